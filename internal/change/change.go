@@ -1,0 +1,45 @@
+// Package change describes one change of a cached object without decoding it,
+// so that whoever receives it pays only for the part that it looks at.
+package change
+
+import (
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Event is one change. A create has no Old, and a delete has no New.
+type Event struct {
+	Kind     schema.GroupVersionKind
+	Old, New Object
+
+	// InitialList marks a create of an object that was there before the handler.
+	InitialList bool
+	// Resync marks a periodic update in which nothing changed.
+	Resync bool
+	// StateUnknown marks a delete that the watch missed. Old is then the last
+	// state that the cache knew, which may not be the object's last.
+	StateUnknown bool
+}
+
+// Object is one version of an object. Its methods are safe for concurrent use.
+type Object interface {
+	Key() types.NamespacedName
+	UID() types.UID
+	ResourceVersion() string
+
+	// Metadata returns a new object of the informer's Go type with only its kind
+	// and metadata set, less managedFields. It works where Whole fails.
+	Metadata() runtime.Object
+
+	// Whole decodes the object. All handlers of the event share the result, and
+	// must not change it.
+	Whole() (runtime.Object, error)
+}
+
+// Handler takes events undecoded. Vane's informers call OnChange, and none of
+// its other methods, on a client-go ResourceEventHandler that implements it.
+// Calls to one handler never overlap.
+type Handler interface {
+	OnChange(Event)
+}

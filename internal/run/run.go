@@ -1,0 +1,43 @@
+// Package run holds what one reconcile carries in its context. The worker makes
+// the record, and the client reports to it.
+package run
+
+import (
+	"context"
+	"slices"
+	"sync"
+)
+
+// Record is what is known of one reconcile. It is safe for concurrent use, since
+// a reconciler may share its context with goroutines of its own.
+type Record struct {
+	mu     sync.Mutex
+	writes []Write
+}
+
+type contextKey struct{}
+
+// Into returns a context that carries r.
+func Into(ctx context.Context, r *Record) context.Context {
+	return context.WithValue(ctx, contextKey{}, r)
+}
+
+// From returns the record of the reconcile that ctx belongs to, or nil.
+func From(ctx context.Context) *Record {
+	r, _ := ctx.Value(contextKey{}).(*Record)
+	return r
+}
+
+// Wrote notes a finished write.
+func (r *Record) Wrote(w Write) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.writes = append(r.writes, w)
+}
+
+// Writes returns the writes so far, in the order in which they finished.
+func (r *Record) Writes() []Write {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.writes)
+}
