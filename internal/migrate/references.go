@@ -1,0 +1,105 @@
+package migrate
+
+import (
+	"bytes"
+	"fmt"
+	"go/scanner"
+	"go/token"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+const (
+	// maxTextSize keeps binaries and data dumps from being read.
+	maxTextSize = 4 << 20
+	maxExcerpt  = 120
+)
+
+// reviewOtherFiles pins Makefiles, checks Dockerfiles, and lists the mentions
+// of controller-runtime's module that the migration leaves behind.
+func (m *migration) reviewOtherFiles() error {
+	for _, path := range m.tree.others {
+		info, err := os.Lstat(path)
+		if err != nil {
+			return err
+		}
+		if !info.Mode().IsRegular() || info.Size() > maxTextSize || slices.Contains([]string{"go.mod", "go.sum", "go.work.sum"}, info.Name()) {
+			continue
+		}
+		data, err := os.ReadFile(path)
+		if err != nil {
+			m.report.warn("Not searched for references: %v.", err)
+			continue
+		}
+		if bytes.IndexByte(data, 0) < 0 {
+			m.reviewFile(path, data)
+		} else if isMakefile(path) || isDockerfile(path) {
+			m.report.warn("%s is not UTF-8 text, so it was not checked.", m.tree.rel(path))
+		}
+	}
+	for _, mod := range m.tree.modules {
+		for _, src := range mod.sources {
+			lines := strings.Split(string(src.after), "\n")
+			for _, line := range referencesInGo(src.after) {
+				m.addReference(src.path, line, lines[line-1])
+			}
+		}
+	}
+	return nil
+}
+
+func (m *migration) reviewFile(path string, data []byte) {
+	mod := m.tree.moduleOf(path)
+	if mod != nil && mod.after != nil && !strings.Contains("/"+m.tree.rel(path), "/testdata/") {
+		switch {
+		case isMakefile(path):
+			pinned := pinEnvtest(data, oldVersion(mod))
+			m.changes.setFile(path, data, pinned)
+			data = pinned
+		case isDockerfile(path):
+			for _, reason := range checkDockerfile(data, needsOf(mod)) {
+				m.report.warn("%s can no longer build.\n%[1]s:%s", m.tree.rel(path), reason)
+			}
+		}
+	}
+	for i, line := range strings.Split(string(data), "\n") {
+		if strings.Contains(line, oldModule) {
+			m.addReference(path, i+1, line)
+		}
+	}
+}
+
+func (m *migration) addReference(path string, number int, line string) {
+	excerpt := []rune(strings.TrimSpace(strings.TrimPrefix(line, byteOrderMark)))
+	if len(excerpt) > maxExcerpt {
+		excerpt = append(excerpt[:maxExcerpt], '…')
+	}
+	reference := fmt.Sprintf("%s:%d: %s", m.tree.rel(path), number, string(excerpt))
+	if strings.Contains(line, oldModule+"/tools/") {
+		reference += "\nThis tool is a module of its own, and goes on working."
+	} else if filepath.Ext(path) == ".go" && slices.Contains(m.tree.others, path) {
+		reference += "\nThe go command ignores this file, so it is not migrated."
+	}
+	m.report.references = append(m.report.references, reference)
+}
+
+// referencesInGo returns the lines on which a string or a //go: directive, such
+// as one that generates mocks, names controller-runtime's module.
+func referencesInGo(src []byte) []int {
+	file := token.NewFileSet().AddFile("", -1, len(src))
+	var s scanner.Scanner
+	s.Init(file, src, nil, scanner.ScanComments)
+	var lines []int
+	for {
+		pos, kind, text := s.Scan()
+		if kind == token.EOF {
+			return slices.Compact(lines)
+		}
+		before, _, found := strings.Cut(text, oldModule)
+		if found && (kind == token.STRING || strings.HasPrefix(text, "//go:")) {
+			lines = append(lines, file.PositionFor(pos, false).Line+strings.Count(before, "\n"))
+		}
+	}
+}

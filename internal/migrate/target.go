@@ -1,0 +1,107 @@
+package migrate
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/mod/modfile"
+)
+
+// unpublishedVersion is what the go command requires of a module that exists
+// only as a replacement.
+const unpublishedVersion = "v0.0.0-00010101000000-000000000000"
+
+// target is the Vane that modules are moved to.
+type target struct {
+	version string
+	// dir is the absolute path of a checkout, if one is to be used.
+	dir string
+	// relative is whether go.mod names dir relative to itself.
+	relative bool
+	// chosen is whether the user asked for this Vane, so that it displaces
+	// the one that a module has.
+	chosen bool
+}
+
+func chooseTarget(ctx context.Context, opts Options, modules []*module, scratch string) (target, error) {
+	if opts.Local != "" {
+		if opts.Version != "" {
+			return target{}, errors.New("--local and --version exclude each other")
+		}
+		dir, err := checkoutDir(opts.Local)
+		if err != nil {
+			return target{}, fmt.Errorf("--local: %w", err)
+		}
+		return target{version: unpublishedVersion, dir: dir, relative: !filepath.IsAbs(opts.Local), chosen: true}, nil
+	}
+	if opts.Version == "" {
+		for _, mod := range modules {
+			version := requiredVersion(mod.before, vaneModule)
+			if dir := replacementDir(mod.before, mod.dir, vaneModule); dir != "" {
+				relative := !filepath.IsAbs(replacement(mod.before, vaneModule).New.Path)
+				return target{version: cmp.Or(version, unpublishedVersion), dir: dir, relative: relative}, nil
+			}
+			if version != "" && version != unpublishedVersion {
+				return target{version: version}, nil
+			}
+		}
+	}
+	query := vaneModule + "@" + cmp.Or(opts.Version, "latest")
+	out, err := runGo(ctx, scratch, "list", "-m", "-mod=mod", "-json", query)
+	if err != nil {
+		return target{}, fmt.Errorf("cannot resolve %s; to use a checkout of Vane, pass --local PATH: %w", query, err)
+	}
+	var resolved struct{ Version string }
+	if err := json.Unmarshal(out, &resolved); err != nil {
+		return target{}, fmt.Errorf("resolve %s: %w", query, err)
+	}
+	return target{version: resolved.Version, chosen: opts.Version != ""}, nil
+}
+
+func checkoutDir(path string) (string, error) {
+	dir, err := realDir(path)
+	if err != nil {
+		return "", err
+	}
+	data, err := os.ReadFile(filepath.Join(dir, "go.mod"))
+	if err != nil {
+		return "", fmt.Errorf("%s is not a checkout of Vane: %w", path, err)
+	}
+	if found := modfile.ModulePath(data); found != vaneModule {
+		return "", fmt.Errorf("%s is not a checkout of Vane: its module is %q", path, found)
+	}
+	return dir, nil
+}
+
+// addTo makes the go.mod in moduleDir require the target.
+func (t target) addTo(file *modfile.File, moduleDir string) error {
+	have := requiredVersion(file, vaneModule)
+	published := t.dir == ""
+	if have == "" || published && (t.chosen || have == unpublishedVersion) {
+		if err := file.AddRequire(vaneModule, t.version); err != nil {
+			return err
+		}
+		if have == "" {
+			// Left alone, the new line would join the indirect requirements.
+			file.SetRequireSeparateIndirect(file.Require)
+		}
+	}
+	if replacement(file, vaneModule) != nil && (!t.chosen || !published && replacementDir(file, moduleDir, vaneModule) == t.dir) {
+		return nil
+	}
+	if err := dropReplacements(file, vaneModule); err != nil || published {
+		return err
+	}
+	path := t.dir
+	if rel, err := filepath.Rel(moduleDir, t.dir); t.relative && err == nil {
+		if path = filepath.ToSlash(rel); !modfile.IsDirectoryPath(path) {
+			path = "./" + path
+		}
+	}
+	return file.AddReplace(vaneModule, "", path, "")
+}

@@ -1,0 +1,75 @@
+package migrate
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+)
+
+const byteOrderMark = "\ufeff"
+
+// textStyle is how an editor saved a file. Edits are made on plain text, and
+// the style is put back, so that a diff shows only the lines that changed.
+type textStyle struct {
+	bom, crlf bool
+}
+
+// plainText strips a byte-order mark and, if every line has one, the carriage
+// returns. The style that it returns restores data exactly.
+func plainText(data []byte) ([]byte, textStyle) {
+	var style textStyle
+	data, style.bom = bytes.CutPrefix(data, []byte(byteOrderMark))
+	if n := bytes.Count(data, []byte("\r\n")); n > 0 && n == bytes.Count(data, []byte("\n")) {
+		style.crlf = true
+		data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
+	}
+	return data, style
+}
+
+func (s textStyle) restore(text []byte) []byte {
+	if s.crlf {
+		text = bytes.ReplaceAll(text, []byte("\n"), []byte("\r\n"))
+	}
+	if s.bom {
+		text = append([]byte(byteOrderMark), text...)
+	}
+	return text
+}
+
+// statement is a line of a Makefile or Dockerfile with its continuation lines.
+type statement struct {
+	line int    // of its start, from 1
+	raw  string // as written, with the line ending
+}
+
+// text joins the continuation lines.
+func (s statement) text() string {
+	var parts []string
+	for line := range strings.Lines(s.raw) {
+		parts = append(parts, strings.TrimSuffix(strings.TrimSpace(line), `\`))
+	}
+	return strings.Join(parts, " ")
+}
+
+// statements splits text so that the raw parts add up to it.
+func statements(text []byte) []statement {
+	var all []statement
+	number, continued := 0, false
+	for line := range strings.Lines(string(text)) {
+		number++
+		if continued {
+			all[len(all)-1].raw += line
+		} else {
+			all = append(all, statement{line: number, raw: line})
+		}
+		continued = strings.HasSuffix(strings.TrimRight(line, " \t\r\n"), `\`)
+	}
+	return all
+}
+
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}

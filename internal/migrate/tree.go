@@ -1,0 +1,235 @@
+package migrate
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/mod/modfile"
+)
+
+// tree is what a directory held when the migration began.
+type tree struct {
+	root    string // absolute, with no symbolic links
+	modules []*module
+	// others are the files that the migration does not rewrite as Go: those in
+	// other languages, and Go files that the go command ignores.
+	others []string
+}
+
+// module is one go.mod and the packages below it.
+type module struct {
+	dir, path string
+	goMod     []byte
+	// before is goMod parsed. after is its migrated form, and is nil until
+	// that is planned, or if the module is not affected.
+	before, after *modfile.File
+	// sources are its files that import either library.
+	sources []*source
+}
+
+func (m *module) goModPath() string { return filepath.Join(m.dir, "go.mod") }
+
+// source is a Go file that imports controller-runtime or Vane.
+type source struct {
+	path string
+	// target is the file to write: path, unless that is a symbolic link.
+	target        string
+	before, after []byte
+	imports       []libraryImport
+}
+
+func scanTree(dir string) (*tree, error) {
+	root, err := realDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	t := &tree{root: root}
+	if err := t.scanDir(root, nil, false); err != nil {
+		return nil, err
+	}
+	if len(t.modules) > 0 {
+		return t, nil
+	}
+	for up := filepath.Dir(root); up != filepath.Dir(up); up = filepath.Dir(up) {
+		if isFile(filepath.Join(up, "go.mod")) {
+			return nil, fmt.Errorf("%s is only a part of a module; migrate the whole of it, in %s", dir, up)
+		}
+	}
+	return nil, fmt.Errorf("found no go.mod to migrate in or below %s", dir)
+}
+
+// scanDir adds dir, which belongs to mod unless it has a go.mod of its own.
+// Below a fixture directory nothing counts as Go code.
+func (t *tree) scanDir(dir string, mod *module, fixture bool) error {
+	if !fixture && isFile(filepath.Join(dir, "go.mod")) {
+		var err error
+		if mod, err = readModule(dir); err != nil {
+			return err
+		}
+		if mod.path == vaneModule || mod.path == oldModule {
+			return nil // a copy of either library is not the user's code
+		}
+		t.modules = append(t.modules, mod)
+	}
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		name := entry.Name()
+		path := filepath.Join(dir, name)
+		hidden := name[0] == '.' || name[0] == '_'
+		switch {
+		case !entry.IsDir():
+			if mod == nil || fixture || hidden || filepath.Ext(name) != ".go" {
+				t.others = append(t.others, path)
+			} else {
+				err = t.scanSource(path, mod)
+			}
+		case name == ".git" || name == "vendor" || name == "node_modules" || strings.Contains(name, "@v"):
+			// Not the user's files. The last kind is a module cache.
+		case name == "testdata" || name[0] == '.':
+			err = t.scanDir(path, nil, true)
+		case hidden:
+			err = t.scanDir(path, nil, fixture)
+		default:
+			err = t.scanDir(path, mod, fixture)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *tree) scanSource(path string, mod *module) error {
+	target, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return err
+	}
+	data, err := os.ReadFile(target)
+	if err != nil {
+		return err
+	}
+	if bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")) {
+		return fmt.Errorf("%s is saved as UTF-16, and Go source must be UTF-8", t.rel(path))
+	}
+	if !bytes.Contains(data, []byte(oldModule)) && !bytes.Contains(data, []byte(vaneModule)) {
+		return nil
+	}
+	after, imports, err := rewriteImports(t.rel(path), data, migratedPath)
+	if err != nil {
+		return err
+	}
+	if !within(t.root, target) && !bytes.Equal(data, after) {
+		return fmt.Errorf("%s is a link to %s, outside %s; migrate a directory that holds both", t.rel(path), target, t.root)
+	}
+	mod.sources = append(mod.sources, &source{path: path, target: target, before: data, after: after, imports: imports})
+	return nil
+}
+
+func readModule(dir string) (*module, error) {
+	mod := &module{dir: dir}
+	var err error
+	if mod.goMod, err = os.ReadFile(mod.goModPath()); err != nil {
+		return nil, err
+	}
+	if bytes.HasPrefix(mod.goMod, []byte(byteOrderMark)) {
+		return nil, fmt.Errorf("%s starts with a byte-order mark, which the go command rejects; save it without one", mod.goModPath())
+	}
+	if mod.before, err = modfile.Parse(mod.goModPath(), mod.goMod, nil); err != nil {
+		return nil, err
+	}
+	// An empty go.mod is a common way to fence a directory off.
+	if mod.before.Module != nil {
+		mod.path = mod.before.Module.Mod.Path
+	}
+	return mod, nil
+}
+
+// affectedModules returns the modules that import either library or build on
+// one that does, each after those that it builds on.
+func (t *tree) affectedModules() []*module {
+	var affected []*module
+	seen := map[*module]bool{}
+	var visit func(*module)
+	visit = func(mod *module) {
+		if seen[mod] || mod.path == "" {
+			return
+		}
+		seen[mod] = true
+		uses := slices.ContainsFunc(mod.sources, func(s *source) bool { return len(s.imports) > 0 })
+		for _, dep := range t.localDependencies(mod) {
+			visit(dep)
+			uses = uses || slices.Contains(affected, dep)
+		}
+		if uses {
+			affected = append(affected, mod)
+		}
+	}
+	for _, mod := range t.modules {
+		visit(mod)
+	}
+	return affected
+}
+
+// localDependencies returns the modules of the tree that mod requires through
+// replace directives.
+func (t *tree) localDependencies(mod *module) []*module {
+	var deps []*module
+	for _, other := range t.modules {
+		if other != mod && requiredVersion(mod.before, other.path) != "" && replacementDir(mod.before, mod.dir, other.path) == other.dir {
+			deps = append(deps, other)
+		}
+	}
+	return deps
+}
+
+// moduleOf returns the innermost module around path, or nil.
+func (t *tree) moduleOf(path string) *module {
+	for _, mod := range slices.Backward(t.modules) {
+		if within(mod.dir, path) {
+			return mod
+		}
+	}
+	return nil
+}
+
+func (t *tree) rel(path string) string { return relativeTo(t.root, path) }
+
+// relativeTo shortens a path below root for the user to read.
+func relativeTo(root, path string) string {
+	if rel, err := filepath.Rel(root, path); err == nil && filepath.IsLocal(rel) {
+		return filepath.ToSlash(rel)
+	}
+	return path
+}
+
+func within(dir, path string) bool {
+	rel, err := filepath.Rel(dir, path)
+	return err == nil && filepath.IsLocal(rel)
+}
+
+func isFile(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular()
+}
+
+func realDir(dir string) (string, error) {
+	info, err := os.Stat(dir)
+	if err != nil {
+		return "", err
+	}
+	if !info.IsDir() {
+		return "", fmt.Errorf("%s is not a directory", dir)
+	}
+	abs, err := filepath.Abs(dir)
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(abs)
+}
