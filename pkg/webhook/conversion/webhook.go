@@ -1,0 +1,143 @@
+// Package conversion answers the API server's requests to convert custom resources
+// between versions. A kind converts either through the methods of its types (see
+// pkg/conversion) or through a Converter in a Registry. The webhook builder serves
+// both at /convert.
+package conversion
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"runtime/debug"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/klog/v2"
+
+	"github.com/vane/vane/internal/review"
+	"github.com/vane/vane/pkg/log"
+	"github.com/vane/vane/pkg/metrics"
+)
+
+// maxBodyBytes is higher than admission's limit, because one review may hold several objects.
+const maxBodyBytes = 256 << 20
+
+var panics = promauto.With(metrics.Registry).NewCounter(prometheus.CounterOpts{
+	Name: "controller_runtime_conversion_webhook_panics_total",
+	Help: "Conversions that panicked.",
+})
+
+// NewWebhookHandler returns a handler of ConversionReviews for the kinds in scheme.
+// A Converter in registry, which may be nil, takes precedence over a type's methods.
+func NewWebhookHandler(scheme *runtime.Scheme, registry Registry) http.Handler {
+	if registry == nil {
+		registry = NewRegistry()
+	}
+	return &handler{scheme: scheme, decoder: NewDecoder(scheme), registry: registry}
+}
+
+type handler struct {
+	scheme   *runtime.Scheme
+	decoder  *Decoder
+	registry Registry
+}
+
+func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	logger := log.Log.WithName("conversion-webhook")
+
+	if r.Header.Get("Content-Type") == "" {
+		// Tests of conversions often post without one.
+		r = r.Clone(r.Context())
+		r.Header = http.Header{"Content-Type": {runtime.ContentTypeJSON}}
+	}
+	var in apiextensionsv1.ConversionReview
+	refusal := review.Read(w, r, maxBodyBytes, &in)
+	if refusal == nil && in.Request == nil {
+		refusal = &review.Refusal{Code: http.StatusBadRequest, Err: errors.New("the ConversionReview has no request")}
+	}
+	if refusal != nil {
+		logger.Error(refusal.Err, "Refused a request")
+		http.Error(w, refusal.Err.Error(), int(refusal.Code))
+		return
+	}
+
+	response := &apiextensionsv1.ConversionResponse{UID: in.Request.UID, Result: metav1.Status{Status: metav1.StatusSuccess}}
+	var err error
+	if response.ConvertedObjects, err = h.convertAll(log.IntoContext(r.Context(), logger), in.Request); err != nil {
+		logger.Error(err, "Conversion failed", "requestID", in.Request.UID)
+		response.Result = metav1.Status{Status: metav1.StatusFailure, Message: err.Error()}
+	}
+	if err := review.Write(w, &apiextensionsv1.ConversionReview{TypeMeta: in.TypeMeta, Response: response}); err != nil {
+		logger.Error(err, "Could not answer", "requestID", in.Request.UID)
+	}
+}
+
+func (h *handler) convertAll(ctx context.Context, req *apiextensionsv1.ConversionRequest) ([]runtime.RawExtension, error) {
+	wanted, err := schema.ParseGroupVersion(req.DesiredAPIVersion)
+	if err != nil {
+		return nil, fmt.Errorf("desiredAPIVersion: %w", err)
+	}
+	converted := make([]runtime.RawExtension, len(req.Objects))
+	for i, object := range req.Objects {
+		if converted[i].Raw, err = h.convert(ctx, object.Raw, wanted); err != nil {
+			return nil, fmt.Errorf("converting %s to %s: %w", describe(object.Raw), wanted, err)
+		}
+	}
+	return converted, nil
+}
+
+func (h *handler) convert(ctx context.Context, raw []byte, wanted schema.GroupVersion) (_ []byte, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			panics.Inc()
+			err = fmt.Errorf("panic: %v [recovered]", cause)
+			log.FromContext(ctx).Error(err, "A conversion panicked", "stacktrace", string(debug.Stack()))
+		}
+	}()
+
+	src, from, err := h.decoder.Decode(raw)
+	if err != nil {
+		return nil, err
+	}
+	to := wanted.WithKind(from.Kind)
+	if to == *from {
+		return raw, nil
+	}
+	if to.Group != from.Group {
+		return nil, errors.New("a conversion can't change the group")
+	}
+	dst, err := h.scheme.New(to)
+	if err != nil {
+		return nil, err
+	}
+	converter, ok := h.registry.GetConverter(to.GroupKind())
+	if !ok {
+		converter = methodConverter{scheme: h.scheme, kind: to.GroupKind()}
+	}
+	if object, err := meta.Accessor(src); err == nil {
+		ctx = log.IntoContext(ctx, log.FromContext(ctx, "object", klog.KObj(object)))
+	}
+	dst.GetObjectKind().SetGroupVersionKind(to)
+	if err := converter.ConvertObject(ctx, src, dst); err != nil {
+		return nil, err
+	}
+	// Again, since a converter that copies whole structs brings the old version along.
+	dst.GetObjectKind().SetGroupVersionKind(to)
+	return json.Marshal(dst)
+}
+
+// describe names an object for an error message, even if it doesn't fit its Go type.
+func describe(raw []byte) string {
+	var object metav1.PartialObjectMetadata
+	if json.Unmarshal(raw, &object) != nil || object.Kind == "" {
+		return "an object"
+	}
+	return fmt.Sprintf("%s %s from %s", object.Kind, klog.KObj(&object), object.APIVersion)
+}

@@ -1,0 +1,156 @@
+// Package webhook is the HTTPS server that the API server calls for admission and
+// conversion. A manager runs one; builder.WebhookManagedBy registers typed hooks
+// on it, and Server.Register takes any http.Handler.
+package webhook
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-logr/logr"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/vane/vane/internal/review"
+	"github.com/vane/vane/pkg/healthz"
+	"github.com/vane/vane/pkg/log"
+)
+
+const (
+	// callTimeout is the longest that the API server waits for a webhook, so a
+	// request older than that is of use to nobody.
+	callTimeout = 30 * time.Second
+
+	// idleTimeout outlasts client-go's 90 s, so that the caller closes an idle
+	// connection first and never sends a request into a closing one.
+	idleTimeout = 2 * time.Minute
+)
+
+// Server serves webhooks over TLS.
+type Server interface {
+	// NeedLeaderElection returns false: every replica answers webhooks.
+	NeedLeaderElection() bool
+
+	// Register serves hook at path, before or after Start. It panics if path is taken.
+	Register(path string, hook http.Handler)
+
+	// Start serves until ctx ends, and then finishes the requests in flight.
+	Start(ctx context.Context) error
+
+	// StartedChecker returns a check that passes while the server accepts connections.
+	StartedChecker() healthz.Checker
+
+	// WebhookMux returns the mux on which hooks are registered.
+	WebhookMux() *http.ServeMux
+}
+
+// NewServer returns a DefaultServer. It opens nothing before Start.
+func NewServer(o Options) Server {
+	return &DefaultServer{Options: o}
+}
+
+// DefaultServer is the Server that NewServer returns. Its zero value is usable.
+type DefaultServer struct {
+	// Options must not change after the first call of a method.
+	Options Options
+
+	defaults sync.Once
+	started  atomic.Bool // Start has been called
+	serving  atomic.Bool
+}
+
+func (s *DefaultServer) options() *Options {
+	s.defaults.Do(s.Options.setDefaults)
+	return &s.Options
+}
+
+func logger() logr.Logger { return log.Log.WithName("webhook") }
+
+// NeedLeaderElection implements Server.
+func (*DefaultServer) NeedLeaderElection() bool { return false }
+
+// WebhookMux implements Server.
+func (s *DefaultServer) WebhookMux() *http.ServeMux { return s.options().WebhookMux }
+
+// Register implements Server.
+func (s *DefaultServer) Register(path string, hook http.Handler) {
+	s.WebhookMux().Handle(path, review.Instrument(path, hook))
+	logger().Info("Registered webhook", "path", path)
+}
+
+// StartedChecker implements Server. A disabled server always passes.
+func (s *DefaultServer) StartedChecker() healthz.Checker {
+	return func(*http.Request) error {
+		if s.serving.Load() || s.options().disabled() {
+			return nil
+		}
+		return errors.New("the webhook server is not serving")
+	}
+}
+
+// Start implements Server. It can be called once.
+func (s *DefaultServer) Start(ctx context.Context) error {
+	if s.started.Swap(true) {
+		return errors.New("the webhook server was already started")
+	}
+	o := s.options()
+	if o.disabled() {
+		logger().Info("The webhook server is disabled")
+		return nil
+	}
+
+	config, certs, err := o.tlsConfig(ctx)
+	if err != nil {
+		if ctx.Err() != nil {
+			return nil //nolint:nilerr // being stopped while starting is no failure
+		}
+		return fmt.Errorf("webhook server: %w", err)
+	}
+	listener, err := net.Listen("tcp", net.JoinHostPort(o.Host, strconv.Itoa(o.Port)))
+	if err != nil {
+		return fmt.Errorf("webhook server: %w", err)
+	}
+	server := &http.Server{
+		Handler:           o.WebhookMux,
+		ReadHeaderTimeout: callTimeout,
+		IdleTimeout:       idleTimeout,
+		ErrorLog:          slog.NewLogLogger(logr.ToSlogHandler(logger()), slog.LevelInfo),
+	}
+
+	group, ctx := errgroup.WithContext(ctx)
+	if certs != nil {
+		group.Go(func() error { return certs.Start(ctx) })
+	}
+	s.serving.Store(true)
+	logger().Info("Serving webhooks", "address", listener.Addr().String())
+	group.Go(func() error {
+		if err := server.Serve(tls.NewListener(listener, config)); !errors.Is(err, http.ErrServerClosed) {
+			return fmt.Errorf("webhook server: %w", err)
+		}
+		return nil
+	})
+	group.Go(func() error {
+		<-ctx.Done()
+		s.serving.Store(false)
+		drain(context.WithoutCancel(ctx), server)
+		return nil
+	})
+	return group.Wait()
+}
+
+// drain stops server, and gives requests in flight as long as their callers wait.
+func drain(ctx context.Context, server *http.Server) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if err := server.Shutdown(ctx); err != nil {
+		logger().Error(errors.Join(err, server.Close()), "Cut off webhook requests that were still running")
+	}
+}

@@ -1,0 +1,55 @@
+package webhook
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/vane/vane/pkg/certwatcher"
+)
+
+// certSource has a serving certificate, and keeps it current while Start runs.
+type certSource interface {
+	GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error)
+	Start(context.Context) error
+}
+
+// tlsConfig builds the server's configuration. The source is nil if TLSOpts supply
+// the certificate.
+func (o *Options) tlsConfig(_ context.Context) (*tls.Config, certSource, error) {
+	config := &tls.Config{NextProtos: []string{"h2", "http/1.1"}}
+	for _, adjust := range o.TLSOpts {
+		adjust(config)
+	}
+	if o.ClientCAName != "" {
+		pool, err := readPool(filepath.Join(o.CertDir, o.ClientCAName))
+		if err != nil {
+			return nil, nil, err
+		}
+		config.ClientCAs, config.ClientAuth = pool, tls.RequireAndVerifyClientCert
+	}
+	if config.GetCertificate != nil || len(config.Certificates) > 0 {
+		return config, nil, nil
+	}
+	watcher, err := certwatcher.New(filepath.Join(o.CertDir, o.CertName), filepath.Join(o.CertDir, o.KeyName))
+	if err != nil {
+		return nil, nil, err
+	}
+	config.GetCertificate = watcher.GetCertificate
+	return config, watcher, nil
+}
+
+func readPool(path string) (*x509.CertPool, error) {
+	bundle, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("reading the client CA: %w", err)
+	}
+	pool := x509.NewCertPool()
+	if !pool.AppendCertsFromPEM(bundle) {
+		return nil, fmt.Errorf("the client CA file %s holds no PEM certificate", path)
+	}
+	return pool, nil
+}
