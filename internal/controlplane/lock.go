@@ -1,0 +1,37 @@
+package controlplane
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+)
+
+// lock takes an exclusive lock on the file at path. It calls waiting once if
+// somebody else holds the lock.
+func lock(ctx context.Context, path string, waiting func()) (unlock func(), err error) {
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o644)
+	if err != nil {
+		return nil, err
+	}
+	unlock = func() { _ = file.Close() }
+	waiting = sync.OnceFunc(waiting)
+	for {
+		locked, err := tryLock(file)
+		if err != nil {
+			unlock()
+			return nil, fmt.Errorf("lock %s: %w", path, err)
+		}
+		if locked {
+			return unlock, nil
+		}
+		waiting()
+		select {
+		case <-ctx.Done():
+			unlock()
+			return nil, context.Cause(ctx)
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+}

@@ -1,0 +1,242 @@
+package envtest
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/url"
+	"os"
+	"path/filepath"
+	"time"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/keyutil"
+
+	"github.com/vane/vane/internal/controlplane"
+	"github.com/vane/vane/internal/pki"
+	"github.com/vane/vane/internal/process"
+)
+
+// A ListenAddr is the host and port that a server listens on.
+type ListenAddr struct {
+	Address string
+	Port    string
+}
+
+// HostPort returns the address as host:port.
+func (l *ListenAddr) HostPort() string { return net.JoinHostPort(l.Address, l.Port) }
+
+// URL returns the URL of path at this address.
+func (l *ListenAddr) URL(scheme string, path string) *url.URL {
+	return &url.URL{Scheme: scheme, Host: l.HostPort(), Path: path}
+}
+
+// SecureServing describes the API server's TLS endpoint.
+type SecureServing struct {
+	// ListenAddr defaults to a free port on loopback.
+	ListenAddr
+	// CA is set by Start to the certificate that clients should trust, in PEM.
+	CA []byte
+	// Authn makes users. The default gives them client certificates.
+	Authn
+}
+
+// APIServer runs a kube-apiserver.
+type APIServer struct {
+	SecureServing
+
+	// Path is the program. By default it is found or built as the package describes.
+	Path string
+	// Args are more flags. Each is a text/template that is given this struct.
+	//
+	// Deprecated: use Configure.
+	Args []string
+	// CertDir is where Start writes certificates and keys. The default is a
+	// temporary directory, which Stop removes.
+	CertDir string
+	// EtcdURL is the etcd to store objects in. ControlPlane sets it.
+	EtcdURL *url.URL
+	// StartTimeout and StopTimeout default to one minute.
+	StartTimeout, StopTimeout time.Duration
+	// Out and Err receive the program's output, which is otherwise discarded.
+	Out, Err io.Writer
+
+	args         Arguments
+	port         *controlplane.Port
+	authority    *pki.CA
+	signingKey   []byte
+	scratch      scratchDir
+	authnRunning bool
+	process      *process.Process
+}
+
+// Configure returns the flags, to be changed before Start.
+func (s *APIServer) Configure() *Arguments { return &s.args }
+
+// Start returns when the server is ready. After Stop, it starts again at the
+// same address and accepts the same credentials, so clients see a restart.
+func (s *APIServer) Start() error {
+	if s.process != nil {
+		return errors.New("kube-apiserver is already running")
+	}
+	if s.EtcdURL == nil {
+		return errors.New("start kube-apiserver: EtcdURL is not set")
+	}
+	if err := findProgram(&s.Path, controlplane.APIServer, ""); err != nil {
+		return err
+	}
+	server, err := s.prepare()
+	if err != nil {
+		return errors.Join(fmt.Errorf("start kube-apiserver: %w", err), s.Stop())
+	}
+	if s.process, err = server.Start(); err != nil {
+		return errors.Join(err, s.Stop())
+	}
+	return nil
+}
+
+// Stop stops the server, if it runs, and removes its temporary directory.
+func (s *APIServer) Stop() error {
+	err := s.process.Stop(cmp.Or(s.StopTimeout, defaultStopTimeout))
+	if s.authnRunning {
+		err = errors.Join(err, s.Authn.Stop())
+	}
+	s.process, s.authnRunning = nil, false
+	return errors.Join(err, s.scratch.remove())
+}
+
+func (s *APIServer) prepare() (*controlplane.Server, error) {
+	args := s.args.clone()
+	if err := s.chooseAddress(args); err != nil {
+		return nil, err
+	}
+	if err := s.scratch.ensure(&s.CertDir, "vane-apiserver-"); err != nil {
+		return nil, err
+	}
+	if err := appendTemplates(args, s.Args, s); err != nil {
+		return nil, err
+	}
+	if err := s.writeCredentials(); err != nil {
+		return nil, err
+	}
+	if err := s.startAuthn(args); err != nil {
+		return nil, fmt.Errorf("set up authentication: %w", err)
+	}
+	config, err := s.configFor(admin, nil)
+	if err != nil {
+		return nil, err
+	}
+	client, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, err
+	}
+	server := &controlplane.Server{
+		Program: controlplane.APIServer, Path: s.Path, Args: args.AsStrings(s.defaultFlags()),
+		Out: s.Out, Err: s.Err, Scratch: s.scratch.paths(),
+		Client: client, Timeout: cmp.Or(s.StartTimeout, defaultStartTimeout),
+	}
+	// The server reports ready a moment before it has made its own namespaces.
+	for _, path := range []string{"/readyz", "/api/v1/namespaces/default", "/api/v1/namespaces/kube-system"} {
+		server.ReadyURLs = append(server.ReadyURLs, s.URL("https", path).String())
+	}
+	return server, nil
+}
+
+func (s *APIServer) chooseAddress(args *Arguments) (err error) {
+	s.Address = cmp.Or(s.Address, controlplane.Loopback)
+	if s.Port = args.last("secure-port", s.Port); s.Port != "" {
+		return controlplane.CheckFree(s.HostPort())
+	}
+	if s.port, err = controlplane.ReservePort(s.Address); err != nil {
+		return err
+	}
+	s.Port = s.port.String()
+	return nil
+}
+
+const (
+	servingCertFile = "apiserver.crt"
+	servingKeyFile  = "apiserver.key"
+	signingKeyFile  = "service-accounts.key"
+)
+
+func (s *APIServer) writeCredentials() (err error) {
+	if s.authority == nil {
+		if s.signingKey, err = keyutil.MakeEllipticPrivateKeyPEM(); err != nil {
+			return err
+		}
+		if s.authority, err = pki.NewCA("vane-apiserver-ca", validity()); err != nil {
+			return err
+		}
+	}
+	s.CA = s.authority.CertPEM
+	return errors.Join(
+		writeServingPair(s.authority, s.file(servingCertFile), s.file(servingKeyFile), s.Address),
+		os.WriteFile(s.file(signingKeyFile), s.signingKey, 0o600),
+	)
+}
+
+func (s *APIServer) startAuthn(args *Arguments) error {
+	if s.Authn == nil {
+		authority, err := pki.NewCA("vane-client-ca", validity())
+		if err != nil {
+			return err
+		}
+		s.Authn = certificateAuthn{authority}
+	}
+	if err := s.Authn.Configure(s.CertDir, args); err != nil {
+		return err
+	}
+	if err := s.Authn.Start(); err != nil {
+		return err
+	}
+	s.authnRunning = true
+	return nil
+}
+
+func (s *APIServer) defaultFlags() map[string][]string {
+	bind := s.Address
+	if bind == "localhost" { // the flag takes only IP addresses
+		bind = controlplane.Loopback
+	}
+	return map[string][]string{
+		"etcd-servers":                     {s.EtcdURL.String()},
+		"bind-address":                     {bind},
+		"secure-port":                      {s.Port},
+		"cert-dir":                         {s.CertDir},
+		"tls-cert-file":                    {s.file(servingCertFile)},
+		"tls-private-key-file":             {s.file(servingKeyFile)},
+		"service-account-issuer":           {s.URL("https", "/").String()},
+		"service-account-key-file":         {s.file(signingKeyFile)},
+		"service-account-signing-key-file": {s.file(signingKeyFile)},
+		"authorization-mode":               {"RBAC"},
+		"allow-privileged":                 {"true"},
+		"service-cluster-ip-range":         {"10.0.0.0/16"},
+		// With this plugin, no Pod can be made until its service account exists.
+		"disable-admission-plugins": {"ServiceAccount"},
+		// Left to itself, the server looks for a default route and fails offline.
+		// Endpoints may not hold a loopback address, so it publishes none.
+		"advertise-address":        {controlplane.Loopback},
+		"endpoint-reconciler-type": {"none"},
+		// Without this, one open watch delays the shutdown by a minute.
+		"shutdown-send-retry-after": {"true"},
+	}
+}
+
+func (s *APIServer) file(name string) string { return filepath.Join(s.CertDir, name) }
+
+// configFor returns a copy of base that reaches this server as user.
+func (s *APIServer) configFor(user User, base *rest.Config) (*rest.Config, error) {
+	config := &rest.Config{}
+	if base != nil {
+		config = rest.CopyConfig(base)
+	}
+	config.Host, config.CAData, config.CAFile = s.URL("https", "/").String(), s.CA, ""
+	config, err := s.AddUser(user, config)
+	if err != nil {
+		return nil, fmt.Errorf("add user %q: %w", user.Name, err)
+	}
+	return config, nil
+}

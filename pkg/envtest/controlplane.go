@@ -1,0 +1,119 @@
+package envtest
+
+import (
+	"cmp"
+	"errors"
+	"net"
+	"runtime"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/vane/vane/internal/controlplane"
+	"github.com/vane/vane/internal/process"
+)
+
+// A ControlPlane is an etcd and a kube-apiserver that uses it.
+type ControlPlane struct {
+	// APIServer and Etcd are given their defaults if nil.
+	APIServer *APIServer
+	Etcd      *Etcd
+	// KubectlPath is the program for AuthenticatedUser.Kubectl.
+	KubectlPath string
+
+	assetsDir   string
+	controllers *process.Process
+}
+
+// GetAPIServer returns the API server, which it makes if there is none yet.
+func (f *ControlPlane) GetAPIServer() *APIServer {
+	if f.APIServer == nil {
+		f.APIServer = &APIServer{}
+	}
+	return f.APIServer
+}
+
+func (f *ControlPlane) getEtcd() *Etcd {
+	if f.Etcd == nil {
+		f.Etcd = &Etcd{}
+	}
+	return f.Etcd
+}
+
+// Start returns when both servers are ready. After an error, neither runs.
+func (f *ControlPlane) Start() error {
+	etcd, server := f.getEtcd(), f.GetAPIServer()
+	if err := findProgram(&server.Path, controlplane.APIServer, f.assetsDir); err != nil {
+		return err
+	}
+	if err := findProgram(&etcd.Path, controlplane.Etcd, f.assetsDir); err != nil {
+		return err
+	}
+	if err := etcd.Start(); err != nil {
+		return err
+	}
+	server.EtcdURL = etcd.URL
+	if err := server.Start(); err != nil {
+		return errors.Join(err, etcd.Stop())
+	}
+	return nil
+}
+
+// Stop stops whatever runs, and removes the temporary directories.
+func (f *ControlPlane) Stop() error {
+	if f.controllers != nil {
+		f.controllers.Kill() // they keep no state of their own
+		f.controllers = nil
+	}
+	var errs []error
+	if f.APIServer != nil {
+		errs = append(errs, f.APIServer.Stop())
+	}
+	if f.Etcd != nil {
+		errs = append(errs, f.Etcd.Stop())
+	}
+	return errors.Join(errs...)
+}
+
+// AddUser makes credentials for user. Other settings, such as QPS, are copied
+// from baseConfig, which may be nil.
+func (f *ControlPlane) AddUser(user User, baseConfig *rest.Config) (*AuthenticatedUser, error) {
+	if f.APIServer == nil || !f.APIServer.authnRunning {
+		return nil, errors.New("users can be added only to a local control plane that is running")
+	}
+	config, err := f.APIServer.configFor(user, baseConfig)
+	if err != nil {
+		return nil, err
+	}
+	return &AuthenticatedUser{config: config, plane: f}, nil
+}
+
+// startControllers runs Kubernetes' controllers and the stand-in node, with the
+// API server's timeout and output.
+func (f *ControlPlane) startControllers() error {
+	var path string
+	if err := findProgram(&path, controlplane.Controllers, f.assetsDir); err != nil {
+		return err
+	}
+	user, err := f.AddUser(User{Name: "system:kube-controller-manager", Groups: admin.Groups}, nil)
+	if err != nil {
+		return err
+	}
+	kubeconfig, err := user.writeKubeConfig()
+	if err != nil {
+		return err
+	}
+	port, err := controlplane.ReservePort(controlplane.Loopback)
+	if err != nil {
+		return err
+	}
+	address := net.JoinHostPort(controlplane.Loopback, port.String())
+	f.controllers, err = controlplane.Server{
+		Program: controlplane.Controllers, Path: path,
+		Args: []string{"--kubeconfig=" + kubeconfig, "--ready-address=" + address},
+		Out:  f.APIServer.Out, Err: f.APIServer.Err,
+		ReadyURLs: []string{"http://" + address},
+		Timeout:   cmp.Or(f.APIServer.StartTimeout, defaultStartTimeout),
+	}.Start()
+	runtime.KeepAlive(port)
+	return err
+}
