@@ -1,6 +1,10 @@
 package main
 
 import (
+	"os"
+	"os/signal"
+	"syscall"
+
 	"github.com/spf13/cobra"
 
 	"github.com/vane/vane/internal/migrate"
@@ -23,7 +27,10 @@ that Vane lacks, it says where, and changes nothing. It is safe to run again.`,
 			if len(args) == 1 {
 				opts.Dir = args[0]
 			}
-			return migrate.Run(cmd.Context(), opts, cmd.OutOrStdout())
+			// A signal must not stop it halfway through replacing files.
+			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+			defer stop()
+			return migrate.Run(ctx, opts, cmd.OutOrStdout())
 		},
 	}
 	flags := cmd.Flags()

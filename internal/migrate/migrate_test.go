@@ -225,9 +225,12 @@ import _ "sigs.k8s.io/controller-runtime"
 FROM golang:1.22
 RUN go mod download
 `)
+	if err := os.WriteFile(filepath.Join(p.dir, "Makefile"), []byte("A = 1\rB = 2\r"), 0o644); err != nil {
+		t.Fatal(err)
+	}
 	out := p.migrate(Options{Local: checkout})
 	wantText(t, out, ".github/dependabot.yml:2: ", "mocks.go:4: //go:generate", "testdata/fixture.go:3: ",
-		"Dockerfile:1: golang:1.22 is older than Go 1.24.0", "Dockerfile:2: go.mod replaces Vane")
+		"Dockerfile:1: golang:1.22 is older than Go 1.24.0", "Dockerfile:2: go.mod replaces Vane", "Makefile ends its lines with a bare carriage return")
 	wantNoText(t, out, "mocks.go:3")
 	wantText(t, p.read("testdata/fixture.go"), oldModule)
 }
@@ -254,6 +257,7 @@ func TestBadInputIsNamedAndChangesNothing(t *testing.T) {
 		"part of a module":    {files: "-- sub/a.go --\npackage sub\n", subdir: "sub", want: "only a part of a module"},
 		"broken go.mod":       {files: "-- go.mod --\nmodule a\nrequire (\n", want: "go.mod:"},
 		"go.mod with a mark":  {files: "-- go.mod --\n" + byteOrderMark + "module a\n", want: "byte-order mark"},
+		"empty go.mod":        {files: "-- go.mod --\n", want: "no module directive"},
 		"broken imports":      {files: "-- bad.go --\npackage operator\nimport (\"" + oldModule + "\"\n", want: "bad.go:2"},
 		"UTF-16 source":       {files: "-- wide.go --\n\xff\xfep\x00", want: "wide.go is saved as UTF-16"},
 		"unknown dependency":  {files: "-- a.go --\npackage operator\nimport _ \"example.com/gone\"\n", want: "example.com/gone"},

@@ -1,7 +1,6 @@
 package migrate
 
 import (
-	"bytes"
 	"fmt"
 	"go/scanner"
 	"go/token"
@@ -33,10 +32,10 @@ func (m *migration) reviewOtherFiles() error {
 			m.report.warn("Not searched for references: %v.", err)
 			continue
 		}
-		if bytes.IndexByte(data, 0) < 0 {
+		if flaw := textFlaw(data); flaw == "" {
 			m.reviewFile(path, data)
 		} else if isMakefile(path) || isDockerfile(path) {
-			m.report.warn("%s is not UTF-8 text, so it was not checked.", m.tree.rel(path))
+			m.report.warn("%s %s, so it was not checked.", m.tree.rel(path), flaw)
 		}
 	}
 	for _, mod := range m.tree.modules {

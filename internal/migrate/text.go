@@ -36,6 +36,19 @@ func (s textStyle) restore(text []byte) []byte {
 	return text
 }
 
+// textFlaw says why no build tool can read data as text, or returns "".
+func textFlaw(data []byte) string {
+	switch {
+	case bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")):
+		return "is saved as UTF-16"
+	case bytes.IndexByte(data, 0) >= 0:
+		return "holds a NUL byte"
+	case bytes.IndexByte(data, '\r') >= 0 && bytes.IndexByte(data, '\n') < 0:
+		return "ends its lines with a bare carriage return"
+	}
+	return ""
+}
+
 // statement is a line of a Makefile or Dockerfile with its continuation lines.
 type statement struct {
 	line int    // of its start, from 1

@@ -51,7 +51,7 @@ func scanTree(dir string) (*tree, error) {
 	if err := t.scanDir(root, nil, false); err != nil {
 		return nil, err
 	}
-	if len(t.modules) > 0 {
+	if len(t.modules) > 0 || isFile(filepath.Join(root, "go.mod")) {
 		return t, nil
 	}
 	for up := filepath.Dir(root); up != filepath.Dir(up); up = filepath.Dir(up) {
@@ -70,10 +70,17 @@ func (t *tree) scanDir(dir string, mod *module, fixture bool) error {
 		if mod, err = readModule(dir); err != nil {
 			return err
 		}
-		if mod.path == vaneModule || mod.path == oldModule {
+		switch mod.path {
+		case vaneModule, oldModule:
 			return nil // a copy of either library is not the user's code
+		case "":
+			if dir == t.root {
+				return fmt.Errorf("%s has no module directive", mod.goModPath())
+			}
+			mod = nil // an empty go.mod fences a directory off
+		default:
+			t.modules = append(t.modules, mod)
 		}
-		t.modules = append(t.modules, mod)
 	}
 	entries, err := os.ReadDir(dir)
 	if err != nil {
@@ -115,8 +122,8 @@ func (t *tree) scanSource(path string, mod *module) error {
 	if err != nil {
 		return err
 	}
-	if bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")) {
-		return fmt.Errorf("%s is saved as UTF-16, and Go source must be UTF-8", t.rel(path))
+	if flaw := textFlaw(data); flaw != "" {
+		return fmt.Errorf("%s %s, which the go command rejects", t.rel(path), flaw)
 	}
 	if !bytes.Contains(data, []byte(oldModule)) && !bytes.Contains(data, []byte(vaneModule)) {
 		return nil
@@ -141,10 +148,12 @@ func readModule(dir string) (*module, error) {
 	if bytes.HasPrefix(mod.goMod, []byte(byteOrderMark)) {
 		return nil, fmt.Errorf("%s starts with a byte-order mark, which the go command rejects; save it without one", mod.goModPath())
 	}
+	if flaw := textFlaw(mod.goMod); flaw != "" {
+		return nil, fmt.Errorf("%s %s, which the go command rejects", mod.goModPath(), flaw)
+	}
 	if mod.before, err = modfile.Parse(mod.goModPath(), mod.goMod, nil); err != nil {
 		return nil, err
 	}
-	// An empty go.mod is a common way to fence a directory off.
 	if mod.before.Module != nil {
 		mod.path = mod.before.Module.Mod.Path
 	}
@@ -158,7 +167,7 @@ func (t *tree) affectedModules() []*module {
 	seen := map[*module]bool{}
 	var visit func(*module)
 	visit = func(mod *module) {
-		if seen[mod] || mod.path == "" {
+		if seen[mod] {
 			return
 		}
 		seen[mod] = true
