@@ -1,0 +1,97 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/vane/vane/internal/run"
+)
+
+// ApplyConfigurationFromUnstructured lets u be passed to Apply, which then
+// replaces it with the response. Write u by hand or load it from a manifest: one
+// converted from a Go struct would claim that struct's zero fields too.
+func ApplyConfigurationFromUnstructured(u *unstructured.Unstructured) runtime.ApplyConfiguration {
+	return &unstructuredConfiguration{u}
+}
+
+type unstructuredConfiguration struct {
+	*unstructured.Unstructured
+}
+
+func (*unstructuredConfiguration) IsApplyConfiguration() {}
+
+func (c *client) Apply(ctx context.Context, obj runtime.ApplyConfiguration, opts ...ApplyOption) error {
+	return c.apply(ctx, obj, "", nil, new(ApplyOptions).ApplyOptions(opts))
+}
+
+// apply sends body to obj's address. A nil body stands for obj.
+func (c *client) apply(ctx context.Context, obj runtime.ApplyConfiguration, subresource string, body runtime.ApplyConfiguration, options *ApplyOptions) error {
+	address, data, err := describe(obj)
+	if err != nil {
+		return err
+	}
+	if body == nil {
+		body = obj
+	} else if _, data, err = describe(body); err != nil {
+		return err
+	}
+	w, err := c.newWrite(run.Patch, address, subresource)
+	if err != nil {
+		return err
+	}
+	w.PatchType, w.PatchBody = types.ApplyPatchType, data
+	w.skipOwnWrites = options.DisableReadYourWritesConsistency
+	w.preparePatch(options.AsPatchOptions())
+	w.request.SetHeader("Accept", runtime.ContentTypeJSON)
+	got, err := c.commit(ctx, w)
+	if err != nil || len(got.body) == 0 || got.sent == statusType {
+		return err
+	}
+	if err := decodeConfiguration(got.body, body); err != nil {
+		return fmt.Errorf("the server applied %s %s, but its response doesn't fit %T: %w", address.Kind, w.Key, body, err)
+	}
+	return nil
+}
+
+// describe returns the kind and key that an apply configuration states, and its JSON.
+func describe(obj runtime.ApplyConfiguration) (*metav1.PartialObjectMetadata, []byte, error) {
+	if v := reflect.ValueOf(obj); v.Kind() != reflect.Pointer || v.IsNil() {
+		return nil, nil, fmt.Errorf("an apply configuration must be a non-nil pointer, but got %T", obj)
+	}
+	if u, ok := obj.(*unstructuredConfiguration); ok && u.Unstructured == nil {
+		return nil, nil, errors.New("the unstructured apply configuration is nil")
+	}
+	address := &metav1.PartialObjectMetadata{}
+	data, err := json.Marshal(obj)
+	if err == nil {
+		err = utiljson.Unmarshal(data, address)
+	}
+	if err != nil {
+		return nil, nil, fmt.Errorf("encode the apply configuration %T: %w", obj, err)
+	}
+	if address.APIVersion == "" || address.Kind == "" {
+		return nil, nil, fmt.Errorf("the apply configuration %T must state its apiVersion and kind", obj)
+	}
+	return address, data, nil
+}
+
+func decodeConfiguration(body []byte, into runtime.ApplyConfiguration) error {
+	if u, ok := into.(runtime.Unstructured); ok {
+		return decodeUnstructured(body, u)
+	}
+	fresh := blank(into)
+	if err := utiljson.Unmarshal(body, fresh); err != nil {
+		return err
+	}
+	assign(into, fresh)
+	return nil
+}

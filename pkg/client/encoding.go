@@ -1,0 +1,169 @@
+package client
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/vane/vane/internal/protokinds"
+)
+
+// This file holds all that differs between typed, unstructured and metadata-only objects.
+
+// protobufMagic starts every protobuf body, and is followed by a runtime.Unknown.
+const protobufMagic = "k8s\x00"
+
+// statusSerializer lets client-go read errors and the frames of a watch.
+var statusSerializer = sync.OnceValue(func() runtime.NegotiatedSerializer {
+	s := runtime.NewScheme()
+	metav1.AddToGroupVersion(s, schema.GroupVersion{Version: "v1"})
+	return serializer.NewCodecFactory(s).WithoutConversion()
+})
+
+// accept returns the Accept header for a response that is read into obj, of the given kind.
+func (c *client) accept(r resource, kind schema.GroupVersionKind, obj runtime.Object) string {
+	var as string
+	switch obj.(type) {
+	case *metav1.PartialObjectMetadata:
+		as = ";as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+	case *metav1.PartialObjectMetadataList:
+		as = ";as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+	default:
+		if r.protobuf && protokinds.Has(kind, obj) {
+			return runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+		}
+		return runtime.ContentTypeJSON
+	}
+	// A server that can't reduce an object to its metadata may send all of it.
+	accept := runtime.ContentTypeJSON + as + "," + runtime.ContentTypeJSON
+	if c.allowsProtobuf() {
+		accept = runtime.ContentTypeProtobuf + as + "," + accept
+	}
+	return accept
+}
+
+// encode returns obj as a request body, without changing it.
+func encode(r resource, kind schema.GroupVersionKind, obj Object) (body []byte, contentType string, err error) {
+	switch o := obj.(type) {
+	case *metav1.PartialObjectMetadata:
+		return nil, "", fmt.Errorf("a PartialObjectMetadata can't be stored as a whole %s: use Patch, or the full object", kind.Kind)
+	case runtime.Unstructured:
+		body, err = json.Marshal(o.UnstructuredContent())
+		return body, runtime.ContentTypeJSON, err
+	}
+	if r.protobuf && protokinds.Has(kind, obj) {
+		envelope := runtime.Unknown{TypeMeta: runtime.TypeMeta{APIVersion: kind.GroupVersion().String(), Kind: kind.Kind}}
+		if envelope.Raw, err = obj.(protokinds.Message).Marshal(); err != nil {
+			return nil, "", err
+		}
+		body, err = envelope.Marshal()
+		return append([]byte(protobufMagic), body...), runtime.ContentTypeProtobuf, err
+	}
+	stamped := blank(obj)
+	assign(stamped, obj)
+	stamped.GetObjectKind().SetGroupVersionKind(kind)
+	body, err = json.Marshal(stamped)
+	return body, runtime.ContentTypeJSON, err
+}
+
+// decode replaces into, which is of the given kind, with body. After an error it
+// is unchanged. Typed objects are left without apiVersion and kind, as in client-go.
+func decode(body []byte, kind schema.GroupVersionKind, into runtime.Object) error {
+	if u, ok := into.(runtime.Unstructured); ok {
+		return decodeUnstructured(body, u)
+	}
+	fresh := blank(into)
+	if err := unmarshal(body, fresh); err != nil {
+		return err
+	}
+	switch o := fresh.(type) {
+	case *metav1.PartialObjectMetadata:
+		o.SetGroupVersionKind(kind)
+	case *metav1.PartialObjectMetadataList:
+		o.SetGroupVersionKind(kind)
+		for i := range o.Items {
+			o.Items[i].SetGroupVersionKind(withoutList(kind))
+		}
+	default:
+		fresh.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
+	}
+	assign(into, fresh)
+	return nil
+}
+
+func decodeUnstructured(body []byte, into runtime.Unstructured) error {
+	var fresh runtime.Unstructured = &unstructured.Unstructured{}
+	if _, single := into.(Object); !single {
+		fresh = &unstructured.UnstructuredList{}
+	}
+	if _, _, err := unstructured.UnstructuredJSONScheme.Decode(body, nil, fresh); err != nil {
+		return err
+	}
+	if list, ok := into.(*unstructured.UnstructuredList); ok {
+		assign[runtime.Unstructured](list, fresh)
+	} else {
+		into.SetUnstructuredContent(fresh.UnstructuredContent())
+	}
+	return nil
+}
+
+func unmarshal(body []byte, into runtime.Object) error {
+	envelope, isProtobuf, err := openEnvelope(body)
+	if err != nil {
+		return err
+	}
+	if !isProtobuf {
+		return utiljson.Unmarshal(body, into)
+	}
+	message, ok := into.(protokinds.Message)
+	if !ok {
+		return fmt.Errorf("the server sent protobuf, which %T can't read", into)
+	}
+	return message.Unmarshal(envelope.Raw)
+}
+
+func openEnvelope(body []byte) (envelope runtime.Unknown, isProtobuf bool, err error) {
+	if body, isProtobuf = bytes.CutPrefix(body, []byte(protobufMagic)); isProtobuf {
+		err = envelope.Unmarshal(body)
+	}
+	return envelope, isProtobuf, err
+}
+
+// typeOf returns the apiVersion and kind that body states.
+func typeOf(body []byte) (runtime.TypeMeta, error) {
+	envelope, isProtobuf, err := openEnvelope(body)
+	if !isProtobuf {
+		err = utiljson.Unmarshal(body, &envelope.TypeMeta)
+	}
+	return envelope.TypeMeta, err
+}
+
+var statusType = runtime.TypeMeta{APIVersion: "v1", Kind: "Status"}
+
+// fits reports whether a response of type sent can be read into obj, of the given kind.
+func fits(sent runtime.TypeMeta, kind schema.GroupVersionKind, obj runtime.Object) bool {
+	switch obj.(type) {
+	case runtime.Unstructured, *metav1.PartialObjectMetadata:
+		return sent != statusType
+	}
+	return sent.Kind == kind.Kind
+}
+
+// blank returns a pointer to a new zero value of the type that obj points to.
+func blank[T any](obj T) T {
+	return reflect.New(reflect.TypeOf(obj).Elem()).Interface().(T)
+}
+
+// assign is *to = *from, for pointers of one type.
+func assign[T any](to, from T) {
+	reflect.ValueOf(to).Elem().Set(reflect.ValueOf(from).Elem())
+}

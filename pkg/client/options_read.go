@@ -1,0 +1,128 @@
+package client
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+// GetOption adjusts a Get.
+type GetOption interface {
+	ApplyToGet(*GetOptions)
+}
+
+// GetOptions are the settings of a Get.
+type GetOptions struct {
+	// Raw is sent to the server. A cache has no use for it.
+	Raw *metav1.GetOptions
+	// UnsafeDisableDeepCopy is set by the option of that name.
+	UnsafeDisableDeepCopy *bool
+	// DisableReadYourWritesConsistency is set by the option of that name.
+	DisableReadYourWritesConsistency bool
+}
+
+// ApplyOptions applies opts to o in order, and returns o.
+func (o *GetOptions) ApplyOptions(opts []GetOption) *GetOptions {
+	for _, opt := range opts {
+		opt.ApplyToGet(o)
+	}
+	return o
+}
+
+// ApplyToGet copies the fields that are set in o.
+func (o *GetOptions) ApplyToGet(to *GetOptions) {
+	override(&to.Raw, o.Raw)
+	override(&to.UnsafeDisableDeepCopy, o.UnsafeDisableDeepCopy)
+	override(&to.DisableReadYourWritesConsistency, o.DisableReadYourWritesConsistency)
+}
+
+// AsGetOptions returns what is sent to the server.
+func (o *GetOptions) AsGetOptions() *metav1.GetOptions {
+	if o == nil {
+		return &metav1.GetOptions{}
+	}
+	return copyOf(o.Raw)
+}
+
+// ListOption adjusts a List or a Watch.
+type ListOption interface {
+	ApplyToList(*ListOptions)
+}
+
+// ListOptions are the settings of a List or a Watch.
+type ListOptions struct {
+	// LabelSelector keeps the objects whose labels match. Nil keeps all.
+	LabelSelector labels.Selector
+	// FieldSelector keeps the objects whose fields match. A cache needs an index
+	// for each field: see [FieldIndexer].
+	FieldSelector fields.Selector
+	// Namespace is the one namespace to look in. Empty means all.
+	Namespace string
+	// Limit is the size of a page. Zero means no limit.
+	Limit int64
+	// Continue is the token with which the previous page ended.
+	Continue string
+	// UnsafeDisableDeepCopy is set by the option of that name.
+	UnsafeDisableDeepCopy *bool
+	// DisableReadYourWritesConsistency is set by the option of that name.
+	DisableReadYourWritesConsistency bool
+	// Raw is sent to the server, under the other fields that are set. Its Limit
+	// and Continue are always replaced.
+	Raw *metav1.ListOptions
+}
+
+// ApplyOptions applies opts to o in order, and returns o.
+func (o *ListOptions) ApplyOptions(opts []ListOption) *ListOptions {
+	for _, opt := range opts {
+		opt.ApplyToList(o)
+	}
+	return o
+}
+
+// ApplyToList copies the fields that are set in o.
+func (o *ListOptions) ApplyToList(to *ListOptions) {
+	if o.LabelSelector != nil {
+		to.LabelSelector = o.LabelSelector
+	}
+	if o.FieldSelector != nil {
+		to.FieldSelector = o.FieldSelector
+	}
+	override(&to.Namespace, o.Namespace)
+	override(&to.Limit, o.Limit)
+	override(&to.Continue, o.Continue)
+	override(&to.UnsafeDisableDeepCopy, o.UnsafeDisableDeepCopy)
+	override(&to.DisableReadYourWritesConsistency, o.DisableReadYourWritesConsistency)
+	override(&to.Raw, o.Raw)
+}
+
+// AsListOptions returns what is sent to the server.
+func (o *ListOptions) AsListOptions() *metav1.ListOptions {
+	if o == nil {
+		return &metav1.ListOptions{}
+	}
+	to := copyOf(o.Raw)
+	if o.LabelSelector != nil {
+		to.LabelSelector = selectorQuery(o.LabelSelector, "none,!none")
+	}
+	if o.FieldSelector != nil {
+		to.FieldSelector = selectorQuery(o.FieldSelector, "metadata.name=none,metadata.name!=none")
+	}
+	if !to.Watch {
+		to.Limit, to.Continue = o.Limit, o.Continue
+	}
+	return to
+}
+
+type selector interface {
+	Empty() bool
+	String() string
+}
+
+// selectorQuery writes s for the server. A selector that matches nothing prints
+// as "", which the server takes for everything, so it is sent as a contradiction.
+func selectorQuery(s selector, contradiction string) string {
+	if query := s.String(); query != "" || s.Empty() {
+		return query
+	}
+	return contradiction
+}

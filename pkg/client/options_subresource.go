@@ -1,0 +1,167 @@
+package client
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// SubResourceGetOption adjusts the Get of a subresource.
+type SubResourceGetOption interface {
+	ApplyToSubResourceGet(*SubResourceGetOptions)
+}
+
+// SubResourceGetOptions are the settings of the Get of a subresource.
+type SubResourceGetOptions struct {
+	// Raw is sent to the server.
+	Raw *metav1.GetOptions
+}
+
+// ApplyOptions applies opts to o in order, and returns o.
+func (o *SubResourceGetOptions) ApplyOptions(opts []SubResourceGetOption) *SubResourceGetOptions {
+	for _, opt := range opts {
+		opt.ApplyToSubResourceGet(o)
+	}
+	return o
+}
+
+// ApplyToSubResourceGet copies the fields that are set in o.
+func (o *SubResourceGetOptions) ApplyToSubResourceGet(to *SubResourceGetOptions) {
+	override(&to.Raw, o.Raw)
+}
+
+// AsGetOptions returns what is sent to the server.
+func (o *SubResourceGetOptions) AsGetOptions() *metav1.GetOptions {
+	if o == nil {
+		return &metav1.GetOptions{}
+	}
+	return copyOf(o.Raw)
+}
+
+// SubResourceCreateOption adjusts the Create of a subresource.
+type SubResourceCreateOption interface {
+	ApplyToSubResourceCreate(*SubResourceCreateOptions)
+}
+
+// SubResourceCreateOptions are the settings of the Create of a subresource.
+type SubResourceCreateOptions struct {
+	CreateOptions
+}
+
+// ApplyOptions applies opts to o in order, and returns o.
+func (o *SubResourceCreateOptions) ApplyOptions(opts []SubResourceCreateOption) *SubResourceCreateOptions {
+	for _, opt := range opts {
+		opt.ApplyToSubResourceCreate(o)
+	}
+	return o
+}
+
+// ApplyToSubResourceCreate copies the fields that are set in o.
+func (o *SubResourceCreateOptions) ApplyToSubResourceCreate(to *SubResourceCreateOptions) {
+	o.ApplyToCreate(&to.CreateOptions)
+}
+
+// SubResourceUpdateOption adjusts the Update of a subresource.
+type SubResourceUpdateOption interface {
+	ApplyToSubResourceUpdate(*SubResourceUpdateOptions)
+}
+
+// SubResourceUpdateOptions are the settings of the Update of a subresource.
+type SubResourceUpdateOptions struct {
+	UpdateOptions
+	// SubResourceBody, if set, is sent in place of the object, and takes the response.
+	SubResourceBody Object
+}
+
+// ApplyOptions applies opts to o in order, and returns o.
+func (o *SubResourceUpdateOptions) ApplyOptions(opts []SubResourceUpdateOption) *SubResourceUpdateOptions {
+	for _, opt := range opts {
+		opt.ApplyToSubResourceUpdate(o)
+	}
+	return o
+}
+
+// ApplyToSubResourceUpdate copies the fields that are set in o.
+func (o *SubResourceUpdateOptions) ApplyToSubResourceUpdate(to *SubResourceUpdateOptions) {
+	o.ApplyToUpdate(&to.UpdateOptions)
+	if o.SubResourceBody != nil {
+		to.SubResourceBody = o.SubResourceBody
+	}
+}
+
+// SubResourcePatchOption adjusts the Patch of a subresource.
+type SubResourcePatchOption interface {
+	ApplyToSubResourcePatch(*SubResourcePatchOptions)
+}
+
+// SubResourcePatchOptions are the settings of the Patch of a subresource.
+type SubResourcePatchOptions struct {
+	PatchOptions
+	// SubResourceBody, if set, is sent in place of the object, and takes the response.
+	SubResourceBody Object
+}
+
+// ApplyOptions applies opts to o in order, and returns o.
+func (o *SubResourcePatchOptions) ApplyOptions(opts []SubResourcePatchOption) *SubResourcePatchOptions {
+	for _, opt := range opts {
+		opt.ApplyToSubResourcePatch(o)
+	}
+	return o
+}
+
+// ApplyToSubResourcePatch copies the fields that are set in o.
+func (o *SubResourcePatchOptions) ApplyToSubResourcePatch(to *SubResourcePatchOptions) {
+	o.ApplyToPatch(&to.PatchOptions)
+	if o.SubResourceBody != nil {
+		to.SubResourceBody = o.SubResourceBody
+	}
+}
+
+// SubResourceApplyOption adjusts the Apply of a subresource.
+type SubResourceApplyOption interface {
+	ApplyToSubResourceApply(*SubResourceApplyOptions)
+}
+
+// SubResourceApplyOptions are the settings of the Apply of a subresource.
+type SubResourceApplyOptions struct {
+	ApplyOptions
+	// SubResourceBody, if set, is sent in place of the object, and takes the response.
+	SubResourceBody runtime.ApplyConfiguration
+}
+
+// ApplyOpts applies opts to o in order, and returns o.
+func (o *SubResourceApplyOptions) ApplyOpts(opts []SubResourceApplyOption) *SubResourceApplyOptions {
+	for _, opt := range opts {
+		opt.ApplyToSubResourceApply(o)
+	}
+	return o
+}
+
+// ApplyToSubResourceApply copies the fields that are set in o.
+func (o *SubResourceApplyOptions) ApplyToSubResourceApply(to *SubResourceApplyOptions) {
+	o.ApplyToApply(&to.ApplyOptions)
+	if o.SubResourceBody != nil {
+		to.SubResourceBody = o.SubResourceBody
+	}
+}
+
+// SubResourceUpdateAndPatchOption adjusts the Update or the Patch of a subresource.
+type SubResourceUpdateAndPatchOption interface {
+	SubResourceUpdateOption
+	SubResourcePatchOption
+}
+
+// WithSubResourceBody sends body in place of the object, for a subresource that
+// has a kind of its own, such as Scale.
+func WithSubResourceBody(body Object) SubResourceUpdateAndPatchOption {
+	return subResourceBody{body}
+}
+
+type subResourceBody struct{ body Object }
+
+func (b subResourceBody) ApplyToSubResourceUpdate(o *SubResourceUpdateOptions) {
+	o.SubResourceBody = b.body
+}
+
+func (b subResourceBody) ApplyToSubResourcePatch(o *SubResourcePatchOptions) {
+	o.SubResourceBody = b.body
+}

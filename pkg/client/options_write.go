@@ -1,0 +1,292 @@
+package client
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// CreateOption adjusts a Create.
+type CreateOption interface {
+	ApplyToCreate(*CreateOptions)
+}
+
+// CreateOptions are the settings of a Create.
+type CreateOptions struct {
+	// DryRun, as {"All"}, has the server check the request and store nothing.
+	DryRun []string
+	// FieldManager is recorded as the owner of the fields that the request sets.
+	FieldManager string
+	// FieldValidation is Ignore, Warn or Strict: see [FieldValidation].
+	FieldValidation string
+	// DisableReadYourWritesConsistency is set by the option of that name.
+	DisableReadYourWritesConsistency bool
+	// Raw is sent to the server, under the other fields that are set.
+	Raw *metav1.CreateOptions
+}
+
+// ApplyOptions applies opts to o in order, and returns o.
+func (o *CreateOptions) ApplyOptions(opts []CreateOption) *CreateOptions {
+	for _, opt := range opts {
+		opt.ApplyToCreate(o)
+	}
+	return o
+}
+
+// ApplyToCreate copies the fields that are set in o.
+func (o *CreateOptions) ApplyToCreate(to *CreateOptions) {
+	overrideDryRun(&to.DryRun, o.DryRun)
+	override(&to.FieldManager, o.FieldManager)
+	override(&to.FieldValidation, o.FieldValidation)
+	override(&to.DisableReadYourWritesConsistency, o.DisableReadYourWritesConsistency)
+	override(&to.Raw, o.Raw)
+}
+
+// AsCreateOptions returns what is sent to the server.
+func (o *CreateOptions) AsCreateOptions() *metav1.CreateOptions {
+	if o == nil {
+		return &metav1.CreateOptions{}
+	}
+	to := copyOf(o.Raw)
+	overrideDryRun(&to.DryRun, o.DryRun)
+	override(&to.FieldManager, o.FieldManager)
+	override(&to.FieldValidation, o.FieldValidation)
+	return to
+}
+
+// UpdateOption adjusts an Update.
+type UpdateOption interface {
+	ApplyToUpdate(*UpdateOptions)
+}
+
+// UpdateOptions are the settings of an Update.
+type UpdateOptions struct {
+	// DryRun, as {"All"}, has the server check the request and store nothing.
+	DryRun []string
+	// FieldManager is recorded as the owner of the fields that the request sets.
+	FieldManager string
+	// FieldValidation is Ignore, Warn or Strict: see [FieldValidation].
+	FieldValidation string
+	// DisableReadYourWritesConsistency is set by the option of that name.
+	DisableReadYourWritesConsistency bool
+	// Raw is sent to the server, under the other fields that are set.
+	Raw *metav1.UpdateOptions
+}
+
+// ApplyOptions applies opts to o in order, and returns o.
+func (o *UpdateOptions) ApplyOptions(opts []UpdateOption) *UpdateOptions {
+	for _, opt := range opts {
+		opt.ApplyToUpdate(o)
+	}
+	return o
+}
+
+// ApplyToUpdate copies the fields that are set in o.
+func (o *UpdateOptions) ApplyToUpdate(to *UpdateOptions) {
+	overrideDryRun(&to.DryRun, o.DryRun)
+	override(&to.FieldManager, o.FieldManager)
+	override(&to.FieldValidation, o.FieldValidation)
+	override(&to.DisableReadYourWritesConsistency, o.DisableReadYourWritesConsistency)
+	override(&to.Raw, o.Raw)
+}
+
+// AsUpdateOptions returns what is sent to the server.
+func (o *UpdateOptions) AsUpdateOptions() *metav1.UpdateOptions {
+	if o == nil {
+		return &metav1.UpdateOptions{}
+	}
+	to := copyOf(o.Raw)
+	overrideDryRun(&to.DryRun, o.DryRun)
+	override(&to.FieldManager, o.FieldManager)
+	override(&to.FieldValidation, o.FieldValidation)
+	return to
+}
+
+// PatchOption adjusts a Patch.
+type PatchOption interface {
+	ApplyToPatch(*PatchOptions)
+}
+
+// PatchOptions are the settings of a Patch.
+type PatchOptions struct {
+	// DryRun, as {"All"}, has the server check the request and store nothing.
+	DryRun []string
+	// Force lets an apply take fields from their present owners.
+	Force *bool
+	// FieldManager is recorded as the owner of the fields that the request sets.
+	FieldManager string
+	// FieldValidation is Ignore, Warn or Strict: see [FieldValidation].
+	FieldValidation string
+	// DisableReadYourWritesConsistency is set by the option of that name.
+	DisableReadYourWritesConsistency bool
+	// Raw is sent to the server, under the other fields that are set.
+	Raw *metav1.PatchOptions
+}
+
+// ApplyOptions applies opts to o in order, and returns o.
+func (o *PatchOptions) ApplyOptions(opts []PatchOption) *PatchOptions {
+	for _, opt := range opts {
+		opt.ApplyToPatch(o)
+	}
+	return o
+}
+
+// ApplyToPatch copies the fields that are set in o.
+func (o *PatchOptions) ApplyToPatch(to *PatchOptions) {
+	overrideDryRun(&to.DryRun, o.DryRun)
+	override(&to.Force, o.Force)
+	override(&to.FieldManager, o.FieldManager)
+	override(&to.FieldValidation, o.FieldValidation)
+	override(&to.DisableReadYourWritesConsistency, o.DisableReadYourWritesConsistency)
+	override(&to.Raw, o.Raw)
+}
+
+// AsPatchOptions returns what is sent to the server.
+func (o *PatchOptions) AsPatchOptions() *metav1.PatchOptions {
+	if o == nil {
+		return &metav1.PatchOptions{}
+	}
+	to := copyOf(o.Raw)
+	overrideDryRun(&to.DryRun, o.DryRun)
+	override(&to.Force, o.Force)
+	override(&to.FieldManager, o.FieldManager)
+	override(&to.FieldValidation, o.FieldValidation)
+	return to
+}
+
+// ApplyOption adjusts an Apply.
+type ApplyOption interface {
+	ApplyToApply(*ApplyOptions)
+}
+
+// ApplyOptions are the settings of an Apply, which requires a FieldManager.
+type ApplyOptions struct {
+	// DryRun, as {"All"}, has the server check the request and store nothing.
+	DryRun []string
+	// Force lets an apply take fields from their present owners.
+	Force *bool
+	// FieldManager is recorded as the owner of the fields that the request sets.
+	FieldManager string
+	// DisableReadYourWritesConsistency is set by the option of that name.
+	DisableReadYourWritesConsistency bool
+}
+
+// ApplyOptions applies opts to o in order, and returns o.
+func (o *ApplyOptions) ApplyOptions(opts []ApplyOption) *ApplyOptions {
+	for _, opt := range opts {
+		opt.ApplyToApply(o)
+	}
+	return o
+}
+
+// ApplyToApply copies the fields that are set in o.
+func (o *ApplyOptions) ApplyToApply(to *ApplyOptions) {
+	overrideDryRun(&to.DryRun, o.DryRun)
+	override(&to.Force, o.Force)
+	override(&to.FieldManager, o.FieldManager)
+	override(&to.DisableReadYourWritesConsistency, o.DisableReadYourWritesConsistency)
+}
+
+// AsPatchOptions returns what is sent to the server.
+func (o *ApplyOptions) AsPatchOptions() *metav1.PatchOptions {
+	return &metav1.PatchOptions{DryRun: o.DryRun, Force: o.Force, FieldManager: o.FieldManager}
+}
+
+// DeleteOption adjusts a Delete.
+type DeleteOption interface {
+	ApplyToDelete(*DeleteOptions)
+}
+
+// DeleteOptions are the settings of a Delete.
+type DeleteOptions struct {
+	// GracePeriodSeconds is the time allowed for shutting down. Nil leaves it to the kind.
+	GracePeriodSeconds *int64
+	// Preconditions make the delete fail with a conflict unless they hold.
+	Preconditions *metav1.Preconditions
+	// PropagationPolicy says what becomes of dependents. Nil leaves it to the kind.
+	PropagationPolicy *metav1.DeletionPropagation
+	// DisableReadYourWritesConsistency is set by the option of that name.
+	DisableReadYourWritesConsistency bool
+	// Raw is sent to the server, under the other fields that are set.
+	Raw *metav1.DeleteOptions
+	// DryRun, as {"All"}, has the server check the request and store nothing.
+	DryRun []string
+}
+
+// ApplyOptions applies opts to o in order, and returns o.
+func (o *DeleteOptions) ApplyOptions(opts []DeleteOption) *DeleteOptions {
+	for _, opt := range opts {
+		opt.ApplyToDelete(o)
+	}
+	return o
+}
+
+// ApplyToDelete copies the fields that are set in o.
+func (o *DeleteOptions) ApplyToDelete(to *DeleteOptions) {
+	overrideDryRun(&to.DryRun, o.DryRun)
+	override(&to.GracePeriodSeconds, o.GracePeriodSeconds)
+	override(&to.Preconditions, o.Preconditions)
+	override(&to.PropagationPolicy, o.PropagationPolicy)
+	override(&to.DisableReadYourWritesConsistency, o.DisableReadYourWritesConsistency)
+	override(&to.Raw, o.Raw)
+}
+
+// AsDeleteOptions returns what is sent to the server.
+func (o *DeleteOptions) AsDeleteOptions() *metav1.DeleteOptions {
+	if o == nil {
+		return &metav1.DeleteOptions{}
+	}
+	to := copyOf(o.Raw)
+	overrideDryRun(&to.DryRun, o.DryRun)
+	override(&to.GracePeriodSeconds, o.GracePeriodSeconds)
+	override(&to.Preconditions, o.Preconditions)
+	override(&to.PropagationPolicy, o.PropagationPolicy)
+	return to
+}
+
+// DeleteAllOfOption adjusts a DeleteAllOf.
+type DeleteAllOfOption interface {
+	ApplyToDeleteAllOf(*DeleteAllOfOptions)
+}
+
+// DeleteAllOfOptions say which objects to delete, and how.
+type DeleteAllOfOptions struct {
+	ListOptions
+	DeleteOptions
+}
+
+// ApplyOptions applies opts to o in order, and returns o.
+func (o *DeleteAllOfOptions) ApplyOptions(opts []DeleteAllOfOption) *DeleteAllOfOptions {
+	for _, opt := range opts {
+		opt.ApplyToDeleteAllOf(o)
+	}
+	return o
+}
+
+// ApplyToDeleteAllOf copies the fields that are set in o.
+func (o *DeleteAllOfOptions) ApplyToDeleteAllOf(to *DeleteAllOfOptions) {
+	o.ApplyToList(&to.ListOptions)
+	o.ApplyToDelete(&to.DeleteOptions)
+}
+
+// override sets *to unless value is zero.
+func override[T comparable](to *T, value T) {
+	var zero T
+	if value != zero {
+		*to = value
+	}
+}
+
+func overrideDryRun(to *[]string, value []string) {
+	if value != nil {
+		*to = value
+	}
+}
+
+// copyOf returns a shallow copy of *raw, or a new zero value. Callers may share
+// one Raw between goroutines, so it is never written to.
+func copyOf[T any](raw *T) *T {
+	out := new(T)
+	if raw != nil {
+		*out = *raw
+	}
+	return out
+}

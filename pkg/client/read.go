@@ -1,0 +1,63 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
+)
+
+func (c *client) Get(ctx context.Context, key ObjectKey, obj Object, opts ...GetOption) error {
+	if c.isCached(obj) {
+		return c.cache.Get(ctx, key, obj, opts...)
+	}
+	r, err := c.resourceOf(obj)
+	if err != nil {
+		return err
+	}
+	options := new(GetOptions).ApplyOptions(opts)
+	return c.read(ctx, r, r.object(http.MethodGet, key, "", options.AsGetOptions()), r.kind, obj)
+}
+
+func (c *client) List(ctx context.Context, list ObjectList, opts ...ListOption) error {
+	if c.isCached(list) {
+		return c.cache.List(ctx, list, opts...)
+	}
+	r, err := c.resourceOf(list)
+	if err != nil {
+		return err
+	}
+	options := new(ListOptions).ApplyOptions(opts)
+	listKind := r.kind.GroupVersion().WithKind(r.kind.Kind + "List")
+	return c.read(ctx, r, r.collection(http.MethodGet, options.Namespace, options.AsListOptions()), listKind, list)
+}
+
+// isCached reports whether reads into obj go to the cache. An object whose kind
+// can't be told is left to the live path, which reports that.
+func (c *client) isCached(obj runtime.Object) bool {
+	if c.cache == nil {
+		return false
+	}
+	if _, schemaless := obj.(runtime.Unstructured); schemaless && !c.cacheUnstructured {
+		return false
+	}
+	if len(c.uncached) == 0 {
+		return true
+	}
+	gvk, err := c.itemKind(obj)
+	return err == nil && !c.uncached[gvk]
+}
+
+func (c *client) read(ctx context.Context, r resource, req *rest.Request, kind schema.GroupVersionKind, into runtime.Object) error {
+	resp, err := c.send(ctx, r, req.SetHeader("Accept", c.accept(r, kind, into)))
+	if err != nil {
+		return err
+	}
+	if err := decode(resp.body, kind, into); err != nil {
+		return fmt.Errorf("decode %s into %T: %w", req.URL().Path, into, err)
+	}
+	return nil
+}

@@ -1,0 +1,146 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
+
+	"github.com/vane/vane/internal/protokinds"
+)
+
+// resource is the place on the server where one kind is served.
+type resource struct {
+	kind     schema.GroupVersionKind
+	mapping  *meta.RESTMapping
+	endpoint *rest.RESTClient
+	// protobuf says that the server speaks it for this kind, and that the config allows it.
+	protobuf bool
+}
+
+// resourceOf returns the resource that serves obj, or the items of a list.
+func (c *client) resourceOf(obj runtime.Object) (resource, error) {
+	gvk, err := c.itemKind(obj)
+	if err != nil {
+		return resource{}, err
+	}
+	return c.resourceFor(gvk)
+}
+
+func (c *client) itemKind(obj runtime.Object) (schema.GroupVersionKind, error) {
+	gvk, err := c.GroupVersionKindFor(obj)
+	if _, single := obj.(Object); !single {
+		gvk = withoutList(gvk)
+	}
+	return gvk, err
+}
+
+func withoutList(gvk schema.GroupVersionKind) schema.GroupVersionKind {
+	gvk.Kind = strings.TrimSuffix(gvk.Kind, "List")
+	return gvk
+}
+
+func (c *client) resourceFor(gvk schema.GroupVersionKind) (resource, error) {
+	mapping, err := c.mappingFor(gvk)
+	if err != nil {
+		return resource{}, err
+	}
+	endpoint, ok := c.endpoints.Load(gvk)
+	if !ok {
+		created, err := c.newEndpoint(gvk.GroupVersion(), statusSerializer())
+		if err != nil {
+			return resource{}, err
+		}
+		endpoint, _ = c.endpoints.LoadOrStore(gvk, created)
+	}
+	return resource{kind: gvk, mapping: mapping, endpoint: endpoint.(*rest.RESTClient), protobuf: c.allowsProtobuf() && protokinds.HasKind(gvk)}, nil
+}
+
+func (c *client) allowsProtobuf() bool {
+	return c.config.ContentType == "" || c.config.ContentType == runtime.ContentTypeProtobuf
+}
+
+func (c *client) mappingFor(gvk schema.GroupVersionKind) (*meta.RESTMapping, error) {
+	mapping, err := c.mapper.RESTMapping(gvk.GroupKind(), gvk.Version)
+	switch {
+	case meta.IsNoMatchError(err):
+		return nil, fmt.Errorf("%w: check that the server has this API, or that its CRD is installed", err)
+	case err != nil:
+		return nil, fmt.Errorf("find the resource for %s in %s: %w", gvk.Kind, gvk.GroupVersion(), err)
+	}
+	return mapping, nil
+}
+
+func (c *client) newEndpoint(gv schema.GroupVersion, serializer runtime.NegotiatedSerializer) (*rest.RESTClient, error) {
+	config := rest.CopyConfig(c.config)
+	config.ContentConfig = rest.ContentConfig{ContentType: runtime.ContentTypeJSON, GroupVersion: &gv, NegotiatedSerializer: serializer}
+	config.APIPath = "/apis"
+	if gv.Group == "" {
+		config.APIPath = "/api"
+	}
+	return rest.RESTClientForConfigAndClient(config, c.httpClient)
+}
+
+// collection starts a request for all objects of a namespace, or of the cluster.
+func (r resource) collection(method, namespace string, options runtime.Object) *rest.Request {
+	req := r.endpoint.Verb(method).NamespaceIfScoped(namespace, r.namespaced()).Resource(r.mapping.Resource.Resource)
+	if options != nil {
+		req.SpecificallyVersionedParams(options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
+	}
+	return req
+}
+
+// object starts a request for one object, or for a subresource of it.
+func (r resource) object(method string, key ObjectKey, subresource string, options runtime.Object) *rest.Request {
+	req := r.collection(method, key.Namespace, options).Name(key.Name)
+	if subresource != "" {
+		req.SubResource(subresource)
+	}
+	return req
+}
+
+func (r resource) namespaced() bool {
+	return r.mapping.Scope.Name() == meta.RESTScopeNameNamespace
+}
+
+// response is what the server sent. It is zero if nothing arrived.
+type response struct {
+	code        int
+	contentType string
+	body        []byte
+}
+
+// send performs a request. The server's refusals come back unwrapped, as *apierrors.StatusError.
+func (c *client) send(ctx context.Context, r resource, req *rest.Request) (response, error) {
+	var resp response
+	result := req.Do(ctx).StatusCode(&resp.code).ContentType(&resp.contentType)
+	resp.body, _ = result.Raw()
+	return resp, c.explainNotFound(r, result.Error())
+}
+
+// explainNotFound tells a missing object from a kind that was removed after its
+// discovery. The server answers 404 to both, but names only the first.
+func (c *client) explainNotFound(r resource, err error) error {
+	var refusal *apierrors.StatusError
+	if !apierrors.IsNotFound(err) || !errors.As(err, &refusal) {
+		return err
+	}
+	details := refusal.ErrStatus.Details
+	named := details != nil && details.Name != "" && !apierrors.IsUnexpectedServerError(err)
+	mapper, resettable := c.mapper.(meta.ResettableRESTMapper)
+	if named || !resettable {
+		return err
+	}
+	mapper.Reset()
+	if _, unknown := c.mappingFor(r.kind); meta.IsNoMatchError(unknown) {
+		return unknown
+	}
+	return err
+}

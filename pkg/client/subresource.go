@@ -1,0 +1,91 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+func (c *client) Status() SubResourceWriter { return c.SubResource("status") }
+
+func (c *client) SubResource(name string) SubResourceClient {
+	return &subresourceClient{client: c, name: name}
+}
+
+type subresourceClient struct {
+	client *client
+	name   string
+}
+
+func (s *subresourceClient) Get(ctx context.Context, obj, subResource Object, opts ...SubResourceGetOption) error {
+	r, err := s.client.resourceOf(obj)
+	if err != nil {
+		return err
+	}
+	kind, err := s.client.bodyKind(subResource)
+	if err != nil {
+		return err
+	}
+	key := ObjectKeyFromObject(obj)
+	req := r.object(http.MethodGet, key, s.name, new(SubResourceGetOptions).ApplyOptions(opts).AsGetOptions())
+	resp, err := s.client.send(ctx, r, req.SetHeader("Accept", s.client.accept(r, kind, subResource)))
+	if err != nil {
+		return err
+	}
+	sent, err := typeOf(resp.body)
+	if err == nil && !fits(sent, kind, subResource) {
+		err = fmt.Errorf("it is a %s", sent.Kind)
+	}
+	if err == nil {
+		err = decode(resp.body, kind, subResource)
+	}
+	if err != nil {
+		return fmt.Errorf("decode the %s of %s %s into %T: %w", s.name, r.kind.Kind, key, subResource, err)
+	}
+	return nil
+}
+
+func (s *subresourceClient) Create(ctx context.Context, obj, subResource Object, opts ...SubResourceCreateOption) error {
+	options := new(SubResourceCreateOptions).ApplyOptions(opts)
+	return s.client.create(ctx, obj, s.name, addressedTo(obj, subResource), &options.CreateOptions)
+}
+
+func (s *subresourceClient) Update(ctx context.Context, obj Object, opts ...SubResourceUpdateOption) error {
+	options := new(SubResourceUpdateOptions).ApplyOptions(opts)
+	body := obj
+	if options.SubResourceBody != nil {
+		body = addressedTo(obj, options.SubResourceBody)
+	}
+	return s.client.update(ctx, obj, s.name, body, &options.UpdateOptions)
+}
+
+func (s *subresourceClient) Patch(ctx context.Context, obj Object, patch Patch, opts ...SubResourcePatchOption) error {
+	options := new(SubResourcePatchOptions).ApplyOptions(opts)
+	body := obj
+	if options.SubResourceBody != nil {
+		body = options.SubResourceBody
+	}
+	return s.client.patch(ctx, obj, s.name, body, patch, &options.PatchOptions)
+}
+
+func (s *subresourceClient) Apply(ctx context.Context, obj runtime.ApplyConfiguration, opts ...SubResourceApplyOption) error {
+	options := new(SubResourceApplyOptions).ApplyOpts(opts)
+	return s.client.apply(ctx, obj, s.name, options.SubResourceBody, &options.ApplyOptions)
+}
+
+// addressedTo gives body the name and namespace of obj where it has none, since
+// the server compares them with the URL.
+func addressedTo(obj, body Object) Object {
+	if obj == nil || body == nil {
+		return body
+	}
+	if body.GetName() == "" {
+		body.SetName(obj.GetName())
+	}
+	if body.GetNamespace() == "" {
+		body.SetNamespace(obj.GetNamespace())
+	}
+	return body
+}

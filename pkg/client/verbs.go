@@ -1,0 +1,179 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/vane/vane/internal/run"
+)
+
+func (c *client) Create(ctx context.Context, obj Object, opts ...CreateOption) error {
+	return c.create(ctx, obj, "", obj, new(CreateOptions).ApplyOptions(opts))
+}
+
+func (c *client) Update(ctx context.Context, obj Object, opts ...UpdateOption) error {
+	return c.update(ctx, obj, "", obj, new(UpdateOptions).ApplyOptions(opts))
+}
+
+func (c *client) Patch(ctx context.Context, obj Object, patch Patch, opts ...PatchOption) error {
+	return c.patch(ctx, obj, "", obj, patch, new(PatchOptions).ApplyOptions(opts))
+}
+
+// In create, update and patch, obj gives the address, and body is sent and takes
+// the response. They differ only for a subresource with a kind of its own.
+
+func (c *client) create(ctx context.Context, obj Object, subresource string, body Object, options *CreateOptions) error {
+	w, err := c.newWrite(run.Create, obj, subresource)
+	if err != nil {
+		return err
+	}
+	params := options.AsCreateOptions()
+	w.dryRun, w.skipOwnWrites = params.DryRun, options.DisableReadYourWritesConsistency
+	if subresource == "" {
+		w.request = w.resource.collection(http.MethodPost, w.Key.Namespace, params)
+	} else {
+		w.request = w.resource.object(http.MethodPost, w.Key, subresource, params)
+	}
+	return c.store(ctx, w, body)
+}
+
+func (c *client) update(ctx context.Context, obj Object, subresource string, body Object, options *UpdateOptions) error {
+	w, err := c.newWrite(run.Update, obj, subresource)
+	if err != nil {
+		return err
+	}
+	params := options.AsUpdateOptions()
+	w.dryRun, w.skipOwnWrites = params.DryRun, options.DisableReadYourWritesConsistency
+	w.request = w.resource.object(http.MethodPut, w.Key, subresource, params)
+	w.SentVersion = body.GetResourceVersion()
+	return c.store(ctx, w, body)
+}
+
+func (c *client) patch(ctx context.Context, obj Object, subresource string, body Object, patch Patch, options *PatchOptions) error {
+	w, err := c.newWrite(run.Patch, obj, subresource)
+	if err != nil {
+		return err
+	}
+	if patch == nil {
+		return fmt.Errorf("patch %s %s: the patch is nil", w.resource.kind.Kind, w.Key)
+	}
+	kind, err := c.bodyKind(body)
+	if err != nil {
+		return err
+	}
+	w.PatchType = patch.Type()
+	if w.PatchBody, err = patch.Data(body); err != nil {
+		return fmt.Errorf("compute the patch for %s %s: %w", w.resource.kind.Kind, w.Key, err)
+	}
+	w.skipOwnWrites = options.DisableReadYourWritesConsistency
+	w.preparePatch(options.AsPatchOptions())
+	return c.exchange(ctx, w, kind, body)
+}
+
+func (w *write) preparePatch(params *metav1.PatchOptions) {
+	w.dryRun = params.DryRun
+	w.SentVersion = patchCondition(w.PatchType, w.PatchBody)
+	w.request = w.resource.object(http.MethodPatch, w.Key, w.Subresource, params).
+		SetHeader("Content-Type", string(w.PatchType)).Body(w.PatchBody)
+}
+
+func (c *client) Delete(ctx context.Context, obj Object, opts ...DeleteOption) error {
+	w, err := c.newWrite(run.Delete, obj, "")
+	if err != nil {
+		return err
+	}
+	w.request = w.resource.object(http.MethodDelete, w.Key, "", nil)
+	return c.delete(ctx, w, obj, new(DeleteOptions).ApplyOptions(opts))
+}
+
+func (c *client) DeleteAllOf(ctx context.Context, obj Object, opts ...DeleteAllOfOption) error {
+	w, err := c.newWrite(run.DeleteCollection, obj, "")
+	if err != nil {
+		return err
+	}
+	options := new(DeleteAllOfOptions).ApplyOptions(opts)
+	options.DeleteOptions.DisableReadYourWritesConsistency = options.DeleteOptions.DisableReadYourWritesConsistency ||
+		options.ListOptions.DisableReadYourWritesConsistency
+	w.Key = ObjectKey{Namespace: options.Namespace}
+	w.request = w.resource.collection(http.MethodDelete, options.Namespace, options.AsListOptions())
+	return c.delete(ctx, w, obj, &options.DeleteOptions)
+}
+
+func (c *client) delete(ctx context.Context, w write, obj Object, options *DeleteOptions) error {
+	params := options.AsDeleteOptions()
+	body, err := json.Marshal(params)
+	if err != nil {
+		return fmt.Errorf("encode the delete options: %w", err)
+	}
+	w.dryRun, w.skipOwnWrites = params.DryRun, options.DisableReadYourWritesConsistency
+	if p := params.Preconditions; p != nil && p.ResourceVersion != nil {
+		w.SentVersion = *p.ResourceVersion
+	}
+	accept := runtime.ContentTypeJSON
+	// The caller can't know whether an object, a list or a Status will come back,
+	// so it can't ask for metadata alone.
+	if _, partial := obj.(*metav1.PartialObjectMetadata); !partial {
+		accept = c.accept(w.resource, w.resource.kind, obj)
+	}
+	w.request.SetHeader("Accept", accept).SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body)
+	_, err = c.commit(ctx, w)
+	return err
+}
+
+func (c *client) newWrite(verb run.Verb, obj Object, subresource string) (write, error) {
+	r, err := c.resourceOf(obj)
+	if err != nil {
+		return write{}, err
+	}
+	return write{Write: run.Write{Verb: verb, Key: ObjectKeyFromObject(obj), Subresource: subresource}, resource: r}, nil
+}
+
+// bodyKind is like GroupVersionKindFor, but lets an unstructured subresource go without a kind.
+func (c *client) bodyKind(body Object) (schema.GroupVersionKind, error) {
+	switch body.(type) {
+	case nil:
+		return schema.GroupVersionKind{}, errors.New("the subresource's object is nil")
+	case runtime.Unstructured:
+		return body.GetObjectKind().GroupVersionKind(), nil
+	}
+	return c.GroupVersionKindFor(body)
+}
+
+// store sends body whole, and replaces it with the response.
+func (c *client) store(ctx context.Context, w write, body Object) error {
+	kind, err := c.bodyKind(body)
+	if err != nil {
+		return err
+	}
+	data, contentType, err := encode(w.resource, kind, body)
+	if err != nil {
+		return fmt.Errorf("%s %s %s: %w", w.Verb, w.resource.kind.Kind, w.Key, err)
+	}
+	w.request.SetHeader("Content-Type", contentType).Body(data)
+	return c.exchange(ctx, w, kind, body)
+}
+
+// exchange commits w, and reads the response into obj unless it is of another
+// kind, as is the Status that answers an eviction.
+func (c *client) exchange(ctx context.Context, w write, kind schema.GroupVersionKind, obj Object) error {
+	w.request.SetHeader("Accept", c.accept(w.resource, kind, obj))
+	got, err := c.commit(ctx, w)
+	if err != nil || len(got.body) == 0 || !fits(got.sent, kind, obj) {
+		return err
+	}
+	stated := obj.GetObjectKind().GroupVersionKind()
+	if err := decode(got.body, kind, obj); err != nil {
+		return fmt.Errorf("the server accepted the %s of %s %s, but its response doesn't fit %T: %w", w.Verb, w.resource.kind.Kind, w.Key, obj, err)
+	}
+	if w.Verb != run.Create && obj.GetObjectKind().GroupVersionKind().Empty() {
+		obj.GetObjectKind().SetGroupVersionKind(stated)
+	}
+	return nil
+}
