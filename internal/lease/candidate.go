@@ -1,0 +1,134 @@
+// Package lease elects a leader on the record that client-go's election uses.
+//
+// It relies on clocks that run at about the same rate, never on clocks that
+// agree: a standby times a record from when it first saw it, and a holder from
+// when it sent its write, so the holder always gives up first.
+package lease
+
+import (
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+)
+
+type record = resourcelock.LeaderElectionRecord
+
+// candidate makes every decision of one replica. It does no I/O and reads no
+// clock: it is told what was read and written, and when.
+type candidate struct {
+	identity string
+	timing   Timing
+
+	// last is the latest record that was read or written. It stays when the
+	// Lease is deleted, since its holder does not know of that yet.
+	last    record
+	version string    // the lock's own fingerprint of last, if it was read
+	since   time.Time // when last was first seen
+	exists  bool
+	fresh   bool // last is our own write, so the next one need not read first
+
+	// second is when we first sent a record that shows the current whole second.
+	second time.Time
+	// deadline is when our leadership ends unless renewed; zero if we never led.
+	// No other replica can lead before it.
+	deadline time.Time
+}
+
+// observe takes in what was read at now: a record, or nil if there is none.
+func (c *candidate) observe(r *record, version string, now time.Time) {
+	c.fresh, c.exists = false, r != nil
+	if r == nil {
+		return
+	}
+	// A Lease's fingerprint has whole seconds, and would hide quick renewals.
+	if version != c.version || r.HolderIdentity != c.last.HolderIdentity || !r.RenewTime.Equal(&c.last.RenewTime) {
+		c.since = now
+	}
+	c.last, c.version = *r, version
+}
+
+// rival returns the other replica that the record names, if any.
+func (c *candidate) rival() string {
+	if c.last.HolderIdentity == c.identity {
+		return ""
+	}
+	return c.last.HolderIdentity
+}
+
+// blockedFor returns how much longer a rival's record must be respected.
+func (c *candidate) blockedFor(now time.Time) time.Duration {
+	if c.rival() == "" {
+		return 0
+	}
+	return max(0, c.since.Add(time.Duration(c.last.LeaseDurationSeconds)*time.Second).Sub(now))
+}
+
+// claim returns the record that takes or renews the lease, to be sent at now.
+func (c *candidate) claim(now time.Time) record {
+	c.fresh = false
+	if now.Unix() != c.second.Unix() {
+		c.second = now
+	}
+	r := record{
+		HolderIdentity:       c.identity,
+		LeaseDurationSeconds: c.timing.recordedSeconds(),
+		AcquireTime:          metav1.NewTime(now),
+		RenewTime:            metav1.NewTime(now),
+		LeaderTransitions:    c.last.LeaderTransitions,
+	}
+	if c.last.HolderIdentity == c.identity {
+		r.AcquireTime = c.last.AcquireTime
+	} else if c.exists {
+		r.LeaderTransitions++
+	}
+	return r
+}
+
+// claimed takes in that the server accepted the latest claim, r.
+func (c *candidate) claimed(r record) {
+	sent := r.RenewTime.Time
+	c.last, c.version, c.since, c.exists, c.fresh = r, "", sent, true, true
+
+	// client-go takes all the renewals within one second for the first of them.
+	respected := c.second.Add(time.Duration(r.LeaseDurationSeconds) * time.Second)
+	c.deadline = sent.Add(min(c.timing.RenewDeadline, respected.Sub(sent)))
+}
+
+// vacancy returns the record that lets any replica take the lease at once.
+func (c *candidate) vacancy(now time.Time) record {
+	at := metav1.NewTime(now)
+	// The server refuses a duration of zero.
+	return record{LeaseDurationSeconds: 1, AcquireTime: at, RenewTime: at, LeaderTransitions: c.last.LeaderTransitions}
+}
+
+func (c *candidate) leads(now time.Time) bool {
+	return now.Before(c.deadline) && c.rival() == ""
+}
+
+// requestLimit returns the time limit of a request that is sent at now. A
+// leader keeps half of the time that it has left for another try.
+func (c *candidate) requestLimit(now time.Time) time.Duration {
+	if !c.leads(now) {
+		return max(c.timing.RenewDeadline/2, time.Second)
+	}
+	left := c.deadline.Sub(now)
+	return min(left, max(left/2, c.timing.RenewDeadline/4))
+}
+
+// untilRenewal returns how long a leader waits after a try that began at began.
+// It tries more often as its deadline nears.
+func (c *candidate) untilRenewal(began, now time.Time) time.Duration {
+	pause := min(c.timing.RetryPeriod, max(c.deadline.Sub(began)/3, c.timing.RetryPeriod/10))
+	return max(0, min(began.Add(pause).Sub(now), c.deadline.Sub(now)))
+}
+
+// untilRead returns how long a standby waits: a period stretched by jitter, from
+// 0 to 1, or less if the record runs out sooner.
+func (c *candidate) untilRead(now time.Time, jitter float64) time.Duration {
+	pause := c.timing.RetryPeriod + time.Duration(jitter*float64(c.timing.RetryPeriod/5))
+	if blocked := c.blockedFor(now); blocked > 0 {
+		return min(pause, blocked)
+	}
+	return pause
+}

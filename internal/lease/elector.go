@@ -1,0 +1,204 @@
+package lease
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-logr/logr"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+)
+
+// Elector carries out a candidate's decisions on a lock. It serves one term:
+// Acquire, Hold and Release are called in that order, and never concurrently.
+type Elector struct {
+	lock    resourcelock.Interface
+	metrics Metrics
+	log     logr.Logger
+
+	candidate candidate
+	// wrote says that a claim was sent. One whose answer never came may have
+	// made us the holder.
+	wrote bool
+}
+
+// NewElector returns an Elector that has not yet touched lock. The timing must be valid.
+func NewElector(lock resourcelock.Interface, timing Timing, metrics Metrics, log logr.Logger) (*Elector, error) {
+	if lock.Identity() == "" {
+		return nil, fmt.Errorf("the lock %s has no identity for this replica", lock.Describe())
+	}
+	return &Elector{
+		lock:      lock,
+		metrics:   metrics,
+		log:       log.WithValues("lock", lock.Describe()),
+		candidate: candidate{identity: lock.Identity(), timing: timing},
+	}, nil
+}
+
+// Acquire campaigns until this replica leads, or returns false when ctx ends.
+func (e *Elector) Acquire(ctx context.Context) bool {
+	c := &e.candidate
+	e.metrics.Leading.Set(0)
+	e.log.Info("Attempting to acquire leader lease", "identity", c.identity)
+	var announced string
+	for ctx.Err() == nil {
+		err := e.read(ctx)
+		if err == nil && c.blockedFor(time.Now()) == 0 && ctx.Err() == nil {
+			err = e.write(ctx)
+		}
+		switch {
+		case err == nil && c.leads(time.Now()):
+			e.metrics.Leading.Set(1)
+			e.lock.RecordEvent("became leader")
+			e.log.Info("Successfully acquired lease")
+			return true
+		case err == nil && c.rival() != announced:
+			announced = c.rival()
+			e.log.Info("Standing by", "leader", announced)
+		case err != nil && ctx.Err() == nil && !lostRace(err):
+			e.log.Error(err, "Could not acquire the lease; trying again")
+		}
+		sleep(ctx, c.untilRead(time.Now(), rand.Float64()))
+	}
+	return false
+}
+
+// Hold renews the lease until ctx ends or leadership is lost. In the second
+// case it calls lost, once: at the deadline at the latest, and from another
+// goroutine if the lock is blocking this one.
+func (e *Elector) Hold(ctx context.Context, lost func(cause error)) {
+	c := &e.candidate
+	defer e.lock.RecordEvent("stopped leading")
+	defer e.metrics.Leading.Set(0)
+
+	var once sync.Once
+	lose := func(cause error) {
+		once.Do(func() {
+			e.metrics.Leading.Set(0)
+			lost(cause)
+		})
+	}
+	var lastErr atomic.Pointer[error]
+	late := fmt.Errorf("the lease %s was not renewed within the RenewDeadline of %s", e.lock.Describe(), c.timing.RenewDeadline)
+	expire := func() {
+		if err := lastErr.Load(); err != nil {
+			lose(fmt.Errorf("%w: %w", late, *err))
+		}
+		lose(late)
+	}
+	alarm := time.AfterFunc(time.Until(c.deadline), expire)
+	defer alarm.Stop()
+
+	for began := c.since; sleep(ctx, c.untilRenewal(began, time.Now())); {
+		if began = time.Now(); !c.leads(began) {
+			expire()
+			return
+		}
+		err := e.renew(ctx)
+		switch {
+		case c.rival() != "":
+			lose(fmt.Errorf("the lease %s is now held by %s", e.lock.Describe(), c.rival()))
+			return
+		case err == nil:
+			if !alarm.Stop() {
+				expire() // The answer came too late: a term that has ended stays ended.
+				return
+			}
+			lastErr.Store(nil)
+			alarm.Reset(time.Until(c.deadline))
+		case ctx.Err() == nil:
+			lastErr.Store(&err)
+			e.log.Error(err, "Could not renew the lease", "timeLeft", max(0, time.Until(c.deadline)))
+		}
+	}
+}
+
+// renew costs one request, unless the record is in doubt.
+func (e *Elector) renew(ctx context.Context) error {
+	if e.candidate.fresh {
+		if err := e.write(ctx); !lostRace(err) && !apierrors.IsNotFound(err) {
+			return err
+		}
+	}
+	e.metrics.SlowPath.Inc()
+	if err := e.read(ctx); err != nil || e.candidate.rival() != "" {
+		return err
+	}
+	return e.write(ctx)
+}
+
+// Release vacates the lease if the record names this replica.
+func (e *Elector) Release(ctx context.Context) error {
+	if !e.wrote {
+		return nil
+	}
+	c := &e.candidate
+	c.deadline = time.Time{}
+	ctx, cancel := context.WithTimeout(ctx, c.requestLimit(time.Now()))
+	defer cancel()
+	for {
+		if err := e.read(ctx); err != nil || !c.exists || c.last.HolderIdentity != c.identity {
+			return err
+		}
+		// A renewal that was cancelled may still land between the read and this.
+		err := e.lock.Update(ctx, c.vacancy(time.Now()))
+		if err == nil {
+			e.log.Info("Released the lease")
+			return nil
+		}
+		if !lostRace(err) || !sleep(ctx, c.timing.RetryPeriod/100) {
+			return fmt.Errorf("writing the lease: %w", err)
+		}
+	}
+}
+
+func (e *Elector) read(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, e.candidate.requestLimit(time.Now()))
+	defer cancel()
+	r, version, err := e.lock.Get(ctx)
+	if apierrors.IsNotFound(err) {
+		r = nil
+	} else if err != nil {
+		return fmt.Errorf("reading the lease: %w", err)
+	}
+	e.candidate.observe(r, string(version), time.Now())
+	return nil
+}
+
+// write sends a claim. The lock makes it conditional on what it last saw.
+func (e *Elector) write(ctx context.Context) error {
+	now := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, e.candidate.requestLimit(now))
+	defer cancel()
+	send := e.lock.Update
+	if !e.candidate.exists {
+		send = e.lock.Create
+	}
+	r := e.candidate.claim(now)
+	e.wrote = true
+	if err := send(ctx, r); err != nil {
+		return fmt.Errorf("writing the lease: %w", err)
+	}
+	e.candidate.claimed(r)
+	return nil
+}
+
+// lostRace reports whether a write failed only because the record had changed.
+func lostRace(err error) bool {
+	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
+}
+
+// sleep reports whether ctx outlived d.
+func sleep(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}

@@ -1,0 +1,120 @@
+package cluster
+
+import (
+	"fmt"
+	"net/http"
+
+	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/record"
+
+	"github.com/vane/vane/pkg/cache"
+	"github.com/vane/vane/pkg/client"
+	"github.com/vane/vane/pkg/client/apiutil"
+	"github.com/vane/vane/pkg/log"
+)
+
+// Option changes the Options of [New].
+type Option func(*Options)
+
+// Options configure a Cluster. The zero value caches all namespaces.
+type Options struct {
+	// Scheme maps Go types to kinds. The default knows the built-in kinds only.
+	Scheme *runtime.Scheme
+
+	// MapperProvider makes the mapper from kinds to resources. The default
+	// asks the server about a group when it is first needed.
+	MapperProvider func(c *rest.Config, httpClient *http.Client) (meta.RESTMapper, error)
+
+	// Logger defaults to log.Log.
+	Logger logr.Logger
+
+	// HTTPClient carries all requests. By default it is made from the config.
+	HTTPClient *http.Client
+
+	// Cache configures the cache. Its Scheme, Mapper and HTTPClient default to
+	// the cluster's.
+	Cache cache.Options
+
+	// NewCache replaces cache.New. It is given Cache with its defaults.
+	NewCache cache.NewCacheFunc
+
+	// Client configures the client. Its Scheme, Mapper, HTTPClient and
+	// Cache.Reader default to the cluster's.
+	Client client.Options
+
+	// NewClient replaces client.New. It is given Client with its defaults.
+	NewClient client.NewClientFunc
+
+	// EventBroadcaster carries the core/v1 Events of GetEventRecorderFor, for
+	// those who tune its spam filter.
+	//
+	// Deprecated: The cluster cannot shut down a broadcaster that it did not
+	// make, so its goroutines outlive the cluster.
+	EventBroadcaster record.EventBroadcaster
+}
+
+func (o *Options) setDefaults(config *rest.Config) error {
+	if o.Scheme == nil {
+		o.Scheme = scheme.Scheme
+	}
+	if o.MapperProvider == nil {
+		o.MapperProvider = apiutil.NewDynamicRESTMapper
+	}
+	if o.Logger.GetSink() == nil {
+		o.Logger = log.Log
+	}
+	if o.NewCache == nil {
+		o.NewCache = cache.New
+	}
+	if o.NewClient == nil {
+		o.NewClient = client.New
+	}
+	if o.HTTPClient == nil {
+		var err error
+		if o.HTTPClient, err = rest.HTTPClientFor(config); err != nil {
+			return fmt.Errorf("creating the HTTP client for %s: %w", config.Host, err)
+		}
+	}
+	return nil
+}
+
+func (o *Options) cacheOptions(mapper meta.RESTMapper) cache.Options {
+	opts := o.Cache
+	if opts.Scheme == nil {
+		opts.Scheme = o.Scheme
+	}
+	if opts.Mapper == nil {
+		opts.Mapper = mapper
+	}
+	if opts.HTTPClient == nil {
+		opts.HTTPClient = o.HTTPClient
+	}
+	return opts
+}
+
+func (o *Options) clientOptions(mapper meta.RESTMapper, reader client.Reader) client.Options {
+	opts := o.Client
+	if opts.Scheme == nil {
+		opts.Scheme = o.Scheme
+	}
+	if opts.Mapper == nil {
+		opts.Mapper = mapper
+	}
+	if opts.HTTPClient == nil {
+		opts.HTTPClient = o.HTTPClient
+	}
+	// A copy, because the caller may use the same options for another cluster.
+	var reads client.CacheOptions
+	if opts.Cache != nil {
+		reads = *opts.Cache
+	}
+	if reads.Reader == nil {
+		reads.Reader = reader
+	}
+	opts.Cache = &reads
+	return opts
+}

@@ -1,0 +1,50 @@
+// Package config holds the settings that a manager hands to its controllers.
+package config
+
+import (
+	"time"
+
+	"github.com/go-logr/logr"
+)
+
+// Controller holds defaults for all controllers of a manager. A controller's
+// own options take precedence.
+type Controller struct {
+	// SkipNameValidation lets controllers share a name, and with it their
+	// metrics and log fields. The default is false.
+	SkipNameValidation *bool
+
+	// GroupKindConcurrency gives the number of workers by the kind that was
+	// passed to the builder's For. Keys look like "ReplicaSet.apps".
+	GroupKindConcurrency map[string]int
+
+	// MaxConcurrentReconciles is the number of workers. The default is 1.
+	MaxConcurrentReconciles int
+
+	// CacheSyncTimeout is how long a controller waits for its sources before it
+	// fails. The default is two minutes.
+	CacheSyncTimeout time.Duration
+
+	// RecoverPanic turns a reconciler's panic into an error. The default is true.
+	RecoverPanic *bool
+
+	// NeedLeaderElection keeps controllers idle on a replica that does not
+	// lead. The default is true.
+	NeedLeaderElection *bool
+
+	// EnableWarmup has controllers fill their caches while this replica waits
+	// to be elected, so that it takes over sooner. The default is false.
+	EnableWarmup *bool
+
+	// UsePriorityQueue puts fresh changes ahead of the objects of the initial
+	// list. The default is true.
+	UsePriorityQueue *bool
+
+	// Logger is the root of the controllers' loggers. The default is the
+	// manager's logger.
+	Logger logr.Logger
+
+	// ReconciliationTimeout is the time limit on the context of each
+	// reconcile. Zero means none.
+	ReconciliationTimeout time.Duration
+}

@@ -1,0 +1,108 @@
+package manager
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/go-logr/logr"
+
+	"github.com/vane/vane/internal/lease"
+	"github.com/vane/vane/pkg/cluster"
+	"github.com/vane/vane/pkg/leaderelection"
+)
+
+// election is the manager's side of leader election. Only Start's goroutine
+// calls its methods.
+type election struct {
+	elector *lease.Elector // nil without leader election: this replica always leads
+	release bool
+	log     logr.Logger
+
+	elected chan struct{}
+	// lost ends when leadership is lost. Its cause is what Start returns.
+	lost context.Context
+	lose context.CancelCauseFunc
+
+	stopRenewing context.CancelFunc
+	renewalsOver chan struct{} // nil until the lease is won
+}
+
+func newElection(c cluster.Cluster, o *Options) (*election, error) {
+	e := &election{
+		release:      o.LeaderElectionReleaseOnCancel,
+		log:          o.Logger.WithName("leaderelection"),
+		elected:      make(chan struct{}),
+		stopRenewing: func() {},
+	}
+	e.lost, e.lose = context.WithCancelCause(context.Background())
+	if !o.LeaderElection {
+		return e, nil
+	}
+
+	timing := lease.Timing{LeaseDuration: *o.LeaseDuration, RenewDeadline: *o.RenewDeadline, RetryPeriod: *o.RetryPeriod}
+	if err := timing.Validate(); err != nil {
+		return nil, err
+	}
+	var err error
+	lock := o.LeaderElectionResourceLockInterface
+	if lock == nil {
+		// Events about a Lease in another cluster would dangle in this one.
+		events := c
+		if o.LeaderElectionConfig != nil && o.LeaderElectionConfig.Host != c.GetConfig().Host {
+			events = nil
+		}
+		lock, err = leaderelection.NewResourceLock(cmp.Or(o.LeaderElectionConfig, c.GetConfig()), events, leaderelection.Options{
+			LeaderElection:             true,
+			LeaderElectionResourceLock: o.LeaderElectionResourceLock,
+			LeaderElectionNamespace:    o.LeaderElectionNamespace,
+			LeaderElectionID:           o.LeaderElectionID,
+			LeaderLabels:               o.LeaderElectionLabels,
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	e.elector, err = lease.NewElector(lock, timing, electionMetrics(cmp.Or(o.LeaderElectionID, lock.Describe())), e.log)
+	return e, err
+}
+
+// win waits for leadership, and reports whether to begin the leader's work. It
+// stops campaigning when ctx ends; a lease that it won is renewed until
+// stopRenewing.
+func (e *election) win(ctx context.Context) bool {
+	if e.elector == nil {
+		return ctx.Err() == nil
+	}
+	if !e.elector.Acquire(ctx) {
+		return false
+	}
+	var renewing context.Context
+	renewing, e.stopRenewing = context.WithCancel(context.WithoutCancel(ctx))
+	e.renewalsOver = make(chan struct{})
+	go func() {
+		defer close(e.renewalsOver)
+		e.elector.Hold(renewing, func(cause error) { e.lose(fmt.Errorf("leader election lost: %w", cause)) })
+	}()
+	return ctx.Err() == nil
+}
+
+// resign ends this replica's leadership. Its work must have returned.
+func (e *election) resign(ctx context.Context) {
+	if e.elector == nil {
+		return
+	}
+	if e.renewalsOver != nil {
+		e.stopRenewing()
+		select {
+		case <-e.renewalsOver:
+		case <-ctx.Done():
+			return
+		}
+	}
+	if e.release {
+		if err := e.elector.Release(ctx); err != nil {
+			e.log.Error(err, "Could not release the lease; the next leader will wait for it to run out")
+		}
+	}
+}

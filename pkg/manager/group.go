@@ -1,0 +1,104 @@
+package manager
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+)
+
+// group runs the runnables of one phase. It goes from waiting to running to
+// stopped, or from waiting straight to stopped, and never back.
+type group struct {
+	fail func(error) // told of each error that a runnable returns
+
+	mu      sync.Mutex
+	waiting []task
+	ctx     context.Context // nil until start
+	cancel  context.CancelFunc
+	running map[*task]struct{}
+	stopped bool
+	done    chan struct{} // closed once stopped and running is empty
+}
+
+type task struct {
+	name string
+	run  func(context.Context) error
+}
+
+func taskFor(r Runnable) task { return task{name: fmt.Sprintf("%T", r), run: r.Start} }
+
+func newGroup(fail func(error)) *group {
+	return &group{fail: fail, running: map[*task]struct{}{}, done: make(chan struct{})}
+}
+
+// add runs t now, or when the group starts. A stopped group drops it.
+func (g *group) add(t task) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	switch {
+	case g.stopped:
+	case g.ctx == nil:
+		g.waiting = append(g.waiting, t)
+	default:
+		g.launch(t)
+	}
+}
+
+func (g *group) start(base context.Context) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.ctx, g.cancel = context.WithCancel(base)
+	for _, t := range g.waiting {
+		g.launch(t)
+	}
+	g.waiting = nil
+}
+
+// launch needs g.mu.
+func (g *group) launch(t task) {
+	g.running[&t] = struct{}{}
+	go func() {
+		defer g.finished(&t)
+		if err := t.run(g.ctx); err != nil {
+			g.fail(err)
+		}
+	}()
+}
+
+func (g *group) finished(t *task) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	delete(g.running, t)
+	if g.stopped && len(g.running) == 0 {
+		close(g.done)
+	}
+}
+
+// stop ends the runnables' context. It does not wait: done does.
+func (g *group) stop() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.stopped {
+		return
+	}
+	g.stopped, g.waiting = true, nil
+	if g.cancel != nil {
+		g.cancel()
+	}
+	if len(g.running) == 0 {
+		close(g.done)
+	}
+}
+
+// stragglers names the runnables that have not returned.
+func (g *group) stragglers() []string {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	var names []string
+	for t := range g.running {
+		names = append(names, t.name)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}

@@ -1,0 +1,188 @@
+package manager
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/go-logr/logr"
+
+	"github.com/vane/vane/internal/hostcluster"
+	"github.com/vane/vane/pkg/cache"
+)
+
+const defaultCacheSyncTimeout = 2 * time.Minute
+
+func (m *manager) Start(ctx context.Context) error {
+	m.mu.Lock()
+	again := m.started
+	m.started = true
+	m.mu.Unlock()
+	if again {
+		return errors.New("manager already started: a manager runs once, so make a new one")
+	}
+
+	base := hostcluster.Into(m.opts.BaseContext(), m.GetConfig())
+	if _, err := logr.FromContext(base); err != nil {
+		base = logr.NewContext(base, m.log)
+	}
+	running, stop := context.WithCancel(ctx)
+	defer stop()
+	defer context.AfterFunc(m.failed, stop)()
+
+	m.run(running, base)
+
+	m.mu.Lock()
+	m.stopping = true
+	failure := context.Cause(m.failed)
+	m.mu.Unlock()
+
+	if err := m.shutDown(); err != nil {
+		if failure == nil {
+			return err
+		}
+		return errors.Join(failure, err)
+	}
+	return failure
+}
+
+// run starts the phases in order, and returns when ctx ends or leadership is
+// lost. The runnables' contexts derive from base and not from ctx, so that
+// they can be ended in order.
+func (m *manager) run(ctx, base context.Context) {
+	// These start even if ctx is over already, since they hold things, such as
+	// listeners, that only their Start lets go of.
+	m.groups[servers].start(base)
+	m.groups[webhooks].start(base)
+	m.groups[caches].start(base)
+	m.waitForCaches(ctx)
+	if ctx.Err() != nil {
+		return
+	}
+	m.groups[replicaWork].start(base)
+
+	if !m.election.win(ctx) {
+		return
+	}
+	m.groups[leaderWork].start(base)
+	close(m.election.elected)
+
+	select {
+	case <-ctx.Done():
+	case <-m.election.lost.Done():
+	}
+}
+
+// waitForCaches gives each informer the chance to sync or report a failure.
+//
+// A list that hangs does neither. Waiting for it forever would leave a live
+// process that does nothing, and failing would overrule a controller whose own
+// CacheSyncTimeout is longer. So the wait ends, and the controllers decide.
+func (m *manager) waitForCaches(ctx context.Context) {
+	limit := cmp.Or(m.opts.Controller.CacheSyncTimeout, defaultCacheSyncTimeout)
+	waiting, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+
+	for i := 0; ; i++ {
+		c := m.cacheAt(i)
+		if c == nil {
+			return
+		}
+		wait := c.WaitForCacheSync
+		if s, ok := c.(interface{ WaitForCacheSettled(context.Context) bool }); ok {
+			wait = s.WaitForCacheSettled
+		}
+		if !wait(waiting) && waiting.Err() != nil {
+			if ctx.Err() == nil {
+				m.log.Error(waiting.Err(), "A cache has not synced; starting runnables, whose reads of it will wait", "waited", limit)
+			}
+			return
+		}
+	}
+}
+
+// cacheAt lets a caller walk the caches while more are added.
+func (m *manager) cacheAt(i int) cache.Cache {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if i == len(m.caches) {
+		return nil
+	}
+	return m.caches[i]
+}
+
+// runnableFailed stops the manager. Once it is stopping anyway, an error cannot
+// change the outcome, and is only logged.
+func (m *manager) runnableFailed(err error) {
+	m.mu.Lock()
+	first := !m.stopping && m.failed.Err() == nil
+	if first {
+		m.fail(err)
+	}
+	m.mu.Unlock()
+	if !first && !errors.Is(err, context.Canceled) {
+		m.log.Error(err, "A runnable failed while the manager was stopping")
+	}
+}
+
+// shutDown stops the phases in reverse, each once those that may depend on it
+// have returned. When time is up or leadership is lost, it tells all the rest
+// to stop at once and waits for none.
+func (m *manager) shutDown() error {
+	defer func() {
+		for _, g := range m.groups {
+			g.stop()
+		}
+		m.election.stopRenewing()
+	}()
+
+	grace := *m.opts.GracefulShutdownTimeout
+	patience := m.election.lost
+	if grace == 0 || patience.Err() != nil {
+		return context.Cause(patience)
+	}
+	if grace > 0 {
+		var cancel context.CancelFunc
+		patience, cancel = context.WithTimeout(patience, grace)
+		defer cancel()
+	}
+
+	m.log.Info("Stopping")
+	// Work of every replica may be waiting on Elected to act as the leader, so
+	// it too must be over before the lease goes.
+	if err := m.stopPhases(patience, leaderWork, replicaWork); err != nil {
+		return err
+	}
+	m.election.resign(patience)
+	for _, p := range []phase{caches, webhooks, servers} {
+		if err := m.stopPhases(patience, p); err != nil {
+			return err
+		}
+	}
+	m.log.Info("Stopped")
+	return nil
+}
+
+// stopPhases stops phases together, and waits for them until ctx ends.
+func (m *manager) stopPhases(ctx context.Context, phases ...phase) error {
+	for _, p := range phases {
+		m.groups[p].stop()
+	}
+	for _, p := range phases {
+		select {
+		case <-m.groups[p].done:
+		case <-ctx.Done():
+			if lost := context.Cause(m.election.lost); lost != nil {
+				return lost
+			}
+			if names := m.groups[p].stragglers(); len(names) > 0 {
+				return fmt.Errorf("the %s did not stop within the GracefulShutdownTimeout of %s (still running: %s): %w",
+					p, *m.opts.GracefulShutdownTimeout, strings.Join(names, ", "), ctx.Err())
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,278 @@
+package manager_test
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/pkg/builder"
+	"github.com/vane/vane/pkg/cache"
+	"github.com/vane/vane/pkg/client"
+	"github.com/vane/vane/pkg/cluster"
+	"github.com/vane/vane/pkg/config"
+	"github.com/vane/vane/pkg/healthz"
+	"github.com/vane/vane/pkg/manager"
+	"github.com/vane/vane/pkg/reconcile"
+	"github.com/vane/vane/pkg/webhook"
+)
+
+func inform(t *testing.T, c cache.Cache, obj client.Object) cache.Informer {
+	t.Helper()
+	informer, err := c.GetInformer(t.Context(), obj, cache.BlockUntilSynced(false))
+	must(t, err)
+	return informer
+}
+
+// control adds a controller for obj's kind, and counts its reconciles.
+func control(t *testing.T, m manager.Manager, obj client.Object) *atomic.Int32 {
+	t.Helper()
+	var count atomic.Int32
+	must(t, builder.ControllerManagedBy(m).For(obj).Complete(reconcile.Func(func(context.Context, reconcile.Request) (reconcile.Result, error) {
+		count.Add(1)
+		return reconcile.Result{}, nil
+	})))
+	return &count
+}
+
+func TestCancellingAtAnyStageLeavesNoGoroutine(t *testing.T) {
+	stages := map[string]func(*testing.T, manager.Options){
+		"before the start": func(t *testing.T, opts manager.Options) {
+			j := newJob()
+			ctx, cancel := context.WithCancel(t.Context())
+			cancel()
+			must(t, newManager(t, testenv.Config(t), opts, j).Start(ctx))
+			if closed(j.started) {
+				t.Error("leader work was started")
+			}
+		},
+		"while a list hangs": func(t *testing.T, opts manager.Options) {
+			config, asked := stallingSecrets(t)
+			m := newManager(t, config, opts)
+			inform(t, m.GetCache(), &corev1.Secret{})
+			run := start(t, m)
+			await(t, "the list", asked)
+			must(t, run.stop(t))
+		},
+		"while a controller's kind is forbidden": func(t *testing.T, opts manager.Options) {
+			opts.LeaderElectionConfig = testenv.Config(t)
+			m := newManager(t, testenv.User(t, "nobody"), opts)
+			control(t, m, &corev1.Secret{})
+			run := start(t, m)
+			await(t, "the election", m.Elected())
+			must(t, run.stop(t))
+		},
+		"while a lease request hangs": func(t *testing.T, opts manager.Options) {
+			var asked atomic.Bool
+			opts.LeaderElectionConfig = stalling(t, func(*http.Request) bool { asked.Store(true); return true })
+			run := start(t, newManager(t, testenv.Config(t), opts))
+			testenv.Eventually(t, "the lease is asked for", asked.Load)
+			must(t, run.stop(t))
+		},
+		"while leading": func(t *testing.T, opts manager.Options) {
+			m := newManager(t, testenv.Config(t), opts)
+			reconciles := control(t, m, &corev1.Namespace{})
+			run := start(t, m)
+			testenv.Eventually(t, "a reconcile runs", func() bool { return reconciles.Load() > 0 })
+			m.GetEventRecorder("test").Eventf(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "default"}}, nil, "Normal", "Seen", "Look", "seen")
+			must(t, run.stop(t))
+		},
+	}
+	for name, stage := range stages {
+		t.Run(name, func(t *testing.T) {
+			opts := electing(testenv.Namespace(t))
+			opts.HealthProbeBindAddress, opts.PprofBindAddress, opts.Metrics.BindAddress = freeAddress(t), "127.0.0.1:0", "127.0.0.1:0"
+			opts.Controller = config.Controller{SkipNameValidation: new(true), CacheSyncTimeout: time.Hour}
+			// client-go pools connections for the whole process.
+			before := []goleak.Option{
+				goleak.IgnoreCurrent(),
+				goleak.IgnoreAnyFunction("golang.org/x/net/http2.(*ClientConn).readLoop"),
+				goleak.IgnoreAnyFunction("net/http.(*http2ClientConn).readLoop"),
+			}
+
+			stage(t, opts)
+
+			goleak.VerifyNone(t, before...)
+			l, err := net.Listen("tcp", opts.HealthProbeBindAddress)
+			must(t, err)
+			must(t, l.Close())
+		})
+	}
+}
+
+type webhookJob struct {
+	webhook.Server
+	*job
+}
+
+func (w webhookJob) Start(ctx context.Context) error { return w.job.Start(ctx) }
+
+func TestProbesAndWebhooksStartBeforeCachesAndRunnablesAfter(t *testing.T) {
+	config, asked := stallingSecrets(t)
+	hooks, work, probes := newJob(), newJob(), freeAddress(t)
+	m := newManager(t, config, manager.Options{
+		HealthProbeBindAddress: probes,
+		WebhookServer:          webhookJob{webhook.NewServer(webhook.Options{}), hooks},
+	}, everywhere{work})
+	must(t, m.AddReadyzCheck("ping", healthz.Ping))
+	m.GetWebhookServer()
+	inform(t, m.GetCache(), &corev1.Secret{})
+	start(t, m)
+
+	await(t, "the list", asked)
+	await(t, "the webhook server", hooks.started)
+	if status, body := get(probes, "/readyz"); status != http.StatusOK {
+		t.Errorf("/readyz: %d %s", status, body)
+	}
+	if closed(work.started) || closed(m.Elected()) {
+		t.Error("work began before the cache had synced")
+	}
+}
+
+func TestWebhookServerRunsOnlyIfAskedFor(t *testing.T) {
+	hooks := newJob()
+	m := newManager(t, testenv.Config(t), manager.Options{WebhookServer: webhookJob{webhook.NewServer(webhook.Options{}), hooks}})
+	start(t, m)
+	await(t, "the start", m.Elected())
+	if closed(hooks.started) {
+		t.Fatal("started without GetWebhookServer")
+	}
+	m.GetWebhookServer()
+	m.GetWebhookServer()
+	await(t, "the webhook server", hooks.started)
+}
+
+func TestStoppingWorkStillHasItsCacheWebhooksAndProbes(t *testing.T) {
+	ns := testenv.Namespace(t)
+	work, finish := slowJob(t)
+	hooks, probes := newJob(), freeAddress(t)
+	m := newManager(t, testenv.Config(t), manager.Options{
+		HealthProbeBindAddress: probes,
+		WebhookServer:          webhookJob{webhook.NewServer(webhook.Options{}), hooks},
+	}, work)
+	must(t, m.AddHealthzCheck("ping", healthz.Ping))
+	m.GetWebhookServer()
+	run := start(t, m)
+	await(t, "the work", work.started)
+	run.cancel()
+	await(t, "the work to be cancelled", work.cancelled)
+
+	must(t, m.GetClient().Get(t.Context(), client.ObjectKey{Name: ns}, &corev1.Namespace{}))
+	if status, _ := get(probes, "/healthz"); status != http.StatusOK || closed(hooks.cancelled) || closed(run.done) {
+		t.Errorf("probe status %d, webhooks stopped %t, Start returned %t", status, closed(hooks.cancelled), closed(run.done))
+	}
+	wantError(t, m.Add(newJob()), "stopping")
+	finish()
+	must(t, run.wait(t))
+	if !closed(hooks.cancelled) {
+		t.Error("Start returned with the webhook server running")
+	}
+}
+
+func TestAddedClustersAndCachesSyncBeforeRunnables(t *testing.T) {
+	second, err := cluster.New(testenv.Config(t))
+	must(t, err)
+	bare, err := cache.New(testenv.Config(t), cache.Options{})
+	must(t, err)
+	a, b := inform(t, second.GetCache(), &corev1.Namespace{}), inform(t, bare, &corev1.Namespace{})
+
+	seen := errors.New("both had synced")
+	m := newManager(t, testenv.Config(t), manager.Options{}, everywhere{manager.RunnableFunc(func(context.Context) error {
+		if a.HasSynced() && b.HasSynced() {
+			return seen
+		}
+		return errors.New("started early")
+	})}, second, bare)
+	if err := start(t, m).wait(t); !errors.Is(err, seen) {
+		t.Error(err)
+	}
+}
+
+func TestKindThatCannotSyncHoldsNothingUpAndThenFailsStart(t *testing.T) {
+	t.Parallel()
+	work := newJob()
+	opts := manager.Options{Controller: config.Controller{SkipNameValidation: new(true), CacheSyncTimeout: time.Hour}}
+	patient := newManager(t, testenv.User(t, "nobody"), opts, work)
+	inform(t, patient.GetCache(), &corev1.Secret{})
+	start(t, patient)
+	await(t, "the other work", work.started)
+
+	opts.Controller.CacheSyncTimeout = 3 * time.Second
+	m := newManager(t, testenv.User(t, "nobody"), opts)
+	control(t, m, &corev1.Secret{})
+	if err := start(t, m).wait(t); !apierrors.IsForbidden(err) {
+		t.Errorf("Start = %v, want the Forbidden", err)
+	}
+}
+
+func TestListThatHangsFailsStartThroughItsController(t *testing.T) {
+	stalled, _ := stallingSecrets(t)
+	m := newManager(t, stalled, manager.Options{Controller: config.Controller{SkipNameValidation: new(true), CacheSyncTimeout: 100 * time.Millisecond}})
+	inform(t, m.GetCache(), &corev1.Secret{})
+	control(t, m, &corev1.Secret{})
+	wantError(t, start(t, m).wait(t), "secret")
+}
+
+func TestFailingRunnableStopsTheOthersAndIsReturned(t *testing.T) {
+	work, broken := newJob(), errors.New("broken")
+	m := newManager(t, testenv.Config(t), manager.Options{}, work, manager.RunnableFunc(func(context.Context) error { return nil }))
+	run := start(t, m)
+	await(t, "the work", work.started)
+	must(t, m.Add(manager.RunnableFunc(func(context.Context) error { return broken })))
+	if err := run.wait(t); !errors.Is(err, broken) || !closed(work.cancelled) {
+		t.Errorf("Start = %v, other work cancelled: %t", err, closed(work.cancelled))
+	}
+	wantError(t, m.Start(t.Context()), "already started")
+}
+
+func TestErrorsCausedByTheStopDoNotFailIt(t *testing.T) {
+	m := newManager(t, testenv.Config(t), manager.Options{}, manager.RunnableFunc(func(ctx context.Context) error {
+		<-ctx.Done()
+		return errors.New("interrupted")
+	}))
+	run := start(t, m)
+	await(t, "the start", m.Elected())
+	must(t, run.stop(t))
+}
+
+func TestZeroShutdownTimeoutDoesNotWait(t *testing.T) {
+	work, _ := slowJob(t)
+	run := start(t, newManager(t, testenv.Config(t), manager.Options{GracefulShutdownTimeout: new(time.Duration(0))}, work))
+	await(t, "the work", work.started)
+	must(t, run.stop(t))
+	await(t, "the work to be cancelled", work.cancelled)
+}
+
+func TestRunnablesGetTheBaseContextsValues(t *testing.T) {
+	type key struct{}
+	m := newManager(t, testenv.Config(t), manager.Options{BaseContext: func() context.Context {
+		return context.WithValue(context.Background(), key{}, "from the base")
+	}}, manager.RunnableFunc(func(ctx context.Context) error {
+		value, _ := ctx.Value(key{}).(string)
+		return errors.New(value)
+	}))
+	wantError(t, start(t, m).wait(t), "from the base")
+}
+
+func TestMisuseIsRefused(t *testing.T) {
+	_, err := manager.New((*rest.Config)(nil), manager.Options{})
+	wantError(t, err, "must specify Config")
+
+	m := newManager(t, testenv.Config(t), manager.Options{})
+	wantError(t, m.Add(nil), "nil")
+	wantError(t, m.AddHealthzCheck("empty", nil), "nil")
+	start(t, m)
+	await(t, "the start", m.Elected())
+	wantError(t, m.AddReadyzCheck("late", healthz.Ping), "already started")
+	wantError(t, m.AddMetricsServerExtraHandler("/late", http.NotFoundHandler()), "already started")
+}
