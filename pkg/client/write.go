@@ -5,12 +5,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/rest"
 
 	"github.com/vane/vane/internal/run"
@@ -93,8 +93,9 @@ func patchCondition(patchType types.PatchType, body []byte) string {
 		return jsonPatchCondition(body)
 	}
 	var patch metav1.PartialObjectMetadata
-	// A strategic patch may hold directives where other fields belong. Decoding goes on past them.
-	_ = unmarshal(body, &patch)
+	if utiljson.Unmarshal(body, &patch) != nil {
+		return ""
+	}
 	return patch.ResourceVersion
 }
 
@@ -112,8 +113,10 @@ func jsonPatchCondition(body []byte) string {
 		if o.Path != "/metadata/resourceVersion" {
 			continue
 		}
-		version = ""
-		if slices.Contains([]string{"test", "replace", "add"}, o.Op) && json.Unmarshal(o.Value, &version) == nil && o.Op == "test" {
+		if json.Unmarshal(o.Value, &version) != nil {
+			version = "" // removed, or copied from elsewhere
+		}
+		if o.Op == "test" {
 			break
 		}
 	}

@@ -2,8 +2,8 @@
 package apiutil
 
 import (
-	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -16,9 +16,10 @@ import (
 // state it themselves, as must a Go type that scheme lists under several kinds.
 // The error for a type that scheme lacks satisfies runtime.IsNotRegisteredError.
 func GVKForObject(obj runtime.Object, scheme *runtime.Scheme) (schema.GroupVersionKind, error) {
+	if v := reflect.ValueOf(obj); obj == nil || v.Kind() == reflect.Pointer && v.IsNil() {
+		return schema.GroupVersionKind{}, fmt.Errorf("the object is a nil %T: pass a pointer to a value", obj)
+	}
 	switch obj.(type) {
-	case nil:
-		return schema.GroupVersionKind{}, errors.New("a nil object has no kind")
 	case runtime.Unstructured, *metav1.PartialObjectMetadata, *metav1.PartialObjectMetadataList:
 		return statedKind(obj)
 	}

@@ -40,6 +40,7 @@ func RegisterFlags(fs *flag.FlagSet) {
 type kubeconfigFlag struct {
 	mu      sync.Mutex
 	path    string
+	first   flag.Value   // of the first flag that we met, ours or foreign
 	foreign []flag.Value // flags that others defined, oldest first
 	copied  bool         // controller-runtime holds a copy of path
 }
@@ -47,14 +48,28 @@ type kubeconfigFlag struct {
 func (k *kubeconfigFlag) register(fs *flag.FlagSet) {
 	existing := fs.Lookup(KubeconfigFlagName)
 	if existing == nil {
-		fs.Var(k, KubeconfigFlagName, "the `path` of a kubeconfig file; not needed inside a cluster")
+		fs.Var(k.value(), KubeconfigFlagName, "the `path` of a kubeconfig file; not needed inside a cluster")
 		return
 	}
 	if existing.Value != flag.Value(k) {
 		k.mu.Lock()
 		defer k.mu.Unlock()
 		k.foreign = append(k.foreign, existing.Value)
+		if k.first == nil {
+			k.first = existing.Value
+		}
 	}
+}
+
+// value returns what a new flag should set: the first one defined in the process,
+// which is the only one that both libraries follow.
+func (k *kubeconfigFlag) value() flag.Value {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.first == nil {
+		k.first = k
+	}
+	return k.first
 }
 
 // get returns the path that was given in any flag set.

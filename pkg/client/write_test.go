@@ -1,0 +1,95 @@
+package client_test
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
+
+	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/internal/testapi"
+	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/pkg/client"
+)
+
+func TestWritesAreReportedToTheReconcile(t *testing.T) {
+	c, ns := setUp(t)
+	record := &run.Record{}
+	ctx := run.Into(t.Context(), record)
+	cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: ns, GenerateName: "cm-"}}
+	var want []run.Write
+	expect := func(w run.Write) {
+		w.Kind, w.Key, w.UID = configMapKind, client.ObjectKeyFromObject(cm), cm.UID
+		want = append(want, w)
+	}
+
+	must(t, c.Create(ctx, cm))
+	expect(run.Write{Verb: run.Create, Created: true, Version: cm.ResourceVersion})
+
+	sent := cm.ResourceVersion
+	cm.Data = map[string]string{"a": "1"}
+	must(t, c.Update(ctx, cm))
+	expect(run.Write{Verb: run.Update, SentVersion: sent, Version: cm.ResourceVersion})
+
+	for _, p := range []struct {
+		patchType types.PatchType
+		format    string
+	}{
+		{types.MergePatchType, `{"metadata":{"resourceVersion":%q},"data":{"a":"2"}}`},
+		{types.JSONPatchType, `[{"op":"test","path":"/metadata/resourceVersion","value":%q},{"op":"remove","path":"/data"}]`},
+	} {
+		sent = cm.ResourceVersion
+		body := fmt.Appendf(nil, p.format, sent)
+		must(t, c.Patch(ctx, cm, client.RawPatch(p.patchType, body)))
+		expect(run.Write{Verb: run.Patch, SentVersion: sent, Version: cm.ResourceVersion, PatchType: p.patchType, PatchBody: body})
+	}
+
+	applied := corev1ac.ConfigMap(cm.Name, ns)
+	body := fmt.Appendf(nil, `{"kind":"ConfigMap","apiVersion":"v1","metadata":{"name":%q,"namespace":%q}}`, cm.Name, ns)
+	must(t, c.Apply(ctx, applied, client.FieldOwner("test")))
+	expect(run.Write{Verb: run.Patch, Version: *applied.ResourceVersion, PatchType: types.ApplyPatchType, PatchBody: body})
+
+	must(t, c.Delete(ctx, cm, client.DryRunAll))
+	must(t, c.Delete(ctx, cm, &client.DeleteOptions{Raw: &metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}}))
+	must(t, c.Delete(ctx, cm))
+	expect(run.Write{Verb: run.Delete})
+
+	must(t, c.DeleteAllOf(ctx, cm, client.InNamespace(ns)))
+	want = append(want, run.Write{Verb: run.DeleteCollection, Kind: configMapKind, Key: client.ObjectKey{Namespace: ns}})
+
+	w := createWidget(t, c, ns, "w")
+	sent, w.Status.Phase = w.ResourceVersion, "Ready"
+	must(t, c.Status().Update(ctx, w))
+	want = append(want, run.Write{
+		Verb: run.Update, Kind: testapi.WidgetKind, Key: client.ObjectKeyFromObject(w), Subresource: "status",
+		SentVersion: sent, UID: w.UID, Version: w.ResourceVersion,
+	})
+	equal(t, "writes", record.Writes(), want)
+}
+
+func TestRefusedAndLostWritesAreReportedWithTheirErrors(t *testing.T) {
+	lost := errors.New("the response was lost")
+	c := connect(t, observed(t, func(req *http.Request, _ *http.Response) error {
+		if req.Method == http.MethodPost {
+			return lost
+		}
+		return nil
+	}), client.Options{})
+	record := &run.Record{}
+	ctx, ns := run.Into(t.Context(), record), testenv.Namespace(t)
+
+	fails(t, c.Update(ctx, &corev1.ConfigMap{ObjectMeta: named(ns, "a")}), apierrors.IsNotFound)
+	mentions(t, c.Create(ctx, &corev1.ConfigMap{ObjectMeta: named(ns, "a")}), lost.Error())
+	mentions(t, c.Update(ctx, &corev1.ConfigMap{ObjectMeta: named(ns, "")}), "name")
+
+	writes := record.Writes()
+	if len(writes) != 2 || !apierrors.IsNotFound(writes[0].Err) || !errors.Is(writes[1].Err, lost) {
+		t.Errorf("got %+v, want the refusal and the loss, and not the request that was never sent", writes)
+	}
+}

@@ -1,0 +1,121 @@
+package controllerutil_test
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/vane/vane/internal/testapi"
+	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/pkg/client"
+	"github.com/vane/vane/pkg/controller/controllerutil"
+)
+
+func TestMain(m *testing.M) { testenv.Main(m) }
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+var installWidgets sync.Once
+
+func setUp(t *testing.T) (client.Client, string) {
+	t.Helper()
+	installWidgets.Do(func() { testenv.InstallCRD(t, testapi.CRD()) })
+	c, err := client.New(testenv.Config(t), client.Options{Scheme: scheme})
+	must(t, err)
+	return c, testenv.Namespace(t)
+}
+
+type converger func(context.Context, client.Client, client.Object, controllerutil.MutateFn) (controllerutil.OperationResult, error)
+
+// step asks for a color and a phase, which must then be stored and be in the caller's object.
+type step struct {
+	color, phase string
+	want         controllerutil.OperationResult
+}
+
+func follow(t *testing.T, converge converger, steps []step) {
+	c, ns := setUp(t)
+	for _, s := range steps {
+		w := widget(ns, "w")
+		got, err := converge(t.Context(), c, w, func() error {
+			w.Spec.Color, w.Status.Phase = s.color, s.phase
+			return nil
+		})
+		must(t, err)
+		stored := &testapi.Widget{}
+		must(t, c.Get(t.Context(), client.ObjectKeyFromObject(w), stored))
+		if have := (step{stored.Spec.Color, stored.Status.Phase, got}); have != s {
+			t.Errorf("got %v, want %v", have, s)
+		}
+		if diff := cmp.Diff(stored, w); diff != "" {
+			t.Errorf("%v: the caller's object isn't the stored one:\n%s", s, diff)
+		}
+	}
+}
+
+func TestCreateOrUpdateWritesOnlyChanges(t *testing.T) {
+	follow(t, controllerutil.CreateOrUpdate, []step{
+		{"red", "", controllerutil.OperationResultCreated},
+		{"red", "", controllerutil.OperationResultNone},
+		{"blue", "", controllerutil.OperationResultUpdated},
+	})
+}
+
+func TestCreateOrPatchStoresSpecAndStatusTogether(t *testing.T) {
+	follow(t, controllerutil.CreateOrPatch, []step{
+		{"red", "", controllerutil.OperationResultCreated},
+		{"red", "", controllerutil.OperationResultNone},
+		{"blue", "", controllerutil.OperationResultUpdated},
+		{"blue", "Ready", controllerutil.OperationResultUpdatedStatusOnly},
+		{"green", "Growing", controllerutil.OperationResultUpdatedStatus},
+		{"", "", controllerutil.OperationResultUpdatedStatus},
+	})
+}
+
+func TestCreateOrPatchKeepsAConcurrentStatusChange(t *testing.T) {
+	c, ns := setUp(t)
+	w := widget(ns, "w")
+	must(t, c.Create(t.Context(), w))
+	u := &unstructured.Unstructured{}
+	u.SetGroupVersionKind(testapi.WidgetKind)
+	u.SetNamespace(ns)
+	u.SetName("w")
+	_, err := controllerutil.CreateOrPatch(t.Context(), c, u, func() error {
+		u.Object["spec"], u.Object["status"] = map[string]any{"color": "red"}, map[string]any{"phase": "ours"}
+		w.Status.Message = "theirs"
+		return c.Status().Update(t.Context(), w)
+	})
+	must(t, err)
+	must(t, c.Get(t.Context(), client.ObjectKeyFromObject(w), w))
+	if w.Spec.Color != "red" || w.Status.Phase != "ours" || w.Status.Message != "theirs" {
+		t.Errorf("got %+v and %+v", w.Spec, w.Status)
+	}
+}
+
+func TestAFailingOrRenamingMutationWritesNothing(t *testing.T) {
+	c, ns := setUp(t)
+	for _, converge := range []converger{controllerutil.CreateOrUpdate, controllerutil.CreateOrPatch} {
+		w := widget(ns, "w")
+		for _, mutate := range []controllerutil.MutateFn{
+			func() error { return errors.New("refused") },
+			func() error { w.Name = "renamed"; return nil },
+		} {
+			if got, err := converge(t.Context(), c, w, mutate); err == nil || got != controllerutil.OperationResultNone {
+				t.Errorf("got %s, %v; want an error", got, err)
+			}
+			if err := c.Get(t.Context(), client.ObjectKeyFromObject(w), w); !apierrors.IsNotFound(err) {
+				t.Errorf("got %v, want no object", err)
+			}
+		}
+	}
+}
