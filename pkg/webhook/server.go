@@ -19,14 +19,15 @@ import (
 	"github.com/go-logr/logr"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/vane/vane/internal/httpserve"
 	"github.com/vane/vane/internal/review"
 	"github.com/vane/vane/pkg/healthz"
 	"github.com/vane/vane/pkg/log"
 )
 
 const (
-	// callTimeout is the longest that the API server waits for a webhook, so a
-	// request older than that is of use to nobody.
+	// callTimeout is the longest that the API server waits for a webhook, and so
+	// the longest that a stopping server lets one run.
 	callTimeout = 30 * time.Second
 
 	// idleTimeout outlasts client-go's 90 s, so that the caller closes an idle
@@ -118,12 +119,9 @@ func (s *DefaultServer) Start(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("webhook server: %w", err)
 	}
-	server := &http.Server{
-		Handler:           o.WebhookMux,
-		ReadHeaderTimeout: callTimeout,
-		IdleTimeout:       idleTimeout,
-		ErrorLog:          slog.NewLogLogger(logr.ToSlogHandler(logger()), slog.LevelInfo),
-	}
+	server := httpserve.New(o.WebhookMux)
+	server.IdleTimeout = idleTimeout
+	server.ErrorLog = slog.NewLogLogger(logr.ToSlogHandler(logger()), slog.LevelInfo)
 
 	group, ctx := errgroup.WithContext(ctx)
 	if certs != nil {
@@ -132,25 +130,10 @@ func (s *DefaultServer) Start(ctx context.Context) error {
 	s.serving.Store(true)
 	logger().Info("Serving webhooks", "address", listener.Addr().String())
 	group.Go(func() error {
-		if err := server.Serve(tls.NewListener(listener, config)); !errors.Is(err, http.ErrServerClosed) {
-			return fmt.Errorf("webhook server: %w", err)
-		}
-		return nil
-	})
-	group.Go(func() error {
 		<-ctx.Done()
 		s.serving.Store(false)
-		drain(context.WithoutCancel(ctx), server)
 		return nil
 	})
+	group.Go(func() error { return httpserve.Serve(ctx, server, tls.NewListener(listener, config), new(callTimeout)) })
 	return group.Wait()
-}
-
-// drain stops server, and gives requests in flight as long as their callers wait.
-func drain(ctx context.Context, server *http.Server) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	if err := server.Shutdown(ctx); err != nil {
-		logger().Error(errors.Join(err, server.Close()), "Cut off webhook requests that were still running")
-	}
 }
