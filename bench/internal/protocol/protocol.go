@@ -1,0 +1,97 @@
+// Package protocol is what the benchmark and its operator say to each other: a
+// line of JSON with the Settings, and then one Reply for each Request.
+package protocol
+
+import "k8s.io/apimachinery/pkg/types"
+
+// The kinds that an operator can watch, by their resource's name.
+const (
+	Pods    = "pods"
+	Shards  = "shards"
+	Secrets = "secrets"
+)
+
+// Settings configure one operator process.
+type Settings struct {
+	Resource string
+	// Keys name every object that the server has.
+	Keys []types.NamespacedName
+	Variant
+	// Profiled makes the heap profile finer than Go's default.
+	Profiled bool
+}
+
+// Variant is how an operator departs from its library's defaults.
+type Variant struct {
+	StripManagedFields bool
+	DisableDeepCopy    bool
+	// Predicate adds a predicate of the operator's own, which sees whole objects.
+	Predicate bool
+	// Paged has the server refuse streaming lists.
+	Paged bool
+	// Cuttable allows Cut and Relist.
+	Cuttable bool
+}
+
+// Op is a thing that an operator can be asked to do.
+type Op string
+
+// The operations. CPU times are the whole process's, in nanoseconds.
+const (
+	// Start runs the manager until each object has been reconciled. It returns the CPU time.
+	Start Op = "start"
+	// PeakRSS returns how far resident memory has been above its level before Start.
+	PeakRSS Op = "peak-rss"
+	// Memory returns the bytes in use beyond those before Start, in and outside Go's heap.
+	Memory Op = "memory"
+	// Resident returns the growth of anonymous resident memory, once free pages are given back.
+	Resident Op = "resident"
+	// Await waits until Count versions have been reconciled since Start. It returns the CPU time so far.
+	Await Op = "await"
+	// Digest returns a checksum of the objects as the cache gives them.
+	Digest Op = "digest"
+
+	// GetRandom returns the CPU time of a Get of a random object.
+	GetRandom Op = "get"
+	// GetOne returns the CPU time of a Get of always the same object.
+	GetOne Op = "get-one"
+	// ListByLabel returns the CPU time of a List of one of Selections.
+	ListByLabel Op = "list-by-label"
+	// ListAll returns the CPU time of a List of everything.
+	ListAll Op = "list-all"
+	// Queue returns the wall time for one key to pass a work queue.
+	Queue Op = "queue"
+
+	// Cut ends the watch, and holds back the next until Relist.
+	Cut Op = "cut"
+	// Relist has the server declare the watch expired, and waits as Await does.
+	// It returns the peak of the live heap as a multiple of what it was before.
+	Relist Op = "relist"
+
+	// StartCPUProfile begins a CPU profile at Path.
+	StartCPUProfile Op = "start-cpu-profile"
+	// StopCPUProfile ends that profile.
+	StopCPUProfile Op = "stop-cpu-profile"
+	// HeapProfile writes a heap profile to Path.
+	HeapProfile Op = "heap-profile"
+)
+
+// Request asks for one operation.
+type Request struct {
+	Op         Op
+	Count      int         `json:",omitempty"`
+	Path       string      `json:",omitempty"`
+	Selections []Selection `json:",omitempty"`
+}
+
+// Selection is a label, and how many objects have it.
+type Selection struct {
+	Label, Value string
+	Matches      int
+}
+
+// Reply is the outcome of a Request.
+type Reply struct {
+	Value float64
+	Error string `json:",omitempty"`
+}

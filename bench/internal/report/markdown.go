@@ -1,0 +1,112 @@
+package report
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/vane/vane/bench/internal/contender"
+)
+
+// Markdown returns a table for each section, padded so that it also reads well in a terminal.
+func (r *Results) Markdown() string {
+	var b strings.Builder
+	var targets, held int
+	for _, s := range r.Sections {
+		if len(s.Rows) == 0 {
+			continue
+		}
+		fmt.Fprintf(&b, "\n### %s\n\n", s.Title)
+		for _, resource := range slices.Sorted(maps.Keys(s.Notes)) {
+			fmt.Fprintln(&b, s.Notes[resource])
+		}
+		if len(s.Notes) > 0 {
+			b.WriteString("\n")
+		}
+		writeTable(&b, s.cells())
+		for _, row := range s.Rows {
+			if holds, known := row.verdict(); known {
+				targets++
+				if holds {
+					held++
+				}
+			}
+		}
+	}
+	head := r.Setup
+	if targets > 0 {
+		head += fmt.Sprintf("\nTargets that hold: %d of %d.", held, targets)
+	}
+	return head + "\n" + b.String()
+}
+
+func (s *Section) cells() [][]string {
+	columns := slices.DeleteFunc(slices.Clone(contender.All), func(c contender.Contender) bool {
+		return !slices.ContainsFunc(s.Rows, func(r *Row) bool { return len(r.Samples[c.Name]) > 0 })
+	})
+	head := []string{""}
+	for _, c := range columns {
+		head = append(head, c.Title)
+	}
+	table := [][]string{append(head, "ratio", "target", "holds")}
+	for _, row := range s.Rows {
+		line := []string{row.Title}
+		for _, c := range columns {
+			line = append(line, row.cell(c))
+		}
+		table = append(table, append(line, row.judgement()...))
+	}
+	return table
+}
+
+func (r *Row) cell(c contender.Contender) string {
+	samples := r.Samples[c.Name]
+	switch len(samples) {
+	case 0:
+		return ""
+	case 1:
+		return r.Unit.Format(samples[0])
+	}
+	return fmt.Sprintf("%s ±%.0f%%", r.Unit.Format(samples.Median()), 100*samples.Spread())
+}
+
+// judgement returns the cells for the ratio, the target and whether it holds.
+func (r *Row) judgement() []string {
+	cells := make([]string, 3)
+	if ratio, ok := r.ratio(contender.Vane); ok {
+		cells[0] = formatRatio(ratio)
+	}
+	if holds, known := r.verdict(); known {
+		cells[1], cells[2] = fmt.Sprintf("≤ %.2f", r.Target), "**no**"
+		if r.Unit == Times {
+			cells[1] = "≤ " + Times.Format(r.Target)
+		}
+		if holds {
+			cells[2] = "yes"
+		}
+	}
+	return cells
+}
+
+// writeTable aligns the first column to the left, and the others to the right.
+func writeTable(b *strings.Builder, table [][]string) {
+	widths := make([]int, len(table[0]))
+	for _, line := range table {
+		for i, cell := range line {
+			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
+		}
+	}
+	rule := []string{strings.Repeat("-", widths[0])}
+	for _, width := range widths[1:] {
+		rule = append(rule, strings.Repeat("-", width-1)+":")
+	}
+	for _, line := range slices.Insert(table, 1, rule) {
+		fmt.Fprintf(b, "| %-*s |", widths[0], line[0])
+		for i, cell := range line[1:] {
+			fmt.Fprintf(b, " %*s |", widths[1+i], cell)
+		}
+		b.WriteString("\n")
+	}
+}

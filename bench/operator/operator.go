@@ -1,0 +1,140 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+
+	"github.com/vane/vane/bench/internal/api"
+	"github.com/vane/vane/bench/internal/protocol"
+)
+
+// newCache is nil for the library's own cache.
+var newCache cache.NewCacheFunc
+
+// operator reconciles one kind, by reading each object once.
+type operator struct {
+	settings protocol.Settings
+	kind     kind
+	progress *progress
+	tap      *tap
+
+	// Set by start.
+	baseline usage
+	client   client.Client
+
+	cpuProfile *os.File
+}
+
+type kind struct {
+	object func() client.Object
+	list   func() client.ObjectList
+}
+
+var kinds = map[string]kind{
+	protocol.Pods: {
+		func() client.Object { return &corev1.Pod{} },
+		func() client.ObjectList { return &corev1.PodList{} },
+	},
+	protocol.Shards: {
+		func() client.Object { return &api.Shard{} },
+		func() client.ObjectList { return &api.ShardList{} },
+	},
+	protocol.Secrets: {
+		func() client.Object { return &corev1.Secret{} },
+		func() client.ObjectList { return &corev1.SecretList{} },
+	},
+}
+
+func newOperator(settings protocol.Settings) (*operator, error) {
+	k, ok := kinds[settings.Resource]
+	if !ok {
+		return nil, fmt.Errorf("unknown resource %q", settings.Resource)
+	}
+	ctrl.SetLogger(logr.FromSlogHandler(slog.NewTextHandler(os.Stderr, nil)))
+	return &operator{
+		settings: settings,
+		kind:     k,
+		progress: newProgress(settings.Keys),
+		tap:      &tap{resource: settings.Resource, refuseStreams: settings.Paged},
+	}, nil
+}
+
+// start returns the CPU time from before the manager exists until each object
+// has been reconciled. The manager runs on until the process ends.
+func (o *operator) start(ctx context.Context) (float64, error) {
+	scheme := runtime.NewScheme()
+	if err := errors.Join(corev1.AddToScheme(scheme), api.AddToScheme(scheme)); err != nil {
+		return 0, err
+	}
+	o.baseline = measureUsage()
+	resetPeakRSS()
+	began := cpuTime()
+
+	mgr, err := o.newManager(scheme)
+	if err != nil {
+		return 0, err
+	}
+	go func() { o.progress.fail(errors.Join(errors.New("the manager stopped"), mgr.Start(ctx))) }()
+	if err := o.progress.await(len(o.settings.Keys)); err != nil {
+		return 0, err
+	}
+	spent := cpuTime() - began
+	if o.settings.Paged && o.tap.lists.Load() == 0 {
+		return 0, errors.New("the cache filled without a plain list")
+	}
+	return float64(spent), nil
+}
+
+func (o *operator) newManager(scheme *runtime.Scheme) (ctrl.Manager, error) {
+	config, err := ctrl.GetConfig()
+	if err != nil {
+		return nil, err
+	}
+	if o.settings.Paged || o.settings.Cuttable {
+		config.Wrap(o.tap.wrap)
+	}
+	options := ctrl.Options{Scheme: scheme, NewCache: newCache, Metrics: metricsserver.Options{BindAddress: "0"}}
+	if o.settings.StripManagedFields {
+		options.Cache.DefaultTransform = cache.TransformStripManagedFields()
+	}
+	if o.settings.DisableDeepCopy {
+		options.Cache.DefaultUnsafeDisableDeepCopy = new(true)
+	}
+	mgr, err := ctrl.NewManager(config, options)
+	if err != nil {
+		return nil, err
+	}
+	o.client = mgr.GetClient()
+
+	b := ctrl.NewControllerManagedBy(mgr).For(o.kind.object())
+	if o.settings.Predicate {
+		b = b.WithEventFilter(predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+			return e.ObjectOld.GetResourceVersion() != e.ObjectNew.GetResourceVersion()
+		}})
+	}
+	return mgr, b.Complete(o)
+}
+
+// Reconcile does the least that a reconciler does: one Get.
+func (o *operator) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	obj := o.kind.object()
+	if err := o.client.Get(ctx, req.NamespacedName, obj); err != nil {
+		o.progress.fail(err)
+		return ctrl.Result{}, err
+	}
+	o.progress.saw(req.NamespacedName, obj.GetResourceVersion())
+	return ctrl.Result{}, nil
+}
