@@ -1,0 +1,83 @@
+package fake
+
+import (
+	"context"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/managedfields"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/vane/vane/pkg/client"
+	"github.com/vane/vane/pkg/client/apiutil"
+)
+
+type fakeClient struct {
+	scheme        *runtime.Scheme
+	mapper        meta.RESTMapper
+	converters    []managedfields.TypeConverter
+	withStatus    sets.Set[schema.GroupVersionKind]
+	managedFields bool // whether callers see them
+
+	// mu makes each call one atomic step.
+	mu      sync.Mutex
+	store   *store
+	indexes indexes
+}
+
+func (c *fakeClient) Scheme() *runtime.Scheme { return c.scheme }
+
+func (c *fakeClient) RESTMapper() meta.RESTMapper { return c.mapper }
+
+func (c *fakeClient) GroupVersionKindFor(obj runtime.Object) (schema.GroupVersionKind, error) {
+	return apiutil.GVKForObject(obj, c.scheme)
+}
+
+func (c *fakeClient) IsObjectNamespaced(obj runtime.Object) (bool, error) {
+	return apiutil.IsObjectNamespaced(obj, c.scheme, c.mapper)
+}
+
+// Get needs none of its options: every read is current, and a copy.
+func (c *fakeClient) Get(_ context.Context, key client.ObjectKey, obj client.Object, _ ...client.GetOption) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	gvk, err := c.GroupVersionKindFor(obj)
+	if err != nil {
+		return err
+	}
+	doc, err := c.store.get(gvk, key)
+	if err != nil {
+		return err
+	}
+	return c.respond(obj, doc)
+}
+
+// respond replaces target with what callers may see of doc.
+func (c *fakeClient) respond(target any, doc *document) error {
+	return fill(target, c.visible(doc))
+}
+
+// visible removes from doc, in place, what callers may not see.
+func (c *fakeClient) visible(doc *document) *document {
+	if !c.managedFields {
+		doc.SetManagedFields(nil)
+	}
+	return doc
+}
+
+// acknowledge answers a create or update by setting only what the fake
+// decided. Tests compare the rest with their own copy, which a trip through
+// JSON would make differ in nanoseconds and empty maps.
+func (c *fakeClient) acknowledge(obj client.Object, doc *document) {
+	obj.SetName(doc.GetName())
+	obj.SetResourceVersion(doc.GetResourceVersion())
+	obj.SetManagedFields(c.visible(doc).GetManagedFields())
+	if doc.GetDeletionTimestamp() == nil {
+		obj.SetDeletionTimestamp(nil)
+	}
+	if isTyped(obj) {
+		obj.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
+	}
+}

@@ -1,0 +1,107 @@
+package fake
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	k8sselection "k8s.io/apimachinery/pkg/selection"
+
+	"github.com/vane/vane/pkg/client"
+)
+
+// selection is the set of objects that a List, Watch or DeleteAllOf covers.
+type selection struct {
+	gvk       schema.GroupVersionKind
+	namespace string
+	labels    labels.Selector
+	fields    []fieldTerm
+}
+
+type fieldTerm struct {
+	values  index
+	want    string
+	negated bool
+}
+
+// newSelection reads a field through its index, or else as a path into the
+// object, as a server would.
+func (c *fakeClient) newSelection(gvk schema.GroupVersionKind, o *client.ListOptions) (*selection, error) {
+	byLabel, byField, err := selectors(o)
+	if err != nil {
+		return nil, apierrors.NewBadRequest(err.Error())
+	}
+	sel := &selection{gvk: gvk, namespace: o.Namespace, labels: byLabel}
+	for _, term := range byField.Requirements() {
+		values := c.indexes[indexKey{gvk, term.Field}]
+		if values == nil {
+			values = valueAt(term.Field)
+		}
+		sel.fields = append(sel.fields, fieldTerm{values, term.Value, term.Operator == k8sselection.NotEquals})
+	}
+	return sel, nil
+}
+
+// selectors falls back to the raw options for each selector that o lacks.
+func selectors(o *client.ListOptions) (byLabel labels.Selector, byField fields.Selector, err error) {
+	var rawLabels, rawFields string
+	if o.Raw != nil {
+		rawLabels, rawFields = o.Raw.LabelSelector, o.Raw.FieldSelector
+	}
+	if byLabel = o.LabelSelector; byLabel == nil {
+		if byLabel, err = labels.Parse(rawLabels); err != nil {
+			return nil, nil, err
+		}
+	}
+	if byField = o.FieldSelector; byField == nil {
+		byField, err = fields.ParseSelector(rawFields)
+	}
+	return byLabel, byField, err
+}
+
+func valueAt(path string) index {
+	return func(doc *document) ([]string, error) {
+		value, _, err := unstructured.NestedFieldNoCopy(doc.Object, strings.Split(path, ".")...)
+		if value == nil {
+			value = ""
+		}
+		return []string{fmt.Sprint(value)}, err
+	}
+}
+
+func (s *selection) matches(doc *document) (bool, error) {
+	if !s.labels.Matches(labels.Set(doc.GetLabels())) {
+		return false, nil
+	}
+	for _, term := range s.fields {
+		values, err := term.values(doc)
+		if err != nil || slices.Contains(values, term.want) == term.negated {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+// selected returns the stored objects that sel covers.
+func (c *fakeClient) selected(sel *selection) ([]*document, error) {
+	docs, err := c.store.list(sel.gvk, sel.namespace)
+	if err != nil {
+		return nil, err
+	}
+	var kept []*document
+	for _, doc := range docs {
+		ok, err := sel.matches(doc)
+		if err != nil {
+			return nil, err
+		}
+		if ok {
+			kept = append(kept, doc)
+		}
+	}
+	return kept, nil
+}

@@ -1,0 +1,238 @@
+package fake
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/vane/vane/pkg/client"
+)
+
+type verb int
+
+const (
+	verbUpdate verb = iota // or create
+	verbPatch
+	verbApply
+)
+
+// The subresources that have rules of their own.
+const (
+	subStatus = "status"
+	subScale  = "scale"
+)
+
+// request says what one write is aimed at, and with which options.
+type request struct {
+	verb    verb
+	gvk     schema.GroupVersionKind
+	key     client.ObjectKey
+	sub     string
+	manager string
+	strict  bool
+	force   bool
+	dryRun  bool
+}
+
+func (c *fakeClient) newRequest(obj client.Object, sub, manager, validation string) (request, error) {
+	gvk, err := c.GroupVersionKindFor(obj)
+	return request{
+		gvk:     gvk,
+		key:     client.ObjectKeyFromObject(obj),
+		sub:     sub,
+		manager: manager,
+		strict:  validation == metav1.FieldValidationStrict,
+	}, err
+}
+
+func (r request) notFound() error {
+	return apierrors.NewNotFound(resourceOf(r.gvk).GroupResource(), r.key.Name)
+}
+
+func (r request) conflict(cause error) error {
+	return apierrors.NewConflict(resourceOf(r.gvk).GroupResource(), r.key.Name, cause)
+}
+
+func (r request) invalid(cause *field.Error) error {
+	return apierrors.NewInvalid(r.gvk.GroupKind(), r.key.Name, field.ErrorList{cause})
+}
+
+func (r request) requireName() error {
+	if r.key.Name == "" {
+		return r.invalid(field.Required(field.NewPath("metadata", "name"), "name is required"))
+	}
+	return nil
+}
+
+func (c *fakeClient) Create(_ context.Context, obj client.Object, opts ...client.CreateOption) error {
+	o := new(client.CreateOptions).ApplyOptions(opts).AsCreateOptions()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	req, err := c.newRequest(obj, "", o.FieldManager, o.FieldValidation)
+	if err != nil || len(o.DryRun) > 0 {
+		return err
+	}
+	doc, err := documentOf(obj, req.gvk)
+	if err != nil {
+		return err
+	}
+	if prefix := obj.GetGenerateName(); req.key.Name == "" && prefix != "" {
+		req.key.Name = c.freeName(req, prefix)
+		doc.SetName(req.key.Name)
+	}
+	if doc, err = c.insert(req, doc); err != nil {
+		return err
+	}
+	c.acknowledge(obj, doc)
+	return nil
+}
+
+// freeName extends prefix to an unused name of at most 63 characters.
+func (c *fakeClient) freeName(req request, prefix string) string {
+	const suffix = 5
+	for {
+		req.key.Name = prefix[:min(len(prefix), 63-suffix)] + rand.String(suffix)
+		if _, err := c.store.get(req.gvk, req.key); err != nil {
+			return req.key.Name
+		}
+	}
+}
+
+func (c *fakeClient) Update(_ context.Context, obj client.Object, opts ...client.UpdateOption) error {
+	return c.update(obj, obj, "", new(client.UpdateOptions).ApplyOptions(opts).AsUpdateOptions())
+}
+
+// update writes body to obj, or to its subresource, and answers in body.
+func (c *fakeClient) update(obj, body client.Object, sub string, o *metav1.UpdateOptions) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	req, err := c.newRequest(obj, sub, o.FieldManager, o.FieldValidation)
+	if err != nil || len(o.DryRun) > 0 {
+		return err
+	}
+	if err := req.requireName(); err != nil {
+		return err
+	}
+	doc, err := documentOf(body, req.gvk)
+	if err != nil {
+		return err
+	}
+	doc.SetName(req.key.Name)
+	doc.SetNamespace(req.key.Namespace)
+
+	live, err := c.store.get(req.gvk, req.key)
+	switch {
+	case apierrors.IsNotFound(err) && createdByUpdate.Has(req.gvk.GroupKind()):
+		doc, err = c.insert(req, doc)
+	case err == nil:
+		if _, partial := body.(*metav1.PartialObjectMetadata); partial {
+			whole := live.DeepCopy()
+			copyField(whole, doc, "metadata")
+			doc = whole
+		}
+		doc, err = c.replace(req, live, doc)
+	}
+	if err != nil {
+		return err
+	}
+	if c.withStatus.Has(req.gvk) {
+		return c.respond(body, doc)
+	}
+	c.acknowledge(body, doc)
+	return nil
+}
+
+// insert stores a new object and returns it as stored.
+func (c *fakeClient) insert(req request, doc *document) (*document, error) {
+	if err := req.requireName(); err != nil {
+		return nil, err
+	}
+	if doc.GetResourceVersion() != "" {
+		return nil, apierrors.NewBadRequest("resourceVersion can not be set for Create requests")
+	}
+	if _, err := c.store.get(req.gvk, req.key); err == nil {
+		return nil, apierrors.NewAlreadyExists(resourceOf(req.gvk).GroupResource(), req.key.Name)
+	}
+	doc.SetDeletionTimestamp(nil)
+	doc, err := conform(c.scheme, doc, req.strict)
+	if err != nil {
+		return nil, err
+	}
+	return c.commit(req, nil, doc)
+}
+
+// replace stores doc in the place of live, as far as the request may change
+// it, and returns it as stored.
+func (c *fakeClient) replace(req request, live, doc *document) (*document, error) {
+	if req.sub == subStatus && !c.withStatus.Has(req.gvk) {
+		return nil, req.notFound()
+	}
+	if key := client.ObjectKeyFromObject(doc); key != req.key {
+		return nil, apierrors.NewBadRequest(fmt.Sprintf("a write to %s cannot rename it to %s", req.key, key))
+	}
+	if err := req.requireName(); err != nil {
+		return nil, err
+	}
+	unconditional := doc.GetResourceVersion() == "" && (req.verb != verbUpdate || updatedWithoutVersion.Has(req.gvk.GroupKind()))
+	if !unconditional && doc.GetResourceVersion() != live.GetResourceVersion() {
+		return nil, req.conflict(errors.New("object was modified"))
+	}
+	doc, err := conform(c.scheme, c.confine(req, live, doc), req.strict)
+	if err != nil {
+		return nil, err
+	}
+	if !doc.GetDeletionTimestamp().Equal(live.GetDeletionTimestamp()) {
+		return nil, req.invalid(field.Invalid(field.NewPath("metadata", "deletionTimestamp"), doc.GetDeletionTimestamp(), "field is immutable"))
+	}
+	return c.commit(req, live, doc)
+}
+
+// confine keeps status writes to the status, and other writes away from it.
+func (c *fakeClient) confine(req request, live, doc *document) *document {
+	switch {
+	case !c.withStatus.Has(req.gvk):
+		return doc
+	case req.sub != subStatus:
+		copyField(doc, live, "status")
+		return doc
+	}
+	confined := live.DeepCopy()
+	copyField(confined, doc, "status")
+	if req.verb == verbApply {
+		confined.SetManagedFields(doc.GetManagedFields())
+	}
+	return confined
+}
+
+// commit records doc's field owners and version, and stores it. Live is nil
+// for a new object. One whose last finalizer has gone is removed instead.
+func (c *fakeClient) commit(req request, live, doc *document) (*document, error) {
+	if req.verb != verbApply {
+		if err := c.recordOwners(req, live, doc); err != nil {
+			return nil, err
+		}
+	}
+	current := ""
+	if live != nil {
+		current = live.GetResourceVersion()
+	}
+	if req.dryRun {
+		doc.SetResourceVersion(current)
+		return doc, nil
+	}
+	version, err := c.store.nextVersion(current)
+	if err != nil {
+		return nil, err
+	}
+	doc.SetResourceVersion(version)
+	if doc.GetDeletionTimestamp() != nil && len(doc.GetFinalizers()) == 0 {
+		return doc, c.store.remove(req.gvk, req.key)
+	}
+	return doc, c.store.put(req, doc, live == nil)
+}
