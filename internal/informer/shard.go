@@ -1,0 +1,123 @@
+package informer
+
+import (
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/vane/vane/internal/reflector"
+	"github.com/vane/vane/internal/store"
+	"github.com/vane/vane/internal/wire"
+)
+
+// Scope is what one watch covers, and how its objects are kept.
+type Scope struct {
+	Endpoint  wire.Endpoint
+	Reflector reflector.Options
+
+	// At most one of these is set. The second needs no decoding.
+	Transform          func(runtime.Object) (runtime.Object, error)
+	StripManagedFields bool
+
+	// ShareObjects makes reads return shallow copies of one decoded object.
+	ShareObjects bool
+	// Resync is the period for handlers that have none of their own; zero for never.
+	Resync time.Duration
+}
+
+// shard is the store of one scope, and the sink of its reflector.
+type shard struct {
+	Scope
+	inf       *Informer
+	store     *store.Store
+	reflector *reflector.Reflector
+
+	listed  bool // guarded by the informer's mu
+	health  atomic.Pointer[health]
+	created time.Time
+	contact atomic.Int64 // when the server was last heard, as a Duration since created
+	// refreshing admits one list of a whole namespace at a time.
+	refreshing chan struct{}
+}
+
+func newShard(inf *Informer, scope Scope) *shard {
+	s := &shard{Scope: scope, inf: inf, created: time.Now(), refreshing: make(chan struct{}, 1)}
+	s.store = store.New(store.Options{
+		Packer:    &inf.packer,
+		Transform: s.storeTransform(),
+		Filtered:  s.Endpoint.Labels != nil && !s.Endpoint.Labels.Empty() || !s.fieldsAreKeys(),
+	})
+	s.reflector = reflector.New(s.Endpoint, s, s.Reflector)
+	s.health.Store(&health{changed: make(chan struct{})})
+	return s
+}
+
+func (s *shard) heard() { s.contact.Store(int64(time.Since(s.created))) }
+
+func (s *shard) silence() time.Duration {
+	return time.Since(s.created) - time.Duration(s.contact.Load())
+}
+
+func (s *shard) Apply(kind watch.EventType, item *wire.Item) {
+	s.heard()
+	if kind == watch.Bookmark {
+		if version := item.Meta.ResourceVersion; len(version) > 0 {
+			s.store.Advance(store.ParseVersion(string(version)))
+		}
+		return
+	}
+	inf := s.inf
+	inf.mu.Lock()
+	defer inf.mu.Unlock()
+	inf.changes = s.store.Apply(inf.changes[:0], item, kind == watch.Deleted)
+	inf.broadcast(inf.changes, false)
+	clear(inf.changes)
+}
+
+func (s *shard) BeginList(restored bool) reflector.Listing {
+	if restored {
+		s.inf.log.Load().Info("The server's history has gone back, as after a restore; listing again")
+	}
+	return listing{s.store.BeginListing(restored), s}
+}
+
+type listing struct {
+	*store.Listing
+	shard *shard
+}
+
+func (l listing) Commit(version string) {
+	s, inf := l.shard, l.shard.inf
+	s.heard()
+	inf.mu.Lock()
+	defer inf.mu.Unlock()
+	first := !s.listed
+	s.listed = true
+	inf.broadcast(l.Replace(store.ParseVersion(version)), first)
+	if first {
+		inf.noteSynced()
+	}
+	s.setHealth(true, nil)
+}
+
+func (s *shard) Restored(head func() (string, error)) (bool, error) {
+	seen := s.store.Newest()
+	text, err := head()
+	current := store.ParseVersion(text)
+	return seen.Ordered() && current.Ordered() && current < seen, err
+}
+
+func (s *shard) Connected() {
+	s.heard()
+	if s.health.Load().err != nil {
+		s.inf.log.Load().Info("The watch works again", "namespace", s.Endpoint.Namespace)
+		s.setHealth(true, nil)
+	}
+}
+
+func (s *shard) Failed(err error) {
+	s.setHealth(s.health.Load().synced, err)
+	s.inf.opts.OnError(s.inf.ctx, s.explain(err))
+}

@@ -1,0 +1,86 @@
+// Package ownwrite carries a client's writes to the caches that should show them.
+package ownwrite
+
+import (
+	"reflect"
+	"slices"
+	"sync"
+
+	"github.com/vane/vane/internal/run"
+)
+
+// Observer is a cache that shows writes before its watch delivers them.
+type Observer interface {
+	// Server names the API server that it watches.
+	Server() string
+	// BeginWrite is called before the request is sent, and what it returns after.
+	BeginWrite(run.Write) (finish func(*Result))
+}
+
+// Writer is a client that tells observers of its writes.
+type Writer interface {
+	// OwnWrites returns nil if the client was told not to.
+	OwnWrites() *Audience
+}
+
+// Audience is the observers of one client. It is safe for concurrent use.
+type Audience struct {
+	server    string
+	mu        sync.Mutex
+	observers []Observer
+}
+
+// NewAudience returns an empty audience for the writes to a server.
+func NewAudience(server string) *Audience { return &Audience{server: server} }
+
+// Join adds the observer that cache is or wraps, if it watches the same server.
+func (a *Audience) Join(cache any) {
+	observer, ok := Unwrap[Observer](cache)
+	if a == nil || !ok || observer.Server() != a.server {
+		return
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if !slices.Contains(a.observers, observer) {
+		a.observers = append(a.observers, observer)
+	}
+}
+
+// Begin announces a write. Call finish with the same write, its outcome filled in,
+// and the response's body.
+func (a *Audience) Begin(w run.Write) (finish func(run.Write, []byte)) {
+	a.mu.Lock()
+	observers := a.observers
+	a.mu.Unlock()
+	finishers := make([]func(*Result), len(observers))
+	for i, observer := range observers {
+		finishers[i] = observer.BeginWrite(w)
+	}
+	return func(w run.Write, body []byte) {
+		if result := interpret(w, body); result != nil {
+			for _, finish := range finishers {
+				finish(result)
+			}
+		}
+	}
+}
+
+// Unwrap finds a T in v, or in the exported interfaces that v embeds. Operators wrap
+// caches and clients in that way, which hides every method beyond the interface's.
+func Unwrap[T any](v any) (found T, ok bool) {
+	if found, ok = v.(T); ok {
+		return found, true
+	}
+	wrapper := reflect.Indirect(reflect.ValueOf(v))
+	if wrapper.Kind() != reflect.Struct {
+		return found, false
+	}
+	for field, value := range wrapper.Fields() {
+		if field.Anonymous && field.IsExported() && value.Kind() == reflect.Interface {
+			if found, ok = Unwrap[T](value.Interface()); ok {
+				break
+			}
+		}
+	}
+	return found, ok
+}

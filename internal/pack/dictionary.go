@@ -1,0 +1,111 @@
+package pack
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"weak"
+
+	"github.com/klauspost/compress/s2"
+)
+
+const (
+	// A dictionary costs about 100 KB with its tables, so the first is tried when
+	// this many bytes have been stored without one. Later trials come at doubling
+	// distances, up to lastTrial.
+	firstTrial = 48 << 10
+	lastTrial  = 1 << 20
+
+	maxSamples    = 96
+	maxSampleSize = 32 << 10
+	// Text that the dictionary already has in runs of this length is not added again.
+	knownRun = 48
+)
+
+// trainer keeps a dictionary that suits the objects of late.
+type trainer struct {
+	// These have the same content. Bases hold only the decoder, so that the
+	// encoder's tables are freed when the dictionary is replaced.
+	encoder, decoder *s2.Dict
+
+	// samples is a uniform choice of the seen bases since the last trial.
+	samples []weak.Pointer[base]
+	seen    int
+	stored  int // the size of those bases
+	trialAt int
+}
+
+func (t *trainer) compress(w *workspace, data []byte) *base {
+	b := &base{}
+	if t.encoder != nil && len(data) <= maxDelta {
+		b.dict = t.decoder
+		w.out = t.encoder.EncodeBetter(w.out, data)
+	} else {
+		w.out = s2.Encode(w.out, data)
+	}
+	if len(w.out) > len(data)-len(data)/16 {
+		return &base{data: bytes.Clone(data), plain: true}
+	}
+	b.data = bytes.Clone(w.out)
+	return b
+}
+
+// learn notes a new base, and tries a new dictionary when one is due.
+func (t *trainer) learn(w *workspace, b weak.Pointer[base], size int) {
+	if size > maxSampleSize {
+		return
+	}
+	if t.seen++; len(t.samples) < maxSamples {
+		t.samples = append(t.samples, b)
+	} else if i := rand.IntN(t.seen); i < maxSamples {
+		t.samples[i] = b
+	}
+	if t.stored += size; t.stored < max(t.trialAt, firstTrial) {
+		return
+	}
+	t.trial(w)
+	t.trialAt = min(2*t.stored, lastTrial)
+	t.samples, t.seen, t.stored = t.samples[:0], 0, 0
+}
+
+// trial builds a dictionary from most samples, and adopts it if it packs the others
+// clearly better than they were packed.
+func (t *trainer) trial(w *workspace) {
+	var judges []*base
+	// s2 wants the offset of a first match ahead of the content, and room behind it.
+	content := make([]byte, 1, s2.MaxDictSize+32)
+	for i, sample := range t.samples {
+		switch b := sample.Value(); {
+		case b == nil:
+		case i%4 == 3:
+			judges = append(judges, b)
+		default:
+			content = appendNovel(w, content, b.unpack(&w.buf))
+		}
+	}
+	encoder := s2.NewDict(content)
+	if encoder == nil {
+		return
+	}
+	before, after := 0, 0
+	for _, b := range judges {
+		w.out = encoder.EncodeBetter(w.out, b.unpack(&w.buf))
+		before, after = before+len(b.data), after+len(w.out)
+	}
+	if after < before-before/8 {
+		t.encoder, t.decoder = encoder, s2.NewDict(content)
+	}
+}
+
+// appendNovel appends the parts of sample that content lacks, as far as they fit.
+func appendNovel(w *workspace, content, sample []byte) []byte {
+	start, pos := 0, 0 // sample[start:pos] is novel, and not yet appended
+	w.matcher.steps(content, sample, func(literal []byte, length, _ int) {
+		pos += len(literal)
+		if length >= knownRun || length == 0 {
+			content = append(content, sample[start:min(pos, start+s2.MaxDictSize-len(content))]...)
+			start = pos + length
+		}
+		pos += length
+	})
+	return content
+}

@@ -1,0 +1,149 @@
+// Package pack compresses the objects of one kind against each other.
+//
+// An object is either a base, compressed with a dictionary of its kind, or a delta
+// against the base of its family. A packed object holds what it needs to be unpacked,
+// so bases and dictionaries are freed with the last object that uses them.
+package pack
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"sync"
+	"weak"
+
+	"github.com/klauspost/compress/s2"
+)
+
+// maxDelta is the size above which objects are not compared with their siblings.
+const maxDelta = 128 << 10
+
+// Packed is a compressed object. It is immutable.
+type Packed struct {
+	base  *base
+	delta []byte // nil if the object is the base itself
+}
+
+type base struct {
+	data  []byte
+	dict  *s2.Dict // nil for plain s2
+	plain bool     // data is not compressed
+
+	// The Packer's mutex guards these.
+	shared bool   // a second object has been packed against it
+	regret int32  // what its deltas have cost beyond those of a fresh base
+	object uint64 // the object that it was made from
+}
+
+// Buffer holds unpacked bytes.
+type Buffer struct{ base, object []byte }
+
+var buffers = sync.Pool{New: func() any { return new(Buffer) }}
+
+// NewBuffer returns a buffer, which the caller should release.
+func NewBuffer() *Buffer { return buffers.Get().(*Buffer) }
+
+// Release ends the use of the buffer and of all that was unpacked into it.
+func (b *Buffer) Release() { buffers.Put(b) }
+
+// Unpack returns the object's bytes. They must not be changed, and are valid until
+// buf is used again or released.
+func (p Packed) Unpack(buf *Buffer) []byte {
+	data := p.base.unpack(buf)
+	if p.delta == nil {
+		return data
+	}
+	buf.object = applyDelta(buf.object[:0], data, p.delta)
+	return buf.object
+}
+
+func (b *base) unpack(buf *Buffer) []byte {
+	if b.plain {
+		return b.data
+	}
+	var err error
+	if b.dict != nil {
+		buf.base, err = b.dict.Decode(buf.base, b.data)
+	} else {
+		buf.base, err = s2.Decode(buf.base, b.data)
+	}
+	if err != nil {
+		panic(fmt.Sprintf("the cache's memory is corrupt: %v", err))
+	}
+	return buf.base
+}
+
+// Packer packs the objects of one kind. Its zero value is ready, and it is safe for
+// concurrent use.
+type Packer struct {
+	mu       sync.Mutex
+	families map[uint64]weak.Pointer[base]
+	sweepAt  int // the number of families at which dead ones are next dropped
+	trainer  trainer
+}
+
+// workspace is the scratch memory of one Pack.
+type workspace struct {
+	matcher matcher
+	buf     Buffer
+	out     []byte
+}
+
+var workspaces = sync.Pool{New: func() any { return new(workspace) }}
+
+// Pack compresses data, which it doesn't keep. Objects of one family are expected
+// to be alike, and object tells them apart. A wrong guess in either costs only space.
+func (p *Packer) Pack(family, object uint64, data []byte) Packed {
+	w := workspaces.Get().(*workspace)
+	defer workspaces.Put(w)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+
+	// An object without siblings replaces its base, rather than keep the old one
+	// alive beside a delta.
+	if b := p.families[family].Value(); b != nil && (b.shared || b.object != object) && len(data) <= maxDelta {
+		w.out = w.matcher.appendDelta(w.out[:0], b.unpack(&w.buf), data)
+		if b.accepts(len(w.out)) {
+			b.shared = true
+			return Packed{b, bytes.Clone(w.out)}
+		}
+	}
+
+	b := p.trainer.compress(w, data)
+	b.object = object
+	if len(data) <= maxDelta {
+		if len(p.families) >= p.sweepAt {
+			p.sweep()
+		}
+		handle := weak.Make(b)
+		p.families[family] = handle
+		p.trainer.learn(w, handle, len(b.data))
+	}
+	return Packed{base: b}
+}
+
+// accepts decides between a delta of the given size and a new base. A family drifts
+// from its base as it is updated. Once the drift has cost as much as a new base
+// would, the family gets one.
+func (b *base) accepts(delta int) bool {
+	cost := len(b.data)
+	b.regret += int32(max(0, delta-cost/2))
+	return delta < cost && int(b.regret) < cost
+}
+
+// Trim forgets the families that have no objects left.
+func (p *Packer) Trim() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.sweep(); len(p.families) == 0 {
+		p.trainer = trainer{}
+	}
+}
+
+func (p *Packer) sweep() {
+	maps.DeleteFunc(p.families, func(_ uint64, b weak.Pointer[base]) bool { return b.Value() == nil })
+	// Maps don't shrink.
+	live := make(map[uint64]weak.Pointer[base], len(p.families))
+	maps.Copy(live, p.families)
+	p.families, p.sweepAt = live, 2*len(live)+64
+}

@@ -1,0 +1,70 @@
+package reflector
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+)
+
+var (
+	errSilent     = errors.New("the server has gone silent")
+	errUnfinished = errors.New("the server never finished a streaming list")
+)
+
+// alarm cancels a request that keeps its caller waiting. It is set and paused around
+// every event, so it touches its timer only when the deadline moves closer.
+type alarm struct {
+	cancel context.CancelCauseFunc
+
+	mu       sync.Mutex
+	timer    *time.Timer
+	rings    time.Time // when the timer fires; zero if it is not running
+	deadline time.Time // zero while paused
+	cause    error
+}
+
+func newAlarm(ctx context.Context, silence time.Duration) (context.Context, *alarm) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	a := &alarm{cancel: cancel}
+	a.timer = time.AfterFunc(silence, a.ring)
+	a.set(silence, errSilent)
+	return ctx, a
+}
+
+func (a *alarm) set(after time.Duration, cause error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.deadline, a.cause = time.Now().Add(after), cause
+	if a.rings.IsZero() || a.deadline.Before(a.rings) {
+		a.rings = a.deadline
+		a.timer.Reset(after)
+	}
+}
+
+// pause stops the clock while the caller, not the server, is the one who is busy.
+func (a *alarm) pause() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.deadline = time.Time{}
+}
+
+func (a *alarm) ring() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.rings = a.deadline
+	if a.deadline.IsZero() {
+		return
+	}
+	if left := time.Until(a.deadline); left > 0 {
+		a.timer.Reset(left)
+	} else {
+		a.cancel(a.cause)
+	}
+}
+
+func (a *alarm) stop() {
+	a.pause()
+	a.timer.Stop()
+	a.cancel(nil)
+}

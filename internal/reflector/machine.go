@@ -1,0 +1,134 @@
+package reflector
+
+import (
+	"errors"
+	"io"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// state is the request that comes next.
+type state uint8
+
+const (
+	streaming state = iota // list by watch, and go on watching
+	paging                 // list in pages, and then watch
+	watching               // resume from the last version
+	verifying              // check that the server still has the history that we saw
+)
+
+const (
+	firstDelay = 100 * time.Millisecond
+	maxDelay   = 30 * time.Second
+	// A watch that lasts this long has worked, even if it brought nothing.
+	steady = 10 * time.Second
+)
+
+// outcome is how the work of a state ended.
+type outcome struct {
+	err      error         // nil if all went as planned
+	listed   bool          // a list was committed, so err is the following watch's
+	advanced bool          // the watch brought an event
+	lasted   time.Duration // how long it was open
+	restored bool          // verifying found a lower version
+}
+
+// machine holds every transition of the reflector, and does no I/O.
+type machine struct {
+	state     state
+	canStream bool
+	restored  bool // the next list follows a loss of history
+	unpaged   bool // the last list outlived its continue token
+	failures  int  // since a watch last worked
+}
+
+func newMachine(canStream bool) machine {
+	m := machine{canStream: canStream}
+	m.relist()
+	return m
+}
+
+func (m *machine) relist() {
+	if m.state = paging; m.canStream {
+		m.state = streaming
+	}
+}
+
+func (m *machine) pageSize(usual int64) int64 {
+	if m.unpaged {
+		return 0
+	}
+	return usual
+}
+
+// step moves to the next state. It says whether the outcome is a failure to report,
+// and how long to wait. jitter is a random number in [0, 1).
+func (m *machine) step(o outcome, jitter float64) (report bool, delay time.Duration) {
+	if o.listed {
+		m.state, m.restored, m.unpaged = watching, false, false
+	}
+	if o.advanced || o.lasted >= steady {
+		m.failures = 0
+	}
+	_, throttled := apierrors.SuggestsClientDelay(o.err)
+	throttled = (throttled || apierrors.IsTooManyRequests(o.err)) && !outdated(o.err)
+
+	switch {
+	case m.state == verifying && o.restored:
+		m.restored = true
+		m.relist()
+		return false, 0
+	case m.state == verifying && (o.err == nil || Refused(o.err)):
+		// An account that may watch but not list goes without the check.
+		m.state = watching
+		return false, 0
+	case o.err == nil:
+		return false, 0
+
+	case m.state == streaming && (errors.Is(o.err, errUnfinished) || unsupported(o.err)):
+		m.state, m.canStream = paging, false
+		return false, 0
+	case m.state == streaming && !Refused(o.err) && !apierrors.IsTooManyRequests(o.err):
+		// Pages may get through where one long response doesn't.
+		m.state = paging
+	case m.state == paging && outdated(o.err):
+		m.unpaged = !tooNew(o.err)
+
+	case m.state == watching && (outdated(o.err) || apierrors.IsNotFound(o.err)):
+		// A kind that is removed and installed again starts a new history.
+		m.relist()
+	case m.state == watching && !throttled && !Refused(o.err):
+		// A server that was restored from a backup accepts a watch from a version
+		// that it hasn't reached, and stays silent.
+		m.state = verifying
+	}
+
+	delay = time.Duration(float64(min(firstDelay<<min(m.failures, 16), maxDelay)) * (1 - jitter/2))
+	if seconds, ok := apierrors.SuggestsClientDelay(o.err); ok {
+		delay += time.Duration(seconds) * time.Second
+	}
+	m.failures++
+	routine := outdated(o.err) || errors.Is(o.err, io.EOF) || errors.Is(o.err, errSilent) && o.lasted >= steady
+	return !routine || m.failures > 2, delay
+}
+
+// Refused reports whether the server won't serve the endpoint until someone changes
+// the cluster: it is forbidden, or doesn't exist.
+func Refused(err error) bool { return apierrors.IsForbidden(err) || apierrors.IsNotFound(err) }
+
+// unsupported reports whether the server has rejected the form of a request.
+func unsupported(err error) bool {
+	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) ||
+		apierrors.IsMethodNotSupported(err) || apierrors.IsNotAcceptable(err)
+}
+
+// outdated reports whether the server can't serve the version that was asked for.
+func outdated(err error) bool {
+	return apierrors.IsResourceExpired(err) || apierrors.IsGone(err) || tooNew(err)
+}
+
+func tooNew(err error) bool {
+	return apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge)
+}

@@ -1,0 +1,111 @@
+package store
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
+)
+
+// Query selects the objects that meet all its conditions.
+type Query struct {
+	Namespace string // empty for all
+	Labels    labels.Requirements
+	Fields    []FieldMatch
+}
+
+// FieldMatch selects the objects for which an index has the value.
+type FieldMatch struct {
+	Index *Index
+	Value string
+}
+
+// Select returns the matching records, in no order. Those that might match, had an
+// index been able to read them, come as unsure. The cost follows the narrowest
+// condition, not the size of the store.
+func (s *Store) Select(q Query) (matches, unsure []*Record) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	t := &s.table
+
+	var required, excluded, unknown []posting
+	for i := range q.Labels {
+		if p, wanted := t.labelPosting(&q.Labels[i]); wanted {
+			required = append(required, p)
+		} else {
+			excluded = append(excluded, p)
+		}
+	}
+	for _, match := range q.Fields {
+		i := slices.IndexFunc(t.fields, func(f *fieldIndex) bool { return f.Index == match.Index })
+		if i < 0 {
+			return nil, nil
+		}
+		var p posting
+		if term := t.fields[i].byValue[match.Value]; term != nil {
+			p = term.slots
+		}
+		required, unknown = append(required, union(p, t.fields[i].unknown)), append(unknown, t.fields[i].unknown)
+	}
+	slices.SortFunc(required, func(a, b posting) int { return len(a) - len(b) })
+
+	consider := func(at slot, conditions []posting) {
+		has := func(p posting) bool { return p.has(at) }
+		lacks := func(p posting) bool { return !p.has(at) }
+		switch r := t.records[at]; {
+		case slices.ContainsFunc(conditions, lacks), slices.ContainsFunc(excluded, has):
+		case q.Namespace != "" && r.namespace.Value() != q.Namespace:
+		case slices.ContainsFunc(unknown, has):
+			unsure = append(unsure, r)
+		default:
+			matches = append(matches, r)
+		}
+	}
+	if len(required) > 0 && (q.Namespace == "" || len(required[0]) <= len(t.namespaces[q.Namespace])) {
+		for _, at := range required[0] {
+			consider(at, required[1:])
+		}
+	} else {
+		for at := range t.in(q.Namespace) {
+			consider(at, required)
+		}
+	}
+	return matches, unsure
+}
+
+// labelPosting returns the objects that a requirement wants, or those that it doesn't.
+func (t *table) labelPosting(r *labels.Requirement) (p posting, wanted bool) {
+	op := r.Operator()
+	wanted = op != selection.NotIn && op != selection.NotEquals && op != selection.DoesNotExist
+	index := t.labels[r.Key()]
+	if index == nil {
+		return nil, wanted
+	}
+	var parts []posting
+	switch op {
+	case selection.Exists, selection.DoesNotExist:
+		return index.all, wanted
+	case selection.GreaterThan, selection.LessThan:
+		for value, slots := range index.byValue {
+			if r.Matches(labels.Set{r.Key(): value}) {
+				parts = append(parts, slots)
+			}
+		}
+	default:
+		for _, value := range r.ValuesUnsorted() {
+			parts = append(parts, index.byValue[value])
+		}
+	}
+	return union(parts...), wanted
+}
+
+// union may return one of its arguments.
+func union(parts ...posting) posting {
+	parts = slices.DeleteFunc(parts, func(p posting) bool { return len(p) == 0 })
+	if len(parts) == 1 {
+		return parts[0]
+	}
+	all := slices.Concat(parts...)
+	slices.Sort(all)
+	return slices.Compact(all)
+}

@@ -1,0 +1,151 @@
+package store
+
+import (
+	"bytes"
+	"hash/maphash"
+	"strconv"
+	"unique"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vane/vane/internal/pack"
+	"github.com/vane/vane/internal/wire"
+)
+
+var seed = maphash.MakeSeed()
+
+// Version is a resourceVersion. Those of one resource can be ordered, unless the
+// server, an aggregated one, doesn't use numbers. Zero is no version.
+type Version uint64
+
+// opaque marks a Version that is the hash of some text.
+const opaque Version = 1 << 63
+
+// ParseVersion reads a resourceVersion.
+func ParseVersion(text string) Version {
+	if text == "" {
+		return 0
+	}
+	if n, err := strconv.ParseUint(text, 10, 63); err == nil && '1' <= text[0] && text[0] <= '9' {
+		return Version(n)
+	}
+	return Version(maphash.String(seed, text)) | opaque
+}
+
+// Ordered reports whether v can be compared with other ordered versions.
+func (v Version) Ordered() bool { return v != 0 && v&opaque == 0 }
+
+// identity is the hash of a UID.
+type identity uint64
+
+func identify(uid []byte) identity { return identity(maphash.Bytes(seed, uid)) | 1 }
+
+// Record is one version of an object. It is immutable, so reads and events share it.
+type Record struct {
+	packed    pack.Packed
+	name      string
+	namespace unique.Handle[string]
+	version   Version
+	uid       identity
+	labels    uint64 // a hash, which shows when the label index needs no change
+	outcome   *Outcome
+	encoding  wire.Encoding
+}
+
+// Outcome is what a transform made of an object, where bytes can't hold it.
+type Outcome struct {
+	Object runtime.Object
+	Err    error
+}
+
+// Key returns the object's namespace and name.
+func (r *Record) Key() types.NamespacedName {
+	return types.NamespacedName{Namespace: r.namespace.Value(), Name: r.name}
+}
+
+// Version returns the object's resourceVersion.
+func (r *Record) Version() Version { return r.version }
+
+// Outcome returns nil for a record whose bytes are the object.
+func (r *Record) Outcome() *Outcome { return r.outcome }
+
+// SameObject reports whether both records have one UID.
+func (r *Record) SameObject(other *Record) bool { return r.uid == other.uid }
+
+// Unpack returns the object's bytes, which are valid as long as buf is.
+func (r *Record) Unpack(buf *pack.Buffer) wire.Object {
+	return wire.Object{Encoding: r.encoding, Data: r.packed.Unpack(buf)}
+}
+
+// Scan passes the object's metadata to use, which must not keep it.
+func (r *Record) Scan(use func(*wire.Meta)) {
+	buf := pack.NewBuffer()
+	defer buf.Release()
+	meta := wire.Meta{Labels: make([]wire.Label, 0, 8)}
+	// The same bytes were scanned when the record was made.
+	_ = r.Unpack(buf).Scan(&meta)
+	use(&meta)
+}
+
+// is reports whether the item is the version that r holds.
+func (r *Record) is(item *wire.Item) bool {
+	return r != nil && r.version != 0 &&
+		r.version == ParseVersion(string(item.Meta.ResourceVersion)) && r.uid == identify(item.Meta.UID)
+}
+
+func sameBytes(a, b *Record) bool {
+	bufA, bufB := pack.NewBuffer(), pack.NewBuffer()
+	defer bufA.Release()
+	defer bufB.Release()
+	return bytes.Equal(a.packed.Unpack(bufA), b.packed.Unpack(bufB))
+}
+
+// Transform changes an object before it is stored. It returns the bytes to store,
+// and an Outcome if they don't tell all.
+type Transform func(wire.Object) (wire.Object, *Outcome)
+
+func keyOf(item *wire.Item) types.NamespacedName {
+	return types.NamespacedName{Namespace: string(item.Meta.Namespace), Name: string(item.Meta.Name)}
+}
+
+// newRecord transforms and packs an item. It takes no lock of the store.
+func (s *Store) newRecord(item *wire.Item) *Record {
+	meta, object := &item.Meta, item.Object
+	r := &Record{
+		name:      string(meta.Name),
+		namespace: unique.Make(string(meta.Namespace)),
+		version:   ParseVersion(string(meta.ResourceVersion)),
+		uid:       identify(meta.UID),
+	}
+	labels := meta.Labels
+	if s.transform != nil {
+		var transformed wire.Meta
+		object, r.outcome = s.transform(object)
+		_ = object.Scan(&transformed) // an object left without metadata has no labels
+		labels = transformed.Labels
+	}
+	for _, label := range labels {
+		r.labels += maphash.Comparable(seed, [2]uint64{maphash.Bytes(seed, label.Key), maphash.Bytes(seed, label.Value)})
+	}
+	r.encoding, r.packed = object.Encoding, s.packer.Pack(family(meta), uint64(r.uid), object.Data)
+	return r
+}
+
+// family guesses which objects are alike: those of one controller, or else those
+// whose names differ only at the end.
+func family(meta *wire.Meta) uint64 {
+	stem := meta.GenerateName
+	if len(stem) == 0 {
+		stem = meta.Name[:max(0, bytes.LastIndexAny(meta.Name, "-."))]
+	}
+	switch {
+	case len(meta.Controller) > 0:
+		return maphash.Bytes(seed, meta.Controller)
+	case len(stem) > 0:
+		return maphash.Bytes(seed, stem) + 31*maphash.Bytes(seed, meta.Namespace)
+	default:
+		// Such as the ConfigMap of one name in every namespace.
+		return maphash.Bytes(seed, meta.Name)
+	}
+}

@@ -1,0 +1,144 @@
+package wire
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/client-go/rest"
+)
+
+// Form is what an endpoint asks the server for. The server may answer in JSON anyway.
+type Form uint8
+
+// The forms of a resource.
+const (
+	AsJSON Form = iota
+	AsProtobuf
+	AsMetadata
+)
+
+func (f Form) String() string { return [...]string{"json", "protobuf", "metadata"}[f] }
+
+func (f Form) accept(watch bool) string {
+	switch f {
+	case AsProtobuf:
+		return runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+	case AsMetadata:
+		as := ";g=meta.k8s.io;v=v1;as=PartialObjectMetadata"
+		if !watch {
+			as += "List"
+		}
+		return runtime.ContentTypeProtobuf + as + "," + runtime.ContentTypeJSON + as + "," + runtime.ContentTypeJSON
+	default:
+		return runtime.ContentTypeJSON
+	}
+}
+
+// Server is a connection to an API server, shared by all its endpoints.
+type Server struct{ client *rest.RESTClient }
+
+// NewServer prepares requests to config's host through httpClient.
+func NewServer(config *rest.Config, httpClient *http.Client) (*Server, error) {
+	statuses := runtime.NewScheme()
+	metav1.AddToGroupVersion(statuses, metav1.Unversioned)
+
+	config = rest.CopyConfig(config)
+	config.ContentConfig = rest.ContentConfig{
+		GroupVersion:         &metav1.Unversioned,
+		NegotiatedSerializer: serializer.NewCodecFactory(statuses).WithoutConversion(),
+	}
+	// A limit on the whole response would cut every watch, and every long list.
+	// Callers limit silence instead.
+	unlimited := *httpClient
+	unlimited.Timeout = 0
+
+	client, err := rest.RESTClientForConfigAndClient(config, &unlimited)
+	if err != nil {
+		return nil, fmt.Errorf("preparing requests to %s: %w", config.Host, err)
+	}
+	return &Server{client}, nil
+}
+
+// Endpoint is the part of a resource that one watch covers.
+type Endpoint struct {
+	Server    *Server
+	Resource  schema.GroupVersionResource
+	Form      Form
+	Namespace string // empty for all
+	Labels    labels.Selector
+	Fields    fields.Selector
+}
+
+// Narrow returns the endpoint for one namespace of e, and for one name if given.
+func (e Endpoint) Narrow(namespace, name string) Endpoint {
+	if namespace != "" {
+		e.Namespace = namespace
+	}
+	if name != "" {
+		byName := fields.OneTermEqualSelector("metadata.name", name)
+		if e.Fields != nil && !e.Fields.Empty() {
+			byName = fields.AndSelectors(byName, e.Fields)
+		}
+		e.Fields = byName
+	}
+	return e
+}
+
+// List requests one page, and passes its items to each.
+func (e Endpoint) List(ctx context.Context, opts metav1.ListOptions, each func(*Item)) (metav1.ListMeta, error) {
+	body, err := e.open(ctx, opts)
+	if err != nil {
+		return metav1.ListMeta{}, err
+	}
+	defer body.Close()
+	return ReadList(body, each)
+}
+
+// Watch opens a watch, which the caller must close.
+func (e Endpoint) Watch(ctx context.Context, opts metav1.ListOptions) (*Watch, error) {
+	opts.Watch = true
+	body, err := e.open(ctx, opts)
+	if err != nil {
+		return nil, err
+	}
+	return NewWatch(body), nil
+}
+
+// Head returns the server's current version, by a consistent list of one item.
+func (e Endpoint) Head(ctx context.Context) (string, error) {
+	e.Labels = nil // the server would search for a match
+	meta, err := e.List(ctx, metav1.ListOptions{Limit: 1}, func(*Item) {})
+	return meta.ResourceVersion, err
+}
+
+func (e Endpoint) open(ctx context.Context, opts metav1.ListOptions) (io.ReadCloser, error) {
+	if e.Labels != nil {
+		opts.LabelSelector = e.Labels.String()
+	}
+	if e.Fields != nil {
+		opts.FieldSelector = e.Fields.String()
+	}
+	root := "/apis"
+	if e.Resource.Group == "" {
+		root = "/api"
+	}
+	request := e.Server.client.Get().
+		AbsPath(root, e.Resource.Group, e.Resource.Version).
+		NamespaceIfScoped(e.Namespace, e.Namespace != "").
+		Resource(e.Resource.Resource).
+		SpecificallyVersionedParams(&opts, metav1.ParameterCodec, metav1.SchemeGroupVersion).
+		SetHeader("Accept", e.Form.accept(opts.Watch)).
+		MaxRetries(0)
+	if opts.Watch {
+		request.Throttle(nil)
+	}
+	return request.Stream(ctx)
+}

@@ -1,0 +1,106 @@
+// Package wire turns the API server's list and watch responses into raw objects,
+// and finds their metadata without decoding them.
+package wire
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/json"
+)
+
+// Encoding is how an object's bytes are written.
+type Encoding uint8
+
+// The encodings that the server uses.
+const (
+	JSON Encoding = iota
+	Protobuf
+)
+
+// Object is an encoded object: a JSON document, or a protobuf message without
+// Kubernetes' envelope.
+type Object struct {
+	Encoding Encoding
+	Data     []byte
+}
+
+// Meta is what the cache needs of an object's metadata. Its slices point into the
+// object's data.
+type Meta struct {
+	Name, Namespace, GenerateName []byte
+	UID, ResourceVersion          []byte
+	// Controller is the UID of the controlling owner.
+	Controller []byte
+	Labels     []Label
+
+	Terminating   bool // it has a deletion timestamp
+	HasGrace      bool // its deletion grace period is not zero
+	HasFinalizers bool
+	// EndsInitialEvents marks the bookmark that closes a streaming list.
+	EndsInitialEvents bool
+}
+
+// Label is one label of an object.
+type Label struct{ Key, Value []byte }
+
+var errMalformed = errors.New("malformed data")
+
+// Scan fills m from the object's metadata, reusing m's storage.
+func (o Object) Scan(m *Meta) error {
+	*m = Meta{Labels: m.Labels[:0]}
+	scan := scanJSONMeta
+	if o.Encoding == Protobuf {
+		scan = scanProtoMeta
+	}
+	if !scan(o.Data, m) {
+		return fmt.Errorf("reading an object's metadata: %w", errMalformed)
+	}
+	return nil
+}
+
+// Metadata returns the encoded ObjectMeta, or nil if the object has none.
+func (o Object) Metadata() []byte {
+	if o.Encoding == Protobuf {
+		return protoField(o.Data, objectMetadata)
+	}
+	c, found := jsonMember(o.Data, "metadata")
+	if !found {
+		return nil
+	}
+	return c.Value()
+}
+
+// Status decodes the object as a Status.
+func (o Object) Status() (*metav1.Status, error) {
+	status := &metav1.Status{}
+	if o.Encoding == Protobuf {
+		return status, status.Unmarshal(o.Data)
+	}
+	return status, json.Unmarshal(o.Data, status)
+}
+
+// Open returns the object in a response body, and the type that it declares.
+func Open(body []byte) (Object, metav1.TypeMeta, error) {
+	if envelope, ok := bytes.CutPrefix(body, []byte(protoMagic)); ok {
+		declared := protoField(envelope, envelopeType)
+		return Object{Protobuf, protoField(envelope, envelopeRaw)}, metav1.TypeMeta{
+			APIVersion: string(protoField(declared, typeAPIVersion)),
+			Kind:       string(protoField(declared, typeKind)),
+		}, nil
+	}
+	version, hasVersion := jsonMember(body, "apiVersion")
+	kind, hasKind := jsonMember(body, "kind")
+	if !hasVersion || !hasKind {
+		return Object{}, metav1.TypeMeta{}, fmt.Errorf("reading a response's kind: %w", errMalformed)
+	}
+	return Object{JSON, body}, metav1.TypeMeta{APIVersion: string(version.Text()), Kind: string(kind.Text())}, nil
+}
+
+func (m *Meta) noteAnnotation(key, value []byte) {
+	if string(key) == metav1.InitialEventsAnnotationKey && string(value) == "true" {
+		m.EndsInitialEvents = true
+	}
+}

@@ -1,0 +1,278 @@
+package cache
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+
+	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	toolscache "k8s.io/client-go/tools/cache"
+
+	"github.com/vane/vane/internal/codec"
+	"github.com/vane/vane/internal/informer"
+	"github.com/vane/vane/internal/wire"
+	"github.com/vane/vane/pkg/client/apiutil"
+	"github.com/vane/vane/pkg/log"
+)
+
+// informerCache is the set of informers behind a Cache.
+type informerCache struct {
+	host          string
+	server        *wire.Server
+	scheme        *runtime.Scheme
+	mapper        meta.RESTMapper
+	settings      *settings
+	onWatchError  toolscache.WatchErrorHandlerWithContext
+	failOnMissing bool
+
+	started chan struct{}
+	running sync.WaitGroup
+
+	mu        sync.RWMutex
+	ctx       context.Context // nil until Start
+	views     map[viewKey]*view
+	informers map[informerKey]*sharedInformer
+}
+
+// viewKey is a kind as one Go type reads it.
+type viewKey struct {
+	kind   schema.GroupVersionKind
+	goType reflect.Type
+}
+
+// informerKey is what views must have in common to share a watch.
+type informerKey struct {
+	kind schema.GroupVersionKind
+	form wire.Form
+	// transformed is the Go type that a transform gets, or nil without one.
+	transformed reflect.Type
+}
+
+type sharedInformer struct {
+	*informer.Informer
+	key   informerKey
+	views int
+	stop  context.CancelFunc // nil until it runs
+}
+
+// New returns a cache of the server in config. It fills once it is started.
+func New(config *rest.Config, opts Options) (Cache, error) {
+	c, err := newCache(config, opts)
+	if err != nil {
+		return nil, fmt.Errorf("create a cache: %w", err)
+	}
+	return c, nil
+}
+
+func newCache(config *rest.Config, opts Options) (c *informerCache, err error) {
+	if config == nil {
+		return nil, errors.New("the rest.Config is nil")
+	}
+	if config = rest.CopyConfig(config); config.UserAgent == "" {
+		config.UserAgent = rest.DefaultKubernetesUserAgent()
+	}
+	if opts.HTTPClient == nil {
+		if opts.HTTPClient, err = rest.HTTPClientFor(config); err != nil {
+			return nil, err
+		}
+	}
+	if opts.Scheme == nil {
+		opts.Scheme = clientgoscheme.Scheme
+	}
+	if opts.Mapper == nil {
+		if opts.Mapper, err = apiutil.NewDynamicRESTMapper(config, opts.HTTPClient); err != nil {
+			return nil, err
+		}
+	}
+	c = &informerCache{
+		host: config.Host, scheme: opts.Scheme, mapper: opts.Mapper,
+		onWatchError: opts.DefaultWatchErrorHandler, failOnMissing: opts.ReaderFailOnMissingInformer,
+		started: make(chan struct{}),
+		views:   map[viewKey]*view{}, informers: map[informerKey]*sharedInformer{},
+	}
+	if c.server, err = wire.NewServer(config, opts.HTTPClient); err != nil {
+		return nil, err
+	}
+	c.settings, err = newSettings(opts)
+	return c, err
+}
+
+func (c *informerCache) Start(ctx context.Context) error {
+	c.mu.Lock()
+	if c.ctx != nil {
+		c.mu.Unlock()
+		return errors.New("the cache was started already")
+	}
+	c.ctx = logr.NewContext(ctx, log.FromContext(ctx).WithName("cache"))
+	for _, inf := range c.informers {
+		c.run(inf)
+	}
+	close(c.started)
+	c.mu.Unlock()
+
+	runningCaches.add(c)
+	defer runningCaches.remove(c)
+	<-ctx.Done()
+	// Whoever takes the lock after this sees that ctx has ended, and starts nothing.
+	c.currentInformers()
+	c.running.Wait()
+	return nil
+}
+
+// NeedLeaderElection lets a manager run the cache on every replica.
+func (*informerCache) NeedLeaderElection() bool { return false }
+
+func (c *informerCache) run(inf *sharedInformer) {
+	ctx, cancel := context.WithCancel(c.ctx)
+	inf.stop = cancel
+	c.running.Go(func() { inf.Run(ctx) })
+}
+
+func (c *informerCache) hasStarted() bool {
+	select {
+	case <-c.started:
+		return true
+	default:
+		return false
+	}
+}
+
+func (c *informerCache) currentInformers() []*sharedInformer {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return slices.Collect(maps.Values(c.informers))
+}
+
+func (c *informerCache) WaitForCacheSync(ctx context.Context) bool { return c.await(ctx, false) }
+
+// WaitForCacheSettled is WaitForCacheSync that doesn't wait for informers that have
+// reported a failure, so that one stuck kind doesn't hold up a manager.
+func (c *informerCache) WaitForCacheSettled(ctx context.Context) bool { return c.await(ctx, true) }
+
+func (c *informerCache) await(ctx context.Context, orFailed bool) bool {
+	if !c.hasStarted() {
+		select {
+		case <-c.started:
+		case <-ctx.Done():
+			return false
+		}
+	}
+	for _, inf := range c.currentInformers() {
+		if !inf.Await(ctx, orFailed) {
+			return false
+		}
+	}
+	return c.ctx.Err() == nil
+}
+
+func (c *informerCache) existingView(key viewKey) *view {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.views[key]
+}
+
+// viewOf returns the view for a kind and Go type, and starts its informer if need be.
+func (c *informerCache) viewOf(key viewKey) (*view, error) {
+	if v := c.existingView(key); v != nil {
+		return v, nil
+	}
+	if key.goType.Kind() != reflect.Pointer || key.goType.Elem().Kind() != reflect.Struct {
+		return nil, fmt.Errorf("the cache can't read into %s, which is not a pointer to a struct", key.goType)
+	}
+	// This may ask the server, so other kinds must not wait for it.
+	mapping, err := c.mapper.RESTMapping(key.kind.GroupKind(), key.kind.Version)
+	if err != nil {
+		return nil, fmt.Errorf("the cache can't find %s on the server: %w", key.kind.Kind, err)
+	}
+	t := codec.For(key.kind, reflect.New(key.goType.Elem()).Interface().(runtime.Object))
+	opts, sharing, err := c.informerOptions(t, mapping)
+	if err != nil {
+		return nil, err
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if v := c.views[key]; v != nil {
+		return v, nil
+	}
+	if c.ctx != nil && c.ctx.Err() != nil {
+		return nil, fmt.Errorf("the cache has stopped, and has no informer for %s", key.kind.Kind)
+	}
+	inf := c.informers[sharing]
+	if inf == nil {
+		inf = &sharedInformer{Informer: informer.New(opts), key: sharing}
+		c.informers[sharing] = inf
+		if c.ctx != nil {
+			c.run(inf)
+		}
+	}
+	inf.views++
+	c.views[key] = &view{view: inf.NewView(t), informer: inf, namespaced: mapping.Scope.Name() == meta.RESTScopeNameNamespace}
+	return c.views[key], nil
+}
+
+func (c *informerCache) informerOptions(t *codec.Type, mapping *meta.RESTMapping) (informer.Options, informerKey, error) {
+	key := informerKey{kind: t.Kind(), form: t.Form()}
+	opts := informer.Options{
+		Type:          t,
+		OnError:       c.errorReporter(t),
+		OnUndecodable: func() { decodeErrors.WithLabelValues(kindLabels(key.kind)...).Inc() },
+		OnPanic:       func() { handlerPanics.WithLabelValues(kindLabels(key.kind)...).Inc() },
+	}
+	configs, err := c.settings.configs(mapping)
+	if err != nil {
+		return opts, key, err
+	}
+	for _, namespace := range slices.Sorted(maps.Keys(configs)) {
+		scope, err := configs[namespace].scope(wire.Endpoint{Server: c.server, Resource: mapping.Resource, Form: t.Form(), Namespace: namespace})
+		if err != nil {
+			return opts, key, err
+		}
+		if scope.Transform != nil {
+			key.transformed = t.GoType()
+		}
+		opts.Scopes = append(opts.Scopes, scope)
+	}
+	return opts, key, nil
+}
+
+func (c *informerCache) errorReporter(t *codec.Type) func(context.Context, error) {
+	return func(ctx context.Context, err error) {
+		watchErrors.WithLabelValues(kindLabels(t.Kind())...).Inc()
+		if c.onWatchError == nil {
+			log.FromContext(ctx).Error(err, "The watch failed, and will be tried again", "kind", t.Kind().GroupKind().String())
+			return
+		}
+		example := t.New()
+		t.SetKind(example)
+		c.onWatchError(ctx, toolscache.NewReflectorWithOptions(&toolscache.ListWatch{}, example, nil, toolscache.ReflectorOptions{Name: t.Kind().String()}), err)
+	}
+}
+
+// removeView closes a view, and stops its informer if no other view uses it.
+func (c *informerCache) removeView(key viewKey) {
+	c.mu.Lock()
+	v := c.views[key]
+	if v == nil {
+		c.mu.Unlock()
+		return
+	}
+	delete(c.views, key)
+	if v.informer.views--; v.informer.views == 0 {
+		delete(c.informers, v.informer.key)
+		if v.informer.stop != nil {
+			v.informer.stop()
+		}
+	}
+	c.mu.Unlock()
+	v.view.Close()
+}

@@ -1,0 +1,86 @@
+package cache
+
+import (
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/vane/vane/internal/informer"
+	"github.com/vane/vane/pkg/metrics"
+)
+
+var kindLabelNames = []string{"group", "version", "kind"}
+
+func kindLabels(kind schema.GroupVersionKind) []string {
+	return []string{kind.Group, kind.Version, kind.Kind}
+}
+
+func counterByKind(name, help string) *prometheus.CounterVec {
+	return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, kindLabelNames)
+}
+
+var (
+	watchErrors   = counterByKind("vane_cache_watch_errors_total", "Lists and watches that failed.")
+	decodeErrors  = counterByKind("vane_cache_decode_errors_total", "Versions of objects that didn't fit their Go type.")
+	handlerPanics = counterByKind("vane_cache_handler_panics_total", "Panics of handlers added directly to an informer.")
+
+	objectsDesc     = prometheus.NewDesc("vane_cache_objects", "Cached objects.", kindLabelNames, nil)
+	undecodableDesc = prometheus.NewDesc("vane_cache_undecodable_objects", "Cached objects known not to fit their Go type.", kindLabelNames, nil)
+	silenceDesc     = prometheus.NewDesc("vane_cache_seconds_since_last_contact",
+		"Seconds since the kind's quietest watch heard from the server.", kindLabelNames, nil)
+
+	runningCaches = &cacheCollector{caches: map[*informerCache]bool{}}
+)
+
+func init() { metrics.Registry.MustRegister(watchErrors, decodeErrors, handlerPanics, runningCaches) }
+
+// cacheCollector reports the informers of all running caches, by kind.
+type cacheCollector struct {
+	mu     sync.Mutex
+	caches map[*informerCache]bool
+}
+
+func (cc *cacheCollector) add(c *informerCache) {
+	cc.mu.Lock()
+	defer cc.mu.Unlock()
+	cc.caches[c] = true
+}
+
+func (cc *cacheCollector) remove(c *informerCache) {
+	cc.mu.Lock()
+	defer cc.mu.Unlock()
+	delete(cc.caches, c)
+}
+
+func (*cacheCollector) Describe(descs chan<- *prometheus.Desc) {
+	descs <- objectsDesc
+	descs <- undecodableDesc
+	descs <- silenceDesc
+}
+
+func (cc *cacheCollector) Collect(out chan<- prometheus.Metric) {
+	cc.mu.Lock()
+	caches := slices.Collect(maps.Keys(cc.caches))
+	cc.mu.Unlock()
+
+	byKind := map[schema.GroupVersionKind]informer.Stats{}
+	for _, c := range caches {
+		for _, inf := range c.currentInformers() {
+			stats, total := inf.Stats(), byKind[inf.Kind()]
+			byKind[inf.Kind()] = informer.Stats{
+				Objects:     total.Objects + stats.Objects,
+				Undecodable: total.Undecodable + stats.Undecodable,
+				Silence:     max(total.Silence, stats.Silence),
+			}
+		}
+	}
+	for kind, stats := range byKind {
+		labels := kindLabels(kind)
+		out <- prometheus.MustNewConstMetric(objectsDesc, prometheus.GaugeValue, float64(stats.Objects), labels...)
+		out <- prometheus.MustNewConstMetric(undecodableDesc, prometheus.GaugeValue, float64(stats.Undecodable), labels...)
+		out <- prometheus.MustNewConstMetric(silenceDesc, prometheus.GaugeValue, stats.Silence.Seconds(), labels...)
+	}
+}

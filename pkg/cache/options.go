@@ -1,0 +1,116 @@
+package cache
+
+import (
+	"net/http"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	toolscache "k8s.io/client-go/tools/cache"
+
+	"github.com/vane/vane/pkg/client"
+)
+
+// AllNamespaces, as a key in a map of namespaces, stands for every namespace that
+// has no entry of its own.
+const AllNamespaces = metav1.NamespaceAll
+
+// Options configure a cache.
+//
+// A setting for a kind in a namespace is the first that is not nil of:
+// ByObject.Namespaces, ByObject, DefaultNamespaces, and the Default fields here.
+type Options struct {
+	// HTTPClient makes the requests. If nil, one is made from the rest.Config.
+	HTTPClient *http.Client
+	// Scheme maps Go types to kinds. If nil, it is client-go's.
+	Scheme *runtime.Scheme
+	// Mapper maps kinds to resources. If nil, it asks the server.
+	Mapper meta.RESTMapper
+
+	// SyncPeriod is how often handlers get an update for every cached object, with
+	// equal old and new states: 10 hours if nil, never if zero, and varied by a
+	// tenth. A resync doesn't contact the server.
+	SyncPeriod *time.Duration
+
+	// ReaderFailOnMissingInformer makes a read of a kind that has no informer return
+	// *ErrResourceNotCached instead of starting one.
+	ReaderFailOnMissingInformer bool
+
+	// DefaultNamespaces limits the cache to these namespaces, with one watch each.
+	// It doesn't apply to cluster-scoped kinds.
+	DefaultNamespaces map[string]Config
+
+	// DefaultLabelSelector limits the cache to the objects with matching labels.
+	DefaultLabelSelector labels.Selector
+	// DefaultFieldSelector limits the cache by fields that the server can select on.
+	DefaultFieldSelector fields.Selector
+	// DefaultTransform is the default of Config.Transform.
+	DefaultTransform toolscache.TransformFunc
+	// DefaultUnsafeDisableDeepCopy is the default of Config.UnsafeDisableDeepCopy.
+	DefaultUnsafeDisableDeepCopy *bool
+	// DefaultEnableWatchBookmarks is the default of Config.EnableWatchBookmarks.
+	DefaultEnableWatchBookmarks *bool
+
+	// DefaultWatchErrorHandler is called, in place of logging, when a list or watch
+	// fails. The reflector that it gets only names the kind, and must not be run.
+	DefaultWatchErrorHandler toolscache.WatchErrorHandlerWithContext
+
+	// ByObject holds settings for single kinds. They apply to the typed,
+	// unstructured and metadata-only forms of the kind alike.
+	ByObject map[client.Object]ByObject
+}
+
+// ByObject holds the settings of one kind. A nil field takes the default.
+type ByObject struct {
+	// Namespaces limits the kind to these namespaces. Nil means DefaultNamespaces,
+	// and an empty map means all. It must be nil for a cluster-scoped kind.
+	Namespaces map[string]Config
+
+	// Label and Field limit the cache to the matching objects.
+	Label labels.Selector
+	Field fields.Selector
+
+	// These are as in Config.
+	Transform             toolscache.TransformFunc
+	UnsafeDisableDeepCopy *bool
+	EnableWatchBookmarks  *bool
+	SyncPeriod            *time.Duration
+}
+
+// Config holds the settings of one watch. A nil field takes the default.
+type Config struct {
+	// LabelSelector and FieldSelector limit the cache to the matching objects. Any
+	// other reads as NotFound. Everything() overrides a default.
+	LabelSelector labels.Selector
+	FieldSelector fields.Selector
+
+	// Transform changes each object before it is cached. It may be called from
+	// several goroutines. An object on which it fails counts as undecodable.
+	Transform toolscache.TransformFunc
+
+	// UnsafeDisableDeepCopy makes reads share one decoded object, which the cache
+	// keeps until it has gone unread for a minute or two. Repeated reads are faster
+	// for it, at the price of that memory. Copy such an object before changing it.
+	UnsafeDisableDeepCopy *bool
+
+	// EnableWatchBookmarks, true if nil, lets a quiet watch resume without a relist.
+	// Streaming lists need it too.
+	EnableWatchBookmarks *bool
+
+	// SyncPeriod is as in Options.
+	SyncPeriod *time.Duration
+}
+
+// TransformStripManagedFields returns a transform that drops managedFields. The cache
+// recognises it, and applies it without decoding.
+func TransformStripManagedFields() toolscache.TransformFunc { return stripManagedFields }
+
+func stripManagedFields(in any) (any, error) {
+	if obj, ok := in.(metav1.Object); ok {
+		obj.SetManagedFields(nil)
+	}
+	return in, nil
+}

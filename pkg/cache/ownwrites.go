@@ -1,0 +1,39 @@
+package cache
+
+import (
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/vane/vane/internal/informer"
+	"github.com/vane/vane/internal/ownwrite"
+	"github.com/vane/vane/internal/run"
+)
+
+var _ ownwrite.Observer = (*informerCache)(nil)
+
+func (c *informerCache) Server() string { return c.host }
+
+func (c *informerCache) BeginWrite(w run.Write) func(*ownwrite.Result) {
+	begun := map[*sharedInformer]informer.Write{}
+	for _, inf := range c.informersOf(w.Kind.GroupKind()) {
+		begun[inf] = inf.BeginWrite(w.Key)
+	}
+	return func(result *ownwrite.Result) {
+		// An informer that has started meanwhile may have listed before the write.
+		for _, inf := range c.informersOf(result.Kind.GroupKind()) {
+			inf.FinishWrite(begun[inf], result)
+		}
+	}
+}
+
+// informersOf returns the running informers of a kind, in every version and form.
+// One that has yet to start will list after the write.
+func (c *informerCache) informersOf(kind schema.GroupKind) (found []*sharedInformer) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	for key, inf := range c.informers {
+		if key.kind.GroupKind() == kind && c.ctx != nil {
+			found = append(found, inf)
+		}
+	}
+	return found
+}

@@ -1,0 +1,120 @@
+package cache
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vane/vane/internal/informer"
+	"github.com/vane/vane/pkg/client"
+)
+
+// continuePrefix tells the cache's continue tokens from the server's.
+const continuePrefix = "cache:"
+
+func (c *informerCache) viewToRead(key viewKey) (*view, error) {
+	if !c.hasStarted() {
+		return nil, &ErrCacheNotStarted{}
+	}
+	if !c.failOnMissing {
+		return c.viewOf(key)
+	}
+	if v := c.existingView(key); v != nil {
+		return v, nil
+	}
+	return nil, &ErrResourceNotCached{GVK: key.kind}
+}
+
+func (c *informerCache) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
+	kind, err := c.keyOf(obj)
+	if err != nil {
+		return err
+	}
+	v, err := c.viewToRead(kind)
+	if err != nil {
+		return err
+	}
+	if !v.namespaced {
+		key.Namespace = ""
+	}
+	var read informer.ReadOptions
+	if len(opts) > 0 {
+		options := (&client.GetOptions{}).ApplyOptions(opts)
+		read = informer.ReadOptions{Share: options.UnsafeDisableDeepCopy, SkipRefresh: options.DisableReadYourWritesConsistency}
+	}
+	return v.view.Get(ctx, key, obj, read)
+}
+
+func (c *informerCache) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
+	key, err := c.keyOf(list)
+	if err != nil {
+		return err
+	}
+	listKind := key.kind
+	items, err := itemsOf(list)
+	if err != nil {
+		return err
+	}
+	key.kind.Kind = strings.TrimSuffix(key.kind.Kind, "List")
+	if key.goType = items.Type().Elem(); key.goType.Kind() != reflect.Pointer {
+		key.goType = reflect.PointerTo(key.goType)
+	}
+	if !key.goType.Implements(reflect.TypeFor[runtime.Object]()) {
+		return fmt.Errorf("the items of %T are not objects", list)
+	}
+	v, err := c.viewToRead(key)
+	if err != nil {
+		return err
+	}
+
+	options := (&client.ListOptions{}).ApplyOptions(opts)
+	selection := informer.Selection{
+		Namespace: options.Namespace, Labels: options.LabelSelector, Fields: options.FieldSelector, Limit: int(options.Limit),
+	}
+	if selection.After, err = parseContinue(options.Continue); err != nil {
+		return err
+	}
+	last, err := v.view.List(ctx, selection, items,
+		informer.ReadOptions{Share: options.UnsafeDisableDeepCopy, SkipRefresh: options.DisableReadYourWritesConsistency})
+	if _, partial := errors.AsType[*UndecodableError](err); err != nil && !partial {
+		return err
+	}
+	list.GetObjectKind().SetGroupVersionKind(listKind)
+	setListMeta(list, last)
+	return err
+}
+
+// itemsOf returns the settable Items of a list.
+func itemsOf(list client.ObjectList) (reflect.Value, error) {
+	pointer, err := meta.GetItemsPtr(list)
+	if err != nil {
+		return reflect.Value{}, fmt.Errorf("listing into %T: %w", list, err)
+	}
+	return reflect.ValueOf(pointer).Elem(), nil
+}
+
+func setListMeta(list metav1.ListInterface, last *types.NamespacedName) {
+	list.SetResourceVersion("")
+	list.SetRemainingItemCount(nil)
+	if list.SetContinue(""); last != nil {
+		list.SetContinue(continuePrefix + last.String())
+	}
+}
+
+func parseContinue(token string) (after types.NamespacedName, err error) {
+	if token == "" {
+		return after, nil
+	}
+	key, ours := strings.CutPrefix(token, continuePrefix)
+	if after.Namespace, after.Name, _ = strings.Cut(key, "/"); !ours || after.Name == "" {
+		return after, fmt.Errorf("the continue token %q is not one that the cache gave", token)
+	}
+	return after, nil
+}

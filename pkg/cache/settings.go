@@ -1,0 +1,160 @@
+package cache
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	clientfeatures "k8s.io/client-go/features"
+	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
+
+	"github.com/vane/vane/internal/informer"
+	"github.com/vane/vane/internal/nilable"
+	"github.com/vane/vane/internal/reflector"
+	"github.com/vane/vane/internal/wire"
+	"github.com/vane/vane/pkg/client/apiutil"
+)
+
+const defaultSyncPeriod = 10 * time.Hour
+
+// settings are Options, by kind.
+type settings struct {
+	defaults   Config
+	namespaces map[string]Config
+	byKind     map[schema.GroupVersionKind]ByObject
+}
+
+func newSettings(opts Options) (*settings, error) {
+	s := &settings{
+		defaults: Config{
+			LabelSelector: opts.DefaultLabelSelector, FieldSelector: opts.DefaultFieldSelector, Transform: opts.DefaultTransform,
+			UnsafeDisableDeepCopy: opts.DefaultUnsafeDisableDeepCopy, EnableWatchBookmarks: opts.DefaultEnableWatchBookmarks,
+			SyncPeriod: opts.SyncPeriod,
+		},
+		namespaces: maps.Clone(opts.DefaultNamespaces),
+		byKind:     map[schema.GroupVersionKind]ByObject{},
+	}
+	for obj, byObject := range opts.ByObject {
+		kind, err := apiutil.GVKForObject(obj, opts.Scheme)
+		if err != nil {
+			return nil, fmt.Errorf("ByObject: %w", err)
+		}
+		if len(byObject.Namespaces) > 0 {
+			// A kind that isn't installed yet is checked when it is first read.
+			if namespaced, err := apiutil.IsGVKNamespaced(kind, opts.Mapper); err == nil && !namespaced {
+				return nil, errClusterScoped(kind)
+			}
+		}
+		byObject.Namespaces = maps.Clone(byObject.Namespaces)
+		s.byKind[kind] = byObject
+	}
+	return s, nil
+}
+
+func errClusterScoped(kind schema.GroupVersionKind) error {
+	return fmt.Errorf("ByObject: %s is cluster-scoped, so its Namespaces must be nil", kind.Kind)
+}
+
+// or fills the unset fields of c.
+func (c Config) or(fallback Config) Config {
+	if c.LabelSelector == nil {
+		c.LabelSelector = fallback.LabelSelector
+	}
+	if c.FieldSelector == nil {
+		c.FieldSelector = fallback.FieldSelector
+	}
+	if c.Transform == nil {
+		c.Transform = fallback.Transform
+	}
+	c.UnsafeDisableDeepCopy = cmp.Or(c.UnsafeDisableDeepCopy, fallback.UnsafeDisableDeepCopy)
+	c.EnableWatchBookmarks = cmp.Or(c.EnableWatchBookmarks, fallback.EnableWatchBookmarks)
+	c.SyncPeriod = cmp.Or(c.SyncPeriod, fallback.SyncPeriod)
+	return c
+}
+
+// configs returns the settings of each watch of a kind, by namespace.
+func (s *settings) configs(mapping *meta.RESTMapping) (map[string]Config, error) {
+	byObject := s.byKind[mapping.GroupVersionKind]
+	ofKind := Config{
+		LabelSelector: byObject.Label, FieldSelector: byObject.Field, Transform: byObject.Transform,
+		UnsafeDisableDeepCopy: byObject.UnsafeDisableDeepCopy, EnableWatchBookmarks: byObject.EnableWatchBookmarks,
+		SyncPeriod: byObject.SyncPeriod,
+	}
+	namespaces := byObject.Namespaces
+	if mapping.Scope.Name() != meta.RESTScopeNameNamespace {
+		if len(namespaces) > 0 {
+			return nil, errClusterScoped(mapping.GroupVersionKind)
+		}
+	} else if namespaces == nil {
+		namespaces = s.namespaces
+	}
+	if len(namespaces) == 0 {
+		return map[string]Config{AllNamespaces: ofKind.or(s.defaults)}, nil
+	}
+
+	configs := map[string]Config{}
+	for namespace := range namespaces {
+		configs[namespace] = byObject.Namespaces[namespace].or(ofKind).or(s.namespaces[namespace]).or(s.defaults)
+	}
+	if rest, ok := configs[AllNamespaces]; ok && len(configs) > 1 {
+		var terms []fields.Selector
+		if rest.FieldSelector != nil && !rest.FieldSelector.Empty() {
+			terms = append(terms, rest.FieldSelector)
+		}
+		for _, namespace := range slices.Sorted(maps.Keys(configs))[1:] {
+			terms = append(terms, fields.OneTermNotEqualSelector("metadata.namespace", namespace))
+		}
+		rest.FieldSelector = fields.AndSelectors(terms...)
+		configs[AllNamespaces] = rest
+	}
+	return configs, nil
+}
+
+// scope returns the watch that c describes, on an endpoint that has no selectors yet.
+func (c Config) scope(endpoint wire.Endpoint) (informer.Scope, error) {
+	// These are sent as an empty string, which the server takes to mean everything.
+	if c.LabelSelector != nil && !c.LabelSelector.Empty() && c.LabelSelector.String() == "" ||
+		c.FieldSelector != nil && !c.FieldSelector.Empty() && c.FieldSelector.String() == "" {
+		return informer.Scope{}, fmt.Errorf("a selector for %s matches nothing, which the server can't be asked for", endpoint.Resource.Resource)
+	}
+	endpoint.Labels, endpoint.Fields = c.LabelSelector, c.FieldSelector
+	scope := informer.Scope{
+		Endpoint: endpoint,
+		Reflector: reflector.Options{
+			Streaming: clientfeatures.FeatureGates().Enabled(clientfeatures.WatchListClient),
+			Bookmarks: ptr.Deref(c.EnableWatchBookmarks, true),
+		},
+		ShareObjects: ptr.Deref(c.UnsafeDisableDeepCopy, false),
+		Resync:       ptr.Deref(c.SyncPeriod, defaultSyncPeriod),
+	}
+	switch {
+	case c.Transform == nil:
+	case reflect.ValueOf(c.Transform).Pointer() == reflect.ValueOf(stripManagedFields).Pointer():
+		scope.StripManagedFields = true
+	default:
+		scope.Transform = objectTransform(c.Transform)
+	}
+	return scope, nil
+}
+
+func objectTransform(transform toolscache.TransformFunc) func(runtime.Object) (runtime.Object, error) {
+	return func(in runtime.Object) (runtime.Object, error) {
+		out, err := transform(in)
+		if err != nil {
+			return nil, err
+		}
+		obj, ok := out.(runtime.Object)
+		if !ok || nilable.IsNil(obj) {
+			return nil, fmt.Errorf("it returned %T, not an object", out)
+		}
+		return obj, nil
+	}
+}

@@ -1,0 +1,120 @@
+package cache
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
+
+	"github.com/vane/vane/internal/informer"
+	"github.com/vane/vane/internal/nilable"
+	"github.com/vane/vane/pkg/client"
+	"github.com/vane/vane/pkg/client/apiutil"
+)
+
+// view is the Informer that users get for one kind and Go type.
+type view struct {
+	view       *informer.View
+	informer   *sharedInformer
+	namespaced bool
+}
+
+func (c *informerCache) keyOf(obj runtime.Object) (viewKey, error) {
+	if nilable.IsNil(obj) {
+		return viewKey{}, errors.New("the cache was given a nil object")
+	}
+	kind, err := apiutil.GVKForObject(obj, c.scheme)
+	return viewKey{kind, reflect.TypeOf(obj)}, err
+}
+
+func (c *informerCache) GetInformer(ctx context.Context, obj client.Object, opts ...InformerGetOption) (Informer, error) {
+	key, err := c.keyOf(obj)
+	if err != nil {
+		return nil, err
+	}
+	return c.getInformer(ctx, key, opts...)
+}
+
+func (c *informerCache) GetInformerForKind(ctx context.Context, gvk schema.GroupVersionKind, opts ...InformerGetOption) (Informer, error) {
+	obj, err := c.scheme.New(gvk)
+	if err != nil {
+		return nil, err
+	}
+	return c.getInformer(ctx, viewKey{gvk, reflect.TypeOf(obj)}, opts...)
+}
+
+func (c *informerCache) getInformer(ctx context.Context, key viewKey, opts ...InformerGetOption) (Informer, error) {
+	var options InformerGetOptions
+	for _, opt := range opts {
+		opt(&options)
+	}
+	v, err := c.viewOf(key)
+	if err == nil && c.hasStarted() && ptr.Deref(options.BlockUntilSynced, true) {
+		err = v.informer.Ready(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return v, nil
+}
+
+func (c *informerCache) RemoveInformer(_ context.Context, obj client.Object) error {
+	key, err := c.keyOf(obj)
+	if err == nil {
+		c.removeView(key)
+	}
+	return err
+}
+
+func (c *informerCache) IndexField(ctx context.Context, obj client.Object, field string, extractValue client.IndexerFunc) error {
+	if extractValue == nil {
+		return fmt.Errorf("the function of the index %q is nil", field)
+	}
+	inf, err := c.GetInformer(ctx, obj, BlockUntilSynced(false))
+	if err != nil {
+		return err
+	}
+	return inf.AddIndexers(toolscache.Indexers{field: func(obj any) ([]string, error) {
+		return extractValue(obj.(client.Object)), nil
+	}})
+}
+
+func (v *view) AddIndexers(indexers toolscache.Indexers) error {
+	indexes := make(map[string]informer.IndexFunc, len(indexers))
+	for name, values := range indexers {
+		indexes[name] = func(obj runtime.Object) ([]string, error) { return values(obj) }
+	}
+	return v.view.AddIndexes(indexes)
+}
+
+func (v *view) AddEventHandler(handler toolscache.ResourceEventHandler) (toolscache.ResourceEventHandlerRegistration, error) {
+	return v.AddEventHandlerWithOptions(handler, toolscache.HandlerOptions{})
+}
+
+func (v *view) AddEventHandlerWithResyncPeriod(handler toolscache.ResourceEventHandler, resyncPeriod time.Duration) (toolscache.ResourceEventHandlerRegistration, error) {
+	return v.AddEventHandlerWithOptions(handler, toolscache.HandlerOptions{ResyncPeriod: &resyncPeriod})
+}
+
+func (v *view) AddEventHandlerWithOptions(handler toolscache.ResourceEventHandler, options toolscache.HandlerOptions) (toolscache.ResourceEventHandlerRegistration, error) {
+	listener, err := v.view.AddHandler(handler, options)
+	if err != nil {
+		return nil, err
+	}
+	return listener, nil
+}
+
+func (v *view) RemoveEventHandler(handle toolscache.ResourceEventHandlerRegistration) error {
+	return v.view.RemoveHandler(handle)
+}
+
+func (v *view) HasSynced() bool { return toolscache.IsDone(v.HasSyncedChecker()) }
+
+func (v *view) HasSyncedChecker() toolscache.DoneChecker { return v.informer.HasSyncedChecker() }
+
+func (v *view) IsStopped() bool { return v.view.Stopped() }
