@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -65,6 +66,7 @@ type cluster struct {
 	cache      cache.Cache
 	client     client.Client
 	apiReader  client.Reader
+	started    atomic.Bool
 }
 
 // New returns a Cluster for config. It starts nothing.
@@ -116,7 +118,10 @@ func (c *cluster) GetRESTMapper() meta.RESTMapper       { return c.mapper }
 func (c *cluster) GetAPIReader() client.Reader          { return c.apiReader }
 
 func (c *cluster) Start(ctx context.Context) error {
-	// A config without TLS or a dialer gets the process's default transport,
+	if c.started.Swap(true) {
+		return errors.New("the cluster was already started: it runs once, so add it to one manager only")
+	}
+	// A config without TLS gets the process's default transport,
 	// whose connections are not ours to close.
 	if transport := c.httpClient.Transport; transport != nil && rest.IsConfigTransportTLS(*c.config) {
 		defer utilnet.CloseIdleConnectionsFor(transport)

@@ -78,6 +78,9 @@ func TestClientReadsFromTheCacheAndAPIReaderFromTheServer(t *testing.T) {
 		return []string{o.(*corev1.ConfigMap).Data["tier"]}
 	}))
 	start(t, c)
+	if err := c.Start(t.Context()); err == nil {
+		t.Error("a second Start succeeded")
+	}
 	var gold corev1.ConfigMapList
 	must(t, c.GetClient().List(t.Context(), &gold, client.InNamespace(cm.Namespace), client.MatchingFields{"tier": "gold"}))
 	if len(gold.Items) != 1 {

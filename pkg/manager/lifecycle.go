@@ -25,20 +25,21 @@ func (m *manager) Start(ctx context.Context) error {
 		return errors.New("manager already started: a manager runs once, so make a new one")
 	}
 
-	base := hostcluster.Into(m.opts.BaseContext(), m.GetConfig())
-	if _, err := logr.FromContext(base); err != nil {
-		base = logr.NewContext(base, m.log)
-	}
+	base := m.opts.BaseContext()
 	running, stop := context.WithCancel(ctx)
 	defer stop()
+	defer context.AfterFunc(base, stop)()
 	defer context.AfterFunc(m.failed, stop)()
 
-	m.run(running, base)
+	m.run(running, m.runnableContext(base))
 
 	m.mu.Lock()
 	m.stopping = true
 	failure := context.Cause(m.failed)
 	m.mu.Unlock()
+	if ctx.Err() != nil && errors.Is(failure, ctx.Err()) {
+		failure = nil // A runnable that shares the caller's context saw its end first.
+	}
 
 	if err := m.shutDown(); err != nil {
 		if failure == nil {
@@ -49,9 +50,17 @@ func (m *manager) Start(ctx context.Context) error {
 	return failure
 }
 
-// run starts the phases in order, and returns when ctx ends or leadership is
-// lost. The runnables' contexts derive from base and not from ctx, so that
-// they can be ended in order.
+// runnableContext returns the root of the runnables' contexts. It never ends,
+// so that they can be ended in order.
+func (m *manager) runnableContext(base context.Context) context.Context {
+	ctx := hostcluster.Into(context.WithoutCancel(base), m.GetConfig())
+	if _, err := logr.FromContext(ctx); err != nil {
+		ctx = logr.NewContext(ctx, m.log)
+	}
+	return ctx
+}
+
+// run starts the phases in order, and returns when ctx ends or leadership is lost.
 func (m *manager) run(ctx, base context.Context) {
 	// These start even if ctx is over already, since they hold things, such as
 	// listeners, that only their Start lets go of.

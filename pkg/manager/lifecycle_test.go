@@ -264,6 +264,16 @@ func TestRunnablesGetTheBaseContextsValues(t *testing.T) {
 	wantError(t, start(t, m).wait(t), "from the base")
 }
 
+func TestEndOfTheBaseContextStopsTheManager(t *testing.T) {
+	base, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	m := newManager(t, testenv.Config(t), manager.Options{BaseContext: func() context.Context { return base }})
+	run := start(t, m)
+	await(t, "the start", m.Elected())
+	cancel()
+	must(t, run.wait(t))
+}
+
 func TestMisuseIsRefused(t *testing.T) {
 	_, err := manager.New((*rest.Config)(nil), manager.Options{})
 	wantError(t, err, "must specify Config")

@@ -118,8 +118,8 @@ type Options struct {
 	// webhook.NewServer with default options.
 	WebhookServer webhook.Server
 
-	// BaseContext supplies values to all runnables. The default is
-	// context.Background.
+	// BaseContext supplies values to all runnables. If its context ends, the
+	// manager stops as it does when Start's does.
 	BaseContext BaseContextFunc
 
 	// EventBroadcaster carries the core/v1 Events of GetEventRecorderFor, for

@@ -3,7 +3,9 @@ package server
 import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
+	"k8s.io/client-go/util/workqueue"
 
+	"github.com/vane/vane/internal/queuemetrics"
 	"github.com/vane/vane/internal/resthook"
 	"github.com/vane/vane/pkg/metrics"
 )
@@ -24,4 +26,5 @@ func init() {
 	)
 	resthook.Results.Store(requests)
 	resthook.Attach()
+	workqueue.SetProvider(queuemetrics.Provider)
 }
