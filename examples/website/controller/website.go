@@ -1,0 +1,125 @@
+// Package controller reconciles Websites.
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	ctrl "github.com/vane/vane"
+	websitev1 "github.com/vane/vane/examples/website/api/v1"
+	"github.com/vane/vane/pkg/client"
+	"github.com/vane/vane/pkg/handler"
+	"github.com/vane/vane/pkg/reconcile"
+)
+
+// +kubebuilder:rbac:groups=examples.vane.dev,resources=websites,verbs=get;list;watch;patch
+// +kubebuilder:rbac:groups=examples.vane.dev,resources=websites/status,verbs=patch
+// +kubebuilder:rbac:groups=examples.vane.dev,resources=websites/finalizers,verbs=update
+// +kubebuilder:rbac:groups=apps,resources=deployments,verbs=get;list;watch;create;patch
+// +kubebuilder:rbac:groups="",resources=configmaps;services,verbs=get;list;watch;create;patch
+
+// byConfigMap indexes Websites by the names of the ConfigMaps that they depend on.
+const byConfigMap = "configMaps"
+
+// Setup adds the Website controller to mgr, whose scheme must know Website.
+func Setup(ctx context.Context, mgr ctrl.Manager) error {
+	err := mgr.GetFieldIndexer().IndexField(ctx, &websitev1.Website{}, byConfigMap, func(obj client.Object) []string {
+		return []string{obj.(*websitev1.Website).Spec.Content, Directory}
+	})
+	if err != nil {
+		return fmt.Errorf("indexing websites: %w", err)
+	}
+	r := &reconciler{mgr.GetClient()}
+	return ctrl.NewControllerManagedBy(mgr).
+		For(&websitev1.Website{}).
+		Owns(&appsv1.Deployment{}).
+		Owns(&corev1.Service{}).
+		Watches(&corev1.ConfigMap{}, handler.EnqueueRequestsFromMapFunc(r.sitesUsing)).
+		Complete(reconcile.AsReconciler(r.Client, r))
+}
+
+type reconciler struct{ client.Client }
+
+// sitesUsing returns the Websites to reconcile when a ConfigMap changes.
+func (r *reconciler) sitesUsing(ctx context.Context, configMap client.Object) []ctrl.Request {
+	var sites websitev1.WebsiteList
+	err := r.List(ctx, &sites, client.InNamespace(configMap.GetNamespace()), client.MatchingFields{byConfigMap: configMap.GetName()})
+	if err != nil {
+		// The list still holds every site that could be read.
+		ctrl.LoggerFrom(ctx).Error(err, "Listing the sites of a ConfigMap", "configMap", configMap.GetName())
+	}
+	requests := make([]ctrl.Request, len(sites.Items))
+	for i := range sites.Items {
+		requests[i].NamespacedName = client.ObjectKeyFromObject(&sites.Items[i])
+	}
+	return requests
+}
+
+// Reconcile brings one site to the state that it asks for, and reports how far it got.
+func (r *reconciler) Reconcile(ctx context.Context, site *websitev1.Website) (ctrl.Result, error) {
+	if site.DeletionTimestamp != nil {
+		return ctrl.Result{}, r.unlist(ctx, site)
+	}
+	if err := r.list(ctx, site); err != nil {
+		return ctrl.Result{}, err
+	}
+
+	before := site.DeepCopy()
+	err := r.serve(ctx, site)
+	if err != nil {
+		setCondition(site, websitev1.Ready, metav1.ConditionFalse, "Failed", err.Error())
+	}
+	if !equality.Semantic.DeepEqual(before.Status, site.Status) {
+		err = errors.Join(err, client.IgnoreNotFound(r.Status().Patch(ctx, site, client.MergeFrom(before))))
+	}
+	return ctrl.Result{}, err
+}
+
+// serve applies the site's children, and notes their state in its status.
+func (r *reconciler) serve(ctx context.Context, site *websitev1.Website) error {
+	var content corev1.ConfigMap
+	err := r.Get(ctx, client.ObjectKey{Namespace: site.Namespace, Name: site.Spec.Content}, &content)
+	if apierrors.IsNotFound(err) {
+		// Nothing to retry: the watch on ConfigMaps reports its arrival.
+		message := fmt.Sprintf("ConfigMap %q does not exist", site.Spec.Content)
+		setCondition(site, websitev1.ContentFound, metav1.ConditionFalse, "NotFound", message)
+		setCondition(site, websitev1.Ready, metav1.ConditionFalse, "NoContent", message)
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	revision := revisionOf(&content)
+	setCondition(site, websitev1.ContentFound, metav1.ConditionTrue, "Found", "The content is at revision "+revision)
+
+	var deployment appsv1.Deployment
+	if err := r.applyChild(ctx, site, deploymentFor(site, revision), &deployment); err != nil {
+		return fmt.Errorf("applying the Deployment: %w", err)
+	}
+	if err := r.applyChild(ctx, site, serviceFor(site), &corev1.Service{}); err != nil {
+		return fmt.Errorf("applying the Service: %w", err)
+	}
+	site.Status.URL = urlOf(site)
+
+	if !rolledOut(&deployment) {
+		setCondition(site, websitev1.Ready, metav1.ConditionFalse, "RollingOut", "Waiting for the Pods of revision "+revision)
+		return nil
+	}
+	site.Status.Revision = revision
+	setCondition(site, websitev1.Ready, metav1.ConditionTrue, "Serving", "Every Pod serves revision "+revision)
+	return nil
+}
+
+func setCondition(site *websitev1.Website, condition string, status metav1.ConditionStatus, reason, message string) {
+	meta.SetStatusCondition(&site.Status.Conditions, metav1.Condition{
+		Type: condition, Status: status, Reason: reason, Message: message, ObservedGeneration: site.Generation,
+	})
+}

@@ -1,0 +1,232 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"sigs.k8s.io/yaml"
+
+	ctrl "github.com/vane/vane"
+	websitev1 "github.com/vane/vane/examples/website/api/v1"
+	"github.com/vane/vane/examples/website/config"
+	"github.com/vane/vane/examples/website/controller"
+	"github.com/vane/vane/internal/manifest"
+	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/pkg/client"
+)
+
+func TestMain(m *testing.M) { testenv.Main(m) }
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// startOperator runs the operator with the generated role and no other
+// permission, until the test ends. It returns an administrator's client.
+func startOperator(t *testing.T) client.Client {
+	var crd apiextensionsv1.CustomResourceDefinition
+	must(t, yaml.Unmarshal(config.CRD, &crd))
+	testenv.InstallCRD(t, &crd)
+	scheme := runtime.NewScheme()
+	must(t, errors.Join(clientgoscheme.AddToScheme(scheme), websitev1.AddToScheme(scheme)))
+	admin, err := client.New(testenv.Config(t), client.Options{Scheme: scheme})
+	must(t, err)
+
+	var role rbacv1.ClusterRole
+	text, err := os.ReadFile("config/role.yaml")
+	must(t, errors.Join(err, yaml.Unmarshal(text, &role)))
+	must(t, client.IgnoreAlreadyExists(admin.Create(t.Context(), &role)))
+	must(t, client.IgnoreAlreadyExists(admin.Create(t.Context(), &rbacv1.ClusterRoleBinding{
+		ObjectMeta: metav1.ObjectMeta{Name: role.Name},
+		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: role.Name},
+		Subjects:   []rbacv1.Subject{{Kind: "User", Name: "operator"}},
+	})))
+
+	options := ctrl.Options{LeaderElection: true, LeaderElectionNamespace: testenv.Namespace(t)}
+	options.Metrics.BindAddress = "0"
+	options.Controller.SkipNameValidation = new(true) // for go test -count
+	account := testenv.User(t, "operator")
+	ctx, stop := context.WithCancel(context.Background())
+	done := make(chan error)
+	go func() { done <- run(ctx, account, options) }()
+	t.Cleanup(func() {
+		stop()
+		must(t, <-done)
+	})
+	return admin
+}
+
+// fixture is one site in a namespace of its own. The test plays the part of
+// the Deployment controller; the tour's test has the real one.
+type fixture struct {
+	*testing.T
+	client.Client
+	site       *websitev1.Website
+	content    *corev1.ConfigMap
+	deployment *appsv1.Deployment
+	service    *corev1.Service
+	directory  *corev1.ConfigMap
+}
+
+func newFixture(t *testing.T, c client.Client) fixture {
+	namespace := testenv.Namespace(t)
+	named := func(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: namespace, Name: name} }
+	return fixture{
+		T: t, Client: c,
+		site:       &websitev1.Website{ObjectMeta: named("blog"), Spec: websitev1.WebsiteSpec{Content: "pages", Replicas: 2}},
+		content:    &corev1.ConfigMap{ObjectMeta: named("pages"), Data: map[string]string{"index.html": "one"}},
+		deployment: &appsv1.Deployment{ObjectMeta: named("blog")},
+		service:    &corev1.Service{ObjectMeta: named("blog")},
+		directory:  &corev1.ConfigMap{ObjectMeta: named(controller.Directory)},
+	}
+}
+
+func (f fixture) create(objects ...client.Object) {
+	f.Helper()
+	for _, obj := range objects {
+		must(f.T, f.Create(f.Context(), obj))
+	}
+}
+
+func (f fixture) patch(obj client.Object, patch string) {
+	f.Helper()
+	must(f.T, f.Patch(f.Context(), obj, client.RawPatch(types.MergePatchType, []byte(patch))))
+}
+
+func (f fixture) read(obj client.Object) error {
+	return f.Get(f.Context(), client.ObjectKeyFromObject(obj), obj)
+}
+
+func (f fixture) await(what string, obj client.Object, holds func() bool) {
+	f.Helper()
+	testenv.Eventually(f.T, what, func() bool { return f.read(obj) == nil && holds() })
+}
+
+func (f fixture) awaitReason(reason string) {
+	f.Helper()
+	f.await("the site to be "+reason, f.site, func() bool {
+		ready := meta.FindStatusCondition(f.site.Status.Conditions, websitev1.Ready)
+		return ready != nil && ready.Reason == reason && (ready.Status == metav1.ConditionTrue) == (reason == "Serving")
+	})
+}
+
+func (f fixture) rollOut() {
+	f.Helper()
+	f.awaitReason("RollingOut")
+	must(f.T, f.read(f.deployment))
+	n := *f.deployment.Spec.Replicas
+	f.deployment.Status = appsv1.DeploymentStatus{
+		ObservedGeneration: f.deployment.Generation, Replicas: n, UpdatedReplicas: n, ReadyReplicas: n, AvailableReplicas: n,
+	}
+	must(f.T, f.Status().Update(f.Context(), f.deployment))
+	f.awaitReason("Serving")
+}
+
+func TestOperator(t *testing.T) {
+	c := startOperator(t)
+	for name, test := range map[string]func(fixture){
+		"waits for missing content":          waitsForContent,
+		"rolls Pods when content changes":    rollsNewContent,
+		"repairs children and the directory": repairs,
+		"leaves a stranger's Service alone":  sparesStrangers,
+		"unlists a deleted site":             unlists,
+		"refuses names that no Service has":  refusesBadNames,
+		"accepts the sample":                 acceptsTheSample,
+	} {
+		t.Run(name, func(t *testing.T) { test(newFixture(t, c)) })
+	}
+}
+
+func waitsForContent(f fixture) {
+	f.create(f.site)
+	f.awaitReason("NoContent")
+	if !meta.IsStatusConditionFalse(f.site.Status.Conditions, websitev1.ContentFound) {
+		f.Errorf("conditions: %v", f.site.Status.Conditions)
+	}
+	f.create(f.content)
+	f.rollOut()
+	if want := "http://blog." + f.site.Namespace + ".svc"; f.site.Status.URL != want {
+		f.Errorf("got URL %q, want %q", f.site.Status.URL, want)
+	}
+}
+
+func rollsNewContent(f fixture) {
+	f.create(f.content, f.site)
+	f.rollOut()
+	old := f.site.Status.Revision
+	f.patch(f.content, `{"data":{"index.html":"two"}}`)
+	f.awaitReason("RollingOut")
+	if f.site.Status.Revision != old {
+		f.Error("the new revision was reported before any Pod had it")
+	}
+	f.rollOut()
+	if now, inPods := f.site.Status.Revision, f.deployment.Spec.Template.Annotations[controller.RevisionAnnotation]; now == old || now != inPods {
+		f.Errorf("the revision went from %q to %q, and the Pods have %q", old, now, inPods)
+	}
+}
+
+func repairs(f fixture) {
+	f.create(f.content, f.site)
+	f.rollOut()
+	f.patch(f.deployment, `{"spec":{"replicas":9}}`)
+	f.await("the replica count to return", f.deployment, func() bool { return *f.deployment.Spec.Replicas == 2 })
+	must(f.T, f.Delete(f.Context(), f.service))
+	f.await("the Service to return", f.service, func() bool { return metav1.IsControlledBy(f.service, f.site) })
+	must(f.T, f.Delete(f.Context(), f.directory))
+	f.await("the directory to return", f.directory, func() bool { return f.directory.Data["blog"] == f.site.Status.URL })
+}
+
+func sparesStrangers(f fixture) {
+	f.service.Spec.Ports = []corev1.ServicePort{{Port: 5432}}
+	f.create(f.service, f.content, f.site)
+	version := f.service.ResourceVersion
+	f.awaitReason("Failed")
+	if must(f.T, f.read(f.service)); f.service.ResourceVersion != version {
+		f.Errorf("the Service was changed: %v", f.service)
+	}
+	must(f.T, f.Delete(f.Context(), f.service))
+	f.rollOut()
+}
+
+func unlists(f fixture) {
+	other := f.site.DeepCopy()
+	other.Name = "shop"
+	f.create(f.site, other)
+	f.await("both entries", f.directory, func() bool { return len(f.directory.Data) == 2 })
+	must(f.T, f.Delete(f.Context(), f.site))
+	testenv.Eventually(f.T, "the site to go", func() bool { return apierrors.IsNotFound(f.read(f.site)) })
+	if must(f.T, f.read(f.directory)); len(f.directory.Data) != 1 || f.directory.Data["shop"] == "" {
+		f.Errorf("the directory holds %v, want only shop", f.directory.Data)
+	}
+}
+
+func refusesBadNames(f fixture) {
+	f.site.Name = "example.org"
+	if err := f.Create(f.Context(), f.site); !apierrors.IsInvalid(err) {
+		f.Errorf("got %v, want Invalid", err)
+	}
+}
+
+func acceptsTheSample(f fixture) {
+	documents, err := manifest.Load("sample.yaml")
+	must(f.T, err)
+	must(f.T, manifest.Apply(f.Context(), testenv.Config(f.T), documents, func(obj *unstructured.Unstructured) { f.Log(obj.GetName()) }))
+	f.site.Namespace, f.site.Name = "default", "hello"
+	f.awaitReason("RollingOut")
+}
