@@ -28,18 +28,17 @@ const (
 // is cached. Concurrent callers, in any process, share one build. Progress is
 // written only while there is something to wait for.
 func Build(ctx context.Context, progress io.Writer) (string, error) {
-	root, err := cacheRoot()
+	dir, err := buildDir()
 	if err != nil {
 		return "", err
 	}
-	dir := filepath.Join(root, fmt.Sprintf("%s-%s-%s-%s", KubernetesVersion, runtime.GOOS, runtime.GOARCH, recipeDigest()))
 	if err := buildOnce(ctx, dir, progress, compile); err != nil {
 		return "", fmt.Errorf("build Kubernetes %s (to use existing programs instead, set KUBEBUILDER_ASSETS): %w", KubernetesVersion, err)
 	}
 	return dir, nil
 }
 
-func cacheRoot() (string, error) {
+func buildDir() (string, error) {
 	dir := os.Getenv(cacheVariable)
 	if dir == "" {
 		user, err := os.UserCacheDir()
@@ -48,7 +47,8 @@ func cacheRoot() (string, error) {
 		}
 		dir = filepath.Join(user, "vane")
 	}
-	return filepath.Abs(filepath.Join(dir, "controlplane"))
+	name := fmt.Sprintf("%s-%s-%s-%s", KubernetesVersion, runtime.GOOS, runtime.GOARCH, recipeDigest())
+	return filepath.Abs(filepath.Join(dir, "controlplane", name))
 }
 
 // A compiler writes the executable to output. It may fill the directory work.

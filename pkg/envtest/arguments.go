@@ -34,7 +34,7 @@ func (a *Arguments) Append(key string, values ...string) *Arguments {
 // AppendNoDefaults is like Append, but a flag not yet set loses its defaults.
 func (a *Arguments) AppendNoDefaults(key string, values ...string) *Arguments {
 	if _, set := a.flags[key]; !set {
-		return a.Set(key, values...)
+		a.Enable(key)
 	}
 	return a.Append(key, values...)
 }
@@ -135,7 +135,7 @@ func appendTemplates[T Etcd | APIServer](a *Arguments, templates []string, compo
 			a.AppendNoDefaults(key, value)
 			bare = ""
 		case isFlag:
-			a.AppendNoDefaults(key, []string{}...)
+			a.AppendNoDefaults(key)
 			bare = key
 		case bare != "":
 			a.Append(bare, flag)

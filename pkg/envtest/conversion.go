@@ -13,8 +13,8 @@ import (
 )
 
 // redirectConversion points crd at the local conversion webhook if the test can
-// serve one. If not, it drops a webhook behind a Service, which no request
-// would reach.
+// serve one. If not, it drops the declared webhook, which belongs to a real
+// deployment.
 func redirectConversion(crd *apiextensionsv1.CustomResourceDefinition, options CRDInstallOptions) {
 	local := options.WebhookOptions
 	if len(local.LocalServingCAData) == 0 {
@@ -44,7 +44,7 @@ func redirectConversion(crd *apiextensionsv1.CustomResourceDefinition, options C
 				ClientConfig:             &apiextensionsv1.WebhookClientConfig{URL: local.url(path), CABundle: local.LocalServingCAData},
 			},
 		}
-	case service != nil:
+	case declared != nil && declared.Webhook != nil:
 		crd.Spec.Conversion = nil
 	}
 }

@@ -43,7 +43,8 @@ type CRDInstallOptions struct {
 	WebhookOptions WebhookInstallOptions
 }
 
-// InstallCRDs creates or replaces the CRDs, waits until they are served, and returns them.
+// InstallCRDs creates or replaces the CRDs, waits until they are served, and
+// returns them as the server stored them.
 func InstallCRDs(config *rest.Config, options CRDInstallOptions) ([]*apiextensionsv1.CustomResourceDefinition, error) {
 	crds, err := options.load()
 	if err != nil {

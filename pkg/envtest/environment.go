@@ -45,7 +45,7 @@ type Environment struct {
 	// Scheme is the default of CRDInstallOptions.Scheme.
 	Scheme *runtime.Scheme
 	// CRDs and CRDDirectoryPaths add to those of CRDInstallOptions. Start sets
-	// CRDs to all that it installed.
+	// both lists of CRDs to all that it installed.
 	CRDs              []*apiextensionsv1.CustomResourceDefinition
 	CRDDirectoryPaths []string
 	// ErrorIfCRDPathMissing makes Start fail on a path that does not exist.
@@ -117,7 +117,8 @@ func (te *Environment) start() error {
 	if err := crds.install(te.Config, crdOptions); err != nil {
 		return err
 	}
-	te.CRDs = crds.objects
+	crdOptions.CRDs = crds.objects
+	te.CRDs, te.CRDInstallOptions, te.Scheme = crds.objects, crdOptions, cmp.Or(te.Scheme, scheme.Scheme)
 	// After the CRDs, so that the garbage collector knows them from its start,
 	// and before the webhooks, which nobody serves yet.
 	if te.BuiltInControllers && !te.existing {

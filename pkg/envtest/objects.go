@@ -84,20 +84,14 @@ func addDocuments[T any, P interface {
 	return nil
 }
 
-// store creates the objects, or replaces those that exist.
+// store creates the objects or replaces those that exist, and updates them from the responses.
 func (s *objectSet[P]) store(config *rest.Config) error {
 	client, err := s.kind.client(config)
 	if err != nil {
 		return err
 	}
 	for _, object := range s.objects {
-		content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
-		if err == nil {
-			desired := &unstructured.Unstructured{Object: content}
-			desired.SetGroupVersionKind(s.kind.GroupVersionKind)
-			err = createOrReplace(context.Background(), client, desired)
-		}
-		if err != nil {
+		if err := s.storeOne(client, object); err != nil {
 			if origin := s.origins[object.GetName()]; origin != "" {
 				err = fmt.Errorf("%s: %w", origin, err)
 			}
@@ -107,22 +101,38 @@ func (s *objectSet[P]) store(config *rest.Config) error {
 	return nil
 }
 
-func createOrReplace(ctx context.Context, client dynamic.ResourceInterface, object *unstructured.Unstructured) error {
+func (s *objectSet[P]) storeOne(client dynamic.ResourceInterface, object P) error {
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+	if err != nil {
+		return err
+	}
+	desired := &unstructured.Unstructured{Object: content}
+	desired.SetGroupVersionKind(s.kind.GroupVersionKind)
+	stored, err := createOrReplace(context.Background(), client, desired)
+	if err != nil {
+		return err
+	}
+	return runtime.DefaultUnstructuredConverter.FromUnstructured(stored.Object, object)
+}
+
+func createOrReplace(ctx context.Context, client dynamic.ResourceInterface, object *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	// It may have been saved from another cluster.
 	object.SetUID("")
 	object.SetResourceVersion("")
-	if _, err := client.Create(ctx, object, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
-		return err
+	stored, err := client.Create(ctx, object, metav1.CreateOptions{})
+	if !apierrors.IsAlreadyExists(err) {
+		return stored, err
 	}
-	return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+	err = retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 		current, err := client.Get(ctx, object.GetName(), metav1.GetOptions{})
 		if err != nil {
 			return err
 		}
 		object.SetResourceVersion(current.GetResourceVersion())
-		_, err = client.Update(ctx, object, metav1.UpdateOptions{})
+		stored, err = client.Update(ctx, object, metav1.UpdateOptions{})
 		return err
 	})
+	return stored, err
 }
 
 func loadDocuments(paths []string, mustExist bool) ([]manifest.Document, error) {
