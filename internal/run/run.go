@@ -1,31 +1,46 @@
-// Package run holds what one reconcile carries in its context. The worker makes
-// the record, and the client reports to it.
+// Package run holds what one reconcile carries in its context, and the causes that
+// lead to one. The worker makes the record, and the client reports to it.
 package run
 
 import (
 	"context"
 	"slices"
 	"sync"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/uuid"
 )
 
 // Record is what is known of one reconcile. It is safe for concurrent use, since
 // a reconciler may share its context with goroutines of its own.
 type Record struct {
 	mu     sync.Mutex
+	id     types.UID
 	writes []Write
 }
 
-type contextKey struct{}
+// ContextKey is the key of a context's *Record.
+type ContextKey struct{}
 
 // Into returns a context that carries r.
 func Into(ctx context.Context, r *Record) context.Context {
-	return context.WithValue(ctx, contextKey{}, r)
+	return context.WithValue(ctx, ContextKey{}, r)
 }
 
 // From returns the record of the reconcile that ctx belongs to, or nil.
 func From(ctx context.Context) *Record {
-	r, _ := ctx.Value(contextKey{}).(*Record)
+	r, _ := ctx.Value(ContextKey{}).(*Record)
 	return r
+}
+
+// ID returns the reconcile's unique name, which is drawn on first use.
+func (r *Record) ID() types.UID {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.id == "" {
+		r.id = uuid.NewUUID()
+	}
+	return r.id
 }
 
 // Wrote notes a finished write.

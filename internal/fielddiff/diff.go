@@ -1,0 +1,102 @@
+// Package fielddiff finds which fields differ between two versions of an object,
+// whether a patch accounts for that, and which field manager made the change.
+package fielddiff
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// object is a JSON object as Kubernetes decodes it.
+type object = map[string]any
+
+// Diff is the difference between two versions of an object. It leaves out what
+// the server changes on every write: resourceVersion, generation and managedFields.
+type Diff struct {
+	// Paths are the fields that were set, changed or removed, in a stable order.
+	// A list whose length changed is one field.
+	Paths []Path
+	// NewGeneration says that metadata.generation moved.
+	NewGeneration bool
+
+	before, after           object
+	oldEntries, nextEntries []metav1.ManagedFieldsEntry
+}
+
+// Between compares two versions. It changes neither.
+func Between(before, after runtime.Object) (*Diff, error) {
+	d := &Diff{}
+	var err error
+	if d.before, err = content(before); err != nil {
+		return nil, err
+	}
+	if d.after, err = content(after); err != nil {
+		return nil, err
+	}
+	if b, ok := before.(metav1.Object); ok {
+		if a, ok := after.(metav1.Object); ok {
+			d.NewGeneration = a.GetGeneration() != b.GetGeneration()
+			d.oldEntries, d.nextEntries = b.GetManagedFields(), a.GetManagedFields()
+		}
+	}
+	d.compare(nil, d.before, d.after)
+	return d, nil
+}
+
+func content(obj runtime.Object) (object, error) {
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
+	if err != nil {
+		return nil, fmt.Errorf("reading the fields of %T: %w", obj, err)
+	}
+	// The converter returns an unstructured object's own maps.
+	fields = maps.Clone(fields)
+	delete(fields, "apiVersion")
+	delete(fields, "kind")
+	if metadata, ok := fields["metadata"].(object); ok {
+		metadata = maps.Clone(metadata)
+		delete(metadata, "resourceVersion")
+		delete(metadata, "generation")
+		delete(metadata, "managedFields")
+		fields["metadata"] = metadata
+	}
+	return fields, nil
+}
+
+func (d *Diff) compare(at Path, before, after any) {
+	if b, a, ok := bothObjects(before, after); ok {
+		for _, key := range keysOfEither(b, a) {
+			d.compare(append(at, Step{Key: key, Index: noIndex}), b[key], a[key])
+		}
+		return
+	}
+	b, _ := before.([]any)
+	a, _ := after.([]any)
+	if len(a) > 0 && len(a) == len(b) {
+		for i := range a {
+			d.compare(append(at, Step{Index: i}), b[i], a[i])
+		}
+		return
+	}
+	if !reflect.DeepEqual(before, after) {
+		d.Paths = append(d.Paths, slices.Clone(at))
+	}
+}
+
+// bothObjects takes a missing object for an empty one, so that a field has the same
+// path whether or not its parent came and went with it.
+func bothObjects(before, after any) (b, a object, ok bool) {
+	b, wasObject := before.(object)
+	a, isObject := after.(object)
+	return b, a, (wasObject || before == nil) && (isObject || after == nil) && len(a)+len(b) > 0
+}
+
+func keysOfEither(a, b object) []string {
+	keys := slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b))
+	slices.Sort(keys)
+	return slices.Compact(keys)
+}

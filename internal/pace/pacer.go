@@ -1,0 +1,192 @@
+// Package pace decides when an event may wake a key. Most do so at once. The
+// exceptions are events that the key has brought on itself: the echo of its own
+// write while it backs off, and the events of a hot loop.
+package pace
+
+import (
+	"sync"
+	"time"
+
+	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/internal/shrink"
+)
+
+// maxHeld is how many events may wait for a running key's verdict. Any more wake it.
+const maxHeld = 4096
+
+// Config connects a Pacer to its controller. The functions must not call the Pacer.
+type Config[K comparable] struct {
+	// Add puts key in the queue after a delay. A nil priority is the default.
+	Add func(key K, priority *int, delay time.Duration)
+	// OnEcho is called for each event that was left to the key's next retry.
+	OnEcho func()
+	// OnLoop is called when a key is first slowed. If nil, no key ever is.
+	OnLoop func(K, Loop)
+}
+
+// Pacer stands between a controller's sources and its queue. It never loses an
+// event: it adds the key, now or within 5 s, unless a retry of the key is pending.
+//
+// It knows only the keys that are running, or have written and are backing off,
+// queued, or a few seconds past their last run.
+type Pacer[K comparable] struct {
+	config Config[K]
+
+	mu   sync.Mutex // never held while waiting for a key's lock
+	keys shrink.Map[K, *keyState]
+}
+
+type keyState struct {
+	mu      sync.Mutex
+	dropped bool // no longer in keys
+	running bool
+	// held are the events of the current run. The responses that tell which are
+	// echoes may not have arrived yet, and the key can't run again before it ends.
+	held    []heldEvent
+	history *history    // nil unless the key has written lately
+	expiry  *time.Timer // drops an idle key
+}
+
+type heldEvent struct {
+	cause    run.Cause
+	priority *int
+}
+
+// New returns a Pacer that knows no keys.
+func New[K comparable](config Config[K]) *Pacer[K] {
+	return &Pacer[K]{config: config}
+}
+
+// lock returns key's state, locked. Without create, that is nil for an unknown key.
+func (p *Pacer[K]) lock(key K, create bool) *keyState {
+	for {
+		p.mu.Lock()
+		s := p.keys.Get(key)
+		if s == nil && create {
+			s = &keyState{}
+			p.keys.Set(key, s)
+		}
+		p.mu.Unlock()
+		if s == nil {
+			return nil
+		}
+		s.mu.Lock()
+		if !s.dropped {
+			return s
+		}
+		s.mu.Unlock()
+	}
+}
+
+// Wake asks for a run of key.
+func (p *Pacer[K]) Wake(key K, cause run.Cause, priority *int) {
+	s := p.lock(key, false)
+	if s == nil {
+		p.config.Add(key, priority, 0)
+		return
+	}
+	defer s.mu.Unlock()
+	switch {
+	case !s.running:
+		p.admit(key, s, heldEvent{cause, priority}, time.Now())
+	case len(s.held) < maxHeld:
+		s.held = append(s.held, heldEvent{cause, priority})
+	default:
+		p.config.Add(key, priority, 0)
+	}
+}
+
+func (p *Pacer[K]) admit(key K, s *keyState, e heldEvent, now time.Time) {
+	if s.history == nil {
+		p.config.Add(key, e.priority, 0)
+		return
+	}
+	v := s.history.judge(e.cause.Change, now)
+	if v.leftToRetry {
+		p.config.OnEcho()
+	} else {
+		p.config.Add(key, e.priority, v.delay)
+	}
+	if v.newLoop != nil {
+		p.config.OnLoop(key, *v.newLoop)
+	}
+}
+
+// Begin says that a worker has taken key. Finish must follow.
+func (p *Pacer[K]) Begin(key K, now time.Time) {
+	s := p.lock(key, true)
+	defer s.mu.Unlock()
+	s.running = true
+	if s.history != nil {
+		s.history.begin(now)
+	}
+}
+
+// Outcome is how a run ended.
+type Outcome struct {
+	Began, Ended time.Time
+	Writes       []run.Write
+	// BackingOff says that the run failed, and that its retry is in the queue.
+	BackingOff bool
+}
+
+// Finish says that key's run is over, and decides on the events that came meanwhile.
+func (p *Pacer[K]) Finish(key K, o Outcome) {
+	s := p.lock(key, true)
+	defer s.mu.Unlock()
+	s.running = false
+	if s.history == nil && len(o.Writes) > 0 {
+		s.history = newHistory(p.config.OnLoop != nil)
+	}
+	if s.history != nil {
+		s.history.finish(o)
+	}
+	for _, e := range s.held {
+		p.admit(key, s, e, o.Ended)
+	}
+	s.held = nil
+
+	switch {
+	case s.history == nil || s.history.empty():
+		p.drop(key, s)
+	case s.history.awaitsRun():
+	case s.expiry == nil:
+		s.expiry = time.AfterFunc(s.history.patience(), func() { p.expire(key, s) })
+	default:
+		s.expiry.Reset(s.history.patience())
+	}
+}
+
+func (p *Pacer[K]) expire(key K, s *keyState) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.dropped && !s.running && !s.history.awaitsRun() {
+		p.drop(key, s)
+	}
+}
+
+func (p *Pacer[K]) drop(key K, s *keyState) {
+	s.dropped = true
+	if s.expiry != nil {
+		s.expiry.Stop()
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.keys.Delete(key)
+}
+
+// Clear forgets all keys and stops their timers. No key may be running.
+func (p *Pacer[K]) Clear() {
+	p.mu.Lock()
+	all := p.keys
+	p.keys = shrink.Map[K, *keyState]{}
+	p.mu.Unlock()
+	for s := range all.Values() {
+		s.mu.Lock()
+		s.dropped = true
+		if s.expiry != nil {
+			s.expiry.Stop()
+		}
+		s.mu.Unlock()
+	}
+}

@@ -1,0 +1,142 @@
+package queuemetrics
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/vane/vane/pkg/metrics"
+)
+
+// maxDepthSeries bounds the priority label. Lower priorities are summed as "other".
+const maxDepthSeries = 25
+
+var (
+	depthDesc      = describe(metrics.DepthKey, "Keys that are ready for a worker.", "priority")
+	addsDesc       = describe(metrics.AddsKey, "Keys that have become ready.")
+	retriesDesc    = describe(metrics.RetriesKey, "Keys added with a delay or back-off.")
+	waitedDesc     = describe(metrics.QueueLatencyKey, "Seconds that a ready key waited for a worker.")
+	workedDesc     = describe(metrics.WorkDurationKey, "Seconds that a worker spent on a key.")
+	unfinishedDesc = describe(metrics.UnfinishedWorkKey, "Seconds spent so far on the keys that are running. Steady growth means a stuck worker.")
+	longestDesc    = describe(metrics.LongestRunningProcessorKey, "Seconds spent so far on the longest-running key.")
+
+	// bucketBounds are computed this way to match existing series to the last digit.
+	bucketBounds = prometheus.ExponentialBuckets(firstBucket.Seconds(), 10, bucketCount)
+
+	liveQueues = &collector{groups: map[string]*group{}}
+)
+
+func init() {
+	metrics.Registry.MustRegister(liveQueues)
+}
+
+func describe(key, help string, extraLabels ...string) *prometheus.Desc {
+	labels := append([]string{"name", "controller"}, extraLabels...)
+	return prometheus.NewDesc(metrics.WorkQueueSubsystem+"_"+key, help, labels, nil)
+}
+
+// collector turns the numbers of all named queues into metrics at scrape time.
+type collector struct {
+	mu     sync.Mutex // taken before a queue's lock, never after
+	groups map[string]*group
+}
+
+// group is the queues of one name, which are reported as one.
+type group struct {
+	live    []*reader
+	retired Totals // of those that have shut down, so that no counter falls
+}
+
+type reader = func() (Totals, Gauges)
+
+// Register reports a queue under name until remove is called.
+func Register(name string, read func() (Totals, Gauges)) (remove func()) {
+	c := liveQueues
+	name = strings.ToValidUTF8(name, "?")
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	g := c.groups[name]
+	if g == nil {
+		g = &group{}
+		c.groups[name] = g
+	}
+	g.live = append(g.live, &read)
+	return func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		last, _ := read()
+		g.retired.merge(last)
+		g.live = slices.DeleteFunc(g.live, func(r *reader) bool { return r == &read })
+		if len(g.live) == 0 {
+			delete(c.groups, name)
+		}
+	}
+}
+
+func (c *collector) Describe(out chan<- *prometheus.Desc) {
+	for _, d := range []*prometheus.Desc{depthDesc, addsDesc, retriesDesc, waitedDesc, workedDesc, unfinishedDesc, longestDesc} {
+		out <- d
+	}
+}
+
+func (c *collector) Collect(out chan<- prometheus.Metric) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for name, g := range c.groups {
+		t, now := g.sum()
+		out <- prometheus.MustNewConstMetric(addsDesc, prometheus.CounterValue, float64(t.adds), name, name)
+		out <- prometheus.MustNewConstMetric(retriesDesc, prometheus.CounterValue, float64(t.retries), name, name)
+		out <- prometheus.MustNewConstMetric(unfinishedDesc, prometheus.GaugeValue, now.Unfinished.Seconds(), name, name)
+		out <- prometheus.MustNewConstMetric(longestDesc, prometheus.GaugeValue, now.Longest.Seconds(), name, name)
+		out <- t.waited.metric(waitedDesc, name)
+		out <- t.worked.metric(workedDesc, name)
+		for priority, n := range now.depthSeries() {
+			out <- prometheus.MustNewConstMetric(depthDesc, prometheus.GaugeValue, float64(n), name, name, priority)
+		}
+	}
+}
+
+func (g *group) sum() (Totals, Gauges) {
+	all, now := g.retired, Gauges{Depth: map[int]int{}}
+	for _, read := range g.live {
+		t, one := (*read)()
+		all.merge(t)
+		now.unranked = cmp.Or(now.unranked, one.unranked)
+		now.Unfinished += one.Unfinished
+		now.Longest = max(now.Longest, one.Longest)
+		for priority, n := range one.Depth {
+			now.Depth[priority] += n
+		}
+	}
+	return all, now
+}
+
+func (g Gauges) depthSeries() map[string]int {
+	series := map[string]int{}
+	if g.unranked != nil {
+		series[""] = *g.unranked
+	}
+	for _, priority := range slices.Backward(slices.Sorted(maps.Keys(g.Depth))) {
+		label := "other"
+		if len(series) < maxDepthSeries {
+			label = strconv.Itoa(priority)
+		}
+		series[label] += g.Depth[priority]
+	}
+	return series
+}
+
+func (h *histogram) metric(desc *prometheus.Desc, name string) prometheus.Metric {
+	var count uint64
+	buckets := make(map[float64]uint64, bucketCount)
+	for i, bound := range bucketBounds {
+		count += h.counts[i]
+		buckets[bound] = count
+	}
+	return prometheus.MustNewConstHistogram(desc, count+h.counts[bucketCount], h.seconds, buckets, name, name)
+}

@@ -1,0 +1,29 @@
+package run
+
+import (
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/vane/vane/internal/change"
+)
+
+// Cause is why a key was added to a controller's queue. The zero value is a
+// reason that Vane can't see, such as a source of the user's own.
+type Cause struct {
+	Change change.Event
+}
+
+// Unchanged reports whether the cause is the initial list or a resync.
+func (c Cause) Unchanged() bool {
+	return c.Change.InitialList || c.Change.Resync
+}
+
+// Inbox is what a controller's queue offers sources beyond client-go's interface.
+type Inbox[K comparable] interface {
+	// Wake adds key, at low priority if the cause is Unchanged.
+	Wake(key K, cause Cause)
+	// Because returns a view of the queue in which whatever is added has that cause.
+	Because(cause Cause) workqueue.TypedRateLimitingInterface[K]
+	// Go runs work, which must end with its source's context, in a goroutine for
+	// which the controller waits when it stops.
+	Go(work func())
+}

@@ -1,0 +1,85 @@
+package builder
+
+import (
+	"github.com/vane/vane/pkg/client"
+	"github.com/vane/vane/pkg/handler"
+	"github.com/vane/vane/pkg/predicate"
+)
+
+// ForOption adjusts a call of For.
+type ForOption interface {
+	ApplyToFor(*ForInput)
+}
+
+// OwnsOption adjusts a call of Owns.
+type OwnsOption interface {
+	ApplyToOwns(*OwnsInput)
+}
+
+// WatchesOption adjusts a call of Watches.
+type WatchesOption interface {
+	ApplyToWatches(anyWatchesInput)
+}
+
+// ForInput is what a [ForOption] changes.
+type ForInput struct {
+	watch
+}
+
+// OwnsInput is what an [OwnsOption] changes.
+type OwnsInput struct {
+	watch
+	everyOwner bool
+}
+
+// WatchesInput is what a [WatchesOption] changes.
+type WatchesInput[request comparable] struct {
+	watch
+	handler handler.TypedEventHandler[client.Object, request]
+}
+
+// anyWatchesInput is a *WatchesInput with any type of key.
+type anyWatchesInput interface {
+	common() *watch
+}
+
+func (w *watch) common() *watch { return w }
+
+// Predicates is the option that [WithPredicates] returns.
+type Predicates struct {
+	all []predicate.Predicate
+}
+
+// WithPredicates filters the events of one watch. It replaces an earlier
+// WithPredicates of the same watch, and adds to the builder's WithEventFilter.
+func WithPredicates(predicates ...predicate.Predicate) Predicates {
+	return Predicates{all: predicates}
+}
+
+// ApplyToFor implements [ForOption].
+func (p Predicates) ApplyToFor(in *ForInput) { in.predicates = p.all }
+
+// ApplyToOwns implements [OwnsOption].
+func (p Predicates) ApplyToOwns(in *OwnsInput) { in.predicates = p.all }
+
+// ApplyToWatches implements [WatchesOption].
+func (p Predicates) ApplyToWatches(in anyWatchesInput) { in.common().predicates = p.all }
+
+// OnlyMetadata makes For, Owns or Watches fetch and cache only the objects'
+// metadata. Predicates and handlers then get a *metav1.PartialObjectMetadata. Read
+// the kind as that type too: a read of its own Go type starts a second, full cache.
+var OnlyMetadata = onlyMetadata{}
+
+type onlyMetadata struct{}
+
+func (onlyMetadata) ApplyToFor(in *ForInput)           { in.onlyMetadata = true }
+func (onlyMetadata) ApplyToOwns(in *OwnsInput)         { in.onlyMetadata = true }
+func (onlyMetadata) ApplyToWatches(in anyWatchesInput) { in.common().onlyMetadata = true }
+
+// MatchEveryOwner makes Owns queue all owners of the kind given to For, not only
+// the one that is marked as the controller.
+var MatchEveryOwner = &everyOwner{}
+
+type everyOwner struct{}
+
+func (everyOwner) ApplyToOwns(in *OwnsInput) { in.everyOwner = true }

@@ -1,0 +1,89 @@
+package builder
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/vane/vane/internal/nilable"
+	"github.com/vane/vane/pkg/client"
+	"github.com/vane/vane/pkg/client/apiutil"
+	"github.com/vane/vane/pkg/handler"
+	"github.com/vane/vane/pkg/predicate"
+	"github.com/vane/vane/pkg/source"
+)
+
+// watch is what For, Owns and Watches have in common.
+type watch struct {
+	object       client.Object
+	predicates   []predicate.Predicate
+	onlyMetadata bool
+}
+
+// sources returns the kind given to For, if any, and a source for each watch.
+func (b *TypedBuilder[request]) sources() (primary schema.GroupVersionKind, sources []source.TypedSource[request], err error) {
+	type requestHandler = handler.TypedEventHandler[client.Object, request]
+	var mistakes []error
+	add := func(method string, w watch, h requestHandler) {
+		src, err := b.source(w, h)
+		if err != nil {
+			mistakes = append(mistakes, fmt.Errorf("%s(%T): %w", method, w.object, err))
+		}
+		sources = append(sources, src)
+	}
+
+	// check has made sure that request is reconcile.Request where For and Owns are used.
+	for _, in := range b.primary {
+		if primary, err = b.kindOf(in.object); err != nil {
+			return primary, nil, fmt.Errorf("For(%T): %w", in.object, err)
+		}
+		add("For", in.watch, any(&handler.EnqueueRequestForObject{}).(requestHandler))
+	}
+	for _, in := range b.owned {
+		var opts []handler.OwnerOption
+		if !in.everyOwner {
+			opts = append(opts, handler.OnlyControllerOwner())
+		}
+		h := handler.EnqueueRequestForOwner(b.mgr.GetScheme(), b.mgr.GetRESTMapper(), b.primary[0].object, opts...)
+		add("Owns", in.watch, any(h).(requestHandler))
+	}
+	for _, in := range b.watched {
+		add("Watches", in.watch, in.handler)
+	}
+	return primary, append(sources, b.raw...), errors.Join(mistakes...)
+}
+
+func (b *TypedBuilder[request]) source(w watch, h handler.TypedEventHandler[client.Object, request]) (source.TypedSource[request], error) {
+	if h == nil {
+		return nil, errors.New("the handler is nil")
+	}
+	if nilable.IsNil(w.object) {
+		return nil, errNilObject
+	}
+	predicates := slices.Concat(b.filters, w.predicates)
+	if slices.ContainsFunc(predicates, func(p predicate.Predicate) bool { return p == nil }) {
+		return nil, errors.New("a predicate is nil")
+	}
+	// The kind is looked up only if needed, since the scheme may still grow before the start.
+	if w.onlyMetadata {
+		kind, err := b.kindOf(w.object)
+		if err != nil {
+			return nil, err
+		}
+		w.object = &metav1.PartialObjectMetadata{}
+		w.object.GetObjectKind().SetGroupVersionKind(kind)
+	}
+	return source.TypedKind(b.mgr.GetCache(), w.object, h, predicates...), nil
+}
+
+var errNilObject = errors.New("the object is nil; pass one such as &corev1.Pod{}")
+
+func (b *TypedBuilder[request]) kindOf(object client.Object) (schema.GroupVersionKind, error) {
+	if nilable.IsNil(object) {
+		return schema.GroupVersionKind{}, errNilObject
+	}
+	return apiutil.GVKForObject(object, b.mgr.GetScheme())
+}

@@ -1,0 +1,64 @@
+package controller
+
+import (
+	"context"
+	"sync"
+
+	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
+
+	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/pkg/log"
+	"github.com/vane/vane/pkg/reconcile"
+)
+
+// ReconcileIDFromContext returns the ID that marks the log lines of the reconcile
+// that ctx belongs to, or "" outside of one.
+func ReconcileIDFromContext(ctx context.Context) types.UID {
+	if record := run.From(ctx); record != nil {
+		return record.ID()
+	}
+	return ""
+}
+
+// runContext is the context of one reconcile, in one allocation. Its logger is
+// made when first asked for: that costs more than all the rest of a turn.
+type runContext[request comparable] struct {
+	context.Context
+	key       request
+	record    run.Record
+	newLogger func(*request) logr.Logger
+
+	once   sync.Once
+	logger any // a logr.Logger, boxed once
+}
+
+// loggerOnly has a value for logr's context key, which is unexported, and no other.
+var loggerOnly = logr.NewContext(context.Background(), logr.Discard())
+
+func (c *runContext[request]) Value(key any) any {
+	if key == (run.ContextKey{}) {
+		return &c.record
+	}
+	if loggerOnly.Value(key) == nil {
+		return c.Context.Value(key)
+	}
+	c.once.Do(func() {
+		c.logger = c.newLogger(new(c.key)).WithValues("reconcileID", c.record.ID())
+	})
+	return c.logger
+}
+
+func defaultLogConstructor[request comparable](name string, root logr.Logger) func(*request) logr.Logger {
+	if root.GetSink() == nil {
+		root = log.Log
+	}
+	root = root.WithValues("controller", name)
+	return func(key *request) logr.Logger {
+		if req, ok := any(key).(*reconcile.Request); ok && req != nil {
+			return root.WithValues("object", klog.KRef(req.Namespace, req.Name), "namespace", req.Namespace, "name", req.Name)
+		}
+		return root
+	}
+}

@@ -1,0 +1,123 @@
+// Package controller runs a reconciler: sources add keys to a queue, and workers
+// take them out. Most programs make their controllers with package builder.
+//
+// Workers start once all sources have synced. A key whose reconcile fails is retried
+// with back-off, which the events of its own writes don't cut short. A key that keeps
+// waking itself by rewriting the same fields is slowed and reported.
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"unicode/utf8"
+
+	"github.com/go-logr/logr"
+	"k8s.io/utils/ptr"
+
+	"github.com/vane/vane/internal/nilable"
+	"github.com/vane/vane/pkg/manager"
+	"github.com/vane/vane/pkg/reconcile"
+	"github.com/vane/vane/pkg/source"
+)
+
+// Controller is a [TypedController] for the usual keys.
+type Controller = TypedController[reconcile.Request]
+
+// TypedController reconciles the keys that its sources queue. It runs once.
+type TypedController[request comparable] interface {
+	// Reconcile calls the reconciler directly, past the queue, with the controller's
+	// time limit and panic recovery.
+	reconcile.TypedReconciler[request]
+
+	// Watch adds a source. If the controller is running, the source starts at once.
+	Watch(src source.TypedSource[request]) error
+
+	// Start runs the controller until ctx ends, and waits for running reconciles.
+	// It fails if a source doesn't start or sync. When it returns, the controller's
+	// event handlers and goroutines are gone, and its name is free.
+	Start(ctx context.Context) error
+
+	// GetLogger returns the logger for what concerns no single key.
+	GetLogger() logr.Logger
+}
+
+// New is [NewTyped] for the usual keys.
+func New(name string, mgr manager.Manager, options Options) (Controller, error) {
+	return NewTyped(name, mgr, options)
+}
+
+// NewTyped returns a controller that mgr starts and stops. The name identifies it
+// in logs and metrics, and must be unique in the process.
+func NewTyped[request comparable](name string, mgr manager.Manager, options TypedOptions[request]) (TypedController[request], error) {
+	if nilable.IsNil(mgr) {
+		return nil, fmt.Errorf("controller %q needs a manager; NewUnmanaged makes one without", name)
+	}
+	options.DefaultFromConfig(mgr.GetControllerOptions())
+	c, err := newController(name, options)
+	if err != nil {
+		return nil, err
+	}
+	c.managed = true
+	if err := mgr.Add(c); err != nil {
+		names.release(name, false)
+		return nil, fmt.Errorf("adding controller %q to the manager: %w", name, err)
+	}
+	return c, nil
+}
+
+// NewUnmanaged is [NewTypedUnmanaged] for the usual keys.
+func NewUnmanaged(name string, options Options) (Controller, error) {
+	return NewTypedUnmanaged(name, options)
+}
+
+// NewTypedUnmanaged returns a controller that the caller starts. Its name must be
+// unique until it has stopped, and its metrics end with it.
+func NewTypedUnmanaged[request comparable](name string, options TypedOptions[request]) (TypedController[request], error) {
+	c, err := newController(name, options)
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+type controller[request comparable] struct {
+	name    string
+	options TypedOptions[request]
+	managed bool
+	log     logr.Logger
+	metrics *controllerMetrics
+
+	lifecycle[request]
+}
+
+func newController[request comparable](name string, options TypedOptions[request]) (*controller[request], error) {
+	if name == "" {
+		return nil, errors.New("a controller needs a name")
+	}
+	if !utf8.ValidString(name) {
+		return nil, fmt.Errorf("controller name %q is not valid UTF-8", name)
+	}
+	if err := options.complete(); err != nil {
+		return nil, fmt.Errorf("controller %q: %w", name, err)
+	}
+	if options.LogConstructor == nil {
+		options.LogConstructor = defaultLogConstructor[request](name, options.Logger)
+	}
+	if err := names.claim(name, ptr.Deref(options.SkipNameValidation, false)); err != nil {
+		return nil, err
+	}
+	return &controller[request]{
+		name:    name,
+		options: options,
+		log:     options.LogConstructor(nil),
+		metrics: newMetrics(name, options.MaxConcurrentReconciles),
+	}, nil
+}
+
+func (c *controller[request]) GetLogger() logr.Logger { return c.log }
+
+// NeedLeaderElection implements [manager.LeaderElectionRunnable].
+func (c *controller[request]) NeedLeaderElection() bool {
+	return ptr.Deref(c.options.NeedLeaderElection, true)
+}

@@ -1,0 +1,232 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/vane/vane/internal/pace"
+	"github.com/vane/vane/pkg/log"
+	"github.com/vane/vane/pkg/queue"
+	"github.com/vane/vane/pkg/source"
+)
+
+// lifecycle is the part of a controller that changes as it starts and stops.
+// It opens with the first of Warmup and Start, and closes once.
+type lifecycle[request comparable] struct {
+	mu      sync.Mutex
+	waiting []source.TypedSource[request] // until it opens
+	started bool                          // Start was called
+	closed  bool
+	tasks   sync.WaitGroup // added to only under mu, before it closes
+
+	// These are set when it opens, and never again.
+	queue      queue.Queue[request]
+	pacer      *pace.Pacer[request]
+	sourcesCtx context.Context
+	endSources context.CancelFunc
+	synced     chan struct{} // closed once syncErr is set
+	syncErr    error
+
+	closing sync.Once
+}
+
+func (c *controller[request]) Watch(src source.TypedSource[request]) error {
+	if src == nil {
+		return fmt.Errorf("controller %q was asked to watch a nil source", c.name)
+	}
+	c.mu.Lock()
+	closed, open := c.closed, c.sourcesCtx != nil
+	if !open {
+		c.waiting = append(c.waiting, src)
+	}
+	c.mu.Unlock()
+	switch {
+	case closed:
+		return fmt.Errorf("controller %q has stopped, and can't watch %s", c.name, describe(src))
+	case open:
+		return c.startSource(src)
+	}
+	return nil
+}
+
+// Warmup is called by the manager before the election.
+func (c *controller[request]) Warmup(ctx context.Context) error {
+	if !ptr.Deref(c.options.EnableWarmup, false) {
+		return nil
+	}
+	return c.open(ctx)
+}
+
+func (c *controller[request]) Start(ctx context.Context) error {
+	c.mu.Lock()
+	again := c.started
+	c.started = true
+	c.mu.Unlock()
+	if again {
+		return fmt.Errorf("controller %q was started more than once; was it added to a manager twice?", c.name)
+	}
+	defer c.close()
+	if err := c.open(ctx); err != nil || ctx.Err() != nil {
+		return err
+	}
+
+	c.log.Info("Starting workers", "worker count", c.options.MaxConcurrentReconciles)
+	var workers sync.WaitGroup
+	for range c.options.MaxConcurrentReconciles {
+		workers.Go(func() { c.work(ctx) })
+	}
+	<-ctx.Done()
+	c.log.Info("Stopping; waiting for running reconciles")
+	c.queue.ShutDown()
+	workers.Wait()
+	c.log.Info("All workers finished")
+	return nil
+}
+
+// open starts the sources, unless that has happened, and waits until they have
+// synced. The end of ctx is no error.
+func (c *controller[request]) open(ctx context.Context) error {
+	if err := c.openOnce(ctx); err != nil || ctx.Err() != nil {
+		return err
+	}
+	select {
+	case <-c.synced:
+		return c.syncErr
+	case <-ctx.Done():
+		return nil
+	}
+}
+
+func (c *controller[request]) openOnce(ctx context.Context) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.sourcesCtx != nil || ctx.Err() != nil {
+		return nil
+	}
+	if c.closed {
+		return fmt.Errorf("controller %q has stopped", c.name)
+	}
+	if c.queue = c.newQueue(); c.queue == nil {
+		return fmt.Errorf("controller %q: Options.NewQueue returned nil", c.name)
+	}
+	c.pacer, c.synced = c.newPacer(), make(chan struct{})
+	c.sourcesCtx, c.endSources = context.WithCancel(log.IntoContext(ctx, c.log))
+	sources := c.waiting
+	c.waiting = nil
+	c.tasks.Go(func() {
+		c.syncErr = c.syncSources(sources)
+		close(c.synced)
+	})
+	if !c.started {
+		// A standby that is never elected has no Start to clean up after it.
+		context.AfterFunc(c.sourcesCtx, c.closeUnlessStarted)
+	}
+	return nil
+}
+
+// syncSources starts sources side by side, and waits for them or the first failure.
+func (c *controller[request]) syncSources(sources []source.TypedSource[request]) error {
+	ctx, cancel := context.WithTimeout(c.sourcesCtx, c.options.CacheSyncTimeout)
+	defer cancel()
+	results := make(chan error, len(sources))
+	for _, src := range sources {
+		c.spawn(func() { results <- c.syncSource(ctx, src) })
+	}
+	var failures []error
+	for range sources {
+		err := <-results
+		if err == nil || errors.Is(ctx.Err(), context.Canceled) {
+			continue
+		}
+		failures = append(failures, err)
+		cancel() // after a timeout this changes nothing, and all causes are collected
+	}
+	if len(failures) == 0 || c.sourcesCtx.Err() != nil {
+		return nil
+	}
+	return fmt.Errorf("controller %q: %w", c.name, errors.Join(failures...))
+}
+
+func (c *controller[request]) syncSource(ctx context.Context, src source.TypedSource[request]) error {
+	// Nobody waits for this goroutine: a Start that blocks must not hang the controller.
+	started := make(chan error, 1)
+	go func() { started <- c.startSource(src) }()
+	select {
+	case err := <-started:
+		if err != nil {
+			return err
+		}
+	case <-ctx.Done():
+		return fmt.Errorf("the Start of %s has not returned after %s, and must not block", describe(src), c.options.CacheSyncTimeout)
+	}
+
+	syncing, ok := src.(source.TypedSyncingSource[request])
+	if !ok {
+		return nil
+	}
+	err := syncing.WaitForSync(ctx)
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return fmt.Errorf("timed out waiting for cache to be synced after %s (CacheSyncTimeout): %w", c.options.CacheSyncTimeout, err)
+	default:
+		return fmt.Errorf("syncing %s: %w", describe(src), err)
+	}
+}
+
+func (c *controller[request]) startSource(src source.TypedSource[request]) error {
+	c.log.Info("Starting EventSource", "source", describe(src))
+	if err := src.Start(c.sourcesCtx, &inbox[request]{Queue: c.queue, controller: c}); err != nil {
+		return fmt.Errorf("starting %s: %w", describe(src), err)
+	}
+	return nil
+}
+
+// spawn runs work in a goroutine for which close waits, unless it is too late for that.
+func (c *controller[request]) spawn(work func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		go work()
+	} else {
+		c.tasks.Go(work)
+	}
+}
+
+func (c *controller[request]) closeUnlessStarted() {
+	c.mu.Lock()
+	started := c.started
+	c.mu.Unlock()
+	if !started {
+		c.close()
+	}
+}
+
+func (c *controller[request]) close() {
+	c.closing.Do(func() {
+		c.mu.Lock()
+		c.closed = true
+		open := c.sourcesCtx != nil
+		c.mu.Unlock()
+		if open {
+			c.endSources()
+			c.queue.ShutDown()
+			c.tasks.Wait()
+			c.pacer.Clear()
+		}
+		// A manager's metrics server outlives its controllers, for a last scrape.
+		names.release(c.name, c.managed)
+	})
+}
+
+func describe[request comparable](src source.TypedSource[request]) string {
+	if s, ok := src.(fmt.Stringer); ok {
+		return s.String()
+	}
+	return fmt.Sprintf("%T", src)
+}

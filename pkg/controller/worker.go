@@ -1,0 +1,139 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"time"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/vane/vane/internal/pace"
+	"github.com/vane/vane/pkg/log"
+	"github.com/vane/vane/pkg/queue"
+	"github.com/vane/vane/pkg/reconcile"
+)
+
+// traceLevel is the verbosity at which each reconcile's start and end are logged.
+const traceLevel = 5
+
+var (
+	errTimeout  = errors.New("reconciliation timeout")
+	errTerminal = reconcile.TerminalError(nil)
+)
+
+// work reconciles keys until ctx ends. Keys that are still queued then are left.
+func (c *controller[request]) work(ctx context.Context) {
+	for {
+		key, priority, shutdown := c.queue.GetWithPriority()
+		if shutdown {
+			return
+		}
+		if ctx.Err() != nil {
+			c.queue.Done(key)
+			return
+		}
+		c.turn(ctx, key, priority)
+	}
+}
+
+func (c *controller[request]) turn(parent context.Context, key request, priority int) {
+	defer c.queue.Done(key)
+	c.metrics.active.Inc()
+	defer c.metrics.active.Dec()
+
+	ctx := &runContext[request]{Context: parent, key: key, newLogger: c.options.LogConstructor}
+	trace := c.log.V(traceLevel).Enabled()
+	if trace {
+		log.FromContext(ctx).V(traceLevel).Info("Reconciling")
+	}
+	began := time.Now()
+	c.pacer.Begin(key, began)
+	result, err := c.Reconcile(ctx, key)
+	took := time.Since(began)
+	c.metrics.seconds.Observe(took.Seconds())
+
+	backingOff := false
+	if err != nil {
+		backingOff = c.failed(ctx, result, priority, err)
+	} else {
+		c.succeeded(key, result, priority)
+	}
+	c.pacer.Finish(key, pace.Outcome{Began: began, Ended: began.Add(took), Writes: ctx.record.Writes(), BackingOff: backingOff})
+	if trace && err == nil {
+		log.FromContext(ctx).V(traceLevel).Info("Reconcile successful", "took", took, "requeueAfter", result.RequeueAfter)
+	}
+}
+
+func (c *controller[request]) succeeded(key request, result reconcile.Result, priority int) {
+	switch {
+	case result.RequeueAfter > 0:
+		c.metrics.requeuedAfter.Inc()
+		c.queue.Forget(key)
+		c.requeue(key, queue.AddOpts{After: result.RequeueAfter, Priority: result.Priority}, priority)
+	case wantsRequeue(result):
+		c.metrics.requeued.Inc()
+		c.requeue(key, queue.AddOpts{RateLimited: true, Priority: result.Priority}, priority)
+	default:
+		c.metrics.succeeded.Inc()
+		c.queue.Forget(key)
+	}
+}
+
+// failed reports whether the key will be retried.
+func (c *controller[request]) failed(ctx *runContext[request], result reconcile.Result, priority int, err error) bool {
+	c.metrics.failed.Inc()
+	c.metrics.errors.Inc()
+	if result.RequeueAfter > 0 || wantsRequeue(result) {
+		log.FromContext(ctx).Info("Warning: the reconciler returned an error and also asked for a requeue. Only the error counts")
+	}
+	log.FromContext(ctx).Error(err, "Reconciler error")
+
+	if errors.Is(err, errTerminal) {
+		c.metrics.terminal.Inc()
+		c.queue.Forget(ctx.key)
+		return false
+	}
+	c.requeue(ctx.key, queue.AddOpts{RateLimited: true, Priority: result.Priority}, priority)
+	return true
+}
+
+func wantsRequeue(result reconcile.Result) bool {
+	return result.Requeue //nolint:staticcheck // Deprecated, but still honoured.
+}
+
+// requeue adds key again, at the priority that it had unless o names another.
+func (c *controller[request]) requeue(key request, o queue.AddOpts, had int) {
+	o.Priority = cmp.Or(o.Priority, &had)
+	c.queue.AddWithOpts(o, key)
+}
+
+func (c *controller[request]) Reconcile(ctx context.Context, key request) (result reconcile.Result, err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = c.panicked(ctx, value)
+		}
+	}()
+	if c.options.ReconciliationTimeout == 0 {
+		return c.options.Reconciler.Reconcile(ctx, key)
+	}
+	limited, cancel := context.WithTimeoutCause(ctx, c.options.ReconciliationTimeout, errTimeout)
+	defer cancel()
+	result, err = c.options.Reconciler.Reconcile(limited, key)
+	if errors.Is(context.Cause(limited), errTimeout) {
+		c.metrics.timeouts.Inc()
+	}
+	return result, err
+}
+
+// panicked reports a panic, and turns it into an error if the options say so.
+func (c *controller[request]) panicked(ctx context.Context, value any) error {
+	c.metrics.panics.Inc()
+	log.FromContext(ctx).Error(nil, "Observed a panic", "panic", fmt.Sprint(value), "stacktrace", string(debug.Stack()))
+	if !ptr.Deref(c.options.RecoverPanic, true) {
+		panic(value)
+	}
+	return fmt.Errorf("panic: %v [recovered]", value)
+}

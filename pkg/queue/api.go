@@ -1,0 +1,73 @@
+// Package queue is the work queue of Vane's controllers. It also works by itself,
+// wherever client-go's rate-limiting queue does.
+//
+// A queue holds keys, not events. A key is pending at most once, however often it
+// is added, and is never with two workers at a time. A key added while a worker
+// has it is handed out again after that worker calls Done.
+package queue
+
+import (
+	"time"
+
+	"github.com/go-logr/logr"
+	"k8s.io/client-go/util/workqueue"
+)
+
+// LowPriority is the priority of keys whose object hasn't changed: those of the
+// initial list and of resyncs. The default priority is zero.
+const LowPriority = -100
+
+// Queue is a work queue with delays, back-off and priorities, safe for concurrent use.
+//
+// Adding a key that is pending leaves one entry, with the earlier time and the
+// higher priority. Higher priorities go first, and equal ones in the order in which
+// they became ready. So that nothing starves, every tenth turn goes to the key that
+// has waited longest among the lower priorities.
+//
+// Len counts the keys that a worker could take now. After ShutDown, Get still hands
+// those out, while new and delayed keys are dropped.
+type Queue[T comparable] interface {
+	workqueue.TypedRateLimitingInterface[T]
+
+	// AddWithOpts adds keys with a delay, back-off or priority.
+	AddWithOpts(o AddOpts, keys ...T)
+	// GetWithPriority is Get that also tells the priority that the key had.
+	GetWithPriority() (key T, priority int, shutdown bool)
+}
+
+// AddOpts says when a key becomes ready, and how urgent it is then.
+type AddOpts struct {
+	// After delays the key.
+	After time.Duration
+	// RateLimited counts a failure, and delays the key by its back-off, or by After
+	// if that is set and shorter.
+	RateLimited bool
+	// Priority is higher for more urgent keys. Nil means zero.
+	Priority *int
+}
+
+// Opts configures a queue.
+type Opts[T comparable] struct {
+	// RateLimiter gives the back-off. The default is that of [NewBackoff].
+	RateLimiter workqueue.TypedRateLimiter[T]
+	// MetricProvider, if set, gets the queue's metrics instead of metrics.Registry.
+	MetricProvider workqueue.MetricsProvider
+	// Log, if set, gets a line at verbosity 5 for each key that is handed out.
+	Log logr.Logger
+}
+
+// Opt sets some of a queue's options.
+type Opt[T comparable] func(*Opts[T])
+
+// New returns an empty queue. It has no goroutine. Unless name is empty, it shows in
+// the workqueue_* metrics under that name until it is shut down.
+func New[T comparable](name string, opts ...Opt[T]) Queue[T] {
+	var o Opts[T]
+	for _, opt := range opts {
+		opt(&o)
+	}
+	if o.RateLimiter == nil {
+		o.RateLimiter = NewBackoff[T]()
+	}
+	return newQueue(name, o)
+}

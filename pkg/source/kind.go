@@ -1,0 +1,200 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/vane/vane/internal/nilable"
+	"github.com/vane/vane/pkg/cache"
+	"github.com/vane/vane/pkg/client"
+	"github.com/vane/vane/pkg/handler"
+	"github.com/vane/vane/pkg/log"
+	"github.com/vane/vane/pkg/predicate"
+	"github.com/vane/vane/pkg/reconcile"
+)
+
+const (
+	firstRetry = 100 * time.Millisecond
+	maxRetry   = 2 * time.Second
+)
+
+// Kind is [TypedKind] for the usual keys.
+func Kind[object client.Object](
+	cache cache.Cache,
+	obj object,
+	handler handler.TypedEventHandler[object, reconcile.Request],
+	predicates ...predicate.TypedPredicate[object],
+) SyncingSource {
+	return TypedKind(cache, obj, handler, predicates...)
+}
+
+// TypedKind returns a source of the creates, updates and deletes of obj's kind in
+// a cache. An event reaches the handler if all predicates let it through.
+//
+// While the kind is unknown to the server or forbidden, the source keeps trying.
+// The events of an object that doesn't decode into its Go type skip the predicates
+// that run your code, and carry only the object's metadata.
+func TypedKind[object client.Object, request comparable](
+	cache cache.Cache,
+	obj object,
+	handler handler.TypedEventHandler[object, request],
+	predicates ...predicate.TypedPredicate[object],
+) TypedSyncingSource[request] {
+	return &kind[object, request]{cache: cache, obj: obj, handler: handler, predicates: predicates}
+}
+
+type kind[object client.Object, request comparable] struct {
+	cache      cache.Cache
+	obj        object
+	handler    handler.TypedEventHandler[object, request]
+	predicates []predicate.TypedPredicate[object]
+
+	mu     sync.Mutex
+	latest *subscription // of the last Start
+}
+
+// subscription is the progress of one Start.
+type subscription struct {
+	stopped <-chan struct{}
+	synced  chan struct{}
+
+	mu       sync.Mutex
+	obstacle error // why there is no informer yet
+}
+
+func (k *kind[object, request]) String() string {
+	if nilable.IsNil(k.obj) {
+		return "kind source: unknown type"
+	}
+	if gvk := k.obj.GetObjectKind().GroupVersionKind(); gvk.Kind != "" {
+		return fmt.Sprintf("kind source: %T[%s %s]", k.obj, gvk.GroupVersion(), gvk.Kind)
+	}
+	return fmt.Sprintf("kind source: %T", k.obj)
+}
+
+func (k *kind[object, request]) Start(ctx context.Context, queue workqueue.TypedRateLimitingInterface[request]) error {
+	if nilable.IsNil(k.obj) {
+		return errors.New("source.Kind needs an object of the kind to watch, such as &corev1.Pod{}")
+	}
+	if nilable.IsNil(k.cache) {
+		return errors.New("source.Kind needs a cache")
+	}
+	if err := checkHandling(k.handler, k.predicates); err != nil {
+		return fmt.Errorf("source.Kind %w", err)
+	}
+	s := &subscription{stopped: ctx.Done(), synced: make(chan struct{})}
+	k.mu.Lock()
+	k.latest = s
+	k.mu.Unlock()
+
+	l := newListener(ctx, queue, k.handler, k.predicates)
+	spawn(queue, func() { k.run(ctx, s, l) })
+	return nil
+}
+
+// run registers l, trying again until it can, and keeps it there until ctx ends.
+func (k *kind[object, request]) run(ctx context.Context, s *subscription, l *listener) {
+	for delay := firstRetry; ; delay = min(2*delay, maxRetry) {
+		informer, registration, err := k.register(ctx, l)
+		if err == nil {
+			s.setObstacle(nil)
+			if awaitInitialList(ctx, informer, registration) {
+				close(s.synced)
+			}
+			if ctx.Done() != nil {
+				unregisterWhenDone(ctx, informer, registration)
+			}
+			return
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		if s.setObstacle(err) {
+			log.FromContext(ctx).Error(err, "Can't watch a kind yet; will keep trying", "source", k.String())
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(delay):
+		}
+	}
+}
+
+func (k *kind[object, request]) register(ctx context.Context, l *listener) (cache.Informer, toolscache.ResourceEventHandlerRegistration, error) {
+	informer, err := k.cache.GetInformer(ctx, k.obj)
+	if err != nil {
+		return nil, nil, err
+	}
+	registration, err := informer.AddEventHandler(l)
+	return informer, registration, err
+}
+
+// awaitInitialList reports whether the handler got its initial list before ctx ended.
+func awaitInitialList(ctx context.Context, informer cache.Informer, registration toolscache.ResourceEventHandlerRegistration) bool {
+	var checker toolscache.DoneChecker
+	if registration != nil {
+		checker = registration.HasSyncedChecker()
+	} else {
+		// Fake informers return no registration.
+		checker = informer.HasSyncedChecker()
+	}
+	select {
+	case <-checker.Done():
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// setObstacle reports whether err is news.
+func (s *subscription) setObstacle(err error) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	news := err != nil && (s.obstacle == nil || s.obstacle.Error() != err.Error())
+	s.obstacle = err
+	return news
+}
+
+func (k *kind[object, request]) WaitForSync(ctx context.Context) error {
+	k.mu.Lock()
+	s := k.latest
+	k.mu.Unlock()
+	if s == nil {
+		return fmt.Errorf("%s can't sync before its Start is called", k)
+	}
+	select {
+	case <-s.synced:
+	case <-s.stopped:
+	case <-ctx.Done():
+	}
+	select {
+	case <-s.synced:
+		return nil
+	default:
+	}
+	if ctx.Err() == nil {
+		return fmt.Errorf("%s was stopped before it synced", k)
+	}
+	if obstacle := k.obstacle(ctx, s); obstacle != nil {
+		return fmt.Errorf("%s has not synced (%w): %w", k, ctx.Err(), obstacle)
+	}
+	return fmt.Errorf("%s has not synced: %w", k, ctx.Err())
+}
+
+// obstacle returns what keeps s from syncing, if that is known. ctx has ended.
+func (k *kind[object, request]) obstacle(ctx context.Context, s *subscription) error {
+	s.mu.Lock()
+	err := s.obstacle
+	s.mu.Unlock()
+	if err == nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		// The cache may be retrying by itself. It tells why to a caller whose time is up.
+		_, err = k.cache.GetInformer(ctx, k.obj)
+	}
+	return err
+}
