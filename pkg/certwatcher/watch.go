@@ -3,6 +3,7 @@ package certwatcher
 import (
 	"context"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/fsnotify/fsnotify"
@@ -26,16 +27,15 @@ func (cw *CertWatcher) Start(ctx context.Context) error {
 	poll := time.NewTicker(interval)
 	defer poll.Stop()
 
-	var (
-		events   <-chan fsnotify.Event
-		overflow <-chan error
-	)
+	changed := make(chan struct{}, 1)
 	notifier, err := fsnotify.NewWatcher()
 	if err != nil {
 		logger().Error(err, "File notifications are unavailable; polling instead", "interval", interval)
 	} else {
+		var relaying sync.WaitGroup
+		relaying.Go(func() { relay(notifier, changed) })
+		defer relaying.Wait()
 		defer notifier.Close()
-		events, overflow = notifier.Events, notifier.Errors
 	}
 
 	var lastFailure string
@@ -54,16 +54,27 @@ func (cw *CertWatcher) Start(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		case <-poll.C:
-			continue
-		case <-events:
-		case <-overflow:
-		}
-		for settled := time.After(settleTime); settled != nil; {
+		case <-changed:
+			time.Sleep(settleTime)
 			select {
-			case <-events:
-			case <-settled:
-				settled = nil
+			case <-changed:
+			default:
 			}
+		}
+	}
+}
+
+// relay turns all that notifier says, lost events included, into a signal, until it is
+// closed. It never blocks, because a notifier that isn't read can block its own Add.
+func relay(notifier *fsnotify.Watcher, changed chan<- struct{}) {
+	for open := true; open; {
+		select {
+		case _, open = <-notifier.Events:
+		case _, open = <-notifier.Errors:
+		}
+		select {
+		case changed <- struct{}{}:
+		default:
 		}
 	}
 }
