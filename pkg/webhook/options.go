@@ -28,6 +28,10 @@ type Options struct {
 	// supply a certificate.
 	CertName, KeyName string
 
+	// SelfManaged, if set, takes the place of those two files. It is Vane's own, and
+	// needs a server that a manager runs.
+	SelfManaged *SelfManaged
+
 	// ClientCAName, if set, is a PEM file of certificate authorities, read at Start.
 	// Callers must then present a certificate that one of them signed.
 	ClientCAName string
@@ -41,9 +45,12 @@ type Options struct {
 
 func (o *Options) setDefaults() {
 	o.Port = cmp.Or(o.Port, DefaultPort)
-	o.CertDir = cmp.Or(o.CertDir, filepath.Join(os.TempDir(), "k8s-webhook-server", "serving-certs"))
-	o.CertName = cmp.Or(o.CertName, "tls.crt")
-	o.KeyName = cmp.Or(o.KeyName, "tls.key")
+	if o.SelfManaged == nil || o.ClientCAName != "" {
+		o.CertDir = cmp.Or(o.CertDir, filepath.Join(os.TempDir(), "k8s-webhook-server", "serving-certs"))
+	}
+	if o.SelfManaged == nil {
+		o.CertName, o.KeyName = cmp.Or(o.CertName, "tls.crt"), cmp.Or(o.KeyName, "tls.key")
+	}
 	if o.WebhookMux == nil {
 		o.WebhookMux = http.NewServeMux()
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -19,7 +20,7 @@ type certSource interface {
 
 // tlsConfig builds the server's configuration. The source is nil if TLSOpts supply
 // the certificate.
-func (o *Options) tlsConfig(_ context.Context) (*tls.Config, certSource, error) {
+func (o *Options) tlsConfig(ctx context.Context) (*tls.Config, certSource, error) {
 	config := &tls.Config{NextProtos: []string{"h2", "http/1.1"}}
 	for _, adjust := range o.TLSOpts {
 		adjust(config)
@@ -31,15 +32,33 @@ func (o *Options) tlsConfig(_ context.Context) (*tls.Config, certSource, error) 
 		}
 		config.ClientCAs, config.ClientAuth = pool, tls.RequireAndVerifyClientCert
 	}
-	if config.GetCertificate != nil || len(config.Certificates) > 0 {
-		return config, nil, nil
-	}
-	watcher, err := certwatcher.New(filepath.Join(o.CertDir, o.CertName), filepath.Join(o.CertDir, o.KeyName))
+
+	source, err := o.loadCertificate(ctx, config.GetCertificate != nil || len(config.Certificates) > 0)
 	if err != nil {
 		return nil, nil, err
 	}
-	config.GetCertificate = watcher.GetCertificate
-	return config, watcher, nil
+	if source != nil {
+		config.GetCertificate = source.GetCertificate
+	}
+	return config, source, nil
+}
+
+func (o *Options) loadCertificate(ctx context.Context, fromTLSOpts bool) (certSource, error) {
+	switch {
+	case o.SelfManaged == nil && fromTLSOpts:
+		return nil, nil
+	case o.SelfManaged == nil:
+		return certwatcher.New(filepath.Join(o.CertDir, o.CertName), filepath.Join(o.CertDir, o.KeyName))
+	case fromTLSOpts:
+		return nil, errors.New("both SelfManaged and TLSOpts supply a certificate: choose one")
+	case o.CertName != "" || o.KeyName != "" || (o.CertDir != "" && o.ClientCAName == ""):
+		return nil, errors.New("SelfManaged reads no certificate files: unset CertDir, CertName and KeyName")
+	}
+	source, err := o.SelfManaged.load(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("SelfManaged: %w", err)
+	}
+	return source, nil
 }
 
 func readPool(path string) (*x509.CertPool, error) {

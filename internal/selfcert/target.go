@@ -1,0 +1,128 @@
+package selfcert
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/url"
+
+	"gomodules.xyz/jsonpatch/v2"
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+)
+
+const fieldManager = "vane-webhook-certificates"
+
+var (
+	mutating   = admissionregistrationv1.SchemeGroupVersion.WithResource("mutatingwebhookconfigurations")
+	validating = admissionregistrationv1.SchemeGroupVersion.WithResource("validatingwebhookconfigurations")
+	crds       = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
+)
+
+// target is an object that tells the API server how to call us.
+type target struct {
+	client   dynamic.ResourceInterface
+	resource string
+	name     string
+}
+
+func (t target) String() string { return t.resource + "/" + t.name }
+
+// callers is a target as it was read: its client configurations by JSON pointer.
+// There are none if it is absent, or a CRD that converts without a webhook.
+type callers struct {
+	target
+	resourceVersion string
+	configs         map[string]admissionregistrationv1.WebhookClientConfig
+}
+
+func (t target) read(ctx context.Context) (callers, error) {
+	found := callers{target: t, configs: map[string]admissionregistrationv1.WebhookClientConfig{}}
+	obj, err := t.client.Get(ctx, t.name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return found, nil
+	}
+	if err != nil {
+		return found, fmt.Errorf("reading %s: %w", t, err)
+	}
+
+	// A CRD's client configuration has the same fields as an admission webhook's.
+	type hook struct {
+		ClientConfig *admissionregistrationv1.WebhookClientConfig `json:"clientConfig"`
+	}
+	var fields struct {
+		Webhooks []hook `json:"webhooks"`
+		Spec     struct {
+			Conversion struct {
+				Webhook hook `json:"webhook"`
+			} `json:"conversion"`
+		} `json:"spec"`
+	}
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(obj.Object, &fields); err != nil {
+		return found, fmt.Errorf("reading %s: %w", t, err)
+	}
+	add := func(pointer string, h hook) {
+		if h.ClientConfig != nil {
+			found.configs[pointer+"/clientConfig"] = *h.ClientConfig
+		}
+	}
+	add("/spec/conversion/webhook", fields.Spec.Conversion.Webhook)
+	for i, h := range fields.Webhooks {
+		add(fmt.Sprint("/webhooks/", i), h)
+	}
+	found.resourceVersion = obj.GetResourceVersion()
+	return found, nil
+}
+
+// hosts returns the names that the API server will look for in our certificate.
+func (c callers) hosts() []string {
+	var hosts []string
+	for _, config := range c.configs {
+		if service := config.Service; service != nil {
+			hosts = append(hosts, service.Name+"."+service.Namespace+".svc")
+		} else if config.URL != nil {
+			if u, err := url.Parse(*config.URL); err == nil {
+				hosts = append(hosts, u.Hostname())
+			}
+		}
+	}
+	return hosts
+}
+
+// lacking returns the pointers of the client configurations that don't have bundle.
+func (c callers) lacking(bundle []byte) []string {
+	var pointers []string
+	for pointer, config := range c.configs {
+		if !bytes.Equal(config.CABundle, bundle) {
+			pointers = append(pointers, pointer)
+		}
+	}
+	return pointers
+}
+
+// publish writes bundle where it is lacking. It fails with a conflict if the target
+// has changed since it was read.
+func (c callers) publish(ctx context.Context, bundle []byte) error {
+	pointers := c.lacking(bundle)
+	if len(pointers) == 0 {
+		return nil
+	}
+	operations := []jsonpatch.Operation{jsonpatch.NewOperation("replace", "/metadata/resourceVersion", c.resourceVersion)}
+	for _, pointer := range pointers {
+		operations = append(operations, jsonpatch.NewOperation("add", pointer+"/caBundle", bundle))
+	}
+	patch, err := json.Marshal(operations)
+	if err == nil {
+		_, err = c.client.Patch(ctx, c.name, types.JSONPatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
+	}
+	if err != nil {
+		return fmt.Errorf("writing the CA bundle into %s: %w", c.target, err)
+	}
+	return nil
+}

@@ -1,0 +1,47 @@
+package webhook
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vane/vane/internal/hostcluster"
+	"github.com/vane/vane/internal/selfcert"
+)
+
+// SelfManaged has a server make and renew its own certificates, so that it needs no
+// cert-manager. All replicas share them through one Secret.
+//
+// The server writes its CA into every webhook of the objects named here, and its
+// certificate covers the Services and URLs that they call. An object that doesn't
+// exist yet is completed when it appears. docs/webhooks.md lists the permissions.
+type SelfManaged struct {
+	// Secret is created if absent, and repaired if damaged. If one of that name
+	// exists that Vane didn't create, Start fails and leaves it alone.
+	Secret types.NamespacedName
+
+	// MutatingWebhookConfigurations, ValidatingWebhookConfigurations and CRDs are the
+	// names of the objects whose webhooks this server answers. At least one is needed.
+	MutatingWebhookConfigurations   []string
+	ValidatingWebhookConfigurations []string
+	CRDs                            []string
+
+	// Lifetime is how long a new CA and its serving certificate are valid: by default
+	// a year, and at least ten seconds. Both are renewed when half of that is left.
+	Lifetime time.Duration
+}
+
+// load returns once there is a certificate, and the named objects trust it.
+func (m *SelfManaged) load(ctx context.Context) (certSource, error) {
+	config := hostcluster.From(ctx)
+	if config == nil {
+		return nil, errors.New("it needs a manager's connection to the cluster: set the server as manager.Options.WebhookServer")
+	}
+	keeper, err := selfcert.New(config, selfcert.Options(*m), logger())
+	if err != nil {
+		return nil, err
+	}
+	return keeper, keeper.Load(ctx)
+}
