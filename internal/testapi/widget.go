@@ -91,7 +91,7 @@ func (w *Widget) DeepCopyObject() runtime.Object { return w.DeepCopy() }
 // DeepCopyObject implements runtime.Object.
 func (l *WidgetList) DeepCopyObject() runtime.Object {
 	out := *l
-	out.ListMeta = *l.ListMeta.DeepCopy()
+	l.DeepCopyInto(&out.ListMeta)
 	out.Items = slices.Clone(l.Items)
 	for i := range out.Items {
 		out.Items[i] = *l.Items[i].DeepCopy()

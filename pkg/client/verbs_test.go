@@ -163,6 +163,17 @@ func TestWatchDeliversEventsInTheFormOfItsList(t *testing.T) {
 	})
 }
 
+func TestAWatchFromAnExpiredVersionDeliversTheStatus(t *testing.T) {
+	c, ns := setUp(t)
+	// The server's history of this kind begins with its CRD, long after version 1.
+	events, err := c.Watch(t.Context(), &testapi.WidgetList{}, &client.ListOptions{Namespace: ns, Raw: &metav1.ListOptions{ResourceVersion: "1"}})
+	must(t, err)
+	defer events.Stop()
+	event := <-events.ResultChan()
+	equal(t, "type", event.Type, watch.Error)
+	fails(t, apierrors.FromObject(event.Object), apierrors.IsResourceExpired)
+}
+
 func TestDeleteSendsItsOptions(t *testing.T) {
 	c, ns := setUp(t)
 	pod := &corev1.Pod{ObjectMeta: named(ns, "p"), Spec: corev1.PodSpec{NodeName: "n", Containers: []corev1.Container{{Name: "c", Image: "i"}}}}
