@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -89,17 +90,40 @@ func split(data []byte) ([][]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if start := bytes.TrimSpace(text); len(start) == 0 || (start[0] != '{' && start[0] != '[') {
-		return splitYAML(text)
+	var jsonErr error
+	if start := bytes.TrimSpace(text); len(start) > 0 && (start[0] == '{' || start[0] == '[') {
+		var values [][]byte
+		if values, jsonErr = splitJSON(text); jsonErr == nil {
+			return values, nil
+		} // It may still be YAML, whose flow style starts the same way.
 	}
-	values, jsonErr := splitJSON(text)
-	if jsonErr == nil {
-		return values, nil
+	values, err := splitYAML(text)
+	if err != nil {
+		return nil, fmt.Errorf("%w%s", cmp.Or(jsonErr, err), likelyCause(text, jsonErr != nil))
 	}
-	if values, err := splitYAML(text); err == nil { // YAML's flow style starts the same way
-		return values, nil
+	return values, nil
+}
+
+// likelyCause points to what pasting leaves in a file and the parsers' own
+// messages do not name.
+func likelyCause(text []byte, isJSON bool) string {
+	for i, line := range strings.Split(string(text), "\n") {
+		var cause string
+		switch {
+		case strings.HasPrefix(line, "```"):
+			cause = "is a Markdown fence"
+		case strings.HasPrefix(strings.TrimSpace(line), "//"):
+			cause = "is a // comment, which neither JSON nor YAML allows"
+		case strings.Contains(line, "\u00a0"):
+			cause = "has a non-breaking space"
+		case !isJSON && strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
+			cause = "is indented with a tab, and YAML needs spaces"
+		default:
+			continue
+		}
+		return fmt.Sprintf(" (line %d %s)", i+1, cause)
 	}
-	return nil, jsonErr
+	return ""
 }
 
 func toUTF8(data []byte) ([]byte, error) {

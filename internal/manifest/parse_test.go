@@ -87,6 +87,19 @@ func TestBadContentIsNamedWithItsPlace(t *testing.T) {
 	}
 }
 
+func TestErrorPointsToWhatPastingLeft(t *testing.T) {
+	for content, want := range map[string]string{
+		"```yaml\n" + second + "```":  "line 1 is a Markdown fence",
+		"{\n\t// note\n\t\"a\": 1\n}": "line 2 is a // comment",
+		"kind:\u00a0A\n" + second:     "line 1 has a non-breaking space",
+		"spec:\n\tsize: 1":            "line 2 is indented with a tab",
+	} {
+		if _, err := manifest.Parse("file", []byte(content)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %s", content, err, want)
+		}
+	}
+}
+
 func TestDirectoryGivesItsOwnManifestsInOrder(t *testing.T) {
 	dir := t.TempDir()
 	if err := os.Mkdir(filepath.Join(dir, "below.yaml"), 0o700); err != nil {
