@@ -48,7 +48,7 @@ func (b *benchmark) run(ctx context.Context, stdout io.Writer) (err error) {
 	}
 
 	err = b.runCases(ctx)
-	if len(b.figures.Sections) > 0 {
+	if slices.ContainsFunc(b.figures.Sections, func(s *report.Section) bool { return len(s.Rows) > 0 }) {
 		fmt.Fprint(stdout, b.figures.Markdown())
 	}
 	if err != nil || page == nil {
