@@ -69,7 +69,7 @@ type WebhookInstallOptions struct {
 // It calls PrepWithoutInstalling if there is no certificate yet.
 func (o *WebhookInstallOptions) Install(config *rest.Config) error {
 	prepare := o.ModifyWebhookDefinitions
-	if len(o.LocalServingCAData) == 0 {
+	if cleanedUp := o.authority != nil && o.certDir == ""; cleanedUp || len(o.LocalServingCAData) == 0 {
 		prepare = o.PrepWithoutInstalling
 	}
 	if err := prepare(); err != nil {

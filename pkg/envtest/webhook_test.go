@@ -3,9 +3,11 @@ package envtest_test
 import (
 	"crypto/tls"
 	"encoding/json"
+	"errors"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -84,6 +86,15 @@ func TestWebhookFileThatTheServerRefusesIsNamed(t *testing.T) {
 	options := envtest.WebhookInstallOptions{Paths: []string{file}}
 	wantError(t, options.Install(testenv.Config(t)), file, "sideEffects")
 	check(t, options.Cleanup())
+}
+
+func TestInstallAfterCleanupWritesTheCertificateAgain(t *testing.T) {
+	var options envtest.WebhookInstallOptions
+	for range 2 {
+		check(t, options.Install(testenv.Config(t)))
+		_, err := os.Stat(filepath.Join(options.LocalServingCertDir, "tls.crt"))
+		check(t, errors.Join(err, options.Cleanup()))
+	}
 }
 
 type (
