@@ -11,6 +11,7 @@ import (
 	"github.com/go-logr/logr"
 
 	"github.com/vane/vane/internal/hostcluster"
+	"github.com/vane/vane/internal/ownwrite"
 	"github.com/vane/vane/pkg/cache"
 )
 
@@ -85,6 +86,11 @@ func (m *manager) run(ctx, base context.Context) {
 	}
 }
 
+// settler is a cache that can tell a failed informer from a slow one.
+type settler interface {
+	WaitForCacheSettled(ctx context.Context) bool
+}
+
 // waitForCaches gives each informer the chance to sync or report a failure.
 //
 // A list that hangs does neither. Waiting for it forever would leave a live
@@ -101,7 +107,7 @@ func (m *manager) waitForCaches(ctx context.Context) {
 			return
 		}
 		wait := c.WaitForCacheSync
-		if s, ok := c.(interface{ WaitForCacheSettled(context.Context) bool }); ok {
+		if s, ok := ownwrite.Unwrap[settler](c); ok {
 			wait = s.WaitForCacheSettled
 		}
 		if !wait(waiting) && waiting.Err() != nil {

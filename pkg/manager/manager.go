@@ -19,6 +19,7 @@ import (
 	"github.com/go-logr/logr"
 	"k8s.io/client-go/rest"
 
+	"github.com/vane/vane/internal/ownwrite"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/cluster"
 	"github.com/vane/vane/pkg/config"
@@ -143,6 +144,10 @@ func (m *manager) Add(r Runnable) error {
 	}
 	if p == caches {
 		m.caches = append(m.caches, filled)
+	}
+	// Every cache of this cluster shows the writes of the manager's client at once.
+	if w, ok := ownwrite.Unwrap[ownwrite.Writer](m.GetClient()); ok && filled != nil {
+		w.OwnWrites().Join(filled)
 	}
 	t := taskFor(r)
 	if w, ok := r.(warmer); ok {
