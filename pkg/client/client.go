@@ -14,6 +14,7 @@ import (
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 
+	"github.com/vane/vane/internal/ownwrite"
 	"github.com/vane/vane/pkg/client/apiutil"
 	"github.com/vane/vane/pkg/log"
 )
@@ -47,7 +48,9 @@ type CacheOptions struct {
 	DisableFor []Object
 	// Unstructured sends reads of unstructured objects to the cache too.
 	Unstructured bool
-	// EnableReadYourWritesConsistency makes cached reads show this client's earlier writes.
+	// EnableReadYourWritesConsistency makes cached reads show this client's earlier
+	// writes, without waiting for the watch. It is on unless set to false, and needs
+	// a Reader that is, or embeds, a cache of Vane's for the same server.
 	EnableReadYourWritesConsistency *bool
 }
 
@@ -74,6 +77,7 @@ type client struct {
 	cache             Reader // nil if there is none
 	uncached          map[schema.GroupVersionKind]bool
 	cacheUnstructured bool
+	ownWrites         *ownwrite.Audience // nil if no cache is to be told of writes
 
 	// endpoints maps a kind to its *rest.RESTClient. Each kind has its own, and
 	// so its own share of config.QPS.
@@ -115,6 +119,10 @@ func newClient(config *rest.Config, options Options) (*client, error) {
 
 func (c *client) useCache(options *CacheOptions) error {
 	c.cache, c.cacheUnstructured = options.Reader, options.Unstructured
+	if enabled := options.EnableReadYourWritesConsistency; enabled == nil || *enabled {
+		c.ownWrites = ownwrite.NewAudience(c.config.Host)
+		c.ownWrites.Join(options.Reader)
+	}
 	c.uncached = map[schema.GroupVersionKind]bool{}
 	for _, obj := range options.DisableFor {
 		gvk, err := c.GroupVersionKindFor(obj)
@@ -125,6 +133,9 @@ func (c *client) useCache(options *CacheOptions) error {
 	}
 	return nil
 }
+
+// OwnWrites implements ownwrite.Writer. Wrappers embed Client, through which ownwrite.Unwrap finds it.
+func (c *client) OwnWrites() *ownwrite.Audience { return c.ownWrites }
 
 func (c *client) Scheme() *runtime.Scheme     { return c.scheme }
 func (c *client) RESTMapper() meta.RESTMapper { return c.mapper }

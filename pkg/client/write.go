@@ -44,6 +44,10 @@ func (c *client) commit(ctx context.Context, w write) (receipt, error) {
 	}
 
 	var got receipt
+	if c.ownWrites != nil && len(w.dryRun) == 0 && !w.skipOwnWrites {
+		finish := c.ownWrites.Begin(w.Write)
+		defer func() { finish(w.Write, got.body) }()
+	}
 	got.response, w.Err = c.send(ctx, w.resource, w.request)
 	if w.Err == nil {
 		w.Created = got.code == http.StatusCreated

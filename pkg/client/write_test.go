@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
 
+	"github.com/vane/vane/internal/ownwrite"
 	"github.com/vane/vane/internal/run"
 	"github.com/vane/vane/internal/testapi"
 	"github.com/vane/vane/internal/testenv"
@@ -91,5 +92,36 @@ func TestRefusedAndLostWritesAreReportedWithTheirErrors(t *testing.T) {
 	writes := record.Writes()
 	if len(writes) != 2 || !apierrors.IsNotFound(writes[0].Err) || !errors.Is(writes[1].Err, lost) {
 		t.Errorf("got %+v, want the refusal and the loss, and not the request that was never sent", writes)
+	}
+}
+
+// observingCache notes what it is told of writes.
+type observingCache struct {
+	markingCache
+	server string
+	told   []string
+}
+
+func (o *observingCache) Server() string { return o.server }
+
+func (o *observingCache) BeginWrite(w run.Write) func(*ownwrite.Result) {
+	o.told = append(o.told, "begin "+w.Key.Name)
+	return func(result *ownwrite.Result) { o.told = append(o.told, "stored at "+result.Version) }
+}
+
+func TestTheCacheIsToldOfWritesUnlessThatIsTurnedOff(t *testing.T) {
+	config, ns := testenv.Config(t), testenv.Namespace(t)
+	cache := &observingCache{server: config.Host}
+	on := connect(t, config, client.Options{Cache: &client.CacheOptions{Reader: cache}, FieldOwner: "test"})
+	off := connect(t, config, client.Options{Cache: &client.CacheOptions{Reader: cache, EnableReadYourWritesConsistency: new(false)}})
+
+	createWidget(t, off, ns, "off")
+	createWidget(t, client.NewDryRunClient(on), ns, "dry")
+	must(t, on.Create(t.Context(), &testapi.Widget{ObjectMeta: named(ns, "exempt")}, client.DisableReadYourWritesConsistency))
+	w := createWidget(t, on, ns, "on")
+	equal(t, "what the cache was told", cache.told, []string{"begin on", "stored at " + w.ResourceVersion})
+
+	if writer, ok := ownwrite.Unwrap[ownwrite.Writer](client.NewNamespacedClient(on, ns)); !ok || writer.OwnWrites() == nil {
+		t.Error("the wrappers hide the client's audience")
 	}
 }
