@@ -1,6 +1,8 @@
 package run
 
 import (
+	"context"
+
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/vane/vane/internal/change"
@@ -23,7 +25,9 @@ type Inbox[K comparable] interface {
 	Wake(key K, cause Cause)
 	// Because returns a view of the queue in which whatever is added has that cause.
 	Because(cause Cause) workqueue.TypedRateLimitingInterface[K]
-	// Go runs work, which must end with its source's context, in a goroutine for
-	// which the controller waits when it stops.
+	// Scope returns a context that ends with ctx, or when the controller stops.
+	Scope(ctx context.Context) context.Context
+	// Go runs work, which must end with such a context, in a goroutine for which
+	// the controller waits when it stops.
 	Go(work func())
 }

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"context"
 	"time"
 
 	"k8s.io/client-go/util/workqueue"
@@ -51,6 +52,16 @@ func (in *inbox[request]) Wake(key request, cause run.Cause) {
 
 func (in *inbox[request]) Because(cause run.Cause) workqueue.TypedRateLimitingInterface[request] {
 	return &inbox[request]{Queue: in.Queue, controller: in.controller, cause: cause}
+}
+
+func (in *inbox[request]) Scope(ctx context.Context) context.Context {
+	if ctx.Done() == in.controller.sourcesCtx.Done() {
+		return ctx
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	unlink := context.AfterFunc(in.controller.sourcesCtx, cancel)
+	context.AfterFunc(ctx, func() { unlink() })
+	return ctx
 }
 
 func (in *inbox[request]) Go(work func()) { in.controller.spawn(work) }

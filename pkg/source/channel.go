@@ -97,6 +97,7 @@ func (c *channel[object, request]) Start(ctx context.Context, queue workqueue.Ty
 	if err := checkHandling(c.handler, c.predicates); err != nil {
 		return fmt.Errorf("source.Channel %w", err)
 	}
+	ctx = scope(ctx, queue)
 	s := subscriber[object]{buffer: make(chan event.TypedGenericEvent[object], c.bufferSize), stopped: ctx.Done()}
 	c.mu.Lock()
 	c.subscribers = append(slices.Clip(c.subscribers), s)

@@ -36,6 +36,7 @@ func (s *TypedInformer[object, request]) Start(ctx context.Context, queue workqu
 	if err := checkHandling(s.Handler, s.Predicates); err != nil {
 		return fmt.Errorf("source.Informer %w", err)
 	}
+	ctx = scope(ctx, queue)
 	registration, err := s.Informer.AddEventHandler(newListener(ctx, queue, s.Handler, s.Predicates))
 	if err != nil {
 		return fmt.Errorf("registering with the informer: %w", err)

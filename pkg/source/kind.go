@@ -88,6 +88,7 @@ func (k *kind[object, request]) Start(ctx context.Context, queue workqueue.Typed
 	if err := checkHandling(k.handler, k.predicates); err != nil {
 		return fmt.Errorf("source.Kind %w", err)
 	}
+	ctx = scope(ctx, queue)
 	s := &subscription{stopped: ctx.Done(), synced: make(chan struct{})}
 	k.mu.Lock()
 	k.latest = s

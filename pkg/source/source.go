@@ -55,6 +55,15 @@ func (f TypedFunc[request]) String() string {
 	return fmt.Sprintf("func source: %p", f)
 }
 
+// scope makes ctx end with the queue's controller, if it has one. A source of the
+// user's may start one of ours with a context that lasts longer.
+func scope[request comparable](ctx context.Context, queue workqueue.TypedRateLimitingInterface[request]) context.Context {
+	if inbox, ok := queue.(run.Inbox[request]); ok {
+		return inbox.Scope(ctx)
+	}
+	return ctx
+}
+
 // spawn runs work in a goroutine, for which the queue's controller waits if it has one.
 func spawn[request comparable](queue workqueue.TypedRateLimitingInterface[request], work func()) {
 	if inbox, ok := queue.(run.Inbox[request]); ok {

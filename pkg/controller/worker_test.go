@@ -1,0 +1,272 @@
+package controller_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/go-logr/logr/funcr"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/vane/vane/internal/metrictest"
+	"github.com/vane/vane/pkg/controller"
+	"github.com/vane/vane/pkg/log"
+	"github.com/vane/vane/pkg/queue"
+	"github.com/vane/vane/pkg/reconcile"
+	"github.com/vane/vane/pkg/source"
+)
+
+type requests = workqueue.TypedRateLimitingInterface[reconcile.Request]
+
+func named(name string) reconcile.Request {
+	return reconcile.Request{NamespacedName: types.NamespacedName{Name: name}}
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// journal collects values from several goroutines.
+type journal[T any] struct {
+	mu      sync.Mutex
+	entries []T
+}
+
+// add returns how many entries there are now.
+func (j *journal[T]) add(entry T) int {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.entries = append(j.entries, entry)
+	return len(j.entries)
+}
+
+func (j *journal[T]) all() []T {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return slices.Clone(j.entries)
+}
+
+type logbook struct{ journal[string] }
+
+func (l *logbook) logger() logr.Logger {
+	return funcr.New(func(_, line string) { l.add(line) }, funcr.Options{})
+}
+
+func (l *logbook) containing(text string) []string {
+	return slices.DeleteFunc(l.all(), func(line string) bool { return !strings.Contains(line, text) })
+}
+
+// background runs start until the test ends.
+func background(t testing.TB, start func(context.Context) error) {
+	var running sync.WaitGroup
+	t.Cleanup(running.Wait)
+	running.Go(func() {
+		if err := start(t.Context()); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
+// runAlone starts a controller named after the test, and returns its queue.
+func runAlone(t testing.TB, options controller.Options, r reconcile.Func) requests {
+	t.Helper()
+	options.Reconciler = r
+	if options.Logger.GetSink() == nil {
+		options.Logger = (&logbook{}).logger()
+	}
+	c, err := controller.NewUnmanaged(t.Name(), options)
+	check(t, err)
+	queues := make(chan requests, 1)
+	check(t, c.Watch(source.Func(func(_ context.Context, q requests) error {
+		queues <- q
+		return nil
+	})))
+	background(t, c.Start)
+	return <-queues
+}
+
+func TestResultsDecideWhenAKeyRunsAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const ms = time.Millisecond
+		failure := errors.New("failure")
+		script := []struct {
+			result reconcile.Result
+			err    error
+			panics bool
+			wait   time.Duration
+		}{
+			{err: failure, wait: 5 * ms},
+			{panics: true, wait: 10 * ms},
+			{result: reconcile.Result{Requeue: true}, wait: 20 * ms}, //nolint:staticcheck // Deprecated, but still honoured.
+			{result: reconcile.Result{RequeueAfter: time.Hour}, err: failure, wait: 40 * ms},
+			{result: reconcile.Result{RequeueAfter: time.Second}, wait: time.Second},
+			{err: failure, wait: 5 * ms},
+			{err: failure, wait: 10 * ms},
+			{err: reconcile.TerminalError(failure), wait: time.Minute - 1090*ms}, // until the test adds it
+			{err: failure, wait: 5 * ms},
+			{},
+		}
+		var runs journal[time.Time]
+		var book logbook
+		q := runAlone(t, controller.Options{Logger: book.logger()}, func(context.Context, reconcile.Request) (reconcile.Result, error) {
+			step := script[runs.add(time.Now())-1]
+			if step.panics {
+				panic("on purpose")
+			}
+			return step.result, step.err
+		})
+		for range 2 {
+			q.Add(named("a"))
+			time.Sleep(time.Minute)
+		}
+
+		at := runs.all()
+		if len(at) != len(script) {
+			t.Fatalf("%d runs, want %d", len(at), len(script))
+		}
+		for i, step := range script[:len(script)-1] {
+			if got := at[i+1].Sub(at[i]); got != step.wait {
+				t.Errorf("run %d was followed after %s, want %s", i, got, step.wait)
+			}
+		}
+		if lines := book.containing("on purpose"); len(lines) == 0 || !strings.Contains(lines[0], "worker_test.go") {
+			t.Errorf("the panic was logged as %v", lines)
+		}
+		self := "controller=" + t.Name()
+		for result, want := range map[string]float64{"error": 7, "requeue": 1, "requeue_after": 1, "success": 1} {
+			metrictest.Expect(t, want, "controller_runtime_reconcile_total", self, "result="+result)
+		}
+		for name, want := range map[string]float64{
+			"reconcile_errors_total": 7, "terminal_reconcile_errors_total": 1, "reconcile_panics_total": 1,
+			"reconcile_time_seconds": 10, "max_concurrent_reconciles": 1, "active_workers": 0,
+		} {
+			metrictest.Expect(t, want, "controller_runtime_"+name, self)
+		}
+	})
+}
+
+func TestPrioritiesApplyUnlessTheQueueHasNone(t *testing.T) {
+	clientGo := func(_ string, limiter workqueue.TypedRateLimiter[reconcile.Request]) requests {
+		return workqueue.NewTypedRateLimitingQueue(limiter)
+	}
+	for name, c := range map[string]struct {
+		options controller.Options
+		want    string
+	}{
+		"default":   {controller.Options{}, "[first urgent first usual old]"},
+		"off":       {controller.Options{UsePriorityQueue: new(false)}, "[first old usual urgent first]"},
+		"client-go": {controller.Options{NewQueue: clientGo}, "[first old usual urgent first]"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				var order journal[string]
+				q := runAlone(t, c.options, func(_ context.Context, req reconcile.Request) (reconcile.Result, error) {
+					time.Sleep(time.Second)
+					if order.add(req.Name) == 1 {
+						return reconcile.Result{RequeueAfter: time.Millisecond, Priority: new(1)}, nil
+					}
+					return reconcile.Result{}, nil
+				}).(queue.Queue[reconcile.Request])
+				q.Add(named("first"))
+				synctest.Wait()
+				q.AddWithOpts(queue.AddOpts{Priority: new(queue.LowPriority)}, named("old"))
+				q.Add(named("usual"))
+				q.AddWithOpts(queue.AddOpts{Priority: new(2)}, named("urgent"))
+				time.Sleep(time.Minute)
+				if got := fmt.Sprint(order.all()); got != c.want {
+					t.Errorf("ran %s, want %s", got, c.want)
+				}
+			})
+		})
+	}
+}
+
+func TestKeyAddedWhileItRunsRunsOnceMoreAfterwards(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var starts journal[string]
+		begin := time.Now()
+		q := runAlone(t, controller.Options{MaxConcurrentReconciles: 4}, func(_ context.Context, req reconcile.Request) (reconcile.Result, error) {
+			starts.add(fmt.Sprint(req.Name, " at ", time.Since(begin)))
+			time.Sleep(10 * time.Second)
+			return reconcile.Result{}, nil
+		})
+		for _, name := range []string{"a", "a", "b", "a"} {
+			q.Add(named(name))
+			time.Sleep(time.Second)
+		}
+		metrictest.Expect(t, 2, "controller_runtime_active_workers", "controller="+t.Name())
+		time.Sleep(time.Minute)
+		if got, want := starts.all(), []string{"a at 0s", "b at 2s", "a at 10s"}; !slices.Equal(got, want) {
+			t.Errorf("ran %v, want %v", got, want)
+		}
+	})
+}
+
+func TestContextHasLoggerIDAndTimeLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var book logbook
+		var ids journal[types.UID]
+		q := runAlone(t, controller.Options{Logger: book.logger(), ReconciliationTimeout: time.Second}, func(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
+			<-ctx.Done()
+			log.FromContext(ctx).Info("hello")
+			ids.add(controller.ReconcileIDFromContext(ctx))
+			return reconcile.Result{}, nil
+		})
+		q.Add(named("a"))
+		q.Add(named("b"))
+		time.Sleep(time.Minute)
+		id, lines := ids.all(), book.containing("hello")
+		if len(id) != 2 || id[0] == id[1] || !strings.HasSuffix(lines[1], fmt.Sprintf(`"name"="b" "reconcileID"=%q`, id[1])) {
+			t.Errorf("the IDs are %v, and the lines %v", id, lines)
+		}
+		metrictest.Expect(t, 2, "controller_runtime_reconcile_timeouts_total", "controller="+t.Name())
+	})
+}
+
+func TestPanicIsPassedOnIfRecoveryIsOff(t *testing.T) {
+	c, err := controller.NewUnmanaged(t.Name(), controller.Options{
+		RecoverPanic: new(false), SkipNameValidation: new(true),
+		Reconciler: reconcile.Func(func(context.Context, reconcile.Request) (reconcile.Result, error) { panic("fatal") }),
+	})
+	check(t, err)
+	defer func() {
+		if got := recover(); got != "fatal" {
+			t.Errorf("recovered %v", got)
+		}
+	}()
+	_, _ = c.Reconcile(log.IntoContext(t.Context(), logr.Discard()), named("a"))
+}
+
+// BenchmarkReconcile measures all that surrounds a reconciler which does nothing.
+func BenchmarkReconcile(b *testing.B) {
+	keys := make([]reconcile.Request, 10_000)
+	for i := range keys {
+		keys[i] = named(fmt.Sprint("object-", i))
+	}
+	var batch sync.WaitGroup
+	q := runAlone(b, controller.Options{MaxConcurrentReconciles: 4}, func(context.Context, reconcile.Request) (reconcile.Result, error) {
+		batch.Done()
+		return reconcile.Result{}, nil
+	})
+	b.ReportAllocs()
+	b.ResetTimer()
+	for left := b.N; left > 0; left -= len(keys) {
+		some := keys[:min(left, len(keys))]
+		batch.Add(len(some))
+		for _, key := range some {
+			q.Add(key)
+		}
+		batch.Wait()
+	}
+}

@@ -1,0 +1,192 @@
+package queue_test
+
+import (
+	"math"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/go-logr/logr/funcr"
+	"go.uber.org/goleak"
+
+	"github.com/vane/vane/pkg/queue"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+var low = queue.AddOpts{Priority: new(queue.LowPriority)}
+
+// take handles the next key.
+func take[T comparable](q queue.Queue[T]) T {
+	key, _ := q.Get()
+	q.Done(key)
+	return key
+}
+
+func TestOldWorkGetsOneTurnInTen(t *testing.T) {
+	q := queue.New[string]("")
+	q.AddWithOpts(low, "old1", "old2", "old3")
+	var turns []string
+	for range 30 {
+		q.Add("fresh")
+		turns = append(turns, take(q))
+	}
+	want := slices.Repeat([]string{"fresh"}, 30)
+	want[9], want[19], want[29] = "old1", "old2", "old3"
+	if !slices.Equal(turns, want) {
+		t.Errorf("turns went to %v, want %v", turns, want)
+	}
+}
+
+func TestNoPriorityStarvesBetweenTwoBusyOnes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q := queue.New[string]("")
+		q.AddWithOpts(low, "old")
+		for range 10 {
+			time.Sleep(time.Millisecond)
+			q.AddWithOpts(queue.AddOpts{Priority: new(5)}, "urgent")
+			q.Add("usual")
+			if take(q) == "old" {
+				return
+			}
+		}
+		t.Error("the oldest key had no turn in ten")
+	})
+}
+
+func TestKeyDueInFiveHoursAndAddedNowRunsOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q := queue.New[string]("")
+		q.AddAfter("a", 5*time.Hour)
+		q.Add("a")
+		if q.Len() != 1 {
+			t.Fatalf("%d keys are ready, want 1", q.Len())
+		}
+		take(q)
+		time.Sleep(6 * time.Hour)
+		if q.Len() != 0 {
+			t.Error("the key ran a second time")
+		}
+	})
+}
+
+func TestLongestDelayDoesNotOverflow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q := queue.New[string]("")
+		defer q.ShutDown()
+		time.Sleep(time.Second)
+		q.AddAfter("never", math.MaxInt64)
+		q.AddAfter("soon", time.Second)
+		time.Sleep(time.Hour)
+		if q.Len() != 1 || take(q) != "soon" {
+			t.Error("want only the key with the short delay")
+		}
+	})
+}
+
+func TestBackoffDoublesUpToItsLimitAndStartsAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q := queue.New[string]("")
+		wait := func() time.Duration {
+			start := time.Now()
+			q.AddRateLimited("a")
+			take(q)
+			return time.Since(start)
+		}
+		want := 5 * time.Millisecond
+		for failure := 1; failure <= 100; failure++ {
+			if got := wait(); got != want || q.NumRequeues("a") != failure {
+				t.Fatalf("failure %d: waited %s and counted %d, want %s", failure, got, q.NumRequeues("a"), want)
+			}
+			want = min(2*want, 1000*time.Second)
+		}
+		q.Forget("a")
+		if got := wait(); got != 5*time.Millisecond {
+			t.Errorf("waited %s after Forget", got)
+		}
+	})
+}
+
+func TestShutDownHandsOutReadyKeysAndDropsTheRest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q := queue.New[string]("")
+		q.Add("ready")
+		q.AddAfter("delayed", time.Second)
+		q.ShutDown()
+		q.Add("late")
+		time.Sleep(time.Minute)
+		if key := take(q); key != "ready" {
+			t.Errorf("got %q", key)
+		}
+		if key, shutdown := q.Get(); !shutdown || !q.ShuttingDown() {
+			t.Errorf("got %q from a queue that should be finished", key)
+		}
+	})
+}
+
+func TestShutDownWithDrainWaitsForWorkers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q := queue.New[string]("")
+		q.Add("a")
+		key, _ := q.Get()
+		go q.Get() // must be released too
+		time.AfterFunc(time.Minute, func() { q.Done(key) })
+		start := time.Now()
+		q.ShutDownWithDrain()
+		if waited := time.Since(start); waited != time.Minute {
+			t.Errorf("waited %s, want a minute", waited)
+		}
+	})
+}
+
+func TestWorkersNeverShareAKeyNorMissAnAdd(t *testing.T) {
+	const keys, addsEach = 8, 5000
+	q := queue.New[int]("")
+	var busy [keys]atomic.Bool
+	var added, seen [keys]atomic.Int64
+	var workers, producers sync.WaitGroup
+	for range 4 {
+		workers.Go(func() {
+			for key, shutdown := q.Get(); !shutdown; key, shutdown = q.Get() {
+				if busy[key].Swap(true) {
+					t.Errorf("two workers have key %d", key)
+				}
+				seen[key].Store(added[key].Load())
+				busy[key].Store(false)
+				q.Done(key)
+			}
+		})
+	}
+	for key := range keys {
+		producers.Go(func() {
+			for range addsEach {
+				added[key].Add(1)
+				q.Add(key)
+			}
+		})
+	}
+	producers.Wait()
+	q.ShutDown()
+	workers.Wait()
+	for key := range keys {
+		if got := seen[key].Load(); got != addsEach {
+			t.Errorf("the last run of key %d saw add %d of %d", key, got, addsEach)
+		}
+	}
+}
+
+func TestLogNamesKeysHandedOut(t *testing.T) {
+	var logged string
+	q := queue.New("", func(o *queue.Opts[string]) {
+		o.Log = funcr.New(func(_, line string) { logged += line }, funcr.Options{Verbosity: 5})
+	})
+	q.Add("needle")
+	take(q)
+	if !strings.Contains(logged, `"key"="needle"`) {
+		t.Errorf("logged %q", logged)
+	}
+}
