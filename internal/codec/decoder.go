@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/json"
@@ -54,7 +55,6 @@ func (d *decoder) keep(text []byte) string {
 	return d.text.String()[start:]
 }
 
-// readInt reads a whole number of up to 18 digits.
 func (d *decoder) readInt() int64 {
 	n, ok := parseInt(d.Value())
 	if !ok {
@@ -64,18 +64,8 @@ func (d *decoder) readInt() int64 {
 }
 
 func parseInt(text []byte) (int64, bool) {
-	sign := int64(1)
-	if len(text) > 0 && text[0] == '-' {
-		sign, text = -1, text[1:]
-	}
-	var n int64
-	for _, c := range text {
-		if c < '0' || c > '9' {
-			return 0, false
-		}
-		n = 10*n + int64(c-'0')
-	}
-	return sign * n, len(text) > 0 && len(text) <= 18
+	n, err := strconv.ParseInt(string(text), 10, 64)
+	return n, err == nil
 }
 
 func (d *decoder) readBool() bool {

@@ -1,0 +1,137 @@
+package pack
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"testing"
+	"weak"
+
+	"github.com/klauspost/compress/s2"
+)
+
+func unpacked(p Packed) []byte {
+	buf := NewBuffer()
+	defer buf.Release()
+	return bytes.Clone(p.Unpack(buf))
+}
+
+func randomText(rng *rand.Rand, n int) []byte {
+	text := make([]byte, n)
+	for i := range text {
+		text[i] = byte(rng.Uint32())
+	}
+	return text
+}
+
+// mutate replaces, inserts and removes a few short runs.
+func mutate(rng *rand.Rand, data []byte) []byte {
+	for range rng.IntN(6) {
+		at := rng.IntN(len(data) + 1)
+		end := min(len(data), at+rng.IntN(20))
+		data = append(append(bytes.Clone(data[:at]), randomText(rng, rng.IntN(20))...), data[end:]...)
+	}
+	return data
+}
+
+func FuzzDeltaRebuildsItsObject(f *testing.F) {
+	f.Add([]byte("the quick brown fox jumps over the lazy dog"), []byte("a lazy dog jumps over the quick brown fox"))
+	f.Add([]byte{}, []byte("no base at all, and long enough to be searched"))
+	f.Add([]byte("short"), []byte{})
+	f.Fuzz(func(t *testing.T, base, src []byte) {
+		var m matcher
+		if got := applyDelta(nil, base, m.appendDelta(nil, base, src)); !bytes.Equal(got, src) {
+			t.Errorf("got %q, want %q", got, src)
+		}
+	})
+}
+
+func TestEveryObjectUnpacksToItsBytes(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 1))
+	common := randomText(rng, 1500)
+	families := map[uint64][]byte{}
+	var packer Packer
+	var packed []Packed
+	var want [][]byte
+	for range 3000 {
+		family := rng.Uint64N(300)
+		if families[family] == nil {
+			sizes := []int{0, 5, 300, 300, 300, 300, 2000, maxDelta * int(family/298)}
+			families[family] = append(randomText(rng, sizes[rng.IntN(len(sizes))]), common[:rng.IntN(len(common))]...)
+		}
+		families[family] = mutate(rng, families[family])
+		want = append(want, families[family])
+		packed = append(packed, packer.Pack(family, rng.Uint64N(3), families[family]))
+	}
+	deltas, withDictionary := 0, 0
+	for i, p := range packed {
+		if !bytes.Equal(unpacked(p), want[i]) {
+			t.Fatalf("object %d came back changed", i)
+		}
+		if p.delta != nil {
+			deltas++
+		}
+		if p.base.dict != nil {
+			withDictionary++
+		}
+	}
+	if deltas == 0 || withDictionary == 0 {
+		t.Errorf("%d deltas and %d uses of a dictionary: the test misses a path", deltas, withDictionary)
+	}
+}
+
+func TestAnObjectWithoutSiblingsKeepsNoOldBase(t *testing.T) {
+	var packer Packer
+	data := randomText(rand.New(rand.NewPCG(2, 2)), 1000)
+	first := packer.Pack(1, 1, data)
+	if again := packer.Pack(1, 1, data); again.base == first.base {
+		t.Error("its update is a delta against its old version")
+	} else if sibling := packer.Pack(1, 2, data); sibling.base != again.base {
+		t.Error("a sibling doesn't share its base")
+	}
+}
+
+func TestAFamilyThatHasDriftedGetsANewBase(t *testing.T) {
+	rng := rand.New(rand.NewPCG(3, 3))
+	var packer Packer
+	data := randomText(rng, 1000)
+	first := packer.Pack(1, 0, data)
+	drifted := append(randomText(rng, 800), data[800:]...)
+	var last Packed
+	for i := range uint64(10) {
+		last = packer.Pack(1, i+1, drifted)
+	}
+	if last.base == first.base || len(last.delta) > 10 {
+		t.Errorf("after the drift a sibling still takes %d bytes", len(last.delta))
+	}
+}
+
+func TestDictionariesFollowTheObjectsAndAreFreedWithThem(t *testing.T) {
+	rng := rand.New(rand.NewPCG(4, 4))
+	var packer Packer
+	fill := func() (all []Packed) {
+		common := randomText(rng, 3000)
+		for i := range 1000 {
+			all = append(all, packer.Pack(rng.Uint64(), 0, fmt.Appendf(randomText(rng, 50), "%s%d", common, i)))
+		}
+		if size := len(all[len(all)-1].base.data); size > 200 {
+			t.Fatalf("an object that is nearly all common text takes %d bytes", size)
+		}
+		return all
+	}
+	old := fill()
+	dictionary := weak.Make[s2.Dict](old[len(old)-1].base.dict)
+	current := fill()
+	runtime.KeepAlive(old)
+
+	runtime.GC()
+	if dictionary.Value() != nil {
+		t.Error("a dictionary outlived its objects")
+	}
+	runtime.KeepAlive(current)
+	runtime.GC()
+	if packer.Trim(); len(packer.families) > 0 || packer.trainer.encoder != nil {
+		t.Error("the packer keeps families or a dictionary without any object")
+	}
+}

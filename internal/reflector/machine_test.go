@@ -1,0 +1,83 @@
+package reflector
+
+import (
+	"errors"
+	"io"
+	"testing"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+func TestTransitions(t *testing.T) {
+	var (
+		broken    = errors.New("connection reset")
+		expired   = apierrors.NewResourceExpired("too old")
+		forbidden = apierrors.NewForbidden(schema.GroupResource{}, "", broken)
+		missing   = apierrors.NewNotFound(schema.GroupResource{}, "")
+		throttled = apierrors.NewTooManyRequests("busy", 1)
+		tooLarge  = apierrors.NewTimeoutError("too large", 1)
+	)
+	tooLarge.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: metav1.CauseTypeResourceVersionTooLarge}}
+
+	for name, c := range map[string]struct {
+		from    state
+		outcome outcome
+		to      state
+		report  bool
+	}{
+		"a watch that timed out resumes":         {watching, outcome{}, watching, false},
+		"a broken watch checks the history":      {watching, outcome{err: broken}, verifying, true},
+		"so does one that ended early":           {streaming, outcome{listed: true, err: io.EOF}, verifying, false},
+		"a throttled watch only waits":           {watching, outcome{err: throttled}, watching, true},
+		"a forbidden watch keeps asking":         {watching, outcome{err: forbidden}, watching, true},
+		"an expired version relists":             {watching, outcome{err: expired}, streaming, false},
+		"a version from the future relists":      {watching, outcome{err: tooLarge}, streaming, false},
+		"a kind that is gone relists":            {watching, outcome{err: missing}, streaming, true},
+		"an intact history resumes":              {verifying, outcome{}, watching, false},
+		"a lost history relists":                 {verifying, outcome{restored: true}, streaming, false},
+		"a failed check is repeated":             {verifying, outcome{err: broken}, verifying, true},
+		"a forbidden check is skipped":           {verifying, outcome{err: forbidden}, watching, false},
+		"a rejected stream falls back":           {streaming, outcome{err: apierrors.NewBadRequest("no")}, paging, false},
+		"an endless stream falls back":           {streaming, outcome{err: errUnfinished}, paging, false},
+		"a broken stream tries pages":            {streaming, outcome{err: broken}, paging, true},
+		"a forbidden stream doesn't try pages":   {streaming, outcome{err: forbidden}, streaming, true},
+		"an expired continue token starts again": {paging, outcome{err: expired}, paging, false},
+	} {
+		m := machine{state: c.from, canStream: true}
+		if report, _ := m.step(c.outcome, 0); m.state != c.to || report != c.report {
+			t.Errorf("%s: state %d, report %v; want %d, %v", name, m.state, report, c.to, c.report)
+		}
+	}
+}
+
+func TestBackOffGrowsWithJitterUntilAWatchWorks(t *testing.T) {
+	m := machine{state: paging}
+	failure := outcome{err: errors.New("refused")}
+	for want := firstDelay; m.failures < 100; want = min(2*want, maxDelay) {
+		other := m
+		_, shortest := other.step(failure, 0.999)
+		if _, longest := m.step(failure, 0); longest != want || shortest < want/2 || shortest > want*51/100 {
+			t.Fatalf("after %d failures the delay is %s to %s, want half of %s to all of it", m.failures, shortest, longest, want)
+		}
+	}
+	if _, delay := m.step(outcome{listed: true, advanced: true, err: failure.err}, 0); delay != firstDelay {
+		t.Errorf("after a watch that worked the delay is %s", delay)
+	}
+	if _, delay := m.step(outcome{err: apierrors.NewTooManyRequests("busy", 7)}, 0.9); delay < 7*time.Second {
+		t.Errorf("with Retry-After: 7 the delay is %s", delay)
+	}
+}
+
+func TestAWatchThatKeepsEndingAtOnceIsReported(t *testing.T) {
+	m, report := machine{}, false
+	for range 3 {
+		m.state = watching
+		report, _ = m.step(outcome{err: io.EOF}, 0)
+	}
+	if !report {
+		t.Error("it stays silent")
+	}
+}
