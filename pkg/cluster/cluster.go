@@ -121,11 +121,21 @@ func (c *cluster) Start(ctx context.Context) error {
 	if c.started.Swap(true) {
 		return errors.New("the cluster was already started: it runs once, so add it to one manager only")
 	}
-	// A config without TLS gets the process's default transport,
-	// whose connections are not ours to close.
-	if transport := c.httpClient.Transport; transport != nil && rest.IsConfigTransportTLS(*c.config) {
-		defer utilnet.CloseIdleConnectionsFor(transport)
-	}
+	defer closeIdleConnections(c.httpClient.Transport)
 	defer c.stopRecording()
 	return c.cache.Start(ctx)
+}
+
+// closeIdleConnections reaches through client-go's wrappers to the pool. It
+// leaves alone the process's default transport, and a wrapper that it cannot
+// see through.
+func closeIdleConnections(transport http.RoundTripper) {
+	switch t := transport.(type) {
+	case *http.Transport:
+		if transport != http.DefaultTransport {
+			t.CloseIdleConnections()
+		}
+	case utilnet.RoundTripperWrapper:
+		closeIdleConnections(t.WrappedRoundTripper())
+	}
 }

@@ -175,6 +175,30 @@ func TestStandbyWarmsUpButNeverLeadsOnceStopped(t *testing.T) {
 	}
 }
 
+func TestEnableWarmupListsOnAStandbyAndReconcilesOnceElected(t *testing.T) {
+	ns := testenv.Namespace(t)
+	first := newManager(t, testenv.Config(t), electing(ns))
+	leader := start(t, first)
+	await(t, "the leader", first.Elected())
+
+	var listed atomic.Bool
+	opts := electing(ns)
+	opts.Controller.EnableWarmup, opts.Controller.SkipNameValidation = new(true), new(true)
+	standby := newManager(t, stalling(t, func(req *http.Request) bool {
+		listed.CompareAndSwap(false, req.URL.Path == "/api/v1/namespaces")
+		return false
+	}), opts)
+	reconciles := control(t, standby, &corev1.Namespace{})
+	start(t, standby)
+	testenv.Eventually(t, "the standby lists", listed.Load)
+	awaitRenewals(t, ns, 200*time.Millisecond)
+	if n := reconciles.Load(); n != 0 {
+		t.Errorf("the standby reconciled %d times", n)
+	}
+	must(t, leader.stop(t))
+	testenv.Eventually(t, "the new leader reconciles", func() bool { return reconciles.Load() > 0 })
+}
+
 func TestLeaderRenewsUntilItsWorkHasReturnedAndThenReleases(t *testing.T) {
 	ns := testenv.Namespace(t)
 	work, finish := slowJob(t)
