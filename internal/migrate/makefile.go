@@ -8,9 +8,6 @@ import (
 	"golang.org/x/mod/semver"
 )
 
-// mirroredVersion is the release of controller-runtime whose API Vane has.
-const mirroredVersion = "v0.25.3"
-
 var (
 	envtestAssignment = regexp.MustCompile(`^ *(?:(?:export|override)\s+)*(\w*ENVTEST\w*)\s*(?:\?|:{1,3})?=`)
 	oldModuleArgument = regexp.MustCompile(regexp.QuoteMeta(oldModule) + `([^/\w-]|$)`)

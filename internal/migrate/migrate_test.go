@@ -23,6 +23,15 @@ func TestMigratedOperatorBuildsAndIsTidy(t *testing.T) {
 	p.goCommand(".", "mod", "tidy", "-diff")
 }
 
+func TestOtherKubernetesModulesMoveInStep(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, "-- more.go --\npackage operator\n\nimport _ \"k8s.io/helpers\"\nimport _ \"k8s.io/retired\"\n")
+	p.write("-- go.mod --\n" + p.read("go.mod") + "require k8s.io/helpers v0.36.3\nrequire k8s.io/retired v0.30.0\n")
+	wantText(t, p.migrate(Options{}), "k8s.io/helpers v0.36.3 -> v0.37.2")
+	wantText(t, p.read("go.mod"), "k8s.io/retired v0.30.0")
+	p.goCommand(".", "build", "./...")
+}
+
 func TestSecondRunChangesNothing(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, "-- Makefile --\n"+scaffoldedAssignment)

@@ -5,14 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"golang.org/x/mod/modfile"
-	"golang.org/x/mod/semver"
 )
 
 // draft is a copy of a module's go.mod and go.sum for the go command to edit.
@@ -178,54 +176,24 @@ func (m *migration) tidy(ctx context.Context, d *draft) error {
 	if _, err := d.run(ctx, "mod tidy", flags...); err != nil {
 		return err
 	}
-	file, err := d.read()
-	if err != nil {
-		return err
-	}
-	fork := replacement(d.mod.before, oldModule)
-	if fork == nil || requiredVersion(file, oldModule) != "" {
-		return nil
-	}
-	if fork.New.Path != oldModule {
-		m.report.warn("%s replaced controller-runtime with %s. What that fork changed is not in Vane.", m.tree.rel(d.mod.goModPath()), fork.New)
-	}
-	if err := d.edit(func(file *modfile.File) error { return dropReplacements(file, oldModule) }); err != nil {
-		return err
-	}
-	_, err = d.run(ctx, "mod tidy", flags...)
-	return err
-}
-
-func (m *migration) reportUpgrades(mod *module) {
-	name := m.tree.rel(mod.goModPath())
-	upgraded := func(what, from, to string) {
-		m.report.upgrades = append(m.report.upgrades, fmt.Sprintf("%s: %s %s -> %s", name, what, from, to))
-	}
-	if from, to := goVersion(mod.before.Go), goVersion(mod.after.Go); from != to {
-		upgraded("go", from, to)
-	}
-	versions := map[string]string{}
-	for _, require := range mod.after.Require {
-		versions[require.Mod.Path] = require.Mod.Version
-	}
-	others := 0
-	for _, path := range slices.Sorted(maps.Keys(versions)) {
-		from, to := requiredVersion(mod.before, path), versions[path]
-		switch {
-		case from == "" || semver.Compare(from, to) >= 0:
-		case replacement(mod.after, path) != nil:
-			if pin := replacement(mod.after, path).New; pin.Path == path && semver.Compare(pin.Version, to) < 0 {
-				m.report.warn("%s: Vane needs %s %s, but a replace directive holds it at %s.", name, path, to, pin.Version)
-			}
-		case inModule(path, "k8s.io") || inModule(path, "sigs.k8s.io") || path == vaneModule:
-			upgraded(path, from, to)
-		default:
-			others++
+	var raised, dropped bool
+	err = d.edit(func(file *modfile.File) (err error) {
+		if raised, err = m.raiseCompanions(ctx, d.mod.before, file); err != nil {
+			return err
 		}
+		fork := replacement(d.mod.before, oldModule)
+		if dropped = fork != nil && requiredVersion(file, oldModule) == ""; !dropped {
+			return nil
+		}
+		if fork.New.Path != oldModule {
+			m.report.warn("%s replaced controller-runtime with %s. What that fork changed is not in Vane.", m.tree.rel(d.mod.goModPath()), fork.New)
+		}
+		return dropReplacements(file, oldModule)
+	})
+	if err == nil && (raised || dropped) {
+		_, err = d.run(ctx, "mod tidy", flags...)
 	}
-	if others > 0 {
-		m.report.upgrades = append(m.report.upgrades, fmt.Sprintf("%s: %s outside Kubernetes", name, count(others, "module")))
-	}
+	return err
 }
 
 // readIfExists returns nil for a file that is not there.
