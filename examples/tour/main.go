@@ -47,7 +47,9 @@ func main() {
 }
 
 func run(ctx context.Context, kubeconfig string) (err error) {
-	t := &tour{began: time.Now()}
+	ctx, abort := context.WithCancel(ctx)
+	defer abort()
+	t := &tour{began: time.Now(), abort: abort}
 	defer func() { err = errors.Join(err, t.cleanUp()) }()
 	if err := t.connect(ctx, kubeconfig); err != nil {
 		return err

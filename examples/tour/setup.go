@@ -70,6 +70,9 @@ func loadKubeconfig(path string) (*rest.Config, error) {
 		return nil, err
 	}
 	cfg, err := clientcmd.NewDefaultClientConfig(*file, &clientcmd.ConfigOverrides{}).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, fmt.Errorf("%s has no current context with a cluster", path)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -121,7 +124,10 @@ func (t *tour) startOperator(ctx context.Context) error {
 	}
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	done := make(chan error, 1)
-	go func() { done <- mgr.Start(running) }()
+	go func() {
+		done <- mgr.Start(running)
+		t.abort() // no step can finish without the operator; the clean-up reports why it ended
+	}()
 	t.undo = append(t.undo, func(context.Context) error {
 		stop()
 		return <-done

@@ -19,6 +19,7 @@ const patience = 3 * time.Minute
 // tour is what the steps share.
 type tour struct {
 	began     time.Time
+	abort     context.CancelFunc
 	config    *rest.Config
 	client    client.Client // straight to the server, as kubectl would go
 	namespace string
