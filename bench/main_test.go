@@ -35,10 +35,11 @@ func TestKeptServerYieldsEveryBarOfTheChart(t *testing.T) {
 
 	file, profiles := filepath.Join(dir, "results.json"), filepath.Join(dir, "profiles")
 	for _, args := range [][]string{
-		{"--cases", "start,paged", "--profile", profiles},
-		{"--cases", "read,update,queue", "--contenders", "vane,controller-runtime"},
+		{"--results", file, "--cases", "start,paged"},
+		{"--results", file, "--cases", "read,update,queue", "--contenders", "vane,controller-runtime"},
+		{"--profile", profiles, "--contenders", "vane"},
 	} {
-		check(t, run(t.Context(), append(args, "--use", dir, "--runs", "1", "--results", file), io.Discard, io.Discard))
+		check(t, run(t.Context(), append(args, "--use", dir, "--runs", "1"), io.Discard, io.Discard))
 	}
 
 	results, err := report.Load(file)
@@ -49,7 +50,7 @@ func TestKeptServerYieldsEveryBarOfTheChart(t *testing.T) {
 		}
 	}
 	wantFigures(t, results.Row(generatedSection, "pods/memory"), "pods/memory", contender.All...)
-	for _, name := range []string{"generated-pods-start-vane.cpu.pprof", "generated-shards-memory-bridge.heap.pprof"} {
+	for _, name := range []string{"generated-pods-start-vane.cpu.pprof", "generated-pods-memory-vane.heap.pprof"} {
 		if info, err := os.Stat(filepath.Join(profiles, name)); err != nil || info.Size() == 0 {
 			t.Errorf("the profile %s is empty or missing: %v", name, err)
 		}
@@ -79,6 +80,7 @@ func TestBadArgumentsAreNamed(t *testing.T) {
 		"--kinds nodes":         `unknown kind "nodes"`,
 		"--contenders other":    `unknown contender "other"`,
 		"--use dir --objects 9": "--use and --objects don't go together",
+		"--profile a --docs b":  "--profile and --docs don't go together",
 		"--runs 0":              "--runs must be at least 1",
 		"--templates absent":    "reading templates: open absent",
 		"--use absent":          "no loaded server is kept in absent",

@@ -31,11 +31,13 @@ type options struct {
 	results, docs, profileDir string
 }
 
-// conflicts lists, for a flag, those that would have no effect beside it.
+// conflicts lists, for a flag, those that would have no effect beside it, or
+// would keep its distorted figures.
 var conflicts = map[string][]string{
-	"all":   {"cases", "use"},
-	"use":   {"objects", "templates", "seed"},
-	"serve": {"all", "cases", "contenders", "runs", "use", "results", "docs", "profile"},
+	"all":     {"cases", "use"},
+	"profile": {"results", "docs"},
+	"use":     {"objects", "templates", "seed"},
+	"serve":   {"all", "cases", "contenders", "runs", "use", "results", "docs", "profile"},
 }
 
 func parseOptions(args []string, usage io.Writer) (options, error) {

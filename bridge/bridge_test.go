@@ -15,10 +15,12 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vane/vane/bridge"
+	"github.com/vane/vane/internal/testapi"
 	"github.com/vane/vane/internal/testenv"
 )
 
@@ -156,4 +158,33 @@ func TestForbiddenKindFailsAtOnceAndIsLogged(t *testing.T) {
 		t.Errorf("List returned %v", err)
 	}
 	testenv.Eventually(t, "the refusal is logged", logged.Load)
+}
+
+func TestObjectThatDoesNotFitItsTypeSparesTheOthers(t *testing.T) {
+	testenv.InstallCRD(t, testapi.CRD())
+	namespace, direct := testenv.Namespace(t), directClient(t)
+	for name, size := range map[string]string{"good": "1Gi", "bad": "plenty"} {
+		widget := &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{"size": size}}}
+		widget.SetGroupVersionKind(testapi.WidgetKind)
+		widget.SetNamespace(namespace)
+		widget.SetName(name)
+		check(t, direct.Create(t.Context(), widget))
+	}
+
+	c := startCache(t, bridge.NewCache, testenv.Config(t), cache.Options{Scheme: testapi.Scheme(), DefaultNamespaces: inNamespaces(namespace)})
+	check(t, c.Get(t.Context(), client.ObjectKey{Namespace: namespace, Name: "good"}, &testapi.Widget{}))
+	if err := c.Get(t.Context(), client.ObjectKey{Namespace: namespace, Name: "bad"}, &testapi.Widget{}); err == nil || apierrors.IsNotFound(err) {
+		t.Errorf("a Get of the bad object returned %v", err)
+	}
+
+	informer, err := c.GetInformer(t.Context(), &testapi.Widget{})
+	check(t, err)
+	var heard atomic.Bool
+	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{AddFunc: func(obj any) {
+		if widget := obj.(*testapi.Widget); widget.Name == "bad" && widget.Spec.Size == nil {
+			heard.Store(true)
+		}
+	}})
+	check(t, err)
+	testenv.Eventually(t, "an event with the bad object's metadata", heard.Load)
 }

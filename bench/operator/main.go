@@ -30,12 +30,14 @@ func serve(in io.Reader, out io.Writer) error {
 		return fmt.Errorf("reading the settings: %w", err)
 	}
 	if settings.Profiled {
-		runtime.MemProfileRate = 16 << 10
+		runtime.MemProfileRate = 64 << 10
 	}
 	o, err := newOperator(settings)
 	if err != nil {
 		return err
 	}
+	o.baseline = measureUsage()
+	resetPeakRSS()
 	for {
 		var req protocol.Request
 		if err := requests.Decode(&req); errors.Is(err, io.EOF) {

@@ -30,11 +30,11 @@ type operator struct {
 	kind     kind
 	progress *progress
 	tap      *tap
-
-	// Set by start.
+	scheme   *runtime.Scheme
+	// baseline is the memory before the manager exists.
 	baseline usage
-	client   client.Client
 
+	client     client.Client // set by start
 	cpuProfile *os.File
 }
 
@@ -64,7 +64,12 @@ func newOperator(settings protocol.Settings) (*operator, error) {
 		return nil, fmt.Errorf("unknown resource %q", settings.Resource)
 	}
 	ctrl.SetLogger(logr.FromSlogHandler(slog.NewTextHandler(os.Stderr, nil)))
+	scheme := runtime.NewScheme()
+	if err := errors.Join(corev1.AddToScheme(scheme), api.AddToScheme(scheme)); err != nil {
+		return nil, err
+	}
 	return &operator{
+		scheme:   scheme,
 		settings: settings,
 		kind:     k,
 		progress: newProgress(settings.Keys),
@@ -75,15 +80,8 @@ func newOperator(settings protocol.Settings) (*operator, error) {
 // start returns the CPU time from before the manager exists until each object
 // has been reconciled. The manager runs on until the process ends.
 func (o *operator) start(ctx context.Context) (float64, error) {
-	scheme := runtime.NewScheme()
-	if err := errors.Join(corev1.AddToScheme(scheme), api.AddToScheme(scheme)); err != nil {
-		return 0, err
-	}
-	o.baseline = measureUsage()
-	resetPeakRSS()
 	began := cpuTime()
-
-	mgr, err := o.newManager(scheme)
+	mgr, err := o.newManager()
 	if err != nil {
 		return 0, err
 	}
@@ -98,7 +96,7 @@ func (o *operator) start(ctx context.Context) (float64, error) {
 	return float64(spent), nil
 }
 
-func (o *operator) newManager(scheme *runtime.Scheme) (ctrl.Manager, error) {
+func (o *operator) newManager() (ctrl.Manager, error) {
 	config, err := ctrl.GetConfig()
 	if err != nil {
 		return nil, err
@@ -106,7 +104,7 @@ func (o *operator) newManager(scheme *runtime.Scheme) (ctrl.Manager, error) {
 	if o.settings.Paged || o.settings.Cuttable {
 		config.Wrap(o.tap.wrap)
 	}
-	options := ctrl.Options{Scheme: scheme, NewCache: newCache, Metrics: metricsserver.Options{BindAddress: "0"}}
+	options := ctrl.Options{Scheme: o.scheme, NewCache: newCache, Metrics: metricsserver.Options{BindAddress: "0"}}
 	if o.settings.StripManagedFields {
 		options.Cache.DefaultTransform = cache.TransformStripManagedFields()
 	}

@@ -5,19 +5,20 @@ import (
 	"io"
 	"net/http"
 	"path"
+	"strings"
 	"sync"
 	"sync/atomic"
 )
 
-// tap sits between the library and the API server, and alters requests so that
-// the server itself refuses streaming lists or declares a watch expired.
+// tap sits between the library and the API server. It can have the server refuse
+// streaming lists, and can declare a watch expired.
 type tap struct {
 	resource      string
 	refuseStreams bool
 
 	// lists counts the requests for all objects that the server was let serve.
 	lists atomic.Int64
-	// expired makes watches resume from a version that the server has long dropped.
+	// expired refuses to resume a watch, until the next list.
 	expired atomic.Bool
 	// flow stops requests and responses while it is locked.
 	flow  sync.RWMutex
@@ -45,7 +46,7 @@ func (t *tap) wrap(next http.RoundTripper) http.RoundTripper {
 			t.lists.Add(1)
 			t.expired.Store(false)
 		case watching && t.expired.Load():
-			query.Set("resourceVersion", "1")
+			return gone(req), nil
 		}
 		req.URL.RawQuery = query.Encode()
 
@@ -60,6 +61,18 @@ func (t *tap) wrap(next http.RoundTripper) http.RoundTripper {
 		resp.Body = body
 		return resp, nil
 	})
+}
+
+// gone is the server's answer to a watch from a version that it has dropped. A
+// server as young as the benchmark's may not have dropped any.
+func gone(req *http.Request) *http.Response {
+	const status = `{"kind":"Status","apiVersion":"v1","status":"Failure","message":"too old resource version","reason":"Expired","code":410}`
+	return &http.Response{
+		Request:    req,
+		StatusCode: http.StatusGone,
+		Header:     http.Header{"Content-Type": {"application/json"}},
+		Body:       io.NopCloser(strings.NewReader(status)),
+	}
 }
 
 // pass waits until traffic may flow.

@@ -87,14 +87,14 @@ func (p *Population) MeanSize() float64 {
 }
 
 // Selections returns labels that each select about size objects: those of the
-// twentieth of the workloads that come closest.
+// fiftieth of the workloads that come closest.
 func (p *Population) Selections(size int) []protocol.Selection {
 	distance := func(name string) int { return max(p.workloads[name]-size, size-p.workloads[name]) }
 	names := slices.SortedFunc(maps.Keys(p.workloads), func(a, b string) int {
 		return cmp.Or(cmp.Compare(distance(a), distance(b)), cmp.Compare(a, b))
 	})
 	var out []protocol.Selection
-	for _, name := range names[:1+len(names)/20] {
+	for _, name := range names[:1+len(names)/50] {
 		out = append(out, protocol.Selection{Label: generate.WorkloadLabel, Value: name, Matches: p.workloads[name]})
 	}
 	return out

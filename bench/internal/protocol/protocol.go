@@ -64,7 +64,7 @@ const (
 
 	// Cut ends the watch, and holds back the next until Relist.
 	Cut Op = "cut"
-	// Relist has the server declare the watch expired, and waits as Await does.
+	// Relist declares the watch expired, and waits as Await does.
 	// It returns the peak of the live heap as a multiple of what it was before.
 	Relist Op = "relist"
 

@@ -108,6 +108,9 @@ func writeBar(b *strings.Builder, y int, label string, row *Row, peerWidth float
 	writeText(b, margin, baseline, "start", "", label)
 	writeRect(b, barsLeft, y, peerWidth, barHeight, "peer")
 	writeRect(b, barsLeft, y, max(2, peerWidth*own/peer), barHeight, "vane")
+	if own > peer {
+		writeRect(b, barsLeft+int(peerWidth)-2, y, 3, barHeight, "peer")
+	}
 	writeText(b, barsLeft+barsWidth+48, baseline, "end", "strong", fmt.Sprintf("%.0f%%", 100*own/peer))
 	writeText(b, chartWidth-margin, baseline, "end", "quiet", row.Unit.Format(own)+" / "+row.Unit.Format(peer))
 }
