@@ -1,14 +1,14 @@
 // Package codec turns cached bytes into Go objects, and back.
 //
-// What it decodes equals what Kubernetes' own decoder gives. Protobuf goes to the
-// type's generated code. JSON goes through a plan compiled for the Go type, which
-// leaves to Kubernetes' decoder whatever it can't reproduce exactly.
+// What it decodes equals what Kubernetes' own decoder gives. It follows a plan compiled
+// for the Go type, which leaves to that decoder whatever it can't reproduce exactly.
 package codec
 
 import (
 	"errors"
 	"fmt"
 	"reflect"
+	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -25,12 +25,17 @@ type Type struct {
 	kind   schema.GroupVersionKind
 	goType reflect.Type // a pointer to a struct
 	form   wire.Form
-	plan   plan // nil for Unstructured
+
+	plan      func() plan // compiled when JSON is first read
+	protoPlan messagePlan // nil if form is AsJSON
 
 	declared metav1.TypeMeta // kind, as objects spell it
 }
 
-var objectMetaPlan = compile(reflect.TypeFor[metav1.ObjectMeta]())
+var (
+	objectMetaPlan      = compile(reflect.TypeFor[metav1.ObjectMeta]())
+	objectMetaProtoPlan = compileProto(reflect.TypeFor[metav1.ObjectMeta]())
+)
 
 // For returns the Type of example, which is typed, unstructured or metadata-only.
 func For(kind schema.GroupVersionKind, example runtime.Object) *Type {
@@ -46,7 +51,10 @@ func For(kind schema.GroupVersionKind, example runtime.Object) *Type {
 			t.form = wire.AsProtobuf
 		}
 	}
-	t.plan = compile(t.goType.Elem())
+	t.plan = sync.OnceValue(func() plan { return compile(t.goType.Elem()) })
+	if t.form != wire.AsJSON {
+		t.protoPlan = compileProto(t.goType.Elem())
+	}
 	return t
 }
 
@@ -83,11 +91,11 @@ func (t *Type) Decode(object wire.Object, into runtime.Object) (err error) {
 	case object.Encoding == wire.Protobuf && t.form == wire.AsJSON:
 		err = fmt.Errorf("%s can't be read from protobuf", t.goType)
 	case object.Encoding == wire.Protobuf:
-		err = into.(protokinds.Message).Unmarshal(object.Data)
+		err = decodeProto(t.protoPlan, object.Data, target)
 	case isUnstructured:
-		u.Object, err = decodeUnstructured(object.Data)
+		u.Object, err = decodeUnstructured(object)
 	default:
-		err = decodeJSON(t.plan, object.Data, target)
+		err = decodeJSON(t.plan(), object, target)
 	}
 	if err == nil {
 		t.SetKind(into)
@@ -110,10 +118,11 @@ func (t *Type) SetKind(obj runtime.Object) {
 func (t *Type) Metadata(object wire.Object) (runtime.Object, error) {
 	into := t.New()
 	defer t.SetKind(into)
+	object = object.AsJSON()
 	data := object.Metadata()
 
 	if u, ok := into.(*unstructured.Unstructured); ok {
-		metadata, err := decodeUnstructured(data)
+		metadata, err := decodeUnstructured(wire.Object{Data: data})
 		delete(metadata, "managedFields")
 		u.Object = map[string]any{"metadata": metadata}
 		return u, err
@@ -132,9 +141,9 @@ func (t *Type) Metadata(object wire.Object) (runtime.Object, error) {
 	}
 	var err error
 	if object.Encoding == wire.Protobuf {
-		err = metadata.Unmarshal(data)
+		err = decodeProto(objectMetaProtoPlan, data, reflect.ValueOf(metadata).Elem())
 	} else {
-		err = decodeJSON(objectMetaPlan, data, reflect.ValueOf(metadata).Elem())
+		err = decodeJSON(objectMetaPlan, wire.Object{Data: data}, reflect.ValueOf(metadata).Elem())
 	}
 	metadata.ManagedFields = nil
 	return into, err

@@ -21,7 +21,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/randfill"
 
-	"github.com/vane/vane/internal/jsonscan"
+	"github.com/vane/vane/internal/terse"
 	"github.com/vane/vane/internal/wire"
 )
 
@@ -96,9 +96,12 @@ func checkAgainst(t *testing.T, serializer runtime.Serializer, typed *Type, obj,
 	}
 	mustEqual(t, "with only metadata", wantBare, bare)
 
-	if object.Encoding == wire.JSON {
-		d := &decoder{Cursor: jsonscan.At(body)}
-		if typed.plan(d, reflect.ValueOf(typed.New()).Elem()); d.Failed() {
+	if object.Encoding == wire.Protobuf {
+		if !typed.protoPlan(&textArena{}, object.Data, reflect.ValueOf(typed.New()).Elem()) {
+			t.Fatalf("%s: the plan gave up, so the comparison tested only the fallback", typed.Kind())
+		}
+	} else {
+		if d := newDecoder(object); !typed.plan()(d, reflect.ValueOf(typed.New()).Elem()) {
 			t.Fatalf("%s: the plan gave up at %v, so the comparison tested only the fallback", typed.Kind(), d.path)
 		}
 		wantLoose, loose := &unstructured.Unstructured{}, &unstructured.Unstructured{}
@@ -114,11 +117,20 @@ func FuzzJSONReadsAsKubernetesDecodesIt(f *testing.F) {
 		f.Add([]byte(sample))
 	}
 	typed := For(awkwardKind, &awkward{})
+	var vocabulary terse.Vocabulary
+	var family uint64
 	f.Fuzz(func(t *testing.T, data []byte) {
-		scratch := bytes.Clone(data)
+		var scratch []byte
 		got := &awkward{hidden: "stale"}
-		err := typed.Decode(wire.Object{Data: scratch}, got)
-		gotLoose, looseErr := decodeUnstructured(scratch)
+		// Some of the strings become symbols, as the inputs go by.
+		object := wire.Object{Encoding: wire.Terse}
+		for range 3 {
+			family++
+			scratch, object.Symbols = vocabulary.Append(nil, data, family)
+		}
+		object.Data = scratch
+		err := typed.Decode(object, got)
+		gotLoose, looseErr := decodeUnstructured(object)
 		if !stdjson.Valid(data) || bytes.Contains(data, []byte("panic")) {
 			return
 		}

@@ -4,34 +4,51 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/vane/vane/internal/jsonscan"
+	"github.com/vane/vane/internal/terse"
+	"github.com/vane/vane/internal/wire"
 )
 
-// textChunk is the size of the allocations that short strings share. A caller who
-// keeps one string of an object keeps at most this much of the rest.
-const textChunk = 256
-
-// decoder is the state of one JSON decoding. A plan that meets anything unexpected
-// fails the cursor, and Kubernetes' decoder has the last word.
+// decoder is the state of one decoding of JSON, which it reads in its terse form.
 type decoder struct {
-	jsonscan.Cursor
-	text strings.Builder
-	path []string // after a failure: where it happened, innermost first
+	terse.Reader
+	textArena
+	converted []byte
+	path      []string // after a failure: where it happened, innermost first
 }
 
-// decodeJSON fills target, which must be zero and addressable.
-func decodeJSON(p plan, data []byte, target reflect.Value) error {
-	d := &decoder{Cursor: jsonscan.At(data)}
-	if p(d, target); !d.Failed() {
+var decoders = sync.Pool{New: func() any { return new(decoder) }}
+
+// newDecoder returns a decoder at the start of object. The caller releases it.
+func newDecoder(object wire.Object) *decoder {
+	d := decoders.Get().(*decoder)
+	if object.Encoding != wire.Terse {
+		d.converted = terse.Append(d.converted[:0], object.Data)
+		object.Data = d.converted
+	}
+	d.Reset(object.Data, object.Symbols)
+	return d
+}
+
+func (d *decoder) release() {
+	d.path = nil
+	decoders.Put(d)
+}
+
+// decodeJSON fills target, which must be zero and addressable. If the plan meets
+// anything unexpected, Kubernetes' decoder has the last word.
+func decodeJSON(p plan, object wire.Object, target reflect.Value) error {
+	d := newDecoder(object)
+	defer d.release()
+	if p(d, target) {
 		return nil
 	}
 	target.SetZero()
-	err := json.Unmarshal(slices.Clone(data), target.Addr().Interface())
+	err := json.Unmarshal(slices.Clone(object.AsJSON().Data), target.Addr().Interface())
 	if err != nil && len(d.path) > 0 {
 		slices.Reverse(d.path)
 		return fmt.Errorf("field %s: %w", strings.TrimPrefix(strings.Join(d.path, ""), "."), err)
@@ -39,42 +56,17 @@ func decodeJSON(p plan, data []byte, target reflect.Value) error {
 	return err
 }
 
-// readString reads a string into memory of its own.
-func (d *decoder) readString() string { return d.keep(d.Text()) }
-
-func (d *decoder) keep(text []byte) string {
-	if len(text) == 0 || len(text) > textChunk/4 {
-		return string(text)
-	}
-	if d.text.Cap()-d.text.Len() < len(text) {
-		d.text = strings.Builder{}
-		d.text.Grow(textChunk)
-	}
-	start := d.text.Len()
-	d.text.Write(text)
-	return d.text.String()[start:]
-}
-
-func (d *decoder) readInt() int64 {
-	n, ok := parseInt(d.Value())
-	if !ok {
-		d.Fail()
-	}
-	return n
-}
-
-func parseInt(text []byte) (int64, bool) {
-	n, err := strconv.ParseInt(string(text), 10, 64)
-	return n, err == nil
-}
-
-func (d *decoder) readBool() bool {
-	d.Peek()
-	if d.Take("true") {
-		return true
-	}
-	if !d.Take("false") {
-		d.Fail()
-	}
+// failIn notes a step of the path to a failure, and returns false.
+func (d *decoder) failIn(step string) bool {
+	d.path = append(d.path, step)
 	return false
+}
+
+// readString reads a string or name that the caller may keep.
+func (d *decoder) readString() (string, bool) {
+	if symbol, ok := d.Symbol(); ok {
+		return symbol, true
+	}
+	text, ok := d.Text()
+	return d.keep(text), ok
 }

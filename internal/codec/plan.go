@@ -4,14 +4,14 @@ import (
 	"encoding"
 	stdjson "encoding/json"
 	"reflect"
-	"slices"
 	"strconv"
 
 	"k8s.io/apimachinery/pkg/util/json"
 )
 
-// plan decodes the next JSON value into v, which is zero and addressable.
-type plan func(d *decoder, v reflect.Value)
+// plan decodes the next JSON value into v, which is zero and addressable. It returns
+// false if the value is not as it expects.
+type plan func(d *decoder, v reflect.Value) bool
 
 var (
 	jsonUnmarshaler = reflect.TypeFor[stdjson.Unmarshaler]()
@@ -31,7 +31,7 @@ func (c compiler) plan(t reflect.Type) plan {
 		*p = c.build(t)
 	}
 	if *p == nil {
-		return func(d *decoder, v reflect.Value) { (*p)(d, v) }
+		return func(d *decoder, v reflect.Value) bool { return (*p)(d, v) }
 	}
 	return *p
 }
@@ -43,7 +43,7 @@ func (c compiler) build(t reflect.Type) plan {
 	if hasUnmarshaler(t) {
 		if t.Name() == "" {
 			// Whether encoding/json calls it depends on how the value is reached.
-			return func(d *decoder, _ reflect.Value) { d.Fail() }
+			return func(*decoder, reflect.Value) bool { return false }
 		}
 		return delegate
 	}
@@ -80,93 +80,91 @@ func hasUnmarshaler(t reflect.Type) bool {
 	return pointer.Implements(jsonUnmarshaler) || pointer.Implements(textUnmarshaler)
 }
 
-// delegate leaves one value to Kubernetes' decoder. The bytes are copied, since
+// delegate leaves one value to Kubernetes' decoder. The bytes are its own, since
 // some unmarshalers keep them.
-func delegate(d *decoder, v reflect.Value) {
-	if json.Unmarshal(slices.Clone(d.Value()), v.Addr().Interface()) != nil {
-		d.Fail()
-	}
+func delegate(d *decoder, v reflect.Value) bool {
+	return json.Unmarshal(d.AppendJSON(nil), v.Addr().Interface()) == nil
 }
 
-func decodeString(d *decoder, v reflect.Value) {
-	if !d.Null() {
-		v.SetString(d.readString())
-	}
-}
-
-func decodeBool(d *decoder, v reflect.Value) {
-	if !d.Null() {
-		v.SetBool(d.readBool())
-	}
-}
-
-func decodeInt(d *decoder, v reflect.Value) {
+func decodeString(d *decoder, v reflect.Value) bool {
 	if d.Null() {
-		return
+		return true
 	}
-	n := d.readInt()
-	if v.OverflowInt(n) {
-		d.Fail()
-	}
+	text, ok := d.readString()
+	v.SetString(text)
+	return ok
+}
+
+func decodeBool(d *decoder, v reflect.Value) bool {
+	value, ok := d.Bool()
+	v.SetBool(value)
+	return ok || d.Null()
+}
+
+func decodeInt(d *decoder, v reflect.Value) bool {
+	n, ok := d.Int()
 	v.SetInt(n)
+	return ok && v.Int() == n || !ok && d.Null()
 }
 
 func (c compiler) pointer(t reflect.Type) plan {
 	elemType := t.Elem()
 	elem := c.plan(elemType)
-	return func(d *decoder, v reflect.Value) {
-		if !d.Null() {
-			pointer := reflect.New(elemType)
-			v.Set(pointer)
-			elem(d, pointer.Elem())
+	return func(d *decoder, v reflect.Value) bool {
+		if d.Null() {
+			return true
 		}
+		pointer := reflect.New(elemType)
+		v.Set(pointer)
+		return elem(d, pointer.Elem())
 	}
 }
 
 func (c compiler) slice(t reflect.Type) plan {
 	elem := c.plan(t.Elem())
 	empty := reflect.MakeSlice(t, 0, 0)
-	// Room for a few small elements is cheaper than growing to it.
-	first := max(1, min(4, 256/max(1, int(t.Elem().Size()))))
-	return func(d *decoder, v reflect.Value) {
-		if d.Null() {
-			return
-		}
-		n := 0
-		for d.Expect('['); d.More(']'); n++ {
-			if n == v.Cap() {
-				v.Grow(max(first, n))
-			}
-			v.SetLen(n + 1)
-			if elem(d, v.Index(n)); d.Failed() {
-				d.path = append(d.path, "["+strconv.Itoa(n)+"]")
-				return
-			}
+	return func(d *decoder, v reflect.Value) bool {
+		n, ok := d.Array()
+		if !ok {
+			return d.Null()
 		}
 		if n == 0 {
 			v.Set(empty)
-		} else {
-			// As after a deep copy, appending to the slice never writes into it.
-			v.SetCap(n)
+			return true
 		}
+		makeSlice(v, n)
+		for i := range n {
+			if !elem(d, v.Index(i)) {
+				return d.failIn("[" + strconv.Itoa(i) + "]")
+			}
+		}
+		return true
 	}
+}
+
+// makeSlice is reflect.MakeSlice without its second allocation.
+func makeSlice(v reflect.Value, n int) {
+	v.Grow(n)
+	v.SetLen(n)
+	v.SetCap(n)
 }
 
 func (c compiler) stringMap(t reflect.Type) plan {
 	elem := c.plan(t.Elem())
-	return func(d *decoder, v reflect.Value) {
-		if d.Null() {
-			return
+	return func(d *decoder, v reflect.Value) bool {
+		n, ok := d.Object()
+		if !ok {
+			return d.Null()
 		}
-		v.Set(reflect.MakeMap(t))
+		v.Set(reflect.MakeMapWithSize(t, n))
 		key, value := reflect.New(t.Key()).Elem(), reflect.New(t.Elem()).Elem()
-		for d.Expect('{'); d.More('}'); value.SetZero() {
-			key.SetString(d.keep(d.Key()))
-			if elem(d, value); d.Failed() {
-				d.path = append(d.path, "."+key.String())
-				return
+		for range n {
+			if !decodeString(d, key) || !elem(d, value) {
+				return d.failIn("." + key.String())
 			}
 			v.SetMapIndex(key, value)
+			value.SetZero()
 		}
+		return true
 	}
 }

@@ -5,27 +5,20 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync/atomic"
 )
 
 // maxFields is the size of the set that detects a repeated member.
 const maxFields = 256
 
 type structPlan struct {
-	fields []field
+	fields []field // sorted by name, as the server writes a custom resource
 	byName map[string]int
-	// first is the field that came first last time. See field.next.
-	first atomic.Int32
 }
 
 type field struct {
-	name   string
-	quoted string // `"name":`
-	index  []int
-	plan   plan
-	// next is the field that followed this one last time. The server writes members
-	// in a fixed order, so trying it first saves most look-ups.
-	next atomic.Int32
+	name  string
+	index []int
+	plan  plan
 }
 
 func (c compiler) structure(t reflect.Type) plan {
@@ -33,52 +26,63 @@ func (c compiler) structure(t reflect.Type) plan {
 	if !ok || len(members) == 0 || len(members) > maxFields {
 		return delegate
 	}
+	slices.SortFunc(members, func(a, b reflect.StructField) int { return strings.Compare(a.Name, b.Name) })
 	s := &structPlan{fields: make([]field, len(members)), byName: map[string]int{}}
 	for i, member := range members {
 		if _, shadowed := s.byName[member.Name]; shadowed {
 			return delegate
 		}
 		s.byName[member.Name] = i
-		f := &s.fields[i]
-		f.name, f.quoted, f.index, f.plan = member.Name, `"`+member.Name+`":`, member.Index, c.plan(member.Type)
+		s.fields[i] = field{member.Name, member.Index, c.plan(member.Type)}
 	}
 	return s.decode
 }
 
-func (s *structPlan) decode(d *decoder, v reflect.Value) {
-	if d.Null() {
-		return
+// find returns the field of the next member. It is usually one of the few from next on.
+func (s *structPlan) find(d *decoder, next int) (i int, known, ok bool) {
+	name, ok := d.Symbol()
+	if !ok {
+		text, ok := d.Text()
+		i, known = s.byName[string(text)]
+		return i, known, ok
+	}
+	for i := next; i < min(next+6, len(s.fields)); i++ {
+		if s.fields[i].name == name {
+			return i, true, true
+		}
+	}
+	i, known = s.byName[name]
+	return i, known, true
+}
+
+func (s *structPlan) decode(d *decoder, v reflect.Value) bool {
+	n, ok := d.Object()
+	if !ok {
+		return d.Null()
 	}
 	var seen [maxFields / 64]uint64
-	guess := &s.first
-	for d.Expect('{'); d.More('}'); {
-		i := int(guess.Load())
-		if !d.Take(s.fields[i].quoted) {
-			var known bool
-			if i, known = s.byName[string(d.Key())]; !known {
-				d.Value()
-				continue
-			}
-			guess.Store(int32(i))
+	for next := 0; n > 0; n-- {
+		i, known, ok := s.find(d, next)
+		if ok && !known {
+			d.JSON()
+			continue
 		}
 		// encoding/json merges a repeated member into the earlier one.
-		if seen[i/64]&(1<<(i%64)) != 0 {
-			d.Fail()
-			return
+		if !ok || seen[i/64]&(1<<(i%64)) != 0 {
+			return false
 		}
 		seen[i/64] |= 1 << (i % 64)
 
-		f := &s.fields[i]
-		target := v
+		f, target := &s.fields[i], v
 		for _, step := range f.index {
 			target = target.Field(step)
 		}
-		if f.plan(d, target); d.Failed() {
-			d.path = append(d.path, "."+f.name)
-			return
+		if !f.plan(d, target) {
+			return d.failIn("." + f.name)
 		}
-		guess = &f.next
+		next = i + 1
 	}
+	return true
 }
 
 var plainName = regexp.MustCompile(`^[A-Za-z0-9_$./-]+$`)

@@ -3,56 +3,59 @@ package codec
 import (
 	"k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/vane/vane/internal/jsonscan"
+	"github.com/vane/vane/internal/terse"
+	"github.com/vane/vane/internal/wire"
 )
 
-// maxDepth is where nesting is left to Kubernetes' decoder, which has a limit.
-const maxDepth = 1000
-
-func decodeUnstructured(data []byte) (map[string]any, error) {
-	d := &decoder{Cursor: jsonscan.At(data)}
-	if content, ok := d.readAny(0).(map[string]any); ok && !d.Failed() {
-		return content, nil
+func decodeUnstructured(object wire.Object) (map[string]any, error) {
+	d := newDecoder(object)
+	defer d.release()
+	if d.Kind() == terse.Object {
+		if content, ok := d.readAny(); ok {
+			return content.(map[string]any), nil
+		}
 	}
 	var content map[string]any
-	err := json.Unmarshal(data, &content)
+	err := json.Unmarshal(object.AsJSON().Data, &content)
 	return content, err
 }
 
 // readAny reads a value as unstructured content, in which whole numbers are int64.
-func (d *decoder) readAny(depth int) any {
-	if depth > maxDepth {
-		d.Fail()
-	}
-	switch d.Peek() {
-	case '"':
+func (d *decoder) readAny() (value any, ok bool) {
+	switch d.Kind() {
+	case terse.String:
 		return d.readString()
-	case 't', 'f':
-		return d.readBool()
-	case '{':
-		members := map[string]any{}
-		for d.Expect('{'); d.More('}'); {
-			key := d.keep(d.Key())
-			members[key] = d.readAny(depth + 1)
+	case terse.Bool:
+		return d.Bool()
+	case terse.Int:
+		return d.Int()
+	case terse.Null:
+		return nil, d.Null()
+	case terse.Object:
+		n, _ := d.Object()
+		members := make(map[string]any, n)
+		for range n {
+			key, ok := d.readString()
+			if ok {
+				members[key], ok = d.readAny()
+			}
+			if !ok {
+				return nil, false
+			}
 		}
-		return members
-	case '[':
-		elements := []any{}
-		for d.Expect('['); d.More(']'); {
-			elements = append(elements, d.readAny(depth+1))
+		return members, true
+	case terse.Array:
+		n, _ := d.Array()
+		elements := make([]any, n)
+		for i := range elements {
+			if elements[i], ok = d.readAny(); !ok {
+				return nil, false
+			}
 		}
-		return elements
+		return elements, true
+	default:
+		var number any
+		err := json.Unmarshal(d.JSON(), &number)
+		return number, err == nil
 	}
-	if d.Null() {
-		return nil
-	}
-	text := d.Value()
-	if n, ok := parseInt(text); ok {
-		return n
-	}
-	var number any
-	if json.Unmarshal(text, &number) != nil {
-		d.Fail()
-	}
-	return number
 }

@@ -2,14 +2,14 @@ package codec
 
 import (
 	stdjson "encoding/json"
-	"math"
 	"reflect"
-	"time"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/vane/vane/internal/terse"
 )
 
 // wellKnown holds shortcuts for types that nearly every object has.
@@ -23,46 +23,45 @@ var wellKnown = map[reflect.Type]plan{
 }
 
 // lend calls an unmarshaler that is known not to keep its input.
-func lend(d *decoder, v reflect.Value) {
-	if value := d.Value(); d.Failed() || v.Addr().Interface().(stdjson.Unmarshaler).UnmarshalJSON(value) != nil {
-		d.Fail()
-	}
+func lend(d *decoder, v reflect.Value) bool {
+	return v.Addr().Interface().(stdjson.Unmarshaler).UnmarshalJSON(d.JSON()) == nil
 }
 
-func decodeLabels(d *decoder, v reflect.Value) {
-	if d.Null() {
-		return
+func decodeLabels(d *decoder, v reflect.Value) bool {
+	n, ok := d.Object()
+	if !ok {
+		return d.Null()
 	}
-	labels := map[string]string{}
-	for d.Expect('{'); d.More('}'); {
-		key := d.keep(d.Key())
-		labels[key] = d.readString()
+	labels := make(map[string]string, n)
+	for range n {
+		key, ok := d.readString()
+		if ok {
+			labels[key], ok = d.readString()
+		}
+		if !ok {
+			return false
+		}
 	}
 	v.Set(reflect.ValueOf(labels))
+	return true
 }
 
-func decodeTime(d *decoder, v reflect.Value) {
-	if d.Null() {
-		return
-	}
-	parsed, err := time.Parse(time.RFC3339, string(d.Text()))
-	if err != nil {
-		d.Fail()
-	}
-	v.Addr().Interface().(*metav1.Time).Time = parsed.Local()
+func decodeTime(d *decoder, v reflect.Value) bool {
+	t, ok := d.Time()
+	v.Addr().Interface().(*metav1.Time).Time = t
+	return ok || lend(d, v)
 }
 
-func decodeIntOrString(d *decoder, v reflect.Value) {
+func decodeIntOrString(d *decoder, v reflect.Value) bool {
 	target := v.Addr().Interface().(*intstr.IntOrString)
-	switch {
-	case d.Null():
-	case d.Peek() == '"':
-		*target = intstr.FromString(d.readString())
-	default:
-		n := d.readInt()
-		if n < math.MinInt32 || n > math.MaxInt32 {
-			d.Fail()
-		}
+	if n, ok := d.Int(); ok {
 		*target = intstr.FromInt32(int32(n))
+		return int64(target.IntVal) == n
 	}
+	if d.Kind() != terse.String {
+		return lend(d, v)
+	}
+	text, ok := d.readString()
+	*target = intstr.FromString(text)
+	return ok
 }

@@ -103,7 +103,7 @@ func (c *Cursor) Text() []byte {
 		return nil
 	}
 	start := c.pos + 1
-	if end := plainEnd(c.data, start); end < len(c.data) && c.data[end] == '"' {
+	if end := PlainEnd(c.data, start); end < len(c.data) && c.data[end] == '"' {
 		c.pos = end + 1
 		return c.data[start:end]
 	}

@@ -88,8 +88,8 @@ func quoteOrEscape(data []byte, i int) int {
 	return i
 }
 
-// plainEnd is quoteOrEscape that also stops at a byte beyond ASCII.
-func plainEnd(data []byte, i int) int {
+// PlainEnd returns the index of the next quote, backslash or byte beyond ASCII, or len(data).
+func PlainEnd(data []byte, i int) int {
 	for ; i+8 <= len(data); i += 8 {
 		word := binary.LittleEndian.Uint64(data[i:])
 		if found := stops(word) | word&highBits; found != 0 {

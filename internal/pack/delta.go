@@ -16,7 +16,7 @@ import (
 // of equal length, so the last number is mostly zero.
 //
 // s2 could do this with the base as its dictionary, but it builds 32 KB of tables
-// for each, and its output has to be decoded byte range by byte range.
+// for each.
 
 const (
 	// A match that keeps the alignment is worth its step at this length. Any other
@@ -35,10 +35,12 @@ type matcher struct {
 	table  [1 << tableBits]uint32
 }
 
+func (m *matcher) reset(base []byte) { m.base, m.hashed = base, false }
+
 // steps calls emit with each literal, and the length and offset of the match after it.
 // The last call has no match.
-func (m *matcher) steps(base, src []byte, emit func(literal []byte, length, offset int)) {
-	m.base, m.hashed = base, false
+func (m *matcher) steps(src []byte, emit func(literal []byte, length, offset int)) {
+	base := m.base
 	done, shift := 0, 0 // src[:done] is emitted; src[i] lies over base[i+shift]
 	for i, misses := 0, 0; i+hashedBytes <= len(src); {
 		at, length := m.find(src[i:], i+shift, misses)
@@ -57,7 +59,6 @@ func (m *matcher) steps(base, src []byte, emit func(literal []byte, length, offs
 		done, misses = i, 0
 	}
 	emit(src[done:], 0, 0)
-	m.base = nil
 }
 
 // find returns a place in the base where src's first bytes stand, and their number.
@@ -103,9 +104,9 @@ func commonPrefix(a, b []byte) int {
 	return n
 }
 
-// appendDelta appends the delta that rebuilds src from base.
-func (m *matcher) appendDelta(dst, base, src []byte) []byte {
-	m.steps(base, src, func(literal []byte, length, offset int) {
+// appendDelta appends the delta that rebuilds src from the base.
+func (m *matcher) appendDelta(dst, src []byte) []byte {
+	m.steps(src, func(literal []byte, length, offset int) {
 		dst = append(binary.AppendUvarint(dst, uint64(len(literal))), literal...)
 		if length > 0 {
 			dst = binary.AppendVarint(binary.AppendUvarint(dst, uint64(length)), int64(offset))
@@ -115,18 +116,26 @@ func (m *matcher) appendDelta(dst, base, src []byte) []byte {
 }
 
 // applyDelta appends the object that delta describes.
-func applyDelta(dst, base, delta []byte) []byte {
+func applyDelta(dst, base []byte, delta string) []byte {
 	for at := 0; ; {
-		literal, n := binary.Uvarint(delta)
-		dst = append(dst, delta[n:n+int(literal)]...)
-		if delta = delta[n+int(literal):]; len(delta) == 0 {
+		var literal, length, offset int
+		literal, delta = cutUvarint(delta)
+		dst = append(dst, delta[:literal]...)
+		if delta = delta[literal:]; delta == "" {
 			return dst
 		}
-		length, n := binary.Uvarint(delta)
-		offset, k := binary.Varint(delta[n:])
-		delta = delta[n+k:]
-		at += int(literal) + int(offset)
-		dst = append(dst, base[at:at+int(length)]...)
-		at += int(length)
+		length, delta = cutUvarint(delta)
+		offset, delta = cutUvarint(delta)
+		at += literal + (offset>>1 ^ -(offset & 1))
+		dst = append(dst, base[at:at+length]...)
+		at += length
+	}
+}
+
+func cutUvarint(data string) (n int, rest string) {
+	for i := 0; ; i++ {
+		if n |= int(data[i]&0x7f) << (7 * i); data[i] < 0x80 {
+			return n, data[i+1:]
+		}
 	}
 }

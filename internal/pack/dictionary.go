@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// A dictionary costs about 100 KB with its tables, so the first is tried when
+	// A dictionary costs up to 64 KB, so the first is tried when
 	// this many bytes have been stored without one. Later trials come at doubling
 	// distances, up to lastTrial.
 	firstTrial = 48 << 10
@@ -23,9 +23,10 @@ const (
 
 // trainer keeps a dictionary that suits the objects of late.
 type trainer struct {
-	// These have the same content. Bases hold only the decoder, so that the
-	// encoder's tables are freed when the dictionary is replaced.
-	encoder, decoder *s2.Dict
+	// Bases hold dict only to be decoded. The large tables that encoding adds belong
+	// to a twin with the same content, which lasts as long as a workspace.
+	dict    *s2.Dict
+	content []byte
 
 	// samples is a uniform choice of the seen bases since the last trial.
 	samples []weak.Pointer[base]
@@ -36,9 +37,11 @@ type trainer struct {
 
 func (t *trainer) compress(w *workspace, data []byte) *base {
 	b := &base{}
-	if t.encoder != nil && len(data) <= maxDelta {
-		b.dict = t.decoder
-		w.out = t.encoder.EncodeBetter(w.out, data)
+	if t.dict != nil && len(data) <= maxDelta {
+		if b.dict = t.dict; w.encodes != t.dict {
+			w.encoder, w.encodes = s2.NewDict(t.content), t.dict
+		}
+		w.out = w.encoder.EncodeBetter(w.out, data)
 	} else {
 		w.out = s2.Encode(w.out, data)
 	}
@@ -92,14 +95,17 @@ func (t *trainer) trial(w *workspace) {
 		before, after = before+len(b.data), after+len(w.out)
 	}
 	if after < before-before/8 {
-		t.encoder, t.decoder = encoder, s2.NewDict(content)
+		t.content = append(make([]byte, 0, len(content)+32), content...)
+		t.dict = s2.NewDict(t.content)
 	}
 }
 
 // appendNovel appends the parts of sample that content lacks, as far as they fit.
 func appendNovel(w *workspace, content, sample []byte) []byte {
 	start, pos := 0, 0 // sample[start:pos] is novel, and not yet appended
-	w.matcher.steps(content, sample, func(literal []byte, length, _ int) {
+	w.matched = nil
+	w.matcher.reset(content)
+	w.matcher.steps(sample, func(literal []byte, length, _ int) {
 		pos += len(literal)
 		if length >= knownRun || length == 0 {
 			content = append(content, sample[start:min(pos, start+s2.MaxDictSize-len(content))]...)

@@ -6,22 +6,42 @@
 package pack
 
 import (
-	"bytes"
+	"encoding/binary"
 	"fmt"
 	"maps"
 	"sync"
 	"weak"
 
 	"github.com/klauspost/compress/s2"
+
+	"github.com/vane/vane/internal/terse"
 )
 
 // maxDelta is the size above which objects are not compared with their siblings.
 const maxDelta = 128 << 10
 
-// Packed is a compressed object. It is immutable.
+// Packed is a compressed object, and a header that is not compressed. It is immutable.
 type Packed struct {
-	base  *base
-	delta []byte // nil if the object is the base itself
+	base *base
+	// data is the header's length, the header, and a delta unless the object is the
+	// base itself. They share an allocation.
+	data string
+}
+
+func newPacked(b *base, header, delta []byte) Packed {
+	var length [binary.MaxVarintLen64]byte
+	return Packed{b, string(binary.AppendUvarint(length[:0], uint64(len(header)))) + string(header) + string(delta)}
+}
+
+func (p Packed) split() (header, delta string) {
+	length, rest := cutUvarint(p.data)
+	return rest[:length], rest[length:]
+}
+
+// Header returns the header that was given to Pack.
+func (p Packed) Header() string {
+	header, _ := p.split()
+	return header
 }
 
 type base struct {
@@ -50,10 +70,11 @@ func (b *Buffer) Release() { buffers.Put(b) }
 // buf is used again or released.
 func (p Packed) Unpack(buf *Buffer) []byte {
 	data := p.base.unpack(buf)
-	if p.delta == nil {
+	_, delta := p.split()
+	if delta == "" {
 		return data
 	}
-	buf.object = applyDelta(buf.object[:0], data, p.delta)
+	buf.object = applyDelta(buf.object[:0], data, delta)
 	return buf.object
 }
 
@@ -76,36 +97,51 @@ func (b *base) unpack(buf *Buffer) []byte {
 // Packer packs the objects of one kind. Its zero value is ready, and it is safe for
 // concurrent use.
 type Packer struct {
+	// Vocabulary makes the kind's JSON terse, which callers do before they pack it.
+	Vocabulary terse.Vocabulary
+
 	mu       sync.Mutex
 	families map[uint64]weak.Pointer[base]
 	sweepAt  int // the number of families at which dead ones are next dropped
 	trainer  trainer
+	// workspaces holds the encoders' tables while objects keep coming.
+	workspaces sync.Pool
 }
 
-// workspace is the scratch memory of one Pack.
+// workspace is the scratch memory of Pack.
 type workspace struct {
-	matcher matcher
-	buf     Buffer
-	out     []byte
-}
+	matcher    matcher
+	matched    *base // the matcher's
+	matchedBuf Buffer
 
-var workspaces = sync.Pool{New: func() any { return new(workspace) }}
+	encoder, encodes *s2.Dict // encoder has the content of encodes, and tables
+	buf              Buffer
+	out              []byte
+}
 
 // Pack compresses data, which it doesn't keep. Objects of one family are expected
 // to be alike, and object tells them apart. A wrong guess in either costs only space.
-func (p *Packer) Pack(family, object uint64, data []byte) Packed {
-	w := workspaces.Get().(*workspace)
-	defer workspaces.Put(w)
+func (p *Packer) Pack(family, object uint64, header, data []byte) Packed {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	w, _ := p.workspaces.Get().(*workspace)
+	if w == nil {
+		w = new(workspace)
+	}
+	defer p.workspaces.Put(w)
 
 	// An object without siblings replaces its base, rather than keep the old one
 	// alive beside a delta.
 	if b := p.families[family].Value(); b != nil && (b.shared || b.object != object) && len(data) <= maxDelta {
-		w.out = w.matcher.appendDelta(w.out[:0], b.unpack(&w.buf), data)
+		// A list brings siblings one after the other.
+		if w.matched != b {
+			w.matched = b
+			w.matcher.reset(b.unpack(&w.matchedBuf))
+		}
+		w.out = w.matcher.appendDelta(w.out[:0], data)
 		if b.accepts(len(w.out)) {
 			b.shared = true
-			return Packed{b, bytes.Clone(w.out)}
+			return newPacked(b, header, w.out)
 		}
 	}
 
@@ -119,7 +155,7 @@ func (p *Packer) Pack(family, object uint64, data []byte) Packed {
 		p.families[family] = handle
 		p.trainer.learn(w, handle, len(b.data))
 	}
-	return Packed{base: b}
+	return newPacked(b, header, nil)
 }
 
 // accepts decides between a delta of the given size and a new base. A family drifts

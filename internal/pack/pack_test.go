@@ -41,7 +41,8 @@ func FuzzDeltaRebuildsItsObject(f *testing.F) {
 	f.Add([]byte("short"), []byte{})
 	f.Fuzz(func(t *testing.T, base, src []byte) {
 		var m matcher
-		if got := applyDelta(nil, base, m.appendDelta(nil, base, src)); !bytes.Equal(got, src) {
+		m.reset(base)
+		if got := applyDelta(nil, base, string(m.appendDelta(nil, src))); !bytes.Equal(got, src) {
 			t.Errorf("got %q, want %q", got, src)
 		}
 	})
@@ -62,14 +63,14 @@ func TestEveryObjectUnpacksToItsBytes(t *testing.T) {
 		}
 		families[family] = mutate(rng, families[family])
 		want = append(want, families[family])
-		packed = append(packed, packer.Pack(family, rng.Uint64N(3), families[family]))
+		packed = append(packed, packer.Pack(family, rng.Uint64N(3), []byte("header"), families[family]))
 	}
 	deltas, withDictionary := 0, 0
 	for i, p := range packed {
-		if !bytes.Equal(unpacked(p), want[i]) {
+		if !bytes.Equal(unpacked(p), want[i]) || p.Header() != "header" {
 			t.Fatalf("object %d came back changed", i)
 		}
-		if p.delta != nil {
+		if _, delta := p.split(); delta != "" {
 			deltas++
 		}
 		if p.base.dict != nil {
@@ -84,10 +85,10 @@ func TestEveryObjectUnpacksToItsBytes(t *testing.T) {
 func TestAnObjectWithoutSiblingsKeepsNoOldBase(t *testing.T) {
 	var packer Packer
 	data := randomText(rand.New(rand.NewPCG(2, 2)), 1000)
-	first := packer.Pack(1, 1, data)
-	if again := packer.Pack(1, 1, data); again.base == first.base {
+	first := packer.Pack(1, 1, nil, data)
+	if again := packer.Pack(1, 1, nil, data); again.base == first.base {
 		t.Error("its update is a delta against its old version")
-	} else if sibling := packer.Pack(1, 2, data); sibling.base != again.base {
+	} else if sibling := packer.Pack(1, 2, nil, data); sibling.base != again.base {
 		t.Error("a sibling doesn't share its base")
 	}
 }
@@ -96,14 +97,14 @@ func TestAFamilyThatHasDriftedGetsANewBase(t *testing.T) {
 	rng := rand.New(rand.NewPCG(3, 3))
 	var packer Packer
 	data := randomText(rng, 1000)
-	first := packer.Pack(1, 0, data)
+	first := packer.Pack(1, 0, nil, data)
 	drifted := append(randomText(rng, 800), data[800:]...)
 	var last Packed
 	for i := range uint64(10) {
-		last = packer.Pack(1, i+1, drifted)
+		last = packer.Pack(1, i+1, nil, drifted)
 	}
-	if last.base == first.base || len(last.delta) > 10 {
-		t.Errorf("after the drift a sibling still takes %d bytes", len(last.delta))
+	if last.base == first.base || len(last.data) > 10 {
+		t.Errorf("after the drift a sibling still takes %d bytes", len(last.data))
 	}
 }
 
@@ -113,7 +114,7 @@ func TestDictionariesFollowTheObjectsAndAreFreedWithThem(t *testing.T) {
 	fill := func() (all []Packed) {
 		common := randomText(rng, 3000)
 		for i := range 1000 {
-			all = append(all, packer.Pack(rng.Uint64(), 0, fmt.Appendf(randomText(rng, 50), "%s%d", common, i)))
+			all = append(all, packer.Pack(rng.Uint64(), 0, nil, fmt.Appendf(randomText(rng, 50), "%s%d", common, i)))
 		}
 		if size := len(all[len(all)-1].base.data); size > 200 {
 			t.Fatalf("an object that is nearly all common text takes %d bytes", size)
@@ -126,12 +127,14 @@ func TestDictionariesFollowTheObjectsAndAreFreedWithThem(t *testing.T) {
 	runtime.KeepAlive(old)
 
 	runtime.GC()
+	runtime.GC() // for the pool
 	if dictionary.Value() != nil {
 		t.Error("a dictionary outlived its objects")
 	}
 	runtime.KeepAlive(current)
 	runtime.GC()
-	if packer.Trim(); len(packer.families) > 0 || packer.trainer.encoder != nil {
+	runtime.GC() // for the pool
+	if packer.Trim(); len(packer.families) > 0 || packer.trainer.dict != nil {
 		t.Error("the packer keeps families or a dictionary without any object")
 	}
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -21,8 +22,8 @@ type FieldMatch struct {
 }
 
 // Select returns the matching records, in no order. Those that might match, had an
-// index been able to read them, come as unsure. The cost follows the narrowest
-// condition, not the size of the store.
+// index been able to read them, come as unsure. For equalities, the cost
+// follows the narrowest of them, not the size of the store.
 func (s *Store) Select(q Query) (matches, unsure []*Record) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
@@ -54,7 +55,7 @@ func (s *Store) Select(q Query) (matches, unsure []*Record) {
 		lacks := func(p posting) bool { return !p.has(at) }
 		switch r := t.records[at]; {
 		case slices.ContainsFunc(conditions, lacks), slices.ContainsFunc(excluded, has):
-		case q.Namespace != "" && r.namespace.Value() != q.Namespace:
+		case q.Namespace != "" && r.Key().Namespace != q.Namespace:
 		case slices.ContainsFunc(unknown, has):
 			unsure = append(unsure, r)
 		default:
@@ -77,23 +78,20 @@ func (s *Store) Select(q Query) (matches, unsure []*Record) {
 func (t *table) labelPosting(r *labels.Requirement) (p posting, wanted bool) {
 	op := r.Operator()
 	wanted = op != selection.NotIn && op != selection.NotEquals && op != selection.DoesNotExist
-	index := t.labels[r.Key()]
-	if index == nil {
-		return nil, wanted
-	}
+	values := t.labels[r.Key()]
 	var parts []posting
 	switch op {
 	case selection.Exists, selection.DoesNotExist:
-		return index.all, wanted
+		parts = slices.Collect(maps.Values(values))
 	case selection.GreaterThan, selection.LessThan:
-		for value, slots := range index.byValue {
+		for value, slots := range values {
 			if r.Matches(labels.Set{r.Key(): value}) {
 				parts = append(parts, slots)
 			}
 		}
 	default:
 		for _, value := range r.ValuesUnsorted() {
-			parts = append(parts, index.byValue[value])
+			parts = append(parts, values[value])
 		}
 	}
 	return union(parts...), wanted

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"encoding/binary"
 	"hash/maphash"
 	"strconv"
 	"unique"
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/pack"
+	"github.com/vane/vane/internal/terse"
 	"github.com/vane/vane/internal/wire"
 )
 
@@ -43,15 +45,25 @@ func identify(uid []byte) identity { return identity(maphash.Bytes(seed, uid)) |
 
 // Record is one version of an object. It is immutable, so reads and events share it.
 type Record struct {
-	packed    pack.Packed
-	name      string
-	namespace unique.Handle[string]
-	version   Version
-	uid       identity
-	labels    uint64 // a hash, which shows when the label index needs no change
-	outcome   *Outcome
-	encoding  wire.Encoding
+	// Its header is a hash of the labels, which shows when the label index needs no
+	// change, and then the name.
+	packed  pack.Packed
+	common  unique.Handle[common]
+	version Version
+	uid     identity
 }
+
+const labelsHashSize = 8
+
+// common is the part of a record that it shares with many others.
+type common struct {
+	namespace string
+	encoding  wire.Encoding
+	symbols   *terse.Symbols
+	outcome   *Outcome
+}
+
+func (r *Record) labelsHash() string { return r.packed.Header()[:labelsHashSize] }
 
 // Outcome is what a transform made of an object, where bytes can't hold it.
 type Outcome struct {
@@ -61,21 +73,22 @@ type Outcome struct {
 
 // Key returns the object's namespace and name.
 func (r *Record) Key() types.NamespacedName {
-	return types.NamespacedName{Namespace: r.namespace.Value(), Name: r.name}
+	return types.NamespacedName{Namespace: r.common.Value().namespace, Name: r.packed.Header()[labelsHashSize:]}
 }
 
 // Version returns the object's resourceVersion.
 func (r *Record) Version() Version { return r.version }
 
 // Outcome returns nil for a record whose bytes are the object.
-func (r *Record) Outcome() *Outcome { return r.outcome }
+func (r *Record) Outcome() *Outcome { return r.common.Value().outcome }
 
 // SameObject reports whether both records have one UID.
 func (r *Record) SameObject(other *Record) bool { return r.uid == other.uid }
 
 // Unpack returns the object's bytes, which are valid as long as buf is.
 func (r *Record) Unpack(buf *pack.Buffer) wire.Object {
-	return wire.Object{Encoding: r.encoding, Data: r.packed.Unpack(buf)}
+	c := r.common.Value()
+	return wire.Object{Encoding: c.encoding, Data: r.packed.Unpack(buf), Symbols: c.symbols}
 }
 
 // Scan passes the object's metadata to use, which must not keep it.
@@ -84,7 +97,7 @@ func (r *Record) Scan(use func(*wire.Meta)) {
 	defer buf.Release()
 	meta := wire.Meta{Labels: make([]wire.Label, 0, 8)}
 	// The same bytes were scanned when the record was made.
-	_ = r.Unpack(buf).Scan(&meta)
+	_ = r.Unpack(buf).AsJSON().Scan(&meta)
 	use(&meta)
 }
 
@@ -98,7 +111,7 @@ func sameBytes(a, b *Record) bool {
 	bufA, bufB := pack.NewBuffer(), pack.NewBuffer()
 	defer bufA.Release()
 	defer bufB.Release()
-	return bytes.Equal(a.packed.Unpack(bufA), b.packed.Unpack(bufB))
+	return bytes.Equal(a.Unpack(bufA).AsJSON().Data, b.Unpack(bufB).AsJSON().Data)
 }
 
 // Transform changes an object before it is stored. It returns the bytes to store,
@@ -112,23 +125,26 @@ func keyOf(item *wire.Item) types.NamespacedName {
 // newRecord transforms and packs an item. It takes no lock of the store.
 func (s *Store) newRecord(item *wire.Item) *Record {
 	meta, object := &item.Meta, item.Object
-	r := &Record{
-		name:      string(meta.Name),
-		namespace: unique.Make(string(meta.Namespace)),
-		version:   ParseVersion(string(meta.ResourceVersion)),
-		uid:       identify(meta.UID),
-	}
-	labels := meta.Labels
+	r := &Record{version: ParseVersion(string(meta.ResourceVersion)), uid: identify(meta.UID)}
+	c, labels := common{namespace: string(meta.Namespace)}, meta.Labels
 	if s.transform != nil {
 		var transformed wire.Meta
-		object, r.outcome = s.transform(object)
+		object, c.outcome = s.transform(object)
 		_ = object.Scan(&transformed) // an object left without metadata has no labels
 		labels = transformed.Labels
 	}
+	var hash uint64
 	for _, label := range labels {
-		r.labels += maphash.Comparable(seed, [2]uint64{maphash.Bytes(seed, label.Key), maphash.Bytes(seed, label.Value)})
+		hash += maphash.Comparable(seed, [2]uint64{maphash.Bytes(seed, label.Key), maphash.Bytes(seed, label.Value)})
 	}
-	r.encoding, r.packed = object.Encoding, s.packer.Pack(family(meta), uint64(r.uid), object.Data)
+	header := append(binary.LittleEndian.AppendUint64(make([]byte, 0, 128), hash), meta.Name...)
+
+	family := family(meta)
+	if c.encoding = object.Encoding; c.encoding == wire.JSON {
+		c.encoding = wire.Terse
+		object.Data, c.symbols = s.packer.Vocabulary.Append(make([]byte, 0, len(object.Data)/2), object.Data, family)
+	}
+	r.packed, r.common = s.packer.Pack(family, uint64(r.uid), header, object.Data), unique.Make(c)
 	return r
 }
 

@@ -53,7 +53,7 @@ type Options struct {
 func New(opts Options) *Store {
 	return &Store{
 		packer: opts.Packer, transform: opts.Transform, filtered: opts.Filtered,
-		table:  table{namespaces: map[string]map[string]slot{}, labels: map[string]*labelIndex{}},
+		table:  table{namespaces: postings{}, labels: map[string]postings{}},
 		doubts: map[types.NamespacedName]doubt{},
 	}
 }

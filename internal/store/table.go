@@ -22,10 +22,15 @@ func (p posting) has(s slot) bool {
 }
 
 func (p posting) with(s slot) posting {
-	if i, found := slices.BinarySearch(p, s); !found {
-		return slices.Insert(p, i, s)
+	i, found := slices.BinarySearch(p, s)
+	if found {
+		return p
 	}
-	return p
+	if len(p) == cap(p) {
+		// Doubling would leave a quarter of the indexes empty.
+		p = append(slices.Grow(posting(nil), len(p)+1+len(p)/8), p...)
+	}
+	return slices.Insert(p, i, s)
 }
 
 func (p posting) without(s slot) posting {
@@ -38,21 +43,32 @@ func (p posting) without(s slot) posting {
 	return p
 }
 
-// table is a set of records with its indexes. It does no locking.
+// table is a set of records with its indexes. It does no locking, and only its one
+// writer may call prepare.
 type table struct {
 	records []*Record // by slot; nil where the slot is in free
 	free    []slot
-	// namespaces finds an object by namespace and name, and is the namespace index.
-	// No map or posting in it or in the other indexes is empty.
-	namespaces map[string]map[string]slot
-	labels     map[string]*labelIndex
+	names   names
+
+	// No map or posting in the indexes is empty.
+	namespaces postings
+	labels     map[string]postings // by key, then by value
 	fields     []*fieldIndex
+
+	// lastLabels are those with the hash lastHash. Siblings come in a row.
+	lastHash   string
+	lastLabels []string
 }
 
-// labelIndex is the index of one label key.
-type labelIndex struct {
-	all     posting
-	byValue map[string]posting
+// postings is an index by one string.
+type postings map[string]posting
+
+func (p postings) add(value string, s slot) { p[value] = p[value].with(s) }
+
+func (p postings) remove(value string, s slot) {
+	if p[value] = p[value].without(s); len(p[value]) == 0 {
+		delete(p, value)
+	}
 }
 
 // edit is a change to one key, with all that the indexes need worked out, so that
@@ -70,7 +86,7 @@ type edit struct {
 func (t *table) len() int { return len(t.records) - len(t.free) }
 
 func (t *table) get(key types.NamespacedName) *Record {
-	if s, ok := t.namespaces[key.Namespace][key.Name]; ok {
+	if s, ok := t.names.find(key, t.records); ok {
 		return t.records[s]
 	}
 	return nil
@@ -98,8 +114,8 @@ func (t *table) in(namespace string) iter.Seq2[slot, *Record] {
 // prepare works out an edit. It is valid until the key or the set of indexes changes.
 func (t *table) prepare(key types.NamespacedName, record *Record) edit {
 	e := edit{key: key, record: record}
-	if old := t.get(key); old == nil || record == nil || old.labels != record.labels {
-		e.oldLabels, e.newLabels = labelsOf(old), labelsOf(record)
+	if old := t.get(key); old == nil || record == nil || old.labelsHash() != record.labelsHash() {
+		e.oldLabels, e.newLabels = t.labelsOf(old), t.labelsOf(record)
 	}
 	if record != nil {
 		e.fields = extract(t.fields, record)
@@ -107,43 +123,47 @@ func (t *table) prepare(key types.NamespacedName, record *Record) edit {
 	return e
 }
 
-func labelsOf(r *Record) (pairs []string) {
-	if r == nil || r.labels == 0 {
+func (t *table) labelsOf(r *Record) []string {
+	if r == nil {
 		return nil
 	}
-	r.Scan(func(meta *wire.Meta) {
-		pairs = make([]string, 0, 2*len(meta.Labels))
-		for _, label := range meta.Labels {
-			pairs = append(pairs, string(label.Key), string(label.Value))
-		}
-	})
-	return pairs
+	if r.labelsHash() != t.lastHash {
+		r.Scan(func(meta *wire.Meta) {
+			t.lastHash, t.lastLabels = r.labelsHash(), make([]string, 0, 2*len(meta.Labels))
+			for _, label := range meta.Labels {
+				t.lastLabels = append(t.lastLabels, string(label.Key), string(label.Value))
+			}
+		})
+	}
+	return t.lastLabels
 }
 
 func (t *table) apply(e edit) {
-	s, exists := t.namespaces[e.key.Namespace][e.key.Name]
+	s, exists := t.names.find(e.key, t.records)
 	switch {
-	case e.record != nil:
-		if !exists {
-			s = t.allocate(e.record.Key())
-		}
-		// The map takes the new record's name, so that the old string is freed.
-		t.namespaces[e.key.Namespace][e.record.name] = s
-	case exists:
+	case e.record != nil && !exists:
+		s = t.insert(e.record)
+	case e.record == nil && exists:
+		t.names.remove(e.key, t.records)
+		t.namespaces.remove(e.key.Namespace, s)
 		t.free = append(t.free, s)
-		if delete(t.namespaces[e.key.Namespace], e.key.Name); len(t.namespaces[e.key.Namespace]) == 0 {
-			delete(t.namespaces, e.key.Namespace)
-		}
-	default:
+	case !exists:
 		return
 	}
 	t.records[s] = e.record
 
 	for pair := range slices.Chunk(e.oldLabels, 2) {
-		t.unlabel(s, pair[0], pair[1])
+		if values := t.labels[pair[0]]; values != nil {
+			if values.remove(pair[1], s); len(values) == 0 {
+				delete(t.labels, pair[0])
+			}
+		}
 	}
 	for pair := range slices.Chunk(e.newLabels, 2) {
-		t.label(s, pair[0], pair[1])
+		if t.labels[pair[0]] == nil {
+			t.labels[pair[0]] = postings{}
+		}
+		t.labels[pair[0]].add(pair[1], s)
 	}
 	for i, index := range t.fields {
 		if e.record == nil {
@@ -154,40 +174,15 @@ func (t *table) apply(e edit) {
 	}
 }
 
-func (t *table) allocate(key types.NamespacedName) slot {
-	if t.namespaces[key.Namespace] == nil {
-		t.namespaces[key.Namespace] = map[string]slot{}
-	}
+func (t *table) insert(r *Record) slot {
+	s := slot(len(t.records))
 	if last := len(t.free) - 1; last >= 0 {
-		s := t.free[last]
-		t.free = t.free[:last]
-		return s
-	}
-	t.records = append(t.records, nil)
-	return slot(len(t.records) - 1)
-}
-
-func (t *table) label(s slot, key, value string) {
-	index := t.labels[key]
-	if index == nil {
-		index = &labelIndex{byValue: map[string]posting{}}
-		t.labels[key] = index
-	}
-	index.all = index.all.with(s)
-	index.byValue[value] = index.byValue[value].with(s)
-}
-
-func (t *table) unlabel(s slot, key, value string) {
-	index := t.labels[key]
-	if index == nil {
-		return
-	}
-	if rest := index.byValue[value].without(s); len(rest) > 0 {
-		index.byValue[value] = rest
+		s, t.free = t.free[last], t.free[:last]
+		t.records[s] = r
 	} else {
-		delete(index.byValue, value)
+		t.records = append(t.records, r)
 	}
-	if index.all = index.all.without(s); len(index.all) == 0 {
-		delete(t.labels, key)
-	}
+	t.names.add(s, t.records)
+	t.namespaces.add(r.Key().Namespace, s)
+	return s
 }

@@ -78,7 +78,7 @@ func (l *list) readProto(size uint64) error {
 		case number == objectMetadata:
 			err = l.meta.Unmarshal(data)
 		case number == listItems:
-			err = l.emit(Object{Protobuf, data})
+			err = l.emit(Object{Encoding: Protobuf, Data: data})
 		}
 		if err != nil {
 			return err
@@ -144,7 +144,7 @@ func (l *list) readJSONItems() error {
 		if err != nil {
 			return err
 		}
-		if err := l.emit(Object{JSON, data}); err != nil {
+		if err := l.emit(Object{Encoding: JSON, Data: data}); err != nil {
 			return err
 		}
 	}

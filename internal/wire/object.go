@@ -9,15 +9,19 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/vane/vane/internal/terse"
 )
 
 // Encoding is how an object's bytes are written.
 type Encoding uint8
 
-// The encodings that the server uses.
+// The encodings of an object.
 const (
 	JSON Encoding = iota
 	Protobuf
+	// Terse is JSON as the cache keeps it. Call AsJSON before any other method.
+	Terse
 )
 
 // Object is an encoded object: a JSON document, or a protobuf message without
@@ -25,6 +29,17 @@ const (
 type Object struct {
 	Encoding Encoding
 	Data     []byte
+	Symbols  *terse.Symbols // for Terse
+}
+
+// AsJSON turns a terse object back into JSON, and returns any other as it is.
+func (o Object) AsJSON() Object {
+	if o.Encoding != Terse {
+		return o
+	}
+	var r terse.Reader
+	r.Reset(o.Data, o.Symbols)
+	return Object{Data: r.AppendJSON(make([]byte, 0, 4*len(o.Data)))}
 }
 
 // Meta is what the cache needs of an object's metadata. Its slices point into the
@@ -86,7 +101,7 @@ func (o Object) Status() (*metav1.Status, error) {
 func Open(body []byte) (Object, metav1.TypeMeta, error) {
 	if envelope, ok := bytes.CutPrefix(body, []byte(protoMagic)); ok {
 		declared := protoField(envelope, envelopeType)
-		return Object{Protobuf, protoField(envelope, envelopeRaw)}, metav1.TypeMeta{
+		return Object{Encoding: Protobuf, Data: protoField(envelope, envelopeRaw)}, metav1.TypeMeta{
 			APIVersion: string(protoField(declared, typeAPIVersion)),
 			Kind:       string(protoField(declared, typeKind)),
 		}, nil
@@ -96,7 +111,7 @@ func Open(body []byte) (Object, metav1.TypeMeta, error) {
 	if !hasVersion || !hasKind {
 		return Object{}, metav1.TypeMeta{}, fmt.Errorf("reading a response's kind: %w", errMalformed)
 	}
-	return Object{JSON, body}, metav1.TypeMeta{APIVersion: string(version.Text()), Kind: string(kind.Text())}, nil
+	return Object{Encoding: JSON, Data: body}, metav1.TypeMeta{APIVersion: string(version.Text()), Kind: string(kind.Text())}, nil
 }
 
 func (m *Meta) noteAnnotation(key, value []byte) {

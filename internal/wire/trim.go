@@ -11,9 +11,9 @@ import (
 // OnlyMetadata returns the object as a PartialObjectMetadata would be encoded.
 func (o Object) OnlyMetadata() Object {
 	if o.Encoding == Protobuf {
-		return Object{Protobuf, appendMetadata(nil, o.Metadata())}
+		return Object{Encoding: Protobuf, Data: appendMetadata(nil, o.Metadata())}
 	}
-	return Object{JSON, slices.Concat([]byte(`{"metadata":`), o.Metadata(), []byte(`}`))}
+	return Object{Encoding: JSON, Data: slices.Concat([]byte(`{"metadata":`), o.Metadata(), []byte(`}`))}
 }
 
 // WithoutManagedFields returns the object with metadata.managedFields cut out.
@@ -21,7 +21,7 @@ func (o Object) WithoutManagedFields() Object {
 	metadata := o.Metadata()
 	if o.Encoding == Protobuf {
 		kept := appendMetadata(make([]byte, 0, len(o.Data)), appendExcept(nil, metadata, metaManagedFields))
-		return Object{Protobuf, appendExcept(kept, o.Data, objectMetadata)}
+		return Object{Encoding: Protobuf, Data: appendExcept(kept, o.Data, objectMetadata)}
 	}
 	outer, found := jsonMember(o.Data, "metadata")
 	if !found {
@@ -45,7 +45,7 @@ func (o Object) WithoutManagedFields() Object {
 	if c.Failed() {
 		return o
 	}
-	return Object{JSON, append(append(kept, '}'), o.Data[outer.Offset():]...)}
+	return Object{Encoding: JSON, Data: append(append(kept, '}'), o.Data[outer.Offset():]...)}
 }
 
 func appendMetadata(dst, metadata []byte) []byte {

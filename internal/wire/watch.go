@@ -57,7 +57,7 @@ func (w *Watch) Next() (watch.EventType, *Item, error) {
 	if err != nil {
 		return "", nil, err
 	}
-	w.item.Object = Object{w.encoding, data}
+	w.item.Object = Object{Encoding: w.encoding, Data: data}
 
 	for _, known := range [...]watch.EventType{watch.Modified, watch.Added, watch.Deleted, watch.Bookmark} {
 		if string(name) == string(known) {
