@@ -32,6 +32,26 @@ func TestOtherKubernetesModulesMoveInStep(t *testing.T) {
 	p.goCommand(".", "build", "./...")
 }
 
+func TestVaneJoinsTheDirectRequirements(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, `
+-- go.mod --
+module example.com/operator
+
+go 1.22.0
+
+require sigs.k8s.io/controller-runtime v0.24.1
+
+require k8s.io/api v0.36.0 // indirect
+-- operator.go --
+package operator
+
+import _ "sigs.k8s.io/controller-runtime/pkg/client"
+`)
+	p.migrate(Options{})
+	wantText(t, p.read("go.mod"), "\nrequire "+vaneModule+" v0.1.0\n\nrequire k8s.io/api v0.37.2 // indirect\n")
+}
+
 func TestSecondRunChangesNothing(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, "-- Makefile --\n"+scaffoldedAssignment)

@@ -8,8 +8,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/mod/modfile"
+	gomodule "golang.org/x/mod/module"
 )
 
 // unpublishedVersion is what the go command requires of a module that exists
@@ -82,13 +84,13 @@ func checkoutDir(path string) (string, error) {
 func (t target) addTo(file *modfile.File, moduleDir string) error {
 	have := requiredVersion(file, vaneModule)
 	published := t.dir == ""
-	if have == "" || published && (t.chosen || have == unpublishedVersion) {
+	if have == "" {
+		// AddRequire would put the new line among the indirect requirements.
+		added := &modfile.Require{Mod: gomodule.Version{Path: vaneModule, Version: t.version}}
+		file.SetRequireSeparateIndirect(append(slices.Clone(file.Require), added))
+	} else if published && (t.chosen || have == unpublishedVersion) {
 		if err := file.AddRequire(vaneModule, t.version); err != nil {
 			return err
-		}
-		if have == "" {
-			// Left alone, the new line would join the indirect requirements.
-			file.SetRequireSeparateIndirect(file.Require)
 		}
 	}
 	if replacement(file, vaneModule) != nil && (!t.chosen || !published && replacementDir(file, moduleDir, vaneModule) == t.dir) {
