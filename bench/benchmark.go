@@ -48,6 +48,9 @@ func (b *benchmark) run(ctx context.Context, stdout io.Writer) (err error) {
 	}
 
 	err = b.runCases(ctx)
+	slices.SortFunc(b.figures.Sections, func(x, y *report.Section) int {
+		return slices.Index(sectionOrder, x.ID) - slices.Index(sectionOrder, y.ID)
+	})
 	if slices.ContainsFunc(b.figures.Sections, func(s *report.Section) bool { return len(s.Rows) > 0 }) {
 		fmt.Fprint(stdout, b.figures.Markdown())
 	}

@@ -16,6 +16,8 @@ const (
 	minimalSection   = "minimal"
 )
 
+var sectionOrder = []string{generatedSection, templatesSection, largeSection, awkwardSection, minimalSection}
+
 // benchCase is something to measure. It has one of the three functions.
 type benchCase struct {
 	name, about string
