@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -36,6 +37,8 @@ type awkward struct {
 	Embedded runtime.RawExtension         `json:"embedded"`
 	Port     intstr.IntOrString           `json:"port"`
 	Sizes    map[string]resource.Quantity `json:"sizes"`
+	Limits   corev1.ResourceList          `json:"limits"`
+	Count    int32                        `json:"count"`
 	Size     *resource.Quantity           `json:"size"`
 	When     metav1.Time                  `json:"when"`
 	Std      *time.Time                   `json:"std"`
@@ -106,6 +109,7 @@ var awkwardSamples = []string{
 	`{"bytes":"AQI=","pair":[1],"any":{"n":1,"f":1.5,"l":[null]},"raw":{ "a" : 1 },"embedded":{"kind":"Y"}}`,
 	`{"port":"http","sizes":{"cpu":"100m","n":2,"none":null},"size":"1Gi","when":"2024-02-29T12:00:00+01:00"}`,
 	`{"port":8080,"std":"2024-02-29T12:00:00.5Z","every":"1m","address":"127.0.0.1"}`,
+	`{"limits":{"cpu":" 1 ","huge":"1e30","n":0.5,"none":null},"count":2147483647}`, `{"count":2147483648}`, `{"limits":{"cpu":""}}`,
 	`{"port":4294967296}`, `{"when":""}`, `{"size":"plenty"}`,
 	`{"byNumber":{"1":"a"},"byText":{"a":"b"},"lists":{"a":[],"b":null,"c":["x",null]},"labels":{"a":null}}`,
 	`{"keeper":{"a":1},"keepers":[null,"x"],"tree":{"a":{"b":{}},"c":null},"empty":{}}`, `{"keeper":null}`, `{"keeper":"refuse"}`,

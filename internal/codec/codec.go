@@ -26,8 +26,8 @@ type Type struct {
 	goType reflect.Type // a pointer to a struct
 	form   wire.Form
 
-	plan      func() plan // compiled when JSON is first read
-	protoPlan messagePlan // nil if form is AsJSON
+	plan      func() plan  // compiled when JSON is first read
+	protoPlan *messagePlan // nil if form is AsJSON
 
 	declared metav1.TypeMeta // kind, as objects spell it
 }
@@ -76,16 +76,19 @@ func (t *Type) New() runtime.Object {
 // Decode replaces into, which must be of this type, with the object, and sets its
 // kind. into shares no memory with the data. After an error, it is empty.
 func (t *Type) Decode(object wire.Object, into runtime.Object) (err error) {
-	target := reflect.ValueOf(into).Elem()
+	target := reflect.ValueOf(into)
+	if target.Type() != t.goType {
+		return fmt.Errorf("got a %T where a %s was expected", into, t.goType)
+	}
 	defer func() {
 		if r := recover(); r != nil {
 			err = fmt.Errorf("the type's unmarshaler panicked: %v", r)
 		}
 		if err != nil {
-			target.SetZero()
+			target.Elem().SetZero()
 		}
 	}()
-	target.SetZero()
+	target.Elem().SetZero()
 
 	switch u, isUnstructured := into.(*unstructured.Unstructured); {
 	case object.Encoding == wire.Protobuf && t.form == wire.AsJSON:
@@ -141,9 +144,9 @@ func (t *Type) Metadata(object wire.Object) (runtime.Object, error) {
 	}
 	var err error
 	if object.Encoding == wire.Protobuf {
-		err = decodeProto(objectMetaProtoPlan, data, reflect.ValueOf(metadata).Elem())
+		err = decodeProto(objectMetaProtoPlan, data, reflect.ValueOf(metadata))
 	} else {
-		err = decodeJSON(objectMetaPlan, wire.Object{Data: data}, reflect.ValueOf(metadata).Elem())
+		err = decodeJSON(objectMetaPlan, wire.Object{Data: data}, reflect.ValueOf(metadata))
 	}
 	metadata.ManagedFields = nil
 	return into, err

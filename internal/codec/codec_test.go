@@ -97,11 +97,11 @@ func checkAgainst(t *testing.T, serializer runtime.Serializer, typed *Type, obj,
 	mustEqual(t, "with only metadata", wantBare, bare)
 
 	if object.Encoding == wire.Protobuf {
-		if !typed.protoPlan(&textArena{}, object.Data, reflect.ValueOf(typed.New()).Elem()) {
+		if !new(decoder).message(typed.protoPlan, object.Data, refTo(reflect.ValueOf(typed.New()))) {
 			t.Fatalf("%s: the plan gave up, so the comparison tested only the fallback", typed.Kind())
 		}
 	} else {
-		if d := newDecoder(object); !typed.plan()(d, reflect.ValueOf(typed.New()).Elem()) {
+		if d := newDecoder(object); !typed.plan()(d, refTo(reflect.ValueOf(typed.New()))) {
 			t.Fatalf("%s: the plan gave up at %v, so the comparison tested only the fallback", typed.Kind(), d.path)
 		}
 		wantLoose, loose := &unstructured.Unstructured{}, &unstructured.Unstructured{}
@@ -182,4 +182,31 @@ func TestEncodeSaysWhenBytesLoseSomething(t *testing.T) {
 	if _, err := pods.Encode(pod); !errors.Is(err, ErrInexact) {
 		t.Errorf("a time with nanoseconds: %v", err)
 	}
+}
+
+func FuzzProtobufReadsAsGeneratedCodeDecodesIt(f *testing.F) {
+	for seed := range int64(8) {
+		pod := &corev1.Pod{}
+		fuzzer.FuzzerFor(metafuzzer.Funcs, rand.NewSource(seed), scheme.Codecs).NilChance(0.6).NumElements(0, 2).Fill(pod)
+		data, err := pod.Marshal()
+		if err != nil {
+			f.Fatal(err)
+		}
+		f.Add(data)
+		f.Add(append(data, data...)) // a repeated message is merged into the first
+		f.Add(append(data, "\xa2\x06\x03new"...))
+		f.Add(data[:len(data)/2])
+	}
+	pods := For(corev1.SchemeGroupVersion.WithKind("Pod"), &corev1.Pod{})
+	f.Fuzz(func(t *testing.T, data []byte) {
+		scratch, got, want := bytes.Clone(data), &corev1.Pod{}, &corev1.Pod{}
+		err, wantErr := pods.Decode(wire.Object{Encoding: wire.Protobuf, Data: scratch}, got), want.Unmarshal(data)
+		clear(scratch)
+		if (err == nil) != (wantErr == nil) {
+			t.Fatalf("got %v, want %v", err, wantErr)
+		}
+		if pods.SetKind(want); err == nil {
+			mustEqual(t, "Pod", want, got)
+		}
+	})
 }

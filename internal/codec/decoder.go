@@ -13,12 +13,13 @@ import (
 	"github.com/vane/vane/internal/wire"
 )
 
-// decoder is the state of one decoding of JSON, which it reads in its terse form.
+// decoder is the state of one decoding. It reads JSON in its terse form.
 type decoder struct {
 	terse.Reader
 	textArena
-	converted []byte
-	path      []string // after a failure: where it happened, innermost first
+	quantities quantities
+	converted  []byte
+	path       []string // after a failure: where it happened, innermost first
 }
 
 var decoders = sync.Pool{New: func() any { return new(decoder) }}
@@ -39,16 +40,16 @@ func (d *decoder) release() {
 	decoders.Put(d)
 }
 
-// decodeJSON fills target, which must be zero and addressable. If the plan meets
+// decodeJSON fills what target points to, which must be zero. If the plan meets
 // anything unexpected, Kubernetes' decoder has the last word.
 func decodeJSON(p plan, object wire.Object, target reflect.Value) error {
 	d := newDecoder(object)
 	defer d.release()
-	if p(d, target) {
+	if p(d, refTo(target)) {
 		return nil
 	}
-	target.SetZero()
-	err := json.Unmarshal(slices.Clone(object.AsJSON().Data), target.Addr().Interface())
+	target.Elem().SetZero()
+	err := json.Unmarshal(slices.Clone(object.AsJSON().Data), target.Interface())
 	if err != nil && len(d.path) > 0 {
 		slices.Reverse(d.path)
 		return fmt.Errorf("field %s: %w", strings.TrimPrefix(strings.Join(d.path, ""), "."), err)

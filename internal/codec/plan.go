@@ -9,9 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 )
 
-// plan decodes the next JSON value into v, which is zero and addressable. It returns
+// plan decodes the next JSON value into a zero value. It returns
 // false if the value is not as it expects.
-type plan func(d *decoder, v reflect.Value) bool
+type plan func(d *decoder, to ref) bool
 
 var (
 	jsonUnmarshaler = reflect.TypeFor[stdjson.Unmarshaler]()
@@ -31,7 +31,7 @@ func (c compiler) plan(t reflect.Type) plan {
 		*p = c.build(t)
 	}
 	if *p == nil {
-		return func(d *decoder, v reflect.Value) bool { return (*p)(d, v) }
+		return func(d *decoder, to ref) bool { return (*p)(d, to) }
 	}
 	return *p
 }
@@ -43,20 +43,24 @@ func (c compiler) build(t reflect.Type) plan {
 	if hasUnmarshaler(t) {
 		if t.Name() == "" {
 			// Whether encoding/json calls it depends on how the value is reached.
-			return func(*decoder, reflect.Value) bool { return false }
+			return func(*decoder, ref) bool { return false }
 		}
-		return delegate
+		return delegate(t)
 	}
 	switch t.Kind() {
 	case reflect.String:
 		if t == reflect.TypeFor[stdjson.Number]() {
-			return delegate
+			return delegate(t)
 		}
 		return decodeString
 	case reflect.Bool:
 		return decodeBool
-	case reflect.Int, reflect.Int8, reflect.Int16, reflect.Int32, reflect.Int64:
-		return decodeInt
+	case reflect.Int:
+		return decodeInt[int]
+	case reflect.Int32:
+		return decodeInt[int32]
+	case reflect.Int64:
+		return decodeInt[int64]
 	case reflect.Pointer:
 		if t.Name() == "" {
 			return c.pointer(t)
@@ -72,7 +76,7 @@ func (c compiler) build(t reflect.Type) plan {
 	case reflect.Struct:
 		return c.structure(t)
 	}
-	return delegate
+	return delegate(t)
 }
 
 func hasUnmarshaler(t reflect.Type) bool {
@@ -82,59 +86,47 @@ func hasUnmarshaler(t reflect.Type) bool {
 
 // delegate leaves one value to Kubernetes' decoder. The bytes are its own, since
 // some unmarshalers keep them.
-func delegate(d *decoder, v reflect.Value) bool {
-	return json.Unmarshal(d.AppendJSON(nil), v.Addr().Interface()) == nil
+func delegate(t reflect.Type) plan {
+	return func(d *decoder, to ref) bool {
+		return json.Unmarshal(d.AppendJSON(nil), to.pointer(t).Interface()) == nil
+	}
 }
 
-func decodeString(d *decoder, v reflect.Value) bool {
+func decodeString(d *decoder, to ref) (ok bool) {
 	if d.Null() {
 		return true
 	}
-	text, ok := d.readString()
-	v.SetString(text)
+	*as[string](to), ok = d.readString()
 	return ok
 }
 
-func decodeBool(d *decoder, v reflect.Value) bool {
-	value, ok := d.Bool()
-	v.SetBool(value)
+func decodeBool(d *decoder, to ref) (ok bool) {
+	*as[bool](to), ok = d.Bool()
 	return ok || d.Null()
 }
 
-func decodeInt(d *decoder, v reflect.Value) bool {
+func decodeInt[T int | int32 | int64](d *decoder, to ref) bool {
 	n, ok := d.Int()
-	v.SetInt(n)
-	return ok && v.Int() == n || !ok && d.Null()
+	*as[T](to) = T(n)
+	return ok && int64(T(n)) == n || !ok && d.Null()
 }
 
 func (c compiler) pointer(t reflect.Type) plan {
 	elemType := t.Elem()
 	elem := c.plan(elemType)
-	return func(d *decoder, v reflect.Value) bool {
-		if d.Null() {
-			return true
-		}
-		pointer := reflect.New(elemType)
-		v.Set(pointer)
-		return elem(d, pointer.Elem())
-	}
+	return func(d *decoder, to ref) bool { return d.Null() || elem(d, to.allocate(elemType)) }
 }
 
 func (c compiler) slice(t reflect.Type) plan {
-	elem := c.plan(t.Elem())
-	empty := reflect.MakeSlice(t, 0, 0)
-	return func(d *decoder, v reflect.Value) bool {
+	elemType, size, elem := t.Elem(), t.Elem().Size(), c.plan(t.Elem())
+	return func(d *decoder, to ref) bool {
 		n, ok := d.Array()
 		if !ok {
 			return d.Null()
 		}
-		if n == 0 {
-			v.Set(empty)
-			return true
-		}
-		makeSlice(v, n)
+		first := to.makeSlice(t, elemType, n)
 		for i := range n {
-			if !elem(d, v.Index(i)) {
+			if !elem(d, first.at(uintptr(i)*size)) {
 				return d.failIn("[" + strconv.Itoa(i) + "]")
 			}
 		}
@@ -142,28 +134,21 @@ func (c compiler) slice(t reflect.Type) plan {
 	}
 }
 
-// makeSlice is reflect.MakeSlice without its second allocation.
-func makeSlice(v reflect.Value, n int) {
-	v.Grow(n)
-	v.SetLen(n)
-	v.SetCap(n)
-}
-
 func (c compiler) stringMap(t reflect.Type) plan {
 	elem := c.plan(t.Elem())
-	return func(d *decoder, v reflect.Value) bool {
+	return func(d *decoder, to ref) bool {
 		n, ok := d.Object()
 		if !ok {
 			return d.Null()
 		}
-		v.Set(reflect.MakeMapWithSize(t, n))
-		key, value := reflect.New(t.Key()).Elem(), reflect.New(t.Elem()).Elem()
+		entries, key, value := reflect.MakeMapWithSize(t, n), reflect.New(t.Key()), reflect.New(t.Elem())
+		to.pointer(t).Elem().Set(entries)
 		for range n {
-			if !decodeString(d, key) || !elem(d, value) {
-				return d.failIn("." + key.String())
+			if !decodeString(d, refTo(key)) || !elem(d, refTo(value)) {
+				return d.failIn("." + key.Elem().String())
 			}
-			v.SetMapIndex(key, value)
-			value.SetZero()
+			entries.SetMapIndex(key.Elem(), value.Elem())
+			value.Elem().SetZero()
 		}
 		return true
 	}

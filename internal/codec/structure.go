@@ -16,24 +16,24 @@ type structPlan struct {
 }
 
 type field struct {
-	name  string
-	index []int
-	plan  plan
+	name   string
+	offset uintptr
+	plan   plan
 }
 
 func (c compiler) structure(t reflect.Type) plan {
-	members, ok := jsonMembers(t, nil)
+	members, ok := jsonMembers(t, 0)
 	if !ok || len(members) == 0 || len(members) > maxFields {
-		return delegate
+		return delegate(t)
 	}
 	slices.SortFunc(members, func(a, b reflect.StructField) int { return strings.Compare(a.Name, b.Name) })
 	s := &structPlan{fields: make([]field, len(members)), byName: map[string]int{}}
 	for i, member := range members {
 		if _, shadowed := s.byName[member.Name]; shadowed {
-			return delegate
+			return delegate(t)
 		}
 		s.byName[member.Name] = i
-		s.fields[i] = field{member.Name, member.Index, c.plan(member.Type)}
+		s.fields[i] = field{member.Name, member.Offset, c.plan(member.Type)}
 	}
 	return s.decode
 }
@@ -55,7 +55,7 @@ func (s *structPlan) find(d *decoder, next int) (i int, known, ok bool) {
 	return i, known, true
 }
 
-func (s *structPlan) decode(d *decoder, v reflect.Value) bool {
+func (s *structPlan) decode(d *decoder, to ref) bool {
 	n, ok := d.Object()
 	if !ok {
 		return d.Null()
@@ -73,11 +73,7 @@ func (s *structPlan) decode(d *decoder, v reflect.Value) bool {
 		}
 		seen[i/64] |= 1 << (i % 64)
 
-		f, target := &s.fields[i], v
-		for _, step := range f.index {
-			target = target.Field(step)
-		}
-		if !f.plan(d, target) {
+		if f := &s.fields[i]; !f.plan(d, to.at(f.offset)) {
 			return d.failIn("." + f.name)
 		}
 		next = i + 1
@@ -90,7 +86,7 @@ var plainName = regexp.MustCompile(`^[A-Za-z0-9_$./-]+$`)
 // jsonMembers lists a struct's fields under their JSON names, those of embedded
 // structs included. It returns false for a struct that needs one of encoding/json's
 // rarer rules.
-func jsonMembers(t reflect.Type, prefix []int) ([]reflect.StructField, bool) {
+func jsonMembers(t reflect.Type, offset uintptr) ([]reflect.StructField, bool) {
 	var members []reflect.StructField
 	for f := range t.Fields() {
 		tag := f.Tag.Get("json")
@@ -99,7 +95,7 @@ func jsonMembers(t reflect.Type, prefix []int) ([]reflect.StructField, bool) {
 		}
 		options := strings.Split(tag, ",")
 		name := options[0]
-		f.Index = slices.Concat(prefix, f.Index)
+		f.Offset += offset
 		switch {
 		case !f.IsExported(), slices.Contains(options[1:], "string"):
 			return nil, false
@@ -107,7 +103,7 @@ func jsonMembers(t reflect.Type, prefix []int) ([]reflect.StructField, bool) {
 			if f.Type.Kind() != reflect.Struct {
 				return nil, false
 			}
-			promoted, ok := jsonMembers(f.Type, f.Index)
+			promoted, ok := jsonMembers(f.Type, f.Offset)
 			if !ok {
 				return nil, false
 			}

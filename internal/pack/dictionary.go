@@ -1,7 +1,6 @@
 package pack
 
 import (
-	"bytes"
 	"math/rand/v2"
 	"weak"
 
@@ -36,9 +35,9 @@ type trainer struct {
 }
 
 func (t *trainer) compress(w *workspace, data []byte) *base {
-	b := &base{}
+	var dict *s2.Dict
 	if t.dict != nil && len(data) <= maxDelta {
-		if b.dict = t.dict; w.encodes != t.dict {
+		if dict = t.dict; w.encodes != t.dict {
 			w.encoder, w.encodes = s2.NewDict(t.content), t.dict
 		}
 		w.out = w.encoder.EncodeBetter(w.out, data)
@@ -46,10 +45,9 @@ func (t *trainer) compress(w *workspace, data []byte) *base {
 		w.out = s2.Encode(w.out, data)
 	}
 	if len(w.out) > len(data)-len(data)/16 {
-		return &base{data: bytes.Clone(data), plain: true}
+		return newBase(data, uncompressed)
 	}
-	b.data = bytes.Clone(w.out)
-	return b
+	return newBase(w.out, dict)
 }
 
 // learn notes a new base, and tries a new dictionary when one is due.
@@ -92,7 +90,7 @@ func (t *trainer) trial(w *workspace) {
 	before, after := 0, 0
 	for _, b := range judges {
 		w.out = encoder.EncodeBetter(w.out, b.unpack(&w.buf))
-		before, after = before+len(b.data), after+len(w.out)
+		before, after = before+int(b.cost), after+len(w.out)
 	}
 	if after < before-before/8 {
 		t.content = append(make([]byte, 0, len(content)+32), content...)

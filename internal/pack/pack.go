@@ -6,10 +6,12 @@
 package pack
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"weak"
 
 	"github.com/klauspost/compress/s2"
@@ -45,14 +47,27 @@ func (p Packed) Header() string {
 }
 
 type base struct {
-	data  []byte
-	dict  *s2.Dict // nil for plain s2
-	plain bool     // data is not compressed
+	form atomic.Pointer[form]
 
 	// The Packer's mutex guards these.
-	shared bool   // a second object has been packed against it
-	regret int32  // what its deltas have cost beyond those of a fresh base
-	object uint64 // the object that it was made from
+	cost   int32  // its size when it was made
+	deltas int32  // the size of the deltas against it, in all
+	regret int32  // what they have cost beyond those of a fresh base
+	object uint32 // the object that it was made from
+}
+
+// form is how a base is stored.
+type form struct {
+	data []byte
+	dict *s2.Dict // nil for s2 without one, and uncompressed for none at all
+}
+
+var uncompressed = new(s2.Dict)
+
+func newBase(data []byte, dict *s2.Dict) *base {
+	b := &base{cost: int32(len(data))}
+	b.form.Store(&form{bytes.Clone(data), dict})
+	return b
 }
 
 // Buffer holds unpacked bytes.
@@ -79,14 +94,14 @@ func (p Packed) Unpack(buf *Buffer) []byte {
 }
 
 func (b *base) unpack(buf *Buffer) []byte {
-	if b.plain {
-		return b.data
-	}
 	var err error
-	if b.dict != nil {
-		buf.base, err = b.dict.Decode(buf.base, b.data)
-	} else {
-		buf.base, err = s2.Decode(buf.base, b.data)
+	switch f := b.form.Load(); f.dict {
+	case uncompressed:
+		return f.data
+	case nil:
+		buf.base, err = s2.Decode(buf.base, f.data)
+	default:
+		buf.base, err = f.dict.Decode(buf.base, f.data)
 	}
 	if err != nil {
 		panic(fmt.Sprintf("the cache's memory is corrupt: %v", err))
@@ -121,7 +136,7 @@ type workspace struct {
 
 // Pack compresses data, which it doesn't keep. Objects of one family are expected
 // to be alike, and object tells them apart. A wrong guess in either costs only space.
-func (p *Packer) Pack(family, object uint64, header, data []byte) Packed {
+func (p *Packer) Pack(family uint64, object uint32, header, data []byte) Packed {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	w, _ := p.workspaces.Get().(*workspace)
@@ -132,7 +147,7 @@ func (p *Packer) Pack(family, object uint64, header, data []byte) Packed {
 
 	// An object without siblings replaces its base, rather than keep the old one
 	// alive beside a delta.
-	if b := p.families[family].Value(); b != nil && (b.shared || b.object != object) && len(data) <= maxDelta {
+	if b := p.families[family].Value(); b != nil && (b.deltas > 0 || b.object != object) && len(data) <= maxDelta {
 		// A list brings siblings one after the other.
 		if w.matched != b {
 			w.matched = b
@@ -140,7 +155,7 @@ func (p *Packer) Pack(family, object uint64, header, data []byte) Packed {
 		}
 		w.out = w.matcher.appendDelta(w.out[:0], data)
 		if b.accepts(len(w.out)) {
-			b.shared = true
+			b.grow(len(w.out), w.matcher.base)
 			return newPacked(b, header, w.out)
 		}
 	}
@@ -153,7 +168,7 @@ func (p *Packer) Pack(family, object uint64, header, data []byte) Packed {
 		}
 		handle := weak.Make(b)
 		p.families[family] = handle
-		p.trainer.learn(w, handle, len(b.data))
+		p.trainer.learn(w, handle, int(b.cost))
 	}
 	return newPacked(b, header, nil)
 }
@@ -162,9 +177,19 @@ func (p *Packer) Pack(family, object uint64, header, data []byte) Packed {
 // from its base as it is updated. Once the drift has cost as much as a new base
 // would, the family gets one.
 func (b *base) accepts(delta int) bool {
-	cost := len(b.data)
+	cost := int(b.cost)
 	b.regret += int32(max(0, delta-cost/2))
 	return delta < cost && int(b.regret) < cost
+}
+
+// grow notes a delta. Most reads are of the members of large families, and most of the
+// time to unpack one goes to its base. So a base is kept uncompressed once that costs
+// no more than its deltas do.
+func (b *base) grow(delta int, unpacked []byte) {
+	b.deltas = min(b.deltas+int32(delta), maxDelta)
+	if int(b.deltas) >= len(unpacked) && b.form.Load().dict != uncompressed {
+		b.form.Store(&form{bytes.Clone(unpacked), uncompressed})
+	}
 }
 
 // Trim forgets the families that have no objects left.

@@ -7,8 +7,6 @@ import (
 	"runtime"
 	"testing"
 	"weak"
-
-	"github.com/klauspost/compress/s2"
 )
 
 func unpacked(p Packed) []byte {
@@ -63,7 +61,7 @@ func TestEveryObjectUnpacksToItsBytes(t *testing.T) {
 		}
 		families[family] = mutate(rng, families[family])
 		want = append(want, families[family])
-		packed = append(packed, packer.Pack(family, rng.Uint64N(3), []byte("header"), families[family]))
+		packed = append(packed, packer.Pack(family, rng.Uint32N(3), []byte("header"), families[family]))
 	}
 	deltas, withDictionary := 0, 0
 	for i, p := range packed {
@@ -73,7 +71,7 @@ func TestEveryObjectUnpacksToItsBytes(t *testing.T) {
 		if _, delta := p.split(); delta != "" {
 			deltas++
 		}
-		if p.base.dict != nil {
+		if dict := p.base.form.Load().dict; dict != nil && dict != uncompressed {
 			withDictionary++
 		}
 	}
@@ -100,7 +98,7 @@ func TestAFamilyThatHasDriftedGetsANewBase(t *testing.T) {
 	first := packer.Pack(1, 0, nil, data)
 	drifted := append(randomText(rng, 800), data[800:]...)
 	var last Packed
-	for i := range uint64(10) {
+	for i := range uint32(10) {
 		last = packer.Pack(1, i+1, nil, drifted)
 	}
 	if last.base == first.base || len(last.data) > 10 {
@@ -116,13 +114,13 @@ func TestDictionariesFollowTheObjectsAndAreFreedWithThem(t *testing.T) {
 		for i := range 1000 {
 			all = append(all, packer.Pack(rng.Uint64(), 0, nil, fmt.Appendf(randomText(rng, 50), "%s%d", common, i)))
 		}
-		if size := len(all[len(all)-1].base.data); size > 200 {
+		if size := all[len(all)-1].base.cost; size > 200 {
 			t.Fatalf("an object that is nearly all common text takes %d bytes", size)
 		}
 		return all
 	}
 	old := fill()
-	dictionary := weak.Make[s2.Dict](old[len(old)-1].base.dict)
+	dictionary := weak.Make(old[len(old)-1].base.form.Load().dict)
 	current := fill()
 	runtime.KeepAlive(old)
 

@@ -144,7 +144,7 @@ func (s *Store) newRecord(item *wire.Item) *Record {
 		c.encoding = wire.Terse
 		object.Data, c.symbols = s.packer.Vocabulary.Append(make([]byte, 0, len(object.Data)/2), object.Data, family)
 	}
-	r.packed, r.common = s.packer.Pack(family, uint64(r.uid), header, object.Data), unique.Make(c)
+	r.packed, r.common = s.packer.Pack(family, uint32(r.uid>>32), header, object.Data), unique.Make(c)
 	return r
 }
 

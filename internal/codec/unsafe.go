@@ -1,0 +1,71 @@
+package codec
+
+import (
+	"reflect"
+	"unsafe"
+)
+
+// This is Vane's only use of unsafe. A cached read has to compete with generated deep
+// copies, and going through reflect.Value for each field costs a fifth of its time.
+// Plans take every offset and type from reflect, and all memory is allocated with its
+// true type, so the garbage collector sees nothing unusual.
+
+// ref is the address of a value whose type the plan knows.
+type ref struct{ p unsafe.Pointer }
+
+// refTo returns what a pointer points to.
+func refTo(pointer reflect.Value) ref { return ref{pointer.UnsafePointer()} }
+
+// at returns a field or element.
+func (r ref) at(offset uintptr) ref { return ref{unsafe.Add(r.p, offset)} }
+
+// as returns the value as a T, which must be its type or have the same underlying one.
+func as[T any](r ref) *T { return (*T)(r.p) }
+
+// pointer returns a *t to the value.
+func (r ref) pointer(t reflect.Type) reflect.Value { return reflect.NewAt(t, r.p) }
+
+// allocate points r, a pointer, to a new elem, and returns that.
+func (r ref) allocate(elem reflect.Type) ref {
+	p := reflect.New(elem).UnsafePointer()
+	*as[unsafe.Pointer](r) = p
+	return ref{p}
+}
+
+// makeSlice sets r, a slice of type t, to n zero elements, and returns the first.
+func (r ref) makeSlice(t, elem reflect.Type, n int) ref {
+	var first unsafe.Pointer
+	if n == 1 {
+		first = reflect.New(elem).UnsafePointer()
+	} else {
+		first = reflect.MakeSlice(t, n, n).UnsafePointer()
+	}
+	type header struct {
+		first    unsafe.Pointer
+		len, cap int
+	}
+	*as[header](r) = header{first, n, n}
+	return ref{first}
+}
+
+// textChunk is the size of the allocations that short strings share. A caller who
+// keeps one string keeps at most this much of others.
+const textChunk = 512
+
+// textArena makes strings with few allocations.
+type textArena struct {
+	chunk *[textChunk]byte // bytes before used belong to strings, and never change
+	used  int
+}
+
+func (a *textArena) keep(text []byte) string {
+	if len(text) == 0 || len(text) > textChunk/4 {
+		return string(text)
+	}
+	if a.chunk == nil || textChunk-a.used < len(text) {
+		a.chunk, a.used = new([textChunk]byte), 0
+	}
+	start := &a.chunk[a.used]
+	a.used += copy(a.chunk[a.used:], text)
+	return unsafe.String(start, len(text))
+}
