@@ -49,7 +49,7 @@ type (
 	//
 	// Deprecated: Use [runtime.NewSchemeBuilder], so that an API package
 	// depends on apimachinery alone.
-	SchemeBuilder = scheme.Builder //nolint:staticcheck // The alias is deprecated with it.
+	SchemeBuilder = scheme.Builder
 )
 
 var (

@@ -161,7 +161,7 @@ func TestOwnBroadcasterCarriesEventsAndIsLeftRunning(t *testing.T) {
 	defer own.Shutdown()
 	seen := make(chan string, 2)
 	own.StartEventWatcher(func(e *corev1.Event) { seen <- e.Reason })
-	c, err := cluster.New(testenv.Config(t), func(o *cluster.Options) { o.EventBroadcaster = own }) //nolint:staticcheck // Deprecated, but under test.
+	c, err := cluster.New(testenv.Config(t), func(o *cluster.Options) { o.EventBroadcaster = own })
 	must(t, err)
 	cm := createConfigMap(t, c)
 	stop := start(t, c)
