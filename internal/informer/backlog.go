@@ -47,6 +47,10 @@ func (b *backlog) push(e entry, view *View, shared **objects) {
 	if e.isLive() && (b.live >= mergingDepth || b.latest != nil) && b.merge(e) {
 		return
 	}
+	if e.initial && e.New != nil {
+		// Its namespace has joined again, and later updates must not overtake it.
+		delete(b.latest, e.New.Key())
+	}
 	waiting := len(b.entries) - b.next
 	if shared != nil && waiting < sharingDepth {
 		if *shared == nil {

@@ -61,3 +61,28 @@ func TestAStuckHandlersBacklogIsBoundedAndStillAddsUp(t *testing.T) {
 		t.Error("the empty backlog keeps its memory")
 	}
 }
+
+func TestNoUpdateOvertakesTheCreateFromANamespaceThatJoinedAgain(t *testing.T) {
+	s, b := store.New(store.Options{Packer: &pack.Packer{}}), &backlog{}
+	next := func(version int) store.Change {
+		item := &wire.Item{Object: wire.Object{Data: fmt.Appendf(nil, `{"metadata":{"name":"a","resourceVersion":"%d"}}`, version)}}
+		if err := item.Object.Scan(&item.Meta); err != nil {
+			t.Fatal(err)
+		}
+		return s.Apply(nil, item, false)[0]
+	}
+	const rejoined = 2 * mergingDepth
+	for version := 1; version < rejoined; version++ {
+		b.push(entry{Change: next(version)}, nil, nil)
+	}
+	b.push(entry{Change: store.Change{New: next(rejoined).New}, initial: true}, nil, nil)
+	b.push(entry{Change: next(rejoined + 1)}, nil, nil)
+
+	var last store.Version
+	for e, ok := b.pop(); ok; e, ok = b.pop() {
+		last = e.New.Version()
+	}
+	if last != rejoined+1 {
+		t.Errorf("the handler is left with version %d, want %d", last, rejoined+1)
+	}
+}

@@ -27,13 +27,21 @@ func (s *shard) setHealth(synced bool, err error) {
 	close(s.health.Swap(&health{synced: synced, err: err, since: time.Now(), changed: make(chan struct{})}).changed)
 }
 
-// ready waits until the shard can be read. A shard that has lost its connection can,
-// and one that the server refuses can't: it would go stale for good.
+// failsReads reports whether reads get h's error instead of waiting or going ahead. A
+// shard that has lost its connection can be read, and one that the server refuses
+// can't: it would go stale for good. Waiting for a first list is in vain if the request
+// is at fault, and in one of many selected namespaces it would tie up the workers of all.
+func (s *shard) failsReads(h *health) bool {
+	return reflector.Refused(h.err) ||
+		!h.synced && (reflector.Unsupported(h.err) || apierrors.IsUnauthorized(h.err) || s.inf.opts.Namespaces != nil)
+}
+
+// ready waits until the shard can be read.
 func (s *shard) ready(ctx context.Context) error {
 	for asked := false; ; asked = true {
 		h := s.health.Load()
-		if h.err != nil && reflector.Refused(h.err) {
-			if asked || time.Since(h.since) < refusalLifetime {
+		if h.err != nil && s.failsReads(h) {
+			if asked || !reflector.Refused(h.err) || time.Since(h.since) < refusalLifetime {
 				return s.explain(h.err)
 			}
 			s.reflector.Hurry()
@@ -42,17 +50,19 @@ func (s *shard) ready(ctx context.Context) error {
 		}
 		select {
 		case <-h.changed:
+		case <-s.left:
+			return errLeft
 		case <-s.inf.stopped:
-			return fmt.Errorf("%s can't be read: %w", s.inf.Kind().Kind, errStopped)
+			return s.inf.errStopped()
 		case <-ctx.Done():
-			if h.err != nil && reflector.Refused(h.err) {
+			switch {
+			case h.err == nil:
+				return s.inf.errNotSynced(ctx, "")
+			case s.failsReads(h):
 				return s.explain(h.err)
+			default:
+				return s.inf.errNotSynced(ctx, ": "+s.explain(h.err).Error())
 			}
-			message := fmt.Sprintf("the cache of %s has not synced", s.inf.Kind().Kind)
-			if h.err != nil {
-				message += ": " + s.explain(h.err).Error()
-			}
-			return fmt.Errorf("%w: %w", apierrors.NewTimeoutError(message, 0), ctx.Err())
 		}
 	}
 }

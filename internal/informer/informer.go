@@ -5,9 +5,6 @@ package informer
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -30,6 +27,9 @@ type Options struct {
 	// Scopes don't overlap, except that one for all namespaces leaves out the others
 	// by its field selector.
 	Scopes []Scope
+	// Namespaces, if set, decides which namespaces are covered. Scopes is then one
+	// scope, which is repeated in each of them.
+	Namespaces *Namespaces
 
 	// OnError reports a failed list or watch.
 	OnError func(context.Context, error)
@@ -43,16 +43,23 @@ type Options struct {
 type Informer struct {
 	opts   Options
 	packer pack.Packer
-	shards []*shard
 	log    atomic.Pointer[logr.Logger]
 
-	synced  chan struct{} // closed when every shard has had its first list
+	synced  chan struct{} // closed when no shard is pending for the first time
 	stopped chan struct{}
+
+	// layout is held while shards or indexes come and go, so that every shard has
+	// every index. It is taken before mu.
+	layout sync.Mutex
+	shards atomic.Pointer[shardSet] // replaced under layout and mu
+
+	// viewsMu is never held while the user's code runs, as the other two are.
+	viewsMu sync.Mutex
+	views   atomic.Pointer[[]*View] // replaced under viewsMu
 
 	// mu orders the changes of the watched views with the arrival of handlers, so
 	// that each handler sees each change exactly once.
 	mu        sync.Mutex
-	views     []*View
 	listeners []*Listener
 	changes   []store.Change  // scratch
 	ctx       context.Context // nil until Run
@@ -63,17 +70,19 @@ type Informer struct {
 func New(opts Options) *Informer {
 	inf := &Informer{opts: opts, synced: make(chan struct{}), stopped: make(chan struct{})}
 	inf.log.Store(&logr.Logger{})
-	for _, scope := range opts.Scopes {
-		inf.shards = append(inf.shards, newShard(inf, scope))
+	inf.views.Store(new([]*View))
+	var shards []*shard
+	if opts.Namespaces == nil {
+		for _, scope := range opts.Scopes {
+			shards = append(shards, newShard(inf, scope))
+		}
 	}
+	inf.shards.Store(newShardSet(shards, 0))
 	return inf
 }
 
 // Kind returns the kind of the objects.
 func (inf *Informer) Kind() schema.GroupVersionKind { return inf.opts.Type.Kind() }
-
-// Synced is closed when the first list is in the cache.
-func (inf *Informer) Synced() <-chan struct{} { return inf.synced }
 
 // Run keeps the cache current until ctx ends, and logs to ctx's logger. It returns
 // when all its goroutines have.
@@ -86,8 +95,11 @@ func (inf *Informer) Run(ctx context.Context) {
 	for _, l := range inf.listeners {
 		inf.startListener(l)
 	}
-	for _, s := range inf.shards {
+	for _, s := range inf.currentShards() {
 		inf.running.Go(func() { s.reflector.Run(ctx) })
+	}
+	if inf.opts.Namespaces != nil {
+		inf.running.Go(func() { inf.follow(ctx) })
 	}
 	inf.mu.Unlock()
 
@@ -112,68 +124,17 @@ func (inf *Informer) upkeep(ctx context.Context) {
 	for _, v := range inf.currentViews() {
 		v.shared.age()
 	}
-	for _, s := range inf.shards {
+	for _, s := range inf.currentShards() {
 		s.boundWrites(ctx)
 	}
 }
 
-func (inf *Informer) currentViews() []*View {
-	inf.mu.Lock()
-	defer inf.mu.Unlock()
-	return slices.Clone(inf.views)
-}
-
-var errStopped = errors.New("its informer has stopped")
-
-// Ready waits until the whole kind can be read. It fails at once if the server
-// refuses the kind.
-func (inf *Informer) Ready(ctx context.Context) error {
-	for _, s := range inf.shards {
-		if err := s.ready(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// Await waits until the informer has synced or stopped, or also until each of its
-// unsynced watches has failed. It returns false if ctx ends first.
-func (inf *Informer) Await(ctx context.Context, orFailed bool) bool {
-	for _, s := range inf.shards {
-		for h := s.health.Load(); !h.synced && (!orFailed || h.err == nil); h = s.health.Load() {
-			select {
-			case <-h.changed:
-			case <-inf.stopped:
-				return true
-			case <-ctx.Done():
-				return false
-			}
-		}
-	}
-	return true
-}
-
-// shardFor returns the shard that holds a namespace.
-func (inf *Informer) shardFor(namespace string) (found *shard, err error) {
-	for _, s := range inf.shards {
-		switch s.Endpoint.Namespace {
-		case namespace:
-			return s, nil
-		case "":
-			found = s
-		}
-	}
-	if found == nil {
-		return nil, fmt.Errorf("the cache doesn't cover %s in namespace %q: add the namespace to the cache's options, or read from the API server",
-			inf.Kind().Kind, namespace)
-	}
-	return found, nil
-}
+func (inf *Informer) currentViews() []*View { return *inf.views.Load() }
 
 // broadcast queues changes for every handler. The caller holds mu.
 func (inf *Informer) broadcast(changes []store.Change, initial bool) {
 	for _, c := range changes {
-		for _, v := range inf.views {
+		for _, v := range inf.currentViews() {
 			v.undecodable.forget(c)
 			var shared *objects
 			for _, l := range inf.listeners {
@@ -182,17 +143,6 @@ func (inf *Informer) broadcast(changes []store.Change, initial bool) {
 				}
 			}
 		}
-	}
-}
-
-// noteSynced is called, with mu held, when a shard has had its first list.
-func (inf *Informer) noteSynced() {
-	if slices.ContainsFunc(inf.shards, func(s *shard) bool { return !s.listed }) {
-		return
-	}
-	close(inf.synced)
-	for _, l := range inf.listeners {
-		l.backlog.push(entry{endsInitial: true}, nil, nil)
 	}
 }
 
@@ -205,7 +155,7 @@ type Stats struct {
 
 // Stats returns the current figures.
 func (inf *Informer) Stats() (stats Stats) {
-	for _, s := range inf.shards {
+	for _, s := range inf.currentShards() {
 		stats.Objects += s.store.Len()
 		stats.Silence = max(stats.Silence, s.silence())
 	}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
 
 	"github.com/vane/vane/internal/change"
 	"github.com/vane/vane/internal/redeliver"
@@ -41,10 +42,10 @@ func (v *View) AddHandler(handler toolscache.ResourceEventHandler, opts toolscac
 
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if v.stoppedLocked() {
+	if v.Stopped() {
 		return nil, fmt.Errorf("adding a handler for %s: %w", v.Kind().Kind, errStopped)
 	}
-	for _, s := range v.shards {
+	for _, s := range v.currentShards() {
 		for _, r := range s.store.Watched() {
 			l.backlog.push(entry{Change: store.Change{New: r}, initial: true}, nil, nil)
 		}
@@ -85,19 +86,21 @@ func (inf *Informer) startListener(l *Listener) {
 	l.cancel = cancel
 	inf.running.Go(func() { l.run(ctx) })
 
-	byPeriod := map[time.Duration][]*shard{}
-	for _, s := range inf.shards {
-		period := s.Resync
-		if l.opts.ResyncPeriod != nil {
-			period = *l.opts.ResyncPeriod
-		}
-		if period > 0 {
-			byPeriod[period] = append(byPeriod[period], s)
+	periods := map[time.Duration]bool{}
+	for _, scope := range inf.opts.Scopes {
+		if period := l.period(scope); period > 0 && !periods[period] {
+			periods[period] = true
+			inf.running.Go(func() { l.resync(ctx, period) })
 		}
 	}
-	for period, shards := range byPeriod {
-		inf.running.Go(func() { l.resync(ctx, max(period, minResync), shards) })
+}
+
+// period returns how often the handler gets a resync of a scope, or zero for never.
+func (l *Listener) period(scope Scope) time.Duration {
+	if period := ptr.Deref(l.opts.ResyncPeriod, scope.Resync); period > 0 {
+		return max(period, minResync)
 	}
+	return 0
 }
 
 // HasSynced reports whether the handler has had the whole initial list.
@@ -147,7 +150,7 @@ func (l *Listener) run(ctx context.Context) {
 	}
 }
 
-func (l *Listener) resync(ctx context.Context, period time.Duration, shards []*shard) {
+func (l *Listener) resync(ctx context.Context, period time.Duration) {
 	for {
 		select {
 		case <-ctx.Done():
@@ -156,7 +159,10 @@ func (l *Listener) resync(ctx context.Context, period time.Duration, shards []*s
 		}
 		l.view.mu.Lock()
 		if l.backlog.acceptsResync() {
-			for _, s := range shards {
+			for _, s := range l.view.currentShards() {
+				if l.period(s.Scope) != period {
+					continue
+				}
 				for _, r := range s.store.Watched() {
 					l.backlog.push(entry{Change: store.Change{Old: r, New: r}, resync: true}, nil, nil)
 				}

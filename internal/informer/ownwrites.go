@@ -1,6 +1,7 @@
 package informer
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -33,8 +34,8 @@ type Write struct {
 
 // BeginWrite is called before a request about key is sent.
 func (inf *Informer) BeginWrite(key types.NamespacedName) Write {
-	s, err := inf.shardFor(key.Namespace)
-	if err != nil {
+	s := inf.shardFor(key.Namespace)
+	if s == nil {
 		return Write{}
 	}
 	return Write{s, s.store.Begin(key)}
@@ -43,8 +44,8 @@ func (inf *Informer) BeginWrite(key types.NamespacedName) Write {
 // FinishWrite makes reads show the result of a write to the informer's kind, in any
 // API version.
 func (inf *Informer) FinishWrite(w Write, result *ownwrite.Result) {
-	s, err := inf.shardFor(result.Key.Namespace)
-	if err != nil {
+	s := inf.shardFor(result.Key.Namespace)
+	if s == nil {
 		return
 	}
 	if s != w.shard {
@@ -57,6 +58,19 @@ func (inf *Informer) FinishWrite(w Write, result *ownwrite.Result) {
 	} else {
 		s.store.Doubt(w.ticket, result.Key, store.ParseVersion(result.Version))
 	}
+	// The loser of two racing deletes of a Pod gets it back terminating, but with the
+	// version from before either, which the store takes for old news.
+	if result.Item != nil && result.Item.Meta.Terminating && s.showsAlive(result) {
+		s.store.Doubt(w.ticket, result.Key, 0)
+	}
+}
+
+// showsAlive reports whether reads show the written object as not terminating.
+func (s *shard) showsAlive(result *ownwrite.Result) (alive bool) {
+	if r := s.store.Get(result.Key); r != nil {
+		r.Scan(func(meta *wire.Meta) { alive = !meta.Terminating && bytes.Equal(meta.UID, result.Item.Meta.UID) })
+	}
+	return alive
 }
 
 // asWatched returns the written object as the watch would deliver it, or nil if the

@@ -18,7 +18,7 @@ import (
 	"github.com/vane/vane/internal/store"
 )
 
-// maxNamedErrors is how many undecodable objects the error of a List names.
+// maxNamedErrors is how many gaps the error of a List names.
 const maxNamedErrors = 10
 
 // ReadOptions apply to one Get or List.
@@ -39,12 +39,9 @@ func (s *shard) prepare(ctx context.Context, read types.NamespacedName, opts Rea
 
 // Get replaces obj, which is of the view's type, with the cached object.
 func (v *View) Get(ctx context.Context, key types.NamespacedName, obj runtime.Object, opts ReadOptions) error {
-	s, err := v.shardFor(key.Namespace)
-	if err != nil {
-		return err
-	}
 	opts.SkipRefresh = opts.SkipRefresh || key.Name == ""
-	if err := s.prepare(ctx, key, opts); err != nil {
+	s, err := v.shardToRead(ctx, key, opts)
+	if err != nil {
 		return err
 	}
 	r := s.store.Get(key)
@@ -88,7 +85,8 @@ type Selection struct {
 // List sets items, a slice of the view's objects or of pointers to them, to the
 // selected objects. If a limit cut them short, last is the key to go on from.
 //
-// Objects that can't be decoded are left out, and reported as UndecodableErrors.
+// It leaves out objects that can't be decoded, and selected namespaces that can't be
+// read. The error is then an *IncompleteError.
 func (v *View) List(ctx context.Context, sel Selection, items reflect.Value, opts ReadOptions) (last *types.NamespacedName, err error) {
 	hits, failures, err := v.find(ctx, sel, opts)
 	if err != nil {
@@ -118,10 +116,22 @@ func (v *View) List(ctx context.Context, sel Selection, items reflect.Value, opt
 	items.Set(slice.Slice(0, n))
 
 	if len(failures) > 0 {
-		err = fmt.Errorf("the list leaves out %d of its objects: %w", len(failures), errors.Join(failures[:min(len(failures), maxNamedErrors)]...))
+		err = &IncompleteError{gaps: len(failures), named: failures[:min(len(failures), maxNamedErrors)]}
 	}
 	return last, err
 }
+
+// IncompleteError is the error of a List that has set its items, but not all of them.
+type IncompleteError struct {
+	gaps  int
+	named []error
+}
+
+func (e *IncompleteError) Error() string {
+	return fmt.Sprintf("the list leaves out %d of its objects or namespaces: %v", e.gaps, errors.Join(e.named...))
+}
+
+func (e *IncompleteError) Unwrap() []error { return e.named }
 
 func compareKeys(a, b types.NamespacedName) int {
 	if a.Namespace != b.Namespace {
@@ -130,24 +140,24 @@ func compareKeys(a, b types.NamespacedName) int {
 	return cmp.Compare(a.Name, b.Name)
 }
 
-// find returns the matching records, and an error for each that might match.
+// find returns the matching records, and an error for each object or namespace
+// that might have added to them.
 func (v *View) find(ctx context.Context, sel Selection, opts ReadOptions) (hits []hit, unsure []error, err error) {
 	query, selectable, err := v.query(sel)
 	if err != nil {
 		return nil, nil, err
 	}
-	shards := v.shards
-	if sel.Namespace != "" {
-		s, err := v.shardFor(sel.Namespace)
-		if err != nil {
-			return nil, nil, err
-		}
-		shards = []*shard{s}
+	var shards []*shard
+	if sel.Namespace == "" {
+		shards, unsure, err = v.shardsToRead(ctx, opts)
+	} else {
+		shards = make([]*shard, 1)
+		shards[0], err = v.shardToRead(ctx, types.NamespacedName{Namespace: sel.Namespace}, opts)
+	}
+	if err != nil || !selectable {
+		return nil, nil, err
 	}
 	for _, s := range shards {
-		if err := s.prepare(ctx, types.NamespacedName{Namespace: sel.Namespace}, opts); err != nil || !selectable {
-			return nil, nil, err
-		}
 		matches, unindexed := s.store.Select(query)
 		hits = slices.Grow(hits, len(matches))
 		for _, r := range matches {
@@ -160,6 +170,10 @@ func (v *View) find(ctx context.Context, sel Selection, opts ReadOptions) (hits 
 			}
 			unsure = append(unsure, err)
 		}
+	}
+	if len(query.Fields) > 0 && v.removed.Load() {
+		// The index may have gone before it was asked.
+		return nil, nil, v.errStopped()
 	}
 	return hits, unsure, nil
 }

@@ -1,6 +1,7 @@
 package informer
 
 import (
+	"context"
 	"sync/atomic"
 	"time"
 
@@ -34,7 +35,12 @@ type shard struct {
 	store     *store.Store
 	reflector *reflector.Reflector
 
-	listed  bool // guarded by the informer's mu
+	// These three are set for a selected namespace only.
+	joined generation
+	left   chan struct{} // closed under the informer's mu
+	stop   context.CancelFunc
+
+	pending bool // it holds up the informer's sync; guarded by the informer's mu
 	health  atomic.Pointer[health]
 	created time.Time
 	contact atomic.Int64 // when the server was last heard, as a Duration since created
@@ -43,7 +49,7 @@ type shard struct {
 }
 
 func newShard(inf *Informer, scope Scope) *shard {
-	s := &shard{Scope: scope, inf: inf, created: time.Now(), refreshing: make(chan struct{}, 1)}
+	s := &shard{Scope: scope, inf: inf, pending: true, created: time.Now(), refreshing: make(chan struct{}, 1)}
 	s.store = store.New(store.Options{
 		Packer:    &inf.packer,
 		Transform: s.storeTransform(),
@@ -53,6 +59,8 @@ func newShard(inf *Informer, scope Scope) *shard {
 	s.health.Store(&health{changed: make(chan struct{})})
 	return s
 }
+
+func (s *shard) hasLeft() bool { return s.left != nil && closed(s.left) }
 
 func (s *shard) heard() { s.contact.Store(int64(time.Since(s.created))) }
 
@@ -71,6 +79,9 @@ func (s *shard) Apply(kind watch.EventType, item *wire.Item) {
 	inf := s.inf
 	inf.mu.Lock()
 	defer inf.mu.Unlock()
+	if s.hasLeft() {
+		return
+	}
 	inf.changes = s.store.Apply(inf.changes[:0], item, kind == watch.Deleted)
 	inf.broadcast(inf.changes, false)
 	clear(inf.changes)
@@ -93,13 +104,16 @@ func (l listing) Commit(version string) {
 	s.heard()
 	inf.mu.Lock()
 	defer inf.mu.Unlock()
-	first := !s.listed
-	s.listed = true
-	inf.broadcast(l.Replace(store.ParseVersion(version)), first)
-	if first {
-		inf.noteSynced()
+	if s.hasLeft() {
+		return
 	}
+	first := !s.health.Load().synced
+	changes := l.Replace(store.ParseVersion(version))
+	// Whoever hears of a change must be able to read it.
 	s.setHealth(true, nil)
+	inf.broadcast(changes, first)
+	s.pending = false
+	inf.checkSynced()
 }
 
 func (s *shard) Restored(head func() (string, error)) (bool, error) {
@@ -118,6 +132,17 @@ func (s *shard) Connected() {
 }
 
 func (s *shard) Failed(err error) {
-	s.setHealth(s.health.Load().synced, err)
+	synced := s.health.Load().synced
+	if !synced {
+		// The first list is yet to begin, and may never: writes must not pile up for it.
+		s.store.ForgetWrites()
+	}
+	s.setHealth(synced, err)
+	if s.excused(err) {
+		s.inf.mu.Lock()
+		s.pending = false
+		s.inf.checkSynced()
+		s.inf.mu.Unlock()
+	}
 	s.inf.opts.OnError(s.inf.ctx, s.explain(err))
 }

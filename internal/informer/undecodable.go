@@ -2,6 +2,7 @@ package informer
 
 import (
 	"fmt"
+	"maps"
 	"sync"
 	"sync/atomic"
 
@@ -39,7 +40,7 @@ func (v *View) reportUndecodable(r *store.Record, cause error) error {
 	err := &UndecodableError{Kind: v.Kind(), Key: r.Key(), Cause: cause}
 	// A version that is no longer current is still decoded for events, but reporting
 	// it would repeat the message, and remembering it would leak.
-	if s, _ := v.shardFor(err.Key.Namespace); s != nil {
+	if s := v.shardFor(err.Key.Namespace); s != nil {
 		v.undecodable.note(r, s.store, func() {
 			v.log.Load().Error(err, "An object doesn't fit its Go type; reads of it fail until it is corrected",
 				"namespace", err.Key.Namespace, "name", err.Key.Name, "resourceVersion", resourceVersion(r))
@@ -75,6 +76,14 @@ func (u *undecodableSet) forget(c store.Change) {
 		delete(u.versions, key)
 		u.size.Store(int64(len(u.versions)))
 	}
+}
+
+// forgetLeft drops the objects of namespaces that have no shard in set.
+func (u *undecodableSet) forgetLeft(set *shardSet) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	maps.DeleteFunc(u.versions, func(key types.NamespacedName, _ store.Version) bool { return set.find(key.Namespace) == nil })
+	u.size.Store(int64(len(u.versions)))
 }
 
 func (u *undecodableSet) len() int { return int(u.size.Load()) }

@@ -2,10 +2,10 @@ package informer
 
 import (
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -23,6 +23,9 @@ type View struct {
 	undecodable undecodableSet
 	shared      sharedObjects
 
+	removed atomic.Bool
+
+	// indexes changes under both indexMu and the informer's layout.
 	indexMu sync.RWMutex
 	indexes map[string]*store.Index
 }
@@ -30,45 +33,44 @@ type View struct {
 // NewView adds a view.
 func (inf *Informer) NewView(t *codec.Type) *View {
 	v := &View{Informer: inf, Type: t, indexes: map[string]*store.Index{}}
-	inf.mu.Lock()
-	defer inf.mu.Unlock()
-	inf.views = append(inf.views, v)
+	inf.viewsMu.Lock()
+	defer inf.viewsMu.Unlock()
+	inf.views.Store(new(append(slices.Clone(inf.currentViews()), v)))
 	return v
 }
 
 // Close removes the view with its handlers and indexes.
 func (v *View) Close() {
-	v.indexMu.Lock()
-	for index := range maps.Values(v.indexes) {
-		for _, s := range v.shards {
+	v.removed.Store(true)
+	v.viewsMu.Lock()
+	v.views.Store(new(slices.DeleteFunc(slices.Clone(v.currentViews()), func(other *View) bool { return other == v })))
+	v.viewsMu.Unlock()
+
+	v.layout.Lock()
+	defer v.layout.Unlock()
+	for _, index := range v.indexes {
+		for _, s := range v.currentShards() {
 			s.store.RemoveIndex(index)
 		}
 	}
-	clear(v.indexes)
-	v.indexMu.Unlock()
-
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.views = slices.DeleteFunc(v.views, func(other *View) bool { return other == v })
 	v.removeListeners(func(l *Listener) bool { return l.view == v })
 }
 
 // Stopped reports whether the view is closed or its informer has stopped.
-func (v *View) Stopped() bool {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	return v.stoppedLocked()
-}
-
-func (v *View) stoppedLocked() bool { return closed(v.stopped) || !slices.Contains(v.views, v) }
+func (v *View) Stopped() bool { return v.removed.Load() || closed(v.stopped) }
 
 // IndexFunc returns the values under which an object is found.
 type IndexFunc func(runtime.Object) ([]string, error)
 
 // AddIndexes adds all the indexes, or none if one of their names is taken.
 func (v *View) AddIndexes(indexes map[string]IndexFunc) error {
-	v.indexMu.Lock()
-	defer v.indexMu.Unlock()
+	v.layout.Lock()
+	defer v.layout.Unlock()
+	if v.removed.Load() {
+		return fmt.Errorf("adding an index for %s: %w", v.Kind().Kind, errStopped)
+	}
 	for name := range indexes {
 		if v.indexes[name] != nil {
 			return fmt.Errorf("indexer conflict: %s already has an index named %q", v.Kind().Kind, name)
@@ -82,10 +84,12 @@ func (v *View) AddIndexes(indexes map[string]IndexFunc) error {
 			}
 			return found, err
 		}}
-		for _, s := range v.shards {
+		for _, s := range v.currentShards() {
 			s.store.AddIndex(index)
 		}
+		v.indexMu.Lock()
 		v.indexes[name] = index
+		v.indexMu.Unlock()
 	}
 	return nil
 }

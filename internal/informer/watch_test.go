@@ -120,6 +120,28 @@ func TestOldContentsAreServedUntilARelistIsWhole(t *testing.T) {
 	})
 }
 
+func TestListsStandInForAWatchThatCannotWork(t *testing.T) {
+	t.Parallel()
+	for name, failure := range map[string]*apierrors.StatusError{
+		"the kind has no watch":  apierrors.NewMethodNotSupported(schema.GroupResource{Resource: "configmaps"}, "watch"),
+		"an event can't be sent": apierrors.NewInternalError(errors.New("conversion failed")),
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, &corev1.ConfigMap{})
+			f.tap.Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
+				if tap.IsWatch(req) {
+					return tap.Refuse(req, failure.ErrStatus)
+				}
+				return server.RoundTrip(req)
+			})
+			f.create("a", "1")
+			f.start(streaming)
+			f.update("a", "2")
+			f.expect("add a=1", "update a=2")
+		})
+	}
+}
+
 func TestAStreamingListFallsBackToPages(t *testing.T) {
 	for name, failure := range map[string]tap.Handler{
 		"refused": refuse(apierrors.NewInvalid(schema.GroupKind{Kind: "ListOptions"}, "", nil)),

@@ -24,6 +24,9 @@ const (
 	maxDelay   = 30 * time.Second
 	// A watch that lasts this long has worked, even if it brought nothing.
 	steady = 10 * time.Second
+	// After this many internal errors in a row, a watch is taken to be stuck at an event
+	// that the server can't send.
+	maxStumbles = 3
 )
 
 // outcome is how the work of a state ended.
@@ -42,6 +45,7 @@ type machine struct {
 	restored  bool // the next list follows a loss of history
 	unpaged   bool // the last list outlived its continue token
 	failures  int  // since a watch last worked
+	stumbles  int  // internal errors of watches from the current version
 }
 
 func newMachine(canStream bool) machine {
@@ -72,6 +76,12 @@ func (m *machine) step(o outcome, jitter float64) (report bool, delay time.Durat
 	if o.advanced || o.lasted >= steady {
 		m.failures = 0
 	}
+	if o.advanced || o.listed {
+		m.stumbles = 0
+	}
+	if m.state == watching && apierrors.IsInternalError(o.err) {
+		m.stumbles++
+	}
 	_, throttled := apierrors.SuggestsClientDelay(o.err)
 	throttled = (throttled || apierrors.IsTooManyRequests(o.err)) && !outdated(o.err)
 
@@ -87,7 +97,7 @@ func (m *machine) step(o outcome, jitter float64) (report bool, delay time.Durat
 	case o.err == nil:
 		return false, 0
 
-	case m.state == streaming && (errors.Is(o.err, errUnfinished) || unsupported(o.err)):
+	case m.state == streaming && (errors.Is(o.err, errUnfinished) || Unsupported(o.err)):
 		m.state, m.canStream = paging, false
 		return false, 0
 	case m.state == streaming && !Refused(o.err) && !apierrors.IsTooManyRequests(o.err):
@@ -98,6 +108,9 @@ func (m *machine) step(o outcome, jitter float64) (report bool, delay time.Durat
 
 	case m.state == watching && (outdated(o.err) || apierrors.IsNotFound(o.err)):
 		// A kind that is removed and installed again starts a new history.
+		m.relist()
+	case m.state == watching && (Unsupported(o.err) || m.stumbles >= maxStumbles):
+		// Lists, at the pace of the back-off, stand in for a watch that can't work.
 		m.relist()
 	case m.state == watching && !throttled && !Refused(o.err):
 		// A server that was restored from a backup accepts a watch from a version
@@ -118,8 +131,8 @@ func (m *machine) step(o outcome, jitter float64) (report bool, delay time.Durat
 // the cluster: it is forbidden, or doesn't exist.
 func Refused(err error) bool { return apierrors.IsForbidden(err) || apierrors.IsNotFound(err) }
 
-// unsupported reports whether the server has rejected the form of a request.
-func unsupported(err error) bool {
+// Unsupported reports whether the server has rejected the form of a request.
+func Unsupported(err error) bool {
 	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) ||
 		apierrors.IsMethodNotSupported(err) || apierrors.IsNotAcceptable(err)
 }

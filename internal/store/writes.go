@@ -1,6 +1,8 @@
 package store
 
 import (
+	"slices"
+
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/wire"
@@ -167,6 +169,18 @@ func (s *Store) Bound(t Ticket, head Version) {
 		}
 	}
 	s.retire()
+}
+
+// ForgetWrites empties a store that has had no list, and for which none is under way.
+// The first list will show the writes.
+func (s *Store) ForgetWrites() {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	for _, m := range slices.Collect(s.marks.Values()) {
+		s.unmark(m)
+	}
+	s.dropDoubtsIn(types.NamespacedName{}, Ticket{began: s.now()})
+	s.due = nil
 }
 
 // Newest returns the highest version that the server has shown, by watch or answer.

@@ -56,6 +56,13 @@ func (t *Tap) Requests() []Request {
 	return slices.Clone(t.requests)
 }
 
+// OpenWatches returns the number of watches that the client hasn't closed.
+func (t *Tap) OpenWatches() int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.watches)
+}
+
 // Hold keeps back whatever the open watches bring, until release is called. Watches
 // that open later are not held.
 func (t *Tap) Hold() (release func()) {

@@ -7,11 +7,13 @@ import (
 	"strings"
 	"testing"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -78,15 +80,28 @@ func formWith(form form, key client.ObjectKey) client.Object {
 }
 
 // grant lets the fixture's user do these verbs with ConfigMaps, and no others.
-func (f *fixture) grant(verbs ...string) {
+func (f *fixture) grant(verbs ...string) { f.grantTo(f.namespace, verbs...) }
+
+func (f *fixture) grantTo(user string, verbs ...string) {
 	role := &rbacv1.Role{ObjectMeta: f.meta("user", ""), Rules: []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: verbs}}}
 	f.must(client.IgnoreAlreadyExists(f.other.Create(f.Context(), role.DeepCopy())))
 	f.must(f.other.Update(f.Context(), role))
 	f.must(client.IgnoreAlreadyExists(f.other.Create(f.Context(), &rbacv1.RoleBinding{
 		ObjectMeta: f.meta("user", ""),
-		Subjects:   []rbacv1.Subject{{Kind: "User", Name: f.namespace}},
+		Subjects:   []rbacv1.Subject{{Kind: "User", Name: user}},
 		RoleRef:    rbacv1.RoleRef{Kind: "Role", Name: "user"},
 	})))
+}
+
+// awaitAccess waits until the server lets the fixture's user watch a resource.
+func (f *fixture) awaitAccess(namespace, resource string) {
+	testenv.Eventually(f, "access to "+resource, func() bool {
+		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+			User: f.namespace, ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: namespace, Resource: resource, Verb: "watch"},
+		}}
+		f.must(f.other.Create(f.Context(), review))
+		return review.Status.Allowed
+	})
 }
 
 func TestAForbiddenReadFailsAtOnceAndWorksOnceGranted(t *testing.T) {
@@ -138,6 +153,34 @@ func TestAnUnknownKindIsNeverNotFound(t *testing.T) {
 		err := read()
 		return meta.IsNoMatchError(err) && !apierrors.IsNotFound(err)
 	})
+}
+
+func TestAListThatTheServerRejectsFailsReadsAtOnce(t *testing.T) {
+	f := newFixture(t).build(cache.Options{DefaultFieldSelector: fields.OneTermEqualSelector("spec.nonsense", "x")}).start()
+	if err := f.cache.List(t.Context(), &corev1.ConfigMapList{}); !apierrors.IsBadRequest(err) || !strings.Contains(err.Error(), "spec.nonsense") {
+		t.Errorf("got %v", err)
+	}
+	f.tap.Handle(func(req *http.Request, _ http.RoundTripper) (*http.Response, error) {
+		return tap.Refuse(req, apierrors.NewUnauthorized("the token has expired").ErrStatus)
+	})
+	if err := f.cache.List(t.Context(), &corev1.SecretList{}); !apierrors.IsUnauthorized(err) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestWritesDoNotPileUpInAnInformerThatCannotList(t *testing.T) {
+	f := newFixture(t)
+	f.config = testenv.User(t, f.namespace)
+	f.grant("create")
+	f.build(cache.Options{}).start()
+	read := func() error { return f.cache.Get(t.Context(), f.key("a"), &corev1.ConfigMap{}) }
+	if err := read(); !apierrors.IsForbidden(err) {
+		t.Fatalf("got %v", err)
+	}
+	testenv.Eventually(t, "the permission", func() bool { return f.client.Create(t.Context(), f.configMap("a", "1")) == nil })
+	testenv.Eventually(t, "the write to be dropped", func() bool { return f.metric("vane_cache_objects", "ConfigMap") == 0 })
+	f.grant("list", "watch")
+	testenv.Eventually(t, "the first list to show it", func() bool { return read() == nil })
 }
 
 func TestAFailingWatchIsReportedAndHoldsUpOnlyItsKind(t *testing.T) {

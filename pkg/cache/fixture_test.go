@@ -73,13 +73,18 @@ func (f *fixture) build(opts cache.Options) *fixture {
 	return f
 }
 
-func (f *fixture) start() *fixture {
-	f.Helper()
+// run starts the cache without waiting for it.
+func (f *fixture) run() *fixture {
 	ctx := logr.NewContext(f.Context(), funcr.New(func(_, line string) { f.logged.add(line) }, funcr.Options{}))
 	done := make(chan error)
 	go func() { done <- f.cache.Start(ctx) }()
 	f.Cleanup(func() { f.must(<-done) })
-	if !f.cache.WaitForCacheSync(ctx) {
+	return f
+}
+
+func (f *fixture) start() *fixture {
+	f.Helper()
+	if !f.run().cache.WaitForCacheSync(f.Context()) {
 		f.Fatal("the cache didn't sync")
 	}
 	return f

@@ -31,6 +31,7 @@ type informerCache struct {
 	scheme        *runtime.Scheme
 	mapper        meta.RESTMapper
 	settings      *settings
+	selected      *informer.Namespaces // nil without a NamespaceSelector
 	onWatchError  toolscache.WatchErrorHandlerWithContext
 	failOnMissing bool
 
@@ -55,6 +56,8 @@ type informerKey struct {
 	form wire.Form
 	// transformed is the Go type that a transform gets, or nil without one.
 	transformed reflect.Type
+	// private marks an informer that has no views.
+	private bool
 }
 
 type sharedInformer struct {
@@ -102,8 +105,10 @@ func newCache(config *rest.Config, opts Options) (c *informerCache, err error) {
 	if c.server, err = wire.NewServer(config, opts.HTTPClient); err != nil {
 		return nil, err
 	}
-	c.settings, err = newSettings(opts)
-	return c, err
+	if c.settings, err = newSettings(opts); err != nil {
+		return nil, err
+	}
+	return c, c.selectNamespaces(opts)
 }
 
 func (c *informerCache) Start(ctx context.Context) error {
@@ -222,11 +227,9 @@ func (c *informerCache) viewOf(key viewKey) (*view, error) {
 
 func (c *informerCache) informerOptions(t *codec.Type, mapping *meta.RESTMapping) (informer.Options, informerKey, error) {
 	key := informerKey{kind: t.Kind(), form: t.Form()}
-	opts := informer.Options{
-		Type:          t,
-		OnError:       c.errorReporter(t),
-		OnUndecodable: func() { decodeErrors.WithLabelValues(kindLabels(key.kind)...).Inc() },
-		OnPanic:       func() { handlerPanics.WithLabelValues(kindLabels(key.kind)...).Inc() },
+	opts := c.reportingOptions(t)
+	if c.settings.followsDefaultNamespaces(mapping) {
+		opts.Namespaces = c.selected
 	}
 	configs, err := c.settings.configs(mapping)
 	if err != nil {
@@ -243,6 +246,16 @@ func (c *informerCache) informerOptions(t *codec.Type, mapping *meta.RESTMapping
 		opts.Scopes = append(opts.Scopes, scope)
 	}
 	return opts, key, nil
+}
+
+// reportingOptions returns options that tie an informer to the log and the metrics.
+func (c *informerCache) reportingOptions(t *codec.Type) informer.Options {
+	return informer.Options{
+		Type:          t,
+		OnError:       c.errorReporter(t),
+		OnUndecodable: func() { decodeErrors.WithLabelValues(kindLabels(t.Kind())...).Inc() },
+		OnPanic:       func() { handlerPanics.WithLabelValues(kindLabels(t.Kind())...).Inc() },
+	}
 }
 
 func (c *informerCache) errorReporter(t *codec.Type) func(context.Context, error) {

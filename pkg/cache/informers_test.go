@@ -91,3 +91,30 @@ func TestRemovingAnInformerSparesTheOtherForms(t *testing.T) {
 		t.Errorf("%d watches, want a new one after the last removal", watches)
 	}
 }
+
+func TestARemovedInformerTakesNoIndex(t *testing.T) {
+	f := newFixture(t).build(cache.Options{}).start()
+	removed := f.informer(&corev1.ConfigMap{})
+	f.must(f.cache.RemoveInformer(t.Context(), &corev1.ConfigMap{}))
+	if removed.AddIndexers(toolscache.Indexers{"namespace": toolscache.MetaNamespaceIndexFunc}) == nil {
+		t.Error("it accepted an index that no read can use")
+	}
+}
+
+func TestABusyIndexFunctionHoldsUpNoRead(t *testing.T) {
+	f := newFixture(t).build(cache.Options{}).start()
+	forms := formsOf(testapi.WidgetKind)
+	entered, release := make(chan struct{}), make(chan struct{})
+	defer close(release)
+	f.informer(forms[0].object)
+	f.must(f.cache.IndexField(t.Context(), forms[0].object, "slow", func(client.Object) []string {
+		close(entered)
+		<-release
+		return nil
+	}))
+	f.must(f.other.Create(t.Context(), f.widget("a", "1")))
+	<-entered
+	// This is the first read in a form that shares the busy informer.
+	f.wantListed("", forms[1].list)
+	f.wantListed("", &corev1.ConfigMapList{})
+}

@@ -43,6 +43,17 @@ type Options struct {
 	// It doesn't apply to cluster-scoped kinds.
 	DefaultNamespaces map[string]Config
 
+	// NamespaceSelector limits the cache to the namespaces whose labels match, with
+	// one watch each. They join and leave while it runs. The account needs to list and
+	// watch Namespaces, and otherwise only Roles in the selected ones.
+	//
+	// Handlers get a create for each object of a namespace that joins, and nothing when
+	// one leaves. A read outside the selection fails, and never with NotFound.
+	//
+	// It can't be combined with DefaultNamespaces, and doesn't apply to cluster-scoped
+	// kinds or to those with ByObject.Namespaces.
+	NamespaceSelector labels.Selector
+
 	// DefaultLabelSelector limits the cache to the objects with matching labels.
 	DefaultLabelSelector labels.Selector
 	// DefaultFieldSelector limits the cache by fields that the server can select on.
@@ -65,8 +76,8 @@ type Options struct {
 
 // ByObject holds the settings of one kind. A nil field takes the default.
 type ByObject struct {
-	// Namespaces limits the kind to these namespaces. Nil means DefaultNamespaces,
-	// and an empty map means all. It must be nil for a cluster-scoped kind.
+	// Namespaces limits the kind to these namespaces. Nil means DefaultNamespaces or
+	// NamespaceSelector, and an empty map means all. It must be nil for a cluster-scoped kind.
 	Namespaces map[string]Config
 
 	// Label and Field limit the cache to the matching objects.

@@ -31,7 +31,7 @@ func (c *informerCache) informersOf(kind schema.GroupKind) (found []*sharedInfor
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	for key, inf := range c.informers {
-		if key.kind.GroupKind() == kind && c.ctx != nil {
+		if key.kind.GroupKind() == kind && key != selectionKey && c.ctx != nil {
 			found = append(found, inf)
 		}
 	}

@@ -3,6 +3,7 @@ package cache_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"testing"
@@ -201,6 +202,23 @@ func TestARelistDropsAWriteWhoseEventsNeverCame(t *testing.T) {
 	f.tap.Cut()
 	events.await(t, "missed delete a=1")
 	f.wantListed("", &testapi.WidgetList{})
+}
+
+// The loser of the race gets a terminating Pod with the version from before either delete.
+func TestADeleteThatRacesWithAnothersStillReadsAsTerminating(t *testing.T) {
+	f := newFixture(t).build(cache.Options{}).start()
+	f.stall(&corev1.Pod{})
+	for round := range 30 {
+		pod := f.pod(fmt.Sprint("pod", round))
+		pod.Spec.NodeName = "node"
+		f.must(f.client.Create(t.Context(), pod))
+		theirs := make(chan error)
+		go func() { theirs <- f.other.Delete(t.Context(), f.pod(pod.Name)) }()
+		f.must(errors.Join(f.client.Delete(t.Context(), f.pod(pod.Name)), <-theirs))
+		if err := f.client.Get(t.Context(), f.key(pod.Name), pod); err != nil || pod.DeletionTimestamp == nil {
+			t.Fatalf("round %d: got %v, deleted at %v", round, err, pod.DeletionTimestamp)
+		}
+	}
 }
 
 func TestWritesThatTheCacheWillNeverSeeLeaveItAlone(t *testing.T) {

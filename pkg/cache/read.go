@@ -83,7 +83,7 @@ func (c *informerCache) List(ctx context.Context, list client.ObjectList, opts .
 	}
 	last, err := v.view.List(ctx, selection, items,
 		informer.ReadOptions{Share: options.UnsafeDisableDeepCopy, SkipRefresh: options.DisableReadYourWritesConsistency})
-	if _, partial := errors.AsType[*UndecodableError](err); err != nil && !partial {
+	if _, partial := errors.AsType[*informer.IncompleteError](err); err != nil && !partial {
 		return err
 	}
 	list.GetObjectKind().SetGroupVersionKind(listKind)

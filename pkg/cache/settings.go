@@ -80,6 +80,11 @@ func (c Config) or(fallback Config) Config {
 	return c
 }
 
+// followsDefaultNamespaces reports whether the cache's choice of namespaces holds for a kind.
+func (s *settings) followsDefaultNamespaces(mapping *meta.RESTMapping) bool {
+	return mapping.Scope.Name() == meta.RESTScopeNameNamespace && s.byKind[mapping.GroupVersionKind].Namespaces == nil
+}
+
 // configs returns the settings of each watch of a kind, by namespace.
 func (s *settings) configs(mapping *meta.RESTMapping) (map[string]Config, error) {
 	byObject := s.byKind[mapping.GroupVersionKind]
@@ -89,12 +94,10 @@ func (s *settings) configs(mapping *meta.RESTMapping) (map[string]Config, error)
 		SyncPeriod: byObject.SyncPeriod,
 	}
 	namespaces := byObject.Namespaces
-	if mapping.Scope.Name() != meta.RESTScopeNameNamespace {
-		if len(namespaces) > 0 {
-			return nil, errClusterScoped(mapping.GroupVersionKind)
-		}
-	} else if namespaces == nil {
+	if s.followsDefaultNamespaces(mapping) {
 		namespaces = s.namespaces
+	} else if len(namespaces) > 0 && mapping.Scope.Name() != meta.RESTScopeNameNamespace {
+		return nil, errClusterScoped(mapping.GroupVersionKind)
 	}
 	if len(namespaces) == 0 {
 		return map[string]Config{AllNamespaces: ofKind.or(s.defaults)}, nil
@@ -120,9 +123,7 @@ func (s *settings) configs(mapping *meta.RESTMapping) (map[string]Config, error)
 
 // scope returns the watch that c describes, on an endpoint that has no selectors yet.
 func (c Config) scope(endpoint wire.Endpoint) (informer.Scope, error) {
-	// These are sent as an empty string, which the server takes to mean everything.
-	if c.LabelSelector != nil && !c.LabelSelector.Empty() && c.LabelSelector.String() == "" ||
-		c.FieldSelector != nil && !c.FieldSelector.Empty() && c.FieldSelector.String() == "" {
+	if matchesNothing(c.LabelSelector) || matchesNothing(c.FieldSelector) {
 		return informer.Scope{}, fmt.Errorf("a selector for %s matches nothing, which the server can't be asked for", endpoint.Resource.Resource)
 	}
 	endpoint.Labels, endpoint.Fields = c.LabelSelector, c.FieldSelector
@@ -144,6 +145,16 @@ func (c Config) scope(endpoint wire.Endpoint) (informer.Scope, error) {
 	}
 	return scope, nil
 }
+
+// selector is a selector of labels or of fields.
+type selector interface {
+	Empty() bool
+	String() string
+}
+
+// matchesNothing finds the selectors that would be sent as an empty string, which the
+// server takes to mean everything.
+func matchesNothing(s selector) bool { return s != nil && !s.Empty() && s.String() == "" }
 
 func objectTransform(transform toolscache.TransformFunc) func(runtime.Object) (runtime.Object, error) {
 	return func(in runtime.Object) (runtime.Object, error) {

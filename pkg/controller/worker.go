@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/utils/ptr"
 
+	"github.com/vane/vane/internal/informer"
 	"github.com/vane/vane/internal/pace"
 	"github.com/vane/vane/pkg/log"
 	"github.com/vane/vane/pkg/queue"
@@ -91,13 +92,20 @@ func (c *controller[request]) failed(ctx *runContext[request], result reconcile.
 	}
 	log.FromContext(ctx).Error(err, "Reconciler error")
 
-	if errors.Is(err, errTerminal) {
+	if errors.Is(err, errTerminal) || leftTheCache(ctx.key, err) {
 		c.metrics.terminal.Inc()
 		c.queue.Forget(ctx.key)
 		return false
 	}
 	c.requeue(ctx.key, queue.AddOpts{RateLimited: true, Priority: result.Priority}, priority)
 	return true
+}
+
+// leftTheCache reports whether err says that the key's own namespace is outside the cache's
+// NamespaceSelector. No retry can work, and events wake the key if the namespace joins.
+func leftTheCache[request comparable](key request, err error) bool {
+	req, ok := any(key).(reconcile.Request)
+	return ok && informer.IsUnselected(err, req.Namespace)
 }
 
 func wantsRequeue(result reconcile.Result) bool {

@@ -1,0 +1,42 @@
+package cache
+
+import (
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/vane/vane/internal/codec"
+	"github.com/vane/vane/internal/informer"
+	"github.com/vane/vane/internal/wire"
+)
+
+// selectionKey is the informer behind NamespaceSelector. It is not the one that reads of
+// Namespaces use, whose selectors and transforms are the user's.
+var selectionKey = informerKey{kind: corev1.SchemeGroupVersion.WithKind("Namespace"), form: wire.AsMetadata, private: true}
+
+// selectNamespaces adds the watch that a NamespaceSelector needs, if there is one.
+func (c *informerCache) selectNamespaces(opts Options) error {
+	if opts.NamespaceSelector == nil {
+		return nil
+	}
+	if len(opts.DefaultNamespaces) > 0 {
+		return errors.New("NamespaceSelector and DefaultNamespaces both choose the namespaces: " +
+			"set only one, and use ByObject.Namespaces for the kinds that need others")
+	}
+	config := Config{
+		LabelSelector: opts.NamespaceSelector, EnableWatchBookmarks: opts.DefaultEnableWatchBookmarks,
+		Transform: TransformStripManagedFields(),
+	}
+	scope, err := config.scope(wire.Endpoint{Server: c.server, Resource: corev1.SchemeGroupVersion.WithResource("namespaces"), Form: selectionKey.form})
+	if err != nil {
+		return fmt.Errorf("NamespaceSelector: %w", err)
+	}
+	options := c.reportingOptions(codec.For(selectionKey.kind, &metav1.PartialObjectMetadata{}))
+	options.Scopes = []informer.Scope{scope}
+	inf := informer.New(options)
+	c.informers[selectionKey] = &sharedInformer{Informer: inf, key: selectionKey}
+	c.selected, err = informer.NewNamespaces(inf)
+	return err
+}
