@@ -34,12 +34,12 @@ var (
 )
 
 // Main is the body of TestMain. It runs the tests, stops the server, fails if a
-// goroutine is left, and exits.
-func Main(m *testing.M) {
+// goroutine is left that no option excuses, and exits.
+func Main(m *testing.M, excuses ...goleak.Option) {
 	code := m.Run()
 	err := environment.Stop()
 	if err == nil && code == 0 {
-		err = findLeaks()
+		err = findLeaks(excuses)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -49,10 +49,10 @@ func Main(m *testing.M) {
 }
 
 // findLeaks allows more time than goleak's half second for goroutines to end.
-func findLeaks() error {
+func findLeaks(excuses []goleak.Option) error {
 	for deadline := time.Now().Add(10 * time.Second); ; {
 		// The fuzzer leaves the runtime's signal goroutine, and a context of its own.
-		err := goleak.Find(goleak.IgnoreTopFunction("os/signal.NotifyContext.func1"))
+		err := goleak.Find(append(excuses, goleak.IgnoreTopFunction("os/signal.NotifyContext.func1"))...)
 		if err == nil || time.Now().After(deadline) {
 			return err
 		}
