@@ -16,7 +16,7 @@ import (
 // decoder is the state of one decoding. It reads JSON in its terse form.
 type decoder struct {
 	terse.Reader
-	textArena
+	arena
 	quantities quantities
 	converted  []byte
 	path       []string // after a failure: where it happened, innermost first

@@ -114,6 +114,9 @@ func decodeInt[T int | int32 | int64](d *decoder, to ref) bool {
 func (c compiler) pointer(t reflect.Type) plan {
 	elemType := t.Elem()
 	elem := c.plan(elemType)
+	if kind := elemType.Kind(); kind == reflect.Bool || kind == reflect.Int32 || kind == reflect.Int64 {
+		return func(d *decoder, to ref) bool { return d.Null() || elem(d, d.scalar(to)) }
+	}
 	return func(d *decoder, to ref) bool { return d.Null() || elem(d, to.allocate(elemType)) }
 }
 

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/vane/vane/internal/protokinds"
 )
@@ -33,9 +34,12 @@ func decodeProto(p *messagePlan, data []byte, target reflect.Value) error {
 // span finds the varint or length-delimited field that starts at data[i], and its value
 // data[from:end]. A varint's value is n. It fails with tag 0.
 func span(data []byte, i int) (tag, n uint64, from, end int) {
-	if i+1 < len(data) && data[i]|data[i+1] < 0x80 {
+	switch {
+	case i+1 < len(data) && data[i]|data[i+1] < 0x80:
 		tag, n, from = uint64(data[i]), uint64(data[i+1]), i+2
-	} else {
+	case i+2 < len(data) && data[i] >= 0x80 && data[i+1]|data[i+2] < 0x80:
+		tag, n, from = uint64(data[i]&0x7f)|uint64(data[i+1])<<7, uint64(data[i+2]), i+3
+	default:
 		var tagSize, size int
 		if tag, tagSize = protowire.ConsumeVarint(data[i:]); tagSize < 0 {
 			return 0, 0, 0, 0
@@ -73,7 +77,17 @@ func (d *decoder) message(p *messagePlan, data []byte, to ref) bool {
 		return d.special(p, data, to)
 	}
 	for i, last := 0, uint64(0); i < len(data); {
-		tag, n, from, end := span(data, i)
+		var tag, n uint64
+		var from, end int
+		if i+1 < len(data) && data[i]&0x85|data[i+1]&0x80 == 0 {
+			// Most fields have a one-byte tag and length, and span is too large to inline.
+			tag, n, from, end = uint64(data[i]), uint64(data[i+1]), i+2, i+2
+			if end += int(n) * int(tag>>1&1); end > len(data) {
+				return false
+			}
+		} else {
+			tag, n, from, end = span(data, i)
+		}
 		number := tag >> 3
 		if number <= last || number > maxFieldNumber {
 			return false
@@ -93,6 +107,8 @@ func (d *decoder) message(p *messagePlan, data []byte, to ref) bool {
 			*as[string](target) = d.keep(data[from:end])
 		case f.shape == direct:
 			ok = d.value(f, n, data[from:end], target)
+		case f.shape == viaPointer && f.wireType == protowire.VarintType:
+			ok = d.value(f, n, nil, d.scalar(target))
 		case f.shape == viaPointer:
 			ok = d.value(f, n, data[from:end], target.allocate(f.elem))
 		default:
@@ -166,7 +182,7 @@ func (d *decoder) entry(s shape, data []byte, to ref) bool {
 
 func (d *decoder) quantity(data []byte, into *resource.Quantity) bool {
 	tag, _, from, end := span(data, 0)
-	return tag == firstBytes && end == len(data) && d.quantities.parse(data[from:], into)
+	return tag == firstBytes && end == len(data) && d.parseQuantity(data[from:], into)
 }
 
 // special decodes a message that has no plan of its fields.
@@ -174,6 +190,13 @@ func (d *decoder) special(p *messagePlan, data []byte, to ref) bool {
 	switch p.op {
 	case opQuantity:
 		return d.quantity(data, as[resource.Quantity](to))
+	case opFieldsV1:
+		if tag, _, from, end := span(data, 0); tag == firstBytes && end == len(data) {
+			as[metav1.FieldsV1](to).SetRawBytes(data[from:])
+			return true
+		}
+	case opIntOrString:
+		return as[intstr.IntOrString](to).Unmarshal(data) == nil
 	case opTime:
 		const noNanoseconds = "\x10\x00"
 		if tag, seconds, _, end := span(data, 0); tag == firstVarint && string(data[end:]) == noNanoseconds {

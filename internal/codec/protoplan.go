@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/vane/vane/internal/protokinds"
 )
@@ -47,6 +48,8 @@ const (
 	opGenerated
 	opTime
 	opQuantity
+	opFieldsV1
+	opIntOrString
 )
 
 type shape uint8
@@ -79,6 +82,10 @@ func (c protoCompiler) plan(t reflect.Type) *messagePlan {
 		p.op = opTime
 	case reflect.TypeFor[resource.Quantity]():
 		p.op = opQuantity
+	case reflect.TypeFor[metav1.FieldsV1]():
+		p.op = opFieldsV1
+	case reflect.TypeFor[intstr.IntOrString]():
+		p.op = opIntOrString
 	case reflect.TypeFor[metav1.MicroTime](), reflect.TypeFor[metav1.Duration]():
 		p.op = opGenerated // their tags don't tell how they are written
 	default:

@@ -8,12 +8,12 @@ type quantities [256]struct {
 	parsed resource.Quantity
 }
 
-func (known *quantities) parse(text []byte, into *resource.Quantity) bool {
+func (d *decoder) parseQuantity(text []byte, into *resource.Quantity) bool {
 	var hash uint8
 	for _, c := range text {
 		hash = hash*37 + c
 	}
-	entry := &known[hash]
+	entry := &d.quantities[hash]
 	if entry.text != string(text) || len(text) == 0 {
 		own := string(text)
 		parsed, err := resource.ParseQuantity(own)

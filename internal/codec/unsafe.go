@@ -7,8 +7,8 @@ import (
 
 // This is Vane's only use of unsafe. A cached read has to compete with generated deep
 // copies, and going through reflect.Value for each field costs a fifth of its time.
-// Plans take every offset and type from reflect, and all memory is allocated with its
-// true type, so the garbage collector sees nothing unusual.
+// Plans take every offset and type from reflect, and all memory that holds pointers is
+// allocated with its true type, so the garbage collector sees nothing unusual.
 
 // ref is the address of a value whose type the plan knows.
 type ref struct{ p unsafe.Pointer }
@@ -52,13 +52,15 @@ func (r ref) makeSlice(t, elem reflect.Type, n int) ref {
 // keeps one string keeps at most this much of others.
 const textChunk = 512
 
-// textArena makes strings with few allocations.
-type textArena struct {
+// arena makes strings, numbers and booleans with few allocations.
+type arena struct {
+	words []uint64 // not yet handed out
+
 	chunk *[textChunk]byte // bytes before used belong to strings, and never change
 	used  int
 }
 
-func (a *textArena) keep(text []byte) string {
+func (a *arena) keep(text []byte) string {
 	if len(text) == 0 || len(text) > textChunk/4 {
 		return string(text)
 	}
@@ -68,4 +70,15 @@ func (a *textArena) keep(text []byte) string {
 	start := &a.chunk[a.used]
 	a.used += copy(a.chunk[a.used:], text)
 	return unsafe.String(start, len(text))
+}
+
+// scalar points r, a pointer to a number or boolean, to a new zero, and returns that.
+func (a *arena) scalar(r ref) ref {
+	if len(a.words) == 0 {
+		a.words = make([]uint64, 32)
+	}
+	p := unsafe.Pointer(&a.words[0])
+	a.words = a.words[1:]
+	*as[unsafe.Pointer](r) = p
+	return ref{p}
 }

@@ -1,7 +1,6 @@
 package codec
 
 import (
-	"bytes"
 	"reflect"
 
 	corev1 "k8s.io/api/core/v1"
@@ -62,7 +61,7 @@ func decodeResources(d *decoder, to ref) bool {
 
 func (d *decoder) readQuantity(into *resource.Quantity) bool {
 	text := d.JSON()
-	return d.quantities.parse(bytes.TrimPrefix(bytes.TrimSuffix(text, []byte{'"'}), []byte{'"'}), into) || into.UnmarshalJSON(text) == nil
+	return len(text) > 2 && text[0] == '"' && d.parseQuantity(text[1:len(text)-1], into) || into.UnmarshalJSON(text) == nil
 }
 
 func decodeTime(d *decoder, to ref) (ok bool) {

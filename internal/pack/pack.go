@@ -19,8 +19,12 @@ import (
 	"github.com/vane/vane/internal/terse"
 )
 
-// maxDelta is the size above which objects are not compared with their siblings.
-const maxDelta = 128 << 10
+const (
+	// maxDelta is the size above which objects are not compared with their siblings.
+	maxDelta = 128 << 10
+	// quickToUnpack is the size below which a base always stays compressed.
+	quickToUnpack = 1500
+)
 
 // Packed is a compressed object, and a header that is not compressed. It is immutable.
 type Packed struct {
@@ -183,11 +187,11 @@ func (b *base) accepts(delta int) bool {
 }
 
 // grow notes a delta. Most reads are of the members of large families, and most of the
-// time to unpack one goes to its base. So a base is kept uncompressed once that costs
-// no more than its deltas do.
+// time to unpack one goes to its base. So a large base is kept uncompressed once
+// that costs no more than twice its deltas.
 func (b *base) grow(delta int, unpacked []byte) {
 	b.deltas = min(b.deltas+int32(delta), maxDelta)
-	if int(b.deltas) >= len(unpacked) && b.form.Load().dict != uncompressed {
+	if len(unpacked) >= quickToUnpack && 2*int(b.deltas) >= len(unpacked) && b.form.Load().dict != uncompressed {
 		b.form.Store(&form{bytes.Clone(unpacked), uncompressed})
 	}
 }

@@ -9,62 +9,69 @@ import (
 // names finds the slot of a key. It is a hash table with linear probing that takes its
 // keys from the records, and so needs about 7 bytes for each where a map needs 60.
 type names struct {
-	cells []slot // a slot plus one, or zero; the length is a power of two
+	// A cell is zero, or a slot plus one in the bits of mask and part of the key's hash in
+	// the others, so that a search looks at few records. The length is a power of two,
+	// and greater than the number of slots.
+	cells []uint32
 	used  int
 }
 
-func (n *names) home(key types.NamespacedName) int {
-	return int(maphash.Comparable(seed, key) & uint64(len(n.cells)-1))
-}
+func hashKey(key types.NamespacedName) uint32 { return uint32(maphash.Comparable(seed, key)) }
 
-// cell returns the cell that holds key, or the empty one where it would go.
-func (n *names) cell(key types.NamespacedName, records []*Record) int {
-	i := n.home(key)
-	for n.cells[i] != 0 && records[n.cells[i]-1].Key() != key {
-		i = (i + 1) & (len(n.cells) - 1)
+func (n *names) mask() uint32 { return uint32(len(n.cells) - 1) }
+
+func (n *names) slot(cell uint32) slot { return slot(cell&n.mask() - 1) }
+
+// search returns the index of the cell that holds key, or of an empty one.
+func (n *names) search(key types.NamespacedName, records []*Record) uint32 {
+	hash, mask := hashKey(key), n.mask()
+	for i := hash & mask; ; i = (i + 1) & mask {
+		if cell := n.cells[i]; cell == 0 || (cell^hash)&^mask == 0 && records[n.slot(cell)].Key() == key {
+			return i
+		}
 	}
-	return i
 }
 
 func (n *names) find(key types.NamespacedName, records []*Record) (s slot, found bool) {
 	if n.used == 0 {
 		return 0, false
 	}
-	s = n.cells[n.cell(key, records)]
-	return s - 1, s != 0
+	cell := n.cells[n.search(key, records)]
+	return n.slot(cell), cell != 0
 }
 
 // add enters the record in a slot, whose key must be new.
 func (n *names) add(s slot, records []*Record) {
-	if n.used++; 8*n.used > 5*len(n.cells) {
-		old := n.cells
-		n.cells = make([]slot, max(8, 2*len(old)))
-		for _, cell := range old {
-			if cell != 0 {
-				n.place(cell, records)
-			}
+	if n.used++; 4*n.used <= 3*len(n.cells) {
+		n.place(s, records)
+		return
+	}
+	n.cells = make([]uint32, max(8, 2*len(n.cells)))
+	for s, r := range records {
+		if r != nil {
+			n.place(slot(s), records)
 		}
 	}
-	n.place(s+1, records)
 }
 
-func (n *names) place(cell slot, records []*Record) {
-	i := n.home(records[cell-1].Key())
+func (n *names) place(s slot, records []*Record) {
+	hash, mask := hashKey(records[s].Key()), n.mask()
+	i := hash & mask
 	for n.cells[i] != 0 {
-		i = (i + 1) & (len(n.cells) - 1)
+		i = (i + 1) & mask
 	}
-	n.cells[i] = cell
+	n.cells[i] = hash&^mask | uint32(s+1)
 }
 
 // remove drops a key that is there, and whose record is still in its slot.
 func (n *names) remove(key types.NamespacedName, records []*Record) {
-	i := n.cell(key, records)
+	i := n.search(key, records)
 	n.cells[i] = 0
 	n.used--
 	// The keys behind the gap could no longer be reached.
-	for i = (i + 1) & (len(n.cells) - 1); n.cells[i] != 0; i = (i + 1) & (len(n.cells) - 1) {
-		cell := n.cells[i]
+	for i = (i + 1) & n.mask(); n.cells[i] != 0; i = (i + 1) & n.mask() {
+		s := n.slot(n.cells[i])
 		n.cells[i] = 0
-		n.place(cell, records)
+		n.place(s, records)
 	}
 }

@@ -10,6 +10,9 @@ type entry[T comparable] struct {
 	key      T
 	priority int // of the pending run
 
+	hash       uint64
+	sameBucket *entry[T]
+
 	pending bool // the key is to be handed out (again)
 	running bool // a worker has the key
 	delayed bool // pending, and in the heap until due

@@ -91,9 +91,11 @@ func play(t *testing.T, seed int, script []operation) {
 		if got, want := q.Len(), len(m.ready()); got != want {
 			t.Fatalf("seed %d, step %d: %d keys are ready, want %d", seed, step, got, want)
 		}
-		for e := range q.entries.Values() {
-			if _, pending := m.due[e.key]; !pending && !m.running[e.key] {
-				t.Fatalf("seed %d, step %d: idle key %d is still held", seed, step, e.key)
+		for _, e := range q.entries.buckets {
+			for ; e != nil; e = e.sameBucket {
+				if _, pending := m.due[e.key]; !pending && !m.running[e.key] {
+					t.Fatalf("seed %d, step %d: idle key %d is still held", seed, step, e.key)
+				}
 			}
 		}
 	}

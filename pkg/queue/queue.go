@@ -9,7 +9,6 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/vane/vane/internal/queuemetrics"
-	"github.com/vane/vane/internal/shrink"
 )
 
 const (
@@ -29,7 +28,7 @@ type queue[T comparable] struct {
 	drained sync.Cond // signalled when the last running key is done, once stopped
 	stopped bool
 
-	entries shrink.Map[T, *entry[T]] // nothing stays for an idle key
+	entries index[T] // nothing stays for an idle key
 	ready   readySet[T]
 	running list[T] // the longest-running first
 	delayed delayHeap[T]
@@ -65,9 +64,10 @@ func newQueue[T comparable](name string, o Opts[T]) *queue[T] {
 func (q *queue[T]) now() time.Duration { return time.Since(q.start) }
 
 func (q *queue[T]) Add(key T) {
+	hash := hashOf(key)
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.add(key, 0, 0)
+	q.add(key, hash, 0, 0)
 }
 
 func (q *queue[T]) AddAfter(key T, delay time.Duration) {
@@ -84,7 +84,7 @@ func (q *queue[T]) AddWithOpts(o AddOpts, keys ...T) {
 		priority = *o.Priority
 	}
 	for _, key := range keys {
-		delay := o.After
+		hash, delay := hashOf(key), o.After
 		if o.RateLimited {
 			if backoff := q.limiter.When(key); delay <= 0 || backoff < delay {
 				delay = backoff
@@ -94,18 +94,18 @@ func (q *queue[T]) AddWithOpts(o AddOpts, keys ...T) {
 		if o.RateLimited || delay > 0 {
 			q.meter.Retried()
 		}
-		q.add(key, priority, delay)
+		q.add(key, hash, priority, delay)
 		q.mu.Unlock()
 	}
 }
 
-func (q *queue[T]) add(key T, priority int, delay time.Duration) {
+func (q *queue[T]) add(key T, hash uint64, priority int, delay time.Duration) {
 	if q.stopped {
 		return
 	}
-	e := q.entries.Get(key)
+	e := q.entries.find(key, hash)
 	if e == nil {
-		e = q.newEntry(key)
+		e = q.newEntry(key, hash)
 	}
 	switch {
 	case !e.pending:
@@ -128,15 +128,15 @@ func (q *queue[T]) add(key T, priority int, delay time.Duration) {
 	}
 }
 
-func (q *queue[T]) newEntry(key T) *entry[T] {
+func (q *queue[T]) newEntry(key T, hash uint64) *entry[T] {
 	e := q.spare.last
 	if e == nil {
 		e = &entry[T]{}
 	} else {
 		q.spare.remove(e)
 	}
-	e.key = key
-	q.entries.Set(key, e)
+	e.key, e.hash = key, hash
+	q.entries.add(e)
 	return e
 }
 
@@ -231,7 +231,13 @@ func (q *queue[T]) GetWithPriority() (key T, priority int, shutdown bool) {
 func (q *queue[T]) Done(key T) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	e := q.entries.Get(key)
+	// Keys mostly finish in the order in which they were taken, or the reverse.
+	e := q.running.last
+	if e != nil && e.key != key {
+		if e = q.running.first; e.key != key {
+			e = q.entries.find(key, hashOf(key))
+		}
+	}
 	if e == nil || !e.running {
 		return
 	}
@@ -251,7 +257,7 @@ func (q *queue[T]) Done(key T) {
 }
 
 func (q *queue[T]) release(e *entry[T]) {
-	q.entries.Delete(e.key)
+	q.entries.remove(e)
 	if q.spare.len < maxSpare {
 		*e = entry[T]{}
 		q.spare.push(e)

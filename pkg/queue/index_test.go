@@ -1,0 +1,30 @@
+package queue
+
+import (
+	"math/rand/v2"
+	"testing"
+)
+
+func TestIndexEqualsAMapWhileItGrowsAndShrinks(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 1))
+	var x index[int]
+	want := map[int]*entry[int]{}
+	const keys = 5000
+	for _, adding := range []bool{true, false, true, false} {
+		for _, key := range rng.Perm(keys) {
+			if adding {
+				want[key] = &entry[int]{key: key, hash: hashOf(key)}
+				x.add(want[key])
+			} else {
+				x.remove(want[key])
+				delete(want, key)
+			}
+			if probe := rng.IntN(keys); x.find(probe, hashOf(probe)) != want[probe] {
+				t.Fatalf("with %d keys, key %d is wrong", len(want), probe)
+			}
+		}
+	}
+	if len(x.buckets) > 16*minBuckets {
+		t.Errorf("the empty index keeps %d buckets", len(x.buckets))
+	}
+}
