@@ -1,135 +1,152 @@
 package pack
 
-import (
-	"encoding/binary"
-	"math/bits"
-)
+import "encoding/binary"
 
 // A delta rebuilds an object from a base. It is a series of steps, each
 //
-//	uvarint  number of literal bytes, and those bytes
-//	uvarint  number of bytes to copy from the base
-//	varint   where they are, relative to where they would be had the literal
-//	         replaced as many bytes of the base
+//	byte     flags, and the length of a literal; if that is longLiteral, a uvarint follows
+//	bytes    the literal, which takes the place of as many bytes of the base
+//	uvarint  the number of bytes to copy from the base after it
+//	varint   only with flagMoved: how far from there those bytes are
 //
-// and the last step ends after its literal. Siblings differ mostly in IDs and times
-// of equal length, so the last number is mostly zero.
+// and the last step ends after its literal. Siblings differ mostly in IDs and times of
+// equal length, so most steps cost two bytes beyond their literal.
 //
-// s2 could do this with the base as its dictionary, but it builds 32 KB of tables
-// for each.
-
+// s2 could do this with the base as its dictionary, but it builds 32 KB of tables for
+// each, and can't halve an ID.
 const (
-	// A match that keeps the alignment is worth its step at this length. Any other
-	// is found by a hash of hashedBytes, and must be that long.
-	alignedBytes = 4
-	hashedBytes  = 8
-	// Every stride-th position of the base is hashed.
-	stride    = 4
-	tableBits = 12
+	flagMoved = 0x80
+	// flagDigits marks a literal that differs from the base only in hexadecimal digits.
+	// It holds those, two to a byte.
+	flagDigits  = 0x40
+	longLiteral = 0x3f
+
+	// minDigits is how many digits make up for the extra steps.
+	minDigits = 12
+	hexDigits = "0123456789abcdef"
 )
 
-// matcher finds the parts of an object that its base also has.
-type matcher struct {
-	base   []byte
-	hashed bool
-	table  [1 << tableBits]uint32
-}
-
-func (m *matcher) reset(base []byte) { m.base, m.hashed = base, false }
-
-// steps calls emit with each literal, and the length and offset of the match after it.
-// The last call has no match.
-func (m *matcher) steps(src []byte, emit func(literal []byte, length, offset int)) {
-	base := m.base
-	done, shift := 0, 0 // src[:done] is emitted; src[i] lies over base[i+shift]
-	for i, misses := 0, 0; i+hashedBytes <= len(src); {
-		at, length := m.find(src[i:], i+shift, misses)
-		if length == 0 {
-			// Speed up through text that has nothing in common.
-			misses++
-			i += 1 + misses>>8<<1
-			continue
-		}
-		for i > done && at > 0 && src[i-1] == base[at-1] {
-			i, at, length = i-1, at-1, length+1
-		}
-		emit(src[done:i], length, at-(i+shift))
-		shift = at - i
-		i += length
-		done, misses = i, 0
+// digitValue is one more than the value of a digit, and zero for any other byte.
+var digitValue = func() (table [256]byte) {
+	for i := range hexDigits {
+		table[hexDigits[i]] = byte(i + 1)
 	}
-	emit(src[done:], 0, 0)
-}
-
-// find returns a place in the base where src's first bytes stand, and their number.
-func (m *matcher) find(src []byte, aligned, misses int) (at, length int) {
-	if aligned < len(m.base) {
-		if n := commonPrefix(src, m.base[aligned:]); n >= alignedBytes {
-			return aligned, n
-		}
-	}
-	// A short difference mostly ends in the same alignment. A match that is found
-	// late loses nothing, as it is extended backwards.
-	if misses < stride {
-		return 0, 0
-	}
-	if !m.hashed {
-		clear(m.table[:])
-		for i := (len(m.base) - hashedBytes) &^ (stride - 1); i >= 0; i -= stride {
-			m.table[hash(m.base[i:])] = uint32(i)
-		}
-		m.hashed = true
-	}
-	at = int(m.table[hash(src)])
-	if n := commonPrefix(src, m.base[at:]); n >= hashedBytes {
-		return at, n
-	}
-	return 0, 0
-}
-
-func hash(data []byte) uint64 {
-	return binary.LittleEndian.Uint64(data) * 0x9e3779b97f4a7c15 >> (64 - tableBits)
-}
-
-func commonPrefix(a, b []byte) int {
-	n, limit := 0, min(len(a), len(b))
-	for ; n+8 <= limit; n += 8 {
-		if diff := binary.LittleEndian.Uint64(a[n:]) ^ binary.LittleEndian.Uint64(b[n:]); diff != 0 {
-			return n + bits.TrailingZeros64(diff)/8
-		}
-	}
-	for n < limit && a[n] == b[n] {
-		n++
-	}
-	return n
-}
+	return table
+}()
 
 // appendDelta appends the delta that rebuilds src from the base.
 func (m *matcher) appendDelta(dst, src []byte) []byte {
+	at := 0 // the place in the base that the next literal takes
 	m.steps(src, func(literal []byte, length, offset int) {
-		dst = append(binary.AppendUvarint(dst, uint64(len(literal))), literal...)
-		if length > 0 {
-			dst = binary.AppendVarint(binary.AppendUvarint(dst, uint64(length)), int64(offset))
+		var flags byte
+		for {
+			under := m.base[min(at, len(m.base)):]
+			from, to := digitRun(literal, under)
+			switch {
+			case from == to:
+				to = len(literal)
+			case from > 0:
+				to = from
+			default:
+				flags = flagDigits
+			}
+			last := to == len(literal)
+			if last && offset != 0 {
+				flags |= flagMoved
+			}
+			dst, at = appendLiteral(dst, flags, literal[:to]), at+to
+			if last {
+				break
+			}
+			dst, literal, flags = append(dst, 0), literal[to:], 0
 		}
+		if length > 0 {
+			dst = binary.AppendUvarint(dst, uint64(length))
+		}
+		if offset != 0 {
+			dst = binary.AppendVarint(dst, int64(offset))
+		}
+		at += offset + length
 	})
+	return dst
+}
+
+// digitRun finds the first part of literal that is worth writing as digits.
+func digitRun(literal, under []byte) (from, to int) {
+	digits := 0
+	for ; to < min(len(literal), len(under)); to++ {
+		switch {
+		case digitValue[literal[to]] != 0 && digitValue[under[to]] != 0:
+			digits++
+		case literal[to] == under[to]:
+		case digits >= minDigits:
+			return from, to
+		default:
+			from, digits = to+1, 0
+		}
+	}
+	if digits < minDigits {
+		return 0, 0
+	}
+	return from, to
+}
+
+func appendLiteral(dst []byte, flags byte, literal []byte) []byte {
+	if dst = append(dst, flags|byte(min(len(literal), longLiteral))); len(literal) >= longLiteral {
+		dst = binary.AppendUvarint(dst, uint64(len(literal)))
+	}
+	if flags&flagDigits == 0 {
+		return append(dst, literal...)
+	}
+	odd := false
+	for _, c := range literal {
+		if value := digitValue[c]; value != 0 {
+			if odd = !odd; odd {
+				dst = append(dst, value-1)
+			} else {
+				dst[len(dst)-1] |= (value - 1) << 4
+			}
+		}
+	}
 	return dst
 }
 
 // applyDelta appends the object that delta describes.
 func applyDelta(dst, base []byte, delta string) []byte {
 	for at := 0; ; {
-		var literal, length, offset int
-		literal, delta = cutUvarint(delta)
-		dst = append(dst, delta[:literal]...)
-		if delta = delta[literal:]; delta == "" {
+		flags, literal := delta[0], int(delta[0]&longLiteral)
+		if delta = delta[1:]; literal == longLiteral {
+			literal, delta = cutUvarint(delta)
+		}
+		if flags&flagDigits == 0 {
+			dst, delta = append(dst, delta[:literal]...), delta[literal:]
+		} else {
+			dst = append(dst, base[at:at+literal]...)
+			delta = replaceDigits(dst[len(dst)-literal:], delta)
+		}
+		if delta == "" {
 			return dst
 		}
-		length, delta = cutUvarint(delta)
-		offset, delta = cutUvarint(delta)
-		at += literal + (offset>>1 ^ -(offset & 1))
-		dst = append(dst, base[at:at+length]...)
-		at += length
+		var length, offset int
+		if length, delta = cutUvarint(delta); flags&flagMoved != 0 {
+			offset, delta = cutUvarint(delta)
+		}
+		if at += literal + (offset>>1 ^ -(offset & 1)); length > 0 {
+			dst = append(dst, base[at:at+length]...)
+			at += length
+		}
 	}
+}
+
+func replaceDigits(text []byte, delta string) (rest string) {
+	n := 0
+	for i, c := range text {
+		if digitValue[c] != 0 {
+			text[i] = hexDigits[delta[n/2]>>(n%2*4)&0xf]
+			n++
+		}
+	}
+	return delta[(n+1)/2:]
 }
 
 func cutUvarint(data string) (n int, rest string) {

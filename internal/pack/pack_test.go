@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"strings"
 	"testing"
 	"weak"
 )
@@ -18,7 +19,9 @@ func unpacked(p Packed) []byte {
 func randomText(rng *rand.Rand, n int) []byte {
 	text := make([]byte, n)
 	for i := range text {
-		text[i] = byte(rng.Uint32())
+		if text[i] = byte(rng.Uint32()); n%2 == 1 {
+			text[i] = hexDigits[text[i]%16]
+		}
 	}
 	return text
 }
@@ -36,6 +39,8 @@ func mutate(rng *rand.Rand, data []byte) []byte {
 func FuzzDeltaRebuildsItsObject(f *testing.F) {
 	f.Add([]byte("the quick brown fox jumps over the lazy dog"), []byte("a lazy dog jumps over the quick brown fox"))
 	f.Add([]byte{}, []byte("no base at all, and long enough to be searched"))
+	f.Add([]byte("id=92405570-6260-45ce-af17-6bc338cad62a, and so on"), []byte("ID:4ff9fbcf-de09-45a8-9bab-0031be2714e3; and so on"))
+	f.Add([]byte(strings.Repeat("0", 99)), []byte(strings.Repeat("a", 71)+"!"+strings.Repeat("b", 71)))
 	f.Add([]byte("short"), []byte{})
 	f.Fuzz(func(t *testing.T, base, src []byte) {
 		var m matcher

@@ -107,7 +107,7 @@ func (l *Listing) appendDifference(changes []Change) []Change {
 	}
 	for i, record := range l.records {
 		old := l.store.watched(record.Key())
-		if hasObject(old, record) && old.version == record.version && (old.version != 0 && !l.restored || sameBytes(old, record)) {
+		if hasObject(old, record) && old.Version() == record.Version() && (old.Version() != 0 && !l.restored || sameBytes(old, record)) {
 			l.records[i] = old
 		}
 		changes = appendChanges(changes, old, l.records[i])
@@ -156,10 +156,10 @@ func (l *Listing) Refresh(scope types.NamespacedName, version Version) bool {
 	for key := range l.differing(scope) {
 		record, uid, at := l.get(key), identity(0), version
 		if record != nil {
-			uid = record.uid
-			if scope.Name != "" && record.version.Ordered() {
+			uid = record.uid()
+			if scope.Name != "" && record.Version().Ordered() {
 				// The watch reaches the list's own version only with a bookmark.
-				at = record.version
+				at = record.Version()
 			}
 		}
 		if s.learn(l.ticket, key, uid, at) {

@@ -100,9 +100,9 @@ func (s *Store) unmark(m *mark) {
 func (s *Store) checkTombstone(m *mark, record *Record, deleted bool) {
 	switch {
 	case m.dead == 0:
-	case record.uid == m.dead && deleted && !s.filtered:
+	case record.uid() == m.dead && deleted && !s.filtered:
 		s.unmark(m)
-	case record.uid != m.dead && !deleted:
+	case record.uid() != m.dead && !deleted:
 		// This object had the name either before the dead one or after it.
 		s.doubt(m.key, 0)
 	}

@@ -41,19 +41,19 @@ func (v Version) Ordered() bool { return v != 0 && v&opaque == 0 }
 // identity is the hash of a UID.
 type identity uint64
 
-func identify(uid []byte) identity { return identity(maphash.Bytes(seed, uid)) | 1 }
+func identify(uid []byte) identity { return identity(maphash.Bytes(seed, uid)>>(64-8*hashSize)) | 1 }
 
 // Record is one version of an object. It is immutable, so reads and events share it.
 type Record struct {
-	// Its header is a hash of the labels, which shows when the label index needs no
-	// change, and then the name.
-	packed  pack.Packed
-	common  unique.Handle[common]
-	version Version
-	uid     identity
+	// Its header is the hash of the UID; a hash of the labels, which shows when the label
+	// index needs no change; the version as a uvarint; and the name.
+	packed pack.Packed
+	common unique.Handle[common]
 }
 
-const labelsHashSize = 8
+// hashSize is the number of bytes kept of a hash. It is only ever compared with another
+// of the same object or, for labels, with that of the object before.
+const hashSize = 6
 
 // common is the part of a record that it shares with many others.
 type common struct {
@@ -63,7 +63,22 @@ type common struct {
 	outcome   *Outcome
 }
 
-func (r *Record) labelsHash() string { return r.packed.Header()[:labelsHashSize] }
+func (r *Record) uid() identity {
+	var hash [8]byte
+	copy(hash[:], r.packed.Header()[:hashSize])
+	return identity(binary.LittleEndian.Uint64(hash[:]))
+}
+
+func (r *Record) labelsHash() string { return r.packed.Header()[hashSize : 2*hashSize] }
+
+func (r *Record) versionAndName() (version Version, name string) {
+	rest := r.packed.Header()[2*hashSize:]
+	for i := 0; ; i++ {
+		if version |= Version(rest[i]&0x7f) << (7 * i); rest[i] < 0x80 {
+			return version, rest[i+1:]
+		}
+	}
+}
 
 // Outcome is what a transform made of an object, where bytes can't hold it.
 type Outcome struct {
@@ -73,17 +88,21 @@ type Outcome struct {
 
 // Key returns the object's namespace and name.
 func (r *Record) Key() types.NamespacedName {
-	return types.NamespacedName{Namespace: r.common.Value().namespace, Name: r.packed.Header()[labelsHashSize:]}
+	_, name := r.versionAndName()
+	return types.NamespacedName{Namespace: r.common.Value().namespace, Name: name}
 }
 
 // Version returns the object's resourceVersion.
-func (r *Record) Version() Version { return r.version }
+func (r *Record) Version() Version {
+	version, _ := r.versionAndName()
+	return version
+}
 
 // Outcome returns nil for a record whose bytes are the object.
 func (r *Record) Outcome() *Outcome { return r.common.Value().outcome }
 
 // SameObject reports whether both records have one UID.
-func (r *Record) SameObject(other *Record) bool { return r.uid == other.uid }
+func (r *Record) SameObject(other *Record) bool { return r.uid() == other.uid() }
 
 // Unpack returns the object's bytes, which are valid as long as buf is.
 func (r *Record) Unpack(buf *pack.Buffer) wire.Object {
@@ -103,8 +122,8 @@ func (r *Record) Scan(use func(*wire.Meta)) {
 
 // is reports whether the item is the version that r holds.
 func (r *Record) is(item *wire.Item) bool {
-	return r != nil && r.version != 0 &&
-		r.version == ParseVersion(string(item.Meta.ResourceVersion)) && r.uid == identify(item.Meta.UID)
+	return r != nil && r.Version() != 0 &&
+		r.Version() == ParseVersion(string(item.Meta.ResourceVersion)) && r.uid() == identify(item.Meta.UID)
 }
 
 func sameBytes(a, b *Record) bool {
@@ -125,7 +144,6 @@ func keyOf(item *wire.Item) types.NamespacedName {
 // newRecord transforms and packs an item. It takes no lock of the store.
 func (s *Store) newRecord(item *wire.Item) *Record {
 	meta, object := &item.Meta, item.Object
-	r := &Record{version: ParseVersion(string(meta.ResourceVersion)), uid: identify(meta.UID)}
 	c, labels := common{namespace: string(meta.Namespace)}, meta.Labels
 	if s.transform != nil {
 		var transformed wire.Meta
@@ -137,15 +155,17 @@ func (s *Store) newRecord(item *wire.Item) *Record {
 	for _, label := range labels {
 		hash += maphash.Comparable(seed, [2]uint64{maphash.Bytes(seed, label.Key), maphash.Bytes(seed, label.Value)})
 	}
-	header := append(binary.LittleEndian.AppendUint64(make([]byte, 0, 128), hash), meta.Name...)
+	uid := identify(meta.UID)
+	header := binary.LittleEndian.AppendUint64(make([]byte, 0, 128), uint64(uid))[:hashSize]
+	header = binary.LittleEndian.AppendUint64(header, hash)[:2*hashSize]
+	header = append(binary.AppendUvarint(header, uint64(ParseVersion(string(meta.ResourceVersion)))), meta.Name...)
 
 	family := family(meta)
 	if c.encoding = object.Encoding; c.encoding == wire.JSON {
 		c.encoding = wire.Terse
 		object.Data, c.symbols = s.packer.Vocabulary.Append(make([]byte, 0, len(object.Data)/2), object.Data, family)
 	}
-	r.packed, r.common = s.packer.Pack(family, uint32(r.uid>>32), header, object.Data), unique.Make(c)
-	return r
+	return &Record{s.packer.Pack(family, uint32(uid), header, object.Data), unique.Make(c)}
 }
 
 // family guesses which objects are alike: those of one controller, or else those

@@ -91,9 +91,9 @@ func (s *Store) Superseded(r *Record) bool {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if current := s.table.get(r.Key()); current != nil {
-		return r.version.Ordered() && r.version < current.version
+		return r.Version().Ordered() && r.Version() < current.Version()
 	}
-	return r.version.Ordered() && r.version <= Version(s.delivered.Load())
+	return r.Version().Ordered() && r.Version() <= Version(s.delivered.Load())
 }
 
 // Len returns the number of visible objects.
@@ -160,13 +160,13 @@ func (s *Store) Apply(changes []Change, item *wire.Item, deleted bool) []Change 
 		changes = appendChanges(changes, old, current)
 	}
 
-	if m := s.covering(key, record.version); m != nil {
+	if m := s.covering(key, record.Version()); m != nil {
 		m.watched = current
 		s.checkTombstone(m, record, deleted)
 	} else {
 		s.show(key, current)
 	}
-	s.advance(record.version)
+	s.advance(record.Version())
 	return changes
 }
 

@@ -14,7 +14,7 @@ func (s *Store) Begin(key types.NamespacedName) Ticket {
 	defer s.writing.Unlock()
 	t := Ticket{began: s.now()}
 	if r := s.watched(key); r != nil {
-		t.watched = r.uid
+		t.watched = r.uid()
 	}
 	return t
 }
@@ -83,9 +83,9 @@ func (s *Store) Removed(t Ticket, key types.NamespacedName, uid types.UID) {
 	case s.plain():
 	case t.began < s.restored:
 		s.doubt(key, 0)
-	case !s.filtered && t.watched == dead && (watched == nil || watched.uid != dead):
+	case !s.filtered && t.watched == dead && (watched == nil || watched.uid() != dead):
 		// The event came before the response.
-	case visible != nil && visible.uid == dead, visible == nil && m == nil:
+	case visible != nil && visible.uid() == dead, visible == nil && m == nil:
 		s.mark(key, 0, dead)
 		s.show(key, nil)
 	case m == nil || m.dead != dead:
