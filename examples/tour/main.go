@@ -4,8 +4,8 @@
 //	go run ./examples/tour [--kubeconfig FILE] [-v]
 //
 // With --kubeconfig it runs on that cluster, in a namespace of its own, and
-// removes what it added. Nothing else selects a cluster: neither $KUBECONFIG
-// nor ~/.kube/config.
+// removes what it added. It then skips the webhooks, which that cluster can't
+// call. Nothing else selects a cluster: neither $KUBECONFIG nor ~/.kube/config.
 package main
 
 import (
@@ -56,7 +56,7 @@ func run(ctx context.Context, kubeconfig string) (err error) {
 	}
 	for _, step := range []func(context.Context) error{
 		t.installCRD, t.createNamespace, t.startOperator,
-		t.createSite, t.deleteChild, t.editContent, t.deleteSite,
+		t.tryWebhooks, t.createSite, t.deleteChild, t.editContent, t.deleteSite,
 	} {
 		if err := step(ctx); err != nil {
 			return err

@@ -79,7 +79,10 @@ func completeTour(t *testing.T, args ...string) string {
 
 func TestTourStartsItsOwnCluster(t *testing.T) {
 	t.Parallel()
-	completeTour(t)
+	webhooks := regexp.MustCompile(`(?s)website-certs holds a new CA.*gets "hello-pages".*refused: .*the operator's own`)
+	if !webhooks.MatchString(completeTour(t)) {
+		t.Error("the webhooks were not shown")
+	}
 }
 
 func TestTourLeavesANamedClusterAsItFoundIt(t *testing.T) {
@@ -89,7 +92,11 @@ func TestTourLeavesANamedClusterAsItFoundIt(t *testing.T) {
 	must(t, err)
 	t.Cleanup(func() { must(t, env.Stop()) })
 
-	if output := completeTour(t, "--kubeconfig", writeFile(t, env.KubeConfig)); !strings.Contains(output, strings.TrimSuffix(config.Host, "/")) {
+	output := completeTour(t, "--kubeconfig", writeFile(t, env.KubeConfig))
+	if !strings.Contains(output, "skipped: with --kubeconfig") {
+		t.Error("the tour did not say that it skips the webhooks")
+	}
+	if !strings.Contains(output, strings.TrimSuffix(config.Host, "/")) {
 		t.Errorf("the tour did not run on %s", config.Host)
 	}
 
@@ -98,7 +105,7 @@ func TestTourLeavesANamedClusterAsItFoundIt(t *testing.T) {
 	var namespaces corev1.NamespaceList
 	must(t, c.List(t.Context(), &namespaces))
 	for _, namespace := range namespaces.Items {
-		if strings.HasPrefix(namespace.Name, "vane-tour-") {
+		if strings.HasPrefix(namespace.Name, "vane-tour-") || namespace.Name == "website-system" {
 			t.Errorf("namespace %s is left", namespace.Name)
 		}
 	}

@@ -16,9 +16,11 @@ import (
 	"sigs.k8s.io/yaml"
 
 	ctrl "github.com/vane/vane"
+	"github.com/vane/vane/examples/internal/localhooks"
 	websitev1 "github.com/vane/vane/examples/website/api/v1"
 	"github.com/vane/vane/examples/website/config"
 	"github.com/vane/vane/examples/website/controller"
+	"github.com/vane/vane/examples/website/webhook"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/envtest"
@@ -60,6 +62,7 @@ func (t *tour) startCluster(ctx context.Context) (*rest.Config, error) {
 		}
 	}
 	t.undo = append(t.undo, func(context.Context) error { return env.Stop() })
+	t.webhookPort = env.WebhookInstallOptions.LocalServingPort // a free one
 	return env.Config, nil
 }
 
@@ -115,12 +118,18 @@ func (t *tour) startOperator(ctx context.Context) error {
 	options := ctrl.Options{Scheme: t.client.Scheme()}
 	options.Cache.DefaultNamespaces = map[string]cache.Config{t.namespace: {}}
 	options.Metrics.BindAddress = "0"
+	options.WebhookServer = webhook.NewServer(localhooks.Host, t.webhookPort) // runs only if it gets webhooks
 	mgr, err := ctrl.NewManager(t.config, options)
 	if err != nil {
 		return err
 	}
-	if err := controller.Setup(ctx, mgr); err != nil {
+	if err := controller.Setup(mgr); err != nil {
 		return err
+	}
+	if t.local {
+		if err := errors.Join(localhooks.Install(ctx, t.client, t.webhookPort), webhook.Setup(mgr)); err != nil {
+			return err
+		}
 	}
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	done := make(chan error, 1)

@@ -26,7 +26,7 @@ func (t *tour) named(name string) metav1.ObjectMeta {
 }
 
 func (t *tour) createSite(ctx context.Context) error {
-	t.heading("1. Create a site.")
+	t.heading("2. Create a site.")
 	content := &corev1.ConfigMap{ObjectMeta: t.named(contentName), Data: map[string]string{"index.html": "<h1>Hello</h1>"}}
 	site := &websitev1.Website{ObjectMeta: t.named(siteName), Spec: websitev1.WebsiteSpec{Content: contentName, Replicas: 2}}
 	if err := errors.Join(t.client.Create(ctx, content), t.client.Create(ctx, site)); err != nil {
@@ -46,7 +46,7 @@ func (t *tour) createSite(ctx context.Context) error {
 }
 
 func (t *tour) deleteChild(ctx context.Context) error {
-	t.heading("2. Delete its Service. The operator owns it, and notices.")
+	t.heading("3. Delete its Service. The operator owns it, and notices.")
 	service := &corev1.Service{ObjectMeta: t.named(siteName)}
 	if err := t.read(ctx, service); err != nil {
 		return err
@@ -69,7 +69,7 @@ func (t *tour) deleteChild(ctx context.Context) error {
 }
 
 func (t *tour) editContent(ctx context.Context) error {
-	t.heading("3. Edit the ConfigMap. The operator watches it, and replaces the Pods.")
+	t.heading("4. Edit the ConfigMap. The reconciler has read it, so it runs again and replaces the Pods.")
 	site := &websitev1.Website{ObjectMeta: t.named(siteName)}
 	if err := t.read(ctx, site); err != nil {
 		return err
@@ -112,7 +112,7 @@ func (t *tour) awaitRollOut(ctx context.Context, site *websitev1.Website) error 
 }
 
 func (t *tour) deleteSite(ctx context.Context) error {
-	t.heading("4. Delete the site. Its finalizer runs, then Kubernetes collects its children.")
+	t.heading("5. Delete the site. Its finalizer runs, then Kubernetes collects its children.")
 	site := &websitev1.Website{ObjectMeta: t.named(siteName)}
 	if err := t.client.Delete(ctx, site); err != nil {
 		return err

@@ -18,13 +18,14 @@ const patience = 3 * time.Minute
 
 // tour is what the steps share.
 type tour struct {
-	began     time.Time
-	abort     context.CancelFunc
-	config    *rest.Config
-	client    client.Client // straight to the server, as kubectl would go
-	namespace string
-	local     bool // the cluster is thrown away at the end
-	undo      []func(context.Context) error
+	began       time.Time
+	abort       context.CancelFunc
+	config      *rest.Config
+	client      client.Client // straight to the server, as kubectl would go
+	namespace   string
+	local       bool // the cluster is thrown away at the end
+	webhookPort int  // of a local cluster
+	undo        []func(context.Context) error
 }
 
 func (t *tour) heading(text string) { fmt.Printf("\n%s\n", text) }

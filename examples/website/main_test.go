@@ -3,9 +3,9 @@ package main
 import (
 	"context"
 	"errors"
-	"os"
 	"testing"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -20,9 +20,11 @@ import (
 	"sigs.k8s.io/yaml"
 
 	ctrl "github.com/vane/vane"
+	"github.com/vane/vane/examples/internal/localhooks"
 	websitev1 "github.com/vane/vane/examples/website/api/v1"
 	"github.com/vane/vane/examples/website/config"
 	"github.com/vane/vane/examples/website/controller"
+	"github.com/vane/vane/examples/website/webhook"
 	"github.com/vane/vane/internal/manifest"
 	"github.com/vane/vane/internal/testenv"
 	"github.com/vane/vane/pkg/client"
@@ -37,7 +39,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// startOperator runs the operator with the generated role and no other
+// startOperator runs the operator with the generated roles and no other
 // permission, until the test ends. It returns an administrator's client.
 func startOperator(t *testing.T) client.Client {
 	var crd apiextensionsv1.CustomResourceDefinition
@@ -48,20 +50,22 @@ func startOperator(t *testing.T) client.Client {
 	admin, err := client.New(testenv.Config(t), client.Options{Scheme: scheme})
 	must(t, err)
 
-	var role rbacv1.ClusterRole
-	text, err := os.ReadFile("config/role.yaml")
-	must(t, errors.Join(err, yaml.Unmarshal(text, &role)))
-	must(t, client.IgnoreAlreadyExists(admin.Create(t.Context(), &role)))
-	must(t, client.IgnoreAlreadyExists(admin.Create(t.Context(), &rbacv1.ClusterRoleBinding{
-		ObjectMeta: metav1.ObjectMeta{Name: role.Name},
-		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: role.Name},
-		Subjects:   []rbacv1.Subject{{Kind: "User", Name: "operator"}},
-	})))
+	port := testenv.Environment(t).WebhookInstallOptions.LocalServingPort
+	must(t, localhooks.Install(t.Context(), admin, port))
+	account := testenv.User(t, "operator")
+	grant(t, admin, "config/role.yaml")
+	grant(t, admin, "webhook/config/role.yaml")
+	user, err := client.New(account, client.Options{})
+	must(t, err)
+	testenv.Eventually(t, "the roles to apply", func() bool {
+		return client.IgnoreNotFound(user.Get(t.Context(), webhook.Secret, &corev1.Secret{})) == nil &&
+			user.Get(t.Context(), client.ObjectKey{Name: "website-operator"}, &admissionv1.MutatingWebhookConfiguration{}) == nil
+	})
 
 	options := ctrl.Options{LeaderElection: true, LeaderElectionNamespace: testenv.Namespace(t)}
 	options.Metrics.BindAddress = "0"
 	options.Controller.SkipNameValidation = new(true) // for go test -count
-	account := testenv.User(t, "operator")
+	options.WebhookServer = webhook.NewServer(localhooks.Host, port)
 	ctx, stop := context.WithCancel(context.Background())
 	done := make(chan error)
 	go func() { done <- run(ctx, account, options) }()
@@ -69,7 +73,29 @@ func startOperator(t *testing.T) client.Client {
 		stop()
 		must(t, <-done)
 	})
+	testenv.Eventually(t, "the API server to call both webhooks", func() bool {
+		create := func(content string) error {
+			site := &websitev1.Website{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "probe"}, Spec: websitev1.WebsiteSpec{Content: content}}
+			return admin.Create(t.Context(), site, client.DryRunAll)
+		}
+		return options.WebhookServer.StartedChecker()(nil) == nil && create("") == nil && apierrors.IsInvalid(create("/"))
+	})
 	return admin
+}
+
+// grant gives the operator's account the roles in a file.
+func grant(t *testing.T, admin client.Client, file string) {
+	documents, err := manifest.Load(file)
+	must(t, err)
+	must(t, manifest.Apply(t.Context(), testenv.Config(t), documents, func(role *unstructured.Unstructured) {
+		name := metav1.ObjectMeta{Namespace: role.GetNamespace(), Name: role.GetName()}
+		ref, subjects := rbacv1.RoleRef{Kind: role.GetKind(), Name: role.GetName()}, []rbacv1.Subject{{Kind: "User", Name: "operator"}}
+		var binding client.Object = &rbacv1.ClusterRoleBinding{ObjectMeta: name, RoleRef: ref, Subjects: subjects}
+		if ref.Kind == "Role" {
+			binding = &rbacv1.RoleBinding{ObjectMeta: name, RoleRef: ref, Subjects: subjects}
+		}
+		must(t, client.IgnoreAlreadyExists(admin.Create(t.Context(), binding)))
+	}))
 }
 
 // fixture is one site in a namespace of its own. The test plays the part of
@@ -147,6 +173,8 @@ func TestOperator(t *testing.T) {
 		"leaves a stranger's Service alone":  sparesStrangers,
 		"unlists a deleted site":             unlists,
 		"refuses names that no Service has":  refusesBadNames,
+		"names content after the site":       defaultsContent,
+		"refuses content it can't serve":     refusesBadContent,
 		"accepts the sample":                 acceptsTheSample,
 	} {
 		t.Run(name, func(t *testing.T) { test(newFixture(t, c)) })
@@ -220,6 +248,23 @@ func refusesBadNames(f fixture) {
 	f.site.Name = "example.org"
 	if err := f.Create(f.Context(), f.site); !apierrors.IsInvalid(err) {
 		f.Errorf("got %v, want Invalid", err)
+	}
+}
+
+func defaultsContent(f fixture) {
+	f.site.Spec.Content = ""
+	if f.create(f.site); f.site.Spec.Content != "blog-pages" {
+		f.Errorf("the content is %q", f.site.Spec.Content)
+	}
+}
+
+func refusesBadContent(f fixture) {
+	f.create(f.site)
+	for _, content := range []string{"Not a name", controller.Directory} {
+		err := f.Patch(f.Context(), f.site, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"content":"`+content+`"}}`)))
+		if !apierrors.IsInvalid(err) {
+			f.Errorf("%s: got %v, want Invalid", content, err)
+		}
 	}
 }
 

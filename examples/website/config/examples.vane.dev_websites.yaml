@@ -53,8 +53,9 @@ spec:
             description: WebsiteSpec says what to serve, and how.
             properties:
               content:
-                description: Content names a ConfigMap in the same namespace. Each
-                  of its keys is a file.
+                description: |-
+                  Content names a ConfigMap in the same namespace. Each of its keys is a file.
+                  The defaulting webhook sets it to the site's name and "-pages".
                 minLength: 1
                 type: string
               image:

@@ -16,7 +16,6 @@ import (
 	ctrl "github.com/vane/vane"
 	websitev1 "github.com/vane/vane/examples/website/api/v1"
 	"github.com/vane/vane/pkg/client"
-	"github.com/vane/vane/pkg/handler"
 	"github.com/vane/vane/pkg/reconcile"
 )
 
@@ -26,42 +25,18 @@ import (
 // +kubebuilder:rbac:groups=apps,resources=deployments,verbs=get;list;watch;create;patch
 // +kubebuilder:rbac:groups="",resources=configmaps;services,verbs=get;list;watch;create;patch
 
-// byConfigMap indexes Websites by the names of the ConfigMaps that they depend on.
-const byConfigMap = "configMaps"
-
 // Setup adds the Website controller to mgr, whose scheme must know Website.
-func Setup(ctx context.Context, mgr ctrl.Manager) error {
-	err := mgr.GetFieldIndexer().IndexField(ctx, &websitev1.Website{}, byConfigMap, func(obj client.Object) []string {
-		return []string{obj.(*websitev1.Website).Spec.Content, Directory}
-	})
-	if err != nil {
-		return fmt.Errorf("indexing websites: %w", err)
-	}
+func Setup(mgr ctrl.Manager) error {
 	r := &reconciler{mgr.GetClient()}
 	return ctrl.NewControllerManagedBy(mgr).
 		For(&websitev1.Website{}).
 		Owns(&appsv1.Deployment{}).
 		Owns(&corev1.Service{}).
-		Watches(&corev1.ConfigMap{}, handler.EnqueueRequestsFromMapFunc(r.sitesUsing)).
+		TrackReads(). // a site also runs when its content or the directory changes
 		Complete(reconcile.AsReconciler(r.Client, r))
 }
 
 type reconciler struct{ client.Client }
-
-// sitesUsing returns the Websites to reconcile when a ConfigMap changes.
-func (r *reconciler) sitesUsing(ctx context.Context, configMap client.Object) []ctrl.Request {
-	var sites websitev1.WebsiteList
-	err := r.List(ctx, &sites, client.InNamespace(configMap.GetNamespace()), client.MatchingFields{byConfigMap: configMap.GetName()})
-	if err != nil {
-		// The list still holds every site that could be read.
-		ctrl.LoggerFrom(ctx).Error(err, "Listing the sites of a ConfigMap", "configMap", configMap.GetName())
-	}
-	requests := make([]ctrl.Request, len(sites.Items))
-	for i := range sites.Items {
-		requests[i].NamespacedName = client.ObjectKeyFromObject(&sites.Items[i])
-	}
-	return requests
-}
 
 // Reconcile brings one site to the state that it asks for, and reports how far it got.
 func (r *reconciler) Reconcile(ctx context.Context, site *websitev1.Website) (ctrl.Result, error) {
@@ -88,7 +63,7 @@ func (r *reconciler) serve(ctx context.Context, site *websitev1.Website) error {
 	var content corev1.ConfigMap
 	err := r.Get(ctx, client.ObjectKey{Namespace: site.Namespace, Name: site.Spec.Content}, &content)
 	if apierrors.IsNotFound(err) {
-		// Nothing to retry: the watch on ConfigMaps reports its arrival.
+		// Nothing to retry: this read is tracked, so its arrival wakes the site.
 		message := fmt.Sprintf("ConfigMap %q does not exist", site.Spec.Content)
 		setCondition(site, websitev1.ContentFound, metav1.ConditionFalse, "NotFound", message)
 		setCondition(site, websitev1.Ready, metav1.ConditionFalse, "NoContent", message)

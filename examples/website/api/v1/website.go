@@ -23,6 +23,7 @@ type Website struct {
 // WebsiteSpec says what to serve, and how.
 type WebsiteSpec struct {
 	// Content names a ConfigMap in the same namespace. Each of its keys is a file.
+	// The defaulting webhook sets it to the site's name and "-pages".
 	// +kubebuilder:validation:MinLength=1
 	Content string `json:"content"`
 
