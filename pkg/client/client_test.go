@@ -48,7 +48,10 @@ func TestAKindThatTheServerLacksIsNeverNotFound(t *testing.T) {
 	get := func() error {
 		return c.Get(t.Context(), client.ObjectKey{Namespace: ns, Name: "a"}, untyped(kind, "", ""))
 	}
-	unknown := func(err error) bool { return meta.IsNoMatchError(err) && !apierrors.IsNotFound(err) }
+	unknown := func(err error) bool {
+		_, unwrapped := err.(*meta.NoKindMatchError) //nolint:errorlint // Operators assert this type.
+		return unwrapped && !apierrors.IsNotFound(err)
+	}
 
 	fails(t, get(), unknown)
 	mentions(t, get(), "CRD")

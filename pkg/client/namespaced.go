@@ -29,7 +29,7 @@ func (c *namespacedClient) confine(key ObjectKey, namespaced bool) (string, erro
 	case !namespaced:
 		return key.Namespace, nil
 	case key.Namespace != "" && key.Namespace != c.namespace:
-		return "", fmt.Errorf("%s is outside namespace %q, to which this client is confined", key, c.namespace)
+		return "", fmt.Errorf("the namespace of %s does not match the namespace %s, to which this client is confined", key, c.namespace)
 	}
 	return c.namespace, nil
 }

@@ -102,10 +102,10 @@ func (o *ListOptions) AsListOptions() *metav1.ListOptions {
 	}
 	to := copyOf(o.Raw)
 	if o.LabelSelector != nil {
-		to.LabelSelector = selectorQuery(o.LabelSelector, "none,!none")
+		to.LabelSelector = o.LabelSelector.String()
 	}
 	if o.FieldSelector != nil {
-		to.FieldSelector = selectorQuery(o.FieldSelector, "metadata.name=none,metadata.name!=none")
+		to.FieldSelector = o.FieldSelector.String()
 	}
 	if !to.Watch {
 		to.Limit, to.Continue = o.Limit, o.Continue
@@ -113,16 +113,15 @@ func (o *ListOptions) AsListOptions() *metav1.ListOptions {
 	return to
 }
 
-type selector interface {
-	Empty() bool
-	String() string
-}
-
-// selectorQuery writes s for the server. A selector that matches nothing prints
-// as "", which the server takes for everything, so it is sent as a contradiction.
-func selectorQuery(s selector, contradiction string) string {
-	if query := s.String(); query != "" || s.Empty() {
-		return query
+// asDeleteSelection is AsListOptions for DeleteAllOf. A selector that matches nothing
+// prints as "", which the server takes for everything, so it is sent as a contradiction.
+func (o *ListOptions) asDeleteSelection() *metav1.ListOptions {
+	to := o.AsListOptions()
+	if o.LabelSelector != nil && to.LabelSelector == "" && !o.LabelSelector.Empty() {
+		to.LabelSelector = "none,!none"
 	}
-	return contradiction
+	if o.FieldSelector != nil && to.FieldSelector == "" && !o.FieldSelector.Empty() {
+		to.FieldSelector = "metadata.name=none,metadata.name!=none"
+	}
+	return to
 }

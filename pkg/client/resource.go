@@ -71,7 +71,7 @@ func (c *client) mappingFor(gvk schema.GroupVersionKind) (*meta.RESTMapping, err
 	mapping, err := c.mapper.RESTMapping(gvk.GroupKind(), gvk.Version)
 	switch {
 	case meta.IsNoMatchError(err):
-		return nil, fmt.Errorf("%w: check that the server has this API, or that its CRD is installed", err)
+		return nil, err // unwrapped, since operators assert its type
 	case err != nil:
 		return nil, fmt.Errorf("find the resource for %s in %s: %w", gvk.Kind, gvk.GroupVersion(), err)
 	}

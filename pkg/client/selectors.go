@@ -59,7 +59,9 @@ func (o *ListOptions) requireLabels(required labels.Requirements) {
 	o.LabelSelector = o.LabelSelector.Add(required...)
 }
 
-// MatchingLabelsSelector replaces the label selection. A nil Selector selects nothing.
+// MatchingLabelsSelector replaces the label selection. A nil Selector is labels.Nothing(),
+// for which a cache lists nothing and DeleteAllOf deletes nothing. The server can't be
+// told of it in a List or a Watch, and gives everything.
 type MatchingLabelsSelector struct {
 	labels.Selector
 }
@@ -89,7 +91,8 @@ func (m MatchingFields) ApplyToList(o *ListOptions) {
 // ApplyToDeleteAllOf implements [DeleteAllOfOption].
 func (m MatchingFields) ApplyToDeleteAllOf(o *DeleteAllOfOptions) { m.ApplyToList(&o.ListOptions) }
 
-// MatchingFieldsSelector replaces the field selection. A nil Selector selects nothing.
+// MatchingFieldsSelector replaces the field selection. A nil Selector is fields.Nothing(),
+// which works as in [MatchingLabelsSelector].
 type MatchingFieldsSelector struct {
 	fields.Selector
 }

@@ -6,6 +6,8 @@ import (
 	"net/http"
 
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/vane/vane/internal/run"
 )
 
 func (c *client) Status() SubResourceWriter { return c.SubResource("status") }
@@ -20,6 +22,14 @@ type subresourceClient struct {
 }
 
 func (s *subresourceClient) Get(ctx context.Context, obj, subResource Object, opts ...SubResourceGetOption) error {
+	if tracker := run.TrackerOf(ctx); tracker != nil && obj != nil {
+		read := run.Read{Key: ObjectKeyFromObject(obj)}
+		return s.client.track(tracker, read, obj, false, func() error { return s.get(ctx, obj, subResource, opts...) })
+	}
+	return s.get(ctx, obj, subResource, opts...)
+}
+
+func (s *subresourceClient) get(ctx context.Context, obj, subResource Object, opts ...SubResourceGetOption) error {
 	r, err := s.client.resourceOf(obj)
 	if err != nil {
 		return err

@@ -102,7 +102,7 @@ func (c *client) DeleteAllOf(ctx context.Context, obj Object, opts ...DeleteAllO
 	options.DeleteOptions.DisableReadYourWritesConsistency = options.DeleteOptions.DisableReadYourWritesConsistency ||
 		options.ListOptions.DisableReadYourWritesConsistency
 	w.Key = ObjectKey{Namespace: options.Namespace}
-	w.request = w.resource.collection(http.MethodDelete, options.Namespace, options.AsListOptions())
+	w.request = w.resource.collection(http.MethodDelete, options.Namespace, options.asDeleteSelection())
 	return c.delete(ctx, w, obj, &options.DeleteOptions)
 }
 

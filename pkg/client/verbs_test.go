@@ -147,6 +147,18 @@ func TestASelectorOfNothingDeletesNothing(t *testing.T) {
 	equal(t, "widgets", listed(t, c, &testapi.WidgetList{}, client.InNamespace(ns)), "kept")
 }
 
+// An optional selector in a spec becomes labels.Nothing(), and operators rely on a
+// live List that ignores it.
+func TestASelectorOfNothingListsEverythingOnTheServer(t *testing.T) {
+	c, ns := setUp(t)
+	createWidget(t, c, ns, "any")
+	for _, nothing := range []client.ListOption{
+		client.MatchingLabelsSelector{}, client.MatchingLabelsSelector{Selector: labels.Nothing()}, client.MatchingFieldsSelector{},
+	} {
+		equal(t, "widgets", listed(t, c, &testapi.WidgetList{}, client.InNamespace(ns), nothing), "any")
+	}
+}
+
 func TestWatchDeliversEventsInTheFormOfItsList(t *testing.T) {
 	forEachForm(t, func(t *testing.T, f form) {
 		c, ns := setUp(t)

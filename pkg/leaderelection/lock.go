@@ -107,7 +107,7 @@ func (o *Options) complete(namespaceFile string) error {
 	if o.LeaderElectionNamespace == "" {
 		content, err := os.ReadFile(namespaceFile)
 		if errors.Is(err, fs.ErrNotExist) {
-			return errors.New("LeaderElectionNamespace must be set when not running in-cluster")
+			return errors.New("unable to find leader election namespace: not running in-cluster, so LeaderElectionNamespace must be set")
 		}
 		if err != nil {
 			return fmt.Errorf("finding the Pod's namespace, the default LeaderElectionNamespace: %w", err)

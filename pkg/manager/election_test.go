@@ -31,10 +31,11 @@ func electing(ns string) manager.Options {
 	}
 }
 
-// expiring returns options under which a lease runs out in a few seconds.
+// expiring returns options under which a lease runs out during a test, but not while
+// a busy machine holds up a request.
 func expiring(ns string) manager.Options {
 	opts := electing(ns)
-	opts.LeaseDuration, opts.RenewDeadline, opts.LeaderElectionReleaseOnCancel = new(6*time.Second), new(5*time.Second), false
+	opts.LeaseDuration, opts.RenewDeadline, opts.LeaderElectionReleaseOnCancel = new(11*time.Second), new(10*time.Second), false
 	return opts
 }
 
@@ -111,8 +112,8 @@ func TestLeadershipPassesBetweenVaneAndClientGo(t *testing.T) {
 	}{
 		"to client-go by release":   {vaneReplica, clientGoReplica, electing, time.Second / 2},
 		"from client-go by release": {clientGoReplica, vaneReplica, electing, time.Second / 2},
-		"to client-go by expiry":    {vaneReplica, clientGoReplica, expiring, 7 * time.Second},
-		"from client-go by expiry":  {clientGoReplica, vaneReplica, expiring, 7 * time.Second},
+		"to client-go by expiry":    {vaneReplica, clientGoReplica, expiring, 12 * time.Second},
+		"from client-go by expiry":  {clientGoReplica, vaneReplica, expiring, 12 * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

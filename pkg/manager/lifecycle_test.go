@@ -207,10 +207,13 @@ func TestKindThatCannotSyncHoldsNothingUpAndThenFailsStart(t *testing.T) {
 	start(t, patient)
 	await(t, "the other work", work.started)
 
-	opts.Controller.CacheSyncTimeout = 3 * time.Second
+	// The controller comes after the refusal, so that its time limit races with nothing.
+	opts.Controller.CacheSyncTimeout = 100 * time.Millisecond
 	m := newManager(t, testenv.User(t, "nobody"), opts)
+	run := start(t, m)
+	testenv.Eventually(t, "the refusal", func() bool { return apierrors.IsForbidden(m.GetCache().List(t.Context(), &corev1.SecretList{})) })
 	control(t, m, &corev1.Secret{})
-	if err := start(t, m).wait(t); !apierrors.IsForbidden(err) {
+	if err := run.wait(t); !apierrors.IsForbidden(err) {
 		t.Errorf("Start = %v, want the Forbidden", err)
 	}
 }

@@ -66,11 +66,16 @@ func TestReplicasThatStartTogetherAgreeOnOneCA(t *testing.T) {
 func TestNoCallFailsWhileCertificatesAreRenewed(t *testing.T) {
 	t.Parallel()
 	d := newDeployment(t)
-	d.selfManaged.Lifetime = 30 * time.Second
 	d.install(t)
-	replicas, _ := d.start(t, 3)
+	// The API server has a tenth of the lifetime to learn of a new CA. So that a slow
+	// one has long enough, the lifetime is long and only the first CA's is short.
+	d.selfManaged.Lifetime = 45 * time.Second
+	_, stop := d.start(t, 1)
+	stop()
 	first, err := certutil.ParseCertsPEM(d.secret(t).Data["ca.crt"])
 	must(t, err)
+	d.selfManaged.Lifetime = 80 * time.Second
+	replicas, _ := d.start(t, 3)
 	d.awaitWorking(t)
 
 	stopCalling := d.keepCalling(t)

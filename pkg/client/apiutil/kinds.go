@@ -44,11 +44,11 @@ func statedKind(obj runtime.Object) (schema.GroupVersionKind, error) {
 	if gvk.Kind != "" && gvk.Version != "" {
 		return gvk, nil
 	}
-	missing := runtime.NewMissingKindErr
+	missing, part := runtime.NewMissingKindErr, "kind"
 	if gvk.Kind != "" {
-		missing = runtime.NewMissingVersionErr
+		missing, part = runtime.NewMissingVersionErr, "version"
 	}
-	return schema.GroupVersionKind{}, missing(fmt.Sprintf("%T: call SetGroupVersionKind on it", obj))
+	return schema.GroupVersionKind{}, missing(fmt.Sprintf("unstructured object has no %s: call SetGroupVersionKind on the %T", part, obj))
 }
 
 // IsObjectNamespaced reports whether objects of obj's kind live in namespaces.

@@ -97,7 +97,7 @@ func createOrMutate(ctx context.Context, c client.Client, obj client.Object, f M
 		}
 	}
 	if changed := client.ObjectKeyFromObject(obj); changed != key {
-		return nil, OperationResultNone, fmt.Errorf("the MutateFn must keep the name and namespace, but changed %s to %s", key, changed)
+		return nil, OperationResultNone, fmt.Errorf("MutateFn cannot mutate object name and/or object namespace: it changed %s to %s", key, changed)
 	}
 	if before != nil {
 		return before, OperationResultNone, nil

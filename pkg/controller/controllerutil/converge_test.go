@@ -3,6 +3,7 @@ package controllerutil_test
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync"
 	"testing"
 
@@ -106,12 +107,12 @@ func TestAFailingOrRenamingMutationWritesNothing(t *testing.T) {
 	c, ns := setUp(t)
 	for _, converge := range []converger{controllerutil.CreateOrUpdate, controllerutil.CreateOrPatch} {
 		w := widget(ns, "w")
-		for _, mutate := range []controllerutil.MutateFn{
-			func() error { return errors.New("refused") },
-			func() error { w.Name = "renamed"; return nil },
+		for want, mutate := range map[string]controllerutil.MutateFn{
+			"refused":                            func() error { return errors.New("refused") },
+			"MutateFn cannot mutate object name": func() error { w.Name = "renamed"; return nil },
 		} {
-			if got, err := converge(t.Context(), c, w, mutate); err == nil || got != controllerutil.OperationResultNone {
-				t.Errorf("got %s, %v; want an error", got, err)
+			if got, err := converge(t.Context(), c, w, mutate); err == nil || !strings.HasPrefix(err.Error(), want) || got != controllerutil.OperationResultNone {
+				t.Errorf("got %s, %v; want the error %q", got, err, want)
 			}
 			if err := c.Get(t.Context(), client.ObjectKeyFromObject(w), w); !apierrors.IsNotFound(err) {
 				t.Errorf("got %v, want no object", err)

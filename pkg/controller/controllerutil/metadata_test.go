@@ -79,12 +79,26 @@ func TestReferencesThatCannotWorkAreRefused(t *testing.T) {
 	must(t, controllerutil.SetOwnerReference(widget("", "global"), widget("ns", "child"), scheme))
 	for want, err := range map[string]error{
 		"cross-namespace":       controllerutil.SetOwnerReference(widget("a", "owner"), widget("b", "child"), scheme),
-		"has no namespace":      controllerutil.SetControllerReference(widget("a", "owner"), widget("", "child"), scheme),
+		"cluster-scoped":        controllerutil.SetControllerReference(widget("a", "owner"), widget("", "child"), scheme),
 		"has no kind":           controllerutil.SetOwnerReference(&metav1.ObjectMeta{}, widget("a", "child"), scheme),
 		"no kind is registered": controllerutil.SetOwnerReference(widget("a", "owner"), widget("a", "child"), runtime.NewScheme()),
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error that mentions %q", err, want)
+		}
+	}
+}
+
+func TestRefusalsKeepTheWordsThatOperatorsMatch(t *testing.T) {
+	owned := widget("a", "child")
+	must(t, controllerutil.SetControllerReference(widget("a", "first"), owned, scheme))
+	for child, want := range map[*testapi.Widget]string{
+		owned:                "Object a/child is already owned by another Widget controller first",
+		widget("b", "child"): "cross-namespace owner references are disallowed, owner's namespace a, obj's namespace b",
+		widget("", "child"):  "cluster-scoped resource must not have a namespace-scoped owner, owner's namespace a",
+	} {
+		if err := controllerutil.SetControllerReference(widget("a", "second"), child, scheme); err == nil || err.Error() != want {
+			t.Errorf("got %v, want %s", err, want)
 		}
 	}
 }

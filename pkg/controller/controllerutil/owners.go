@@ -19,7 +19,7 @@ type AlreadyOwnedError struct {
 }
 
 func (e *AlreadyOwnedError) Error() string {
-	return fmt.Sprintf("%s is already owned by another controller, %s %s", nameOf(e.Object), e.Owner.Kind, e.Owner.Name)
+	return fmt.Sprintf("Object %s is already owned by another %s controller %s", e.Object.GetNamespace()+"/"+e.Object.GetName(), e.Owner.Kind, e.Owner.Name)
 }
 
 // OwnerReferenceOption adjusts a reference before it is set.
@@ -73,7 +73,7 @@ func RemoveOwnerReference(owner, object metav1.Object, scheme *runtime.Scheme) e
 	}
 	refs := object.GetOwnerReferences()
 	if !slices.ContainsFunc(refs, sameOwner(ref)) {
-		return fmt.Errorf("%s has no owner reference to %s %s", nameOf(object), ref.Kind, ref.Name)
+		return fmt.Errorf("%s does not have an owner reference for %s %s", nameOf(object), ref.Kind, ref.Name)
 	}
 	object.SetOwnerReferences(slices.DeleteFunc(slices.Clone(refs), sameOwner(ref)))
 	return nil
@@ -115,15 +115,17 @@ func referenceTo(owner metav1.Object, scheme *runtime.Scheme) (metav1.OwnerRefer
 	return metav1.OwnerReference{APIVersion: gvk.GroupVersion().String(), Kind: gvk.Kind, Name: owner.GetName(), UID: owner.GetUID()}, nil
 }
 
-// checkScope refuses the references that the garbage collector can't follow.
+// checkScope refuses the references that the garbage collector can't follow. Operators'
+// tests compare these errors, and AlreadyOwnedError, word for word.
 func checkScope(owner, object metav1.Object) error {
+	ownerScope := "owner's namespace " + owner.GetNamespace()
 	switch {
 	case owner.GetNamespace() == "" || owner.GetNamespace() == object.GetNamespace():
 		return nil
 	case object.GetNamespace() == "":
-		return fmt.Errorf("%s has no namespace, so the namespaced %s can't own it", nameOf(object), nameOf(owner))
+		return fmt.Errorf("cluster-scoped resource must not have a namespace-scoped owner, %s", ownerScope)
 	}
-	return fmt.Errorf("%s can't own %s: cross-namespace owner references are not allowed", nameOf(owner), nameOf(object))
+	return fmt.Errorf("cross-namespace owner references are disallowed, %s, obj's namespace %s", ownerScope, object.GetNamespace())
 }
 
 func setReference(object metav1.Object, ref metav1.OwnerReference, opts []OwnerReferenceOption) {
