@@ -20,6 +20,8 @@ type Event struct {
 	// StateUnknown marks a delete that the watch missed. Old is then the last
 	// state that the cache knew, which may not be the object's last.
 	StateUnknown bool
+	// Merged marks an event that stands for several, whose other versions are lost.
+	Merged bool
 }
 
 // Object is one version of an object. Its methods are safe for concurrent use.

@@ -22,6 +22,7 @@ type entry struct {
 	objects *objects // nil if not shared
 
 	initial, resync bool
+	merged          bool // it stands for several changes
 	endsInitial     bool // it is no change, but follows the initial list
 }
 
@@ -92,7 +93,7 @@ func (b *backlog) merge(e entry) bool {
 	key := e.New.Key()
 	if at, ok := b.latest[key]; ok && e.Old != nil && at-b.dropped >= b.next {
 		earlier := &b.entries[at-b.dropped]
-		earlier.New, earlier.objects = e.New, nil
+		earlier.New, earlier.objects, earlier.merged = e.New, nil, true
 		return true
 	}
 	b.latest[key] = b.dropped + len(b.entries)

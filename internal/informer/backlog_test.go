@@ -24,6 +24,8 @@ func TestAStuckHandlersBacklogIsBoundedAndStillAddsUp(t *testing.T) {
 				delete(known, e.Old.Key())
 			case known[e.New.Key()] != e.Old:
 				t.Fatalf("a change of %s doesn't follow from the one before", e.New.Key())
+			case e.Old != nil && e.merged != (e.New.Version()-e.Old.Version() > objects):
+				t.Fatalf("the change from %d to %d has merged=%t", e.Old.Version(), e.New.Version(), e.merged)
 			default:
 				known[e.New.Key()] = e.New
 			}

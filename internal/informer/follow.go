@@ -81,7 +81,7 @@ func (inf *Informer) selectedShard(namespace string, joined generation) *shard {
 // excused reports whether the informer syncs without a shard that has failed with err.
 // A selected namespace may get its Role late or never, and the others must go on.
 func (s *shard) excused(err error) bool {
-	return s.inf.opts.Namespaces != nil && apierrors.IsForbidden(err)
+	return s.inf.opts.Namespaces != nil && apierrors.IsForbidden(err) || s.mayLack(err)
 }
 
 // selection returns the shards of the namespaces that are selected now. It fails at once

@@ -45,6 +45,8 @@ type Informer struct {
 	packer pack.Packer
 	log    atomic.Pointer[logr.Logger]
 
+	optional atomic.Int32 // how many allow the kind to be absent
+
 	synced  chan struct{} // closed when no shard is pending for the first time
 	stopped chan struct{}
 

@@ -143,7 +143,7 @@ func (l *Listener) run(ctx context.Context) {
 			if e.objects == nil {
 				e.objects = newObjects(l.view, e.Change)
 			}
-			event := change.Event{Kind: l.view.Kind(), InitialList: e.initial, Resync: e.resync, StateUnknown: e.StateUnknown}
+			event := change.Event{Kind: l.view.Kind(), InitialList: e.initial, Resync: e.resync, StateUnknown: e.StateUnknown, Merged: e.merged}
 			event.Old, event.New = e.objects.sides()
 			deliverer.Deliver(event)
 		}

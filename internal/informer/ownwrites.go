@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/ownwrite"
@@ -100,14 +99,7 @@ func (s *shard) selects(meta *wire.Meta) bool {
 		!selector.Matches(fields.Set{"metadata.name": string(meta.Name), "metadata.namespace": string(meta.Namespace)}) {
 		return false
 	}
-	if s.Endpoint.Labels == nil {
-		return true
-	}
-	set := make(labels.Set, len(meta.Labels))
-	for _, label := range meta.Labels {
-		set[string(label.Key)] = string(label.Value)
-	}
-	return s.Endpoint.Labels.Matches(set)
+	return s.Endpoint.Labels == nil || s.Endpoint.Labels.Matches(labelSet(meta))
 }
 
 // settle refreshes from the server whatever is in doubt of a key or, if the name is

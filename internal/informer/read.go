@@ -46,6 +46,9 @@ func (v *View) Get(ctx context.Context, key types.NamespacedName, obj runtime.Ob
 	}
 	r := s.store.Get(key)
 	if r == nil {
+		if err := s.absence(); err != nil {
+			return err // the shard was emptied during this read
+		}
 		// The kind stands for the resource, as in controller-runtime, since operators
 		// and their tests match this message.
 		resource := s.Endpoint.Resource.GroupResource()
@@ -159,16 +162,18 @@ func (v *View) find(ctx context.Context, sel Selection, opts ReadOptions) (hits 
 	}
 	for _, s := range shards {
 		matches, unindexed := s.store.Select(query)
+		if isCustom(sel.Labels) {
+			matches, unindexed = matching(matches, sel.Labels), matching(unindexed, sel.Labels)
+		}
+		if err := s.absence(); err != nil {
+			return nil, nil, err // the shard was emptied during this read
+		}
 		hits = slices.Grow(hits, len(matches))
 		for _, r := range matches {
 			hits = append(hits, hit{r, s})
 		}
 		for _, r := range unindexed {
-			_, err := v.Decode(r)
-			if err == nil {
-				err = &UndecodableError{Kind: v.Kind(), Key: r.Key(), Cause: errors.New("an index function failed on it")}
-			}
-			unsure = append(unsure, err)
+			unsure = append(unsure, v.whyUnindexed(r))
 		}
 	}
 	if len(query.Fields) > 0 && v.removed.Load() {
@@ -178,9 +183,16 @@ func (v *View) find(ctx context.Context, sel Selection, opts ReadOptions) (hits 
 	return hits, unsure, nil
 }
 
+func (v *View) whyUnindexed(r *store.Record) error {
+	if _, err := v.Decode(r); err != nil {
+		return err
+	}
+	return &UndecodableError{Kind: v.Kind(), Key: r.Key(), Cause: errors.New("an index function failed on it")}
+}
+
 func (v *View) query(sel Selection) (query store.Query, selectable bool, err error) {
 	query.Namespace, selectable = sel.Namespace, true
-	if sel.Labels != nil {
+	if sel.Labels != nil && !isCustom(sel.Labels) {
 		query.Labels, selectable = sel.Labels.Requirements()
 	}
 	if sel.Fields == nil {
@@ -194,11 +206,11 @@ func (v *View) query(sel Selection) (query store.Query, selectable bool, err err
 	defer v.indexMu.RUnlock()
 	for _, r := range requirements {
 		if r.Operator != selection.Equals && r.Operator != selection.DoubleEquals {
-			return query, false, fmt.Errorf("the cache selects fields by equality only, not by %q", sel.Fields)
+			return query, false, fmt.Errorf("%q: non-exact field matches are not supported by the cache, which selects by equality", sel.Fields)
 		}
 		index := v.indexes[r.Field]
 		if index == nil {
-			return query, false, fmt.Errorf("%s has no index for the field %q: add one with IndexField, on the Go type that is listed", v.Kind().Kind, r.Field)
+			return query, false, fmt.Errorf("listing %s: Index with name field:%s does not exist; add it with IndexField, on the Go type that is listed", v.Kind().Kind, r.Field)
 		}
 		query.Fields = append(query.Fields, store.FieldMatch{Index: index, Value: r.Value})
 	}

@@ -132,6 +132,10 @@ func (s *shard) Connected() {
 }
 
 func (s *shard) Failed(err error) {
+	if s.mayLack(err) {
+		s.vacate(err)
+		return
+	}
 	synced := s.health.Load().synced
 	if !synced {
 		// The first list is yet to begin, and may never: writes must not pile up for it.

@@ -63,7 +63,8 @@ func (inf *Informer) shardToRead(ctx context.Context, read types.NamespacedName,
 // missingShard returns a shard that was about to be added, or says why there is none.
 func (inf *Informer) missingShard(ctx context.Context, namespace string) (*shard, error) {
 	if inf.opts.Namespaces == nil {
-		return nil, fmt.Errorf("the cache doesn't cover %s in namespace %q: add the namespace to the cache's options, or read from the API server",
+		// Operators look for these words, to fall back on a live read.
+		return nil, fmt.Errorf("can't read %s in %q because of unknown namespace for the cache: add it to the cache's options, or read from the API server",
 			inf.Kind().Kind, namespace)
 	}
 	set, err := inf.selection(ctx)

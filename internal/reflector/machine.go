@@ -22,6 +22,8 @@ const (
 const (
 	firstDelay = 100 * time.Millisecond
 	maxDelay   = 30 * time.Second
+	// An optional endpoint that is absent is asked for at least this often.
+	absentDelay = 2 * time.Second
 	// A watch that lasts this long has worked, even if it brought nothing.
 	steady = 10 * time.Second
 	// After this many internal errors in a row, a watch is taken to be stuck at an event
@@ -36,6 +38,7 @@ type outcome struct {
 	advanced bool          // the watch brought an event
 	lasted   time.Duration // how long it was open
 	restored bool          // verifying found a lower version
+	optional bool          // the endpoint may be absent
 }
 
 // machine holds every transition of the reflector, and does no I/O.
@@ -118,6 +121,10 @@ func (m *machine) step(o outcome, jitter float64) (report bool, delay time.Durat
 		m.state = verifying
 	}
 
+	if o.optional && apierrors.IsNotFound(o.err) {
+		m.failures = 0
+		return true, time.Duration(float64(absentDelay) * (1 - jitter/2))
+	}
 	delay = time.Duration(float64(min(firstDelay<<min(m.failures, 16), maxDelay)) * (1 - jitter/2))
 	if seconds, ok := apierrors.SuggestsClientDelay(o.err); ok {
 		delay += time.Duration(seconds) * time.Second

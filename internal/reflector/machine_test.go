@@ -81,3 +81,15 @@ func TestAWatchThatKeepsEndingAtOnceIsReported(t *testing.T) {
 		t.Error("it stays silent")
 	}
 }
+
+func TestAnAbsentOptionalEndpointIsAskedForWithoutBackOff(t *testing.T) {
+	m := machine{state: watching, failures: 20}
+	for range 100 {
+		if _, delay := m.step(outcome{err: apierrors.NewNotFound(schema.GroupResource{}, ""), optional: true}, 0); delay != absentDelay {
+			t.Fatalf("it waits %s", delay)
+		}
+	}
+	if _, delay := m.step(outcome{err: errors.New("still starting"), optional: true}, 0); delay != firstDelay {
+		t.Errorf("after a stumble on its return, it waits %s", delay)
+	}
+}

@@ -37,6 +37,9 @@ type Sink interface {
 	Connected()
 	// Failed reports an error, after which the reflector tries again.
 	Failed(error)
+	// Optional reports whether the server may lack the endpoint. The reflector then
+	// asks for it at a steady pace, without backing off.
+	Optional() bool
 }
 
 // Listing receives one consistent list.
@@ -105,6 +108,7 @@ func (r *Reflector) Run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
+		result.optional = r.sink.Optional()
 		report, delay := r.machine.step(result, rand.Float64())
 		if report {
 			// A call from before this failure must not cut the wait after it.

@@ -17,6 +17,8 @@ type Record struct {
 	mu     sync.Mutex
 	id     types.UID
 	writes []Write
+
+	tracker Tracker // set before the reconciler runs, or never
 }
 
 // ContextKey is the key of a context's *Record.

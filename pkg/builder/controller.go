@@ -37,6 +37,8 @@ type TypedBuilder[request comparable] struct {
 	watched []WatchesInput[request]
 	raw     []source.TypedSource[request]
 	filters []predicate.Predicate
+
+	trackReads bool
 }
 
 // ControllerManagedBy begins a controller that m will run.
@@ -139,7 +141,18 @@ func (b *TypedBuilder[request]) Build(r reconcile.TypedReconciler[request]) (con
 	if name == "" {
 		name = strings.ToLower(kind.Kind)
 	}
-	return b.register(name, b.completeOptions(name, kind, r), sources)
+	options := b.completeOptions(name, kind, r)
+	if len(b.primary) > 0 && b.primary[0].optional {
+		options.Reconciler = whileServed(kind.GroupKind(), options.Reconciler)
+	}
+	if b.trackReads {
+		tracker, err := b.tracker(kind, options.Reconciler)
+		if err != nil {
+			return nil, fmt.Errorf("building a controller: TrackReads: %w", err)
+		}
+		options.Reconciler, sources = tracker, append(sources, tracker)
+	}
+	return b.register(name, options, sources)
 }
 
 func (b *TypedBuilder[request]) check(r reconcile.TypedReconciler[request]) error {

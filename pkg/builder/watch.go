@@ -21,6 +21,7 @@ type watch struct {
 	object       client.Object
 	predicates   []predicate.Predicate
 	onlyMetadata bool
+	optional     bool
 }
 
 // sources returns the kind given to For, if any, and a source for each watch.
@@ -67,16 +68,27 @@ func (b *TypedBuilder[request]) source(w watch, h handler.TypedEventHandler[clie
 	if slices.ContainsFunc(predicates, func(p predicate.Predicate) bool { return p == nil }) {
 		return nil, errors.New("a predicate is nil")
 	}
-	// The kind is looked up only if needed, since the scheme may still grow before the start.
-	if w.onlyMetadata {
-		kind, err := b.kindOf(w.object)
-		if err != nil {
-			return nil, err
-		}
-		w.object = &metav1.PartialObjectMetadata{}
-		w.object.GetObjectKind().SetGroupVersionKind(kind)
+	object, err := b.watchedForm(w)
+	if err != nil {
+		return nil, err
 	}
-	return source.TypedKind(b.mgr.GetCache(), w.object, h, predicates...), nil
+	src := source.TypedKind(b.mgr.GetCache(), object, h, predicates...)
+	if w.optional {
+		src.(optionalSource).AllowAbsence()
+	}
+	return src, nil
+}
+
+// watchedForm returns an object of the Go type in which w's kind is cached.
+func (b *TypedBuilder[request]) watchedForm(w watch) (client.Object, error) {
+	// The kind is looked up only if needed, since the scheme may still grow before the start.
+	if !w.onlyMetadata {
+		return w.object, nil
+	}
+	kind, err := b.kindOf(w.object)
+	object := &metav1.PartialObjectMetadata{}
+	object.SetGroupVersionKind(kind)
+	return object, err
 }
 
 var errNilObject = errors.New("the object is nil; pass one such as &corev1.Pod{}")

@@ -60,6 +60,8 @@ type Informers interface {
 // in the server's order, one call at a time. A handler that is thousands of events
 // behind gets the changes of each object merged. Handlers may share the objects
 // that they get, and must not change them.
+//
+// The informers of [New] are also client-go's SharedIndexInformer, with a read-only store.
 type Informer interface {
 	// AddEventHandler registers a handler that resyncs at the cache's SyncPeriod.
 	AddEventHandler(handler toolscache.ResourceEventHandler) (toolscache.ResourceEventHandlerRegistration, error)

@@ -139,7 +139,8 @@ func TestAnUnknownKindIsNeverNotFound(t *testing.T) {
 	obj := formsOf(testapi.WidgetKind)[1].new()
 	obj.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{Group: crd.Spec.Group, Version: "v1", Kind: "Widget"})
 	read := func() error { return f.cache.Get(t.Context(), f.key("a"), obj) }
-	if err := read(); !meta.IsNoMatchError(err) || apierrors.IsNotFound(err) {
+	err := read()
+	if _, unwrapped := err.(*meta.NoKindMatchError); !unwrapped || apierrors.IsNotFound(err) { //nolint:errorlint // Operators assert this type.
 		t.Errorf("a kind that the server lacks gave %v", err)
 	}
 

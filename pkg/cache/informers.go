@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -65,6 +66,16 @@ type sharedInformer struct {
 	key   informerKey
 	views int
 	stop  context.CancelFunc // nil until it runs
+
+	onWatchError atomic.Pointer[toolscache.WatchErrorHandlerWithContext] // points to nil for none
+}
+
+func (c *informerCache) newInformer(key informerKey, opts informer.Options) *sharedInformer {
+	inf := &sharedInformer{key: key}
+	inf.onWatchError.Store(&c.onWatchError)
+	opts.OnError = inf.errorReporter(opts.Type)
+	inf.Informer = informer.New(opts)
+	return inf
 }
 
 // New returns a cache of the server in config. It fills once it is started.
@@ -195,6 +206,9 @@ func (c *informerCache) viewOf(key viewKey) (*view, error) {
 	}
 	// This may ask the server, so other kinds must not wait for it.
 	mapping, err := c.mapper.RESTMapping(key.kind.GroupKind(), key.kind.Version)
+	if meta.IsNoMatchError(err) {
+		return nil, err // unwrapped, since operators assert its type
+	}
 	if err != nil {
 		return nil, fmt.Errorf("the cache can't find %s on the server: %w", key.kind.Kind, err)
 	}
@@ -214,7 +228,7 @@ func (c *informerCache) viewOf(key viewKey) (*view, error) {
 	}
 	inf := c.informers[sharing]
 	if inf == nil {
-		inf = &sharedInformer{Informer: informer.New(opts), key: sharing}
+		inf = c.newInformer(sharing, opts)
 		c.informers[sharing] = inf
 		if c.ctx != nil {
 			c.run(inf)
@@ -252,22 +266,22 @@ func (c *informerCache) informerOptions(t *codec.Type, mapping *meta.RESTMapping
 func (c *informerCache) reportingOptions(t *codec.Type) informer.Options {
 	return informer.Options{
 		Type:          t,
-		OnError:       c.errorReporter(t),
 		OnUndecodable: func() { decodeErrors.WithLabelValues(kindLabels(t.Kind())...).Inc() },
 		OnPanic:       func() { handlerPanics.WithLabelValues(kindLabels(t.Kind())...).Inc() },
 	}
 }
 
-func (c *informerCache) errorReporter(t *codec.Type) func(context.Context, error) {
+func (inf *sharedInformer) errorReporter(t *codec.Type) func(context.Context, error) {
 	return func(ctx context.Context, err error) {
 		watchErrors.WithLabelValues(kindLabels(t.Kind())...).Inc()
-		if c.onWatchError == nil {
+		handler := *inf.onWatchError.Load()
+		if handler == nil {
 			log.FromContext(ctx).Error(err, "The watch failed, and will be tried again", "kind", t.Kind().GroupKind().String())
 			return
 		}
 		example := t.New()
 		t.SetKind(example)
-		c.onWatchError(ctx, toolscache.NewReflectorWithOptions(&toolscache.ListWatch{}, example, nil, toolscache.ReflectorOptions{Name: t.Kind().String()}), err)
+		handler(ctx, toolscache.NewReflectorWithOptions(&toolscache.ListWatch{}, example, nil, toolscache.ReflectorOptions{Name: t.Kind().String()}), err)
 	}
 }
 

@@ -58,16 +58,9 @@ func (c *informerCache) List(ctx context.Context, list client.ObjectList, opts .
 		return err
 	}
 	listKind := key.kind
-	items, err := itemsOf(list)
+	key, items, err := itemsOf(key, list)
 	if err != nil {
 		return err
-	}
-	key.kind.Kind = strings.TrimSuffix(key.kind.Kind, "List")
-	if key.goType = items.Type().Elem(); key.goType.Kind() != reflect.Pointer {
-		key.goType = reflect.PointerTo(key.goType)
-	}
-	if !key.goType.Implements(reflect.TypeFor[runtime.Object]()) {
-		return fmt.Errorf("the items of %T are not objects", list)
 	}
 	v, err := c.viewToRead(key)
 	if err != nil {
@@ -91,13 +84,21 @@ func (c *informerCache) List(ctx context.Context, list client.ObjectList, opts .
 	return err
 }
 
-// itemsOf returns the settable Items of a list.
-func itemsOf(list client.ObjectList) (reflect.Value, error) {
+// itemsOf takes a list with its key, and returns its settable Items with theirs.
+func itemsOf(key viewKey, list runtime.Object) (_ viewKey, items reflect.Value, err error) {
 	pointer, err := meta.GetItemsPtr(list)
 	if err != nil {
-		return reflect.Value{}, fmt.Errorf("listing into %T: %w", list, err)
+		return key, items, fmt.Errorf("listing into %T: %w", list, err)
 	}
-	return reflect.ValueOf(pointer).Elem(), nil
+	items = reflect.ValueOf(pointer).Elem()
+	key.kind.Kind = strings.TrimSuffix(key.kind.Kind, "List")
+	if key.goType = items.Type().Elem(); key.goType.Kind() != reflect.Pointer {
+		key.goType = reflect.PointerTo(key.goType)
+	}
+	if !key.goType.Implements(reflect.TypeFor[runtime.Object]()) {
+		return key, items, fmt.Errorf("the items of %T are not objects", list)
+	}
+	return key, items, nil
 }
 
 func setListMeta(list metav1.ListInterface, last *types.NamespacedName) {

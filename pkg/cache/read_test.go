@@ -51,6 +51,23 @@ func TestAReadEqualsTheServersInEveryForm(t *testing.T) {
 
 func byValue(obj client.Object) []string { return []string{obj.GetLabels()["value"]} }
 
+// either is a selector that its Requirements, those of the first, don't describe.
+type either struct {
+	labels.Selector
+	second labels.Selector
+}
+
+func (e either) Matches(l labels.Labels) bool { return e.Selector.Matches(l) || e.second.Matches(l) }
+
+func TestListAsksASelectorOfTheUsersOwnType(t *testing.T) {
+	f := newFixture(t).build(cache.Options{})
+	for name, value := range map[string]string{"a": "1", "b": "2", "c": "3"} {
+		f.must(f.other.Create(t.Context(), f.configMap(name, value)))
+	}
+	f.start()
+	f.wantListed("a=1 c=3", &corev1.ConfigMapList{}, client.MatchingLabelsSelector{Selector: either{valueIs("1"), valueIs("3")}})
+}
+
 func TestListSelectsByLabelsIndexesAndPages(t *testing.T) {
 	f := newFixture(t).build(cache.Options{})
 	f.must(f.cache.IndexField(t.Context(), &corev1.ConfigMap{}, "before", byValue))
@@ -75,10 +92,10 @@ func TestListSelectsByLabelsIndexesAndPages(t *testing.T) {
 	f.awaitListed("a=2 b=2", list, client.MatchingFields{"before": "2", "after": "all"})
 
 	for want, opt := range map[string]client.ListOption{
-		"IndexField":     client.MatchingFields{"unindexed": "x"},
-		"equality":       client.MatchingFieldsSelector{Selector: fields.OneTermNotEqualSelector("before", "1")},
+		"Index with name field:unindexed does not exist; add it with IndexField": client.MatchingFields{"unindexed": "x"},
+		"non-exact field matches are not supported":                              client.MatchingFieldsSelector{Selector: fields.OneTermNotEqualSelector("before", "1")},
 		"continue token": client.Continue("from the server"),
-		"doesn't cover":  client.InNamespace("default"),
+		"because of unknown namespace for the cache": client.InNamespace("default"),
 	} {
 		if err := f.cache.List(t.Context(), list, opt); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%v: got %v, want an error with %q", opt, err, want)

@@ -35,8 +35,7 @@ func (c *informerCache) selectNamespaces(opts Options) error {
 	}
 	options := c.reportingOptions(codec.For(selectionKey.kind, &metav1.PartialObjectMetadata{}))
 	options.Scopes = []informer.Scope{scope}
-	inf := informer.New(options)
-	c.informers[selectionKey] = &sharedInformer{Informer: inf, key: selectionKey}
-	c.selected, err = informer.NewNamespaces(inf)
+	c.informers[selectionKey] = c.newInformer(selectionKey, options)
+	c.selected, err = informer.NewNamespaces(c.informers[selectionKey].Informer)
 	return err
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -23,6 +24,7 @@ type view struct {
 	view       *informer.View
 	informer   *sharedInformer
 	namespaced bool
+	indexers   sync.Map // of toolscache.IndexFunc, by name
 }
 
 func (c *informerCache) keyOf(obj runtime.Object) (viewKey, error) {
@@ -90,7 +92,13 @@ func (v *view) AddIndexers(indexers toolscache.Indexers) error {
 	for name, values := range indexers {
 		indexes[name] = func(obj runtime.Object) ([]string, error) { return values(obj) }
 	}
-	return v.view.AddIndexes(indexes)
+	if err := v.view.AddIndexes(indexes); err != nil {
+		return err
+	}
+	for name, values := range indexers {
+		v.indexers.Store(name, values)
+	}
+	return nil
 }
 
 func (v *view) AddEventHandler(handler toolscache.ResourceEventHandler) (toolscache.ResourceEventHandlerRegistration, error) {
@@ -118,3 +126,6 @@ func (v *view) HasSynced() bool { return toolscache.IsDone(v.HasSyncedChecker())
 func (v *view) HasSyncedChecker() toolscache.DoneChecker { return v.informer.HasSyncedChecker() }
 
 func (v *view) IsStopped() bool { return v.view.Stopped() }
+
+// AllowAbsence serves the sources of builder.Optional.
+func (v *view) AllowAbsence(ctx context.Context) { v.informer.AllowAbsence(ctx) }

@@ -14,6 +14,7 @@ import (
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 
+	"github.com/vane/vane/internal/change"
 	"github.com/vane/vane/internal/ownwrite"
 	"github.com/vane/vane/pkg/client/apiutil"
 	"github.com/vane/vane/pkg/log"
@@ -78,6 +79,7 @@ type client struct {
 	uncached          map[schema.GroupVersionKind]bool
 	cacheUnstructured bool
 	ownWrites         *ownwrite.Audience // nil if no cache is to be told of writes
+	topics            change.Cache       // nil unless the cache is Vane's
 
 	// endpoints maps a kind to its *rest.RESTClient. Each kind has its own, and
 	// so its own share of config.QPS.
@@ -123,6 +125,7 @@ func (c *client) useCache(options *CacheOptions) error {
 		c.ownWrites = ownwrite.NewAudience(c.config.Host)
 		c.ownWrites.Join(options.Reader)
 	}
+	c.topics, _ = ownwrite.Unwrap[change.Cache](options.Reader)
 	c.uncached = map[schema.GroupVersionKind]bool{}
 	for _, obj := range options.DisableFor {
 		gvk, err := c.GroupVersionKindFor(obj)

@@ -8,9 +8,18 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
+
+	"github.com/vane/vane/internal/run"
 )
 
 func (c *client) Get(ctx context.Context, key ObjectKey, obj Object, opts ...GetOption) error {
+	if tracker := run.TrackerOf(ctx); tracker != nil && key.Name != "" {
+		return c.track(tracker, run.Read{Key: key}, obj, c.isCached(obj), func() error { return c.get(ctx, key, obj, opts...) })
+	}
+	return c.get(ctx, key, obj, opts...)
+}
+
+func (c *client) get(ctx context.Context, key ObjectKey, obj Object, opts ...GetOption) error {
 	if c.isCached(obj) {
 		return c.cache.Get(ctx, key, obj, opts...)
 	}
@@ -23,6 +32,15 @@ func (c *client) Get(ctx context.Context, key ObjectKey, obj Object, opts ...Get
 }
 
 func (c *client) List(ctx context.Context, list ObjectList, opts ...ListOption) error {
+	if tracker := run.TrackerOf(ctx); tracker != nil {
+		o := new(ListOptions).ApplyOptions(opts)
+		read := run.Read{Key: ObjectKey{Namespace: o.Namespace}, Labels: o.LabelSelector, Fields: o.FieldSelector}
+		return c.track(tracker, read, list, c.isCached(list), func() error { return c.list(ctx, list, opts...) })
+	}
+	return c.list(ctx, list, opts...)
+}
+
+func (c *client) list(ctx context.Context, list ObjectList, opts ...ListOption) error {
 	if c.isCached(list) {
 		return c.cache.List(ctx, list, opts...)
 	}

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 
@@ -54,6 +55,7 @@ type kind[object client.Object, request comparable] struct {
 	obj        object
 	handler    handler.TypedEventHandler[object, request]
 	predicates []predicate.TypedPredicate[object]
+	optional   bool
 
 	mu     sync.Mutex
 	latest *subscription // of the last Start
@@ -61,8 +63,10 @@ type kind[object client.Object, request comparable] struct {
 
 // subscription is the progress of one Start.
 type subscription struct {
-	stopped <-chan struct{}
-	synced  chan struct{}
+	stopped    <-chan struct{}
+	synced     chan struct{}
+	markSynced func()           // closes synced, once
+	marked     optionalInformer // the informer that knows the kind to be optional
 
 	mu       sync.Mutex
 	obstacle error // why there is no informer yet
@@ -90,6 +94,7 @@ func (k *kind[object, request]) Start(ctx context.Context, queue workqueue.Typed
 	}
 	ctx = scope(ctx, queue)
 	s := &subscription{stopped: ctx.Done(), synced: make(chan struct{})}
+	s.markSynced = sync.OnceFunc(func() { close(s.synced) })
 	k.mu.Lock()
 	k.latest = s
 	k.mu.Unlock()
@@ -102,11 +107,11 @@ func (k *kind[object, request]) Start(ctx context.Context, queue workqueue.Typed
 // run registers l, trying again until it can, and keeps it there until ctx ends.
 func (k *kind[object, request]) run(ctx context.Context, s *subscription, l *listener) {
 	for delay := firstRetry; ; delay = min(2*delay, maxRetry) {
-		informer, registration, err := k.register(ctx, l)
+		informer, registration, err := k.register(ctx, s, l)
 		if err == nil {
 			s.setObstacle(nil)
 			if awaitInitialList(ctx, informer, registration) {
-				close(s.synced)
+				s.markSynced()
 			}
 			if ctx.Done() != nil {
 				unregisterWhenDone(ctx, informer, registration)
@@ -116,7 +121,12 @@ func (k *kind[object, request]) run(ctx context.Context, s *subscription, l *lis
 		if ctx.Err() != nil {
 			return
 		}
-		if s.setObstacle(err) {
+		switch news := s.setObstacle(err); {
+		case k.excuses(err):
+			if s.markSynced(); news {
+				log.FromContext(ctx).Info("An optional kind is not installed; its watch begins when it is", "source", k.String())
+			}
+		case news:
 			log.FromContext(ctx).Error(err, "Can't watch a kind yet; will keep trying", "source", k.String())
 		}
 		select {
@@ -127,7 +137,12 @@ func (k *kind[object, request]) run(ctx context.Context, s *subscription, l *lis
 	}
 }
 
-func (k *kind[object, request]) register(ctx context.Context, l *listener) (cache.Informer, toolscache.ResourceEventHandlerRegistration, error) {
+func (k *kind[object, request]) register(ctx context.Context, s *subscription, l *listener) (_ cache.Informer, _ toolscache.ResourceEventHandlerRegistration, err error) {
+	if k.optional {
+		if s.marked, err = k.markOptional(ctx, s.marked); err != nil {
+			return nil, nil, err
+		}
+	}
 	informer, err := k.cache.GetInformer(ctx, k.obj)
 	if err != nil {
 		return nil, nil, err
@@ -182,7 +197,9 @@ func (k *kind[object, request]) WaitForSync(ctx context.Context) error {
 	if ctx.Err() == nil {
 		return fmt.Errorf("%s was stopped before it synced", k)
 	}
-	if obstacle := k.obstacle(ctx, s); obstacle != nil {
+	if obstacle := k.obstacle(ctx, s); meta.IsNoMatchError(obstacle) {
+		return fmt.Errorf("%s has not synced (%w): %w%s", k, ctx.Err(), obstacle, optionalHint)
+	} else if obstacle != nil {
 		return fmt.Errorf("%s has not synced (%w): %w", k, ctx.Err(), obstacle)
 	}
 	return fmt.Errorf("%s has not synced: %w", k, ctx.Err())

@@ -1,0 +1,41 @@
+package change
+
+import (
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Cache is a cache of Vane's, as seen by whoever follows the changes of what was read.
+type Cache interface {
+	// Server names the API server that it watches.
+	Server() string
+	// TopicOf returns what a read into obj, an object or a list, would read from.
+	TopicOf(obj runtime.Object) (Topic, error)
+}
+
+// Topic is one kind of one cache, as one Go type reads it. Topics are comparable.
+type Topic interface {
+	Kind() schema.GroupVersionKind
+	// Follow passes h a create for each cached object and then each change, without
+	// resyncs. It starts the informer only if a read would, and doesn't wait for it.
+	Follow(h Handler) (Feed, error)
+}
+
+// Feed is the registration of a handler for a topic. None of its methods waits.
+type Feed interface {
+	Namespaced() bool
+	// Synced reports whether the handler has had the whole initial list.
+	Synced() bool
+	// Absent reports whether the server has lately denied that it serves the kind.
+	Absent() bool
+	// Stopped reports whether the informer was removed, so that no event will come.
+	Stopped() bool
+	// Has reports whether the object is in the cache.
+	Has(key types.NamespacedName) bool
+	// IndexValues returns the values of a field index for an object of an event.
+	// It fails where a List by that index would report the object as undecodable.
+	IndexValues(field string, obj Object) ([]string, error)
+	// Close ends the registration.
+	Close()
+}

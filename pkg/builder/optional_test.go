@@ -1,0 +1,190 @@
+package builder_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/go-logr/logr/funcr"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/vane/vane/internal/metrictest"
+	"github.com/vane/vane/internal/testapi"
+	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/pkg/builder"
+	"github.com/vane/vane/pkg/cache"
+	"github.com/vane/vane/pkg/client"
+	"github.com/vane/vane/pkg/controller"
+	"github.com/vane/vane/pkg/handler"
+	"github.com/vane/vane/pkg/manager"
+	"github.com/vane/vane/pkg/metrics/server"
+	"github.com/vane/vane/pkg/reconcile"
+)
+
+// plugin is a manager, yet to start, whose Widget has an API group of its own and no
+// CRD. Its account may only list and watch Widgets and ConfigMaps in its namespace.
+type plugin struct {
+	*site
+	group string
+	admin client.Client
+}
+
+func newPlugin(t *testing.T) *plugin {
+	t.Parallel()
+	p := &plugin{site: &site{t: t, namespace: testenv.Namespace(t)}}
+	p.group = p.namespace + ".vane.dev"
+	scheme, version := runtime.NewScheme(), schema.GroupVersion{Group: p.group, Version: "v1"}
+	scheme.AddKnownTypes(version, &testapi.Widget{}, &testapi.WidgetList{})
+	metav1.AddToGroupVersion(scheme, version)
+	p.must(errors.Join(corev1.AddToScheme(scheme), rbacv1.AddToScheme(scheme), apiextensionsv1.AddToScheme(scheme)))
+
+	var err error
+	p.admin, err = client.New(testenv.Config(t), client.Options{Scheme: scheme})
+	p.must(err)
+	p.must(p.admin.Create(t.Context(), &rbacv1.Role{ObjectMeta: p.meta("reader"), Rules: []rbacv1.PolicyRule{
+		{APIGroups: []string{"", p.group}, Resources: []string{"configmaps", "widgets"}, Verbs: []string{"list", "watch"}},
+	}}))
+	p.must(p.admin.Create(t.Context(), &rbacv1.RoleBinding{ObjectMeta: p.meta("reader"),
+		RoleRef: rbacv1.RoleRef{Kind: "Role", Name: "reader"}, Subjects: []rbacv1.Subject{{Kind: "User", Name: p.namespace}}}))
+	account := testenv.User(t, p.namespace)
+	user, err := client.New(account, client.Options{})
+	p.must(err)
+	testenv.Eventually(t, "the Role to apply", func() bool {
+		return user.List(t.Context(), &corev1.ConfigMapList{}, client.InNamespace(p.namespace)) == nil
+	})
+	p.Manager, err = manager.New(account, manager.Options{
+		Scheme:  scheme,
+		Logger:  funcr.New(func(_, line string) { p.note(line) }, funcr.Options{}),
+		Metrics: server.Options{BindAddress: "0"},
+		Cache:   cache.Options{DefaultNamespaces: map[string]cache.Config{p.namespace: {}}},
+	})
+	p.must(err)
+	return p
+}
+
+func (p *plugin) start() {
+	var running sync.WaitGroup
+	p.t.Cleanup(running.Wait)
+	running.Go(func() {
+		if err := p.Start(p.t.Context()); err != nil {
+			p.t.Error(err)
+		}
+	})
+	p.await("Starting workers")
+}
+
+// install installs the CRD, and creates a Widget.
+func (p *plugin) install(widget metav1.ObjectMeta) {
+	testenv.InstallCRD(p.t, testapi.CRDInGroup(p.group))
+	p.must(p.admin.Create(p.t.Context(), &testapi.Widget{ObjectMeta: widget}))
+}
+
+func (p *plugin) uninstall() {
+	crd := testapi.CRDInGroup(p.group)
+	p.must(p.admin.Delete(p.t.Context(), crd))
+	testenv.Eventually(p.t, "the CRD to go", func() bool { return p.admin.Get(p.t.Context(), client.ObjectKeyFromObject(crd), crd) != nil })
+}
+
+func (p *plugin) awaitAbsence(times int) {
+	p.t.Helper()
+	testenv.Eventually(p.t, "the watch to stop", func() bool { return len(p.lines("is no longer served")) == times })
+	if err := p.GetClient().List(p.t.Context(), &testapi.WidgetList{}); !meta.IsNoMatchError(err) {
+		p.t.Errorf("a read of the absent kind got %v", err)
+	}
+	metrictest.Expect(p.t, 0, "vane_cache_objects", "group="+p.group, "version=v1", "kind=Widget")
+}
+
+func TestOptionalKindComesAndGoesQuietly(t *testing.T) {
+	p := newPlugin(t)
+	p.must(builder.ControllerManagedBy(p).Named(p.namespace).For(&testapi.Widget{}, builder.Optional).
+		Complete(reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+			err := p.GetClient().Get(ctx, req.NamespacedName, &testapi.Widget{})
+			p.note(fmt.Sprintf("%s: found %t, absent %t", req.Name, err == nil, meta.IsNoMatchError(err)))
+			return reconcile.Result{}, client.IgnoreNotFound(err)
+		})))
+	p.start()
+
+	p.install(p.meta("first"))
+	p.await("first: found true")
+	p.must(p.GetFieldIndexer().IndexField(t.Context(), &testapi.Widget{}, "name", func(obj client.Object) []string { return []string{obj.GetName()} }))
+	p.uninstall()
+	p.await("first: found false")
+	p.awaitAbsence(1)
+
+	p.install(p.meta("second"))
+	p.await("second: found true")
+	var list testapi.WidgetList
+	if p.must(p.GetClient().List(t.Context(), &list, client.MatchingFields{"name": "second"})); len(list.Items) != 1 {
+		t.Errorf("the index of the kind's first life finds %v", list.Items)
+	}
+
+	// A version that is no longer served takes its objects along without a delete.
+	crd := testapi.CRDInGroup(p.group)
+	crd.Spec.Versions[0].Served = false
+	p.must(p.admin.Patch(t.Context(), crd, client.MergeFrom(testapi.CRDInGroup(p.group))))
+	p.await("second: found false, absent true")
+	p.awaitAbsence(2)
+
+	p.install(p.meta("third"))
+	p.await("third: found true")
+	testenv.Eventually(t, "the old object to return", func() bool { return len(p.lines("second: found true")) > 1 })
+	if failures := p.lines(`"error"=`); len(failures) > 0 {
+		t.Errorf("errors were logged:\n%s", strings.Join(failures, "\n"))
+	}
+}
+
+func TestOptionalAppliesToOwnsAndWatches(t *testing.T) {
+	p := newPlugin(t)
+	p.must(builder.ControllerManagedBy(p).Named(p.namespace).For(&corev1.ConfigMap{}).
+		Owns(&testapi.Widget{}, builder.Optional, builder.OnlyMetadata).
+		Watches(&testapi.Widget{}, &handler.EnqueueRequestForObject{}, builder.Optional).
+		Complete(p))
+	p.start()
+	p.must(p.admin.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: p.meta("early")}))
+	p.await("ran early")
+
+	child := p.meta("child")
+	child.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: "boss", UID: "u", Controller: new(true)}}
+	p.install(child)
+	p.await("ran child")
+	p.await("ran boss")
+}
+
+func TestMissingKindWithoutOptionalNamesTheKindAndTheOption(t *testing.T) {
+	p := newPlugin(t)
+	p.must(builder.ControllerManagedBy(p).Named(p.namespace).For(&testapi.Widget{}).
+		WithOptions(controller.Options{CacheSyncTimeout: time.Second}).Complete(p))
+	err := p.Start(t.Context())
+	for _, want := range []string{"CacheSyncTimeout", `"Widget"`, p.group, "builder.Optional"} {
+		if !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%q is missing from: %v", want, err)
+		}
+	}
+}
+
+func TestTrackedReadOfAnAbsentKindWakesItsKeyWhenTheKindArrives(t *testing.T) {
+	p := newPlugin(t)
+	p.must(builder.ControllerManagedBy(p).Named(p.namespace).For(&corev1.ConfigMap{}).TrackReads().
+		Complete(reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+			err := p.GetClient().Get(ctx, req.NamespacedName, &testapi.Widget{})
+			p.note(fmt.Sprintf("found %t, absent %t", err == nil, meta.IsNoMatchError(err)))
+			return reconcile.Result{}, nil
+		})))
+	p.start()
+	p.must(p.admin.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: p.meta("twin")}))
+	p.await("found false, absent true")
+	p.install(p.meta("unrelated"))
+	p.await("found false, absent false")
+	p.must(p.admin.Create(t.Context(), &testapi.Widget{ObjectMeta: p.meta("twin")}))
+	p.await("found true")
+}

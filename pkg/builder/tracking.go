@@ -1,0 +1,42 @@
+package builder
+
+import (
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/vane/vane/internal/change"
+	"github.com/vane/vane/internal/ownwrite"
+	"github.com/vane/vane/internal/track"
+	"github.com/vane/vane/pkg/reconcile"
+)
+
+// TrackReads wakes a key whenever something changes that its reconcile has read
+// through a cached client, with the reconcile's context. That covers a Get, also one
+// that found nothing, and the objects that are in, enter or leave the result of a List.
+//
+// A run that succeeds replaces what the key depends on, and one that fails adds to it.
+// The key's own object, of the kind given to For, wakes it only as its predicates say,
+// and when that object is gone the key depends on nothing. A read that goes past the
+// cache is not tracked, and logs one warning for each kind.
+func (b *TypedBuilder[request]) TrackReads() *TypedBuilder[request] {
+	b.trackReads = true
+	return b
+}
+
+// tracker returns the reconciler, and source, that tracks the reads of r. kind is
+// empty without For.
+func (b *TypedBuilder[request]) tracker(kind schema.GroupVersionKind, r reconcile.TypedReconciler[request]) (*track.Tracker[request], error) {
+	if len(b.primary) == 0 {
+		return track.New(r, nil), nil
+	}
+	primary := &track.Primary{Server: b.mgr.GetConfig().Host, Kind: kind.GroupKind()}
+	if cache, ok := ownwrite.Unwrap[change.Cache](b.mgr.GetCache()); ok {
+		object, err := b.watchedForm(b.primary[0].watch)
+		if err != nil {
+			return nil, err
+		}
+		if primary.Topic, err = cache.TopicOf(object); err != nil {
+			return nil, err
+		}
+	}
+	return track.New(r, primary), nil
+}
