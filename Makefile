@@ -1,0 +1,50 @@
+# `make check` is what CI runs.
+
+MODULES := . bench bridge
+LINT_VERSION := 2.12.2
+
+# A golangci-lint of that version on the PATH is used as it is. Otherwise it is built once.
+LINT := $(shell golangci-lint version 2>/dev/null | grep -q 'version $(LINT_VERSION) ' && command -v golangci-lint)
+ifeq ($(LINT),)
+LINT := $(shell go env GOCACHE)-tools/golangci-lint-$(LINT_VERSION)/golangci-lint
+endif
+LINT_RUN = $(LINT) run --allow-serial-runners --config $(CURDIR)/.golangci.yml
+
+# The local control plane's program has a module of its own, which this unpacks.
+IN_PROGRAM := go run ./internal/controlplane/inprogram
+
+each = set -e; for module in $(1); do (cd $$module && echo "== $$module: $(2)" && $(2)); done
+
+.PHONY: check test test-nested race vet lint tidy generate bench
+
+check: test test-nested vet lint race
+
+test:
+	go test -timeout 30m ./...
+
+test-nested:
+	@$(call each,$(filter-out .,$(MODULES)),go test -timeout 30m ./...)
+
+race:
+	go test -race -timeout 30m ./...
+
+vet:
+	@$(call each,$(MODULES),go vet ./...)
+	$(IN_PROGRAM) go vet .
+
+lint: $(LINT)
+	@$(call each,$(MODULES),$(LINT_RUN))
+	$(IN_PROGRAM) $(LINT_RUN)
+
+$(LINT):
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
+
+tidy:
+	@$(call each,$(MODULES),go mod tidy)
+
+generate:
+	@$(call each,$(MODULES),go generate ./...)
+
+# Measures everything, and writes docs/performance.md. TEMPLATES names a file of Pod templates.
+bench:
+	cd bench && go run . --all --docs ../docs $(if $(TEMPLATES),--templates $(abspath $(TEMPLATES)))
