@@ -93,8 +93,11 @@ func (s *Store) Superseded(r *Record) bool {
 	if current := s.table.get(r.Key()); current != nil {
 		return r.Version().Ordered() && r.Version() < current.Version()
 	}
-	return r.Version().Ordered() && r.Version() <= Version(s.delivered.Load())
+	return r.Version().Ordered() && r.Version() <= s.Delivered()
 }
+
+// Delivered returns the version up to which the watch has delivered every change.
+func (s *Store) Delivered() Version { return Version(s.delivered.Load()) }
 
 // Len returns the number of visible objects.
 func (s *Store) Len() int {
