@@ -12,6 +12,7 @@ import (
 )
 
 func TestAStuckHandlersBacklogIsBoundedAndStillAddsUp(t *testing.T) {
+	const objects, events = 7, 10 * mergingDepth
 	s, b := store.New(store.Options{Packer: &pack.Packer{}}), &backlog{}
 	known := map[types.NamespacedName]*store.Record{}
 	take := func(n int) {
@@ -32,7 +33,6 @@ func TestAStuckHandlersBacklogIsBoundedAndStillAddsUp(t *testing.T) {
 		}
 	}
 
-	const objects, events = 7, 10 * mergingDepth
 	deletes := 0
 	for version := 1; version <= events; version++ {
 		item := &wire.Item{Object: wire.Object{Data: fmt.Appendf(nil, `{"metadata":{"name":"o%d","resourceVersion":"%d"}}`, version%objects, version)}}

@@ -196,12 +196,7 @@ func bestEffort(o change.Object) runtime.Object {
 	return o.Metadata()
 }
 
-func eventKey(e change.Event) types.NamespacedName {
-	if e.New != nil {
-		return e.New.Key()
-	}
-	return e.Old.Key()
-}
+func eventKey(e change.Event) types.NamespacedName { return e.Latest().Key() }
 
 func (l *Listener) logPanic(e change.Event, p redeliver.Panic) {
 	log := cmp.Or(l.opts.Logger, l.view.log.Load())

@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"sync"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -13,10 +14,15 @@ import (
 	"github.com/vane/vane/internal/wire"
 )
 
-// object is a record as the handlers of one view get it.
-type object struct {
+// stored is a record as one view reads it.
+type stored struct {
 	view   *View
 	record *store.Record
+}
+
+// object is what the handlers of one view get. It is decoded once for all of them.
+type object struct {
+	stored
 
 	once    sync.Once
 	decoded runtime.Object
@@ -27,7 +33,7 @@ type object struct {
 type objects struct{ old, new object }
 
 func newObjects(v *View, c store.Change) *objects {
-	return &objects{object{view: v, record: c.Old}, object{view: v, record: c.New}}
+	return &objects{object{stored: stored{v, c.Old}}, object{stored: stored{v, c.New}}}
 }
 
 func (o *objects) sides() (old, current change.Object) {
@@ -43,14 +49,14 @@ func (o *objects) sides() (old, current change.Object) {
 	return old, current
 }
 
-func (o *object) Key() types.NamespacedName { return o.record.Key() }
+func (o stored) Key() types.NamespacedName { return o.record.Key() }
 
-func (o *object) UID() (uid types.UID) {
+func (o stored) UID() (uid types.UID) {
 	o.record.Scan(func(meta *wire.Meta) { uid = types.UID(meta.UID) })
 	return uid
 }
 
-func (o *object) ResourceVersion() string { return resourceVersion(o.record) }
+func (o stored) ResourceVersion() string { return resourceVersion(o.record) }
 
 func resourceVersion(r *store.Record) (text string) {
 	if version := r.Version(); version.Ordered() {
@@ -60,7 +66,7 @@ func resourceVersion(r *store.Record) (text string) {
 	return text
 }
 
-func (o *object) Metadata() runtime.Object {
+func (o stored) Metadata() runtime.Object {
 	buf := pack.NewBuffer()
 	defer buf.Release()
 	obj, err := o.view.Type.Metadata(o.record.Unpack(buf))
@@ -75,7 +81,17 @@ func (o *object) Metadata() runtime.Object {
 	return obj
 }
 
+func (o stored) ManagedFields() ([]metav1.ManagedFieldsEntry, bool) {
+	buf := pack.NewBuffer()
+	defer buf.Release()
+	return o.record.Unpack(buf).AsJSON().ManagedFields()
+}
+
+func (o stored) Undecoded() change.Stored { return o }
+
+func (o stored) Whole() (runtime.Object, error) { return o.view.Decode(o.record) }
+
 func (o *object) Whole() (runtime.Object, error) {
-	o.once.Do(func() { o.decoded, o.err = o.view.Decode(o.record) })
+	o.once.Do(func() { o.decoded, o.err = o.stored.Whole() })
 	return o.decoded, o.err
 }

@@ -41,7 +41,7 @@ func (v *View) PeekAll(sel Selection) ([]runtime.Object, error) {
 	slices.SortFunc(records, func(a, b *store.Record) int { return compareKeys(a.Key(), b.Key()) })
 	objects := make([]runtime.Object, len(records))
 	for i, r := range records {
-		objects[i] = bestEffort(&object{view: v, record: r})
+		objects[i] = bestEffort(stored{v, r})
 	}
 	return objects, nil
 }

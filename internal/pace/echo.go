@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/change"
@@ -43,6 +42,18 @@ func (o ownWrites) add(w run.Write, runNumber int) bool {
 	}
 	o[made] = &ownWrite{Write: w, run: runNumber}
 	return true
+}
+
+// made reports whether all of an event is provably our doing.
+func (o ownWrites) made(u *update) bool {
+	switch {
+	case len(o) == 0 || u.Resync || u.InitialList || u.Latest() == nil:
+		return false
+	case u.Old == nil || u.New == nil:
+		return o.createdOrDeleted(u.Event)
+	}
+	_, certain := o.author(u)
+	return certain
 }
 
 // createdOrDeleted reports whether a create or delete event is provably our doing.
@@ -128,18 +139,9 @@ type update struct {
 func (u *update) diff() *fielddiff.Diff {
 	if u.compared == nil {
 		var err error
-		if u.compared, err = fielddiff.Between(u.versions()); err != nil {
+		if u.compared, err = fielddiff.Of(u.Event); err != nil {
 			u.compared = &fielddiff.Diff{NewGeneration: true}
 		}
 	}
 	return u.compared
-}
-
-func (u *update) versions() (before, after runtime.Object) {
-	before, oldErr := u.Old.Whole()
-	after, newErr := u.New.Whole()
-	if oldErr != nil || newErr != nil {
-		return u.Old.Metadata(), u.New.Metadata()
-	}
-	return before, after
 }

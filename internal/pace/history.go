@@ -47,7 +47,8 @@ type lastRun struct {
 type verdict struct {
 	delay       time.Duration
 	leftToRetry bool
-	newLoop     *Loop
+	echo        bool
+	newLoop     *run.Loop
 }
 
 func newHistory(damp bool) *history {
@@ -128,8 +129,10 @@ func isRewrite(w run.Write) bool {
 
 // judge decides on an event that arrives while the key is not running.
 func (h *history) judge(e change.Event, now time.Time) verdict {
-	v, foreign := h.classify(&update{Event: e})
-	if v.leftToRetry {
+	u := &update{Event: e}
+	v, foreign := h.classify(u)
+	v.echo = h.writes.made(u)
+	if v.leftToRetry = v.echo && h.last.backingOff; v.leftToRetry {
 		return v
 	}
 	if v.delay > 0 {
@@ -143,36 +146,28 @@ func (h *history) judge(e change.Event, now time.Time) verdict {
 }
 
 func (h *history) classify(u *update) (v verdict, foreign bool) {
-	if u.Resync || u.InitialList || u.Old == nil && u.New == nil {
-		return v, true
-	}
-	if u.Old == nil || u.New == nil {
-		v.leftToRetry = h.last.backingOff && h.writes.createdOrDeleted(u.Event)
+	if u.Resync || u.InitialList || u.Old == nil || u.New == nil {
 		return v, true
 	}
 	if _, ours := h.written[u.New.UID()]; !ours {
 		return v, true
 	}
-	if !h.last.backingOff && !h.chain.suspect() {
+	if !h.chain.suspect() {
 		// Nothing hangs on the answer yet, so it isn't worth decoding for.
 		return v, false
 	}
 
-	w, certain := h.writes.author(u)
-	v.leftToRetry = certain && h.last.backingOff
-	switch {
-	case !h.chain.suspect():
-	case w != nil:
+	if w, _ := h.writes.author(u); w != nil {
 		v.newLoop = h.chain.rewrote(w, u)
 		v.delay = h.chain.delay()
-	default:
-		switch h.chain.answered(u) {
-		case unrelated:
-			return v, true
-		case usualAnswer:
-			v.delay = h.chain.delay()
-		case possibleAnswer:
-		}
+		return v, false
+	}
+	switch h.chain.answered(u) {
+	case unrelated:
+		return v, true
+	case usualAnswer:
+		v.delay = h.chain.delay()
+	case possibleAnswer:
 	}
 	return v, false
 }

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/fielddiff"
+	"github.com/vane/vane/internal/run"
 )
 
 const (
@@ -31,18 +31,6 @@ const (
 	// controller writes when it answers a new spec.
 	revisionAnnotation = "deployment.kubernetes.io/revision"
 )
-
-// Loop describes a hot loop. It holds no values of the object.
-type Loop struct {
-	Kind   schema.GroupVersionKind
-	Object types.NamespacedName
-	// Paths are the fields that keep changing, sorted.
-	Paths []string
-	// Contested says that another writer keeps changing those fields too. Rival is
-	// its field manager, if the cache holds managedFields.
-	Contested bool
-	Rival     string
-}
 
 // chain is a series of quick runs of one key, each woken by the one before.
 // A nil chain never suspects anything.
@@ -119,7 +107,7 @@ func (c *chain) delay() time.Duration {
 }
 
 // rewrote notes that w made u, and returns the loop if this is what reveals one.
-func (c *chain) rewrote(w *ownWrite, u *update) *Loop {
+func (c *chain) rewrote(w *ownWrite, u *update) *run.Loop {
 	if w.run > c.roundRun {
 		c.round, c.roundRun = c.round+1, w.run
 	}
@@ -147,7 +135,7 @@ func (c *chain) rewrote(w *ownWrite, u *update) *Loop {
 		c.reported = map[types.UID]bool{}
 	}
 	c.reported[w.UID] = true
-	return &Loop{Kind: w.Kind, Object: w.Key, Paths: obj.restless(), Contested: obj.contested, Rival: obj.rival}
+	return &run.Loop{Kind: w.Kind, Object: w.Key, Paths: obj.restless(), Contested: obj.contested, Rival: obj.rival}
 }
 
 func (c *chain) object(uid types.UID) *rewritten {

@@ -16,12 +16,14 @@ const maxHeld = 4096
 
 // Config connects a Pacer to its controller. The functions must not call the Pacer.
 type Config[K comparable] struct {
+	// Note is called once for each cause, with echoes marked, before its key is added.
+	Note func(K, run.Cause)
 	// Add puts key in the queue after a delay. A nil priority is the default.
 	Add func(key K, priority *int, delay time.Duration)
 	// OnEcho is called for each event that was left to the key's next retry.
 	OnEcho func()
 	// OnLoop is called when a key is first slowed. If nil, no key ever is.
-	OnLoop func(K, Loop)
+	OnLoop func(K, run.Loop)
 }
 
 // Pacer stands between a controller's sources and its queue. It never loses an
@@ -82,7 +84,7 @@ func (p *Pacer[K]) lock(key K, create bool) *keyState {
 func (p *Pacer[K]) Wake(key K, cause run.Cause, priority *int) {
 	s := p.lock(key, false)
 	if s == nil {
-		p.config.Add(key, priority, 0)
+		p.pass(key, heldEvent{cause, priority})
 		return
 	}
 	defer s.mu.Unlock()
@@ -92,16 +94,26 @@ func (p *Pacer[K]) Wake(key K, cause run.Cause, priority *int) {
 	case len(s.held) < maxHeld:
 		s.held = append(s.held, heldEvent{cause, priority})
 	default:
-		p.config.Add(key, priority, 0)
+		p.pass(key, heldEvent{cause, priority})
 	}
+}
+
+// pass adds key at once.
+func (p *Pacer[K]) pass(key K, e heldEvent) {
+	p.config.Note(key, e.cause)
+	p.config.Add(key, e.priority, 0)
 }
 
 func (p *Pacer[K]) admit(key K, s *keyState, e heldEvent, now time.Time) {
 	if s.history == nil {
-		p.config.Add(key, e.priority, 0)
+		p.pass(key, e)
 		return
 	}
 	v := s.history.judge(e.cause.Change, now)
+	if v.echo {
+		e.cause.Trigger = run.Echo
+	}
+	p.config.Note(key, e.cause)
 	if v.leftToRetry {
 		p.config.OnEcho()
 	} else {

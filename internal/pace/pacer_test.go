@@ -23,7 +23,7 @@ type world struct {
 	pacer   *Pacer[string]
 	widget  *testapi.Widget
 	adds    []time.Duration
-	loops   []Loop
+	loops   []run.Loop
 	decodes int
 }
 
@@ -32,8 +32,9 @@ func inWorld(t *testing.T, test func(*testing.T, *world)) {
 		w := &world{widget: &testapi.Widget{ObjectMeta: metav1.ObjectMeta{Name: "w", UID: "uid", ResourceVersion: "1"}}}
 		w.pacer = New(Config[string]{
 			Add:    func(_ string, _ *int, delay time.Duration) { w.adds = append(w.adds, delay) },
+			Note:   func(string, run.Cause) {},
 			OnEcho: func() {},
-			OnLoop: func(_ string, l Loop) { w.loops = append(w.loops, l) },
+			OnLoop: func(_ string, l run.Loop) { w.loops = append(w.loops, l) },
 		})
 		defer w.pacer.Clear()
 		test(t, w)

@@ -45,6 +45,13 @@ func (r *Record) ID() types.UID {
 	return r.id
 }
 
+// DrawnID returns the reconcile's name if anyone has asked for it.
+func (r *Record) DrawnID() types.UID {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.id
+}
+
 // Wrote notes a finished write.
 func (r *Record) Wrote(w Write) {
 	r.mu.Lock()

@@ -48,3 +48,6 @@ func (m *Map[K, V]) Delete(key K) {
 		m.items, m.peak = smaller, len(smaller)
 	}
 }
+
+// Keys yields the keys, in no order.
+func (m *Map[K, V]) Keys() iter.Seq[K] { return maps.Keys(m.items) }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/change"
 	"github.com/vane/vane/internal/run"
@@ -71,7 +70,7 @@ func (f *follower[K]) follow() {
 
 // OnChange implements [change.Handler].
 func (f *follower[K]) OnChange(e change.Event) {
-	t, key := f.tracker, changed(e)
+	t, key := f.tracker, e.Latest().Key()
 	t.mu.Lock()
 	feed := f.feed
 	if f == t.own && e.New == nil {
@@ -102,13 +101,6 @@ func (f *follower[K]) OnChange(e change.Event) {
 			t.inbox.Wake(k, run.Cause{Change: e})
 		}
 	}
-}
-
-func changed(e change.Event) types.NamespacedName {
-	if e.New != nil {
-		return e.New.Key()
-	}
-	return e.Old.Key()
 }
 
 // traitsOf decodes as much of the event's versions as the selections ask about.

@@ -57,6 +57,9 @@ func New[K comparable](reconciler reconcile.TypedReconciler[K], primary *Primary
 // String names the source in logs.
 func (t *Tracker[K]) String() string { return "tracked reads" }
 
+// Describe implements [run.Describer].
+func (t *Tracker[K]) Describe() run.Watch { return run.Watch{Name: "TrackReads"} }
+
 // Start wakes keys in a controller's queue until ctx ends.
 func (t *Tracker[K]) Start(ctx context.Context, queue workqueue.TypedRateLimitingInterface[K]) error {
 	inbox, ok := queue.(run.Inbox[K])

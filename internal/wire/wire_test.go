@@ -198,6 +198,10 @@ func FuzzResponsesEndWithoutPanic(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
 		check := func(item *Item) {
+			if entries, _ := item.Object.WithoutManagedFields().ManagedFields(); len(entries) > 0 {
+				t.Errorf("%d managedFields are left after cutting them", len(entries))
+			}
+			_, _ = item.Object.ManagedFields()
 			var again Meta
 			if err := item.Object.WithoutManagedFields().Scan(&again); err != nil || !bytes.Equal(again.Name, item.Meta.Name) {
 				t.Errorf("cutting managedFields turned the name %q into %q: %v", item.Meta.Name, again.Name, err)

@@ -26,11 +26,6 @@ func (optional) ApplyToFor(in *ForInput)           { in.optional = true }
 func (optional) ApplyToOwns(in *OwnsInput)         { in.optional = true }
 func (optional) ApplyToWatches(in anyWatchesInput) { in.common().optional = true }
 
-// optionalSource is what source.TypedKind returns.
-type optionalSource interface {
-	AllowAbsence()
-}
-
 // whileServed lets go of the keys that are left over when their kind is removed. If
 // it returns, each of its objects comes with a create.
 func whileServed[request comparable](kind schema.GroupKind, r reconcile.TypedReconciler[request]) reconcile.TypedReconciler[request] {

@@ -24,12 +24,18 @@ type watch struct {
 	optional     bool
 }
 
+// kindSource is what source.TypedKind returns.
+type kindSource interface {
+	SetRole(role string)
+	AllowAbsence()
+}
+
 // sources returns the kind given to For, if any, and a source for each watch.
 func (b *TypedBuilder[request]) sources() (primary schema.GroupVersionKind, sources []source.TypedSource[request], err error) {
 	type requestHandler = handler.TypedEventHandler[client.Object, request]
 	var mistakes []error
 	add := func(method string, w watch, h requestHandler) {
-		src, err := b.source(w, h)
+		src, err := b.source(method, w, h)
 		if err != nil {
 			mistakes = append(mistakes, fmt.Errorf("%s(%T): %w", method, w.object, err))
 		}
@@ -57,7 +63,7 @@ func (b *TypedBuilder[request]) sources() (primary schema.GroupVersionKind, sour
 	return primary, append(sources, b.raw...), errors.Join(mistakes...)
 }
 
-func (b *TypedBuilder[request]) source(w watch, h handler.TypedEventHandler[client.Object, request]) (source.TypedSource[request], error) {
+func (b *TypedBuilder[request]) source(method string, w watch, h handler.TypedEventHandler[client.Object, request]) (source.TypedSource[request], error) {
 	if h == nil {
 		return nil, errors.New("the handler is nil")
 	}
@@ -73,8 +79,9 @@ func (b *TypedBuilder[request]) source(w watch, h handler.TypedEventHandler[clie
 		return nil, err
 	}
 	src := source.TypedKind(b.mgr.GetCache(), object, h, predicates...)
+	src.(kindSource).SetRole(method)
 	if w.optional {
-		src.(optionalSource).AllowAbsence()
+		src.(kindSource).AllowAbsence()
 	}
 	return src, nil
 }

@@ -70,7 +70,11 @@ func (c *client) isCached(obj runtime.Object) bool {
 }
 
 func (c *client) read(ctx context.Context, r resource, req *rest.Request, kind schema.GroupVersionKind, into runtime.Object) error {
-	resp, err := c.send(ctx, r, req.SetHeader("Accept", c.accept(r, kind, into)))
+	verb := "get"
+	if kind.Kind == r.kind.Kind+"List" {
+		verb = "list"
+	}
+	resp, err := c.send(ctx, verb, r, req.SetHeader("Accept", c.accept(r, kind, into)))
 	if err != nil {
 		return err
 	}

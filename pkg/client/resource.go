@@ -118,9 +118,9 @@ type response struct {
 }
 
 // send performs a request. The server's refusals come back unwrapped, as *apierrors.StatusError.
-func (c *client) send(ctx context.Context, r resource, req *rest.Request) (response, error) {
+func (c *client) send(ctx context.Context, verb string, r resource, req *rest.Request) (response, error) {
 	var resp response
-	result := req.Do(ctx).StatusCode(&resp.code).ContentType(&resp.contentType)
+	result := doTraced(ctx, verb, r, req).StatusCode(&resp.code).ContentType(&resp.contentType)
 	resp.body, _ = result.Raw()
 	return resp, c.explainNotFound(r, result.Error())
 }

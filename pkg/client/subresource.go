@@ -40,7 +40,7 @@ func (s *subresourceClient) get(ctx context.Context, obj, subResource Object, op
 	}
 	key := ObjectKeyFromObject(obj)
 	req := r.object(http.MethodGet, key, s.name, new(SubResourceGetOptions).ApplyOptions(opts).AsGetOptions())
-	resp, err := s.client.send(ctx, r, req.SetHeader("Accept", s.client.accept(r, kind, subResource)))
+	resp, err := s.client.send(ctx, "get", r, req.SetHeader("Accept", s.client.accept(r, kind, subResource)))
 	if err != nil {
 		return err
 	}

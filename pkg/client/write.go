@@ -48,7 +48,7 @@ func (c *client) commit(ctx context.Context, w write) (receipt, error) {
 		finish := c.ownWrites.Begin(w.Write)
 		defer func() { finish(w.Write, got.body) }()
 	}
-	got.response, w.Err = c.send(ctx, w.resource, w.request)
+	got.response, w.Err = c.send(ctx, string(w.Verb), w.resource, w.request)
 	if w.Err == nil {
 		w.Created = got.code == http.StatusCreated
 		got.sent, w.Err = identify(got.body, &w.Write)

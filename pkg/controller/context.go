@@ -27,6 +27,7 @@ func ReconcileIDFromContext(ctx context.Context) types.UID {
 type runContext[request comparable] struct {
 	context.Context
 	key       request
+	causes    []run.Cause
 	record    run.Record
 	newLogger func(*request) logr.Logger
 
@@ -45,7 +46,7 @@ func (c *runContext[request]) Value(key any) any {
 		return c.Context.Value(key)
 	}
 	c.once.Do(func() {
-		c.logger = c.newLogger(new(c.key)).WithValues("reconcileID", c.record.ID())
+		c.logger = c.newLogger(new(c.key)).WithValues("reconcileID", c.record.ID(), "causes", inWords(c.causes, maxLoggedCauses))
 	})
 	return c.logger
 }

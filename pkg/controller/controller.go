@@ -82,11 +82,12 @@ func NewTypedUnmanaged[request comparable](name string, options TypedOptions[req
 }
 
 type controller[request comparable] struct {
-	name    string
-	options TypedOptions[request]
-	managed bool
-	log     logr.Logger
-	metrics *controllerMetrics
+	name     string
+	spanName string
+	options  TypedOptions[request]
+	managed  bool
+	log      logr.Logger
+	metrics  *controllerMetrics
 
 	lifecycle[request]
 }
@@ -108,10 +109,11 @@ func newController[request comparable](name string, options TypedOptions[request
 		return nil, err
 	}
 	return &controller[request]{
-		name:    name,
-		options: options,
-		log:     options.LogConstructor(nil),
-		metrics: newMetrics(name, options.MaxConcurrentReconciles),
+		name:     name,
+		spanName: "reconcile " + name,
+		options:  options,
+		log:      options.LogConstructor(nil),
+		metrics:  newMetrics(name, options.MaxConcurrentReconciles),
 	}, nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/ptr"
 
+	"github.com/vane/vane/internal/change"
 	"github.com/vane/vane/internal/pace"
 	"github.com/vane/vane/internal/run"
 	"github.com/vane/vane/pkg/queue"
@@ -17,18 +18,32 @@ import (
 type inbox[request comparable] struct {
 	queue.Queue[request]
 	controller *controller[request]
+	watch      *run.Watch
 	cause      run.Cause
 }
 
 var _ run.Inbox[int] = (*inbox[int])(nil)
 
-func (in *inbox[request]) Add(key request) {
-	in.controller.pacer.Wake(key, in.cause, nil)
+func (in *inbox[request]) Add(key request) { in.wake(key, in.cause, nil) }
+
+func (in *inbox[request]) wake(key request, cause run.Cause, priority *int) {
+	cause.Trigger, cause.Watch, cause.At = run.TriggerOf(cause.Change), in.watch, time.Now()
+	in.controller.pacer.Wake(key, cause, priority)
+}
+
+func (in *inbox[request]) AddAfter(key request, delay time.Duration) {
+	in.AddWithOpts(queue.AddOpts{After: delay}, key)
+}
+
+func (in *inbox[request]) AddRateLimited(key request) {
+	in.AddWithOpts(queue.AddOpts{RateLimited: true}, key)
 }
 
 func (in *inbox[request]) AddWithOpts(o queue.AddOpts, keys ...request) {
 	if o.After > 0 || o.RateLimited {
-		in.Queue.AddWithOpts(o, keys...)
+		for _, key := range keys {
+			in.controller.addLater(key, o, in.watch)
+		}
 		return
 	}
 	var priority *int
@@ -36,7 +51,7 @@ func (in *inbox[request]) AddWithOpts(o queue.AddOpts, keys ...request) {
 		priority = new(*o.Priority) // the pacer may keep it
 	}
 	for _, key := range keys {
-		in.controller.pacer.Wake(key, in.cause, priority)
+		in.wake(key, in.cause, priority)
 	}
 }
 
@@ -47,11 +62,17 @@ func (in *inbox[request]) Wake(key request, cause run.Cause) {
 	if cause.Unchanged() {
 		priority = lowPriority
 	}
-	in.controller.pacer.Wake(key, cause, priority)
+	in.wake(key, cause, priority)
 }
 
 func (in *inbox[request]) Because(cause run.Cause) workqueue.TypedRateLimitingInterface[request] {
-	return &inbox[request]{Queue: in.Queue, controller: in.controller, cause: cause}
+	return &inbox[request]{Queue: in.Queue, controller: in.controller, watch: in.watch, cause: cause}
+}
+
+func (in *inbox[request]) Filtered(e change.Event, predicate int) {
+	for _, o := range in.controller.observers {
+		o.Filtered(in.watch, e.Undecoded(), predicate)
+	}
 }
 
 func (in *inbox[request]) Scope(ctx context.Context) context.Context {
@@ -105,7 +126,7 @@ func (q unranked[request]) GetWithPriority() (key request, priority int, shutdow
 }
 
 func (c *controller[request]) newPacer() *pace.Pacer[request] {
-	config := pace.Config[request]{Add: c.admit, OnEcho: c.metrics.echoes.Inc}
+	config := pace.Config[request]{Note: c.note, Add: c.admit, OnEcho: c.metrics.echoes.Inc}
 	if !c.options.DisableLoopDamping {
 		config.OnLoop = c.reportLoop
 	}
@@ -115,6 +136,9 @@ func (c *controller[request]) newPacer() *pace.Pacer[request] {
 func (c *controller[request]) admit(key request, priority *int, delay time.Duration) {
 	if delay > 0 {
 		c.metrics.damped.Inc()
+		for _, o := range c.observers {
+			o.Slowed(nameOf(key), delay)
+		}
 	} else if priority == nil {
 		c.queue.Add(key)
 		return
@@ -122,8 +146,11 @@ func (c *controller[request]) admit(key request, priority *int, delay time.Durat
 	c.queue.AddWithOpts(queue.AddOpts{After: delay, Priority: priority}, key)
 }
 
-func (c *controller[request]) reportLoop(key request, loop pace.Loop) {
+func (c *controller[request]) reportLoop(key request, loop run.Loop) {
 	c.metrics.hotLoops.Inc()
+	for _, o := range c.observers {
+		o.Looping(nameOf(key), loop)
+	}
 	message := "Warning: hot loop. Each reconcile rewrites the same fields and so wakes the next; slowing it down. " +
 		"Write only when something has changed, or set DisableLoopDamping if this is intended"
 	details := []any{"rewrittenKind", loop.Kind.Kind, "rewrittenObject", loop.Object.String(), "fields", loop.Paths}

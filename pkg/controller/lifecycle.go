@@ -5,10 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/trace"
 	"k8s.io/utils/ptr"
 
+	"github.com/vane/vane/internal/ledger"
 	"github.com/vane/vane/internal/pace"
+	"github.com/vane/vane/internal/run"
 	"github.com/vane/vane/pkg/log"
 	"github.com/vane/vane/pkg/queue"
 	"github.com/vane/vane/pkg/source"
@@ -26,11 +31,15 @@ type lifecycle[request comparable] struct {
 	// These are set when it opens, and never again.
 	queue      queue.Queue[request]
 	pacer      *pace.Pacer[request]
+	ledger     *ledger.Ledger[request]
+	observers  []run.ControllerObserver
+	tracer     trace.Tracer
 	sourcesCtx context.Context
 	endSources context.CancelFunc
 	synced     chan struct{} // closed once syncErr is set
 	syncErr    error
 
+	working atomic.Bool
 	closing sync.Once
 }
 
@@ -75,6 +84,7 @@ func (c *controller[request]) Start(ctx context.Context) error {
 	}
 
 	c.log.Info("Starting workers", "worker count", c.options.MaxConcurrentReconciles)
+	c.working.Store(true)
 	var workers sync.WaitGroup
 	for range c.options.MaxConcurrentReconciles {
 		workers.Go(func() { c.work(ctx) })
@@ -114,6 +124,10 @@ func (c *controller[request]) openOnce(ctx context.Context) error {
 		return fmt.Errorf("controller %q: Options.NewQueue returned nil", c.name)
 	}
 	c.pacer, c.synced = c.newPacer(), make(chan struct{})
+	c.ledger, c.tracer = ledger.New[request](), otel.Tracer(tracerName)
+	for _, o := range run.Observers(ctx) {
+		c.observers = append(c.observers, o.Observe(run.Controller{Name: c.name, Workers: c.options.MaxConcurrentReconciles, State: c.state, Hurry: c.hurry}))
+	}
 	c.sourcesCtx, c.endSources = context.WithCancel(log.IntoContext(ctx, c.log))
 	sources := c.waiting
 	c.waiting = nil
@@ -181,7 +195,11 @@ func (c *controller[request]) syncSource(ctx context.Context, src source.TypedSo
 
 func (c *controller[request]) startSource(src source.TypedSource[request]) error {
 	c.log.Info("Starting EventSource", "source", describe(src))
-	if err := src.Start(c.sourcesCtx, &inbox[request]{Queue: c.queue, controller: c}); err != nil {
+	watch := watchOf(src)
+	for _, o := range c.observers {
+		o.Watching(watch)
+	}
+	if err := src.Start(c.sourcesCtx, &inbox[request]{Queue: c.queue, controller: c, watch: watch}); err != nil {
 		return fmt.Errorf("starting %s: %w", describe(src), err)
 	}
 	return nil
@@ -218,6 +236,9 @@ func (c *controller[request]) close() {
 			c.queue.ShutDown()
 			c.tasks.Wait()
 			c.pacer.Clear()
+			for _, o := range c.observers {
+				o.Stopped()
+			}
 		}
 		// A manager's metrics server outlives its controllers, for a last scrape.
 		names.release(c.name, c.managed)

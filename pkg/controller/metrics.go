@@ -5,6 +5,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/vane/vane/internal/run"
 	"github.com/vane/vane/pkg/metrics"
 )
 
@@ -39,10 +40,12 @@ var (
 
 	hotLoopsTotal = counter("vane_controller_hot_loops_total", "Keys that were found to keep waking themselves, and were slowed.")
 	delayedTotal  = counter("vane_controller_delayed_events_total", "Events that didn't wake their key at once.", "reason")
+	causesTotal   = counter("vane_controller_reconcile_causes_total", "Causes of reconciles. One reconcile may have several.", "cause")
 
 	allMetrics = []*prometheus.MetricVec{
 		reconcilesTotal.MetricVec, errorsTotal.MetricVec, terminalTotal.MetricVec, panicsTotal.MetricVec, timeoutsTotal.MetricVec,
 		maxWorkers.MetricVec, activeWorkers.MetricVec, reconcileTime.MetricVec, hotLoopsTotal.MetricVec, delayedTotal.MetricVec,
+		causesTotal.MetricVec,
 	}
 )
 
@@ -67,11 +70,17 @@ type controllerMetrics struct {
 	hotLoops, echoes, damped                   prometheus.Counter
 	active                                     prometheus.Gauge
 	seconds                                    prometheus.Observer
+	causes                                     map[run.Trigger]prometheus.Counter
 }
 
 func newMetrics(name string, workers int) *controllerMetrics {
 	maxWorkers.WithLabelValues(name).Set(float64(workers))
+	causes := map[run.Trigger]prometheus.Counter{}
+	for _, trigger := range run.Triggers {
+		causes[trigger] = causesTotal.WithLabelValues(name, string(trigger))
+	}
 	return &controllerMetrics{
+		causes:        causes,
 		succeeded:     reconcilesTotal.WithLabelValues(name, "success"),
 		failed:        reconcilesTotal.WithLabelValues(name, "error"),
 		requeued:      reconcilesTotal.WithLabelValues(name, "requeue"),
@@ -85,6 +94,12 @@ func newMetrics(name string, workers int) *controllerMetrics {
 		damped:        delayedTotal.WithLabelValues(name, "hot_loop"),
 		active:        activeWorkers.WithLabelValues(name),
 		seconds:       reconcileTime.WithLabelValues(name),
+	}
+}
+
+func (m *controllerMetrics) count(causes []run.Cause) {
+	for i := range causes {
+		m.causes[causes[i].Trigger].Add(float64(1 + causes[i].Others))
 	}
 }
 

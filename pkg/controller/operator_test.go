@@ -52,13 +52,17 @@ func newOperatorOn(t *testing.T, own, admin *rest.Config, namespace string) *ope
 		Scheme:  testapi.Scheme(),
 		Logger:  o.book.logger(),
 		Metrics: server.Options{BindAddress: "0"},
-		Cache:   cache.Options{DefaultNamespaces: map[string]cache.Config{namespace: {}}},
+		Cache:   o.cacheOptions(),
 	})
 	check(t, err)
 	o.Client = o.GetClient()
 	o.outsider, err = client.New(admin, client.Options{Scheme: o.GetScheme(), FieldOwner: "outsider"})
 	check(t, err)
 	return o
+}
+
+func (o *operator) cacheOptions() cache.Options {
+	return cache.Options{DefaultNamespaces: map[string]cache.Config{o.name: {}}}
 }
 
 func (o *operator) meta(name string) metav1.ObjectMeta {

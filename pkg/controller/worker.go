@@ -12,6 +12,7 @@ import (
 
 	"github.com/vane/vane/internal/informer"
 	"github.com/vane/vane/internal/pace"
+	"github.com/vane/vane/internal/run"
 	"github.com/vane/vane/pkg/log"
 	"github.com/vane/vane/pkg/queue"
 	"github.com/vane/vane/pkg/reconcile"
@@ -45,12 +46,20 @@ func (c *controller[request]) turn(parent context.Context, key request, priority
 	c.metrics.active.Inc()
 	defer c.metrics.active.Dec()
 
-	ctx := &runContext[request]{Context: parent, key: key, newLogger: c.options.LogConstructor}
+	began := time.Now()
+	causes, wait := c.ledger.Take(key, began)
+	defer c.ledger.Done()
+	c.metrics.count(causes)
+	for _, o := range c.observers {
+		o.Began(nameOf(key), began)
+	}
+
+	parent, span := c.startSpan(parent)
+	ctx := &runContext[request]{Context: parent, key: key, causes: causes, newLogger: c.options.LogConstructor}
 	trace := c.log.V(traceLevel).Enabled()
 	if trace {
 		log.FromContext(ctx).V(traceLevel).Info("Reconciling")
 	}
-	began := time.Now()
 	c.pacer.Begin(key, began)
 	result, err := c.Reconcile(ctx, key)
 	took := time.Since(began)
@@ -62,7 +71,18 @@ func (c *controller[request]) turn(parent context.Context, key request, priority
 	} else {
 		c.succeeded(key, result, priority)
 	}
-	c.pacer.Finish(key, pace.Outcome{Began: began, Ended: began.Add(took), Writes: ctx.record.Writes(), BackingOff: backingOff})
+	writes := ctx.record.Writes()
+	if span.IsRecording() || len(c.observers) > 0 {
+		report := run.Report{
+			Key: nameOf(key), ID: ctx.record.DrawnID(), Causes: causes, Began: began, Wait: wait, Took: took, Writes: writes,
+			Err: err, Retried: backingOff,
+		}
+		if err == nil {
+			report.RequeueAfter, report.Retried = max(0, result.RequeueAfter), result.RequeueAfter <= 0 && wantsRequeue(result)
+		}
+		c.report(span, report)
+	}
+	c.pacer.Finish(key, pace.Outcome{Began: began, Ended: began.Add(took), Writes: writes, BackingOff: backingOff})
 	if trace && err == nil {
 		log.FromContext(ctx).V(traceLevel).Info("Reconcile successful", "took", took, "requeueAfter", result.RequeueAfter)
 	}
@@ -115,7 +135,7 @@ func wantsRequeue(result reconcile.Result) bool {
 // requeue adds key again, at the priority that it had unless o names another.
 func (c *controller[request]) requeue(key request, o queue.AddOpts, had int) {
 	o.Priority = cmp.Or(o.Priority, &had)
-	c.queue.AddWithOpts(o, key)
+	c.addLater(key, o, nil)
 }
 
 func (c *controller[request]) Reconcile(ctx context.Context, key request) (result reconcile.Result, err error) {

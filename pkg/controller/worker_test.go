@@ -227,7 +227,7 @@ func TestContextHasLoggerIDAndTimeLimit(t *testing.T) {
 		q.Add(named("b"))
 		time.Sleep(time.Minute)
 		id, lines := ids.all(), book.containing("hello")
-		if len(id) != 2 || id[0] == id[1] || !strings.HasSuffix(lines[1], fmt.Sprintf(`"name"="b" "reconcileID"=%q`, id[1])) {
+		if len(id) != 2 || id[0] == id[1] || !strings.HasSuffix(lines[1], fmt.Sprintf(`"name"="b" "reconcileID"=%q "causes"=["request via source.Func"]`, id[1])) {
 			t.Errorf("the IDs are %v, and the lines %v", id, lines)
 		}
 		metrictest.Expect(t, 2, "controller_runtime_reconcile_timeouts_total", "controller="+t.Name())

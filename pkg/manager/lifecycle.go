@@ -12,6 +12,7 @@ import (
 
 	"github.com/vane/vane/internal/hostcluster"
 	"github.com/vane/vane/internal/ownwrite"
+	"github.com/vane/vane/internal/run"
 	"github.com/vane/vane/pkg/cache"
 )
 
@@ -57,6 +58,9 @@ func (m *manager) runnableContext(base context.Context) context.Context {
 	ctx := hostcluster.Into(context.WithoutCancel(base), m.GetConfig())
 	if _, err := logr.FromContext(ctx); err != nil {
 		ctx = logr.NewContext(ctx, m.log)
+	}
+	if m.inspector != nil {
+		ctx = run.WithObserver(ctx, m.inspector)
 	}
 	return ctx
 }

@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/vane/vane/internal/ownwrite"
+	"github.com/vane/vane/internal/run"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/cluster"
 	"github.com/vane/vane/pkg/config"
@@ -83,6 +84,7 @@ type manager struct {
 	election      *election
 	probes        *probes
 	metrics       metricsserver.Server // nil when turned off
+	inspector     run.Observer         // nil when turned off
 	converters    conversion.Registry
 	webhookServer func() webhook.Server
 
@@ -123,6 +125,9 @@ func New(config *rest.Config, options Options) (Manager, error) {
 		m.groups[servers].add(taskFor(m.metrics))
 	}
 	if err := m.Add(c); err != nil {
+		return nil, err
+	}
+	if err := m.addInspector(); err != nil {
 		return nil, err
 	}
 	if err := m.addDiagnosticServers(); err != nil {

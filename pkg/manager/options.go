@@ -114,6 +114,11 @@ type Options struct {
 	// authentication. Empty or "0" turns it off.
 	PprofBindAddress string
 
+	// InspectBindAddress is the loopback address of the inspector, a web page that shows
+	// why each reconcile ran and what it did. If it is empty, the variable VANE_INSPECT
+	// is used. The inspector is off if both are empty, or if this is "0".
+	InspectBindAddress string
+
 	// WebhookServer is what GetWebhookServer returns. The default is
 	// webhook.NewServer with default options.
 	WebhookServer webhook.Server

@@ -155,7 +155,7 @@ func (c *channel[object, request]) broadcast(e event.TypedGenericEvent[object]) 
 func (c *channel[object, request]) consume(ctx context.Context, s subscriber[object], queue workqueue.TypedRateLimitingInterface[request]) {
 	events := redeliver.New(ctx, redeliver.Handler[any, event.TypedGenericEvent[object]]{
 		Handle: func(e event.TypedGenericEvent[object]) {
-			if allPass(c.predicates, predicate.TypedPredicate[object].Generic, e) {
+			if !slices.ContainsFunc(c.predicates, func(p predicate.TypedPredicate[object]) bool { return !p.Generic(e) }) {
 				c.handler.Generic(ctx, e, queue)
 			}
 		},

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -29,10 +30,8 @@ type dispatcher[object any, request comparable] struct {
 	queue   workqueue.TypedRateLimitingInterface[request]
 	inbox   run.Inbox[request] // nil unless the queue is a controller's
 
-	predicates []predicate.TypedPredicate[object]
-	// metadataPredicates are those that may see an object that doesn't decode.
-	metadataPredicates []predicate.TypedPredicate[object]
-	onlyMetadata       bool
+	predicates   []predicate.TypedPredicate[object]
+	onlyMetadata bool
 }
 
 func newListener[object any, request comparable](
@@ -43,12 +42,7 @@ func newListener[object any, request comparable](
 ) *listener {
 	d := &dispatcher[object, request]{ctx: ctx, handler: h, queue: queue, predicates: predicates}
 	d.inbox, _ = queue.(run.Inbox[request])
-	for _, p := range predicates {
-		if metaonly.Predicate(p) {
-			d.metadataPredicates = append(d.metadataPredicates, p)
-		}
-	}
-	d.onlyMetadata = metaonly.Handler(h) && len(d.metadataPredicates) == len(predicates)
+	d.onlyMetadata = metaonly.Handler(h) && !slices.ContainsFunc(predicates, func(p predicate.TypedPredicate[object]) bool { return !metaonly.Predicate(p) })
 
 	handle := d.dispatch
 	if inbox, ok := queue.(run.Inbox[reconcile.Request]); ok && len(predicates) == 0 && metaonly.ObjectHandler(h) {
@@ -70,26 +64,22 @@ func (d *dispatcher[object, request]) dispatch(e change.Event) {
 		log.FromContext(d.ctx).Error(err, "Ignoring an event", "object", keyOf(e))
 		return
 	}
-	predicates := d.predicates
-	if oldBroken || newBroken {
-		// The user's predicates would judge by fields that are missing.
-		predicates = d.metadataPredicates
-	}
+	broken := oldBroken || newBroken
 
 	switch {
 	case e.Old == nil:
 		created := event.TypedCreateEvent[object]{Object: after, IsInInitialList: e.InitialList}
-		if allPass(predicates, predicate.TypedPredicate[object].Create, created) {
+		if passes(d, e, broken, predicate.TypedPredicate[object].Create, created) {
 			d.handler.Create(d.ctx, created, d.queueFor(e))
 		}
 	case e.New == nil:
 		deleted := event.TypedDeleteEvent[object]{Object: before, DeleteStateUnknown: e.StateUnknown}
-		if allPass(predicates, predicate.TypedPredicate[object].Delete, deleted) {
+		if passes(d, e, broken, predicate.TypedPredicate[object].Delete, deleted) {
 			d.handler.Delete(d.ctx, deleted, d.queueFor(e))
 		}
 	default:
 		updated := event.TypedUpdateEvent[object]{ObjectOld: before, ObjectNew: after}
-		if allPass(predicates, predicate.TypedPredicate[object].Update, updated) {
+		if passes(d, e, broken, predicate.TypedPredicate[object].Update, updated) {
 			d.handler.Update(d.ctx, updated, d.queueFor(e))
 		}
 	}
@@ -123,27 +113,28 @@ func (d *dispatcher[object, request]) queueFor(e change.Event) workqueue.TypedRa
 	return d.inbox.Because(run.Cause{Change: e})
 }
 
-func allPass[P, E any](predicates []P, passes func(P, E) bool, e E) bool {
-	for _, p := range predicates {
-		if !passes(p, e) {
-			return false
+// passes asks the predicates about a typed event. If its object is broken, it skips
+// the user's, which would judge by fields that are missing.
+func passes[object any, request comparable, E any](
+	d *dispatcher[object, request], e change.Event, broken bool, ask func(predicate.TypedPredicate[object], E) bool, typed E,
+) bool {
+	for i, p := range d.predicates {
+		if broken && !metaonly.Predicate(p) || ask(p, typed) {
+			continue
 		}
+		if d.inbox != nil {
+			d.inbox.Filtered(e, i)
+		}
+		return false
 	}
 	return true
 }
 
-func latest(e change.Event) change.Object {
-	if e.New != nil {
-		return e.New
-	}
-	return e.Old
-}
-
-func keyOf(e change.Event) types.NamespacedName { return latest(e).Key() }
+func keyOf(e change.Event) types.NamespacedName { return e.Latest().Key() }
 
 func kindOf(e change.Event) string {
 	if e.Kind.Kind != "" {
 		return e.Kind.Kind
 	}
-	return kindName(latest(e).Metadata())
+	return kindName(e.Latest().Metadata())
 }

@@ -56,6 +56,7 @@ type kind[object client.Object, request comparable] struct {
 	handler    handler.TypedEventHandler[object, request]
 	predicates []predicate.TypedPredicate[object]
 	optional   bool
+	role       string // the builder's method that made it
 
 	mu     sync.Mutex
 	latest *subscription // of the last Start

@@ -1,0 +1,198 @@
+// Package ledger keeps the causes of each key's next run, beside the queue that keeps the key.
+package ledger
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/vane/vane/internal/change"
+	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/internal/shrink"
+)
+
+// maxDetailed is how many causes of one run keep their objects. The rest are counted.
+const maxDetailed = 16
+
+// Ledger is safe for concurrent use. Note a cause before the key is queued: a worker
+// that takes the key in between gets the cause early, and the extra run has none.
+type Ledger[K comparable] struct {
+	epoch time.Time
+
+	mu      sync.Mutex
+	pending shrink.Map[K, entry]
+	shared  map[sort]*batch
+	running int
+}
+
+// entry is small because every key has one during the initial list, and many have
+// a timer for good.
+type entry struct {
+	*batch
+	at time.Duration // since the epoch; the time of a shared batch's one cause
+}
+
+type batch struct {
+	causes []run.Cause
+	shared bool // by all keys whose only cause is of its sort, and names no object
+}
+
+type sort struct {
+	trigger run.Trigger
+	watch   *run.Watch
+}
+
+// New returns an empty ledger.
+func New[K comparable]() *Ledger[K] {
+	return &Ledger[K]{epoch: time.Now(), shared: map[sort]*batch{}}
+}
+
+// Note adds a cause of key's next run. It keeps the cause's event.
+func (l *Ledger[K]) Note(key K, c run.Cause) {
+	if c.Unchanged() {
+		c.Change = change.Event{}
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	e := l.pending.Get(key)
+	switch {
+	case e.batch == nil && c.Change.Latest() == nil:
+		e = entry{l.sharedBatch(sort{c.Trigger, c.Watch}), c.At.Sub(l.epoch)}
+	case e.batch == nil || e.shared:
+		e.batch = &batch{causes: merge(l.causes(e), c)}
+	default:
+		e.causes = merge(e.causes, c)
+	}
+	l.pending.Set(key, e)
+}
+
+func (l *Ledger[K]) sharedBatch(s sort) *batch {
+	if l.shared[s] == nil {
+		l.shared[s] = &batch{causes: []run.Cause{{Trigger: s.trigger, Watch: s.watch}}, shared: true}
+	}
+	return l.shared[s]
+}
+
+// causes returns a slice that no other key has.
+func (l *Ledger[K]) causes(e entry) []run.Cause {
+	if e.batch == nil {
+		return nil
+	}
+	if !e.shared {
+		return e.causes
+	}
+	only := e.causes[0]
+	only.At = l.epoch.Add(e.at)
+	return []run.Cause{only}
+}
+
+func merge(causes []run.Cause, c run.Cause) []run.Cause {
+	detailed := c.Change.Latest() != nil
+	if detailed && len(causes) < maxDetailed {
+		return append(causes, c)
+	}
+	for i, earlier := range slices.Backward(causes) {
+		if earlier.Trigger != c.Trigger || earlier.Watch != c.Watch {
+			continue
+		}
+		if c.At.Before(earlier.At) {
+			causes[i].At = c.At // the queue keeps the earlier of two timers
+		}
+		if detailed || c.Trigger == run.Source {
+			causes[i].Others++
+		}
+		return causes
+	}
+	return append(causes, c)
+}
+
+// Take returns the causes of a run that begins now, at least one, and how long the
+// first has waited. Done must follow.
+func (l *Ledger[K]) Take(key K, now time.Time) (causes []run.Cause, wait time.Duration) {
+	l.mu.Lock()
+	causes = l.causes(l.pending.Get(key))
+	l.pending.Delete(key)
+	l.running++
+	l.mu.Unlock()
+
+	// A timer that an event has overtaken is no cause.
+	causes = slices.DeleteFunc(causes, func(c run.Cause) bool { return c.Trigger == run.Timer && c.At.After(now) })
+	if len(causes) == 0 {
+		return []run.Cause{{Trigger: run.Unknown, At: now}}, 0
+	}
+	for _, c := range causes {
+		wait = max(wait, now.Sub(c.At))
+	}
+	return causes, wait
+}
+
+// Done says that a run is over, and that the causes which it has led to are noted.
+func (l *Ledger[K]) Done() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.running--
+}
+
+// Drop forgets the causes of a key that has left the queue without a run.
+func (l *Ledger[K]) Drop(key K) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.pending.Delete(key)
+}
+
+// Expedite makes all timers due, and returns the keys that have a cause, for the caller to queue.
+func (l *Ledger[K]) Expedite(now time.Time) []K {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	keys := slices.Collect(l.pending.Keys())
+	for _, key := range keys {
+		causes := l.causes(l.pending.Get(key))
+		for i := range causes {
+			if causes[i].At.After(now) {
+				causes[i].At = now
+			}
+		}
+		l.pending.Set(key, entry{batch: &batch{causes: causes}})
+	}
+	return keys
+}
+
+// State fills in all but Started and Queued. It visits every pending key.
+func (l *Ledger[K]) State() run.State {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	state := run.State{Running: l.running}
+	for e := range l.pending.Values() {
+		var retry, timer, echo, woken bool
+		for i := range e.causes {
+			switch c := &e.causes[i]; c.Trigger {
+			case run.Retry:
+				retry = true
+			case run.Echo:
+				echo = true
+			case run.Timer:
+				timer = true
+				due := c.At
+				if e.shared {
+					due = l.epoch.Add(e.at)
+				}
+				if state.NextTimer.IsZero() || due.Before(state.NextTimer) {
+					state.NextTimer = due
+				}
+			default:
+				woken = true
+			}
+		}
+		state.Retries += one(retry)
+		state.Timers += one(timer)
+		state.Woken += one(woken || echo && !retry) // an echo waits for the retry
+	}
+	return state
+}
+
+func one(counts bool) int {
+	if counts {
+		return 1
+	}
+	return 0
+}

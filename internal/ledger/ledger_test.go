@@ -1,0 +1,82 @@
+package ledger
+
+import (
+	"maps"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/vane/vane/internal/change"
+	"github.com/vane/vane/internal/run"
+)
+
+type someObject struct{ change.Object }
+
+func TestARunAccountsForEveryEventInBoundedSpace(t *testing.T) {
+	watches := []*run.Watch{{Name: "For"}, {Name: "Owns"}}
+	triggers := []run.Trigger{run.Created, run.Updated, run.Deleted, run.Echo, run.Source}
+	rapid.Check(t, func(t *rapid.T) {
+		l, now := New[int](), time.Now()
+		noted, first := map[int]map[sort]int{}, map[int]time.Time{}
+		for range rapid.IntRange(1, 300).Draw(t, "steps") {
+			now = now.Add(time.Second)
+			key := rapid.IntRange(0, 2).Draw(t, "key")
+			if noted[key] == nil || rapid.IntRange(0, 40).Draw(t, "step") != 20 {
+				c := run.Cause{Trigger: rapid.SampledFrom(triggers).Draw(t, "trigger"), Watch: rapid.SampledFrom(watches).Draw(t, "watch"), At: now}
+				if c.Trigger != run.Source {
+					c.Change.New = someObject{}
+				}
+				if noted[key] == nil {
+					noted[key], first[key] = map[sort]int{}, now
+				}
+				noted[key][sort{c.Trigger, c.Watch}]++
+				l.Note(key, c)
+				continue
+			}
+			causes, wait := l.Take(key, now)
+			l.Done()
+			got := map[sort]int{}
+			for _, c := range causes {
+				got[sort{c.Trigger, c.Watch}] += 1 + c.Others
+			}
+			if !maps.Equal(got, noted[key]) || wait != now.Sub(first[key]) || len(causes) > maxDetailed+len(triggers)*len(watches) {
+				t.Fatalf("%d causes add up to %v after %s, want %v after %s", len(causes), got, wait, noted[key], now.Sub(first[key]))
+			}
+			delete(noted, key)
+		}
+		if state := l.State(); state != (run.State{Woken: len(noted)}) {
+			t.Fatalf("the state is %+v with %d keys pending", state, len(noted))
+		}
+	})
+}
+
+func TestATimerIsACauseOnlyOnceItIsDue(t *testing.T) {
+	l, now := New[string](), time.Now()
+	due := now.Add(time.Hour)
+	for _, key := range []string{"overtaken", "due"} {
+		l.Note(key, run.Cause{Trigger: run.Timer, At: due})
+	}
+	l.Note("overtaken", run.Cause{Trigger: run.Source, At: now})
+	if state := l.State(); state.Timers != 2 || state.Woken != 1 || !state.NextTimer.Equal(due) {
+		t.Errorf("the state is %+v", state)
+	}
+	if causes, _ := l.Take("overtaken", now); len(causes) != 1 || causes[0].Trigger != run.Source {
+		t.Errorf("before its time: %v", causes)
+	}
+	if causes, wait := l.Take("due", due.Add(time.Second)); len(causes) != 1 || causes[0].Trigger != run.Timer || wait != time.Second {
+		t.Errorf("after its time: %v, waited %s", causes, wait)
+	}
+	if causes, _ := l.Take("due", due); causes[0].Trigger != run.Unknown {
+		t.Errorf("a second run got %v", causes)
+	}
+}
+
+func TestAnEchoThatWaitsForARetryWakesNothing(t *testing.T) {
+	l := New[string]()
+	l.Note("key", run.Cause{Trigger: run.Retry, At: time.Now()})
+	l.Note("key", run.Cause{Trigger: run.Echo, At: time.Now(), Change: change.Event{New: someObject{}}})
+	if state := l.State(); state != (run.State{Retries: 1}) {
+		t.Errorf("the state is %+v", state)
+	}
+}

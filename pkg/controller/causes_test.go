@@ -1,0 +1,227 @@
+package controller_test
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/codes"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+	"go.opentelemetry.io/otel/trace/noop"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vane/vane/internal/change"
+	"github.com/vane/vane/internal/metrictest"
+	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/internal/testapi"
+	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/pkg/builder"
+	"github.com/vane/vane/pkg/client"
+	"github.com/vane/vane/pkg/controller"
+	"github.com/vane/vane/pkg/controller/controllerutil"
+	"github.com/vane/vane/pkg/event"
+	"github.com/vane/vane/pkg/handler"
+	"github.com/vane/vane/pkg/log"
+	"github.com/vane/vane/pkg/manager"
+	"github.com/vane/vane/pkg/metrics/server"
+	"github.com/vane/vane/pkg/predicate"
+	"github.com/vane/vane/pkg/reconcile"
+	"github.com/vane/vane/pkg/source"
+)
+
+// witness observes one controller.
+type witness struct {
+	controller run.Controller
+
+	mu       sync.Mutex
+	reports  []run.Report
+	filtered []string
+}
+
+func (w *witness) Observe(c run.Controller) run.ControllerObserver { w.controller = c; return w }
+func (*witness) Watching(*run.Watch)                               {}
+func (*witness) Looping(types.NamespacedName, run.Loop)            {}
+func (*witness) Began(types.NamespacedName, time.Time)             {}
+func (*witness) Slowed(types.NamespacedName, time.Duration)        {}
+func (*witness) Stopped()                                          {}
+
+func (w *witness) Woke(types.NamespacedName, run.Cause) {}
+func (w *witness) Finished(r run.Report)                { w.locked(func() { w.reports = append(w.reports, r) }) }
+
+func (w *witness) Filtered(watch *run.Watch, e change.Event, _ int) {
+	w.locked(func() { w.filtered = append(w.filtered, watch.Name+" "+e.Latest().Key().Name) })
+}
+
+func (w *witness) locked(f func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	f()
+}
+
+// await returns the first reconcile that had all these causes.
+func (w *witness) await(t *testing.T, causes ...string) (found run.Report) {
+	t.Helper()
+	testenv.Eventually(t, strings.Join(causes, " and "), func() (ok bool) {
+		w.locked(func() {
+			for _, found = range w.reports {
+				if ok = !slices.ContainsFunc(causes, func(want string) bool {
+					return !slices.ContainsFunc(found.Causes, func(c run.Cause) bool { return c.String() == want })
+				}); ok {
+					return
+				}
+			}
+		})
+		return ok
+	})
+	return found
+}
+
+// observed replaces the operator's manager with one that tells a witness.
+func (o *operator) observed() *witness {
+	w := &witness{}
+	var err error
+	o.Manager, err = manager.New(o.GetConfig(), manager.Options{
+		Scheme: o.GetScheme(), Logger: o.book.logger(), Metrics: server.Options{BindAddress: "0"}, Cache: o.cacheOptions(),
+		Client:      client.Options{FieldOwner: "operator"},
+		BaseContext: func() context.Context { return run.WithObserver(context.Background(), w) },
+	})
+	check(o.t, err)
+	o.Client = o.GetClient()
+	return w
+}
+
+func TestCausesNameTheObjectTheWatchAndTheFieldManager(t *testing.T) {
+	o := newOperator(t)
+	w := o.observed()
+	pokes := make(chan event.GenericEvent)
+	b := o.widgets(controller.Options{}).TrackReads().Owns(&corev1.ConfigMap{}).
+		Watches(&corev1.Service{}, &handler.EnqueueRequestForObject{}, builder.WithPredicates(predicate.NewPredicateFuncs(func(client.Object) bool { return false }))).
+		WatchesRawSource(source.Channel(pokes, &handler.EnqueueRequestForObject{}))
+	o.run(b, func(ctx context.Context, widget *testapi.Widget) (reconcile.Result, error) {
+		log.FromContext(ctx).Info("Looking")
+		child := &corev1.ConfigMap{ObjectMeta: o.meta("child")}
+		_, err := controllerutil.CreateOrUpdate(ctx, o.Client, child, func() error {
+			child.Labels = map[string]string{"mine": "yes"}
+			return controllerutil.SetControllerReference(widget, child, o.GetScheme())
+		})
+		return reconcile.Result{}, errors.Join(err, client.IgnoreNotFound(o.Get(ctx, client.ObjectKey{Namespace: o.name, Name: "key"}, &corev1.Secret{})))
+	})
+	in := " " + o.name + "/"
+
+	if first := w.await(t, "initial list of Widget via For"); len(first.Writes) != 1 || first.Writes[0].Key.Name != "child" || first.ID == "" {
+		t.Errorf("the first run reports %+v", first)
+	}
+	w.await(t, "echo of ConfigMap"+in+"child by operator via Owns")
+	o.recolor("red")
+	w.await(t, "update of Widget"+in+"w by outsider via For")
+	child := &corev1.ConfigMap{ObjectMeta: o.meta("child")}
+	check(t, o.outsider.Patch(t.Context(), child, client.RawPatch(types.MergePatchType, []byte(`{"data":{"a":"b"}}`)), client.FieldOwner("editor")))
+	w.await(t, "update of ConfigMap"+in+"child by editor via Owns")
+	check(t, o.outsider.Create(t.Context(), &corev1.Secret{ObjectMeta: o.meta("key"), StringData: map[string]string{"a": "b"}}))
+	w.await(t, "create of Secret"+in+"key by outsider via TrackReads")
+	check(t, o.outsider.Delete(t.Context(), child))
+	w.await(t, "delete of ConfigMap"+in+"child via Owns")
+	pokes <- event.GenericEvent{Object: &testapi.Widget{ObjectMeta: o.meta("w")}}
+	w.await(t, "request via source.Channel")
+
+	check(t, o.outsider.Create(t.Context(), &corev1.Service{ObjectMeta: o.meta("ignored"), Spec: corev1.ServiceSpec{ClusterIP: "None"}}))
+	testenv.Eventually(t, "the filtered event", func() (ok bool) {
+		w.locked(func() { ok = slices.Equal(w.filtered, []string{"Watches ignored"}) })
+		return ok
+	})
+	testenv.Eventually(t, "an idle controller", func() bool { return w.controller.State() == run.State{Started: true} })
+
+	if n, _ := metrictest.Sum(t, "vane_controller_reconcile_causes_total", "controller="+o.name, "cause=source"); n != 1 {
+		t.Errorf("the metric counts %v keys from sources", n)
+	}
+	if lines := o.book.containing("update of Widget" + in + "w by outsider via For"); len(lines) != 1 {
+		t.Errorf("the cause is in %d log lines", len(lines))
+	}
+}
+
+func TestRetriesTimersAndEventsDuringARunAreCauses(t *testing.T) {
+	o := newOperator(t)
+	w := o.observed()
+	blocked, resume := make(chan struct{}), make(chan struct{})
+	o.run(o.widgets(controller.Options{}), func(context.Context, *testapi.Widget) (reconcile.Result, error) {
+		switch o.runs.Load() {
+		case 1:
+			return reconcile.Result{}, errors.New("not yet")
+		case 2:
+			return reconcile.Result{RequeueAfter: time.Millisecond}, nil
+		case 3:
+			close(blocked)
+			<-resume
+		}
+		return reconcile.Result{RequeueAfter: time.Hour}, nil
+	})
+	if first := w.await(t, "initial list of Widget via For"); first.Err == nil || !first.Retried {
+		t.Errorf("the failed run reports %+v", first)
+	}
+	<-blocked
+	for _, manager := range []string{"first", "second"} {
+		patch := client.RawPatch(types.MergePatchType, []byte(`{"spec":{"color":"`+manager+`"}}`))
+		check(t, o.outsider.Patch(t.Context(), &testapi.Widget{ObjectMeta: o.meta("w")}, patch, client.FieldOwner(manager)))
+	}
+	close(resume)
+	w.await(t, "retry")
+	w.await(t, "timer")
+	for _, manager := range []string{"first", "second"} {
+		r := w.await(t, "update of Widget "+o.name+"/w by "+manager+" via For")
+		if slices.ContainsFunc(r.Causes, func(c run.Cause) bool { return c.Trigger == run.Timer }) {
+			t.Errorf("a timer that is due in an hour is among %v", r.Causes)
+		}
+	}
+
+	testenv.Eventually(t, "nothing but the timer", func() bool {
+		state := w.controller.State()
+		return state == run.State{Started: true, Timers: 1, NextTimer: state.NextTimer}
+	})
+	w.locked(func() { w.reports = nil })
+	w.controller.Hurry()
+	w.await(t, "timer")
+}
+
+func TestAReconcileIsASpanWithItsRequestsAsChildren(t *testing.T) {
+	spans := tracetest.NewSpanRecorder()
+	otel.SetTracerProvider(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans)))
+	defer otel.SetTracerProvider(noop.NewTracerProvider())
+
+	o := newOperator(t)
+	o.run(o.widgets(controller.Options{}), func(ctx context.Context, widget *testapi.Widget) (reconcile.Result, error) {
+		listed := o.GetAPIReader().List(ctx, &corev1.PodList{}, client.InNamespace(o.name))
+		return reconcile.Result{}, reconcile.TerminalError(errors.Join(listed, o.Delete(ctx, &corev1.Secret{ObjectMeta: o.meta("absent")})))
+	})
+	var root sdktrace.ReadOnlySpan
+	testenv.Eventually(t, "the reconcile's span", func() bool {
+		for _, s := range spans.Ended() {
+			if s.Name() == "reconcile "+o.name {
+				root = s
+			}
+		}
+		return root != nil
+	})
+	attributes := map[string]string{}
+	for _, a := range root.Attributes() {
+		attributes[string(a.Key)] = a.Value.String()
+	}
+	if attributes["vane.name"] != "w" || !strings.Contains(attributes["vane.causes"], "initial list of Widget") || root.Status().Code != codes.Error {
+		t.Errorf("the span has %v and status %v", attributes, root.Status())
+	}
+	var children []string
+	for _, s := range spans.Ended() {
+		if s.Parent().SpanID() == root.SpanContext().SpanID() {
+			children = append(children, s.Name()+" "+s.Status().Code.String())
+		}
+	}
+	if want := []string{"list Pod Unset", "delete Secret Error"}; !slices.Equal(children, want) {
+		t.Errorf("its children are %q, want %q", children, want)
+	}
+}

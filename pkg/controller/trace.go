@@ -1,0 +1,40 @@
+package controller
+
+import (
+	"context"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/vane/vane/internal/run"
+)
+
+const tracerName = "github.com/vane/vane/pkg/controller"
+
+// A reconcile belongs to no request, whatever span the manager was started under.
+var asRoot = []trace.SpanStartOption{trace.WithNewRoot()}
+
+func (c *controller[request]) startSpan(ctx context.Context) (context.Context, trace.Span) {
+	return c.tracer.Start(ctx, c.spanName, asRoot...)
+}
+
+// endSpan describes a reconcile in its span, which is recording.
+func (c *controller[request]) endSpan(span trace.Span, r run.Report) {
+	span.SetAttributes(
+		attribute.String("vane.controller", c.name),
+		attribute.String("vane.namespace", r.Key.Namespace),
+		attribute.String("vane.name", r.Key.Name),
+		attribute.String("vane.reconcile_id", string(r.ID)),
+		attribute.StringSlice("vane.causes", inWords(r.Causes, len(r.Causes))),
+		attribute.Float64("vane.wait_seconds", r.Wait.Seconds()),
+	)
+	if r.RequeueAfter > 0 {
+		span.SetAttributes(attribute.Float64("vane.requeue_after_seconds", r.RequeueAfter.Seconds()))
+	}
+	if r.Err != nil {
+		span.RecordError(r.Err)
+		span.SetStatus(codes.Error, r.Err.Error())
+	}
+	span.End()
+}

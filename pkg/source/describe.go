@@ -1,0 +1,29 @@
+package source
+
+import (
+	"cmp"
+
+	"github.com/vane/vane/internal/change"
+	"github.com/vane/vane/internal/nilable"
+	"github.com/vane/vane/internal/ownwrite"
+	"github.com/vane/vane/internal/run"
+)
+
+// SetRole names the builder's method that made the source, for the causes of reconciles.
+func (k *kind[object, request]) SetRole(role string) { k.role = role }
+
+func (k *kind[object, request]) Describe() run.Watch {
+	w := run.Watch{Name: cmp.Or(k.role, "source.Kind")}
+	if nilable.IsNil(k.obj) || nilable.IsNil(k.cache) {
+		return w
+	}
+	w.Kind.Kind = kindName(k.obj)
+	if cache, ok := ownwrite.Unwrap[change.Cache](k.cache); ok {
+		if topic, err := cache.TopicOf(k.obj); err == nil {
+			w.Kind = topic.Kind()
+		}
+	}
+	return w
+}
+
+func (*channel[object, request]) Describe() run.Watch { return run.Watch{Name: "source.Channel"} }
