@@ -15,6 +15,15 @@ import (
 
 const otherCause = "If this compiled before, an upgrade or an older controller-runtime's API is the cause: see " + guide + "."
 
+const migrateOrBridge = "Migrate it too, or stay on controller-runtime and take only Vane's cache: see docs/bridge.md in Vane."
+
+// successors say what to do about the modules whose work Vane does itself.
+var successors = map[string]string{
+	vaneModule + "/bridge": "Remove bridge.NewCache: Vane's manager has that cache already.",
+	"github.com/open-policy-agent/cert-controller": "Replace its rotator with webhook.Options.SelfManaged: see docs/webhooks.md in Vane.\n" +
+		"Or stay on controller-runtime and take only Vane's cache: see docs/bridge.md.",
+}
+
 // diagnose turns the errors of one of the user's packages into problems.
 func (c *checker) diagnose(pkg *packages.Package, holders []string) {
 	for _, err := range pkg.Errors {
@@ -40,9 +49,8 @@ func (c *checker) diagnose(pkg *packages.Package, holders []string) {
 		if name := missingName(pkg.TypesInfo, nodes); name != "" {
 			p.cause, p.wayOut = "Vane has no "+name, insteadOf(name)
 		} else if len(holders) > 0 && strings.Contains(err.Msg, oldModule) {
-			p.wayOut = fmt.Sprintf("%s works with controller-runtime's types, and Vane's are not the same.\n"+
-				"Migrate it too, or stay on controller-runtime and take only Vane's cache: see docs/bridge.md in Vane.",
-				cmp.Or(holderAround(pkg.TypesInfo, nodes, holders), strings.Join(holders, " or ")))
+			holder := cmp.Or(holderAround(pkg.TypesInfo, nodes, holders), strings.Join(holders, " or "))
+			p.wayOut = holder + " works with controller-runtime's types, and Vane's are not the same.\n" + cmp.Or(successors[holder], migrateOrBridge)
 		}
 		c.report.addProblem(p)
 	}

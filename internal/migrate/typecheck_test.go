@@ -85,6 +85,24 @@ func uses(c client.Client) { helper.Use(c) }
 	wantText(t, out, "uses.go:8:41: cannot use c", "example.com/helper works with controller-runtime's types", "docs/bridge.md")
 }
 
+func TestDependencyWhoseWorkVaneDoesGetsItsSuccessor(t *testing.T) {
+	t.Parallel()
+	for module, want := range map[string]string{
+		vaneModule + "/bridge":                         "Remove bridge.NewCache",
+		"github.com/open-policy-agent/cert-controller": "webhook.Options.SelfManaged",
+	} {
+		out := withDependency(t, module, `import (
+	dependency "`+module+`"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+func uses(c client.Client) { dependency.Use(c) }
+`).refused()
+		wantText(t, out, module+" works with controller-runtime's types", want)
+		wantNoText(t, out, "Migrate it too")
+	}
+}
+
 func TestDependencyThatKeepsControllerRuntimeGetsAWarning(t *testing.T) {
 	t.Parallel()
 	p := withDependency(t, "example.com/helper", "import \"example.com/helper\"\n\nvar _ = helper.Name()\n")
