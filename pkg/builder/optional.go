@@ -7,6 +7,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/vane/vane/internal/ownwrite"
+	"github.com/vane/vane/pkg/cache"
+	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/reconcile"
 )
 
@@ -17,7 +20,7 @@ import (
 //
 // While the kind is absent, reading it gives an error for which meta.IsNoMatchError
 // is true. If it is the kind given to For, a reconcile that returns this error is
-// neither logged nor retried.
+// neither logged nor retried. To index the kind, call IndexField after Complete.
 var Optional = optional{}
 
 type optional struct{}
@@ -25,6 +28,19 @@ type optional struct{}
 func (optional) ApplyToFor(in *ForInput)           { in.optional = true }
 func (optional) ApplyToOwns(in *OwnsInput)         { in.optional = true }
 func (optional) ApplyToWatches(in anyWatchesInput) { in.common().optional = true }
+
+// optionalCache is a cache of Vane's.
+type optionalCache interface {
+	ExpectAbsence(client.Object)
+}
+
+// makeOptional tells a source of object's kind, and its cache, that the kind may be absent.
+func makeOptional(src kindSource, of cache.Cache, object client.Object) {
+	src.AllowAbsence()
+	if c, ok := ownwrite.Unwrap[optionalCache](of); ok {
+		c.ExpectAbsence(object)
+	}
+}
 
 // whileServed lets go of the keys that are left over when their kind is removed. If
 // it returns, each of its objects comes with a create.

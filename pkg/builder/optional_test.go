@@ -39,7 +39,7 @@ type plugin struct {
 	admin client.Client
 }
 
-func newPlugin(t *testing.T) *plugin {
+func newPlugin(t *testing.T, adjust ...func(*cache.Options)) *plugin {
 	t.Parallel()
 	p := &plugin{site: &site{t: t, namespace: testenv.Namespace(t)}}
 	p.group = p.namespace + ".vane.dev"
@@ -62,11 +62,15 @@ func newPlugin(t *testing.T) *plugin {
 	testenv.Eventually(t, "the Role to apply", func() bool {
 		return user.List(t.Context(), &corev1.ConfigMapList{}, client.InNamespace(p.namespace)) == nil
 	})
+	cached := cache.Options{DefaultNamespaces: map[string]cache.Config{p.namespace: {}}}
+	for _, f := range adjust {
+		f(&cached)
+	}
 	p.Manager, err = manager.New(account, manager.Options{
 		Scheme:  scheme,
 		Logger:  funcr.New(func(_, line string) { p.note(line) }, funcr.Options{}),
 		Metrics: server.Options{BindAddress: "0"},
-		Cache:   cache.Options{DefaultNamespaces: map[string]cache.Config{p.namespace: {}}},
+		Cache:   cached,
 	})
 	p.must(err)
 	return p
@@ -158,6 +162,33 @@ func TestOptionalAppliesToOwnsAndWatches(t *testing.T) {
 	p.install(child)
 	p.await("ran child")
 	p.await("ran boss")
+}
+
+func TestOptionalKindIsIndexedBeforeItIsInstalled(t *testing.T) {
+	p := newPlugin(t, func(o *cache.Options) { o.ReaderFailOnMissingInformer = true })
+	index := func() error {
+		return p.GetFieldIndexer().IndexField(t.Context(), &testapi.Widget{}, "name", func(obj client.Object) []string { return []string{obj.GetName()} })
+	}
+	if err := index(); !meta.IsNoMatchError(err) {
+		t.Errorf("indexing an absent kind that is not optional got %v", err)
+	}
+	p.must(builder.ControllerManagedBy(p).Named(p.namespace).For(&testapi.Widget{}, builder.Optional).
+		Complete(reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+			var list testapi.WidgetList
+			err := p.GetClient().List(ctx, &list, client.MatchingFields{"name": req.Name})
+			p.note(fmt.Sprintf("listed %d: %v", len(list.Items), err))
+			return reconcile.Result{}, nil
+		})))
+	p.must(index())
+	if err := index(); !strings.Contains(fmt.Sprint(err), "conflict") {
+		t.Errorf("a second index of that name got %v", err)
+	}
+	p.start()
+	if err := p.GetClient().List(t.Context(), &testapi.WidgetList{}); !meta.IsNoMatchError(err) {
+		t.Errorf("a read of the absent kind got %v", err)
+	}
+	p.install(p.meta("first"))
+	p.await("listed 1: <nil>")
 }
 
 func TestMissingKindWithoutOptionalNamesTheKindAndTheOption(t *testing.T) {

@@ -81,7 +81,7 @@ func (b *TypedBuilder[request]) source(method string, w watch, h handler.TypedEv
 	src := source.TypedKind(b.mgr.GetCache(), object, h, predicates...)
 	src.(kindSource).SetRole(method)
 	if w.optional {
-		src.(kindSource).AllowAbsence()
+		makeOptional(src.(kindSource), b.mgr.GetCache(), object)
 	}
 	return src, nil
 }

@@ -43,6 +43,8 @@ type informerCache struct {
 	ctx       context.Context // nil until Start
 	views     map[viewKey]*view
 	informers map[informerKey]*sharedInformer
+	// optional has the views of builder.Optional, with the indexes that wait for their kind.
+	optional map[viewKey]toolscache.Indexers
 }
 
 // viewKey is a kind as one Go type reads it.
@@ -111,7 +113,7 @@ func newCache(config *rest.Config, opts Options) (c *informerCache, err error) {
 		host: config.Host, scheme: opts.Scheme, mapper: opts.Mapper,
 		onWatchError: opts.DefaultWatchErrorHandler, failOnMissing: opts.ReaderFailOnMissingInformer,
 		started: make(chan struct{}),
-		views:   map[viewKey]*view{}, informers: map[informerKey]*sharedInformer{},
+		views:   map[viewKey]*view{}, informers: map[informerKey]*sharedInformer{}, optional: map[viewKey]toolscache.Indexers{},
 	}
 	if c.server, err = wire.NewServer(config, opts.HTTPClient); err != nil {
 		return nil, err
@@ -197,10 +199,19 @@ func (c *informerCache) existingView(key viewKey) *view {
 }
 
 // viewOf returns the view for a kind and Go type, and starts its informer if need be.
-func (c *informerCache) viewOf(key viewKey) (*view, error) {
-	if v := c.existingView(key); v != nil {
-		return v, nil
+func (c *informerCache) viewOf(key viewKey) (v *view, err error) {
+	if v = c.existingView(key); v == nil {
+		if v, err = c.addView(key); err != nil {
+			return nil, err
+		}
 	}
+	if v.addPostponed != nil {
+		err = v.addPostponed()
+	}
+	return v, err
+}
+
+func (c *informerCache) addView(key viewKey) (*view, error) {
 	if key.goType.Kind() != reflect.Pointer || key.goType.Elem().Kind() != reflect.Struct {
 		return nil, fmt.Errorf("the cache can't read into %s, which is not a pointer to a struct", key.goType)
 	}
@@ -235,8 +246,13 @@ func (c *informerCache) viewOf(key viewKey) (*view, error) {
 		}
 	}
 	inf.views++
-	c.views[key] = &view{view: inf.NewView(t), informer: inf, namespaced: mapping.Scope.Name() == meta.RESTScopeNameNamespace}
-	return c.views[key], nil
+	v := &view{view: inf.NewView(t), informer: inf, namespaced: mapping.Scope.Name() == meta.RESTScopeNameNamespace}
+	if postponed := c.optional[key]; len(postponed) > 0 {
+		c.optional[key] = toolscache.Indexers{}
+		v.addPostponed = sync.OnceValue(func() error { return v.AddIndexers(postponed) })
+	}
+	c.views[key] = v
+	return v, nil
 }
 
 func (c *informerCache) informerOptions(t *codec.Type, mapping *meta.RESTMapping) (informer.Options, informerKey, error) {

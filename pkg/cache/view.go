@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -25,6 +26,9 @@ type view struct {
 	informer   *sharedInformer
 	namespaced bool
 	indexers   sync.Map // of toolscache.IndexFunc, by name
+	// addPostponed, if set, adds the indexes from before the kind was installed. That
+	// runs the user's code, so it is called outside the cache's lock.
+	addPostponed func() error
 }
 
 func (c *informerCache) keyOf(obj runtime.Object) (viewKey, error) {
@@ -74,17 +78,23 @@ func (c *informerCache) RemoveInformer(_ context.Context, obj client.Object) err
 	return err
 }
 
-func (c *informerCache) IndexField(ctx context.Context, obj client.Object, field string, extractValue client.IndexerFunc) error {
+func (c *informerCache) IndexField(_ context.Context, obj client.Object, field string, extractValue client.IndexerFunc) error {
 	if extractValue == nil {
 		return fmt.Errorf("the function of the index %q is nil", field)
 	}
-	inf, err := c.GetInformer(ctx, obj, BlockUntilSynced(false))
+	key, err := c.keyOf(obj)
 	if err != nil {
 		return err
 	}
-	return inf.AddIndexers(toolscache.Indexers{field: func(obj any) ([]string, error) {
-		return extractValue(obj.(client.Object)), nil
-	}})
+	index := toolscache.Indexers{field: func(obj any) ([]string, error) { return extractValue(obj.(client.Object)), nil }}
+	v, err := c.viewOf(key)
+	switch {
+	case err == nil:
+		return v.AddIndexers(index)
+	case meta.IsNoMatchError(err) && c.isOptional(key):
+		return c.postponeIndexes(key, index)
+	}
+	return err
 }
 
 func (v *view) AddIndexers(indexers toolscache.Indexers) error {

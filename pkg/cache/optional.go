@@ -1,0 +1,48 @@
+package cache
+
+import (
+	"fmt"
+	"maps"
+
+	toolscache "k8s.io/client-go/tools/cache"
+
+	"github.com/vane/vane/pkg/client"
+)
+
+// ExpectAbsence serves builder.Optional. From now on obj's Go type can be indexed
+// while the server lacks its kind.
+func (c *informerCache) ExpectAbsence(obj client.Object) {
+	key, err := c.keyOf(obj)
+	if err != nil {
+		return // the source reports that
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.optional[key] == nil {
+		c.optional[key] = toolscache.Indexers{}
+	}
+}
+
+func (c *informerCache) isOptional(key viewKey) bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.optional[key] != nil
+}
+
+// postponeIndexes keeps indexes for the view of an optional kind that the server has
+// just denied. The view gets them before anyone can read it.
+func (c *informerCache) postponeIndexes(key viewKey, indexers toolscache.Indexers) error {
+	c.mu.Lock()
+	if v := c.views[key]; v != nil {
+		c.mu.Unlock()
+		return v.AddIndexers(indexers) // the kind has come meanwhile
+	}
+	defer c.mu.Unlock()
+	for name := range indexers {
+		if c.optional[key][name] != nil {
+			return fmt.Errorf("indexer conflict: %s already has an index named %q", key.kind.Kind, name)
+		}
+	}
+	maps.Copy(c.optional[key], indexers)
+	return nil
+}
