@@ -10,7 +10,7 @@ import (
 type Cache interface {
 	// Server names the API server that it watches.
 	Server() string
-	// TopicOf returns what a read into obj, an object or a list, would read from.
+	// TopicOf returns what a read into obj would read from.
 	TopicOf(obj runtime.Object) (Topic, error)
 }
 

@@ -10,7 +10,7 @@ import (
 )
 
 // TrackReads wakes a key whenever something changes that its reconcile has read
-// through a cached client, with the reconcile's context. That covers a Get, also one
+// from a cache, with the reconcile's context. That covers a Get, also one
 // that found nothing, and the objects that are in, enter or leave the result of a List.
 //
 // A run that succeeds replaces what the key depends on, and one that fails adds to it.

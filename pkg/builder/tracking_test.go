@@ -17,8 +17,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 
+	"github.com/vane/vane/internal/metrictest"
 	"github.com/vane/vane/internal/testenv"
 	"github.com/vane/vane/pkg/builder"
+	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/config"
 	"github.com/vane/vane/pkg/controller"
@@ -187,6 +189,52 @@ func TestReadsWakeTheirKeysAndNoOthers(t *testing.T) {
 	r.expect("leaving by field", "field")
 	r.touch(b)
 	r.expect("an update outside all selections")
+}
+
+func TestReadsOfTheCacheItselfAreTracked(t *testing.T) {
+	r := newReaders(t)
+	r.add("get", func(ctx context.Context) error {
+		return client.IgnoreNotFound(r.GetCache().Get(ctx, r.key("a"), &corev1.ConfigMap{}))
+	})
+	r.add("list", func(ctx context.Context) error {
+		return r.GetCache().List(ctx, &corev1.ConfigMapList{}, client.HasLabels{"tier"})
+	})
+	r.settle()
+	r.must(r.direct.Create(t.Context(), r.configMap("a")))
+	r.expect("the create of what a Get missed", "get")
+	r.edit(r.configMap("a"), `{"metadata":{"labels":{"tier":"web"}}}`)
+	r.expect("entering by label", "get", "list")
+}
+
+// liveAccounts keeps ServiceAccounts out of the cache that it wraps.
+type liveAccounts struct {
+	cache.Cache
+	server client.Reader
+}
+
+func (c liveAccounts) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
+	if _, ok := obj.(*corev1.ServiceAccount); ok {
+		return c.server.Get(ctx, key, obj, opts...)
+	}
+	return c.Cache.Get(ctx, key, obj, opts...)
+}
+
+func TestKindThatAWrapperKeepsFromTheCacheIsNotWatched(t *testing.T) {
+	r := newReaders(t)
+	c, err := client.New(testenv.Config(t), client.Options{Cache: &client.CacheOptions{Reader: liveAccounts{r.GetCache(), r.direct}}})
+	r.must(err)
+	r.add("key", func(ctx context.Context) error {
+		return errors.Join(client.IgnoreNotFound(c.Get(ctx, r.key("a"), &corev1.ServiceAccount{})),
+			client.IgnoreNotFound(c.Get(ctx, r.key("a"), &corev1.ConfigMap{})))
+	})
+	r.settle()
+	r.create(&corev1.ServiceAccount{}, "a", "", false)
+	r.expect("the create of what was read from the server")
+	r.must(r.direct.Create(t.Context(), r.configMap("a")))
+	r.expect("the create of what was read from the cache", "key")
+	if _, series := metrictest.Sum(t, "vane_cache_objects", "kind=ServiceAccount"); series > 0 {
+		t.Error("the kind is cached")
+	}
 }
 
 func TestNamespaceListsAndClusterScopedGetsAreTracked(t *testing.T) {

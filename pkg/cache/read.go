@@ -10,9 +10,11 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/informer"
+	"github.com/vane/vane/internal/run"
 	"github.com/vane/vane/pkg/client"
 )
 
@@ -23,7 +25,8 @@ func (c *informerCache) viewToRead(key viewKey) (*view, error) {
 	if !c.hasStarted() {
 		return nil, &ErrCacheNotStarted{}
 	}
-	if !c.failOnMissing {
+	// An optional kind is watched, although it has no informer until it is installed.
+	if !c.failOnMissing || c.isOptional(key) {
 		return c.viewOf(key)
 	}
 	if v := c.existingView(key); v != nil {
@@ -37,6 +40,13 @@ func (c *informerCache) Get(ctx context.Context, key client.ObjectKey, obj clien
 	if err != nil {
 		return err
 	}
+	if tracker := run.TrackerOf(ctx); tracker != nil && key.Name != "" {
+		return tracker.Track(c.describe(kind, key), func() error { return c.get(ctx, kind, key, obj, opts) })
+	}
+	return c.get(ctx, kind, key, obj, opts)
+}
+
+func (c *informerCache) get(ctx context.Context, kind viewKey, key client.ObjectKey, obj client.Object, opts []client.GetOption) error {
 	v, err := c.viewToRead(kind)
 	if err != nil {
 		return err
@@ -53,34 +63,48 @@ func (c *informerCache) Get(ctx context.Context, key client.ObjectKey, obj clien
 }
 
 func (c *informerCache) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
-	key, err := c.keyOf(list)
+	listKey, err := c.keyOf(list)
 	if err != nil {
 		return err
 	}
-	listKind := key.kind
-	key, items, err := itemsOf(key, list)
+	key, items, err := itemsOf(listKey, list)
 	if err != nil {
 		return err
 	}
+	target, options := listTarget{list, listKey.kind, items}, (&client.ListOptions{}).ApplyOptions(opts)
+	if tracker := run.TrackerOf(ctx); tracker != nil {
+		read := c.describe(key, types.NamespacedName{Namespace: options.Namespace})
+		read.Labels, read.Fields = options.LabelSelector, options.FieldSelector
+		return tracker.Track(read, func() error { return c.list(ctx, key, target, options) })
+	}
+	return c.list(ctx, key, target, options)
+}
+
+// listTarget is a list to read into, with its kind and its settable Items.
+type listTarget struct {
+	list  client.ObjectList
+	kind  schema.GroupVersionKind
+	items reflect.Value
+}
+
+func (c *informerCache) list(ctx context.Context, key viewKey, into listTarget, options *client.ListOptions) error {
 	v, err := c.viewToRead(key)
 	if err != nil {
 		return err
 	}
-
-	options := (&client.ListOptions{}).ApplyOptions(opts)
 	selection := informer.Selection{
 		Namespace: options.Namespace, Labels: options.LabelSelector, Fields: options.FieldSelector, Limit: int(options.Limit),
 	}
 	if selection.After, err = parseContinue(options.Continue); err != nil {
 		return err
 	}
-	last, err := v.view.List(ctx, selection, items,
+	last, err := v.view.List(ctx, selection, into.items,
 		informer.ReadOptions{Share: options.UnsafeDisableDeepCopy, SkipRefresh: options.DisableReadYourWritesConsistency})
 	if _, partial := errors.AsType[*informer.IncompleteError](err); err != nil && !partial {
 		return err
 	}
-	list.GetObjectKind().SetGroupVersionKind(listKind)
-	setListMeta(list, last)
+	into.list.GetObjectKind().SetGroupVersionKind(into.kind)
+	setListMeta(into.list, last)
 	return err
 }
 

@@ -3,9 +3,10 @@ package cache
 import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/change"
-	"github.com/vane/vane/pkg/client"
+	"github.com/vane/vane/internal/run"
 )
 
 var _ change.Cache = (*informerCache)(nil)
@@ -18,10 +19,12 @@ type topic struct {
 
 func (c *informerCache) TopicOf(obj runtime.Object) (change.Topic, error) {
 	key, err := c.keyOf(obj)
-	if _, single := obj.(client.Object); err == nil && !single {
-		key, _, err = itemsOf(key, obj)
-	}
 	return topic{c, key}, err
+}
+
+// describe returns a read of one object, or of a namespace, as a tracker hears of it.
+func (c *informerCache) describe(kind viewKey, key types.NamespacedName) run.Read {
+	return run.Read{Server: c.host, Kind: kind.kind, Topic: topic{c, kind}, Key: key}
 }
 
 func (t topic) Kind() schema.GroupVersionKind { return t.key.kind }

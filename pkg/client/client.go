@@ -79,7 +79,7 @@ type client struct {
 	uncached          map[schema.GroupVersionKind]bool
 	cacheUnstructured bool
 	ownWrites         *ownwrite.Audience // nil if no cache is to be told of writes
-	topics            change.Cache       // nil unless the cache is Vane's
+	cacheTracks       bool               // the cache is, or embeds, one of Vane's
 
 	// endpoints maps a kind to its *rest.RESTClient. Each kind has its own, and
 	// so its own share of config.QPS.
@@ -125,7 +125,7 @@ func (c *client) useCache(options *CacheOptions) error {
 		c.ownWrites = ownwrite.NewAudience(c.config.Host)
 		c.ownWrites.Join(options.Reader)
 	}
-	c.topics, _ = ownwrite.Unwrap[change.Cache](options.Reader)
+	_, c.cacheTracks = ownwrite.Unwrap[change.Cache](options.Reader)
 	c.uncached = map[schema.GroupVersionKind]bool{}
 	for _, obj := range options.DisableFor {
 		gvk, err := c.GroupVersionKindFor(obj)

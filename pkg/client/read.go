@@ -13,8 +13,8 @@ import (
 )
 
 func (c *client) Get(ctx context.Context, key ObjectKey, obj Object, opts ...GetOption) error {
-	if tracker := run.TrackerOf(ctx); tracker != nil && key.Name != "" {
-		return c.track(tracker, run.Read{Key: key}, obj, c.isCached(obj), func() error { return c.get(ctx, key, obj, opts...) })
+	if tracker := run.TrackerOf(ctx); tracker != nil && key.Name != "" && !c.tracksItself(obj) {
+		return c.untrackable(tracker, key, obj, func() error { return c.get(ctx, key, obj, opts...) })
 	}
 	return c.get(ctx, key, obj, opts...)
 }
@@ -32,10 +32,8 @@ func (c *client) get(ctx context.Context, key ObjectKey, obj Object, opts ...Get
 }
 
 func (c *client) List(ctx context.Context, list ObjectList, opts ...ListOption) error {
-	if tracker := run.TrackerOf(ctx); tracker != nil {
-		o := new(ListOptions).ApplyOptions(opts)
-		read := run.Read{Key: ObjectKey{Namespace: o.Namespace}, Labels: o.LabelSelector, Fields: o.FieldSelector}
-		return c.track(tracker, read, list, c.isCached(list), func() error { return c.list(ctx, list, opts...) })
+	if tracker := run.TrackerOf(ctx); tracker != nil && !c.tracksItself(list) {
+		return c.untrackable(tracker, ObjectKey{}, list, func() error { return c.list(ctx, list, opts...) })
 	}
 	return c.list(ctx, list, opts...)
 }

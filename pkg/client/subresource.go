@@ -23,8 +23,7 @@ type subresourceClient struct {
 
 func (s *subresourceClient) Get(ctx context.Context, obj, subResource Object, opts ...SubResourceGetOption) error {
 	if tracker := run.TrackerOf(ctx); tracker != nil && obj != nil {
-		read := run.Read{Key: ObjectKeyFromObject(obj)}
-		return s.client.track(tracker, read, obj, false, func() error { return s.get(ctx, obj, subResource, opts...) })
+		return s.client.untrackable(tracker, ObjectKeyFromObject(obj), obj, func() error { return s.get(ctx, obj, subResource, opts...) })
 	}
 	return s.get(ctx, obj, subResource, opts...)
 }

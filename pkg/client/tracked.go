@@ -6,19 +6,16 @@ import (
 	"github.com/vane/vane/internal/run"
 )
 
-// track tells a reconcile's tracker of a read into obj, and then makes it. A read
-// whose kind can't be told is left to fail by itself.
-func (c *client) track(tracker run.Tracker, r run.Read, obj runtime.Object, cached bool, read func() error) (err error) {
-	if cached && c.topics != nil {
-		if r.Topic, err = c.topics.TopicOf(obj); err != nil {
-			return read()
-		}
-		r.Server, r.Kind = c.topics.Server(), r.Topic.Kind()
-	} else {
-		if r.Kind, err = c.itemKind(obj); err != nil {
-			return read()
-		}
-		r.Server = c.config.Host
+// tracksItself reports whether a read into obj goes to a cache of Vane's, which tells
+// the reconcile's tracker of it.
+func (c *client) tracksItself(obj runtime.Object) bool { return c.cacheTracks && c.isCached(obj) }
+
+// untrackable tells a reconcile's tracker of a read into obj that no watch follows, and
+// then makes it. A read whose kind can't be told is left to fail by itself.
+func (c *client) untrackable(tracker run.Tracker, key ObjectKey, obj runtime.Object, read func() error) error {
+	kind, err := c.itemKind(obj)
+	if err != nil {
+		return read()
 	}
-	return tracker.Track(r, read)
+	return tracker.Track(run.Read{Server: c.config.Host, Kind: kind, Key: key}, read)
 }
