@@ -54,7 +54,7 @@ func TestAKindThatTheServerLacksIsNeverNotFound(t *testing.T) {
 	}
 
 	fails(t, get(), unknown)
-	mentions(t, get(), "CRD")
+	mentions(t, get(), kind.Group)
 
 	crd := testapi.CRDInGroup(kind.Group)
 	testenv.InstallCRD(t, crd)
