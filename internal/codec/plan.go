@@ -93,11 +93,8 @@ func delegate(t reflect.Type) plan {
 }
 
 func decodeString(d *decoder, to ref) (ok bool) {
-	if d.Null() {
-		return true
-	}
 	*as[string](to), ok = d.readString()
-	return ok
+	return ok || d.Null()
 }
 
 func decodeBool(d *decoder, to ref) (ok bool) {

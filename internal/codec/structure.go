@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 )
 
 // maxFields is the size of the set that detects a repeated member.
@@ -19,6 +20,7 @@ type field struct {
 	name   string
 	offset uintptr
 	plan   plan
+	symbol atomic.Uint64 // the terse.SymbolID that last stood for name
 }
 
 func (c compiler) structure(t reflect.Type) plan {
@@ -33,25 +35,27 @@ func (c compiler) structure(t reflect.Type) plan {
 			return delegate(t)
 		}
 		s.byName[member.Name] = i
-		s.fields[i] = field{member.Name, member.Offset, c.plan(member.Type)}
+		s.fields[i] = field{offset: member.Offset, name: member.Name, plan: c.plan(member.Type)}
 	}
 	return s.decode
 }
 
 // find returns the field of the next member. It is usually one of the few from next on.
 func (s *structPlan) find(d *decoder, next int) (i int, known, ok bool) {
-	name, ok := d.Symbol()
+	id, ok := d.SymbolID()
 	if !ok {
 		text, ok := d.Text()
 		i, known = s.byName[string(text)]
 		return i, known, ok
 	}
-	for i := next; i < min(next+6, len(s.fields)); i++ {
-		if s.fields[i].name == name {
+	for i := next; i < len(s.fields); i++ {
+		if s.fields[i].symbol.Load() == uint64(id) {
 			return i, true, true
 		}
 	}
-	i, known = s.byName[name]
+	if i, known = s.byName[d.Spell(id)]; known && i >= next {
+		s.fields[i].symbol.Store(uint64(id))
+	}
 	return i, known, true
 }
 

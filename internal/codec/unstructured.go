@@ -53,6 +53,9 @@ func (d *decoder) readAny() (value any, ok bool) {
 			}
 		}
 		return elements, true
+	case terse.Part:
+		members, err := decodeUnstructured(wire.Object{Data: d.JSON()})
+		return members, err == nil
 	default:
 		var number any
 		err := json.Unmarshal(d.JSON(), &number)

@@ -34,6 +34,10 @@ type fieldIndex struct {
 	unknown posting
 }
 
+func newFieldIndex(index *Index) *fieldIndex {
+	return &fieldIndex{Index: index, byValue: map[string]*term{}}
+}
+
 type term struct {
 	value string
 	slots posting
@@ -94,7 +98,7 @@ func (f *fieldIndex) set(s slot, to fieldValues) {
 func (s *Store) AddIndex(index *Index) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	f := &fieldIndex{Index: index, byValue: map[string]*term{}}
+	f := newFieldIndex(index)
 	for at, r := range s.table.in("") {
 		f.set(at, extract([]*fieldIndex{f}, r)[0])
 	}

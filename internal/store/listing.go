@@ -16,13 +16,13 @@ type Listing struct {
 	ticket   Ticket
 	restored bool
 	records  []*Record
-	byKey    map[types.NamespacedName]int
+	names    names // of records
 }
 
 // BeginListing must be called before the list is requested. restored says that the
 // server has lost history, so that a version no longer identifies its content.
 func (s *Store) BeginListing(restored bool) *Listing {
-	return &Listing{store: s, ticket: s.Begin(types.NamespacedName{}), restored: restored, byKey: map[types.NamespacedName]int{}}
+	return &Listing{store: s, ticket: s.Begin(types.NamespacedName{}), restored: restored}
 }
 
 // Add takes one item of the list.
@@ -31,16 +31,16 @@ func (l *Listing) Add(item *wire.Item) {
 	if l.restored || !record.is(item) {
 		record = l.store.newRecord(item)
 	}
-	if i, repeated := l.byKey[record.Key()]; repeated {
+	if i, repeated := l.names.find(record.Key(), l.records); repeated {
 		l.records[i] = record
 		return
 	}
-	l.byKey[record.Key()] = len(l.records)
 	l.records = append(l.records, record)
+	l.names.add(slot(len(l.records)-1), l.records)
 }
 
 func (l *Listing) get(key types.NamespacedName) *Record {
-	if i, ok := l.byKey[key]; ok {
+	if i, ok := l.names.find(key, l.records); ok {
 		return l.records[i]
 	}
 	return nil
@@ -105,6 +105,7 @@ func (l *Listing) appendDifference(changes []Change) []Change {
 			changes = appendChanges(changes, old, nil)
 		}
 	}
+	changes = slices.Grow(changes, max(0, len(l.records)-l.store.table.len()))
 	for i, record := range l.records {
 		old := l.store.watched(record.Key())
 		if hasObject(old, record) && old.Version() == record.Version() && (old.Version() != 0 && !l.restored || sameBytes(old, record)) {
@@ -118,6 +119,10 @@ func (l *Listing) appendDifference(changes []Change) []Change {
 // publish shows the list, except for keys of which a later state is known.
 func (l *Listing) publish(version Version) {
 	s := l.store
+	if s.table.len() == 0 && s.marks.Len() == 0 && len(s.floors) == 0 {
+		l.fill()
+		return
+	}
 	var edits []edit
 	offer := func(key types.NamespacedName, record *Record) {
 		if s.table.get(key) == record {
@@ -138,6 +143,22 @@ func (l *Listing) publish(version Version) {
 		offer(record.Key(), record)
 	}
 	s.publish(edits)
+}
+
+// fill is publish for an empty store. It builds a table aside, which takes far less
+// memory than an edit for each object.
+func (l *Listing) fill() {
+	s := l.store
+	filled := newTable(len(l.records))
+	for _, f := range s.table.fields {
+		filled.fields = append(filled.fields, newFieldIndex(f.Index))
+	}
+	for _, record := range l.records {
+		filled.apply(filled.prepare(record.Key(), record))
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.table = filled
 }
 
 // Refresh shows the list as the state of a scope at the given version, without

@@ -53,7 +53,7 @@ type Options struct {
 func New(opts Options) *Store {
 	return &Store{
 		packer: opts.Packer, transform: opts.Transform, filtered: opts.Filtered,
-		table:  table{namespaces: postings{}, labels: map[string]postings{}},
+		table:  newTable(0),
 		doubts: map[types.NamespacedName]doubt{},
 	}
 }

@@ -83,6 +83,10 @@ type edit struct {
 	fields []fieldValues
 }
 
+func newTable(size int) table {
+	return table{records: make([]*Record, 0, size), namespaces: postings{}, labels: map[string]postings{}}
+}
+
 func (t *table) len() int { return len(t.records) - len(t.free) }
 
 func (t *table) get(key types.NamespacedName) *Record {

@@ -1,6 +1,7 @@
 package terse
 
 import (
+	"bytes"
 	"encoding/binary"
 	"encoding/hex"
 	"math"
@@ -34,9 +35,18 @@ func appendSized(dst []byte, tag byte, data []byte) []byte {
 	return append(binary.AppendUvarint(append(dst, tag), uint64(len(data))), data...)
 }
 
+// Objects down to partLevels below a member named fieldSet may become symbols. A whole
+// set often names an owner's UID, while what it says of the spec is common.
+const (
+	fieldSet   = `"fieldsV1"`
+	partLevels = 3
+)
+
 type encoder struct {
 	in, out    []byte
 	vocabulary *Vocabulary // may be nil
+	// partDepth is the depth of the field set that is being encoded, plus partLevels.
+	partDepth int
 }
 
 func (e *encoder) take(mark byte) bool {
@@ -53,6 +63,8 @@ func (e *encoder) value(depth int) bool {
 		return false
 	case e.in[0] == '"':
 		return e.text()
+	case e.in[0] == '{' && depth < e.partDepth && e.part():
+		return true
 	case e.take('{'):
 		return e.container(tagObject, '}', depth)
 	case e.take('['):
@@ -72,7 +84,7 @@ func (e *encoder) container(tag, closing byte, depth int) bool {
 	e.out = append(e.out, tag, 0)
 	countAt, count := len(e.out)-1, uint64(0)
 	for ; !e.take(closing); count++ {
-		if count > 0 && !e.take(',') || tag == tagObject && (!e.text() || !e.take(':')) || !e.value(depth+1) {
+		if count > 0 && !e.take(',') || tag == tagObject && !e.member(depth+1) || tag == tagArray && !e.value(depth+1) {
 			return false
 		}
 	}
@@ -82,6 +94,28 @@ func (e *encoder) container(tag, closing byte, depth int) bool {
 		e.out = slices.Replace(e.out, countAt, countAt+1, binary.AppendUvarint(nil, count)...)
 	}
 	return true
+}
+
+func (e *encoder) member(depth int) bool {
+	if e.vocabulary != nil && e.partDepth == 0 && bytes.HasPrefix(e.in, []byte(fieldSet)) {
+		e.partDepth = depth + partLevels
+		defer func() { e.partDepth = 0 }()
+	}
+	return e.text() && e.take(':') && e.value(depth)
+}
+
+// part writes the next value as a symbol, if it is one.
+func (e *encoder) part() bool {
+	var extent jsonscan.Extent
+	n, whole := extent.Scan(e.in[:min(len(e.in), maxPart)])
+	if !whole {
+		return false
+	}
+	symbol, known := e.vocabulary.part(e.in[:n])
+	if known {
+		e.out, e.in = binary.AppendUvarint(append(e.out, tagPart), uint64(symbol)), e.in[n:]
+	}
+	return known
 }
 
 func (e *encoder) scalar(text []byte) {

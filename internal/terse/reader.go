@@ -21,6 +21,7 @@ const (
 	String
 	Object
 	Array
+	Part // an object that can be had only as JSON
 )
 
 // Reader reads values one after the other. Each method that returns false has read
@@ -29,6 +30,7 @@ type Reader struct {
 	data    []byte
 	pos     int
 	symbols []string
+	serial  SymbolID
 	scratch []byte
 	short   [64]byte // scratch, for as long as it suffices
 }
@@ -38,11 +40,16 @@ func (r *Reader) Reset(data []byte, symbols *Symbols) {
 	if r.data, r.pos, r.symbols = data, 0, symbols.load(); r.scratch == nil {
 		r.scratch = r.short[:0]
 	}
+	if symbols != nil {
+		r.serial = symbols.serial
+	}
 }
 
 // Kind returns the kind of the next value.
 func (r *Reader) Kind() Kind {
 	switch r.data[r.pos] {
+	case tagPart:
+		return Part
 	case tagRaw:
 		return Other
 	case tagNull:
@@ -140,6 +147,23 @@ func (r *Reader) Symbol() (string, bool) {
 	return r.symbols[int(tag-tagWideSymbol)<<8|int(r.data[r.pos-1])], true
 }
 
+// SymbolID is Symbol for a caller that may know the symbol already.
+func (r *Reader) SymbolID() (SymbolID, bool) {
+	tag := r.data[r.pos]
+	if tag >= tagSymbol {
+		r.pos++
+		return r.serial + SymbolID(tag-tagSymbol), true
+	}
+	if tag < tagWideSymbol {
+		return 0, false
+	}
+	r.pos += 2
+	return r.serial + SymbolID(tag-tagWideSymbol)<<8 + SymbolID(r.data[r.pos-1]), true
+}
+
+// Spell returns the text of a symbol that the reader has returned.
+func (r *Reader) Spell(id SymbolID) string { return r.symbols[id-r.serial] }
+
 // Text reads any string or name. The result is valid until the next call.
 func (r *Reader) Text() ([]byte, bool) {
 	switch tag := r.data[r.pos]; {
@@ -184,6 +208,8 @@ func (r *Reader) AppendJSON(dst []byte) []byte {
 		return append(dst, "false"...)
 	case tagTrue:
 		return append(dst, "true"...)
+	case tagPart:
+		return append(dst, r.symbols[r.length()]...)
 	case tagRaw, tagEscaped:
 		return append(dst, r.bytes(r.length())...)
 	case tagObject:

@@ -22,6 +22,7 @@ const (
 	tagTime    // four bytes of Unix seconds
 	tagUUID    // sixteen bytes
 	tagHex     // uvarint length, then that many bytes, written as lower-case digits
+	tagPart    // uvarint symbol, which is the JSON of an object in a field set
 
 	// Each of these starts a range of tags.
 	tagShort      = 32  // plus the length, then a string that needs no escapes
@@ -36,7 +37,17 @@ const (
 const maxDepth = 200
 
 // Symbols is a table of strings that only grows. A nil table is empty.
-type Symbols struct{ strings atomic.Pointer[[]string] }
+type Symbols struct {
+	strings atomic.Pointer[[]string]
+	serial  SymbolID // unique in the process, and shifted past a symbol's number
+}
+
+// SymbolID stands for one symbol of one table. It is never zero.
+type SymbolID uint64
+
+var tables atomic.Uint64
+
+func newSymbols() *Symbols { return &Symbols{serial: SymbolID(tables.Add(1) << 16)} }
 
 func (s *Symbols) load() []string {
 	if s != nil {

@@ -19,6 +19,7 @@ func FuzzAnyTextComesBackExactly(f *testing.F) {
 		`["2024-02-29T12:00:00Z","2024-02-30T12:00:00Z","1969-12-31T23:59:59Z","2200-01-01T00:00:00Z","2024-02-29T1:00:00.0Z"]`,
 		`["92405570-6260-45ce-af17-6bc338cad62a","92405570-6260-45CE-af17-6bc338cad62a","92405570-6260x45ce-af17-6bc338cad62a","00ff00ff","00ff00ff0"]`,
 		`["` + strings.Repeat("long ", 40) + `"` + strings.Repeat(`,0`, 300) + `]`,
+		`{"fieldsV1":{"f:spec":{"f:replicas":{},"f:args":{}},"k:{\"uid\":\"1\"}":{}},"x":{"fieldsV1":[{"f:spec":{"f:replicas":{} ]}]}}`,
 		strings.Repeat("[", 300) + strings.Repeat("]", 300), `{ "spaced": 1 }`, `{"a":1,}`, `{"a`, ``, "{}\n",
 	} {
 		f.Add([]byte(seed))

@@ -14,6 +14,10 @@ const (
 	maxSymbolLength = 80
 	candidateSlots  = 2048
 
+	// Parts of field sets, which a read needs as JSON, are symbols too, within these sizes.
+	minPart, maxPart = 16, 1024
+	maxPartBytes     = 32 << 10
+
 	// A full table is replaced if, over this many objects, it has served far fewer
 	// strings than it used to.
 	window = 4096
@@ -28,6 +32,7 @@ type Vocabulary struct {
 	table      *Symbols
 	numbers    map[string]uint16
 	candidates []candidate // by hash; a newcomer takes the slot
+	partBytes  int
 
 	family         uint8 // of the object that is being encoded
 	objects        int   // in this window
@@ -51,7 +56,8 @@ func (v *Vocabulary) Append(dst, text []byte, family uint64) ([]byte, *Symbols) 
 		v.objects, v.hits, v.bestHits = 0, 0, max(v.bestHits, v.hits)
 	}
 	if v.table == nil {
-		v.table, v.numbers, v.candidates, v.bestHits = &Symbols{}, map[string]uint16{}, make([]candidate, candidateSlots), 0
+		v.table, v.numbers, v.candidates, v.bestHits = newSymbols(), map[string]uint16{}, make([]candidate, candidateSlots), 0
+		v.partBytes = 0
 	}
 	v.family = uint8(family)
 	return appendDocument(dst, text, v), v.table
@@ -61,6 +67,22 @@ func (v *Vocabulary) symbol(text []byte) (number uint16, known bool) {
 	if v == nil || len(text) == 0 || len(text) > maxSymbolLength {
 		return 0, false
 	}
+	return v.learn(text, true)
+}
+
+// part is symbol for the JSON of an object. Its quotes tell it from any other symbol.
+func (v *Vocabulary) part(text []byte) (number uint16, known bool) {
+	if len(text) < minPart || len(text) > maxPart {
+		return 0, false
+	}
+	before := len(v.numbers)
+	if number, known = v.learn(text, v.partBytes < maxPartBytes); len(v.numbers) > before {
+		v.partBytes += len(text)
+	}
+	return number, known
+}
+
+func (v *Vocabulary) learn(text []byte, hasRoom bool) (number uint16, known bool) {
 	if number, known = v.numbers[string(text)]; known {
 		v.hits++
 		return number, true
@@ -72,7 +94,7 @@ func (v *Vocabulary) symbol(text []byte) (number uint16, known bool) {
 	case c.family == v.family:
 	case c.families+1 < promoteAt:
 		c.family, c.families = v.family, c.families+1
-	case len(v.numbers) < maxSymbols:
+	case hasRoom && len(v.numbers) < maxSymbols:
 		// Readers of the shorter slice never look at the new element.
 		strings := append(v.table.load(), string(text))
 		v.table.strings.Store(&strings)
