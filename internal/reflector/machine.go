@@ -130,7 +130,9 @@ func (m *machine) step(o outcome, jitter float64) (report bool, delay time.Durat
 		delay += time.Duration(seconds) * time.Second
 	}
 	m.failures++
-	routine := outdated(o.err) || errors.Is(o.err, io.EOF) || errors.Is(o.err, errSilent) && o.lasted >= steady
+	// The server answers the first lists of a new CRD with 429, until its own cache is full.
+	routine := outdated(o.err) || errors.Is(o.err, io.EOF) || errors.Is(o.err, errSilent) && o.lasted >= steady ||
+		apierrors.IsTooManyRequests(o.err) && m.state != watching
 	return !routine || m.failures > 2, delay
 }
 

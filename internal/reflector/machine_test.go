@@ -82,6 +82,15 @@ func TestAWatchThatKeepsEndingAtOnceIsReported(t *testing.T) {
 	}
 }
 
+func TestAThrottledListIsReportedOnlyIfThatGoesOn(t *testing.T) {
+	m := newMachine(true)
+	for i, want := range []bool{false, false, true} {
+		if report, _ := m.step(outcome{err: apierrors.NewTooManyRequests("storage is (re)initializing", 1)}, 0); report != want {
+			t.Errorf("attempt %d: reported %t", i+1, report)
+		}
+	}
+}
+
 func TestAnAbsentOptionalEndpointIsAskedForWithoutBackOff(t *testing.T) {
 	m := machine{state: watching, failures: 20}
 	for range 100 {
