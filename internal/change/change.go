@@ -22,6 +22,8 @@ type Event struct {
 	StateUnknown bool
 	// Merged marks an event that stands for several, whose other versions are lost.
 	Merged bool
+	// Replay, unless zero, is the number of the replay that repeats an InitialList create.
+	Replay uint32
 }
 
 // Object is one version of an object. Its methods are safe for concurrent use.

@@ -44,6 +44,8 @@ type shard struct {
 	health  atomic.Pointer[health]
 	created time.Time
 	contact atomic.Int64 // when the server was last heard, as a Duration since created
+	// changed is the version of the last event or list. It is set before the store has that.
+	changed atomic.Uint64
 	// refreshing admits one list of a whole namespace at a time.
 	refreshing chan struct{}
 }
@@ -82,6 +84,7 @@ func (s *shard) Apply(kind watch.EventType, item *wire.Item) {
 	if s.hasLeft() {
 		return
 	}
+	s.changed.Store(uint64(store.ParseVersion(string(item.Meta.ResourceVersion))))
 	inf.changes = s.store.Apply(inf.changes[:0], item, kind == watch.Deleted)
 	inf.broadcast(inf.changes, false)
 	clear(inf.changes)
@@ -108,6 +111,7 @@ func (l listing) Commit(version string) {
 		return
 	}
 	first := !s.health.Load().synced
+	s.changed.Store(uint64(store.ParseVersion(version)))
 	changes := l.Replace(store.ParseVersion(version))
 	// Whoever hears of a change must be able to read it.
 	s.setHealth(true, nil)

@@ -2,6 +2,7 @@ package lease
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"sync"
@@ -11,7 +12,13 @@ import (
 	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/utils/ptr"
+
+	"github.com/vane/vane/internal/handover"
+	"github.com/vane/vane/internal/run"
 )
+
+var errReleased = errors.New("it was released")
 
 // Elector carries out a candidate's decisions on a lock. It serves one term:
 // Acquire, Hold and Release are called in that order, and never concurrently.
@@ -24,6 +31,17 @@ type Elector struct {
 	// wrote says that a claim was sent. One whose answer never came may have
 	// made us the holder.
 	wrote bool
+	// holder is the candidate's last holder, for other goroutines.
+	holder atomic.Pointer[string]
+
+	// lease is nil for a lock of another type, which is polled and carries no notes.
+	lease *resourcelock.LeaseLock
+	notes notes
+
+	// These are set when Acquire succeeds.
+	fence     *run.Fence
+	succeeds  bool // the lease had a holder before
+	inherited handover.Versions
 }
 
 // NewElector returns an Elector that has not yet touched lock. The timing must be valid.
@@ -31,12 +49,35 @@ func NewElector(lock resourcelock.Interface, timing Timing, metrics Metrics, log
 	if lock.Identity() == "" {
 		return nil, fmt.Errorf("the lock %s has no identity for this replica", lock.Describe())
 	}
-	return &Elector{
+	e := &Elector{
 		lock:      lock,
 		metrics:   metrics,
 		log:       log.WithValues("lock", lock.Describe()),
 		candidate: candidate{identity: lock.Identity(), timing: timing},
-	}, nil
+	}
+	if lease, ok := lock.(*resourcelock.LeaseLock); ok {
+		e.lease, e.lock = lease, withNotes(lease, &e.notes)
+	}
+	return e, nil
+}
+
+// Identity names this replica in the lock.
+func (e *Elector) Identity() string { return e.lock.Identity() }
+
+// Describe names the lock. For a Lease that is namespace/name.
+func (e *Elector) Describe() string { return e.lock.Describe() }
+
+// Holder returns who led when the lock was last read or written, or "" if nobody did.
+// It may be called at any time.
+func (e *Elector) Holder() string { return ptr.Deref(e.holder.Load(), "") }
+
+// Fence returns the fence of the term, or nil if none has begun.
+func (e *Elector) Fence() *run.Fence { return e.fence }
+
+// Inherited reports whether the term succeeds another, and what that one's holder has
+// told of its writes, if anything.
+func (e *Elector) Inherited() (written handover.Versions, succeeds bool) {
+	return e.inherited, e.succeeds
 }
 
 // Acquire campaigns until this replica leads, or returns false when ctx ends.
@@ -44,14 +85,24 @@ func (e *Elector) Acquire(ctx context.Context) bool {
 	c := &e.candidate
 	e.metrics.Leading.Set(0)
 	e.log.Info("Attempting to acquire leader lease", "identity", c.identity)
+
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	changed := make(chan struct{}, 1)
+
 	var announced string
-	for ctx.Err() == nil {
+	for first := true; ctx.Err() == nil; first = false {
 		err := e.read(ctx)
+		e.succeeds = e.succeeds || c.exists
 		if err == nil && c.blockedFor(time.Now()) == 0 && ctx.Err() == nil {
+			e.inherited = readNote(c.last, e.notes.read)
 			err = e.write(ctx)
 		}
 		switch {
 		case err == nil && c.leads(time.Now()):
+			e.fence = run.NewFence(e.lock.Describe(), c.deadline)
 			e.metrics.Leading.Set(1)
 			e.lock.RecordEvent("became leader")
 			e.log.Info("Successfully acquired lease")
@@ -62,14 +113,21 @@ func (e *Elector) Acquire(ctx context.Context) bool {
 		case err != nil && ctx.Err() == nil && !lostRace(err):
 			e.log.Error(err, "Could not acquire the lease; trying again")
 		}
-		sleep(ctx, c.untilRead(time.Now(), rand.Float64()))
+		if first && e.lease != nil {
+			watcher.Go(func() { e.watchLease(ctx, changed) })
+		}
+		select {
+		case <-ctx.Done():
+		case <-changed:
+		case <-time.After(c.untilRead(time.Now(), rand.Float64())):
+		}
 	}
 	return false
 }
 
 // Hold renews the lease until ctx ends or leadership is lost. In the second
-// case it calls lost, once: at the deadline at the latest, and from another
-// goroutine if the lock is blocking this one.
+// case it closes the fence and calls lost, once: at the deadline at the latest, and
+// from another goroutine if the lock is blocking this one.
 func (e *Elector) Hold(ctx context.Context, lost func(cause error)) {
 	c := &e.candidate
 	defer e.lock.RecordEvent("stopped leading")
@@ -78,6 +136,7 @@ func (e *Elector) Hold(ctx context.Context, lost func(cause error)) {
 	var once sync.Once
 	lose := func(cause error) {
 		once.Do(func() {
+			e.fence.Close(cause)
 			e.metrics.Leading.Set(0)
 			lost(cause)
 		})
@@ -104,7 +163,7 @@ func (e *Elector) Hold(ctx context.Context, lost func(cause error)) {
 			lose(fmt.Errorf("the lease %s is now held by %s", e.lock.Describe(), c.rival()))
 			return
 		case err == nil:
-			if !alarm.Stop() {
+			if !alarm.Stop() || !e.fence.Extend(c.deadline) {
 				expire() // The answer came too late: a term that has ended stays ended.
 				return
 			}
@@ -131,10 +190,17 @@ func (e *Elector) renew(ctx context.Context) error {
 	return e.write(ctx)
 }
 
-// Release vacates the lease if the record names this replica.
-func (e *Elector) Release(ctx context.Context) error {
+// Release closes the fence, and vacates the lease if the record names this replica. It
+// tells the successor what the caches, if any, know of the term's writes.
+func (e *Elector) Release(ctx context.Context, caches ...handover.Cache) error {
 	if !e.wrote {
 		return nil
+	}
+	var written handover.Versions
+	if e.fence != nil {
+		if e.fence.Close(errReleased); e.lease != nil {
+			written = handover.Written(ctx, caches, e.fence.Unseen())
+		}
 	}
 	c := &e.candidate
 	c.deadline = time.Time{}
@@ -144,9 +210,12 @@ func (e *Elector) Release(ctx context.Context) error {
 		if err := e.read(ctx); err != nil || !c.exists || c.last.HolderIdentity != c.identity {
 			return err
 		}
+		vacancy := c.vacancy(time.Now())
+		e.notes.send = writeNote(vacancy, written)
 		// A renewal that was cancelled may still land between the read and this.
-		err := e.lock.Update(ctx, c.vacancy(time.Now()))
+		err := e.lock.Update(ctx, vacancy)
 		if err == nil {
+			e.holder.Store(nil)
 			e.log.Info("Released the lease")
 			return nil
 		}
@@ -166,6 +235,7 @@ func (e *Elector) read(ctx context.Context) error {
 		return fmt.Errorf("reading the lease: %w", err)
 	}
 	e.candidate.observe(r, string(version), time.Now())
+	e.holder.Store(new(e.candidate.last.HolderIdentity))
 	return nil
 }
 
@@ -184,6 +254,7 @@ func (e *Elector) write(ctx context.Context) error {
 		return fmt.Errorf("writing the lease: %w", err)
 	}
 	e.candidate.claimed(r)
+	e.holder.Store(&r.HolderIdentity)
 	return nil
 }
 

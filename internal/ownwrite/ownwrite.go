@@ -46,6 +46,16 @@ func (a *Audience) Join(cache any) {
 	}
 }
 
+// Empty reports whether nobody hears of the writes. A nil audience is empty.
+func (a *Audience) Empty() bool {
+	if a == nil {
+		return true
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return len(a.observers) == 0
+}
+
 // Begin announces a write. Call finish with the same write, its outcome filled in,
 // and the response's body.
 func (a *Audience) Begin(w run.Write) (finish func(run.Write, []byte)) {

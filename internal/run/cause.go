@@ -24,6 +24,7 @@ const (
 	Resync      Trigger = "resync"
 	Retry       Trigger = "retry"
 	Timer       Trigger = "timer"
+	TakeOver    Trigger = "take_over" // the key's slot has come to this replica
 	// Source is a key that came without a change of a cached object, as from a channel.
 	Source Trigger = "source"
 	// Unknown is a run whose cause Vane didn't see, or gave to the run before.
@@ -31,7 +32,7 @@ const (
 )
 
 // Triggers lists them all.
-var Triggers = []Trigger{Created, Updated, Deleted, Echo, InitialList, Resync, Retry, Timer, Source, Unknown}
+var Triggers = []Trigger{Created, Updated, Deleted, Echo, InitialList, Resync, Retry, Timer, TakeOver, Source, Unknown}
 
 // Watch is one source of a controller. There is one value for each, so pointers compare.
 type Watch struct {
@@ -65,6 +66,8 @@ func (c Cause) Unchanged() bool {
 // TriggerOf returns the sort of an event, which may be the zero one.
 func TriggerOf(e change.Event) Trigger {
 	switch {
+	case e.Replay != 0:
+		return TakeOver
 	case e.InitialList:
 		return InitialList
 	case e.Resync:

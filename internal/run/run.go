@@ -14,6 +14,10 @@ import (
 // Record is what is known of one reconcile. It is safe for concurrent use, since
 // a reconciler may share its context with goroutines of its own.
 type Record struct {
+	// Fence is the lease that the reconcile runs under, or nil. It is set before the
+	// reconcile begins.
+	Fence *Fence
+
 	mu     sync.Mutex
 	id     types.UID
 	writes []Write

@@ -67,6 +67,9 @@ func NewServer(config *rest.Config, httpClient *http.Client) (*Server, error) {
 	return &Server{client}, nil
 }
 
+// Address returns the URL of the server.
+func (s *Server) Address() string { return s.client.Get().AbsPath().URL().String() }
+
 // Endpoint is the part of a resource that one watch covers.
 type Endpoint struct {
 	Server    *Server

@@ -31,6 +31,7 @@ type TypedBuilder[request comparable] struct {
 	name           string
 	options        controller.TypedOptions[request]
 	logConstructor func(*request) logr.Logger
+	sharded        bool
 
 	primary []ForInput // more than one is a mistake
 	owned   []OwnsInput
@@ -220,7 +221,11 @@ func kindLogConstructor[request comparable](root logr.Logger, kind schema.GroupV
 // register gives the controller its sources before a running manager can start it,
 // since workers wait only for the sources that are there at the start.
 func (b *TypedBuilder[request]) register(name string, options controller.TypedOptions[request], sources []source.TypedSource[request]) (controller.TypedController[request], error) {
-	return controller.NewTyped(name, watchBeforeAdd[request]{Manager: b.mgr, sources: sources}, options)
+	host, err := b.host(name)
+	if err != nil {
+		return nil, fmt.Errorf("building a controller: %w", err)
+	}
+	return controller.NewTyped(name, watchBeforeAdd[request]{Manager: host, sources: sources}, options)
 }
 
 type watchBeforeAdd[request comparable] struct {

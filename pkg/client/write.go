@@ -42,6 +42,11 @@ func (c *client) commit(ctx context.Context, w write) (receipt, error) {
 	if !w.resource.namespaced() {
 		w.Key.Namespace = ""
 	}
+	ctx, release, err := c.passFence(ctx, &w)
+	if err != nil {
+		return receipt{}, err
+	}
+	defer release()
 
 	var got receipt
 	if c.ownWrites != nil && len(w.dryRun) == 0 && !w.skipOwnWrites {
@@ -56,7 +61,7 @@ func (c *client) commit(ctx context.Context, w write) (receipt, error) {
 	if record := run.From(ctx); record != nil && len(w.dryRun) == 0 {
 		record.Wrote(w.Write)
 	}
-	return got, w.Err
+	return got, blameFence(ctx, w.Err)
 }
 
 // identify notes in w which object and version a successful response describes.

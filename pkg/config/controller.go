@@ -32,8 +32,9 @@ type Controller struct {
 	// lead. The default is true.
 	NeedLeaderElection *bool
 
-	// EnableWarmup has controllers fill their caches while this replica waits
-	// to be elected, so that it takes over sooner. The default is false.
+	// EnableWarmup says what controllers do while this replica waits to be
+	// elected. Unset, they fill their caches and run no source or handler. If
+	// true they also start their sources, and if false they do nothing.
 	EnableWarmup *bool
 
 	// UsePriorityQueue puts fresh changes ahead of the objects of the initial

@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"unicode/utf8"
 
 	"github.com/go-logr/logr"
@@ -90,6 +91,7 @@ type controller[request comparable] struct {
 	metrics  *controllerMetrics
 
 	lifecycle[request]
+	shards atomic.Pointer[sharding[request]] // nil unless it was started sharded
 }
 
 func newController[request comparable](name string, options TypedOptions[request]) (*controller[request], error) {

@@ -87,7 +87,7 @@ func (c *controller[request]) Start(ctx context.Context) error {
 	c.working.Store(true)
 	var workers sync.WaitGroup
 	for range c.options.MaxConcurrentReconciles {
-		workers.Go(func() { c.work(ctx) })
+		workers.Go(func() { c.workInTerm(ctx) })
 	}
 	<-ctx.Done()
 	c.log.Info("Stopping; waiting for running reconciles")
@@ -199,7 +199,7 @@ func (c *controller[request]) startSource(src source.TypedSource[request]) error
 	for _, o := range c.observers {
 		o.Watching(watch)
 	}
-	if err := src.Start(c.sourcesCtx, &inbox[request]{Queue: c.queue, controller: c, watch: watch}); err != nil {
+	if err := src.Start(c.sourcesCtx, c.sourceQueue(&inbox[request]{Queue: c.queue, controller: c, watch: watch})); err != nil {
 		return fmt.Errorf("starting %s: %w", describe(src), err)
 	}
 	return nil

@@ -65,8 +65,9 @@ type TypedOptions[request comparable] struct {
 	// RateLimiter is client-go's, which also limits all retries together to 10 a second.
 	UsePriorityQueue *bool
 
-	// EnableWarmup starts the sources while the manager still waits to be elected,
-	// so that the queue is full when it is. The default is false.
+	// EnableWarmup says what the controller does while the manager waits to be elected.
+	// Unset, it fills the caches that it watches, and runs no source or handler. If true,
+	// it starts its sources, so that the queue is full too. If false, it does nothing.
 	EnableWarmup *bool
 
 	// ReconciliationTimeout, if positive, is the time limit of each reconcile's context.

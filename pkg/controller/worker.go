@@ -27,21 +27,25 @@ var (
 )
 
 // work reconciles keys until ctx ends. Keys that are still queued then are left.
-func (c *controller[request]) work(ctx context.Context) {
+func (c *controller[request]) work(ctx context.Context, fence *run.Fence) {
 	for {
 		key, priority, shutdown := c.queue.GetWithPriority()
 		if shutdown {
 			return
 		}
-		if ctx.Err() != nil {
+		if ctx.Err() != nil || fence.Check() != nil {
 			c.queue.Done(key)
 			return
 		}
-		c.turn(ctx, key, priority)
+		if s := c.shards.Load(); s != nil {
+			c.shardedTurn(ctx, s, key, priority)
+		} else {
+			c.turn(ctx, key, priority, fence)
+		}
 	}
 }
 
-func (c *controller[request]) turn(parent context.Context, key request, priority int) {
+func (c *controller[request]) turn(parent context.Context, key request, priority int, fence *run.Fence) {
 	defer c.queue.Done(key)
 	c.metrics.active.Inc()
 	defer c.metrics.active.Dec()
@@ -56,6 +60,7 @@ func (c *controller[request]) turn(parent context.Context, key request, priority
 
 	parent, span := c.startSpan(parent)
 	ctx := &runContext[request]{Context: parent, key: key, causes: causes, newLogger: c.options.LogConstructor}
+	ctx.record.Fence = fence
 	trace := c.log.V(traceLevel).Enabled()
 	if trace {
 		log.FromContext(ctx).V(traceLevel).Info("Reconciling")

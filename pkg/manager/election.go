@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-logr/logr"
 
+	"github.com/vane/vane/internal/handover"
 	"github.com/vane/vane/internal/lease"
 	"github.com/vane/vane/pkg/cluster"
 	"github.com/vane/vane/pkg/leaderelection"
@@ -88,7 +89,7 @@ func (e *election) win(ctx context.Context) bool {
 }
 
 // resign ends this replica's leadership. Its work must have returned.
-func (e *election) resign(ctx context.Context) {
+func (e *election) resign(ctx context.Context, caches []handover.Cache) {
 	if e.elector == nil {
 		return
 	}
@@ -101,7 +102,7 @@ func (e *election) resign(ctx context.Context) {
 		}
 	}
 	if e.release {
-		if err := e.elector.Release(ctx); err != nil {
+		if err := e.elector.Release(ctx, caches...); err != nil {
 			e.log.Error(err, "Could not release the lease; the next leader will wait for it to run out")
 		}
 	}

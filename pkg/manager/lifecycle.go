@@ -81,7 +81,7 @@ func (m *manager) run(ctx, base context.Context) {
 	if !m.election.win(ctx) {
 		return
 	}
-	m.groups[leaderWork].start(base)
+	m.groups[leaderWork].start(m.beginTerm(base))
 	close(m.election.elected)
 
 	select {
@@ -175,7 +175,7 @@ func (m *manager) shutDown() error {
 	if err := m.stopPhases(patience, leaderWork, replicaWork); err != nil {
 		return err
 	}
-	m.election.resign(patience)
+	m.election.resign(patience, m.handoverCaches())
 	for _, p := range []phase{caches, webhooks, servers} {
 		if err := m.stopPhases(patience, p); err != nil {
 			return err

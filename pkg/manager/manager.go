@@ -21,6 +21,7 @@ import (
 
 	"github.com/vane/vane/internal/ownwrite"
 	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/internal/shard"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/cluster"
 	"github.com/vane/vane/pkg/config"
@@ -96,6 +97,8 @@ type manager struct {
 	started  bool
 	stopping bool
 	caches   []cache.Cache // those that are filled in the caches phase
+
+	sharded map[string]*shard.Group // by the controller's name; guarded by mu
 }
 
 // New returns a Manager for the cluster that config reaches. It binds the probe
@@ -158,6 +161,7 @@ func (m *manager) Add(r Runnable) error {
 	if w, ok := r.(warmer); ok {
 		m.groups[replicaWork].add(task{name: "the warm-up of " + t.name, run: w.Warmup})
 	}
+	m.keepWarm(r, t.name)
 	m.groups[p].add(t)
 	return nil
 }

@@ -37,7 +37,7 @@ func (s *TypedInformer[object, request]) Start(ctx context.Context, queue workqu
 		return fmt.Errorf("source.Informer %w", err)
 	}
 	ctx = scope(ctx, queue)
-	registration, err := s.Informer.AddEventHandler(newListener(ctx, queue, s.Handler, s.Predicates))
+	registration, err := newListener(ctx, queue, s.Handler, s.Predicates).listenTo(s.Informer)
 	if err != nil {
 		return fmt.Errorf("registering with the informer: %w", err)
 	}

@@ -148,7 +148,7 @@ func (k *kind[object, request]) register(ctx context.Context, s *subscription, l
 	if err != nil {
 		return nil, nil, err
 	}
-	registration, err := informer.AddEventHandler(l)
+	registration, err := l.listenTo(informer)
 	return informer, registration, err
 }
 

@@ -11,7 +11,6 @@ import (
 
 	"github.com/vane/vane/internal/change"
 	"github.com/vane/vane/internal/nilable"
-	"github.com/vane/vane/internal/redeliver"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/log"
 )
@@ -20,7 +19,7 @@ import (
 // OnChange. Others call client-go's three methods, which translate to it.
 type listener struct {
 	ctx    context.Context
-	events *redeliver.Deliverer[types.NamespacedName, change.Event]
+	events deliverer
 }
 
 var (

@@ -1,0 +1,60 @@
+package change
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+)
+
+// Replays lets a controller have its informer sources go over their objects again, so
+// that it need not remember a key for each. The zero value is ready, and safe for
+// concurrent use.
+type Replays struct {
+	mu      sync.Mutex
+	offered map[*Replay]struct{}
+}
+
+// Replay gives a handler a create for each cached object, marked with the number.
+type Replay func(ctx context.Context, number uint32) error
+
+type replaysKey struct{}
+
+// Into returns a context for sources whose replays r is to collect.
+func (r *Replays) Into(ctx context.Context) context.Context {
+	return context.WithValue(ctx, replaysKey{}, r)
+}
+
+// OfferReplay adds replay, until ctx ends, to the Replays of ctx if it has any.
+func OfferReplay(ctx context.Context, replay Replay) {
+	r, ok := ctx.Value(replaysKey{}).(*Replays)
+	if !ok {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.offered == nil {
+		r.offered = map[*Replay]struct{}{}
+	}
+	r.offered[&replay] = struct{}{}
+	context.AfterFunc(ctx, func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		delete(r.offered, &replay)
+	})
+}
+
+// Run runs all replays side by side, and waits for them.
+func (r *Replays) Run(ctx context.Context, number uint32) error {
+	r.mu.Lock()
+	replays := slices.Collect(maps.Keys(r.offered))
+	r.mu.Unlock()
+	failures := make([]error, len(replays))
+	var running sync.WaitGroup
+	for i, replay := range replays {
+		running.Go(func() { failures[i] = (*replay)(ctx, number) })
+	}
+	running.Wait()
+	return errors.Join(failures...)
+}

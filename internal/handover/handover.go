@@ -1,0 +1,149 @@
+// Package handover makes the caches of a lease's next holder show what the previous
+// one wrote.
+//
+// A holder that stops in order tells how far each of its watches must get to show its
+// writes. Wherever that is unknown, or the successor's watch doesn't get there soon,
+// the successor compares its cache with a consistent list.
+package handover
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+const (
+	// writtenLimit is how long a holder waits for its watches to show its deletes.
+	writtenLimit = 250 * time.Millisecond
+	// maxWatches keeps Versions far below the size that an annotation may have.
+	maxWatches = 1000
+	// maxParallel limits the requests to the server, of which a cache of many
+	// namespaces needs one for each.
+	maxParallel = 16
+)
+
+// Versions holds, by the name of a watch, the resourceVersion from which on that watch
+// shows all that a holder wrote. Nothing is known of a watch that it lacks.
+type Versions map[string]uint64
+
+// Watch is one list-and-watch of a cache.
+type Watch interface {
+	// Name is the result of WatchName.
+	Name() string
+	// Written returns a version from which on an equal watch shows every write that this
+	// one's cache was told of, or zero if it can't find one before ctx ends.
+	Written(ctx context.Context) uint64
+	// Require makes reads show at least the given version or, given zero, the server's
+	// present state. It doesn't block: a read that comes too early asks the server.
+	Require(version uint64)
+	// CatchUp does ahead of reads what Require has left for them, and waits for the watch
+	// until listAt before it lists. After an error, reads still are never stale.
+	CatchUp(ctx context.Context, listAt time.Time) error
+	// Reach is Require and CatchUp in one, but holds up no read meanwhile.
+	Reach(ctx context.Context, version uint64, listAt time.Time) error
+}
+
+// Cache is a cache that can take part in a hand-over.
+type Cache interface {
+	// Watches returns those that have begun. Any other will begin with a consistent list.
+	Watches() []Watch
+}
+
+// WatchName names a watch alike in every replica. The scope is all else that decides
+// which objects it covers.
+func WatchName(kind schema.GroupKind, scope ...string) string {
+	hash := fnv.New64a()
+	hash.Write([]byte(strings.Join(scope, "\x00")))
+	return fmt.Sprintf("%s/%016x", kind, hash.Sum64())
+}
+
+// Written returns the versions that show the finished writes of this process, leaving
+// out the unseen kinds.
+func Written(ctx context.Context, caches []Cache, unseen []schema.GroupKind) Versions {
+	ctx, cancel := context.WithTimeout(ctx, writtenLimit)
+	defer cancel()
+	watches := slices.DeleteFunc(watchesOf(caches), func(w Watch) bool {
+		return slices.ContainsFunc(unseen, func(kind schema.GroupKind) bool { return strings.HasPrefix(w.Name(), kind.String()+"/") })
+	})
+	watches = watches[:min(len(watches), maxWatches)]
+
+	versions, unknown := Versions{}, map[string]bool{}
+	for i, version := range each(watches, func(w Watch) uint64 { return w.Written(ctx) }) {
+		// Of two caches with equal watches, only one may have been told of a write.
+		name := watches[i].Name()
+		versions[name] = max(versions[name], version)
+		unknown[name] = unknown[name] || version == 0
+	}
+	maps.DeleteFunc(versions, func(name string, _ uint64) bool { return unknown[name] })
+	return versions
+}
+
+// A successor waits for a watch before it lists, which costs more. It can afford to wait
+// longer where reads go on meanwhile.
+const (
+	requirePatience = 100 * time.Millisecond
+	reachPatience   = time.Second
+)
+
+// Require makes every later read of the caches show the given versions, and where it has
+// none, all that was written before now. It returns at once. Calling catchUp does the
+// work that this takes, which is otherwise left to the first reads.
+func Require(caches []Cache, versions Versions) (catchUp func(context.Context) error) {
+	watches, now := watchesOf(caches), time.Now()
+	for _, w := range watches {
+		w.Require(versions[w.Name()])
+	}
+	return func(ctx context.Context) error {
+		return errors.Join(each(watches, func(w Watch) error {
+			return w.CatchUp(ctx, listAt(now, versions[w.Name()], requirePatience))
+		})...)
+	}
+}
+
+// Reach returns when every later read of the caches shows what Require would make it.
+// That holds after an error too, unless ctx has ended. Earlier reads don't wait.
+func Reach(ctx context.Context, caches []Cache, versions Versions) error {
+	now := time.Now()
+	return errors.Join(each(watchesOf(caches), func(w Watch) error {
+		version := versions[w.Name()]
+		return w.Reach(ctx, version, listAt(now, version, reachPatience))
+	})...)
+}
+
+func listAt(now time.Time, version uint64, patience time.Duration) time.Time {
+	if version == 0 {
+		return now
+	}
+	return now.Add(patience)
+}
+
+func watchesOf(caches []Cache) (watches []Watch) {
+	for _, c := range caches {
+		watches = append(watches, c.Watches()...)
+	}
+	return watches
+}
+
+// each calls f for several watches at a time, and returns the results in their order.
+func each[T any](watches []Watch, f func(Watch) T) []T {
+	results := make([]T, len(watches))
+	turns := make(chan struct{}, maxParallel)
+	var calls sync.WaitGroup
+	for i, w := range watches {
+		turns <- struct{}{}
+		calls.Go(func() {
+			results[i] = f(w)
+			<-turns
+		})
+	}
+	calls.Wait()
+	return results
+}

@@ -1,0 +1,125 @@
+package informer
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vane/vane/internal/handover"
+	"github.com/vane/vane/internal/reflector"
+	"github.com/vane/vane/internal/store"
+)
+
+// handoverPoll is how often a hand-over looks at a store. It is rare and short, and
+// a signal would cost every event.
+const handoverPoll = 2 * time.Millisecond
+
+// everything is the scope of a whole shard.
+var everything types.NamespacedName
+
+// Watches returns the informer's watches.
+func (inf *Informer) Watches() (watches []handover.Watch) {
+	for _, s := range inf.currentShards() {
+		watches = append(watches, handoverWatch{s})
+	}
+	return watches
+}
+
+// handoverWatch treats the writes of another replica as writes of ours whose outcome is
+// in doubt, so that reads need no second way to wait.
+type handoverWatch struct{ *shard }
+
+func (w handoverWatch) Name() string {
+	e := w.Endpoint
+	var byLabels, byFields string
+	if e.Labels != nil {
+		byLabels = e.Labels.String()
+	}
+	if e.Fields != nil {
+		byFields = e.Fields.String()
+	}
+	return handover.WatchName(w.inf.Kind().GroupKind(), e.Server.Address(), e.Namespace, byLabels, byFields)
+}
+
+func (w handoverWatch) Written(ctx context.Context) uint64 {
+	if !w.health.Load().synced || w.settle(ctx, everything) != nil {
+		return 0
+	}
+	// Only its event tells the version of a delete.
+	if !poll(ctx, func() bool { return !w.store.Unbounded() }) {
+		return 0
+	}
+	// The position itself may be a bookmark's, which other watches reach a minute later.
+	version := w.store.Newest()
+	if version <= w.store.Delivered() {
+		version = store.Version(w.changed.Load())
+	}
+	// An informer that has stopped may not have heard of the last writes.
+	if !version.Ordered() || closed(w.inf.stopped) {
+		return 0
+	}
+	return uint64(version)
+}
+
+func (w handoverWatch) Require(version uint64) {
+	required := store.Version(version)
+	if !required.Ordered() {
+		required = 0
+	}
+	w.store.Doubt(w.store.Begin(everything), everything, required)
+}
+
+func (w handoverWatch) CatchUp(ctx context.Context, listAt time.Time) error {
+	waiting, cancel := context.WithDeadline(ctx, listAt)
+	defer cancel()
+	if poll(waiting, func() bool { return len(w.store.Doubts(everything)) == 0 }) {
+		return nil
+	}
+	// A first list may yet make ours needless, and reads wait for it anyway.
+	if !w.health.Load().synced || w.hasLeft() {
+		return nil
+	}
+	if err := w.settle(ctx, everything); err != nil {
+		return fmt.Errorf("catching up on %s: %w", w.inf.Kind().Kind, err)
+	}
+	return nil
+}
+
+func (w handoverWatch) Reach(ctx context.Context, version uint64, listAt time.Time) error {
+	waiting, cancel := context.WithDeadline(ctx, listAt)
+	defer cancel()
+	if poll(waiting, func() bool { return w.store.Shows(store.Version(version)) }) || ctx.Err() != nil {
+		return nil
+	}
+	// Reads wait for a first list anyway.
+	if !w.health.Load().synced || w.hasLeft() {
+		w.Require(version)
+		return nil
+	}
+	ctx, cancel = context.WithTimeout(ctx, refreshTimeout)
+	defer cancel()
+	listing := w.store.BeginListing(false)
+	listed, err := reflector.ListAll(ctx, w.Endpoint, reflector.DefaultPageSize, listing.Add)
+	if err != nil {
+		w.Require(version)
+		return fmt.Errorf("catching up on %s: %w", w.inf.Kind().Kind, w.explain(err))
+	}
+	if !listing.Refresh(everything, store.ParseVersion(listed)) {
+		w.Require(version)
+	}
+	return nil
+}
+
+// poll reports whether done came true before ctx ended.
+func poll(ctx context.Context, done func() bool) bool {
+	for !done() {
+		select {
+		case <-ctx.Done():
+			return false
+		case <-time.After(handoverPoll):
+		}
+	}
+	return true
+}

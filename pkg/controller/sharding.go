@@ -1,0 +1,184 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/vane/vane/internal/change"
+	"github.com/vane/vane/internal/pace"
+	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/internal/shard"
+	"github.com/vane/vane/internal/track"
+	"github.com/vane/vane/pkg/metrics"
+	"github.com/vane/vane/pkg/queue"
+)
+
+var (
+	slotsTakenTotal    = counter("vane_shard_slots_taken_total", "Slots that this replica has taken over.")
+	forgottenKeysTotal = counter("vane_shard_forgotten_keys_total", "Keys from sources without an informer that a take-over will no longer reconcile.")
+)
+
+func init() { metrics.Registry.MustRegister(slotsTakenTotal, forgottenKeysTotal) }
+
+// sharding is what a controller needs to work on only its replica's slots. Its sources
+// see every event, and their keys are dropped on the way to the queue.
+type sharding[request comparable] struct {
+	controller *controller[request]
+	group      *shard.Group
+
+	replays change.Replays
+	// A replay queues only the keys of the slots that came with its take-over.
+	takeOvers uint32
+	cameWith  [shard.Slots]atomic.Uint32
+
+	// A replay can't bring back the keys of deleted objects, nor those from sources without
+	// an informer. They are kept apart so that busy objects don't crowd out the second kind.
+	fromEvents, fromElsewhere shard.Recent[request]
+
+	taken, forgotten prometheus.Counter
+}
+
+var _ shard.Controller = (*controller[int])(nil)
+
+// StartSharded is what the manager calls in place of Start after Builder.Sharded.
+func (c *controller[request]) StartSharded(ctx context.Context, group *shard.Group) error {
+	s := &sharding[request]{
+		controller: c, group: group,
+		taken: slotsTakenTotal.WithLabelValues(c.name), forgotten: forgottenKeysTotal.WithLabelValues(c.name),
+	}
+	c.shards.Store(s)
+	held := prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "vane_shard_slots", Help: "Slots in which this replica reconciles.", ConstLabels: prometheus.Labels{controllerLabel: c.name},
+	}, func() float64 { return float64(group.Open().Len()) })
+	// Of controllers that share a name, the first has the series.
+	if metrics.Registry.Register(held) == nil {
+		defer metrics.Registry.Unregister(held)
+	}
+
+	ctx, stop := context.WithCancel(s.replays.Into(ctx))
+	defer stop()
+	stopped := make(chan error, 1)
+	go func() {
+		defer stop()
+		stopped <- c.Start(ctx)
+	}()
+	// A replica joins only when it can work. If it never can, Start says why.
+	var err error
+	if c.open(ctx) == nil && ctx.Err() == nil {
+		err = group.Serve(ctx, s)
+		stop()
+	}
+	return errors.Join(<-stopped, err)
+}
+
+// Gained queues every key that is known in slots. They are open by now, so whatever
+// is noted too late for this goes to the queue by itself.
+func (s *sharding[request]) Gained(ctx context.Context, slots shard.Set) {
+	c := s.controller
+	s.taken.Add(float64(slots.Len()))
+	s.takeOvers++
+	in, cause := &inbox[request]{Queue: c.queue, controller: c}, run.Cause{Change: change.Event{InitialList: true, Replay: s.takeOvers}}
+	for slot := range slots.All() {
+		s.cameWith[slot].Store(s.takeOvers)
+		for _, key := range append(s.fromEvents.Keys(slot), s.fromElsewhere.Keys(slot)...) {
+			in.Wake(key, cause)
+		}
+	}
+	if err := s.replays.Run(ctx, s.takeOvers); err != nil {
+		c.log.Error(err, "Could not go over the cached objects for the new slots")
+	}
+}
+
+// Lost forgets what the keys of other replicas have read.
+func (s *sharding[request]) Lost() {
+	if tracker, ok := s.controller.options.Reconciler.(*track.Tracker[request]); ok {
+		open := s.group.Open()
+		tracker.Retain(func(key request) bool { return open.Has(shard.SlotOf(key)) })
+	}
+}
+
+// shardedTurn is turn if the key's slot is still ours.
+func (c *controller[request]) shardedTurn(ctx context.Context, s *sharding[request], key request, priority int) {
+	fence, exit := s.group.Enter(shard.SlotOf(key))
+	if fence == nil {
+		c.ledger.Drop(key)
+		// The pacer may be waiting for this run to forget the key.
+		now := time.Now()
+		c.pacer.Begin(key, now)
+		c.pacer.Finish(key, pace.Outcome{Began: now, Ended: now})
+		c.queue.Forget(key)
+		c.queue.Done(key)
+		return
+	}
+	defer exit()
+	ctx, release := fence.Bind(ctx)
+	defer release()
+	c.turn(ctx, key, priority, fence)
+}
+
+// admits remembers key, and reports whether it is for this replica.
+func (s *sharding[request]) admits(key request, cause run.Cause) bool {
+	slot := shard.SlotOf(key)
+	switch e := cause.Change; {
+	case e.Replay != 0 && e.Replay != s.cameWith[slot].Load():
+		return false
+	case cause.Unchanged():
+	case e.Old != nil || e.New != nil:
+		s.fromEvents.Note(slot, key)
+	default:
+		s.forgotten.Add(float64(s.fromElsewhere.Note(slot, key)))
+	}
+	return s.group.Open().Has(slot)
+}
+
+// sourceQueue returns the queue as a source is to see it.
+func (c *controller[request]) sourceQueue(in *inbox[request]) workqueue.TypedRateLimitingInterface[request] {
+	if s := c.shards.Load(); s != nil {
+		return shardedInbox[request]{inbox: in, shards: s}
+	}
+	return in
+}
+
+// shardedInbox is an inbox that takes only this replica's keys.
+type shardedInbox[request comparable] struct {
+	*inbox[request]
+	shards *sharding[request]
+}
+
+func (in shardedInbox[request]) Add(key request) { in.AddWithOpts(queue.AddOpts{}, key) }
+
+func (in shardedInbox[request]) AddAfter(key request, delay time.Duration) {
+	in.AddWithOpts(queue.AddOpts{After: delay}, key)
+}
+
+func (in shardedInbox[request]) AddRateLimited(key request) {
+	in.AddWithOpts(queue.AddOpts{RateLimited: true}, key)
+}
+
+func (in shardedInbox[request]) AddWithOpts(o queue.AddOpts, keys ...request) {
+	for _, key := range keys {
+		if in.shards.admits(key, in.cause) {
+			in.inbox.AddWithOpts(o, key)
+		}
+	}
+}
+
+func (in shardedInbox[request]) Wake(key request, cause run.Cause) {
+	if in.shards.admits(key, cause) {
+		in.inbox.Wake(key, cause)
+	}
+}
+
+func (in shardedInbox[request]) Because(cause run.Cause) workqueue.TypedRateLimitingInterface[request] {
+	in.inbox = in.inbox.Because(cause).(*inbox[request])
+	return in
+}
+
+func (in shardedInbox[request]) Scope(ctx context.Context) context.Context {
+	return in.shards.replays.Into(in.inbox.Scope(ctx))
+}

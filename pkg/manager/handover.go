@@ -1,0 +1,66 @@
+package manager
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/vane/vane/internal/handover"
+	"github.com/vane/vane/internal/ownwrite"
+	"github.com/vane/vane/internal/run"
+)
+
+// catchUpWait is how long workers wait for all caches to catch up. After that a kind
+// whose list is slow holds up only those who read it.
+const catchUpWait = 5 * time.Second
+
+// handoverCaches returns the caches that can catch up with another replica.
+func (m *manager) handoverCaches() (caches []handover.Cache) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, c := range m.caches {
+		if found, ok := ownwrite.Unwrap[handover.Cache](c); ok {
+			caches = append(caches, found)
+		}
+	}
+	return caches
+}
+
+// catchesUp is a handover.Covers.
+func (m *manager) catchesUp(cache any) bool {
+	found, ok := ownwrite.Unwrap[handover.Cache](cache)
+	return ok && slices.Contains(m.handoverCaches(), found)
+}
+
+// keepWarm has a standby fill the caches that r will need as the leader.
+func (m *manager) keepWarm(r Runnable, name string) {
+	if s, ok := r.(handover.Standby); ok && m.election.elector != nil {
+		m.groups[replicaWork].add(task{name: "the standby of " + name, run: func(ctx context.Context) error {
+			s.StandBy(ctx, m.catchesUp)
+			return nil
+		}})
+	}
+}
+
+// beginTerm returns the context for the leader's work. From here on, no read of the
+// caches is older than the previous leader's writes.
+func (m *manager) beginTerm(base context.Context) context.Context {
+	elector := m.election.elector
+	if elector == nil {
+		return base
+	}
+	term := run.Term{Fence: elector.Fence()}
+	if written, succeeds := elector.Inherited(); succeeds {
+		catchUp := handover.Require(m.handoverCaches(), written)
+		waiting, done := context.WithTimeout(context.Background(), catchUpWait)
+		term.CaughtUp = waiting.Done()
+		m.groups[leaderWork].add(task{name: "the caches' catch-up", run: func(ctx context.Context) error {
+			defer done()
+			if err := catchUp(ctx); err != nil && ctx.Err() == nil {
+				m.election.log.Error(err, "A cache has not caught up with the previous leader; its next read will try again")
+			}
+			return nil
+		}})
+	}
+	return run.WithTerm(base, term)
+}

@@ -1,0 +1,65 @@
+package manager
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+
+	"github.com/vane/vane/internal/lease"
+	"github.com/vane/vane/internal/shard"
+	"github.com/vane/vane/pkg/leaderelection"
+)
+
+var _ shard.Host = (*manager)(nil)
+
+// AddSharded is what Builder.Sharded uses in place of Add.
+func (m *manager) AddSharded(controller string, run func(context.Context, *shard.Group) error) error {
+	group, err := m.shardGroup(controller)
+	if err != nil {
+		return err
+	}
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.stopping {
+		return errors.New("the manager is stopping or has stopped")
+	}
+	if _, taken := m.sharded[controller]; taken {
+		return errors.New("the manager has a Sharded controller of that name, and the two would divide the keys between them")
+	}
+	if m.sharded == nil {
+		m.sharded = map[string]*shard.Group{}
+	}
+	m.sharded[controller] = group
+	m.groups[replicaWork].add(task{name: "the sharded controller " + controller, run: func(ctx context.Context) error { return run(ctx, group) }})
+	m.groups[leaderWork].add(task{name: "the slot assignment of controller " + controller, run: group.Assign})
+	return nil
+}
+
+func (m *manager) shardGroup(controller string) (*shard.Group, error) {
+	o := &m.opts
+	if !o.LeaderElection {
+		return nil, errors.New("a Sharded controller needs the manager's LeaderElection, since the leader divides the keys")
+	}
+	// The election's kind of lock has the client and the namespace that we need.
+	made, err := leaderelection.NewResourceLock(cmp.Or(o.LeaderElectionConfig, m.GetConfig()), nil, leaderelection.Options{
+		LeaderElection: true, LeaderElectionNamespace: o.LeaderElectionNamespace, LeaderElectionID: o.LeaderElectionID,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("naming the Leases of a Sharded controller: %w", err)
+	}
+	lock := made.(*resourcelock.LeaseLock)
+	return shard.NewGroup(shard.Config{
+		Leases:     lock.Client.Leases(lock.LeaseMeta.Namespace),
+		Namespace:  lock.LeaseMeta.Namespace,
+		ElectionID: o.LeaderElectionID,
+		Controller: controller,
+		Identity:   m.election.elector.Identity(),
+		Timing:     lease.Timing{LeaseDuration: *o.LeaseDuration, RenewDeadline: *o.RenewDeadline, RetryPeriod: *o.RetryPeriod},
+		Caches:     m.handoverCaches,
+		Log:        m.log.WithName("sharding"),
+	}), nil
+}

@@ -1,0 +1,65 @@
+package source
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	toolscache "k8s.io/client-go/tools/cache"
+
+	"github.com/vane/vane/internal/change"
+	"github.com/vane/vane/pkg/cache"
+	"github.com/vane/vane/pkg/log"
+)
+
+// listenTo registers l with informer. A sharded controller can then have the informer's
+// objects delivered again, when it takes over their keys.
+func (l *listener) listenTo(informer cache.Informer) (toolscache.ResourceEventHandlerRegistration, error) {
+	// The offer comes first, so that no event is missed by both.
+	change.OfferReplay(l.ctx, func(ctx context.Context, number uint32) error { return l.replay(ctx, informer, number) })
+	return informer.AddEventHandler(l)
+}
+
+func (l *listener) replay(ctx context.Context, informer cache.Informer, number uint32) error {
+	if informer.IsStopped() {
+		return nil
+	}
+	synced := informer.HasSynced()
+	registration, err := informer.AddEventHandler(&listener{ctx: l.ctx, events: replayed{l.events, number}})
+	if err != nil {
+		return fmt.Errorf("registering with the informer: %w", err)
+	}
+	finish := func() {
+		// An informer that is removed meanwhile never finishes the list, and tells nobody.
+		for listed := false; !listed && ctx.Err() == nil && !informer.IsStopped(); {
+			waiting, cancel := context.WithTimeout(ctx, time.Second)
+			listed = awaitInitialList(waiting, informer, registration)
+			cancel()
+		}
+		if err := informer.RemoveEventHandler(registration); err != nil {
+			log.FromContext(l.ctx).Error(err, "Failed to remove a finished replay from its informer")
+		}
+	}
+	if synced {
+		finish()
+	} else {
+		go finish() // A kind that can't be listed must not hold up the others.
+	}
+	return nil
+}
+
+// deliverer is where a listener sends its events.
+type deliverer interface{ Deliver(change.Event) }
+
+// replayed passes on only an initial list. Later changes reach the first listener anyway.
+type replayed struct {
+	deliverer
+	number uint32
+}
+
+func (r replayed) Deliver(e change.Event) {
+	if e.InitialList {
+		e.Replay = r.number
+		r.deliverer.Deliver(e)
+	}
+}
