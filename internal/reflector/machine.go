@@ -47,6 +47,7 @@ type machine struct {
 	canStream bool
 	restored  bool // the next list follows a loss of history
 	unpaged   bool // the last list outlived its continue token
+	worked    bool // a watch has, since the last list
 	failures  int  // since a watch last worked
 	stumbles  int  // internal errors of watches from the current version
 }
@@ -74,9 +75,13 @@ func (m *machine) pageSize(usual int64) int64 {
 // and how long to wait. jitter is a random number in [0, 1).
 func (m *machine) step(o outcome, jitter float64) (report bool, delay time.Duration) {
 	if o.listed {
-		m.state, m.restored, m.unpaged = watching, false, false
+		m.state, m.restored, m.unpaged, m.worked = watching, false, false, false
 	}
 	if o.advanced || o.lasted >= steady {
+		m.failures, m.worked = 0, true
+	}
+	if m.state == watching && m.worked && outdated(o.err) {
+		// The server is back from an outage, whose back-off must not delay the relist.
 		m.failures = 0
 	}
 	if o.advanced || o.listed {

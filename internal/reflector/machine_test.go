@@ -102,3 +102,38 @@ func TestAnAbsentOptionalEndpointIsAskedForWithoutBackOff(t *testing.T) {
 		t.Errorf("after a stumble on its return, it waits %s", delay)
 	}
 }
+
+// A restarted server has no history, so its first answer to a watch is 410.
+func TestTheRelistAfterAnOutageIsPromptAndQuiet(t *testing.T) {
+	refused, expired := errors.New("refused"), apierrors.NewResourceExpired("too old")
+	m := newMachine(true)
+	m.step(outcome{listed: true, advanced: true, err: refused}, 0)
+	for range 10 {
+		m.step(outcome{err: refused}, 0)
+	}
+	m.step(outcome{}, 0)
+	if report, delay := m.step(outcome{err: expired}, 0); report || delay != firstDelay || m.state != streaming {
+		t.Errorf("state %d, report %v, delay %s", m.state, report, delay)
+	}
+}
+
+func TestRelistsThatLeadToNoWorkingWatchBackOff(t *testing.T) {
+	broken, expired := errors.New("connection reset"), apierrors.NewResourceExpired("too old")
+	for name, cycle := range map[string][]outcome{
+		"410 at once":       {{listed: true, err: expired}},
+		"410 after a break": {{listed: true, err: broken}, {}, {err: expired}},
+	} {
+		m := newMachine(true)
+		m.step(outcome{listed: true, advanced: true, err: expired}, 0)
+		var report bool
+		var delay time.Duration
+		for range 10 {
+			for _, o := range cycle {
+				report, delay = m.step(o, 0)
+			}
+		}
+		if !report || delay != maxDelay {
+			t.Errorf("%s: report %v, delay %s", name, report, delay)
+		}
+	}
+}
