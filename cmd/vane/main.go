@@ -1,5 +1,6 @@
 // Vane is the command-line companion of the Vane library: it runs a local
-// Kubernetes cluster, and moves operators over from controller-runtime.
+// Kubernetes cluster, shows objects change, and moves operators over from
+// controller-runtime.
 package main
 
 import (
@@ -36,6 +37,6 @@ func newRootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
-	root.AddCommand(newDevCommand(), newMigrateCommand())
+	root.AddCommand(newDevCommand(), newMigrateCommand(), newWatchCommand())
 	return root
 }
