@@ -37,17 +37,19 @@ type follower[K comparable] struct {
 // follower returns the follower of a topic, which has tried to follow it. The caller
 // holds mu, which is released for that attempt: it may ask the server for the kind.
 func (t *Tracker[K]) follower(topic change.Topic, primary bool) *follower[K] {
-	f := t.followers[topic]
-	if f == nil {
-		f = &follower[K]{tracker: t, topic: topic, primary: primary}
-		t.followers[topic] = f
-	}
-	if !f.tried {
+	for {
+		f := t.followers[topic]
+		if f == nil {
+			f = &follower[K]{tracker: t, topic: topic, primary: primary}
+			t.followers[topic] = f
+		}
+		if f.tried {
+			return f
+		}
 		t.mu.Unlock()
-		defer t.mu.Lock()
 		f.first.Do(f.follow)
+		t.mu.Lock() // and look again, since mend drops one that has failed
 	}
-	return f
 }
 
 // follow registers with the informer. The read that needs it reports why that fails.
@@ -163,9 +165,14 @@ func (f *follower[K]) mend() {
 	if f.feed != nil && f.feed.Stopped() {
 		f.feed, f.stale = nil, true
 	}
-	lost := f.tried && f.feed == nil && (!f.index.empty() || f == t.own && t.graph.readers.Len() > 0)
+	lost := f.tried && f.feed == nil
+	needed := !f.index.empty() || f == t.own && t.graph.readers.Len() > 0
+	if lost && !needed && f != t.own {
+		// Its topic would keep a stopped cache, with all its objects, in memory.
+		delete(t.followers, f.topic)
+	}
 	t.mu.Unlock()
-	if lost {
+	if lost && needed {
 		f.follow()
 	}
 

@@ -31,6 +31,7 @@ type scripted struct {
 	mu             sync.Mutex
 	handler        change.Handler
 	unsynced, gone bool
+	stopped        bool
 }
 
 func (s *scripted) locked(f func()) {
@@ -42,10 +43,17 @@ func (s *scripted) locked(f func()) {
 func (s *scripted) Kind() schema.GroupVersionKind { return schema.GroupVersionKind{Kind: s.kind} }
 func (s *scripted) Namespaced() bool              { return true }
 func (s *scripted) Absent() bool                  { return false }
-func (s *scripted) Stopped() bool                 { return false }
 func (s *scripted) Close()                        { s.locked(func() { s.handler = nil }) }
 
+func (s *scripted) Stopped() (stopped bool) {
+	s.locked(func() { stopped = s.stopped })
+	return stopped
+}
+
 func (s *scripted) Follow(h change.Handler) (change.Feed, error) {
+	if s.Stopped() {
+		return nil, context.Canceled
+	}
 	s.locked(func() { s.handler = h })
 	return s, nil
 }
@@ -164,6 +172,24 @@ func TestMergedEventWakesListsThatMayHaveHeldTheLostVersion(t *testing.T) {
 		e.Merged = true
 		s.other.handler.OnChange(e)
 		s.expectWakes(1)
+	})
+}
+
+func TestAStoppedCacheIsLetGoWithItsLastReader(t *testing.T) {
+	onStage(t, func(s *stage) {
+		held := func() bool {
+			time.Sleep(2 * mendPeriod)
+			return slices.ContainsFunc(s.tracker.currentFollowers(), func(f *follower[reconcile.Request]) bool { return f.topic == s.other })
+		}
+		s.run()
+		s.other.locked(func() { s.other.stopped, s.other.handler = true, nil })
+		if !held() {
+			s.t.Error("a topic that a key depends on was dropped")
+		}
+		s.read.Topic = s.own
+		if s.run(); held() {
+			s.t.Error("a stopped topic that no key depends on is held")
+		}
 	})
 }
 
