@@ -1,0 +1,52 @@
+package informer
+
+import (
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vane/vane/internal/pack"
+	"github.com/vane/vane/internal/wire"
+)
+
+// Report describes an informer for a person.
+type Report struct {
+	Stats
+	Kind   schema.GroupVersionKind
+	Form   wire.Form
+	Synced bool
+	// Err is why one of its watches is failing.
+	Err error
+	// UndecodableKeys are sorted.
+	UndecodableKeys []types.NamespacedName
+}
+
+// Report returns the current state.
+func (inf *Informer) Report() Report {
+	r := Report{Stats: inf.Stats(), Kind: inf.Kind(), Form: inf.opts.Type.Form(), Synced: closed(inf.synced)}
+	for _, s := range inf.currentShards() {
+		if err := s.health.Load().err; err != nil {
+			r.Err = s.explain(err)
+			break
+		}
+	}
+	for _, v := range inf.currentViews() {
+		v.undecodable.mu.Lock()
+		r.UndecodableKeys = slices.AppendSeq(r.UndecodableKeys, maps.Keys(v.undecodable.versions))
+		v.undecodable.mu.Unlock()
+	}
+	slices.SortFunc(r.UndecodableKeys, compareKeys)
+	r.UndecodableKeys = slices.Compact(r.UndecodableKeys)
+	return r
+}
+
+// Bytes returns the size of the records, which it has to visit.
+func (inf *Informer) Bytes() int {
+	var scale pack.Scale
+	for _, s := range inf.currentShards() {
+		s.store.Weigh(&scale)
+	}
+	return scale.Bytes
+}

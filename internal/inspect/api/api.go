@@ -1,0 +1,169 @@
+// Package api is the JSON that the inspector serves, to its page and to `vane why`.
+// It has names and field paths, and no place for a value of an object.
+package api
+
+import "time"
+
+// Root is the path of this version of the API. Fields may be added within a version.
+const Root = "/api/v1/"
+
+// Failure is the body of a response that is not 200.
+type Failure struct {
+	Message string `json:"message"`
+}
+
+// Overview is the operator as a whole.
+type Overview struct {
+	Program     string       `json:"program"`
+	Host        string       `json:"host"`
+	Started     time.Time    `json:"started"`
+	Now         time.Time    `json:"now"`
+	Controllers []Controller `json:"controllers"`
+	// Attention has the first few keys that are looping, failing or stuck in a reconcile.
+	Attention []Key        `json:"attention"`
+	Kinds     []CachedKind `json:"kinds"` // without Bytes
+	Replica   Replica      `json:"replica"`
+	History   History      `json:"history"`
+}
+
+// History says how much is remembered.
+type History struct {
+	Entries    int       `json:"entries"`
+	MaxEntries int       `json:"maxEntries"`
+	Bytes      int       `json:"bytes"`
+	MaxBytes   int       `json:"maxBytes"`
+	Oldest     time.Time `json:"oldest,omitzero"`
+}
+
+// Kind is a kind of objects. It is empty for keys that name none.
+type Kind struct {
+	Group string `json:"group,omitempty"`
+	Kind  string `json:"kind,omitempty"`
+}
+
+// Object names an object or, without a kind, a controller's key.
+type Object struct {
+	Kind
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+}
+
+// Controller is the state of one controller. Rates are per second, over the last ten.
+type Controller struct {
+	Name    string `json:"name"`
+	For     Kind   `json:"for"`
+	Workers int    `json:"workers"`
+	// Started says that its sources have synced and its workers run.
+	Started bool    `json:"started"`
+	Watches []Watch `json:"watches"`
+
+	Depth      int     `json:"depth"`
+	Reconciles uint64  `json:"reconciles"`
+	Errors     uint64  `json:"errors"`
+	Rate       float64 `json:"rate"`
+	ErrorRate  float64 `json:"errorRate"`
+	// Keys counts the keys in each state. A key can be in several.
+	Keys map[State]int `json:"keys"`
+	// Samples has one element a second, oldest first.
+	Samples []Sample `json:"samples"`
+}
+
+// Watch is one source of a controller's events. An event counts once for each key
+// that it wakes, or once if it is filtered out.
+type Watch struct {
+	Kind
+	Via          string  `json:"via"`
+	Events       uint64  `json:"events"` // the filtered ones too
+	Filtered     uint64  `json:"filtered"`
+	Rate         float64 `json:"rate"`
+	FilteredRate float64 `json:"filteredRate"`
+}
+
+// Sample describes the reconciles that ended in one second, and the queue at its end.
+type Sample struct {
+	Depth       int     `json:"depth,omitempty"`
+	Reconciles  int     `json:"reconciles,omitempty"`
+	Errors      int     `json:"errors,omitempty"`
+	MeanSeconds float64 `json:"meanSeconds,omitempty"`
+	MaxSeconds  float64 `json:"maxSeconds,omitempty"`
+	MeanWait    float64 `json:"meanWaitSeconds,omitempty"`
+}
+
+// State is something noteworthy about a key.
+type State string
+
+// The states of a key.
+const (
+	Looping    State = "looping"
+	Failing    State = "failing"    // its last reconcile returned an error
+	BackingOff State = "backingOff" // it waits for a retry
+	Running    State = "running"
+)
+
+// Key is a key of a controller.
+type Key struct {
+	Controller string `json:"controller"`
+	Object
+	States []State `json:"states,omitempty"`
+	// Last is when its latest reconcile began.
+	Last time.Time `json:"last,omitzero"`
+	// Running is for how long that one has been running, if it still is.
+	Running float64 `json:"runningSeconds,omitempty"`
+	// Failures counts the reconciles that have failed in a row, and Error is the last one's.
+	Failures int    `json:"failures,omitempty"`
+	Error    string `json:"error,omitempty"`
+	Loop     *Loop  `json:"loop,omitempty"`
+}
+
+// Loop describes a hot loop.
+type Loop struct {
+	Rewrites Object   `json:"rewrites,omitzero"`
+	Paths    []string `json:"paths,omitempty"`
+	// Contested says that another writer changes those fields too. Rival is its field manager.
+	Contested bool   `json:"contested,omitempty"`
+	Rival     string `json:"rival,omitempty"`
+}
+
+// Keys are the first of Total keys: those in trouble, and then the others by name.
+type Keys struct {
+	Now   time.Time `json:"now"`
+	Total int       `json:"total"`
+	Keys  []Key     `json:"keys"`
+}
+
+// CachedKind describes one informer.
+type CachedKind struct {
+	Kind
+	Version string `json:"version"`
+	// Form is "protobuf", "json" or "metadata".
+	Form    string `json:"form"`
+	Synced  bool   `json:"synced"`
+	Objects int    `json:"objects"`
+	// Bytes is the size of the records, without their indexes.
+	Bytes int `json:"bytes,omitempty"`
+	// Silence is how long its quietest watch has heard nothing from the server.
+	Silence float64 `json:"silenceSeconds"`
+	// Error is why a watch is failing.
+	Error string `json:"error,omitempty"`
+	// Undecodable counts the objects that don't fit their Go type, and Examples names the first few.
+	Undecodable int      `json:"undecodable"`
+	Examples    []Object `json:"undecodableObjects,omitempty"`
+}
+
+// Replica is this process's place among the operator's replicas. It is empty without
+// leader election.
+type Replica struct {
+	Identity string  `json:"identity,omitempty"`
+	Lease    string  `json:"lease,omitempty"`
+	Holder   string  `json:"holder,omitempty"`
+	Shards   []Shard `json:"shards,omitempty"`
+}
+
+// Shard is one replica's share of a sharded controller. It has no Holder if the
+// controller's slots have yet to be assigned.
+type Shard struct {
+	Controller string `json:"controller"`
+	Holder     string `json:"holder,omitempty"`
+	Count      int    `json:"count"`
+	Slots      string `json:"slots,omitempty"` // as ranges, such as "0-255,300"
+}

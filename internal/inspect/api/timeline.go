@@ -1,0 +1,90 @@
+package api
+
+import "time"
+
+// Timeline is what is remembered of one object: its own reconciles, those that its
+// events caused or that wrote it, and its events that a predicate filtered out.
+type Timeline struct {
+	Now    time.Time `json:"now"`
+	Object Object    `json:"object"`
+	// Keys has the object's state in each controller that has reconciled it.
+	Keys []Key `json:"keys"`
+	// Entries are the newest of Total, newest first.
+	Entries []Entry `json:"entries"`
+	Total   int     `json:"total"`
+}
+
+// Entry has either a Reconcile or a Filtered event.
+type Entry struct {
+	// Number is unique within the process.
+	Number     uint64     `json:"number"`
+	Time       time.Time  `json:"time"`
+	Controller string     `json:"controller"`
+	Reconcile  *Reconcile `json:"reconcile,omitempty"`
+	Filtered   *Filtered  `json:"filtered,omitempty"`
+}
+
+// Filtered is an event that woke nothing.
+type Filtered struct {
+	Cause
+	// Predicate is the one that rejected it, counted from 1 among those of its watch.
+	Predicate int `json:"predicate"`
+}
+
+// Result is how a reconcile ended.
+type Result string
+
+// The results.
+const (
+	Success       Result = "success"
+	Requeue       Result = "requeue"
+	RequeueAfter  Result = "requeueAfter"
+	Error         Result = "error"
+	TerminalError Result = "terminalError" // it is not retried
+)
+
+// Reconcile is one finished reconcile.
+type Reconcile struct {
+	Key Object `json:"key"`
+	// ID is the reconcileID of its log lines. One that logged nothing has none.
+	ID     string  `json:"id,omitempty"`
+	Causes []Cause `json:"causes"`
+	Writes []Write `json:"writes,omitempty"`
+	// MoreWrites counts those that were not kept.
+	MoreWrites int `json:"moreWrites,omitempty"`
+
+	Wait         float64 `json:"waitSeconds"`
+	Duration     float64 `json:"seconds"`
+	Result       Result  `json:"result"`
+	RequeueAfter float64 `json:"requeueAfterSeconds,omitempty"`
+	Error        string  `json:"error,omitempty"`
+}
+
+// Cause is one reason for a reconcile, or an event that was filtered out.
+type Cause struct {
+	// Trigger is the word that the metric has for it, such as "update" or "initial_list".
+	Trigger string `json:"trigger"`
+	// Object is what changed. It has only a kind for an initial list or a resync.
+	Object *Object `json:"object,omitempty"`
+	Via    string  `json:"via,omitempty"`
+	// Others counts further causes of this trigger and watch.
+	Others int `json:"others,omitempty"`
+	Change
+}
+
+// Change is what a create or an update did, as far as that is known.
+type Change struct {
+	Manager string `json:"manager,omitempty"`
+	// Paths are the first of the changed fields, and MorePaths counts the others.
+	Paths     []string `json:"paths,omitempty"`
+	MorePaths int      `json:"morePaths,omitempty"`
+}
+
+// Write is one write request.
+type Write struct {
+	Verb        string `json:"verb"`
+	Object      Object `json:"object"`
+	Version     string `json:"version"` // of the API
+	Subresource string `json:"subresource,omitempty"`
+	Error       string `json:"error,omitempty"`
+}

@@ -1,0 +1,54 @@
+// The diagram of kinds, watches and controllers. Its boxes have fixed heights, which
+// views.css shares, so that the lines between them need no measuring.
+
+import { h, svg } from "./dom.js";
+import { count, plural, qualified, rate } from "./format.js";
+import { controllerLink, link } from "./parts.js";
+
+const kindHeight = 52, headHeight = 40, watchHeight = 32, gap = 12;
+
+export function diagram(controllers, cached) {
+  const kinds = new Map(), ports = [];
+  let bottom = 0;
+  for (const controller of controllers) {
+    bottom += headHeight;
+    for (const watch of controller.watches) {
+      if (watch.kind) {
+        if (!kinds.has(qualified(watch))) kinds.set(qualified(watch), { ...watch, index: kinds.size });
+        ports.push({ watch, y: bottom + watchHeight / 2 });
+      }
+      bottom += watchHeight;
+    }
+    bottom += gap;
+  }
+
+  // Both columns spread over the height of the taller: the kinds evenly, the controllers centred.
+  const height = Math.max(bottom, kinds.size * (kindHeight + gap));
+  const edges = ports.map(({ watch, y }) => {
+    const from = (kinds.get(qualified(watch)).index + 0.5) * height / kinds.size;
+    const to = y + (height - bottom + gap) / 2;
+    const busy = watch.rate === 0 ? "idle" : watch.rate < 10 ? "busy" : "busy very";
+    return svg("path", { class: `edge ${busy}`, d: `M0,${from}C50,${from} 50,${to} 100,${to}` });
+  });
+
+  return h(".diagram",
+    h(".kinds", [...kinds.values()].map(kind => kindBox(kind, cached))),
+    svg("svg", { viewBox: `0 0 100 ${height}`, height, preserveAspectRatio: "none", "aria-hidden": "true" }, edges),
+    h(".controllers", controllers.map(controllerBox)));
+}
+
+function kindBox(kind, cached) {
+  const informer = cached.find(other => qualified(other) === qualified(kind));
+  return h("a.kind-box", { href: link("cache"), title: qualified(kind) },
+    h("strong", kind.kind), h("span.muted", informer ? plural(informer.objects, "object") : "not in this cache"));
+}
+
+function controllerBox(controller) {
+  return h(".controller-box",
+    h(".box-head", controllerLink(controller.name), h("span.muted", `${rate(controller.rate)}`, h("span.wide", " reconciled"))),
+    controller.watches.map(watch =>
+      h(".watch", { title: `${count(watch.events)} events, of which ${count(watch.filtered)} were filtered out` },
+        h("span.what", h("span.muted", watch.via), " ", watch.kind),
+        watch.filteredRate > 0 && h("span.muted.wide", `${rate(watch.filteredRate)} filtered`),
+        h(watch.rate > 0 ? "span.flow" : "span.muted", rate(watch.rate)))));
+}

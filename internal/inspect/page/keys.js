@@ -1,0 +1,54 @@
+// The views that list keys: those of one controller, under its charts, and those of all.
+
+import { chart, errorsOnly } from "./chart.js";
+import { h } from "./dom.js";
+import { count, duration, plural, rate } from "./format.js";
+import { card, empty, footnote, heading, keyTable, link, states, tabs, tile } from "./parts.js";
+
+export async function controller(get, { name, state }) {
+  const [c, found] = await Promise.all([get("controller", { name }), get("keys", { controller: name, state })]);
+  const series = field => c.samples.map(s => s[field] ?? 0);
+  const timing = field => c.samples.map(s => (s.reconciles ? s[field] ?? 0 : null));
+  return [
+    heading(c.name, "A controller", c.for.kind && ` of ${c.for.kind}`, `, with ${plural(c.workers, "worker")}`, !c.started && ". It has yet to start"),
+    h(".tiles",
+      tile("Reconciles", rate(c.rate)),
+      tile("Queued", count(c.depth)),
+      tile("Errors", rate(c.errorRate), c.errorRate ? "bad" : "plain"),
+      tile("Reconciles in all", count(c.reconciles)),
+      tile("Errors in all", count(c.errors))),
+    h(".charts",
+      chart("Queue depth", [{ label: "Keys", tone: "info", area: true, values: series("depth") }], count, 2),
+      chart("Reconciles and errors", [
+        { label: "Reconciles", tone: "info", area: true, values: series("reconciles") },
+        { label: "Errors", tone: "bad", values: errorsOnly(c.samples) }], rate, 2),
+      chart("Latency", [
+        { label: "Longest", tone: "warn", values: timing("maxSeconds") },
+        { label: "Mean", tone: "info", values: timing("meanSeconds") }], duration, 0.001),
+      chart("Wait in the queue", [{ label: "Mean", tone: "info", values: timing("meanWaitSeconds") }], duration, 0.001)),
+    card("Keys", stateTabs("controller", { name }, state, c.keys), keyList(found, state, false)),
+  ];
+}
+
+export async function objects(get, { q, state }) {
+  const found = await get("keys", { q, state });
+  return [
+    heading("Objects", "What the controllers have reconciled, as far as history reaches"),
+    card(q ? `Matching “${q}”` : "All controllers", stateTabs("objects", { q }, state, {}), keyList(found, state, true)),
+  ];
+}
+
+function stateTabs(view, parameters, current, numbers) {
+  return tabs([["", { label: "All" }], ...Object.entries(states)].map(([state, { label }]) =>
+    ({ href: link(view, { ...parameters, state }), current: state === (current ?? ""), label, number: numbers[state] })));
+}
+
+function keyList({ keys, total, now }, state, withController) {
+  if (total === 0) {
+    return state ? empty("No key is in this state") : empty("No reconciled object was found", "An object appears here with its first reconcile.");
+  }
+  return [
+    keyTable(keys, now, withController),
+    total > keys.length && footnote(`The first ${count(keys.length)} of ${count(total)}. Search by name to find the others.`),
+  ];
+}

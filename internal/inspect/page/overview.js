@@ -1,0 +1,80 @@
+import { errorsOnly, sparkline } from "./chart.js";
+import { diagram } from "./diagram.js";
+import { h } from "./dom.js";
+import { between, bytes, count, duration, plural, rate, sum } from "./format.js";
+import { badge, card, controllerLink, empty, footnote, heading, keyTable, link, table, tile } from "./parts.js";
+
+export async function overview(get) {
+  const state = await get("overview");
+  const { controllers, kinds, history, now } = state;
+  const total = of => sum(controllers, of);
+  const looping = total(c => c.keys.looping), failing = total(c => c.keys.failing);
+  return [
+    heading(state.program, `on ${state.host}, up for ${duration(Math.max(1, Math.floor(between(state.started, now))))}`),
+    h(".tiles",
+      tile("Reconciles", rate(total(c => c.rate))),
+      tile("Queued", count(total(c => c.depth))),
+      tile("Failing", count(failing), failing ? "bad" : "plain"),
+      tile("Hot loops", count(looping), looping ? "warn" : "plain"),
+      tile("Cached objects", count(sum(kinds, kind => kind.objects)))),
+    cacheTrouble(kinds),
+    state.attention.length > 0 && card("Needs attention",
+      looping + failing > state.attention.length && h("a", { href: link("objects") }, "Show all"),
+      keyTable(state.attention, now, true)),
+    controllers.length === 0
+      ? card("Controllers", null, standby(state.replica))
+      : [card("Kinds, watches and controllers", "Events per second", diagram(controllers, kinds)), controllerTable(controllers)],
+    replicas(state.replica),
+    footnote(`History holds ${count(history.entries)} of at most ${count(history.maxEntries)} entries`,
+      `, in ${bytes(history.bytes)} of at most ${bytes(history.maxBytes)}`,
+      history.oldest && `. The oldest is from ${duration(Math.max(1, Math.floor(between(history.oldest, now))))} ago`, "."),
+  ];
+}
+
+function cacheTrouble(kinds) {
+  const faults = [
+    ...kinds.filter(kind => kind.error).map(kind => `The watch of ${kind.kind} is failing.`),
+    ...kinds.filter(kind => kind.undecodable).map(kind => `${plural(kind.undecodable, `${kind.kind} object`)} can't be decoded.`),
+  ];
+  return faults.length > 0 && h("p.notice.bad", { "data-key": "cache" }, faults.join(" "), " ", h("a", { href: link("cache") }, "See the cache"));
+}
+
+function standby({ lease, holder, identity }) {
+  return lease && holder !== identity
+    ? empty("This replica is a standby", "Its controllers start when it wins the lease. Forward the leader's port to see them.")
+    : empty("No controller is running", "Controllers appear here as the manager starts them.");
+}
+
+function controllerTable(controllers) {
+  const columns = [["Controller", "name"], ["State", "state"], ["Last minute", "details"],
+    ["Queued", "number"], ["Rate", "number"], ["Reconciles", "number"], ["Errors", "number"]];
+  return card("Controllers", null, table(columns, controllers.map(c => ({
+    key: c.name,
+    cells: [
+      controllerLink(c.name), health(c),
+      sparkline([{ values: c.samples.map(s => s.reconciles ?? 0), tone: "info", area: true }, { values: errorsOnly(c.samples), tone: "bad" }], 60),
+      count(c.depth), rate(c.rate), count(c.reconciles), count(c.errors),
+    ],
+  }))));
+}
+
+function health({ started, keys }) {
+  if (!started) return badge("plain", "Not started");
+  return h("span.badges",
+    keys.looping > 0 && badge("warn", plural(keys.looping, "hot loop")),
+    keys.failing > 0 && badge("bad", `${count(keys.failing)} failing`),
+    keys.looping + keys.failing === 0 && badge("good", "OK"));
+}
+
+function replicas({ identity, lease, holder, shards = [] }) {
+  if (!lease) return card("Replicas", null, h("p.text.muted", "Leader election is off, so this process does all the work."));
+  const who = name => (!name ? badge("warn", "Nobody") : name === identity ? badge("good", "This replica") : badge("plain", "Another replica"));
+  return card("Replicas", ["This one is ", h("code", identity)],
+    table([["What", "name"], ["Held by", "state"], ["Identity", "details"]], [
+      { cells: [[h("span.kind", "Lease "), lease], who(holder), holder && h("code", holder)] },
+      ...shards.map(shard => ({
+        cells: [[h("span.kind", `${plural(shard.count, "slot")} of `), shard.controller], who(shard.holder),
+          shard.holder && [h("code", shard.holder), h(".muted", shard.slots.replaceAll(",", ", "))]],
+      })),
+    ]));
+}

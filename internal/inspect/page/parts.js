@@ -1,0 +1,85 @@
+// The pieces that several views share.
+
+import { h } from "./dom.js";
+import { ago, between, count, duration, path, plural, qualified } from "./format.js";
+
+export function query(parameters) {
+  const text = new URLSearchParams(Object.entries(parameters).filter(([, value]) => value)).toString();
+  return text && `?${text}`;
+}
+
+export const link = (view, parameters = {}) => `#/${view}${query(parameters)}`;
+
+// A key without a kind is found through its controller.
+const timelineOf = (object, controller) =>
+  link("object", { kind: qualified(object), controller: !object.kind && controller, namespace: object.namespace, name: object.name });
+
+export function objectLink(object, controller) {
+  if (!object.name) return h("span.object", h("span.kind", object.kind), " ", object.namespace);
+  return h("a.object", { href: timelineOf(object, controller) },
+    object.kind && [h("span.kind", object.kind), " "], object.namespace && h("span.muted", `${object.namespace}/`), object.name);
+}
+
+export const controllerLink = name => h("a", { href: link("controller", { name }) }, name);
+
+export const badge = (tone, text) => h(`span.badge.${tone}`, text);
+
+export const states = {
+  looping: { tone: "warn", label: "Hot loop" },
+  failing: { tone: "bad", label: "Failing" },
+  backingOff: { tone: "plain", label: "Backing off" },
+  running: { tone: "info", label: "Running" },
+};
+
+export const stateBadges = key =>
+  h("span.badges", key.states ? key.states.map(state => badge(states[state].tone, states[state].label)) : badge("good", "OK"));
+
+export const fields = (paths, more) =>
+  h("span.fields", paths.map(field => h("code", field)), more > 0 && h("span.muted", `and ${count(more)} more`));
+
+// trouble says in a line what is wrong with a key.
+export function trouble(key) {
+  const { loop } = key;
+  const elsewhere = loop?.rewrites && (loop.rewrites.kind !== key.kind || path(loop.rewrites) !== path(key));
+  return [
+    loop?.paths && h("", loop.contested ? `Fights with ${loop.rival || "another writer"} over ` : "Each reconcile rewrites ",
+      fields(loop.paths), elsewhere && [" of ", objectLink(loop.rewrites)]),
+    key.failures > 0 && h("", h("span.error", key.error), " ", h("span.muted.nowrap", `${plural(key.failures, "failure")} in a row`)),
+    key.runningSeconds >= 1 && h("", `Has been running for ${duration(key.runningSeconds)}`),
+  ];
+}
+
+export const card = (title, aside, ...body) =>
+  h("section.card", { "data-key": title }, h(".card-head", h("h2", title), aside && h(".aside", aside)), body);
+
+export const empty = (title, hint) => h(".empty", h("strong", title), hint && h("p", hint));
+
+export const heading = (title, ...about) => h(".heading", h("h1", title), h("p.muted", about));
+
+export const tile = (label, value, tone = "plain") => h(`.tile.${tone}`, h("span", label), h("strong", value));
+
+// table takes columns of a title and, for figures, the class "number". On a narrow
+// screen each row becomes a block, whose cells are labelled.
+export function table(columns, rows) {
+  return h("table",
+    h("thead", h("tr", columns.map(([title, kind]) => h("th", { class: kind }, title)))),
+    h("tbody", rows.map(({ key, cells }) =>
+      h("tr", { "data-key": key }, cells.map((cell, i) => h("td", { class: columns[i][1], "data-label": columns[i][0] }, cell))))));
+}
+
+export function keyTable(keys, now, withController) {
+  const columns = [["Object", "name"], ["State", "state"], ["Details", "details"], withController && ["Controller", "labelled"], ["Last run", "number"]];
+  return table(columns.filter(Boolean), keys.map(key => ({
+    key: `${key.controller} ${path(key)}`,
+    cells: [
+      objectLink(key, key.controller), stateBadges(key), trouble(key),
+      withController && controllerLink(key.controller), key.last ? ago(between(key.last, now)) : "–",
+    ].filter(Boolean),
+  })));
+}
+
+export const footnote = (...content) => h("p.footnote", content);
+
+export const tabs = choices =>
+  h(".tabs", choices.map(({ href, current, label, number }) =>
+    h("a", { href, "aria-current": current && "true" }, label, number !== undefined && h("span", count(number)))));

@@ -1,0 +1,68 @@
+import { h } from "./dom.js";
+import { ago, between, clock, count, duration, path, qualified } from "./format.js";
+import { badge, card, controllerLink, empty, fields, footnote, heading, objectLink, stateBadges, trouble } from "./parts.js";
+
+export async function timeline(get, parameters) {
+  const { object, keys, entries, total, now } = await get("timeline", parameters);
+  const subject = `${object.kind?.toLowerCase() ?? parameters.controller}/${object.name}`;
+  return [
+    heading([object.kind && h("span.muted", `${object.kind} `), object.name],
+      object.namespace ? `in namespace ${object.namespace}` : qualified(object)),
+    keys.map(key => h(`.notice.status.${key.loop ? "warn" : key.failures ? "bad" : "plain"}`, { "data-key": `key ${key.controller}` },
+      h("", stateBadges(key), " in controller ", controllerLink(key.controller)), trouble(key),
+      key.loop && h(".muted", key.loop.contested
+        ? "Vane is slowing it down. Let only one of the two own these fields."
+        : "That wakes the next one, so Vane is slowing it down. Write only when something has changed."))),
+    card("Timeline", h("code", `vane why ${subject}${object.namespace ? ` -n ${object.namespace}` : ""}`),
+      total === 0
+        ? empty("Nothing is remembered of this object", "No controller has reconciled or written it, or seen it change, as far as history reaches.")
+        : h("ol.timeline", entries.map(entry => item(entry, object, now))),
+      total > entries.length && footnote(`The newest ${count(entries.length)} of ${count(total)}.`)),
+  ];
+}
+
+const results = {
+  success: ["good", () => "Succeeded"],
+  requeue: ["info", () => "Requeued"],
+  requeueAfter: ["good", r => `Again in ${duration(r.requeueAfterSeconds)}`],
+  error: ["bad", () => "Failed"],
+  terminalError: ["bad", () => "Failed, with no retry"],
+};
+
+const same = (a, b) => qualified(a) === qualified(b) && path(a) === path(b);
+
+function item({ number, time, controller, reconcile, filtered }, subject, now) {
+  const [tone, label] = reconcile ? results[reconcile.result] : ["plain", () => "Filtered out"];
+  const name = object => (same(object, subject) ? `this ${object.kind}` : objectLink(object));
+  return h(`li.${tone}`, { "data-key": number },
+    h("time", { datetime: time }, clock(time), h("span.muted", ago(between(time, now)))),
+    h(".entry",
+      h(".entry-head", badge(tone, label(reconcile)),
+        reconcile
+          ? [h("span", controllerLink(controller), !same(reconcile.key, subject) && [" reconciled ", objectLink(reconcile.key, controller)]),
+            h("span.muted.timing", `waited ${duration(reconcile.waitSeconds)}, ran ${duration(reconcile.seconds)}`)]
+          : h("span", `by predicate ${filtered.predicate} of `, controllerLink(controller))),
+      h("dl", reconcile ? details(reconcile, name) : term("Event", [cause(filtered, name)]))));
+}
+
+const term = (title, lines, more) =>
+  lines.length > 0 && [h("dt", title), h("dd", lines, more > 0 && h(".muted", `and ${count(more)} more`))];
+
+function details(r, name) {
+  return [
+    term("Why", r.causes.map(c => cause(c, name))),
+    term("Wrote", (r.writes ?? []).map(w =>
+      h("", h("strong", w.verb), " ", w.subresource && `${w.subresource} of `, name(w.object), w.error && [" ", h("span.error", w.error)])), r.moreWrites),
+    r.error && term("Error", [h("span.error", r.error)]),
+    r.error && r.id && term("Log", [h("span.muted", "The whole text has reconcileID "), h("code", r.id)]),
+  ];
+}
+
+const triggers = { initial_list: "initial list", source: "request" };
+
+function cause(c, name) {
+  return h("",
+    h("strong", triggers[c.trigger] ?? c.trigger), c.object && [" of ", name(c.object)], c.manager && [" by ", h("span.manager", c.manager)],
+    c.via && h("span.muted", ` via ${c.via}`), c.paths && [" ", fields(c.paths, c.morePaths)],
+    c.others > 0 && h("span.muted", `, and ${count(c.others)} more`));
+}
