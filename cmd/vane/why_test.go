@@ -1,0 +1,135 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vane/vane/internal/informer"
+	"github.com/vane/vane/internal/inspect"
+	"github.com/vane/vane/internal/inspect/api"
+	"github.com/vane/vane/internal/run"
+)
+
+func runWhy(args ...string) (string, error) {
+	var out bytes.Buffer
+	cmd := whyCommand()
+	cmd.SilenceErrors, cmd.SilenceUsage = true, true
+	cmd.SetArgs(append([]string{}, args...))
+	cmd.SetOut(&out)
+	err := cmd.Execute()
+	return out.String(), err
+}
+
+// serveInspector returns the URL of an inspector in which Site web has failed
+// three times, in each of two namespaces.
+func serveInspector(t *testing.T) string {
+	in := inspect.New(inspect.Operator{Informers: func() []*informer.Informer { return nil }})
+	c := in.Observe(run.Controller{Name: "site"})
+	watch := &run.Watch{Name: "For", Kind: schema.GroupVersionKind{Kind: "Site"}}
+	c.Watching(watch)
+	for i := range 6 {
+		c.Finished(run.Report{
+			Key: types.NamespacedName{Namespace: []string{"east", "west"}[i%2], Name: "web"}, Began: time.Now(),
+			Causes: []run.Cause{{Trigger: run.Resync, Watch: watch}}, Err: errors.New("no disk"),
+		})
+	}
+	server := httptest.NewServer(in.Handler())
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
+func TestWhyAsksTheInspectorThatTheVariableNames(t *testing.T) {
+	url := serveInspector(t)
+	t.Setenv("VANE_INSPECT", url[strings.LastIndex(url, ":"):])
+	out, err := runWhy("sites/web", "-n", "west", "--limit", "2")
+	if err != nil || !strings.HasPrefix(out, "Site west/web\n") || strings.Count(out, "error   no disk") != 2 || !strings.Contains(out, "(1 older") {
+		t.Errorf("got %v, and:\n%s", err, out)
+	}
+
+	out, err = runWhy("site/web", "-n", "east", "-o", "json")
+	var timeline api.Timeline
+	if err := errors.Join(err, json.Unmarshal([]byte(out), &timeline)); err != nil || len(timeline.Entries) != 3 || timeline.Keys[0].Failures != 3 {
+		t.Errorf("got %v, and:\n%s", err, out)
+	}
+}
+
+func TestWhyNamesWhatIsWrongInOneLine(t *testing.T) {
+	other, gone := httptest.NewServer(http.NotFoundHandler()), httptest.NewServer(nil)
+	defer other.Close()
+	t.Setenv("VANE_INSPECT", serveInspector(t))
+	gone.Close()
+	for args, want := range map[string]string{
+		"":                                  "name one object",
+		"web":                               "is not KIND/NAME",
+		"site/web":                          "name one: east, west",
+		"site/web -n north":                 "remembers no reconcile, event or write of Site north/web",
+		"pod/web":                           `no kind "pod"; it has Site`,
+		"site/web -o yaml":                  "use text or json",
+		"site/web --limit 0":                "from 1 to 1000",
+		"site/web --inspector 8082":         "no address of an inspector",
+		"site/web --inspector " + gone.URL:  "no inspector answers at",
+		"site/web --inspector " + other.URL: "is that the inspector's port?",
+	} {
+		if out, err := runWhy(strings.Fields(args)...); err == nil || out != "" || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
+			t.Errorf("why %s: got %q and %v, want %q", args, out, err, want)
+		}
+	}
+}
+
+func TestWhyPrintsTheOldestFirstAndEscapesControlCharacters(t *testing.T) {
+	at := time.Date(2026, 1, 2, 15, 4, 5, 0, time.Local)
+	site := api.Object{Kind: api.Kind{Kind: "Site"}, Namespace: "shop", Name: "web"}
+	pages := api.Object{Kind: api.Kind{Kind: "ConfigMap"}, Namespace: "shop", Name: "pages"}
+	got := timelineText(api.Timeline{
+		Now: at, Object: site, Total: 3,
+		Keys: []api.Key{{
+			Controller: "site", States: []api.State{api.Looping, api.Failing, api.BackingOff}, Failures: 2, Error: "a\nb",
+			Loop: &api.Loop{Rewrites: pages, Paths: []string{"data.a"}, Contested: true, Rival: "helm"},
+		}},
+		Entries: []api.Entry{
+			{Time: at, Controller: "site", Reconcile: &api.Reconcile{
+				Key: site, ID: "1234", Result: api.Error, Error: "\x1b[2J\u202e", Wait: 0.0000123, Duration: 0.12345,
+				Causes: []api.Cause{{Trigger: "retry"}, {Trigger: "echo", Object: &site, Via: "For", Others: 2}},
+				Writes: []api.Write{{Verb: "patch", Object: site, Subresource: "status", Error: "Conflict"}},
+			}},
+			{Time: at.Add(-time.Second), Controller: "site", Filtered: &api.Filtered{Predicate: 1, Cause: api.Cause{
+				Trigger: "update", Object: &pages, Via: "Owns", Change: api.Change{Manager: "helm", Paths: []string{"data.a", "data.b"}, MorePaths: 3},
+			}}},
+			{Time: at.Add(-24 * time.Hour), Controller: "backup", Reconcile: &api.Reconcile{
+				Key: pages, Result: api.RequeueAfter, RequeueAfter: 90, Causes: []api.Cause{{Trigger: "create", Object: &site, Via: "Watches"}},
+			}},
+		},
+	})
+	const want = `Site shop/web
+  site: hot loop: it fights with helm over data.a of ConfigMap shop/pages
+  site: failing, 2 in a row: a\nb
+  site: backing off
+
+Jan 1 15:04:05.000  backup, for ConfigMap shop/pages: succeeded, again in 1m30s (waited 0s, ran 0s)
+  why     create of this Site via Watches
+
+15:04:04.000  site: filtered out by predicate 1
+  event   update of ConfigMap shop/pages by helm via Owns
+            data.a, data.b, and 3 more
+
+15:04:05.000  site: failed (waited 12µs, ran 120ms)
+  why     retry
+  why     echo of this Site via For, and 2 more
+  wrote   patch status of this Site, which failed: Conflict
+  error   \x1b[2J\u202e
+  log     reconcileID 1234
+`
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}

@@ -1,0 +1,171 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/vane/vane/internal/inspect/api"
+)
+
+// timelineWriter puts a timeline into words.
+type timelineWriter struct {
+	strings.Builder
+	subject api.Object
+}
+
+func timelineText(t api.Timeline) string {
+	w := &timelineWriter{subject: t.Object}
+	w.line("%s", objectText(t.Object))
+	for _, key := range t.Keys {
+		w.state(key)
+	}
+	if older := t.Total - len(t.Entries); older > 0 {
+		w.WriteString("\n")
+		w.line("(%d older not shown; raise --limit)", older)
+	}
+	for _, e := range slices.Backward(t.Entries) {
+		w.WriteString("\n")
+		at := e.Time.Local().Format("15:04:05.000")
+		if t.Now.Sub(e.Time) > 12*time.Hour {
+			at = e.Time.Local().Format("Jan 2 ") + at
+		}
+		if e.Reconcile != nil {
+			w.reconcile(at, e.Controller, e.Reconcile)
+		} else if e.Filtered != nil {
+			w.line("%s  %s: filtered out by predicate %d", at, e.Controller, e.Filtered.Predicate)
+			w.cause("event", e.Filtered.Cause)
+		}
+	}
+	return w.String()
+}
+
+// line is the only way in for text from the cluster, which must not steer the terminal.
+func (w *timelineWriter) line(format string, args ...any) {
+	w.WriteString(printable(fmt.Sprintf(format, args...)) + "\n")
+}
+
+func (w *timelineWriter) detail(label, text string) { w.line("  %-7s %s", label, text) }
+
+func (w *timelineWriter) state(key api.Key) {
+	for _, state := range key.States {
+		switch state {
+		case api.Looping:
+			w.line("  %s: hot loop%s", key.Controller, w.loop(key.Loop))
+		case api.Failing:
+			w.line("  %s: failing, %d in a row: %s", key.Controller, key.Failures, key.Error)
+		case api.BackingOff:
+			w.line("  %s: backing off", key.Controller)
+		case api.Running:
+			w.line("  %s: running for %s", key.Controller, secondsText(key.Running))
+		}
+	}
+}
+
+func (w *timelineWriter) loop(l *api.Loop) string {
+	if l == nil || len(l.Paths) == 0 {
+		return ""
+	}
+	what := ": each reconcile rewrites "
+	if l.Contested {
+		what = ": it fights with " + cmp.Or(l.Rival, "another writer") + " over "
+	}
+	return what + strings.Join(l.Paths, ", ") + " of " + w.name(l.Rewrites)
+}
+
+var resultWords = map[api.Result]string{
+	api.Success: "succeeded", api.Requeue: "requeued", api.RequeueAfter: "succeeded", api.Error: "failed", api.TerminalError: "failed, with no retry",
+}
+
+func (w *timelineWriter) reconcile(at, controller string, r *api.Reconcile) {
+	if r.Key != w.subject {
+		controller += ", for " + objectText(r.Key)
+	}
+	result := cmp.Or(resultWords[r.Result], string(r.Result))
+	if r.RequeueAfter > 0 {
+		result += ", again in " + secondsText(r.RequeueAfter)
+	}
+	w.line("%s  %s: %s (waited %s, ran %s)", at, controller, result, secondsText(r.Wait), secondsText(r.Duration))
+	for _, c := range r.Causes {
+		w.cause("why", c)
+	}
+	for _, write := range r.Writes {
+		text := w.name(write.Object)
+		if write.Subresource != "" {
+			text = write.Subresource + " of " + text
+		}
+		if write.Error != "" {
+			text += ", which failed: " + write.Error
+		}
+		w.detail("wrote", write.Verb+" "+text)
+	}
+	if r.MoreWrites > 0 {
+		w.detail("wrote", fmt.Sprintf("%d more", r.MoreWrites))
+	}
+	if r.Error != "" {
+		w.detail("error", r.Error)
+		w.detail("log", "reconcileID "+r.ID)
+	}
+}
+
+var triggerWords = map[string]string{"initial_list": "initial list", "source": "request"}
+
+func (w *timelineWriter) cause(label string, c api.Cause) {
+	text := cmp.Or(triggerWords[c.Trigger], c.Trigger)
+	if c.Object != nil {
+		text += " of " + w.name(*c.Object)
+	}
+	if c.Manager != "" {
+		text += " by " + c.Manager
+	}
+	if c.Via != "" {
+		text += " via " + c.Via
+	}
+	w.detail(label, text+andMore(c.Others))
+	if len(c.Paths) > 0 {
+		w.detail("", "  "+strings.Join(c.Paths, ", ")+andMore(c.MorePaths))
+	}
+}
+
+func andMore(n int) string {
+	if n == 0 {
+		return ""
+	}
+	return fmt.Sprintf(", and %d more", n)
+}
+
+func (w *timelineWriter) name(o api.Object) string {
+	if o == w.subject && o.Kind.Kind != "" {
+		return "this " + o.Kind.Kind
+	}
+	return objectText(o)
+}
+
+func objectText(o api.Object) string {
+	return strings.TrimSpace(o.Kind.Kind + " " + strings.Trim(o.Namespace+"/"+o.Name, "/"))
+}
+
+// secondsText keeps two or three digits.
+func secondsText(seconds float64) string {
+	d, unit := time.Duration(seconds*float64(time.Second)), time.Microsecond
+	for d/unit >= 100 && unit < time.Second {
+		unit *= 10
+	}
+	return d.Round(unit).String()
+}
+
+// printable escapes what a terminal would not show as text.
+func printable(text string) string {
+	var b strings.Builder
+	for _, r := range text {
+		if strconv.IsPrint(r) {
+			b.WriteRune(r)
+		} else {
+			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return b.String()
+}
