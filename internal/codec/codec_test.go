@@ -116,15 +116,16 @@ func FuzzJSONReadsAsKubernetesDecodesIt(f *testing.F) {
 	for _, sample := range awkwardSamples {
 		f.Add([]byte(sample))
 	}
+	f.Add([]byte(`{"metadata":{"managedFields":[{"fieldsV1":{"f:spec":{"f:replicas":{}},"k:{\"a\":1}":{".":{}}}}]},"fieldsV1":{"a":{"number":1.5,"text":"\u00e9"}}}`))
 	typed := For(awkwardKind, &awkward{})
 	var vocabulary terse.Vocabulary
 	var family uint64
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var scratch []byte
 		got := &awkward{hidden: "stale"}
-		// Some of the strings become symbols, as the inputs go by.
+		// Strings and parts of field sets become symbols, until the table is full.
 		object := wire.Object{Encoding: wire.Terse}
-		for range 3 {
+		for range 7 {
 			family++
 			scratch, object.Symbols = vocabulary.Append(nil, data, family)
 		}

@@ -123,8 +123,9 @@ type Packer struct {
 	families map[uint64]weak.Pointer[base]
 	sweepAt  int // the number of families at which dead ones are next dropped
 	trainer  trainer
-	// workspaces holds the encoders' tables while objects keep coming.
-	workspaces sync.Pool
+	// The workspace has the encoder's tables. inUse keeps it alive while objects keep coming.
+	workspace weak.Pointer[workspace]
+	inUse     sync.Pool
 }
 
 // workspace is the scratch memory of Pack.
@@ -143,11 +144,13 @@ type workspace struct {
 func (p *Packer) Pack(family uint64, object uint32, header, data []byte) Packed {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	w, _ := p.workspaces.Get().(*workspace)
+	w := p.workspace.Value()
 	if w == nil {
 		w = new(workspace)
+		p.workspace = weak.Make(w)
 	}
-	defer p.workspaces.Put(w)
+	p.inUse.Get()
+	defer p.inUse.Put(w)
 
 	// An object without siblings replaces its base, rather than keep the old one
 	// alive beside a delta.
@@ -193,6 +196,15 @@ func (b *base) grow(delta int, unpacked []byte) {
 	b.deltas = min(b.deltas+int32(delta), maxDelta)
 	if len(unpacked) >= quickToUnpack && 2*int(b.deltas) >= len(unpacked) && b.form.Load().dict != uncompressed {
 		b.form.Store(&form{bytes.Clone(unpacked), uncompressed})
+	}
+}
+
+// Rest frees the scratch memory. The end of a list is when a process needs the most.
+func (p *Packer) Rest() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if w := p.workspace.Value(); w != nil {
+		*w = workspace{}
 	}
 }
 

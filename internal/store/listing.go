@@ -49,6 +49,7 @@ func (l *Listing) get(key types.NamespacedName) *Record {
 // Replace makes the list, which has the given version, the watched view.
 func (l *Listing) Replace(version Version) []Change {
 	s := l.store
+	s.packer.Rest()
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	if version == 0 {

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"hash/maphash"
 	"strconv"
+	"sync"
 	"unique"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -141,6 +142,8 @@ func keyOf(item *wire.Item) types.NamespacedName {
 	return types.NamespacedName{Namespace: string(item.Meta.Namespace), Name: string(item.Meta.Name)}
 }
 
+var terseScratch = sync.Pool{New: func() any { return new([]byte) }}
+
 // newRecord transforms and packs an item. It takes no lock of the store.
 func (s *Store) newRecord(item *wire.Item) *Record {
 	meta, object := &item.Meta, item.Object
@@ -163,7 +166,10 @@ func (s *Store) newRecord(item *wire.Item) *Record {
 	family := family(meta)
 	if c.encoding = object.Encoding; c.encoding == wire.JSON {
 		c.encoding = wire.Terse
-		object.Data, c.symbols = s.packer.Vocabulary.Append(make([]byte, 0, len(object.Data)/2), object.Data, family)
+		scratch := terseScratch.Get().(*[]byte)
+		defer terseScratch.Put(scratch)
+		*scratch, c.symbols = s.packer.Vocabulary.Append((*scratch)[:0], object.Data, family)
+		object.Data = *scratch
 	}
 	return &Record{s.packer.Pack(family, uint32(uid), header, object.Data), unique.Make(c)}
 }
