@@ -15,9 +15,10 @@ IN_PROGRAM := go run ./internal/controlplane/inprogram
 
 each = set -e; for module in $(1); do (cd $$module && echo "== $$module: $(2)" && $(2)); done
 
-.PHONY: check test test-nested race vet lint tidy generate bench
+.PHONY: check test test-nested race vet lint tidy generate bench soak
 
 check: test test-nested vet lint race
+	$(MAKE) soak SOAK_DURATION=1m SOAK_SEED=1
 
 test:
 	go test -timeout 30m ./...
@@ -27,6 +28,12 @@ test-nested:
 
 race:
 	go test -race -timeout 30m ./...
+
+# Faults against a real server, with the race detector. docs/soak.md describes it.
+SOAK_DURATION ?= 20m
+SOAK_SEED ?= 0
+soak:
+	go run -race ./internal/soak --duration $(SOAK_DURATION) --seed $(SOAK_SEED)
 
 vet:
 	@$(call each,$(MODULES),go vet ./...)

@@ -2,6 +2,7 @@
 package ledger
 
 import (
+	"hash/maphash"
 	"slices"
 	"sync"
 	"time"
@@ -22,11 +23,11 @@ type Ledger[K comparable] struct {
 	mu      sync.Mutex
 	pending shrink.Map[K, entry]
 	shared  map[sort]*batch
+	listed  listed[K]
 	running int
 }
 
-// entry is small because every key has one during the initial list, and many have
-// a timer for good.
+// entry is small because many keys have a timer for good.
 type entry struct {
 	*batch
 	at time.Duration // since the epoch; the time of a shared batch's one cause
@@ -44,16 +45,19 @@ type sort struct {
 
 // New returns an empty ledger.
 func New[K comparable]() *Ledger[K] {
-	return &Ledger[K]{epoch: time.Now(), shared: map[sort]*batch{}}
+	return &Ledger[K]{epoch: time.Now(), shared: map[sort]*batch{}, listed: listed[K]{seed: maphash.MakeSeed()}}
 }
 
 // Note adds a cause of key's next run. It keeps the cause's event.
 func (l *Ledger[K]) Note(key K, c run.Cause) {
-	if c.Unchanged() {
-		c.Change = change.Event{}
-	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if c.Unchanged() {
+		if l.listed.add(key, sort{c.Trigger, c.Watch}, c.At) {
+			return
+		}
+		c.Change = change.Event{}
+	}
 	e := l.pending.Get(key)
 	switch {
 	case e.batch == nil && c.Change.Latest() == nil:
@@ -110,7 +114,11 @@ func merge(causes []run.Cause, c run.Cause) []run.Cause {
 // first has waited. Done must follow.
 func (l *Ledger[K]) Take(key K, now time.Time) (causes []run.Cause, wait time.Duration) {
 	l.mu.Lock()
-	causes = l.causes(l.pending.Get(key))
+	if causes = l.listed.take(key, now); causes == nil {
+		causes = l.causes(l.pending.Get(key))
+	} else {
+		causes = append(causes, l.causes(l.pending.Get(key))...)
+	}
 	l.pending.Delete(key)
 	l.running++
 	l.mu.Unlock()
@@ -137,10 +145,11 @@ func (l *Ledger[K]) Done() {
 func (l *Ledger[K]) Drop(key K) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.listed.take(key, l.epoch)
 	l.pending.Delete(key)
 }
 
-// Expedite makes all timers due, and returns the keys that have a cause, for the caller to queue.
+// Expedite makes all timers due, and returns the keys that may be waiting, for the caller to queue.
 func (l *Ledger[K]) Expedite(now time.Time) []K {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -161,8 +170,9 @@ func (l *Ledger[K]) Expedite(now time.Time) []K {
 func (l *Ledger[K]) State() run.State {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	state := run.State{Running: l.running}
-	for e := range l.pending.Values() {
+	state := run.State{Running: l.running, Woken: l.listed.keys.Len()}
+	for key := range l.pending.Keys() {
+		e := l.pending.Get(key)
 		var retry, timer, echo, woken bool
 		for i := range e.causes {
 			switch c := &e.causes[i]; c.Trigger {
@@ -185,7 +195,7 @@ func (l *Ledger[K]) State() run.State {
 		}
 		state.Retries += one(retry)
 		state.Timers += one(timer)
-		state.Woken += one(woken || echo && !retry) // an echo waits for the retry
+		state.Woken += one((woken || echo && !retry) && !l.listed.has(key)) // an echo waits for the retry
 	}
 	return state
 }

@@ -80,3 +80,24 @@ func TestAnEchoThatWaitsForARetryWakesNothing(t *testing.T) {
 		t.Errorf("the state is %+v", state)
 	}
 }
+
+func TestListsAndResyncsMergeWithOtherCauses(t *testing.T) {
+	l, now := New[string](), time.Now()
+	const watches = maxListedSorts + 2
+	for range watches {
+		listed := run.Cause{Trigger: run.InitialList, Watch: &run.Watch{}, At: now, Change: change.Event{New: someObject{}, InitialList: true}}
+		l.Note("key", listed)
+		l.Note("key", listed)
+	}
+	l.Note("key", run.Cause{Trigger: run.Updated, At: now.Add(time.Second), Change: change.Event{Old: someObject{}, New: someObject{}}})
+	if state := l.State(); state != (run.State{Woken: 1}) {
+		t.Errorf("the state is %+v", state)
+	}
+	causes, wait := l.Take("key", now.Add(time.Minute))
+	if len(causes) != watches+1 || causes[0].Trigger != run.InitialList || causes[watches].Trigger != run.Updated || wait != time.Minute {
+		t.Errorf("got %d causes after %s", len(causes), wait)
+	}
+	if state := l.State(); state != (run.State{Running: 1}) {
+		t.Errorf("the state is %+v", state)
+	}
+}

@@ -1,6 +1,7 @@
 package pack
 
 import (
+	"bytes"
 	"math/rand/v2"
 	"weak"
 
@@ -95,6 +96,20 @@ func (t *trainer) trial(w *workspace) {
 	if after < before-before/8 {
 		t.content = append(make([]byte, 0, len(content)+32), content...)
 		t.dict = s2.NewDict(t.content)
+		t.repack(w, encoder)
+	}
+}
+
+// repack gives the samples the new dictionary. They are most of a small kind's bases.
+func (t *trainer) repack(w *workspace, encoder *s2.Dict) {
+	for _, sample := range t.samples {
+		b := sample.Value()
+		if b == nil || b.form.Load().dict == uncompressed {
+			continue
+		}
+		if w.out = encoder.EncodeBetter(w.out, b.unpack(&w.buf)); len(w.out) < len(b.form.Load().data) {
+			b.form.Store(&form{bytes.Clone(w.out), t.dict})
+		}
 	}
 }
 

@@ -46,14 +46,13 @@ func identify(uid []byte) identity { return identity(maphash.Bytes(seed, uid)>>(
 
 // Record is one version of an object. It is immutable, so reads and events share it.
 type Record struct {
-	// Its header is the hash of the UID; a hash of the labels, which shows when the label
-	// index needs no change; the version as a uvarint; and the name.
+	// Its header is the hash of the UID, the version as a uvarint, and the name.
 	packed pack.Packed
 	common unique.Handle[common]
 }
 
-// hashSize is the number of bytes kept of a hash. It is only ever compared with another
-// of the same object or, for labels, with that of the object before.
+// hashSize is the number of bytes kept of a UID's hash. It is only ever compared with
+// that of another object of the same name.
 const hashSize = 6
 
 // common is the part of a record that it shares with many others.
@@ -70,10 +69,8 @@ func (r *Record) uid() identity {
 	return identity(binary.LittleEndian.Uint64(hash[:]))
 }
 
-func (r *Record) labelsHash() string { return r.packed.Header()[hashSize : 2*hashSize] }
-
 func (r *Record) versionAndName() (version Version, name string) {
-	rest := r.packed.Header()[2*hashSize:]
+	rest := r.packed.Header()[hashSize:]
 	for i := 0; ; i++ {
 		if version |= Version(rest[i]&0x7f) << (7 * i); rest[i] < 0x80 {
 			return version, rest[i+1:]
@@ -117,7 +114,7 @@ func (r *Record) Scan(use func(*wire.Meta)) {
 	defer buf.Release()
 	meta := wire.Meta{Labels: make([]wire.Label, 0, 8)}
 	// The same bytes were scanned when the record was made.
-	_ = r.Unpack(buf).AsJSON().Scan(&meta)
+	_ = r.Unpack(buf).ForScan().Scan(&meta)
 	use(&meta)
 }
 
@@ -147,20 +144,12 @@ var terseScratch = sync.Pool{New: func() any { return new([]byte) }}
 // newRecord transforms and packs an item. It takes no lock of the store.
 func (s *Store) newRecord(item *wire.Item) *Record {
 	meta, object := &item.Meta, item.Object
-	c, labels := common{namespace: string(meta.Namespace)}, meta.Labels
+	c := common{namespace: string(meta.Namespace)}
 	if s.transform != nil {
-		var transformed wire.Meta
 		object, c.outcome = s.transform(object)
-		_ = object.Scan(&transformed) // an object left without metadata has no labels
-		labels = transformed.Labels
-	}
-	var hash uint64
-	for _, label := range labels {
-		hash += maphash.Comparable(seed, [2]uint64{maphash.Bytes(seed, label.Key), maphash.Bytes(seed, label.Value)})
 	}
 	uid := identify(meta.UID)
 	header := binary.LittleEndian.AppendUint64(make([]byte, 0, 128), uint64(uid))[:hashSize]
-	header = binary.LittleEndian.AppendUint64(header, hash)[:2*hashSize]
 	header = append(binary.AppendUvarint(header, uint64(ParseVersion(string(meta.ResourceVersion)))), meta.Name...)
 
 	family := family(meta)

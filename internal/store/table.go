@@ -55,9 +55,7 @@ type table struct {
 	labels     map[string]postings // by key, then by value
 	fields     []*fieldIndex
 
-	// lastLabels are those with the hash lastHash. Siblings come in a row.
-	lastHash   string
-	lastLabels []string
+	lastLabels []string // of the record before; siblings come in a row
 }
 
 // postings is an index by one string.
@@ -118,8 +116,8 @@ func (t *table) in(namespace string) iter.Seq2[slot, *Record] {
 // prepare works out an edit. It is valid until the key or the set of indexes changes.
 func (t *table) prepare(key types.NamespacedName, record *Record) edit {
 	e := edit{key: key, record: record}
-	if old := t.get(key); old == nil || record == nil || old.labelsHash() != record.labelsHash() {
-		e.oldLabels, e.newLabels = t.labelsOf(old), t.labelsOf(record)
+	if before, after := t.labelsOf(t.get(key)), t.labelsOf(record); !slices.Equal(before, after) {
+		e.oldLabels, e.newLabels = before, after
 	}
 	if record != nil {
 		e.fields = extract(t.fields, record)
@@ -131,14 +129,19 @@ func (t *table) labelsOf(r *Record) []string {
 	if r == nil {
 		return nil
 	}
-	if r.labelsHash() != t.lastHash {
-		r.Scan(func(meta *wire.Meta) {
-			t.lastHash, t.lastLabels = r.labelsHash(), make([]string, 0, 2*len(meta.Labels))
-			for _, label := range meta.Labels {
-				t.lastLabels = append(t.lastLabels, string(label.Key), string(label.Value))
-			}
-		})
-	}
+	r.Scan(func(meta *wire.Meta) {
+		same := len(t.lastLabels) == 2*len(meta.Labels)
+		for i := 0; same && i < len(meta.Labels); i++ {
+			same = t.lastLabels[2*i] == string(meta.Labels[i].Key) && t.lastLabels[2*i+1] == string(meta.Labels[i].Value)
+		}
+		if same {
+			return
+		}
+		t.lastLabels = make([]string, 0, 2*len(meta.Labels))
+		for _, label := range meta.Labels {
+			t.lastLabels = append(t.lastLabels, string(label.Key), string(label.Value))
+		}
+	})
 	return t.lastLabels
 }
 

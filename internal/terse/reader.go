@@ -260,3 +260,60 @@ func (r *Reader) appendMembers(dst []byte) []byte {
 	}
 	return append(dst, '}')
 }
+
+// Enter reads an object up to the value of its first member of that name.
+func (r *Reader) Enter(name string) bool {
+	n, _ := r.Object()
+	for range n {
+		if text, _ := r.Text(); string(text) == name {
+			return true
+		}
+		r.skip()
+	}
+	return false
+}
+
+// AppendExcept is AppendJSON for an object, less its members of that name.
+func (r *Reader) AppendExcept(dst []byte, name string) []byte {
+	n, _ := r.Object()
+	dst = append(dst, '{')
+	for empty := len(dst); n > 0; n-- {
+		before := len(dst)
+		if before > empty {
+			dst = append(dst, ',')
+		}
+		key := len(dst)
+		if dst = r.AppendJSON(dst); string(dst[key+1:len(dst)-1]) == name {
+			dst = dst[:before]
+			r.skip()
+		} else {
+			dst = r.AppendJSON(append(dst, ':'))
+		}
+	}
+	return append(dst, '}')
+}
+
+func (r *Reader) skip() {
+	for left := 1; left > 0; left-- {
+		tag := r.data[r.pos]
+		switch r.pos++; {
+		case tag >= tagSymbol:
+		case tag >= tagWideSymbol:
+			r.pos++
+		case tag >= tagShort:
+			r.pos += int(tag - tagShort)
+		case tag == tagObject:
+			left += 2 * r.length()
+		case tag == tagArray:
+			left += r.length()
+		case tag == tagInt, tag == tagPart:
+			r.length()
+		case tag == tagTime:
+			r.pos += 4
+		case tag == tagUUID:
+			r.pos += 16
+		case tag == tagRaw, tag == tagEscaped, tag == tagLong, tag == tagHex:
+			r.bytes(r.length())
+		}
+	}
+}

@@ -27,8 +27,14 @@ func FuzzAnyTextComesBackExactly(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text []byte) {
 		var v Vocabulary
 		for family := range uint64(promoteAt + 1) {
-			if got := textOf(v.Append(nil, text, family)); !bytes.Equal(got, trimEnd(text)) {
+			data, symbols := v.Append(nil, text, family)
+			if got := textOf(data, symbols); !bytes.Equal(got, trimEnd(text)) {
 				t.Fatalf("got %q, want %q", got, text)
+			}
+			var r Reader
+			r.Reset(data, symbols)
+			if r.skip(); r.pos != len(data) {
+				t.Fatalf("skipping %q ends at %d of %d", text, r.pos, len(data))
 			}
 		}
 	})

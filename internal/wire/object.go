@@ -42,6 +42,19 @@ func (o Object) AsJSON() Object {
 	return Object{Data: r.AppendJSON(make([]byte, 0, 4*len(o.Data)))}
 }
 
+// ForScan is AsJSON, but may leave out whatever Scan doesn't read.
+func (o Object) ForScan() Object {
+	if o.Encoding != Terse {
+		return o
+	}
+	var r terse.Reader
+	r.Reset(o.Data, o.Symbols)
+	if !r.Enter("metadata") || r.Kind() != terse.Object {
+		return o.AsJSON()
+	}
+	return Object{Data: append(r.AppendExcept(append(make([]byte, 0, 512), `{"metadata":`...), "managedFields"), '}')}
+}
+
 // Meta is what the cache needs of an object's metadata. Its slices point into the
 // object's data.
 type Meta struct {

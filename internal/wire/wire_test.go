@@ -3,6 +3,7 @@ package wire
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"strings"
 	"testing"
@@ -18,6 +19,8 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes/scheme"
 	restwatch "k8s.io/client-go/rest/watch"
+
+	"github.com/vane/vane/internal/terse"
 )
 
 var mediaTypes = []string{runtime.ContentTypeJSON, runtime.ContentTypeProtobuf}
@@ -202,6 +205,12 @@ func FuzzResponsesEndWithoutPanic(f *testing.F) {
 				t.Errorf("%d managedFields are left after cutting them", len(entries))
 			}
 			_, _ = item.Object.ManagedFields()
+			var short Meta
+			if kept := (Object{Encoding: Terse, Data: terse.Append(nil, item.Object.Data)}); item.Object.Encoding == JSON {
+				if err := kept.ForScan().Scan(&short); err != nil || fmt.Sprint(short) != fmt.Sprint(item.Meta) {
+					t.Errorf("the terse form scans as %v, not %v: %v", short, item.Meta, err)
+				}
+			}
 			var again Meta
 			if err := item.Object.WithoutManagedFields().Scan(&again); err != nil || !bytes.Equal(again.Name, item.Meta.Name) {
 				t.Errorf("cutting managedFields turned the name %q into %q: %v", item.Meta.Name, again.Name, err)

@@ -17,8 +17,8 @@ type entry[T comparable] struct {
 	running bool // a worker has the key
 	delayed bool // pending, and in the heap until due
 
+	heapIndex int32
 	due       time.Duration
-	heapIndex int
 
 	// A running entry is in the list of those. One that is pending and neither
 	// delayed nor running is ready, and in the list of its priority.
@@ -69,12 +69,12 @@ func (h *delayHeap[T]) Less(i, j int) bool { return (*h)[i].due < (*h)[j].due }
 func (h *delayHeap[T]) Swap(i, j int) {
 	s := *h
 	s[i], s[j] = s[j], s[i]
-	s[i].heapIndex, s[j].heapIndex = i, j
+	s[i].heapIndex, s[j].heapIndex = int32(i), int32(j)
 }
 
 func (h *delayHeap[T]) Push(x any) {
 	e := x.(*entry[T])
-	e.delayed, e.heapIndex = true, len(*h)
+	e.delayed, e.heapIndex = true, int32(len(*h))
 	*h = append(*h, e)
 }
 

@@ -121,7 +121,7 @@ func (q *queue[T]) add(key T, hash uint64, priority int, delay time.Duration) {
 		return
 	}
 	if e.delayed {
-		heap.Remove(&q.delayed, e.heapIndex)
+		heap.Remove(&q.delayed, int(e.heapIndex))
 	}
 	if !e.running {
 		q.makeReady(e, q.now())
@@ -162,7 +162,7 @@ func (q *queue[T]) postpone(e *entry[T], delay time.Duration) {
 		heap.Push(&q.delayed, e)
 	case due < e.due:
 		e.due = due
-		heap.Fix(&q.delayed, e.heapIndex)
+		heap.Fix(&q.delayed, int(e.heapIndex))
 	default:
 		return
 	}
