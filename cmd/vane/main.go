@@ -37,6 +37,6 @@ func newRootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
-	root.AddCommand(newDevCommand(), newMigrateCommand(), newWatchCommand())
+	root.AddCommand(newDevCommand(), newMigrateCommand(), newWatchCommand(), whyCommand())
 	return root
 }
