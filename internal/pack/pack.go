@@ -10,6 +10,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"maps"
+	"math/bits"
 	"sync"
 	"sync/atomic"
 	"weak"
@@ -22,8 +23,10 @@ import (
 const (
 	// maxDelta is the size above which objects are not compared with their siblings.
 	maxDelta = 128 << 10
-	// quickToUnpack is the size below which a base always stays compressed.
+	// A base below the size quickToUnpack stays compressed until its members have set
+	// crowd bits, which takes about 16 of them.
 	quickToUnpack = 1500
+	crowd         = 13
 )
 
 // Packed is a compressed object, and a header that is not compressed. It is immutable.
@@ -54,10 +57,10 @@ type base struct {
 	form atomic.Pointer[form]
 
 	// The Packer's mutex guards these.
-	cost   int32  // its size when it was made
-	deltas int32  // the size of the deltas against it, in all
-	regret int32  // what they have cost beyond those of a fresh base
-	object uint32 // the object that it was made from
+	cost    int32  // its size when it was made
+	deltas  int32  // the size of the deltas against it, in all
+	regret  int32  // what they have cost beyond those of a fresh base
+	members uint32 // a bit for each object that has used it, by hash
 }
 
 // form is how a base is stored.
@@ -154,7 +157,8 @@ func (p *Packer) Pack(family uint64, object uint32, header, data []byte) Packed 
 
 	// An object without siblings replaces its base, rather than keep the old one
 	// alive beside a delta.
-	if b := p.families[family].Value(); b != nil && (b.deltas > 0 || b.object != object) && len(data) <= maxDelta {
+	member := uint32(1) << (object % 32)
+	if b := p.families[family].Value(); b != nil && b.members != member && len(data) <= maxDelta {
 		// A list brings siblings one after the other.
 		if w.matched != b {
 			w.matched = b
@@ -162,13 +166,14 @@ func (p *Packer) Pack(family uint64, object uint32, header, data []byte) Packed 
 		}
 		w.out = w.matcher.appendDelta(w.out[:0], data)
 		if b.accepts(len(w.out)) {
+			b.members |= member
 			b.grow(len(w.out), w.matcher.base)
 			return newPacked(b, header, w.out)
 		}
 	}
 
 	b := p.trainer.compress(w, data)
-	b.object = object
+	b.members = member
 	if len(data) <= maxDelta {
 		if len(p.families) >= p.sweepAt {
 			p.sweep()
@@ -191,10 +196,11 @@ func (b *base) accepts(delta int) bool {
 
 // grow notes a delta. Most reads are of the members of large families, and most of the
 // time to unpack one goes to its base. So a large base is kept uncompressed once
-// that costs no more than twice its deltas.
+// that costs no more than twice its deltas, and a small one once many share the cost.
 func (b *base) grow(delta int, unpacked []byte) {
 	b.deltas = min(b.deltas+int32(delta), maxDelta)
-	if len(unpacked) >= quickToUnpack && 2*int(b.deltas) >= len(unpacked) && b.form.Load().dict != uncompressed {
+	worthIt := 2*int(b.deltas) >= len(unpacked) && (len(unpacked) >= quickToUnpack || bits.OnesCount32(b.members) >= crowd)
+	if worthIt && b.form.Load().dict != uncompressed {
 		b.form.Store(&form{bytes.Clone(unpacked), uncompressed})
 	}
 }

@@ -160,7 +160,7 @@ func (s *Store) newRecord(item *wire.Item) *Record {
 		*scratch, c.symbols = s.packer.Vocabulary.Append((*scratch)[:0], object.Data, family)
 		object.Data = *scratch
 	}
-	return &Record{s.packer.Pack(family, uint32(uid), header, object.Data), unique.Make(c)}
+	return &Record{s.packer.Pack(family, uint32(uid>>1), header, object.Data), unique.Make(c)}
 }
 
 // family guesses which objects are alike: those of one controller, or else those
