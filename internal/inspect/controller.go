@@ -185,6 +185,13 @@ func (c *controller) noteRetry(r *run.Report, errText string) {
 	}
 }
 
+// Dropped hears of a key that has left the queue without a run, since another replica has it now.
+func (c *controller) Dropped(key types.NamespacedName) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.retries, key)
+}
+
 func (c *controller) Stopped() { c.inspector.remove(c) }
 
 // stateOf returns the state of key, which it adds if need be. In a full map, that

@@ -17,7 +17,7 @@ type limits struct {
 	perSubject int
 }
 
-var defaultLimits = limits{entries: 50_000, bytes: 32 << 20, perSubject: 50}
+var defaultLimits = limits{entries: 50_000, bytes: 32_000_000, perSubject: 50}
 
 // history holds the newest entries that fit its limits. It is safe for concurrent use.
 type history struct {

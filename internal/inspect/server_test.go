@@ -211,6 +211,9 @@ func TestKeysComeAndGoWithTheirStates(t *testing.T) {
 		c.Slowed(types.NamespacedName{Namespace: "shop", Name: "hot"}, time.Second)
 		equal(t, ask[api.Overview](t, in, "overview").Attention[0].Loop.Paths, []string{"status.time"})
 
+		in.controllers[0].Dropped(types.NamespacedName{Namespace: "shop", Name: "given-up"})
+		equal(t, keys("state=failing"), nil)
+
 		c.Stopped()
 		equal(t, len(ask[api.Overview](t, in, "overview").Controllers), 0)
 		equal(t, ask[api.Timeline](t, in, "timeline?kind=site&name=flaky").Total, 3)

@@ -9,7 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/vane/vane/internal/informer"
 	"github.com/vane/vane/internal/inspect/api"
+	"github.com/vane/vane/internal/run"
 )
 
 // target is whose timeline is wanted: an object's or, for keys that have no kind, a controller's key's.
@@ -130,16 +132,35 @@ func (in *Inspector) describe(e *entry) api.Entry {
 		described.Filtered = &api.Filtered{Cause: in.describeCause(e, 0), Predicate: e.predicate + 1}
 		return described
 	}
-	r := &api.Reconcile{Key: s.origin.object(s.key), Wait: e.wait.Seconds(), Duration: e.took.Seconds(), Result: api.Success, Causes: []api.Cause{}}
-	for i := range e.causes {
-		r.Causes = append(r.Causes, in.describeCause(e, i))
-	}
+	r := &api.Reconcile{Key: s.origin.object(s.key), Wait: e.wait.Seconds(), Duration: e.took.Seconds(), Result: api.Success}
+	r.Causes = in.describeCauses(e)
 	if o := e.outcome; o != nil {
 		r.ID, r.Result, r.Error, r.RequeueAfter = string(o.id), o.result, o.err, o.requeueAfter.Seconds()
 		r.Writes, r.MoreWrites = o.writes, o.moreWrites
 	}
 	described.Reconcile = r
 	return described
+}
+
+// describeCauses tells an event once, though it may have come through several watches.
+func (in *Inspector) describeCauses(e *entry) []api.Cause {
+	type eventID struct {
+		trigger run.Trigger
+		kept    informer.Kept
+	}
+	causes, told := []api.Cause{}, map[eventID]int{}
+	for i, c := range e.causes {
+		described, id := in.describeCause(e, i), eventID{c.trigger, c.kept}
+		if at, again := told[id]; again && c.kept != (informer.Kept{}) {
+			causes[at].Others += described.Others
+			if causes[at].Via != described.Via {
+				causes[at].Via += " and " + described.Via
+			}
+			continue
+		}
+		told[id], causes = len(causes), append(causes, described)
+	}
+	return causes
 }
 
 func (in *Inspector) describeCause(e *entry, index int) api.Cause {

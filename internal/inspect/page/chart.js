@@ -32,9 +32,9 @@ const highest = series => Math.max(0, ...series.flatMap(({ values }) => values))
 
 export const sparkline = (series, span) => plot(series, span, Math.max(1, highest(series)), "sparkline");
 
-// chart shows one minute, or five once there is more. Its axis reaches at least to least.
+// chart shows as many minutes as it has values for. Its axis reaches at least to least.
 export function chart(title, series, format, least) {
-  const span = series[0].values.length > 60 ? 300 : 60;
+  const span = 60 * Math.max(1, Math.ceil(series[0].values.length / 60));
   const top = ceiling(Math.max(least, highest(series)));
   return h("section.card.chart",
     h(".card-head", h("h2", title), h(".aside.legend", series.map(({ label, tone }) => h(`span.${tone}`, label)))),

@@ -7,7 +7,11 @@ import { controllerLink, link } from "./parts.js";
 
 const kindHeight = 52, headHeight = 40, watchHeight = 32, gap = 12;
 
-export function diagram(controllers, cached) {
+// With the watches of one kind together, fewer lines cross.
+const byKind = controller => ({ ...controller, watches: [...Map.groupBy(controller.watches, qualified).values()].flat() });
+
+export function diagram(unordered, cached) {
+  const controllers = unordered.map(byKind);
   const kinds = new Map(), ports = [];
   let bottom = 0;
   for (const controller of controllers) {

@@ -27,7 +27,13 @@ export function bytes(n) {
 // between takes two of the operator's times, since the browser's clock may differ.
 export const between = (then, now) => (Date.parse(now) - Date.parse(then)) / 1000;
 
-export const ago = seconds => (seconds < 1 ? "just now" : `${duration(Math.floor(seconds))} ago`);
+// age is a duration in whole units.
+export function age(seconds) {
+  const unit = [86400, 3600, 60].find(length => seconds >= 2 * length) ?? 1;
+  return `${Math.floor(seconds / unit)} ${{ 86400: "d", 3600: "h", 60: "min", 1: "s" }[unit]}`;
+}
+
+export const ago = seconds => (seconds < 1 ? "just now" : `${age(seconds)} ago`);
 
 export const clock = time =>
   new Date(time).toLocaleTimeString("en-GB", { hour: "2-digit", minute: "2-digit", second: "2-digit", fractionalSecondDigits: 3 });

@@ -25,7 +25,7 @@ export async function controller(get, { name, state }) {
       chart("Latency", [
         { label: "Longest", tone: "warn", values: timing("maxSeconds") },
         { label: "Mean", tone: "info", values: timing("meanSeconds") }], duration, 0.001),
-      chart("Wait in the queue", [{ label: "Mean", tone: "info", values: timing("meanWaitSeconds") }], duration, 0.001)),
+      chart("Wait, with back-off", [{ label: "Mean", tone: "info", values: timing("meanWaitSeconds") }], duration, 0.001)),
     card("Keys", stateTabs("controller", { name }, state, c.keys), keyList(found, state, false)),
   ];
 }

@@ -1,7 +1,7 @@
 import { errorsOnly, sparkline } from "./chart.js";
 import { diagram } from "./diagram.js";
 import { h } from "./dom.js";
-import { between, bytes, count, duration, plural, rate, sum } from "./format.js";
+import { age, between, bytes, count, plural, rate, sum } from "./format.js";
 import { badge, card, controllerLink, empty, footnote, heading, keyTable, link, table, tile } from "./parts.js";
 
 export async function overview(get) {
@@ -10,7 +10,7 @@ export async function overview(get) {
   const total = of => sum(controllers, of);
   const looping = total(c => c.keys.looping), failing = total(c => c.keys.failing);
   return [
-    heading(state.program, `on ${state.host}, up for ${duration(Math.max(1, Math.floor(between(state.started, now))))}`),
+    heading(state.program, `on ${state.host}, up for ${age(between(state.started, now))}`),
     h(".tiles",
       tile("Reconciles", rate(total(c => c.rate))),
       tile("Queued", count(total(c => c.depth))),
@@ -27,7 +27,7 @@ export async function overview(get) {
     replicas(state.replica),
     footnote(`History holds ${count(history.entries)} of at most ${count(history.maxEntries)} entries`,
       `, in ${bytes(history.bytes)} of at most ${bytes(history.maxBytes)}`,
-      history.oldest && `. The oldest is from ${duration(Math.max(1, Math.floor(between(history.oldest, now))))} ago`, "."),
+      history.oldest && `. The oldest is from ${age(between(history.oldest, now))} ago`, "."),
   ];
 }
 

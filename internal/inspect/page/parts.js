@@ -14,10 +14,11 @@ export const link = (view, parameters = {}) => `#/${view}${query(parameters)}`;
 const timelineOf = (object, controller) =>
   link("object", { kind: qualified(object), controller: !object.kind && controller, namespace: object.namespace, name: object.name });
 
-export function objectLink(object, controller) {
+// objectLink leaves out a namespace that goes without saying.
+export function objectLink(object, controller, namespace) {
   if (!object.name) return h("span.object", h("span.kind", object.kind), " ", object.namespace);
   return h("a.object", { href: timelineOf(object, controller) },
-    object.kind && [h("span.kind", object.kind), " "], object.namespace && h("span.muted", `${object.namespace}/`), object.name);
+    object.kind && [h("span.kind", object.kind), " "], object.namespace && object.namespace !== namespace && h("span.muted", `${object.namespace}/`), object.name);
 }
 
 export const controllerLink = name => h("a", { href: link("controller", { name }) }, name);
@@ -44,7 +45,7 @@ export function trouble(key) {
   return [
     loop?.paths && h("", loop.contested ? `Fights with ${loop.rival || "another writer"} over ` : "Each reconcile rewrites ",
       fields(loop.paths), elsewhere && [" of ", objectLink(loop.rewrites)]),
-    key.failures > 0 && h("", h("span.error", key.error), " ", h("span.muted.nowrap", `${plural(key.failures, "failure")} in a row`)),
+    key.failures > 0 && h("", h("span.error", key.error), " ", h("span.muted.nowrap", `· ${plural(key.failures, "failure")} in a row`)),
     key.runningSeconds >= 1 && h("", `Has been running for ${duration(key.runningSeconds)}`),
   ];
 }

@@ -33,13 +33,13 @@ const same = (a, b) => qualified(a) === qualified(b) && path(a) === path(b);
 
 function item({ number, time, controller, reconcile, filtered }, subject, now) {
   const [tone, label] = reconcile ? results[reconcile.result] : ["plain", () => "Filtered out"];
-  const name = object => (same(object, subject) ? `this ${object.kind}` : objectLink(object));
+  const name = object => (same(object, subject) ? `this ${object.kind}` : objectLink(object, null, subject.namespace));
   return h(`li.${tone}`, { "data-key": number },
     h("time", { datetime: time }, clock(time), h("span.muted", ago(between(time, now)))),
     h(".entry",
       h(".entry-head", badge(tone, label(reconcile)),
         reconcile
-          ? [h("span", controllerLink(controller), !same(reconcile.key, subject) && [" reconciled ", objectLink(reconcile.key, controller)]),
+          ? [h("span", controllerLink(controller), !same(reconcile.key, subject) && [" reconciled ", objectLink(reconcile.key, controller, subject.namespace)]),
             h("span.muted.timing", `waited ${duration(reconcile.waitSeconds)}, ran ${duration(reconcile.seconds)}`)]
           : h("span", `by predicate ${filtered.predicate} of `, controllerLink(controller))),
       h("dl", reconcile ? details(reconcile, name) : term("Event", [cause(filtered, name)]))));
@@ -54,7 +54,7 @@ function details(r, name) {
     term("Wrote", (r.writes ?? []).map(w =>
       h("", h("strong", w.verb), " ", w.subresource && `${w.subresource} of `, name(w.object), w.error && [" ", h("span.error", w.error)])), r.moreWrites),
     r.error && term("Error", [h("span.error", r.error)]),
-    r.error && r.id && term("Log", [h("span.muted", "The whole text has reconcileID "), h("code", r.id)]),
+    r.error && r.id && term("Log", [h("code.muted", `reconcileID ${r.id}`)]),
   ];
 }
 
