@@ -115,7 +115,7 @@ func (t *tour) createNamespace(ctx context.Context) error {
 // startOperator runs the operator for our namespace. It outlives an interrupt,
 // because the clean-up needs it to remove the site's finalizer.
 func (t *tour) startOperator(ctx context.Context) error {
-	options := ctrl.Options{Scheme: t.client.Scheme()}
+	options := ctrl.Options{Scheme: t.client.Scheme(), InspectBindAddress: t.inspector}
 	options.Cache.DefaultNamespaces = map[string]cache.Config{t.namespace: {}}
 	options.Metrics.BindAddress = "0"
 	options.WebhookServer = webhook.NewServer(localhooks.Host, t.webhookPort) // runs only if it gets webhooks
@@ -125,6 +125,11 @@ func (t *tour) startOperator(ctx context.Context) error {
 	}
 	if err := controller.Setup(mgr); err != nil {
 		return err
+	}
+	if t.inspector != "" {
+		if err := addStamper(mgr); err != nil {
+			return err
+		}
 	}
 	if t.local {
 		if err := errors.Join(localhooks.Install(ctx, t.client, t.webhookPort), webhook.Setup(mgr)); err != nil {

@@ -23,8 +23,9 @@ type tour struct {
 	config      *rest.Config
 	client      client.Client // straight to the server, as kubectl would go
 	namespace   string
-	local       bool // the cluster is thrown away at the end
-	webhookPort int  // of a local cluster
+	local       bool   // the cluster is thrown away at the end
+	webhookPort int    // of a local cluster
+	inspector   string // its address, with --stay
 	undo        []func(context.Context) error
 }
 
