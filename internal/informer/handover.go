@@ -88,9 +88,10 @@ func (w handoverWatch) CatchUp(ctx context.Context, listAt time.Time) error {
 }
 
 func (w handoverWatch) Reach(ctx context.Context, version uint64, listAt time.Time) error {
+	asked := time.Now()
 	waiting, cancel := context.WithDeadline(ctx, listAt)
 	defer cancel()
-	if poll(waiting, func() bool { return w.store.Shows(store.Version(version)) }) || ctx.Err() != nil {
+	if poll(waiting, func() bool { return w.store.Shows(store.Version(version)) }) {
 		return nil
 	}
 	// Reads wait for a first list anyway.
@@ -98,18 +99,37 @@ func (w handoverWatch) Reach(ctx context.Context, version uint64, listAt time.Ti
 		w.Require(version)
 		return nil
 	}
-	ctx, cancel = context.WithTimeout(ctx, refreshTimeout)
-	defer cancel()
-	listing := w.store.BeginListing(false)
-	listed, err := reflector.ListAll(ctx, w.Endpoint, reflector.DefaultPageSize, listing.Add)
-	if err != nil {
+	settled, err := w.compare(ctx, asked)
+	if !settled && ctx.Err() == nil {
 		w.Require(version)
+	}
+	if err != nil {
 		return fmt.Errorf("catching up on %s: %w", w.inf.Kind().Kind, w.explain(err))
 	}
-	if !listing.Refresh(everything, store.ParseVersion(listed)) {
-		w.Require(version)
-	}
 	return nil
+}
+
+// compare makes reads show a list that began after the given time. A crash has every
+// sharded controller ask for one, so they share it where they can.
+func (w handoverWatch) compare(ctx context.Context, after time.Time) (settled bool, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, refreshTimeout)
+	defer cancel()
+	select {
+	case w.refreshing <- struct{}{}:
+		defer func() { <-w.refreshing }()
+	case <-ctx.Done():
+		return false, ctx.Err()
+	}
+	if w.compared.After(after) {
+		return true, nil
+	}
+	began, listing := time.Now(), w.store.BeginListing(false)
+	version, err := reflector.ListAll(ctx, w.Endpoint, reflector.DefaultPageSize, listing.Add)
+	if err != nil || !listing.Refresh(everything, store.ParseVersion(version)) {
+		return false, err
+	}
+	w.compared = began
+	return true, nil
 }
 
 // poll reports whether done came true before ctx ended.

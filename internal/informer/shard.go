@@ -48,6 +48,7 @@ type shard struct {
 	changed atomic.Uint64
 	// refreshing admits one list of a whole namespace at a time.
 	refreshing chan struct{}
+	compared   time.Time // when a hand-over's last list began; guarded by refreshing
 }
 
 func newShard(inf *Informer, scope Scope) *shard {

@@ -3,15 +3,20 @@ package manager_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
 
+	"github.com/vane/vane/internal/tap"
 	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/pkg/builder"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/event"
 	"github.com/vane/vane/pkg/manager"
@@ -33,7 +38,13 @@ func TestStandbyFillsItsCacheAndRunsNothingElse(t *testing.T) {
 	createAll(t, ns, "old", "a", "b")
 	leader := leadingPeer(t, ns)
 
-	standby := newPeer(t, ns)
+	var transformed atomic.Int32
+	standby := newPeer(t, ns, func(o *manager.Options) {
+		o.Cache.DefaultTransform = func(obj any) (any, error) {
+			transformed.Add(1)
+			return obj, nil
+		}
+	})
 	b := standby.configMaps().
 		WithEventFilter(predicate.Funcs{CreateFunc: func(e event.CreateEvent) bool {
 			standby.note("user code: create of %s", e.Object.GetName())
@@ -43,7 +54,8 @@ func TestStandbyFillsItsCacheAndRunsNothingElse(t *testing.T) {
 			standby.note("user code: source")
 			return nil
 		}))
-	standby.runs(b, standby).awaitWarmth()
+	standby.runs(b, standby)
+	testenv.Eventually(t, "the standby to cache the objects", func() bool { return transformed.Load() >= 2 })
 	awaitRenewals(t, ns, time.Second)
 	standby.wantNoNote("user code")
 	standby.wantNoNote("saw ")
@@ -114,10 +126,10 @@ func TestStandbyWatchesTheLeaseOrElsePolls(t *testing.T) {
 	}
 }
 
-// rewrite is a reconciler that changes one object and deletes another when it gets the key "go".
+// rewrite is a reconciler that changes one object and deletes another for a key that begins with "go".
 func rewrite(p *peer, c client.Client, changed, deleted string) reconcile.Func {
 	return func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-		if req.Name != "go" {
+		if !strings.HasPrefix(req.Name, "go") {
 			return reconcile.Result{}, nil
 		}
 		err := errors.Join(c.Update(ctx, valued(p.ns, changed, "new")), client.IgnoreNotFound(c.Delete(ctx, valued(p.ns, deleted, ""))))
@@ -159,6 +171,44 @@ func TestSuccessorWithALaggingWatchSeesWhatTheLeaderWrote(t *testing.T) {
 			standby.awaitNote("saw changed ")
 			standby.awaitNote("saw deleted ")
 			standby.wantNoNote(" old")
+		})
+	}
+}
+
+func TestReadsFailRatherThanGoStaleWhileACatchUpCannotList(t *testing.T) {
+	for _, sharded := range []bool{false, true} {
+		t.Run(fmt.Sprint("sharded ", sharded), func(t *testing.T) {
+			t.Parallel()
+			ns := testenv.Namespace(t)
+			key := keyIn(ns, "k", false)
+			createAll(t, ns, "old", key)
+			controller := func(p *peer) *builder.Builder {
+				if sharded {
+					return p.configMaps().Sharded()
+				}
+				return p.configMaps()
+			}
+			first, second := newPeer(t, ns), newPeer(t, ns)
+			requests, send := requestChannel(ns)
+			first.runs(controller(first).WatchesRawSource(requests), rewrite(first, direct(t), key, "absent")).awaitNote("Starting workers")
+			if sharded {
+				first.awaitNote("Took over slots")
+			}
+			if second.runs(controller(second), second).awaitWarmth(); sharded {
+				second.awaitNote(tookHalf)
+			}
+
+			defer second.tap.Hold()()
+			second.tap.Handle(func(req *http.Request, _ http.RoundTripper) (*http.Response, error) {
+				return tap.Refuse(req, apierrors.NewServiceUnavailable("overloaded").ErrStatus)
+			})
+			send(keyIn(ns, "go", false))
+			first.awaitNote("rewrote: <nil>")
+			must(t, first.stop(t))
+			second.awaitNote("Reconciler error")
+			second.tap.Handle(nil)
+			second.awaitNote("saw " + key + " new")
+			second.wantNoNote(" old")
 		})
 	}
 }
