@@ -38,6 +38,7 @@ var allCases = []benchCase{
 	{name: "read", about: "Get, List by label and List of all", perKind: (*trial).read, core: true},
 	{name: "hot", about: "one object in a tight loop, and UnsafeDisableDeepCopy", perKind: (*trial).hot},
 	{name: "update", about: "CPU per update, and memory after five of each object", perKind: (*trial).update, core: true},
+	{name: "inspect", about: "what the inspector adds to the CPU per update", perKind: (*trial).inspect},
 	{name: "queue", about: "a key through the work queue", once: (*trial).queue},
 	{name: "minimal", about: "binary size and idle RSS of the smallest operator", once: (*trial).minimal},
 	{name: "small", about: "a cluster of 50 objects", apart: (*benchmark).small},
@@ -64,6 +65,7 @@ var getTargets = map[string]float64{protocol.Pods: 0.8, protocol.Shards: 1.0}
 const (
 	scalingTarget = 1.3
 	relistTarget  = 2.0
+	inspectTarget = 1.05
 )
 
 var chart = report.Chart{Section: generatedSection, Groups: []report.Group{

@@ -36,7 +36,7 @@ func TestKeptServerYieldsEveryBarOfTheChart(t *testing.T) {
 	file, profiles := filepath.Join(dir, "results.json"), filepath.Join(dir, "profiles")
 	for _, args := range [][]string{
 		{"--results", file, "--cases", "start,paged"},
-		{"--results", file, "--cases", "read,update,queue", "--contenders", "vane,controller-runtime"},
+		{"--results", file, "--cases", "read,update,inspect,queue", "--contenders", "vane,controller-runtime"},
 		{"--profile", profiles, "--contenders", "vane"},
 	} {
 		check(t, run(t.Context(), append(args, "--use", dir, "--runs", "1"), io.Discard, io.Discard))
@@ -50,6 +50,7 @@ func TestKeptServerYieldsEveryBarOfTheChart(t *testing.T) {
 		}
 	}
 	wantFigures(t, results.Row(generatedSection, "pods/memory"), "pods/memory", contender.All...)
+	wantFigures(t, results.Row(generatedSection, "pods/inspect"), "pods/inspect", contender.Vane)
 	for _, name := range []string{"generated-pods-start-vane.cpu.pprof", "generated-pods-memory-vane.heap.pprof"} {
 		if info, err := os.Stat(filepath.Join(profiles, name)); err != nil || info.Size() == 0 {
 			t.Errorf("the profile %s is empty or missing: %v", name, err)

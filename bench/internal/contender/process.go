@@ -19,7 +19,7 @@ func Command(ctx context.Context, binary, kubeconfig string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, binary)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool {
 		name, _, _ := strings.Cut(v, "=")
-		return name == "GOGC" || name == "GOMEMLIMIT"
+		return name == "GOGC" || name == "GOMEMLIMIT" || name == "VANE_INSPECT"
 	})
 	cmd.Env = append(cmd.Env, "KUBECONFIG="+kubeconfig)
 	return cmd
@@ -39,6 +39,9 @@ type Process struct {
 func (c Contender) Run(ctx context.Context, binary, kubeconfig string, settings protocol.Settings) (*Process, error) {
 	p := &Process{Contender: c, cmd: Command(ctx, binary, kubeconfig)}
 	p.cmd.Stderr = &p.log
+	if settings.Inspected {
+		p.cmd.Env = append(p.cmd.Env, "VANE_INSPECT=127.0.0.1:0")
+	}
 	in, err := p.cmd.StdinPipe()
 	if err != nil {
 		return nil, err

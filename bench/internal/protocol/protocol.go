@@ -27,6 +27,8 @@ type Variant struct {
 	DisableDeepCopy    bool
 	// Predicate adds a predicate of the operator's own, which sees whole objects.
 	Predicate bool
+	// Inspected turns on Vane's inspector, which nobody then asks.
+	Inspected bool
 	// Paged has the server refuse streaming lists.
 	Paged bool
 	// Cuttable allows Cut and Relist.
