@@ -27,7 +27,7 @@ function row(kind) {
     cells: [
       [h("strong", kind.kind), h(".muted", kind.group ? `${kind.group}/${kind.version}` : kind.version)],
       kind.error ? badge("bad", "Failing") : kind.synced ? badge("good", "Synced") : badge("info", "Listing"),
-      [h(".muted", `as ${kind.form}`), kind.error && h(".error", kind.error),
+      [h(".muted", `Watched as ${kind.form.replace("json", "JSON")}`), kind.error && h(".error", kind.error),
         examples.map(object => h("", objectLink(object), " ", h("span.error", "can't be decoded"))),
         kind.undecodable > examples.length && h(".muted", `and ${count(kind.undecodable - examples.length)} more`)],
       count(kind.objects), bytes(kind.bytes ?? 0), count(kind.undecodable), ago(kind.silenceSeconds),

@@ -13,13 +13,16 @@ export async function timeline(get, parameters) {
       key.loop && h(".muted", key.loop.contested
         ? "Vane is slowing it down. Let only one of the two own these fields."
         : "That wakes the next one, so Vane is slowing it down. Write only when something has changed."))),
-    card("Timeline", h("code", `vane why ${subject}${object.namespace ? ` -n ${object.namespace}` : ""}`),
+    card("Timeline", h("code", `vane why ${shellWord(subject)}${object.namespace ? ` -n ${shellWord(object.namespace)}` : ""}`),
       total === 0
         ? empty("Nothing is remembered of this object", "No controller has reconciled or written it, or seen it change, as far as history reaches.")
         : h("ol.timeline", entries.map(entry => item(entry, object, now))),
       total > entries.length && footnote(`The newest ${count(entries.length)} of ${count(total)}.`)),
   ];
 }
+
+// The command is there to be pasted, and some names may hold anything.
+const shellWord = text => (/^[\w./:-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
 
 const results = {
   success: ["good", () => "Succeeded"],
