@@ -121,7 +121,8 @@ func (c *controller) Filtered(source *run.Watch, event change.Event, predicate i
 	// The record of an owned object also tells whose it is.
 	telling := event.New != nil && !event.InitialList && !event.Resync || source.Name == viaOwns
 	e.addCause(cause{trigger: run.TriggerOf(event), watch: w.id}, event, telling)
-	c.inspector.history.add(subjectID{c.origin, w.id, event.Latest().Key()}, e)
+	e.setSubject(subject{c.origin, w.id, event.Latest().Key()})
+	c.inspector.history.add(e)
 }
 
 func (c *controller) Slowed(key types.NamespacedName, _ time.Duration) {
@@ -170,7 +171,8 @@ func (c *controller) Finished(r run.Report) {
 		e.addCause(cause{trigger: given.Trigger, watch: watches[i], others: given.Others}, given.Change, given.Change.New != nil && !given.Unchanged())
 	}
 	e.setOutcome(&r, errText)
-	c.inspector.history.add(subjectID{origin: c.origin, key: r.Key}, e)
+	e.setSubject(subject{origin: c.origin, key: r.Key})
+	c.inspector.history.add(e)
 }
 
 func (c *controller) noteRetry(r *run.Report, errText string) {

@@ -21,7 +21,7 @@ const (
 	maxPinned = 4 << 20
 
 	// The sizes of the structures, rounded up, for the history's account.
-	entrySize   = 320
+	entrySize   = 320 // with its slot
 	causeSize   = 128
 	outcomeSize = 128
 	writeSize   = 192
@@ -30,10 +30,9 @@ const (
 )
 
 // entry is a finished reconcile or, if its subject has a watch, a filtered event, which
-// is then its one cause. Only its links and owner change once it is in the history.
+// is then its one cause. Only its owner changes once it is in the history.
 type entry struct {
-	links
-	subject *subject
+	subject subject
 	number  uint64
 	size    int // the most memory that it keeps alive
 
@@ -86,6 +85,17 @@ func (e *entry) addCause(c cause, event change.Event, worthKeeping bool) {
 		}
 	}
 	e.causes = append(e.causes, c)
+}
+
+// setSubject comes after the causes, since one of them has usually paid for the key's text.
+func (e *entry) setSubject(s subject) {
+	if len(e.causes) > 0 && e.causes[0].key == s.key {
+		s.key = e.causes[0].key
+	} else {
+		s.key = cloneKey(s.key)
+		e.size += len(s.key.Namespace) + len(s.key.Name)
+	}
+	e.subject = s
 }
 
 // keep reports whether c now holds the event's records. Objects that exist only

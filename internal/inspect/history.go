@@ -1,6 +1,8 @@
 package inspect
 
 import (
+	"hash/maphash"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -8,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/inspect/api"
-	"github.com/vane/vane/internal/shrink"
 )
 
 type limits struct {
@@ -19,110 +20,88 @@ type limits struct {
 
 var defaultLimits = limits{entries: 50_000, bytes: 32_000_000, perSubject: 50}
 
-// history holds the newest entries that fit its limits. It is safe for concurrent use.
+// history holds the newest entries that fit its limits. It has no index, whose upkeep
+// would cost every reconcile more than all the rest. It is safe for concurrent use.
 type history struct {
 	limits limits
 
-	mu             sync.Mutex
-	subjects       shrink.Map[subjectID, *subject] // each has at least one entry
-	oldest, newest *entry
-	entries, bytes int
-	added          uint64
+	mu    sync.Mutex
+	slots []slot // oldest first
+	bytes int
+	added uint64
 }
 
-// subjectID names the reconciles of one key or, if it has a watch, the events of
-// one object that this watch filtered out.
-type subjectID struct {
+// slot has all that makeRoom needs, which so never waits for an entry's memory.
+type slot struct {
+	entry   *entry
+	subject uint64 // a hash
+	size    int
+}
+
+// subject is whose an entry is: a key's or, if it has a watch, that of an object whose
+// event this watch filtered out.
+type subject struct {
 	origin *origin
 	watch  *watchID
 	key    types.NamespacedName
 }
 
-type subject struct {
-	subjectID
-	oldest, newest *entry
-	entries        int
-}
-
-// links are an entry's place in the history, whose mutex guards them.
-type links struct {
-	earlier, later *entry
-	nextOfSubject  *entry
-}
-
-// subjectSize is that of a subject and its place in the map, without the key's text.
-const subjectSize = 256
-
-func (s *subject) size() int { return subjectSize + len(s.key.Namespace) + len(s.key.Name) }
+var seed = maphash.MakeSeed()
 
 // cloneKey lets go of the record or object that the key's strings are part of.
 func cloneKey(key types.NamespacedName) types.NamespacedName {
 	return types.NamespacedName{Namespace: strings.Clone(key.Namespace), Name: strings.Clone(key.Name)}
 }
 
-func (h *history) add(id subjectID, e *entry) {
+func (h *history) add(e *entry) {
+	added := slot{e, maphash.Comparable(seed, e.subject), e.size}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	s := h.subjects.Get(id)
-	if s == nil {
-		id.key = cloneKey(id.key)
-		s = &subject{subjectID: id, oldest: e}
-		h.subjects.Set(id, s)
-		h.bytes += s.size()
-	} else {
-		s.newest.nextOfSubject = e
-	}
-	s.newest = e
-	s.entries++
-
 	h.added++
-	e.subject, e.number, e.earlier = s, h.added, h.newest
-	if h.newest == nil {
-		h.oldest = e
-	} else {
-		h.newest.later = e
-	}
-	h.newest = e
-	h.entries++
-	h.bytes += e.size
-
-	if s.entries > h.limits.perSubject {
-		h.dropOldestOf(s)
-	}
-	for h.entries > h.limits.entries || h.bytes > h.limits.bytes {
-		h.dropOldestOf(h.oldest.subject)
+	e.number = h.added
+	h.slots, h.bytes = append(h.slots, added), h.bytes+added.size
+	if len(h.slots) > h.limits.entries || h.bytes > h.limits.bytes {
+		h.makeRoom()
 	}
 }
 
-func (h *history) dropOldestOf(s *subject) {
-	e := s.oldest
-	s.oldest = e.nextOfSubject
-	if s.entries--; s.entries == 0 {
-		h.subjects.Delete(s.subjectID)
-		h.bytes -= s.size()
+// makeRoom frees an eighth of the history: first what subjects have beyond their
+// share, and then the oldest entries.
+func (h *history) makeRoom() {
+	// Few subjects are busy, and a rough count spares the others the exact one.
+	var rough [4096]uint16
+	for _, s := range h.slots {
+		if n := &rough[s.subject%uint64(len(rough))]; int(*n) <= h.limits.perSubject {
+			*n++
+		}
 	}
-	if e.earlier == nil {
-		h.oldest = e.later
-	} else {
-		e.earlier.later = e.later
+	exact := map[uint64]int{}
+	maxEntries, maxBytes := h.limits.entries-h.limits.entries/8, h.limits.bytes-h.limits.bytes/8
+
+	// The slots that stay gather at the end, from first on.
+	first, bytes := len(h.slots), 0
+	for _, s := range slices.Backward(h.slots) {
+		if int(rough[s.subject%uint64(len(rough))]) > h.limits.perSubject {
+			if exact[s.subject]++; exact[s.subject] > h.limits.perSubject {
+				continue
+			}
+		}
+		if len(h.slots)-first == maxEntries || bytes+s.size > maxBytes {
+			break
+		}
+		first, bytes = first-1, bytes+s.size
+		h.slots[first] = s
 	}
-	if e.later == nil {
-		h.newest = e.earlier
-	} else {
-		e.later.earlier = e.earlier
-	}
-	e.links = links{}
-	h.entries--
-	h.bytes -= e.size
+	h.slots, h.bytes = slices.Delete(h.slots, 0, first), bytes
 }
 
 // snapshot returns all entries, newest first, to be searched without the lock.
 func (h *history) snapshot() []*entry {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	all := make([]*entry, 0, h.entries)
-	for e := h.newest; e != nil; e = e.earlier {
-		all = append(all, e)
+	all := make([]*entry, 0, len(h.slots))
+	for _, s := range slices.Backward(h.slots) {
+		all = append(all, s.entry)
 	}
 	return all
 }
@@ -131,8 +110,8 @@ func (h *history) usage() api.History {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	var oldest time.Time
-	if h.oldest != nil {
-		oldest = h.oldest.at
+	if len(h.slots) > 0 {
+		oldest = h.slots[0].entry.at
 	}
-	return api.History{Entries: h.entries, MaxEntries: h.limits.entries, Bytes: h.bytes, MaxBytes: h.limits.bytes, Oldest: oldest}
+	return api.History{Entries: len(h.slots), MaxEntries: h.limits.entries, Bytes: h.bytes, MaxBytes: h.limits.bytes, Oldest: oldest}
 }

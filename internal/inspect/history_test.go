@@ -12,49 +12,38 @@ import (
 )
 
 func TestHistoryKeepsWhatAPlainListWould(t *testing.T) {
-	type item struct {
-		name  string
-		entry *entry
-	}
 	rapid.Check(t, func(t *rapid.T) {
 		l := limits{
-			entries: rapid.IntRange(1, 12).Draw(t, "entries"), bytes: rapid.IntRange(1, 8000).Draw(t, "bytes"),
-			perSubject: rapid.IntRange(1, 4).Draw(t, "perSubject"),
+			entries: rapid.IntRange(1, 24).Draw(t, "entries"), bytes: rapid.IntRange(1, 16000).Draw(t, "bytes"),
+			perSubject: rapid.IntRange(1, 8).Draw(t, "perSubject"),
 		}
-		h, from := &history{limits: l}, &origin{}
-		var list []item
-		weigh := func() (bytes int, perName map[string]int) {
-			perName = map[string]int{}
-			for _, it := range list {
-				if perName[it.name]++; perName[it.name] == 1 {
-					bytes += subjectSize + len(it.name)
+		h := &history{limits: l}
+		var list []*entry // newest first
+		weigh := func() (bytes int) {
+			for _, e := range list {
+				bytes += e.size
+			}
+			return bytes
+		}
+		for _, name := range rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b", "c", "d"}), 1, 80).Draw(t, "names") {
+			e := &entry{subject: subject{key: types.NamespacedName{Name: name}}, size: rapid.IntRange(1, 2000).Draw(t, "size")}
+			h.add(e)
+
+			if list = slices.Insert(list, 0, e); len(list) > l.entries || weigh() > l.bytes {
+				seen := map[subject]int{}
+				list = slices.DeleteFunc(list, func(e *entry) bool {
+					seen[e.subject]++
+					return seen[e.subject] > l.perSubject
+				})
+				for len(list) > l.entries-l.entries/8 || weigh() > l.bytes-l.bytes/8 {
+					list = list[:len(list)-1]
 				}
-				bytes += it.entry.size
 			}
-			return bytes, perName
-		}
-		for _, name := range rapid.SliceOfN(rapid.SampledFrom([]string{"a", "bb", "ccc", "d"}), 1, 60).Draw(t, "names") {
-			e := &entry{size: rapid.IntRange(1, 2000).Draw(t, "size")}
-			h.add(subjectID{origin: from, key: types.NamespacedName{Name: name}}, e)
-
-			list = append(list, item{name, e})
-			if _, perName := weigh(); perName[name] > l.perSubject {
-				first := slices.IndexFunc(list, func(it item) bool { return it.name == name })
-				list = slices.Delete(list, first, first+1)
+			if usage := h.usage(); !slices.Equal(h.snapshot(), list) || usage.Bytes != weigh() || usage.Entries != len(list) {
+				t.Fatalf("the history is %+v, and not the list's %d entries of %d bytes", usage, len(list), weigh())
 			}
-			bytes, perName := weigh()
-			for len(list) > l.entries || bytes > l.bytes {
-				list = list[1:]
-				bytes, perName = weigh()
-			}
-
-			got := h.snapshot()
-			slices.Reverse(got)
-			if !slices.EqualFunc(got, list, func(e *entry, it item) bool { return e == it.entry && e.subject.key.Name == it.name }) {
-				t.Fatalf("the history has %d entries, which are not the list's %d", len(got), len(list))
-			}
-			if usage := h.usage(); usage.Bytes != bytes || usage.Entries != len(list) || h.subjects.Len() != len(perName) {
-				t.Fatalf("the account is %+v with %d subjects, want %d bytes and %v", usage, h.subjects.Len(), bytes, perName)
+			if slices.ContainsFunc(h.slots[len(h.slots):cap(h.slots)], func(s slot) bool { return s.entry != nil }) {
+				t.Fatal("a dropped entry is still held")
 			}
 		}
 	})
@@ -62,8 +51,8 @@ func TestHistoryKeepsWhatAPlainListWould(t *testing.T) {
 
 func TestTheAccountCoversItsStructures(t *testing.T) {
 	for structure, charged := range map[reflect.Type]int{
-		reflect.TypeFor[entry](): entrySize, reflect.TypeFor[cause](): causeSize, reflect.TypeFor[outcome](): outcomeSize,
-		reflect.TypeFor[api.Write](): writeSize, reflect.TypeFor[subject](): subjectSize / 2,
+		reflect.TypeFor[entry](): entrySize - 2*int(reflect.TypeFor[slot]().Size()), reflect.TypeFor[cause](): causeSize, reflect.TypeFor[outcome](): outcomeSize,
+		reflect.TypeFor[api.Write](): writeSize,
 	} {
 		if size := int(structure.Size()); size > charged {
 			t.Errorf("%s has %d bytes, but is charged %d", structure, size, charged)

@@ -122,7 +122,7 @@ func (in *Inspector) findKeys(entries []*entry, now time.Time, wanted func(contr
 		}
 	}
 	for _, e := range entries {
-		s := e.subject
+		s := &e.subject
 		if s.watch != nil {
 			continue
 		}

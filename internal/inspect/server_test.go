@@ -249,10 +249,13 @@ func TestEverythingThatGrowsWithKeysIsBounded(t *testing.T) {
 	}
 	equal(t, ask[api.Keys](t, in, "keys?state=failing").Total, maxTroubled)
 
-	for range 3 * defaultLimits.perSubject {
+	const runs = 10_000 // whose writes are twice what fits
+	for range runs {
 		c.reconcile("", "busy", run.Report{Writes: make([]run.Write, maxWrites+5)})
 	}
 	busy := ask[api.Timeline](t, in, "timeline?kind=site&name=busy&limit=2")
-	equal(t, []int{busy.Total, len(busy.Entries), busy.Entries[0].Reconcile.MoreWrites}, []int{defaultLimits.perSubject, 2, 5})
+	if busy.Total > runs/2 || len(busy.Entries) != 2 || busy.Entries[0].Reconcile.MoreWrites != 5 {
+		t.Errorf("the busy key has %d entries, the newest of which are %+v", busy.Total, busy.Entries)
+	}
 	equal(t, ask[api.Timeline](t, in, "timeline?kind=site&name=0").Total, 1)
 }

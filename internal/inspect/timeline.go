@@ -40,7 +40,7 @@ func (t target) isKeyOf(controller string, o api.Object) bool {
 
 // concerns reports whether e belongs in the timeline, and in which namespace it has the target.
 func (t target) concerns(e *entry) (namespace string, ok bool) {
-	s := e.subject
+	s := &e.subject
 	if s.watch == nil && t.hasKey(s.key) && (t.isKeyOf(s.origin.name, s.origin.object(s.key)) || t.wokeNamesake(e)) {
 		return s.key.Namespace, true
 	}
@@ -126,7 +126,7 @@ func (in *Inspector) timeline(t target, entries []*entry, limit int) api.Timelin
 }
 
 func (in *Inspector) describe(e *entry) api.Entry {
-	s := e.subject
+	s := &e.subject
 	described := api.Entry{Number: e.number, Time: e.at, Controller: s.origin.name}
 	if s.watch != nil {
 		described.Filtered = &api.Filtered{Cause: in.describeCause(e, 0), Predicate: e.predicate + 1}

@@ -68,7 +68,7 @@ func startTour(t *testing.T) (url string) {
 	must(t, build.Run())
 
 	tour := exec.Command(binary, "--stay")
-	tour.Env, tour.Stderr = append(os.Environ(), "VANE_INSPECT=:0"), os.Stderr
+	tour.Env, tour.Stderr = append(os.Environ(), "VANE_INSPECT=:0", "KUBEBUILDER_CONTROLPLANE_START_TIMEOUT=4m"), os.Stderr
 	output, err := tour.StdoutPipe()
 	must(t, errors.Join(err, tour.Start()))
 	t.Cleanup(func() { must(t, errors.Join(tour.Process.Signal(os.Interrupt), tour.Wait())) })

@@ -45,7 +45,7 @@ export function trouble(key) {
   return [
     loop?.paths && h("", loop.contested ? `Fights with ${loop.rival || "another writer"} over ` : "Each reconcile rewrites ",
       fields(loop.paths), elsewhere && [" of ", objectLink(loop.rewrites)]),
-    key.failures > 0 && h("", h("span.error", key.error), " ", h("span.muted.nowrap", `· ${plural(key.failures, "failure")} in a row`)),
+    key.failures > 0 && h("", h("span.error", key.error), " ", h("span.muted.nowrap", `(${plural(key.failures, "failure")} in a row)`)),
     key.runningSeconds >= 1 && h("", `Has been running for ${duration(key.runningSeconds)}`),
   ];
 }
