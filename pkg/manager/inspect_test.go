@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/inspect/api"
+	"github.com/vane/vane/internal/shard"
 	"github.com/vane/vane/internal/testapi"
 	"github.com/vane/vane/internal/testenv"
 	"github.com/vane/vane/pkg/builder"
@@ -239,11 +240,14 @@ func TestLargeObjectsDontOutgrowTheInspectorsHistory(t *testing.T) {
 	}
 }
 
-func TestTheInspectorNamesTheLeasesHolder(t *testing.T) {
+func TestTheInspectorNamesTheHoldersOfTheLeaseAndTheShards(t *testing.T) {
 	in := newInspected(t, manager.Options{LeaderElection: true, LeaderElectionID: "inspected"})
+	must(t, builder.ControllerManagedBy(in).For(&testapi.Widget{}).Sharded().Complete(reconcileNothing))
 	start(t, in)
 	inspect(in, "overview", func(o api.Overview) bool {
-		return o.Replica.Lease == in.namespace+"/inspected" && o.Replica.Holder != "" && o.Replica.Holder == o.Replica.Identity
+		r := o.Replica
+		return r.Lease == in.namespace+"/inspected" && r.Holder != "" && r.Holder == r.Identity &&
+			len(r.Shards) == 1 && r.Shards[0] == api.Shard{Controller: "widget", Holder: r.Identity, Count: shard.Slots, Slots: fmt.Sprintf("0-%d", shard.Slots-1)}
 	})
 }
 
