@@ -70,20 +70,18 @@ func (s *soak) expect(effects ...effect) func(context.Context) error {
 	}
 }
 
-// restart stops the API server, gracefully and by force in turn. The new one has no
+// restart stops the API server, by force and gracefully in turn. The new one has no
 // history of Widgets.
 func (s *soak) restart(ctx context.Context) error {
 	await := s.expect(effect{expired, "widgets"}, effect{relisted, "widgets"})
 	server := s.plane.APIServer
-	graceful := server.StopTimeout != time.Minute
-	if server.StopTimeout = time.Nanosecond; graceful {
-		server.StopTimeout = time.Minute
+	if s.restarts++; s.restarts%2 == 1 {
+		usual := server.StopTimeout
+		server.StopTimeout = time.Nanosecond
+		_ = server.Stop() // it says that the server was killed
+		server.StopTimeout = usual
 	}
-	err := server.Stop()
-	if !graceful {
-		err = nil // it says that the server was killed
-	}
-	if err = errors.Join(err, server.Start()); err != nil {
+	if err := errors.Join(server.Stop(), server.Start()); err != nil {
 		return err
 	}
 	return await(ctx)

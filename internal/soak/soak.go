@@ -28,6 +28,7 @@ type soak struct {
 	network  *network
 	operator *operator
 	changer  *changer
+	restarts int
 }
 
 func (s *soak) logf(format string, args ...any) {
@@ -45,6 +46,7 @@ func run(ctx context.Context, settings settings) (err error) {
 	env := &envtest.Environment{
 		UseExistingCluster:       new(false),
 		ControlPlaneStartTimeout: patience,
+		ControlPlaneStopTimeout:  patience,
 		CRDs:                     []*apiextensionsv1.CustomResourceDefinition{testapi.CRD()},
 		CRDInstallOptions:        envtest.CRDInstallOptions{MaxTime: patience},
 	}
