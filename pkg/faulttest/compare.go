@@ -1,0 +1,146 @@
+package faulttest
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// maxMismatches is how many fields of one object a report shows.
+const maxMismatches = 8
+
+// group is the objects that can't be told apart by name. Without a name, it is those of
+// a kind whose names differ between clean runs.
+type group struct{ apiGroup, kind, name string }
+
+func (g group) String() string {
+	if g.name == "" {
+		return g.kind + " with a random name"
+	}
+	return g.kind + " " + g.name
+}
+
+// state is a snapshot, ready for comparison.
+type state map[group][]member
+
+type member struct {
+	name string // the real one
+	*shape
+}
+
+func stateOf(s snapshot, ignored []string) state {
+	n, all := newNormalizer(s, ignored), state{}
+	for _, o := range s.objects {
+		if shape := n.object(o); shape != nil {
+			name := quoteName(o.ref(), s.namespace)
+			g := group{o.resource.Group, o.GetKind(), n.text(name)}
+			all[g] = append(all[g], member{name, shape})
+		}
+	}
+	return all
+}
+
+func (s state) String() string {
+	var b strings.Builder
+	for _, g := range groupsOf(s) {
+		fmt.Fprintln(&b, g, &shape{form: bag, items: shapes(s[g])})
+	}
+	return b.String()
+}
+
+func groupsOf(states ...state) (groups []group) {
+	for _, s := range states {
+		groups = slices.AppendSeq(groups, maps.Keys(s))
+	}
+	slices.SortFunc(groups, func(a, b group) int {
+		return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.apiGroup, b.apiGroup), cmp.Compare(a.name, b.name))
+	})
+	return slices.Compact(groups)
+}
+
+func shapes(members []member) (all []*shape) {
+	for _, m := range members {
+		all = append(all, m.shape)
+	}
+	return all
+}
+
+// pooled moves the objects of the groups that loose selects into their kind's nameless one.
+func (s state) pooled(loose func(group) bool) state {
+	result := state{}
+	for g, members := range s {
+		if loose(g) {
+			g.name = ""
+		}
+		result[g] = append(result[g], members...)
+	}
+	return result
+}
+
+// expect returns what the states of clean runs have in common, and in which numbers of
+// objects they disagree.
+func expect(clean ...state) (common state, disagreements []string) {
+	loose := func(g group) bool {
+		return slices.ContainsFunc(clean, func(s state) bool { return len(s[g]) == 0 })
+	}
+	common = clean[0].pooled(loose)
+	for _, other := range clean[1:] {
+		other = other.pooled(loose)
+		for _, g := range groupsOf(common, other) {
+			if len(common[g]) != len(other[g]) {
+				disagreements = append(disagreements, fmt.Sprintf("%s: one run has %s, and another has %s", g.kind, census(common[g]), census(other[g])))
+				continue
+			}
+			for i, partner := range pair(shapes(common[g]), shapes(other[g])) {
+				common[g][i].shape = merge(common[g][i].shape, other[g][partner].shape)
+			}
+		}
+	}
+	return common, disagreements
+}
+
+// differences says in words how got departs from want.
+func differences(want, got state) (lines []string) {
+	got = got.pooled(func(g group) bool { return len(want[g]) == 0 && len(want[group{g.apiGroup, g.kind, ""}]) > 0 })
+	for _, g := range groupsOf(want, got) {
+		wants, gots := want[g], got[g]
+		switch {
+		case len(wants) == 0 && len(gots) == 1:
+			lines = append(lines, fmt.Sprintf("%s %s exists, and should not", g.kind, gots[0].name))
+		case len(wants) == 1 && len(gots) == 0:
+			lines = append(lines, fmt.Sprintf("%s is missing", g))
+		case len(wants) != len(gots):
+			lines = append(lines, fmt.Sprintf("%s: the cluster has %s, and should have %d", g, census(gots), len(wants)))
+		default:
+			for i, partner := range pair(shapes(wants), shapes(gots)) {
+				lines = append(lines, describeFields(g.kind+" "+gots[partner].name, mismatches("", wants[i].shape, gots[partner].shape))...)
+			}
+		}
+	}
+	return lines
+}
+
+func describeFields(object string, found []mismatch) (lines []string) {
+	for i, m := range found {
+		if i == maxMismatches {
+			return append(lines, fmt.Sprintf("%s: %d more fields differ", object, len(found)-i))
+		}
+		lines = append(lines, fmt.Sprintf("%s: %s", object, m))
+	}
+	return lines
+}
+
+// census counts and names objects.
+func census(members []member) string {
+	if len(members) == 0 {
+		return "none"
+	}
+	var names []string
+	for _, m := range members {
+		names = append(names, m.name)
+	}
+	slices.Sort(names)
+	return fmt.Sprintf("%d (%s)", len(names), clip(strings.Join(names, ", "), 160))
+}

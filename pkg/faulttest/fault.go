@@ -1,0 +1,112 @@
+package faulttest
+
+import (
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+type faultType string
+
+const (
+	none      faultType = ""
+	crash     faultType = "crash_after"
+	lost      faultType = "lost_response_to"
+	conflict  faultType = "conflict_on"
+	throttled faultType = "429_on"
+	internal  faultType = "500_on"
+	lag       faultType = "lag_in"
+	gap       faultType = "gap_in"
+)
+
+// action is what is alike in the writes of different runs. Names are no part of it,
+// since they may be random.
+type action struct {
+	step        int // 0 is the operator's start
+	verb        verb
+	resource    schema.GroupResource
+	subresource string
+}
+
+// point is the nth write of an action that changes something, counted from 1.
+type point struct {
+	action
+	nth int
+}
+
+// fault is the one thing that goes wrong in a run. That of a watch has only the step and
+// resource of its point, and lasts until the operator has settled after the step last.
+type fault struct {
+	what faultType
+	point
+	last int
+	kind string // tells the resource from all others in the plan
+}
+
+func (f fault) ofWatch() bool { return f.what == lag || f.what == gap }
+
+// name is that of the subtest, such as "step1_crash_after_create_ConfigMap".
+func (f fault) name() string {
+	when := fmt.Sprintf("step%d", f.step)
+	if f.step == 0 {
+		when = "start"
+	}
+	if f.ofWatch() {
+		if f.last > f.step {
+			when = fmt.Sprintf("step%d-%d", f.step, f.last)
+		}
+		return fmt.Sprintf("%s_%s_%s_watch", when, f.what, f.kind)
+	}
+	words := []string{when, string(f.what), string(f.verb), f.kind}
+	if f.subresource != "" {
+		words = append(words, f.subresource)
+	}
+	if f.nth > 1 {
+		words = append(words, fmt.Sprint(f.nth))
+	}
+	return strings.NewReplacer(" ", "_", "/", "_").Replace(strings.Join(words, "_"))
+}
+
+// story says what happened. write describes the one that the fault struck.
+func (f fault) story(write string) string {
+	switch f.what {
+	case crash:
+		return fmt.Sprintf("The operator crashed right after its write (%s), and was restarted.", write)
+	case lost:
+		return fmt.Sprintf("The operator's write (%s) succeeded, but the response was lost, so the operator got an error.", write)
+	case conflict:
+		return fmt.Sprintf("Someone else edited the object just before the operator's write (%s), which got a conflict.", write)
+	case throttled:
+		return fmt.Sprintf("The server refused the operator's write (%s) once, with 429 Too Many Requests.", write)
+	case internal:
+		return fmt.Sprintf("The server refused the operator's write (%s) once, with 500 Internal Server Error.", write)
+	case lag:
+		return fmt.Sprintf("The operator's watch of %s lagged: its cache got those changes late, after those of other kinds.", f.kind)
+	case gap:
+		return fmt.Sprintf("The operator's watch of %s had a gap: its cache missed the states in between, and got only the last.", f.kind)
+	}
+	return ""
+}
+
+// advice names the usual cause of a failure under this fault.
+func (f fault) advice() string {
+	switch f.what {
+	case crash:
+		return "A reconcile can stop after any write, and memory is lost. The next one must find what is left to do from the cluster alone: " +
+			"check for each child, give children fixed names or look them up by label, and remove a finalizer last."
+	case lost:
+		return "A write that returns an error may have happened. Doing it again must be harmless, and what follows it must not be lost: " +
+			"look for the result before you create, and remove a finalizer last."
+	case conflict, throttled, internal:
+		return "Any write can fail once. Return the error, so that the key is retried, and let the retry finish " +
+			"whatever the earlier writes of that reconcile began."
+	case lag:
+		return "Caches lag, each kind on its own, so one may not show an object yet that another refers to. Before you do something " +
+			"that can't be undone, confirm it with mgr.GetAPIReader(). Otherwise make sure that the late event wakes the key."
+	case gap:
+		return "An operator may never see a state that came and went. Decide from the current state, not from events. " +
+			"If something must happen once for each request, let the request leave a mark, such as a counter or a finalizer."
+	}
+	return ""
+}

@@ -1,0 +1,162 @@
+// Package faulttest checks that an operator reaches the same state when things go wrong.
+//
+// [Run] plays a scenario against a real API server, first without faults. Then it plays
+// it again, in a fresh namespace, for each fault at each point: a crash after a write, a
+// lost response, a conflict, a 429, a 500, a watch that lags, and one that has a gap.
+// A run fails if it never settles, settles in another state, or breaks a rule of yours.
+//
+// The guide is https://github.com/vane/vane/blob/main/docs/testing.md.
+package faulttest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"testing"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/vane/vane/pkg/client"
+	"github.com/vane/vane/pkg/manager"
+)
+
+// Scenario is an operator and what happens to it. Setup and Steps are required.
+//
+// Its functions are called for many runs at once, and from other goroutines than the
+// test's. They should return errors, and not call t.Fatal.
+type Scenario struct {
+	// Setup adds the controllers to a manager. It is called for each run, and again after
+	// a crash, so whatever it makes is lost in one.
+	Setup func(mgr manager.Manager) error
+
+	// Options are the manager's, such as its Scheme. Those for servers and leader election
+	// must be unset. Webhooks can be registered, but are not served.
+	Options manager.Options
+
+	// Steps are played in order. The operator settles after each.
+	Steps []Step
+
+	// Invariant, if set, must return nil after each of the operator's writes, and whenever
+	// it has settled. It must not write.
+	Invariant Func
+
+	// CRDPaths are files, or directories of files, with CRDs to install.
+	CRDPaths []string
+
+	// Config reaches a test cluster on which this operator doesn't already run. If it is
+	// nil, Run starts a local one, with Kubernetes' own controllers, and stops it again.
+	Config *rest.Config
+
+	// Ignore lists what may differ after a fault: a kind, such as "Lease", or a field
+	// with all that is under it, such as "Website.status.conditions[Degraded]".
+	Ignore []string
+
+	// Skip is a regular expression for the names of runs to leave out.
+	Skip string
+
+	// Patience is how long to wait for work that no queue shows, such as a goroutine's,
+	// before a run fails. Timers that are due later are fired early. The default is 2 s.
+	Patience time.Duration
+
+	// Timeout limits each step, and the settling after it. The default is a minute.
+	Timeout time.Duration
+
+	// Parallel is the number of runs at a time: by default four for each CPU, and at most
+	// 16. Set it to 1 if runs share something outside the cluster.
+	Parallel int
+}
+
+// Step is something that a user, or the world, does to the cluster.
+type Step struct {
+	// Name describes the step in reports, as in "delete the site".
+	Name string
+	// Do makes the change. It need not wait for the operator.
+	Do Func
+	// Check, if set, must return nil once the operator has settled after the step.
+	Check Func
+}
+
+// Func is a step, a check or an invariant.
+type Func func(ctx context.Context, c Cluster) error
+
+// Cluster is one run's access to the API server, free of caches and faults.
+type Cluster struct {
+	// Client takes an object or key without a namespace to be in Namespace, and lists
+	// there unless it is given another.
+	client.Client
+	// Namespace is the run's own.
+	Namespace string
+}
+
+// Run plays the scenario, with one subtest for each faulty run.
+func Run(t *testing.T, scenario Scenario) {
+	t.Helper()
+	began := time.Now()
+	s, err := newSuite(scenario, t.Cleanup)
+	if err != nil {
+		t.Fatalf("faulttest: %v", err)
+	}
+	faults, err := s.plan(t.Context())
+	if err != nil {
+		t.Fatalf("%v\n%s", err, repeatLine(t.Name()))
+	}
+
+	var sum summary
+	s.each(faults, func(f fault) {
+		t.Run(f.name(), func(t *testing.T) {
+			v := s.try(t.Context(), f)
+			sum.add(v.outcome)
+			switch v.outcome {
+			case failed:
+				t.Errorf("\n%s\n%s", v.report, repeatLine(t.Name()))
+			case missed:
+				t.Logf("This run says nothing about the operator: %s.", v.report)
+			}
+		})
+	})
+	t.Logf("%s, in %s", &sum, time.Since(began).Round(100*time.Millisecond))
+}
+
+// complete checks s, and fills in the defaults.
+func (s *Scenario) complete() error {
+	o := &s.Options
+	switch {
+	case s.Setup == nil:
+		return errors.New("the Scenario has no Setup")
+	case len(s.Steps) == 0:
+		return errors.New("the Scenario has no Steps")
+	case s.Patience < 0 || s.Timeout < 0 || s.Parallel < 0:
+		return errors.New("the Scenario's Patience, Timeout and Parallel can't be negative")
+	case o.LeaderElection:
+		return errors.New("unset Options.LeaderElection: each run has one replica")
+	case o.WebhookServer != nil || listens(o.Metrics.BindAddress) || listens(o.HealthProbeBindAddress) ||
+		listens(o.PprofBindAddress) || listens(o.InspectBindAddress):
+		return errors.New("unset the WebhookServer and the addresses in Options: many managers run at once")
+	case o.Cache.HTTPClient != nil || o.Client.HTTPClient != nil:
+		return errors.New("unset the HTTPClient in Options: faults enter through the manager's own")
+	case len(o.Cache.DefaultNamespaces) > 0:
+		return errors.New("unset Options.Cache.DefaultNamespaces: each run has a namespace of its own")
+	}
+	for i, step := range s.Steps {
+		if step.Do == nil {
+			return fmt.Errorf("step %d (%q) has no Do", i+1, step.Name)
+		}
+	}
+	if s.Patience == 0 {
+		s.Patience = 2 * time.Second
+	}
+	if s.Timeout == 0 {
+		s.Timeout = time.Minute
+	}
+	if s.Parallel == 0 {
+		s.Parallel = min(4*runtime.GOMAXPROCS(0), 16)
+	}
+	if s.Patience >= s.Timeout {
+		return fmt.Errorf("the Scenario's Timeout (%s) must be longer than its Patience (%s)", s.Timeout, s.Patience)
+	}
+	return nil
+}
+
+func listens(address string) bool { return address != "" && address != "0" }

@@ -1,0 +1,66 @@
+package faulttest
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vane/vane/internal/change"
+	"github.com/vane/vane/internal/run"
+)
+
+// Observe implements [run.Observer].
+func (op *instance) Observe(c run.Controller) run.ControllerObserver {
+	op.mu.Lock()
+	defer op.mu.Unlock()
+	op.awaited--
+	op.controllers = append(op.controllers, &c)
+	return controllerObserver{op, &c}
+}
+
+// controllerObserver notes a controller's kind, and puts its troubles on the timeline.
+type controllerObserver struct {
+	instance   *instance
+	controller *run.Controller
+}
+
+func (controllerObserver) Woke(types.NamespacedName, run.Cause)   {}
+func (controllerObserver) Filtered(*run.Watch, change.Event, int) {}
+func (controllerObserver) Began(types.NamespacedName, time.Time)  {}
+
+func (o controllerObserver) Watching(w *run.Watch) {
+	if t := o.instance.trial; w.Name == "For" {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.primaries[w.Kind.GroupKind()] = true
+	}
+}
+
+func (o controllerObserver) Slowed(types.NamespacedName, time.Duration) {
+	o.instance.slowed.Store(true)
+}
+
+func (o controllerObserver) Looping(key types.NamespacedName, loop run.Loop) {
+	o.instance.trial.timeline.add(byOperator, "%s %q is in a hot loop: it keeps rewriting %s of %s %q",
+		o.controller.Name, key.Name, strings.Join(loop.Paths, ", "), loop.Kind.Kind, loop.Object.Name)
+}
+
+func (o controllerObserver) Finished(r run.Report) {
+	if r.Err == nil || o.instance.dead.Load() {
+		return
+	}
+	fate := "fails"
+	if !r.Retried {
+		fate = "fails, and won't be retried"
+	}
+	o.instance.trial.timeline.add(byOperator, "reconcile of %s %q %s: %v", o.controller.Name, r.Key.Name, fate, r.Err)
+}
+
+func (o controllerObserver) Stopped() {
+	op := o.instance
+	op.mu.Lock()
+	defer op.mu.Unlock()
+	op.controllers = slices.DeleteFunc(op.controllers, func(c *run.Controller) bool { return c == o.controller })
+}

@@ -1,0 +1,179 @@
+package faulttest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/go-logr/logr"
+	"github.com/go-logr/logr/funcr"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/client-go/rest"
+
+	"github.com/vane/vane/internal/informer"
+	"github.com/vane/vane/internal/ownwrite"
+	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/pkg/cache"
+	"github.com/vane/vane/pkg/manager"
+	"github.com/vane/vane/pkg/webhook"
+)
+
+// maxRestarts is how often an operator may exit after a fault, as its Pod could.
+const maxRestarts = 3
+
+// instance is one life of the operator, from Setup until it crashes or the run ends.
+type instance struct {
+	trial *trial
+	stop  context.CancelFunc
+	dead  atomic.Bool // none of its requests reaches the server any more
+	// slowed says that a key has been delayed as part of a hot loop since the last look.
+	slowed atomic.Bool
+	// writes is held for reading by each write that is on its way.
+	writes sync.RWMutex
+
+	mu          sync.Mutex
+	started     <-chan struct{} // nil until Setup has returned
+	awaited     int             // controllers that the manager has, and has yet to start
+	controllers []*run.Controller
+	caches      []informer.Group
+}
+
+// operate keeps the operator running until the run ends.
+func (t *trial) operate() {
+	for restarts := 0; ; restarts++ {
+		ctx, stop := context.WithCancel(t.ctx)
+		op := &instance{trial: t, stop: stop}
+		t.operator.Store(op)
+		err := op.live(ctx)
+		crashed := op.dead.Load()
+		op.kill()
+		// No write of this life may land in the next.
+		op.writes.Lock()
+		t.activity.note()
+		op.writes.Unlock()
+
+		switch {
+		case t.ctx.Err() != nil:
+			return
+		case crashed:
+		case t.hasStruck() && restarts < maxRestarts:
+			t.timeline.add(byOperator, "exits: %v", err)
+		default:
+			t.abort(err)
+			return
+		}
+		t.timeline.add(byOperator, "starts again, with an empty cache")
+	}
+}
+
+func (op *instance) kill() {
+	op.dead.Store(true)
+	op.stop()
+}
+
+func (op *instance) live(ctx context.Context) error {
+	t := op.trial
+	mgr, err := manager.New(t.configFor(op), op.options())
+	if err != nil {
+		return fmt.Errorf("the manager could not be made: %w", err)
+	}
+	op.noteCache(mgr.GetCache())
+	if err := t.Setup(observedManager{mgr, op}); err != nil {
+		return fmt.Errorf("the Scenario's Setup failed: %w", err)
+	}
+	op.mu.Lock()
+	op.started = mgr.Elected()
+	op.mu.Unlock()
+	return fmt.Errorf("the manager stopped: %w", cmp.Or(mgr.Start(ctx), errors.New("its BaseContext has ended")))
+}
+
+func (op *instance) options() manager.Options {
+	o := op.trial.Options
+	o.Metrics.BindAddress, o.InspectBindAddress = "0", "0"
+	o.WebhookServer = unservedWebhooks{webhook.NewServer(webhook.Options{})}
+	o.Controller.SkipNameValidation = new(true)
+	if o.Logger.GetSink() == nil {
+		// Not logr.Discard, which the manager takes for no logger.
+		o.Logger = funcr.New(func(string, string) {}, funcr.Options{}).V(1)
+	}
+	if o.MapperProvider == nil {
+		o.MapperProvider = func(*rest.Config, *http.Client) (meta.RESTMapper, error) { return op.trial.server.mapper, nil }
+	}
+	base := o.BaseContext
+	if base == nil {
+		base = context.Background
+	}
+	o.BaseContext = func() context.Context { return run.WithObserver(base(), op) }
+	return o
+}
+
+// unservedWebhooks takes registrations, and opens no port.
+type unservedWebhooks struct{ webhook.Server }
+
+func (unservedWebhooks) Start(ctx context.Context) error {
+	<-ctx.Done()
+	return nil
+}
+
+// observedManager tells an instance which controllers and caches to wait for.
+type observedManager struct {
+	manager.Manager
+	instance *instance
+}
+
+// managedController is what a controller of any key type has.
+type managedController interface {
+	GetLogger() logr.Logger
+	Warmup(context.Context) error
+}
+
+func (m observedManager) Add(r manager.Runnable) error {
+	if err := m.Manager.Add(r); err != nil {
+		return err
+	}
+	switch r := r.(type) {
+	case managedController:
+		m.instance.mu.Lock()
+		defer m.instance.mu.Unlock()
+		m.instance.awaited++
+	case interface{ GetCache() cache.Cache }:
+		m.instance.noteCache(r.GetCache())
+	case cache.Cache:
+		m.instance.noteCache(r)
+	}
+	return nil
+}
+
+func (op *instance) noteCache(c cache.Cache) {
+	if group, ok := ownwrite.Unwrap[informer.Group](c); ok {
+		op.mu.Lock()
+		defer op.mu.Unlock()
+		op.caches = append(op.caches, group)
+	}
+}
+
+func (op *instance) informers() (all []*informer.Informer) {
+	op.mu.Lock()
+	defer op.mu.Unlock()
+	for _, c := range op.caches {
+		all = append(all, c.AllInformers()...)
+	}
+	return all
+}
+
+// running returns the controllers, and whether all have started.
+func (op *instance) running() ([]*run.Controller, bool) {
+	op.mu.Lock()
+	defer op.mu.Unlock()
+	select {
+	case <-op.started:
+		return slices.Clone(op.controllers), op.awaited <= 0 && !op.dead.Load()
+	default:
+		return nil, false
+	}
+}

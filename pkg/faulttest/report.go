@@ -1,0 +1,136 @@
+package faulttest
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"runtime/debug"
+	"strings"
+	"sync"
+)
+
+type outcome int
+
+const (
+	passed outcome = iota
+	failed
+	missed // the fault found no place, or the scenario could not be played with it
+)
+
+type verdict struct {
+	outcome outcome
+	report  string
+}
+
+// asChange turns the words of a difference into those of a change.
+var asChange = strings.NewReplacer("and should be", "and was", "and should have", "and had", "and should not", "and did not")
+
+func (t *trial) verdict() verdict {
+	if e, ok := errors.AsType[excuse](t.failure); ok {
+		return verdict{missed, e.Error()}
+	}
+	switch {
+	case t.failure != nil:
+		return verdict{failed, t.report()}
+	case !t.hasStruck() && t.fault.ofWatch():
+		return verdict{missed, "the watch had no event to hold this time"}
+	case !t.hasStruck():
+		return verdict{missed, "the operator did without that write this time"}
+	}
+	return verdict{outcome: passed}
+}
+
+// report explains the run's failure.
+func (t *trial) report() string {
+	var parts []string
+	switch {
+	case t.hasStruck():
+		parts = append(parts, fmt.Sprintf("What happened, %s:\n    %s", t.during(), t.fault.story(t.struck)))
+	case t.reference == nil:
+		parts = append(parts, "The scenario fails without any fault.")
+	default:
+		parts = append(parts, "This run failed before its fault, so the operator or the scenario can fail without any.")
+	}
+	parts = append(parts, fmt.Sprintf("%s, %v", t.after(t.step), t.failure), "Timeline:\n"+indent(t.timeline.lines()))
+	if t.hasStruck() {
+		var writes []string
+		for _, step := range t.reference.runs[0].steps[t.fault.step : t.step+1] {
+			for _, w := range step.writes {
+				writes = append(writes, w.words)
+			}
+		}
+		if len(writes) > excerpt {
+			writes = append(writes[:excerpt], "…")
+		}
+		if len(writes) == 0 {
+			writes = []string{"nothing"}
+		}
+		parts = append(parts, "Without the fault, the operator wrote from that step on:\n"+indent(writes),
+			"The usual cause:\n"+indent(wrap(t.fault.advice(), 100)))
+	}
+	return strings.Join(parts, "\n\n") + "\n"
+}
+
+// title names a step, as in `step 2 (delete the site)`.
+func (s *suite) title(step int) string {
+	switch {
+	case step == 0:
+		return "the operator's start"
+	case s.Steps[step-1].Name == "":
+		return fmt.Sprintf("step %d", step)
+	}
+	return fmt.Sprintf("step %d (%s)", step, s.Steps[step-1].Name)
+}
+
+func (s *suite) after(step int) string { return "After " + s.title(step) }
+
+func (t *trial) during() string {
+	if t.fault.last > t.fault.step {
+		return "from " + t.title(t.fault.step) + " to " + t.title(t.fault.last)
+	}
+	return "in " + t.title(t.fault.step)
+}
+
+func indent(lines []string) string { return "    " + strings.Join(lines, "\n    ") }
+
+func wrap(text string, width int) (lines []string) {
+	for word := range strings.FieldsSeq(text) {
+		if last := len(lines) - 1; last >= 0 && len(lines[last])+len(word) < width {
+			lines[last] += " " + word
+		} else {
+			lines = append(lines, word)
+		}
+	}
+	return lines
+}
+
+// repeatLine returns the command that runs only the test of that name.
+func repeatLine(test string) string {
+	levels := strings.Split(test, "/")
+	for i, level := range levels {
+		levels[i] = "^" + strings.ReplaceAll(regexp.QuoteMeta(level), "'", `\x27`) + "$"
+	}
+	command := "go test -run '" + strings.Join(levels, "/") + "'"
+	if info, ok := debug.ReadBuildInfo(); ok && strings.HasSuffix(info.Path, ".test") && info.Path != "command-line-arguments.test" {
+		command += " " + strings.TrimSuffix(info.Path, ".test")
+	}
+	return "To repeat it:\n    " + command
+}
+
+// summary counts the outcomes of runs. It is safe for concurrent use.
+type summary struct {
+	mu     sync.Mutex
+	counts [missed + 1]int
+}
+
+func (s *summary) add(o outcome) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.counts[o]++
+}
+
+func (s *summary) String() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return fmt.Sprintf("Faulty runs: %d passed, %d failed, %d inconclusive", s.counts[passed], s.counts[failed], s.counts[missed])
+}
