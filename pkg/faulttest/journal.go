@@ -77,6 +77,7 @@ type write struct {
 func (t *trial) beginWrite(r request, req *http.Request, op *instance) *write {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.written[r.resource] = true // now, since its event may come before its response
 	a := action{t.step, r.verb, r.resource, r.subresource}
 	return &write{request: r, target: req.Method + req.URL.Path, next: point{a, t.counts[a] + 1}, sighted: len(t.sightings), operator: op}
 }
@@ -110,7 +111,6 @@ func (t *trial) finishWrite(w *write, code int, response []byte) (at point, chan
 		return point{}, false
 	}
 
-	t.written[w.resource] = true
 	if w.namespace != t.namespace {
 		if generated {
 			t.originals = append(t.originals, original{ref: w.ref})

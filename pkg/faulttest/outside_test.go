@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,7 +15,10 @@ import (
 
 	"github.com/vane/vane/internal/testapi"
 	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/pkg/builder"
 	"github.com/vane/vane/pkg/client"
+	"github.com/vane/vane/pkg/manager"
+	"github.com/vane/vane/pkg/reconcile"
 )
 
 func TestObjectsOutsideTheNamespaceAreComparedAndRestored(t *testing.T) {
@@ -57,6 +61,31 @@ func TestObjectsOutsideTheNamespaceAreComparedAndRestored(t *testing.T) {
 	if err := admin.Get(t.Context(), client.ObjectKeyFromObject(registry), registry); err != nil || len(registry.Data) != 1 {
 		t.Errorf("the registry has %v after the test (%v), want only its old entry", registry.Data, err)
 	}
+}
+
+func TestAControllerOfAClusterScopedKindGetsEveryFault(t *testing.T) {
+	t.Parallel()
+	const label = "test.vane.dev/seen"
+	setup := func(mgr manager.Manager) error {
+		return builder.ControllerManagedBy(mgr).For(&nodev1.RuntimeClass{}).Complete(
+			reconcile.AsReconciler(mgr.GetClient(), labeler{mgr.GetClient(), label}))
+	}
+	all := mustExplore(t, scenario(t, setup, Step{Do: func(ctx context.Context, c Cluster) error {
+		return c.Create(ctx, &nodev1.RuntimeClass{ObjectMeta: metav1.ObjectMeta{Name: "fixed"}, Handler: "none"})
+	}}))
+	all.expectNoFailure(t)
+	all.expect(t, "step1_conflict_on_update_RuntimeClass", passed)
+	all.expect(t, "step1_gap_in_RuntimeClass_watch", passed)
+}
+
+type labeler struct {
+	client.Client
+	label string
+}
+
+func (l labeler) Reconcile(ctx context.Context, class *nodev1.RuntimeClass) (reconcile.Result, error) {
+	metav1.SetMetaDataLabel(&class.ObjectMeta, l.label, "true")
+	return reconcile.Result{}, l.Update(ctx, class)
 }
 
 func TestAFaultyRunThatDeletesAnotherKindIsCaught(t *testing.T) {
