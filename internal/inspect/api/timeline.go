@@ -67,7 +67,7 @@ type Cause struct {
 	// Object is what changed. It has only a kind for an initial list or a resync.
 	Object *Object `json:"object,omitempty"`
 	// Via is the watch that passed it on, such as "Owns", or "Owns and TrackReads".
-	Via    string  `json:"via,omitempty"`
+	Via string `json:"via,omitempty"`
 	// Others counts further causes of this trigger and watch.
 	Others int `json:"others,omitempty"`
 	Change
