@@ -123,7 +123,7 @@ func (w handoverWatch) compare(ctx context.Context, after time.Time) (settled bo
 	if w.compared.After(after) {
 		return true, nil
 	}
-	began, listing := time.Now(), w.store.BeginListing(false)
+	began, listing := time.Now(), w.store.BeginRefresh()
 	version, err := reflector.ListAll(ctx, w.Endpoint, reflector.DefaultPageSize, listing.Add)
 	if err != nil || !listing.Refresh(everything, store.ParseVersion(version)) {
 		return false, err

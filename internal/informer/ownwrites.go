@@ -44,7 +44,7 @@ func (inf *Informer) BeginWrite(key types.NamespacedName) Write {
 // API version.
 func (inf *Informer) FinishWrite(w Write, result *ownwrite.Result) {
 	s := inf.shardFor(result.Key.Namespace)
-	if s == nil {
+	if s == nil || s.excludes(result.Key) {
 		return
 	}
 	if s != w.shard {
@@ -94,11 +94,14 @@ func (s *shard) fieldsAreKeys() bool {
 	})
 }
 
+// excludes reports whether the field selector rules a key out. The server must not be
+// asked about one: a Role with resourceNames allows a list of those names only.
+func (s *shard) excludes(key types.NamespacedName) bool {
+	return key.Name != "" && s.Endpoint.Fields != nil && s.fieldsAreKeys() &&
+		!s.Endpoint.Fields.Matches(fields.Set{"metadata.name": key.Name, "metadata.namespace": key.Namespace})
+}
+
 func (s *shard) selects(meta *wire.Meta) bool {
-	if selector := s.Endpoint.Fields; selector != nil &&
-		!selector.Matches(fields.Set{"metadata.name": string(meta.Name), "metadata.namespace": string(meta.Namespace)}) {
-		return false
-	}
 	return s.Endpoint.Labels == nil || s.Endpoint.Labels.Matches(labelSet(meta))
 }
 
@@ -141,7 +144,7 @@ func (s *shard) refresh(ctx context.Context, scope types.NamespacedName) (settle
 			return true, nil
 		}
 	}
-	listing := s.store.BeginListing(false)
+	listing := s.store.BeginRefresh()
 	version, err := reflector.ListAll(ctx, s.Endpoint.Narrow(scope.Namespace, scope.Name), reflector.DefaultPageSize, listing.Add)
 	if err != nil {
 		return false, err

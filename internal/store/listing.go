@@ -15,6 +15,7 @@ type Listing struct {
 	store    *Store
 	ticket   Ticket
 	restored bool
+	refresh  bool
 	records  []*Record
 	names    names // of records
 }
@@ -25,11 +26,23 @@ func (s *Store) BeginListing(restored bool) *Listing {
 	return &Listing{store: s, ticket: s.Begin(types.NamespacedName{}), restored: restored}
 }
 
+// BeginRefresh is BeginListing for a list that ends in Refresh, and so looks only for writes.
+func (s *Store) BeginRefresh() *Listing {
+	l := s.BeginListing(false)
+	l.refresh = true
+	return l
+}
+
 // Add takes one item of the list.
 func (l *Listing) Add(item *wire.Item) {
 	record := l.store.Get(keyOf(item))
-	if l.restored || !record.is(item) {
+	switch {
+	case l.restored || !record.is(item):
 		record = l.store.newRecord(item)
+	case !l.refresh:
+		// The server defaults and converts as it reads, so a new CRD, webhook or
+		// release can change an object and leave its version.
+		record = l.store.recordUnless(record, item)
 	}
 	if i, repeated := l.names.find(record.Key(), l.records); repeated {
 		l.records[i] = record
@@ -109,8 +122,13 @@ func (l *Listing) appendDifference(changes []Change) []Change {
 	changes = slices.Grow(changes, max(0, len(l.records)-l.store.table.len()))
 	for i, record := range l.records {
 		old := l.store.watched(record.Key())
-		if hasObject(old, record) && old.Version() == record.Version() && (old.Version() != 0 && !l.restored || sameBytes(old, record)) {
-			l.records[i] = old
+		if hasObject(old, record) && old.Version() == record.Version() {
+			if old.Version() != 0 && !l.restored {
+				continue // nobody wrote it, so there is no event even if it reads differently
+			}
+			if sameBytes(old, record) {
+				l.records[i] = old
+			}
 		}
 		changes = appendChanges(changes, old, l.records[i])
 	}

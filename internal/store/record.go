@@ -124,11 +124,26 @@ func (r *Record) is(item *wire.Item) bool {
 		r.Version() == ParseVersion(string(item.Meta.ResourceVersion)) && r.uid() == identify(item.Meta.UID)
 }
 
+// holds reports whether r was made of data, which is JSON or protobuf.
+func (r *Record) holds(data []byte) bool {
+	buf := pack.NewBuffer()
+	defer buf.Release()
+	object := r.Unpack(buf)
+	if object.Encoding != wire.Terse {
+		return bytes.Equal(object.Data, data)
+	}
+	text := terseScratch.Get().(*[]byte)
+	defer terseScratch.Put(text)
+	var reader terse.Reader
+	reader.Reset(object.Data, object.Symbols)
+	*text = reader.AppendJSON((*text)[:0])
+	return bytes.Equal(*text, data)
+}
+
 func sameBytes(a, b *Record) bool {
-	bufA, bufB := pack.NewBuffer(), pack.NewBuffer()
-	defer bufA.Release()
-	defer bufB.Release()
-	return bytes.Equal(a.Unpack(bufA).AsJSON().Data, b.Unpack(bufB).AsJSON().Data)
+	buf := pack.NewBuffer()
+	defer buf.Release()
+	return a.holds(b.Unpack(buf).AsJSON().Data)
 }
 
 // Transform changes an object before it is stored. It returns the bytes to store,
@@ -142,11 +157,17 @@ func keyOf(item *wire.Item) types.NamespacedName {
 var terseScratch = sync.Pool{New: func() any { return new([]byte) }}
 
 // newRecord transforms and packs an item. It takes no lock of the store.
-func (s *Store) newRecord(item *wire.Item) *Record {
+func (s *Store) newRecord(item *wire.Item) *Record { return s.recordUnless(nil, item) }
+
+// recordUnless is newRecord, but returns known if that has the same content.
+func (s *Store) recordUnless(known *Record, item *wire.Item) *Record {
 	meta, object := &item.Meta, item.Object
 	c := common{namespace: string(meta.Namespace)}
 	if s.transform != nil {
 		object, c.outcome = s.transform(object)
+	}
+	if known != nil && c.outcome == nil && known.Outcome() == nil && known.holds(object.Data) {
+		return known
 	}
 	uid := identify(meta.UID)
 	header := binary.LittleEndian.AppendUint64(make([]byte, 0, 128), uint64(uid))[:hashSize]
