@@ -7,6 +7,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/vane/vane/internal/wire"
 )
 
 // state is the request that comes next.
@@ -26,8 +28,10 @@ const (
 	absentDelay = 2 * time.Second
 	// A watch that lasts this long has worked, even if it brought nothing.
 	steady = 10 * time.Second
-	// After this many internal errors in a row, a watch is taken to be stuck at an event
-	// that the server can't send.
+	// A server that ends a watch this soon, with nothing sent, has given up on it.
+	instant = time.Second
+	// After this many stumbles in a row, a watch is taken to be stuck at an event that
+	// the server can't send.
 	maxStumbles = 3
 )
 
@@ -35,10 +39,19 @@ const (
 type outcome struct {
 	err      error         // nil if all went as planned
 	listed   bool          // a list was committed, so err is the following watch's
-	advanced bool          // the watch brought an event
+	opened   bool          // the server accepted the watch
+	advanced bool          // the watch brought a version to resume from
+	adrift   bool          // there is no such version, as in some aggregated APIs
 	lasted   time.Duration // how long it was open
 	restored bool          // verifying found a lower version
 	optional bool          // the endpoint may be absent
+}
+
+// stumbled reports whether the server, not the connection or the load, failed a watch.
+func (o outcome) stumbled() bool {
+	_, errorEvent := errors.AsType[*apierrors.StatusError](o.err)
+	return apierrors.IsInternalError(o.err) || o.opened && (errorEvent && !apierrors.IsTooManyRequests(o.err) ||
+		errors.Is(o.err, wire.ErrMalformed) || errors.Is(o.err, io.EOF) && o.lasted < instant)
 }
 
 // machine holds every transition of the reflector, and does no I/O.
@@ -49,7 +62,7 @@ type machine struct {
 	unpaged   bool // the last list outlived its continue token
 	worked    bool // a watch has, since the last list
 	failures  int  // since a watch last worked
-	stumbles  int  // internal errors of watches from the current version
+	stumbles  int  // since a watch last worked, or the last list
 }
 
 func newMachine(canStream bool) machine {
@@ -84,24 +97,30 @@ func (m *machine) step(o outcome, jitter float64) (report bool, delay time.Durat
 		// The server is back from an outage, whose back-off must not delay the relist.
 		m.failures = 0
 	}
-	if o.advanced || o.listed {
+	if o.advanced || o.listed || o.lasted >= steady {
 		m.stumbles = 0
 	}
-	if m.state == watching && apierrors.IsInternalError(o.err) {
+	if m.state == watching && o.stumbled() {
 		m.stumbles++
 	}
 	_, throttled := apierrors.SuggestsClientDelay(o.err)
 	throttled = (throttled || apierrors.IsTooManyRequests(o.err)) && !outdated(o.err)
+	fellBack := false
 
 	switch {
 	case m.state == verifying && o.restored:
 		m.restored = true
 		m.relist()
 		return false, 0
-	case m.state == verifying && (o.err == nil || Refused(o.err)):
-		// An account that may watch but not list goes without the check.
+	case m.state == verifying && (o.err == nil || Refused(o.err) || Unsupported(o.err)):
+		// Where the server allows the watch but not this list, it goes without the check.
 		m.state = watching
 		return false, 0
+	case m.state == watching && o.adrift:
+		// Another watch would send what exists, and miss what was deleted meanwhile.
+		if m.relist(); o.err == nil {
+			return false, 0
+		}
 	case o.err == nil:
 		return false, 0
 
@@ -109,8 +128,9 @@ func (m *machine) step(o outcome, jitter float64) (report bool, delay time.Durat
 		m.state, m.canStream = paging, false
 		return false, 0
 	case m.state == streaming && !Refused(o.err) && !apierrors.IsTooManyRequests(o.err):
-		// Pages may get through where one long response doesn't.
-		m.state = paging
+		// Pages may get through where one long response doesn't, and a server with an old
+		// etcd fails every streaming list. If the fault is wider, the pages report it.
+		m.state, fellBack = paging, true
 	case m.state == paging && outdated(o.err):
 		m.unpaged = !tooNew(o.err)
 
@@ -138,7 +158,7 @@ func (m *machine) step(o outcome, jitter float64) (report bool, delay time.Durat
 	// The server answers the first lists of a new CRD with 429, until its own cache is full.
 	routine := outdated(o.err) || errors.Is(o.err, io.EOF) || errors.Is(o.err, errSilent) && o.lasted >= steady ||
 		apierrors.IsTooManyRequests(o.err) && m.state != watching
-	return !routine || m.failures > 2, delay
+	return !fellBack && (!routine || m.failures > 2), delay
 }
 
 // Refused reports whether the server won't serve the endpoint until someone changes

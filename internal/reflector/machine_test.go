@@ -40,9 +40,13 @@ func TestTransitions(t *testing.T) {
 		"a lost history relists":                 {verifying, outcome{restored: true}, streaming, false},
 		"a failed check is repeated":             {verifying, outcome{err: broken}, verifying, true},
 		"a forbidden check is skipped":           {verifying, outcome{err: forbidden}, watching, false},
+		"so is one that is rejected":             {verifying, outcome{err: apierrors.NewBadRequest("no")}, watching, false},
+		"a watch without a version relists":      {watching, outcome{adrift: true}, streaming, false},
+		"and still reports its failure":          {watching, outcome{adrift: true, err: broken}, streaming, true},
+		"pages that break too are reported":      {paging, outcome{err: broken}, paging, true},
 		"a rejected stream falls back":           {streaming, outcome{err: apierrors.NewBadRequest("no")}, paging, false},
 		"an endless stream falls back":           {streaming, outcome{err: errUnfinished}, paging, false},
-		"a broken stream tries pages":            {streaming, outcome{err: broken}, paging, true},
+		"a broken stream tries pages":            {streaming, outcome{err: broken}, paging, false},
 		"a forbidden stream doesn't try pages":   {streaming, outcome{err: forbidden}, streaming, true},
 		"an expired continue token starts again": {paging, outcome{err: expired}, paging, false},
 	} {
@@ -79,6 +83,31 @@ func TestAWatchThatKeepsEndingAtOnceIsReported(t *testing.T) {
 	}
 	if !report {
 		t.Error("it stays silent")
+	}
+}
+
+func TestOnlyAWatchThatTheServerKeepsFailingIsGivenUp(t *testing.T) {
+	for name, c := range map[string]struct {
+		outcome outcome
+		relists bool
+	}{
+		"ended at once":  {outcome{opened: true, err: io.EOF}, true},
+		"ended later":    {outcome{opened: true, err: io.EOF, lasted: instant}, false},
+		"cut":            {outcome{opened: true, err: io.ErrUnexpectedEOF}, false},
+		"never answered": {outcome{err: io.EOF}, false},
+		"unavailable":    {outcome{err: apierrors.NewServiceUnavailable("down")}, false},
+		"an error event": {outcome{opened: true, err: apierrors.NewServiceUnavailable("down")}, true},
+		"after working":  {outcome{opened: true, err: apierrors.NewServiceUnavailable("down"), lasted: steady}, false},
+		"throttled":      {outcome{opened: true, err: apierrors.NewTooManyRequests("busy", 1)}, false},
+	} {
+		var m machine
+		for range maxStumbles {
+			m.state = watching
+			m.step(c.outcome, 0)
+		}
+		if relists := m.state == paging; relists != c.relists {
+			t.Errorf("%s: relists %t", name, relists)
+		}
 	}
 }
 

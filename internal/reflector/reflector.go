@@ -58,7 +58,7 @@ type Options struct {
 	// quiet watch gets a bookmark about every minute.
 	Silence time.Duration
 	// Patience is how long a streaming list may pause, in all, before paged lists
-	// are used instead.
+	// are used instead, and how long a paged list waits for its watch to open.
 	Patience time.Duration
 }
 
@@ -141,6 +141,7 @@ func (r *Reflector) attempt(ctx context.Context) (result outcome) {
 	case verifying:
 		result.restored, result.err = r.sink.Restored(func() (string, error) { return r.source.Head(ctx) })
 	}
+	result.adrift = !exact(r.version)
 	if cause := context.Cause(ctx); result.err != nil && cause != nil {
 		result.err = cause
 	}
@@ -157,16 +158,27 @@ func (r *Reflector) page(ctx context.Context, alarm *alarm) outcome {
 	if err != nil {
 		return outcome{err: err}
 	}
-	// A list that can't be watched would go stale unnoticed, so it isn't shown.
 	opts := r.watchOptions(version)
-	w, err := r.source.Watch(ctx, opts)
-	if Refused(err) {
-		return outcome{err: err}
+	var w *wire.Watch
+	answered := make(chan struct{})
+	go func() {
+		defer close(answered)
+		w, err = r.source.Watch(ctx, opts)
+	}()
+	select {
+	case <-answered:
+		// A list that can't be watched would go stale unnoticed, so it isn't shown.
+		if Refused(err) {
+			return outcome{err: err}
+		}
+	case <-time.After(r.opts.Patience):
+		// Some proxies keep the headers of a watch back until its first event.
 	}
 	alarm.pause()
 	listing.Commit(version)
 	r.version = version
-	if err != nil {
+	alarm.set(r.opts.Silence, errSilent)
+	if <-answered; err != nil {
 		return outcome{listed: true, err: err}
 	}
 	defer w.Close()
@@ -246,6 +258,7 @@ func (r *Reflector) watchOptions(version string) metav1.ListOptions {
 // follow applies the events of an open watch until it ends.
 func (r *Reflector) follow(w *wire.Watch, alarm *alarm, opts metav1.ListOptions) (result outcome) {
 	r.sink.Connected()
+	result.opened = true
 	start := time.Now()
 	for {
 		alarm.set(r.opts.Silence, errSilent)
@@ -259,9 +272,12 @@ func (r *Reflector) follow(w *wire.Watch, alarm *alarm, opts metav1.ListOptions)
 		}
 		alarm.pause()
 		r.sink.Apply(kind, item)
-		result.advanced = true
-		if version := item.Meta.ResourceVersion; len(version) > 0 {
-			r.version = string(version)
+		// A watch from no exact version first adds what exists, in no order of versions.
+		if version := item.Meta.ResourceVersion; len(version) > 0 && (exact(r.version) || kind != watch.Added) {
+			r.version, result.advanced = string(version), true
 		}
 	}
 }
+
+// exact reports whether a watch from version brings just the changes after it.
+func exact(version string) bool { return version != "" && version != "0" }

@@ -138,8 +138,12 @@ func (e Endpoint) open(ctx context.Context, opts metav1.ListOptions) (io.ReadClo
 		NamespaceIfScoped(e.Namespace, e.Namespace != "").
 		Resource(e.Resource.Resource).
 		SpecificallyVersionedParams(&opts, metav1.ParameterCodec, metav1.SchemeGroupVersion).
-		SetHeader("Accept", e.Form.accept(opts.Watch)).
-		MaxRetries(0)
+		SetHeader("Accept", e.Form.accept(opts.Watch))
+	// Callers pace their own attempts. But one would lose the pages that it has, so a
+	// later page follows Retry-After here.
+	if opts.Continue == "" {
+		request.MaxRetries(0)
+	}
 	if opts.Watch {
 		request.Throttle(nil)
 	}

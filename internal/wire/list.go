@@ -50,7 +50,7 @@ func (l *list) readEnvelope() error {
 		return err
 	}
 	if string(magic) != protoMagic {
-		return errMalformed
+		return ErrMalformed
 	}
 	for {
 		number, length, err := l.r.protoHeader()
@@ -91,7 +91,7 @@ func (l *list) readJSON() error {
 	if ok, err := l.r.jsonMark('{'); err != nil {
 		return err
 	} else if !ok {
-		return errMalformed
+		return ErrMalformed
 	}
 	isList := false
 	for {
@@ -121,7 +121,7 @@ func (l *list) readJSON() error {
 	}
 	// Taking some other document for an empty list would empty the cache.
 	if !isList && l.meta.ResourceVersion == "" {
-		return fmt.Errorf("the response has neither items nor a version: %w", errMalformed)
+		return fmt.Errorf("the response has neither items nor a version: %w", ErrMalformed)
 	}
 	return nil
 }
@@ -132,7 +132,7 @@ func (l *list) readJSONItems() error {
 	} else if !isArray {
 		value, err := l.r.jsonValue()
 		if err == nil && string(value) != "null" {
-			return errMalformed
+			return ErrMalformed
 		}
 		return err
 	}

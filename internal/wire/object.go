@@ -74,7 +74,8 @@ type Meta struct {
 // Label is one label of an object.
 type Label struct{ Key, Value []byte }
 
-var errMalformed = errors.New("malformed data")
+// ErrMalformed is wrapped by the error for data that arrived whole and makes no sense.
+var ErrMalformed = errors.New("malformed data")
 
 // Scan fills m from the object's metadata, reusing m's storage.
 func (o Object) Scan(m *Meta) error {
@@ -84,7 +85,7 @@ func (o Object) Scan(m *Meta) error {
 		scan = scanProtoMeta
 	}
 	if !scan(o.Data, m) {
-		return fmt.Errorf("reading an object's metadata: %w", errMalformed)
+		return fmt.Errorf("reading an object's metadata: %w", ErrMalformed)
 	}
 	return nil
 }
@@ -122,7 +123,7 @@ func Open(body []byte) (Object, metav1.TypeMeta, error) {
 	version, hasVersion := jsonMember(body, "apiVersion")
 	kind, hasKind := jsonMember(body, "kind")
 	if !hasVersion || !hasKind {
-		return Object{}, metav1.TypeMeta{}, fmt.Errorf("reading a response's kind: %w", errMalformed)
+		return Object{}, metav1.TypeMeta{}, fmt.Errorf("reading a response's kind: %w", ErrMalformed)
 	}
 	return Object{Encoding: JSON, Data: body}, metav1.TypeMeta{APIVersion: string(version.Text()), Kind: string(kind.Text())}, nil
 }

@@ -78,7 +78,7 @@ func (r *reader) skip(n int) {
 
 func (r *reader) take(n uint64) ([]byte, error) {
 	if n > maxObject {
-		return nil, fmt.Errorf("a frame of %d bytes: %w", n, errMalformed)
+		return nil, fmt.Errorf("a frame of %d bytes: %w", n, ErrMalformed)
 	}
 	data, err := r.peek(int(n))
 	r.skip(len(data))
@@ -102,7 +102,7 @@ func (r *reader) protoHeader() (number, length uint64, err error) {
 		return 0, 0, err
 	}
 	if tag&7 != 2 {
-		return 0, 0, errMalformed
+		return 0, 0, ErrMalformed
 	}
 	length, err = binary.ReadUvarint(r)
 	return tag >> 3, length, err
@@ -138,7 +138,7 @@ func (r *reader) jsonValue() ([]byte, error) {
 	for extent := (jsonscan.Extent{}); ; {
 		if n, ok := extent.Scan(r.buf[r.pos:]); ok {
 			if n == 0 {
-				return nil, errMalformed
+				return nil, ErrMalformed
 			}
 			return r.take(uint64(n))
 		}

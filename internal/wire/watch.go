@@ -65,7 +65,7 @@ func (w *Watch) Next() (watch.EventType, *Item, error) {
 		}
 	}
 	if string(name) != string(watch.Error) {
-		return "", nil, fmt.Errorf("a watch event of type %.20q: %w", name, errMalformed)
+		return "", nil, fmt.Errorf("a watch event of type %.20q: %w", name, ErrMalformed)
 	}
 	status, err := w.item.Object.Status()
 	if err != nil {
@@ -86,7 +86,7 @@ func (w *Watch) nextProto() (name, object []byte, err error) {
 	event := frame[4:]
 	envelope, ok := bytes.CutPrefix(protoField(protoField(event, eventObject), extensionRaw), []byte(protoMagic))
 	if !ok {
-		return nil, nil, fmt.Errorf("reading a watch event: %w", errMalformed)
+		return nil, nil, fmt.Errorf("reading a watch event: %w", ErrMalformed)
 	}
 	return protoField(event, eventType), protoField(envelope, envelopeRaw), nil
 }
@@ -108,7 +108,7 @@ func (w *Watch) nextJSON() (name, object []byte, err error) {
 		}
 	}
 	if c.Failed() {
-		return nil, nil, fmt.Errorf("reading a watch event: %w", errMalformed)
+		return nil, nil, fmt.Errorf("reading a watch event: %w", ErrMalformed)
 	}
 	return name, object, nil
 }

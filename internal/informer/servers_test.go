@@ -1,0 +1,131 @@
+package informer_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/vane/vane/internal/reflector"
+	"github.com/vane/vane/internal/tap"
+)
+
+// These tests make the server act as loaded, proxied and aggregated ones do.
+
+func TestAThrottledPageIsRepeatedWithoutTheEarlierOnes(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, &corev1.ConfigMap{})
+	for _, name := range []string{"a", "b", "c"} {
+		f.create(name, "1")
+	}
+	isLaterPage := func(req *http.Request) bool { return req.URL.Query().Has("continue") }
+	f.tap.Handle(once(isLaterPage, func(req *http.Request, _ http.RoundTripper) (*http.Response, error) {
+		resp, err := tap.Refuse(req, apierrors.NewTooManyRequests("busy", 1).ErrStatus)
+		resp.Header.Set("Retry-After", "1")
+		return resp, err
+	}))
+	f.start(reflector.Options{PageSize: 2})
+	f.expect("add a=1", "add b=1", "add c=1")
+	if _, paged := f.lists(); paged != 1 {
+		t.Errorf("the list was begun %d times", paged)
+	}
+}
+
+func TestAListIsShownAlthoughAProxyKeepsTheWatchsHeadersBack(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, &corev1.ConfigMap{})
+	f.create("a", "1")
+	f.tap.Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
+		// Without bookmarks, only a change brings the first event.
+		resp, err := server.RoundTrip(tap.WithQuery(req, "allowWatchBookmarks", ""))
+		if err != nil || !tap.IsWatch(req) {
+			return resp, err
+		}
+		first := make([]byte, 1)
+		if _, err := io.ReadFull(resp.Body, first); err != nil {
+			return nil, errors.Join(err, resp.Body.Close())
+		}
+		resp.Body = struct {
+			io.Reader
+			io.Closer
+		}{io.MultiReader(bytes.NewReader(first), resp.Body), resp.Body}
+		return resp, nil
+	})
+	f.start(reflector.Options{Patience: 200 * time.Millisecond})
+	f.update("a", "2")
+	f.expect("add a=1", "update a=2")
+	if requests := f.tap.Requests(); len(requests) != 2 {
+		t.Errorf("want a list and a watch, got %v", requests)
+	}
+}
+
+func TestAListGetsPastAnEventThatNeverArrives(t *testing.T) {
+	t.Parallel()
+	for name, body := range map[string]string{
+		"the server can't encode it": "",
+		"it is of a corrupt object":  `{"type":"ERROR","object":{"kind":"Status","status":"Failure","reason":"StorageReadError","code":500}}`,
+		"it is malformed":            `{"type":"MODIFIED","object":{}}`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := newFixture(t, &corev1.ConfigMap{})
+			f.create("a", "1")
+			f.start(streaming)
+			f.tap.Hold()
+			f.update("a", "2")
+			f.tap.Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
+				if tap.IsWatch(req) && !isStreamingList(req) {
+					return &http.Response{StatusCode: http.StatusOK, Request: req, Body: io.NopCloser(strings.NewReader(body))}, nil
+				}
+				return server.RoundTrip(req)
+			})
+			f.tap.Cut()
+			f.expect("add a=1", "update a=2")
+		})
+	}
+}
+
+func TestAListWithoutAVersionIsRepeatedAfterAGap(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, &unstructured.Unstructured{})
+	var resumed atomic.Bool
+	f.tap.Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
+		if req.URL.Query().Has("resourceVersion") {
+			resumed.Store(true)
+		}
+		resp, err := server.RoundTrip(tap.WithQuery(req, "allowWatchBookmarks", ""))
+		if err != nil || tap.IsWatch(req) {
+			return resp, err
+		}
+		defer resp.Body.Close()
+		var list map[string]json.RawMessage
+		if err := json.NewDecoder(resp.Body).Decode(&list); err != nil {
+			return nil, err
+		}
+		delete(list, "metadata")
+		body, err := json.Marshal(list)
+		return &http.Response{StatusCode: resp.StatusCode, Request: req, Body: io.NopCloser(bytes.NewReader(body))}, err
+	})
+	f.create("b", "1")
+	f.create("a", "1")
+	f.start(reflector.Options{})
+	f.create("c", "1")
+	f.expect("add a=1", "add b=1", "add c=1")
+
+	f.tap.Hold()
+	f.delete("a")
+	f.tap.Cut()
+	f.expect("missed delete a=1")
+	if resumed.Load() {
+		t.Error("a watch resumed from the version of an object that it had added")
+	}
+}
