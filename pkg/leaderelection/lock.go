@@ -17,7 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
@@ -74,7 +73,7 @@ func NewResourceLock(config *rest.Config, recorderProvider recorder.Provider, op
 	if options.RenewDeadline > 0 {
 		config.Timeout = options.RenewDeadline / 2
 	}
-	leases, err := coordinationv1.NewForConfig(config)
+	leases, err := newLeaseClient(config)
 	if err != nil {
 		return nil, fmt.Errorf("creating the Lease client: %w", err)
 	}
