@@ -87,6 +87,7 @@ func TestANewDefaultInACRDReachesTheCache(t *testing.T) {
 	}
 }
 
+// Of two names in a field selector, the server authorizes the one that sorts first.
 func TestACacheOfOneNameNeverAsksForAnother(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
@@ -94,7 +95,7 @@ func TestACacheOfOneNameNeverAsksForAnother(t *testing.T) {
 	for _, obj := range []client.Object{
 		f.configMap("a", "1"), f.configMap("b", "1"),
 		&rbacv1.Role{ObjectMeta: f.meta(user, ""), Rules: []rbacv1.PolicyRule{
-			{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"list", "watch"}, ResourceNames: []string{"a"}},
+			{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"list", "watch"}, ResourceNames: []string{"b"}},
 			{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"patch"}},
 		}},
 		&rbacv1.RoleBinding{
@@ -105,7 +106,7 @@ func TestACacheOfOneNameNeverAsksForAnother(t *testing.T) {
 		f.must(f.other.Create(t.Context(), obj))
 	}
 	f.config = testenv.User(t, user)
-	f.build(cache.Options{DefaultFieldSelector: fields.OneTermEqualSelector("metadata.name", "a")}).start()
+	f.build(cache.Options{DefaultFieldSelector: fields.OneTermEqualSelector("metadata.name", "b")}).start()
 	testenv.Eventually(t, "the Role", func() bool { return f.client.List(t.Context(), &corev1.ConfigMapList{}) == nil })
 
 	// The responses to these are not what the cache holds, and no event settles them.
@@ -115,5 +116,5 @@ func TestACacheOfOneNameNeverAsksForAnother(t *testing.T) {
 		partial.SetGroupVersionKind(configMapKind)
 		f.must(f.client.Patch(t.Context(), partial, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"labels":{"value":"2"}}}`))))
 	}
-	f.wantListed("a=2", &corev1.ConfigMapList{})
+	f.wantListed("b=2", &corev1.ConfigMapList{})
 }
