@@ -1,6 +1,8 @@
 # `make check` is what CI runs.
 
-MODULES := . bench bridge
+NESTED := bench bridge
+BROWSER := internal/inspect/browsertest
+MODULES := . $(NESTED) $(BROWSER)
 LINT_VERSION := 2.12.2
 
 # A golangci-lint of that version on the PATH is used as it is. Otherwise it is built once.
@@ -15,16 +17,20 @@ IN_PROGRAM := go run ./internal/controlplane/inprogram
 
 each = set -e; for module in $(1); do (cd $$module && echo "== $$module: $(2)" && $(2)); done
 
-.PHONY: check test test-nested race vet lint tidy generate bench soak
+.PHONY: check test test-nested test-browser race vet lint tidy generate bench soak
 
-check: test test-nested vet lint race
+check: test test-nested test-browser vet lint race
 	$(MAKE) soak SOAK_DURATION=1m SOAK_SEED=1
 
 test:
 	go test -timeout 30m ./...
 
 test-nested:
-	@$(call each,$(filter-out .,$(MODULES)),go test -timeout 30m ./...)
+	@$(call each,$(NESTED),go test -timeout 30m ./...)
+
+# It needs Chromium on the PATH, or in CHROMIUM.
+test-browser:
+	cd $(BROWSER) && go test -timeout 30m .
 
 race:
 	go test -race -timeout 30m ./...
@@ -52,6 +58,7 @@ tidy:
 generate:
 	@$(call each,$(MODULES),go generate ./...)
 
-# Measures everything, and writes docs/performance.md. TEMPLATES names a file of Pod templates.
+# Measures everything, and writes docs/performance.md and docs/scaling.md. TEMPLATES names a file of Pod templates.
 bench:
 	cd bench && go run . --all --docs ../docs $(if $(TEMPLATES),--templates $(abspath $(TEMPLATES)))
+	cd bench && go run ./replicas --page ../docs/scaling.md

@@ -18,6 +18,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/vane/vane/internal/inspect/api"
+	"github.com/vane/vane/internal/kindwatch"
 )
 
 const (
@@ -83,7 +84,7 @@ func why(ctx context.Context, object string, opts whyOptions, out io.Writer) err
 	case err != nil:
 		return err
 	case timeline.Total == 0 && len(timeline.Keys) == 0:
-		return fmt.Errorf("the operator remembers no reconcile, event or write of %s", printable(objectText(timeline.Object)))
+		return fmt.Errorf("the operator remembers no reconcile, event or write of %s", kindwatch.Printable(objectText(timeline.Object)))
 	case opts.output == "json":
 		encoder := json.NewEncoder(out)
 		encoder.SetIndent("", "  ")
@@ -130,7 +131,7 @@ func fetchTimeline(ctx context.Context, address string, query url.Values) (timel
 	case resp.StatusCode == http.StatusOK && body.Decode(&timeline) == nil && timeline.Object.Name != "":
 		return timeline, nil
 	case resp.StatusCode != http.StatusOK && body.Decode(&failure) == nil && failure.Message != "":
-		return timeline, errors.New(printable(failure.Message))
+		return timeline, errors.New(kindwatch.Printable(failure.Message))
 	default:
 		return timeline, fmt.Errorf("%s sent no timeline (status %d); is that the inspector's port?", address, resp.StatusCode)
 	}

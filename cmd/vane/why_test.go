@@ -126,7 +126,7 @@ Jan 1 15:04:05.000  backup, for ConfigMap shop/pages: succeeded, again in 1m30s 
   why     retry
   why     echo of this Site via For, and 2 more
   wrote   patch status of this Site, which failed: Conflict
-  error   \x1b[2J\u202e
+  error   \u001b[2J\u202e
   log     reconcileID 1234
 `
 	if diff := cmp.Diff(want, got); diff != "" {

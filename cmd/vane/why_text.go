@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/vane/vane/internal/inspect/api"
+	"github.com/vane/vane/internal/kindwatch"
 )
 
 // timelineWriter puts a timeline into words.
@@ -45,7 +45,7 @@ func timelineText(t api.Timeline) string {
 
 // line is the only way in for text from the cluster, which must not steer the terminal.
 func (w *timelineWriter) line(format string, args ...any) {
-	w.WriteString(printable(fmt.Sprintf(format, args...)) + "\n")
+	w.WriteString(kindwatch.Printable(fmt.Sprintf(format, args...)) + "\n")
 }
 
 func (w *timelineWriter) detail(label, text string) { w.line("  %-7s %s", label, text) }
@@ -155,17 +155,4 @@ func secondsText(seconds float64) string {
 		unit *= 10
 	}
 	return d.Round(unit).String()
-}
-
-// printable escapes what a terminal would not show as text.
-func printable(text string) string {
-	var b strings.Builder
-	for _, r := range text {
-		if strconv.IsPrint(r) {
-			b.WriteRune(r)
-		} else {
-			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return b.String()
 }

@@ -25,7 +25,7 @@ import (
 
 // Leader election needs these:
 //
-// +kubebuilder:rbac:groups=coordination.k8s.io,resources=leases,verbs=get;create;update
+// +kubebuilder:rbac:groups=coordination.k8s.io,resources=leases,verbs=get;watch;create;update
 // +kubebuilder:rbac:groups="",resources=events,verbs=create;patch
 
 func main() {

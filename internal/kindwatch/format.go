@@ -46,7 +46,7 @@ func (f Format) render(e *event) (string, error) {
 	var b strings.Builder
 	kind := schema.FromAPIVersionAndKind(e.APIVersion, e.Kind).GroupKind()
 	fmt.Fprintf(&b, "%s %s %s %s", f.paint(faint, e.Time.Format(time.TimeOnly)), f.paint(typeColors[e.Type], string(e.Type)),
-		printable(kind.String()), f.paint(bold, strings.TrimPrefix(e.Namespace+"/"+e.Name, "/")))
+		Printable(kind.String()), f.paint(bold, strings.TrimPrefix(e.Namespace+"/"+e.Name, "/")))
 	if e.Manager != "" {
 		b.WriteString(" by " + f.paint(cyan, e.Manager))
 	}
@@ -90,7 +90,7 @@ func (f Format) renderField(b *strings.Builder, field field) error {
 			texts = []string{f.paint(faint, "(hidden)")}
 		}
 		sign := map[operation]string{added: f.paint(green, "+"), changed: f.paint(yellow, "~"), removed: f.paint(red, "-")}[op]
-		fmt.Fprintf(b, "  %s %s: %s\n", sign, printable(field.Path), strings.Join(texts, " → "))
+		fmt.Fprintf(b, "  %s %s: %s\n", sign, Printable(field.Path), strings.Join(texts, " → "))
 		return nil
 	}
 	lost, gained := field.elements()
@@ -141,9 +141,9 @@ func shorten(values []string) []string {
 
 func (f Format) paint(c color, text string) string {
 	if f != ColorText {
-		return printable(text)
+		return Printable(text)
 	}
-	return "\x1b[" + string(c) + "m" + printable(text) + "\x1b[0m"
+	return "\x1b[" + string(c) + "m" + Printable(text) + "\x1b[0m"
 }
 
 // compact returns value as one printable line of JSON.
@@ -152,12 +152,12 @@ func compact(value any) (string, error) {
 	encoder := json.NewEncoder(&b)
 	encoder.SetEscapeHTML(false)
 	err := encoder.Encode(value)
-	return printable(strings.TrimSuffix(b.String(), "\n")), err
+	return Printable(strings.TrimSuffix(b.String(), "\n")), err
 }
 
-// printable escapes whatever could steer a terminal or disguise text. It uses JSON's
+// Printable escapes whatever could steer a terminal or disguise text. It uses JSON's
 // escapes, so that JSON keeps its meaning.
-func printable(text string) string {
+func Printable(text string) string {
 	var b strings.Builder
 	for _, r := range text {
 		if unicode.IsPrint(r) {

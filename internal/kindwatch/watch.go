@@ -47,9 +47,9 @@ type Options struct {
 func Run(ctx context.Context, config *rest.Config, opts Options) error {
 	err := run(ctx, config, opts)
 	if ctx.Err() != nil {
-		return nil
+		return nil //nolint:nilerr // The user has asked to stop.
 	}
-	return errors.New(printable(err.Error()))
+	return errors.New(Printable(err.Error()))
 }
 
 // session is what the watches of one Run share.
@@ -124,7 +124,7 @@ func (s *session) banner(targets []target) string {
 func (s *session) notice(text string) {
 	s.printing.Lock()
 	defer s.printing.Unlock()
-	fmt.Fprintln(s.Notices, printable(text))
+	fmt.Fprintln(s.Notices, Printable(text))
 }
 
 func (s *session) print(e *event) {

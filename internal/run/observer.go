@@ -57,6 +57,8 @@ type ControllerObserver interface {
 	Looping(key types.NamespacedName, loop Loop)
 	Began(key types.NamespacedName, at time.Time)
 	Finished(Report)
+	// Dropped is called for a key that leaves the queue without a run.
+	Dropped(key types.NamespacedName)
 	// Stopped is the last call.
 	Stopped()
 }

@@ -81,7 +81,8 @@ func (s *soak) restart(ctx context.Context) error {
 		_ = server.Stop() // it says that the server was killed
 		server.StopTimeout = usual
 	}
-	if err := errors.Join(server.Stop(), server.Start()); err != nil {
+	// A watch that had seen etcd's last revision could resume.
+	if err := errors.Join(server.Stop(), s.server.advance(ctx), server.Start()); err != nil {
 		return err
 	}
 	return await(ctx)

@@ -62,6 +62,12 @@ func (s *server) compact(ctx context.Context, revision int64) error {
 	return err
 }
 
+// advance raises etcd's revision, by a write of the key "soak", which Kubernetes doesn't read.
+func (s *server) advance(ctx context.Context) error {
+	_, err := s.askEtcd(ctx, "v3/kv/put", `{"key": "c29haw=="}`)
+	return err
+}
+
 // askEtcd uses etcd's JSON gateway, whose every answer has the current revision.
 func (s *server) askEtcd(ctx context.Context, path, request string) (revision int64, err error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, s.etcd.JoinPath(path).String(), strings.NewReader(request))

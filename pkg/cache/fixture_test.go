@@ -2,6 +2,7 @@ package cache_test
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -172,7 +173,7 @@ func (f *fixture) awaitListed(want string, list client.ObjectList, opts ...clien
 // requests counts the GET requests for a resource: watches, or the others.
 func (f *fixture) requests(resource string, watches bool) (n int) {
 	for _, r := range f.tap.Requests() {
-		if r.Method == "GET" && strings.Contains(r.Path, "/"+resource) && r.Query.Has("watch") == watches {
+		if r.Method == http.MethodGet && strings.Contains(r.Path, "/"+resource) && r.Query.Has("watch") == watches {
 			n++
 		}
 	}

@@ -50,6 +50,7 @@ func (*witness) Watching(*run.Watch)                               {}
 func (*witness) Looping(types.NamespacedName, run.Loop)            {}
 func (*witness) Began(types.NamespacedName, time.Time)             {}
 func (*witness) Slowed(types.NamespacedName, time.Duration)        {}
+func (*witness) Dropped(types.NamespacedName)                      {}
 func (*witness) Stopped()                                          {}
 
 func (w *witness) Woke(types.NamespacedName, run.Cause) {}

@@ -73,7 +73,7 @@ func TestEchoOfAFinalizerWakesTheKeyWhateverItReturned(t *testing.T) {
 	}{
 		"success":        {},
 		"RequeueAfter":   {result: reconcile.Result{RequeueAfter: time.Hour}},
-		"Requeue":        {result: reconcile.Result{Requeue: true}}, //nolint:staticcheck // Deprecated, but still honoured.
+		"Requeue":        {result: reconcile.Result{Requeue: true}},
 		"terminal error": {err: reconcile.TerminalError(errors.New("stop"))},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -107,6 +107,9 @@ func (c *controller[request]) shardedTurn(ctx context.Context, s *sharding[reque
 	fence, exit := s.group.Enter(shard.SlotOf(key))
 	if fence == nil {
 		c.ledger.Drop(key)
+		for _, o := range c.observers {
+			o.Dropped(nameOf(key))
+		}
 		// The pacer may be waiting for this run to forget the key.
 		now := time.Now()
 		c.pacer.Begin(key, now)

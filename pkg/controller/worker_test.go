@@ -108,7 +108,7 @@ func TestResultsDecideWhenAKeyRunsAgain(t *testing.T) {
 		}{
 			{err: failure, wait: 5 * ms},
 			{panics: true, wait: 10 * ms},
-			{result: reconcile.Result{Requeue: true}, wait: 20 * ms}, //nolint:staticcheck // Deprecated, but still honoured.
+			{result: reconcile.Result{Requeue: true}, wait: 20 * ms},
 			{result: reconcile.Result{RequeueAfter: time.Hour}, err: failure, wait: 40 * ms},
 			{result: reconcile.Result{RequeueAfter: time.Second}, wait: time.Second},
 			{err: failure, wait: 5 * ms},

@@ -58,6 +58,8 @@ func (o controllerObserver) Finished(r run.Report) {
 	o.instance.trial.timeline.add(byOperator, "reconcile of %s %q %s: %v", o.controller.Name, r.Key.Name, fate, r.Err)
 }
 
+func (controllerObserver) Dropped(types.NamespacedName) {}
+
 func (o controllerObserver) Stopped() {
 	op := o.instance
 	op.mu.Lock()

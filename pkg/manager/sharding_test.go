@@ -131,6 +131,7 @@ func (*backlog) Slowed(types.NamespacedName, time.Duration)        {}
 func (*backlog) Looping(types.NamespacedName, run.Loop)            {}
 func (*backlog) Began(types.NamespacedName, time.Time)             {}
 func (*backlog) Finished(run.Report)                               {}
+func (*backlog) Dropped(types.NamespacedName)                      {}
 func (*backlog) Stopped()                                          {}
 
 func TestSlotWaitsForItsRunningReconcileAndLeavesNothingBehind(t *testing.T) {

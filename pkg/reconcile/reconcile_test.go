@@ -14,7 +14,7 @@ func TestTerminalErrorIsFoundThroughWrapping(t *testing.T) {
 	if !errors.Is(err, reconcile.TerminalError(nil)) || !errors.Is(err, io.EOF) || err.Error() != "step: terminal error: EOF" {
 		t.Errorf("got %q", err)
 	}
-	if errors.Is(io.EOF, reconcile.TerminalError(nil)) {
+	if errors.Is(errors.New("plain"), reconcile.TerminalError(nil)) {
 		t.Error("a plain error counts as terminal")
 	}
 }

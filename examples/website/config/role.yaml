@@ -40,6 +40,7 @@ rules:
   - create
   - get
   - update
+  - watch
 - apiGroups:
   - examples.vane.dev
   resources:

@@ -61,7 +61,7 @@ func (c *fakeClient) requireIndexes(gvk schema.GroupVersionKind, selector fields
 			return fmt.Errorf(`field selector %s is not in one of the two supported forms "key==val" or "key=val"`, selector)
 		}
 		if c.indexes[indexKey{gvk, term.Field}] == nil {
-			return fmt.Errorf("List on GroupVersionKind %[1]s specifies selector on field %[2]s, but no index with name %[2]s has been registered for GroupVersionKind %[1]s", gvk, term.Field) //nolint:staticcheck // Existing tests match this text.
+			return fmt.Errorf("List on GroupVersionKind %[1]s specifies selector on field %[2]s, but no index with name %[2]s has been registered for GroupVersionKind %[1]s", gvk, term.Field)
 		}
 	}
 	return nil
