@@ -86,9 +86,16 @@ func why(ctx context.Context, object string, opts whyOptions, out io.Writer) err
 	case timeline.Total == 0 && len(timeline.Keys) == 0:
 		return fmt.Errorf("the operator remembers no reconcile, event or write of %s", kindwatch.Printable(objectText(timeline.Object)))
 	case opts.output == "json":
-		encoder := json.NewEncoder(out)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(timeline)
+		text, err := json.MarshalIndent(timeline, "", "  ")
+		if err != nil {
+			return err
+		}
+		lines := strings.Split(string(text), "\n")
+		for i, line := range lines {
+			lines[i] = kindwatch.Printable(line)
+		}
+		_, err = fmt.Fprintln(out, strings.Join(lines, "\n"))
+		return err
 	default:
 		_, err = io.WriteString(out, timelineText(timeline))
 		return err

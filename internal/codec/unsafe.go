@@ -5,10 +5,10 @@ import (
 	"unsafe"
 )
 
-// This is Vane's only use of unsafe. A cached read has to compete with generated deep
-// copies, and going through reflect.Value for each field costs a fifth of its time.
-// Plans take every offset and type from reflect, and all memory that holds pointers is
-// allocated with its true type, so the garbage collector sees nothing unusual.
+// This is the only use of unsafe, bar a Windows system call. A cached read has to compete
+// with generated deep copies, and going through reflect.Value for each field costs a fifth
+// of its time. Plans take every offset and type from reflect, and all memory that holds
+// pointers is allocated with its true type, so the garbage collector sees nothing unusual.
 
 // ref is the address of a value whose type the plan knows.
 type ref struct{ p unsafe.Pointer }

@@ -24,7 +24,6 @@ var testedElsewhere = []string{"bridge.md", "migrating.md"}
 var (
 	fenced      = regexp.MustCompile("(?s)```go\r?\n(.*?)```")
 	declaration = regexp.MustCompile(`(?ms)^(?:type|func|var) [^\n]*?(?:\{\n.*?^\}|[^{\n])$`)
-	ownImport   = regexp.MustCompile(`(?m)^import .*$`)
 	// A sample may leave out what it would do with its results.
 	forgiven = regexp.MustCompile(`declared and not used|imported( as \w+)? and not used|missing function body|missing return`)
 )
@@ -67,20 +66,11 @@ func TestGoCodeInTheDocsCompiles(t *testing.T) {
 	}
 }
 
-// complete makes a file of a sample that is only declarations and statements. An import
-// of the sample's own takes the place of whatever the prelude has under that name.
+// complete makes a file of a sample that is only declarations and statements.
 func complete(sample, prelude string) string {
 	if strings.HasPrefix(sample, "package ") {
 		return sample
 	}
-	imports := ownImport.FindAllString(sample, -1)
-	for _, line := range imports {
-		name := strings.Trim(filepath.Base(strings.Fields(line)[1]), `"`)
-		prelude = regexp.MustCompile(`(?m)^\t(`+name+` "[^"]+"|"[^"]*/`+name+`")$`).ReplaceAllString(prelude, "")
-	}
-	sample = ownImport.ReplaceAllString(sample, "")
-	prelude = strings.Replace(prelude, "\nimport (", "\n"+strings.Join(imports, "\n")+"\nimport (", 1)
-
 	var declarations string
 	statements := declaration.ReplaceAllStringFunc(sample, func(found string) string {
 		if strings.HasPrefix(found, "var ") && !strings.Contains(found, "=") {

@@ -48,6 +48,26 @@ func Between(before, after runtime.Object) (*Diff, error) {
 	return d, nil
 }
 
+// OnlyRemoves reports whether the change sets no value: it takes away fields, or elements
+// of lists. Ownership shows who set a value, but not who removed one.
+func (d *Diff) OnlyRemoves() bool {
+	for _, path := range d.Paths {
+		was, is := any(d.before), any(d.after)
+		for _, step := range path {
+			was, is = step.in(was), step.in(is)
+		}
+		wasList, _ := was.([]any)
+		isList, ok := is.([]any)
+		isNew := func(element any) bool {
+			return !slices.ContainsFunc(wasList, func(old any) bool { return reflect.DeepEqual(old, element) })
+		}
+		if is != nil && (!ok || len(isList) >= len(wasList) || slices.ContainsFunc(isList, isNew)) {
+			return false
+		}
+	}
+	return true
+}
+
 func content(obj runtime.Object) (object, error) {
 	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
 	if err != nil {

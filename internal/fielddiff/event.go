@@ -20,8 +20,8 @@ func Of(e change.Event) (*Diff, error) {
 }
 
 // ManagerOf returns the field manager that most likely made a create or an update, or "".
-// The server doesn't record who deletes. The objects are decoded only if their
-// managedFields leave a doubt.
+// The server doesn't record who deletes, or removes fields. The objects are decoded only
+// if their managedFields leave a doubt.
 func ManagerOf(e change.Event) string {
 	if e.New == nil || e.Resync || e.InitialList {
 		return ""
@@ -35,7 +35,7 @@ func ManagerOf(e change.Event) string {
 		return name
 	}
 	d, err := Of(e)
-	if err != nil {
+	if err != nil || d.OnlyRemoves() {
 		return ""
 	}
 	return d.Manager()
@@ -66,10 +66,12 @@ func soleWriter(before, after []metav1.ManagedFieldsEntry) (name string, sure bo
 		})
 	})
 	if len(writers) == 0 {
-		if !slices.EqualFunc(before, after, sameFields) {
+		// Entries of the scale subresource have no time.
+		untimed := slices.ContainsFunc(after, func(entry metav1.ManagedFieldsEntry) bool { return entry.Time == nil })
+		if untimed || !slices.EqualFunc(before, after, sameFields) {
 			return "", false
 		}
-		last := slices.MaxFunc(after, func(a, b metav1.ManagedFieldsEntry) int { return timeOf(a).Compare(timeOf(b).Time) })
+		last := slices.MaxFunc(after, func(a, b metav1.ManagedFieldsEntry) int { return a.Time.Compare(b.Time.Time) })
 		writers = slices.DeleteFunc(slices.Clone(after), func(entry metav1.ManagedFieldsEntry) bool { return !entry.Time.Equal(last.Time) })
 	}
 	if slices.ContainsFunc(writers, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager != writers[0].Manager }) {
@@ -80,11 +82,4 @@ func soleWriter(before, after []metav1.ManagedFieldsEntry) (name string, sure bo
 
 func sameFields(a, b metav1.ManagedFieldsEntry) bool {
 	return a.Manager == b.Manager && (a.FieldsV1 == nil) == (b.FieldsV1 == nil) && (a.FieldsV1 == nil || a.FieldsV1.Equal(*b.FieldsV1))
-}
-
-func timeOf(entry metav1.ManagedFieldsEntry) metav1.Time {
-	if entry.Time == nil {
-		return metav1.Time{}
-	}
-	return *entry.Time
 }

@@ -27,6 +27,7 @@ func TestManagerOfAnEvent(t *testing.T) {
 	}
 	const ownsA, ownsB = `"f:a": {}`, `"f:b": {}`
 	apart := entry("first", "1", ownsA) + entry("second", "2", ownsB)
+	scaled := `{manager: scaler, operation: Update, subresource: scale, fieldsV1: {` + ownsA + `}},` + entry("second", "2", ownsB)
 	together := entry("first", "1", ownsA) + entry("second", "1", ownsB)
 	for name, c := range map[string]struct {
 		event change.Event
@@ -42,6 +43,10 @@ func TestManagerOfAnEvent(t *testing.T) {
 		"two managers in one second": {change.Event{Old: object("a: 1, b: 1", "", together), New: object("a: 2, b: 1", "", together)}, "first"},
 		"start of a deletion": {change.Event{
 			Old: object("a: 1", "", apart), New: object("a: 1", `deletionTimestamp: "2026-01-01T00:00:09Z",`, apart),
+		}, ""},
+		"second scaling": {change.Event{Old: object("a: 1", "", scaled), New: object("a: 2", "", scaled)}, "scaler"},
+		"removal": {change.Event{
+			Old: object("a: 1, b: 1", "", entry("first", "1", ownsA+","+ownsB)), New: object("a: 1", "", entry("first", "1", ownsA)),
 		}, ""},
 		"stripped": {change.Event{Old: object("a: 1", "", ""), New: object("a: 2", "", "")}, ""},
 	} {

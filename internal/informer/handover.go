@@ -2,10 +2,12 @@ package informer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/vane/vane/internal/handover"
 	"github.com/vane/vane/internal/reflector"
@@ -15,6 +17,8 @@ import (
 // handoverPoll is how often a hand-over looks at a store. It is rare and short, and
 // a signal would cost every event.
 const handoverPoll = 2 * time.Millisecond
+
+const maxReachPause = 15 * time.Second
 
 // everything is the scope of a whole shard.
 var everything types.NamespacedName
@@ -94,25 +98,38 @@ func (w handoverWatch) Reach(ctx context.Context, version uint64, listAt time.Ti
 	if poll(waiting, func() bool { return w.store.Shows(store.Version(version)) }) {
 		return nil
 	}
-	// Reads wait for a first list anyway.
-	if !w.health.Load().synced || w.hasLeft() {
-		w.Require(version)
-		return nil
+	// Doubting the store would hold up every read, so a list that may yet work is tried
+	// again, with more time. Reads wait for a first list anyway.
+	for pause, limit := time.Second, refreshTimeout; w.health.Load().synced && !w.hasLeft() && !closed(w.inf.stopped); {
+		settled, err := w.compare(ctx, asked, limit)
+		switch {
+		case settled || ctx.Err() != nil:
+			return nil
+		case err == nil:
+			w.Require(version)
+			return nil
+		case reflector.Refused(err):
+			w.Require(version)
+			return fmt.Errorf("catching up on %s: %w", w.inf.Kind().Kind, w.explain(err))
+		case errors.Is(err, context.DeadlineExceeded):
+			limit *= 2
+		}
+		w.inf.log.Load().Error(err, "Could not catch up with another replica; the new slots wait")
+		waiting, cancel := context.WithTimeout(ctx, wait.Jitter(pause, 1))
+		shown := poll(waiting, func() bool { return w.store.Shows(store.Version(version)) })
+		if cancel(); shown {
+			return nil
+		}
+		pause = min(2*pause, maxReachPause)
 	}
-	settled, err := w.compare(ctx, asked)
-	if !settled && ctx.Err() == nil {
-		w.Require(version)
-	}
-	if err != nil {
-		return fmt.Errorf("catching up on %s: %w", w.inf.Kind().Kind, w.explain(err))
-	}
+	w.Require(version)
 	return nil
 }
 
 // compare makes reads show a list that began after the given time. A crash has every
 // sharded controller ask for one, so they share it where they can.
-func (w handoverWatch) compare(ctx context.Context, after time.Time) (settled bool, _ error) {
-	ctx, cancel := context.WithTimeout(ctx, refreshTimeout)
+func (w handoverWatch) compare(ctx context.Context, after time.Time, limit time.Duration) (settled bool, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	select {
 	case w.refreshing <- struct{}{}:

@@ -128,7 +128,7 @@ var (
 		`can't be decoded: |cannot be handled as |cannot unmarshal |failed to create typed |Apply failed with |map\[|\{`)
 	quoted = regexp.MustCompile(`(?s)"(?:[^"\\]|\\.)*(?:"|\\?$)|` + "`[^`]*(?:`|$)|" + `\B'(?:[^']|'\b)*(?:'|$)`)
 	// afterName follows a quoted name, where other quotes may be values.
-	afterName = regexp.MustCompile(`^ (not found|(already )?exists|does not exist|is invalid)`)
+	afterName = regexp.MustCompile(`^ (not found|(already )?exists|does not exist)`)
 	nameLike  = regexp.MustCompile(`^"[\w./:-]{1,253}"$`)
 )
 

@@ -29,7 +29,8 @@ func TestErrorsKeepTheirNamesAndLoseTheirValues(t *testing.T) {
 	denial := `User "system:serviceaccount:a:b" cannot list resource "secrets" in API group "" at the cluster scope`
 	for want, err := range map[string]error{
 		`applying: Service "web": Invalid (spec.clusterIP: Invalid, spec.ports: Required)`: fmt.Errorf("applying: %w", invalid("hunter2")),
-		`applying: Service "web" is invalid: [spec.clusterIP: Invalid value: …`:            errors.New("applying: " + invalid("hunter2").Error()),
+		`password "…" is invalid`: fmt.Errorf("password %q is invalid", "hunter2"),
+		`applying: Service "…" is invalid: [spec.clusterIP: Invalid value: …`: errors.New("applying: " + invalid("hunter2").Error()),
 		`secrets "db": NotFound`:          apierrors.NewNotFound(secrets, "db"),
 		`secrets is forbidden: ` + denial: apierrors.NewForbidden(secrets, "", errors.New(denial)),
 		`secrets "db": Forbidden (admission webhook "x.example" denied the request)`: apierrors.NewForbidden(secrets, "db",

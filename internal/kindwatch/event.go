@@ -100,7 +100,6 @@ func (e *event) compare(kind schema.GroupKind, before, after *unstructured.Unstr
 	if err != nil {
 		return err
 	}
-	setsAValue := false
 	for _, path := range diff.Paths {
 		if isIdentity(path) {
 			continue
@@ -111,14 +110,13 @@ func (e *event) compare(kind schema.GroupKind, before, after *unstructured.Unstr
 		} else if f.New == nil {
 			f.Op = removed
 		}
-		setsAValue = setsAValue || !f.onlyRemoves()
 		if isSecret(kind, path) {
 			f.Old, f.New, f.Hidden = nil, nil, true
 		}
 		e.Fields = append(e.Fields, f)
 	}
 	// Ownership shows who set a value, but neither who removed one nor who asked for a delete.
-	if setsAValue && (before.GetDeletionTimestamp() == nil) == (after.GetDeletionTimestamp() == nil) {
+	if !diff.OnlyRemoves() && (before.GetDeletionTimestamp() == nil) == (after.GetDeletionTimestamp() == nil) {
 		e.Manager = diff.Manager()
 	} else {
 		e.Manager = renewedManager(before.GetManagedFields(), after.GetManagedFields())
@@ -168,11 +166,6 @@ func (f field) elements() (lost, gained []any) {
 		}
 	}
 	return lost, gained
-}
-
-func (f field) onlyRemoves() bool {
-	lost, gained := f.elements()
-	return f.Op == removed || len(lost) > 0 && len(gained) == 0
 }
 
 // renewedManager returns the manager whose entry is new or has a new time, if there is one.

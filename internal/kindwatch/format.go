@@ -164,6 +164,10 @@ func Printable(text string) string {
 			b.WriteRune(r)
 			continue
 		}
+		if r == '\n' {
+			b.WriteString(`\n`)
+			continue
+		}
 		for _, unit := range utf16.AppendRune(nil, r) {
 			fmt.Fprintf(&b, `\u%04x`, unit)
 		}

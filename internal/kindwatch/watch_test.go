@@ -150,7 +150,7 @@ func TestControlCharactersInNamesKeysAndValuesAreEscaped(t *testing.T) {
 	ns, helm := testenv.Namespace(t), as(t, "helm")
 	events, _ := start(t, testenv.Config(t), Options{Kinds: []string{"roles", "widgets.test.vane.dev"}, Namespace: ns})
 	helm.create(&rbacv1.Role{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "a\x1b[2J\nb"}})
-	events.await(t, `/a\u001b[2J\u000ab`)
+	events.await(t, `/a\u001b[2J\nb`)
 	helm.create(&testapi.Widget{
 		ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "w"},
 		Spec:       testapi.WidgetSpec{Settings: map[string]string{"k\r": "é\a\x7f\u009b\u202e\n"}},
@@ -218,7 +218,7 @@ func TestAFirstListThatKeepsFailingEndsTheRun(t *testing.T) {
 		return server.RoundTrip(req)
 	})
 	err := Run(t.Context(), config, Options{Kinds: []string{"cm,po"}, Events: io.Discard, Notices: io.Discard})
-	if want := `cannot watch pods: down\u000afor good`; err == nil || err.Error() != want {
+	if want := `cannot watch pods: down\nfor good`; err == nil || err.Error() != want {
 		t.Errorf("got %v, want %s", err, want)
 	}
 }

@@ -90,6 +90,9 @@ func (l *Ledger[K]) causes(e entry) []run.Cause {
 	return []run.Cause{only}
 }
 
+// countable are the causes of which two are more than one.
+var countable = []run.Trigger{run.Created, run.Updated, run.Deleted, run.Echo, run.Source}
+
 func merge(causes []run.Cause, c run.Cause) []run.Cause {
 	detailed := c.Change.Latest() != nil
 	if detailed && len(causes) < maxDetailed {
@@ -102,7 +105,7 @@ func merge(causes []run.Cause, c run.Cause) []run.Cause {
 		if c.At.Before(earlier.At) {
 			causes[i].At = c.At // the queue keeps the earlier of two timers
 		}
-		if detailed || c.Trigger == run.Source {
+		if slices.Contains(countable, c.Trigger) {
 			causes[i].Others++
 		}
 		return causes

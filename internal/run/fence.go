@@ -79,6 +79,9 @@ func (f *Fence) Within(outer *Fence) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.outer = outer
+	for kind := range f.unseen {
+		outer.WroteUnseen(kind)
+	}
 }
 
 // Extend moves the deadline. It reports false if that comes too late.
@@ -136,7 +139,9 @@ func (f *Fence) Bind(ctx context.Context) (_ context.Context, release func()) {
 func (f *Fence) WroteUnseen(kind schema.GroupKind) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.unseen[kind] = true
+	if f.unseen[kind] = true; f.outer != nil {
+		f.outer.WroteUnseen(kind)
+	}
 }
 
 // Unseen returns the kinds for whose writes in this term no cache can vouch.

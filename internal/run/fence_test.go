@@ -6,6 +6,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 func TestFenceClosesAtItsDeadlineAndForGood(t *testing.T) {
@@ -47,5 +49,17 @@ func TestFenceClosesWithTheOneThatItLiesWithin(t *testing.T) {
 	inner.Within(outer)
 	if outer.Close(cause); !errors.Is(inner.Check(), cause) {
 		t.Errorf("got %v", inner.Check())
+	}
+}
+
+func TestUnseenWritesCountForTheOuterFenceToo(t *testing.T) {
+	inner, outer := NewFence("member", time.Now().Add(time.Hour)), NewFence("election", time.Now().Add(time.Hour))
+	defer inner.Close(errNotRenewed)
+	defer outer.Close(errNotRenewed)
+	inner.WroteUnseen(schema.GroupKind{Kind: "Before"})
+	inner.Within(outer)
+	inner.WroteUnseen(schema.GroupKind{Kind: "After"})
+	if kinds := outer.Unseen(); len(kinds) != 2 {
+		t.Errorf("the outer fence knows of %v", kinds)
 	}
 }

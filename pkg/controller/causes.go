@@ -8,6 +8,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/vane/vane/internal/change"
 	"github.com/vane/vane/internal/run"
 	"github.com/vane/vane/pkg/queue"
 	"github.com/vane/vane/pkg/reconcile"
@@ -22,7 +23,11 @@ func (c *controller[request]) note(key request, cause run.Cause) {
 	if len(c.observers) > 0 || !cause.Unchanged() {
 		cause.Change = cause.Change.Undecoded()
 	}
-	c.ledger.Note(key, cause)
+	kept := cause
+	if !c.working.Load() && !cause.Unchanged() {
+		kept.Change = change.Event{} // a standby would keep old versions until it is elected
+	}
+	c.ledger.Note(key, kept)
 	for _, o := range c.observers {
 		o.Woke(nameOf(key), cause)
 	}

@@ -40,8 +40,10 @@ type point struct {
 type fault struct {
 	what faultType
 	point
-	last int
-	kind string // tells the resource from all others in the plan
+	// target tells the point's write from others of its action that will change nothing.
+	target string
+	last   int
+	kind   string // tells the resource from all others in the plan
 }
 
 func (f fault) ofWatch() bool { return f.what == lag || f.what == gap }

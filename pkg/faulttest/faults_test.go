@@ -14,6 +14,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/vane/vane/internal/testapi"
@@ -215,4 +216,27 @@ func TestTheReportedCommandRepeatsOneRun(t *testing.T) {
 		t.Fatalf("there is no command for this package in:\n%s", output)
 	}
 	mustContain(t, fail(command[1]), "0 passed, 1 failed", `ConfigMap "w-second" is missing`)
+}
+
+func TestARefusalPassesOverWritesThatChangeNothing(t *testing.T) {
+	t.Parallel()
+	dropsSecondError := simply(func(ctx context.Context, o widgetOperator, w *testapi.Widget) error {
+		for _, suffix := range []string{"-steady", "-color"} {
+			child, color := childOf(w, suffix), "grey"
+			if suffix == "-color" {
+				color = w.Spec.Color
+			}
+			if err := o.ensure(ctx, child); err != nil {
+				return err
+			}
+			err := o.Patch(ctx, child, client.RawPatch(types.MergePatchType, []byte(`{"data":{"color":"`+color+`"}}`)))
+			if err != nil && suffix == "-steady" {
+				return err
+			}
+		}
+		return nil
+	})
+	const name = "step2_500_on_patch_ConfigMap"
+	all := mustExplore(t, scenario(t, operator(dropsSecondError), createWidget, editWidget("make it blue", `{"color":"blue"}`)), name)
+	all.expect(t, name, failed, `ConfigMap "w-color": data.color is "red", and should be "blue"`)
 }

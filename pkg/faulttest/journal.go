@@ -69,6 +69,7 @@ func (j *journal) sight(v version) int {
 type write struct {
 	request
 	target   string // its method and path
+	asked    string // the name in the request, with the run's namespace replaced
 	next     point  // what it will be if it changes something
 	sighted  int    // how many versions had been seen when it was sent
 	operator *instance
@@ -79,7 +80,8 @@ func (t *trial) beginWrite(r request, req *http.Request, op *instance) *write {
 	defer t.mu.Unlock()
 	t.written[r.resource] = true // now, since its event may come before its response
 	a := action{t.step, r.verb, r.resource, r.subresource}
-	return &write{request: r, target: req.Method + req.URL.Path, next: point{a, t.counts[a] + 1}, sighted: len(t.sightings), operator: op}
+	asked := r.replace(t.namespace, ownNamespace).name
+	return &write{request: r, asked: asked, target: req.Method + req.URL.Path, next: point{a, t.counts[a] + 1}, sighted: len(t.sightings), operator: op}
 }
 
 // finishWrite records a write that has succeeded. It returns the write's point if that
@@ -130,7 +132,7 @@ func (t *trial) finishWrite(w *write, code int, response []byte) (at point, chan
 	t.counts[at.action]++
 	at.nth = t.counts[at.action]
 	record := t.steps[t.step]
-	record.writes = append(record.writes, writeRecord{at, w.conditional, t.describe(w.request)})
+	record.writes = append(record.writes, writeRecord{at, w.asked, w.conditional, t.describe(w.request)})
 	t.limitWrites(len(record.writes))
 	return at, true
 }

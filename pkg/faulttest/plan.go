@@ -23,6 +23,7 @@ type stepRecord struct {
 
 type writeRecord struct {
 	point
+	target      string // the request's name, if any
 	conditional bool
 	words       string
 }
@@ -39,7 +40,7 @@ func planFaults(kindOf func(schema.GroupResource) string, runs ...[]*stepRecord)
 				for _, what := range []faultType{crash, lost, conflict, throttled, internal} {
 					// No server answers a write with a conflict unless it names a version.
 					if what != conflict || w.conditional {
-						faults = append(faults, fault{what: what, point: w.point})
+						faults = append(faults, fault{what: what, point: w.point, target: agreedTarget(w, runs)})
 					}
 				}
 			}
@@ -63,6 +64,16 @@ func planFaults(kindOf func(schema.GroupResource) string, runs ...[]*stepRecord)
 		}
 	}
 	return faults
+}
+
+// agreedTarget returns the name that w has in every run, or "" if it may be random.
+func agreedTarget(w writeRecord, runs [][]*stepRecord) string {
+	for _, steps := range runs {
+		if !slices.ContainsFunc(steps[w.step].writes, func(other writeRecord) bool { return other.point == w.point && other.target == w.target }) {
+			return ""
+		}
+	}
+	return w.target
 }
 
 // watchFaults returns those that begin with the step first.

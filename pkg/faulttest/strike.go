@@ -22,7 +22,12 @@ var errLost = errors.New("faulttest: the connection was lost before the response
 func (t *trial) strikes(what faultType, w *write, at point) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if w.operator == nil || t.fault.what != what || t.fault.point != at || t.struck != "" {
+	due := t.fault.point == at
+	if what != crash && what != lost && t.fault.target != "" {
+		// These strike before it shows whether the write changes anything.
+		due = w.asked == t.fault.target && at.action == t.fault.action && at.nth >= t.fault.nth
+	}
+	if w.operator == nil || t.fault.what != what || !due || t.struck != "" {
 		return false
 	}
 	t.struck = t.describe(w.request)

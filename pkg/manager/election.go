@@ -93,6 +93,11 @@ func (e *election) resign(ctx context.Context, caches []handover.Cache) {
 	if e.elector == nil {
 		return
 	}
+	select {
+	case <-e.elected:
+	default:
+		caches = nil // They have not caught up with the last leader, so they vouch for nothing.
+	}
 	if e.renewalsOver != nil {
 		e.stopRenewing()
 		select {

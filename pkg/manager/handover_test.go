@@ -205,7 +205,11 @@ func TestReadsFailRatherThanGoStaleWhileACatchUpCannotList(t *testing.T) {
 			send(keyIn(ns, "go", false))
 			first.awaitNote("rewrote: <nil>")
 			must(t, first.stop(t))
-			second.awaitNote("Reconciler error")
+			if sharded {
+				second.awaitNote("the new slots wait")
+			} else {
+				second.awaitNote("Reconciler error")
+			}
 			second.tap.Handle(nil)
 			second.awaitNote("saw " + key + " new")
 			second.wantNoNote(" old")

@@ -331,3 +331,21 @@ func TestShardingMistakesAreNamed(t *testing.T) {
 		Complete(reconcile.TypedFunc[*string](func(context.Context, *string) (reconcile.Result, error) { return reconcile.Result{}, nil }))
 	wantError(t, err, "does not hash alike in every replica")
 }
+
+func TestForgottenKeysOfAChannelAreCounted(t *testing.T) {
+	t.Parallel()
+	ns := testenv.Namespace(t)
+	p := newPeer(t, ns)
+	requests, send := requestChannel(ns)
+	p.runs(p.configMaps().Named(ns).WatchesRawSource(requests).Sharded(), p).awaitNote("Took over slots")
+	for i, sent := 0, 0; sent <= 256; i++ {
+		if name := fmt.Sprint("k", i); shard.SlotOf(keyNamed(ns, name)) == 0 {
+			send(name)
+			sent++
+		}
+	}
+	testenv.Eventually(t, "the count of forgotten keys", func() bool {
+		n, _ := metrictest.Sum(t, "vane_shard_forgotten_keys_total", "controller="+ns)
+		return n == 128
+	})
+}
