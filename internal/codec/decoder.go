@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/vane/vane/internal/terse"
@@ -18,6 +19,7 @@ type decoder struct {
 	terse.Reader
 	arena
 	quantities quantities
+	times      []metav1.Time // not yet handed out
 	converted  []byte
 	path       []string // after a failure: where it happened, innermost first
 }

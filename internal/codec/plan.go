@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"strconv"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/json"
 )
 
@@ -49,10 +50,9 @@ func (c compiler) build(t reflect.Type) plan {
 	}
 	switch t.Kind() {
 	case reflect.String:
-		if t == reflect.TypeFor[stdjson.Number]() {
-			return delegate(t)
+		if isPlainString(t) {
+			return decodeString
 		}
-		return decodeString
 	case reflect.Bool:
 		return decodeBool
 	case reflect.Int:
@@ -77,6 +77,10 @@ func (c compiler) build(t reflect.Type) plan {
 		return c.structure(t)
 	}
 	return delegate(t)
+}
+
+func isPlainString(t reflect.Type) bool {
+	return t.Kind() == reflect.String && !hasUnmarshaler(t) && t != reflect.TypeFor[stdjson.Number]()
 }
 
 func hasUnmarshaler(t reflect.Type) bool {
@@ -119,6 +123,14 @@ func (c compiler) pointer(t reflect.Type) plan {
 
 func (c compiler) slice(t reflect.Type) plan {
 	elemType, size, elem := t.Elem(), t.Elem().Size(), c.plan(t.Elem())
+	switch t {
+	case reflect.TypeFor[[]string]():
+		return sliceOf[string](elem)
+	case reflect.TypeFor[[]metav1.ManagedFieldsEntry]():
+		return sliceOf[metav1.ManagedFieldsEntry](elem)
+	case reflect.TypeFor[[]metav1.Condition]():
+		return sliceOf[metav1.Condition](elem)
+	}
 	return func(d *decoder, to ref) bool {
 		n, ok := d.Array()
 		if !ok {

@@ -17,10 +17,11 @@ type structPlan struct {
 }
 
 type field struct {
-	name   string
-	offset uintptr
-	plan   plan
-	symbol atomic.Uint64 // the terse.SymbolID that last stood for name
+	name     string
+	offset   uintptr
+	plan     plan
+	isString bool          // and nothing more
+	symbol   atomic.Uint64 // the terse.SymbolID that last stood for name
 }
 
 func (c compiler) structure(t reflect.Type) plan {
@@ -35,7 +36,7 @@ func (c compiler) structure(t reflect.Type) plan {
 			return delegate(t)
 		}
 		s.byName[member.Name] = i
-		s.fields[i] = field{offset: member.Offset, name: member.Name, plan: c.plan(member.Type)}
+		s.fields[i] = field{offset: member.Offset, name: member.Name, plan: c.plan(member.Type), isString: isPlainString(member.Type)}
 	}
 	return s.decode
 }
@@ -77,10 +78,18 @@ func (s *structPlan) decode(d *decoder, to ref) bool {
 		}
 		seen[i/64] |= 1 << (i % 64)
 
-		if f := &s.fields[i]; !f.plan(d, to.at(f.offset)) {
+		f := &s.fields[i]
+		next = i + 1
+		if f.isString {
+			// Most values are these, and a call through the plan costs more than they do.
+			if text, ok := d.Symbol(); ok {
+				*as[string](to.at(f.offset)) = text
+				continue
+			}
+		}
+		if !f.plan(d, to.at(f.offset)) {
 			return d.failIn("." + f.name)
 		}
-		next = i + 1
 	}
 	return true
 }

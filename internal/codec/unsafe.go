@@ -16,6 +16,8 @@ type ref struct{ p unsafe.Pointer }
 // refTo returns what a pointer points to.
 func refTo(pointer reflect.Value) ref { return ref{pointer.UnsafePointer()} }
 
+func refOf[T any](value *T) ref { return ref{unsafe.Pointer(value)} }
+
 // at returns a field or element.
 func (r ref) at(offset uintptr) ref { return ref{unsafe.Add(r.p, offset)} }
 

@@ -2,6 +2,7 @@ package codec
 
 import (
 	"reflect"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -15,6 +16,7 @@ import (
 // don't keep their input.
 var wellKnown = map[reflect.Type]plan{
 	reflect.TypeFor[map[string]string]():   decodeLabels,
+	reflect.TypeFor[*metav1.Time]():        decodeTimePointer,
 	reflect.TypeFor[corev1.ResourceList](): decodeResources,
 	reflect.TypeFor[resource.Quantity]():   func(d *decoder, to ref) bool { return d.readQuantity(as[resource.Quantity](to)) },
 	reflect.TypeFor[metav1.Time]():         decodeTime,
@@ -68,6 +70,37 @@ func decodeTime(d *decoder, to ref) (ok bool) {
 	t := as[metav1.Time](to)
 	t.Time, ok = d.Time()
 	return ok || t.UnmarshalJSON(d.JSON()) == nil
+}
+
+// decodeTimePointer serves managedFields, each of whose entries has one.
+func decodeTimePointer(d *decoder, to ref) bool {
+	if d.Null() {
+		return true
+	}
+	if len(d.times) == 0 {
+		d.times = make([]metav1.Time, 16)
+	}
+	t := &d.times[0]
+	d.times, *as[*metav1.Time](to) = d.times[1:], t
+	return decodeTime(d, refOf(t))
+}
+
+// sliceOf is compiler.slice without reflection.
+func sliceOf[T any](elem plan) plan {
+	return func(d *decoder, to ref) bool {
+		n, ok := d.Array()
+		if !ok {
+			return d.Null()
+		}
+		elements := make([]T, n)
+		*as[[]T](to) = elements
+		for i := range elements {
+			if !elem(d, refOf(&elements[i])) {
+				return d.failIn("[" + strconv.Itoa(i) + "]")
+			}
+		}
+		return true
+	}
 }
 
 func decodeIntOrString(d *decoder, to ref) bool {

@@ -201,9 +201,10 @@ func appendTime(dst []byte, seconds uint32) []byte {
 }
 
 func appendUUID(dst, id []byte) []byte {
-	dst = append(hex.AppendEncode(dst, id[:4]), '-')
-	for i := 4; i < 10; i += 2 {
-		dst = append(hex.AppendEncode(dst, id[i:i+2]), '-')
+	const digits = "0123456789abcdef"
+	text := [uuidLength]byte{8: '-', 13: '-', 18: '-', 23: '-'}
+	for i, at := range [16]uint8{0, 2, 4, 6, 9, 11, 14, 16, 19, 21, 24, 26, 28, 30, 32, 34} {
+		text[at], text[at+1] = digits[id[i]>>4], digits[id[i]&0xf]
 	}
-	return hex.AppendEncode(dst, id[10:])
+	return append(dst, text[:]...)
 }

@@ -170,6 +170,9 @@ func (r *Reader) Text() ([]byte, bool) {
 	case tag >= tagShort && tag < tagWideSymbol:
 		r.pos++
 		return r.bytes(int(tag - tagShort)), true
+	case r.take(tagUUID):
+		r.scratch = appendUUID(r.scratch[:0], r.bytes(16))
+		return r.scratch, true
 	case r.take(tagLong):
 		return r.bytes(r.length()), true
 	case r.take(tagEscaped):
