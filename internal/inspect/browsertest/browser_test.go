@@ -6,6 +6,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -78,7 +79,7 @@ func open(t *testing.T, url string) *browser {
 				t.Errorf("the browser says: %s", e.Entry.Text)
 			}
 		case *network.EventRequestWillBeSent:
-			if !strings.HasPrefix(e.Request.URL, url+"/") || e.Request.Method != "GET" {
+			if !strings.HasPrefix(e.Request.URL, url+"/") || e.Request.Method != http.MethodGet {
 				t.Errorf("the page sent %s %s", e.Request.Method, e.Request.URL)
 			}
 		}
