@@ -32,7 +32,7 @@ func Kind[object client.Object](
 	handler handler.TypedEventHandler[object, reconcile.Request],
 	predicates ...predicate.TypedPredicate[object],
 ) SyncingSource {
-	return TypedKind(cache, obj, handler, predicates...)
+	return &kind[object, reconcile.Request]{cache: cache, obj: obj, handler: handler, predicates: predicates}
 }
 
 // TypedKind returns a source of the creates, updates and deletes of obj's kind in
