@@ -10,7 +10,9 @@ LINT := $(shell golangci-lint version 2>/dev/null | grep -q 'version $(LINT_VERS
 ifeq ($(LINT),)
 LINT := $(shell go env GOCACHE)-tools/golangci-lint-$(LINT_VERSION)/golangci-lint
 endif
-LINT_RUN = $(LINT) run --allow-serial-runners --config $(CURDIR)/.golangci.yml
+# The linter's cache names files by their paths, so one that is shared reports the findings of another checkout.
+LINT_CACHE := $(shell go env GOCACHE)-tools/lint-cache-$(firstword $(shell pwd -P | cksum))
+LINT_RUN = env GOLANGCI_LINT_CACHE=$(LINT_CACHE) $(LINT) run --allow-serial-runners --config $(CURDIR)/.golangci.yml
 
 # The local control plane's program has a module of its own, which this unpacks.
 IN_PROGRAM := go run ./internal/controlplane/inprogram
