@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -20,8 +19,6 @@ import (
 	"github.com/vane/vane/internal/manifest"
 	"github.com/vane/vane/pkg/envtest"
 )
-
-var stopSignals = []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP}
 
 func newDevCommand() *cobra.Command {
 	var paths []string
@@ -39,6 +36,7 @@ Without one, it runs until it is interrupted. Then the cluster's data is gone.`,
   vane dev --apply config/crd/bases -- go run ./cmd
   export KUBEBUILDER_ASSETS="$(vane dev --prepare)"`,
 		DisableFlagsInUseLine: true,
+		ValidArgsFunction:     completeFiles,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 0 && cmd.ArgsLenAtDash() != 0 {
 				return fmt.Errorf("unexpected argument %q: a command goes after --, and each path needs its own --apply", args[0])
@@ -63,6 +61,7 @@ Without one, it runs until it is interrupted. Then the cluster's data is gone.`,
 	}
 	cmd.Flags().StringArrayVar(&paths, "apply", nil, "apply the manifests at `PATH`, a file or a directory; may be repeated")
 	cmd.Flags().BoolVar(&prepare, "prepare", false, "only build the cluster's programs, and print their directory")
+	completeFlag(cmd, "apply", cobra.FixedCompletions([]string{"yaml", "yml", "json"}, cobra.ShellCompDirectiveFilterFileExt))
 	return cmd
 }
 

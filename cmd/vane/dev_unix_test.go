@@ -22,17 +22,6 @@ import (
 	"github.com/vane/vane/internal/testenv"
 )
 
-const beVane = "VANE_TEST_RUN_MAIN"
-
-// TestMain lets the test binary be run as the vane command.
-func TestMain(m *testing.M) {
-	if os.Getenv(beVane) != "" {
-		main()
-		return
-	}
-	testenv.Main(m)
-}
-
 func vaneDev(args ...string) *exec.Cmd {
 	cmd := exec.Command(os.Args[0], append([]string{"dev"}, args...)...)
 	cmd.Env = append(os.Environ(), beVane+"=1", "KUBEBUILDER_CONTROLPLANE_START_TIMEOUT=4m")

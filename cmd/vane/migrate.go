@@ -1,9 +1,7 @@
 package main
 
 import (
-	"os"
 	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -21,14 +19,18 @@ from controller-runtime's version.
 
 It type-checks the result before it touches a file. If the code needs something
 that Vane lacks, it says where, and changes nothing. It is safe to run again.`,
-		Args: cobra.MaximumNArgs(1),
+		Example: `  vane migrate --local ../vane --dry-run
+  vane migrate --local ../vane
+  vane migrate operators/backup --version main`,
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: firstArgument(completeDirectories),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			opts.Dir = "."
 			if len(args) == 1 {
 				opts.Dir = args[0]
 			}
 			// A signal must not stop it halfway through replacing files.
-			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+			ctx, stop := signal.NotifyContext(cmd.Context(), stopSignals...)
 			defer stop()
 			return migrate.Run(ctx, opts, cmd.OutOrStdout())
 		},
@@ -39,5 +41,6 @@ that Vane lacks, it says where, and changes nothing. It is safe to run again.`,
 	flags.StringVar(&opts.Local, "local", "", "use the checkout of Vane at `PATH`, through a replace directive")
 	flags.StringVar(&opts.Version, "version", "", "the `VERSION` of Vane to require (default: the one already required, or the latest)")
 	cmd.MarkFlagsMutuallyExclusive("local", "version")
+	completeFlag(cmd, "local", completeDirectories)
 	return cmd
 }

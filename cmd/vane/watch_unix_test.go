@@ -43,11 +43,8 @@ func watchKubeconfig(t *testing.T, namespace string) string {
 	return file
 }
 
-// vaneWatch inherits no variable, and so knows no cluster but the test's.
 func vaneWatch(t *testing.T, kubeconfig string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(t.Context(), os.Args[0], append([]string{"watch"}, args...)...)
-	cmd.Env = []string{beVane + "=1", "KUBECONFIG=" + kubeconfig}
-	return cmd
+	return vane(t, kubeconfig, append([]string{"watch"}, args...)...)
 }
 
 // startWatch returns the first notice.

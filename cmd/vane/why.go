@@ -7,32 +7,22 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
-	"net/http"
 	"net/url"
-	"os"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/vane/vane/internal/inspect/api"
 	"github.com/vane/vane/internal/kindwatch"
 )
 
-const (
-	defaultInspector = "localhost:8082"
-	whyPatience      = 30 * time.Second
-	maxTimelineBytes = 64 << 20
-)
-
 type whyOptions struct {
-	namespace, inspector, output string
-	limit                        int
+	namespace, inspector string
+	output               outputFormat
+	limit                int
 }
 
-func whyCommand() *cobra.Command {
+func newWhyCommand() *cobra.Command {
 	var opts whyOptions
 	cmd := &cobra.Command{
 		Use:   "why KIND/NAME",
@@ -54,6 +44,7 @@ controller's name instead.`,
 			}
 			return nil
 		},
+		ValidArgsFunction: firstArgument(opts.completeObjects),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return why(cmd.Context(), args[0], opts, cmd.OutOrStdout())
 		},
@@ -61,8 +52,9 @@ controller's name instead.`,
 	flags := cmd.Flags()
 	flags.StringVarP(&opts.namespace, "namespace", "n", "", "the object's `NAMESPACE` (default: the only one that has this name)")
 	flags.StringVar(&opts.inspector, "inspector", "", "the inspector's `ADDRESS` (default: $VANE_INSPECT, or "+defaultInspector+")")
-	flags.StringVarP(&opts.output, "output", "o", "text", "the `FORMAT`: text or json")
 	flags.IntVar(&opts.limit, "limit", 20, "show the newest `N` entries")
+	opts.output.bind(cmd, "text or json")
+	completeFlag(cmd, "namespace", opts.completeNamespaces)
 	return cmd
 }
 
@@ -70,9 +62,6 @@ func why(ctx context.Context, object string, opts whyOptions, out io.Writer) err
 	kind, name, _ := strings.Cut(object, "/")
 	if kind == "" || name == "" {
 		return fmt.Errorf("%q is not KIND/NAME, as in 'vane why deploy/web'", object)
-	}
-	if opts.output != "text" && opts.output != "json" {
-		return fmt.Errorf("unknown output format %q: use text or json", opts.output)
 	}
 	address, err := inspectorAddress(opts.inspector)
 	if err != nil {
@@ -85,7 +74,7 @@ func why(ctx context.Context, object string, opts whyOptions, out io.Writer) err
 		return err
 	case timeline.Total == 0 && len(timeline.Keys) == 0:
 		return fmt.Errorf("the operator remembers no reconcile, event or write of %s", kindwatch.Printable(objectText(timeline.Object)))
-	case opts.output == "json":
+	case opts.output == jsonOutput:
 		text, err := json.MarshalIndent(timeline, "", "  ")
 		if err != nil {
 			return err
@@ -102,44 +91,28 @@ func why(ctx context.Context, object string, opts whyOptions, out io.Writer) err
 	}
 }
 
-// inspectorAddress takes what VANE_INSPECT takes, and the URL that a browser shows.
-func inspectorAddress(flag string) (string, error) {
-	variable := os.Getenv("VANE_INSPECT")
-	if variable == "0" {
-		variable = ""
+// completeObjects offers the objects that the operator remembers.
+func (o *whyOptions) completeObjects(cmd *cobra.Command, _ []string, word string) ([]string, cobra.ShellCompDirective) {
+	_, name, _ := strings.Cut(word, "/")
+	var objects []string
+	for _, key := range fetchKeys(cmd.Context(), o.inspector, name) {
+		if o.namespace == "" || o.namespace == key.Namespace {
+			objects = append(objects, cmp.Or(strings.ToLower(key.Kind.Kind), key.Controller)+"/"+key.Name)
+		}
 	}
-	given := cmp.Or(flag, variable, defaultInspector)
-	address, _, _ := strings.Cut(strings.TrimPrefix(given, "http://"), "/")
-	host, port, err := net.SplitHostPort(address)
-	if number, _ := strconv.ParseUint(port, 10, 16); err != nil || number == 0 {
-		return "", fmt.Errorf("%q is no address of an inspector; give --inspector one such as %s", given, defaultInspector)
-	}
-	return net.JoinHostPort(cmp.Or(host, "localhost"), port), nil
+	return offer(word, objects)
 }
 
-func fetchTimeline(ctx context.Context, address string, query url.Values) (timeline api.Timeline, err error) {
-	ctx, cancel := context.WithTimeout(ctx, whyPatience)
-	defer cancel()
-	location := url.URL{Scheme: "http", Host: address, Path: api.Root + "timeline", RawQuery: query.Encode()}
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, location.String(), nil)
-	if err != nil {
-		return timeline, err
+func (o *whyOptions) completeNamespaces(cmd *cobra.Command, args []string, word string) ([]string, cobra.ShellCompDirective) {
+	var name string
+	if len(args) > 0 {
+		_, name, _ = strings.Cut(args[0], "/")
 	}
-	// The inspector is local, so no proxy can reach it.
-	resp, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(req)
-	if err != nil {
-		return timeline, fmt.Errorf("no inspector answers at %s; start the operator with VANE_INSPECT, and forward the port if it runs in a cluster: %w", address, err)
+	var namespaces []string
+	for _, key := range fetchKeys(cmd.Context(), o.inspector, name) {
+		if name == "" || name == key.Name {
+			namespaces = append(namespaces, key.Namespace)
+		}
 	}
-	defer resp.Body.Close()
-
-	body := json.NewDecoder(io.LimitReader(resp.Body, maxTimelineBytes))
-	var failure api.Failure
-	switch {
-	case resp.StatusCode == http.StatusOK && body.Decode(&timeline) == nil && timeline.Object.Name != "":
-		return timeline, nil
-	case resp.StatusCode != http.StatusOK && body.Decode(&failure) == nil && failure.Message != "":
-		return timeline, errors.New(kindwatch.Printable(failure.Message))
-	default:
-		return timeline, fmt.Errorf("%s sent no timeline (status %d); is that the inspector's port?", address, resp.StatusCode)
-	}
+	return offer(word, namespaces)
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -21,13 +20,7 @@ import (
 )
 
 func runWhy(args ...string) (string, error) {
-	var out bytes.Buffer
-	cmd := whyCommand()
-	cmd.SilenceErrors, cmd.SilenceUsage = true, true
-	cmd.SetArgs(append([]string{}, args...))
-	cmd.SetOut(&out)
-	err := cmd.Execute()
-	return out.String(), err
+	return execute(append([]string{"why"}, args...)...)
 }
 
 // serveInspector returns the URL of an inspector in which Site web has failed
@@ -76,6 +69,7 @@ func TestWhyNamesWhatIsWrongInOneLine(t *testing.T) {
 		"pod/web":                           `no kind "pod"; it has Site`,
 		"site/web -o yaml":                  "use text or json",
 		"site/web --limit 0":                "from 1 to 1000",
+		"site/web --inspector :99999":       "no address of an inspector",
 		"site/web --inspector 8082":         "no address of an inspector",
 		"site/web --inspector " + gone.URL:  "no inspector answers at",
 		"site/web --inspector " + other.URL: "is that the inspector's port?",
