@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/vane/vane/internal/store"
 )
 
 // follow keeps one shard for each selected namespace, until ctx ends.
@@ -59,7 +61,7 @@ func (inf *Informer) cover(ctx context.Context, joined map[string]generation, cu
 		s.stop()
 	}
 	for _, v := range inf.currentViews() {
-		v.undecodable.forgetLeft(set)
+		v.undecodable.drop(func(r *store.Record) bool { return set.find(r.Key().Namespace) == nil })
 	}
 	inf.checkSynced()
 }

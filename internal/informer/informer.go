@@ -148,25 +148,6 @@ func (inf *Informer) broadcast(changes []store.Change, initial bool) {
 	}
 }
 
-// Stats describe an informer.
-type Stats struct {
-	Objects, Undecodable int
-	// Silence is the longest time that one of its watches has heard nothing.
-	Silence time.Duration
-}
-
-// Stats returns the current figures.
-func (inf *Informer) Stats() (stats Stats) {
-	for _, s := range inf.currentShards() {
-		stats.Objects += s.store.Len()
-		stats.Silence = max(stats.Silence, s.silence())
-	}
-	for _, v := range inf.currentViews() {
-		stats.Undecodable = max(stats.Undecodable, v.undecodable.len())
-	}
-	return stats
-}
-
 func closed(c <-chan struct{}) bool {
 	select {
 	case <-c:

@@ -1,8 +1,8 @@
 package informer
 
 import (
-	"maps"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -10,6 +10,25 @@ import (
 	"github.com/vane/vane/internal/pack"
 	"github.com/vane/vane/internal/wire"
 )
+
+// Stats describe an informer.
+type Stats struct {
+	Objects, Undecodable int
+	// Silence is the longest time that one of its watches has heard nothing.
+	Silence time.Duration
+}
+
+// Stats returns the current figures.
+func (inf *Informer) Stats() (stats Stats) {
+	for _, s := range inf.currentShards() {
+		stats.Objects += s.store.Len()
+		stats.Silence = max(stats.Silence, s.silence())
+	}
+	for _, v := range inf.currentViews() {
+		stats.Undecodable = max(stats.Undecodable, len(v.undecodableKeys()))
+	}
+	return stats
+}
 
 // Report describes an informer for a person.
 type Report struct {
@@ -33,9 +52,7 @@ func (inf *Informer) Report() Report {
 		}
 	}
 	for _, v := range inf.currentViews() {
-		v.undecodable.mu.Lock()
-		r.UndecodableKeys = slices.AppendSeq(r.UndecodableKeys, maps.Keys(v.undecodable.versions))
-		v.undecodable.mu.Unlock()
+		r.UndecodableKeys = append(r.UndecodableKeys, v.undecodableKeys()...)
 	}
 	slices.SortFunc(r.UndecodableKeys, compareKeys)
 	r.UndecodableKeys = slices.Compact(r.UndecodableKeys)

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
 
 	"github.com/vane/vane/internal/codec"
@@ -25,8 +26,9 @@ func unconnected() (*View, *shard) {
 	return inf.NewView(t), inf.shardFor("")
 }
 
-func listOne(t *testing.T, s *shard) {
-	item := &wire.Item{Object: wire.Object{Data: []byte(`{"metadata":{"name":"a","resourceVersion":"1"}}`)}}
+// listOne lists the object "a" at version 1, with the given JSON as its data.
+func listOne(t *testing.T, s *shard, data string) {
+	item := &wire.Item{Object: wire.Object{Data: []byte(`{"metadata":{"name":"a","resourceVersion":"1"},"data":` + data + `}`)}}
 	if err := item.Object.Scan(&item.Meta); err != nil {
 		t.Error(err)
 	}
@@ -45,7 +47,7 @@ func TestARefusalEndsBeforeHandlersHearOfTheList(t *testing.T) {
 	refused := s.health.Load()
 
 	l.backlog.mu.Lock()
-	go listOne(t, s)
+	go listOne(t, s, "{}")
 	select {
 	case <-refused.changed:
 	case <-time.After(time.Minute):
@@ -62,7 +64,7 @@ func TestAListWhoseIndexIsRemovedDoesNotLookEmpty(t *testing.T) {
 	if err := v.AddIndexes(map[string]IndexFunc{"all": func(runtime.Object) ([]string, error) { return []string{"yes"}, nil }}); err != nil {
 		t.Fatal(err)
 	}
-	listOne(t, s)
+	listOne(t, s, "{}")
 	var items []corev1.ConfigMap
 	list := func() error {
 		_, err := v.List(t.Context(), Selection{Fields: fields.OneTermEqualSelector("all", "yes")}, reflect.ValueOf(&items).Elem(), ReadOptions{})
@@ -74,5 +76,26 @@ func TestAListWhoseIndexIsRemovedDoesNotLookEmpty(t *testing.T) {
 	v.Close()
 	if err := list(); !errors.Is(err, errStopped) {
 		t.Errorf("got %d items, %v", len(items), err)
+	}
+}
+
+// The server defaults and converts as it reads, so one version can have several contents.
+func TestAnObjectThatARelistMendsIsNoLongerCounted(t *testing.T) {
+	v, s := unconnected()
+	reports := 0
+	v.opts.OnUndecodable = func() { reports++ }
+	for _, step := range []struct {
+		data                 string
+		undecodable, reports int
+	}{{`{"k":1}`, 1, 1}, {`{"k":2}`, 1, 1}, {`{"k":"3"}`, 0, 1}, {`{"k":4}`, 1, 2}} {
+		listOne(t, s, step.data)
+		err := v.Get(t.Context(), types.NamespacedName{Name: "a"}, &corev1.ConfigMap{}, ReadOptions{})
+		if _, failed := errors.AsType[*UndecodableError](err); failed != (step.undecodable == 1) {
+			t.Fatalf("with %s, Get gave %v", step.data, err)
+		}
+		if r := v.Report(); r.Undecodable != step.undecodable || len(r.UndecodableKeys) != step.undecodable || reports != step.reports {
+			t.Errorf("with %s, %d are counted, %v named and %d reported; want %d, and %d reported",
+				step.data, r.Undecodable, r.UndecodableKeys, reports, step.undecodable, step.reports)
+		}
 	}
 }

@@ -3,6 +3,7 @@ package informer
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -29,11 +30,11 @@ func (e *UndecodableError) Error() string {
 	return fmt.Sprintf("%s %s can't be decoded: %v", e.Kind.Kind, name, e.Cause)
 }
 
-// undecodableSet remembers the last version of each object that was reported.
+// undecodableSet remembers the objects that were reported, each by its last record that failed.
 type undecodableSet struct {
-	size     atomic.Int64 // lets events pass without the lock
-	mu       sync.Mutex
-	versions map[types.NamespacedName]store.Version
+	size    atomic.Int64 // lets events pass without the lock
+	mu      sync.Mutex
+	records map[types.NamespacedName]*store.Record
 }
 
 func (v *View) reportUndecodable(r *store.Record, cause error) error {
@@ -50,40 +51,80 @@ func (v *View) reportUndecodable(r *store.Record, cause error) error {
 	return err
 }
 
-// note calls report unless r is known or outdated.
+// note calls report unless r's version is known or outdated.
 func (u *undecodableSet) note(r *store.Record, in *store.Store, report func()) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if known, ok := u.versions[r.Key()]; ok && known == r.Version() || in.Superseded(r) {
+	if u.has(r) {
+		u.records[r.Key()] = r
 		return
 	}
-	if u.versions == nil {
-		u.versions = map[types.NamespacedName]store.Version{}
+	if in.Superseded(r) {
+		return
 	}
-	u.versions[r.Key()] = r.Version()
-	u.size.Store(int64(len(u.versions)))
+	if u.records == nil {
+		u.records = map[types.NamespacedName]*store.Record{}
+	}
+	u.records[r.Key()] = r
+	u.size.Store(int64(len(u.records)))
 	report()
+}
+
+// has reports whether r's version was reported. The caller holds mu.
+func (u *undecodableSet) has(r *store.Record) bool {
+	known := u.records[r.Key()]
+	return known != nil && known.Version() == r.Version()
+}
+
+// undecodableKeys returns the reported objects that still don't fit. A relist can mend
+// one without an event or a new version, since the server defaults and converts as it reads.
+func (v *View) undecodableKeys() (keys []types.NamespacedName) {
+	u := &v.undecodable
+	u.mu.Lock()
+	failed := slices.Collect(maps.Values(u.records))
+	u.mu.Unlock()
+	mended := map[*store.Record]bool{}
+	for _, r := range failed {
+		if v.mended(r) {
+			mended[r] = true
+		} else {
+			keys = append(keys, r.Key())
+		}
+	}
+	u.drop(func(r *store.Record) bool { return mended[r] })
+	return keys
+}
+
+// mended reports whether the store has the version of failed in a form that can be decoded.
+func (v *View) mended(failed *store.Record) bool {
+	s := v.shardFor(failed.Key().Namespace)
+	if s == nil {
+		return false
+	}
+	current := s.store.Get(failed.Key())
+	if current == nil || current == failed || current.Version() != failed.Version() {
+		return false
+	}
+	_, err := v.Decode(current)
+	return err == nil
 }
 
 // forget drops an object that has changed or gone since it was reported.
 func (u *undecodableSet) forget(c store.Change) {
-	if c.Old == nil || u.len() == 0 {
+	if c.Old == nil || u.size.Load() == 0 {
 		return
 	}
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if key := c.Old.Key(); c.New == nil || u.versions[key] != c.New.Version() {
-		delete(u.versions, key)
-		u.size.Store(int64(len(u.versions)))
+	if c.New == nil || !u.has(c.New) {
+		delete(u.records, c.Old.Key())
+		u.size.Store(int64(len(u.records)))
 	}
 }
 
-// forgetLeft drops the objects of namespaces that have no shard in set.
-func (u *undecodableSet) forgetLeft(set *shardSet) {
+func (u *undecodableSet) drop(obsolete func(*store.Record) bool) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	maps.DeleteFunc(u.versions, func(key types.NamespacedName, _ store.Version) bool { return set.find(key.Namespace) == nil })
-	u.size.Store(int64(len(u.versions)))
+	maps.DeleteFunc(u.records, func(_ types.NamespacedName, r *store.Record) bool { return obsolete(r) })
+	u.size.Store(int64(len(u.records)))
 }
-
-func (u *undecodableSet) len() int { return int(u.size.Load()) }
