@@ -12,9 +12,9 @@ import (
 
 var labelsPackage = reflect.TypeFor[labels.Set]().PkgPath()
 
-// isCustom reports whether a selector is of the user's own type. Its Matches may say
-// what its Requirements can't, such as "or", so the label index is of no use for it.
-func isCustom(selector labels.Selector) bool {
+// IsCustom reports whether a selector is of the user's own type. Its Matches may say
+// what its Requirements can't, such as "or", so no index of labels is of use for it.
+func IsCustom(selector labels.Selector) bool {
 	return selector != nil && reflect.TypeOf(selector).PkgPath() != labelsPackage
 }
 

@@ -162,7 +162,7 @@ func (v *View) find(ctx context.Context, sel Selection, opts ReadOptions) (hits 
 	}
 	for _, s := range shards {
 		matches, unindexed := s.store.Select(query)
-		if isCustom(sel.Labels) {
+		if IsCustom(sel.Labels) {
 			matches, unindexed = matching(matches, sel.Labels), matching(unindexed, sel.Labels)
 		}
 		if err := s.absence(); err != nil {
@@ -192,7 +192,7 @@ func (v *View) whyUnindexed(r *store.Record) error {
 
 func (v *View) query(sel Selection) (query store.Query, selectable bool, err error) {
 	query.Namespace, selectable = sel.Namespace, true
-	if sel.Labels != nil && !isCustom(sel.Labels) {
+	if sel.Labels != nil && !IsCustom(sel.Labels) {
 		query.Labels, selectable = sel.Labels.Requirements()
 	}
 	if sel.Fields == nil {

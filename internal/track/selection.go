@@ -9,6 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	operator "k8s.io/apimachinery/pkg/selection"
+
+	"github.com/vane/vane/internal/informer"
 )
 
 // selection is what a List asks for.
@@ -22,7 +24,8 @@ type selection struct {
 // selects nothing, or that the cache refuses.
 func newSelection(namespace string, byLabel labels.Selector, byField fields.Selector) (s selection, ok bool) {
 	s.namespace = namespace
-	if byLabel != nil {
+	// Any labels may satisfy a custom selector.
+	if byLabel != nil && !informer.IsCustom(byLabel) {
 		if s.labels, ok = byLabel.Requirements(); !ok {
 			return s, false
 		}

@@ -175,6 +175,20 @@ func TestMergedEventWakesListsThatMayHaveHeldTheLostVersion(t *testing.T) {
 	})
 }
 
+// orUnlabeled is a selector that its Requirements don't describe.
+type orUnlabeled struct{ labels.Selector }
+
+func (o orUnlabeled) Matches(l labels.Labels) bool { return !l.Has("a") || o.Selector.Matches(l) }
+
+func TestListWithASelectorOfTheUsersOwnTypeMissesNoChange(t *testing.T) {
+	onStage(t, func(s *stage) {
+		s.read.Key, s.read.Labels = types.NamespacedName{}, orUnlabeled{labels.Set{"a": "b"}.AsSelector()}
+		s.run()
+		s.other.handler.OnChange(change.Event{New: named{name: "dep"}})
+		s.expectWakes(1)
+	})
+}
+
 func TestAStoppedCacheIsLetGoWithItsLastReader(t *testing.T) {
 	onStage(t, func(s *stage) {
 		held := func() bool {
