@@ -44,25 +44,21 @@ func inspectorAddress() (string, error) {
 	return listener.Addr().String(), listener.Close()
 }
 
-// addStamper adds a controller with a common mistake: it writes the time on every
-// reconcile, and each write wakes the next.
+// stamper has a common mistake: it writes the time on every reconcile, and each
+// write wakes the next.
+type stamper struct{ client.Client }
+
+func (s stamper) Reconcile(ctx context.Context, state *corev1.ConfigMap) (ctrl.Result, error) {
+	state.Data = map[string]string{"lastSync": time.Now().Format(time.RFC3339Nano)}
+	return ctrl.Result{}, s.Update(ctx, state)
+}
+
 func addStamper(mgr ctrl.Manager) error {
-	c := mgr.GetClient()
-	stamp := func(ctx context.Context, state *corev1.ConfigMap) (ctrl.Result, error) {
-		state.Data = map[string]string{"lastSync": time.Now().Format(time.RFC3339Nano)}
-		return ctrl.Result{}, c.Update(ctx, state)
-	}
 	return ctrl.NewControllerManagedBy(mgr).
 		Named("stamper").
 		For(&corev1.ConfigMap{}).
 		WithEventFilter(predicate.NewPredicateFuncs(func(obj client.Object) bool { return obj.GetName() == stampedName })).
-		Complete(reconcile.AsReconciler(c, reconcilerFunc(stamp)))
-}
-
-type reconcilerFunc func(context.Context, *corev1.ConfigMap) (ctrl.Result, error)
-
-func (f reconcilerFunc) Reconcile(ctx context.Context, obj *corev1.ConfigMap) (ctrl.Result, error) {
-	return f(ctx, obj)
+		Complete(reconcile.AsReconciler(mgr.GetClient(), stamper{mgr.GetClient()}))
 }
 
 // stay leaves things to find in the inspector, and waits for an interrupt.
