@@ -18,7 +18,7 @@ import (
 	ctrl "github.com/vane/vane"
 	"github.com/vane/vane/examples/internal/localhooks"
 	websitev1 "github.com/vane/vane/examples/website/api/v1"
-	"github.com/vane/vane/examples/website/config"
+	"github.com/vane/vane/examples/website/chart"
 	"github.com/vane/vane/examples/website/controller"
 	"github.com/vane/vane/examples/website/webhook"
 	"github.com/vane/vane/pkg/cache"
@@ -84,7 +84,7 @@ func loadKubeconfig(path string) (*rest.Config, error) {
 
 func (t *tour) installCRD(ctx context.Context) error {
 	var crd apiextensionsv1.CustomResourceDefinition
-	if err := yaml.Unmarshal(config.CRD, &crd); err != nil {
+	if err := yaml.Unmarshal(chart.CRD, &crd); err != nil {
 		return err
 	}
 	switch err := t.client.Create(ctx, &crd); {
@@ -118,7 +118,7 @@ func (t *tour) startOperator(ctx context.Context) error {
 	options := ctrl.Options{Scheme: t.client.Scheme(), InspectBindAddress: t.inspector}
 	options.Cache.DefaultNamespaces = map[string]cache.Config{t.namespace: {}}
 	options.Metrics.BindAddress = "0"
-	options.WebhookServer = webhook.NewServer(localhooks.Host, t.webhookPort) // runs only if it gets webhooks
+	options.WebhookServer = webhook.NewServer(localhooks.Host, t.webhookPort, chart.Namespace) // runs only if it gets webhooks
 	mgr, err := ctrl.NewManager(t.config, options)
 	if err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	websitev1 "github.com/vane/vane/examples/website/api/v1"
+	"github.com/vane/vane/examples/website/chart"
 	"github.com/vane/vane/examples/website/controller"
 	"github.com/vane/vane/examples/website/webhook"
 	"github.com/vane/vane/pkg/client"
@@ -29,7 +30,7 @@ func (t *tour) tryWebhooks(ctx context.Context) error {
 		return err
 	}
 	var secret corev1.Secret
-	if err := t.client.Get(ctx, webhook.Secret, &secret); err != nil {
+	if err := t.client.Get(ctx, client.ObjectKey{Namespace: chart.Namespace, Name: webhook.Secret}, &secret); err != nil {
 		return fmt.Errorf("reading the certificates: %w", err)
 	}
 	t.say("Secret %s holds a new CA, which the API server trusts", client.ObjectKeyFromObject(&secret))

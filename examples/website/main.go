@@ -1,14 +1,16 @@
 // Website is an operator that serves the files of a ConfigMap over HTTP. See README.md.
 package main
 
-//go:generate go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0 object crd rbac:roleName=website-operator paths=.;./api/...;./controller output:crd:dir=config output:rbac:dir=config
+//go:generate go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0 object crd webhook rbac:roleName=website-operator paths=.;./api/...;./controller;./webhook output:crd:dir=chart/crds output:rbac:dir=chart/generated output:webhook:dir=chart/generated
 
 import (
 	"context"
 	"errors"
 	"flag"
 	"fmt"
+	"net"
 	"os"
+	"strconv"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
@@ -23,29 +25,27 @@ import (
 	"github.com/vane/vane/pkg/log/zap"
 )
 
-// Leader election needs these:
+// Leader election needs these. The chart replaces the namespace with its own.
 //
-// +kubebuilder:rbac:groups=coordination.k8s.io,resources=leases,verbs=get;watch;create;update
-// +kubebuilder:rbac:groups="",resources=events,verbs=create;patch
+// +kubebuilder:rbac:groups=coordination.k8s.io,namespace=website-system,resources=leases,verbs=create
+// +kubebuilder:rbac:groups=coordination.k8s.io,namespace=website-system,resources=leases,resourceNames=website-operator,verbs=get;watch;update
+// +kubebuilder:rbac:groups="",namespace=website-system,resources=events,verbs=create;patch
 
 func main() {
 	var options ctrl.Options
 	flag.StringVar(&options.Metrics.BindAddress, "metrics-bind-address", "0", "where to serve /metrics; 0 for nowhere")
 	flag.StringVar(&options.HealthProbeBindAddress, "health-probe-bind-address", "0", "where to serve /healthz and /readyz; 0 for nowhere")
 	flag.BoolVar(&options.LeaderElection, "leader-elect", false, "let one replica at a time do the work")
-	flag.StringVar(&options.LeaderElectionNamespace, "leader-elect-namespace", "", "where to keep the Lease; in a Pod, its own namespace by default")
-	webhooks := flag.Bool("webhooks", false, "serve the webhooks on port 9443, for a Pod behind their Service")
+	webhooks := flag.String("webhook-bind-address", "0", "where to serve the webhooks; 0 for nowhere")
+	namespace := flag.String("own-namespace", "default", "where to keep the Lease and the webhooks' certificates")
 	var logging zap.Options
 	logging.BindFlags(flag.CommandLine)
 	flag.Parse()
 	ctrl.SetLogger(zap.New(zap.UseFlagOptions(&logging)))
-	if *webhooks {
-		options.WebhookServer = webhook.NewServer("", 9443)
-	}
 
 	config, err := target.Config()
 	if err == nil {
-		err = run(ctrl.SetupSignalHandler(), config, options)
+		err = run(ctrl.SetupSignalHandler(), config, options, *namespace, *webhooks)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "website:", err)
@@ -54,8 +54,17 @@ func main() {
 }
 
 // run operates Websites until ctx ends.
-func run(ctx context.Context, config *rest.Config, options ctrl.Options) error {
-	options.LeaderElectionID = "website-operator"
+func run(ctx context.Context, config *rest.Config, options ctrl.Options, namespace, webhookAddress string) error {
+	options.LeaderElectionNamespace, options.LeaderElectionID = namespace, "website-operator"
+	options.LeaderElectionReleaseOnCancel = true // safe, since the process exits when the manager has stopped
+	if webhookAddress != "0" {
+		host, portText, err := net.SplitHostPort(webhookAddress)
+		port, _ := strconv.Atoi(portText)
+		if err != nil || port < 1 {
+			return fmt.Errorf("--webhook-bind-address is %q: give an address with a fixed port, such as :9443", webhookAddress)
+		}
+		options.WebhookServer = webhook.NewServer(host, port, namespace)
+	}
 	options.Scheme = runtime.NewScheme()
 	if err := errors.Join(clientgoscheme.AddToScheme(options.Scheme), websitev1.AddToScheme(options.Scheme)); err != nil {
 		return err

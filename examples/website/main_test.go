@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
+	"strings"
 	"testing"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -22,7 +24,7 @@ import (
 	ctrl "github.com/vane/vane"
 	"github.com/vane/vane/examples/internal/localhooks"
 	websitev1 "github.com/vane/vane/examples/website/api/v1"
-	"github.com/vane/vane/examples/website/config"
+	"github.com/vane/vane/examples/website/chart"
 	"github.com/vane/vane/examples/website/controller"
 	"github.com/vane/vane/examples/website/webhook"
 	"github.com/vane/vane/internal/manifest"
@@ -43,7 +45,7 @@ func must(t *testing.T, err error) {
 // permission, until the test ends. It returns an administrator's client.
 func startOperator(t *testing.T) client.Client {
 	var crd apiextensionsv1.CustomResourceDefinition
-	must(t, yaml.Unmarshal(config.CRD, &crd))
+	must(t, yaml.Unmarshal(chart.CRD, &crd))
 	testenv.InstallCRD(t, &crd)
 	scheme := runtime.NewScheme()
 	must(t, errors.Join(clientgoscheme.AddToScheme(scheme), websitev1.AddToScheme(scheme)))
@@ -53,22 +55,20 @@ func startOperator(t *testing.T) client.Client {
 	port := testenv.Environment(t).WebhookInstallOptions.LocalServingPort
 	must(t, localhooks.Install(t.Context(), admin, port))
 	account := testenv.User(t, "operator")
-	grant(t, admin, "config/role.yaml")
-	grant(t, admin, "webhook/config/role.yaml")
+	grant(t, admin)
 	user, err := client.New(account, client.Options{})
 	must(t, err)
 	testenv.Eventually(t, "the roles to apply", func() bool {
-		return client.IgnoreNotFound(user.Get(t.Context(), webhook.Secret, &corev1.Secret{})) == nil &&
+		return client.IgnoreNotFound(user.Get(t.Context(), client.ObjectKey{Namespace: chart.Namespace, Name: webhook.Secret}, &corev1.Secret{})) == nil &&
 			user.Get(t.Context(), client.ObjectKey{Name: "website-operator"}, &admissionv1.MutatingWebhookConfiguration{}) == nil
 	})
 
-	options := ctrl.Options{LeaderElection: true, LeaderElectionNamespace: testenv.Namespace(t)}
+	options := ctrl.Options{LeaderElection: true}
 	options.Metrics.BindAddress = "0"
 	options.Controller.SkipNameValidation = new(true) // for go test -count
-	options.WebhookServer = webhook.NewServer(localhooks.Host, port)
 	ctx, stop := context.WithCancel(context.Background())
 	done := make(chan error)
-	go func() { done <- run(ctx, account, options) }()
+	go func() { done <- run(ctx, account, options, chart.Namespace, fmt.Sprint(localhooks.Host, ":", port)) }()
 	t.Cleanup(func() {
 		stop()
 		must(t, <-done)
@@ -78,14 +78,14 @@ func startOperator(t *testing.T) client.Client {
 			site := &websitev1.Website{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "probe"}, Spec: websitev1.WebsiteSpec{Content: content}}
 			return admin.Create(t.Context(), site, client.DryRunAll)
 		}
-		return options.WebhookServer.StartedChecker()(nil) == nil && create("") == nil && apierrors.IsInvalid(create("/"))
+		return create("") == nil && apierrors.IsInvalid(create("/"))
 	})
 	return admin
 }
 
-// grant gives the operator's account the roles in a file.
-func grant(t *testing.T, admin client.Client, file string) {
-	documents, err := manifest.Load(file)
+// grant gives the operator's account the generated roles.
+func grant(t *testing.T, admin client.Client) {
+	documents, err := manifest.Load("chart/generated/role.yaml")
 	must(t, err)
 	must(t, manifest.Apply(t.Context(), testenv.Config(t), documents, func(role *unstructured.Unstructured) {
 		name := metav1.ObjectMeta{Namespace: role.GetNamespace(), Name: role.GetName()}
@@ -178,6 +178,15 @@ func TestOperator(t *testing.T) {
 		"accepts the sample":                 acceptsTheSample,
 	} {
 		t.Run(name, func(t *testing.T) { test(newFixture(t, c)) })
+	}
+}
+
+func TestAWebhookAddressNeedsAFixedPort(t *testing.T) {
+	for _, address := range []string{"", "9443", "127.0.0.1:0", "127.0.0.1:https"} {
+		err := run(t.Context(), testenv.Config(t), ctrl.Options{}, "default", address)
+		if err == nil || !strings.Contains(err.Error(), "--webhook-bind-address") {
+			t.Errorf("%q: got %v, want an error that names the flag", address, err)
+		}
 	}
 }
 

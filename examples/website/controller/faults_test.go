@@ -26,7 +26,7 @@ func TestFaults(t *testing.T) {
 		t.Fatal(err)
 	}
 	faulttest.Run(t, faulttest.Scenario{
-		CRDPaths:  []string{"../config"},
+		CRDPaths:  []string{"../chart/crds"},
 		Options:   ctrl.Options{Scheme: scheme},
 		Setup:     controller.Setup,
 		Invariant: everyEntryHasItsSite,

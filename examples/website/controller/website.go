@@ -19,11 +19,11 @@ import (
 	"github.com/vane/vane/pkg/reconcile"
 )
 
-// +kubebuilder:rbac:groups=examples.vane.dev,resources=websites,verbs=get;list;watch;patch
+// +kubebuilder:rbac:groups=examples.vane.dev,resources=websites,verbs=list;watch;patch
 // +kubebuilder:rbac:groups=examples.vane.dev,resources=websites/status,verbs=patch
 // +kubebuilder:rbac:groups=examples.vane.dev,resources=websites/finalizers,verbs=update
-// +kubebuilder:rbac:groups=apps,resources=deployments,verbs=get;list;watch;create;patch
-// +kubebuilder:rbac:groups="",resources=configmaps;services,verbs=get;list;watch;create;patch
+// +kubebuilder:rbac:groups=apps,resources=deployments,verbs=list;watch;create;patch
+// +kubebuilder:rbac:groups="",resources=configmaps;services,verbs=list;watch;create;patch
 
 // Setup adds the Website controller to mgr, whose scheme must know Website.
 func Setup(mgr ctrl.Manager) error {

@@ -1,8 +1,6 @@
 // Package webhook completes and checks Websites before the API server stores them.
 package webhook
 
-//go:generate go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0 webhook rbac:roleName=website-webhooks paths=. output:dir=config
-
 import (
 	"context"
 	"errors"
@@ -31,14 +29,14 @@ import (
 // +kubebuilder:rbac:groups="",namespace=website-system,resources=secrets,resourceNames=website-certs,verbs=get;watch;update
 // +kubebuilder:rbac:groups=admissionregistration.k8s.io,resources=mutatingwebhookconfigurations;validatingwebhookconfigurations,resourceNames=website-operator,verbs=get;watch;patch
 
-// Secret is where the replicas keep their CA and certificate.
-var Secret = types.NamespacedName{Namespace: "website-system", Name: "website-certs"}
+// Secret names the Secret in which the replicas keep their CA and certificate.
+const Secret = "website-certs"
 
-// NewServer returns a server that makes and renews its own certificates, and tells
-// the API server to trust them.
-func NewServer(host string, port int) webhook.Server {
+// NewServer returns a server that makes and renews its own certificates, keeps them in
+// namespace, and tells the API server to trust them.
+func NewServer(host string, port int, namespace string) webhook.Server {
 	return webhook.NewServer(webhook.Options{Host: host, Port: port, SelfManaged: &webhook.SelfManaged{
-		Secret:                          Secret,
+		Secret:                          types.NamespacedName{Namespace: namespace, Name: Secret},
 		MutatingWebhookConfigurations:   []string{"website-operator"},
 		ValidatingWebhookConfigurations: []string{"website-operator"},
 	}})

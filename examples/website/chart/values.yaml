@@ -1,0 +1,25 @@
+image:
+  # No image is published. Build ../Dockerfile, and name the result here.
+  repository: website-operator
+  # The default is the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# One replica reconciles, and all answer the webhooks.
+replicas: 2
+
+# More flags, such as --zap-log-level=debug.
+extraArgs: []
+
+resources:
+  requests:
+    cpu: 50m
+    memory: 64Mi
+  # The operator caches every ConfigMap, Service and Deployment. Raise this in a large cluster.
+  limits:
+    memory: 256Mi
+
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
