@@ -1,4 +1,4 @@
-// Package doctest type-checks the Go code in the README and the docs.
+// Package doctest type-checks the Go code in the README and the docs, and follows the tutorial.
 package doctest
 
 import (
@@ -18,8 +18,8 @@ import (
 )
 
 // These pages' samples are tested where their imports are at hand: in the bridge's
-// module, and in internal/migrate/guide.
-var testedElsewhere = []string{"bridge.md", "migrating.md"}
+// module, in internal/migrate/guide, and in the module that the tutorial makes.
+var testedElsewhere = []string{"bridge.md", "migrating.md", "tutorial.md"}
 
 var (
 	fenced      = regexp.MustCompile("(?s)```go\r?\n(.*?)```")
