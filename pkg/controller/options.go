@@ -10,8 +10,8 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/ptr"
 
+	"github.com/vane/vane/internal/backoff"
 	"github.com/vane/vane/pkg/config"
-	"github.com/vane/vane/pkg/queue"
 	"github.com/vane/vane/pkg/reconcile"
 )
 
@@ -44,12 +44,12 @@ type TypedOptions[request comparable] struct {
 	// Reconciler is called for each key.
 	Reconciler reconcile.TypedReconciler[request]
 
-	// RateLimiter gives the back-off of a failing key. The default is that of
-	// [queue.NewBackoff].
+	// RateLimiter gives the back-off of a failing key. By default that starts at 5 ms,
+	// and doubles up to 1000 s.
 	RateLimiter workqueue.TypedRateLimiter[request]
 
 	// NewQueue, if set, makes the queue when the controller starts. Priorities apply
-	// only if the result is a [queue.Queue]. Sources and handlers get a view of the
+	// only if the result is a queue.Queue. Sources and handlers get a view of the
 	// result, not the value itself.
 	NewQueue func(controllerName string, rateLimiter workqueue.TypedRateLimiter[request]) workqueue.TypedRateLimitingInterface[request]
 
@@ -110,7 +110,7 @@ func (o *TypedOptions[request]) complete() error {
 	switch {
 	case o.RateLimiter != nil:
 	case ptr.Deref(o.UsePriorityQueue, true):
-		o.RateLimiter = queue.NewBackoff[request]()
+		o.RateLimiter = backoff.New[request]()
 	default:
 		o.RateLimiter = workqueue.DefaultTypedControllerRateLimiter[request]()
 	}

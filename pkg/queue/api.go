@@ -11,6 +11,8 @@ import (
 
 	"github.com/go-logr/logr"
 	"k8s.io/client-go/util/workqueue"
+
+	"github.com/vane/vane/internal/backoff"
 )
 
 // LowPriority is the priority of keys whose object hasn't changed: those of the
@@ -48,7 +50,8 @@ type AddOpts struct {
 
 // Opts configures a queue.
 type Opts[T comparable] struct {
-	// RateLimiter gives the back-off. The default is that of [NewBackoff].
+	// RateLimiter gives the back-off. By default a key waits 5 ms after its first
+	// failure, and twice as long after each further one, up to 1000 s.
 	RateLimiter workqueue.TypedRateLimiter[T]
 	// MetricProvider, if set, gets the queue's metrics instead of metrics.Registry.
 	MetricProvider workqueue.MetricsProvider
@@ -67,7 +70,7 @@ func New[T comparable](name string, opts ...Opt[T]) Queue[T] {
 		opt(&o)
 	}
 	if o.RateLimiter == nil {
-		o.RateLimiter = NewBackoff[T]()
+		o.RateLimiter = backoff.New[T]()
 	}
 	return newQueue(name, o)
 }

@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/client-go/util/workqueue"
 
+	"github.com/vane/vane/internal/backoff"
 	"github.com/vane/vane/internal/metrictest"
 	"github.com/vane/vane/internal/queuemetrics"
 	"github.com/vane/vane/pkg/queue"
@@ -19,7 +20,7 @@ func TestMetricsDescribeTheQueue(t *testing.T) {
 			return queue.New(name, func(o *queue.Opts[string]) { o.MetricProvider = queuemetrics.Provider })
 		},
 		"client-go": func(name string) workqueue.TypedRateLimitingInterface[string] {
-			return workqueue.NewTypedRateLimitingQueueWithConfig(queue.NewBackoff[string](),
+			return workqueue.NewTypedRateLimitingQueueWithConfig(backoff.New[string](),
 				workqueue.TypedRateLimitingQueueConfig[string]{Name: name, MetricsProvider: queuemetrics.Provider})
 		},
 	}

@@ -1,4 +1,5 @@
-package queue
+// Package backoff is the default rate limiter of queues and controllers.
+package backoff
 
 import (
 	"sync"
@@ -17,20 +18,20 @@ const (
 	maxDoublings = 20
 )
 
-// NewBackoff returns the default rate limiter. A key waits 5 ms after its first
-// failure, and twice as long after each further one, up to 1000 s.
-func NewBackoff[T comparable]() workqueue.TypedRateLimiter[T] {
-	return &backoff[T]{}
+// New returns a limiter under which a key waits 5 ms after its first failure,
+// and twice as long after each further one, up to 1000 s.
+func New[T comparable]() workqueue.TypedRateLimiter[T] {
+	return &limiter[T]{}
 }
 
-type backoff[T comparable] struct {
+type limiter[T comparable] struct {
 	mu       sync.Mutex
 	failures shrink.Map[T, int]
 	// anyFailing spares Forget the lock, since it is called after every success.
 	anyFailing atomic.Bool
 }
 
-func (b *backoff[T]) When(key T) time.Duration {
+func (b *limiter[T]) When(key T) time.Duration {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	earlier := b.failures.Get(key)
@@ -39,7 +40,7 @@ func (b *backoff[T]) When(key T) time.Duration {
 	return min(firstBackoff<<min(earlier, maxDoublings), maxBackoff)
 }
 
-func (b *backoff[T]) Forget(key T) {
+func (b *limiter[T]) Forget(key T) {
 	if !b.anyFailing.Load() {
 		return
 	}
@@ -49,7 +50,7 @@ func (b *backoff[T]) Forget(key T) {
 	b.anyFailing.Store(b.failures.Len() > 0)
 }
 
-func (b *backoff[T]) NumRequeues(key T) int {
+func (b *limiter[T]) NumRequeues(key T) int {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.failures.Get(key)
