@@ -11,6 +11,7 @@ import (
 
 	"github.com/vane/vane/internal/handover"
 	"github.com/vane/vane/internal/reflector"
+	"github.com/vane/vane/internal/sleep"
 	"github.com/vane/vane/internal/store"
 )
 
@@ -152,10 +153,8 @@ func (w handoverWatch) compare(ctx context.Context, after time.Time, limit time.
 // poll reports whether done came true before ctx ended.
 func poll(ctx context.Context, done func() bool) bool {
 	for !done() {
-		select {
-		case <-ctx.Done():
+		if !sleep.For(ctx, handoverPoll) {
 			return false
-		case <-time.After(handoverPoll):
 		}
 	}
 	return true

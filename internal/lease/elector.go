@@ -16,6 +16,7 @@ import (
 
 	"github.com/vane/vane/internal/handover"
 	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/internal/sleep"
 )
 
 var errReleased = errors.New("it was released")
@@ -152,7 +153,7 @@ func (e *Elector) Hold(ctx context.Context, lost func(cause error)) {
 	alarm := time.AfterFunc(time.Until(c.deadline), expire)
 	defer alarm.Stop()
 
-	for began := c.since; sleep(ctx, c.untilRenewal(began, time.Now())); {
+	for began := c.since; sleep.For(ctx, c.untilRenewal(began, time.Now())); {
 		if began = time.Now(); !c.leads(began) {
 			expire()
 			return
@@ -219,7 +220,7 @@ func (e *Elector) Release(ctx context.Context, caches ...handover.Cache) error {
 			e.log.Info("Released the lease")
 			return nil
 		}
-		if !lostRace(err) || !sleep(ctx, c.timing.RetryPeriod/100) {
+		if !lostRace(err) || !sleep.For(ctx, c.timing.RetryPeriod/100) {
 			return fmt.Errorf("writing the lease: %w", err)
 		}
 	}
@@ -261,15 +262,4 @@ func (e *Elector) write(ctx context.Context) error {
 // lostRace reports whether a write failed only because the record had changed.
 func lostRace(err error) bool {
 	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
-}
-
-// sleep reports whether ctx outlived d.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/go-logr/logr"
 	"k8s.io/client-go/tools/leaderelection"
+
+	"github.com/vane/vane/internal/sleep"
 )
 
 // unreliable returns a network with delays, lost answers and long outages.
@@ -22,7 +24,7 @@ func unreliable(seed, stream uint64, timing Timing) network {
 		if random.IntN(25) == 0 {
 			downUntil = time.Now().Add(upTo(3 * timing.LeaseDuration))
 		}
-		if !sleep(ctx, upTo(timing.RetryPeriod/8)) || time.Now().Before(downUntil) {
+		if !sleep.For(ctx, upTo(timing.RetryPeriod/8)) || time.Now().Before(downUntil) {
 			return errDown
 		}
 		err := serve()
@@ -30,7 +32,7 @@ func unreliable(seed, stream uint64, timing Timing) network {
 		if random.IntN(10) == 0 {
 			delay = upTo(timing.LeaseDuration)
 		}
-		if !sleep(ctx, delay) {
+		if !sleep.For(ctx, delay) {
 			return errDown
 		}
 		return err
@@ -71,7 +73,7 @@ func standAgainAndAgain(ctx context.Context, th *throne, m *memory, name string,
 			th.take(name)
 			e.Hold(ctx, func(error) { th.leave(name) })
 			th.leave(name)
-			sleep(ctx, 2*timing.LeaseDuration)
+			sleep.For(ctx, 2*timing.LeaseDuration)
 		}
 	}
 }
@@ -93,7 +95,7 @@ func seizeWithClientGo(ctx context.Context, th *throne, m *memory, timing Timing
 				OnStoppedLeading: stepDown,
 			},
 		})
-		sleep(ctx, 3*timing.LeaseDuration)
+		sleep.For(ctx, 3*timing.LeaseDuration)
 	}
 }
 

@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/vane/vane/internal/sleep"
 )
 
 const (
@@ -31,7 +33,7 @@ func (e *Elector) watchLease(ctx context.Context, changed chan<- struct{}) {
 		} else if err != nil && ctx.Err() == nil {
 			e.log.V(1).Info("Could not watch the lease; polling meanwhile", "error", err)
 		}
-		if !sleep(ctx, pause-time.Since(began)) {
+		if !sleep.For(ctx, pause-time.Since(began)) {
 			return
 		}
 	}

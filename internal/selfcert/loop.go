@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/vane/vane/internal/sleep"
 	"github.com/vane/vane/pkg/metrics"
 )
 
@@ -46,7 +47,7 @@ func (k *Keeper) Load(ctx context.Context) error {
 			return err
 		}
 		k.report(ctx, err)
-		if !sleep(ctx, delay()) {
+		if !sleep.For(ctx, delay()) {
 			return err
 		}
 	}
@@ -69,7 +70,7 @@ func (k *Keeper) Start(ctx context.Context) error {
 	}
 
 	delay := k.backoff()
-	for pause := resync; sleep(ctx, minPause); {
+	for pause := resync; sleep.For(ctx, minPause); {
 		select {
 		case <-ctx.Done():
 			return nil
@@ -112,7 +113,7 @@ func (k *Keeper) follow(ctx context.Context, open func(context.Context, metav1.L
 		if time.Since(opened) > time.Minute {
 			delay = k.backoff()
 		}
-		if !sleep(ctx, delay()) {
+		if !sleep.For(ctx, delay()) {
 			return
 		}
 	}
@@ -122,15 +123,5 @@ func (k *Keeper) follow(ctx context.Context, open func(context.Context, metav1.L
 func (k *Keeper) report(ctx context.Context, err error) {
 	if ctx.Err() == nil && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
 		k.log.Error(err, "Could not update the webhook certificates; will retry")
-	}
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/internal/sleep"
 )
 
 // Assign keeps the table until ctx ends, or the term of the election that ctx tells of.
@@ -31,7 +32,7 @@ func (g *Group) Assign(ctx context.Context) error {
 	for period := g.config.Timing.RetryPeriod; ctx.Err() == nil; {
 		if err := a.step(ctx, leases); err != nil && ctx.Err() == nil {
 			g.config.Log.Error(err, "Could not assign slots; trying again")
-			sleep(ctx, period/4)
+			sleep.For(ctx, period/4)
 			continue
 		}
 		select {

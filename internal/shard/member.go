@@ -17,6 +17,7 @@ import (
 
 	"github.com/vane/vane/internal/handover"
 	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/internal/sleep"
 )
 
 var (
@@ -48,7 +49,7 @@ func (g *Group) Serve(ctx context.Context, tenant Tenant) error {
 		}
 		if err != nil && ctx.Err() == nil {
 			g.config.Log.Error(err, "This replica holds no slots; it will try to join again")
-			sleep(ctx, g.config.Timing.RetryPeriod)
+			sleep.For(ctx, g.config.Timing.RetryPeriod)
 		}
 	}
 	return nil

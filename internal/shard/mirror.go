@@ -11,6 +11,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/vane/vane/internal/sleep"
 )
 
 // mirror follows a few Leases. What it shows was true at one moment, which never goes back.
@@ -34,7 +36,7 @@ func (g *Group) startMirror(ctx context.Context, selector metav1.ListOptions) (m
 			if err := m.listAndWatch(ctx); err != nil && ctx.Err() == nil {
 				g.config.Log.Error(err, "Could not follow the Leases of a sharded controller; trying again")
 			}
-			sleep(ctx, g.config.Timing.RetryPeriod/4-time.Since(began))
+			sleep.For(ctx, g.config.Timing.RetryPeriod/4-time.Since(began))
 		}
 	})
 	return m, func() {
