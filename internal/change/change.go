@@ -26,6 +26,14 @@ type Event struct {
 	Replay uint32
 }
 
+// Latest returns New, or Old if there is none.
+func (e Event) Latest() Object {
+	if e.New != nil {
+		return e.New
+	}
+	return e.Old
+}
+
 // Object is one version of an object. Its methods are safe for concurrent use.
 type Object interface {
 	Key() types.NamespacedName

@@ -19,14 +19,13 @@ type Cursor struct {
 // At returns a cursor at the start of data.
 func At(data []byte) Cursor { return Cursor{data: data} }
 
-// Failed reports whether the data was not what a call expected, or Fail was called.
+// Failed reports whether the data was not what a call expected.
 func (c *Cursor) Failed() bool { return c.failed }
 
 // Offset returns how many bytes have been read.
 func (c *Cursor) Offset() int { return c.pos }
 
-// Fail ends the reading.
-func (c *Cursor) Fail() { c.failed, c.pos = true, len(c.data) }
+func (c *Cursor) fail() { c.failed, c.pos = true, len(c.data) }
 
 // Peek returns the first byte of the next token, or 0 at the end.
 func (c *Cursor) Peek() byte {
@@ -41,7 +40,7 @@ func (c *Cursor) Peek() byte {
 // Expect consumes a punctuation mark.
 func (c *Cursor) Expect(mark byte) {
 	if c.Peek() != mark {
-		c.Fail()
+		c.fail()
 		return
 	}
 	c.pos++
@@ -69,7 +68,7 @@ func (c *Cursor) More(closing byte) bool {
 	case ',':
 		c.pos++
 	case 0:
-		c.Fail()
+		c.fail()
 		return false
 	}
 	return true
@@ -89,7 +88,7 @@ func (c *Cursor) Value() []byte {
 	var extent Extent
 	n, ok := extent.Scan(rest)
 	if !ok || n == 0 {
-		c.Fail()
+		c.fail()
 		return nil
 	}
 	c.pos += n
@@ -99,7 +98,7 @@ func (c *Cursor) Value() []byte {
 // Text reads a string. The result is part of the data unless it had to be unescaped.
 func (c *Cursor) Text() []byte {
 	if c.Peek() != '"' {
-		c.Fail()
+		c.fail()
 		return nil
 	}
 	start := c.pos + 1
@@ -116,7 +115,7 @@ func (c *Cursor) Text() []byte {
 	}
 	var text string
 	if json.Unmarshal(quoted, &text) != nil {
-		c.Fail()
+		c.fail()
 	}
 	return []byte(text)
 }

@@ -102,7 +102,7 @@ func (e Endpoint) List(ctx context.Context, opts metav1.ListOptions, each func(*
 		return metav1.ListMeta{}, err
 	}
 	defer body.Close()
-	return ReadList(body, each)
+	return readList(body, each)
 }
 
 // Watch opens a watch, which the caller must close.

@@ -11,14 +11,6 @@ type Stored interface {
 	ManagedFields() (entries []metav1.ManagedFieldsEntry, terminating bool)
 }
 
-// Latest returns New, or Old if there is none.
-func (e Event) Latest() Object {
-	if e.New != nil {
-		return e.New
-	}
-	return e.Old
-}
-
 // Undecoded returns the event in a form that is cheap to keep.
 func (e Event) Undecoded() Event {
 	for _, side := range []*Object{&e.Old, &e.New} {
