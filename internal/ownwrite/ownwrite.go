@@ -2,10 +2,10 @@
 package ownwrite
 
 import (
-	"reflect"
 	"slices"
 	"sync"
 
+	"github.com/vane/vane/internal/embedded"
 	"github.com/vane/vane/internal/run"
 )
 
@@ -35,7 +35,7 @@ func NewAudience(server string) *Audience { return &Audience{server: server} }
 
 // Join adds the observer that cache is or wraps, if it watches the same server.
 func (a *Audience) Join(cache any) {
-	observer, ok := Unwrap[Observer](cache)
+	observer, ok := embedded.Find[Observer](cache)
 	if a == nil || !ok || observer.Server() != a.server {
 		return
 	}
@@ -73,24 +73,4 @@ func (a *Audience) Begin(w run.Write) (finish func(run.Write, []byte)) {
 			}
 		}
 	}
-}
-
-// Unwrap finds a T in v, or in the exported interfaces that v embeds. Operators wrap
-// caches and clients in that way, which hides every method beyond the interface's.
-func Unwrap[T any](v any) (found T, ok bool) {
-	if found, ok = v.(T); ok {
-		return found, true
-	}
-	wrapper := reflect.Indirect(reflect.ValueOf(v))
-	if wrapper.Kind() != reflect.Struct {
-		return found, false
-	}
-	for field, value := range wrapper.Fields() {
-		if field.Anonymous && field.IsExported() && value.Kind() == reflect.Interface {
-			if found, ok = Unwrap[T](value.Interface()); ok {
-				break
-			}
-		}
-	}
-	return found, ok
 }

@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/vane/vane/internal/ownwrite"
+	"github.com/vane/vane/internal/embedded"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/reconcile"
@@ -37,7 +37,7 @@ type optionalCache interface {
 // makeOptional tells a source of object's kind, and its cache, that the kind may be absent.
 func makeOptional(src kindSource, of cache.Cache, object client.Object) {
 	src.AllowAbsence()
-	if c, ok := ownwrite.Unwrap[optionalCache](of); ok {
+	if c, ok := embedded.Find[optionalCache](of); ok {
 		c.ExpectAbsence(object)
 	}
 }

@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/utils/ptr"
 
-	"github.com/vane/vane/internal/ownwrite"
+	"github.com/vane/vane/internal/embedded"
 	"github.com/vane/vane/internal/shard"
 	"github.com/vane/vane/pkg/manager"
 )
@@ -37,7 +37,7 @@ func (b *TypedBuilder[request]) host(name string) (manager.Manager, error) {
 	if err := shard.CheckKeyType(reflect.TypeFor[request]()); err != nil {
 		return nil, fmt.Errorf("the key type %s can't be Sharded: %w", reflect.TypeFor[request](), err)
 	}
-	host, ok := ownwrite.Unwrap[shard.Host](b.mgr)
+	host, ok := embedded.Find[shard.Host](b.mgr)
 	if !ok {
 		return nil, fmt.Errorf("a Sharded controller needs a manager from manager.New, or one that embeds it, not %T", b.mgr)
 	}

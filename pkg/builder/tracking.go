@@ -4,7 +4,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/vane/vane/internal/change"
-	"github.com/vane/vane/internal/ownwrite"
+	"github.com/vane/vane/internal/embedded"
 	"github.com/vane/vane/internal/track"
 	"github.com/vane/vane/pkg/reconcile"
 )
@@ -29,7 +29,7 @@ func (b *TypedBuilder[request]) tracker(kind schema.GroupVersionKind, r reconcil
 		return track.New(r, nil), nil
 	}
 	primary := &track.Primary{Server: b.mgr.GetConfig().Host, Kind: kind.GroupKind()}
-	if cache, ok := ownwrite.Unwrap[change.Cache](b.mgr.GetCache()); ok {
+	if cache, ok := embedded.Find[change.Cache](b.mgr.GetCache()); ok {
 		object, err := b.watchedForm(b.primary[0].watch)
 		if err != nil {
 			return nil, err

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/vane/vane/internal/change"
+	"github.com/vane/vane/internal/embedded"
 	"github.com/vane/vane/internal/ownwrite"
 	"github.com/vane/vane/pkg/client/apiutil"
 	"github.com/vane/vane/pkg/log"
@@ -125,7 +126,7 @@ func (c *client) useCache(options *CacheOptions) error {
 		c.ownWrites = ownwrite.NewAudience(c.config.Host)
 		c.ownWrites.Join(options.Reader)
 	}
-	_, c.cacheTracks = ownwrite.Unwrap[change.Cache](options.Reader)
+	_, c.cacheTracks = embedded.Find[change.Cache](options.Reader)
 	c.uncached = map[schema.GroupVersionKind]bool{}
 	for _, obj := range options.DisableFor {
 		gvk, err := c.GroupVersionKindFor(obj)
@@ -137,7 +138,7 @@ func (c *client) useCache(options *CacheOptions) error {
 	return nil
 }
 
-// OwnWrites implements ownwrite.Writer. Wrappers embed Client, through which ownwrite.Unwrap finds it.
+// OwnWrites implements ownwrite.Writer. Wrappers embed Client, through which embedded.Find finds it.
 func (c *client) OwnWrites() *ownwrite.Audience { return c.ownWrites }
 
 func (c *client) Scheme() *runtime.Scheme     { return c.scheme }

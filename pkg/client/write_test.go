@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
 
+	"github.com/vane/vane/internal/embedded"
 	"github.com/vane/vane/internal/ownwrite"
 	"github.com/vane/vane/internal/run"
 	"github.com/vane/vane/internal/testapi"
@@ -121,7 +122,7 @@ func TestTheCacheIsToldOfWritesUnlessThatIsTurnedOff(t *testing.T) {
 	w := createWidget(t, on, ns, "on")
 	equal(t, "what the cache was told", cache.told, []string{"begin on", "stored at " + w.ResourceVersion})
 
-	if writer, ok := ownwrite.Unwrap[ownwrite.Writer](client.NewNamespacedClient(on, ns)); !ok || writer.OwnWrites() == nil {
+	if writer, ok := embedded.Find[ownwrite.Writer](client.NewNamespacedClient(on, ns)); !ok || writer.OwnWrites() == nil {
 		t.Error("the wrappers hide the client's audience")
 	}
 }

@@ -15,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/client-go/rest"
 
+	"github.com/vane/vane/internal/embedded"
 	"github.com/vane/vane/internal/informer"
-	"github.com/vane/vane/internal/ownwrite"
 	"github.com/vane/vane/internal/run"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/manager"
@@ -150,7 +150,7 @@ func (m observedManager) Add(r manager.Runnable) error {
 }
 
 func (op *instance) noteCache(c cache.Cache) {
-	if group, ok := ownwrite.Unwrap[informer.Group](c); ok {
+	if group, ok := embedded.Find[informer.Group](c); ok {
 		op.mu.Lock()
 		defer op.mu.Unlock()
 		op.caches = append(op.caches, group)

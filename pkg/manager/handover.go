@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/vane/vane/internal/embedded"
 	"github.com/vane/vane/internal/handover"
-	"github.com/vane/vane/internal/ownwrite"
 	"github.com/vane/vane/internal/run"
 )
 
@@ -19,7 +19,7 @@ func (m *manager) handoverCaches() (caches []handover.Cache) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, c := range m.caches {
-		if found, ok := ownwrite.Unwrap[handover.Cache](c); ok {
+		if found, ok := embedded.Find[handover.Cache](c); ok {
 			caches = append(caches, found)
 		}
 	}
@@ -28,7 +28,7 @@ func (m *manager) handoverCaches() (caches []handover.Cache) {
 
 // catchesUp is a handover.Covers.
 func (m *manager) catchesUp(cache any) bool {
-	found, ok := ownwrite.Unwrap[handover.Cache](cache)
+	found, ok := embedded.Find[handover.Cache](cache)
 	return ok && slices.Contains(m.handoverCaches(), found)
 }
 

@@ -10,11 +10,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 
+	"github.com/vane/vane/internal/embedded"
 	"github.com/vane/vane/internal/httpserve"
 	"github.com/vane/vane/internal/informer"
 	"github.com/vane/vane/internal/inspect"
 	"github.com/vane/vane/internal/inspect/api"
-	"github.com/vane/vane/internal/ownwrite"
 )
 
 const (
@@ -57,7 +57,7 @@ type inspectable interface {
 func (m *manager) inspectInformers() (all []*informer.Informer) {
 	seen := map[inspectable]bool{} // a cache may have been added twice, or with its cluster
 	for i := 0; m.cacheAt(i) != nil; i++ {
-		if c, ok := ownwrite.Unwrap[inspectable](m.cacheAt(i)); ok && !seen[c] {
+		if c, ok := embedded.Find[inspectable](m.cacheAt(i)); ok && !seen[c] {
 			seen[c] = true
 			all = append(all, c.InspectInformers()...)
 		}

@@ -10,8 +10,8 @@ import (
 
 	"github.com/go-logr/logr"
 
+	"github.com/vane/vane/internal/embedded"
 	"github.com/vane/vane/internal/hostcluster"
-	"github.com/vane/vane/internal/ownwrite"
 	"github.com/vane/vane/internal/run"
 	"github.com/vane/vane/pkg/cache"
 )
@@ -111,7 +111,7 @@ func (m *manager) waitForCaches(ctx context.Context) {
 			return
 		}
 		wait := c.WaitForCacheSync
-		if s, ok := ownwrite.Unwrap[settler](c); ok {
+		if s, ok := embedded.Find[settler](c); ok {
 			wait = s.WaitForCacheSettled
 		}
 		if !wait(waiting) && waiting.Err() != nil {

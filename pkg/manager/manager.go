@@ -19,6 +19,7 @@ import (
 	"github.com/go-logr/logr"
 	"k8s.io/client-go/rest"
 
+	"github.com/vane/vane/internal/embedded"
 	"github.com/vane/vane/internal/ownwrite"
 	"github.com/vane/vane/internal/run"
 	"github.com/vane/vane/internal/shard"
@@ -154,7 +155,7 @@ func (m *manager) Add(r Runnable) error {
 		m.caches = append(m.caches, filled)
 	}
 	// Every cache of this cluster shows the writes of the manager's client at once.
-	if w, ok := ownwrite.Unwrap[ownwrite.Writer](m.GetClient()); ok && filled != nil {
+	if w, ok := embedded.Find[ownwrite.Writer](m.GetClient()); ok && filled != nil {
 		w.OwnWrites().Join(filled)
 	}
 	t := taskFor(r)

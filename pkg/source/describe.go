@@ -4,8 +4,8 @@ import (
 	"cmp"
 
 	"github.com/vane/vane/internal/change"
+	"github.com/vane/vane/internal/embedded"
 	"github.com/vane/vane/internal/nilable"
-	"github.com/vane/vane/internal/ownwrite"
 	"github.com/vane/vane/internal/run"
 )
 
@@ -18,7 +18,7 @@ func (k *kind[object, request]) Describe() run.Watch {
 		return w
 	}
 	w.Kind.Kind = kindName(k.obj)
-	if cache, ok := ownwrite.Unwrap[change.Cache](k.cache); ok {
+	if cache, ok := embedded.Find[change.Cache](k.cache); ok {
 		if topic, err := cache.TopicOf(k.obj); err == nil {
 			w.Kind = topic.Kind()
 		}

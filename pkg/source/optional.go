@@ -5,7 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 
-	"github.com/vane/vane/internal/ownwrite"
+	"github.com/vane/vane/internal/embedded"
 	"github.com/vane/vane/pkg/cache"
 )
 
@@ -34,7 +34,7 @@ func (k *kind[object, request]) markOptional(ctx context.Context, marked optiona
 	if err != nil {
 		return marked, err
 	}
-	current, ok := ownwrite.Unwrap[optionalInformer](informer)
+	current, ok := embedded.Find[optionalInformer](informer)
 	if ok && current != marked {
 		current.AllowAbsence(ctx)
 	}
