@@ -196,8 +196,12 @@ func TestADisturbedWatchResumesWithoutARelist(t *testing.T) {
 				f.tap.Handle(once(tap.IsWatch, failure))
 				f.tap.Cut()
 				f.expect("update a=2", "update a=3")
-				if streamed, paged := f.lists(); streamed+paged != 1 {
-					f.Errorf("%d lists, want 1", streamed+paged)
+				wantPaged := 0
+				if testenv.OldEtcd(f) {
+					wantPaged = 1
+				}
+				if streamed, paged := f.lists(); streamed != 1 || paged != wantPaged {
+					f.Errorf("%d streaming and %d paged lists, want 1 and %d", streamed, paged, wantPaged)
 				}
 			})
 		})

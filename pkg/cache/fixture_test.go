@@ -170,10 +170,23 @@ func (f *fixture) awaitListed(want string, list client.ObjectList, opts ...clien
 	testenv.Eventually(f, want, func() bool { return f.listed(list, opts...) == want })
 }
 
-// requests counts the GET requests for a resource: watches, or the others.
+// requests counts the GET requests for a resource: watches, or the others. A streaming
+// list is one watch, also where a page and a second watch have to stand in for it.
 func (f *fixture) requests(resource string, watches bool) (n int) {
+	failsStreams, standIns := testenv.OldEtcd(f), 0
 	for _, r := range f.tap.Requests() {
-		if r.Method == http.MethodGet && strings.Contains(r.Path, "/"+resource) && r.Query.Has("watch") == watches {
+		if r.Method != http.MethodGet || !strings.Contains(r.Path, "/"+resource) {
+			continue
+		}
+		streams := r.Query.Has("sendInitialEvents")
+		if streams && failsStreams {
+			standIns++
+		}
+		switch {
+		case r.Query.Has("watch") != watches:
+		case !streams && standIns > 0:
+			standIns--
+		default:
 			n++
 		}
 	}

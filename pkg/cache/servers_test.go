@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -16,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
 
+	"github.com/vane/vane/internal/tap"
 	"github.com/vane/vane/internal/testenv"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
@@ -37,8 +39,9 @@ func TestAServerWithAnOldEtcdIsListedInPagesWithoutAnError(t *testing.T) {
 		return &http.Response{StatusCode: http.StatusOK, Request: req, Body: io.NopCloser(strings.NewReader(event))}, nil
 	})
 	f.start().wantListed("a=1", &corev1.ConfigMapList{})
-	if pages, got := f.requests("configmaps", false), failures.all(); pages == 0 || len(got) > 0 {
-		t.Errorf("%d pages, and the failures %q", pages, got)
+	paged := slices.ContainsFunc(f.tap.Requests(), func(r tap.Request) bool { return strings.HasSuffix(r.Path, "/configmaps") && !r.Query.Has("watch") })
+	if got := failures.all(); !paged || len(got) > 0 {
+		t.Errorf("listed in pages: %v; the failures %q", paged, got)
 	}
 }
 

@@ -162,7 +162,7 @@ func TestASelectorOfNothingListsEverythingOnTheServer(t *testing.T) {
 func TestWatchDeliversEventsInTheFormOfItsList(t *testing.T) {
 	forEachForm(t, func(t *testing.T, f form) {
 		c, ns := setUp(t)
-		events, err := c.Watch(t.Context(), f.list, client.InNamespace(ns), client.HasLabels{"watched"})
+		events, err := c.Watch(t.Context(), f.list, &client.ListOptions{Raw: testenv.WatchStart(t)}, client.InNamespace(ns), client.HasLabels{"watched"})
 		must(t, err)
 		defer events.Stop()
 		seed(t, c, f.kind, ns, "other", nil)

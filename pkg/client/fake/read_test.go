@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/vane/vane/internal/testapi"
+	"github.com/vane/vane/internal/testenv"
 	"github.com/vane/vane/pkg/client"
 )
 
@@ -82,7 +83,7 @@ func nextEvent(t *testing.T, w watch.Interface) watch.Event {
 
 func TestWatchReportsEachChange(t *testing.T) {
 	onBoth(t, func(t *testing.T, c backend) {
-		events, err := c.Watch(t.Context(), &testapi.WidgetList{}, client.InNamespace(c.namespace))
+		events, err := c.Watch(t.Context(), &testapi.WidgetList{}, &client.ListOptions{Raw: testenv.WatchStart(t)}, client.InNamespace(c.namespace))
 		must(t, err)
 		defer events.Stop()
 		w := create(t, c, c.widget("a"))
@@ -98,7 +99,7 @@ func TestWatchFollowsObjectsInAndOutOfItsSelector(t *testing.T) {
 	onBoth(t, func(t *testing.T, c backend) {
 		list := &unstructured.UnstructuredList{}
 		list.SetGroupVersionKind(widgetListKind)
-		events, err := c.Watch(t.Context(), list, client.InNamespace(c.namespace), client.HasLabels{"seen"})
+		events, err := c.Watch(t.Context(), list, &client.ListOptions{Raw: testenv.WatchStart(t)}, client.InNamespace(c.namespace), client.HasLabels{"seen"})
 		must(t, err)
 		defer events.Stop()
 		w := create(t, c, c.widget("a"))
