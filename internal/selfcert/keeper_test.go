@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -177,14 +178,9 @@ func TestForeignSecretThatTakesThePlaceOfOursIsLeftAlone(t *testing.T) {
 	}
 }
 
-func TestKeeperThatCannotWatchPolls(t *testing.T) {
-	f := newFixture(t)
-	k := f.keeper(t, time.Hour, func(r *http.Request) error {
-		if strings.Contains(r.URL.RawQuery, "watch=true") {
-			return errors.New("no watching")
-		}
-		return nil
-	})
+// expectRepairs starts k, and deletes its Secret a few times.
+func (f fixture) expectRepairs(t *testing.T, k *Keeper) {
+	t.Helper()
 	must(t, k.Load(t.Context()))
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
@@ -201,6 +197,33 @@ func TestKeeperThatCannotWatchPolls(t *testing.T) {
 			_, err := secrets.Get(t.Context(), "certs", metav1.GetOptions{})
 			return err == nil
 		})
+	}
+}
+
+func TestKeeperThatCannotWatchPolls(t *testing.T) {
+	f := newFixture(t)
+	k := f.keeper(t, time.Hour, func(r *http.Request) error {
+		if strings.Contains(r.URL.RawQuery, "watch=true") {
+			return errors.New("no watching")
+		}
+		return nil
+	})
+	f.expectRepairs(t, k)
+}
+
+func TestKeepersWatchesDoNotWaitForAFreshVersion(t *testing.T) {
+	f := newFixture(t)
+	var watches atomic.Int32
+	f.expectRepairs(t, f.keeper(t, time.Hour, func(r *http.Request) error {
+		if query := r.URL.Query(); query.Has("watch") {
+			if watches.Add(1); query.Get("resourceVersion") != "0" {
+				t.Errorf("a server with an old etcd can time out on %s", r.URL)
+			}
+		}
+		return nil
+	}))
+	if n := watches.Load(); n != 2 {
+		t.Errorf("%d watches, want one of the Secret and one of the configuration", n)
 	}
 }
 

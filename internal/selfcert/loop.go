@@ -96,7 +96,8 @@ func (k *Keeper) follow(ctx context.Context, open func(context.Context, metav1.L
 		default:
 		}
 	}
-	options := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", name).String()}
+	// A stale start costs only a signal, and a server with an old etcd times out on a fresh one.
+	options := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", name).String(), ResourceVersion: "0"}
 	for delay := k.backoff(); ; {
 		opened := time.Now()
 		watcher, err := open(ctx, options)
