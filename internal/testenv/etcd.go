@@ -1,12 +1,15 @@
 package testenv
 
 import (
+	"net/http"
 	"testing"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/vane/vane/internal/tap"
 )
 
 // OldEtcd reports whether the server's etcd can't report the progress of a watch, as
@@ -38,4 +41,28 @@ func WatchStart(t testing.TB) *metav1.ListOptions {
 		return &metav1.ListOptions{ResourceVersion: "0"}
 	}
 	return &metav1.ListOptions{}
+}
+
+// CountReads counts the GET requests in from that match accepts: watches, or the others.
+// A streaming list is one watch, also where a page and a second watch stand in for it.
+func CountReads(t testing.TB, from *tap.Tap, watches bool, match func(tap.Request) bool) (n int) {
+	t.Helper()
+	failsStreams, standIns := OldEtcd(t), 0
+	for _, r := range from.Requests() {
+		if r.Method != http.MethodGet || !match(r) {
+			continue
+		}
+		streams := r.Query.Has("sendInitialEvents")
+		if streams && failsStreams {
+			standIns++
+		}
+		switch {
+		case r.Query.Has("watch") != watches:
+		case !streams && standIns > 0:
+			standIns--
+		default:
+			n++
+		}
+	}
+	return n
 }

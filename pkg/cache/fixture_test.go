@@ -2,7 +2,6 @@ package cache_test
 
 import (
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -170,27 +169,9 @@ func (f *fixture) awaitListed(want string, list client.ObjectList, opts ...clien
 	testenv.Eventually(f, want, func() bool { return f.listed(list, opts...) == want })
 }
 
-// requests counts the GET requests for a resource: watches, or the others. A streaming
-// list is one watch, also where a page and a second watch have to stand in for it.
-func (f *fixture) requests(resource string, watches bool) (n int) {
-	failsStreams, standIns := testenv.OldEtcd(f), 0
-	for _, r := range f.tap.Requests() {
-		if r.Method != http.MethodGet || !strings.Contains(r.Path, "/"+resource) {
-			continue
-		}
-		streams := r.Query.Has("sendInitialEvents")
-		if streams && failsStreams {
-			standIns++
-		}
-		switch {
-		case r.Query.Has("watch") != watches:
-		case !streams && standIns > 0:
-			standIns--
-		default:
-			n++
-		}
-	}
-	return n
+// requests counts the GET requests for a resource: watches, or the others.
+func (f *fixture) requests(resource string, watches bool) int {
+	return testenv.CountReads(f, f.tap, watches, func(r tap.Request) bool { return strings.Contains(r.Path, "/"+resource) })
 }
 
 // journal is a list of lines that goroutines add to.

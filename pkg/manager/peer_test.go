@@ -3,7 +3,6 @@ package manager_test
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -106,13 +105,10 @@ func (p *peer) wantNoNote(text string) {
 }
 
 // requests counts the peer's watches, or its lists, of a resource.
-func (p *peer) requests(resource string, watch bool) (n int) {
-	for _, r := range p.tap.Requests() {
-		if r.Method == http.MethodGet && strings.HasSuffix(r.Path, "/"+resource) && r.Query.Has("watch") == watch && r.Query.Get("limit") != "1" {
-			n++
-		}
-	}
-	return n
+func (p *peer) requests(resource string, watch bool) int {
+	return testenv.CountReads(p.t, p.tap, watch, func(r tap.Request) bool {
+		return strings.HasSuffix(r.Path, "/"+resource) && r.Query.Get("limit") != "1"
+	})
 }
 
 // awaitWarmth waits until something else has filled the cache of ConfigMaps.
