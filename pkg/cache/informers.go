@@ -170,6 +170,16 @@ func (c *informerCache) currentInformers() []*sharedInformer {
 	return slices.Collect(maps.Values(c.informers))
 }
 
+var _ informer.Group = (*informerCache)(nil)
+
+// AllInformers serves the inspector and package faulttest.
+func (c *informerCache) AllInformers() (all []*informer.Informer) {
+	for _, inf := range c.currentInformers() {
+		all = append(all, inf.Informer)
+	}
+	return all
+}
+
 func (c *informerCache) WaitForCacheSync(ctx context.Context) bool { return c.await(ctx, false) }
 
 // WaitForCacheSettled is WaitForCacheSync that doesn't wait for informers that have

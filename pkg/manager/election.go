@@ -41,7 +41,7 @@ func newElection(c cluster.Cluster, o *Options) (*election, error) {
 		return e, nil
 	}
 
-	timing := lease.Timing{LeaseDuration: *o.LeaseDuration, RenewDeadline: *o.RenewDeadline, RetryPeriod: *o.RetryPeriod}
+	timing := o.leaseTiming()
 	if err := timing.Validate(); err != nil {
 		return nil, err
 	}
@@ -66,6 +66,10 @@ func newElection(c cluster.Cluster, o *Options) (*election, error) {
 	}
 	e.elector, err = lease.NewElector(lock, timing, electionMetrics(cmp.Or(o.LeaderElectionID, lock.Describe())), e.log)
 	return e, err
+}
+
+func (o *Options) leaseTiming() lease.Timing {
+	return lease.Timing{LeaseDuration: *o.LeaseDuration, RenewDeadline: *o.RenewDeadline, RetryPeriod: *o.RetryPeriod}
 }
 
 // win waits for leadership, and reports whether to begin the leader's work. It

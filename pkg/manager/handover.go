@@ -15,16 +15,7 @@ import (
 const catchUpWait = 5 * time.Second
 
 // handoverCaches returns the caches that can catch up with another replica.
-func (m *manager) handoverCaches() (caches []handover.Cache) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, c := range m.caches {
-		if found, ok := embedded.Find[handover.Cache](c); ok {
-			caches = append(caches, found)
-		}
-	}
-	return caches
-}
+func (m *manager) handoverCaches() []handover.Cache { return cachesAs[handover.Cache](m) }
 
 // catchesUp is a handover.Covers.
 func (m *manager) catchesUp(cache any) bool {

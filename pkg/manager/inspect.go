@@ -3,14 +3,15 @@ package manager
 import (
 	"context"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 
-	"github.com/vane/vane/internal/embedded"
 	"github.com/vane/vane/internal/httpserve"
 	"github.com/vane/vane/internal/informer"
 	"github.com/vane/vane/internal/inspect"
@@ -49,31 +50,33 @@ func (m *manager) addInspector() error {
 	return nil
 }
 
-// inspectable is a cache of Vane's.
-type inspectable interface {
-	InspectInformers() []*informer.Informer
-}
-
 func (m *manager) inspectInformers() (all []*informer.Informer) {
-	seen := map[inspectable]bool{} // a cache may have been added twice, or with its cluster
-	for i := 0; m.cacheAt(i) != nil; i++ {
-		if c, ok := embedded.Find[inspectable](m.cacheAt(i)); ok && !seen[c] {
-			seen[c] = true
-			all = append(all, c.InspectInformers()...)
-		}
+	for _, group := range cachesAs[informer.Group](m) {
+		all = append(all, group.AllInformers()...)
 	}
 	return all
 }
 
+// inspectReplica tells what this replica last saw of the others, without a request. A slot
+// that is on its way to another replica is in no share.
 func (m *manager) inspectReplica() api.Replica {
-	status := m.replicaStatus()
-	replica := api.Replica{Identity: status.Identity, Lease: status.Lease, Holder: status.Holder}
-	for _, sharded := range status.Sharded {
-		if len(sharded.Holders) == 0 {
-			replica.Shards = append(replica.Shards, api.Shard{Controller: sharded.Controller})
+	elector := m.election.elector
+	if elector == nil {
+		return api.Replica{}
+	}
+	m.mu.Lock()
+	groups := maps.Clone(m.sharded)
+	m.mu.Unlock()
+
+	replica := api.Replica{Identity: elector.Identity(), Lease: elector.Describe(), Holder: elector.Holder()}
+	for _, controller := range slices.Sorted(maps.Keys(groups)) {
+		assigned := groups[controller].Assignment()
+		if len(assigned) == 0 {
+			replica.Shards = append(replica.Shards, api.Shard{Controller: controller})
 		}
-		for _, holder := range sharded.Holders {
-			replica.Shards = append(replica.Shards, api.Shard{Controller: sharded.Controller, Holder: holder.Identity, Count: holder.Count, Slots: holder.Slots})
+		for _, holder := range slices.Sorted(maps.Keys(assigned)) {
+			slots := assigned[holder]
+			replica.Shards = append(replica.Shards, api.Shard{Controller: controller, Holder: holder, Count: slots.Len(), Slots: slots.String()})
 		}
 	}
 	return replica

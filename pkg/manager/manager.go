@@ -14,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 
 	"github.com/go-logr/logr"
@@ -97,9 +98,8 @@ type manager struct {
 	mu       sync.Mutex
 	started  bool
 	stopping bool
-	caches   []cache.Cache // those that are filled in the caches phase
-
-	sharded map[string]*shard.Group // by the controller's name; guarded by mu
+	caches   []cache.Cache           // those that are filled in the caches phase
+	sharded  map[string]*shard.Group // by the controller's name
 }
 
 // New returns a Manager for the cluster that config reaches. It binds the probe
@@ -165,6 +165,19 @@ func (m *manager) Add(r Runnable) error {
 	m.keepWarm(r, t.name)
 	m.groups[p].add(t)
 	return nil
+}
+
+// cachesAs returns those of m's caches that are, or embed, a C. One that was added twice,
+// or with its cluster, comes once.
+func cachesAs[C comparable](m *manager) (all []C) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, c := range m.caches {
+		if found, ok := embedded.Find[C](c); ok && !slices.Contains(all, found) {
+			all = append(all, found)
+		}
+	}
+	return all
 }
 
 func (m *manager) AddMetricsServerExtraHandler(path string, handler http.Handler) error {

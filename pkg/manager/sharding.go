@@ -8,7 +8,6 @@ import (
 
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
-	"github.com/vane/vane/internal/lease"
 	"github.com/vane/vane/internal/shard"
 	"github.com/vane/vane/pkg/leaderelection"
 )
@@ -58,7 +57,7 @@ func (m *manager) shardGroup(controller string) (*shard.Group, error) {
 		ElectionID: o.LeaderElectionID,
 		Controller: controller,
 		Identity:   m.election.elector.Identity(),
-		Timing:     lease.Timing{LeaseDuration: *o.LeaseDuration, RenewDeadline: *o.RenewDeadline, RetryPeriod: *o.RetryPeriod},
+		Timing:     o.leaseTiming(),
 		Caches:     m.handoverCaches,
 		Log:        m.log.WithName("sharding"),
 	}), nil

@@ -55,7 +55,7 @@ func (p *peer) awaitShares(want ...int) {
 	p.t.Helper()
 	testenv.Eventually(p.t, fmt.Sprint("shares of ", want), func() bool {
 		var shares []int
-		for _, h := range manager.ReplicaStatusOf(p.Manager).Sharded[0].Holders {
+		for _, h := range manager.ReplicaOf(p.Manager).Shards {
 			shares = append(shares, h.Count)
 		}
 		return slices.Equal(shares, want)
@@ -97,12 +97,12 @@ func TestEachKeyAndItsChildrenBelongToOneReplica(t *testing.T) {
 	metrictest.Expect(t, shard.Slots+shard.Slots/2, "vane_shard_slots_taken_total", "controller="+ns)
 	metrictest.Expect(t, shard.Slots/2, "vane_shard_slots", "controller="+ns)
 
-	status, leader := manager.ReplicaStatusOf(second.Manager), holder(t, ns)
-	if status.Holder != leader || status.Identity == leader || status.Lease != ns+"/"+leaseName || status.Sharded[0].Controller != ns {
+	status, leader := manager.ReplicaOf(second.Manager), holder(t, ns)
+	if status.Holder != leader || status.Identity == leader || status.Lease != ns+"/"+leaseName || status.Shards[0].Controller != ns {
 		t.Errorf("the leader is %s, and the other has %+v", leader, status)
 	}
-	for _, h := range status.Sharded[0].Holders {
-		if want := map[string]string{leader: "0-511", status.Identity: "512-1023"}[h.Identity]; h.Slots != want {
+	for _, h := range status.Shards {
+		if want := map[string]string{leader: "0-511", status.Identity: "512-1023"}[h.Holder]; h.Slots != want {
 			t.Errorf("got %+v, want the slots %s", h, want)
 		}
 	}
@@ -212,7 +212,7 @@ func TestSlotsCanBeGatheredAtTheLeaderAndOutliveTheirTable(t *testing.T) {
 
 	patchLease(t, ns, `{"metadata":{"annotations":{"vane.dev/leader-only":"other, configmap"}}}`)
 	first.awaitShares(1024)
-	if got := manager.ReplicaStatusOf(first.Manager).Sharded[0].Holders[0].Identity; got != holder(t, ns) {
+	if got := manager.ReplicaOf(first.Manager).Shards[0].Holder; got != holder(t, ns) {
 		t.Errorf("the slots went to %s", got)
 	}
 	must(t, first.stop(t))
