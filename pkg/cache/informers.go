@@ -2,7 +2,6 @@ package cache
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -10,19 +9,14 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
-	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 
 	"github.com/vane/vane/internal/codec"
 	"github.com/vane/vane/internal/informer"
 	"github.com/vane/vane/internal/wire"
-	"github.com/vane/vane/pkg/client/apiutil"
-	"github.com/vane/vane/pkg/log"
 )
 
 // informerCache is the set of informers behind a Cache.
@@ -80,90 +74,6 @@ func (c *informerCache) newInformer(key informerKey, opts informer.Options) *sha
 	return inf
 }
 
-// New returns a cache of the server in config. It fills once it is started.
-func New(config *rest.Config, opts Options) (Cache, error) {
-	c, err := newCache(config, opts)
-	if err != nil {
-		return nil, fmt.Errorf("create a cache: %w", err)
-	}
-	return c, nil
-}
-
-func newCache(config *rest.Config, opts Options) (c *informerCache, err error) {
-	if config == nil {
-		return nil, errors.New("the rest.Config is nil")
-	}
-	if config = rest.CopyConfig(config); config.UserAgent == "" {
-		config.UserAgent = rest.DefaultKubernetesUserAgent()
-	}
-	if opts.HTTPClient == nil {
-		if opts.HTTPClient, err = rest.HTTPClientFor(config); err != nil {
-			return nil, err
-		}
-	}
-	if opts.Scheme == nil {
-		opts.Scheme = clientgoscheme.Scheme
-	}
-	if opts.Mapper == nil {
-		if opts.Mapper, err = apiutil.NewDynamicRESTMapper(config, opts.HTTPClient); err != nil {
-			return nil, err
-		}
-	}
-	c = &informerCache{
-		host: config.Host, scheme: opts.Scheme, mapper: opts.Mapper,
-		onWatchError: opts.DefaultWatchErrorHandler, failOnMissing: opts.ReaderFailOnMissingInformer,
-		started: make(chan struct{}),
-		views:   map[viewKey]*view{}, informers: map[informerKey]*sharedInformer{}, optional: map[viewKey]toolscache.Indexers{},
-	}
-	if c.server, err = wire.NewServer(config, opts.HTTPClient); err != nil {
-		return nil, err
-	}
-	if c.settings, err = newSettings(opts); err != nil {
-		return nil, err
-	}
-	return c, c.selectNamespaces(opts)
-}
-
-func (c *informerCache) Start(ctx context.Context) error {
-	c.mu.Lock()
-	if c.ctx != nil {
-		c.mu.Unlock()
-		return errors.New("the cache was started already")
-	}
-	c.ctx = logr.NewContext(ctx, log.FromContext(ctx).WithName("cache"))
-	for _, inf := range c.informers {
-		c.run(inf)
-	}
-	close(c.started)
-	c.mu.Unlock()
-
-	runningCaches.add(c)
-	defer runningCaches.remove(c)
-	<-ctx.Done()
-	// Whoever takes the lock after this sees that ctx has ended, and starts nothing.
-	c.currentInformers()
-	c.running.Wait()
-	return nil
-}
-
-// NeedLeaderElection lets a manager run the cache on every replica.
-func (*informerCache) NeedLeaderElection() bool { return false }
-
-func (c *informerCache) run(inf *sharedInformer) {
-	ctx, cancel := context.WithCancel(c.ctx)
-	inf.stop = cancel
-	c.running.Go(func() { inf.Run(ctx) })
-}
-
-func (c *informerCache) hasStarted() bool {
-	select {
-	case <-c.started:
-		return true
-	default:
-		return false
-	}
-}
-
 func (c *informerCache) currentInformers() []*sharedInformer {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
@@ -178,28 +88,6 @@ func (c *informerCache) AllInformers() (all []*informer.Informer) {
 		all = append(all, inf.Informer)
 	}
 	return all
-}
-
-func (c *informerCache) WaitForCacheSync(ctx context.Context) bool { return c.await(ctx, false) }
-
-// WaitForCacheSettled is WaitForCacheSync that doesn't wait for informers that have
-// reported a failure, so that one stuck kind doesn't hold up a manager.
-func (c *informerCache) WaitForCacheSettled(ctx context.Context) bool { return c.await(ctx, true) }
-
-func (c *informerCache) await(ctx context.Context, orFailed bool) bool {
-	if !c.hasStarted() {
-		select {
-		case <-c.started:
-		case <-ctx.Done():
-			return false
-		}
-	}
-	for _, inf := range c.currentInformers() {
-		if !inf.Await(ctx, orFailed) {
-			return false
-		}
-	}
-	return c.ctx.Err() == nil
 }
 
 func (c *informerCache) existingView(key viewKey) *view {
@@ -286,29 +174,6 @@ func (c *informerCache) informerOptions(t *codec.Type, mapping *meta.RESTMapping
 		opts.Scopes = append(opts.Scopes, scope)
 	}
 	return opts, key, nil
-}
-
-// reportingOptions returns options that tie an informer to the log and the metrics.
-func (c *informerCache) reportingOptions(t *codec.Type) informer.Options {
-	return informer.Options{
-		Type:          t,
-		OnUndecodable: func() { decodeErrors.WithLabelValues(kindLabels(t.Kind())...).Inc() },
-		OnPanic:       func() { handlerPanics.WithLabelValues(kindLabels(t.Kind())...).Inc() },
-	}
-}
-
-func (inf *sharedInformer) errorReporter(t *codec.Type) func(context.Context, error) {
-	return func(ctx context.Context, err error) {
-		watchErrors.WithLabelValues(kindLabels(t.Kind())...).Inc()
-		handler := *inf.onWatchError.Load()
-		if handler == nil {
-			log.FromContext(ctx).Error(err, "The watch failed, and will be tried again", "kind", t.Kind().GroupKind().String())
-			return
-		}
-		example := t.New()
-		t.SetKind(example)
-		handler(ctx, toolscache.NewReflectorWithOptions(&toolscache.ListWatch{}, example, nil, toolscache.ReflectorOptions{Name: t.Kind().String()}), err)
-	}
 }
 
 // removeView closes a view, and stops its informer if no other view uses it.

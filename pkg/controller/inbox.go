@@ -5,10 +5,8 @@ import (
 	"time"
 
 	"k8s.io/client-go/util/workqueue"
-	"k8s.io/utils/ptr"
 
 	"github.com/vane/vane/internal/change"
-	"github.com/vane/vane/internal/pace"
 	"github.com/vane/vane/internal/run"
 	"github.com/vane/vane/pkg/queue"
 )
@@ -86,80 +84,3 @@ func (in *inbox[request]) Scope(ctx context.Context) context.Context {
 }
 
 func (in *inbox[request]) Go(work func()) { in.controller.spawn(work) }
-
-func (c *controller[request]) newQueue() queue.Queue[request] {
-	if c.options.NewQueue != nil {
-		custom := c.options.NewQueue(c.name, c.options.RateLimiter)
-		if prioritized, ok := custom.(queue.Queue[request]); ok || custom == nil {
-			return prioritized
-		}
-		return unranked[request]{custom}
-	}
-	q := queue.New(c.name, func(o *queue.Opts[request]) { o.RateLimiter = c.options.RateLimiter })
-	if !ptr.Deref(c.options.UsePriorityQueue, true) {
-		return unranked[request]{q}
-	}
-	return q
-}
-
-// unranked is a queue that has no priorities, or isn't to use them.
-type unranked[request comparable] struct {
-	workqueue.TypedRateLimitingInterface[request]
-}
-
-func (q unranked[request]) AddWithOpts(o queue.AddOpts, keys ...request) {
-	for _, key := range keys {
-		if o.RateLimited {
-			q.AddRateLimited(key)
-		}
-		if o.After > 0 {
-			q.AddAfter(key, o.After)
-		} else if !o.RateLimited {
-			q.Add(key)
-		}
-	}
-}
-
-func (q unranked[request]) GetWithPriority() (key request, priority int, shutdown bool) {
-	key, shutdown = q.Get()
-	return key, 0, shutdown
-}
-
-func (c *controller[request]) newPacer() *pace.Pacer[request] {
-	config := pace.Config[request]{Note: c.note, Add: c.admit, OnEcho: c.metrics.echoes.Inc}
-	if !c.options.DisableLoopDamping {
-		config.OnLoop = c.reportLoop
-	}
-	return pace.New(config)
-}
-
-func (c *controller[request]) admit(key request, priority *int, delay time.Duration) {
-	if delay > 0 {
-		c.metrics.damped.Inc()
-		for _, o := range c.observers {
-			o.Slowed(nameOf(key), delay)
-		}
-	} else if priority == nil {
-		c.queue.Add(key)
-		return
-	}
-	c.queue.AddWithOpts(queue.AddOpts{After: delay, Priority: priority}, key)
-}
-
-func (c *controller[request]) reportLoop(key request, loop run.Loop) {
-	c.metrics.hotLoops.Inc()
-	for _, o := range c.observers {
-		o.Looping(nameOf(key), loop)
-	}
-	message := "Warning: hot loop. Each reconcile rewrites the same fields and so wakes the next; slowing it down. " +
-		"Write only when something has changed, or set DisableLoopDamping if this is intended"
-	details := []any{"rewrittenKind", loop.Kind.Kind, "rewrittenObject", loop.Object.String(), "fields", loop.Paths}
-	if loop.Contested {
-		message = "Warning: hot loop. This controller and another writer keep undoing each other's changes; slowing it down. " +
-			"Let only one of them own these fields"
-	}
-	if loop.Rival != "" {
-		details = append(details, "otherFieldManager", loop.Rival)
-	}
-	c.options.LogConstructor(&key).Info(message, details...)
-}
