@@ -54,7 +54,7 @@ func (s *shard) ready(ctx context.Context) error {
 			return errLeft
 		case <-s.inf.stopped:
 			return s.inf.errStopped()
-		case <-ctx.Done():
+		case <-orBackground(ctx).Done():
 			switch {
 			case h.err == nil:
 				return s.inf.errNotSynced(ctx, "")

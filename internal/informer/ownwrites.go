@@ -131,7 +131,7 @@ func (s *shard) settle(ctx context.Context, read types.NamespacedName) error {
 // refresh lists even a single object, since an account that can fill the cache may
 // not be allowed to get.
 func (s *shard) refresh(ctx context.Context, scope types.NamespacedName) (settled bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, refreshTimeout)
+	ctx, cancel := context.WithTimeout(orBackground(ctx), refreshTimeout)
 	defer cancel()
 	if scope.Name == "" {
 		select {

@@ -104,7 +104,15 @@ func (inf *Informer) waitFor(ctx context.Context, step <-chan struct{}) error {
 		return nil
 	case <-inf.stopped:
 		return inf.errStopped()
-	case <-ctx.Done():
+	case <-orBackground(ctx).Done():
 		return inf.errNotSynced(ctx, "")
 	}
+}
+
+// orBackground lets a read with a nil context wait, at no cost to the reads that don't.
+func orBackground(ctx context.Context) context.Context {
+	if ctx == nil {
+		return context.Background()
+	}
+	return ctx
 }

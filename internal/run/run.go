@@ -33,8 +33,12 @@ func Into(ctx context.Context, r *Record) context.Context {
 	return context.WithValue(ctx, ContextKey{}, r)
 }
 
-// From returns the record of the reconcile that ctx belongs to, or nil.
+// From returns the record of the reconcile that ctx belongs to, or nil. Operators'
+// tests pass a nil ctx to cached reads, and it belongs to none.
 func From(ctx context.Context) *Record {
+	if ctx == nil {
+		return nil
+	}
 	r, _ := ctx.Value(ContextKey{}).(*Record)
 	return r
 }

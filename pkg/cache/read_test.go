@@ -1,6 +1,7 @@
 package cache_test
 
 import (
+	"context"
 	"errors"
 	"strings"
 	"testing"
@@ -138,5 +139,32 @@ func TestAReadNeedsAStartedCacheAndMaybeAnInformer(t *testing.T) {
 	f.wantListed("", &corev1.ConfigMapList{})
 	if f.cache.Start(t.Context()) == nil {
 		t.Error("the cache started twice")
+	}
+}
+
+func TestReadsTolerateANilContext(t *testing.T) {
+	for name, selected := range map[string]bool{"in one namespace": false, "in selected namespaces": true} {
+		t.Run(name, func(t *testing.T) {
+			f, opts := newFixture(t), cache.Options{}
+			if selected {
+				opts.DefaultNamespaces = map[string]cache.Config{}
+				opts.NamespaceSelector = labels.Set{corev1.LabelMetadataName: f.namespace}.AsSelector()
+			}
+			f.must(f.other.Create(t.Context(), f.configMap("a", "1")))
+			f.build(opts).start()
+
+			// The first read waits for a list, the second for nothing, and the last asks the server.
+			var none context.Context
+			var list corev1.ConfigMapList
+			f.must(f.client.Get(none, f.key("a"), &corev1.ConfigMap{}))
+			if f.must(f.client.List(none, &list)); describeAll(&list) != "a=1" {
+				t.Errorf("listed %q", describeAll(&list))
+			}
+			defer f.tap.Hold()()
+			f.must(f.client.DeleteAllOf(t.Context(), &corev1.ConfigMap{}, client.InNamespace(f.namespace)))
+			if err := f.client.Get(none, f.key("a"), &corev1.ConfigMap{}); !apierrors.IsNotFound(err) {
+				t.Errorf("after the delete: %v", err)
+			}
+		})
 	}
 }

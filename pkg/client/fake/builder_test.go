@@ -219,3 +219,19 @@ func mentions(t *testing.T, err error, text string) {
 		t.Fatalf("got error %v, want one that mentions %q", err, text)
 	}
 }
+
+func TestWatchToleratesANilContext(t *testing.T) {
+	var none context.Context
+	c := fake.NewClientBuilder().Build()
+	w, err := c.Watch(none, &corev1.ConfigMapList{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer w.Stop()
+	if err := c.Create(none, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "a"}}); err != nil {
+		t.Fatal(err)
+	}
+	if got := (<-w.ResultChan()).Object.(*corev1.ConfigMap); got.Name != "a" {
+		t.Errorf("the event is of %q", got.Name)
+	}
+}

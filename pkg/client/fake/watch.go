@@ -14,6 +14,9 @@ import (
 
 // Watch reports the changes from now on, until it is stopped or ctx ends.
 func (c *fakeClient) Watch(ctx context.Context, list client.ObjectList, opts ...client.ListOption) (watch.Interface, error) {
+	if ctx == nil { // as every other call allows
+		ctx = context.Background()
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	gvk, err := c.itemKind(list)
