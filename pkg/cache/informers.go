@@ -22,7 +22,7 @@ import (
 // informerCache is the set of informers behind a Cache.
 type informerCache struct {
 	host          string
-	server        *wire.Server
+	serverOfWatch func() (*wire.Server, error)
 	scheme        *runtime.Scheme
 	mapper        meta.RESTMapper
 	settings      *settings
@@ -164,7 +164,11 @@ func (c *informerCache) informerOptions(t *codec.Type, mapping *meta.RESTMapping
 		return opts, key, err
 	}
 	for _, namespace := range slices.Sorted(maps.Keys(configs)) {
-		scope, err := configs[namespace].scope(wire.Endpoint{Server: c.server, Resource: mapping.Resource, Form: t.Form(), Namespace: namespace})
+		server, err := c.serverOfWatch()
+		if err != nil {
+			return opts, key, err
+		}
+		scope, err := configs[namespace].scope(wire.Endpoint{Server: server, Resource: mapping.Resource, Form: t.Form(), Namespace: namespace})
 		if err != nil {
 			return opts, key, err
 		}

@@ -10,7 +10,6 @@ import (
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 
-	"github.com/vane/vane/internal/wire"
 	"github.com/vane/vane/pkg/client/apiutil"
 	"github.com/vane/vane/pkg/log"
 )
@@ -50,7 +49,7 @@ func newCache(config *rest.Config, opts Options) (c *informerCache, err error) {
 		started: make(chan struct{}),
 		views:   map[viewKey]*view{}, informers: map[informerKey]*sharedInformer{}, optional: map[viewKey]toolscache.Indexers{},
 	}
-	if c.server, err = wire.NewServer(config, opts.HTTPClient); err != nil {
+	if c.serverOfWatch, err = connect(config, opts.HTTPClient); err != nil {
 		return nil, err
 	}
 	if c.settings, err = newSettings(opts); err != nil {

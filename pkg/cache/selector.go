@@ -29,7 +29,11 @@ func (c *informerCache) selectNamespaces(opts Options) error {
 		LabelSelector: opts.NamespaceSelector, EnableWatchBookmarks: opts.DefaultEnableWatchBookmarks,
 		Transform: TransformStripManagedFields(),
 	}
-	scope, err := config.scope(wire.Endpoint{Server: c.server, Resource: corev1.SchemeGroupVersion.WithResource("namespaces"), Form: selectionKey.form})
+	server, err := c.serverOfWatch()
+	if err != nil {
+		return err
+	}
+	scope, err := config.scope(wire.Endpoint{Server: server, Resource: corev1.SchemeGroupVersion.WithResource("namespaces"), Form: selectionKey.form})
 	if err != nil {
 		return fmt.Errorf("NamespaceSelector: %w", err)
 	}
