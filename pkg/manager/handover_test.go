@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-logr/logr/funcr"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
@@ -171,6 +172,72 @@ func TestSuccessorWithALaggingWatchSeesWhatTheLeaderWrote(t *testing.T) {
 			standby.awaitNote("saw changed ")
 			standby.awaitNote("saw deleted ")
 			standby.wantNoNote(" old")
+		})
+	}
+}
+
+func TestLeaderStoppedBeforeItsTermReleasesAndVouchesForNothing(t *testing.T) {
+	for name, answered := range map[string]bool{"once it has won": true, "before its claim is answered": false} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			ns := testenv.Namespace(t)
+			createAll(t, ns, "old", "changed", "deleted")
+			leader := newPeer(t, ns)
+			requests, send := requestChannel(ns)
+			leader.runs(leader.configMaps().WatchesRawSource(requests), rewrite(leader, leader.GetClient(), "changed", "deleted")).awaitNote("Starting workers")
+
+			stopping, stop := context.WithCancel(context.Background())
+			defer stop()
+			brief := newPeer(t, ns, func(o *manager.Options) {
+				o.Logger = funcr.New(func(_, line string) {
+					if strings.Contains(line, "Successfully acquired lease") {
+						stop()
+					}
+				}, funcr.Options{})
+				tap.New(o.LeaderElectionConfig).Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
+					resp, err := server.RoundTrip(req)
+					if !answered && err == nil && req.Method == http.MethodPut && resp.StatusCode == http.StatusOK && stopping.Err() == nil {
+						stop()
+						return nil, errors.Join(context.Canceled, resp.Body.Close())
+					}
+					return resp, err
+				})
+			})
+			work := newJob()
+			must(t, brief.Add(work))
+			must(t, brief.configMaps().Complete(brief))
+			brief.running = start(t, manager.RunnableFunc(func(context.Context) error { return brief.Start(stopping) }))
+			brief.awaitWarmth()
+
+			// The last replica can't see the Lease until the brief leader has come and gone.
+			var admitted atomic.Bool
+			last := newPeer(t, ns, func(o *manager.Options) {
+				tap.New(o.LeaderElectionConfig).Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
+					if !admitted.Load() {
+						return nil, errors.New("cut off")
+					}
+					return server.RoundTrip(req)
+				})
+			})
+			last.runs(last.configMaps(), last).awaitWarmth()
+
+			defer brief.tap.Hold()()
+			defer last.tap.Hold()()
+			send("go")
+			leader.awaitNote("rewrote: <nil>")
+			must(t, leader.stop(t))
+			must(t, brief.wait(t))
+			if closed(work.started) || closed(brief.Elected()) {
+				t.Errorf("work started %t, elected %t", closed(work.started), closed(brief.Elected()))
+			}
+			if lease := readLease(t, ns); *lease.Spec.HolderIdentity != "" || *lease.Spec.LeaseTransitions != 1 || len(lease.Annotations) > 0 {
+				t.Errorf("want a vacant Lease without a note, after one transition; got %v and %v", &lease.Spec, lease.Annotations)
+			}
+
+			admitted.Store(true)
+			last.awaitNote("saw changed new")
+			last.awaitNote("saw deleted gone")
+			last.wantNoNote(" old")
 		})
 	}
 }
