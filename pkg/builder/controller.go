@@ -1,4 +1,10 @@
 // Package builder wires controllers and webhooks into a manager.
+//
+// [ControllerManagedBy] begins a controller. For names the kind that it reconciles, Owns
+// the kinds that it creates, and Watches or TrackReads whatever else it depends on.
+// Complete adds it to the manager, and reports any mistake.
+//
+// [WebhookManagedBy] does the same for a kind's defaulter, validator and conversion.
 package builder
 
 import (

@@ -14,6 +14,7 @@ import (
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/controller"
+	"github.com/vane/vane/pkg/controller/controllerutil"
 	"github.com/vane/vane/pkg/envtest"
 	"github.com/vane/vane/pkg/handler"
 	"github.com/vane/vane/pkg/reconcile"
@@ -48,6 +49,44 @@ func startManager() (_ ctrl.Manager, stop func()) {
 }
 
 func named(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: "default", Name: name} }
+
+// Each ServiceAccount gets a ConfigMap, which comes back when it is deleted.
+func Example() {
+	ctx := context.Background()
+	mgr, stop := startManager()
+	defer stop()
+	c := mgr.GetClient()
+
+	created := make(chan *corev1.ConfigMap)
+	check(builder.ControllerManagedBy(mgr).
+		Named("profiles").
+		For(&corev1.ServiceAccount{}).
+		Owns(&corev1.ConfigMap{}).
+		Complete(reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+			var account corev1.ServiceAccount
+			if err := c.Get(ctx, req.NamespacedName, &account); err != nil {
+				return ctrl.Result{}, client.IgnoreNotFound(err)
+			}
+			profile := &corev1.ConfigMap{ObjectMeta: named(account.Name + "-profile")}
+			outcome, err := ctrl.CreateOrUpdate(ctx, c, profile, func() error {
+				return ctrl.SetControllerReference(&account, profile, mgr.GetScheme())
+			})
+			if outcome == controllerutil.OperationResultCreated {
+				created <- profile
+			}
+			return ctrl.Result{}, err
+		})))
+
+	check(c.Create(ctx, &corev1.ServiceAccount{ObjectMeta: named("ada")}))
+	profile := <-created
+	fmt.Println("created", profile.Name)
+	check(c.Delete(ctx, profile))
+	fmt.Println("created", (<-created).Name, "again")
+
+	// Output:
+	// created ada-profile
+	// created ada-profile again
+}
 
 // A ServiceAccount's reconcile reads a Secret, and so runs again when that appears.
 func ExampleTypedBuilder_TrackReads() {

@@ -1,4 +1,5 @@
-// Package scheme registers the Go types of one API group version.
+// Package scheme registers the Go types of one API group version. An API package
+// declares a [Builder], registers its types in it, and exports its AddToScheme.
 package scheme
 
 import (

@@ -1,4 +1,5 @@
 // Package apiutil finds the kind of a Go object, and the resource that serves a kind.
+// Its [NewDynamicRESTMapper] is the default mapper of clients, caches and managers.
 package apiutil
 
 import (

@@ -1,4 +1,5 @@
 // Package filters guards the metrics server with Kubernetes' own access control.
+// Set [WithAuthenticationAndAuthorization] as the server's FilterProvider.
 package filters
 
 import (

@@ -1,0 +1,5 @@
+package faulttest_test
+
+import "testing"
+
+func TestTheExamplePasses(t *testing.T) { testProfiler(t) }
