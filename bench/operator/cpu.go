@@ -7,9 +7,10 @@ import (
 )
 
 const (
-	shortestSample = 200 * time.Millisecond
-	// longestSample ends the wait for a collection, in loops that hardly allocate.
-	longestSample = 2 * time.Second
+	shortestSample = 400 * time.Millisecond
+	// A loop that allocates less than this many bytes in a second of CPU doesn't
+	// wait for a collection, which would take long and cost it little.
+	slowAllocation = 100e6
 )
 
 // cpuTime is the user and system time of all threads, the garbage collector's among them.
@@ -21,13 +22,22 @@ func cpuTime() time.Duration {
 	return time.Duration(u.Utime.Nano() + u.Stime.Nano())
 }
 
-// cpuPerCall returns the nanoseconds of CPU that one call costs. The sample runs
-// from the end of one garbage collection to the end of another, so a large heap,
-// whose collections are rare and dear, pays its share and no more.
+// cpuPerCall returns the nanoseconds of CPU that one call costs. The sample runs from
+// the end of one collection that the calls have caused to the end of another, so a large
+// heap, whose collections are rare and dear, pays its share of marking and sweeping.
 func cpuPerCall(call func() error) (float64, error) {
-	cycles := func() float64 { return metric("/gc/cycles/total:gc-cycles") }
 	runtime.GC()
-	began, lastCycles := cpuTime(), cycles()
+	if _, err := untilCollected(call, 0); err != nil {
+		return 0, err
+	}
+	return untilCollected(call, shortestSample)
+}
+
+// untilCollected repeats call for at least that much CPU time, and on to the end of a collection.
+func untilCollected(call func() error, least time.Duration) (perCall float64, err error) {
+	cycles := func() float64 { return metric("/gc/cycles/total:gc-cycles") }
+	allocated := func() float64 { return metric("/gc/heap/allocs:bytes") }
+	began, lastCycles, firstAllocated := cpuTime(), cycles(), allocated()
 	var spent time.Duration
 	for calls, batch := 0, 1; ; {
 		for range batch {
@@ -38,7 +48,7 @@ func cpuPerCall(call func() error) (float64, error) {
 		calls += batch
 		before, nowCycles := spent, cycles()
 		spent = cpuTime() - began
-		if spent >= longestSample || spent >= shortestSample && nowCycles > lastCycles {
+		if spent >= least && nowCycles > lastCycles || spent > 2*time.Second && allocated()-firstAllocated < slowAllocation*spent.Seconds() {
 			return float64(spent) / float64(calls), nil
 		}
 		lastCycles = nowCycles
