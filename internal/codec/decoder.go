@@ -65,6 +65,16 @@ func (d *decoder) failIn(step string) bool {
 	return false
 }
 
+// newTime points r, a pointer, to a new time, and returns that.
+func (d *decoder) newTime(r ref) ref {
+	if len(d.times) == 0 {
+		d.times = make([]metav1.Time, 16)
+	}
+	t := &d.times[0]
+	d.times, *as[*metav1.Time](r) = d.times[1:], t
+	return refOf(t)
+}
+
 // readString reads a string or name that the caller may keep.
 func (d *decoder) readString() (string, bool) {
 	if symbol, ok := d.Symbol(); ok {

@@ -6,7 +6,6 @@ import (
 	"reflect"
 	"strconv"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/json"
 )
 
@@ -113,30 +112,21 @@ func decodeInt[T int | int32 | int64](d *decoder, to ref) bool {
 }
 
 func (c compiler) pointer(t reflect.Type) plan {
-	elemType := t.Elem()
-	elem := c.plan(elemType)
-	if kind := elemType.Kind(); kind == reflect.Bool || kind == reflect.Int32 || kind == reflect.Int64 {
+	elemLayout, elem := layoutOf(t.Elem()), c.plan(t.Elem())
+	if kind := t.Elem().Kind(); kind == reflect.Bool || kind == reflect.Int32 || kind == reflect.Int64 {
 		return func(d *decoder, to ref) bool { return d.Null() || elem(d, d.scalar(to)) }
 	}
-	return func(d *decoder, to ref) bool { return d.Null() || elem(d, to.allocate(elemType)) }
+	return func(d *decoder, to ref) bool { return d.Null() || elem(d, to.allocate(elemLayout)) }
 }
 
 func (c compiler) slice(t reflect.Type) plan {
-	elemType, size, elem := t.Elem(), t.Elem().Size(), c.plan(t.Elem())
-	switch t {
-	case reflect.TypeFor[[]string]():
-		return sliceOf[string](elem)
-	case reflect.TypeFor[[]metav1.ManagedFieldsEntry]():
-		return sliceOf[metav1.ManagedFieldsEntry](elem)
-	case reflect.TypeFor[[]metav1.Condition]():
-		return sliceOf[metav1.Condition](elem)
-	}
+	elemLayout, size, elem := layoutOf(t.Elem()), t.Elem().Size(), c.plan(t.Elem())
 	return func(d *decoder, to ref) bool {
 		n, ok := d.Array()
 		if !ok {
 			return d.Null()
 		}
-		first := to.makeSlice(t, elemType, n)
+		first := to.makeSlice(elemLayout, n)
 		for i := range n {
 			if !elem(d, first.at(uintptr(i)*size)) {
 				return d.failIn("[" + strconv.Itoa(i) + "]")

@@ -105,12 +105,16 @@ func (d *decoder) message(p *messagePlan, data []byte, to ref) bool {
 		case f.shape == direct && n == 0: // Kubernetes writes empty values too
 		case f.shape == direct && f.op == opString:
 			*as[string](target) = d.keep(data[from:end])
+		case f.shape == direct && f.op == opMessage:
+			ok = d.message(f.message, data[from:end], target)
 		case f.shape == direct:
 			ok = d.value(f, n, data[from:end], target)
 		case f.shape == viaPointer && f.wireType == protowire.VarintType:
 			ok = d.value(f, n, nil, d.scalar(target))
 		case f.shape == viaPointer:
 			ok = d.value(f, n, data[from:end], target.allocate(f.elem))
+		case f.shape == timePointer:
+			ok = d.special(f.message, data[from:end], d.newTime(target))
 		default:
 			end, ok = d.repeated(f, data, i, 1+repeats(data, end, tag), target)
 		}
@@ -143,7 +147,7 @@ func (d *decoder) repeated(f *protoField, data []byte, i, count int, to ref) (en
 	var first ref
 	switch f.shape {
 	case inSlice:
-		first = to.makeSlice(f.goType, f.elem, count)
+		first = to.makeSlice(f.elem, count)
 	case stringMap:
 		*as[map[string]string](to) = make(map[string]string, count)
 	default:

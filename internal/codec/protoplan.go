@@ -32,9 +32,9 @@ type protoField struct {
 	wireType protowire.Type
 	offset   uintptr
 
-	goType, elem reflect.Type
-	elemSize     uintptr
-	message      *messagePlan
+	elem     layout
+	elemSize uintptr
+	message  *messagePlan
 }
 
 type protoOp uint8
@@ -58,6 +58,7 @@ const (
 	unknownField shape = iota
 	direct
 	viaPointer
+	timePointer
 	inSlice
 	stringMap
 	resourceList
@@ -120,8 +121,8 @@ func (c protoCompiler) fields(t reflect.Type) (fields []protoField) {
 }
 
 func (c protoCompiler) field(f reflect.StructField) (protoField, bool) {
-	t := f.Type
-	field := protoField{shape: direct, wireType: protowire.BytesType, offset: f.Offset, goType: t, elem: t}
+	t, elem := f.Type, f.Type
+	field := protoField{shape: direct, wireType: protowire.BytesType, offset: f.Offset}
 	switch {
 	case t == reflect.TypeFor[map[string]string]():
 		field.shape = stringMap
@@ -129,17 +130,20 @@ func (c protoCompiler) field(f reflect.StructField) (protoField, bool) {
 	case t == reflect.TypeFor[corev1.ResourceList]():
 		field.shape = resourceList
 		return field, true
+	case t == reflect.TypeFor[*metav1.Time]():
+		field.shape, elem = timePointer, t.Elem()
 	case t.Kind() == reflect.Pointer:
-		field.shape, field.elem = viaPointer, t.Elem()
+		field.shape, elem = viaPointer, t.Elem()
 	case t.Kind() == reflect.Slice && !reflect.PointerTo(t).Implements(reflect.TypeFor[protokinds.Message]()):
-		field.shape, field.elem, field.elemSize = inSlice, t.Elem(), t.Elem().Size()
+		field.shape, elem = inSlice, t.Elem()
 	}
-	switch field.elem.Kind() {
+	field.elem, field.elemSize = layoutOf(elem), elem.Size()
+	switch elem.Kind() {
 	case reflect.String:
 		field.op = opString
 		return field, true
 	case reflect.Struct:
-		field.op, field.message = opMessage, c.plan(field.elem)
+		field.op, field.message = opMessage, c.plan(elem)
 		return field, true
 	case reflect.Bool:
 		field.op = opBool

@@ -1,27 +1,32 @@
 package codec
 
 import (
+	"math/bits"
 	"reflect"
 	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
+
+	"github.com/vane/vane/internal/terse"
 )
 
-// maxFields is the size of the set that detects a repeated member.
+// maxFields lets a byte number the fields.
 const maxFields = 256
 
 type structPlan struct {
-	fields []field // sorted by name, as the server writes a custom resource
+	fields []field
 	byName map[string]int
+	// bySymbol spares most lookups in byName. Its length is a power of two. A cell is zero,
+	// or a terse.SymbolID that ends in the cell's number, and then a byte for its field.
+	bySymbol []atomic.Uint64
 }
 
 type field struct {
 	name     string
 	offset   uintptr
 	plan     plan
-	isString bool          // and nothing more
-	symbol   atomic.Uint64 // the terse.SymbolID that last stood for name
+	isString bool // and nothing more
 }
 
 func (c compiler) structure(t reflect.Type) plan {
@@ -29,35 +34,28 @@ func (c compiler) structure(t reflect.Type) plan {
 	if !ok || len(members) == 0 || len(members) > maxFields {
 		return delegate(t)
 	}
-	slices.SortFunc(members, func(a, b reflect.StructField) int { return strings.Compare(a.Name, b.Name) })
-	s := &structPlan{fields: make([]field, len(members)), byName: map[string]int{}}
+	s := &structPlan{byName: map[string]int{}, bySymbol: make([]atomic.Uint64, 8<<bits.Len(uint(len(members))))}
 	for i, member := range members {
 		if _, shadowed := s.byName[member.Name]; shadowed {
 			return delegate(t)
 		}
 		s.byName[member.Name] = i
-		s.fields[i] = field{offset: member.Offset, name: member.Name, plan: c.plan(member.Type), isString: isPlainString(member.Type)}
+		s.fields = append(s.fields, field{member.Name, member.Offset, c.plan(member.Type), isPlainString(member.Type)})
 	}
 	return s.decode
 }
 
-// find returns the field of the next member. It is usually one of the few from next on.
-func (s *structPlan) find(d *decoder, next int) (i int, known, ok bool) {
-	id, ok := d.SymbolID()
-	if !ok {
-		text, ok := d.Text()
-		i, known = s.byName[string(text)]
-		return i, known, ok
+func (s *structPlan) cell(id terse.SymbolID) *atomic.Uint64 {
+	return &s.bySymbol[int(id)&(len(s.bySymbol)-1)]
+}
+
+// learn returns the field that a symbol names. Of two symbols that want one cell, the first keeps it.
+func (s *structPlan) learn(d *decoder, id terse.SymbolID) (i int, known bool) {
+	i, known = s.byName[d.Spell(id)]
+	if cell := s.cell(id); known && !id.SameTable(terse.SymbolID(cell.Load()>>8)) {
+		cell.Store(uint64(id)<<8 | uint64(i))
 	}
-	for i := next; i < len(s.fields); i++ {
-		if s.fields[i].symbol.Load() == uint64(id) {
-			return i, true, true
-		}
-	}
-	if i, known = s.byName[d.Spell(id)]; known && i >= next {
-		s.fields[i].symbol.Store(uint64(id))
-	}
-	return i, known, true
+	return i, known
 }
 
 func (s *structPlan) decode(d *decoder, to ref) bool {
@@ -66,24 +64,39 @@ func (s *structPlan) decode(d *decoder, to ref) bool {
 		return d.Null()
 	}
 	var seen [maxFields / 64]uint64
-	for next := 0; n > 0; n-- {
-		i, known, ok := s.find(d, next)
-		if ok && !known {
-			d.JSON()
+	for range n {
+		var i int
+		var known bool
+		if id, ok := d.SymbolID(); ok {
+			cell := s.cell(id).Load()
+			if i, known = int(uint8(cell)), cell>>8 == uint64(id); !known {
+				i, known = s.learn(d, id)
+			}
+		} else if text, ok := d.Text(); ok {
+			i, known = s.byName[string(text)]
+		} else {
+			return false
+		}
+		if !known {
+			d.Skip()
 			continue
 		}
 		// encoding/json merges a repeated member into the earlier one.
-		if !ok || seen[i/64]&(1<<(i%64)) != 0 {
+		word, bit := uint8(i)/64, uint64(1)<<(uint8(i)%64)
+		if seen[word]&bit != 0 {
 			return false
 		}
-		seen[i/64] |= 1 << (i % 64)
+		seen[word] |= bit
 
 		f := &s.fields[i]
-		next = i + 1
 		if f.isString {
 			// Most values are these, and a call through the plan costs more than they do.
 			if text, ok := d.Symbol(); ok {
 				*as[string](to.at(f.offset)) = text
+				continue
+			}
+			if text, ok := d.Text(); ok {
+				*as[string](to.at(f.offset)) = d.keep(text)
 				continue
 			}
 		}

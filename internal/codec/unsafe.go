@@ -27,21 +27,28 @@ func as[T any](r ref) *T { return (*T)(r.p) }
 // pointer returns a *t to the value.
 func (r ref) pointer(t reflect.Type) reflect.Value { return reflect.NewAt(t, r.p) }
 
+// layout is the runtime's description of a type, which it needs to allocate one.
+type layout struct{ p unsafe.Pointer }
+
+func layoutOf(t reflect.Type) layout { return layout{reflect.ValueOf(t).UnsafePointer()} }
+
+// newArray is what reflect.New and reflect.MakeSlice call, after checks and lookups that
+// take as long again. Go keeps this name working because json-iterator, which apimachinery
+// imports, links to it too.
+//
+//go:linkname newArray reflect.unsafe_NewArray
+func newArray(elem unsafe.Pointer, n int) unsafe.Pointer
+
 // allocate points r, a pointer, to a new elem, and returns that.
-func (r ref) allocate(elem reflect.Type) ref {
-	p := reflect.New(elem).UnsafePointer()
+func (r ref) allocate(elem layout) ref {
+	p := newArray(elem.p, 1)
 	*as[unsafe.Pointer](r) = p
 	return ref{p}
 }
 
-// makeSlice sets r, a slice of type t, to n zero elements, and returns the first.
-func (r ref) makeSlice(t, elem reflect.Type, n int) ref {
-	var first unsafe.Pointer
-	if n == 1 {
-		first = reflect.New(elem).UnsafePointer()
-	} else {
-		first = reflect.MakeSlice(t, n, n).UnsafePointer()
-	}
+// makeSlice sets r, a slice, to n zero elements, and returns the first.
+func (r ref) makeSlice(elem layout, n int) ref {
+	first := newArray(elem.p, n)
 	type header struct {
 		first    unsafe.Pointer
 		len, cap int

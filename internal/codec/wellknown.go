@@ -2,7 +2,6 @@ package codec
 
 import (
 	"reflect"
-	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -73,35 +72,7 @@ func decodeTime(d *decoder, to ref) (ok bool) {
 }
 
 // decodeTimePointer serves managedFields, each of whose entries has one.
-func decodeTimePointer(d *decoder, to ref) bool {
-	if d.Null() {
-		return true
-	}
-	if len(d.times) == 0 {
-		d.times = make([]metav1.Time, 16)
-	}
-	t := &d.times[0]
-	d.times, *as[*metav1.Time](to) = d.times[1:], t
-	return decodeTime(d, refOf(t))
-}
-
-// sliceOf is compiler.slice without reflection.
-func sliceOf[T any](elem plan) plan {
-	return func(d *decoder, to ref) bool {
-		n, ok := d.Array()
-		if !ok {
-			return d.Null()
-		}
-		elements := make([]T, n)
-		*as[[]T](to) = elements
-		for i := range elements {
-			if !elem(d, refOf(&elements[i])) {
-				return d.failIn("[" + strconv.Itoa(i) + "]")
-			}
-		}
-		return true
-	}
-}
+func decodeTimePointer(d *decoder, to ref) bool { return d.Null() || decodeTime(d, d.newTime(to)) }
 
 func decodeIntOrString(d *decoder, to ref) bool {
 	target := as[intstr.IntOrString](to)

@@ -271,7 +271,7 @@ func (r *Reader) Enter(name string) bool {
 		if text, _ := r.Text(); string(text) == name {
 			return true
 		}
-		r.skip()
+		r.Skip()
 	}
 	return false
 }
@@ -288,7 +288,7 @@ func (r *Reader) AppendExcept(dst []byte, name string) []byte {
 		key := len(dst)
 		if dst = r.AppendJSON(dst); string(dst[key+1:len(dst)-1]) == name {
 			dst = dst[:before]
-			r.skip()
+			r.Skip()
 		} else {
 			dst = r.AppendJSON(append(dst, ':'))
 		}
@@ -296,7 +296,8 @@ func (r *Reader) AppendExcept(dst []byte, name string) []byte {
 	return append(dst, '}')
 }
 
-func (r *Reader) skip() {
+// Skip passes over any value.
+func (r *Reader) Skip() {
 	for left := 1; left > 0; left-- {
 		tag := r.data[r.pos]
 		switch r.pos++; {

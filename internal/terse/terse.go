@@ -45,6 +45,9 @@ type Symbols struct {
 // SymbolID stands for one symbol of one table. It is never zero.
 type SymbolID uint64
 
+// SameTable reports whether both symbols are from one table.
+func (id SymbolID) SameTable(other SymbolID) bool { return id>>16 == other>>16 }
+
 var tables atomic.Uint64
 
 func newSymbols() *Symbols { return &Symbols{serial: SymbolID(tables.Add(1) << 16)} }

@@ -33,7 +33,7 @@ func FuzzAnyTextComesBackExactly(f *testing.F) {
 			}
 			var r Reader
 			r.Reset(data, symbols)
-			if r.skip(); r.pos != len(data) {
+			if r.Skip(); r.pos != len(data) {
 				t.Fatalf("skipping %q ends at %d of %d", text, r.pos, len(data))
 			}
 		}
