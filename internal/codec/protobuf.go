@@ -39,6 +39,8 @@ func span(data []byte, i int) (tag, n uint64, from, end int) {
 		tag, n, from = uint64(data[i]), uint64(data[i+1]), i+2
 	case i+2 < len(data) && data[i] >= 0x80 && data[i+1]|data[i+2] < 0x80:
 		tag, n, from = uint64(data[i]&0x7f)|uint64(data[i+1])<<7, uint64(data[i+2]), i+3
+	case i+2 < len(data) && data[i+1] >= 0x80 && data[i]|data[i+2] < 0x80:
+		tag, n, from = uint64(data[i]), uint64(data[i+1]&0x7f)|uint64(data[i+2])<<7, i+3
 	default:
 		var tagSize, size int
 		if tag, tagSize = protowire.ConsumeVarint(data[i:]); tagSize < 0 {
@@ -92,79 +94,91 @@ func (d *decoder) message(p *messagePlan, data []byte, to ref) bool {
 		if number <= last || number > maxFieldNumber {
 			return false
 		}
-		if last = number; number >= uint64(len(p.fields)) {
-			i = end
+		if last, i = number, end; number >= uint64(len(p.fields)) {
 			continue
 		}
 		f := &p.fields[number]
-		ok, target := protowire.Type(tag&7) == f.wireType, to.at(f.offset)
-		switch {
-		case f.shape == unknownField:
-			ok = true
-		case !ok:
-		case f.shape == direct && n == 0: // Kubernetes writes empty values too
-		case f.shape == direct && f.op == opString:
-			*as[string](target) = d.keep(data[from:end])
-		case f.shape == direct && f.op == opMessage:
-			ok = d.message(f.message, data[from:end], target)
-		case f.shape == direct:
-			ok = d.value(f, n, data[from:end], target)
-		case f.shape == viaPointer && f.wireType == protowire.VarintType:
-			ok = d.value(f, n, nil, d.scalar(target))
-		case f.shape == viaPointer:
-			ok = d.value(f, n, data[from:end], target.allocate(f.elem))
-		case f.shape == timePointer:
-			ok = d.special(f.message, data[from:end], d.newTime(target))
+		if protowire.Type(tag&7) != f.wireType && f.shape != unknownField {
+			return false
+		}
+		if n == 0 && f.shape == direct {
+			continue // Kubernetes writes empty values too
+		}
+		ok, target := true, to.at(uintptr(f.offset))
+		switch f.shape {
+		case unknownField:
+		case direct:
+			switch f.op {
+			case opString:
+				*as[string](target) = d.keep(data[from:end])
+			case opMessage:
+				ok = d.message(f.elem, data[from:end], target)
+			default:
+				storeNumber(f.op, n, target)
+			}
+		case viaPointer:
+			if f.wireType == protowire.VarintType {
+				storeNumber(f.op, n, d.scalar(target))
+			} else {
+				ok = d.value(f, data[from:end], target.allocate(f.elem.layout))
+			}
+		case timePointer:
+			ok = d.special(f.elem, data[from:end], d.newTime(target))
 		default:
-			end, ok = d.repeated(f, data, i, 1+repeats(data, end, tag), target)
+			i, ok = d.repeated(f, tag, data, from, end, target)
 		}
 		if !ok {
 			return false
 		}
-		i = end
 	}
 	return true
 }
 
-func (d *decoder) value(f *protoField, n uint64, data []byte, to ref) bool {
-	switch f.op {
-	case opString:
-		*as[string](to) = d.keep(data)
+func storeNumber(op protoOp, n uint64, to ref) {
+	switch op {
 	case opBool:
 		*as[bool](to) = n != 0
 	case opInt32:
 		*as[int32](to) = int32(n)
-	case opInt64:
-		*as[int64](to) = int64(n)
 	default:
-		return d.message(f.message, data, to)
+		*as[int64](to) = int64(n)
 	}
-	return true
 }
 
-// repeated decodes the count fields from data[i] on, and returns their end.
-func (d *decoder) repeated(f *protoField, data []byte, i, count int, to ref) (end int, ok bool) {
-	var first ref
+// value decodes a string or a message.
+func (d *decoder) value(f *protoField, data []byte, to ref) bool {
+	if f.op == opString {
+		*as[string](to) = d.keep(data)
+		return true
+	}
+	return d.message(f.elem, data, to)
+}
+
+// repeated decodes data[from:end] and the fields with its tag that follow, and returns their end.
+func (d *decoder) repeated(f *protoField, tag uint64, data []byte, from, end int, to ref) (_ int, ok bool) {
+	count := 1 + repeats(data, end, tag)
 	switch f.shape {
 	case inSlice:
-		first = to.makeSlice(f.elem, count)
+		to = to.makeSlice(f.elem.layout, count)
 	case stringMap:
 		*as[map[string]string](to) = make(map[string]string, count)
 	default:
 		*as[corev1.ResourceList](to) = make(corev1.ResourceList, count)
 	}
 	for n := range uintptr(count) {
-		var from int
-		if _, _, from, i = span(data, i); f.shape == inSlice {
-			ok = d.value(f, 0, data[from:i], first.at(n*f.elemSize))
+		if n > 0 {
+			_, _, from, end = span(data, end)
+		}
+		if f.shape == inSlice {
+			ok = d.value(f, data[from:end], to.at(n*f.elem.size))
 		} else {
-			ok = d.entry(f.shape, data[from:i], to)
+			ok = d.entry(f.shape, data[from:end], to)
 		}
 		if !ok {
 			return 0, false
 		}
 	}
-	return i, true
+	return end, true
 }
 
 func (d *decoder) entry(s shape, data []byte, to ref) bool {

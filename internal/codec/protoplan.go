@@ -20,21 +20,21 @@ import (
 
 // messagePlan says how to decode the messages of one Go type.
 type messagePlan struct {
-	goType reflect.Type
 	op     protoOp      // opMessage, opGenerated, or that of a well-known type
 	fields []protoField // by number
+	layout layout
+	size   uintptr
+	goType reflect.Type
 }
 
-// protoField says how to store one field of a message.
+// protoField says how to store one field of a message. It is small, since a read's
+// allocations push the plan out of the processor's cache.
 type protoField struct {
 	op       protoOp // for the value, or for what the pointer or slice holds
 	shape    shape
 	wireType protowire.Type
-	offset   uintptr
-
-	elem     layout
-	elemSize uintptr
-	message  *messagePlan
+	offset   uint32
+	elem     *messagePlan // for a string or number, it has only layout and size
 }
 
 type protoOp uint8
@@ -76,8 +76,11 @@ func (c protoCompiler) plan(t reflect.Type) *messagePlan {
 	if p, seen := c[t]; seen {
 		return p
 	}
-	p := &messagePlan{goType: t, op: opMessage}
+	p := &messagePlan{op: opMessage, layout: layoutOf(t), size: t.Size(), goType: t}
 	c[t] = p
+	if t.Kind() != reflect.Struct {
+		return p
+	}
 	switch t {
 	case reflect.TypeFor[metav1.Time]():
 		p.op = opTime
@@ -122,7 +125,7 @@ func (c protoCompiler) fields(t reflect.Type) (fields []protoField) {
 
 func (c protoCompiler) field(f reflect.StructField) (protoField, bool) {
 	t, elem := f.Type, f.Type
-	field := protoField{shape: direct, wireType: protowire.BytesType, offset: f.Offset}
+	field := protoField{shape: direct, wireType: protowire.BytesType, offset: uint32(f.Offset)}
 	switch {
 	case t == reflect.TypeFor[map[string]string]():
 		field.shape = stringMap
@@ -137,13 +140,13 @@ func (c protoCompiler) field(f reflect.StructField) (protoField, bool) {
 	case t.Kind() == reflect.Slice && !reflect.PointerTo(t).Implements(reflect.TypeFor[protokinds.Message]()):
 		field.shape, elem = inSlice, t.Elem()
 	}
-	field.elem, field.elemSize = layoutOf(elem), elem.Size()
+	field.elem = c.plan(elem)
 	switch elem.Kind() {
 	case reflect.String:
 		field.op = opString
 		return field, true
 	case reflect.Struct:
-		field.op, field.message = opMessage, c.plan(elem)
+		field.op = opMessage
 		return field, true
 	case reflect.Bool:
 		field.op = opBool
