@@ -12,8 +12,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/prometheus/procfs"
-
 	"github.com/vane/vane/bench/internal/cluster"
 	"github.com/vane/vane/bench/internal/contender"
 	"github.com/vane/vane/bench/internal/report"
@@ -213,10 +211,8 @@ func describe(objects int, templates string) string {
 
 func processor() string {
 	cores := fmt.Sprintf("%d cores", runtime.NumCPU())
-	if fs, err := procfs.NewDefaultFS(); err == nil {
-		if cpus, err := fs.CPUInfo(); err == nil && len(cpus) > 0 && cpus[0].ModelName != "" {
-			return cores + " of " + cpus[0].ModelName
-		}
+	if model := processorModel(); model != "" {
+		return cores + " of " + model
 	}
 	return cores
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"runtime"
-	"syscall"
 	"time"
 )
 
@@ -12,15 +11,6 @@ const (
 	// wait for a collection, which would take long and cost it little.
 	slowAllocation = 100e6
 )
-
-// cpuTime is the user and system time of all threads, the garbage collector's among them.
-func cpuTime() time.Duration {
-	var u syscall.Rusage
-	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &u); err != nil {
-		panic(err) // only for arguments other than these
-	}
-	return time.Duration(u.Utime.Nano() + u.Stime.Nano())
-}
 
 // cpuPerCall returns the nanoseconds of CPU that one call costs. The sample runs from
 // the end of one collection that the calls have caused to the end of another, so a large

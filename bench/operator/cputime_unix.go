@@ -1,0 +1,17 @@
+//go:build unix
+
+package main
+
+import (
+	"syscall"
+	"time"
+)
+
+// cpuTime is the user and system time of all threads, the garbage collector's among them.
+func cpuTime() time.Duration {
+	var u syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &u); err != nil {
+		panic(err) // only for arguments other than these
+	}
+	return time.Duration(u.Utime.Nano() + u.Stime.Nano())
+}
