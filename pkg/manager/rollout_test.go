@@ -92,7 +92,7 @@ func TestRollOutsThatTurnShardingOnAndOffNeverShareAKey(t *testing.T) {
 	second.awaitNote("Standing by")
 	expect(first, first, second)
 	patchLease(t, ns, spread)
-	second.awaitNote(tookHalf)
+	first.awaitShares(512, 512) // in two steps, if the slot of a running key comes late
 	expect(first, second)
 
 	// And off again.
