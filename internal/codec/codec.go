@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/vane/vane/internal/pack"
 	"github.com/vane/vane/internal/protokinds"
 	"github.com/vane/vane/internal/wire"
 )
@@ -75,7 +76,12 @@ func (t *Type) New() runtime.Object {
 
 // Decode replaces into, which must be of this type, with the object, and sets its
 // kind. into shares no memory with the data. After an error, it is empty.
-func (t *Type) Decode(object wire.Object, into runtime.Object) (err error) {
+func (t *Type) Decode(object wire.Object, into runtime.Object) error {
+	return t.DecodeSharing(object, pack.Origin{}, into)
+}
+
+// DecodeSharing is Decode for an unpacked object, whose strings may share the memory of its origin.
+func (t *Type) DecodeSharing(object wire.Object, origin pack.Origin, into runtime.Object) (err error) {
 	target := reflect.ValueOf(into)
 	if target.Type() != t.goType {
 		return fmt.Errorf("got a %T where a %s was expected", into, t.goType)
@@ -94,11 +100,11 @@ func (t *Type) Decode(object wire.Object, into runtime.Object) (err error) {
 	case object.Encoding == wire.Protobuf && t.form == wire.AsJSON:
 		err = fmt.Errorf("%s can't be read from protobuf", t.goType)
 	case object.Encoding == wire.Protobuf:
-		err = decodeProto(t.protoPlan, object.Data, target)
+		err = decodeProto(t.protoPlan, object.Data, origin, target)
 	case isUnstructured:
 		u.Object, err = decodeUnstructured(object)
 	default:
-		err = decodeJSON(t.plan(), object, target)
+		err = decodeJSON(t.plan(), object, origin, target)
 	}
 	if err == nil {
 		t.SetKind(into)
@@ -144,9 +150,9 @@ func (t *Type) Metadata(object wire.Object) (runtime.Object, error) {
 	}
 	var err error
 	if object.Encoding == wire.Protobuf {
-		err = decodeProto(objectMetaProtoPlan, data, reflect.ValueOf(metadata))
+		err = decodeProto(objectMetaProtoPlan, data, pack.Origin{}, reflect.ValueOf(metadata))
 	} else {
-		err = decodeJSON(objectMetaPlan, wire.Object{Data: data}, reflect.ValueOf(metadata))
+		err = decodeJSON(objectMetaPlan, wire.Object{Data: data}, pack.Origin{}, reflect.ValueOf(metadata))
 	}
 	metadata.ManagedFields = nil
 	return into, err

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/vane/vane/internal/pack"
 	"github.com/vane/vane/internal/terse"
 	"github.com/vane/vane/internal/wire"
 )
@@ -38,14 +39,15 @@ func newDecoder(object wire.Object) *decoder {
 }
 
 func (d *decoder) release() {
-	d.path = nil
+	d.path, d.origin, d.run = nil, pack.Origin{}, 0
 	decoders.Put(d)
 }
 
 // decodeJSON fills what target points to, which must be zero. If the plan meets
 // anything unexpected, Kubernetes' decoder has the last word.
-func decodeJSON(p plan, object wire.Object, target reflect.Value) error {
+func decodeJSON(p plan, object wire.Object, origin pack.Origin, target reflect.Value) error {
 	d := newDecoder(object)
+	d.origin = origin
 	defer d.release()
 	if p(d, refTo(target)) {
 		return nil

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/vane/vane/internal/pack"
 	"github.com/vane/vane/internal/protokinds"
 )
 
@@ -21,8 +22,9 @@ const (
 )
 
 // decodeProto fills what target points to, which must be zero.
-func decodeProto(p *messagePlan, data []byte, target reflect.Value) error {
+func decodeProto(p *messagePlan, data []byte, origin pack.Origin, target reflect.Value) error {
 	d := decoders.Get().(*decoder)
+	d.origin = origin
 	defer d.release()
 	if d.message(p, data, refTo(target)) {
 		return nil

@@ -3,6 +3,8 @@ package codec
 import (
 	"reflect"
 	"unsafe"
+
+	"github.com/vane/vane/internal/pack"
 )
 
 // This is the only use of unsafe, bar a Windows system call. A cached read has to compete
@@ -63,14 +65,39 @@ const textChunk = 512
 
 // arena makes strings, numbers and booleans with few allocations.
 type arena struct {
+	origin pack.Origin
+	run    int // no string that is yet to come lies in an earlier one of origin
+
 	words []uint64 // not yet handed out
 
 	chunk *[textChunk]byte // bytes before used belong to strings, and never change
 	used  int
 }
 
+// share returns text as a part of the origin's base, if it was copied from there.
+func (a *arena) share(text []byte) (string, bool) {
+	object, runs := a.origin.Object, a.origin.Runs
+	at := uintptr(unsafe.Pointer(&text[0])) - uintptr(unsafe.Pointer(unsafe.SliceData(object)))
+	if at >= uintptr(len(object)) {
+		return "", false
+	}
+	for start := int32(at); a.run < len(runs) && runs[a.run].Start <= start; a.run++ {
+		if r := runs[a.run]; start+int32(len(text)) <= r.End {
+			return unsafe.String(&a.origin.Base[r.From+start-r.Start], len(text)), true
+		}
+	}
+	return "", false
+}
+
+// keep returns text as a string.
 func (a *arena) keep(text []byte) string {
-	if len(text) == 0 || len(text) > textChunk/4 {
+	if len(text) == 0 {
+		return ""
+	}
+	if shared, ok := a.share(text); ok {
+		return shared
+	}
+	if len(text) > textChunk/4 {
 		return string(text)
 	}
 	if a.chunk == nil || textChunk-a.used < len(text) {

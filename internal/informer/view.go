@@ -111,7 +111,8 @@ func (v *View) decodeInto(r *store.Record, obj runtime.Object) (err error) {
 	switch outcome := r.Outcome(); {
 	case outcome == nil:
 		buf := pack.NewBuffer()
-		err = v.Type.Decode(r.Unpack(buf), obj)
+		object := r.Unpack(buf)
+		err = v.Type.DecodeSharing(object, buf.Origin(), obj)
 		buf.Release()
 	case outcome.Err != nil:
 		err = outcome.Err

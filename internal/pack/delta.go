@@ -111,8 +111,8 @@ func appendLiteral(dst []byte, flags byte, literal []byte) []byte {
 	return dst
 }
 
-// applyDelta appends the object that delta describes.
-func applyDelta(dst, base []byte, delta string) []byte {
+// applyDelta appends the object that delta describes, and the runs that it has from base.
+func applyDelta(dst []byte, runs []Run, base []byte, delta string) ([]byte, []Run) {
 	for at := 0; ; {
 		flags, literal := delta[0], int(delta[0]&longLiteral)
 		if delta = delta[1:]; literal == longLiteral {
@@ -125,13 +125,14 @@ func applyDelta(dst, base []byte, delta string) []byte {
 			delta = replaceDigits(dst[len(dst)-literal:], delta)
 		}
 		if delta == "" {
-			return dst
+			return dst, runs
 		}
 		var length, offset int
 		if length, delta = cutUvarint(delta); flags&flagMoved != 0 {
 			offset, delta = cutUvarint(delta)
 		}
 		if at += literal + (offset>>1 ^ -(offset & 1)); length > 0 {
+			runs = append(runs, Run{int32(len(dst)), int32(len(dst) + length), int32(at)})
 			dst = append(dst, base[at:at+length]...)
 			at += length
 		}

@@ -78,7 +78,19 @@ func newBase(data []byte, dict *s2.Dict) *base {
 }
 
 // Buffer holds unpacked bytes.
-type Buffer struct{ base, object []byte }
+type Buffer struct {
+	base, object []byte
+	runs         []Run
+	lasting      []byte // the base of runs, if readers may share it
+}
+
+// Origin describes what was last unpacked into the buffer, and is valid as long as that is.
+func (b *Buffer) Origin() Origin {
+	if b.lasting == nil {
+		return Origin{}
+	}
+	return Origin{b.object, b.lasting, b.runs}
+}
 
 var buffers = sync.Pool{New: func() any { return new(Buffer) }}
 
@@ -86,23 +98,32 @@ var buffers = sync.Pool{New: func() any { return new(Buffer) }}
 func NewBuffer() *Buffer { return buffers.Get().(*Buffer) }
 
 // Release ends the use of the buffer and of all that was unpacked into it.
-func (b *Buffer) Release() { buffers.Put(b) }
+func (b *Buffer) Release() {
+	b.lasting = nil
+	buffers.Put(b)
+}
 
 // Unpack returns the object's bytes. They must not be changed, and are valid until
 // buf is used again or released.
 func (p Packed) Unpack(buf *Buffer) []byte {
-	data := p.base.unpack(buf)
+	f := p.base.form.Load()
+	data := f.unpack(buf)
 	_, delta := p.split()
-	if delta == "" {
+	if buf.lasting = nil; delta == "" {
 		return data
 	}
-	buf.object = applyDelta(buf.object[:0], data, delta)
+	if f.dict == uncompressed && len(data) <= maxShared {
+		buf.lasting = data
+	}
+	buf.object, buf.runs = applyDelta(buf.object[:0], buf.runs[:0], data, delta)
 	return buf.object
 }
 
-func (b *base) unpack(buf *Buffer) []byte {
+func (b *base) unpack(buf *Buffer) []byte { return b.form.Load().unpack(buf) }
+
+func (f *form) unpack(buf *Buffer) []byte {
 	var err error
-	switch f := b.form.Load(); f.dict {
+	switch f.dict {
 	case uncompressed:
 		return f.data
 	case nil:

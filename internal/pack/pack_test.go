@@ -45,8 +45,14 @@ func FuzzDeltaRebuildsItsObject(f *testing.F) {
 	f.Fuzz(func(t *testing.T, base, src []byte) {
 		var m matcher
 		m.reset(base)
-		if got := applyDelta(nil, base, string(m.appendDelta(nil, src))); !bytes.Equal(got, src) {
+		got, runs := applyDelta(nil, nil, base, string(m.appendDelta(nil, src)))
+		if !bytes.Equal(got, src) {
 			t.Errorf("got %q, want %q", got, src)
+		}
+		for _, r := range runs {
+			if !bytes.HasPrefix(base[r.From:], got[r.Start:r.End]) {
+				t.Errorf("the run %+v of %q is not in %q", r, got, base)
+			}
 		}
 	})
 }
