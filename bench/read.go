@@ -11,6 +11,9 @@ import (
 // selected is about how many objects a List by label returns.
 const selected = 15
 
+// getRounds multiplies the samples of a Get, whose targets are within one sample's noise.
+const getRounds = 3
+
 func (t *trial) getRow(target float64) *report.Row {
 	return t.row("get", "CPU of a Get of a random %s", report.Nanoseconds, target)
 }
@@ -26,8 +29,10 @@ func (t *trial) read(ctx context.Context) error {
 	}
 
 	get := t.getRow(getTargets[t.objects.Resource])
-	if err := t.sampleTimes(f, get, protocol.Request{Op: protocol.GetRandom}); err != nil {
-		return err
+	for range getRounds {
+		if err := t.sampleTimes(f, get, protocol.Request{Op: protocol.GetRandom}); err != nil {
+			return err
+		}
 	}
 	t.section.Put(get)
 	if t.objects.Resource == protocol.Pods {
