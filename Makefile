@@ -1,4 +1,4 @@
-# `make check` is what CI runs.
+# CI runs the three parts of `make check`.
 
 NESTED := bench bridge
 BROWSER := internal/inspect/browsertest
@@ -31,9 +31,13 @@ each = set -e; for module in $(1); do (cd $$module && echo "== $$module: $(2)" &
 # The command gets the target in $$system, to pass to env.
 each_target = set -e; for target in $(TARGETS); do system="GOOS=$${target%/*} GOARCH=$${target\#*/} CGO_ENABLED=0"; $(1); done
 
-.PHONY: check test test-nested test-browser test-chart test-install race vet lint cross cross-types apidiff tidy generate bench soak
+.PHONY: check check-static check-running test test-nested test-browser test-chart test-install race vet lint cross cross-types apidiff tidy generate bench soak
 
-check: test test-nested test-browser test-chart test-install vet lint cross-types race
+check: test check-static check-running
+
+check-static: vet lint cross-types
+
+check-running: test-nested test-browser test-chart test-install race
 	$(MAKE) soak SOAK_DURATION=1m SOAK_SEED=1
 
 test:

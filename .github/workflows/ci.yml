@@ -34,3 +34,5 @@ jobs:
             ~/.cache/go-build-tools
           key: tools-${{ runner.os }}-${{ hashFiles('Makefile', 'internal/controlplane/recipe.go', 'internal/controlplane/build.go', 'internal/controlplane/_program/*') }}
       - run: .ci/run
+        env:
+          CHROMIUM: google-chrome # Ubuntu lets this one use its sandbox

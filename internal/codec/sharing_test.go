@@ -43,7 +43,7 @@ func TestSiblingsThatShareStringsReadAsKubernetesDecodesThem(t *testing.T) {
 				} else {
 					data, err = json.Marshal(pod)
 					err = errors.Join(err, json.Unmarshal(data, want))
-					data, object.Symbols = packer.Vocabulary.Append(nil, data, 0)
+					data, object.Symbols = packer.Vocabulary.Append(nil, data, uint64(seed))
 				}
 				pods.SetKind(want)
 

@@ -43,8 +43,14 @@ func TestTheTutorialWorksAsWritten(t *testing.T) {
 	r := &reader{T: t, dir: t.TempDir(), log: filepath.Join(t.TempDir(), "log")}
 	bin := t.TempDir()
 	r.env = append(os.Environ(), "GOBIN="+bin, "PATH="+bin+":"+os.Getenv("PATH"), "GOWORK=off", "USE_EXISTING_CLUSTER=false")
+	// `go run` of a named version asks a proxy each time. With the module cache as the
+	// first, only a machine's first run needs the network.
+	goEnv, err := exec.Command("go", "env", "GOMODCACHE", "GOPROXY").Output()
+	r.must(err)
+	modules, proxies, _ := strings.Cut(strings.TrimSpace(string(goEnv)), "\n")
+	r.env = append(r.env, "GOPROXY=file://"+modules+"/cache/download,"+proxies)
 	// Then no wait below includes the build.
-	_, err := controlplane.APIServer.Find(t.Context(), "")
+	_, err = controlplane.APIServer.Find(t.Context(), "")
 	r.must(err)
 
 	// Only the clone's place and the inspector's port differ from the page.
