@@ -24,10 +24,17 @@ func (inf *Informer) Stats() (stats Stats) {
 		stats.Objects += s.store.Len()
 		stats.Silence = max(stats.Silence, s.silence())
 	}
-	for _, v := range inf.currentViews() {
-		stats.Undecodable = max(stats.Undecodable, len(v.undecodableKeys()))
-	}
+	stats.Undecodable = len(inf.undecodableInAnyView())
 	return stats
+}
+
+// undecodableInAnyView returns sorted keys, each once.
+func (inf *Informer) undecodableInAnyView() (keys []types.NamespacedName) {
+	for _, v := range inf.currentViews() {
+		keys = append(keys, v.undecodableKeys()...)
+	}
+	slices.SortFunc(keys, compareKeys)
+	return slices.Compact(keys)
 }
 
 // Report describes an informer for a person.
@@ -51,11 +58,7 @@ func (inf *Informer) Report() Report {
 			break
 		}
 	}
-	for _, v := range inf.currentViews() {
-		r.UndecodableKeys = append(r.UndecodableKeys, v.undecodableKeys()...)
-	}
-	slices.SortFunc(r.UndecodableKeys, compareKeys)
-	r.UndecodableKeys = slices.Compact(r.UndecodableKeys)
+	r.UndecodableKeys = inf.undecodableInAnyView()
 	return r
 }
 
