@@ -36,12 +36,7 @@ func TestMain(m *testing.M) {
 	testenv.Main(m)
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Must
 
 // There are enough keys that no replica is left without one: the odds are below 1 in 10⁵.
 const (

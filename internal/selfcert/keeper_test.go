@@ -25,12 +25,7 @@ import (
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Must
 
 // fixture is a namespace for the Secret, and a configuration of the same name. Its
 // webhook has no rules, so the API server never calls it.

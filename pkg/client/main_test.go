@@ -65,12 +65,7 @@ func observed(t *testing.T, hook func(*http.Request, *http.Response) error) *res
 	return config
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Must
 
 func equal[T any](t *testing.T, what string, got, want T) {
 	t.Helper()

@@ -29,12 +29,7 @@ func TestMain(m *testing.M) {
 	testenv.Main(m)
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Must
 
 // start runs c until stop is called or the test ends.
 func start(t *testing.T, c cluster.Cluster) (stop func()) {

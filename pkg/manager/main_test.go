@@ -85,12 +85,7 @@ func closed(c <-chan struct{}) bool {
 	}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Must
 
 func wantError(t *testing.T, err error, part string) {
 	t.Helper()

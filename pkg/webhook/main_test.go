@@ -32,12 +32,7 @@ func TestMain(m *testing.M) {
 
 const loopback = "127.0.0.1"
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Must
 
 func freePort(t *testing.T) int {
 	t.Helper()

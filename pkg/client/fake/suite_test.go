@@ -122,12 +122,7 @@ func widgetNames(t *testing.T, c backend, opts ...client.ListOption) []string {
 
 func merge(patch string) client.Patch { return client.RawPatch(types.MergePatchType, []byte(patch)) }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Must
 
 func refused(t *testing.T, err error, want metav1.StatusReason) {
 	t.Helper()

@@ -31,12 +31,7 @@ func TestMain(m *testing.M) {
 	testenv.Main(m)
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Must
 
 // serve runs a server for the length of the test, and returns its address.
 func serve(t *testing.T, opts server.Options) string {
