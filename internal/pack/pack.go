@@ -217,10 +217,10 @@ func (b *base) accepts(delta int) bool {
 
 // grow notes a delta. Most reads are of the members of large families, and most of the
 // time to unpack one goes to its base. So a large base is kept uncompressed once
-// that costs no more than twice its deltas, and a small one once many share the cost.
+// that costs no more than four times its deltas, and a small one once many share the cost.
 func (b *base) grow(delta int, unpacked []byte) {
 	b.deltas = min(b.deltas+int32(delta), maxDelta)
-	worthIt := 2*int(b.deltas) >= len(unpacked) && (len(unpacked) >= quickToUnpack || bits.OnesCount32(b.members) >= crowd)
+	worthIt := 4*int(b.deltas) >= len(unpacked) && (len(unpacked) >= quickToUnpack || bits.OnesCount32(b.members) >= crowd)
 	if worthIt && b.form.Load().dict != uncompressed {
 		b.form.Store(&form{bytes.Clone(unpacked), uncompressed})
 	}
