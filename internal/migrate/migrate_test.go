@@ -237,6 +237,7 @@ func TestFilesKeepTheirLineEndingsModesAndLinks(t *testing.T) {
 
 func TestOtherReferencesAndBrokenDockerfilesAreReported(t *testing.T) {
 	t.Parallel()
+	const directive = "//go:generate" // at the start of a line, go generate would run it, even in a string
 	p := newProject(t, `
 -- .github/dependabot.yml --
 ignore:
@@ -245,7 +246,7 @@ ignore:
 package operator
 
 // Prose about sigs.k8s.io/controller-runtime does no harm.
-//go:generate mockgen sigs.k8s.io/controller-runtime/pkg/client Client
+`+directive+` mockgen sigs.k8s.io/controller-runtime/pkg/client Client
 -- testdata/fixture.go --
 package fixture
 
