@@ -19,6 +19,7 @@ import (
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 
+	"github.com/vane/vane/internal/protokinds"
 	"github.com/vane/vane/internal/testapi"
 	"github.com/vane/vane/internal/testenv"
 	"github.com/vane/vane/pkg/client/apiutil"
@@ -193,5 +194,16 @@ func TestARESTClientSpeaksTheFormatThatFits(t *testing.T) {
 		if err != nil || got != test.want || test.into.GetName() != name {
 			t.Errorf("%T: got %q as %s, %v; want %q as %s", test.into, test.into.GetName(), got, err, name, test.want)
 		}
+	}
+}
+
+func TestAddToProtobufSchemeDeclaresAKind(t *testing.T) {
+	kind := schema.GroupVersionKind{Group: "aggregated.vane.dev", Version: "v1", Kind: "Pod"}
+	err := apiutil.AddToProtobufScheme(func(s *runtime.Scheme) error {
+		s.AddKnownTypeWithName(kind, &corev1.Pod{})
+		return nil
+	})
+	if err != nil || !protokinds.Has(kind, &corev1.Pod{}) {
+		t.Errorf("%s is not exchanged as protobuf: %v", kind, err)
 	}
 }

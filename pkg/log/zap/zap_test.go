@@ -68,6 +68,15 @@ func TestFlagsShapeTheOutput(t *testing.T) {
 	}
 }
 
+func TestOptionsChooseTheEncoderAndTheStackTraces(t *testing.T) {
+	var out strings.Builder
+	logger := zap.New(zap.WriteTo(&out), zap.ConsoleEncoder(func(c *zapcore.EncoderConfig) { c.TimeKey = "" }), zap.StacktraceLevel(zapcore.InfoLevel))
+	logger.Info("hello")
+	if line, trace, _ := strings.Cut(out.String(), "\n"); line != "INFO\thello" || !strings.Contains(trace, t.Name()) {
+		t.Errorf("got %q, want a console line without a time, and a stack trace", &out)
+	}
+}
+
 func TestABadFlagValueListsTheChoices(t *testing.T) {
 	for _, args := range []string{"--zap-encoder=xml", "--zap-log-level=0", "--zap-log-level=200", "--zap-stacktrace-level=x", "--zap-time-encoding=x"} {
 		if _, err := fromFlags(args, io.Discard); err == nil || !strings.Contains(err.Error(), "want one of") {
