@@ -41,7 +41,7 @@ func (t *trainer) compress(w *workspace, data []byte) *base {
 		if dict = t.dict; w.encodes != t.dict {
 			w.encoder, w.encodes = s2.NewDict(t.content), t.dict
 		}
-		w.out = w.encoder.EncodeBetter(w.out[:cap(w.out)], data)
+		w.out = encode(w.encoder, w.out, data)
 	} else {
 		w.out = s2.Encode(w.out, data)
 	}
@@ -49,6 +49,14 @@ func (t *trainer) compress(w *workspace, data []byte) *base {
 		return newBase(data, uncompressed)
 	}
 	return newBase(w.out, dict)
+}
+
+// encode compresses data into scratch, if that has room.
+func encode(dict *s2.Dict, scratch, data []byte) []byte {
+	if scratch = scratch[:cap(scratch)]; len(data) < small {
+		return dict.EncodeBetter(scratch, data)
+	}
+	return dict.Encode(scratch, data)
 }
 
 // learn notes a new base, and tries a new dictionary when one is due.
@@ -90,7 +98,7 @@ func (t *trainer) trial(w *workspace) {
 	}
 	before, after := 0, 0
 	for _, b := range judges {
-		w.out = encoder.EncodeBetter(w.out[:cap(w.out)], b.unpack(&w.buf))
+		w.out = encode(encoder, w.out, b.unpack(&w.buf))
 		before, after = before+int(b.cost), after+len(w.out)
 	}
 	if after < before-before/8 {
@@ -107,7 +115,7 @@ func (t *trainer) repack(w *workspace, encoder *s2.Dict) {
 		if b == nil || b.form.Load().dict == uncompressed {
 			continue
 		}
-		if w.out = encoder.EncodeBetter(w.out[:cap(w.out)], b.unpack(&w.buf)); len(w.out) < len(b.form.Load().data) {
+		if w.out = encode(encoder, w.out, b.unpack(&w.buf)); len(w.out) < len(b.form.Load().data) {
 			b.form.Store(&form{bytes.Clone(w.out), t.dict})
 		}
 	}

@@ -23,10 +23,12 @@ import (
 const (
 	// maxDelta is the size above which objects are not compared with their siblings.
 	maxDelta = 128 << 10
-	// A base below the size quickToUnpack stays compressed until its members have set
-	// crowd bits, which takes about 16 of them.
-	quickToUnpack = 1500
-	crowd         = 13
+	// Objects below the size small are packed more thoroughly, since a few bytes are much
+	// of their cost. For Pods, that would add a fifteenth to the CPU of a start.
+	small = 1500
+	// A small base stays compressed until its members have set crowd bits, which takes
+	// about 16 of them.
+	crowd = 13
 )
 
 // Packed is a compressed object, and a header that is not compressed. It is immutable.
@@ -220,7 +222,7 @@ func (b *base) accepts(delta int) bool {
 // that costs no more than four times its deltas, and a small one once many share the cost.
 func (b *base) grow(delta int, unpacked []byte) {
 	b.deltas = min(b.deltas+int32(delta), maxDelta)
-	worthIt := 4*int(b.deltas) >= len(unpacked) && (len(unpacked) >= quickToUnpack || bits.OnesCount32(b.members) >= crowd)
+	worthIt := 4*int(b.deltas) >= len(unpacked) && (len(unpacked) >= small || bits.OnesCount32(b.members) >= crowd)
 	if worthIt && b.form.Load().dict != uncompressed {
 		b.form.Store(&form{bytes.Clone(unpacked), uncompressed})
 	}
