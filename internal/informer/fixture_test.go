@@ -3,9 +3,11 @@ package informer_test
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
@@ -36,6 +38,10 @@ type fixture struct {
 	tap       *tap.Tap
 	server    corev1client.ConfigMapInterface
 	view      *informer.View
+
+	// These two may be set before the start.
+	grace  time.Duration
+	narrow func(*wire.Endpoint)
 
 	mu     sync.Mutex
 	events []string
@@ -76,12 +82,13 @@ func (f *fixture) start(opts reflector.Options) {
 	f.must(err)
 	t := codec.For(corev1.SchemeGroupVersion.WithKind("ConfigMap"), f.example)
 	opts.Bookmarks = true
+	endpoint := wire.Endpoint{Server: server, Resource: corev1.SchemeGroupVersion.WithResource("configmaps"), Form: t.Form(), Namespaced: true, Namespace: f.namespace}
+	if f.narrow != nil {
+		f.narrow(&endpoint)
+	}
 	inf := informer.New(informer.Options{
-		Type: t,
-		Scopes: []informer.Scope{{
-			Endpoint:  wire.Endpoint{Server: server, Resource: corev1.SchemeGroupVersion.WithResource("configmaps"), Form: t.Form(), Namespace: f.namespace},
-			Reflector: opts,
-		}},
+		Type:    t,
+		Scopes:  []informer.Scope{{Endpoint: endpoint, Reflector: opts, RefusalGrace: f.grace}},
 		OnError: func(_ context.Context, err error) { f.Log(err) },
 	})
 	f.view = inf.NewView(t)
@@ -153,7 +160,7 @@ func (f *fixture) delete(name string) {
 // cached returns the value of a cached object, or the error.
 func (f *fixture) cached(name string) string {
 	obj := f.view.Type.New()
-	if err := f.view.Get(f.Context(), types.NamespacedName{Namespace: f.namespace, Name: name}, obj, informer.ReadOptions{}); err != nil {
+	if err := f.view.Get(f.Context(), types.NamespacedName{Namespace: f.namespace, Name: name}, obj, informer.ReadOptions{Strict: true}); err != nil {
 		return err.Error()
 	}
 	return obj.(metav1.Object).GetLabels()["value"]
@@ -161,18 +168,42 @@ func (f *fixture) cached(name string) string {
 
 // lists counts the lists that were begun, streaming or paged.
 func (f *fixture) lists() (streaming, paged int) {
+	askedForVersion := false
 	for _, r := range f.tap.Requests() {
 		switch {
 		case r.Query.Has("sendInitialEvents"):
 			streaming++
-		case !r.Query.Has("watch") && !r.Query.Has("continue") && r.Query.Get("limit") != "1":
-			paged++
-		default:
+		case r.Query.Has("watch") || r.Query.Has("continue"):
 			continue
+		case r.Query.Get("limit") == "1" || r.Query.Has("resourceVersionMatch"):
+			askedForVersion = askedForVersion || !r.Query.Has("resourceVersion")
+			continue
+		default:
+			paged++
 		}
-		if version := r.Query.Get("resourceVersion"); version != "" {
-			f.Errorf("a list at version %s is not a consistent read", version)
+		if version := r.Query.Get("resourceVersion"); version != "" && !askedForVersion {
+			f.Errorf("a list at version %s is neither a consistent read nor compared with one", version)
 		}
+		askedForVersion = false
 	}
 	return streaming, paged
+}
+
+func (f *fixture) watches() (n int) {
+	for _, r := range f.tap.Requests() {
+		if r.Query.Has("watch") {
+			n++
+		}
+	}
+	return n
+}
+
+// inPages makes the server cut a list into pages, as for a resource without a watch cache.
+func inPages(h tap.Handler) tap.Handler {
+	return func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
+		if req.URL.Query().Get("resourceVersion") == "0" {
+			req = tap.WithQuery(req, "resourceVersion", "")
+		}
+		return h(req, server)
+	}
 }

@@ -47,7 +47,7 @@ func (inf *Informer) cover(ctx context.Context, joined map[string]generation, cu
 		s := inf.selectedShard(namespace, at)
 		ctx, stop := context.WithCancel(ctx)
 		s.stop = stop
-		shards, starts = append(shards, s), append(starts, func() { s.reflector.Run(ctx) })
+		shards, starts = append(shards, s), append(starts, func() { s.run(ctx) })
 	}
 	set := newShardSet(shards, current)
 	inf.shards.Store(set)

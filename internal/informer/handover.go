@@ -49,7 +49,7 @@ func (w handoverWatch) Name() string {
 }
 
 func (w handoverWatch) Written(ctx context.Context) uint64 {
-	if !w.health.Load().synced || w.settle(ctx, everything) != nil {
+	if !w.health.Load().synced || w.settle(ctx, everything, &patience{strict: true}) != nil {
 		return 0
 	}
 	// Only its event tells the version of a delete.
@@ -86,7 +86,7 @@ func (w handoverWatch) CatchUp(ctx context.Context, listAt time.Time) error {
 	if !w.health.Load().synced || w.hasLeft() {
 		return nil
 	}
-	if err := w.settle(ctx, everything); err != nil {
+	if err := w.settle(ctx, everything, &patience{strict: true}); err != nil {
 		return fmt.Errorf("catching up on %s: %w", w.inf.Kind().Kind, err)
 	}
 	return nil
@@ -94,60 +94,38 @@ func (w handoverWatch) CatchUp(ctx context.Context, listAt time.Time) error {
 
 func (w handoverWatch) Reach(ctx context.Context, version uint64, listAt time.Time) error {
 	asked := time.Now()
+	shown := func() bool { return w.store.Shows(store.Version(version)) }
 	waiting, cancel := context.WithDeadline(ctx, listAt)
 	defer cancel()
-	if poll(waiting, func() bool { return w.store.Shows(store.Version(version)) }) {
+	if poll(waiting, shown) {
 		return nil
 	}
 	// Doubting the store would hold up every read, so a list that may yet work is tried
-	// again, with more time. Reads wait for a first list anyway.
-	for pause, limit := time.Second, refreshTimeout; w.health.Load().synced && !w.hasLeft() && !closed(w.inf.stopped); {
-		settled, err := w.compare(ctx, asked, limit)
+	// again. Reads wait for a first list anyway. A crash has every sharded controller ask
+	// for a list, and they share it.
+	for pause := time.Second; w.health.Load().synced; pause = min(2*pause, maxReachPause) {
+		err := w.awaitRefresh(ctx, everything, patience{strict: true, since: asked}, shown)
 		switch {
-		case settled || ctx.Err() != nil:
+		case err == nil || ctx.Err() != nil:
 			return nil
-		case err == nil:
+		case errors.Is(err, errOverlaps), errors.Is(err, errStopped):
 			w.Require(version)
 			return nil
 		case reflector.Refused(err):
 			w.Require(version)
 			return fmt.Errorf("catching up on %s: %w", w.inf.Kind().Kind, w.explain(err))
-		case errors.Is(err, context.DeadlineExceeded):
-			limit *= 2
+		case errors.Is(err, errSlow):
+			continue
 		}
 		w.inf.log.Load().Error(err, "Could not catch up with another replica; the new slots wait")
 		waiting, cancel := context.WithTimeout(ctx, wait.Jitter(pause, 1))
-		shown := poll(waiting, func() bool { return w.store.Shows(store.Version(version)) })
-		if cancel(); shown {
+		reached := poll(waiting, shown)
+		if cancel(); reached {
 			return nil
 		}
-		pause = min(2*pause, maxReachPause)
 	}
 	w.Require(version)
 	return nil
-}
-
-// compare makes reads show a list that began after the given time. A crash has every
-// sharded controller ask for one, so they share it where they can.
-func (w handoverWatch) compare(ctx context.Context, after time.Time, limit time.Duration) (settled bool, _ error) {
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	select {
-	case w.refreshing <- struct{}{}:
-		defer func() { <-w.refreshing }()
-	case <-ctx.Done():
-		return false, ctx.Err()
-	}
-	if w.compared.After(after) {
-		return true, nil
-	}
-	began, listing := time.Now(), w.store.BeginRefresh()
-	version, err := reflector.ListAll(ctx, w.Endpoint, reflector.DefaultPageSize, listing.Add)
-	if err != nil || !listing.Refresh(everything, store.ParseVersion(version)) {
-		return false, err
-	}
-	w.compared = began
-	return true, nil
 }
 
 // poll reports whether done came true before ctx ended.

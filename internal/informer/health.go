@@ -1,6 +1,7 @@
 package informer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -8,48 +9,73 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 
+	"github.com/vane/vane/internal/change"
 	"github.com/vane/vane/internal/reflector"
 )
 
-// refusalLifetime is how long a refusal answers reads before one asks the server again.
-const refusalLifetime = 250 * time.Millisecond
+const (
+	// refusalLifetime is how long a refusal answers reads before one asks the server again.
+	refusalLifetime = 250 * time.Millisecond
+	// An API server that has just started forbids all until its RBAC has synced.
+	defaultRefusalGrace = 5 * time.Minute
+)
 
 // health is the state of a shard's watch. It is immutable, and only the reflector's
 // goroutine replaces it.
 type health struct {
-	synced  bool
-	err     error // why the last attempt failed
-	since   time.Time
-	changed chan struct{} // closed when this is replaced
+	synced bool
+	err    error // why the last attempt failed
+	since  time.Time
+	// forbidden is, if err is Forbidden, since when every attempt has been.
+	forbidden time.Time
+	changed   chan struct{} // closed when this is replaced
 }
 
 func (s *shard) setHealth(synced bool, err error) {
-	close(s.health.Swap(&health{synced: synced, err: err, since: time.Now(), changed: make(chan struct{})}).changed)
+	now, last := time.Now(), s.health.Load()
+	next := &health{synced: synced, err: err, since: now, forbidden: now, changed: make(chan struct{})}
+	if apierrors.IsForbidden(last.err) {
+		next.forbidden = last.forbidden
+	}
+	s.health.Store(next)
+	close(last.changed)
 }
 
-// failsReads reports whether reads get h's error instead of waiting or going ahead. A
-// shard that has lost its connection can be read, and one that the server refuses
-// can't: it would go stale for good. Waiting for a first list is in vain if the request
-// is at fault, and in one of many selected namespaces it would tie up the workers of all.
-func (s *shard) failsReads(h *health) bool {
-	return reflector.Refused(h.err) ||
-		!h.synced && (reflector.Unsupported(h.err) || apierrors.IsUnauthorized(h.err) || s.inf.opts.Namespaces != nil)
+// failsReads reports whether a read gets h's error instead of waiting or going ahead.
+func (s *shard) failsReads(ctx context.Context, h *health) bool {
+	switch {
+	case h.err == nil:
+		return false
+	case !h.synced:
+		// Waiting for a first list is in vain if the request is at fault, and in one of
+		// many selected namespaces it would tie up the workers of all.
+		return reflector.Refused(h.err) || reflector.Unsupported(h.err) || apierrors.IsUnauthorized(h.err) || s.inf.opts.Namespaces != nil
+	case apierrors.IsForbidden(h.err):
+		// A permission that stays revoked leaves the shard stale for good.
+		return time.Since(h.forbidden) >= cmp.Or(s.RefusalGrace, defaultRefusalGrace) && !change.IsHandling(ctx)
+	default:
+		return apierrors.IsNotFound(h.err)
+	}
 }
 
 // ready waits until the shard can be read.
 func (s *shard) ready(ctx context.Context) error {
 	for asked := false; ; asked = true {
+		var slow <-chan time.Time
 		h := s.health.Load()
-		if h.err != nil && s.failsReads(h) {
+		if s.failsReads(ctx, h) {
 			if asked || !reflector.Refused(h.err) || time.Since(h.since) < refusalLifetime {
 				return s.explain(h.err)
 			}
-			s.reflector.Hurry()
+			if s.reflector.Hurry(); h.synced {
+				slow = time.After(briefWait)
+			}
 		} else if h.synced {
 			return nil
 		}
 		select {
 		case <-h.changed:
+		case <-slow:
 		case <-s.left:
 			return errLeft
 		case <-s.inf.stopped:
@@ -58,7 +84,7 @@ func (s *shard) ready(ctx context.Context) error {
 			switch {
 			case h.err == nil:
 				return s.inf.errNotSynced(ctx, "")
-			case s.failsReads(h):
+			case s.failsReads(ctx, h):
 				return s.explain(h.err)
 			default:
 				return s.inf.errNotSynced(ctx, ": "+s.explain(h.err).Error())

@@ -98,7 +98,7 @@ func (inf *Informer) Run(ctx context.Context) {
 		inf.startListener(l)
 	}
 	for _, s := range inf.currentShards() {
-		inf.running.Go(func() { s.reflector.Run(ctx) })
+		inf.running.Go(func() { s.run(ctx) })
 	}
 	if inf.opts.Namespaces != nil {
 		inf.running.Go(func() { inf.follow(ctx) })

@@ -3,25 +3,15 @@ package informer
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"slices"
-	"time"
 
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/ownwrite"
-	"github.com/vane/vane/internal/reflector"
+	"github.com/vane/vane/internal/protokinds"
 	"github.com/vane/vane/internal/store"
 	"github.com/vane/vane/internal/wire"
-)
-
-const (
-	// Above this many objects in doubt, one list of them all replaces a list of each.
-	maxSingleRefreshes = 32
-	// A refresh is repeated if a removal has overlapped it.
-	maxRefreshAttempts = 5
-	refreshTimeout     = 2 * time.Minute
 )
 
 // Write is a request that was under way. The zero Write is one that began before the
@@ -52,6 +42,8 @@ func (inf *Informer) FinishWrite(w Write, result *ownwrite.Result) {
 	}
 	if result.Removed != "" {
 		s.store.Removed(w.ticket, result.Key, result.Removed)
+	} else if result.DeletedAfter != "" {
+		s.store.DoubtDeleted(w.ticket, result.Key, store.ParseVersion(result.DeletedAfter))
 	} else if item := s.asWatched(result); item != nil {
 		s.store.Wrote(w.ticket, item, s.selects(&item.Meta))
 	} else {
@@ -82,8 +74,24 @@ func (s *shard) asWatched(result *ownwrite.Result) *wire.Item {
 		return &wire.Item{Object: result.Item.Object.OnlyMetadata(), Meta: result.Item.Meta}
 	case result.MetadataOnly, form == wire.AsJSON && result.Item.Object.Encoding != wire.JSON:
 		return nil
+	case form == wire.AsProtobuf && result.Item.Object.Encoding == wire.JSON:
+		return s.asProtobuf(result.Item)
 	}
 	return result.Item
+}
+
+// asProtobuf drops what only JSON has, such as the kind of a StatefulSet's claim templates.
+func (s *shard) asProtobuf(item *wire.Item) *wire.Item {
+	t := s.inf.opts.Type
+	obj := t.New()
+	if t.Decode(item.Object, obj) != nil {
+		return nil
+	}
+	data, err := obj.(protokinds.Message).Marshal()
+	if err != nil {
+		return nil
+	}
+	return &wire.Item{Object: wire.Object{Encoding: wire.Protobuf, Data: data}, Meta: item.Meta}
 }
 
 // fieldsAreKeys reports whether the field selector looks only at name and namespace.
@@ -103,53 +111,6 @@ func (s *shard) excludes(key types.NamespacedName) bool {
 
 func (s *shard) selects(meta *wire.Meta) bool {
 	return s.Endpoint.Labels == nil || s.Endpoint.Labels.Matches(labelSet(meta))
-}
-
-// settle refreshes from the server whatever is in doubt of a key or, if the name is
-// empty, of a namespace.
-func (s *shard) settle(ctx context.Context, read types.NamespacedName) error {
-	for range maxRefreshAttempts {
-		scopes := s.store.Doubts(read)
-		if len(scopes) > maxSingleRefreshes {
-			scopes = []types.NamespacedName{read}
-		}
-		settled := true
-		for _, scope := range scopes {
-			ok, err := s.refresh(ctx, scope)
-			if err != nil {
-				return fmt.Errorf("checking the outcome of an earlier write: %w", s.explain(err))
-			}
-			settled = settled && ok
-		}
-		if settled {
-			return nil
-		}
-	}
-	return fmt.Errorf("checking the outcome of an earlier write to %s %s: other writes keep overlapping", s.inf.Kind().Kind, read)
-}
-
-// refresh lists even a single object, since an account that can fill the cache may
-// not be allowed to get.
-func (s *shard) refresh(ctx context.Context, scope types.NamespacedName) (settled bool, err error) {
-	ctx, cancel := context.WithTimeout(orBackground(ctx), refreshTimeout)
-	defer cancel()
-	if scope.Name == "" {
-		select {
-		case s.refreshing <- struct{}{}:
-			defer func() { <-s.refreshing }()
-		case <-ctx.Done():
-			return false, ctx.Err()
-		}
-		if len(s.store.Doubts(scope)) == 0 {
-			return true, nil
-		}
-	}
-	listing := s.store.BeginRefresh()
-	version, err := reflector.ListAll(ctx, s.Endpoint.Narrow(scope.Namespace, scope.Name), reflector.DefaultPageSize, listing.Add)
-	if err != nil {
-		return false, err
-	}
-	return listing.Refresh(scope, store.ParseVersion(version)), nil
 }
 
 // boundWrites lets the store forget writes whose event will never come, and that no

@@ -45,7 +45,7 @@ func (s *shard) caughtUp(ctx context.Context) (bool, error) {
 	endpoint := s.Endpoint
 	endpoint.Form = wire.AsMetadata
 	current := map[types.NamespacedName]store.Version{}
-	_, err := reflector.ListAll(ctx, endpoint, 0, func(item *wire.Item) {
+	_, err := reflector.ListConsistent(ctx, endpoint, 0, func(item *wire.Item) {
 		key := types.NamespacedName{Namespace: string(item.Meta.Namespace), Name: string(item.Meta.Name)}
 		current[key] = store.ParseVersion(string(item.Meta.ResourceVersion))
 	})

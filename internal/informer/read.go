@@ -27,14 +27,17 @@ type ReadOptions struct {
 	Share *bool
 	// SkipRefresh accepts a state that may be older than a write with unknown outcome.
 	SkipRefresh bool
+	// Strict fails the read if the server can't be asked about such a write. Any other
+	// read waits for the server for a second at most, and then shows what is cached.
+	Strict bool
 }
 
 // prepare makes the shard fit for a read of a key or namespace.
-func (s *shard) prepare(ctx context.Context, read types.NamespacedName, opts ReadOptions) error {
+func (s *shard) prepare(ctx context.Context, read types.NamespacedName, opts ReadOptions, p *patience) error {
 	if err := s.ready(ctx); err != nil || opts.SkipRefresh {
 		return err
 	}
-	return s.settle(ctx, read)
+	return s.settle(ctx, read, p)
 }
 
 // Get replaces obj, which is of the view's type, with the cached object.

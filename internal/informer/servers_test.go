@@ -14,9 +14,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/vane/vane/internal/change"
+	"github.com/vane/vane/internal/informer"
 	"github.com/vane/vane/internal/reflector"
 	"github.com/vane/vane/internal/tap"
+	"github.com/vane/vane/internal/testenv"
 )
 
 // These tests make the server act as loaded, proxied and aggregated ones do.
@@ -28,11 +32,11 @@ func TestAThrottledPageIsRepeatedWithoutTheEarlierOnes(t *testing.T) {
 		f.create(name, "1")
 	}
 	isLaterPage := func(req *http.Request) bool { return req.URL.Query().Has("continue") }
-	f.tap.Handle(once(isLaterPage, func(req *http.Request, _ http.RoundTripper) (*http.Response, error) {
+	f.tap.Handle(inPages(once(isLaterPage, func(req *http.Request, _ http.RoundTripper) (*http.Response, error) {
 		resp, err := tap.Refuse(req, apierrors.NewTooManyRequests("busy", 1).ErrStatus)
 		resp.Header.Set("Retry-After", "1")
 		return resp, err
-	}))
+	})))
 	f.start(reflector.Options{PageSize: 2})
 	f.expect("add a=1", "add b=1", "add c=1")
 	if _, paged := f.lists(); paged != 1 {
@@ -63,8 +67,8 @@ func TestAListIsShownAlthoughAProxyKeepsTheWatchsHeadersBack(t *testing.T) {
 	f.start(reflector.Options{Patience: 200 * time.Millisecond})
 	f.update("a", "2")
 	f.expect("add a=1", "update a=2")
-	if requests := f.tap.Requests(); len(requests) != 2 {
-		t.Errorf("want a list and a watch, got %v", requests)
+	if _, paged := f.lists(); paged != 1 || f.watches() != 1 {
+		t.Errorf("want a list and a watch, got %v", f.tap.Requests())
 	}
 }
 
@@ -99,7 +103,7 @@ func TestAListWithoutAVersionIsRepeatedAfterAGap(t *testing.T) {
 	f := newFixture(t, &unstructured.Unstructured{})
 	var resumed atomic.Bool
 	f.tap.Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
-		if req.URL.Query().Has("resourceVersion") {
+		if tap.IsWatch(req) && req.URL.Query().Has("resourceVersion") {
 			resumed.Store(true)
 		}
 		resp, err := server.RoundTrip(tap.WithQuery(req, "allowWatchBookmarks", ""))
@@ -128,4 +132,22 @@ func TestAListWithoutAVersionIsRepeatedAfterAGap(t *testing.T) {
 	if resumed.Load() {
 		t.Error("a watch resumed from the version of an object that it had added")
 	}
+}
+
+func TestReadsFailOnceARefusalHasLasted(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, &corev1.ConfigMap{})
+	f.create("a", "1")
+	f.grace = time.Second
+	f.start(streaming)
+	f.tap.Handle(forbid)
+	f.tap.Cut()
+	testenv.Eventually(t, "reads to name the missing rule", func() bool { return strings.Contains(f.cached("a"), `verbs: ["list", "watch"]`) })
+	key := types.NamespacedName{Namespace: f.namespace, Name: "a"}
+	if err := f.view.Get(change.Handling(t.Context()), key, &corev1.ConfigMap{}, informer.ReadOptions{}); err != nil {
+		t.Errorf("a map function would lose its event to %v", err)
+	}
+
+	f.tap.Handle(nil)
+	testenv.Eventually(t, "reads to work again", func() bool { return f.cached("a") == "1" })
 }

@@ -26,6 +26,9 @@ type Scope struct {
 	ShareObjects bool
 	// Resync is the period for handlers that have none of their own; zero for never.
 	Resync time.Duration
+	// RefusalGrace is how long reads of a synced scope go on while the server forbids its
+	// watch; zero for five minutes.
+	RefusalGrace time.Duration
 }
 
 // shard is the store of one scope, and the sink of its reflector.
@@ -46,13 +49,12 @@ type shard struct {
 	contact atomic.Int64 // when the server was last heard, as a Duration since created
 	// changed is the version of the last event or list. It is set before the store has that.
 	changed atomic.Uint64
-	// refreshing admits one list of a whole namespace at a time.
-	refreshing chan struct{}
-	compared   time.Time // when a hand-over's last list began; guarded by refreshing
+
+	refresher refresher
 }
 
 func newShard(inf *Informer, scope Scope) *shard {
-	s := &shard{Scope: scope, inf: inf, pending: true, created: time.Now(), refreshing: make(chan struct{}, 1)}
+	s := &shard{Scope: scope, inf: inf, pending: true, created: time.Now()}
 	s.store = store.New(store.Options{
 		Packer:    &inf.packer,
 		Transform: s.storeTransform(),
@@ -61,6 +63,13 @@ func newShard(inf *Informer, scope Scope) *shard {
 	s.reflector = reflector.New(s.Endpoint, s, s.Reflector)
 	s.health.Store(&health{changed: make(chan struct{})})
 	return s
+}
+
+// run keeps the store current until ctx ends.
+func (s *shard) run(ctx context.Context) {
+	wait := s.refresher.serve(ctx)
+	defer wait()
+	s.reflector.Run(ctx)
 }
 
 func (s *shard) hasLeft() bool { return s.left != nil && closed(s.left) }
@@ -126,6 +135,12 @@ func (s *shard) Restored(head func() (string, error)) (bool, error) {
 	text, err := head()
 	current := store.ParseVersion(text)
 	return seen.Ordered() && current.Ordered() && current < seen, err
+}
+
+func (s *shard) Current(version string) bool {
+	s.heard()
+	theirs, ours := store.ParseVersion(version), s.store.Delivered()
+	return theirs == ours || theirs.Ordered() && ours.Ordered() && theirs < ours
 }
 
 func (s *shard) Connected() {

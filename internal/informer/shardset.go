@@ -54,7 +54,7 @@ func (inf *Informer) shardToRead(ctx context.Context, read types.NamespacedName,
 				return nil, err
 			}
 		}
-		if err = s.prepare(ctx, read, opts); err == nil || !s.hasLeft() {
+		if err = s.prepare(ctx, read, opts, &patience{strict: opts.Strict}); err == nil || !s.hasLeft() {
 			return s, err
 		}
 	}
@@ -81,10 +81,11 @@ func (inf *Informer) missingShard(ctx context.Context, namespace string) (*shard
 // shardsToRead returns the shards, prepared for a read of all that they hold. A selected
 // namespace that can't be read is left out, and its error is among the gaps.
 func (inf *Informer) shardsToRead(ctx context.Context, opts ReadOptions) (shards []*shard, gaps []error, err error) {
+	p := &patience{strict: opts.Strict}
 	if inf.opts.Namespaces == nil {
 		shards = inf.currentShards()
 		for _, s := range shards {
-			if err := s.prepare(ctx, types.NamespacedName{}, opts); err != nil {
+			if err := s.prepare(ctx, types.NamespacedName{}, opts, p); err != nil {
 				return nil, nil, err
 			}
 		}
@@ -95,7 +96,7 @@ func (inf *Informer) shardsToRead(ctx context.Context, opts ReadOptions) (shards
 		return nil, nil, err
 	}
 	for _, s := range set.all {
-		switch err := s.prepare(ctx, types.NamespacedName{}, opts); {
+		switch err := s.prepare(ctx, types.NamespacedName{}, opts, p); {
 		case s.hasLeft():
 			return inf.shardsToRead(ctx, opts)
 		case err != nil:

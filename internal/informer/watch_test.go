@@ -49,6 +49,8 @@ func refuse(err *apierrors.StatusError) tap.Handler {
 	}
 }
 
+var forbid = refuse(apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("RBAC says no")))
+
 // expire sends 410 inside the stream.
 func expire(req *http.Request, _ http.RoundTripper) (*http.Response, error) {
 	const event = `{"type":"ERROR","object":{"kind":"Status","status":"Failure","reason":"Expired","code":410}}`
@@ -105,13 +107,13 @@ func TestOldContentsAreServedUntilARelistIsWhole(t *testing.T) {
 		f.update("a", "2")
 		expireWatch := once(tap.IsWatch, expire)
 		midway := make(chan string, 1)
-		f.tap.Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
+		f.tap.Handle(inPages(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
 			if !req.URL.Query().Has("continue") {
 				return expireWatch(req, server)
 			}
 			midway <- f.cached("a")
 			return tap.Refuse(req, apierrors.NewResourceExpired("the continue token is too old").ErrStatus)
-		})
+		}))
 		f.tap.Cut()
 		f.expect("update a=2")
 		if len(midway) != 1 || <-midway != "1" {
@@ -273,7 +275,12 @@ func TestARestoreRelistsAndForgetsOwnWrites(t *testing.T) {
 	f.must(err)
 	host, err := url.Parse(config.Host)
 	f.must(err)
-	f.tap.Handle(func(req *http.Request, _ http.RoundTripper) (*http.Response, error) {
+	// The server forbids all at first, and then for a while only what is no watch.
+	var refusedWatches, refusedChecks atomic.Int32
+	f.tap.Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
+		if tap.IsWatch(req) && refusedWatches.Add(1) <= 2 || !tap.IsWatch(req) && (refusedWatches.Load() <= 2 || refusedChecks.Add(1) <= 2) {
+			return forbid(req, server)
+		}
 		req = req.Clone(req.Context())
 		req.URL.Host = host.Host
 		req.Header.Del("Authorization")

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/vane/vane/internal/embedded"
 	"github.com/vane/vane/internal/run"
 )
@@ -14,7 +16,7 @@ type Observer interface {
 	// Server names the API server that it watches.
 	Server() string
 	// BeginWrite is called before the request is sent, and what it returns after.
-	BeginWrite(run.Write) (finish func(*Result))
+	BeginWrite(run.Write) (finish func([]Result))
 }
 
 // Writer is a client that tells observers of its writes.
@@ -57,20 +59,24 @@ func (a *Audience) Empty() bool {
 }
 
 // Begin announces a write. Call finish with the same write, its outcome filled in,
-// and the response's body.
-func (a *Audience) Begin(w run.Write) (finish func(run.Write, []byte)) {
+// and the response.
+func (a *Audience) Begin(w run.Write) (finish func(run.Write, Response)) {
 	a.mu.Lock()
 	observers := a.observers
 	a.mu.Unlock()
-	finishers := make([]func(*Result), len(observers))
+	finishers := make([]func([]Result), len(observers))
 	for i, observer := range observers {
 		finishers[i] = observer.BeginWrite(w)
 	}
-	return func(w run.Write, body []byte) {
-		if result := interpret(w, body); result != nil {
-			for _, finish := range finishers {
-				finish(result)
-			}
+	generated := w.Verb == run.Create && w.Key.Name == ""
+	return func(w run.Write, r Response) {
+		results := interpret(w, r)
+		if generated && r.Repeated {
+			// The earlier attempt may have made an object of another name.
+			results = append(results, Result{Kind: w.Kind, Key: types.NamespacedName{Namespace: w.Key.Namespace}})
+		}
+		for _, finish := range finishers {
+			finish(results)
 		}
 	}
 }

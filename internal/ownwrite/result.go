@@ -1,6 +1,7 @@
 package ownwrite
 
 import (
+	"bytes"
 	"errors"
 	"net"
 	"net/http"
@@ -14,8 +15,16 @@ import (
 	"github.com/vane/vane/internal/wire"
 )
 
-// Result is what a response proves about the cluster. With neither Item nor Removed,
-// it proves only that something under Key may have changed.
+// Response is how a write ended.
+type Response struct {
+	Body []byte
+	// Repeated says that the request was sent again after a failure of the server, which
+	// may have stored it all the same.
+	Repeated bool
+}
+
+// Result is what a response proves about the cluster. With none of Item, Removed and
+// DeletedAfter, it proves only that something under Key may have changed.
 type Result struct {
 	Kind schema.GroupVersionKind
 	// Key has no name if the write may have touched any object of the namespace.
@@ -28,22 +37,48 @@ type Result struct {
 	MetadataOnly bool
 	// Removed is the UID of an object that is gone for certain.
 	Removed types.UID
+	// DeletedAfter is the last known version of an object that is now gone or terminating.
+	DeletedAfter string
 }
 
-// interpret returns nil for a write that changed nothing.
-func interpret(w run.Write, body []byte) *Result {
-	result := &Result{Kind: w.Kind, Key: w.Key}
+// interpret returns nothing for a write that changed nothing.
+func interpret(w run.Write, r Response) []Result {
 	switch {
-	case w.Verb == run.DeleteCollection:
-		// It returns the items as they were, and may fail half-way.
-		result.Key.Name = ""
-		return result
-	case w.Subresource == "token", w.Err != nil && rejected(w.Err):
+	case w.Subresource == "token":
 		return nil
-	case w.Err != nil:
-		return result
+	case w.Verb == run.DeleteCollection:
+		return collectionResults(w, r)
+	case w.Err == nil:
+		return []Result{objectResult(w, r.Body)}
+	case rejected(w.Err) && !r.Repeated:
+		return nil
 	}
+	return []Result{{Kind: w.Kind, Key: w.Key}}
+}
 
+// collectionResults reads the response to a DeleteAllOf: the objects as they were before.
+func collectionResults(w run.Write, r Response) (results []Result) {
+	// Any other refusal may have come half-way, as from an admission webhook.
+	if !r.Repeated && (unsent(w.Err) || apierrors.IsTooManyRequests(w.Err) || apierrors.IsUnauthorized(w.Err)) {
+		return nil
+	}
+	whole := []Result{{Kind: w.Kind, Key: types.NamespacedName{Namespace: w.Key.Namespace}}}
+	if _, declared, err := wire.Open(r.Body); w.Err != nil || r.Repeated || err != nil || !strings.HasSuffix(declared.Kind, "List") {
+		return whole
+	}
+	_, err := wire.ReadList(bytes.NewReader(r.Body), func(item *wire.Item) {
+		key := types.NamespacedName{Namespace: string(item.Meta.Namespace), Name: string(item.Meta.Name)}
+		results = append(results, Result{Kind: w.Kind, Key: key, DeletedAfter: string(item.Meta.ResourceVersion)})
+	})
+	if err != nil {
+		return whole
+	}
+	return results
+}
+
+// objectResult reads the response to a write of one object that has succeeded.
+func objectResult(w run.Write, body []byte) Result {
+	result := Result{Kind: w.Kind, Key: w.Key}
 	object, declared, err := wire.Open(body)
 	if err != nil {
 		return result
@@ -63,8 +98,10 @@ func interpret(w run.Write, body []byte) *Result {
 
 	meta := &item.Meta
 	switch {
-	case declared.Kind == "Scale" && w.Subresource == "scale":
+	case w.Subresource == "scale" && (declared.Kind == "Scale" || result.MetadataOnly):
 		result.Version = string(meta.ResourceVersion)
+	case result.MetadataOnly && w.Subresource != "" && w.Subresource != "status":
+		// Metadata doesn't tell whose it is, and a subresource may have a kind of its own.
 	case !result.MetadataOnly && declared.GroupVersionKind() != w.Kind:
 	case meta.Terminating && !meta.HasFinalizers && !meta.HasGrace:
 		// Removing the last finalizer returns the object at its previous version. A
@@ -80,14 +117,17 @@ func interpret(w run.Write, body []byte) *Result {
 	return result
 }
 
+// unsent reports whether a request that failed with err never left.
+func unsent(err error) bool {
+	dial, ok := errors.AsType[*net.OpError](err)
+	return ok && dial.Op == "dial"
+}
+
 // rejected reports whether a write that failed with err can't have been stored.
 func rejected(err error) bool {
-	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
-		return true
-	}
 	var failure apierrors.APIStatus
 	if !errors.As(err, &failure) {
-		return false
+		return unsent(err)
 	}
 	status := failure.Status()
 	return status.Code/100 == 4 && status.Code != http.StatusRequestTimeout ||

@@ -20,6 +20,7 @@ type alarm struct {
 	mu       sync.Mutex
 	timer    *time.Timer
 	rings    time.Time // when the timer fires; zero if it is not running
+	since    time.Time // when it was set
 	deadline time.Time // zero while paused
 	cause    error
 }
@@ -35,7 +36,8 @@ func newAlarm(ctx context.Context, silence time.Duration) (context.Context, *ala
 func (a *alarm) set(after time.Duration, cause error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.deadline, a.cause = time.Now().Add(after), cause
+	a.since = time.Now()
+	a.deadline, a.cause = a.since.Add(after), cause
 	if a.rings.IsZero() || a.deadline.Before(a.rings) {
 		a.rings = a.deadline
 		a.timer.Reset(after)
@@ -47,6 +49,25 @@ func (a *alarm) pause() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.deadline = time.Time{}
+}
+
+// silent returns how long the caller has been waiting.
+func (a *alarm) silent() time.Duration {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.deadline.IsZero() {
+		return 0
+	}
+	return time.Since(a.since)
+}
+
+// postpone moves the deadline of an alarm that is not paused to a later time.
+func (a *alarm) postpone(after time.Duration) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if !a.deadline.IsZero() {
+		a.deadline = time.Now().Add(after)
+	}
 }
 
 func (a *alarm) ring() {

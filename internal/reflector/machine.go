@@ -18,7 +18,15 @@ const (
 	streaming state = iota // list by watch, and go on watching
 	paging                 // list in pages, and then watch
 	watching               // resume from the last version
-	verifying              // check that the server still has the history that we saw
+)
+
+// history is what is known of the server's history: whether it is still the one that we saw.
+type history uint8
+
+const (
+	intact    history = iota
+	unchecked         // a watch has broken, so another server may answer now
+	lost              // the server's version has gone back, and no list has been made since
 )
 
 const (
@@ -43,7 +51,7 @@ type outcome struct {
 	advanced bool          // the watch brought a version to resume from
 	adrift   bool          // there is no such version, as in some aggregated APIs
 	lasted   time.Duration // how long it was open
-	restored bool          // verifying found a lower version
+	history  history       // what the check beside a watch found, if there was one
 	optional bool          // the endpoint may be absent
 }
 
@@ -58,7 +66,7 @@ func (o outcome) stumbled() bool {
 type machine struct {
 	state     state
 	canStream bool
-	restored  bool // the next list follows a loss of history
+	history   history
 	unpaged   bool // the last list outlived its continue token
 	worked    bool // a watch has, since the last list
 	failures  int  // since a watch last worked
@@ -87,8 +95,11 @@ func (m *machine) pageSize(usual int64) int64 {
 // step moves to the next state. It says whether the outcome is a failure to report,
 // and how long to wait. jitter is a random number in [0, 1).
 func (m *machine) step(o outcome, jitter float64) (report bool, delay time.Duration) {
+	if m.state == watching || o.listed {
+		m.history = o.history
+	}
 	if o.listed {
-		m.state, m.restored, m.unpaged, m.worked = watching, false, false, false
+		m.state, m.unpaged, m.worked = watching, false, false
 	}
 	if o.advanced || o.lasted >= steady {
 		m.failures, m.worked = 0, true
@@ -108,13 +119,8 @@ func (m *machine) step(o outcome, jitter float64) (report bool, delay time.Durat
 	fellBack := false
 
 	switch {
-	case m.state == verifying && o.restored:
-		m.restored = true
+	case m.state == watching && m.history == lost:
 		m.relist()
-		return false, 0
-	case m.state == verifying && (o.err == nil || Refused(o.err) || Unsupported(o.err)):
-		// Where the server allows the watch but not this list, it goes without the check.
-		m.state = watching
 		return false, 0
 	case m.state == watching && o.adrift:
 		// Another watch would send what exists, and miss what was deleted meanwhile.
@@ -140,10 +146,8 @@ func (m *machine) step(o outcome, jitter float64) (report bool, delay time.Durat
 	case m.state == watching && (Unsupported(o.err) || m.stumbles >= maxStumbles):
 		// Lists, at the pace of the back-off, stand in for a watch that can't work.
 		m.relist()
-	case m.state == watching && !throttled && !Refused(o.err):
-		// A server that was restored from a backup accepts a watch from a version
-		// that it hasn't reached, and stays silent.
-		m.state = verifying
+	case m.state == watching && !throttled:
+		m.history = unchecked
 	}
 
 	if o.optional && apierrors.IsNotFound(o.err) {
@@ -151,9 +155,7 @@ func (m *machine) step(o outcome, jitter float64) (report bool, delay time.Durat
 		return true, time.Duration(float64(absentDelay) * (1 - jitter/2))
 	}
 	delay = time.Duration(float64(min(firstDelay<<min(m.failures, 16), maxDelay)) * (1 - jitter/2))
-	if seconds, ok := apierrors.SuggestsClientDelay(o.err); ok {
-		delay += time.Duration(seconds) * time.Second
-	}
+	delay += RetryAfter(o.err)
 	m.failures++
 	// The server answers the first lists of a new CRD with 429, until its own cache is full.
 	routine := outdated(o.err) || errors.Is(o.err, io.EOF) || errors.Is(o.err, errSilent) && o.lasted >= steady ||

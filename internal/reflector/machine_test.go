@@ -1,6 +1,7 @@
 package reflector
 
 import (
+	"context"
 	"errors"
 	"io"
 	"testing"
@@ -29,18 +30,14 @@ func TestTransitions(t *testing.T) {
 		report  bool
 	}{
 		"a watch that timed out resumes":         {watching, outcome{}, watching, false},
-		"a broken watch checks the history":      {watching, outcome{err: broken}, verifying, true},
-		"so does one that ended early":           {streaming, outcome{listed: true, err: io.EOF}, verifying, false},
+		"a broken watch resumes":                 {watching, outcome{err: broken}, watching, true},
+		"so does one that ended early":           {streaming, outcome{listed: true, err: io.EOF}, watching, false},
 		"a throttled watch only waits":           {watching, outcome{err: throttled}, watching, true},
 		"a forbidden watch keeps asking":         {watching, outcome{err: forbidden}, watching, true},
 		"an expired version relists":             {watching, outcome{err: expired}, streaming, false},
 		"a version from the future relists":      {watching, outcome{err: tooLarge}, streaming, false},
 		"a kind that is gone relists":            {watching, outcome{err: missing}, streaming, true},
-		"an intact history resumes":              {verifying, outcome{}, watching, false},
-		"a lost history relists":                 {verifying, outcome{restored: true}, streaming, false},
-		"a failed check is repeated":             {verifying, outcome{err: broken}, verifying, true},
-		"a forbidden check is skipped":           {verifying, outcome{err: forbidden}, watching, false},
-		"so is one that is rejected":             {verifying, outcome{err: apierrors.NewBadRequest("no")}, watching, false},
+		"a lost history relists":                 {watching, outcome{history: lost, err: context.Canceled}, streaming, false},
 		"a watch without a version relists":      {watching, outcome{adrift: true}, streaming, false},
 		"and still reports its failure":          {watching, outcome{adrift: true, err: broken}, streaming, true},
 		"pages that break too are reported":      {paging, outcome{err: broken}, paging, true},
@@ -53,6 +50,31 @@ func TestTransitions(t *testing.T) {
 		m := machine{state: c.from, canStream: true}
 		if report, _ := m.step(c.outcome, 0); m.state != c.to || report != c.report {
 			t.Errorf("%s: state %d, report %v; want %d, %v", name, m.state, report, c.to, c.report)
+		}
+	}
+}
+
+func TestTheHistoryIsCheckedFromABreakUntilTheServerAnswers(t *testing.T) {
+	broken := errors.New("connection reset")
+	forbidden := apierrors.NewForbidden(schema.GroupResource{}, "", broken)
+	m := newMachine(true)
+	for i, step := range []struct {
+		outcome outcome
+		want    history
+	}{
+		{outcome{listed: true}, intact},
+		{outcome{err: apierrors.NewTooManyRequests("busy", 1)}, intact},
+		{outcome{err: broken}, unchecked},
+		{outcome{err: forbidden, history: unchecked}, unchecked},
+		{outcome{history: unchecked}, unchecked},
+		{outcome{history: intact}, intact},
+		{outcome{err: forbidden}, unchecked},
+		{outcome{err: context.Canceled, history: lost}, lost},
+		{outcome{err: broken}, lost},
+		{outcome{listed: true, err: io.EOF}, unchecked},
+	} {
+		if m.step(step.outcome, 0); m.history != step.want {
+			t.Fatalf("after step %d the history is %d, want %d", i, m.history, step.want)
 		}
 	}
 }
@@ -140,7 +162,6 @@ func TestTheRelistAfterAnOutageIsPromptAndQuiet(t *testing.T) {
 	for range 10 {
 		m.step(outcome{err: refused}, 0)
 	}
-	m.step(outcome{}, 0)
 	if report, delay := m.step(outcome{err: expired}, 0); report || delay != firstDelay || m.state != streaming {
 		t.Errorf("state %d, report %v, delay %s", m.state, report, delay)
 	}
@@ -150,7 +171,7 @@ func TestRelistsThatLeadToNoWorkingWatchBackOff(t *testing.T) {
 	broken, expired := errors.New("connection reset"), apierrors.NewResourceExpired("too old")
 	for name, cycle := range map[string][]outcome{
 		"410 at once":       {{listed: true, err: expired}},
-		"410 after a break": {{listed: true, err: broken}, {}, {err: expired}},
+		"410 after a break": {{listed: true, err: broken}, {err: expired}},
 	} {
 		m := newMachine(true)
 		m.step(outcome{listed: true, advanced: true, err: expired}, 0)

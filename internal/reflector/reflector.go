@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"math/rand/v2"
+	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,14 +17,8 @@ import (
 	"github.com/vane/vane/internal/wire"
 )
 
-// Source is the part of the server that is reflected.
-type Source interface {
-	List(ctx context.Context, opts metav1.ListOptions, each func(*wire.Item)) (metav1.ListMeta, error)
-	Watch(ctx context.Context, opts metav1.ListOptions) (*wire.Watch, error)
-	Head(ctx context.Context) (string, error)
-}
-
-// Sink receives what the reflector learns, from one goroutine.
+// Sink receives what the reflector learns. Only Restored and Current are called beside
+// its other methods.
 type Sink interface {
 	// BeginList starts a list, which may be abandoned. restored says that the server
 	// has lost history.
@@ -33,6 +28,9 @@ type Sink interface {
 	// Restored asks the server for its version, and reports whether that is below one
 	// that the sink has seen.
 	Restored(head func() (string, error)) (bool, error)
+	// Current takes the version of the server's watch cache, and reports whether the
+	// sink has all up to there.
+	Current(version string) bool
 	// Connected says that a watch is open.
 	Connected()
 	// Failed reports an error, after which the reflector tries again.
@@ -54,20 +52,18 @@ type Options struct {
 	Streaming bool
 	Bookmarks bool
 	PageSize  int64
-	// Silence is how long a request may bring nothing before it is made again. A
-	// quiet watch gets a bookmark about every minute.
+	// Silence is how long a request may bring nothing before it is made again. A watch
+	// is spared while the server has nothing for it. Half of it must exceed the minute
+	// between two bookmarks.
 	Silence time.Duration
 	// Patience is how long a streaming list may pause, in all, before paged lists
 	// are used instead, and how long a paged list waits for its watch to open.
 	Patience time.Duration
 }
 
-// DefaultPageSize is the number of items that a list asks for at once.
-const DefaultPageSize = 500
-
 // Reflector is one list-and-watch loop.
 type Reflector struct {
-	source Source
+	source wire.Endpoint
 	sink   Sink
 	opts   Options
 	hurry  chan struct{}
@@ -77,7 +73,7 @@ type Reflector struct {
 }
 
 // New returns a reflector that starts with Run.
-func New(source Source, sink Sink, opts Options) *Reflector {
+func New(source wire.Endpoint, sink Sink, opts Options) *Reflector {
 	if opts.PageSize == 0 {
 		opts.PageSize = DefaultPageSize
 	}
@@ -137,9 +133,7 @@ func (r *Reflector) attempt(ctx context.Context) (result outcome) {
 	case paging:
 		result = r.page(ctx, alarm)
 	case watching:
-		result = r.watch(ctx, alarm)
-	case verifying:
-		result.restored, result.err = r.sink.Restored(func() (string, error) { return r.source.Head(ctx) })
+		result = r.resume(ctx, alarm)
 	}
 	result.adrift = !exact(r.version)
 	if cause := context.Cause(ctx); result.err != nil && cause != nil {
@@ -148,13 +142,27 @@ func (r *Reflector) attempt(ctx context.Context) (result outcome) {
 	return result
 }
 
+// list gathers the objects without streaming.
+func (r *Reflector) list(ctx context.Context, alarm *alarm) (listing Listing, version string, err error) {
+	begin := func() func(*wire.Item) {
+		listing = r.sink.BeginList(r.machine.history == lost)
+		return func(item *wire.Item) {
+			alarm.pause()
+			listing.Add(item)
+			alarm.set(r.opts.Silence, errSilent)
+		}
+	}
+	if pageSize := r.machine.pageSize(r.opts.PageSize); r.machine.history == lost {
+		// The server's watch cache may still hold what etcd has lost.
+		version, err = ListConsistent(ctx, r.source, pageSize, begin())
+	} else {
+		version, err = ListFresh(ctx, r.source, pageSize, begin)
+	}
+	return listing, version, err
+}
+
 func (r *Reflector) page(ctx context.Context, alarm *alarm) outcome {
-	listing := r.sink.BeginList(r.machine.restored)
-	version, err := ListAll(ctx, r.source, r.machine.pageSize(r.opts.PageSize), func(item *wire.Item) {
-		alarm.pause()
-		listing.Add(item)
-		alarm.set(r.opts.Silence, errSilent)
-	})
+	listing, version, err := r.list(ctx, alarm)
 	if err != nil {
 		return outcome{err: err}
 	}
@@ -182,24 +190,13 @@ func (r *Reflector) page(ctx context.Context, alarm *alarm) outcome {
 		return outcome{listed: true, err: err}
 	}
 	defer w.Close()
-	result := r.follow(w, alarm, opts)
+	result := r.follow(ctx, w, alarm, opts)
 	result.listed = true
 	return result
 }
 
-// ListAll makes a consistent list in pages of the given size, or whole if that is 0.
-func ListAll(ctx context.Context, source Source, pageSize int64, each func(*wire.Item)) (version string, err error) {
-	for opts := (metav1.ListOptions{Limit: pageSize}); ; {
-		meta, err := source.List(ctx, opts, each)
-		if err != nil || meta.Continue == "" {
-			return meta.ResourceVersion, err
-		}
-		opts.Continue = meta.Continue
-	}
-}
-
 func (r *Reflector) stream(ctx context.Context, alarm *alarm) outcome {
-	listing := r.sink.BeginList(r.machine.restored)
+	listing := r.sink.BeginList(r.machine.history == lost)
 	opts := r.watchOptions("")
 	opts.SendInitialEvents, opts.ResourceVersionMatch = ptr.To(true), metav1.ResourceVersionMatchNotOlderThan
 	w, err := r.source.Watch(ctx, opts)
@@ -227,13 +224,39 @@ func (r *Reflector) stream(ctx context.Context, alarm *alarm) outcome {
 		case kind == watch.Bookmark && item.Meta.EndsInitialEvents:
 			r.version = string(item.Meta.ResourceVersion)
 			listing.Commit(r.version)
-			result := r.follow(w, alarm, opts)
+			result := r.follow(ctx, w, alarm, opts)
 			result.listed = true
 			return result
 		default:
 			return outcome{err: errUnfinished}
 		}
 	}
+}
+
+// resume watches from the last version, and after a broken watch checks the server's
+// history beside that.
+func (r *Reflector) resume(ctx context.Context, alarm *alarm) outcome {
+	if r.machine.history != unchecked {
+		return r.watch(ctx, alarm)
+	}
+	watching, endWatch := context.WithCancel(ctx)
+	checking, endCheck := context.WithCancel(ctx)
+	defer endCheck()
+	found := make(chan history)
+	go func() {
+		h := r.checkHistory(checking, watching)
+		if h == lost {
+			endWatch()
+		}
+		found <- h
+	}()
+	result := r.watch(watching, alarm)
+	// Only a relist waits for the check, since it must know whether versions still mean the same.
+	if endWatch(); !outdated(result.err) {
+		endCheck()
+	}
+	result.history = <-found
+	return result
 }
 
 func (r *Reflector) watch(ctx context.Context, alarm *alarm) outcome {
@@ -243,7 +266,7 @@ func (r *Reflector) watch(ctx context.Context, alarm *alarm) outcome {
 		return outcome{err: err}
 	}
 	defer w.Close()
-	return r.follow(w, alarm, opts)
+	return r.follow(ctx, w, alarm, opts)
 }
 
 func (r *Reflector) watchOptions(version string) metav1.ListOptions {
@@ -256,7 +279,13 @@ func (r *Reflector) watchOptions(version string) metav1.ListOptions {
 }
 
 // follow applies the events of an open watch until it ends.
-func (r *Reflector) follow(w *wire.Watch, alarm *alarm, opts metav1.ListOptions) (result outcome) {
+func (r *Reflector) follow(ctx context.Context, w *wire.Watch, alarm *alarm, opts metav1.ListOptions) (result outcome) {
+	var monitor sync.WaitGroup
+	defer monitor.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	monitor.Go(func() { r.keepQuietWatch(ctx, alarm) })
+
 	r.sink.Connected()
 	result.opened = true
 	start := time.Now()

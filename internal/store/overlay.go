@@ -2,6 +2,7 @@ package store
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -49,6 +50,11 @@ type mark struct {
 type doubt struct {
 	until  Version // zero if the write's version is unknown
 	placed tick
+	// deletedAfter is set if the write was a delete of the object that had this version. A
+	// later delete event then settles the doubt.
+	deletedAfter Version
+	// cleared are the parts of a wide scope that were refreshed since. It changes under mu.
+	cleared map[types.NamespacedName]bool
 }
 
 type deadline struct {
@@ -128,13 +134,31 @@ func (s *Store) dropDoubt(scope types.NamespacedName) {
 	delete(s.doubts, scope)
 }
 
-// dropDoubtsIn drops the doubts that an answer about the whole scope has settled.
+// dropDoubtsIn drops the doubts that an answer about the whole scope has settled, and takes
+// the scope out of wider ones.
 func (s *Store) dropDoubtsIn(scope types.NamespacedName, t Ticket) {
-	for doubted, d := range s.doubts {
-		if covers(scope, doubted) && d.placed <= t.began {
-			s.dropDoubt(doubted)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, wider := range around(scope) {
+		if d, ok := s.doubts[wider]; ok && wider != scope && d.placed <= t.began {
+			if d.cleared == nil {
+				d.cleared = map[types.NamespacedName]bool{}
+				s.doubts[wider] = d
+			}
+			d.cleared[scope] = true
 		}
 	}
+	settled := func(doubted types.NamespacedName, d doubt) bool { return covers(scope, doubted) && d.placed <= t.began }
+	if scope.Name == "" {
+		maps.DeleteFunc(s.doubts, settled)
+	} else if settled(scope, s.doubts[scope]) {
+		delete(s.doubts, scope)
+	}
+}
+
+// around returns the scopes that cover a scope, down to itself.
+func around(scope types.NamespacedName) [3]types.NamespacedName {
+	return [...]types.NamespacedName{{}, {Namespace: scope.Namespace}, scope}
 }
 
 func (s *Store) schedule(scope types.NamespacedName, at Version) {

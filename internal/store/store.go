@@ -141,11 +141,13 @@ func (s *Store) watched(key types.NamespacedName) *Record {
 
 // Apply takes an event of the watch, and appends what it changed to changes.
 func (s *Store) Apply(changes []Change, item *wire.Item, deleted bool) []Change {
-	// The echo of our own write has been packed already.
-	record := s.Get(keyOf(item))
-	if deleted || !record.is(item) {
-		record = s.newRecord(item)
+	// The echo of our own write has been packed already. But a response need not be byte
+	// for byte what the watch sends, and events must not depend on which came first.
+	known := s.Get(keyOf(item))
+	if deleted || !known.is(item) {
+		known = nil
 	}
+	record := s.recordUnless(known, item)
 	key, current := record.Key(), record
 
 	s.writing.Lock()
@@ -159,6 +161,8 @@ func (s *Store) Apply(changes []Change, item *wire.Item, deleted bool) []Change 
 		if old != nil {
 			changes = append(changes, Change{Old: record})
 		}
+	} else if old.is(item) {
+		current = old // a watch from no version repeats the list
 	} else {
 		changes = appendChanges(changes, old, current)
 	}
@@ -170,6 +174,9 @@ func (s *Store) Apply(changes []Change, item *wire.Item, deleted bool) []Change 
 		s.show(key, current)
 	}
 	s.advance(record.Version())
+	if after := s.doubts[key].deletedAfter; deleted && after != 0 && after < record.Version() {
+		s.dropDoubt(key)
+	}
 	return changes
 }
 

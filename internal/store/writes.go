@@ -107,17 +107,34 @@ func (s *Store) Doubt(t Ticket, scope types.NamespacedName, version Version) {
 	}
 }
 
+// DoubtDeleted notes a delete of the object that had the given version under key, when the
+// response doesn't say whether a finalizer or a grace period has kept it.
+func (s *Store) DoubtDeleted(t Ticket, key types.NamespacedName, version Version) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	_, doubted := s.doubts[key]
+	switch {
+	case s.plain():
+	case doubted || t.began < s.restored || !version.Ordered():
+		s.doubt(key, 0)
+	case s.reached(version) && s.watched(key) == nil && s.table.get(key) == nil:
+		// The event came before the response.
+	default:
+		s.setDoubt(key, doubt{placed: s.now(), deletedAfter: version})
+	}
+}
+
 // Doubts returns the scopes to refresh before a read of a key or, if the name is
-// empty, of a namespace.
+// empty, of a namespace. None is wider than the read.
 func (s *Store) Doubts(read types.NamespacedName) []types.NamespacedName {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if len(s.doubts) == 0 {
 		return nil
 	}
-	for _, scope := range [...]types.NamespacedName{{}, {Namespace: read.Namespace}, read} {
-		if _, ok := s.doubts[scope]; ok {
-			return []types.NamespacedName{scope}
+	for _, scope := range around(read) {
+		if d, ok := s.doubts[scope]; ok && !d.cleared[read] && !d.cleared[types.NamespacedName{Namespace: read.Namespace}] {
+			return []types.NamespacedName{read}
 		}
 	}
 	var scopes []types.NamespacedName
@@ -165,7 +182,8 @@ func (s *Store) Bound(t Ticket, head Version) {
 	}
 	for scope, d := range s.doubts {
 		if d.until == 0 && d.placed <= t.began {
-			s.setDoubt(scope, doubt{until: head, placed: d.placed})
+			d.until = head
+			s.setDoubt(scope, d)
 		}
 	}
 	s.retire()

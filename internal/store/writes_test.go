@@ -170,18 +170,25 @@ func (w *world) deleteAll() {
 	scope := types.NamespacedName{Namespace: "x"}
 	ticket := w.store.Begin(scope)
 	w.later(func() {
-		removed := map[types.NamespacedName]int{}
+		removed, before := map[types.NamespacedName]int{}, map[types.NamespacedName]Version{}
 		for _, key := range worldKeys {
-			if covers(scope, key) && w.stored(key, w.head()) != nil {
+			if old := w.stored(key, w.head()); covers(scope, key) && old != nil {
+				before[key] = versionOf(old)
 				w.history = append(w.history, revision{key: key})
 				w.note("server: %d removes %s in bulk", w.head(), key)
 				removed[key] = w.head()
 			}
 		}
 		w.later(func() {
-			w.note("the bulk removal of %v is answered", removed)
-			w.store.Doubt(ticket, scope, 0)
+			named := w.rng.IntN(2) == 0
+			w.note("the bulk removal of %v is answered, with their names: %v", removed, named)
+			if !named {
+				w.store.Doubt(ticket, scope, 0)
+			}
 			for key, version := range removed {
+				if named {
+					w.store.DoubtDeleted(ticket, key, before[key])
+				}
 				w.raise(key, version)
 			}
 		})
@@ -277,13 +284,15 @@ func (w *world) read() {
 		w.fail("a read of %s gave %v, which it never was from version %d on", key, got, floor)
 	}
 	attempt = func() {
-		scopes := w.store.Doubts(key)
-		if len(scopes) == 0 {
+		if len(w.store.Doubts(key)) == 0 {
 			look()
 			return
 		}
-		w.list(scopes[0], func(listing *Listing, version int) {
-			if listing.Refresh(scopes[0], Version(version)) {
+		// A List refreshes more than the key.
+		scopes := around(key)
+		scope := pick(w.rng, key, scopes[0], scopes[1], key)
+		w.list(scope, func(listing *Listing, version int) {
+			if listing.Refresh(scope, Version(version)) {
 				look()
 			} else {
 				attempt()

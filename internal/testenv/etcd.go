@@ -44,12 +44,13 @@ func WatchStart(t testing.TB) *metav1.ListOptions {
 }
 
 // CountReads counts the GET requests in from that match accepts: watches, or the others.
-// A streaming list is one watch, also where a page and a second watch stand in for it.
+// A streaming list is one watch, also where a page and a second watch stand in for it. A
+// look at the server's version is no read.
 func CountReads(t testing.TB, from *tap.Tap, watches bool, match func(tap.Request) bool) (n int) {
 	t.Helper()
 	failsStreams, standIns := OldEtcd(t), 0
 	for _, r := range from.Requests() {
-		if r.Method != http.MethodGet || !match(r) {
+		if r.Method != http.MethodGet || r.Query.Get("limit") == "1" || !match(r) {
 			continue
 		}
 		streams := r.Query.Has("sendInitialEvents")

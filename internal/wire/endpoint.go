@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -72,12 +73,14 @@ func (s *Server) Address() string { return s.client.Get().AbsPath().URL().String
 
 // Endpoint is the part of a resource that one watch covers.
 type Endpoint struct {
-	Server    *Server
-	Resource  schema.GroupVersionResource
-	Form      Form
-	Namespace string // empty for all
-	Labels    labels.Selector
-	Fields    fields.Selector
+	Server   *Server
+	Resource schema.GroupVersionResource
+	Form     Form
+	// Namespaced says that the resource's objects are in namespaces.
+	Namespaced bool
+	Namespace  string // empty for all
+	Labels     labels.Selector
+	Fields     fields.Selector
 }
 
 // Narrow returns the endpoint for one namespace of e, and for one name if given.
@@ -102,7 +105,7 @@ func (e Endpoint) List(ctx context.Context, opts metav1.ListOptions, each func(*
 		return metav1.ListMeta{}, err
 	}
 	defer body.Close()
-	return readList(body, each)
+	return ReadList(body, each)
 }
 
 // Watch opens a watch, which the caller must close.
@@ -115,10 +118,31 @@ func (e Endpoint) Watch(ctx context.Context, opts metav1.ListOptions) (*Watch, e
 	return NewWatch(body), nil
 }
 
-// Head returns the server's current version, by a consistent list of one item.
+// IsOneKey reports whether the endpoint covers at most one key of etcd.
+func (e Endpoint) IsOneKey() bool { return e.name() != "" && (e.Namespace != "" || !e.Namespaced) }
+
+// name returns the one name that the field selector allows, or "".
+func (e Endpoint) name() (name string) {
+	if e.Fields != nil {
+		name, _ = e.Fields.RequiresExactMatch("metadata.name")
+	}
+	return name
+}
+
+// Head returns the server's current version.
 func (e Endpoint) Head(ctx context.Context) (string, error) {
-	e.Labels = nil // the server would search for a match
-	meta, err := e.List(ctx, metav1.ListOptions{Limit: 1}, func(*Item) {})
+	return e.Version(ctx, metav1.ListOptions{Limit: 1})
+}
+
+// Version returns the version of a list with these options. It lists one key, which needn't
+// exist: for any other selector, the server would search the whole resource.
+func (e Endpoint) Version(ctx context.Context, opts metav1.ListOptions) (string, error) {
+	// A Role with resourceNames allows only the endpoint's own name.
+	e.Labels, e.Fields = nil, fields.OneTermEqualSelector("metadata.name", cmp.Or(e.name(), "vane-version-check"))
+	if e.Namespaced {
+		e.Namespace = cmp.Or(e.Namespace, metav1.NamespaceDefault)
+	}
+	meta, err := e.List(ctx, opts, func(*Item) {})
 	return meta.ResourceVersion, err
 }
 
@@ -144,7 +168,8 @@ func (e Endpoint) open(ctx context.Context, opts metav1.ListOptions) (io.ReadClo
 	if opts.Continue == "" {
 		request.MaxRetries(0)
 	}
-	if opts.Watch {
+	// Nor does QPS count the look at a version or a size that comes with a list or a watch.
+	if opts.Watch || opts.Limit == 1 || opts.ResourceVersionMatch != "" {
 		request.Throttle(nil)
 	}
 	return request.Stream(ctx)

@@ -8,9 +8,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 )
 
-// readList passes each item of a list response to each, as it arrives, and returns
+// ReadList passes each item of a list response to each, as it arrives, and returns
 // the list's metadata. A response that ends early is an error.
-func readList(body io.Reader, each func(*Item)) (metav1.ListMeta, error) {
+func ReadList(body io.Reader, each func(*Item)) (metav1.ListMeta, error) {
 	l := list{r: reader{src: body}, each: each}
 	start, err := l.r.peek(1)
 	if err == nil {

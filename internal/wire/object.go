@@ -125,7 +125,7 @@ func Open(body []byte) (Object, metav1.TypeMeta, error) {
 	if !hasVersion || !hasKind {
 		return Object{}, metav1.TypeMeta{}, fmt.Errorf("reading a response's kind: %w", ErrMalformed)
 	}
-	return Object{Encoding: JSON, Data: body}, metav1.TypeMeta{APIVersion: string(version.Text()), Kind: string(kind.Text())}, nil
+	return Object{Encoding: JSON, Data: bytes.TrimSpace(body)}, metav1.TypeMeta{APIVersion: string(version.Text()), Kind: string(kind.Text())}, nil
 }
 
 func (m *Meta) noteAnnotation(key, value []byte) {

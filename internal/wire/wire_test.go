@@ -167,7 +167,7 @@ func TestReadListGivesEachItem(t *testing.T) {
 		for _, want := range []*corev1.ConfigMapList{sampleList(), {ListMeta: metav1.ListMeta{ResourceVersion: "3"}}} {
 			got := &corev1.ConfigMapList{}
 			var err error
-			got.ListMeta, err = readList(iotest.OneByteReader(bytes.NewReader(encode(t, mediaType, want))), func(item *Item) {
+			got.ListMeta, err = ReadList(iotest.OneByteReader(bytes.NewReader(encode(t, mediaType, want))), func(item *Item) {
 				got.Items = append(got.Items, *decode(t, item.Object))
 			})
 			if diff := cmp.Diff(want, got); err != nil || diff != "" {
@@ -187,7 +187,7 @@ func TestAListThatIsCutOrIsNoListIsAnError(t *testing.T) {
 		}
 	}
 	for _, body := range bodies {
-		if _, err := readList(bytes.NewReader(body), func(*Item) {}); err == nil {
+		if _, err := ReadList(bytes.NewReader(body), func(*Item) {}); err == nil {
 			t.Fatalf("%q was taken for a whole list", body)
 		}
 	}
@@ -216,7 +216,7 @@ func FuzzResponsesEndWithoutPanic(f *testing.F) {
 				t.Errorf("cutting managedFields turned the name %q into %q: %v", item.Meta.Name, again.Name, err)
 			}
 		}
-		_, _ = readList(bytes.NewReader(body), check)
+		_, _ = ReadList(bytes.NewReader(body), check)
 		for w := NewWatch(io.NopCloser(bytes.NewReader(body))); ; {
 			_, item, err := w.Next()
 			if err != nil {

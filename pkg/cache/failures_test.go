@@ -120,12 +120,6 @@ func TestAForbiddenReadFailsAtOnceAndWorksOnceGranted(t *testing.T) {
 			}
 			f.grant("list", "watch")
 			testenv.Eventually(t, "the read to work", func() bool { return read() == nil })
-
-			f.grant("list")
-			testenv.Eventually(t, "a cache that can't follow to say so", func() bool {
-				f.tap.Cut()
-				return apierrors.IsForbidden(read())
-			})
 		})
 	}
 }

@@ -168,7 +168,10 @@ func (c *informerCache) informerOptions(t *codec.Type, mapping *meta.RESTMapping
 		if err != nil {
 			return opts, key, err
 		}
-		scope, err := configs[namespace].scope(wire.Endpoint{Server: server, Resource: mapping.Resource, Form: t.Form(), Namespace: namespace})
+		scope, err := configs[namespace].scope(wire.Endpoint{
+			Server: server, Resource: mapping.Resource, Form: t.Form(),
+			Namespaced: mapping.Scope.Name() == meta.RESTScopeNameNamespace, Namespace: namespace,
+		})
 		if err != nil {
 			return opts, key, err
 		}

@@ -12,26 +12,32 @@ var _ ownwrite.Observer = (*informerCache)(nil)
 
 func (c *informerCache) Server() string { return c.host }
 
-func (c *informerCache) BeginWrite(w run.Write) func(*ownwrite.Result) {
+func (c *informerCache) BeginWrite(w run.Write) func([]ownwrite.Result) {
 	begun := map[*sharedInformer]informer.Write{}
 	for _, inf := range c.informersOf(w.Kind.GroupKind()) {
 		begun[inf] = inf.BeginWrite(w.Key)
 	}
-	return func(result *ownwrite.Result) {
+	return func(results []ownwrite.Result) {
 		// An informer that has started meanwhile may have listed before the write.
-		for _, inf := range c.informersOf(result.Kind.GroupKind()) {
-			inf.FinishWrite(begun[inf], result)
+		for _, inf := range c.informersOf(w.Kind.GroupKind()) {
+			for i := range results {
+				inf.FinishWrite(begun[inf], &results[i])
+			}
 		}
 	}
 }
 
 // informersOf returns the running informers of a kind, in every version and form.
-// One that has yet to start will list after the write.
+// One that has yet to start will list after the write, and one that has stopped would
+// keep it for ever.
 func (c *informerCache) informersOf(kind schema.GroupKind) (found []*sharedInformer) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
+	if c.ctx == nil || c.ctx.Err() != nil {
+		return nil
+	}
 	for key, inf := range c.informers {
-		if key.kind.GroupKind() == kind && key != selectionKey && c.ctx != nil {
+		if key.kind.GroupKind() == kind && key != selectionKey {
 			found = append(found, inf)
 		}
 	}

@@ -192,7 +192,7 @@ func TestARelistDropsAWriteWhoseEventsNeverCame(t *testing.T) {
 	f.wantListed("a=1", &testapi.WidgetList{})
 
 	f.tap.Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
-		if req.URL.Query().Has("resourceVersion") {
+		if tap.IsWatch(req) && req.URL.Query().Has("resourceVersion") {
 			f.tap.Handle(nil)
 			// The server answers 410: this is from before Widgets were installed.
 			req = tap.WithQuery(req, "resourceVersion", "1")
@@ -285,8 +285,8 @@ func TestAWriteWithALostResponseIsCheckedByTheNextRead(t *testing.T) {
 		if write() == nil {
 			t.Fatal("the write reported success")
 		}
-		if err := f.client.List(t.Context(), list); err == nil {
-			t.Fatal("a read that couldn't check the write succeeded")
+		if err := f.client.List(f.inReconcile(), list); err == nil {
+			t.Fatal("a reconcile's read that couldn't check the write succeeded")
 		}
 		f.tap.Handle(nil)
 	}
@@ -303,7 +303,7 @@ func TestAWriteWithALostResponseIsCheckedByTheNextRead(t *testing.T) {
 	checks := f.requests("configmaps", false)
 	for range 2 {
 		if f.listed(list); len(list.Items) != 1 || f.requests("configmaps", false) != checks+1 {
-			t.Errorf("got %s after %d more requests, want the object after 1", describeAll(list), f.requests("configmaps", false)-checks)
+			t.Errorf("got %s after %d more lists, want the object after 1", describeAll(list), f.requests("configmaps", false)-checks)
 		}
 	}
 }

@@ -54,10 +54,10 @@ func (c *informerCache) get(ctx context.Context, kind viewKey, key client.Object
 	if !v.namespaced {
 		key.Namespace = ""
 	}
-	var read informer.ReadOptions
+	read := informer.ReadOptions{Strict: run.From(ctx).Running()}
 	if len(opts) > 0 {
 		options := (&client.GetOptions{}).ApplyOptions(opts)
-		read = informer.ReadOptions{Share: options.UnsafeDisableDeepCopy, SkipRefresh: options.DisableReadYourWritesConsistency}
+		read.Share, read.SkipRefresh = options.UnsafeDisableDeepCopy, options.DisableReadYourWritesConsistency
 	}
 	return v.view.Get(ctx, key, obj, read)
 }
@@ -98,8 +98,9 @@ func (c *informerCache) list(ctx context.Context, key viewKey, into listTarget, 
 	if selection.After, err = parseContinue(options.Continue); err != nil {
 		return err
 	}
-	last, err := v.view.List(ctx, selection, into.items,
-		informer.ReadOptions{Share: options.UnsafeDisableDeepCopy, SkipRefresh: options.DisableReadYourWritesConsistency})
+	last, err := v.view.List(ctx, selection, into.items, informer.ReadOptions{
+		Share: options.UnsafeDisableDeepCopy, SkipRefresh: options.DisableReadYourWritesConsistency, Strict: run.From(ctx).Running(),
+	})
 	if _, partial := errors.AsType[*informer.IncompleteError](err); err != nil && !partial {
 		return err
 	}

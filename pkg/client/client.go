@@ -125,6 +125,7 @@ func (c *client) useCache(options *CacheOptions) error {
 	if enabled := options.EnableReadYourWritesConsistency; enabled == nil || *enabled {
 		c.ownWrites = ownwrite.NewAudience(c.config.Host)
 		c.ownWrites.Join(options.Reader)
+		c.httpClient = notingAttempts(c.httpClient)
 	}
 	_, c.cacheTracks = embedded.Find[change.Cache](options.Reader)
 	c.uncached = map[schema.GroupVersionKind]bool{}

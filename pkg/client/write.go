@@ -13,6 +13,7 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/rest"
 
+	"github.com/vane/vane/internal/ownwrite"
 	"github.com/vane/vane/internal/run"
 )
 
@@ -51,7 +52,9 @@ func (c *client) commit(ctx context.Context, w write) (receipt, error) {
 	var got receipt
 	if c.ownWrites != nil && len(w.dryRun) == 0 && !w.skipOwnWrites {
 		finish := c.ownWrites.Begin(w.Write)
-		defer func() { finish(w.Write, got.body) }()
+		var tries attempts
+		ctx = tries.into(ctx)
+		defer func() { finish(w.Write, ownwrite.Response{Body: got.body, Repeated: tries.repeated}) }()
 	}
 	got.response, w.Err = c.send(ctx, string(w.Verb), w.resource, w.request)
 	if w.Err == nil {
@@ -85,7 +88,8 @@ func identify(body []byte, w *run.Write) (runtime.TypeMeta, error) {
 		var object metav1.PartialObjectMetadata
 		err = unmarshal(body, &object)
 		w.UID, w.Version = object.UID, object.ResourceVersion
-		if w.Key.Name == "" {
+		// The server may generate the name, and a webhook may change it.
+		if w.Verb == run.Create && w.Subresource == "" && object.Name != "" {
 			w.Key.Name = object.Name
 		}
 	}
