@@ -22,9 +22,9 @@ const (
 	strictWait = 30 * time.Second
 	briefWait  = time.Second
 
-	// A refresh is given up when it has brought nothing for so long. The server's own
-	// limit for a list is a minute.
-	keySilence  = 10 * time.Second
+	// A refresh of one key is given up after the first of these, and a longer one when it
+	// has brought nothing for the second. The server's own limit for a list is a minute.
+	keyTimeout  = 10 * time.Second
 	listSilence = 70 * time.Second
 
 	// After a failed refresh, the next waits. That doubles with each further failure.
@@ -116,13 +116,14 @@ func (r *refresher) finish(scope types.NamespacedName, finished *refresh, err er
 // list is the work of a refresh. It lists even a single object, since an account that can
 // fill the cache may not be allowed to get.
 func (s *shard) list(ctx context.Context, scope types.NamespacedName) error {
-	silence := listSilence
 	if scope.Name != "" {
-		silence = keySilence
+		limited, cancel := context.WithTimeout(ctx, keyTimeout)
+		defer cancel()
+		ctx = limited
 	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	alarm := time.AfterFunc(silence, func() { cancel(fmt.Errorf("the server has been silent for %s", silence)) })
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	alarm := time.AfterFunc(listSilence, cancel)
 	defer alarm.Stop()
 
 	var listing *store.Listing
@@ -130,12 +131,12 @@ func (s *shard) list(ctx context.Context, scope types.NamespacedName) error {
 		listing = s.store.BeginRefresh()
 		return func(item *wire.Item) {
 			listing.Add(item)
-			alarm.Reset(silence)
+			alarm.Reset(listSilence)
 		}
 	})
 	switch {
-	case err != nil && ctx.Err() != nil:
-		return context.Cause(ctx)
+	case err != nil && !alarm.Stop():
+		return errSlow
 	case err == nil && !listing.Refresh(scope, store.ParseVersion(version)):
 		return errOverlaps
 	}

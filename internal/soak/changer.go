@@ -12,7 +12,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
 	"github.com/vane/vane/internal/testapi"
@@ -157,7 +156,7 @@ func (c *changer) change(ctx context.Context) error {
 }
 
 func (c *changer) patch(ctx context.Context, obj client.Object, format string, args ...any) error {
-	return c.client.Patch(ctx, obj, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, format, args...)))
+	return c.client.Patch(ctx, obj, mergePatch(format, args...))
 }
 
 func (c *changer) delete(ctx context.Context, obj client.Object) error {

@@ -24,6 +24,11 @@ var faults = []fault{
 	{name: "silent connection", cause: (*soak).silence},
 	{name: "429s", cause: (*soak).throttle},
 	{name: "lost responses", cause: (*soak).loseResponses},
+	{name: "503s", cause: (*soak).fail},
+	{name: "403s", cause: (*soak).forbid},
+	{name: "scale as metadata", cause: (*soak).scale},
+	{name: "undecodable object", cause: (*soak).spoil},
+	{name: "kept context", cause: (*soak).keepContext},
 	{name: "silent watch", cause: (*soak).mute, takes: 150 * time.Second},
 }
 
@@ -143,6 +148,27 @@ func (s *soak) loseResponses(ctx context.Context) error {
 	await := s.expect(effect{lost, "POST"}, effect{lost, "PUT"}, effect{lost, "PATCH"}, effect{lost, "DELETE"})
 	defer s.network.impose(rates{lose: 0.4})()
 	return await(ctx)
+}
+
+// fail answers 503 to writes that the server has stored, and to the lists that would check them.
+func (s *soak) fail(ctx context.Context) error {
+	await := s.expect(effect{failed, "write"}, effect{repeated, "write"}, effect{failed, "list of secrets"})
+	defer s.network.impose(rates{failWrite: 0.5, failList: 0.6})()
+	return errors.Join(pause(ctx, 2*time.Second), await(ctx))
+}
+
+// forbid acts as a server that has just started, and whose RBAC has not synced.
+func (s *soak) forbid(ctx context.Context) error {
+	await := s.expect(effect{forbidden, "watch"})
+	defer s.network.impose(rates{forbid: 1})()
+	s.network.detainWatches()()
+	if err := errors.Join(await(ctx), pause(ctx, 2*time.Second)); err != nil {
+		return err
+	}
+	if _, err := snapshotOf(ctx, s.operator.GetCache()); err != nil {
+		return fmt.Errorf("a read of a synced cache failed: %w", err)
+	}
+	return nil
 }
 
 // mute silences one watch on a connection that still answers pings.

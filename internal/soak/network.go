@@ -21,6 +21,9 @@ const (
 	abandoned outcome = "silence given up on"
 	throttled outcome = "429"
 	lost      outcome = "lost response"
+	failed    outcome = "503"
+	repeated  outcome = "503 with Retry-After for a stored write"
+	forbidden outcome = "403"
 )
 
 // effect is an outcome for one resource or sort of request, or for a whole connection.
@@ -41,10 +44,15 @@ func (t tally) lacks(before tally, effects []effect) error {
 	return nil
 }
 
-// rates are the chances of a request, a write, a read of a watch and a read of a list.
-type rates struct{ throttle, lose, tearWatch, tearList float64 }
+// rates are the chances of a fault.
+type rates struct {
+	throttle, forbid    float64 // for a request
+	lose, failWrite     float64 // for a write
+	failList            float64 // for a list
+	tearWatch, tearList float64 // for a read of a response
+}
 
-var noise = rates{throttle: 0.03, lose: 0.03, tearWatch: 0.01, tearList: 0.05}
+var noise = rates{throttle: 0.03, lose: 0.03, failWrite: 0.03, failList: 0.03, tearWatch: 0.01, tearList: 0.05}
 
 // network lies between the operator and its server. It breaks things on request, and
 // counts what came of that.
@@ -102,7 +110,7 @@ func (n *network) String() string {
 		totals[e.what] += count
 	}
 	var parts []string
-	for _, what := range []outcome{expired, relisted, torn, cutOff, abandoned, throttled, lost} {
+	for _, what := range []outcome{expired, relisted, torn, cutOff, abandoned, throttled, lost, failed, repeated, forbidden} {
 		parts = append(parts, fmt.Sprintf("%d × %s", totals[what], what))
 	}
 	return strings.Join(parts, ", ")

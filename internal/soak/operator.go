@@ -36,6 +36,7 @@ type operator struct {
 
 	reconciles, active atomic.Int64
 	lastActive         atomic.Pointer[time.Time]
+	firstContext       atomic.Pointer[context.Context] // of a reconcile
 }
 
 func newOperator(ctx context.Context, config *rest.Config, verbose bool, fail func(error)) (*operator, error) {
@@ -59,6 +60,10 @@ func newOperator(ctx context.Context, config *rest.Config, verbose bool, fail fu
 		o.journals = append(o.journals, j)
 	}
 
+	if _, err := mgr.GetCache().GetInformer(ctx, newWidgetMetadata("")); err != nil {
+		return nil, err
+	}
+
 	r := reconcilers{Client: mgr.GetClient(), fail: fail}
 	return o, errors.Join(
 		mgr.GetFieldIndexer().IndexField(ctx, &corev1.ConfigMap{}, byOwner, ownerName),
@@ -66,7 +71,7 @@ func newOperator(ctx context.Context, config *rest.Config, verbose bool, fail fu
 		o.newController("parts").For(&testapi.Widget{}).Owns(&corev1.ConfigMap{}).
 			Complete(o.guard("parts", r.keepParts)),
 		o.newController("census").For(&corev1.Secret{}, builder.OnlyMetadata).
-			Watches(&testapi.Widget{}, handler.EnqueueRequestsFromMapFunc(censusOf)).
+			Watches(&testapi.Widget{}, handler.EnqueueRequestsFromMapFunc(r.censusOf)).
 			Complete(o.guard("census", r.keepCensus)),
 		o.newController("follower").For(&corev1.Pod{}).TrackReads().
 			Complete(o.guard("follower", r.follow)),
@@ -102,6 +107,7 @@ func (o *operator) guard(name string, work func(context.Context, client.ObjectKe
 			o.fail(fmt.Errorf("the controller %s ran %s twice at once", name, req))
 		}
 		defer running.Delete(req)
+		o.firstContext.CompareAndSwap(nil, &ctx)
 		o.reconciles.Add(1)
 		o.active.Add(1)
 		defer func() {

@@ -36,8 +36,18 @@ func ownerName(obj client.Object) []string {
 
 func color(obj client.Object) []string { return []string{obj.(*testapi.Widget).Spec.Color} }
 
-func censusOf(_ context.Context, obj client.Object) []reconcile.Request {
-	return []reconcile.Request{{NamespacedName: client.ObjectKey{Namespace: obj.GetNamespace(), Name: color(obj)[0]}}}
+// censusOf is a map function as most are written: it has no way to return an error.
+func (r reconcilers) censusOf(ctx context.Context, obj client.Object) (keys []reconcile.Request) {
+	secrets := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "SecretList"}}
+	if err := r.List(ctx, secrets, client.InNamespace(obj.GetNamespace())); err != nil && ctx.Err() == nil {
+		r.fail(fmt.Errorf("a map function's read failed: %w", err))
+	}
+	for _, secret := range secrets.Items {
+		if secret.Name == color(obj)[0] {
+			keys = append(keys, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(&secret)})
+		}
+	}
+	return keys
 }
 
 func census(widgets []testapi.Widget) string {
@@ -71,6 +81,9 @@ func (r reconcilers) keepParts(ctx context.Context, key client.ObjectKey) error 
 	alive := w.UID != "" && w.DeletionTimestamp == nil
 	if !alive {
 		wanted = 0
+		if err := r.DeleteAllOf(ctx, &corev1.ConfigMap{}, client.InNamespace(key.Namespace), client.MatchingLabels{widgetKey: key.Name}); err != nil {
+			return err
+		}
 	} else if controllerutil.AddFinalizer(w, finalizer) {
 		if err := r.readBack(ctx, w, r.Update(ctx, w)); err != nil {
 			return err

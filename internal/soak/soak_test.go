@@ -120,7 +120,7 @@ func TestAFaultWithoutEffectFailsTheRun(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &soak{network: newNetwork(1)} // which carries no traffic
 		s.network.note(torn, "widgets")
-		for _, cause := range []func(context.Context) error{s.tear, s.cut, s.silence, s.throttle, s.loseResponses, s.mute} {
+		for _, cause := range []func(context.Context) error{s.tear, s.cut, s.silence, s.throttle, s.loseResponses, s.fail, s.forbid, s.mute} {
 			if err := cause(t.Context()); err == nil || !strings.Contains(err.Error(), "there was no ") {
 				t.Errorf("got %v", err)
 			}

@@ -7,10 +7,13 @@ import (
 	"io"
 	"net/http"
 	"path"
+	"strconv"
 	"strings"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/vane/vane/internal/tap"
 	"github.com/vane/vane/internal/wire"
@@ -38,9 +41,17 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	} else if req.Method == http.MethodGet {
 		sort = "list"
 	}
-	if t.strikes(func(r rates) float64 { return r.throttle }) {
+	switch {
+	case t.strikes(func(r rates) float64 { return r.throttle }):
 		t.note(throttled, sort)
-		return t.refuse(req)
+		// With Retry-After client-go tries again; without, the caller must.
+		return refuse(req, apierrors.NewTooManyRequests(refusal, 0), t.intN(2))
+	case t.strikes(func(r rates) float64 { return r.forbid }):
+		t.note(forbidden, sort)
+		return refuse(req, apierrors.NewForbidden(schema.GroupResource{}, "", errors.New(refusal)), 0)
+	case sort == "list" && t.strikes(func(r rates) float64 { return r.failList }):
+		t.note(failed, "list of "+path.Base(req.URL.Path))
+		return refuse(req, apierrors.NewServiceUnavailable(refusal), 0)
 	}
 
 	resp, err := t.server.RoundTrip(req)
@@ -51,6 +62,12 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		if t.strikes(func(r rates) float64 { return r.lose }) {
 			t.note(lost, req.Method)
 			return nil, errors.Join(errLost, resp.Body.Close())
+		}
+		if t.strikes(func(r rates) float64 { return r.failWrite }) {
+			seconds := t.intN(2)
+			t.note([]outcome{failed, repeated}[seconds], sort)
+			_ = resp.Body.Close()
+			return refuse(req, apierrors.NewServiceUnavailable(refusal), seconds)
 		}
 		return resp, nil
 	}
@@ -75,15 +92,19 @@ func isRelist(req *http.Request) bool {
 	return req.URL.Query().Get("limit") != "1" && !strings.Contains(req.URL.Path, "/namespaces/")
 }
 
-// refuse answers 429. With Retry-After client-go tries again; without, the caller must.
-func (t transport) refuse(req *http.Request) (*http.Response, error) {
+const refusal = "the soak refuses this request"
+
+// refuse answers with a failure, and with Retry-After unless seconds is 0.
+func refuse(req *http.Request, failure *apierrors.StatusError, seconds int) (*http.Response, error) {
 	if req.Body != nil {
 		_ = req.Body.Close()
 	}
-	seconds := t.intN(2)
-	resp, err := tap.Refuse(req, apierrors.NewTooManyRequests("the soak refuses this request", seconds).ErrStatus)
 	if seconds > 0 {
-		resp.Header.Set("Retry-After", "1")
+		failure.ErrStatus.Details = &metav1.StatusDetails{RetryAfterSeconds: int32(seconds)}
+	}
+	resp, err := tap.Refuse(req, failure.ErrStatus)
+	if seconds > 0 {
+		resp.Header.Set("Retry-After", strconv.Itoa(seconds))
 	}
 	return resp, err
 }

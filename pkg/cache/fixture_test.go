@@ -44,6 +44,7 @@ type fixture struct {
 	client    client.Client
 	other     client.Client
 	logged    journal
+	verbosity int
 }
 
 func newFixture(t *testing.T) *fixture {
@@ -75,7 +76,7 @@ func (f *fixture) build(opts cache.Options) *fixture {
 
 // run starts the cache without waiting for it.
 func (f *fixture) run() *fixture {
-	ctx := logr.NewContext(f.Context(), funcr.New(func(_, line string) { f.logged.add(line) }, funcr.Options{}))
+	ctx := logr.NewContext(f.Context(), funcr.New(func(_, line string) { f.logged.add(line) }, funcr.Options{Verbosity: f.verbosity}))
 	done := make(chan error)
 	go func() { done <- f.cache.Start(ctx) }()
 	f.Cleanup(func() { f.must(<-done) })

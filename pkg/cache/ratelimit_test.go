@@ -7,8 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/go-logr/logr"
-	"github.com/go-logr/logr/funcr"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 
@@ -34,7 +32,7 @@ func TestQPSHoldsForEachWatchApart(t *testing.T) {
 	f.must(f.other.Create(ctx, f.configMap("a", "1")))
 	defer f.tap.Hold()()
 	f.must(writer.DeleteAllOf(ctx, &corev1.ConfigMap{}, client.InNamespace(f.namespace)))
-	if err := f.cache.List(ctx, &corev1.ConfigMapList{}); !strings.Contains(fmt.Sprint(err), "rate limiter") {
+	if err := f.cache.List(f.inReconcile(), &corev1.ConfigMapList{}); !strings.Contains(fmt.Sprint(err), "rate limiter") {
 		t.Errorf("a list beyond the limit: %v", err)
 	}
 }
@@ -43,22 +41,20 @@ func TestListsAreNotThrottledWithoutQPS(t *testing.T) {
 	f := newFixture(t)
 	unlimited := rest.CopyConfig(f.config)
 	f.config.QPS, f.config.Burst = 0, 0
+	f.verbosity = 3 // at which client-go logs its waits
 	f.build(cache.Options{}).start()
 	writer, err := client.New(unlimited, client.Options{Cache: &client.CacheOptions{Reader: f.cache}})
 	f.must(err)
 	f.wantListed("", &corev1.ConfigMapList{})
 
-	// client-go logs its waits at verbosity 3.
-	var waits journal
-	ctx := logr.NewContext(t.Context(), funcr.New(func(_, line string) { waits.add(line) }, funcr.Options{Verbosity: 3}))
 	const rounds = 3 * rest.DefaultBurst
 	defer f.tap.Hold()()
 	for i := range rounds {
 		f.must(writer.Create(t.Context(), f.configMap(fmt.Sprint("c", i), "1")))
 		f.must(writer.DeleteAllOf(t.Context(), &corev1.ConfigMap{}, client.InNamespace(f.namespace)))
-		f.must(f.cache.List(ctx, &corev1.ConfigMapList{}))
+		f.must(f.cache.List(f.inReconcile(), &corev1.ConfigMapList{}))
 	}
-	if lists := f.requests("configmaps", false); lists < rounds || waits.count("throttling") > 0 {
-		t.Errorf("%d lists in %d rounds, and these waits: %q", lists, rounds, waits.all())
+	if lists := f.requests("configmaps", false); lists < rounds || f.logged.count("throttling") > 0 {
+		t.Errorf("%d lists in %d rounds, and this log: %q", lists, rounds, f.logged.all())
 	}
 }

@@ -157,7 +157,7 @@ func TestAReconcileAsksForTheNameInDoubtAndHonoursRetryAfter(t *testing.T) {
 
 func TestAReconcileGivesUpOnAServerThatDoesNotHelp(t *testing.T) {
 	t.Parallel()
-	for want, trouble := range map[string]tap.Handler{"busy": refuse(apierrors.NewTooManyRequests("busy", 600)), "silent": staySilent} {
+	for want, trouble := range map[string]tap.Handler{"busy": refuse(apierrors.NewTooManyRequests("busy", 600)), "deadline exceeded": staySilent} {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()
 			f := newFixture(t).build(cache.Options{}).start()
@@ -165,7 +165,7 @@ func TestAReconcileGivesUpOnAServerThatDoesNotHelp(t *testing.T) {
 			f.failWrite(unavailable, func() error { return f.client.Create(t.Context(), f.configMap("a", "1")) })
 			f.tap.Handle(trouble)
 			first := len(f.tap.Requests())
-			for retries := map[string]int{"busy": 5, "silent": 1}[want]; retries > 0; retries-- {
+			for retries := map[string]int{"busy": 5, "deadline exceeded": 1}[want]; retries > 0; retries-- {
 				if err := f.client.Get(f.inReconcile(), f.key("a"), &corev1.ConfigMap{}); err == nil || !strings.Contains(err.Error(), want) {
 					t.Fatalf("got %v", err)
 				}
