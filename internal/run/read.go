@@ -31,12 +31,14 @@ type Tracker interface {
 }
 
 // TrackWith makes t hear of the reads. Call it before the reconciler.
-func (r *Record) TrackWith(t Tracker) { r.tracker = t }
+func (r *Record) TrackWith(t Tracker) { r.tracker.Store(&t) }
 
-// TrackerOf returns nil unless ctx belongs to a reconcile whose reads are tracked.
+// TrackerOf returns nil unless ctx belongs to a running reconcile whose reads are tracked.
 func TrackerOf(ctx context.Context) Tracker {
 	if r := From(ctx); r != nil {
-		return r.tracker
+		if t := r.tracker.Load(); t != nil {
+			return *t
+		}
 	}
 	return nil
 }

@@ -6,23 +6,26 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/uuid"
 )
 
 // Record is what is known of one reconcile. It is safe for concurrent use, since
-// a reconciler may share its context with goroutines of its own.
+// a reconciler may share its context with goroutines of its own. Those may outlive it:
+// they stay fenced and keep its ID, but nothing more is recorded.
 type Record struct {
 	// Fence is the lease that the reconcile runs under, or nil. It is set before the
 	// reconcile begins.
 	Fence *Fence
 
+	ended   atomic.Bool // set with mu held
+	tracker atomic.Pointer[Tracker]
+
 	mu     sync.Mutex
 	id     types.UID
 	writes []Write
-
-	tracker Tracker // set before the reconciler runs, or never
 }
 
 // ContextKey is the key of a context's *Record.
@@ -60,11 +63,27 @@ func (r *Record) DrawnID() types.UID {
 	return r.id
 }
 
-// Wrote notes a finished write.
+// Running reports whether there is a reconcile, and it has not returned.
+func (r *Record) Running() bool { return r != nil && !r.ended.Load() }
+
+// End says that the reconcile has returned. It hands over the writes, and keeps none.
+func (r *Record) End() []Write {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.ended.Store(true)
+	r.tracker.Store(nil)
+	writes := r.writes
+	r.writes = nil
+	return writes
+}
+
+// Wrote notes a finished write, unless the reconcile has returned.
 func (r *Record) Wrote(w Write) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.writes = append(r.writes, w)
+	if r.Running() {
+		r.writes = append(r.writes, w)
+	}
 }
 
 // Writes returns the writes so far, in the order in which they finished.

@@ -27,10 +27,11 @@ func ReconcileIDFromContext(ctx context.Context) types.UID {
 type runContext[request comparable] struct {
 	context.Context
 	key       request
-	causes    []run.Cause
 	record    run.Record
 	newLogger func(*request) logr.Logger
 
+	mu     sync.Mutex
+	causes []run.Cause // until the turn ends
 	once   sync.Once
 	logger any // a logr.Logger, boxed once
 }
@@ -46,9 +47,19 @@ func (c *runContext[request]) Value(key any) any {
 		return c.Context.Value(key)
 	}
 	c.once.Do(func() {
-		c.logger = c.newLogger(new(c.key)).WithValues("reconcileID", c.record.ID(), "causes", inWords(c.causes, maxLoggedCauses))
+		c.mu.Lock()
+		causes := c.causes
+		c.mu.Unlock()
+		c.logger = c.newLogger(new(c.key)).WithValues("reconcileID", c.record.ID(), "causes", inWords(causes, maxLoggedCauses))
 	})
 	return c.logger
+}
+
+// dropCauses lets go of the events' objects, since a goroutine may keep the context for good.
+func (c *runContext[request]) dropCauses() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.causes = nil
 }
 
 func defaultLogConstructor[request comparable](name string, root logr.Logger) func(*request) logr.Logger {

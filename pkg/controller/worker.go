@@ -61,13 +61,14 @@ func (c *controller[request]) turn(parent context.Context, key request, priority
 	parent, span := c.startSpan(parent)
 	ctx := &runContext[request]{Context: parent, key: key, causes: causes, newLogger: c.options.LogConstructor}
 	ctx.record.Fence = fence
+	defer ctx.dropCauses()
 	trace := c.log.V(traceLevel).Enabled()
 	if trace {
 		log.FromContext(ctx).V(traceLevel).Info("Reconciling")
 	}
 	c.pacer.Begin(key, began)
 	result, err := c.Reconcile(ctx, key)
-	took := time.Since(began)
+	writes, took := ctx.record.End(), time.Since(began)
 	c.metrics.seconds.Observe(took.Seconds())
 
 	backingOff := false
@@ -76,7 +77,6 @@ func (c *controller[request]) turn(parent context.Context, key request, priority
 	} else {
 		c.succeeded(key, result, priority)
 	}
-	writes := ctx.record.Writes()
 	if span.IsRecording() || len(c.observers) > 0 {
 		report := run.Report{
 			Key: nameOf(key), ID: ctx.record.DrawnID(), Causes: causes, Began: began, Wait: wait, Took: took, Writes: writes,

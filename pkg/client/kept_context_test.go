@@ -1,0 +1,31 @@
+package client_test
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/pkg/client"
+)
+
+func TestWritesAfterTheReconcileAreFencedAndNotRecorded(t *testing.T) {
+	c, ns := setUp(t)
+	record := &run.Record{Fence: run.NewFence("ns/lease", time.Now().Add(time.Hour))}
+	ctx := run.Into(t.Context(), record)
+	create := func() error {
+		return c.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: ns, GenerateName: "cm-"}})
+	}
+	must(t, create())
+	equal(t, "writes of the reconcile", len(record.End()), 1)
+	must(t, create())
+	equal(t, "later writes", len(record.Writes()), 0)
+
+	record.Fence.Close(errors.New("lost"))
+	if _, fenced := errors.AsType[*client.FencedError](create()); !fenced {
+		t.Error("a write passed the closed fence")
+	}
+}
