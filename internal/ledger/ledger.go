@@ -114,8 +114,9 @@ func merge(causes []run.Cause, c run.Cause) []run.Cause {
 }
 
 // Take returns the causes of a run that begins now, at least one, and how long the
-// first has waited. Done must follow.
-func (l *Ledger[K]) Take(key K, now time.Time) (causes []run.Cause, wait time.Duration) {
+// first has waited. If the run comes before a timer, overtaken is when that was due.
+// Done must follow.
+func (l *Ledger[K]) Take(key K, now time.Time) (causes []run.Cause, wait time.Duration, overtaken time.Time) {
 	l.mu.Lock()
 	if causes = l.listed.take(key, now); causes == nil {
 		causes = l.causes(l.pending.Get(key))
@@ -127,14 +128,20 @@ func (l *Ledger[K]) Take(key K, now time.Time) (causes []run.Cause, wait time.Du
 	l.mu.Unlock()
 
 	// A timer that an event has overtaken is no cause.
-	causes = slices.DeleteFunc(causes, func(c run.Cause) bool { return c.Trigger == run.Timer && c.At.After(now) })
+	early := func(c run.Cause) bool { return c.Trigger == run.Timer && c.At.After(now) }
+	for _, c := range causes {
+		if early(c) && (overtaken.IsZero() || c.At.Before(overtaken)) {
+			overtaken = c.At
+		}
+	}
+	causes = slices.DeleteFunc(causes, early)
 	if len(causes) == 0 {
-		return []run.Cause{{Trigger: run.Unknown, At: now}}, 0
+		return []run.Cause{{Trigger: run.Unknown, At: now}}, 0, overtaken
 	}
 	for _, c := range causes {
 		wait = max(wait, now.Sub(c.At))
 	}
-	return causes, wait
+	return causes, wait, overtaken
 }
 
 // Done says that a run is over, and that the causes which it has led to are noted.

@@ -34,7 +34,7 @@ func TestARunAccountsForEveryEventInBoundedSpace(t *testing.T) {
 				l.Note(key, c)
 				continue
 			}
-			causes, wait := l.Take(key, now)
+			causes, wait, _ := l.Take(key, now)
 			l.Done()
 			got := map[sort]int{}
 			for _, c := range causes {
@@ -61,13 +61,13 @@ func TestATimerIsACauseOnlyOnceItIsDue(t *testing.T) {
 	if state := l.State(); state.Timers != 2 || state.Woken != 1 || !state.NextTimer.Equal(due) {
 		t.Errorf("the state is %+v", state)
 	}
-	if causes, _ := l.Take("overtaken", now); len(causes) != 1 || causes[0].Trigger != run.Source {
+	if causes, _, timer := l.Take("overtaken", now); !timer.Equal(due) || len(causes) != 1 || causes[0].Trigger != run.Source {
 		t.Errorf("before its time: %v", causes)
 	}
-	if causes, wait := l.Take("due", due.Add(time.Second)); len(causes) != 1 || causes[0].Trigger != run.Timer || wait != time.Second {
+	if causes, wait, _ := l.Take("due", due.Add(time.Second)); len(causes) != 1 || causes[0].Trigger != run.Timer || wait != time.Second {
 		t.Errorf("after its time: %v, waited %s", causes, wait)
 	}
-	if causes, _ := l.Take("due", due); causes[0].Trigger != run.Unknown {
+	if causes, _, _ := l.Take("due", due); causes[0].Trigger != run.Unknown {
 		t.Errorf("a second run got %v", causes)
 	}
 }
@@ -93,7 +93,7 @@ func TestListsAndResyncsMergeWithOtherCauses(t *testing.T) {
 	if state := l.State(); state != (run.State{Woken: 1}) {
 		t.Errorf("the state is %+v", state)
 	}
-	causes, wait := l.Take("key", now.Add(time.Minute))
+	causes, wait, _ := l.Take("key", now.Add(time.Minute))
 	if len(causes) != watches+1 || causes[0].Trigger != run.InitialList || causes[watches].Trigger != run.Updated || wait != time.Minute {
 		t.Errorf("got %d causes after %s", len(causes), wait)
 	}

@@ -22,6 +22,12 @@ func (c *controller[request]) newQueue() queue.Queue[request] {
 	return q
 }
 
+// keepsTimers reports whether a key's timer must be set again after an earlier run. The queue
+// has one entry for each key, but without priorities it stands in for client-go's, which has two.
+func (c *controller[request]) keepsTimers() bool {
+	return c.options.NewQueue == nil && !ptr.Deref(c.options.UsePriorityQueue, true)
+}
+
 // unranked is a queue that has no priorities, or isn't to use them.
 type unranked[request comparable] struct {
 	workqueue.TypedRateLimitingInterface[request]

@@ -51,8 +51,11 @@ func (c *controller[request]) turn(parent context.Context, key request, priority
 	defer c.metrics.active.Dec()
 
 	began := time.Now()
-	causes, wait := c.ledger.Take(key, began)
+	causes, wait, overtaken := c.ledger.Take(key, began)
 	defer c.ledger.Done()
+	if !overtaken.IsZero() && c.keepsTimers() {
+		c.addLater(key, queue.AddOpts{After: overtaken.Sub(began)}, nil)
+	}
 	c.metrics.count(causes)
 	for _, o := range c.observers {
 		o.Began(nameOf(key), began)
