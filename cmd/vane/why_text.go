@@ -73,6 +73,9 @@ func (w *timelineWriter) loop(l *api.Loop) string {
 	if l.Contested {
 		what = ": it fights with " + cmp.Or(l.Rival, "another writer") + " over "
 	}
+	if l.Suspected {
+		what = " suspected" + what
+	}
 	return what + strings.Join(l.Paths, ", ") + " of " + w.name(l.Rewrites)
 }
 

@@ -48,6 +48,13 @@ func Between(before, after runtime.Object) (*Diff, error) {
 	return d, nil
 }
 
+// Only returns the part of the difference whose paths keep accepts.
+func (d *Diff) Only(keep func(Path) bool) *Diff {
+	part := *d
+	part.Paths = slices.DeleteFunc(slices.Clone(d.Paths), func(p Path) bool { return !keep(p) })
+	return &part
+}
+
 // OnlyRemoves reports whether the change sets no value: it takes away fields, or elements
 // of lists. Ownership shows who set a value, but not who removed one.
 func (d *Diff) OnlyRemoves() bool {

@@ -86,7 +86,7 @@ func FuzzWithin(f *testing.F) {
 		}
 		for _, patchType := range []types.PatchType{types.JSONPatchType, types.StrategicMergePatchType} {
 			for _, p := range d.Within(patchType, []byte(patch)) {
-				if !slices.ContainsFunc(d.Paths, p.Overlaps) {
+				if !slices.ContainsFunc(d.Paths, func(changed Path) bool { return slices.Equal(changed, p) }) {
 					t.Errorf("%v is within the patch but didn't change", p)
 				}
 			}

@@ -136,7 +136,7 @@ func splitPointer(pointer string) []string {
 	return keys
 }
 
-// meets is Overlaps for a JSON pointer.
+// meets reports whether p is the place of a JSON pointer, lies within it or contains it.
 func (p Path) meets(pointer []string) bool {
 	for i := range min(len(p), len(pointer)) {
 		key := p[i].Key

@@ -24,12 +24,6 @@ func (p Path) Under(keys ...string) bool {
 	})
 }
 
-// Overlaps reports whether one of the two paths is, or lies within, the other.
-func (p Path) Overlaps(other Path) bool {
-	n := min(len(p), len(other))
-	return slices.Equal(p[:n], other[:n])
-}
-
 // String returns a form such as spec.containers[0].image.
 func (p Path) String() string { return p.format(strconv.Itoa) }
 

@@ -61,7 +61,7 @@ type retry struct {
 	backingOff bool
 }
 
-// loop is a key that is being slowed, or lately was.
+// loop is a key that is being slowed or suspected, or lately was.
 type loop struct {
 	api.Loop
 	slowed time.Time
@@ -136,7 +136,7 @@ func (c *controller) Looping(key types.NamespacedName, found run.Loop) {
 	defer c.mu.Unlock()
 	*stateOf(c.loops, key) = loop{slowed: time.Now(), Loop: api.Loop{
 		Rewrites: objectOf(found.Kind.GroupKind(), cloneKey(found.Object)), Paths: slices.Clone(found.Paths[:min(len(found.Paths), maxPaths)]),
-		Contested: found.Contested, Rival: found.Rival,
+		Contested: found.Contested, Rival: found.Rival, Suspected: found.Suspected,
 	}}
 }
 

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// A key in a hot loop is slowed at least every five seconds, if a worker is free.
+	// A key in a hot loop is slowed or suspected anew at least every five seconds, if a worker is free.
 	loopEnds = 12 * time.Second
 	// stuckAfter is when a running reconcile needs attention.
 	stuckAfter = 30 * time.Second

@@ -208,6 +208,10 @@ func TestKeysComeAndGoWithTheirStates(t *testing.T) {
 		c.reconcile("shop", "flaky", run.Report{})
 		equal(t, listed(ask[api.Overview](t, in, "overview").Attention), []string{"slow[running] 0", "given-up[failing] 1"})
 
+		c.Looping(types.NamespacedName{Namespace: "shop", Name: "hot"}, run.Loop{Suspected: true})
+		equal(t, ask[api.Overview](t, in, "overview").Attention[0].Loop.Suspected, true)
+		c.Looping(types.NamespacedName{Namespace: "shop", Name: "hot"}, run.Loop{Paths: []string{"status.time"}})
+		time.Sleep(loopEnds)
 		c.Slowed(types.NamespacedName{Namespace: "shop", Name: "hot"}, time.Second)
 		equal(t, ask[api.Overview](t, in, "overview").Attention[0].Loop.Paths, []string{"status.time"})
 

@@ -37,8 +37,10 @@ func (o ownWrites) add(w run.Write, runNumber int) bool {
 		return false
 	case w.SentVersion != "" || w.Created:
 		w.PatchBody = nil // the versions are proof enough
-	case o[made] != nil:
-		return false // it returned a version that we had seen already
+	}
+	if earlier := o[made]; earlier != nil {
+		earlier.run = runNumber // so that the next repeat is known as one too
+		return false
 	}
 	o[made] = &ownWrite{Write: w, run: runNumber}
 	return true
@@ -54,6 +56,15 @@ func (o ownWrites) made(u *update) bool {
 	}
 	_, certain := o.author(u)
 	return certain
+}
+
+// madePart reports whether a write of ours accounts for some of an event.
+func (o ownWrites) madePart(u *update) bool {
+	if !u.isEdit() {
+		return false
+	}
+	w, _ := o.author(u)
+	return w != nil
 }
 
 // createdOrDeleted reports whether a create or delete event is provably our doing.
@@ -112,6 +123,10 @@ func (o ownWrites) author(u *update) (w *ownWrite, certain bool) {
 	return w, len(asked) == len(d.Paths)
 }
 
+func isRewrite(w run.Write) bool {
+	return !w.Created && (w.Verb == run.Update || w.Verb == run.Patch)
+}
+
 // reaches reports whether a write to w's subresource can change path.
 func (w *ownWrite) reaches(path fielddiff.Path) bool {
 	switch w.Subresource {
@@ -133,6 +148,9 @@ type update struct {
 	change.Event
 	compared *fielddiff.Diff
 }
+
+// isEdit reports whether the event has two versions to compare.
+func (u *update) isEdit() bool { return u.Old != nil && u.New != nil && !u.Resync }
 
 // diff returns what changed. Objects that can't be compared show no change,
 // which makes the event nobody's echo.

@@ -2,12 +2,14 @@ package pace
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/change"
+	"github.com/vane/vane/internal/fielddiff"
 	"github.com/vane/vane/internal/run"
 )
 
@@ -15,159 +17,146 @@ const (
 	// rememberedRuns is for how many runs a write's echo is expected. With a
 	// lagging watch, a key may run several times before the first echo arrives.
 	rememberedRuns = 16
-	// quick is the longest that a run of a hot loop takes, and the longest pause
-	// before the event that follows it. Time spent in the queue doesn't count.
-	quick = 2 * time.Second
+	// unexaminedSteps is how many steps a key may take before its echoes are decoded.
+	unexaminedSteps = 4
 )
 
 // history is what one key has lately written, and what has woken it. It makes
 // all decisions about that key, from its inputs alone.
 type history struct {
-	runs    int // finished so far
-	writes  ownWrites
-	written map[types.UID]int // the last run that updated or patched each object
-	chain   *chain            // nil if loops aren't damped
+	runs   int // finished so far
+	writes ownWrites
 
-	last lastRun
-	// wokenAt is when the first event since the last run came, and is zero until
-	// then. foreign says that one of those events was not the key's own doing.
-	wokenAt time.Time
-	foreign bool
-}
-
-type lastRun struct {
-	ended      time.Time
-	slow       bool
+	woken      bool // since the last run began
 	backingOff bool
-	rewrote    bool
-	conflicted bool
+	// outranItself says that the last run wrote an object, and then conflicted with that write.
+	outranItself bool
+
+	damp    bool
+	counter counter
+	// newSpecs are the objects whose generation the key has raised, with the run that did.
+	newSpecs    map[types.UID]int
+	tally       *tally // nil unless the counter is near a loop
+	lastWritten object
+	warned      bool
+	suspectedAt time.Time
 }
 
 // verdict is what to do about one event.
 type verdict struct {
-	delay       time.Duration
+	delay       Delay
 	leftToRetry bool
 	echo        bool
-	newLoop     *run.Loop
+	loop        *run.Loop // if there is news of one
 }
 
-func newHistory(damp bool) *history {
-	h := &history{writes: ownWrites{}, written: map[types.UID]int{}}
-	if damp {
-		h.chain = &chain{}
-	}
-	return h
-}
+func newHistory(damp bool) *history { return &history{writes: ownWrites{}, damp: damp} }
 
 func (h *history) empty() bool { return len(h.writes) == 0 }
 
 // awaitsRun reports whether the key is sure to run again.
-func (h *history) awaitsRun() bool { return h.last.backingOff || !h.wokenAt.IsZero() }
+func (h *history) awaitsRun() bool { return h.backingOff || h.woken }
 
-// patience is how long after a run an event may still be an answer to it.
+// patience is for how long an idle key is remembered.
 func (h *history) patience() time.Duration {
-	if h.chain.looping() {
-		return quick + maxLoopDelay // a rival may be slowed as well
+	if h.counter.suspected() || h.counter.looping() {
+		return time.Minute // the loop may have overloaded the server, and its echo be late
 	}
-	return quick
-}
-
-// begin decides whether the run that starts now carries on the chain of runs.
-func (h *history) begin(now time.Time) {
-	// A conflict is an answer that came before its event.
-	woken := h.last.conflicted
-	if !h.wokenAt.IsZero() {
-		woken, now = true, h.wokenAt
-	}
-	prompt := !h.last.slow && now.Sub(h.last.ended) <= h.patience()
-	switch {
-	case prompt && woken && !h.foreign:
-		h.chain.extend()
-	case prompt && h.chain.looping() && h.last.rewrote:
-		// An edit from outside gets its run, but doesn't end a known loop.
-	default:
-		h.chain.reset()
-	}
-	h.wokenAt, h.foreign = time.Time{}, false
+	return answerTime
 }
 
 func (h *history) finish(o Outcome) {
 	h.runs++
-	h.last = lastRun{ended: o.Ended, slow: o.Ended.Sub(o.Began) > quick, backingOff: o.BackingOff}
+	h.backingOff, h.outranItself = o.BackingOff, false
+	var changed []object
+	conflicted := false
 	for _, w := range o.Writes {
-		if w.Err != nil {
-			h.last.conflicted = h.last.conflicted || apierrors.IsConflict(w.Err)
-			continue
-		}
-		if isProgress(w) {
-			h.chain.reset()
-		}
-		if h.writes.add(w, h.runs) && isRewrite(w) {
-			h.written[w.UID], h.last.rewrote = h.runs, true
+		switch target := (object{w.Kind, w.Key}); {
+		case apierrors.IsConflict(w.Err):
+			conflicted = true
+			h.outranItself = h.outranItself || w.SentVersion != "" && slices.Contains(changed, target)
+		case w.Err == nil && h.writes.add(w, h.runs):
+			changed, h.lastWritten = append(changed, target), target
 		}
 	}
-
 	oldest := h.runs - rememberedRuns
 	maps.DeleteFunc(h.writes, func(_ version, w *ownWrite) bool { return w.run <= oldest })
-	for uid, last := range h.written {
-		if last <= oldest {
-			delete(h.written, uid)
-			h.chain.forget(uid)
-		}
+	maps.DeleteFunc(h.newSpecs, func(_ types.UID, run int) bool { return run <= oldest })
+
+	switch {
+	case !h.damp:
+	case len(changed) > 0:
+		h.counter.stepped(o.Began, o.Ended)
+	case !conflicted && !o.BackingOff:
+		h.counter.settled()
 	}
-}
-
-// isProgress reports whether w created or deleted an object. Reviews and token
-// requests are creates that store nothing.
-func isProgress(w run.Write) bool {
-	return w.Verb == run.Delete || w.Subresource == "eviction" || w.Created && w.Subresource == "" && w.Version != ""
-}
-
-func isRewrite(w run.Write) bool {
-	return !w.Created && (w.Verb == run.Update || w.Verb == run.Patch)
+	if !h.counter.nearLoop() {
+		h.tally = nil
+	} else if h.tally == nil {
+		h.tally = newTally()
+	}
 }
 
 // judge decides on an event that arrives while the key is not running.
-func (h *history) judge(e change.Event, now time.Time) verdict {
+func (h *history) judge(e change.Event, now time.Time) (v verdict) {
 	u := &update{Event: e}
-	v, foreign := h.classify(u)
 	v.echo = h.writes.made(u)
-	if v.leftToRetry = v.echo && h.last.backingOff; v.leftToRetry {
+	// A key that only conflicted with itself has the echo to read, and will do better.
+	if v.leftToRetry = v.echo && h.backingOff && !h.outranItself; v.leftToRetry {
 		return v
 	}
-	if v.delay > 0 {
-		v.delay = max(0, v.delay-now.Sub(h.last.ended))
-	}
-	h.foreign = h.foreign || foreign
-	if h.wokenAt.IsZero() {
-		h.wokenAt = now
+	h.woken = true
+	if h.damp {
+		v.delay = Delay{Time: h.count(u, v.echo, now), Loop: h.counter.looping()}
+		v.loop = h.news(v.delay, now)
 	}
 	return v
 }
 
-func (h *history) classify(u *update) (v verdict, foreign bool) {
-	if u.Resync || u.InitialList || u.Old == nil || u.New == nil {
-		return v, true
+// count returns how long u waits.
+func (h *history) count(u *update, echo bool, now time.Time) time.Duration {
+	switch {
+	case echo || h.writes.madePart(u):
+		if h.tally != nil {
+			h.tally.addOwn(u)
+		}
+		if h.counter.unsettled > unexaminedSteps && u.isEdit() && u.diff().NewGeneration {
+			if h.newSpecs == nil {
+				h.newSpecs = map[types.UID]int{}
+			}
+			h.newSpecs[u.New.UID()] = h.runs
+		}
+		return h.counter.ownEvent(now)
+	case h.reportsOnNewSpec(u):
+		return h.counter.ownEvent(now)
+	default:
+		return h.counter.otherEvent(now, h.tally != nil && h.tally.addOther(u))
 	}
-	if _, ours := h.written[u.New.UID()]; !ours {
-		return v, true
-	}
-	if !h.chain.suspect() {
-		// Nothing hangs on the answer yet, so it isn't worth decoding for.
-		return v, false
-	}
+}
 
-	if w, _ := h.writes.author(u); w != nil {
-		v.newLoop = h.chain.rewrote(w, u)
-		v.delay = h.chain.delay()
-		return v, false
+// reportsOnNewSpec reports whether u is news in the status of an object whose spec the key has
+// just changed. Such news may go on for long after the change, so no hold would be silent.
+func (h *history) reportsOnNewSpec(u *update) bool {
+	if len(h.newSpecs) == 0 || !u.isEdit() || h.newSpecs[u.New.UID()] == 0 {
+		return false
 	}
-	switch h.chain.answered(u) {
-	case unrelated:
-		return v, true
-	case usualAnswer:
-		v.delay = h.chain.delay()
-	case possibleAnswer:
+	d := u.diff()
+	return !d.NewGeneration && slices.ContainsFunc(d.Paths, func(p fielddiff.Path) bool { return p.Under("status") })
+}
+
+// news returns a loop once when it is first slowed. Until then it returns a suspected one every loopDelay.
+func (h *history) news(delay Delay, now time.Time) *run.Loop {
+	switch {
+	case h.warned || h.tally == nil:
+		return nil
+	case delay.Loop && delay.Time > 0:
+		h.warned = true
+	case h.counter.suspected() && now.Sub(h.suspectedAt) >= loopDelay:
+		h.suspectedAt = now
+	default:
+		return nil
 	}
-	return v, false
+	loop := h.tally.describe(h.lastWritten)
+	loop.Suspected = !h.warned
+	return &loop
 }

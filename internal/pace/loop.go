@@ -1,232 +1,155 @@
 package pace
 
 import (
-	"maps"
-	"slices"
+	"cmp"
 	"time"
-
-	"k8s.io/apimachinery/pkg/types"
-
-	"github.com/vane/vane/internal/fielddiff"
-	"github.com/vane/vane/internal/run"
 )
 
 const (
-	// After suspectRuns runs in a chain, events are compared field by field. After
-	// loopRounds more that rewrite the same field, the chain is a loop.
-	suspectRuns = 4
-	loopRounds  = 16
+	// freeSteps lets work of a thousand steps through, with its beginning and its end.
+	freeSteps = 1024
+	// loopDelay is the least time from one step of a loop to the next.
+	loopDelay = 5 * time.Second
+	// answerTime is for how long after a step an event may be an answer to it.
+	answerTime = 2 * time.Second
 
-	firstLoopDelay = 100 * time.Millisecond
-	maxLoopDelay   = 5 * time.Second
+	// soloSteps is how many steps in a row a key must take with no event but its own, to
+	// count as waking itself. One may have found an edit whose event was still on its way.
+	soloSteps = 3
+	// recentSteps is for how long that counts. Healthy work may begin alone, and then be kept busy.
+	recentSteps = 256
+	// suspectSteps is after how many steps a key that wakes itself is pointed out.
+	suspectSteps = 20
+	// talliedSteps is enough to see what a loop changes.
+	talliedSteps = 32
 
-	// usualAfter is how often someone must have answered before that is expected.
-	usualAfter = 2
-	// maxRemembered bounds the paths, and the answerers, kept for one object.
-	maxRemembered = 1024
-
-	// uncachedField stands for a change that the cached form of an object doesn't show.
-	uncachedField = "(a field that is not cached)"
-	// revisionAnnotation is the one thing outside status that the Deployment
-	// controller writes when it answers a new spec.
-	revisionAnnotation = "deployment.kubernetes.io/revision"
+	// After provingHolds holds that were silent, a key is in a loop with others.
+	provingHolds = 2
+	// maxHolds is how many edits in a row may end a hold early before that is in doubt.
+	maxHolds = 4
 )
 
-// chain is a series of quick runs of one key, each woken by the one before.
-// A nil chain never suspects anything.
-type chain struct {
-	runs int
+// counter finds out whether a key is in a loop, by counting its steps: the runs that
+// change something. There are two kinds of loop.
+//
+// A key loops alone if it wakes itself, and has taken freeSteps steps without a run that
+// found nothing to do. Until there is such a run, its own events wait for loopDelay, and so
+// do the usual answers of others.
+//
+// A key loops with others if they answer each of its steps. That looks just like a healthy
+// key that answers a busy writer, until the key stands still. So after freeSteps answers, all
+// of its events are held. A busy writer goes on, which ends the hold at once, and the count
+// starts again. In a loop the others fall silent, and the next step is held too.
+type counter struct {
+	lastStep time.Time // when it ended
+	// byOwn and byOthers say whose events have come since a run last got its work done.
+	byOwn, byOthers bool
 
-	// round counts the runs that were seen to change something, and roundRun is
-	// the latest. Runs between them, which only look, don't break a streak.
-	round, roundRun int
-	objects         map[types.UID]*rewritten
-	longest         int // of the streaks that are still going
+	unsettled   int  // steps since a run found nothing to do
+	solo        int  // the last of those in a row that only own events led to
+	wakesItself int  // for how many more steps the key counts as waking itself
+	alone       bool // it loops alone
 
-	// reported outlives a reset, so that a loop that is interrupted is reported once.
-	reported map[types.UID]bool
+	answers  int           // steps that others' events led to, each within answerTime of the step before
+	answered int           // the number of those events
+	took     time.Duration // by those steps, with the time between them
+
+	heard int           // others' events since the last step
+	lag   time.Duration // until the first of them
+
+	holding  bool      // the events after the last step are held
+	released time.Time // when one of them ended that
+	holds    int       // that were silent, less those that were not
 }
 
-// rewritten is an object that the chain has changed.
-type rewritten struct {
-	paths     map[string]fielddiff.Path // all that we have changed
-	streaks   map[string]streak         // by pattern
-	movesSpec bool                      // our writes raise its generation
+func (c *counter) looping() bool   { return c.alone || c.holds >= provingHolds }
+func (c *counter) suspected() bool { return c.wakesItself > 0 && c.unsettled >= suspectSteps }
 
-	answers   map[answerer]int
-	contested bool
-	rival     string
+// nearLoop reports whether a loop may soon have to be described.
+func (c *counter) nearLoop() bool {
+	return c.alone || c.solo+c.wakesItself > 0 && c.unsettled > unexaminedSteps || c.answers > freeSteps-talliedSteps
 }
 
-// streak says that a field changed in so many rounds in a row, up to lastRound.
-type streak struct{ length, lastRound int }
-
-type answerer struct {
-	manager string
-	undoes  bool
+// ownEvent returns how long an event waits that the key has brought on itself.
+func (c *counter) ownEvent(now time.Time) time.Duration {
+	c.byOwn = true
+	return c.wait(now, c.alone)
 }
 
-// relation is what someone else's update has to do with a chain.
-type relation int
-
-const (
-	unrelated relation = iota
-	possibleAnswer
-	usualAnswer
-)
-
-func (c *chain) suspect() bool { return c != nil && c.runs >= suspectRuns }
-func (c *chain) looping() bool { return c != nil && c.longest >= loopRounds }
-
-func (c *chain) extend() {
-	if c != nil {
-		c.runs++
+// otherEvent returns how long any other event waits. usual says that its like has come before.
+func (c *counter) otherEvent(now time.Time, usual bool) time.Duration {
+	c.byOthers = true
+	if c.heard == 0 {
+		c.lag = now.Sub(c.lastStep)
 	}
+	c.heard++
+	late := now.Sub(c.lastStep) > answerTime
+	switch {
+	case !c.holding && late:
+		c.forgetAnswers()
+	case c.holding && c.released.IsZero() && (late || c.heardTooMuch() || c.holds > 0 && !usual):
+		c.released = now
+	}
+	return c.wait(now, c.alone && usual && !late)
 }
 
-func (c *chain) reset() {
-	if c != nil {
-		*c = chain{reported: c.reported}
+func (c *counter) wait(now time.Time, anyway bool) time.Duration {
+	if anyway || c.holding && c.released.IsZero() {
+		return max(0, loopDelay-now.Sub(c.lastStep))
 	}
+	return 0
 }
 
-func (c *chain) forget(uid types.UID) {
-	if c != nil {
-		delete(c.objects, uid)
-		delete(c.reported, uid)
-	}
+// heardTooMuch reports whether more has come than an answer to the last step. That may be of
+// several events, and a rival that wakes itself adds its soloSteps.
+func (c *counter) heardTooMuch() bool { return c.heard > 2*c.answered/c.answers+soloSteps+1 }
+
+// wasSilent judges a hold. A timer, a retry or a bystander's edit may have ended it early,
+// so it need only have lasted far longer than a step.
+func (c *counter) wasSilent(ended time.Time) bool {
+	step := max(c.took/time.Duration(c.answers), c.lag)
+	enough := min(max(25*step, time.Second), loopDelay)
+	return !c.heardTooMuch() && ended.Sub(c.lastStep) >= enough
 }
 
-// delay is the least time from one run of the chain to the next.
-func (c *chain) delay() time.Duration {
-	if !c.looping() {
-		return 0
-	}
-	const enoughDoublings = 10
-	return min(firstLoopDelay<<min(c.longest-loopRounds, enoughDoublings), maxLoopDelay)
-}
+func (c *counter) forgetAnswers() { c.answers, c.answered, c.took, c.holds = 0, 0, 0, 0 }
 
-// rewrote notes that w made u, and returns the loop if this is what reveals one.
-func (c *chain) rewrote(w *ownWrite, u *update) *run.Loop {
-	if w.run > c.roundRun {
-		c.round, c.roundRun = c.round+1, w.run
-	}
-	wasLooping, d := c.looping(), u.diff()
-	obj := c.object(w.UID)
-	obj.movesSpec = obj.movesSpec || d.NewGeneration
-	if obj.learn(d.Paths) && !wasLooping {
-		// A run that changes something for the first time is getting somewhere.
-		for _, other := range c.objects {
-			clear(other.streaks)
-		}
-	}
-	for _, path := range d.Paths {
-		obj.prolong(path.Pattern(), c.round)
-	}
-	if len(d.Paths) == 0 {
-		obj.prolong(uncachedField, c.round)
-	}
-	c.measure()
-
-	if wasLooping || !c.looping() || c.reported[w.UID] {
-		return nil
-	}
-	if c.reported == nil {
-		c.reported = map[types.UID]bool{}
-	}
-	c.reported[w.UID] = true
-	return &run.Loop{Kind: w.Kind, Object: w.Key, Paths: obj.restless(), Contested: obj.contested, Rival: obj.rival}
-}
-
-func (c *chain) object(uid types.UID) *rewritten {
-	if c.objects == nil {
-		c.objects = map[types.UID]*rewritten{}
-	}
-	if c.objects[uid] == nil {
-		c.objects[uid] = &rewritten{paths: map[string]fielddiff.Path{}, streaks: map[string]streak{}, answers: map[answerer]int{}}
-	}
-	return c.objects[uid]
-}
-
-// measure drops the streaks that have ended. Those of the round before are kept,
-// since the echoes of the current one may not all have arrived.
-func (c *chain) measure() {
-	c.longest = 0
-	for _, obj := range c.objects {
-		maps.DeleteFunc(obj.streaks, func(_ string, s streak) bool { return s.lastRound < c.round-1 })
-		for _, s := range obj.streaks {
-			c.longest = max(c.longest, s.length)
-		}
-	}
-}
-
-// answered places someone else's update of an object that the key has written.
-// It is an answer if it changes fields that we change, or only reports status
-// after we changed the spec.
-func (c *chain) answered(u *update) relation {
-	obj := c.objects[u.New.UID()]
-	if obj == nil {
-		return possibleAnswer // we haven't yet seen what our own writes change
-	}
-	d := u.diff()
-	undoes := slices.ContainsFunc(d.Paths, obj.overlaps)
-	reports := obj.movesSpec && !d.NewGeneration && !slices.ContainsFunc(d.Paths, func(p fielddiff.Path) bool {
-		return !p.Under("status") && !p.Under("metadata", "annotations", revisionAnnotation)
-	})
-	if !undoes && !reports {
-		return unrelated
-	}
-	who := answerer{manager: d.Manager(), undoes: undoes}
-	if obj.answers[who] > 0 || len(obj.answers) < maxRemembered {
-		obj.answers[who]++
-	}
-	if obj.answers[who] <= usualAfter {
-		return possibleAnswer
-	}
-	if undoes {
-		obj.contested, obj.rival = true, who.manager
-	}
-	return usualAnswer
-}
-
-// learn remembers paths, and reports whether one of them is new.
-func (r *rewritten) learn(paths []fielddiff.Path) bool {
-	known := len(r.paths)
-	for _, path := range paths {
-		if len(r.paths) < maxRemembered {
-			r.paths[path.String()] = path
-		}
-	}
-	return len(r.paths) > known
-}
-
-func (r *rewritten) overlaps(path fielddiff.Path) bool {
-	for _, ours := range r.paths {
-		if ours.Overlaps(path) {
-			return true
-		}
-	}
-	return false
-}
-
-func (r *rewritten) prolong(pattern string, round int) {
-	switch s := r.streaks[pattern]; s.lastRound {
-	case round:
-	case round - 1:
-		r.streaks[pattern] = streak{s.length + 1, round}
+// stepped counts a run that has changed something.
+func (c *counter) stepped(began, ended time.Time) {
+	switch {
+	case !c.holding:
+	case c.wasSilent(cmp.Or(c.released, began)):
+		c.holds = min(c.holds+1, maxHolds)
+	case c.holds > 0:
+		c.holds--
 	default:
-		r.streaks[pattern] = streak{1, round}
+		c.forgetAnswers()
 	}
+
+	c.unsettled++
+	if c.byOwn && !c.byOthers {
+		c.solo++
+	} else {
+		c.solo = 0
+	}
+	if c.solo >= soloSteps {
+		c.wakesItself = recentSteps
+	} else if c.wakesItself > 0 {
+		c.wakesItself--
+	}
+	c.alone = c.alone || c.wakesItself > 0 && c.unsettled > freeSteps
+
+	if c.byOthers && !c.holding {
+		c.answers++
+		c.answered += c.heard
+		c.took += min(ended.Sub(c.lastStep), answerTime)
+	}
+	c.holding = c.byOthers && c.answers > freeSteps
+	c.lastStep, c.heard, c.released, c.byOwn, c.byOthers = ended, 0, time.Time{}, false, false
 }
 
-// restless returns the fields that changed in most rounds of the loop.
-func (r *rewritten) restless() []string {
-	var patterns []string
-	for pattern, s := range r.streaks {
-		if s.length > loopRounds/2 {
-			patterns = append(patterns, pattern)
-		}
-	}
-	slices.Sort(patterns)
-	return patterns
+// settled counts a run that has found nothing to do.
+func (c *counter) settled() {
+	c.unsettled, c.solo, c.wakesItself, c.alone = 0, 0, 0, false
+	c.byOwn, c.byOthers = false, false
 }

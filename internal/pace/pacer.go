@@ -7,22 +7,37 @@ import (
 	"sync"
 	"time"
 
+	"github.com/vane/vane/internal/change"
+	"github.com/vane/vane/internal/informer"
 	"github.com/vane/vane/internal/run"
 	"github.com/vane/vane/internal/shrink"
 )
 
-// maxHeld is how many events may wait for a running key's verdict. Any more wake it.
-const maxHeld = 4096
+const (
+	// maxHeld is how many bytes the events may keep alive that wait for a running key's
+	// verdict. Any more wake it.
+	maxHeld = 8 << 20
+	// heldSize is that of a heldEvent, and decodedSize a guess at objects that exist only decoded.
+	heldSize, decodedSize = 256, 32 << 10
+)
+
+// Delay is how long an event waits before it wakes its key.
+type Delay struct {
+	Time time.Duration
+	// Loop says that the key is in a hot loop. Otherwise the wait is to find that out.
+	Loop bool
+}
 
 // Config connects a Pacer to its controller. The functions must not call the Pacer.
 type Config[K comparable] struct {
 	// Note is called once for each cause, with echoes marked, before its key is added.
 	Note func(K, run.Cause)
 	// Add puts key in the queue after a delay. A nil priority is the default.
-	Add func(key K, priority *int, delay time.Duration)
+	Add func(key K, priority *int, delay Delay)
 	// OnEcho is called for each event that was left to the key's next retry.
 	OnEcho func()
-	// OnLoop is called when a key is first slowed. If nil, no key ever is.
+	// OnLoop is called when a key is first slowed, and before that every few seconds while
+	// it is suspected. If nil, no key is ever slowed.
 	OnLoop func(K, run.Loop)
 }
 
@@ -30,7 +45,7 @@ type Config[K comparable] struct {
 // event: it adds the key, now or within 5 s, unless a retry of the key is pending.
 //
 // It knows only the keys that are running, or have written and are backing off,
-// queued, or a few seconds past their last run.
+// queued, or a few seconds past their last run, or a minute in a loop.
 type Pacer[K comparable] struct {
 	config Config[K]
 
@@ -44,9 +59,10 @@ type keyState struct {
 	running bool
 	// held are the events of the current run. The responses that tell which are
 	// echoes may not have arrived yet, and the key can't run again before it ends.
-	held    []heldEvent
-	history *history    // nil unless the key has written lately
-	expiry  *time.Timer // drops an idle key
+	held      []heldEvent
+	heldBytes int
+	history   *history    // nil unless the key has written lately
+	expiry    *time.Timer // drops an idle key
 }
 
 type heldEvent struct {
@@ -91,17 +107,28 @@ func (p *Pacer[K]) Wake(key K, cause run.Cause, priority *int) {
 	switch {
 	case !s.running:
 		p.admit(key, s, heldEvent{cause, priority}, time.Now())
-	case len(s.held) < maxHeld:
+	case s.heldBytes < maxHeld:
+		cause.Change = cause.Change.Undecoded()
 		s.held = append(s.held, heldEvent{cause, priority})
+		s.heldBytes += sizeOf(cause.Change)
 	default:
 		p.pass(key, heldEvent{cause, priority})
 	}
 }
 
+// sizeOf returns how much memory an undecoded event keeps alive while it is held.
+func sizeOf(e change.Event) int {
+	_, bytes, known := informer.Keep(e)
+	if !known && e.Latest() != nil {
+		bytes = decodedSize
+	}
+	return heldSize + bytes
+}
+
 // pass adds key at once.
 func (p *Pacer[K]) pass(key K, e heldEvent) {
 	p.config.Note(key, e.cause)
-	p.config.Add(key, e.priority, 0)
+	p.config.Add(key, e.priority, Delay{})
 }
 
 func (p *Pacer[K]) admit(key K, s *keyState, e heldEvent, now time.Time) {
@@ -119,18 +146,18 @@ func (p *Pacer[K]) admit(key K, s *keyState, e heldEvent, now time.Time) {
 	} else {
 		p.config.Add(key, e.priority, v.delay)
 	}
-	if v.newLoop != nil {
-		p.config.OnLoop(key, *v.newLoop)
+	if v.loop != nil {
+		p.config.OnLoop(key, *v.loop)
 	}
 }
 
 // Begin says that a worker has taken key. Finish must follow.
-func (p *Pacer[K]) Begin(key K, now time.Time) {
+func (p *Pacer[K]) Begin(key K, _ time.Time) {
 	s := p.lock(key, true)
 	defer s.mu.Unlock()
 	s.running = true
 	if s.history != nil {
-		s.history.begin(now)
+		s.history.woken = false
 	}
 }
 
@@ -156,7 +183,7 @@ func (p *Pacer[K]) Finish(key K, o Outcome) {
 	for _, e := range s.held {
 		p.admit(key, s, e, o.Ended)
 	}
-	s.held = nil
+	s.held, s.heldBytes = nil, 0
 
 	switch {
 	case s.history == nil || s.history.empty():

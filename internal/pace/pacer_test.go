@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -20,21 +21,28 @@ import (
 
 // world is one widget, and the pacer of one key that it wakes.
 type world struct {
-	pacer   *Pacer[string]
-	widget  *testapi.Widget
-	adds    []time.Duration
-	loops   []run.Loop
-	decodes int
+	pacer      *Pacer[string]
+	widget     *testapi.Widget
+	adds       []time.Duration
+	loops      []run.Loop
+	suspicions int
+	decodes    atomic.Int64
 }
 
 func inWorld(t *testing.T, test func(*testing.T, *world)) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{widget: &testapi.Widget{ObjectMeta: metav1.ObjectMeta{Name: "w", UID: "uid", ResourceVersion: "1"}}}
 		w.pacer = New(Config[string]{
-			Add:    func(_ string, _ *int, delay time.Duration) { w.adds = append(w.adds, delay) },
+			Add:    func(_ string, _ *int, delay Delay) { w.adds = append(w.adds, delay.Time) },
 			Note:   func(string, run.Cause) {},
 			OnEcho: func() {},
-			OnLoop: func(_ string, l run.Loop) { w.loops = append(w.loops, l) },
+			OnLoop: func(_ string, l run.Loop) {
+				if l.Suspected {
+					w.suspicions++
+				} else {
+					w.loops = append(w.loops, l)
+				}
+			},
 		})
 		defer w.pacer.Clear()
 		test(t, w)
@@ -52,7 +60,7 @@ func (s snapshot) ResourceVersion() string   { return s.widget.ResourceVersion }
 func (s snapshot) Metadata() runtime.Object  { return &testapi.Widget{ObjectMeta: s.widget.ObjectMeta} }
 
 func (s snapshot) Whole() (runtime.Object, error) {
-	s.world.decodes++
+	s.world.decodes.Add(1)
 	return s.widget, nil
 }
 
@@ -63,7 +71,7 @@ func (w *world) edit(mutate func(*testapi.Widget)) (run.Write, change.Event) {
 	n, _ := strconv.Atoi(before.ResourceVersion)
 	w.widget.ResourceVersion = strconv.Itoa(n + 1)
 	mutate(w.widget)
-	write := run.Write{Verb: run.Update, UID: before.UID, SentVersion: before.ResourceVersion, Version: w.widget.ResourceVersion}
+	write := run.Write{Verb: run.Update, Key: types.NamespacedName{Name: before.Name}, UID: before.UID, SentVersion: before.ResourceVersion, Version: w.widget.ResourceVersion}
 	return write, change.Event{Old: snapshot{before, w}, New: snapshot{w.widget, w}}
 }
 
@@ -187,107 +195,86 @@ func TestEchoOfAnEarlierRunIsStillKnown(t *testing.T) {
 	})
 }
 
-func TestLoopIsSlowedUpToFiveSecondsAndReportedOnce(t *testing.T) {
+func TestKeyThatLoopsAloneIsSuspectedThenSlowedAndReportedOnce(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
-		var delays []time.Duration
-		for range 30 {
-			delays = append(delays, w.spin(stamp))
-			time.Sleep(delays[len(delays)-1])
+		for step := 1; step <= freeSteps+10; step++ {
+			delay := w.spin(stamp)
+			if slowed := step > freeSteps; slowed && delay != loopDelay || !slowed && delay != 0 {
+				t.Fatalf("the echo of step %d waited %s", step, delay)
+			}
+			if suspected := w.suspicions > 0; suspected != (step >= suspectSteps) {
+				t.Fatalf("suspected at step %d: %t", step, suspected)
+			}
+			time.Sleep(delay)
 		}
-		want := make([]time.Duration, 19)
-		for _, ms := range []time.Duration{100, 200, 400, 800, 1600, 3200, 5000, 5000, 5000, 5000, 5000} {
-			want = append(want, ms*time.Millisecond)
-		}
-		if !slices.Equal(delays, want) {
-			t.Errorf("delays were %v, want %v", delays, want)
-		}
+		w.spin(stamp)
 		if _, edit := w.edit(recolor); w.deliver(edit) != 0 {
 			t.Error("someone else's edit had to wait")
 		}
-		if got := w.spin(stamp); got != maxLoopDelay {
+		if got := w.spin(stamp); got != loopDelay {
 			t.Errorf("after that edit the loop's delay is %s", got)
+		}
+		write, lateEcho := w.edit(stamp)
+		w.run(false, write)
+		time.Sleep(10 * time.Second)
+		w.deliver(lateEcho)
+		if w.spin(stamp) != loopDelay {
+			t.Error("a late echo has ended the loop")
 		}
 		if len(w.loops) != 1 || !slices.Equal(w.loops[0].Paths, []string{"status.message"}) || w.loops[0].Contested {
 			t.Errorf("reported %+v", w.loops)
 		}
 
 		w.run(false) // it settles
-		_, edit := w.edit(recolor)
-		w.deliver(edit)
-		if got := w.spin(stamp); got != 0 {
-			t.Errorf("a key that had settled was delayed by %s", got)
+		for range freeSteps {
+			if got := w.spin(stamp); got != 0 {
+				t.Fatalf("a key that had settled was delayed by %s", got)
+			}
 		}
 	})
 }
 
-func TestWorkThatIsNoLoopIsNeverSlowed(t *testing.T) {
-	for name, step := range map[string]func(*world, int) time.Duration{
-		"a new field each run, beside a counter": func(w *world, i int) time.Duration {
-			return w.spin(func(x *testapi.Widget) { stamp(x); x.Labels = map[string]string{strconv.Itoa(i): "done"} })
-		},
-		"a create each run": func(w *world, i int) time.Duration {
-			write, echo := w.edit(stamp)
-			w.run(false, run.Write{Verb: run.Create, Created: true, UID: types.UID(strconv.Itoa(i)), Version: "1"}, write)
-			return w.deliver(echo)
-		},
-		"a delete each run": func(w *world, i int) time.Duration {
-			write, echo := w.edit(stamp)
-			w.run(false, run.Write{Verb: run.Delete, UID: types.UID(strconv.Itoa(i))}, write)
-			return w.deliver(echo)
-		},
-		"status that follows a stream of edits": func(w *world, _ int) time.Duration {
-			delay := w.spin(stamp)
-			_, edit := w.edit(recolor)
-			return delay + w.deliver(edit)
-		},
-		"a timer's run, then its echo's": func(w *world, _ int) time.Duration {
-			delay := w.spin(stamp)
-			w.run(false)
-			time.Sleep(time.Second)
-			return delay
-		},
-		"slow runs": func(w *world, _ int) time.Duration {
-			write, echo := w.edit(stamp)
-			began := time.Now()
-			w.pacer.Begin("key", began)
-			time.Sleep(3 * time.Second)
-			w.pacer.Finish("key", Outcome{Began: began, Ended: time.Now(), Writes: []run.Write{write}})
-			return w.deliver(echo)
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			inWorld(t, func(t *testing.T, w *world) {
-				for i := range 200 {
-					if delay := step(w, i); delay != 0 || len(w.loops) > 0 {
-						t.Fatalf("step %d: delay %s, reported %+v", i, delay, w.loops)
-					}
-				}
-			})
-		})
-	}
-}
-
-func TestStatusAnswersToARewrittenSpecAreSlowedToo(t *testing.T) {
+func TestStatusReportsOnARewrittenSpecAreSlowedTooAndNotBlamed(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		var delay time.Duration
-		for range 30 {
+		for range freeSteps + 1 {
 			w.spin(recolor)
 			_, answer := w.edit(stamp)
 			delay = w.deliver(answer)
 		}
-		if delay != maxLoopDelay || len(w.loops) != 1 || w.loops[0].Contested {
+		if delay != loopDelay || len(w.loops) != 1 || w.loops[0].Contested {
 			t.Errorf("the answer's delay is %s, and reported are %+v", delay, w.loops)
+		}
+	})
+}
+
+func TestEditOfAnotherFieldPassesAFightAndDoesNotEndIt(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		round := func() time.Duration {
+			w.spin(stamp)
+			_, answer := w.edit(stamp)
+			return w.deliver(answer)
+		}
+		for range freeSteps + 10 {
+			time.Sleep(round())
+		}
+		round()
+		if _, edit := w.edit(recolor); w.deliver(edit) != 0 {
+			t.Error("the edit had to wait")
+		}
+		if got := round(); got != loopDelay || len(w.loops) != 1 || !w.loops[0].Contested {
+			t.Errorf("the next answer waited %s, and reported are %+v", got, w.loops)
 		}
 	})
 }
 
 func TestObjectsAreNotDecodedForAShortChain(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
-		for range suspectRuns {
+		for range unexaminedSteps {
 			w.spin(stamp)
 		}
-		if w.decodes != 0 {
-			t.Errorf("%d objects were decoded", w.decodes)
+		if w.decodes.Load() != 0 {
+			t.Errorf("%d objects were decoded", w.decodes.Load())
 		}
 	})
 }
@@ -300,7 +287,7 @@ func TestIdleKeyIsForgotten(t *testing.T) {
 		}
 		w.spin(stamp)
 		w.run(false)
-		time.Sleep(quick)
+		time.Sleep(answerTime)
 		synctest.Wait()
 		if w.pacer.keys.Len() != 0 {
 			t.Error("a key is remembered after it has settled")

@@ -53,7 +53,8 @@ type ControllerObserver interface {
 	Filtered(w *Watch, e change.Event, predicate int)
 	// Slowed is called for each event that is delayed as part of a hot loop.
 	Slowed(key types.NamespacedName, delay time.Duration)
-	// Looping is called when a key is first slowed.
+	// Looping is called when a key is first slowed, and before that every few seconds
+	// while it is suspected.
 	Looping(key types.NamespacedName, loop Loop)
 	Began(key types.NamespacedName, at time.Time)
 	Finished(Report)
@@ -67,12 +68,14 @@ type ControllerObserver interface {
 type Loop struct {
 	Kind   schema.GroupVersionKind
 	Object types.NamespacedName
-	// Paths are the fields that keep changing, sorted.
+	// Paths are the fields that keep changing, sorted, as far as the key's events show them.
 	Paths []string
 	// Contested says that another writer keeps changing those fields too. Rival is
 	// its field manager, if the cache holds managedFields.
 	Contested bool
 	Rival     string
+	// Suspected says that the key still runs at full speed, since its work may yet end.
+	Suspected bool
 }
 
 // Report describes a finished reconcile. Its slices must not be changed.

@@ -2,8 +2,8 @@
 // take them out. Most programs make their controllers with package builder.
 //
 // Workers start once all sources have synced. A key whose reconcile fails is retried
-// with back-off, which the events of its own writes don't cut short. A key that keeps
-// waking itself by rewriting the same fields is slowed and reported.
+// with back-off, which the events of its own writes don't cut short. A key whose writes
+// wake it without end is slowed and reported.
 package controller
 
 import (

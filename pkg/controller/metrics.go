@@ -67,7 +67,7 @@ func gauge(name, help string) *prometheus.GaugeVec {
 type controllerMetrics struct {
 	succeeded, failed, requeued, requeuedAfter prometheus.Counter
 	errors, terminal, panics, timeouts         prometheus.Counter
-	hotLoops, echoes, damped                   prometheus.Counter
+	hotLoops, echoes, damped, checked          prometheus.Counter
 	active                                     prometheus.Gauge
 	seconds                                    prometheus.Observer
 	causes                                     map[run.Trigger]prometheus.Counter
@@ -92,6 +92,7 @@ func newMetrics(name string, workers int) *controllerMetrics {
 		hotLoops:      hotLoopsTotal.WithLabelValues(name),
 		echoes:        delayedTotal.WithLabelValues(name, "backoff"),
 		damped:        delayedTotal.WithLabelValues(name, "hot_loop"),
+		checked:       delayedTotal.WithLabelValues(name, "loop_check"),
 		active:        activeWorkers.WithLabelValues(name),
 		seconds:       reconcileTime.WithLabelValues(name),
 	}

@@ -61,8 +61,9 @@ type TypedOptions[request comparable] struct {
 	LogConstructor func(request *request) logr.Logger
 
 	// UsePriorityQueue, true by default, lets changes go before the keys of the initial
-	// list. If false, keys run in the order in which they became ready, and the default
-	// RateLimiter is client-go's, which also limits all retries together to 10 a second.
+	// list. If false, keys run in the order in which they became ready, a timer outlasts
+	// earlier runs of its key, and the default RateLimiter is client-go's, which also limits
+	// all retries together to 10 a second.
 	UsePriorityQueue *bool
 
 	// EnableWarmup says what the controller does while the manager waits to be elected.
@@ -73,8 +74,8 @@ type TypedOptions[request comparable] struct {
 	// ReconciliationTimeout, if positive, is the time limit of each reconcile's context.
 	ReconciliationTimeout time.Duration
 
-	// DisableLoopDamping lets a key that keeps waking itself with its own writes run at
-	// full speed, unreported. By default such a key is slowed after about 20 runs.
+	// DisableLoopDamping lets a key whose writes keep waking it run at full speed,
+	// unreported. By default such a key is slowed after more than 1,000 runs that write.
 	DisableLoopDamping bool
 }
 

@@ -1,8 +1,6 @@
 package controller
 
 import (
-	"time"
-
 	"github.com/vane/vane/internal/pace"
 	"github.com/vane/vane/internal/run"
 	"github.com/vane/vane/pkg/queue"
@@ -16,27 +14,36 @@ func (c *controller[request]) newPacer() *pace.Pacer[request] {
 	return pace.New(config)
 }
 
-func (c *controller[request]) admit(key request, priority *int, delay time.Duration) {
-	if delay > 0 {
+func (c *controller[request]) admit(key request, priority *int, delay pace.Delay) {
+	switch {
+	case delay.Time > 0 && delay.Loop:
 		c.metrics.damped.Inc()
 		for _, o := range c.observers {
-			o.Slowed(nameOf(key), delay)
+			o.Slowed(nameOf(key), delay.Time)
 		}
-	} else if priority == nil {
+	case delay.Time > 0:
+		c.metrics.checked.Inc()
+	case priority == nil:
 		c.queue.Add(key)
 		return
 	}
-	c.queue.AddWithOpts(queue.AddOpts{After: delay, Priority: priority}, key)
+	c.queue.AddWithOpts(queue.AddOpts{After: delay.Time, Priority: priority}, key)
 }
 
 func (c *controller[request]) reportLoop(key request, loop run.Loop) {
-	c.metrics.hotLoops.Inc()
 	for _, o := range c.observers {
 		o.Looping(nameOf(key), loop)
 	}
-	message := "Warning: hot loop. Each reconcile rewrites the same fields and so wakes the next; slowing it down. " +
+	if loop.Suspected {
+		return
+	}
+	c.metrics.hotLoops.Inc()
+	message := "Warning: hot loop. Each reconcile writes something that wakes the next; slowing it down. " +
 		"Write only when something has changed, or set DisableLoopDamping if this is intended"
-	details := []any{"rewrittenKind", loop.Kind.Kind, "rewrittenObject", loop.Object.String(), "fields", loop.Paths}
+	details := []any{"rewrittenKind", loop.Kind.Kind, "rewrittenObject", loop.Object.String()}
+	if len(loop.Paths) > 0 {
+		details = append(details, "fields", loop.Paths)
+	}
 	if loop.Contested {
 		message = "Warning: hot loop. This controller and another writer keep undoing each other's changes; slowing it down. " +
 			"Let only one of them own these fields"

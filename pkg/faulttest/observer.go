@@ -1,6 +1,7 @@
 package faulttest
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -43,8 +44,12 @@ func (o controllerObserver) Slowed(types.NamespacedName, time.Duration) {
 }
 
 func (o controllerObserver) Looping(key types.NamespacedName, loop run.Loop) {
-	o.instance.trial.timeline.add(byOperator, "%s %q is in a hot loop: it keeps rewriting %s of %s %q",
-		o.controller.Name, key.Name, strings.Join(loop.Paths, ", "), loop.Kind.Kind, loop.Object.Name)
+	state := "is"
+	if loop.Suspected {
+		state = "may be"
+	}
+	o.instance.trial.timeline.add(byOperator, "%s %q %s in a hot loop: it keeps rewriting %s of %s %q",
+		o.controller.Name, key.Name, state, cmp.Or(strings.Join(loop.Paths, ", "), "all"), loop.Kind.Kind, loop.Object.Name)
 }
 
 func (o controllerObserver) Finished(r run.Report) {

@@ -122,6 +122,8 @@ type Loop struct {
 	// Contested says that another writer changes those fields too. Rival is its field manager.
 	Contested bool   `json:"contested,omitempty"`
 	Rival     string `json:"rival,omitempty"`
+	// Suspected says that the key still runs at full speed, since its work may yet end.
+	Suspected bool `json:"suspected,omitempty"`
 }
 
 // Keys are the first of Total keys: those in trouble, and then the others by name.

@@ -45,6 +45,8 @@ export function trouble(key) {
   return [
     loop?.paths && h("", loop.contested ? `Fights with ${loop.rival || "another writer"} over ` : "Each reconcile rewrites ",
       fields(loop.paths), elsewhere && [" of ", objectLink(loop.rewrites)]),
+    loop?.rewrites && !loop.paths && h("", "Each reconcile writes ", objectLink(loop.rewrites)),
+    loop?.suspected && h(".muted", "Only suspected so far: its work may yet end."),
     key.failures > 0 && h("", h("span.error", key.error), " ", h("span.muted.nowrap", `(${plural(key.failures, "failure")} in a row)`)),
     key.runningSeconds >= 1 && h("", `Has been running for ${duration(key.runningSeconds)}`),
   ];

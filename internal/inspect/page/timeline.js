@@ -10,15 +10,20 @@ export async function timeline(get, parameters) {
       object.namespace ? `in namespace ${object.namespace}` : qualified(object)),
     keys.map(key => h(`.notice.status.${key.loop ? "warn" : key.failures ? "bad" : "plain"}`, { "data-key": `key ${key.controller}` },
       h("", stateBadges(key), " in controller ", controllerLink(key.controller)), trouble(key),
-      key.loop && h(".muted", key.loop.contested
-        ? "Vane is slowing it down. Let only one of the two own these fields."
-        : "That wakes the next one, so Vane is slowing it down. Write only when something has changed."))),
+      key.loop && h(".muted", advice(key.loop)))),
     card("Timeline", h("code", `vane why ${shellWord(subject)}${object.namespace ? ` -n ${shellWord(object.namespace)}` : ""}`),
       total === 0
         ? empty("Nothing is remembered of this object", "No controller has reconciled or written it, or seen it change, as far as history reaches.")
         : h("ol.timeline", entries.map(entry => item(entry, object, now))),
       total > entries.length && footnote(`The newest ${count(entries.length)} of ${count(total)}.`)),
   ];
+}
+
+function advice(loop) {
+  if (loop.suspected) return "That wakes the next one. If it goes on for more than 1,000 reconciles, Vane will slow it down.";
+  return loop.contested
+    ? "Vane is slowing it down. Let only one of the two own these fields."
+    : "That wakes the next one, so Vane is slowing it down. Write only when something has changed.";
 }
 
 // The command is there to be pasted, and some names may hold anything.
