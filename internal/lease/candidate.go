@@ -106,14 +106,13 @@ func (c *candidate) leads(now time.Time) bool {
 	return now.Before(c.deadline) && c.rival() == ""
 }
 
-// requestLimit returns the time limit of a request that is sent at now. A
-// leader keeps half of the time that it has left for another try.
+// requestLimit returns the time limit of a request that is sent at now. It leaves time for
+// another try after one that stalls, and for the answers of a server that is always slow.
 func (c *candidate) requestLimit(now time.Time) time.Duration {
 	if !c.leads(now) {
 		return max(c.timing.RenewDeadline/2, time.Second)
 	}
-	left := c.deadline.Sub(now)
-	return min(left, max(left/2, c.timing.RenewDeadline/4))
+	return min(c.deadline.Sub(now), c.timing.RenewDeadline/2)
 }
 
 // untilRenewal returns how long a leader waits after a try that began at began.

@@ -11,6 +11,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/vane/vane/internal/sleep"
 )
 
 func heldBy(name string, seconds int, renewed time.Time) *record {
@@ -109,6 +111,20 @@ func TestStalledRenewalIsRetriedInTime(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestLeaderBearsAnswersThatTakeNearlyHalfOfTheDeadline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var m memory
+		if after, lost := lead(t, m.elector(t, "a", defaults, func(ctx context.Context, _ string, serve func() error) error {
+			if !sleep.For(ctx, 4900*time.Millisecond) {
+				return ctx.Err()
+			}
+			return serve()
+		}), time.Minute); lost != nil {
+			t.Errorf("lost after %s: %v", after, lost)
+		}
+	})
 }
 
 func TestLeadershipEndsAtTheDeadlineWithTheCause(t *testing.T) {

@@ -15,6 +15,8 @@ import (
 	clientelection "k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
+	"github.com/vane/vane/internal/sleep"
+	"github.com/vane/vane/internal/tap"
 	"github.com/vane/vane/internal/testenv"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/leaderelection"
@@ -270,6 +272,29 @@ func TestLeaderSurvivesOneStalledRequestButNotAnOutage(t *testing.T) {
 	}
 	stalls.Store(1 << 20)
 	wantError(t, run.wait(t), "not renewed within the RenewDeadline")
+}
+
+func TestLeaderKeepsItsLeaseOnASlowServer(t *testing.T) {
+	t.Parallel()
+	ns := testenv.Namespace(t)
+	opts := expiring(ns)
+	opts.LeaderElectionConfig = testenv.Config(t)
+	requests := tap.New(opts.LeaderElectionConfig)
+	m := newManager(t, testenv.Config(t), opts)
+	run := start(t, m)
+	await(t, "the election", m.Elected())
+
+	// client-go's elector bears up to half of the RenewDeadline.
+	var answers atomic.Int32
+	requests.Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
+		if !sleep.For(req.Context(), *opts.RenewDeadline*35/100) {
+			return nil, req.Context().Err()
+		}
+		answers.Add(1)
+		return server.RoundTrip(req)
+	})
+	testenv.Eventually(t, "three renewals", func() bool { return answers.Load() >= 3 || closed(run.done) })
+	must(t, run.stop(t))
 }
 
 func TestContradictoryTimingsAreRefusedByNew(t *testing.T) {
