@@ -95,11 +95,11 @@ type settler interface {
 	WaitForCacheSettled(ctx context.Context) bool
 }
 
-// waitForCaches gives each informer the chance to sync or report a failure.
+// waitForCaches waits for the informers that were asked for before the start. Runnables
+// may read their stores, and what their handlers have gathered, without a check.
 //
-// A list that hangs does neither. Waiting for it forever would leave a live
-// process that does nothing, and failing would overrule a controller whose own
-// CacheSyncTimeout is longer. So the wait ends, and the controllers decide.
+// It waits for a list however long that takes, but for an informer that is failing only
+// until the CacheSyncTimeout. The controllers that watch that one then decide.
 func (m *manager) waitForCaches(ctx context.Context) {
 	limit := cmp.Or(m.opts.Controller.CacheSyncTimeout, defaultCacheSyncTimeout)
 	waiting, cancel := context.WithTimeout(ctx, limit)
@@ -110,15 +110,14 @@ func (m *manager) waitForCaches(ctx context.Context) {
 		if c == nil {
 			return
 		}
-		wait := c.WaitForCacheSync
-		if s, ok := embedded.Find[settler](c); ok {
-			wait = s.WaitForCacheSettled
+		if c.WaitForCacheSync(waiting) || waiting.Err() == nil || ctx.Err() != nil {
+			continue
 		}
-		if !wait(waiting) && waiting.Err() != nil {
-			if ctx.Err() == nil {
-				m.log.Error(waiting.Err(), "A cache has not synced; starting runnables, whose reads of it will wait", "waited", limit)
-			}
-			return
+		m.log.Error(waiting.Err(), "A cache has not synced; runnables start once each of its informers has synced or failed", "waited", limit)
+		if s, ok := embedded.Find[settler](c); ok {
+			s.WaitForCacheSettled(ctx)
+		} else {
+			c.WaitForCacheSync(ctx)
 		}
 	}
 }

@@ -3,6 +3,7 @@ package manager_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"sync/atomic"
@@ -14,7 +15,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
+	toolscache "k8s.io/client-go/tools/cache"
 
+	"github.com/vane/vane/internal/tap"
 	"github.com/vane/vane/internal/testenv"
 	"github.com/vane/vane/pkg/builder"
 	"github.com/vane/vane/pkg/cache"
@@ -198,20 +201,21 @@ func TestAddedClustersAndCachesSyncBeforeRunnables(t *testing.T) {
 	}
 }
 
-func TestKindThatCannotSyncHoldsNothingUpAndThenFailsStart(t *testing.T) {
+func TestKindThatCannotSyncHoldsNothingUpForGoodAndThenFailsStart(t *testing.T) {
 	t.Parallel()
 	work := newJob()
 	opts := manager.Options{Controller: config.Controller{SkipNameValidation: new(true), CacheSyncTimeout: time.Hour}}
 	patient := newManager(t, testenv.User(t, "nobody"), opts, work)
-	inform(t, patient.GetCache(), &corev1.Secret{})
+	control(t, patient, &corev1.Secret{})
 	start(t, patient)
 	await(t, "the other work", work.started)
 
 	// The controller comes after the refusal, so that its time limit races with nothing.
 	opts.Controller.CacheSyncTimeout = 100 * time.Millisecond
 	m := newManager(t, testenv.User(t, "nobody"), opts)
+	inform(t, m.GetCache(), &corev1.Secret{})
 	run := start(t, m)
-	testenv.Eventually(t, "the refusal", func() bool { return apierrors.IsForbidden(m.GetCache().List(t.Context(), &corev1.SecretList{})) })
+	await(t, "the start in spite of the informer", m.Elected())
 	control(t, m, &corev1.Secret{})
 	if err := run.wait(t); !apierrors.IsForbidden(err) {
 		t.Errorf("Start = %v, want the Forbidden", err)
@@ -221,9 +225,42 @@ func TestKindThatCannotSyncHoldsNothingUpAndThenFailsStart(t *testing.T) {
 func TestListThatHangsFailsStartThroughItsController(t *testing.T) {
 	stalled, _ := stallingSecrets(t)
 	m := newManager(t, stalled, manager.Options{Controller: config.Controller{SkipNameValidation: new(true), CacheSyncTimeout: 100 * time.Millisecond}})
-	inform(t, m.GetCache(), &corev1.Secret{})
 	control(t, m, &corev1.Secret{})
 	wantError(t, start(t, m).wait(t), "secret")
+}
+
+// A runnable that clears away whatever its lister lacks counts on this.
+func TestRunnablesWaitForAnInformerWhoseFirstListIsInTrouble(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		refusal *apierrors.StatusError
+		limit   time.Duration
+	}{
+		"unavailable":                  {refusal: apierrors.NewServiceUnavailable("overloaded")},
+		"not yet permitted":            {refusal: apierrors.NewForbidden(corev1.Resource("configmaps"), "", errors.New("no Role yet"))},
+		"slower than CacheSyncTimeout": {limit: time.Millisecond},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			ns := testenv.Namespace(t)
+			createAll(t, ns, "old", "a")
+			p := newPeer(t, ns, func(o *manager.Options) { o.Controller.CacheSyncTimeout = c.limit })
+			store := inform(t, p.GetCache(), &corev1.ConfigMap{}).(toolscache.SharedIndexInformer).GetStore()
+			trouble, over := context.WithTimeout(t.Context(), time.Second)
+			defer over()
+			p.tap.Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
+				if c.refusal != nil && trouble.Err() == nil {
+					return tap.Refuse(req, c.refusal.ErrStatus)
+				}
+				<-trouble.Done()
+				return server.RoundTrip(req)
+			})
+			must(t, p.Add(everywhere{manager.RunnableFunc(func(context.Context) error {
+				return fmt.Errorf("found %d", len(store.List()))
+			})}))
+			wantError(t, start(t, p.Manager).wait(t), "found 1")
+		})
+	}
 }
 
 func TestFailingRunnableStopsTheOthersAndIsReturned(t *testing.T) {

@@ -4,7 +4,7 @@
 // A manager starts its parts in this order, and stops them in the reverse:
 //
 //  1. the servers for probes, metrics and pprof, and the webhook server
-//  2. the caches, until each informer has synced or reported a failure
+//  2. the caches, until their informers have synced
 //  3. the runnables that run on every replica
 //  4. once elected, the controllers and the leader's other runnables
 package manager
