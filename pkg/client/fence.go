@@ -8,38 +8,48 @@ import (
 	"github.com/vane/vane/internal/run"
 )
 
-// FencedError is the error of a write in a reconcile whose replica can no longer be
-// sure of its lease, so that another may have taken over. Its field Lease names the
-// lease, and Cause says what happened. Retrying is in vain.
+// FencedError is the error of a write by a reconcile, or by a runnable of the leader,
+// whose replica can no longer be sure of its lease, so that another may have taken over.
+// Its field Lease names the lease, and Cause says what happened. Retrying is in vain.
 //
 // A write that was under way at that moment is cancelled with this error too, and may
 // have been stored.
 type FencedError = run.FencedError
 
-// passFence refuses w if its reconcile has lost its lease. Otherwise it returns a context
-// that ends with the lease, which stops w if it is still waiting to be sent or retried.
+// passFence refuses w if the work that makes it has lost its lease. Otherwise it returns a
+// context that ends with the lease, which stops w if it is still waiting to be sent or retried.
 func (c *client) passFence(ctx context.Context, w *write) (_ context.Context, release func(), _ error) {
-	record := run.From(ctx)
-	if record == nil || record.Fence == nil || len(w.dryRun) > 0 {
+	fence := run.FenceFrom(ctx)
+	if fence == nil || len(w.dryRun) > 0 {
 		return ctx, func() {}, nil
 	}
-	if err := record.Fence.Check(); err != nil {
+	if err := fence.Check(); err != nil {
 		return nil, nil, fmt.Errorf("refusing to %s %s %s: %w", w.Verb, w.Kind.Kind, w.Key, err)
 	}
 	if w.skipOwnWrites || c.ownWrites.Empty() {
-		record.Fence.WroteUnseen(w.Kind.GroupKind())
+		fence.WroteUnseen(w.Kind.GroupKind())
 	}
-	ctx, release = record.Fence.Bind(ctx)
-	return ctx, release, nil
+	open, unbind := fence.Bind(context.Background())
+	request, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(open, func() {
+		// By now the write may be clean-up after an orderly stop.
+		if err := run.FenceFrom(ctx).Check(); err != nil {
+			cancel(err)
+		}
+	})
+	return request, func() {
+		stop()
+		unbind()
+		cancel(nil)
+	}, nil
 }
 
 // blameFence adds to the error of a cancelled request that its lease has ended, if so.
 func blameFence(ctx context.Context, err error) error {
-	record := run.From(ctx)
-	if record == nil || !errors.Is(err, context.Canceled) {
+	if !errors.Is(err, context.Canceled) {
 		return err
 	}
-	if fenced := record.Fence.Check(); fenced != nil {
+	if fenced := run.FenceFrom(ctx).Check(); fenced != nil {
 		return fmt.Errorf("%w: %w", err, fenced)
 	}
 	return err

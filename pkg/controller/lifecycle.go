@@ -77,6 +77,14 @@ func (c *controller[request]) Start(ctx context.Context) error {
 	if again {
 		return fmt.Errorf("controller %q was started more than once; was it added to a manager twice?", c.name)
 	}
+	if !c.managed && c.NeedLeaderElection() {
+		return c.runUnmanaged(ctx)
+	}
+	return c.runUntil(ctx)
+}
+
+// runUntil runs the sources and workers until ctx ends.
+func (c *controller[request]) runUntil(ctx context.Context) error {
 	defer c.close()
 	if err := c.open(ctx); err != nil || ctx.Err() != nil {
 		return err

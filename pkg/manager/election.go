@@ -9,6 +9,7 @@ import (
 
 	"github.com/vane/vane/internal/handover"
 	"github.com/vane/vane/internal/lease"
+	"github.com/vane/vane/internal/run"
 	"github.com/vane/vane/pkg/cluster"
 	"github.com/vane/vane/pkg/leaderelection"
 )
@@ -21,6 +22,9 @@ type election struct {
 	log     logr.Logger
 
 	elected chan struct{}
+	term    run.Election
+	// completed is closed when all work has returned in order.
+	completed chan struct{}
 	// lost ends when leadership is lost. Its cause is what Start returns.
 	lost context.Context
 	lose context.CancelCauseFunc
@@ -34,6 +38,7 @@ func newElection(c cluster.Cluster, o *Options) (*election, error) {
 		release:      o.LeaderElectionReleaseOnCancel,
 		log:          o.Logger.WithName("leaderelection"),
 		elected:      make(chan struct{}),
+		completed:    make(chan struct{}),
 		stopRenewing: func() {},
 	}
 	e.lost, e.lose = context.WithCancelCause(context.Background())
@@ -96,6 +101,9 @@ func (e *election) win(ctx context.Context) bool {
 func (e *election) resign(ctx context.Context, caches []handover.Cache) {
 	if e.elector == nil {
 		return
+	}
+	if e.elector.Fence().Check() == nil {
+		close(e.completed)
 	}
 	select {
 	case <-e.elected:

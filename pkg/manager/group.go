@@ -32,8 +32,8 @@ func newGroup(fail func(error)) *group {
 	return &group{fail: fail, running: map[*task]struct{}{}, done: make(chan struct{})}
 }
 
-// add runs t now, or when the group starts. A stopped group drops it.
-func (g *group) add(t task) {
+// add runs t now, or when the group starts. A stopped group drops it, and returns false.
+func (g *group) add(t task) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	switch {
@@ -43,6 +43,7 @@ func (g *group) add(t task) {
 	default:
 		g.launch(t)
 	}
+	return !g.stopped
 }
 
 func (g *group) start(base context.Context) {

@@ -40,7 +40,7 @@ func (m *manager) beginTerm(base context.Context) context.Context {
 	if elector == nil {
 		return base
 	}
-	term := run.Term{Fence: elector.Fence()}
+	term := &run.Term{Fence: elector.Fence(), Began: time.Now(), Completed: m.election.completed, Enlist: m.enlist}
 	if written, succeeds := elector.Inherited(); succeeds {
 		catchUp := handover.Require(m.handoverCaches(), written)
 		waiting, done := context.WithTimeout(context.Background(), catchUpWait)
@@ -53,5 +53,21 @@ func (m *manager) beginTerm(base context.Context) context.Context {
 			return nil
 		}})
 	}
-	return run.WithTerm(base, term)
+	m.groups[unmanagedWork].start(base)
+	m.election.term.Store(term)
+	return run.WithTerm(base, &m.election.term)
+}
+
+// enlist is the term's Enlist.
+func (m *manager) enlist(name string, stop context.CancelCauseFunc) (done func()) {
+	finished := make(chan struct{})
+	end := func() { stop(m.election.elector.Fence().Check()) }
+	if !m.groups[unmanagedWork].add(task{name: name, run: func(ctx context.Context) error {
+		defer context.AfterFunc(ctx, end)()
+		<-finished
+		return nil
+	}}) {
+		end()
+	}
+	return func() { close(finished) }
 }

@@ -71,7 +71,7 @@ func (m *manager) run(ctx, base context.Context) {
 	// listeners, that only their Start lets go of.
 	m.groups[servers].start(base)
 	m.groups[webhooks].start(base)
-	m.groups[caches].start(base)
+	m.groups[caches].start(run.WithElection(base, &m.election.term))
 	m.waitForCaches(ctx)
 	if ctx.Err() != nil {
 		return
@@ -146,7 +146,7 @@ func (m *manager) runnableFailed(err error) {
 	}
 }
 
-// shutDown stops the phases in reverse, each once those that may depend on it
+// shutDown stops the phases, each once those that may depend on it
 // have returned. When time is up or leadership is lost, it tells all the rest
 // to stop at once and waits for none.
 func (m *manager) shutDown() error {
@@ -169,9 +169,9 @@ func (m *manager) shutDown() error {
 	}
 
 	m.log.Info("Stopping")
-	// Work of every replica may be waiting on Elected to act as the leader, so
-	// it too must be over before the lease goes.
-	if err := m.stopPhases(patience, leaderWork, replicaWork); err != nil {
+	// Work of every replica may hand its last results to the leader's, and either may need
+	// a controller of its own for its clean-up. All must be over before the lease goes.
+	if err := m.stopPhases(patience, replicaWork, leaderWork, unmanagedWork); err != nil {
 		return err
 	}
 	m.election.resign(patience, m.handoverCaches())
@@ -184,12 +184,10 @@ func (m *manager) shutDown() error {
 	return nil
 }
 
-// stopPhases stops phases together, and waits for them until ctx ends.
+// stopPhases stops each phase when the one before has returned, until ctx ends.
 func (m *manager) stopPhases(ctx context.Context, phases ...phase) error {
 	for _, p := range phases {
 		m.groups[p].stop()
-	}
-	for _, p := range phases {
 		select {
 		case <-m.groups[p].done:
 		case <-ctx.Done():

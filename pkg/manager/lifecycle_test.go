@@ -263,6 +263,23 @@ func TestRunnablesWaitForAnInformerWhoseFirstListIsInTrouble(t *testing.T) {
 	}
 }
 
+// A receiver that hands its last requests to the leader's work counts on this.
+func TestLeadersWorkGoesOnUntilThatOfEveryReplicaHasReturned(t *testing.T) {
+	t.Parallel()
+	ns := testenv.Namespace(t)
+	receiver, finish := slowJob(t)
+	work := newJob()
+	run := start(t, newManager(t, testenv.Config(t), electing(ns), work, everywhere{receiver}))
+	await(t, "the work", work.started)
+	run.cancel()
+	await(t, "the receiver to be cancelled", receiver.cancelled)
+	if awaitRenewals(t, ns, 200*time.Millisecond); closed(work.cancelled) {
+		t.Error("the leader's work was stopped first")
+	}
+	finish()
+	must(t, run.wait(t))
+}
+
 func TestFailingRunnableStopsTheOthersAndIsReturned(t *testing.T) {
 	work, broken := newJob(), errors.New("broken")
 	m := newManager(t, testenv.Config(t), manager.Options{}, work, manager.RunnableFunc(func(context.Context) error { return nil }))

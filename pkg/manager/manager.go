@@ -1,12 +1,14 @@
 // Package manager runs an operator: its caches, controllers and webhooks, the
 // servers for probes and metrics, and the leader election.
 //
-// A manager starts its parts in this order, and stops them in the reverse:
+// A manager starts its parts in this order:
 //
 //  1. the servers for probes, metrics and pprof, and the webhook server
 //  2. the caches, until their informers have synced
 //  3. the runnables that run on every replica
 //  4. once elected, the controllers and the leader's other runnables
+//
+// It stops them in the order 3, 4, 2, 1.
 package manager
 
 import (

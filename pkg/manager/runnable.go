@@ -47,11 +47,12 @@ const (
 	caches
 	replicaWork
 	leaderWork
+	unmanagedWork // controllers that others have started, and that have joined the term
 	phaseCount
 )
 
 func (p phase) String() string {
-	return [phaseCount]string{"servers", "webhooks", "caches", "runnables of every replica", "runnables of the leader"}[p]
+	return [phaseCount]string{"servers", "webhooks", "caches", "runnables of every replica", "runnables of the leader", "unmanaged controllers"}[p]
 }
 
 func phaseOf(r Runnable) phase {
