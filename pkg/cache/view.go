@@ -16,6 +16,7 @@ import (
 
 	"github.com/vane/vane/internal/informer"
 	"github.com/vane/vane/internal/nilable"
+	"github.com/vane/vane/internal/run"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/client/apiutil"
 )
@@ -59,6 +60,9 @@ func (c *informerCache) getInformer(ctx context.Context, key viewKey, opts ...In
 	var options InformerGetOptions
 	for _, opt := range opts {
 		opt(&options)
+	}
+	if c.hasStarted() {
+		run.OfferTerm(ctx, c.ctx)
 	}
 	v, err := c.viewOf(key)
 	if err == nil && c.hasStarted() && ptr.Deref(options.BlockUntilSynced, true) {
