@@ -6,6 +6,7 @@
 package lease
 
 import (
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,6 +20,7 @@ type record = resourcelock.LeaderElectionRecord
 type candidate struct {
 	identity string
 	timing   Timing
+	sharded  []string // the controllers for which it reserves the lease, sorted
 
 	// last is the latest record that was read or written. It stays when the
 	// Lease is deleted, since its holder does not know of that yet.
@@ -28,6 +30,13 @@ type candidate struct {
 	exists  bool
 	fresh   bool // last is our own write, so the next one need not read first
 
+	// reserved are the controllers for whose replicas last is reserved.
+	reserved []string
+	// asked is when the last read that was answered was sent.
+	asked time.Time
+	// unseen is a time before which no replica had seen the fingerprint of last, or zero.
+	unseen time.Time
+
 	// second is when we first sent a record that shows the current whole second.
 	second time.Time
 	// deadline is when our leadership ends unless renewed; zero if we never led.
@@ -35,17 +44,48 @@ type candidate struct {
 	deadline time.Time
 }
 
-// observe takes in what was read at now: a record, or nil if there is none.
-func (c *candidate) observe(r *record, version string, now time.Time) {
-	c.fresh, c.exists = false, r != nil
+// observe takes in what was asked for and then read at now: a record, or nil if there is none.
+func (c *candidate) observe(r *record, version string, reserved []string, asked, now time.Time) {
+	previous := c.asked
+	c.fresh, c.exists, c.asked = false, r != nil, asked
 	if r == nil {
 		return
+	}
+	if c.version != "" && version != c.version {
+		c.unseen = previous
 	}
 	// A Lease's fingerprint has whole seconds, and would hide quick renewals.
 	if version != c.version || r.HolderIdentity != c.last.HolderIdentity || !r.RenewTime.Equal(&c.last.RenewTime) {
 		c.since = now
 	}
-	c.last, c.version = *r, version
+	c.last, c.version, c.reserved = *r, version, reserved
+}
+
+// recordedSeconds is the duration in our records.
+func (c *candidate) recordedSeconds() int {
+	if len(c.sharded) > 0 {
+		return 2 * c.timing.recordedSeconds()
+	}
+	return c.timing.recordedSeconds()
+}
+
+// amongPeers reports whether the record is reserved for replicas such as this one.
+func (c *candidate) amongPeers() bool {
+	return len(c.sharded) > 0 && slices.Equal(c.reserved, c.sharded) && c.last.LeaseDurationSeconds == c.recordedSeconds()
+}
+
+// slotLimit keeps the margin that a leader keeps, before the record can run out for a
+// replica that isn't a peer.
+func (c *candidate) slotLimit() slotLimit {
+	if !c.amongPeers() || c.unseen.IsZero() {
+		return slotLimit{}
+	}
+	return slotLimit{c.sharded, c.unseen.Add(time.Duration(c.timing.recordedSeconds())*time.Second + c.timing.RenewDeadline)}
+}
+
+// vacant reports whether the last holder has released the lease to us.
+func (c *candidate) vacant() bool {
+	return c.last.HolderIdentity == "" || c.last.HolderIdentity == reservedHolder && c.amongPeers()
 }
 
 // rival returns the other replica that the record names, if any.
@@ -58,10 +98,14 @@ func (c *candidate) rival() string {
 
 // blockedFor returns how much longer a rival's record must be respected.
 func (c *candidate) blockedFor(now time.Time) time.Duration {
-	if c.rival() == "" {
+	if c.rival() == "" || c.vacant() {
 		return 0
 	}
-	return max(0, c.since.Add(time.Duration(c.last.LeaseDurationSeconds)*time.Second).Sub(now))
+	seconds := c.last.LeaseDurationSeconds
+	if c.amongPeers() {
+		seconds = c.timing.recordedSeconds()
+	}
+	return max(0, c.since.Add(time.Duration(seconds)*time.Second).Sub(now))
 }
 
 // claim returns the record that takes or renews the lease, to be sent at now.
@@ -72,7 +116,7 @@ func (c *candidate) claim(now time.Time) record {
 	}
 	r := record{
 		HolderIdentity:       c.identity,
-		LeaseDurationSeconds: c.timing.recordedSeconds(),
+		LeaseDurationSeconds: c.recordedSeconds(),
 		AcquireTime:          metav1.NewTime(now),
 		RenewTime:            metav1.NewTime(now),
 		LeaderTransitions:    c.last.LeaderTransitions,
@@ -89,6 +133,7 @@ func (c *candidate) claim(now time.Time) record {
 func (c *candidate) claimed(r record) {
 	sent := r.RenewTime.Time
 	c.last, c.version, c.since, c.exists, c.fresh = r, "", sent, true, true
+	c.reserved, c.unseen = c.sharded, c.second
 
 	// client-go takes all the renewals within one second for the first of them.
 	respected := c.second.Add(time.Duration(r.LeaseDurationSeconds) * time.Second)
@@ -100,6 +145,15 @@ func (c *candidate) vacancy(now time.Time) record {
 	at := metav1.NewTime(now)
 	// The server refuses a duration of zero.
 	return record{LeaseDurationSeconds: 1, AcquireTime: at, RenewTime: at, LeaderTransitions: c.last.LeaderTransitions}
+}
+
+// release returns the record that ends our term: a vacancy, which is only for our peers if we shard.
+func (c *candidate) release(now time.Time) record {
+	r := c.vacancy(now)
+	if len(c.sharded) > 0 {
+		r.HolderIdentity, r.LeaseDurationSeconds = reservedHolder, c.recordedSeconds()
+	}
+	return r
 }
 
 func (c *candidate) leads(now time.Time) bool {

@@ -22,8 +22,13 @@ import (
 var errReleased = errors.New("it was released")
 
 // Elector carries out a candidate's decisions on a lock. It serves one term:
-// Acquire, Hold and Release are called in that order, and never concurrently.
+// Acquire, Hold or Follow, Release and EndReservation are called in that order,
+// and never concurrently.
 type Elector struct {
+	// Defer, if set, is asked before each attempt to acquire. It names whom to leave the
+	// lease to for now, or returns "".
+	Defer func(context.Context) string
+
 	lock    resourcelock.Interface
 	metrics Metrics
 	log     logr.Logger
@@ -35,9 +40,13 @@ type Elector struct {
 	// holder is the candidate's last holder, for other goroutines.
 	holder atomic.Pointer[string]
 
-	// lease is nil for a lock of another type, which is polled and carries no notes.
-	lease *resourcelock.LeaseLock
-	notes notes
+	// lease is nil for a lock of another type, which is polled and carries no annotations.
+	lease       *resourcelock.LeaseLock
+	annotations annotations
+
+	mu      sync.Mutex
+	sharded []string // sorted
+	limit   slotLimit
 
 	// These are set when Acquire succeeds.
 	fence     *run.Fence
@@ -57,7 +66,7 @@ func NewElector(lock resourcelock.Interface, timing Timing, metrics Metrics, log
 		candidate: candidate{identity: lock.Identity(), timing: timing},
 	}
 	if lease, ok := lock.(*resourcelock.LeaseLock); ok {
-		e.lease, e.lock = lease, withNotes(lease, &e.notes)
+		e.lease, e.lock = lease, withAnnotations(lease, &e.annotations)
 	}
 	return e, nil
 }
@@ -97,9 +106,11 @@ func (e *Elector) Acquire(ctx context.Context) bool {
 	for first := true; ctx.Err() == nil; first = false {
 		err := e.read(ctx)
 		e.succeeds = e.succeeds || c.exists
-		if err == nil && c.blockedFor(time.Now()) == 0 && ctx.Err() == nil {
-			e.inherited = readNote(c.last, e.notes.read)
-			err = e.write(ctx)
+		rival := c.rival()
+		if err == nil && c.blockedFor(time.Now()) == 0 {
+			if rival = e.deferTo(ctx); rival == "" && ctx.Err() == nil {
+				err = e.takeOver(ctx)
+			}
 		}
 		switch {
 		case err == nil && c.leads(time.Now()):
@@ -108,8 +119,8 @@ func (e *Elector) Acquire(ctx context.Context) bool {
 			e.lock.RecordEvent("became leader")
 			e.log.Info("Successfully acquired lease")
 			return true
-		case err == nil && c.rival() != announced:
-			announced = c.rival()
+		case err == nil && rival != announced:
+			announced = rival
 			e.log.Info("Standing by", "leader", announced)
 		case err != nil && ctx.Err() == nil && !lostRace(err):
 			e.log.Error(err, "Could not acquire the lease; trying again")
@@ -124,6 +135,23 @@ func (e *Elector) Acquire(ctx context.Context) bool {
 		}
 	}
 	return false
+}
+
+func (e *Elector) deferTo(ctx context.Context) string {
+	if e.Defer == nil {
+		return ""
+	}
+	ctx, cancel := context.WithTimeout(ctx, e.candidate.requestLimit(time.Now()))
+	defer cancel()
+	return e.Defer(ctx)
+}
+
+func (e *Elector) takeOver(ctx context.Context) error {
+	// A note lacks what replicas wrote in their slots, which only peers catch up with.
+	if e.inherited = nil; e.candidate.vacant() {
+		e.inherited = readNote(e.candidate.last, e.annotations.read[noteAnnotation])
+	}
+	return e.write(ctx)
 }
 
 // Hold renews the lease until ctx ends or leadership is lost. In the second
@@ -211,8 +239,10 @@ func (e *Elector) Release(ctx context.Context, caches ...handover.Cache) error {
 		if err := e.read(ctx); err != nil || !c.exists || c.last.HolderIdentity != c.identity {
 			return err
 		}
-		vacancy := c.vacancy(time.Now())
-		e.notes.send = writeNote(vacancy, written)
+		vacancy := c.release(time.Now())
+		e.annotations.send = map[string]string{
+			noteAnnotation: writeNote(vacancy, written), reservationAnnotation: writeReservation(vacancy, c.sharded),
+		}
 		// A renewal that was cancelled may still land between the read and this.
 		err := e.lock.Update(ctx, vacancy)
 		if err == nil {
@@ -227,16 +257,22 @@ func (e *Elector) Release(ctx context.Context, caches ...handover.Cache) error {
 }
 
 func (e *Elector) read(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, e.candidate.requestLimit(time.Now()))
+	asked := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, e.candidate.requestLimit(asked))
 	defer cancel()
+	var reserved []string
 	r, version, err := e.lock.Get(ctx)
-	if apierrors.IsNotFound(err) {
+	switch {
+	case apierrors.IsNotFound(err):
 		r = nil
-	} else if err != nil {
+	case err != nil:
 		return fmt.Errorf("reading the lease: %w", err)
+	case r != nil:
+		reserved = readReservation(*r, e.annotations.read[reservationAnnotation])
 	}
-	e.candidate.observe(r, string(version), time.Now())
-	e.holder.Store(new(e.candidate.last.HolderIdentity))
+	e.candidate.sharded = e.shardedControllers()
+	e.candidate.observe(r, string(version), reserved, asked, time.Now())
+	e.publish()
 	return nil
 }
 
@@ -249,14 +285,24 @@ func (e *Elector) write(ctx context.Context) error {
 	if !e.candidate.exists {
 		send = e.lock.Create
 	}
+	e.candidate.sharded = e.shardedControllers()
 	r := e.candidate.claim(now)
+	e.annotations.send = map[string]string{reservationAnnotation: writeReservation(r, e.candidate.sharded)}
 	e.wrote = true
 	if err := send(ctx, r); err != nil {
 		return fmt.Errorf("writing the lease: %w", err)
 	}
 	e.candidate.claimed(r)
-	e.holder.Store(&r.HolderIdentity)
+	e.publish()
 	return nil
+}
+
+// publish shows other goroutines what the candidate has learnt.
+func (e *Elector) publish() {
+	e.holder.Store(new(e.candidate.last.HolderIdentity))
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.limit = e.candidate.slotLimit()
 }
 
 // lostRace reports whether a write failed only because the record had changed.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"k8s.io/client-go/tools/leaderelection"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
 	"github.com/vane/vane/internal/sleep"
 )
@@ -80,16 +81,15 @@ func standAgainAndAgain(ctx context.Context, th *throne, m *memory, name string,
 
 // seizeWithClientGo runs client-go's elector as the most eager of standbys. It
 // steps down as soon as it has won.
-func seizeWithClientGo(ctx context.Context, th *throne, m *memory, timing Timing) {
+func seizeWithClientGo(ctx context.Context, lock resourcelock.Interface, timing Timing, lead func()) {
 	for ctx.Err() == nil {
 		term, stepDown := context.WithCancel(logr.NewContext(ctx, logr.Discard()))
 		leaderelection.RunOrDie(term, leaderelection.LeaderElectionConfig{
-			Lock:          &memoryLock{memory: m, name: "client-go", network: perfect},
+			Lock:          lock,
 			LeaseDuration: timing.LeaseDuration, RenewDeadline: timing.RenewDeadline, RetryPeriod: timing.RetryPeriod / 4,
 			Callbacks: leaderelection.LeaderCallbacks{
 				OnStartedLeading: func(context.Context) {
-					th.take("client-go")
-					th.leave("client-go")
+					lead()
 					stepDown()
 				},
 				OnStoppedLeading: stepDown,
@@ -117,7 +117,12 @@ func TestNeverTwoLeadersOnAnUnreliableNetwork(t *testing.T) {
 					for i, name := range []string{"a", "b"} {
 						replicas.Go(func() { standAgainAndAgain(ctx, th, &m, name, timing, unreliable(seed, uint64(i), timing)) })
 					}
-					replicas.Go(func() { seizeWithClientGo(ctx, th, &m, timing) })
+					replicas.Go(func() {
+						seizeWithClientGo(ctx, &memoryLock{memory: &m, name: "client-go", network: perfect}, timing, func() {
+							th.take("client-go")
+							th.leave("client-go")
+						})
+					})
 					replicas.Wait()
 					synctest.Wait()
 					if len(th.terms) != 3 {

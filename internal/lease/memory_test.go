@@ -13,6 +13,7 @@ import (
 	"go.uber.org/goleak"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -116,7 +117,12 @@ func (*memoryLock) Describe() string   { return "default/test" }
 
 func (m *memory) elector(t *testing.T, name string, timing Timing, n network) *Elector {
 	t.Helper()
-	e, err := NewElector(&memoryLock{memory: m, name: name, network: n}, timing, Metrics{
+	return newElector(t, &memoryLock{memory: m, name: name, network: n}, timing)
+}
+
+func newElector(t *testing.T, lock resourcelock.Interface, timing Timing) *Elector {
+	t.Helper()
+	e, err := NewElector(lock, timing, Metrics{
 		Leading:  prometheus.NewGauge(prometheus.GaugeOpts{Name: "leading"}),
 		SlowPath: prometheus.NewCounter(prometheus.CounterOpts{Name: "slow"}),
 	}, logr.Discard())

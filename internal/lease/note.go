@@ -40,7 +40,8 @@ func writeNote(vacancy record, written handover.Versions) string {
 func readNote(r record, text string) handover.Versions {
 	var n note
 	if json.Unmarshal([]byte(text), &n) != nil || n.Version != noteVersion ||
-		r.HolderIdentity != "" || n.Transitions != r.LeaderTransitions || n.Released != r.RenewTime.UnixMicro() {
+		r.HolderIdentity != "" && r.HolderIdentity != reservedHolder ||
+		n.Transitions != r.LeaderTransitions || n.Released != r.RenewTime.UnixMicro() {
 		return nil
 	}
 	return n.Watches

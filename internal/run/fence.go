@@ -84,15 +84,17 @@ func (f *Fence) Within(outer *Fence) {
 	}
 }
 
-// Extend moves the deadline. It reports false if that comes too late.
+// Extend moves the deadline, unless it is later already. It reports false if that comes too late.
 func (f *Fence) Extend(deadline time.Time) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.check() != nil {
 		return false
 	}
-	f.deadline = deadline
-	f.alarm.Reset(time.Until(deadline))
+	if deadline.After(f.deadline) {
+		f.deadline = deadline
+		f.alarm.Reset(time.Until(deadline))
+	}
 	return true
 }
 

@@ -73,6 +73,8 @@ type state struct {
 	Leaving bool `json:"leaving,omitempty"`
 	// Leader says that its reconciles are also fenced by a term of the election.
 	Leader bool `json:"leader,omitempty"`
+	// Reserved says that they end with the election's reservation.
+	Reserved bool `json:"reserved,omitempty"`
 }
 
 // left reports whether the member's last reconcile has returned.

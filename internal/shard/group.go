@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/go-logr/logr"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -27,6 +28,9 @@ const (
 	// leaderOnlyAnnotation is put on the election's Lease by users. It lists the
 	// controllers whose slots are all to stay with the leader.
 	leaderOnlyAnnotation = "vane.dev/leader-only"
+
+	tableInfix = "-shards-"
+	maxName    = 200 // of a table's Lease; it leaves room for a member's suffix
 )
 
 // Config is what a Group takes from its manager.
@@ -38,6 +42,9 @@ type Config struct {
 	// Identity names this replica to people who look at its Lease.
 	Identity string
 	Timing   lease.Timing
+	// ReservedUntil returns the time before which only replicas that shard the controller
+	// can lead. It is nil if the election can't promise that.
+	ReservedUntil func() time.Time
 	// Caches returns those that must show a slot's past before it opens.
 	Caches func() []handover.Cache
 	Log    logr.Logger
@@ -77,13 +84,16 @@ type Group struct {
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
+func shorten(name string) string {
+	return fmt.Sprintf("%.*s", maxName, notInName.ReplaceAllString(strings.ToLower(name), "-"))
+}
+
 // NewGroup returns a Group that has not yet touched the server.
 func NewGroup(config Config) *Group {
-	const maxName = 200 // leaves room for a member's suffix
 	digest := sha256.Sum256([]byte(config.ElectionID + "/" + config.Controller))
-	g := &Group{config: config, tableName: config.ElectionID + "-shards-" + config.Controller, label: fmt.Sprintf("%x", digest[:8])}
+	g := &Group{config: config, tableName: config.ElectionID + tableInfix + config.Controller, label: fmt.Sprintf("%x", digest[:8])}
 	if len(g.tableName) > maxName || len(validation.IsDNS1123Subdomain(g.tableName)) > 0 {
-		g.tableName = fmt.Sprintf("%.*s-%s", maxName, notInName.ReplaceAllString(strings.ToLower(g.tableName), "-"), g.label)
+		g.tableName = shorten(g.tableName) + "-" + g.label
 	}
 	g.config.Log = config.Log.WithValues("controller", config.Controller, "assignment", config.Namespace+"/"+g.tableName)
 	return g
@@ -135,6 +145,24 @@ func (g *Group) newLease(name, annotation, content string) *coordinationv1.Lease
 		Labels:      map[string]string{groupLabel: g.label},
 		Annotations: map[string]string{annotation: content},
 	}}
+}
+
+// deadline returns how long a member may work after a renewal that was sent at the given
+// time. That may be over already.
+func (g *Group) deadline(sent time.Time) time.Time {
+	deadline := sent.Add(g.config.Timing.RenewDeadline)
+	if g.config.ReservedUntil != nil {
+		if until := g.config.ReservedUntil(); until.Before(deadline) {
+			return until
+		}
+	}
+	return deadline
+}
+
+// admitted reports whether the election lets this replica be a member now.
+func (g *Group) admitted() bool {
+	now := time.Now()
+	return now.Before(g.deadline(now))
 }
 
 // request limits one request so that a stalled one leaves time for another.

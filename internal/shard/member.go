@@ -36,10 +36,11 @@ func (g *Group) Serve(ctx context.Context, tenant Tenant) error {
 	g.tables.Store(tables)
 	for ctx.Err() == nil {
 		t, err := tableIn(tables.snapshot()[g.tableName])
-		if err == nil && t.ID == "" {
-			// No leader that shards this controller has been elected yet.
+		if err == nil && (t.ID == "" || !g.admitted()) {
+			// The leader, if there is one, is not known to shard this controller.
 			select {
 			case <-tables.changed:
+			case <-time.After(g.config.Timing.RetryPeriod / 10):
 			case <-ctx.Done():
 			}
 			continue
@@ -80,7 +81,7 @@ func (g *Group) serveOnce(ctx context.Context, tableID string, tables *mirror, t
 	name := g.tableName + "-" + strings.ToLower(rand.Text()[:16])
 	m := &membership{
 		group: g, name: name, holding: holding{name: name, table: table{ID: tableID}},
-		fence:   run.NewFence(g.config.Namespace+"/"+name, time.Now().Add(g.config.Timing.RenewDeadline)),
+		fence:   run.NewFence(g.config.Namespace+"/"+name, g.deadline(time.Now())),
 		changed: make(chan struct{}, 1), granted: make(chan struct{}, 1),
 	}
 	// Also after a failed join: a request whose answer was lost may have made the Lease.
@@ -107,6 +108,7 @@ func (m *membership) report(ctx context.Context) (_ report, changed bool) {
 	var s state
 	var yielding bool
 	m.with(func(h *holding) { s, yielding = h.state() })
+	s.Reserved = m.group.config.ReservedUntil != nil
 	if term := m.group.term.Load(); term != nil {
 		m.fence.Within(term)
 		s.Leader = true
@@ -124,16 +126,17 @@ func (m *membership) report(ctx context.Context) (_ report, changed bool) {
 	return m.latest, true
 }
 
-// keep follows the table and renews the Lease. When ctx ends it lets no more reconciles
-// begin, and returns after the last one.
+// keep follows the table and renews the Lease. When ctx or the reservation ends, it lets
+// no more reconciles begin, and returns after the last one.
 func (m *membership) keep(ctx context.Context, tables *mirror) {
 	config, ended := m.group.config, ctx.Done()
 	lasting := context.WithoutCancel(ctx)
 	var due time.Time
 	for {
 		t, _ := tableIn(tables.snapshot()[m.group.tableName]) // Serve reports an unusable one.
+		over := ctx.Err() != nil || !m.group.admitted()
 		m.with(func(h *holding) {
-			if h.follow(t); ctx.Err() != nil {
+			if h.follow(t); over {
 				h.leave()
 			}
 		})
@@ -227,7 +230,7 @@ func (m *membership) renew(ctx context.Context, r report) (err error) {
 		err = m.write(ctx, r)
 	}
 	if err == nil {
-		m.fence.Extend(sent.Add(m.group.config.Timing.RenewDeadline))
+		m.fence.Extend(m.group.deadline(sent))
 	} else if apierrors.IsNotFound(err) {
 		m.fence.Close(errLeaseDeleted)
 	}

@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 
 	"github.com/vane/vane/internal/sleep"
 )
@@ -63,22 +64,17 @@ func (m *mirror) listAndWatch(ctx context.Context) error {
 	config := m.group.config
 	listing, cancel := m.group.request(ctx)
 	defer cancel()
-	list, err := config.Leases.List(listing, m.selector)
+	leases, version, err := listLeases(listing, config.Leases, m.selector)
 	if err != nil {
-		return fmt.Errorf("listing: %w", err)
+		return err
 	}
-	m.change(func() {
-		m.leases = map[string]*coordinationv1.Lease{}
-		for i, l := range list.Items {
-			m.leases[l.Name] = &list.Items[i]
-		}
-	})
+	m.change(func() { m.leases = leases })
 
 	// A watch that has gone silent would hold up hand-overs, so none is trusted for long.
 	ctx, cancel = context.WithTimeout(ctx, 2*config.Timing.LeaseDuration)
 	defer cancel()
 	from := m.selector
-	from.ResourceVersion = list.ResourceVersion
+	from.ResourceVersion = version
 	w, err := config.Leases.Watch(ctx, from)
 	if err != nil {
 		return fmt.Errorf("watching: %w", err)
@@ -98,6 +94,19 @@ func (m *mirror) listAndWatch(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// listLeases returns the selected Leases by name, as they are now, and the list's version.
+func listLeases(ctx context.Context, from coordinationclient.LeaseInterface, selector metav1.ListOptions) (map[string]*coordinationv1.Lease, string, error) {
+	list, err := from.List(ctx, selector)
+	if err != nil {
+		return nil, "", fmt.Errorf("listing: %w", err)
+	}
+	leases := make(map[string]*coordinationv1.Lease, len(list.Items))
+	for i, l := range list.Items {
+		leases[l.Name] = &list.Items[i]
+	}
+	return leases, list.ResourceVersion, nil
 }
 
 // tableIn returns the table in l, which is the zero table if l is nil.

@@ -89,6 +89,42 @@ func TestNoFaultGivesASlotTwoHoldersOrAStaleStart(t *testing.T) {
 	}
 }
 
+func TestNoRolloutGivesAKeyTwoHoldersOrNone(t *testing.T) {
+	var unshardedTerms, vacancies int
+	for seed := range uint64(50) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			w := newWorld(t, seed)
+			w.faulty = true
+			for range 600 {
+				if w.disturb(seed%2 == 0); w.chance(20) {
+					w.replicas[w.random.IntN(len(w.replicas))].stopping = true
+					w.start().unsharded = w.chance(2)
+				}
+				w.step()
+			}
+			unshardedTerms, vacancies = unshardedTerms+w.counts["unsharded terms"], vacancies+w.counts["vacancies"]
+
+			// The sharded release is completed, and then undone.
+			for _, r := range w.replicas {
+				r.stopping = r.stopping || r.unsharded
+			}
+			w.settle()
+			for _, r := range w.replicas {
+				r.stopping = true
+			}
+			w.start().unsharded = true
+			for began := w.now; !w.lastTerm.unsharded; w.step() {
+				if waited := w.now.Sub(began); waited >= leaseSeconds*time.Second {
+					t.Fatalf("no replica has the keys %s after the last sharded one began to stop", waited)
+				}
+			}
+		})
+	}
+	if unshardedTerms == 0 || vacancies == 0 {
+		t.Errorf("there were %d terms of unsharded leaders and %d early vacancies", unshardedTerms, vacancies)
+	}
+}
+
 func TestAReplicaThatComesOrGoesMovesOnlyItsShare(t *testing.T) {
 	const most = 50
 	w := newWorld(t, 1)

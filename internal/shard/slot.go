@@ -8,7 +8,8 @@
 // The decisions are made by [table.next], [roster] and [holding], which do no I/O and
 // read no clock. [Group] carries them out. Writes of the table are conditional, so a
 // deposed leader that still writes can't give a slot twice. The election is trusted for
-// one thing: the slots of a former leader end with its term.
+// two things: the slots of a former leader end with its term, and no replica that doesn't
+// shard the controller can lead before the time that [Config.ReservedUntil] gives.
 package shard
 
 import (

@@ -33,6 +33,8 @@ type world struct {
 	inFlight []message
 	replicas []*replica
 	lastTerm *term
+	// reservedUntil is the time before which only a sharded replica can be elected.
+	reservedUntil time.Time
 
 	version uint64                    // of the last write of a reconcile
 	written map[string]*[Slots]uint64 // by watch, the last write in each slot
@@ -58,6 +60,8 @@ type replica struct {
 	name             string
 	pausedTo, cutTo  time.Time
 	stopping, exited bool
+	unsharded        bool              // it works on all keys whenever it leads
+	reservedUntil    time.Time         // as far as it knows
 	seen             int               // how far its watch of the table has come in the history
 	cache, wrote     handover.Versions // its caches advance only when they must
 	term             *term
@@ -79,10 +83,11 @@ type member struct {
 // term is one leadership, and its assigner. That goes on after the term, as a process
 // does that was paused after its last check.
 type term struct {
-	deadline time.Time
-	roster   roster
-	seen     int
-	began    bool
+	deadline  time.Time
+	unsharded bool
+	roster    roster
+	seen      int
+	began     bool
 }
 
 func newWorld(t *testing.T, seed uint64) *world {
@@ -152,7 +157,13 @@ func (w *world) step() {
 	w.now = w.now.Add(tick)
 	w.random.Shuffle(len(w.replicas), func(i, j int) { w.replicas[i], w.replicas[j] = w.replicas[j], w.replicas[i] })
 	for _, r := range w.replicas {
-		if !w.now.Before(r.pausedTo) {
+		switch {
+		case w.now.Before(r.pausedTo):
+		case r.unsharded:
+			w.elect(r)
+			w.checkExclusion()
+			r.exited = r.exited || r.stopping
+		default:
 			w.elect(r)
 			w.assign(r)
 			w.serve(r)
@@ -173,18 +184,44 @@ func (w *world) step() {
 	}
 }
 
-// elect promises no more than an election does: that terms don't overlap.
+// elect promises no more than an election does: that terms don't overlap, and that a
+// reservation is respected.
 func (w *world) elect(r *replica) {
 	switch {
 	case w.now.Before(r.cutTo):
+		return
 	case r.term != nil && w.now.Before(r.term.deadline):
 		r.term.deadline = w.now.Add(renewDeadline)
 	case r.term != nil:
 		r.exited = w.chance(10)
-	case !r.stopping && !w.now.Before(w.lastTerm.deadline):
-		r.term = &term{deadline: w.now.Add(renewDeadline), roster: roster{}, seen: len(w.history) - 1}
-		w.lastTerm = r.term
+	case !r.stopping && !w.now.Before(w.lastTerm.deadline) && (!r.unsharded || !w.now.Before(w.reservedUntil)):
+		r.term = &term{deadline: w.now.Add(renewDeadline), unsharded: r.unsharded, roster: roster{}, seen: len(w.history) - 1}
+		if w.lastTerm = r.term; r.unsharded {
+			w.counts["unsharded terms"]++
+		}
 	}
+	if !r.unsharded && r.term != nil && w.now.Before(r.term.deadline) {
+		w.reservedUntil = w.now.Add(2 * leaseSeconds * time.Second)
+	}
+	if !w.faulty || !w.chance(2) {
+		r.reservedUntil = w.reservedUntil
+	}
+}
+
+// resign is the end of a sharded replica that stops in order.
+func (w *world) resign(r *replica) {
+	if r.term != nil && w.now.Before(r.term.deadline) {
+		r.term.deadline = w.now
+	}
+	if s := w.present(); !w.now.Before(w.lastTerm.deadline) && w.now.Before(w.reservedUntil) && s.table.idle(s.leases) {
+		w.reservedUntil = w.now
+		w.counts["vacancies"]++
+	}
+}
+
+// limit is [Group.deadline].
+func (r *replica) limit(sent time.Time) time.Time {
+	return slices.MinFunc([]time.Time{sent.Add(renewDeadline), r.reservedUntil}, time.Time.Compare)
 }
 
 func (w *world) assign(r *replica) {
@@ -237,22 +274,23 @@ func (w *world) certain(m *member) bool {
 func (w *world) serve(r *replica) {
 	t := w.watch(r, &r.seen).table
 	if r.member == nil {
-		if r.stopping && r.term != nil && w.now.Before(r.term.deadline) {
-			r.term.deadline = w.now
+		if r.stopping {
+			w.resign(r)
 		}
-		if r.exited = r.exited || r.stopping; r.exited || t.ID == "" {
+		if r.exited = r.exited || r.stopping; r.exited || t.ID == "" || !w.now.Before(r.reservedUntil) {
 			return
 		}
-		r.member = &member{holding: holding{name: w.newName("member"), table: table{ID: t.ID}}, deadline: w.now.Add(renewDeadline)}
+		r.member = &member{holding: holding{name: w.newName("member"), table: table{ID: t.ID}}, deadline: r.limit(w.now)}
 	}
 	m := r.member
-	if m.follow(t); r.stopping || !w.certain(m) {
+	if m.follow(t); r.stopping || !w.certain(m) || !w.now.Before(r.reservedUntil) {
 		m.leave()
 	}
 	w.takeUp(r, m)
 	w.reconcile(r, m)
 
 	s, yielding := m.state()
+	s.Reserved = true
 	if r.term != nil && r.term.began {
 		m.within, s.Leader = r.term, true
 	}
@@ -285,8 +323,8 @@ func (w *world) renew(r *replica, m *member) {
 			})
 		}
 		w.send(r, func() {
-			if m.closed = m.closed || !exists && !creates; w.certain(m) && m.deadline.Before(sent.Add(renewDeadline)) {
-				m.deadline = sent.Add(renewDeadline)
+			if m.closed = m.closed || !exists && !creates; w.certain(m) && m.deadline.Before(r.limit(sent)) {
+				m.deadline = r.limit(sent)
 			}
 		})
 	})
@@ -345,6 +383,9 @@ func (w *world) reconcile(r *replica, m *member) {
 // checkExclusion counts a paused replica too: it may wake at any moment.
 func (w *world) checkExclusion() {
 	var taken Set
+	if w.lastTerm.unsharded && w.now.Before(w.lastTerm.deadline) {
+		taken = everySlot()
+	}
 	for _, r := range w.replicas {
 		if m := r.member; m != nil && w.certain(m) {
 			mine := m.open

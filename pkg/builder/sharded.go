@@ -20,7 +20,8 @@ import (
 // over keys gives its handlers a create for each cached object again, and reconciles
 // those keys. The reconciler must not count on memory that it shares between keys.
 //
-// Adding or removing this call in a running deployment takes the steps in docs/scaling.md.
+// In a rollout that adds or removes this call, or renames the controller, a key is never
+// on two replicas: sharded replicas keep the election among themselves until the last has gone.
 func (b *TypedBuilder[request]) Sharded() *TypedBuilder[request] {
 	b.sharded = true
 	return b

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/go-logr/logr"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
 	"github.com/vane/vane/internal/handover"
 	"github.com/vane/vane/internal/lease"
@@ -30,10 +31,10 @@ type election struct {
 	lose context.CancelCauseFunc
 
 	stopRenewing context.CancelFunc
-	renewalsOver chan struct{} // nil until the lease is won
+	renewalsOver chan struct{} // nil until the campaign is over
 }
 
-func newElection(c cluster.Cluster, o *Options) (*election, error) {
+func newElection(c cluster.Cluster, o *Options, deferTo func(*resourcelock.LeaseLock) func(context.Context) string) (*election, error) {
 	e := &election{
 		release:      o.LeaderElectionReleaseOnCancel,
 		log:          o.Logger.WithName("leaderelection"),
@@ -70,6 +71,9 @@ func newElection(c cluster.Cluster, o *Options) (*election, error) {
 		}
 	}
 	e.elector, err = lease.NewElector(lock, timing, electionMetrics(cmp.Or(o.LeaderElectionID, lock.Describe())), e.log)
+	if standard, ok := lock.(*resourcelock.LeaseLock); ok && err == nil {
+		e.elector.Defer = deferTo(standard)
+	}
 	return e, err
 }
 
@@ -78,27 +82,29 @@ func (o *Options) leaseTiming() lease.Timing {
 }
 
 // win waits for leadership, and reports whether to begin the leader's work. It
-// stops campaigning when ctx ends; a lease that it won is renewed until
-// stopRenewing.
+// stops campaigning when ctx ends; until stopRenewing it renews a lease that it
+// won, and follows one that it didn't.
 func (e *election) win(ctx context.Context) bool {
 	if e.elector == nil {
 		return ctx.Err() == nil
 	}
-	if !e.elector.Acquire(ctx) {
-		return false
-	}
+	won := e.elector.Acquire(ctx)
 	var renewing context.Context
 	renewing, e.stopRenewing = context.WithCancel(context.WithoutCancel(ctx))
 	e.renewalsOver = make(chan struct{})
 	go func() {
 		defer close(e.renewalsOver)
+		if !won {
+			e.elector.Follow(renewing)
+			return
+		}
 		e.elector.Hold(renewing, func(cause error) { e.lose(fmt.Errorf("leader election lost: %w", cause)) })
 	}()
-	return ctx.Err() == nil
+	return won && ctx.Err() == nil
 }
 
 // resign ends this replica's leadership. Its work must have returned.
-func (e *election) resign(ctx context.Context, caches []handover.Cache) {
+func (e *election) resign(ctx context.Context, caches []handover.Cache, slotsIdle func(context.Context) (bool, error)) {
 	if e.elector == nil {
 		return
 	}
@@ -122,5 +128,8 @@ func (e *election) resign(ctx context.Context, caches []handover.Cache) {
 		if err := e.elector.Release(ctx, caches...); err != nil {
 			e.log.Error(err, "Could not release the lease; the next leader will wait for it to run out")
 		}
+	}
+	if err := e.elector.EndReservation(ctx, slotsIdle); err != nil {
+		e.log.Error(err, "Could not end the lease's reservation; a leader with other sharded controllers will wait for it to run out")
 	}
 }

@@ -174,11 +174,9 @@ func (m *manager) shutDown() error {
 	if err := m.stopPhases(patience, replicaWork, leaderWork, unmanagedWork); err != nil {
 		return err
 	}
-	m.election.resign(patience, m.handoverCaches())
-	for _, p := range []phase{caches, webhooks, servers} {
-		if err := m.stopPhases(patience, p); err != nil {
-			return err
-		}
+	m.election.resign(patience, m.handoverCaches(), m.slotsIdle)
+	if err := m.stopPhases(patience, caches, webhooks, servers); err != nil {
+		return err
 	}
 	m.log.Info("Stopped")
 	return nil

@@ -85,7 +85,8 @@ type Options struct {
 	LeaderElectionResourceLockInterface resourcelock.Interface
 
 	// LeaseDuration is how long other replicas wait, after the last renewal
-	// that they saw, before they take over. The default is 15 seconds.
+	// that they saw, before they take over. The default is 15 seconds. If the
+	// leader has Sharded controllers, a replica with others waits twice as long.
 	LeaseDuration *time.Duration
 
 	// RenewDeadline is how long the leader goes on after its last successful

@@ -2,13 +2,25 @@ package manager_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net/http"
+	"path"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+
+	"github.com/vane/vane/internal/tap"
 	"github.com/vane/vane/internal/testenv"
 	"github.com/vane/vane/pkg/controller"
+	"github.com/vane/vane/pkg/leaderelection"
+	"github.com/vane/vane/pkg/manager"
 	"github.com/vane/vane/pkg/reconcile"
 )
 
@@ -34,76 +46,273 @@ func (w *turns) of(p *peer) reconcile.Func {
 	}
 }
 
-// The steps are those of docs/scaling.md.
-func TestRollOutsThatTurnShardingOnAndOffNeverShareAKey(t *testing.T) {
-	t.Parallel()
+// release is a version of the operator: the name of its controller, and whether that is sharded.
+type release struct {
+	name    string
+	sharded bool
+}
+
+var (
+	plainRelease   = release{"configmap", false}
+	shardedRelease = release{"configmap", true}
+	renamedRelease = release{"renamed", true}
+)
+
+// rollout is a namespace with a key in each half of the slots.
+type rollout struct {
+	turns
+	ns, low, high string
+	edits         int
+}
+
+func newRollout(t *testing.T) *rollout {
 	ns := testenv.Namespace(t)
-	low, high := keyIn(ns, "k", false), keyIn(ns, "k", true)
-	createAll(t, ns, "0", low, high)
-	work := &turns{t: t}
-	deploy := func(sharded bool) *peer {
-		p := newPeer(t, ns)
-		b := p.configMaps().WithOptions(controller.Options{MaxConcurrentReconciles: 2})
-		if sharded {
-			b.Sharded()
-		}
-		return p.runs(b, work.of(p))
+	r := &rollout{turns: turns{t: t}, ns: ns, low: keyIn(ns, "k", false), high: keyIn(ns, "k", true)}
+	createAll(t, ns, "0", r.low, r.high)
+	return r
+}
+
+func (r *rollout) deploy(version release, tunings ...func(*manager.Options)) *peer {
+	p := newPeer(r.t, r.ns, tunings...)
+	b := p.configMaps().Named(version.name).WithOptions(controller.Options{MaxConcurrentReconciles: 2})
+	if version.sharded {
+		b.Sharded()
 	}
-	// expect edits both objects, and waits for the replicas that should see that.
-	edits := 0
-	expect := func(hasLow, hasHigh *peer, others ...*peer) {
-		t.Helper()
-		edits++
-		for key, holder := range map[string]*peer{low: hasLow, high: hasHigh} {
-			must(t, direct(t).Update(t.Context(), valued(ns, key, fmt.Sprint(edits))))
-			holder.awaitNote(fmt.Sprint("saw ", key, " ", edits))
+	return p.runs(b, r.of(p))
+}
+
+// deployAll starts two replicas, and waits until each has its part. The first leads.
+func (r *rollout) deployAll(version release, tunings ...func(*manager.Options)) (first, second *peer) {
+	first = r.deploy(version, tunings...)
+	first.awaitNote("saw " + r.high)
+	if second = r.deploy(version, tunings...); version.sharded {
+		second.awaitNote("saw " + r.high)
+	}
+	return first, second
+}
+
+// expect edits both objects, and waits for the replicas that should see that.
+func (r *rollout) expect(hasLow, hasHigh *peer, others ...*peer) {
+	r.t.Helper()
+	r.edits++
+	for key, holder := range map[string]*peer{r.low: hasLow, r.high: hasHigh} {
+		must(r.t, direct(r.t).Update(r.t.Context(), valued(r.ns, key, fmt.Sprint(r.edits))))
+		holder.awaitNote(fmt.Sprint("saw ", key, " ", r.edits))
+	}
+	awaitRenewals(r.t, r.ns, time.Second)
+	for _, key := range []string{r.low, r.high} {
+		for _, p := range others {
+			p.wantNoNote(fmt.Sprint("saw ", key, " ", r.edits))
 		}
-		awaitRenewals(t, ns, time.Second)
-		for _, key := range []string{low, high} {
-			for _, p := range others {
-				p.wantNoNote(fmt.Sprint("saw ", key, " ", edits))
+	}
+}
+
+// slowToClaim lets any other replica win a race for the Lease.
+func slowToClaim(o *manager.Options) {
+	var claimed atomic.Bool
+	tap.New(o.LeaderElectionConfig).Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
+		if req.Method == http.MethodPut && path.Base(req.URL.Path) == leaseName && !claimed.Swap(true) {
+			time.Sleep(time.Second)
+		}
+		return server.RoundTrip(req)
+	})
+}
+
+func TestRolloutsNeitherShareNorDropAKey(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ from, to release }{
+		"sharding on":  {plainRelease, shardedRelease},
+		"sharding off": {shardedRelease, plainRelease},
+		"a new name":   {shardedRelease, renamedRelease},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRollout(t)
+			first, second := r.deployAll(c.from, slowToClaim)
+			next := r.deploy(c.to)
+			next.awaitNote("Standing by")
+
+			must(t, first.stop(t))
+			if c.from.sharded {
+				awaitRenewalsOfNewLeader(t, r.ns)
+				if closed(next.Elected()) {
+					t.Fatal("the next release leads while a replica of the last holds slots")
+				}
+				r.expect(second, second, next)
+			} else {
+				r.expect(next, next, second)
 			}
-		}
+			must(t, second.stop(t))
+			r.expect(next, next)
+
+			// The rollout is undone.
+			undone := r.deploy(c.from)
+			undone.awaitNote("Standing by")
+			r.expect(next, next, undone)
+			must(t, next.stop(t))
+			r.expect(undone, undone)
+		})
 	}
-	const gather, spread = `{"metadata":{"annotations":{"vane.dev/leader-only":"configmap"}}}`, `{"metadata":{"annotations":{"vane.dev/leader-only":null}}}`
+}
 
-	old := deploy(false)
-	await(t, "the first leader", old.Elected())
-	patchLease(t, ns, gather)
-	first := deploy(true)
-	first.awaitNote("Standing by")
-	expect(old, old, first)
+// awaitRenewalsOfNewLeader waits until a replica has taken the released Lease, and kept it.
+func awaitRenewalsOfNewLeader(t *testing.T, ns string) {
+	t.Helper()
+	testenv.Eventually(t, "a new leader", func() bool {
+		spec := readLease(t, ns).Spec
+		return spec.RenewTime.Sub(spec.AcquireTime.Time) > time.Second
+	})
+}
 
-	// Leadership may pass to either version while both run, and back.
-	must(t, old.stop(t))
-	await(t, "a sharded leader", first.Elected())
-	old = deploy(false)
-	old.awaitNote("Standing by")
-	expect(first, first, old)
+// client-go's elector is that of controller-runtime, and knows nothing of slots.
+func TestRollbackToClientGoBeginsWhenTheLastSlotHasClosed(t *testing.T) {
+	t.Parallel()
+	r := newRollout(t)
+	first, second := r.deployAll(shardedRelease, slowToClaim)
+	work := newJob()
+	start(t, clientGoReplica(t, electing(r.ns), work))
+
 	must(t, first.stop(t))
-	await(t, "an unsharded leader", old.Elected())
-	first = deploy(true)
-	first.awaitNote("Standing by")
-	expect(old, old, first)
-
-	must(t, old.stop(t))
-	await(t, "a sharded leader", first.Elected())
-	second := deploy(true)
-	second.awaitNote("Standing by")
-	expect(first, first, second)
-	patchLease(t, ns, spread)
-	first.awaitShares(512, 512) // in two steps, if the slot of a running key comes late
-	expect(first, second)
-
-	// And off again.
-	patchLease(t, ns, gather)
-	first.awaitShares(1024)
-	expect(first, first, second)
+	awaitRenewalsOfNewLeader(t, r.ns)
+	if closed(work.started) {
+		t.Fatal("client-go leads while a replica holds slots")
+	}
+	r.expect(second, second)
 	must(t, second.stop(t))
-	old = deploy(false)
-	old.awaitNote("Standing by")
+	await(t, "client-go to lead", work.started)
+}
+
+func TestLastReplicaToStopFreesTheLeaseWithoutAStaleStart(t *testing.T) {
+	t.Parallel()
+	r := newRollout(t)
+	first := r.deploy(shardedRelease)
+	first.awaitNote("saw " + r.high)
+	held, finish := context.WithCancel(t.Context())
+	defer finish()
+	second := newPeer(t, r.ns)
+	second.runs(second.configMaps().Sharded(), reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+		second.note("began")
+		<-held.Done()
+		second.note("wrote: %v", second.GetClient().Update(context.WithoutCancel(ctx), valued(r.ns, req.Name, "last")))
+		return reconcile.Result{}, nil
+	})).awaitNote("began")
+	next := r.deploy(plainRelease)
+	next.awaitWarmth()
+	defer next.tap.Hold()()
+
+	second.cancel()
+	second.awaitNote("Stopping")
 	must(t, first.stop(t))
-	await(t, "an unsharded leader", old.Elected())
-	patchLease(t, ns, spread)
-	expect(old, old)
+	if holder(t, r.ns) == "" || closed(next.Elected()) {
+		t.Fatal("the Lease is free while a reconcile runs")
+	}
+	finish()
+	must(t, second.wait(t))
+	second.awaitNote("wrote: <nil>")
+	next.awaitNote("saw " + r.high + " last")
+	next.wantNoNote("saw " + r.high + " 0")
+}
+
+// briefly sets timings under which a lease runs out during a test.
+func briefly(o *manager.Options) {
+	o.LeaseDuration, o.RenewDeadline, o.LeaderElectionReleaseOnCancel = new(6*time.Second), new(5*time.Second), false
+}
+
+func TestSlotsCloseBeforeALeaseThatNobodyRenewsRunsOut(t *testing.T) {
+	t.Parallel()
+	r := newRollout(t)
+	// The second replica can renew its own Lease, but can't become the leader.
+	first := r.deploy(shardedRelease, briefly)
+	first.awaitNote("saw " + r.high)
+	second := r.deploy(shardedRelease, briefly, func(o *manager.Options) {
+		tap.New(o.LeaderElectionConfig).Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
+			if req.Method == http.MethodPut && path.Base(req.URL.Path) == leaseName {
+				return nil, errors.New("cut off")
+			}
+			return server.RoundTrip(req)
+		})
+	})
+	second.awaitNote("saw " + r.high)
+	next := r.deploy(plainRelease, briefly)
+	must(t, first.stop(t))
+	r.expect(next, next, second)
+}
+
+func TestSlotsOutliveALeaderThatCrashes(t *testing.T) {
+	t.Parallel()
+	r := newRollout(t)
+	first, second := r.deployAll(shardedRelease, briefly, slowToClaim)
+	next := r.deploy(plainRelease, briefly)
+	must(t, first.stop(t))
+	awaitRenewalsAfter(t, r.ns, holder(t, r.ns))
+	if closed(next.Elected()) {
+		t.Fatal("the next release leads while a replica of the last holds slots")
+	}
+	r.expect(second, second, next)
+	second.wantNoNote("holds no slots")
+}
+
+func awaitRenewalsAfter(t *testing.T, ns, leader string) {
+	t.Helper()
+	testenv.Eventually(t, "another holder", func() bool { return holder(t, ns) != leader })
+	awaitRenewalsOfNewLeader(t, ns)
+}
+
+// ownLock is a lock of the user's type, on which a replica can reserve nothing. So it
+// shards as those did that knew of no reservation.
+func ownLock(t *testing.T) func(*manager.Options) {
+	return func(o *manager.Options) {
+		lock, err := leaderelection.NewResourceLock(o.LeaderElectionConfig, nil, leaderelection.Options{
+			LeaderElection: true, LeaderElectionNamespace: o.LeaderElectionNamespace, LeaderElectionID: leaseName,
+		})
+		must(t, err)
+		o.LeaderElectionResourceLockInterface = struct{ resourcelock.Interface }{lock}
+	}
+}
+
+func TestStandbyWaitsForReplicasThatShardWithoutAReservation(t *testing.T) {
+	t.Parallel()
+	r := newRollout(t)
+	first, second := r.deployAll(shardedRelease, slowToClaim, ownLock(t))
+	next := r.deploy(plainRelease)
+	next.awaitNote("Standing by")
+	must(t, first.stop(t))
+	awaitRenewalsOfNewLeader(t, r.ns)
+	if closed(next.Elected()) {
+		t.Fatal("the next release leads while a replica of the last holds slots")
+	}
+	r.expect(second, second, next)
+
+	// One that has crashed counts until its Lease has run out.
+	crashed := &coordinationv1.Lease{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: r.ns, Name: leaseName + "-shards-configmap-crashed", Labels: map[string]string{"vane.dev/shard-group": "0"},
+			Annotations: map[string]string{"vane.dev/member": `{"version":1,"table":"T","epoch":1,"held":"0-1023"}`},
+		},
+		Spec: coordinationv1.LeaseSpec{LeaseDurationSeconds: new(int32(2))},
+	}
+	must(t, direct(t).Create(t.Context(), crashed))
+	must(t, second.stop(t))
+	r.expect(next, next)
+	if err := direct(t).Get(t.Context(), keyNamed(r.ns, crashed.Name), crashed); !apierrors.IsNotFound(err) {
+		t.Errorf("the Lease that ran out: %v", err)
+	}
+}
+
+func TestReplicasWithAndWithoutAReservationShardOneController(t *testing.T) {
+	t.Parallel()
+	r := newRollout(t)
+	old := r.deploy(shardedRelease, ownLock(t))
+	old.awaitNote("saw " + r.high)
+	next := r.deploy(shardedRelease)
+	next.awaitNote("Standing by")
+	r.expect(old, old, next)
+
+	must(t, old.stop(t))
+	r.expect(next, next)
+	old = r.deploy(shardedRelease, ownLock(t))
+	next.awaitShares(512, 512)
+	r.expect(next, old)
+	must(t, next.stop(t))
+	r.expect(old, old)
 }

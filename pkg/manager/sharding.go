@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
@@ -16,7 +18,7 @@ var _ shard.Host = (*manager)(nil)
 
 // AddSharded is what Builder.Sharded uses in place of Add.
 func (m *manager) AddSharded(controller string, run func(context.Context, *shard.Group) error) error {
-	group, err := m.shardGroup(controller)
+	config, err := m.shardConfig(controller)
 	if err != nil {
 		return err
 	}
@@ -32,26 +34,28 @@ func (m *manager) AddSharded(controller string, run func(context.Context, *shard
 	if m.sharded == nil {
 		m.sharded = map[string]*shard.Group{}
 	}
+	config.ReservedUntil = m.election.elector.Reserve(controller)
+	group := shard.NewGroup(config)
 	m.sharded[controller] = group
 	m.groups[replicaWork].add(task{name: "the sharded controller " + controller, run: func(ctx context.Context) error { return run(ctx, group) }})
 	m.groups[leaderWork].add(task{name: "the slot assignment of controller " + controller, run: group.Assign})
 	return nil
 }
 
-func (m *manager) shardGroup(controller string) (*shard.Group, error) {
+func (m *manager) shardConfig(controller string) (shard.Config, error) {
 	o := &m.opts
 	if !o.LeaderElection {
-		return nil, errors.New("a Sharded controller needs the manager's LeaderElection, since the leader divides the keys")
+		return shard.Config{}, errors.New("a Sharded controller needs the manager's LeaderElection, since the leader divides the keys")
 	}
 	// The election's kind of lock has the client and the namespace that we need.
 	made, err := leaderelection.NewResourceLock(cmp.Or(o.LeaderElectionConfig, m.GetConfig()), nil, leaderelection.Options{
 		LeaderElection: true, LeaderElectionNamespace: o.LeaderElectionNamespace, LeaderElectionID: o.LeaderElectionID,
 	})
 	if err != nil {
-		return nil, fmt.Errorf("naming the Leases of a Sharded controller: %w", err)
+		return shard.Config{}, fmt.Errorf("naming the Leases of a Sharded controller: %w", err)
 	}
 	lock := made.(*resourcelock.LeaseLock)
-	return shard.NewGroup(shard.Config{
+	return shard.Config{
 		Leases:     lock.Client.Leases(lock.LeaseMeta.Namespace),
 		Namespace:  lock.LeaseMeta.Namespace,
 		ElectionID: o.LeaderElectionID,
@@ -60,5 +64,35 @@ func (m *manager) shardGroup(controller string) (*shard.Group, error) {
 		Timing:     o.leaseTiming(),
 		Caches:     m.handoverCaches,
 		Log:        m.log.WithName("sharding"),
-	}), nil
+	}, nil
+}
+
+func (m *manager) shardGroups() []*shard.Group {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Collect(maps.Values(m.sharded))
+}
+
+// slotsIdle reports whether no replica needs the lease to stay reserved.
+func (m *manager) slotsIdle(ctx context.Context) (bool, error) {
+	for _, group := range m.shardGroups() {
+		if idle, err := group.Idle(ctx); !idle {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+// deferToSlots keeps this replica from leading while others shard a controller without a
+// reservation. Most operators have no such replicas, and many may not list Leases, so a
+// list that fails holds nothing up.
+func (m *manager) deferToSlots(lock *resourcelock.LeaseLock) func(context.Context) string {
+	lookout := &shard.Lookout{Leases: lock.Client.Leases(lock.LeaseMeta.Namespace), ElectionID: lock.LeaseMeta.Name, Groups: m.shardGroups}
+	return func(ctx context.Context) string {
+		holder, err := lookout.Holder(ctx)
+		if err != nil {
+			m.election.log.V(1).Info("Could not look for replicas that hold slots", "error", err)
+		}
+		return holder
+	}
 }
