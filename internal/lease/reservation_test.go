@@ -263,3 +263,23 @@ func TestStoppingStandbyStillLearnsOfRenewals(t *testing.T) {
 		}
 	})
 }
+
+func TestRenewalThatIsSeenLateCountsFromTheReadBeforeIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var stored storedLease
+		leader, standby := newElector(t, stored.lock("leader", perfect), defaults), newElector(t, stored.lock("standby", perfect), defaults)
+		leader.Reserve("a")
+		reservedUntil, began := standby.Reserve("a"), time.Now()
+		leader.Acquire(t.Context())
+		if err := standby.read(t.Context()); err != nil || !reservedUntil().IsZero() {
+			t.Fatalf("a record of unknown age reserves until %s, %v", reservedUntil(), err)
+		}
+		ctx, crash := context.WithTimeout(t.Context(), 3*time.Second)
+		defer crash()
+		leader.Hold(ctx, func(err error) { t.Error(err) })
+		time.Sleep(20 * time.Second)
+		if err := standby.read(t.Context()); err != nil || reservedUntil().Sub(began) != 25*time.Second {
+			t.Errorf("reserved for %s after the first read, %v", reservedUntil().Sub(began), err)
+		}
+	})
+}
