@@ -2,8 +2,10 @@ package client
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -117,30 +119,38 @@ type response struct {
 	body        []byte
 }
 
-// send performs a request. The server's refusals come back unwrapped, as *apierrors.StatusError.
+// send performs a request. The server's refusals come back as *apierrors.StatusError,
+// which is wrapped only if the kind has been removed.
 func (c *client) send(ctx context.Context, verb string, r resource, req *rest.Request) (response, error) {
 	var resp response
 	result := doTraced(ctx, verb, r, req).StatusCode(&resp.code).ContentType(&resp.contentType)
 	resp.body, _ = result.Raw()
-	return resp, c.explainNotFound(r, result.Error())
+	return resp, r.explainNotFound(ctx, result.Error())
 }
 
 // explainNotFound tells a missing object from a kind that was removed after its
 // discovery. The server answers 404 to both, but names only the first.
-func (c *client) explainNotFound(r resource, err error) error {
+func (r resource) explainNotFound(ctx context.Context, err error) error {
 	var refusal *apierrors.StatusError
 	if !apierrors.IsNotFound(err) || !errors.As(err, &refusal) {
 		return err
 	}
 	details := refusal.ErrStatus.Details
 	named := details != nil && details.Name != "" && !apierrors.IsUnexpectedServerError(err)
-	mapper, resettable := c.mapper.(meta.ResettableRESTMapper)
-	if named || !resettable {
+	if named || !r.isRemoved(ctx) {
 		return err
 	}
-	mapper.Reset()
-	if _, unknown := c.mappingFor(r.kind); meta.IsNoMatchError(unknown) {
-		return unknown
+	// It stays NotFound: the objects went with their kind, and a finalizer may be waiting for that.
+	return fmt.Errorf("%w: %w", err, &meta.NoKindMatchError{GroupKind: r.kind.GroupKind(), SearchedVersions: []string{r.kind.Version}})
+}
+
+// isRemoved reports whether the server's discovery says that it lacks r. It doesn't reset
+// the mapper to find out, whose other users would then fail while the server is in trouble.
+func (r resource) isRemoved(ctx context.Context) bool {
+	body, err := r.endpoint.Get().SetHeader("Accept", runtime.ContentTypeJSON).DoRaw(ctx)
+	var served metav1.APIResourceList
+	if err != nil || json.Unmarshal(body, &served) != nil {
+		return apierrors.IsNotFound(err)
 	}
-	return err
+	return !slices.ContainsFunc(served.APIResources, func(s metav1.APIResource) bool { return s.Name == r.mapping.Resource.Resource })
 }

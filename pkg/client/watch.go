@@ -52,7 +52,7 @@ func (w *watchingClient) Watch(ctx context.Context, list ObjectList, opts ...Lis
 	params := options.AsListOptions()
 	params.Watch, params.Limit, params.Continue = true, 0, ""
 	stream, err := r.collection(http.MethodGet, options.Namespace, params).SetHeader("Accept", c.accept(r, r.kind, item)).Watch(ctx)
-	return stream, c.explainNotFound(r, err)
+	return stream, r.explainNotFound(ctx, err)
 }
 
 // eventDecoder decodes the object of each event, once client-go has framed it.
