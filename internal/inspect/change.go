@@ -7,6 +7,7 @@ import (
 	"github.com/vane/vane/internal/change"
 	"github.com/vane/vane/internal/fielddiff"
 	"github.com/vane/vane/internal/inspect/api"
+	"github.com/vane/vane/internal/redact"
 )
 
 const (
@@ -25,7 +26,7 @@ func changeOf(e change.Event) api.Change {
 	if diff, err := fielddiff.Of(e); err == nil {
 		shown := diff.Paths[:min(len(diff.Paths), maxPaths)]
 		for _, path := range shown {
-			result.Paths = append(result.Paths, clip(path.String(), maxPathLength))
+			result.Paths = append(result.Paths, redact.Clip(path.String(), maxPathLength))
 		}
 		result.MorePaths = len(diff.Paths) - len(shown)
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/vane/vane/internal/change"
 	"github.com/vane/vane/internal/inspect/api"
+	"github.com/vane/vane/internal/redact"
 	"github.com/vane/vane/internal/run"
 )
 
@@ -147,7 +148,7 @@ func (c *controller) Began(key types.NamespacedName, at time.Time) {
 }
 
 func (c *controller) Finished(r run.Report) {
-	errText := redact(r.Err)
+	errText := redact.Error(r.Err)
 	var few [4]*watchID
 	watches := few[:0]
 

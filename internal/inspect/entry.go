@@ -11,6 +11,7 @@ import (
 	"github.com/vane/vane/internal/change"
 	"github.com/vane/vane/internal/informer"
 	"github.com/vane/vane/internal/inspect/api"
+	"github.com/vane/vane/internal/redact"
 	"github.com/vane/vane/internal/run"
 )
 
@@ -129,7 +130,7 @@ func (e *entry) setOutcome(r *run.Report, errText string) {
 		kind := schema.GroupKind{Group: strings.Clone(w.Kind.Group), Kind: strings.Clone(w.Kind.Kind)}
 		written := api.Write{
 			Verb: string(w.Verb), Object: objectOf(kind, cloneKey(w.Key)), Version: strings.Clone(w.Kind.Version),
-			Subresource: w.Subresource, Error: redact(w.Err),
+			Subresource: w.Subresource, Error: redact.Error(w.Err),
 		}
 		e.outcome.writes[i] = written
 		e.size += writeSize + len(w.Kind.Group) + len(w.Kind.Kind) + len(w.Key.Namespace) + len(w.Key.Name) + len(written.Error)

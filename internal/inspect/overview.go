@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/vane/vane/internal/inspect/api"
+	"github.com/vane/vane/internal/redact"
 )
 
 const (
@@ -46,7 +47,7 @@ func (in *Inspector) kinds(withBytes bool) []api.CachedKind {
 		r := inf.Report()
 		kind := api.CachedKind{
 			Kind: kindOf(r.Kind.GroupKind()), Version: r.Kind.Version, Form: r.Form.String(), Synced: r.Synced,
-			Objects: r.Objects, Silence: r.Silence.Seconds(), Error: redact(r.Err), Undecodable: len(r.UndecodableKeys),
+			Objects: r.Objects, Silence: r.Silence.Seconds(), Error: redact.Error(r.Err), Undecodable: len(r.UndecodableKeys),
 		}
 		for _, key := range r.UndecodableKeys[:min(len(r.UndecodableKeys), maxExamples)] {
 			kind.Examples = append(kind.Examples, objectOf(r.Kind.GroupKind(), key))

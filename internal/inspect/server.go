@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/inspect/api"
+	"github.com/vane/vane/internal/redact"
 )
 
 //go:embed page
@@ -165,7 +166,7 @@ func (in *Inspector) serveTimeline(req *http.Request) (api.Timeline, error) {
 	case len(found) == 1 && (t.key.Namespace == "" || found[0] == ""): // as in kubectl, a cluster's object ignores the namespace
 		t.key.Namespace = found[0]
 	case t.key.Namespace == "":
-		return api.Timeline{}, refuse(http.StatusBadRequest, "%q is in %d namespaces, so name one: %s", name, len(found), clip(strings.Join(found, ", "), 200))
+		return api.Timeline{}, refuse(http.StatusBadRequest, "%q is in %d namespaces, so name one: %s", name, len(found), redact.Clip(strings.Join(found, ", "), 200))
 	}
 	return in.timeline(t, entries, limit), nil
 }

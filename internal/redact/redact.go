@@ -1,4 +1,5 @@
-package inspect
+// Package redact takes the values of objects out of errors, for the inspector and for traces.
+package redact
 
 import (
 	"fmt"
@@ -20,15 +21,15 @@ const (
 	maxErrorInput = 16 << 10
 )
 
-// redact returns the text of err without the values of objects that it quotes. The
+// Error returns the text of err without the values of objects that it quotes. The
 // errors of the server and of the cache are told again from their parts. In the rest,
 // whatever is marked as a value is hidden; a value that stands bare can't be recognised.
-func redact(err error) string {
+func Error(err error) string {
 	if err == nil {
 		return ""
 	}
 	// Sprint survives an Error method that panics.
-	text := clip(retell(fmt.Sprint(err), knownErrors(nil, err)), maxErrorText)
+	text := Clip(retell(fmt.Sprint(err), knownErrors(nil, err)), maxErrorText)
 	// The clone lets go of the long text.
 	return strings.Clone(strings.ToValidUTF8(text, ""))
 }
@@ -155,8 +156,8 @@ func scrub(text string) (safe string, whole bool) {
 	return safe, whole
 }
 
-// clip bounds a text that comes from outside.
-func clip(text string, limit int) string {
+// Clip bounds a text that comes from outside.
+func Clip(text string, limit int) string {
 	if len(text) <= limit {
 		return text
 	}

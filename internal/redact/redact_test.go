@@ -1,4 +1,4 @@
-package inspect
+package redact
 
 import (
 	"errors"
@@ -49,7 +49,7 @@ func TestErrorsKeepTheirNamesAndLoseTheirValues(t *testing.T) {
 		`a bare hunter2 can't be told from a word`:       errors.New(`a bare hunter2 can't be told from a word`),
 		`<nil>`: (*apierrors.StatusError)(nil),
 	} {
-		if got := redact(err); got != want {
+		if got := Error(err); got != want {
 			t.Errorf("%v\n got %s\nwant %s", err, got, want)
 		}
 	}
@@ -69,7 +69,7 @@ func FuzzRedact(f *testing.F) {
 			fmt.Errorf("parsing %q: bad", value), fmt.Errorf("wrapped: %w", invalid(value)), errors.New("flattened: " + invalid(value).Error()),
 			errors.Join(errors.New(before), apierrors.NewBadRequest("got "+value)),
 		} {
-			if got := redact(err); strings.Contains(got, marker) || !utf8.ValidString(got) || len(got) > maxErrorText+len(hidden) {
+			if got := Error(err); strings.Contains(got, marker) || !utf8.ValidString(got) || len(got) > maxErrorText+len(hidden) {
 				t.Errorf("%q became %q", err, got)
 			}
 		}
