@@ -7,6 +7,8 @@ import (
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
 	"k8s.io/client-go/rest"
+
+	"github.com/vane/vane/internal/redact"
 )
 
 const tracerName = "github.com/vane/vane/pkg/client"
@@ -26,7 +28,7 @@ func doTraced(ctx context.Context, verb string, r resource, req *rest.Request) r
 		span.SetAttributes(attribute.Int("http.response.status_code", code))
 	}
 	if err := result.Error(); err != nil {
-		span.SetStatus(codes.Error, err.Error())
+		span.SetStatus(codes.Error, redact.Error(err))
 	}
 	return result
 }

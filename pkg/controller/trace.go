@@ -2,11 +2,13 @@ package controller
 
 import (
 	"context"
+	"fmt"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/vane/vane/internal/redact"
 	"github.com/vane/vane/internal/run"
 )
 
@@ -33,8 +35,11 @@ func (c *controller[request]) endSpan(span trace.Span, r run.Report) {
 		span.SetAttributes(attribute.Float64("vane.requeue_after_seconds", r.RequeueAfter.Seconds()))
 	}
 	if r.Err != nil {
-		span.RecordError(r.Err)
-		span.SetStatus(codes.Error, r.Err.Error())
+		// This is RecordError's event, without the values that the error may quote.
+		text := redact.Error(r.Err)
+		span.AddEvent("exception", trace.WithAttributes(
+			attribute.String("exception.type", fmt.Sprintf("%T", r.Err)), attribute.String("exception.message", text)))
+		span.SetStatus(codes.Error, text)
 	}
 	span.End()
 }
