@@ -11,6 +11,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"slices"
@@ -87,7 +88,7 @@ func New(config *rest.Config, o Options, log logr.Logger) (*Keeper, error) {
 
 	k := &Keeper{
 		log:     log.WithValues("secret", o.Secret.String()),
-		policy:  policy{lifetime: lifetime},
+		policy:  policy{lifetime: lifetime, secret: o.Secret.String()},
 		secret:  o.Secret,
 		secrets: core.Secrets(o.Secret.Namespace),
 		idle:    map[string]bool{},
@@ -125,6 +126,7 @@ func (k *Keeper) pass(ctx context.Context) error {
 	var (
 		read     []callers
 		hosts    []string
+		bundled  []*x509.Certificate
 		failures []error
 	)
 	for _, t := range k.targets {
@@ -134,21 +136,23 @@ func (k *Keeper) pass(ctx context.Context) error {
 			continue
 		}
 		k.noteIdle(found)
-		read, hosts = append(read, found), append(hosts, found.hosts()...)
+		read, hosts, bundled = append(read, found), append(hosts, found.hosts()...), append(bundled, found.certificates()...)
 	}
-	outdated := func(c callers) bool { return len(c.lacking(k.held.bundle())) > 0 }
+	outdated := func(c callers) bool { return !c.trust(k.held.trusted) }
 	if len(failures) > 0 || slices.ContainsFunc(read, outdated) {
 		k.published = time.Time{}
 	}
 
-	next, err := k.syncSecret(ctx, hosts)
+	next, err := k.syncSecret(ctx, hosts, bundled)
 	if err != nil {
 		return errors.Join(append(failures, fmt.Errorf("keeping certificates in Secret %s: %w", k.secret, err))...)
 	}
+	k.noteForeign(next.foreign, bundled)
 	k.adopt(next)
 
+	keep := func(cert *x509.Certificate) bool { return k.policy.keeps(next.foreign, cert) }
 	for _, found := range read {
-		if err := found.publish(ctx, next.bundle()); err != nil {
+		if err := found.publish(ctx, next.trusted, keep); err != nil {
 			failures = append(failures, err)
 		}
 	}
@@ -159,7 +163,7 @@ func (k *Keeper) pass(ctx context.Context) error {
 }
 
 // syncSecret creates, repairs or renews the Secret, and returns what it then holds.
-func (k *Keeper) syncSecret(ctx context.Context, hosts []string) (state, error) {
+func (k *Keeper) syncSecret(ctx context.Context, hosts []string, bundled []*x509.Certificate) (state, error) {
 	secret, err := k.secrets.Get(ctx, k.secret.Name, metav1.GetOptions{})
 	absent := apierrors.IsNotFound(err)
 	if absent {
@@ -179,7 +183,9 @@ func (k *Keeper) syncSecret(ctx context.Context, hosts []string) (state, error) 
 	if !bytes.Equal(stored.bundle(), k.held.bundle()) {
 		k.published = time.Time{}
 	}
-	next, err := k.policy.advance(stored, hosts, k.published, time.Now())
+	now := time.Now()
+	stored.foreign = k.policy.sight(stored.foreign, bundled, now.UTC())
+	next, err := k.policy.advance(stored, hosts, k.published, now)
 	if err != nil {
 		return state{}, err
 	}
@@ -210,6 +216,17 @@ func (k *Keeper) adopt(next state) {
 		k.log.Info("Serving a self-managed certificate", "hosts", hostsOf(cert), "expires", cert.NotAfter)
 	}
 	k.held = next
+}
+
+// noteForeign tells once of each foreign certificate, whose server will stop being trusted.
+func (k *Keeper) noteForeign(foreign sightings, bundled []*x509.Certificate) {
+	for id, s := range foreign {
+		i := slices.IndexFunc(bundled, func(cert *x509.Certificate) bool { return fingerprint(cert) == id })
+		if _, told := k.held.foreign[id]; !told && i >= 0 {
+			k.log.Info("Another CA stays in the bundle for now, so that its servers can still be called",
+				"subject", bundled[i].Subject.String(), "until", s.First.Add(k.policy.overlap()))
+		}
+	}
 }
 
 // noteIdle tells once of a target with no webhook, which may be a misspelled name.

@@ -83,6 +83,9 @@ func (k *Keeper) Start(ctx context.Context) error {
 		} else {
 			pause, delay = min(time.Until(k.policy.due(k.held, k.published)), resync), k.backoff()
 		}
+		if len(k.held.foreign) > 0 {
+			pause = min(pause, k.policy.heartbeat())
+		}
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package selfcert
 
 import (
 	"crypto/x509"
+	"encoding/json"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -26,6 +27,9 @@ const (
 
 	bundleKey    = "ca.crt"
 	signerKeyKey = "ca.key"
+
+	// foreignKey has the sightings as JSON, if there are any. Losing it only prolongs an overlap.
+	foreignKey = "foreign.json"
 )
 
 // errNotOurs marks a Secret that must be left alone.
@@ -41,12 +45,25 @@ func checkOurs(secret *corev1.Secret) error {
 	return nil
 }
 
+// parseBundle returns the certificates of a PEM bundle that are readable.
+func parseBundle(bundle []byte) []*x509.Certificate {
+	var certs []*x509.Certificate
+	for block, rest := pem.Decode(bundle); block != nil; block, rest = pem.Decode(rest) {
+		if cert, err := x509.ParseCertificate(block.Bytes); err == nil {
+			certs = append(certs, cert)
+		}
+	}
+	return certs
+}
+
 // decode returns the parts of a Secret's data that are usable.
 func decode(data map[string][]byte) state {
 	var s state
-	for block, rest := pem.Decode(data[bundleKey]); block != nil; block, rest = pem.Decode(rest) {
-		cert, err := x509.ParseCertificate(block.Bytes)
-		if err != nil || !cert.IsCA {
+	if json.Unmarshal(data[foreignKey], &s.foreign) != nil {
+		s.foreign = nil
+	}
+	for _, cert := range parseBundle(data[bundleKey]) {
+		if !cert.IsCA {
 			continue
 		}
 		s.trusted = append(s.trusted, cert)
@@ -75,5 +92,9 @@ func encode(secret *corev1.Secret, s state) *corev1.Secret {
 		corev1.TLSCertKey:       s.serving.CertPEM,
 		corev1.TLSPrivateKeyKey: s.serving.KeyPEM,
 	})
+	delete(secret.Data, foreignKey)
+	if len(s.foreign) > 0 {
+		secret.Data[foreignKey], _ = json.Marshal(s.foreign) // its times are the clock's, or were read from JSON
+	}
 	return secret
 }

@@ -12,6 +12,12 @@ import (
 // backdate lets a peer whose clock is behind accept a new certificate.
 const backdate = time.Hour
 
+// A CA's name is the prefix, its time of birth, the joint and its Secret. The last two may be missing.
+const (
+	caNamePrefix = "vane-webhook-ca@"
+	caNameJoint  = " of "
+)
+
 // state is what the replicas share. A renewal takes it through these steps, so that
 // whatever any replica serves is trusted at every moment:
 //
@@ -24,6 +30,7 @@ type state struct {
 	trusted []*x509.Certificate // the CA bundle
 	signer  *pki.CA             // nil, or one of trusted
 	serving *pki.Pair           // nil, or signed by one of trusted
+	foreign sightings
 }
 
 func (s state) bundle() []byte { return pki.EncodeCerts(s.trusted...) }
@@ -36,6 +43,7 @@ func signed(cert, by *x509.Certificate) bool { return cert.CheckSignatureFrom(by
 // policy is the timing of renewals.
 type policy struct {
 	lifetime time.Duration
+	secret   string // the namespace and name, which mark its CAs
 }
 
 // settle is how long a CA is in every bundle before it is relied on. API servers
@@ -62,7 +70,7 @@ func (p policy) advance(s state, hosts []string, published, now time.Time) (stat
 
 	if s.signer == nil || !now.Before(p.renewAt(s)) {
 		validity := pki.Validity{NotBefore: now.Add(-backdate), NotAfter: now.Add(p.lifetime)}
-		signer, err := pki.NewCA(fmt.Sprint("vane-webhook-ca@", now.Unix()), validity)
+		signer, err := pki.NewCA(fmt.Sprint(caNamePrefix, now.Unix(), caNameJoint, p.secret), validity)
 		if err != nil {
 			return state{}, err
 		}

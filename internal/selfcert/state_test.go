@@ -139,10 +139,10 @@ func TestRepairKeepsTheOldBundleSufficientWhereItCan(t *testing.T) {
 
 func FuzzAnySecretIsRepaired(f *testing.F) {
 	data := encode(&corev1.Secret{}, advanced(f, yearly, state{}, time.Time{}, epoch)).Data
-	f.Add(data["ca.crt"], data["ca.key"], data["tls.crt"], data["tls.key"])
-	f.Add(data["ca.crt"], data["ca.key"], data["ca.crt"], data["ca.key"])
-	f.Fuzz(func(t *testing.T, bundle, signerKey, cert, key []byte) {
-		s := advanced(t, yearly, decode(map[string][]byte{"ca.crt": bundle, "ca.key": signerKey, "tls.crt": cert, "tls.key": key}), time.Time{}, epoch)
+	f.Add(data["ca.crt"], data["ca.key"], data["tls.crt"], data["tls.key"], []byte(`{"a":{"first":"2030-01-01T00:00:00Z"}}`))
+	f.Add(data["ca.crt"], data["ca.key"], data["ca.crt"], data["ca.key"], []byte(`{"a":1}`))
+	f.Fuzz(func(t *testing.T, bundle, signerKey, cert, key, foreign []byte) {
+		s := advanced(t, yearly, decode(map[string][]byte{"ca.crt": bundle, "ca.key": signerKey, "tls.crt": cert, "tls.key": key, "foreign.json": foreign}), time.Time{}, epoch)
 		if s.signer == nil || s.serving == nil {
 			t.Fatal("the result is damaged")
 		}

@@ -1,11 +1,12 @@
 package selfcert
 
 import (
-	"bytes"
 	"context"
+	"crypto/x509"
 	"encoding/json"
 	"fmt"
 	"net/url"
+	"slices"
 
 	"gomodules.xyz/jsonpatch/v2"
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
@@ -15,6 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
+
+	"github.com/vane/vane/internal/pki"
 )
 
 const fieldManager = "vane-webhook-certificates"
@@ -95,27 +98,46 @@ func (c callers) hosts() []string {
 	return hosts
 }
 
-// lacking returns the pointers of the client configurations that don't have bundle.
-func (c callers) lacking(bundle []byte) []string {
-	var pointers []string
-	for pointer, config := range c.configs {
-		if !bytes.Equal(config.CABundle, bundle) {
-			pointers = append(pointers, pointer)
-		}
+// certificates returns those of all bundles.
+func (c callers) certificates() []*x509.Certificate {
+	var certs []*x509.Certificate
+	for _, config := range c.configs {
+		certs = append(certs, parseBundle(config.CABundle)...)
 	}
-	return pointers
+	return certs
 }
 
-// publish writes bundle where it is lacking. It fails with a conflict if the target
-// has changed since it was read.
-func (c callers) publish(ctx context.Context, bundle []byte) error {
-	pointers := c.lacking(bundle)
-	if len(pointers) == 0 {
-		return nil
+// trust reports whether every bundle has all of cas.
+func (c callers) trust(cas []*x509.Certificate) bool {
+	for _, config := range c.configs {
+		if !containsAll(parseBundle(config.CABundle), cas) {
+			return false
+		}
 	}
+	return true
+}
+
+func containsAll(certs, wanted []*x509.Certificate) bool {
+	return !slices.ContainsFunc(wanted, func(w *x509.Certificate) bool { return !slices.ContainsFunc(certs, w.Equal) })
+}
+
+// publish makes each bundle hold cas, and those of its other certificates that it is to
+// keep. It fails with a conflict if the target has changed since it was read.
+func (c callers) publish(ctx context.Context, cas []*x509.Certificate, keep func(*x509.Certificate) bool) error {
 	operations := []jsonpatch.Operation{jsonpatch.NewOperation("replace", "/metadata/resourceVersion", c.resourceVersion)}
-	for _, pointer := range pointers {
-		operations = append(operations, jsonpatch.NewOperation("add", pointer+"/caBundle", bundle))
+	for pointer, config := range c.configs {
+		present, wanted := parseBundle(config.CABundle), slices.Clone(cas)
+		for _, cert := range present {
+			if keep(cert) && !slices.ContainsFunc(wanted, cert.Equal) {
+				wanted = append(wanted, cert)
+			}
+		}
+		if !containsAll(present, wanted) || !containsAll(wanted, present) {
+			operations = append(operations, jsonpatch.NewOperation("add", pointer+"/caBundle", pki.EncodeCerts(wanted...)))
+		}
+	}
+	if len(operations) == 1 {
+		return nil
 	}
 	patch, err := json.Marshal(operations)
 	if err == nil {

@@ -142,10 +142,15 @@ func (d *deployment) dialNext() (net.Conn, error) {
 // install creates the CRD and both configurations, without a CA bundle.
 func (d *deployment) install(t *testing.T) {
 	t.Helper()
+	d.installTrusting(t, nil)
+}
+
+func (d *deployment) installTrusting(t *testing.T, bundle []byte) {
+	t.Helper()
 	at := func(path string) admissionregistrationv1.WebhookClientConfig {
-		return admissionregistrationv1.WebhookClientConfig{URL: new(urlOf(d.servicePort, path))}
+		return admissionregistrationv1.WebhookClientConfig{URL: new(urlOf(d.servicePort, path)), CABundle: bundle}
 	}
-	testenv.InstallCRD(t, gizmo.CRD(d.group, &apiextensionsv1.WebhookClientConfig{URL: at("/convert").URL}))
+	testenv.InstallCRD(t, gizmo.CRD(d.group, &apiextensionsv1.WebhookClientConfig{URL: at("/convert").URL, CABundle: bundle}))
 	installMutating(t, d.namespace, d.hook(at(d.path("mutate"))))
 	second := d.hook(at(d.path("validate")))
 	second.Name = "second." + second.Name
@@ -164,7 +169,12 @@ func (s closing) Register(path string, hook http.Handler) {
 
 func (d *deployment) newReplica(t *testing.T) replica {
 	t.Helper()
-	options := webhook.Options{Host: loopback, Port: freePort(t), SelfManaged: &d.selfManaged}
+	return d.replicaWith(t, webhook.Options{SelfManaged: &d.selfManaged})
+}
+
+func (d *deployment) replicaWith(t *testing.T, options webhook.Options) replica {
+	t.Helper()
+	options.Host, options.Port = loopback, freePort(t)
 	options.TLSOpts = append(options.TLSOpts, func(c *tls.Config) { c.NextProtos = []string{"http/1.1"} })
 	mgr := newManager(t, d.account, gizmo.Scheme(d.group), closing{webhook.NewServer(options)})
 	must(t, builder.WebhookManagedBy(mgr, &gizmo.V1{}).WithDefaulter(gizmoHooks{}).WithValidator(gizmoHooks{}).Complete())
@@ -177,6 +187,11 @@ func (d *deployment) start(t *testing.T, n int) (replicas []replica, stop func()
 	for range n {
 		replicas = append(replicas, d.newReplica(t))
 	}
+	return replicas, d.launch(t, replicas...)
+}
+
+func (d *deployment) launch(t *testing.T, replicas ...replica) (stop func()) {
+	t.Helper()
 	var stops []func()
 	for _, r := range replicas {
 		stops = append(stops, run(t, r))
@@ -187,7 +202,7 @@ func (d *deployment) start(t *testing.T, n int) (replicas []replica, stop func()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.replicas = append(d.replicas, replicas...)
-	return replicas, func() {
+	return func() {
 		for _, stop := range stops {
 			stop()
 		}

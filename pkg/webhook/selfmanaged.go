@@ -17,6 +17,9 @@ import (
 // The server writes its CA into every webhook of the objects named here, and its
 // certificate covers the Services and URLs that they call. An object that doesn't
 // exist yet is completed when it appears. docs/webhooks.md lists the permissions.
+//
+// Another CA that a webhook trusts stays beside the server's for 30 days, or for Lifetime
+// if that is less, so that a rollout from other certificates can be finished or undone.
 type SelfManaged struct {
 	// Secret is created if absent, and repaired if damaged. If one of that name
 	// exists that Vane didn't create, Start fails and leaves it alone.
