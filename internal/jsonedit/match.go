@@ -2,27 +2,31 @@ package jsonedit
 
 import (
 	"cmp"
-	"encoding/json"
-	"reflect"
 	"slices"
 )
 
 const unmatched = -1
 
-// reach is how many changed items on either side an item is compared with. It keeps
-// the cost linear when an edit touches every item of a long list.
-const reach = 16
+// These keep the cost of comparing by likeness linear.
+const (
+	// maxReach is how many changed items on either side an item is compared with. It
+	// shrinks where an edit touches so many that there would be over maxCandidates pairs.
+	maxReach      = 16
+	maxCandidates = 1 << 17
+
+	// likenessDepth is how many levels of an item count. Deeper ones would be read again
+	// for every list around them.
+	likenessDepth = 8
+)
 
 // match returns, for each item of after, the index of the item of before that it came
 // from, or unmatched. An item's unknown fields follow it by this, when the edit inserts,
 // removes or reorders. Go values have no identity, so it goes by likeness.
-func match(before, after list) []int {
+func match(before, after []value) []int {
 	m := matching{source: slices.Repeat([]int{unmatched}, len(after)), taken: make([]bool, len(before))}
-	sameLength := len(before) == len(after)
-
-	if sameLength {
+	if len(before) == len(after) {
 		for i := range after {
-			if reflect.DeepEqual(before[i], after[i]) {
+			if before[i].same(after[i]) {
 				m.pair(i, i)
 			}
 		}
@@ -30,11 +34,9 @@ func match(before, after list) []int {
 	m.pairByKey(before, after, content)
 	m.pairByKey(before, after, name)
 	m.pairByLikeness(before, after)
-	if sameLength {
-		// An item that changed beyond recognition but kept its place.
-		for i := range after {
-			m.pair(i, i)
-		}
+	// An item that changed beyond recognition but kept its place.
+	for i := range min(len(before), len(after)) {
+		m.pair(i, i)
 	}
 	return m.source
 }
@@ -66,45 +68,46 @@ func (m *matching) rest() (before, after []int) {
 	return before, after
 }
 
-// pairByKey joins items with the same non-empty key, in their order.
-func (m *matching) pairByKey(before, after list, key func(any) string) {
+// pairByKey joins items that have a key and the same one, in their order.
+func (m *matching) pairByKey(before, after []value, key func(item value) value) {
 	olds, news := m.rest()
-	waiting := map[string][]int{}
+	waiting := map[uint64][]int{}
 	for _, from := range olds {
-		if k := key(before[from]); k != "" {
-			waiting[k] = append(waiting[k], from)
+		if k := key(before[from]); k.exists() {
+			waiting[k.hash()] = append(waiting[k.hash()], from)
 		}
 	}
 	for _, to := range news {
-		if k := key(after[to]); len(waiting[k]) > 0 {
-			m.pair(waiting[k][0], to)
-			waiting[k] = waiting[k][1:]
+		if k := key(after[to]); k.exists() && len(waiting[k.hash()]) > 0 {
+			m.pair(waiting[k.hash()][0], to)
+			waiting[k.hash()] = waiting[k.hash()][1:]
 		}
 	}
 }
 
-func content(item any) string {
-	encoded, _ := json.Marshal(item) // it was decoded from JSON
-	return string(encoded)
-}
+func content(item value) value { return item }
 
 // name is what identifies an item in most of Kubernetes' lists.
-func name(item any) string {
-	fields, _ := item.(object)
-	name, _ := fields["name"].(string)
-	return name
+func name(item value) value {
+	for key, field := range item.members() {
+		if string(key.raw()) == `"name"` && field.is('"') && !isZero(field) {
+			return field
+		}
+	}
+	return value{}
 }
 
 // pairByLikeness joins items that kept at least half of their values: the most alike
 // first, and among those the nearest.
-func (m *matching) pairByLikeness(before, after list) {
+func (m *matching) pairByLikeness(before, after []value) {
 	type candidate struct{ from, to, likeness, distance int }
 	var candidates []candidate
 	olds, news := m.rest()
+	reach := min(maxReach, maxCandidates/(2*len(olds)+1))
 	for rank, from := range olds {
 		for other := max(0, rank-reach); other < min(len(news), rank+reach+1); other++ {
 			to := news[other]
-			if score := likeness(before[from], after[to]); score >= 0 {
+			if score := likeness(before[from], after[to], likenessDepth); score >= 0 {
 				candidates = append(candidates, candidate{from, to, score, max(rank-other, other-rank)})
 			}
 		}
@@ -120,27 +123,32 @@ func (m *matching) pairByLikeness(before, after list) {
 // likeness counts the values of old that edited kept, less those that it changed.
 // Additions, and zero values that were filled in, are what defaulting does: they count
 // neither way.
-func likeness(old, edited any) int {
+func likeness(old, edited value, depth int) int {
 	score := 0
-	switch old := old.(type) {
-	case object:
-		edited, _ := edited.(object)
-		for key, value := range old {
-			score += likeness(value, edited[key])
+	switch {
+	case depth < 0 || isZero(old):
+	case old.is('{'):
+		fields := edited.object()
+		for key, field := range old.members() {
+			score += likeness(field, fields.get(key), depth-1)
 		}
-	case list:
-		edited, _ := edited.(list)
-		for i := range min(len(old), len(edited)) {
-			score += likeness(old[i], edited[i])
+	case old.is('['):
+		olds, news := old.items(), edited.items()
+		for i := range min(len(olds), len(news)) {
+			score += likeness(olds[i], news[i], depth-1)
 		}
+	case old.same(edited):
+		score = 1
 	default:
-		switch old {
-		case nil, "", false, json.Number("0"):
-		case edited:
-			score = 1
-		default:
-			score = -1
-		}
+		score = -1
 	}
 	return score
+}
+
+func isZero(v value) bool {
+	switch string(v.raw()) {
+	case "null", `""`, "false", "0":
+		return true
+	}
+	return false
 }

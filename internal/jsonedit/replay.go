@@ -1,155 +1,105 @@
-// Package jsonedit carries an edit that was made to a Go value over to the JSON
-// document from which the value was decoded.
-//
-// Encoding the value again would not do. A Go type drops the fields that it lacks,
-// adds the structs that the document left out, and respells values such as quantities.
 package jsonedit
 
-import (
-	"bytes"
-	"encoding/json"
-	"fmt"
-	"reflect"
-)
+import "reflect"
 
-// The nodes of a decoded document. The others are string, json.Number, bool and nil.
-type (
-	object = map[string]any
-	list   = []any
-)
+// Edit is a change that was made to a Go value.
+type Edit struct {
+	// Before and After are the value's encodings on either side of the change.
+	Before, After []byte
 
-// Replay returns original with the changes that turn before into after, which are the
-// encodings of the Go value on either side of the edit.
-func Replay(original, before, after []byte) ([]byte, error) {
-	if bytes.Equal(before, after) {
-		return original, nil
-	}
-	docs, err := decode(original, before, after)
+	// Type is the value's. Its tags tell which structs a document may leave out.
+	Type reflect.Type
+
+	// Prune removes the fields that After lacks, even if Before lacks them too.
+	Prune bool
+}
+
+// Replay carries the edit over to original, the document that the value was decoded from.
+//
+// The result is After, except where that would undo what the document says and the edit
+// didn't touch: it keeps the fields that the Go type lacks, the spelling of values such as
+// quantities, and the absence of nulls and of structs that are tagged omitempty. All else that
+// the type writes comes along, zero or not, since a schema made from the type requires it.
+func (e Edit) Replay(original []byte) ([]byte, error) {
+	roots, err := parse(original, e.Before, e.After)
 	if err != nil {
 		return nil, err
 	}
-	return json.Marshal(replay(docs[0], docs[1], docs[2]))
+	r := replayer{prune: e.Prune, out: make([]byte, 0, max(len(original), len(e.After)))}
+	r.write(e.Type, roots[0], roots[1], roots[2])
+	return r.out, nil
 }
 
-// replay handles a node that the edit changed. It may change and return original,
-// which is nil where the document has nothing.
-func replay(original, before, after any) any {
-	switch after := after.(type) {
-	case object:
-		before, _ := before.(object)
-		if original, ok := original.(object); ok {
-			return replayObject(original, before, after)
-		}
-		return create(before, after)
-	case list:
-		before, _ := before.(list)
-		if original, ok := original.(list); ok && len(original) == len(before) {
-			return replayList(original, before, after)
-		}
-	}
-	return after
+type replayer struct {
+	prune bool
+	out   []byte
 }
 
-func replayObject(original, before, after object) object {
-	for key := range before {
-		if _, kept := after[key]; !kept {
-			delete(original, key)
-		}
+func (r *replayer) copy(v value) { r.out = append(r.out, v.raw()...) }
+
+// separate writes a comma, unless a container has only just been opened.
+func (r *replayer) separate() {
+	if last := r.out[len(r.out)-1]; last != '{' && last != '[' {
+		r.out = append(r.out, ',')
 	}
-	for key, value := range after {
-		if old, existed := before[key]; !existed || !reflect.DeepEqual(old, value) {
-			original[key] = replay(original[key], old, value)
-		}
-	}
-	return original
 }
 
-func replayList(original, before, after list) list {
-	result := make(list, len(after))
-	for i, source := range match(before, after) {
+func (r *replayer) key(key value) {
+	r.separate()
+	r.copy(key)
+	r.out = append(r.out, ':')
+}
+
+func isMissing(v value) bool { return !v.exists() || v.is('n') }
+
+// write handles a node that after has. The other two may be absent, and t may be nil.
+func (r *replayer) write(t reflect.Type, original, before, after value) {
+	switch {
+	case original.same(after):
+		r.copy(original)
+	case after.is('{') && (original.is('{') || isMissing(original)):
+		r.writeObject(t, original.object(), before.object(), after.object())
+	case after.is('[') && original.is('[') && len(original.items()) == len(before.items()):
+		r.writeList(itemType(t), original.items(), before.items(), after.items())
+	case before.same(after) && !isMissing(original):
+		r.copy(original)
+	default:
+		r.copy(after)
+	}
+}
+
+func (r *replayer) writeObject(t reflect.Type, original, before, after object) {
+	r.out = append(r.out, '{')
+	for key, field := range original.fields() {
+		if !r.prune && !before.get(key).exists() && !after.get(key).exists() {
+			r.key(key)
+			r.copy(field)
+		}
+	}
+	for key, edited := range after.fields() {
+		written, old, m := original.get(key), before.get(key), memberOf(t, key)
+		optional := m.optionalStruct || edited.is('n')
 		switch {
-		case source == unmatched:
-			result[i] = after[i]
-		case reflect.DeepEqual(before[source], after[i]):
-			result[i] = original[source]
-		default:
-			result[i] = replay(original[source], before[source], after[i])
+		case !optional || !isMissing(written) || !old.same(edited):
+			r.key(key)
+			r.write(m.goType, written, old, edited)
+		case written.exists():
+			r.key(key)
+			r.copy(written)
 		}
 	}
-	return result
+	r.out = append(r.out, '}')
 }
 
-// create writes an object that the edit needs and the document lacks. Untouched fields
-// that the Go type always writes come along, since a schema made from it requires
-// them, but not the nulls and empty structs that it merely can't omit.
-func create(before, after object) object {
-	result := object{}
-	for key, value := range after {
-		old, existed := before[key]
-		if existed && isHollow(value) && reflect.DeepEqual(old, value) {
-			continue
-		}
-		if child, ok := value.(object); ok {
-			old, _ := old.(object)
-			value = create(old, child)
-		}
-		result[key] = value
-	}
-	return result
-}
-
-// isHollow reports whether value is null, or an object that holds only hollow values.
-func isHollow(value any) bool {
-	fields, ok := value.(object)
-	if !ok {
-		return value == nil
-	}
-	for _, field := range fields {
-		if !isHollow(field) {
-			return false
+func (r *replayer) writeList(t reflect.Type, original, before, after []value) {
+	r.out = append(r.out, '[')
+	for i, source := range match(before, after) {
+		r.separate()
+		if source == unmatched {
+			r.copy(after[i])
+		} else {
+			r.write(t, original[source], before[source], after[i])
 		}
 	}
-	return true
-}
-
-// Prune returns document without the fields that shape lacks, at any depth.
-func Prune(document, shape []byte) ([]byte, error) {
-	docs, err := decode(document, shape)
-	if err != nil {
-		return nil, err
-	}
-	prune(docs[0], docs[1])
-	return json.Marshal(docs[0])
-}
-
-func prune(document, shape any) {
-	switch shape := shape.(type) {
-	case object:
-		fields, _ := document.(object)
-		for key, value := range fields {
-			if known, ok := shape[key]; ok {
-				prune(value, known)
-			} else {
-				delete(fields, key)
-			}
-		}
-	case list:
-		items, _ := document.(list)
-		for i := range min(len(items), len(shape)) {
-			prune(items[i], shape[i])
-		}
-	}
-}
-
-// decode keeps numbers as text, so that no digit of a large integer is lost.
-func decode(documents ...[]byte) ([]any, error) {
-	trees := make([]any, len(documents))
-	for i, document := range documents {
-		decoder := json.NewDecoder(bytes.NewReader(document))
-		decoder.UseNumber()
-		if err := decoder.Decode(&trees[i]); err != nil {
-			return nil, fmt.Errorf("reading JSON: %w", err)
-		}
-	}
-	return trees, nil
+	r.out = append(r.out, ']')
 }

@@ -1,20 +1,57 @@
 package jsonedit
 
 import (
+	"bytes"
+	"encoding/json"
+	"reflect"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"pgregory.net/rapid"
 )
 
-func assertSameJSON(t *testing.T, got []byte, want string) {
+// decoded is the reference for what a document says.
+func decoded(t rapid.TB, text []byte) (tree any) {
 	t.Helper()
-	docs, err := decode([]byte(want), got)
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	if err := decoder.Decode(&tree); err != nil || !json.Valid(text) {
+		t.Fatalf("%q is not JSON: %v", text, err)
+	}
+	return tree
+}
+
+func assertSameJSON(t rapid.TB, got []byte, want string) {
+	t.Helper()
+	if diff := cmp.Diff(decoded(t, []byte(want)), decoded(t, got)); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+// sample says which keys of the tests' documents are optional structs: t, u and v.
+type sample struct {
+	Inlined `json:",inline"`
+	T       struct {
+		U struct{} `json:"u,omitempty"`
+		V struct{} `json:"v,omitempty"`
+	} `json:"t,omitempty"`
+	Required struct{}           `json:"r"`
+	List     []sample           `json:"l,omitempty"`
+	Map      map[string]*sample `json:"m,omitempty"`
+}
+
+type Inlined struct {
+	*Inlined
+	U struct{} `json:"u,omitempty"`
+}
+
+func replay(t *testing.T, original, before, after string, prune bool) []byte {
+	t.Helper()
+	got, err := Edit{Before: []byte(before), After: []byte(after), Type: reflect.TypeFor[*sample](), Prune: prune}.Replay([]byte(original))
 	if err != nil {
 		t.Fatal(err)
 	}
-	if diff := cmp.Diff(docs[0], docs[1]); diff != "" {
-		t.Errorf("(-want +got):\n%s", diff)
-	}
+	return got
 }
 
 func TestReplayChangesOnlyWhatTheEditChanged(t *testing.T) {
@@ -28,6 +65,9 @@ func TestReplayChangesOnlyWhatTheEditChanged(t *testing.T) {
 			`{"t":null}`, `{"t":{}}`, `{"t":{"a":1}}`, `{"t":{"a":1}}`},
 		"a created parent has its required fields": {
 			`{}`, `{"t":{"a":0,"b":"","c":null}}`, `{"t":{"a":1,"b":"","c":null}}`, `{"t":{"a":1,"b":""}}`},
+		"required fields are added at every depth, and optional structs at none": {
+			`{"b":null,"t":null,"l":[{}],"m":{"k":{}}}`, `{"b":0,"t":{},"r":{},"l":[{"b":0,"u":{}}],"m":{"k":{"b":0,"t":{"b":0}}}}`,
+			`{"a":1,"b":0,"t":{},"r":{},"l":[{"b":0,"u":{}}],"m":{"k":{"b":0,"t":{"b":0}}}}`, `{"a":1,"b":0,"t":null,"r":{},"l":[{"b":0}],"m":{"k":{"b":0}}}`},
 		"an empty object that the edit adds is kept": {
 			`{}`, `{"t":{}}`, `{"t":{"emptyDir":{}}}`, `{"t":{"emptyDir":{}}}`},
 		"an omitted zero is overwritten": {
@@ -54,25 +94,20 @@ func TestReplayChangesOnlyWhatTheEditChanged(t *testing.T) {
 			`[{"x":1},{"x":2}]`, `[{},{}]`, `[{"v":1},{}]`, `[{"v":1,"x":1},{"x":2}]`},
 		"an item is renamed in place": {
 			`[{"name":"A","x":1}]`, `[{"name":"A"}]`, `[{"name":"a"}]`, `[{"name":"a","x":1}]`},
+		"an item changes beyond recognition and another is appended": {
+			`[{"port":1,"x":1}]`, `[{"port":1}]`, `[{"port":2},{"port":3}]`, `[{"port":2,"x":1},{"port":3}]`},
 		"a list that the type reshapes is replaced": {
 			`["a","a"]`, `["a"]`, `["a","b"]`, `["a","b"]`},
 	} {
 		t.Run(name, func(t *testing.T) {
-			got, err := Replay([]byte(tc.original), []byte(tc.before), []byte(tc.after))
-			if err != nil {
-				t.Fatal(err)
-			}
-			assertSameJSON(t, got, tc.want)
+			assertSameJSON(t, replay(t, tc.original, tc.before, tc.after, false), tc.want)
 		})
 	}
 }
 
-func TestPruneRemovesAndNeverAdds(t *testing.T) {
-	got, err := Prune([]byte(`{"x":1,"size":"4000m","l":[{"a":1,"x":1}]}`), []byte(`{"size":"4","t":{},"l":[{"a":1}]}`))
-	if err != nil {
-		t.Fatal(err)
-	}
-	assertSameJSON(t, got, `{"size":"4000m","l":[{"a":1}]}`)
+func TestPruneRemovesAndAddsNoOptionalStruct(t *testing.T) {
+	const encoded = `{"size":"4","t":{},"l":[{"a":1}]}`
+	assertSameJSON(t, replay(t, `{"x":1,"size":"4000m","l":[{"a":1,"x":1}]}`, encoded, encoded, true), `{"size":"4000m","l":[{"a":1}]}`)
 }
 
 // Where the Go type loses nothing, the result is the edited value.
@@ -80,13 +115,8 @@ func FuzzReplayOnALosslessType(f *testing.F) {
 	f.Add(`{"a":[{"name":"x"},{"b":[1,{}]},3]}`, `{"a":[{"b":[{"c":null},1]},{"name":"x","d":{}}]}`)
 	f.Add(`[[1],{"a":1},null]`, `[{"a":{}},[2,1]]`)
 	f.Fuzz(func(t *testing.T, before, after string) {
-		if _, err := decode([]byte(before), []byte(after)); err != nil {
-			return
+		if json.Valid([]byte(before)) && json.Valid([]byte(after)) {
+			assertSameJSON(t, replay(t, before, before, after, false), after)
 		}
-		got, err := Replay([]byte(before), []byte(before), []byte(after))
-		if err != nil {
-			t.Fatal(err)
-		}
-		assertSameJSON(t, got, after)
 	})
 }

@@ -19,11 +19,12 @@ type Refusal struct {
 	Err  error
 }
 
-// Read decodes the body of r into review, and reads at most limit bytes for that.
-func Read[T any](w http.ResponseWriter, r *http.Request, limit int64, review *T) *Refusal {
+// Read decodes the body of r into review. It stops reading at either limit.
+func Read[T any](w http.ResponseWriter, r *http.Request, limits Limits, review *T) *Refusal {
 	malformed := func(err error) *Refusal { return &Refusal{http.StatusBadRequest, err} }
 	tooLarge := func() *Refusal {
-		return &Refusal{http.StatusRequestEntityTooLarge, fmt.Errorf("request body is larger than the limit of %d bytes", limit)}
+		return &Refusal{http.StatusRequestEntityTooLarge, fmt.Errorf(
+			"request body is larger than the limit of %d bytes, or of %d with each escape counted as one", limits.Body, limits.Content)}
 	}
 
 	if r.Body == nil || r.Body == http.NoBody {
@@ -33,10 +34,10 @@ func Read[T any](w http.ResponseWriter, r *http.Request, limit int64, review *T)
 	if mediaType, _, _ := mime.ParseMediaType(contentType); mediaType != "application/json" {
 		return malformed(fmt.Errorf("content type is %q, expected application/json", contentType))
 	}
-	if r.ContentLength > limit {
+	if r.ContentLength > limits.Body {
 		return tooLarge()
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
+	body, err := io.ReadAll(&contentReader{body: http.MaxBytesReader(w, r.Body, limits.Body), limit: limits.Content})
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
 		return tooLarge()
 	}

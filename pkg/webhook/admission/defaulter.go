@@ -1,10 +1,12 @@
 package admission
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"reflect"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -14,8 +16,9 @@ import (
 
 // Defaulter changes objects of type T before they are stored.
 //
-// Only what Default changes goes into the patch. Everything else stays as the user
-// wrote it: fields that T lacks, a quantity's spelling, and structs that were left out.
+// If Default changes anything, the patch holds those changes, and adds the missing fields
+// that have no omitempty. Everything else stays as the user wrote it: fields that T lacks,
+// a quantity's spelling, and optional structs that were left out.
 type Defaulter[T runtime.Object] interface {
 	// Default changes obj in place. An error rejects the write, as a Validator's does.
 	Default(ctx context.Context, obj T) error
@@ -73,6 +76,7 @@ func (d defaulting[T]) Handle(ctx context.Context, req Request) Response {
 	if err != nil {
 		return Errored(http.StatusInternalServerError, fmt.Errorf("encoding the object: %w", err))
 	}
+	untouched := obj.DeepCopyObject()
 	if err := d.defaulter.Default(NewContextWithRequest(ctx, req), obj); err != nil {
 		return rejected(err)
 	}
@@ -81,10 +85,11 @@ func (d defaulting[T]) Handle(ctx context.Context, req Request) Response {
 		return Errored(http.StatusInternalServerError, fmt.Errorf("encoding the defaulted object: %w", err))
 	}
 
-	wanted, err := jsonedit.Replay(req.Object.Raw, before, after)
-	if err == nil && d.prune {
-		wanted, err = jsonedit.Prune(wanted, after)
+	// A change that the encoding doesn't show, as from a nil map to an empty one, counts too.
+	if !d.prune && bytes.Equal(before, after) && reflect.DeepEqual(untouched, obj) {
+		return Response{AdmissionResponse: admissionv1.AdmissionResponse{Allowed: true}}
 	}
+	wanted, err := jsonedit.Edit{Before: before, After: after, Type: reflect.TypeOf(obj), Prune: d.prune}.Replay(req.Object.Raw)
 	if err != nil {
 		return Errored(http.StatusInternalServerError, fmt.Errorf("applying the defaults: %w", err))
 	}

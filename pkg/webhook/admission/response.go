@@ -11,6 +11,8 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/vane/vane/internal/jsonedit"
 )
 
 // Response is a handler's verdict and, from a mutating webhook, its changes.
@@ -56,9 +58,9 @@ func Patched(message string, patches ...jsonpatch.JsonPatchOperation) Response {
 // original, usually req.Object.Raw, into current. Whatever current lacks is removed,
 // also fields that were lost in a Go type; a Defaulter has no such risk.
 func PatchResponseFromRaw(original, current []byte) Response {
-	patches, err := diff(original, current)
+	patches, err := jsonedit.Diff(original, current)
 	if err != nil {
-		return Errored(http.StatusInternalServerError, err)
+		return Errored(http.StatusInternalServerError, fmt.Errorf("can't make a patch: %w", err))
 	}
 	r := Response{Patches: patches}
 	r.Allowed = true

@@ -12,10 +12,8 @@ import (
 	"github.com/vane/vane/internal/review"
 )
 
-// maxBodyBytes bounds a review. The API server takes requests of 3 MiB, lets a JSON
-// patch copy 3 MiB more, and applies it to a stored object of up to 1.5 MiB, which it
-// sends along as the old object. That is 9 MiB, and 54 MiB if JSON escapes every byte.
-const maxBodyBytes = 64 << 20
+// limits let every byte of the content be escaped, which takes six.
+var limits = review.Limits{Body: 64 << 20, Content: review.MaxContent}
 
 const reviewKind = "AdmissionReview"
 
@@ -24,7 +22,7 @@ const reviewKind = "AdmissionReview"
 func (wh *Webhook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// The two versions have the same fields.
 	var in admissionv1.AdmissionReview
-	refusal := review.Read(w, r, maxBodyBytes, &in)
+	refusal := review.Read(w, r, limits, &in)
 	if refusal == nil {
 		if err := checkReview(&in); err != nil {
 			refusal = &review.Refusal{Code: http.StatusBadRequest, Err: err}
@@ -62,7 +60,7 @@ func checkReview(in *admissionv1.AdmissionReview) error {
 	if in.Request == nil {
 		return errors.New("the AdmissionReview has no request")
 	}
-	return nil
+	return cmp.Or(review.CheckObject(in.Request.Object.Raw), review.CheckObject(in.Request.OldObject.Raw))
 }
 
 // StandaloneOptions configure StandaloneWebhook.

@@ -14,9 +14,9 @@ import (
 	"github.com/vane/vane/pkg/log"
 )
 
-// maxBodyBytes allows for a token that fills the API server's 1 MiB of request headers,
+// limits allow for a token that fills the API server's 1 MiB of request headers,
 // with every byte escaped in JSON.
-const maxBodyBytes = 8 << 20
+var limits = review.Limits{Body: 8 << 20, Content: 2 << 20}
 
 // Request holds the token to check, in Spec.
 type Request struct {
@@ -96,7 +96,7 @@ func (wh *Webhook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		req      Request
 		response Response
 	)
-	if refusal := review.Read(w, r, maxBodyBytes, &req.TokenReview); refusal != nil {
+	if refusal := review.Read(w, r, limits, &req.TokenReview); refusal != nil {
 		logger.Error(refusal.Err, "Refused a request")
 		response = Errored(refusal.Err)
 	} else if req.Spec.Token == "" {

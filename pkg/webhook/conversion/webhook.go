@@ -19,15 +19,29 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
+	"github.com/vane/vane/internal/jsonscan"
 	"github.com/vane/vane/internal/review"
 	"github.com/vane/vane/pkg/log"
 	"github.com/vane/vane/pkg/metrics"
 )
 
-// maxBodyBytes is higher than admission's limit, because one review may hold several objects.
-const maxBodyBytes = 256 << 20
+// limits are higher than admission's, because one review may hold several objects.
+// Each of those has a limit of its own.
+var limits = review.Limits{Body: 256 << 20, Content: 256 << 20}
+
+// question is a ConversionReview whose objects are split one at a time, so that a list
+// of millions of small values fails at the first.
+type question struct {
+	metav1.TypeMeta `json:",inline"`
+	Request         *struct {
+		UID               types.UID       `json:"uid"`
+		DesiredAPIVersion string          `json:"desiredAPIVersion"`
+		Objects           json.RawMessage `json:"objects"`
+	} `json:"request"`
+}
 
 var panics = promauto.With(metrics.Registry).NewCounter(prometheus.CounterOpts{
 	Name: "controller_runtime_conversion_webhook_panics_total",
@@ -57,8 +71,8 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		r = r.Clone(r.Context())
 		r.Header = http.Header{"Content-Type": {runtime.ContentTypeJSON}}
 	}
-	var in apiextensionsv1.ConversionReview
-	refusal := review.Read(w, r, maxBodyBytes, &in)
+	var in question
+	refusal := review.Read(w, r, limits, &in)
 	if refusal == nil && in.Request == nil {
 		refusal = &review.Refusal{Code: http.StatusBadRequest, Err: errors.New("the ConversionReview has no request")}
 	}
@@ -70,7 +84,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	response := &apiextensionsv1.ConversionResponse{UID: in.Request.UID, Result: metav1.Status{Status: metav1.StatusSuccess}}
 	var err error
-	if response.ConvertedObjects, err = h.convertAll(log.IntoContext(r.Context(), logger), in.Request); err != nil {
+	if response.ConvertedObjects, err = h.convertAll(log.IntoContext(r.Context(), logger), in.Request.Objects, in.Request.DesiredAPIVersion); err != nil {
 		logger.Error(err, "Conversion failed", "requestID", in.Request.UID)
 		response.Result = metav1.Status{Status: metav1.StatusFailure, Message: err.Error()}
 	}
@@ -79,16 +93,29 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (h *handler) convertAll(ctx context.Context, req *apiextensionsv1.ConversionRequest) ([]runtime.RawExtension, error) {
-	wanted, err := schema.ParseGroupVersion(req.DesiredAPIVersion)
+func (h *handler) convertAll(ctx context.Context, objects json.RawMessage, apiVersion string) ([]runtime.RawExtension, error) {
+	wanted, err := schema.ParseGroupVersion(apiVersion)
 	if err != nil {
 		return nil, fmt.Errorf("desiredAPIVersion: %w", err)
 	}
-	converted := make([]runtime.RawExtension, len(req.Objects))
-	for i, object := range req.Objects {
-		if converted[i].Raw, err = h.convert(ctx, object.Raw, wanted); err != nil {
-			return nil, fmt.Errorf("converting %s to %s: %w", describe(object.Raw), wanted, err)
+	list := jsonscan.At(objects)
+	if len(objects) == 0 || list.Null() {
+		return nil, nil
+	}
+	var converted []runtime.RawExtension
+	for list.Expect('['); list.More(']'); {
+		object := list.Value()
+		if err := review.CheckObject(object); err != nil {
+			return nil, fmt.Errorf("converting an object to %s: %w", wanted, err)
 		}
+		raw, err := h.convert(ctx, object, wanted)
+		if err != nil {
+			return nil, fmt.Errorf("converting %s to %s: %w", describe(object), wanted, err)
+		}
+		converted = append(converted, runtime.RawExtension{Raw: raw})
+	}
+	if list.Failed() {
+		return nil, errors.New("the request's objects are not a list")
 	}
 	return converted, nil
 }
