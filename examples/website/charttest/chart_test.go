@@ -28,6 +28,8 @@ import (
 const (
 	chart = "../chart"
 	sites = "shop" // the namespace of the Websites
+
+	readers = "metricsReaders[0].namespace=" + sites + ",metricsReaders[0].name=" + scraper
 )
 
 // TestRelease follows one release from install to uninstall. Each step needs those before it.
@@ -38,6 +40,7 @@ func TestRelease(t *testing.T) {
 		run  func(*testing.T)
 	}{
 		{"installs two replicas that pass their probes", c.install},
+		{"serves metrics only to those who may read them", c.guardMetrics},
 		{"defaults and validates through the Service", c.admit},
 		{"serves a site", c.serve},
 		{"hands over when the leader's Pod goes", c.handOver},
@@ -58,7 +61,7 @@ func TestRelease(t *testing.T) {
 
 func (c *cluster) install(t *testing.T) {
 	must(t, c.helm(t, "lint", "--strict", chart))
-	must(t, c.helm(t, "install", release, chart, "--wait"))
+	must(t, c.helm(t, "install", release, chart, "--wait", "--set", readers))
 	if c.syncPods(t); len(c.replicas) != 2 {
 		t.Fatalf("%d replicas run", len(c.replicas))
 	}
@@ -109,7 +112,7 @@ func (c *cluster) upgrade(t *testing.T) {
 		return [2]int64{mutating.Generation, validating.Generation}
 	}
 	before := generations()
-	must(t, c.helm(t, "upgrade", release, chart, "--wait", "--set", "extraArgs={--zap-log-level=debug}",
+	must(t, c.helm(t, "upgrade", release, chart, "--wait", "--set", readers, "--set", "extraArgs={--zap-log-level=debug}",
 		"--set", "image.repository=example.com/website,image.tag=v2,imagePullSecrets[0].name=registry",
 		"--set", "podAnnotations.team=web,nodeSelector.pool=system,tolerations[0].key=system,tolerations[0].operator=Exists"))
 	if after := generations(); after != before {

@@ -36,6 +36,7 @@ type cluster struct {
 	helmPath      string
 	binary        string
 	dir           string
+	scraperToken  string
 
 	mu       sync.Mutex
 	replicas map[string]*replica // by the name of the Pod; only the test's goroutine writes it
@@ -74,6 +75,7 @@ func startCluster(t *testing.T) *cluster {
 		c.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace, Labels: restricted}}),
 		c.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: sites, Labels: restricted}}),
 	))
+	c.scraperToken = c.newAccount(t, scraper)
 	return c
 }
 

@@ -93,16 +93,19 @@ func (c *cluster) run(t *testing.T, pod corev1.Pod) *replica {
 	return r
 }
 
+func (c *cluster) token(t *testing.T, namespace, account string) string {
+	var request authenticationv1.TokenRequest
+	must(t, c.SubResource("token").Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: account}}, &request))
+	return request.Status.Token
+}
+
 func (c *cluster) kubeconfigFor(t *testing.T, pod corev1.Pod) string {
-	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Spec.ServiceAccountName}}
-	var token authenticationv1.TokenRequest
-	must(t, c.SubResource("token").Create(t.Context(), account, &token))
 	path := c.file(pod.Name + ".kubeconfig")
 	must(t, clientcmd.WriteToFile(clientcmdapi.Config{
 		CurrentContext: "pod",
 		Contexts:       map[string]*clientcmdapi.Context{"pod": {Cluster: "local", AuthInfo: "account"}},
 		Clusters:       map[string]*clientcmdapi.Cluster{"local": {Server: c.env.Config.Host, CertificateAuthorityData: c.env.Config.CAData}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"account": {Token: token.Status.Token}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"account": {Token: c.token(t, pod.Namespace, pod.Spec.ServiceAccountName)}},
 	}, path))
 	return path
 }

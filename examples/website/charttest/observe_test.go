@@ -62,18 +62,6 @@ func (c *cluster) leader(t *testing.T) (leader *replica) {
 	return leader
 }
 
-func (c *cluster) metrics(t *testing.T, r *replica) string {
-	var service corev1.Service
-	c.get(t, &service)
-	for _, port := range service.Spec.Ports {
-		if port.Name == "metrics" {
-			return r.fetch(port.TargetPort, "/metrics")
-		}
-	}
-	t.Fatal("the Service has no port for metrics")
-	return ""
-}
-
 func (c *cluster) holder(t *testing.T) string {
 	var lease coordinationv1.Lease
 	c.get(t, &lease)
