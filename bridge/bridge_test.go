@@ -16,8 +16,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/vane/vane/bridge"
 	"github.com/vane/vane/internal/testapi"
@@ -179,12 +183,36 @@ func TestObjectThatDoesNotFitItsTypeSparesTheOthers(t *testing.T) {
 
 	informer, err := c.GetInformer(t.Context(), &testapi.Widget{})
 	check(t, err)
-	var heard atomic.Bool
+	var heard atomic.Pointer[testapi.Widget]
 	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{AddFunc: func(obj any) {
 		if widget := obj.(*testapi.Widget); widget.Name == "bad" && widget.Spec.Size == nil {
-			heard.Store(true)
+			heard.Store(widget)
 		}
 	}})
 	check(t, err)
-	testenv.Eventually(t, "an event with the bad object's metadata", heard.Load)
+	testenv.Eventually(t, "an event with the bad object's metadata", func() bool { return heard.Load() != nil })
+
+	writer, err := client.New(testenv.Config(t), client.Options{Scheme: testapi.Scheme()})
+	check(t, err)
+	if err := writer.Update(t.Context(), heard.Load().DeepCopy()); !apierrors.IsBadRequest(err) {
+		t.Errorf("an Update of the stand-in returned %v", err)
+	}
+	if err := writer.Status().Update(t.Context(), heard.Load().DeepCopy()); !apierrors.IsBadRequest(err) {
+		t.Errorf("an Update of its status returned %v", err)
+	}
+
+	if err := c.List(t.Context(), &testapi.WidgetList{}); err == nil {
+		t.Error("a List outside a handler hides the bad object")
+	}
+	mapped := make(chan error, 1)
+	keys := workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[reconcile.Request]())
+	defer keys.ShutDown()
+	createConfigMap(t, namespace, "a", "red")
+	check(t, source.Kind[client.Object](c, &corev1.ConfigMap{}, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, _ client.Object) []reconcile.Request {
+		mapped <- c.List(ctx, &testapi.WidgetList{})
+		return nil
+	})).Start(t.Context(), keys))
+	if err := <-mapped; err != nil {
+		t.Errorf("a List in a map function returned %v", err)
+	}
 }

@@ -22,8 +22,32 @@ type Event struct {
 	StateUnknown bool
 	// Merged marks an event that stands for several, whose other versions are lost.
 	Merged bool
+	// Gap says that objects have come and gone unreported, while the handler was far behind.
+	Gap bool
+	// WasUndecodable says that a read has failed on Old, which may be news to a handler
+	// that decodes nothing.
+	WasUndecodable bool
+	// Vetting is set by a source, in the cause that it gives its queue.
+	Vetting Vetting
 	// Replay, unless zero, is the number of the replay that repeats an InitialList create.
 	Replay uint32
+}
+
+// Vetting says whether an event has been through its source's predicates.
+type Vetting uint8
+
+const (
+	// Vetted is an event that has.
+	Vetted Vetting = iota
+	// UnvettedForItself has skipped some, as New doesn't decode, and queues the object's own key.
+	UnvettedForItself
+	// UnvettedForOthers has too, and queues owners or whichever keys the user's handler chooses.
+	UnvettedForOthers
+)
+
+// AsCreate returns what a restart would show of the event: a create, unless it is a delete.
+func (e Event) AsCreate() (_ Event, exists bool) {
+	return Event{Kind: e.Kind, New: e.New}, e.New != nil
 }
 
 // Latest returns New, or Old if there is none.
@@ -41,7 +65,8 @@ type Object interface {
 	ResourceVersion() string
 
 	// Metadata returns a new object of the informer's Go type with only its kind
-	// and metadata set, less managedFields. It works where Whole fails.
+	// and metadata set, less managedFields. It works where Whole fails. The user's
+	// code must get a [StandIn] instead.
 	Metadata() runtime.Object
 
 	// Whole decodes the object. All handlers of the event share the result, and

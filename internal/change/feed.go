@@ -19,7 +19,16 @@ type Topic interface {
 	Kind() schema.GroupVersionKind
 	// Follow passes h a create for each cached object and then each change, without
 	// resyncs. It starts the informer only if a read would, and doesn't wait for it.
-	Follow(h Handler) (Feed, error)
+	Follow(h Follower) (Feed, error)
+}
+
+// Follower is a Handler that must hear of all that reads have shown.
+type Follower interface {
+	Handler
+	// OnSkipped names objects of which reads may have shown a version that no event will
+	// have: a write of ours, which a relist has passed over. It holds up the cache, and
+	// may be called during OnChange.
+	OnSkipped([]types.NamespacedName)
 }
 
 // Feed is the registration of a handler for a topic. None of its methods waits.

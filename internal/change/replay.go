@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 )
 
 // Replays lets a controller have its informer sources go over their objects again, so
@@ -14,6 +15,10 @@ import (
 type Replays struct {
 	mu      sync.Mutex
 	offered map[*Replay]struct{}
+
+	// One call of ReplayAll runs at a time, and one waits.
+	running sync.Mutex
+	waiting atomic.Bool
 }
 
 // Replay gives a handler a create for each cached object, marked with the number.
@@ -43,6 +48,18 @@ func OfferReplay(ctx context.Context, replay Replay) {
 		defer r.mu.Unlock()
 		delete(r.offered, &replay)
 	})
+}
+
+// ReplayAll runs the Replays of ctx, if it has any, with the number zero.
+func ReplayAll(ctx context.Context) error {
+	r, ok := ctx.Value(replaysKey{}).(*Replays)
+	if !ok || r.waiting.Swap(true) {
+		return nil
+	}
+	r.running.Lock()
+	defer r.running.Unlock()
+	r.waiting.Store(false)
+	return r.Run(ctx, 0)
 }
 
 // Run runs all replays side by side, and waits for them.

@@ -7,6 +7,8 @@ type Stored interface {
 	Object
 	// Undecoded returns the same version in a form that never holds a decoded object.
 	Undecoded() Stored
+	// StillUndecodable reports whether the cache has the object now, in a version that doesn't decode.
+	StillUndecodable() bool
 	// ManagedFields decodes only that part, and the deletion timestamp.
 	ManagedFields() (entries []metav1.ManagedFieldsEntry, terminating bool)
 }

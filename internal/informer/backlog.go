@@ -1,6 +1,8 @@
 package informer
 
 import (
+	"cmp"
+	"container/list"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -14,6 +16,8 @@ const (
 	sharingDepth = 128
 	// Beyond this many waiting changes, the updates of each object are merged.
 	mergingDepth = 4096
+	// maxBrief is how many objects may wait there with both their create and their delete.
+	maxBrief = 4096
 )
 
 // entry is one thing that a handler has yet to hear.
@@ -22,35 +26,37 @@ type entry struct {
 	objects *objects // nil if not shared
 
 	initial, resync bool
-	merged          bool // it stands for several changes
 	endsInitial     bool // it is no change, but follows the initial list
+	wasUndecodable  bool // a read has failed on Old
+	merged          bool // it stands for several changes
+	brief           bool // it is a delete whose create was waiting in the overflow
+	gap             bool // it stands for the objects that are dropped while it waits
 }
 
-// backlog is the queue of one handler.
+// backlog is the queue of one handler. However long that is stuck, it holds no more than
+// its limits allow, and a few entries for each object that exists or that the handler knows.
 type backlog struct {
 	wake chan struct{} // holds a token when entries may have become non-empty
 
 	mu      sync.Mutex
-	entries []entry // entries[next:] are waiting
+	entries []entry // entries[next:] are waiting, and are empty only if overflow is too
 	next    int
-	dropped int // entries that were before entries[0]
-	live    int // waiting entries that came from the watch
-	resyncs int // waiting entries that came from a resync
-	// latest has, while merging, the place of each key's last entry, counted from the
-	// first that was ever pushed.
-	latest map[types.NamespacedName]int
+	// overflow holds the entries, as *entry, that come after those. They can still be merged.
+	overflow list.List
+	// latest has each key's last entry in overflow, if that is a create or update from the watch.
+	latest map[types.NamespacedName]*list.Element
+
+	// These count waiting entries.
+	live, resyncs, briefs, gaps int
 }
 
 // push adds an entry. shared, if given, holds its objects for all handlers of view.
 func (b *backlog) push(e entry, view *View, shared **objects) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if e.isLive() && (b.live >= mergingDepth || b.latest != nil) && b.merge(e) {
+	if b.live >= mergingDepth || b.overflow.Len() > 0 {
+		b.pushOverflow(e)
 		return
-	}
-	if e.initial && e.New != nil {
-		// Its namespace has joined again, and later updates must not overtake it.
-		delete(b.latest, e.New.Key())
 	}
 	waiting := len(b.entries) - b.next
 	if shared != nil && waiting < sharingDepth {
@@ -71,33 +77,68 @@ func (b *backlog) push(e entry, view *View, shared **objects) {
 
 func (e entry) isLive() bool { return !e.initial && !e.resync && !e.endsInitial }
 
+// key is empty for the end of the initial list.
+func (e entry) key() (key types.NamespacedName) {
+	if r := cmp.Or(e.New, e.Old); r != nil {
+		key = r.Key()
+	}
+	return key
+}
+
 func (b *backlog) count(e entry, n int) {
 	if e.resync {
 		b.resyncs += n
 	} else if e.isLive() {
 		b.live += n
 	}
+	if e.brief {
+		b.briefs += n
+	}
+	if e.gap {
+		b.gaps += n
+	}
 }
 
-// merge folds an update into the waiting create or update of its object, or notes
-// where the entry will stand. Deletes always stand, since a reader may have seen the
-// object even if the handler hasn't.
-func (b *backlog) merge(e entry) bool {
+// pushOverflow folds an update into the waiting create or update of its object. A delete
+// stands, since a reader may have seen the object even if the handler hasn't. Past
+// maxBrief it takes its waiting create away instead, and one entry tells of them all.
+func (b *backlog) pushOverflow(e entry) {
+	key := e.key()
+	if at := b.latest[key]; at != nil && e.isLive() && e.Old != nil {
+		earlier := at.Value.(*entry)
+		if e.New != nil {
+			earlier.New, earlier.merged = e.New, true
+			return
+		}
+		e.brief = earlier.Old == nil
+		e.gap = e.brief && b.briefs >= maxBrief
+		if e.gap && b.gaps > 0 {
+			b.take(at)
+			b.count(*earlier, -1)
+			return
+		}
+	}
+	at := b.overflow.PushBack(&e)
+	b.count(e, 1)
+	if !e.isLive() || e.New == nil {
+		delete(b.latest, key) // no later update may overtake it
+		return
+	}
 	if b.latest == nil {
-		b.latest = map[types.NamespacedName]int{}
+		b.latest = map[types.NamespacedName]*list.Element{}
 	}
-	if e.New == nil {
-		delete(b.latest, e.Old.Key())
-		return false
+	b.latest[key] = at
+}
+
+// take removes an entry from the overflow.
+func (b *backlog) take(at *list.Element) entry {
+	e := *b.overflow.Remove(at).(*entry)
+	if b.overflow.Len() == 0 {
+		b.latest = nil
+	} else if key := e.key(); b.latest[key] == at {
+		delete(b.latest, key)
 	}
-	key := e.New.Key()
-	if at, ok := b.latest[key]; ok && e.Old != nil && at-b.dropped >= b.next {
-		earlier := &b.entries[at-b.dropped]
-		earlier.New, earlier.objects, earlier.merged = e.New, nil, true
-		return true
-	}
-	b.latest[key] = b.dropped + len(b.entries)
-	return false
+	return e
 }
 
 func (b *backlog) pop() (e entry, ok bool) {
@@ -108,23 +149,23 @@ func (b *backlog) pop() (e entry, ok bool) {
 	}
 	e, b.entries[b.next] = b.entries[b.next], entry{}
 	b.next++
-	if b.count(e, -1); b.live == 0 {
-		b.latest = nil
-	}
+	b.count(e, -1)
 	if b.next == len(b.entries) || b.next > mergingDepth && b.next > len(b.entries)/2 {
 		waiting := b.entries[b.next:]
 		if cap(b.entries) > sharingDepth {
 			b.entries = nil
 		}
-		b.entries, b.dropped, b.next = append(b.entries[:0], waiting...), b.dropped+b.next, 0
+		b.entries, b.next = append(b.entries[:0], waiting...), 0
+	}
+	if len(b.entries) == 0 && b.overflow.Len() > 0 {
+		b.entries = append(b.entries, b.take(b.overflow.Front()))
 	}
 	return e, true
 }
 
-// acceptsResync reports whether a resync may be queued: the last one is through, and no
-// update could be merged into an entry ahead of it.
+// acceptsResync reports whether the last resync is through.
 func (b *backlog) acceptsResync() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.resyncs == 0 && b.latest == nil
+	return b.resyncs == 0
 }

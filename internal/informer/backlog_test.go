@@ -2,6 +2,8 @@ package informer
 
 import (
 	"fmt"
+	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -61,6 +63,53 @@ func TestAStuckHandlersBacklogIsBoundedAndStillAddsUp(t *testing.T) {
 	}
 	if b.latest != nil || cap(b.entries) > sharingDepth {
 		t.Error("the empty backlog keeps its memory")
+	}
+}
+
+func TestABacklogOfCreatesAndDeletesIsBoundedAndMarksItsGap(t *testing.T) {
+	s, b := store.New(store.Options{Packer: &pack.Packer{}}), &backlog{}
+	rng := rand.New(rand.NewPCG(1, 2))
+	exists, known := []int{}, map[types.NamespacedName]*store.Record{}
+	untold := false // an object was dropped since the last entry with a gap
+	take := func(n int) {
+		for ; n > 0; n-- {
+			e, ok := b.pop()
+			switch untold = untold && !e.gap; {
+			case !ok:
+				return
+			case (known[e.key()] == nil) != (e.Old == nil):
+				t.Fatalf("a change of %s doesn't follow from the one before", e.key())
+			case e.New == nil:
+				delete(known, e.key())
+			default:
+				known[e.key()] = e.New
+			}
+		}
+	}
+	const objects, events = 100, 100_000
+	for version := 1; version <= events; version++ {
+		name, deleted := version, false
+		if i := rng.IntN(objects); i >= len(exists) {
+			exists = append(exists, name)
+		} else if name, deleted = exists[i], rng.IntN(2) == 0; deleted {
+			exists = slices.Delete(exists, i, i+1)
+		}
+		item := &wire.Item{Object: wire.Object{Data: fmt.Appendf(nil, `{"metadata":{"name":"o%d","resourceVersion":"%d"}}`, name, version)}}
+		if err := item.Object.Scan(&item.Meta); err != nil {
+			t.Fatal(err)
+		}
+		before := b.live
+		b.push(entry{Change: s.Apply(nil, item, deleted)[0]}, nil, nil)
+		untold = untold || b.live < before
+		if waiting, limit := len(b.entries)-b.next+b.overflow.Len(), mergingDepth+2*maxBrief+4*objects; waiting > limit || len(b.latest) > objects {
+			t.Fatalf("%d events of %d objects wait, want at most %d", waiting, len(b.latest), limit)
+		}
+		if version == events/2 {
+			take(mergingDepth + maxBrief)
+		}
+	}
+	if take(events); untold || len(known) != s.Len() || b.live+b.briefs+b.gaps != 0 {
+		t.Errorf("the handler has %d of %d objects, and a gap is untold: %t", len(known), s.Len(), untold)
 	}
 }
 

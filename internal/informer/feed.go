@@ -18,16 +18,25 @@ type feed struct {
 
 type changeHandler struct {
 	toolscache.ResourceEventHandlerFuncs
-	change.Handler
+	change.Follower
 }
 
 // Follow registers h without resyncs.
-func (v *View) Follow(h change.Handler, namespaced bool) (change.Feed, error) {
-	l, err := v.AddHandler(changeHandler{Handler: h}, toolscache.HandlerOptions{ResyncPeriod: new(time.Duration)})
+func (v *View) Follow(h change.Follower, namespaced bool) (change.Feed, error) {
+	l, err := v.AddHandler(changeHandler{Follower: h}, toolscache.HandlerOptions{ResyncPeriod: new(time.Duration)})
 	if err != nil {
 		return nil, err
 	}
 	return &feed{l, namespaced}, nil
+}
+
+// reportSkipped tells the followers what a relist has passed over. The caller holds mu.
+func (inf *Informer) reportSkipped(keys []types.NamespacedName) {
+	for _, l := range inf.listeners {
+		if h, ok := l.handler.(changeHandler); ok && len(keys) > 0 {
+			h.OnSkipped(keys)
+		}
+	}
 }
 
 func (f *feed) Namespaced() bool { return f.namespaced }

@@ -137,11 +137,11 @@ func (inf *Informer) currentViews() []*View { return *inf.views.Load() }
 func (inf *Informer) broadcast(changes []store.Change, initial bool) {
 	for _, c := range changes {
 		for _, v := range inf.currentViews() {
-			v.undecodable.forget(c)
+			wasUndecodable := v.undecodable.forget(c)
 			var shared *objects
 			for _, l := range inf.listeners {
 				if l.view == v {
-					l.backlog.push(entry{Change: c, initial: initial}, v, &shared)
+					l.backlog.push(entry{Change: c, initial: initial, wasUndecodable: wasUndecodable}, v, &shared)
 				}
 			}
 		}

@@ -49,6 +49,8 @@ type detached struct{ stored }
 
 func (o detached) Undecoded() change.Stored { return o }
 
+func (o detached) StillUndecodable() bool { return false }
+
 func (o detached) Whole() (runtime.Object, error) {
 	buf := pack.NewBuffer()
 	defer buf.Release()

@@ -129,7 +129,9 @@ func (l *Listener) run(ctx context.Context) {
 	if lazy, ok := l.handler.(change.Handler); ok {
 		handle = lazy.OnChange
 	}
-	deliverer := redeliver.New(ctx, redeliver.Handler[types.NamespacedName, change.Event]{Handle: handle, Key: eventKey, OnPanic: l.logPanic})
+	deliverer := redeliver.New(ctx, redeliver.Handler[types.NamespacedName, change.Event]{
+		Handle: handle, Key: eventKey, OnPanic: l.logPanic, Keep: change.Event.Undecoded, MakeUp: change.Event.AsCreate,
+	})
 	for ctx.Err() == nil {
 		switch e, ok := l.backlog.pop(); {
 		case !ok:
@@ -143,7 +145,16 @@ func (l *Listener) run(ctx context.Context) {
 			if e.objects == nil {
 				e.objects = newObjects(l.view, e.Change)
 			}
-			event := change.Event{Kind: l.view.Kind(), InitialList: e.initial, Resync: e.resync, StateUnknown: e.StateUnknown, Merged: e.merged}
+			if !e.merged && e.objects.readAlike() {
+				continue
+			}
+			if e.gap {
+				cmp.Or(l.opts.Logger, l.view.log.Load()).Info("Warning: an event handler was so far behind that it has missed objects which came and went")
+			}
+			event := change.Event{
+				Kind: l.view.Kind(), InitialList: e.initial, Resync: e.resync, StateUnknown: e.StateUnknown,
+				Merged: e.merged, Gap: e.gap, WasUndecodable: e.wasUndecodable,
+			}
 			event.Old, event.New = e.objects.sides()
 			deliverer.Deliver(event)
 		}
@@ -193,7 +204,7 @@ func bestEffort(o change.Object) runtime.Object {
 	if whole, err := o.Whole(); err == nil {
 		return whole
 	}
-	return o.Metadata()
+	return change.StandIn(o)
 }
 
 func eventKey(e change.Event) types.NamespacedName { return e.Latest().Key() }

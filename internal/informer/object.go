@@ -1,6 +1,7 @@
 package informer
 
 import (
+	"reflect"
 	"strconv"
 	"sync"
 
@@ -49,6 +50,18 @@ func (o *objects) sides() (old, current change.Object) {
 	return old, current
 }
 
+// readAlike reports whether a relist has given one version in other bytes that mean the
+// same to the view, as a list and a watch may spell an object differently.
+func (o *objects) readAlike() bool {
+	before, after := o.old.record, o.new.record
+	if before == nil || after == nil || before == after || before.Version() != after.Version() {
+		return false
+	}
+	old, _ := o.old.Whole()
+	current, _ := o.new.Whole()
+	return reflect.DeepEqual(old, current)
+}
+
 func (o stored) Key() types.NamespacedName { return o.record.Key() }
 
 func (o stored) UID() (uid types.UID) {
@@ -88,6 +101,19 @@ func (o stored) ManagedFields() ([]metav1.ManagedFieldsEntry, bool) {
 }
 
 func (o stored) Undecoded() change.Stored { return o }
+
+func (o stored) StillUndecodable() bool {
+	s := o.view.shardFor(o.Key().Namespace)
+	if s == nil {
+		return false
+	}
+	current := s.store.Get(o.Key())
+	if current == nil {
+		return false
+	}
+	_, err := o.view.Decode(current)
+	return err != nil
+}
 
 func (o stored) Whole() (runtime.Object, error) { return o.view.Decode(o.record) }
 

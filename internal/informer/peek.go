@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/vane/vane/internal/change"
 	"github.com/vane/vane/internal/store"
 )
 
@@ -24,7 +25,7 @@ func (v *View) Peek(key types.NamespacedName) (runtime.Object, error) {
 }
 
 // PeekAll returns the objects that a namespace and fields select, sorted by key. One
-// that can't be decoded has only its metadata, so that it doesn't look deleted.
+// that can't be decoded has a stand-in, so that it doesn't look deleted.
 func (v *View) PeekAll(sel Selection) ([]runtime.Object, error) {
 	query, _, err := v.query(sel)
 	if err != nil {
@@ -33,7 +34,7 @@ func (v *View) PeekAll(sel Selection) ([]runtime.Object, error) {
 	var records []*store.Record
 	for _, s := range v.currentShards() {
 		matches, unindexed := s.store.Select(query)
-		if len(unindexed) > 0 {
+		if len(unindexed) > 0 && !change.Routing() {
 			return nil, v.whyUnindexed(unindexed[0])
 		}
 		records = append(records, matches...)

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/vane/vane/internal/change"
 	"github.com/vane/vane/internal/store"
 )
 
@@ -92,7 +93,7 @@ type Selection struct {
 // selected objects. If a limit cut them short, last is the key to go on from.
 //
 // It leaves out objects that can't be decoded, and selected namespaces that can't be
-// read. The error is then an *IncompleteError.
+// read. The error is then an *IncompleteError, except while an event is being routed.
 func (v *View) List(ctx context.Context, sel Selection, items reflect.Value, opts ReadOptions) (last *types.NamespacedName, err error) {
 	hits, failures, err := v.find(ctx, sel, opts)
 	if err != nil {
@@ -121,7 +122,7 @@ func (v *View) List(ctx context.Context, sel Selection, items reflect.Value, opt
 	}
 	items.Set(slice.Slice(0, n))
 
-	if len(failures) > 0 {
+	if len(failures) > 0 && !change.Routing() {
 		err = &IncompleteError{gaps: len(failures), named: failures[:min(len(failures), maxNamedErrors)]}
 	}
 	return last, err

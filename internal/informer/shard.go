@@ -44,6 +44,9 @@ type shard struct {
 	stop   context.CancelFunc
 
 	pending bool // it holds up the informer's sync; guarded by the informer's mu
+	// vacated is what it held when its optional kind ceased to be served; guarded by the informer's mu.
+	vacated []*store.Record
+
 	health  atomic.Pointer[health]
 	created time.Time
 	contact atomic.Int64 // when the server was last heard, as a Duration since created
@@ -125,7 +128,11 @@ func (l listing) Commit(version string) {
 	changes := l.Replace(store.ParseVersion(version))
 	// Whoever hears of a change must be able to read it.
 	s.setHealth(true, nil)
+	s.reportSinceVacated(changes)
 	inf.broadcast(changes, first)
+	if !first {
+		inf.reportSkipped(l.Skipped())
+	}
 	s.pending = false
 	inf.checkSynced()
 }

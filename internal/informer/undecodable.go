@@ -77,7 +77,7 @@ func (u *undecodableSet) has(r *store.Record) bool {
 }
 
 // undecodableKeys returns the reported objects that still don't fit. A relist can mend
-// one without an event or a new version, since the server defaults and converts as it reads.
+// one without a new version, since the server defaults and converts as it reads.
 func (v *View) undecodableKeys() (keys []types.NamespacedName) {
 	u := &v.undecodable
 	u.mu.Lock()
@@ -109,17 +109,19 @@ func (v *View) mended(failed *store.Record) bool {
 	return err == nil
 }
 
-// forget drops an object that has changed or gone since it was reported.
-func (u *undecodableSet) forget(c store.Change) {
+// forget drops an object that has changed or gone since it was reported, and says whether it had been.
+func (u *undecodableSet) forget(c store.Change) (reported bool) {
 	if c.Old == nil || u.size.Load() == 0 {
-		return
+		return false
 	}
 	u.mu.Lock()
 	defer u.mu.Unlock()
+	reported = u.has(c.Old)
 	if c.New == nil || !u.has(c.New) {
 		delete(u.records, c.Old.Key())
 		u.size.Store(int64(len(u.records)))
 	}
+	return reported
 }
 
 func (u *undecodableSet) drop(obsolete func(*store.Record) bool) {

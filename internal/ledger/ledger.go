@@ -151,6 +151,13 @@ func (l *Ledger[K]) Done() {
 	l.running--
 }
 
+// Has reports whether key's next run has a cause.
+func (l *Ledger[K]) Has(key K) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.pending.Get(key).batch != nil || l.listed.has(key)
+}
+
 // Drop forgets the causes of a key that has left the queue without a run.
 func (l *Ledger[K]) Drop(key K) {
 	l.mu.Lock()

@@ -41,6 +41,12 @@ type Handler[K comparable, E any] struct {
 	Key func(E) K
 	// OnPanic is told of each panic of Handle.
 	OnPanic func(E, Panic)
+
+	// Keep, if set, returns an event in a form that is cheap to hold.
+	Keep func(E) E
+	// MakeUp, if set, is given a key's last event if that or an earlier one was given up.
+	// It may return one that makes up for the loss, which is tried until another comes.
+	MakeUp func(E) (E, bool)
 }
 
 // Deliverer passes events to a handler. After a panic it tries that event again
@@ -60,6 +66,8 @@ type backlog[E any] struct {
 	events   []E
 	attempts int
 	timer    *time.Timer
+	lost     bool // an event was given up, and nothing has made up for it
+	makingUp bool // the first event is from MakeUp
 }
 
 // New returns a Deliverer that works until ctx ends, and then drops what it holds.
@@ -80,7 +88,7 @@ func (d *Deliverer[K, E]) Deliver(event E) {
 	if d.backlogs.Len() > 0 {
 		key := d.handler.Key(event)
 		if b := d.backlogs.Get(key); b != nil {
-			b.events = append(b.events, event)
+			b.events = append(b.events, d.keep(event))
 			if b.lastChance(b.attempts) {
 				d.drain(key, b)
 			}
@@ -90,15 +98,22 @@ func (d *Deliverer[K, E]) Deliver(event E) {
 	if p := d.try(event); p != nil {
 		p.Attempt = 1
 		d.handler.OnPanic(event, *p)
-		key, b := d.handler.Key(event), &backlog[E]{events: []E{event}, attempts: 1}
+		key, b := d.handler.Key(event), &backlog[E]{events: []E{d.keep(event)}, attempts: 1}
 		b.timer = time.AfterFunc(firstDelay, func() { d.retry(key, b) })
 		d.backlogs.Set(key, b)
 	}
 }
 
+func (d *Deliverer[K, E]) keep(event E) E {
+	if d.handler.Keep == nil {
+		return event
+	}
+	return d.handler.Keep(event)
+}
+
 // lastChance reports whether the first event has had its share after so many attempts.
 func (b *backlog[E]) lastChance(attempts int) bool {
-	return attempts >= maxAttempts ||
+	return attempts >= maxAttempts && !b.makingUp ||
 		attempts >= maxBlockingAttempts && len(b.events) > 1 ||
 		len(b.events) > maxBacklog
 }
@@ -119,12 +134,19 @@ func (d *Deliverer[K, E]) drain(key K, b *backlog[E]) {
 			p.Attempt, p.GivenUp = b.attempts, b.lastChance(b.attempts)
 			d.handler.OnPanic(b.events[0], *p)
 			if !p.GivenUp {
-				b.timer.Reset(min(firstDelay<<(b.attempts-1), maxDelay))
+				b.timer.Reset(min(firstDelay<<min(b.attempts-1, maxAttempts), maxDelay))
 				return
 			}
+			b.lost = true
 		}
+		done := b.events[0]
 		clear(b.events[:1])
-		b.events, b.attempts = b.events[1:], 0
+		b.events, b.attempts, b.makingUp = b.events[1:], 0, false
+		if len(b.events) == 0 && b.lost && d.handler.MakeUp != nil {
+			if event, ok := d.handler.MakeUp(done); ok {
+				b.events, b.lost, b.makingUp = append(b.events, event), false, true
+			}
+		}
 	}
 	b.timer.Stop()
 	d.backlogs.Delete(key)

@@ -14,6 +14,7 @@ type flaky struct {
 	failures map[string]int
 	handled  []string
 	panics   []Panic
+	makeUp   func(string) (string, bool)
 }
 
 func (f *flaky) start(ctx context.Context) *Deliverer[byte, string] {
@@ -26,6 +27,7 @@ func (f *flaky) start(ctx context.Context) *Deliverer[byte, string] {
 		},
 		Key:     func(e string) byte { return e[0] },
 		OnPanic: func(_ string, p Panic) { f.panics = append(f.panics, p) },
+		MakeUp:  f.makeUp,
 	})
 }
 
@@ -76,6 +78,21 @@ func TestEventThatAlwaysPanicsIsGivenUp(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestALossIsMadeUpForHoweverLongThatTakes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := &flaky{failures: map[string]int{"a1": 1000, "a2 again": 100, "b-deleted": 1000}}
+		f.makeUp = func(e string) (string, bool) { return e + " again", e != "b-deleted" }
+		d := f.start(t.Context())
+		for _, e := range []string{"a1", "a2", "b-deleted"} {
+			d.Deliver(e)
+		}
+		pass(2 * time.Hour)
+		if want := []string{"a2", "a2 again"}; !slices.Equal(f.handled, want) || d.backlogs.Len() != 0 {
+			t.Errorf("handled %v with %d keys held, want %v and none", f.handled, d.backlogs.Len(), want)
+		}
+	})
 }
 
 func TestNothingIsDeliveredAfterTheContextEnds(t *testing.T) {

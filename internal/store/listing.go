@@ -18,6 +18,7 @@ type Listing struct {
 	refresh  bool
 	records  []*Record
 	names    names // of records
+	skipped  []types.NamespacedName
 }
 
 // BeginListing must be called before the list is requested. restored says that the
@@ -74,6 +75,7 @@ func (l *Listing) Replace(version Version) []Change {
 	settled := func(m *mark) bool { return forget || m.placed <= l.ticket.began || m.until != 0 && m.until <= version }
 	var changes []Change
 	for m := range s.marks.Values() {
+		l.skipped = append(l.skipped, m.key)
 		// Readers have seen an object that the watch never will.
 		own, listed := s.table.get(m.key), l.get(m.key)
 		if settled(m) && own != nil && !hasObject(m.watched, own) && !hasObject(listed, own) {
@@ -110,6 +112,10 @@ func (l *Listing) Replace(version Version) []Change {
 	return changes
 }
 
+// Skipped returns, after Replace, the keys of which reads were ahead of the watch. What
+// they showed meanwhile may be on neither side of a change.
+func (l *Listing) Skipped() []types.NamespacedName { return l.skipped }
+
 func hasObject(r, object *Record) bool { return r != nil && r.SameObject(object) }
 
 // appendDifference appends the changes from the watched view to the list.
@@ -123,10 +129,8 @@ func (l *Listing) appendDifference(changes []Change) []Change {
 	for i, record := range l.records {
 		old := l.store.watched(record.Key())
 		if hasObject(old, record) && old.Version() == record.Version() {
-			if old.Version() != 0 && !l.restored {
-				continue // nobody wrote it, so there is no event even if it reads differently
-			}
-			if sameBytes(old, record) {
+			// Nobody wrote it, but there is a change if it reads differently.
+			if old != record && old.Outcome() == nil && record.Outcome() == nil && sameBytes(old, record) {
 				l.records[i] = old
 			}
 		}

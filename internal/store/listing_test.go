@@ -28,7 +28,7 @@ func TestARelistReplacesJustTheRecordsThatReadDifferently(t *testing.T) {
 	if same, changes := list("bar"); same != first || len(changes) > 0 {
 		t.Errorf("the same content was stored again, or gave %d changes", len(changes))
 	}
-	if other, changes := list("psi"); other == first || len(changes) > 0 {
+	if other, changes := list("psi"); other == first || len(changes) != 1 {
 		t.Errorf("other content was not stored, or gave %d changes", len(changes))
 	}
 }

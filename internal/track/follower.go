@@ -8,6 +8,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/change"
 	"github.com/vane/vane/internal/run"
@@ -32,6 +33,8 @@ type follower[K comparable] struct {
 	// stale says that keys may have missed something that no event will tell them.
 	// They are all woken once the kind can be read.
 	stale bool
+	// skipped are objects that keys may have read in a version which no event has.
+	skipped []types.NamespacedName
 }
 
 // follower returns the follower of a topic, which has tried to follow it. The caller
@@ -84,6 +87,7 @@ func (f *follower[K]) OnChange(e change.Event) {
 		t.mu.Unlock()
 		return
 	}
+	f.stale = f.stale || e.Gap
 	var versions []traits
 	if f.index.selections.Len() > 0 {
 		byLabel, byField := f.index.labelUses > 0, slices.Collect(maps.Keys(f.index.fieldUses))
@@ -103,6 +107,13 @@ func (f *follower[K]) OnChange(e change.Event) {
 			t.inbox.Wake(k, run.Cause{Change: e})
 		}
 	}
+}
+
+// OnSkipped implements [change.Follower].
+func (f *follower[K]) OnSkipped(keys []types.NamespacedName) {
+	f.tracker.mu.Lock()
+	defer f.tracker.mu.Unlock()
+	f.skipped = append(f.skipped, keys...)
 }
 
 // traitsOf decodes as much of the event's versions as the selections ask about.
@@ -158,7 +169,8 @@ func (t *Tracker[K]) currentFollowers() []*follower[K] {
 }
 
 // mend follows a kind that was missing or whose informer was removed, for as long as
-// keys depend on it, and wakes them when they can read it again.
+// keys depend on it, and wakes them when they can read it again. It also wakes those
+// that no event will.
 func (f *follower[K]) mend() {
 	t := f.tracker
 	t.mu.Lock()
@@ -181,7 +193,10 @@ func (f *follower[K]) mend() {
 	if f.stale && f.feed != nil && f.feed.Synced() && !f.feed.Absent() {
 		f.stale = false
 		woken = t.graph.dependents(nil, f.index.all)
+	} else if len(f.skipped) > 0 {
+		woken = t.graph.dependents(nil, f.index.mayConcern(f.skipped))
 	}
+	f.skipped = nil
 	t.mu.Unlock()
 	for _, k := range woken {
 		t.inbox.Wake(k, run.Cause{})

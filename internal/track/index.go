@@ -117,6 +117,25 @@ func (x *index[K]) concerned(key types.NamespacedName, versions []traits) iter.S
 	}
 }
 
+// mayConcern yields the dependencies on the objects, and on the selections that could hold
+// some version of one.
+func (x *index[K]) mayConcern(keys []types.NamespacedName) iter.Seq[*dependency[K]] {
+	return func(yield func(*dependency[K]) bool) {
+		namespaces := map[string]bool{"": true}
+		for _, key := range keys {
+			namespaces[key.Namespace] = true
+			if d := x.objects.Get(key); d != nil && !yield(d) {
+				return
+			}
+		}
+		for d := range x.selections.Values() {
+			if namespaces[d.selection.namespace] && !yield(d) {
+				return
+			}
+		}
+	}
+}
+
 // candidates yields the selections that may hold an object.
 func (x *index[K]) candidates(version *traits) iter.Seq[*dependency[K]] {
 	if version.unindexed {

@@ -50,7 +50,7 @@ func (s *scripted) Stopped() (stopped bool) {
 	return stopped
 }
 
-func (s *scripted) Follow(h change.Handler) (change.Feed, error) {
+func (s *scripted) Follow(h change.Follower) (change.Feed, error) {
 	if s.Stopped() {
 		return nil, context.Canceled
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -15,6 +16,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -25,6 +27,7 @@ import (
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/controller"
+	"github.com/vane/vane/pkg/event"
 	"github.com/vane/vane/pkg/handler"
 	"github.com/vane/vane/pkg/manager"
 	"github.com/vane/vane/pkg/metrics/server"
@@ -132,11 +135,9 @@ func TestOptionalKindComesAndGoesQuietly(t *testing.T) {
 		t.Errorf("the index of the kind's first life finds %v", list.Items)
 	}
 
-	// A version that is no longer served takes its objects along without a delete.
 	crd := testapi.CRDInGroup(p.group)
 	crd.Spec.Versions[0].Served = false
 	p.must(p.admin.Patch(t.Context(), crd, client.MergeFrom(testapi.CRDInGroup(p.group))))
-	p.await("second: found false, absent true")
 	p.awaitAbsence(2)
 
 	p.install(p.meta("third"))
@@ -145,6 +146,59 @@ func TestOptionalKindComesAndGoesQuietly(t *testing.T) {
 	if failures := p.lines(`"error"=`); len(failures) > 0 {
 		t.Errorf("errors were logged:\n%s", strings.Join(failures, "\n"))
 	}
+}
+
+func TestAVersionThatIsNotServedSendsDeletesOnlyForWhatIsGone(t *testing.T) {
+	p := newPlugin(t)
+	serve := func(v1 bool) {
+		crd := testapi.CRDInGroup(p.group)
+		v2 := *crd.Spec.Versions[0].DeepCopy()
+		v2.Name, v2.Storage, crd.Spec.Versions[0].Served = "v2", false, v1
+		crd.Spec.Versions = append(crd.Spec.Versions, v2)
+		testenv.InstallCRD(t, crd)
+	}
+	inV2 := func(name string) client.Object {
+		w := &unstructured.Unstructured{}
+		w.SetGroupVersionKind(schema.GroupVersionKind{Group: p.group, Version: "v2", Kind: "Widget"})
+		w.SetNamespace(p.namespace)
+		w.SetName(name)
+		return w
+	}
+	expect := func(want ...string) {
+		t.Helper()
+		testenv.Eventually(t, "the events", func() bool { return len(p.lines("heard ")) >= len(want) })
+		got := p.lines("heard ")
+		p.mu.Lock()
+		p.notes = nil
+		p.mu.Unlock()
+		slices.SortStableFunc(got, func(a, b string) int { return strings.Compare(strings.Fields(a)[1], strings.Fields(b)[1]) })
+		if !slices.Equal(got, want) {
+			t.Fatalf("got %q, want %q", got, want)
+		}
+	}
+	serve(true)
+	for _, name := range []string{"changed", "gone", "kept", "replaced"} {
+		p.must(p.admin.Create(t.Context(), inV2(name)))
+	}
+	heard := func(obj client.Object, what string) { p.note("heard " + obj.GetName() + " " + what) }
+	p.must(builder.ControllerManagedBy(p).Named(p.namespace).Watches(&testapi.Widget{}, handler.Funcs{
+		CreateFunc: func(_ context.Context, e event.CreateEvent, _ requests) { heard(e.Object, "create") },
+		UpdateFunc: func(_ context.Context, e event.UpdateEvent, _ requests) { heard(e.ObjectNew, "update") },
+		DeleteFunc: func(_ context.Context, e event.DeleteEvent, _ requests) { heard(e.Object, "delete") },
+	}, builder.Optional).Complete(p))
+	p.start()
+	expect("heard changed create", "heard gone create", "heard kept create", "heard replaced create")
+
+	serve(false)
+	p.awaitAbsence(1)
+	p.must(errors.Join(p.admin.Delete(t.Context(), inV2("gone")), p.admin.Delete(t.Context(), inV2("replaced")),
+		p.admin.Create(t.Context(), inV2("replaced")), p.admin.Patch(t.Context(), inV2("changed"), mergePatch(`{"spec":{"color":"red"}}`))))
+	expect()
+
+	serve(true)
+	expect("heard changed update", "heard changed create", "heard gone delete", "heard kept create", "heard replaced delete", "heard replaced create")
+	p.uninstall()
+	expect("heard changed delete", "heard kept delete", "heard replaced delete")
 }
 
 func TestOptionalAppliesToOwnsAndWatches(t *testing.T) {

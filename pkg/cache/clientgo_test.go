@@ -86,3 +86,16 @@ func TestAnInformerTakesAWatchErrorHandlerOfItsOwn(t *testing.T) {
 	f.run()
 	testenv.Eventually(t, "the handler's call", func() bool { return handled.count("Forbidden") > 0 })
 }
+
+func TestAFieldIndexNamedNamespaceLeavesListersTheirs(t *testing.T) {
+	f := newFixture(t).build(cache.Options{})
+	f.must(f.other.Create(t.Context(), f.configMap("a", "1")))
+	f.must(f.cache.IndexField(t.Context(), &corev1.ConfigMap{}, toolscache.NamespaceIndex, byValue))
+	store := f.informer(&corev1.ConfigMap{}).(toolscache.SharedIndexInformer).GetIndexer()
+	f.start()
+	listed, err := listers.NewNamespaced(listers.New[*corev1.ConfigMap](store, corev1.Resource("configmaps")), f.namespace).List(labels.Everything())
+	if err != nil || len(listed) != 1 {
+		t.Errorf("the lister finds %v in the namespace, and %v", listed, err)
+	}
+	f.wantListed("a=1", &corev1.ConfigMapList{}, client.MatchingFields{toolscache.NamespaceIndex: "1"})
+}

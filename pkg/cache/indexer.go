@@ -54,7 +54,7 @@ func (x indexer) List() []any {
 func (x indexer) ListKeys() []string { return keysOf(x.List()) }
 
 func (x indexer) ByIndex(name, value string) ([]any, error) {
-	if _, own := x.indexers.Load(name); own || name != toolscache.NamespaceIndex {
+	if name != toolscache.NamespaceIndex {
 		return x.selected(informer.Selection{Fields: fields.OneTermEqualSelector(name, value)})
 	}
 	// An empty namespace selects all, but is the value of cluster-scoped objects only.
@@ -106,10 +106,12 @@ func (x indexer) ListIndexFuncValues(name string) []string {
 }
 
 func (x indexer) GetIndexers() toolscache.Indexers {
-	all := toolscache.Indexers{toolscache.NamespaceIndex: toolscache.MetaNamespaceIndexFunc}
+	all := toolscache.Indexers{}
 	for name, valuesOf := range x.indexers.Range {
 		all[name.(string)] = valuesOf.(toolscache.IndexFunc)
 	}
+	// Listers rely on this name, whatever a field index of that name holds.
+	all[toolscache.NamespaceIndex] = toolscache.MetaNamespaceIndexFunc
 	return all
 }
 

@@ -29,7 +29,7 @@ func (c *informerCache) describe(kind viewKey, key types.NamespacedName) run.Rea
 
 func (t topic) Kind() schema.GroupVersionKind { return t.key.kind }
 
-func (t topic) Follow(h change.Handler) (change.Feed, error) {
+func (t topic) Follow(h change.Follower) (change.Feed, error) {
 	v, err := t.cache.viewToRead(t.key)
 	if err != nil {
 		return nil, err

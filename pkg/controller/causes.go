@@ -27,7 +27,7 @@ func (c *controller[request]) note(key request, cause run.Cause) {
 	if !c.working.Load() && !cause.Unchanged() {
 		kept.Change = change.Event{} // a standby would keep old versions until it is elected
 	}
-	c.ledger.Note(key, kept)
+	c.unvetted.note(c.ledger, key, cause, kept)
 	for _, o := range c.observers {
 		o.Woke(nameOf(key), cause)
 	}

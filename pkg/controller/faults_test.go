@@ -112,8 +112,8 @@ func TestUndecodableChildStillWakesItsOwner(t *testing.T) {
 	check(t, o.outsider.Create(ctx, child))
 
 	var reads journal[error]
-	never := predicate.NewPredicateFuncs(func(client.Object) bool { return false })
-	check(t, builder.ControllerManagedBy(o.Manager).Named(o.name).For(&corev1.ConfigMap{}).Owns(&testapi.Widget{}, builder.WithPredicates(never)).
+	sized := predicate.NewPredicateFuncs(func(obj client.Object) bool { return obj.(*testapi.Widget).Spec.Size != nil })
+	check(t, builder.ControllerManagedBy(o.Manager).Named(o.name).For(&corev1.ConfigMap{}).Owns(&testapi.Widget{}, builder.WithPredicates(sized)).
 		Complete(reconcile.Func(func(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
 			reads.add(o.Get(ctx, client.ObjectKeyFromObject(child), &testapi.Widget{}))
 			return reconcile.Result{}, nil

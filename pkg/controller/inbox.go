@@ -74,6 +74,7 @@ func (in *inbox[request]) Filtered(e change.Event, predicate int) {
 }
 
 func (in *inbox[request]) Scope(ctx context.Context) context.Context {
+	ctx = in.controller.replays.Into(ctx)
 	if ctx.Done() == in.controller.sourcesCtx.Done() {
 		return ctx
 	}

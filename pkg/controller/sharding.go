@@ -10,7 +10,6 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/vane/vane/internal/change"
-	"github.com/vane/vane/internal/pace"
 	"github.com/vane/vane/internal/run"
 	"github.com/vane/vane/internal/shard"
 	"github.com/vane/vane/internal/track"
@@ -107,15 +106,8 @@ func (c *controller[request]) shardedTurn(ctx context.Context, s *sharding[reque
 	fence, exit := s.group.Enter(shard.SlotOf(key))
 	if fence == nil {
 		c.ledger.Drop(key)
-		for _, o := range c.observers {
-			o.Dropped(nameOf(key))
-		}
-		// The pacer may be waiting for this run to forget the key.
-		now := time.Now()
-		c.pacer.Begin(key, now)
-		c.pacer.Finish(key, pace.Outcome{Began: now, Ended: now})
-		c.queue.Forget(key)
-		c.queue.Done(key)
+		c.unvetted.forget(key)
+		c.skip(key)
 		return
 	}
 	defer exit()

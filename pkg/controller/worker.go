@@ -37,12 +37,27 @@ func (c *controller[request]) work(ctx context.Context, fence *run.Fence) {
 			c.queue.Done(key)
 			return
 		}
-		if s := c.shards.Load(); s != nil {
+		if !c.unvetted.begin(c.ledger, key) {
+			c.skip(key)
+		} else if s := c.shards.Load(); s != nil {
 			c.shardedTurn(ctx, s, key, priority)
 		} else {
 			c.turn(ctx, key, priority, fence)
 		}
 	}
+}
+
+// skip hands a key back to the queue without a run.
+func (c *controller[request]) skip(key request) {
+	for _, o := range c.observers {
+		o.Dropped(nameOf(key))
+	}
+	// The pacer may be waiting for this run to forget the key.
+	now := time.Now()
+	c.pacer.Begin(key, now)
+	c.pacer.Finish(key, pace.Outcome{Began: now, Ended: now})
+	c.queue.Forget(key)
+	c.queue.Done(key)
 }
 
 func (c *controller[request]) turn(parent context.Context, key request, priority int, fence *run.Fence) {
@@ -80,6 +95,7 @@ func (c *controller[request]) turn(parent context.Context, key request, priority
 	} else {
 		c.succeeded(key, result, priority)
 	}
+	c.unvetted.finish(c.ledger, key, err, len(writes) > 0)
 	if span.IsRecording() || len(c.observers) > 0 {
 		report := run.Report{
 			Key: nameOf(key), ID: ctx.record.DrawnID(), Causes: causes, Began: began, Wait: wait, Took: took, Writes: writes,

@@ -30,8 +30,12 @@ type dispatcher[object any, request comparable] struct {
 	queue   workqueue.TypedRateLimitingInterface[request]
 	inbox   run.Inbox[request] // nil unless the queue is a controller's
 
-	predicates   []predicate.TypedPredicate[object]
-	onlyMetadata bool
+	predicates     []predicate.TypedPredicate[object]
+	userPredicates bool // some of them run the user's code
+	onlyMetadata   bool
+
+	// lastGood has, for an object that has ceased to decode, the last version that did.
+	lastGood map[types.NamespacedName]change.Object
 }
 
 func newListener[object any, request comparable](
@@ -40,70 +44,135 @@ func newListener[object any, request comparable](
 	h handler.TypedEventHandler[object, request],
 	predicates []predicate.TypedPredicate[object],
 ) *listener {
-	d := &dispatcher[object, request]{ctx: ctx, handler: h, queue: queue, predicates: predicates}
+	d := &dispatcher[object, request]{
+		ctx: ctx, handler: h, queue: queue, predicates: predicates, lastGood: map[types.NamespacedName]change.Object{},
+	}
 	d.inbox, _ = queue.(run.Inbox[request])
-	d.onlyMetadata = metaonly.Handler(h) && !slices.ContainsFunc(predicates, func(p predicate.TypedPredicate[object]) bool { return !metaonly.Predicate(p) })
+	d.userPredicates = slices.ContainsFunc(predicates, func(p predicate.TypedPredicate[object]) bool { return !metaonly.Predicate(p) })
+	d.onlyMetadata = metaonly.Handler(h) && !d.userPredicates
 
-	handle := d.dispatch
+	handle := func(e change.Event) { change.Route(func() { d.dispatch(e) }) }
 	if inbox, ok := queue.(run.Inbox[reconcile.Request]); ok && len(predicates) == 0 && metaonly.ObjectHandler(h) {
 		handle = func(e change.Event) {
 			inbox.Wake(reconcile.Request{NamespacedName: keyOf(e)}, run.Cause{Change: e})
 		}
 	}
-	return &listener{ctx: ctx, events: redeliver.New(ctx, redeliver.Handler[types.NamespacedName, change.Event]{
-		Handle:  handle,
-		Key:     keyOf,
-		OnPanic: func(e change.Event, p redeliver.Panic) { reportPanic(ctx, kindOf(e), keyOf(e), p) },
-	})}
+	return &listener{
+		ctx: ctx,
+		events: redeliver.New(ctx, redeliver.Handler[types.NamespacedName, change.Event]{
+			Handle:  handle,
+			Key:     keyOf,
+			OnPanic: func(e change.Event, p redeliver.Panic) { reportPanic(ctx, kindOf(e), keyOf(e), p) },
+			Keep:    change.Event.Undecoded,
+			MakeUp:  change.Event.AsCreate,
+		}),
+		onGap: func() { spawn(queue, func() { replayAll(ctx) }) },
+	}
+}
+
+// side is one version in an event, as predicates and the handler get it.
+type side[object any] struct {
+	obj     object
+	present bool
+	broken  bool // obj is a stand-in
 }
 
 func (d *dispatcher[object, request]) dispatch(e change.Event) {
-	before, oldBroken, oldErr := d.decode(e.Old)
-	after, newBroken, newErr := d.decode(e.New)
+	before, oldErr := d.decode(e.Old)
+	after, newErr := d.decode(e.New)
 	if err := cmp.Or(oldErr, newErr); err != nil {
 		log.FromContext(d.ctx).Error(err, "Ignoring an event", "object", keyOf(e))
 		return
 	}
-	broken := oldBroken || newBroken
+	if after.broken {
+		if before.present && !before.broken {
+			d.lastGood[keyOf(e)] = e.Undecoded().Old
+		}
+		d.deliver(d.unvetted(e), before, after, e.Merged)
+		return
+	}
 
+	// An object that is mended or gone goes on from where it last decoded, or else is new.
+	mended := before.broken || d.onlyMetadata && e.WasUndecodable && decodes(e.New)
+	if before.broken {
+		if last := d.lastGood[keyOf(e)]; last != nil && last.UID() == e.Old.UID() {
+			before, _ = d.decode(last) // it has before
+			e.StateUnknown = !after.present
+		} else if after.present {
+			before = side[object]{}
+		}
+	}
+	d.deliver(e, before, after, mended || e.Merged)
+	if len(d.lastGood) > 0 {
+		delete(d.lastGood, keyOf(e))
+	}
+}
+
+func decodes(version change.Object) bool {
+	if version == nil {
+		return false
+	}
+	_, err := version.Whole()
+	return err == nil
+}
+
+// unvetted marks an event whose new version is broken, if that lets it past a predicate.
+func (d *dispatcher[object, request]) unvetted(e change.Event) change.Event {
+	if d.userPredicates {
+		if e.Vetting = change.UnvettedForOthers; metaonly.ObjectHandler(d.handler) {
+			e.Vetting = change.UnvettedForItself
+		}
+	}
+	return e
+}
+
+// deliver gives the handler e with those sides, if the predicates agree. They can't judge
+// an update by its sides if there were versions between them, so orCreate also lets it
+// pass as a create.
+func (d *dispatcher[object, request]) deliver(e change.Event, before, after side[object], orCreate bool) {
+	broken := before.broken || after.broken
+	created := event.TypedCreateEvent[object]{Object: after.obj, IsInInitialList: e.InitialList}
+	refuser := none
 	switch {
-	case e.Old == nil:
-		created := event.TypedCreateEvent[object]{Object: after, IsInInitialList: e.InitialList}
-		if passes(d, e, broken, predicate.TypedPredicate[object].Create, created) {
+	case !before.present:
+		if refuser = firstToRefuse(d.predicates, broken, predicate.TypedPredicate[object].Create, created); refuser == none {
 			d.handler.Create(d.ctx, created, d.queueFor(e))
 		}
-	case e.New == nil:
-		deleted := event.TypedDeleteEvent[object]{Object: before, DeleteStateUnknown: e.StateUnknown}
-		if passes(d, e, broken, predicate.TypedPredicate[object].Delete, deleted) {
+	case !after.present:
+		deleted := event.TypedDeleteEvent[object]{Object: before.obj, DeleteStateUnknown: e.StateUnknown}
+		if refuser = firstToRefuse(d.predicates, broken, predicate.TypedPredicate[object].Delete, deleted); refuser == none {
 			d.handler.Delete(d.ctx, deleted, d.queueFor(e))
 		}
 	default:
-		updated := event.TypedUpdateEvent[object]{ObjectOld: before, ObjectNew: after}
-		if passes(d, e, broken, predicate.TypedPredicate[object].Update, updated) {
+		updated := event.TypedUpdateEvent[object]{ObjectOld: before.obj, ObjectNew: after.obj}
+		if !orCreate || firstToRefuse(d.predicates, broken, predicate.TypedPredicate[object].Create, created) != none {
+			refuser = firstToRefuse(d.predicates, broken, predicate.TypedPredicate[object].Update, updated)
+		}
+		if refuser == none {
 			d.handler.Update(d.ctx, updated, d.queueFor(e))
 		}
+	}
+	if refuser != none && d.inbox != nil {
+		d.inbox.Filtered(e, refuser)
 	}
 }
 
 // decode returns as much of version as is needed. If that is all of it and it is
-// broken, the metadata stands in. The cache has reported the fault.
-func (d *dispatcher[object, request]) decode(version change.Object) (obj object, broken bool, err error) {
+// broken, the cache has reported the fault.
+func (d *dispatcher[object, request]) decode(version change.Object) (s side[object], err error) {
 	if version == nil {
-		return obj, false, nil
+		return s, nil
 	}
 	var decoded runtime.Object
-	if !d.onlyMetadata {
-		decoded, err = version.Whole()
-		broken = err != nil
-	}
-	if d.onlyMetadata || broken {
+	if d.onlyMetadata {
 		decoded = version.Metadata()
+	} else if decoded, err = version.Whole(); err != nil {
+		decoded, s.broken = change.StandIn(version), true
 	}
-	obj, ok := decoded.(object)
-	if !ok {
-		return obj, broken, fmt.Errorf("the informer holds %T, but the handler takes %s", decoded, reflect.TypeFor[object]())
+	if s.obj, s.present = decoded.(object); !s.present {
+		return s, fmt.Errorf("the informer holds %T, but the handler takes %s", decoded, reflect.TypeFor[object]())
 	}
-	return obj, broken, nil
+	return s, nil
 }
 
 func (d *dispatcher[object, request]) queueFor(e change.Event) workqueue.TypedRateLimitingInterface[request] {
@@ -113,21 +182,17 @@ func (d *dispatcher[object, request]) queueFor(e change.Event) workqueue.TypedRa
 	return d.inbox.Because(run.Cause{Change: e})
 }
 
-// passes asks the predicates about a typed event. If its object is broken, it skips
+// none is the index of no predicate.
+const none = -1
+
+// firstToRefuse asks the predicates about a typed event. If its object is broken, it skips
 // the user's, which would judge by fields that are missing.
-func passes[object any, request comparable, E any](
-	d *dispatcher[object, request], e change.Event, broken bool, ask func(predicate.TypedPredicate[object], E) bool, typed E,
-) bool {
-	for i, p := range d.predicates {
-		if broken && !metaonly.Predicate(p) || ask(p, typed) {
-			continue
-		}
-		if d.inbox != nil {
-			d.inbox.Filtered(e, i)
-		}
-		return false
-	}
-	return true
+func firstToRefuse[object, E any](
+	predicates []predicate.TypedPredicate[object], broken bool, ask func(predicate.TypedPredicate[object], E) bool, typed E,
+) int {
+	return slices.IndexFunc(predicates, func(p predicate.TypedPredicate[object]) bool {
+		return (!broken || metaonly.Predicate(p)) && !ask(p, typed)
+	})
 }
 
 func keyOf(e change.Event) types.NamespacedName { return e.Latest().Key() }

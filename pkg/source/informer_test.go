@@ -118,8 +118,9 @@ func TestUndecodableObjectSkipsOnlyUserPredicates(t *testing.T) {
 	informer.send(change.Event{New: &packed{name: "sound"}})
 	informer.send(change.Event{Old: &packed{name: "same", broken: true}, New: &packed{name: "same", broken: true}})
 	informer.send(change.Event{Old: &packed{name: "mended", broken: true}, New: &packed{name: "mended", generation: 1}})
+	informer.send(change.Event{Old: &packed{name: "broken"}, New: &packed{name: "broken", broken: true, generation: 1}})
 	informer.send(change.Event{Old: &packed{name: "deleted", broken: true}})
-	if got, want := drain(q), []string{"mended", "deleted"}; !slices.Equal(got, want) {
+	if got, want := drain(q), []string{"broken", "deleted"}; !slices.Equal(got, want) {
 		t.Errorf("queued %v, want %v", got, want)
 	}
 }

@@ -40,7 +40,8 @@ func Kind[object client.Object](
 //
 // While the kind is unknown to the server or forbidden, the source keeps trying.
 // The events of an object that doesn't decode into its Go type skip the predicates
-// that run your code, and carry only the object's metadata.
+// that run your code, and carry only the object's metadata, in a form that the server
+// refuses to store. Once it is mended, it must pass the predicates.
 func TypedKind[object client.Object, request comparable](
 	cache cache.Cache,
 	obj object,

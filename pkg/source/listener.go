@@ -20,6 +20,7 @@ import (
 type listener struct {
 	ctx    context.Context
 	events deliverer
+	onGap  func() // may be nil
 }
 
 var (
@@ -27,7 +28,12 @@ var (
 	_ toolscache.ResourceEventHandler = (*listener)(nil)
 )
 
-func (l *listener) OnChange(e change.Event) { l.events.Deliver(e) }
+func (l *listener) OnChange(e change.Event) {
+	l.events.Deliver(e)
+	if e.Gap && l.onGap != nil {
+		l.onGap()
+	}
+}
 
 func (l *listener) OnAdd(obj any, initialList bool) {
 	if created := l.wrap(obj); created != nil {

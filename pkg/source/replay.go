@@ -12,8 +12,8 @@ import (
 	"github.com/vane/vane/pkg/log"
 )
 
-// listenTo registers l with informer. A sharded controller can then have the informer's
-// objects delivered again, when it takes over their keys.
+// listenTo registers l with informer. A controller can then have the informer's objects
+// delivered again: after a gap in its events, or when it takes over their keys.
 func (l *listener) listenTo(informer cache.Informer) (toolscache.ResourceEventHandlerRegistration, error) {
 	// The offer comes first, so that no event is missed by both.
 	change.OfferReplay(l.ctx, func(ctx context.Context, number uint32) error { return l.replay(ctx, informer, number) })
@@ -46,6 +46,14 @@ func (l *listener) replay(ctx context.Context, informer cache.Informer, number u
 		go finish() // A kind that can't be listed must not hold up the others.
 	}
 	return nil
+}
+
+// replayAll has all the sources of ctx's controller go over their objects, as after a
+// restart. That wakes the keys which the objects of a gap would have.
+func replayAll(ctx context.Context) {
+	if err := change.ReplayAll(ctx); err != nil && ctx.Err() == nil {
+		log.FromContext(ctx).Error(err, "Could not go over the cached objects after a handler had fallen behind")
+	}
 }
 
 // deliverer is where a listener sends its events.
