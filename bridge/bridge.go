@@ -17,7 +17,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/vane/vane/internal/change"
 	vanecache "github.com/vane/vane/pkg/cache"
 	vaneclient "github.com/vane/vane/pkg/client"
 )
@@ -55,7 +54,7 @@ func (a adapter) Get(ctx context.Context, key client.ObjectKey, obj client.Objec
 
 func (a adapter) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
 	o := new(client.ListOptions).ApplyOptions(opts)
-	err := a.inner.List(ctx, list, &vaneclient.ListOptions{
+	return convertError(a.inner.List(ctx, list, &vaneclient.ListOptions{
 		LabelSelector:                    o.LabelSelector,
 		FieldSelector:                    o.FieldSelector,
 		Namespace:                        o.Namespace,
@@ -64,17 +63,7 @@ func (a adapter) List(ctx context.Context, list client.ObjectList, opts ...clien
 		Raw:                              o.Raw,
 		UnsafeDisableDeepCopy:            o.UnsafeDisableDeepCopy,
 		DisableReadYourWritesConsistency: o.DisableReadYourWritesConsistency,
-	})
-	if _, partial := errors.AsType[*vanecache.UndecodableError](err); partial && routing() {
-		return nil
-	}
-	return convertError(err)
-}
-
-// routing is change.Routing for controller-runtime's predicates and handlers.
-func routing() bool {
-	const packages = "sigs.k8s.io/controller-runtime/pkg/"
-	return change.CalledFrom(packages+"internal/source.(*EventHandler[") || change.CalledFrom(packages+"handler.")
+	}))
 }
 
 func (a adapter) GetInformer(ctx context.Context, obj client.Object, opts ...cache.InformerGetOption) (cache.Informer, error) {

@@ -16,12 +16,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	toolscache "k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/vane/vane/bridge"
 	"github.com/vane/vane/internal/testapi"
@@ -199,20 +195,5 @@ func TestObjectThatDoesNotFitItsTypeSparesTheOthers(t *testing.T) {
 	}
 	if err := writer.Status().Update(t.Context(), heard.Load().DeepCopy()); !apierrors.IsBadRequest(err) {
 		t.Errorf("an Update of its status returned %v", err)
-	}
-
-	if err := c.List(t.Context(), &testapi.WidgetList{}); err == nil {
-		t.Error("a List outside a handler hides the bad object")
-	}
-	mapped := make(chan error, 1)
-	keys := workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[reconcile.Request]())
-	defer keys.ShutDown()
-	createConfigMap(t, namespace, "a", "red")
-	check(t, source.Kind[client.Object](c, &corev1.ConfigMap{}, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, _ client.Object) []reconcile.Request {
-		mapped <- c.List(ctx, &testapi.WidgetList{})
-		return nil
-	})).Start(t.Context(), keys))
-	if err := <-mapped; err != nil {
-		t.Errorf("a List in a map function returned %v", err)
 	}
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/vane/vane/examples/website/webhook"
 	"github.com/vane/vane/pkg/healthz"
 	"github.com/vane/vane/pkg/log/zap"
+	"github.com/vane/vane/pkg/metrics/filters"
 )
 
 // Leader election needs these. The chart replaces the namespace with its own.
@@ -31,9 +32,15 @@ import (
 // +kubebuilder:rbac:groups=coordination.k8s.io,namespace=website-system,resources=leases,resourceNames=website-operator,verbs=get;watch;update
 // +kubebuilder:rbac:groups="",namespace=website-system,resources=events,verbs=create;patch
 
+// The metrics server asks the API server who a caller is, and what they may read.
+//
+// +kubebuilder:rbac:groups=authentication.k8s.io,resources=tokenreviews,verbs=create
+// +kubebuilder:rbac:groups=authorization.k8s.io,resources=subjectaccessreviews,verbs=create
+
 func main() {
 	var options ctrl.Options
-	flag.StringVar(&options.Metrics.BindAddress, "metrics-bind-address", "0", "where to serve /metrics; 0 for nowhere")
+	options.Metrics.SecureServing, options.Metrics.FilterProvider = true, filters.WithAuthenticationAndAuthorization
+	flag.StringVar(&options.Metrics.BindAddress, "metrics-bind-address", "0", "where to serve /metrics, over HTTPS to those who may get it; 0 for nowhere")
 	flag.StringVar(&options.HealthProbeBindAddress, "health-probe-bind-address", "0", "where to serve /healthz and /readyz; 0 for nowhere")
 	flag.BoolVar(&options.LeaderElection, "leader-elect", false, "let one replica at a time do the work")
 	webhooks := flag.String("webhook-bind-address", "0", "where to serve the webhooks; 0 for nowhere")

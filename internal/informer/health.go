@@ -29,16 +29,34 @@ type health struct {
 	// forbidden is, if err is Forbidden, since when every attempt has been.
 	forbidden time.Time
 	changed   chan struct{} // closed when this is replaced
+	// recovered is closed when the watch next works, or ends. After the end it is nil.
+	recovered chan struct{}
+}
+
+func newHealth() *health {
+	return &health{changed: make(chan struct{}), recovered: make(chan struct{})}
 }
 
 func (s *shard) setHealth(synced bool, err error) {
 	now, last := time.Now(), s.health.Load()
-	next := &health{synced: synced, err: err, since: now, forbidden: now, changed: make(chan struct{})}
+	next := &health{synced: synced, err: err, since: now, forbidden: now, changed: make(chan struct{}), recovered: last.recovered}
 	if apierrors.IsForbidden(last.err) {
 		next.forbidden = last.forbidden
 	}
+	if err == nil {
+		next.recovered = make(chan struct{})
+		defer close(last.recovered)
+	}
 	s.health.Store(next)
 	close(last.changed)
+}
+
+// endHealth says that the watch has ended, and so will never recover.
+func (s *shard) endHealth() {
+	final := *s.health.Load()
+	defer close(final.recovered)
+	final.recovered = nil
+	s.health.Store(&final)
 }
 
 // failsReads reports whether a read gets h's error instead of waiting or going ahead.
@@ -65,6 +83,7 @@ func (s *shard) ready(ctx context.Context) error {
 		h := s.health.Load()
 		if s.failsReads(ctx, h) {
 			if asked || !reflector.Refused(h.err) || time.Since(h.since) < refusalLifetime {
+				change.ReadFailed(ctx, h.recovered)
 				return s.explain(h.err)
 			}
 			if s.reflector.Hurry(); h.synced {

@@ -34,7 +34,7 @@ func (v *View) PeekAll(sel Selection) ([]runtime.Object, error) {
 	var records []*store.Record
 	for _, s := range v.currentShards() {
 		matches, unindexed := s.store.Select(query)
-		if len(unindexed) > 0 && !change.Routing() {
+		if len(unindexed) > 0 {
 			return nil, v.whyUnindexed(unindexed[0])
 		}
 		records = append(records, matches...)

@@ -93,7 +93,8 @@ type Selection struct {
 // selected objects. If a limit cut them short, last is the key to go on from.
 //
 // It leaves out objects that can't be decoded, and selected namespaces that can't be
-// read. The error is then an *IncompleteError, except while an event is being routed.
+// read. The error is then an *IncompleteError. A handler gets none, since its event would
+// then reach none of the other objects' keys.
 func (v *View) List(ctx context.Context, sel Selection, items reflect.Value, opts ReadOptions) (last *types.NamespacedName, err error) {
 	hits, failures, err := v.find(ctx, sel, opts)
 	if err != nil {
@@ -122,7 +123,7 @@ func (v *View) List(ctx context.Context, sel Selection, items reflect.Value, opt
 	}
 	items.Set(slice.Slice(0, n))
 
-	if len(failures) > 0 && !change.Routing() {
+	if len(failures) > 0 && !change.IsHandling(ctx) {
 		err = &IncompleteError{gaps: len(failures), named: failures[:min(len(failures), maxNamedErrors)]}
 	}
 	return last, err

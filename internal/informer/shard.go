@@ -2,6 +2,7 @@ package informer
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -54,6 +55,9 @@ type shard struct {
 	changed atomic.Uint64
 
 	refresher refresher
+	// transforming makes the calls of Transform one at a time, as they are in client-go.
+	// Writers and refreshes make some.
+	transforming sync.Mutex
 }
 
 func newShard(inf *Informer, scope Scope) *shard {
@@ -64,7 +68,7 @@ func newShard(inf *Informer, scope Scope) *shard {
 		Filtered:  s.Endpoint.Labels != nil && !s.Endpoint.Labels.Empty() || !s.fieldsAreKeys(),
 	})
 	s.reflector = reflector.New(s.Endpoint, s, s.Reflector)
-	s.health.Store(&health{changed: make(chan struct{})})
+	s.health.Store(newHealth())
 	return s
 }
 
@@ -73,6 +77,7 @@ func (s *shard) run(ctx context.Context) {
 	wait := s.refresher.serve(ctx)
 	defer wait()
 	s.reflector.Run(ctx)
+	s.endHealth()
 }
 
 func (s *shard) hasLeft() bool { return s.left != nil && closed(s.left) }

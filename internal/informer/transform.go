@@ -31,7 +31,9 @@ func (s *shard) transform(object wire.Object) (wire.Object, *store.Outcome) {
 	if err := t.Decode(object, obj); err != nil {
 		return object.OnlyMetadata(), &store.Outcome{Err: err}
 	}
+	s.transforming.Lock()
 	obj, err := guard(s.Transform, obj)
+	s.transforming.Unlock()
 	if err != nil {
 		return object.OnlyMetadata(), &store.Outcome{Err: fmt.Errorf("the cache's transform failed: %w", err)}
 	}

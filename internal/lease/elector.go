@@ -25,10 +25,6 @@ var errReleased = errors.New("it was released")
 // Acquire, Hold or Follow, Release and EndReservation are called in that order,
 // and never concurrently.
 type Elector struct {
-	// Defer, if set, is asked before each attempt to acquire. It names whom to leave the
-	// lease to for now, or returns "".
-	Defer func(context.Context) string
-
 	lock    resourcelock.Interface
 	metrics Metrics
 	log     logr.Logger
@@ -106,11 +102,8 @@ func (e *Elector) Acquire(ctx context.Context) bool {
 	for first := true; ctx.Err() == nil; first = false {
 		err := e.read(ctx)
 		e.succeeds = e.succeeds || c.exists
-		rival := c.rival()
-		if err == nil && c.blockedFor(time.Now()) == 0 {
-			if rival = e.deferTo(ctx); rival == "" && ctx.Err() == nil {
-				err = e.takeOver(ctx)
-			}
+		if err == nil && c.blockedFor(time.Now()) == 0 && ctx.Err() == nil {
+			err = e.takeOver(ctx)
 		}
 		switch {
 		case err == nil && c.leads(time.Now()):
@@ -119,8 +112,8 @@ func (e *Elector) Acquire(ctx context.Context) bool {
 			e.lock.RecordEvent("became leader")
 			e.log.Info("Successfully acquired lease")
 			return true
-		case err == nil && rival != announced:
-			announced = rival
+		case err == nil && c.rival() != announced:
+			announced = c.rival()
 			e.log.Info("Standing by", "leader", announced)
 		case err != nil && ctx.Err() == nil && !lostRace(err):
 			e.log.Error(err, "Could not acquire the lease; trying again")
@@ -135,15 +128,6 @@ func (e *Elector) Acquire(ctx context.Context) bool {
 		}
 	}
 	return false
-}
-
-func (e *Elector) deferTo(ctx context.Context) string {
-	if e.Defer == nil {
-		return ""
-	}
-	ctx, cancel := context.WithTimeout(ctx, e.candidate.requestLimit(time.Now()))
-	defer cancel()
-	return e.Defer(ctx)
 }
 
 func (e *Elector) takeOver(ctx context.Context) error {

@@ -28,9 +28,6 @@ const (
 	// leaderOnlyAnnotation is put on the election's Lease by users. It lists the
 	// controllers whose slots are all to stay with the leader.
 	leaderOnlyAnnotation = "vane.dev/leader-only"
-
-	tableInfix = "-shards-"
-	maxName    = 200 // of a table's Lease; it leaves room for a member's suffix
 )
 
 // Config is what a Group takes from its manager.
@@ -84,16 +81,13 @@ type Group struct {
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
-func shorten(name string) string {
-	return fmt.Sprintf("%.*s", maxName, notInName.ReplaceAllString(strings.ToLower(name), "-"))
-}
-
 // NewGroup returns a Group that has not yet touched the server.
 func NewGroup(config Config) *Group {
+	const maxName = 200 // leaves room for a member's suffix
 	digest := sha256.Sum256([]byte(config.ElectionID + "/" + config.Controller))
-	g := &Group{config: config, tableName: config.ElectionID + tableInfix + config.Controller, label: fmt.Sprintf("%x", digest[:8])}
+	g := &Group{config: config, tableName: config.ElectionID + "-shards-" + config.Controller, label: fmt.Sprintf("%x", digest[:8])}
 	if len(g.tableName) > maxName || len(validation.IsDNS1123Subdomain(g.tableName)) > 0 {
-		g.tableName = shorten(g.tableName) + "-" + g.label
+		g.tableName = fmt.Sprintf("%.*s-%s", maxName, notInName.ReplaceAllString(strings.ToLower(g.tableName), "-"), g.label)
 	}
 	g.config.Log = config.Log.WithValues("controller", config.Controller, "assignment", config.Namespace+"/"+g.tableName)
 	return g

@@ -244,9 +244,9 @@ func TestOneBadObjectHidesNoOtherFromAMapFunction(t *testing.T) {
 		_, bad := errors.AsType[*cache.UndecodableError](s.GetClient().List(t.Context(), &list))
 		return bad && len(list.Items) == 1
 	})
-	ofThatColor := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) (keys []reconcile.Request) {
+	ofThatColor := handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, obj client.Object) (keys []reconcile.Request) {
 		var list testapi.WidgetList
-		if err := s.GetClient().List(context.Background(), &list, client.MatchingFields{"color": obj.GetName()}); err != nil {
+		if err := s.GetClient().List(ctx, &list, client.MatchingFields{"color": obj.GetName()}); err != nil {
 			return nil
 		}
 		for _, w := range list.Items {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/go-logr/logr"
-	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
 	"github.com/vane/vane/internal/handover"
 	"github.com/vane/vane/internal/lease"
@@ -34,7 +33,7 @@ type election struct {
 	renewalsOver chan struct{} // nil until the campaign is over
 }
 
-func newElection(c cluster.Cluster, o *Options, deferTo func(*resourcelock.LeaseLock) func(context.Context) string) (*election, error) {
+func newElection(c cluster.Cluster, o *Options) (*election, error) {
 	e := &election{
 		release:      o.LeaderElectionReleaseOnCancel,
 		log:          o.Logger.WithName("leaderelection"),
@@ -71,9 +70,6 @@ func newElection(c cluster.Cluster, o *Options, deferTo func(*resourcelock.Lease
 		}
 	}
 	e.elector, err = lease.NewElector(lock, timing, electionMetrics(cmp.Or(o.LeaderElectionID, lock.Describe())), e.log)
-	if standard, ok := lock.(*resourcelock.LeaseLock); ok && err == nil {
-		e.elector.Defer = deferTo(standard)
-	}
 	return e, err
 }
 

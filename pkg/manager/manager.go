@@ -118,7 +118,7 @@ func New(config *rest.Config, options Options) (Manager, error) {
 	for p := range m.groups {
 		m.groups[p] = newGroup(m.runnableFailed)
 	}
-	if m.election, err = newElection(c, &options, m.deferToSlots); err != nil {
+	if m.election, err = newElection(c, &options); err != nil {
 		return nil, fmt.Errorf("setting up leader election: %w", err)
 	}
 	if m.probes, err = newProbes(options.LivenessEndpointName, options.ReadinessEndpointName); err != nil {

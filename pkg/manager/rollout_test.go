@@ -11,9 +11,6 @@ import (
 	"testing"
 	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
 	"github.com/vane/vane/internal/tap"
@@ -258,8 +255,7 @@ func awaitRenewalsAfter(t *testing.T, ns, leader string) {
 	awaitRenewalsOfNewLeader(t, ns)
 }
 
-// ownLock is a lock of the user's type, on which a replica can reserve nothing. So it
-// shards as those did that knew of no reservation.
+// ownLock is a lock of the user's type, on which a replica can reserve nothing.
 func ownLock(t *testing.T) func(*manager.Options) {
 	return func(o *manager.Options) {
 		lock, err := leaderelection.NewResourceLock(o.LeaderElectionConfig, nil, leaderelection.Options{
@@ -267,35 +263,6 @@ func ownLock(t *testing.T) func(*manager.Options) {
 		})
 		must(t, err)
 		o.LeaderElectionResourceLockInterface = struct{ resourcelock.Interface }{lock}
-	}
-}
-
-func TestStandbyWaitsForReplicasThatShardWithoutAReservation(t *testing.T) {
-	t.Parallel()
-	r := newRollout(t)
-	first, second := r.deployAll(shardedRelease, slowToClaim, ownLock(t))
-	next := r.deploy(plainRelease)
-	next.awaitNote("Standing by")
-	must(t, first.stop(t))
-	awaitRenewalsOfNewLeader(t, r.ns)
-	if closed(next.Elected()) {
-		t.Fatal("the next release leads while a replica of the last holds slots")
-	}
-	r.expect(second, second, next)
-
-	// One that has crashed counts until its Lease has run out.
-	crashed := &coordinationv1.Lease{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace: r.ns, Name: leaseName + "-shards-configmap-crashed", Labels: map[string]string{"vane.dev/shard-group": "0"},
-			Annotations: map[string]string{"vane.dev/member": `{"version":1,"table":"T","epoch":1,"held":"0-1023"}`},
-		},
-		Spec: coordinationv1.LeaseSpec{LeaseDurationSeconds: new(int32(2))},
-	}
-	must(t, direct(t).Create(t.Context(), crashed))
-	must(t, second.stop(t))
-	r.expect(next, next)
-	if err := direct(t).Get(t.Context(), keyNamed(r.ns, crashed.Name), crashed); !apierrors.IsNotFound(err) {
-		t.Errorf("the Lease that ran out: %v", err)
 	}
 }
 

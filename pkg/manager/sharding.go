@@ -82,17 +82,3 @@ func (m *manager) slotsIdle(ctx context.Context) (bool, error) {
 	}
 	return true, nil
 }
-
-// deferToSlots keeps this replica from leading while others shard a controller without a
-// reservation. Most operators have no such replicas, and many may not list Leases, so a
-// list that fails holds nothing up.
-func (m *manager) deferToSlots(lock *resourcelock.LeaseLock) func(context.Context) string {
-	lookout := &shard.Lookout{Leases: lock.Client.Leases(lock.LeaseMeta.Namespace), ElectionID: lock.LeaseMeta.Name, Groups: m.shardGroups}
-	return func(ctx context.Context) string {
-		holder, err := lookout.Holder(ctx)
-		if err != nil {
-			m.election.log.V(1).Info("Could not look for replicas that hold slots", "error", err)
-		}
-		return holder
-	}
-}

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/vane/vane/internal/change"
 	"github.com/vane/vane/internal/nilable"
 	"github.com/vane/vane/internal/redeliver"
 	"github.com/vane/vane/pkg/client"
@@ -156,11 +155,9 @@ func (c *channel[object, request]) broadcast(e event.TypedGenericEvent[object]) 
 func (c *channel[object, request]) consume(ctx context.Context, s subscriber[object], queue workqueue.TypedRateLimitingInterface[request]) {
 	events := redeliver.New(ctx, redeliver.Handler[any, event.TypedGenericEvent[object]]{
 		Handle: func(e event.TypedGenericEvent[object]) {
-			change.Route(func() {
-				if firstToRefuse(c.predicates, false, predicate.TypedPredicate[object].Generic, e) == none {
-					c.handler.Generic(ctx, e, queue)
-				}
-			})
+			if firstToRefuse(c.predicates, false, predicate.TypedPredicate[object].Generic, e) == none {
+				c.handler.Generic(ctx, e, queue)
+			}
 		},
 		Key: func(e event.TypedGenericEvent[object]) any { return identity(e.Object) },
 		OnPanic: func(e event.TypedGenericEvent[object], p redeliver.Panic) {

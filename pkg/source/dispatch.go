@@ -51,7 +51,7 @@ func newListener[object any, request comparable](
 	d.userPredicates = slices.ContainsFunc(predicates, func(p predicate.TypedPredicate[object]) bool { return !metaonly.Predicate(p) })
 	d.onlyMetadata = metaonly.Handler(h) && !d.userPredicates
 
-	handle := func(e change.Event) { change.Route(func() { d.dispatch(e) }) }
+	handle := d.dispatch
 	if inbox, ok := queue.(run.Inbox[reconcile.Request]); ok && len(predicates) == 0 && metaonly.ObjectHandler(h) {
 		handle = func(e change.Event) {
 			inbox.Wake(reconcile.Request{NamespacedName: keyOf(e)}, run.Cause{Change: e})

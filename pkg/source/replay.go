@@ -49,10 +49,10 @@ func (l *listener) replay(ctx context.Context, informer cache.Informer, number u
 }
 
 // replayAll has all the sources of ctx's controller go over their objects, as after a
-// restart. That wakes the keys which the objects of a gap would have.
+// restart. That wakes the keys which lost events would have.
 func replayAll(ctx context.Context) {
 	if err := change.ReplayAll(ctx); err != nil && ctx.Err() == nil {
-		log.FromContext(ctx).Error(err, "Could not go over the cached objects after a handler had fallen behind")
+		log.FromContext(ctx).Error(err, "Could not go over the cached objects to make up for lost events")
 	}
 }
 

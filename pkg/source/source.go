@@ -14,6 +14,7 @@ import (
 
 	"k8s.io/client-go/util/workqueue"
 
+	"github.com/vane/vane/internal/change"
 	"github.com/vane/vane/internal/run"
 	"github.com/vane/vane/pkg/reconcile"
 )
@@ -55,13 +56,13 @@ func (f TypedFunc[request]) String() string {
 	return fmt.Sprintf("func source: %p", f)
 }
 
-// scope makes ctx end with the queue's controller, if it has one. A source of the
-// user's may start one of ours with a context that lasts longer.
+// scope returns the context of a source and its handler. It ends with the queue's controller,
+// if it has one: a source of the user's may start one of ours with a context that lasts longer.
 func scope[request comparable](ctx context.Context, queue workqueue.TypedRateLimitingInterface[request]) context.Context {
 	if inbox, ok := queue.(run.Inbox[request]); ok {
-		return inbox.Scope(ctx)
+		ctx = inbox.Scope(ctx)
 	}
-	return ctx
+	return change.Handling(ctx, func(work func()) { spawn(queue, work) }, func() { replayAll(ctx) })
 }
 
 // spawn runs work in a goroutine, for which the queue's controller waits if it has one.

@@ -12,6 +12,10 @@ replicas: 2
 # More flags, such as --zap-log-level=debug.
 extraArgs: []
 
+# The service accounts that may read the metrics, such as {namespace: monitoring, name: prometheus}.
+# One whose own role lets it get /metrics needs no entry.
+metricsReaders: []
+
 resources:
   requests:
     cpu: 50m

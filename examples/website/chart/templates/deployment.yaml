@@ -34,7 +34,7 @@ spec:
             - --leader-elect
             - --own-namespace={{ .Release.Namespace }}
             - --health-probe-bind-address=:8081
-            - --metrics-bind-address=:8080
+            - --metrics-bind-address=:8443
             - --webhook-bind-address=:9443
             {{- range .Values.extraArgs }}
             - {{ quote . }}
@@ -43,7 +43,7 @@ spec:
             - name: probes
               containerPort: 8081
             - name: metrics
-              containerPort: 8080
+              containerPort: 8443
             - name: webhooks
               containerPort: 9443
           livenessProbe:

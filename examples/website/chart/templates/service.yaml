@@ -11,5 +11,5 @@ spec:
       port: 443
       targetPort: webhooks
     - name: metrics
-      port: 8080
+      port: 8443
       targetPort: metrics

@@ -2,8 +2,12 @@ package cache_test
 
 import (
 	"context"
+	"fmt"
+	"sync/atomic"
 	"testing"
+	"time"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/vane/vane/pkg/cache"
@@ -30,4 +34,23 @@ func TestANamespaceWithoutARoleHidesNoOtherFromAMapFunction(t *testing.T) {
 		return nil
 	})).Start(t.Context(), keys))
 	mapped.await(t, "a=1")
+}
+
+func TestAWatchCallsItsTransformForOneObjectAtATime(t *testing.T) {
+	t.Parallel()
+	var running atomic.Int32
+	f := newFixture(t).build(cache.Options{DefaultTransform: func(obj any) (any, error) {
+		if running.Add(1) > 1 {
+			t.Error("two calls overlap")
+		}
+		defer running.Add(-1)
+		time.Sleep(5 * time.Millisecond) // long enough to meet another
+		return obj, nil
+	}}).start()
+	f.wantListed("", &corev1.ConfigMapList{})
+	var writers errgroup.Group
+	for i := range 20 {
+		writers.Go(func() error { return f.client.Create(t.Context(), f.configMap(fmt.Sprint("c", i), "1")) })
+	}
+	f.must(writers.Wait())
 }
