@@ -27,6 +27,10 @@ const (
 	provingHolds = 2
 	// maxHolds is how many edits in a row may end a hold early before that is in doubt.
 	maxHolds = 4
+	// A key that others keep busy is held again at each multiple of a period. That is minRecheck
+	// for a quick key, and for any other is doubled until it has room for freeSteps.
+	minRecheck = 10 * time.Second
+	quickStep  = time.Minute / freeSteps
 )
 
 // counter finds out whether a key is in a loop, by counting its steps: the runs that
@@ -38,8 +42,11 @@ const (
 //
 // A key loops with others if they answer each of its steps. That looks just like a healthy
 // key that answers a busy writer, until the key stands still. So after freeSteps answers, all
-// of its events are held. A busy writer goes on, which ends the hold at once, and the count
-// starts again. In a loop the others fall silent, and the next step is held too.
+// of its events are held. A busy writer goes on, which ends the hold at once. In a loop the
+// others fall silent, and the next step is held too.
+//
+// Of three in a loop, any two go on without the third. So further holds come at set times of
+// the clock, when the others are held as well.
 type counter struct {
 	lastStep time.Time // when it ended
 	// byOwn and byOthers say whose events have come since a run last got its work done.
@@ -60,6 +67,7 @@ type counter struct {
 	holding  bool      // the events after the last step are held
 	released time.Time // when one of them ended that
 	holds    int       // that were silent, less those that were not
+	busy     bool      // the others have gone on during a hold
 }
 
 func (c *counter) looping() bool   { return c.alone || c.holds >= provingHolds }
@@ -67,7 +75,7 @@ func (c *counter) suspected() bool { return c.wakesItself > 0 && c.unsettled >= 
 
 // nearLoop reports whether a loop may soon have to be described.
 func (c *counter) nearLoop() bool {
-	return c.alone || c.solo+c.wakesItself > 0 && c.unsettled > unexaminedSteps || c.answers > freeSteps-talliedSteps
+	return c.alone || c.busy || c.solo+c.wakesItself > 0 && c.unsettled > unexaminedSteps || c.answers > freeSteps-talliedSteps
 }
 
 // ownEvent returns how long an event waits that the key has brought on itself.
@@ -107,12 +115,26 @@ func (c *counter) heardTooMuch() bool { return c.heard > 2*c.answered/c.answers+
 // wasSilent judges a hold. A timer, a retry or a bystander's edit may have ended it early,
 // so it need only have lasted far longer than a step.
 func (c *counter) wasSilent(ended time.Time) bool {
-	step := max(c.took/time.Duration(c.answers), c.lag)
+	step := max(c.meanStep(), c.lag)
 	enough := min(max(25*step, time.Second), loopDelay)
 	return !c.heardTooMuch() && ended.Sub(c.lastStep) >= enough
 }
 
-func (c *counter) forgetAnswers() { c.answers, c.answered, c.took, c.holds = 0, 0, 0, 0 }
+func (c *counter) meanStep() time.Duration { return c.took / time.Duration(c.answers) }
+
+// holdDue reports whether the events after a step that has ended now are held.
+func (c *counter) holdDue(now time.Time) bool {
+	if c.holds > 0 || !c.busy || c.answers == 0 {
+		return c.holds > 0 || c.answers > freeSteps
+	}
+	period := minRecheck
+	for step := c.meanStep(); step > quickStep && period < freeSteps*step; {
+		period *= 2
+	}
+	return now.Truncate(period).After(c.lastStep)
+}
+
+func (c *counter) forgetAnswers() { c.answers, c.answered, c.took, c.holds, c.busy = 0, 0, 0, 0, false }
 
 // stepped counts a run that has changed something.
 func (c *counter) stepped(began, ended time.Time) {
@@ -124,6 +146,7 @@ func (c *counter) stepped(began, ended time.Time) {
 		c.holds--
 	default:
 		c.forgetAnswers()
+		c.busy = true
 	}
 
 	c.unsettled++
@@ -144,7 +167,7 @@ func (c *counter) stepped(began, ended time.Time) {
 		c.answered += c.heard
 		c.took += min(ended.Sub(c.lastStep), answerTime)
 	}
-	c.holding = c.byOthers && c.answers > freeSteps
+	c.holding = c.byOthers && c.holdDue(ended)
 	c.lastStep, c.heard, c.released, c.byOwn, c.byOthers = ended, 0, time.Time{}, false, false
 }
 

@@ -172,6 +172,17 @@ func TestEndlessLoopIsDownToARunEveryFewSecondsWithinAMinute(t *testing.T) {
 			s.controller(ours, true, stamps("a"))
 			s.controller(theirs, true, stamps("b"))
 		},
+		"three that stamp": func(s *stage, ours, theirs time.Duration) {
+			s.controller(ours, true, stamps("a"))
+			s.controller(theirs, true, stamps("b"))
+			s.controller(theirs, true, stamps("c"))
+		},
+		"five that stamp, and begin at different times": func(s *stage, ours, theirs time.Duration) {
+			for i, takes := range []time.Duration{ours, theirs, ours, theirs, theirs} {
+				s.controller(takes, true, stamps(strconv.Itoa(i)))
+				time.Sleep(time.Second)
+			}
+		},
 		"two that stamp, and an undamped one that answers": func(s *stage, ours, theirs time.Duration) {
 			s.controller(ours, true, stamps("a"))
 			s.controller(theirs, true, stamps("b"))
@@ -230,6 +241,24 @@ func TestSlowLoopIsSlowedAfterItsFreeSteps(t *testing.T) {
 		s.locked(func() {
 			if most := freeSteps + int(time.Hour/loopDelay); len(a.runs) > most || a.warnings != 1 {
 				t.Errorf("%d runs and %d warnings", len(a.runs), a.warnings)
+			}
+		})
+	})
+}
+
+func TestSlowLoopOfThreeIsSlowedToo(t *testing.T) {
+	onStage(t, func(t *testing.T, s *stage) {
+		for i, takes := range []time.Duration{100, 150, 300} {
+			s.controller(takes*time.Millisecond, true, stamps(strconv.Itoa(i)))
+		}
+		time.Sleep(30 * time.Minute)
+		from := time.Now()
+		time.Sleep(time.Minute)
+		s.locked(func() {
+			for i, a := range s.actors {
+				if early, _ := slices.BinarySearchFunc(a.runs, from, time.Time.Compare); len(a.runs)-early > 60 || a.warnings != 1 {
+					t.Errorf("controller %d ran %d times in a minute, with %d warnings", i, len(a.runs)-early, a.warnings)
+				}
 			}
 		})
 	})

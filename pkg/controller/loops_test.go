@@ -207,6 +207,25 @@ func TestControllersThatEachStampTheirOwnAnnotationAreBothSlowed(t *testing.T) {
 	})
 }
 
+func TestThreeControllersThatStampOneObjectAreSlowed(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t)
+	var runs atomic.Int64
+	for _, key := range []string{"a", "b", "c"} {
+		check(t, o.widgets(controller.Options{}).Named(o.name+key).Complete(reconcile.Func(func(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
+			runs.Add(1)
+			return reconcile.Result{}, annotate(ctx, o.Client, &testapi.Widget{ObjectMeta: o.meta("w")}, key, o.secret())
+		})))
+	}
+	o.run(o.widgets(controller.Options{}), func(context.Context, *testapi.Widget) (reconcile.Result, error) { return reconcile.Result{}, nil })
+	for seen := int64(0); len(o.book.containing("hot loop")) < 3; seen = runs.Load() {
+		if seen > 30_000 {
+			t.Fatalf("%d runs went by with the warnings %v", seen, o.book.containing("hot loop"))
+		}
+		testenv.Eventually(t, "more runs", func() bool { return runs.Load() > seen })
+	}
+}
+
 func TestControllersThatStampEachOthersObjectAreSlowed(t *testing.T) {
 	t.Parallel()
 	o := newOperator(t)
