@@ -29,6 +29,9 @@ var faults = []fault{
 	{name: "scale as metadata", cause: (*soak).scale},
 	{name: "undecodable object", cause: (*soak).spoil},
 	{name: "kept context", cause: (*soak).keepContext},
+	{name: "hot loop", cause: (*soak).spin},
+	{name: "rollback", cause: (*soak).rollBack},
+	{name: "unserved version", cause: (*soak).unserve},
 	{name: "silent watch", cause: (*soak).mute, takes: 150 * time.Second},
 }
 

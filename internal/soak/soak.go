@@ -11,6 +11,7 @@ import (
 
 	"go.uber.org/goleak"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/client-go/rest"
 
 	"github.com/vane/vane/internal/testapi"
 	"github.com/vane/vane/pkg/envtest"
@@ -23,6 +24,7 @@ const patience = 5 * time.Minute
 type soak struct {
 	settings
 	began    time.Time
+	config   *rest.Config // reaches the server past the faults
 	plane    *envtest.ControlPlane
 	server   *server
 	network  *network
@@ -47,7 +49,7 @@ func run(ctx context.Context, settings settings) (err error) {
 		UseExistingCluster:       new(false),
 		ControlPlaneStartTimeout: patience,
 		ControlPlaneStopTimeout:  patience,
-		CRDs:                     []*apiextensionsv1.CustomResourceDefinition{testapi.CRD()},
+		CRDs:                     []*apiextensionsv1.CustomResourceDefinition{testapi.CRD(), optionalCRD()},
 		CRDInstallOptions:        envtest.CRDInstallOptions{MaxTime: patience},
 	}
 	// The server's watch cache has a history of its own, and would hide compactions.
@@ -66,7 +68,7 @@ func (s *soak) runOn(ctx context.Context, env *envtest.Environment) (err error) 
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 
-	s.plane, s.network = &env.ControlPlane, newNetwork(s.seed)
+	s.config, s.plane, s.network = env.Config, &env.ControlPlane, newNetwork(s.seed)
 	if s.server, err = newServer(env.Config, s.plane.Etcd.URL); err != nil {
 		return err
 	}
