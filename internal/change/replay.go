@@ -24,6 +24,13 @@ type Replays struct {
 // Replay gives a handler a create for each cached object, marked with the number.
 type Replay func(ctx context.Context, number uint32) error
 
+// Replayer is a handler's registration with one of Vane's informers.
+type Replayer interface {
+	// Replay is a Replay in order with the handler's other events. It returns when the
+	// handler has had it, or has been removed, or ctx has ended.
+	Replay(ctx context.Context, number uint32)
+}
+
 type replaysKey struct{}
 
 // Into returns a context for sources whose replays r is to collect.

@@ -1,6 +1,8 @@
 package change
 
 import (
+	"strings"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -8,6 +10,11 @@ import (
 
 // standInSuffix is quoted by the server's refusal, which the slash provokes.
 const standInSuffix = "/only the metadata of an object that can't be decoded, not to be written back"
+
+// IsStandIn reports whether obj is, or is a copy of, a [StandIn].
+func IsStandIn(obj metav1.Object) bool {
+	return strings.HasSuffix(obj.GetGenerateName(), standInSuffix)
+}
 
 // StandIn returns what the user's code gets in place of an object that doesn't decode: its
 // Metadata, spoiled so that the server refuses it from any client. Written back, it

@@ -25,8 +25,11 @@ type entry struct {
 	store.Change
 	objects *objects // nil if not shared
 
+	// reached makes it no change, but the end of a list. The listener closes it.
+	reached chan struct{}
+
+	replay          uint32
 	initial, resync bool
-	endsInitial     bool // it is no change, but follows the initial list
 	wasUndecodable  bool // a read has failed on Old
 	merged          bool // it stands for several changes
 	brief           bool // it is a delete whose create was waiting in the overflow
@@ -43,12 +46,15 @@ type backlog struct {
 	next    int
 	// overflow holds the entries, as *entry, that come after those. They can still be merged.
 	overflow list.List
-	// latest has each key's last entry in overflow, if that is a create or update from the watch.
-	latest map[types.NamespacedName]*list.Element
+	latest   map[types.NamespacedName]latest
 
 	// These count waiting entries.
 	live, resyncs, briefs, gaps int
 }
+
+// latest are a key's last entries in the overflow, as far as they are a create and an update
+// from the watch.
+type latest struct{ create, update *list.Element }
 
 // push adds an entry. shared, if given, holds its objects for all handlers of view.
 func (b *backlog) push(e entry, view *View, shared **objects) {
@@ -75,9 +81,9 @@ func (b *backlog) push(e entry, view *View, shared **objects) {
 	}
 }
 
-func (e entry) isLive() bool { return !e.initial && !e.resync && !e.endsInitial }
+func (e entry) isLive() bool { return !e.initial && !e.resync && e.reached == nil }
 
-// key is empty for the end of the initial list.
+// key is empty for the end of a list.
 func (e entry) key() (key types.NamespacedName) {
 	if r := cmp.Or(e.New, e.Old); r != nil {
 		key = r.Key()
@@ -99,45 +105,65 @@ func (b *backlog) count(e entry, n int) {
 	}
 }
 
-// pushOverflow folds an update into the waiting create or update of its object. A delete
-// stands, since a reader may have seen the object even if the handler hasn't. Past
-// maxBrief it takes its waiting create away instead, and one entry tells of them all.
+// pushOverflow folds an update into the waiting update of its object. A delete stands, since
+// a reader may have seen the object even if the handler hasn't. Past maxBrief it takes the
+// waiting create and update away instead, and one entry tells of all such objects.
 func (b *backlog) pushOverflow(e entry) {
 	key := e.key()
-	if at := b.latest[key]; at != nil && e.isLive() && e.Old != nil {
-		earlier := at.Value.(*entry)
-		if e.New != nil {
-			earlier.New, earlier.merged = e.New, true
-			return
-		}
-		e.brief = earlier.Old == nil
-		e.gap = e.brief && b.briefs >= maxBrief
+	last := b.latest[key]
+	switch {
+	case !e.isLive() || e.Old == nil:
+		last = latest{}
+	case e.New != nil && last.update != nil:
+		earlier := last.update.Value.(*entry)
+		earlier.New, earlier.merged = e.New, true
+		return
+	case e.New == nil && last.create != nil:
+		e.brief, e.gap = true, b.briefs >= maxBrief
 		if e.gap && b.gaps > 0 {
-			b.take(at)
-			b.count(*earlier, -1)
+			if b.count(b.take(last.create), -1); last.update != nil {
+				b.count(b.take(last.update), -1)
+			}
 			return
 		}
 	}
 	at := b.overflow.PushBack(&e)
 	b.count(e, 1)
-	if !e.isLive() || e.New == nil {
-		delete(b.latest, key) // no later update may overtake it
-		return
+	switch {
+	case !e.isLive() || e.New == nil:
+		last = latest{} // no later update may overtake it
+	case e.Old == nil:
+		last.create = at
+	default:
+		last.update = at
 	}
-	if b.latest == nil {
-		b.latest = map[types.NamespacedName]*list.Element{}
+	b.setLatest(key, last)
+}
+
+func (b *backlog) setLatest(key types.NamespacedName, last latest) {
+	switch {
+	case b.overflow.Len() == 0:
+		b.latest = nil
+	case last == latest{}:
+		delete(b.latest, key)
+	case b.latest == nil:
+		b.latest = map[types.NamespacedName]latest{key: last}
+	default:
+		b.latest[key] = last
 	}
-	b.latest[key] = at
 }
 
 // take removes an entry from the overflow.
 func (b *backlog) take(at *list.Element) entry {
 	e := *b.overflow.Remove(at).(*entry)
-	if b.overflow.Len() == 0 {
-		b.latest = nil
-	} else if key := e.key(); b.latest[key] == at {
-		delete(b.latest, key)
+	last := b.latest[e.key()]
+	switch at {
+	case last.create:
+		last.create = nil
+	case last.update:
+		last.update = nil
 	}
+	b.setLatest(e.key(), last)
 	return e
 }
 

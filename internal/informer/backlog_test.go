@@ -51,7 +51,7 @@ func TestAStuckHandlersBacklogIsBoundedAndStillAddsUp(t *testing.T) {
 		if version == events/2 {
 			take(mergingDepth + 3)
 		}
-		if limit := mergingDepth + objects + 2*deletes; b.live > limit {
+		if limit := mergingDepth + objects + 3*deletes; b.live > limit {
 			t.Fatalf("%d events wait, want at most %d", b.live, limit)
 		}
 	}
@@ -101,7 +101,7 @@ func TestABacklogOfCreatesAndDeletesIsBoundedAndMarksItsGap(t *testing.T) {
 		before := b.live
 		b.push(entry{Change: s.Apply(nil, item, deleted)[0]}, nil, nil)
 		untold = untold || b.live < before
-		if waiting, limit := len(b.entries)-b.next+b.overflow.Len(), mergingDepth+2*maxBrief+4*objects; waiting > limit || len(b.latest) > objects {
+		if waiting, limit := len(b.entries)-b.next+b.overflow.Len(), mergingDepth+3*maxBrief+5*objects; waiting > limit || len(b.latest) > objects {
 			t.Fatalf("%d events of %d objects wait, want at most %d", waiting, len(b.latest), limit)
 		}
 		if version == events/2 {

@@ -70,7 +70,7 @@ func (s *shard) failsReads(ctx context.Context, h *health) bool {
 		return reflector.Refused(h.err) || reflector.Unsupported(h.err) || apierrors.IsUnauthorized(h.err) || s.inf.opts.Namespaces != nil
 	case apierrors.IsForbidden(h.err):
 		// A permission that stays revoked leaves the shard stale for good.
-		return time.Since(h.forbidden) >= cmp.Or(s.RefusalGrace, defaultRefusalGrace) && !change.IsHandling(ctx)
+		return time.Since(h.forbidden) >= cmp.Or(s.RefusalGrace, defaultRefusalGrace) && !change.InHandler(ctx)
 	default:
 		return apierrors.IsNotFound(h.err)
 	}
@@ -83,7 +83,6 @@ func (s *shard) ready(ctx context.Context) error {
 		h := s.health.Load()
 		if s.failsReads(ctx, h) {
 			if asked || !reflector.Refused(h.err) || time.Since(h.since) < refusalLifetime {
-				change.ReadFailed(ctx, h.recovered)
 				return s.explain(h.err)
 			}
 			if s.reflector.Hurry(); h.synced {

@@ -29,6 +29,7 @@ type Listener struct {
 	opts    toolscache.HandlerOptions
 	backlog backlog
 	synced  chan struct{}
+	stopped chan struct{}
 	cancel  context.CancelFunc // nil until it runs; guarded by the informer's mu
 }
 
@@ -37,7 +38,7 @@ func (v *View) AddHandler(handler toolscache.ResourceEventHandler, opts toolscac
 	if handler == nil {
 		return nil, errors.New("the event handler is nil")
 	}
-	l := &Listener{view: v, handler: handler, opts: opts, synced: make(chan struct{})}
+	l := &Listener{view: v, handler: handler, opts: opts, synced: make(chan struct{}), stopped: make(chan struct{})}
 	l.backlog.wake = make(chan struct{}, 1)
 
 	v.mu.Lock()
@@ -45,19 +46,45 @@ func (v *View) AddHandler(handler toolscache.ResourceEventHandler, opts toolscac
 	if v.Stopped() {
 		return nil, fmt.Errorf("adding a handler for %s: %w", v.Kind().Kind, errStopped)
 	}
-	for _, s := range v.currentShards() {
-		for _, r := range s.store.Watched() {
-			l.backlog.push(entry{Change: store.Change{New: r}, initial: true}, nil, nil)
-		}
-	}
+	l.pushAll(0)
 	if closed(v.synced) {
-		l.backlog.push(entry{endsInitial: true}, nil, nil)
+		l.backlog.push(entry{reached: l.synced}, nil, nil)
 	}
 	v.listeners = append(v.listeners, l)
 	if v.ctx != nil {
 		v.startListener(l)
 	}
 	return l, nil
+}
+
+// pushAll queues a create for each cached object, and returns their number. The caller holds mu.
+func (l *Listener) pushAll(replay uint32) (n int) {
+	for _, s := range l.view.currentShards() {
+		for _, r := range s.store.Watched() {
+			l.backlog.push(entry{Change: store.Change{New: r}, initial: true, replay: replay}, nil, nil)
+			n++
+		}
+	}
+	return n
+}
+
+var _ change.Replayer = (*Listener)(nil)
+
+// Replay implements [change.Replayer].
+func (l *Listener) Replay(ctx context.Context, number uint32) {
+	reached := make(chan struct{})
+	l.view.mu.Lock()
+	if closed(l.stopped) || l.pushAll(number) == 0 {
+		close(reached)
+	} else {
+		l.backlog.push(entry{reached: reached}, nil, nil)
+	}
+	l.view.mu.Unlock()
+	select {
+	case <-reached:
+	case <-l.stopped:
+	case <-ctx.Done():
+	}
 }
 
 // RemoveHandler ends a registration. It may be called from the handler itself.
@@ -125,6 +152,7 @@ func (c checker) Name() string          { return c.name }
 func (c checker) Done() <-chan struct{} { return c.done }
 
 func (l *Listener) run(ctx context.Context) {
+	defer close(l.stopped)
 	handle := l.handleDecoded
 	if lazy, ok := l.handler.(change.Handler); ok {
 		handle = lazy.OnChange
@@ -139,8 +167,8 @@ func (l *Listener) run(ctx context.Context) {
 			case <-l.backlog.wake:
 			case <-ctx.Done():
 			}
-		case e.endsInitial:
-			close(l.synced)
+		case e.reached != nil:
+			close(e.reached)
 		default:
 			if e.objects == nil {
 				e.objects = newObjects(l.view, e.Change)
@@ -153,7 +181,7 @@ func (l *Listener) run(ctx context.Context) {
 			}
 			event := change.Event{
 				Kind: l.view.Kind(), InitialList: e.initial, Resync: e.resync, StateUnknown: e.StateUnknown,
-				Merged: e.merged, Gap: e.gap, WasUndecodable: e.wasUndecodable,
+				Merged: e.merged, Gap: e.gap, WasUndecodable: e.wasUndecodable, Replay: e.replay,
 			}
 			event.Old, event.New = e.objects.sides()
 			deliverer.Deliver(event)

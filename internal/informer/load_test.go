@@ -2,6 +2,7 @@ package informer_test
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -151,6 +152,26 @@ func TestAWatchCacheThatLagsNeverMakesAListStale(t *testing.T) {
 				t.Errorf("%d waits, want %d; from etcd: %v", waits.Load(), c.waits, f.readsEtcd())
 			}
 		})
+	}
+}
+
+func TestASilentWatchIsGivenUpWhenTheServersVersionGoesBack(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, &metav1.PartialObjectMetadata{})
+	f.narrow = func(e *wire.Endpoint) { e.Resource.Resource = "podtemplates" }
+	f.start(reflector.Options{Streaming: true, Silence: 4 * time.Second})
+	var probes atomic.Int32
+	f.tap.Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
+		if req.URL.Query().Get("resourceVersion") != "0" {
+			return server.RoundTrip(req)
+		}
+		body := fmt.Sprintf(`{"metadata":{"resourceVersion":"%d"},"items":[]}`, max(1, 3-probes.Add(1)))
+		return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(strings.NewReader(body))}, nil
+	})
+	watches := f.watches()
+	testenv.Eventually(t, "another watch", func() bool { return f.watches() > watches })
+	if probes.Load() < 2 {
+		t.Errorf("it was given up after %d probes", probes.Load())
 	}
 }
 

@@ -35,7 +35,12 @@ type ReadOptions struct {
 
 // prepare makes the shard fit for a read of a key or namespace.
 func (s *shard) prepare(ctx context.Context, read types.NamespacedName, opts ReadOptions, p *patience) error {
-	if err := s.ready(ctx); err != nil || opts.SkipRefresh {
+	recovered := s.health.Load().recovered
+	err := s.ready(ctx)
+	if err != nil && !opts.Strict && recovered != nil {
+		change.ReadFailed(recovered)
+	}
+	if err != nil || opts.SkipRefresh {
 		return err
 	}
 	return s.settle(ctx, read, p)
@@ -123,7 +128,7 @@ func (v *View) List(ctx context.Context, sel Selection, items reflect.Value, opt
 	}
 	items.Set(slice.Slice(0, n))
 
-	if len(failures) > 0 && !change.IsHandling(ctx) {
+	if len(failures) > 0 && !change.InHandler(ctx) {
 		err = &IncompleteError{gaps: len(failures), named: failures[:min(len(failures), maxNamedErrors)]}
 	}
 	return last, err

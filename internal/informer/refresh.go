@@ -31,9 +31,9 @@ const (
 	firstPause = 50 * time.Millisecond
 	maxPause   = 5 * time.Second
 
-	// Objects in doubt are listed one by one, unless they are more than this many and
-	// also more than a tenth of the cache.
-	maxSingleRefreshes = 32
+	// Objects in doubt are listed one by one while they are at most a tenth of the cache.
+	// That limit stays between these two.
+	fewRefreshes, manyRefreshes = 32, 500
 	// A refresh is repeated if a removal has overlapped it.
 	maxOverlaps = 5
 	// doubtPoll is how often a waiting read looks whether the watch has settled its doubt.
@@ -157,7 +157,7 @@ func (s *shard) settle(ctx context.Context, read types.NamespacedName, p *patien
 	if len(scopes) == 0 {
 		return nil
 	}
-	if len(scopes) > max(maxSingleRefreshes, s.store.Len()/10) {
+	if len(scopes) > min(max(fewRefreshes, s.store.Len()/10), manyRefreshes) {
 		scopes = []types.NamespacedName{read}
 	}
 	if p.since.IsZero() {

@@ -2,6 +2,7 @@ package informer_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"io"
@@ -144,7 +145,7 @@ func TestReadsFailOnceARefusalHasLasted(t *testing.T) {
 	f.tap.Cut()
 	testenv.Eventually(t, "reads to name the missing rule", func() bool { return strings.Contains(f.cached("a"), `verbs: ["list", "watch"]`) })
 	key := types.NamespacedName{Namespace: f.namespace, Name: "a"}
-	if err := f.view.Get(change.Handling(t.Context(), nil, nil), key, &corev1.ConfigMap{}, informer.ReadOptions{}); err != nil {
+	if err := f.view.Get(context.WithValue(t.Context(), change.HandlerKey{}, true), key, &corev1.ConfigMap{}, informer.ReadOptions{}); err != nil {
 		t.Errorf("a map function would lose its event to %v", err)
 	}
 

@@ -28,7 +28,7 @@ func (inf *Informer) checkSynced() {
 	}
 	close(inf.synced)
 	for _, l := range inf.listeners {
-		l.backlog.push(entry{endsInitial: true}, nil, nil)
+		l.backlog.push(entry{reached: l.synced}, nil, nil)
 	}
 }
 

@@ -21,6 +21,8 @@ type Response struct {
 	// Repeated says that the request was sent again after a failure of the server, which
 	// may have stored it all the same.
 	Repeated bool
+	// Hastened says that a delete named a grace period, which may cut an earlier one short.
+	Hastened bool
 }
 
 // Result is what a response proves about the cluster. With none of Item, Removed and
@@ -67,8 +69,14 @@ func collectionResults(w run.Write, r Response) (results []Result) {
 		return whole
 	}
 	_, err := wire.ReadList(bytes.NewReader(r.Body), func(item *wire.Item) {
-		key := types.NamespacedName{Namespace: string(item.Meta.Namespace), Name: string(item.Meta.Name)}
-		results = append(results, Result{Kind: w.Kind, Key: key, DeletedAfter: string(item.Meta.ResourceVersion)})
+		meta := &item.Meta
+		result := Result{Kind: w.Kind, Key: types.NamespacedName{Namespace: string(meta.Namespace), Name: string(meta.Name)}}
+		if meta.Lingers() && (!meta.HasGrace || !r.Hastened) {
+			result.Version = string(meta.ResourceVersion) // An earlier delete has left this one nothing to do.
+		} else {
+			result.DeletedAfter = string(meta.ResourceVersion)
+		}
+		results = append(results, result)
 	})
 	if err != nil {
 		return whole
@@ -103,7 +111,7 @@ func objectResult(w run.Write, body []byte) Result {
 	case result.MetadataOnly && w.Subresource != "" && w.Subresource != "status":
 		// Metadata doesn't tell whose it is, and a subresource may have a kind of its own.
 	case !result.MetadataOnly && declared.GroupVersionKind() != w.Kind:
-	case meta.Terminating && !meta.HasFinalizers && !meta.HasGrace:
+	case meta.Terminating && !meta.Lingers():
 		// Removing the last finalizer returns the object at its previous version. A
 		// Namespace has further finalizers in its spec.
 		if w.Kind.GroupKind() != (schema.GroupKind{Kind: "Namespace"}) {

@@ -29,7 +29,8 @@ type history struct {
 
 	woken      bool // since the last run began
 	backingOff bool
-	// outranItself says that the last run wrote an object, and then conflicted with that write.
+	// outranItself says that the last run wrote an object and then conflicted with that write,
+	// as the first of its failures.
 	outranItself bool
 
 	damp    bool
@@ -67,6 +68,7 @@ func (h *history) patience() time.Duration {
 
 func (h *history) finish(o Outcome) {
 	h.runs++
+	retried := h.backingOff
 	h.backingOff, h.outranItself = o.BackingOff, false
 	var changed []object
 	conflicted := false
@@ -74,7 +76,7 @@ func (h *history) finish(o Outcome) {
 		switch target := (object{w.Kind, w.Key}); {
 		case apierrors.IsConflict(w.Err):
 			conflicted = true
-			h.outranItself = h.outranItself || w.SentVersion != "" && slices.Contains(changed, target)
+			h.outranItself = h.outranItself || !retried && w.SentVersion != "" && slices.Contains(changed, target)
 		case w.Err == nil && h.writes.add(w, h.runs):
 			changed, h.lastWritten = append(changed, target), target
 		}

@@ -23,10 +23,11 @@ const (
 	// talliedSteps is enough to see what a loop changes.
 	talliedSteps = 32
 
-	// After provingHolds holds that were silent, a key is in a loop with others.
-	provingHolds = 2
-	// maxHolds is how many edits in a row may end a hold early before that is in doubt.
-	maxHolds = 4
+	// A hold that was silent counts two, and any other minus one: in a loop of several, the
+	// others' steps may cut every second hold short. At provingHolds, a key is in a loop with others.
+	provingHolds = 3
+	// maxHolds bounds that count, so that a few edits in a row end the holds.
+	maxHolds = 5
 	// A key that others keep busy is held again at each multiple of a period. That is minRecheck
 	// for a quick key, and for any other is doubled until it has room for freeSteps.
 	minRecheck = 10 * time.Second
@@ -53,6 +54,7 @@ type counter struct {
 	byOwn, byOthers bool
 
 	unsettled   int  // steps since a run found nothing to do
+	unechoed    int  // the last steps in a row that no own event led to
 	solo        int  // the last of those in a row that only own events led to
 	wakesItself int  // for how many more steps the key counts as waking itself
 	alone       bool // it loops alone
@@ -66,7 +68,7 @@ type counter struct {
 
 	holding  bool      // the events after the last step are held
 	released time.Time // when one of them ended that
-	holds    int       // that were silent, less those that were not
+	holds    int       // their count
 	busy     bool      // the others have gone on during a hold
 }
 
@@ -141,7 +143,7 @@ func (c *counter) stepped(began, ended time.Time) {
 	switch {
 	case !c.holding:
 	case c.wasSilent(cmp.Or(c.released, began)):
-		c.holds = min(c.holds+1, maxHolds)
+		c.holds = min(c.holds+2, maxHolds)
 	case c.holds > 0:
 		c.holds--
 	default:
@@ -149,6 +151,11 @@ func (c *counter) stepped(began, ended time.Time) {
 		c.busy = true
 	}
 
+	if c.unechoed++; c.byOwn {
+		c.unechoed = 0
+	} else if c.unechoed >= rememberedRuns {
+		c.unsettled, c.wakesItself, c.alone = 0, 0, false // Timers or others drive it.
+	}
 	c.unsettled++
 	if c.byOwn && !c.byOthers {
 		c.solo++

@@ -1,6 +1,7 @@
 package reflector
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -33,13 +34,17 @@ func (r *Reflector) checkHistory(ctx, retries context.Context) history {
 // The server sends bookmarks only while its watch cache is past the version that the watch
 // began at, which for a quiet kind may be never.
 func (r *Reflector) keepQuietWatch(ctx context.Context, alarm *alarm) {
-	half := r.opts.Silence / 2
+	half, first := r.opts.Silence/2, "" // the first version during this silence
 	for pause := half; sleep.For(ctx, pause); {
 		if pause = half - alarm.silent(); pause > 0 {
+			first = ""
 			continue
 		}
-		if version, err := cachedVersion(ctx, r.source); err == nil && r.sink.Current(version) {
-			alarm.postpone(r.opts.Silence)
+		if version, err := cachedVersion(ctx, r.source); err == nil {
+			// One that moves, even below ours, may be that of a server that was restored.
+			if first = cmp.Or(first, version); version == first && r.sink.Current(version) {
+				alarm.postpone(r.opts.Silence)
+			}
 		}
 		pause = half
 	}

@@ -118,6 +118,14 @@ func (r *Record) Scan(use func(*wire.Meta)) {
 	use(&meta)
 }
 
+// lingersAfter reports whether r, which may be nil, is a later version that waits for its removal.
+func (r *Record) lingersAfter(version Version) (lingers bool) {
+	if r != nil && r.Version() > version {
+		r.Scan(func(meta *wire.Meta) { lingers = meta.Lingers() })
+	}
+	return lingers
+}
+
 // is reports whether the item is the version that r holds.
 func (r *Record) is(item *wire.Item) bool {
 	return r != nil && r.Version() != 0 &&

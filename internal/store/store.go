@@ -174,7 +174,7 @@ func (s *Store) Apply(changes []Change, item *wire.Item, deleted bool) []Change 
 		s.show(key, current)
 	}
 	s.advance(record.Version())
-	if after := s.doubts[key].deletedAfter; deleted && after != 0 && after < record.Version() {
+	if after := s.doubts[key].deletedAfter; after != 0 && after < record.Version() && (deleted || item.Meta.Lingers()) {
 		s.dropDoubt(key)
 	}
 	return changes

@@ -117,7 +117,7 @@ func (s *Store) DoubtDeleted(t Ticket, key types.NamespacedName, version Version
 	case s.plain():
 	case doubted || t.began < s.restored || !version.Ordered():
 		s.doubt(key, 0)
-	case s.reached(version) && s.watched(key) == nil && s.table.get(key) == nil:
+	case s.reached(version) && s.watched(key) == nil && s.table.get(key) == nil, s.table.get(key).lingersAfter(version):
 		// The event came before the response.
 	default:
 		s.setDoubt(key, doubt{placed: s.now(), deletedAfter: version})

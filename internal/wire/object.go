@@ -71,6 +71,9 @@ type Meta struct {
 	EndsInitialEvents bool
 }
 
+// Lingers reports whether the object is deleted, and kept by a finalizer or a grace period.
+func (m *Meta) Lingers() bool { return m.Terminating && (m.HasFinalizers || m.HasGrace) }
+
 // Label is one label of an object.
 type Label struct{ Key, Value []byte }
 

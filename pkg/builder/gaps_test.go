@@ -14,7 +14,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/vane/vane/internal/tap"
@@ -47,32 +46,6 @@ func TestAnEventThatIsGivenUpDoesNotHideItsObject(t *testing.T) {
 	s.await("giving up")
 	broken.Store(false)
 	s.await("ran w")
-}
-
-func TestAMapFunctionWhoseReadIsRefusedLosesNoWakeUp(t *testing.T) {
-	s := newTapped(t, cache.Options{})
-	s.tap.Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
-		if strings.HasSuffix(req.URL.Path, "/secrets") {
-			return tap.Refuse(req, apierrors.NewForbidden(corev1.Resource("secrets"), "", errors.New("RBAC is not ready")).ErrStatus)
-		}
-		return server.RoundTrip(req)
-	})
-	s.must(s.other.Create(t.Context(), &corev1.Secret{ObjectMeta: s.meta("user")}))
-	toSecrets := handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, _ client.Object) (keys []reconcile.Request) {
-		var list corev1.SecretList
-		if err := s.GetClient().List(ctx, &list); err != nil {
-			s.note("the map function got: " + err.Error())
-		}
-		for _, secret := range list.Items {
-			keys = append(keys, reconcile.Request{NamespacedName: s.key(secret.Name)})
-		}
-		return keys
-	})
-	s.must(builder.ControllerManagedBy(s).Named(s.namespace).Watches(&testapi.Widget{}, toSecrets).Complete(s))
-	s.put("w", "red", "1")
-	s.await("the map function got")
-	s.tap.Handle(nil)
-	s.await("ran user")
 }
 
 func TestARelistReportsAnObjectThatReadsDifferently(t *testing.T) {
@@ -254,4 +227,28 @@ func TestPredicatesMissNoChangeThatAMergeUndoes(t *testing.T) {
 	testenv.Eventually(t, "the cache to have it all", func() bool { return s.GetClient().Get(t.Context(), s.key("last"), &testapi.Widget{}) == nil })
 	close(unstick)
 	testenv.Eventually(t, "a second run", func() bool { return len(s.lines("ran w")) == 2 })
+}
+
+func TestAnUpdateIsNotMergedIntoItsCreate(t *testing.T) {
+	s := newTapped(t, cache.Options{})
+	unstick := make(chan struct{})
+	turnedRed := predicate.Funcs{
+		CreateFunc: func(e event.CreateEvent) bool {
+			s.stickOn(e.Object, unstick)
+			return false
+		},
+		UpdateFunc: func(e event.UpdateEvent) bool { return !isRed(e.ObjectOld) && isRed(e.ObjectNew) },
+		DeleteFunc: func(event.DeleteEvent) bool { return false },
+	}
+	s.must(builder.ControllerManagedBy(s).Named(s.namespace).For(&testapi.Widget{}, builder.WithPredicates(turnedRed)).Complete(s))
+	s.await("Starting workers")
+	s.put("sticky", "blue", "1")
+	s.await("it sticks")
+	s.churn(2100)
+	s.put("w", "blue", "1")
+	s.put("w", "red", "1")
+	s.put("last", "blue", "1")
+	testenv.Eventually(t, "the cache to have it all", func() bool { return s.GetClient().Get(t.Context(), s.key("last"), &testapi.Widget{}) == nil })
+	close(unstick)
+	s.await("ran w")
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"sync"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -142,13 +143,27 @@ func (s *tapped) expectRefusals(stored, watched client.Object, writes map[string
 		s.t.Errorf("the object was changed to %v", stored)
 	}
 
-	// A patch of what differs sends nothing of the stand-in itself.
-	base := standIns["a lister"]
-	labelled := base.DeepCopyObject().(client.Object)
-	labelled.SetLabels(map[string]string{"seen": "yes"})
-	data, err := client.MergeFrom(base).Data(labelled)
+}
+
+func TestAPatchFromAStandInMayChangeOnlyMetadata(t *testing.T) {
+	s := newTapped(t, cache.Options{})
+	s.put("w", "red", "plenty")
+	informer, err := s.GetCache().GetInformer(t.Context(), &testapi.Widget{})
 	s.must(err)
-	if err := s.other.Patch(s.t.Context(), stored, client.RawPatch(types.MergePatchType, data)); err != nil {
-		s.t.Errorf("a patch of one label: %v", err)
+	base := informer.(toolscache.SharedIndexInformer).GetStore().List()[0].(*testapi.Widget)
+	for want, edit := range map[string]func(*testapi.Widget){
+		"the server accepted":     func(w *testapi.Widget) { w.Labels = map[string]string{"seen": "yes"} },
+		"may change nothing else": func(w *testapi.Widget) { w.Spec.Color = "green" },
+	} {
+		w := base.DeepCopy()
+		edit(w)
+		if err := s.GetClient().Patch(t.Context(), w, client.MergeFrom(base)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+	stored := s.rawWidget("w")
+	s.must(s.other.Get(t.Context(), s.key("w"), stored))
+	if stored.GetLabels()["seen"] != "yes" || stored.Object["spec"].(map[string]any)["color"] != "red" {
+		t.Errorf("the server has %v", stored)
 	}
 }

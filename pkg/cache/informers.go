@@ -144,7 +144,7 @@ func (c *informerCache) addView(key viewKey) (*view, error) {
 		}
 	}
 	inf.views++
-	v := &view{view: inf.NewView(t), informer: inf, namespaced: mapping.Scope.Name() == meta.RESTScopeNameNamespace}
+	v := &view{cache: c, view: inf.NewView(t), informer: inf, namespaced: mapping.Scope.Name() == meta.RESTScopeNameNamespace}
 	if postponed := c.optional[key]; len(postponed) > 0 {
 		c.optional[key] = toolscache.Indexers{}
 		v.addPostponed = sync.OnceValue(func() error { return v.AddIndexers(postponed) })

@@ -238,6 +238,27 @@ func TestDeleteAllOfPutsInDoubtOnlyWhatItNames(t *testing.T) {
 	}
 }
 
+func TestDeleteAllOfOfObjectsThatLingerCostsNoRequestOnceTheyAreSeenTerminating(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t).build(cache.Options{}).start()
+	f.wantListed("", &corev1.ConfigMapList{})
+	held := f.configMap("a", "1")
+	held.Finalizers = []string{"vane.dev/hold"}
+	f.must(f.other.Create(t.Context(), held))
+	for round := range 3 {
+		f.must(f.client.DeleteAllOf(t.Context(), &corev1.ConfigMap{}, client.InNamespace(f.namespace)))
+		bell := f.configMap(fmt.Sprint("bell", round), "1")
+		f.must(f.other.Create(t.Context(), bell))
+		testenv.Eventually(t, "the events", func() bool { return f.client.Get(t.Context(), f.key(bell.Name), bell) == nil })
+		first := len(f.tap.Requests())
+		f.must(f.client.List(t.Context(), &corev1.ConfigMapList{}))
+		f.must(f.client.Get(t.Context(), f.key("a"), held))
+		if asked := f.askedSince(first); len(asked) > 0 || held.DeletionTimestamp == nil {
+			t.Errorf("round %d asked for %q, and shows the deletion time %v", round, asked, held.DeletionTimestamp)
+		}
+	}
+}
+
 func TestSyncedReadsOutlastAServerWhoseRBACHasNotSynced(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t).build(cache.Options{}).start()

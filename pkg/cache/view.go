@@ -23,6 +23,7 @@ import (
 
 // view is the Informer that users get for one kind and Go type.
 type view struct {
+	cache      *informerCache
 	view       *informer.View
 	informer   *sharedInformer
 	namespaced bool
@@ -61,9 +62,7 @@ func (c *informerCache) getInformer(ctx context.Context, key viewKey, opts ...In
 	for _, opt := range opts {
 		opt(&options)
 	}
-	if c.hasStarted() {
-		run.OfferTerm(ctx, c.ctx)
-	}
+	c.offerTerm(ctx)
 	v, err := c.viewOf(key)
 	if err == nil && c.hasStarted() && ptr.Deref(options.BlockUntilSynced, true) {
 		err = v.informer.Ready(ctx)
@@ -143,3 +142,12 @@ func (v *view) IsStopped() bool { return v.view.Stopped() }
 
 // AllowAbsence serves the sources of builder.Optional.
 func (v *view) AllowAbsence(ctx context.Context) { v.informer.AllowAbsence(ctx) }
+
+// OfferTerm serves source.Informer, whose informer was asked for with another context.
+func (v *view) OfferTerm(ctx context.Context) { v.cache.offerTerm(ctx) }
+
+func (c *informerCache) offerTerm(ctx context.Context) {
+	if c.hasStarted() {
+		run.OfferTerm(ctx, c.ctx)
+	}
+}

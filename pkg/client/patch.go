@@ -9,6 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
+
+	"github.com/vane/vane/internal/change"
+	"github.com/vane/vane/internal/nilable"
 )
 
 // Patch is a change to an object, in one of the server's patch formats.
@@ -101,6 +104,21 @@ func newDiff(patchType types.PatchType, base Object, opts []MergeFromOption) *di
 func (d *diff) Type() types.PatchType { return d.patchType }
 
 func (d *diff) Data(obj Object) ([]byte, error) {
+	patch, err := d.compute(obj)
+	if err != nil || nilable.IsNil(d.base) || !change.IsStandIn(d.base) {
+		return patch, err
+	}
+	// The base hides what such a patch would overwrite, and the server can't tell.
+	var fields map[string]json.RawMessage
+	err = json.Unmarshal(patch, &fields)
+	if delete(fields, "metadata"); err == nil && len(fields) > 0 {
+		return nil, fmt.Errorf("the base of the patch has only the metadata of %s, which can't be decoded, so the patch may change nothing else",
+			ObjectKeyFromObject(d.base))
+	}
+	return patch, err
+}
+
+func (d *diff) compute(obj Object) ([]byte, error) {
 	base := d.base
 	if d.options.OptimisticLock {
 		version := base.GetResourceVersion()

@@ -113,6 +113,7 @@ func (c *client) delete(ctx context.Context, w write, obj Object, options *Delet
 		return fmt.Errorf("encode the delete options: %w", err)
 	}
 	w.dryRun, w.skipOwnWrites = params.DryRun, options.DisableReadYourWritesConsistency
+	w.hastens = params.GracePeriodSeconds != nil
 	if p := params.Preconditions; p != nil && p.ResourceVersion != nil {
 		w.SentVersion = *p.ResourceVersion
 	}

@@ -25,6 +25,7 @@ type write struct {
 	dryRun   []string
 	// skipOwnWrites is the call's DisableReadYourWritesConsistency.
 	skipOwnWrites bool
+	hastens       bool // it is a delete with a grace period
 }
 
 // receipt is the response to a write.
@@ -54,7 +55,9 @@ func (c *client) commit(ctx context.Context, w write) (receipt, error) {
 		finish := c.ownWrites.Begin(w.Write)
 		var tries attempts
 		ctx = tries.into(ctx)
-		defer func() { finish(w.Write, ownwrite.Response{Body: got.body, Repeated: tries.repeated}) }()
+		defer func() {
+			finish(w.Write, ownwrite.Response{Body: got.body, Repeated: tries.repeated, Hastened: w.hastens})
+		}()
 	}
 	got.response, w.Err = c.send(ctx, string(w.Verb), w.resource, w.request)
 	if w.Err == nil {

@@ -105,9 +105,9 @@ type observingCache struct {
 
 func (o *observingCache) Server() string { return o.server }
 
-func (o *observingCache) BeginWrite(w run.Write) func(*ownwrite.Result) {
+func (o *observingCache) BeginWrite(w run.Write) func([]ownwrite.Result) {
 	o.told = append(o.told, "begin "+w.Key.Name)
-	return func(result *ownwrite.Result) { o.told = append(o.told, "stored at "+result.Version) }
+	return func(results []ownwrite.Result) { o.told = append(o.told, "stored at "+results[0].Version) }
 }
 
 func TestTheCacheIsToldOfWritesUnlessThatIsTurnedOff(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
+	"github.com/vane/vane/internal/change"
 	"github.com/vane/vane/internal/run"
 	"github.com/vane/vane/pkg/log"
 	"github.com/vane/vane/pkg/reconcile"
@@ -42,6 +43,9 @@ var loggerOnly = logr.NewContext(context.Background(), logr.Discard())
 func (c *runContext[request]) Value(key any) any {
 	if key == (run.ContextKey{}) {
 		return &c.record
+	}
+	if key == (change.HandlerKey{}) {
+		return nil // A handler may have started this controller.
 	}
 	if loggerOnly.Value(key) == nil {
 		return c.Context.Value(key)

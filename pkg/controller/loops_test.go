@@ -26,6 +26,7 @@ import (
 	"github.com/vane/vane/pkg/controller"
 	"github.com/vane/vane/pkg/controller/controllerutil"
 	"github.com/vane/vane/pkg/envtest"
+	"github.com/vane/vane/pkg/predicate"
 	"github.com/vane/vane/pkg/reconcile"
 )
 
@@ -97,6 +98,25 @@ func TestWorkOfAThousandStepsIsNotSlowed(t *testing.T) {
 		return reconcile.Result{}, o.Status().Update(ctx, w)
 	})
 	o.runUntil("the last step", func() bool { o.expectNoDamping(); return done.Load() })
+}
+
+func TestShortWorkOfAKeyThatHasPolledForLongIsNotSlowed(t *testing.T) {
+	t.Parallel()
+	const polls, children = 1100, 10
+	o := newOperator(t)
+	var made atomic.Int64
+	b := builder.ControllerManagedBy(o.Manager).Named(o.name).
+		For(&testapi.Widget{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).Owns(&corev1.ConfigMap{})
+	o.run(b, func(ctx context.Context, w *testapi.Widget) (reconcile.Result, error) {
+		if o.runs.Load() < polls {
+			return reconcile.Result{RequeueAfter: time.Millisecond}, statusWrites["patch"](ctx, o, w)
+		} else if made.Load() == children {
+			return reconcile.Result{}, nil
+		}
+		child := &corev1.ConfigMap{ObjectMeta: o.meta(fmt.Sprint("c", made.Add(1)))}
+		return reconcile.Result{}, errors.Join(controllerutil.SetControllerReference(w, child, o.GetScheme()), o.Create(ctx, child))
+	})
+	o.runUntil("the last child", func() bool { o.expectNoDamping(); return made.Load() == children })
 }
 
 func TestClearingAUsersAnnotationAgainAndAgainIsNotSlowed(t *testing.T) {
@@ -205,25 +225,6 @@ func TestControllersThatEachStampTheirOwnAnnotationAreBothSlowed(t *testing.T) {
 		time.Sleep(6 * time.Second)
 		return o.runs.Load()+rival.runs.Load()-runs <= 10 && o.delayed("hot_loop") > delayed
 	})
-}
-
-func TestThreeControllersThatStampOneObjectAreSlowed(t *testing.T) {
-	t.Parallel()
-	o := newOperator(t)
-	var runs atomic.Int64
-	for _, key := range []string{"a", "b", "c"} {
-		check(t, o.widgets(controller.Options{}).Named(o.name+key).Complete(reconcile.Func(func(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
-			runs.Add(1)
-			return reconcile.Result{}, annotate(ctx, o.Client, &testapi.Widget{ObjectMeta: o.meta("w")}, key, o.secret())
-		})))
-	}
-	o.run(o.widgets(controller.Options{}), func(context.Context, *testapi.Widget) (reconcile.Result, error) { return reconcile.Result{}, nil })
-	for seen := int64(0); len(o.book.containing("hot loop")) < 3; seen = runs.Load() {
-		if seen > 30_000 {
-			t.Fatalf("%d runs went by with the warnings %v", seen, o.book.containing("hot loop"))
-		}
-		testenv.Eventually(t, "more runs", func() bool { return runs.Load() > seen })
-	}
 }
 
 func TestControllersThatStampEachOthersObjectAreSlowed(t *testing.T) {

@@ -104,6 +104,18 @@ func TestEchoWakesAKeyThatFailedOnlyOverItsOwnWrite(t *testing.T) {
 	})
 }
 
+func TestKeyThatAlwaysFailsOverItsOwnWriteBacksOff(t *testing.T) {
+	o := newOperator(t)
+	anHour := workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](time.Hour, time.Hour)
+	o.run(o.widgets(controller.Options{RateLimiter: anHour}), func(ctx context.Context, w *testapi.Widget) (reconcile.Result, error) {
+		return reconcile.Result{}, errors.Join(statusWrites["update"](ctx, o, w.DeepCopy()), o.Update(ctx, w))
+	})
+	testenv.Eventually(t, "an echo to be left to the retry", func() bool { return o.delayed("backoff") > 0 })
+	if runs := o.runs.Load(); runs != 2 {
+		t.Errorf("it ran %d times", runs)
+	}
+}
+
 func TestEventEndsATimerOnlyInThePriorityQueue(t *testing.T) {
 	for prioritized, want := range map[bool]string{true: "[0s 1m0s 2m0s]", false: "[0s 1m0s 2m0s 1h0m0s]"} {
 		t.Run(fmt.Sprint("prioritized: ", prioritized), func(t *testing.T) {

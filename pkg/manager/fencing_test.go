@@ -70,6 +70,16 @@ func afterElected(options controller.Options, watchesLate bool) host {
 	}
 }
 
+func onAnInformer(p *peer, work func(context.Context)) {
+	p.running = start(p.t, p.Manager)
+	await(p.t, "the election", p.Elected())
+	informer, err := p.GetCache().GetInformer(p.t.Context(), &corev1.ConfigMap{})
+	must(p.t, err)
+	c, _ := p.unmanaged(controller.Options{}, work)
+	must(p.t, c.Watch(&source.Informer{Informer: informer, Handler: &handler.EnqueueRequestForObject{}}))
+	start(p.t, c)
+}
+
 func beforeElected(p *peer, work func(context.Context)) {
 	c, watch := p.unmanaged(controller.Options{}, work)
 	start(p.t, c)
@@ -88,6 +98,7 @@ func TestOnlyTheLeadersWorkIsFenced(t *testing.T) {
 		"a runnable of the leader":                 {leadersRunnable, true},
 		"a controller started after Elected":       {afterElected(controller.Options{}, false), true},
 		"one that gets its watch later":            {afterElected(controller.Options{}, true), true},
+		"one that is given an informer":            {onAnInformer, true},
 		"a runnable of every replica":              {replicasRunnable, false},
 		"a controller that needs no leader":        {afterElected(controller.Options{NeedLeaderElection: new(false)}, false), false},
 		"a controller started before the election": {beforeElected, false},

@@ -28,9 +28,9 @@ type listeningCache struct {
 
 func (*listeningCache) Server() string { return "home" }
 
-func (c *listeningCache) BeginWrite(run.Write) func(*ownwrite.Result) {
+func (c *listeningCache) BeginWrite(run.Write) func([]ownwrite.Result) {
 	c.writes++
-	return func(*ownwrite.Result) {}
+	return func([]ownwrite.Result) {}
 }
 
 func TestAddedCachesHearOfTheManagersWrites(t *testing.T) {

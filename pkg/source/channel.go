@@ -154,11 +154,11 @@ func (c *channel[object, request]) broadcast(e event.TypedGenericEvent[object]) 
 
 func (c *channel[object, request]) consume(ctx context.Context, s subscriber[object], queue workqueue.TypedRateLimitingInterface[request]) {
 	events := redeliver.New(ctx, redeliver.Handler[any, event.TypedGenericEvent[object]]{
-		Handle: func(e event.TypedGenericEvent[object]) {
+		Handle: guarded(ctx, queue, func(e event.TypedGenericEvent[object]) {
 			if firstToRefuse(c.predicates, false, predicate.TypedPredicate[object].Generic, e) == none {
 				c.handler.Generic(ctx, e, queue)
 			}
-		},
+		}),
 		Key: func(e event.TypedGenericEvent[object]) any { return identity(e.Object) },
 		OnPanic: func(e event.TypedGenericEvent[object], p redeliver.Panic) {
 			key, _ := identity(e.Object).(types.NamespacedName)

@@ -52,6 +52,9 @@ func newListener[object any, request comparable](
 	d.onlyMetadata = metaonly.Handler(h) && !d.userPredicates
 
 	handle := d.dispatch
+	if !d.onlyMetadata {
+		handle = guarded(ctx, queue, handle)
+	}
 	if inbox, ok := queue.(run.Inbox[reconcile.Request]); ok && len(predicates) == 0 && metaonly.ObjectHandler(h) {
 		handle = func(e change.Event) {
 			inbox.Wake(reconcile.Request{NamespacedName: keyOf(e)}, run.Cause{Change: e})

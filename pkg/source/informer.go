@@ -37,6 +37,9 @@ func (s *TypedInformer[object, request]) Start(ctx context.Context, queue workqu
 		return fmt.Errorf("source.Informer %w", err)
 	}
 	ctx = scope(ctx, queue)
+	if own, ok := s.Informer.(interface{ OfferTerm(context.Context) }); ok {
+		own.OfferTerm(ctx)
+	}
 	registration, err := newListener(ctx, queue, s.Handler, s.Predicates).listenTo(s.Informer)
 	if err != nil {
 		return fmt.Errorf("registering with the informer: %w", err)

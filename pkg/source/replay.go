@@ -3,9 +3,11 @@ package source
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
 
 	"github.com/vane/vane/internal/change"
 	"github.com/vane/vane/pkg/cache"
@@ -13,14 +15,28 @@ import (
 )
 
 // listenTo registers l with informer. A controller can then have the informer's objects
-// delivered again: after a gap in its events, or when it takes over their keys.
-func (l *listener) listenTo(informer cache.Informer) (toolscache.ResourceEventHandlerRegistration, error) {
+// delivered again: after it has lost events, or when it takes over their keys.
+func (l *listener) listenTo(informer cache.Informer) (registration toolscache.ResourceEventHandlerRegistration, err error) {
 	// The offer comes first, so that no event is missed by both.
-	change.OfferReplay(l.ctx, func(ctx context.Context, number uint32) error { return l.replay(ctx, informer, number) })
+	var registering sync.WaitGroup
+	registering.Add(1)
+	defer registering.Done()
+	change.OfferReplay(l.ctx, func(ctx context.Context, number uint32) error {
+		if registering.Wait(); err != nil {
+			return nil
+		}
+		if own, ok := registration.(change.Replayer); ok {
+			own.Replay(ctx, number)
+			return nil
+		}
+		return l.replayBeside(ctx, informer, number)
+	})
 	return informer.AddEventHandler(l)
 }
 
-func (l *listener) replay(ctx context.Context, informer cache.Informer, number uint32) error {
+// replayBeside serves another library's informer, through a second registration. Its
+// creates are not in order with the events of the first.
+func (l *listener) replayBeside(ctx context.Context, informer cache.Informer, number uint32) error {
 	if informer.IsStopped() {
 		return nil
 	}
@@ -54,6 +70,11 @@ func replayAll(ctx context.Context) {
 	if err := change.ReplayAll(ctx); err != nil && ctx.Err() == nil {
 		log.FromContext(ctx).Error(err, "Could not go over the cached objects to make up for lost events")
 	}
+}
+
+// guarded returns handle, with a replay to follow if a read fails in it.
+func guarded[E any, request comparable](ctx context.Context, queue workqueue.TypedRateLimitingInterface[request], handle func(E)) func(E) {
+	return change.Guarded(change.NewGuard(ctx, func(work func()) { spawn(queue, work) }, func() { replayAll(ctx) }), handle)
 }
 
 // deliverer is where a listener sends its events.

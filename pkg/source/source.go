@@ -62,7 +62,7 @@ func scope[request comparable](ctx context.Context, queue workqueue.TypedRateLim
 	if inbox, ok := queue.(run.Inbox[request]); ok {
 		ctx = inbox.Scope(ctx)
 	}
-	return change.Handling(ctx, func(work func()) { spawn(queue, work) }, func() { replayAll(ctx) })
+	return context.WithValue(ctx, change.HandlerKey{}, true)
 }
 
 // spawn runs work in a goroutine, for which the queue's controller waits if it has one.
