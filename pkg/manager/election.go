@@ -29,6 +29,7 @@ type election struct {
 	lost context.Context
 	lose context.CancelCauseFunc
 
+	dropMetrics  func()
 	stopRenewing context.CancelFunc
 	renewalsOver chan struct{} // nil until the campaign is over
 }
@@ -40,6 +41,7 @@ func newElection(c cluster.Cluster, o *Options) (*election, error) {
 		elected:      make(chan struct{}),
 		completed:    make(chan struct{}),
 		stopRenewing: func() {},
+		dropMetrics:  func() {},
 	}
 	e.lost, e.lose = context.WithCancelCause(context.Background())
 	if !o.LeaderElection {
@@ -69,7 +71,9 @@ func newElection(c cluster.Cluster, o *Options) (*election, error) {
 			return nil, err
 		}
 	}
-	e.elector, err = lease.NewElector(lock, timing, electionMetrics(cmp.Or(o.LeaderElectionID, lock.Describe())), e.log)
+	var series lease.Metrics
+	series, e.dropMetrics = electionMetrics(cmp.Or(o.LeaderElectionID, lock.Describe()))
+	e.elector, err = lease.NewElector(lock, timing, series, e.log)
 	return e, err
 }
 

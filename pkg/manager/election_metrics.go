@@ -1,6 +1,8 @@
 package manager
 
 import (
+	"sync"
+
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/vane/vane/internal/lease"
@@ -20,6 +22,24 @@ var (
 
 func init() { metrics.Registry.MustRegister(leading, slowRenewals) }
 
-func electionMetrics(name string) lease.Metrics {
-	return lease.Metrics{Leading: leading.WithLabelValues(name), SlowPath: slowRenewals.WithLabelValues(name)}
+// elections counts, by name, the managers that have not stopped.
+var elections = struct {
+	sync.Mutex
+	named map[string]int
+}{named: map[string]int{}}
+
+// electionMetrics returns the series of a name. They go when its last user calls release.
+func electionMetrics(name string) (_ lease.Metrics, release func()) {
+	elections.Lock()
+	defer elections.Unlock()
+	elections.named[name]++
+	return lease.Metrics{Leading: leading.WithLabelValues(name), SlowPath: slowRenewals.WithLabelValues(name)}, func() {
+		elections.Lock()
+		defer elections.Unlock()
+		if elections.named[name]--; elections.named[name] == 0 {
+			delete(elections.named, name)
+			leading.DeleteLabelValues(name)
+			slowRenewals.DeleteLabelValues(name)
+		}
+	}
 }

@@ -15,6 +15,7 @@ import (
 	clientelection "k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
+	"github.com/vane/vane/internal/metrictest"
 	"github.com/vane/vane/internal/sleep"
 	"github.com/vane/vane/internal/tap"
 	"github.com/vane/vane/internal/testenv"
@@ -315,7 +316,7 @@ func TestElectionShowsInLabelsEventsAndMetrics(t *testing.T) {
 	opts := electing(ns)
 	opts.LeaderElectionID, opts.LeaderElectionLabels, opts.Metrics.BindAddress = "shown", map[string]string{"zone": "a"}, freeAddress(t)
 	m := newManager(t, testenv.Config(t), opts)
-	start(t, m)
+	leader := start(t, m)
 	await(t, "the election", m.Elected())
 
 	var leases coordinationv1.LeaseList
@@ -332,6 +333,16 @@ func TestElectionShowsInLabelsEventsAndMetrics(t *testing.T) {
 		_, body := get(opts.Metrics.BindAddress, "/metrics")
 		return strings.Contains(body, `leader_election_master_status{name="shown"} 1`)
 	})
+
+	opts.Metrics.BindAddress = "0"
+	for i, last := range []*running{start(t, newManager(t, testenv.Config(t), opts)), leader} {
+		must(t, last.stop(t))
+		for _, metric := range []string{"leader_election_master_status", "leader_election_slowpath_total"} {
+			if _, series := metrictest.Sum(t, metric, "name=shown"); series != 1-i {
+				t.Errorf("after %d of two managers have stopped, %s has %d series", i+1, metric, series)
+			}
+		}
+	}
 }
 
 func TestOwnLockReplacesTheLeaseOfTheOptions(t *testing.T) {

@@ -27,6 +27,7 @@ func (m *manager) Start(ctx context.Context) error {
 		return errors.New("manager already started: a manager runs once, so make a new one")
 	}
 
+	defer m.election.dropMetrics()
 	base := m.opts.BaseContext()
 	running, stop := context.WithCancel(ctx)
 	defer stop()
