@@ -242,7 +242,7 @@ func (r *Reflector) resume(ctx context.Context, alarm *alarm) outcome {
 	watching, endWatch := context.WithCancel(ctx)
 	checking, endCheck := context.WithCancel(ctx)
 	defer endCheck()
-	found := make(chan history)
+	found := make(chan history, 1)
 	go func() {
 		h := r.checkHistory(checking, watching)
 		if h == lost {
