@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 
+	"github.com/go-logr/logr"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
@@ -14,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
 )
 
 // Form is what an endpoint asks the server for. The server may answer in JSON anyway.
@@ -172,5 +174,21 @@ func (e Endpoint) open(ctx context.Context, opts metav1.ListOptions) (io.ReadClo
 	if opts.Watch || opts.Limit == 1 || opts.ResourceVersionMatch != "" {
 		request.Throttle(nil)
 	}
+	if log := klog.FromContext(ctx); log.GetSink() != nil {
+		ctx = klog.NewContext(ctx, log.WithSink(untilEnded{log.GetSink(), ctx.Err}))
+	}
 	return request.Stream(ctx)
+}
+
+// untilEnded drops the errors of a request that its caller has ended. client-go logs one if
+// that happens while it reads a refusal.
+type untilEnded struct {
+	logr.LogSink
+	ended func() error
+}
+
+func (s untilEnded) Error(err error, message string, values ...any) {
+	if s.ended() == nil {
+		s.LogSink.Error(err, message, values...)
+	}
 }
