@@ -16,13 +16,18 @@ import (
 
 // listenTo registers l with informer. A controller can then have the informer's objects
 // delivered again: after it has lost events, or when it takes over their keys.
-func (l *listener) listenTo(informer cache.Informer) (registration toolscache.ResourceEventHandlerRegistration, err error) {
-	// The offer comes first, so that no event is missed by both.
-	var registering sync.WaitGroup
+func (l *listener) listenTo(informer cache.Informer) (toolscache.ResourceEventHandlerRegistration, error) {
+	var (
+		registering  sync.WaitGroup
+		registered   bool
+		registration toolscache.ResourceEventHandlerRegistration
+	)
 	registering.Add(1)
 	defer registering.Done()
+	// The offer comes first, so that no event is missed by both.
 	change.OfferReplay(l.ctx, func(ctx context.Context, number uint32) error {
-		if registering.Wait(); err != nil {
+		registering.Wait()
+		if !registered {
 			return nil
 		}
 		if own, ok := registration.(change.Replayer); ok {
@@ -31,7 +36,9 @@ func (l *listener) listenTo(informer cache.Informer) (registration toolscache.Re
 		}
 		return l.replayBeside(ctx, informer, number)
 	})
-	return informer.AddEventHandler(l)
+	registration, err := informer.AddEventHandler(l)
+	registered = err == nil
+	return registration, err
 }
 
 // replayBeside serves another library's informer, through a second registration. Its
