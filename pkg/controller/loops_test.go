@@ -17,8 +17,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	utilrand "k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
 
 	"github.com/vane/vane/internal/metrictest"
+	"github.com/vane/vane/internal/tap"
 	"github.com/vane/vane/internal/testapi"
 	"github.com/vane/vane/internal/testenv"
 	"github.com/vane/vane/pkg/builder"
@@ -282,7 +286,9 @@ func TestStampedTemplateIsSlowedThoughKubernetesAnswersAndThatIsNotBlamed(t *tes
 		"StatefulSet": &appsv1.StatefulSet{Spec: appsv1.StatefulSetSpec{Selector: selector, Template: template, VolumeClaimTemplates: []corev1.PersistentVolumeClaim{claim}}},
 	} {
 		t.Run(kind, func(t *testing.T) {
-			o := newOperatorOn(t, config, config, "stamped-"+strings.ToLower(kind))
+			own := rest.CopyConfig(config)
+			watches := tap.New(own)
+			o := newOperatorOn(t, own, config, "stamped-"+utilrand.String(5))
 			check(t, o.outsider.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: o.name}}))
 			child.SetNamespace(o.name)
 			child.SetName("web")
@@ -296,11 +302,27 @@ func TestStampedTemplateIsSlowedThoughKubernetesAnswersAndThatIsNotBlamed(t *tes
 				stamped := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "apps/v1", "kind": kind}}
 				stamped.SetNamespace(o.name)
 				stamped.SetName("web")
-				return reconcile.Result{}, errors.Join(
-					unstructured.SetNestedField(stamped.Object, o.secret(), "spec", "template", "metadata", "annotations", "stamp"),
-					controllerutil.SetControllerReference(w, stamped, o.GetScheme()),
-					o.Apply(ctx, client.ApplyConfigurationFromUnstructured(stamped), client.FieldOwner("operator")),
-				)
+				stamp := func() error {
+					return errors.Join(
+						unstructured.SetNestedField(stamped.Object, o.secret(), "spec", "template", "metadata", "annotations", "stamp"),
+						controllerutil.SetControllerReference(w, stamped, o.GetScheme()),
+						o.Apply(ctx, client.ApplyConfigurationFromUnstructured(stamped), client.FieldOwner("operator")),
+					)
+				}
+				if o.runs.Load() > 30 {
+					return reconcile.Result{}, stamp()
+				}
+				// At first each response beats its event, and Kubernetes answers each stamp.
+				release := watches.Hold()
+				defer release()
+				if err := stamp(); err != nil {
+					return reconcile.Result{}, err
+				}
+				return reconcile.Result{}, wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+					err := o.outsider.Get(ctx, client.ObjectKeyFromObject(stamped), stamped)
+					observed, _, _ := unstructured.NestedInt64(stamped.Object, "status", "observedGeneration")
+					return observed == stamped.GetGeneration(), err
+				})
 			})
 			expectNobodyBlamed(t, o.expectDamping(`"fields"=["spec.template.metadata.annotations.stamp"]`, `"rewrittenKind"="`+kind))
 		})
