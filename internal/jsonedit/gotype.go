@@ -10,11 +10,30 @@ import (
 
 // member is what a Go type says of one key. It is zero if the type says nothing.
 type member struct {
-	goType reflect.Type
+	goType   reflect.Type
+	required bool // by a schema that is made from the type
+}
 
-	// optionalStruct marks a struct that is tagged omitempty. A schema doesn't require
-	// it, but Go writes it all the same.
-	optionalStruct bool
+// staysOut reports whether a document that lacks the member is better off without its zero value.
+// Go writes a struct even if it is optional. That lets the server fill in the defaults of its
+// fields, but if one of them is required, the server would judge a value that nobody chose.
+func (m member) staysOut(zero value) bool {
+	if zero.is('n') {
+		return true
+	}
+	if m.required || m.goType == nil || m.goType.Kind() != reflect.Struct {
+		return false
+	}
+	// Kubernetes' own types get their defaults from its code.
+	if from := m.goType.PkgPath(); strings.HasPrefix(from, "k8s.io/api/") || strings.HasPrefix(from, "k8s.io/apimachinery/") {
+		return true
+	}
+	for _, inner := range membersOf(m.goType) {
+		if inner.required {
+			return true
+		}
+	}
+	return !zero.is('{')
 }
 
 // structs maps a reflect.Type to its map[string]member.
@@ -24,15 +43,14 @@ func memberOf(t reflect.Type, key value) member {
 	if t = indirect(t); t == nil || t.Kind() != reflect.Struct {
 		return member{goType: itemType(t)}
 	}
-	members, known := structs.Load(t)
-	if !known {
-		members, _ = structs.LoadOrStore(t, membersOf(t))
-	}
-	return members.(map[string]member)[string(key.text())]
+	return membersOf(t)[string(key.text())]
 }
 
 // membersOf includes those of inlined structs. Of two with one name, the shallower counts.
 func membersOf(t reflect.Type) map[string]member {
+	if known, ok := structs.Load(t); ok {
+		return known.(map[string]member)
+	}
 	members := map[string]member{}
 	inlined := []reflect.Type{t}
 	for i := 0; i < len(inlined); i++ {
@@ -43,11 +61,12 @@ func membersOf(t reflect.Type) map[string]member {
 				if !slices.Contains(inlined, inner) {
 					inlined = append(inlined, inner)
 				}
-			} else if _, taken := members[name]; !taken {
-				members[name] = member{f.Type, f.Type.Kind() == reflect.Struct && slices.Contains(tag[1:], "omitempty")}
+			} else if _, taken := members[name]; !taken && f.IsExported() && name != "-" {
+				members[name] = member{f.Type, !slices.Contains(tag[1:], "omitempty") && !slices.Contains(tag[1:], "omitzero")}
 			}
 		}
 	}
+	structs.Store(t, members)
 	return members
 }
 

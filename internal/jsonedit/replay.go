@@ -18,8 +18,8 @@ type Edit struct {
 //
 // The result is After, except where that would undo what the document says and the edit
 // didn't touch: it keeps the fields that the Go type lacks, the spelling of values such as
-// quantities, and the absence of nulls and of structs that are tagged omitempty. All else that
-// the type writes comes along, zero or not, since a schema made from the type requires it.
+// quantities, and the absence of nulls and of optional structs that have required fields. All
+// else that the type writes comes along, zero or not: a schema requires it, or has defaults in it.
 func (e Edit) Replay(original []byte) ([]byte, error) {
 	roots, err := parse(original, e.Before, e.After)
 	if err != nil {
@@ -78,9 +78,8 @@ func (r *replayer) writeObject(t reflect.Type, original, before, after object) {
 	}
 	for key, edited := range after.fields() {
 		written, old, m := original.get(key), before.get(key), memberOf(t, key)
-		optional := m.optionalStruct || edited.is('n')
 		switch {
-		case !optional || !isMissing(written) || !old.same(edited):
+		case !isMissing(written) || !old.same(edited) || !m.staysOut(edited):
 			r.key(key)
 			r.write(m.goType, written, old, edited)
 		case written.exists():

@@ -28,13 +28,18 @@ func assertSameJSON(t rapid.TB, got []byte, want string) {
 	}
 }
 
-// sample says which keys of the tests' documents are optional structs: t, u and v.
+// sample says which keys of the tests' documents are optional structs: t, u and v have a required
+// field, and o has none.
 type sample struct {
 	Inlined `json:",inline"`
 	T       struct {
-		U struct{} `json:"u,omitempty"`
-		V struct{} `json:"v,omitempty"`
+		strict
+		U strict `json:"u,omitempty"`
+		V strict `json:"v,omitempty"`
 	} `json:"t,omitempty"`
+	Open struct {
+		U strict `json:"u,omitempty"`
+	} `json:"o,omitempty"`
 	Required struct{}           `json:"r"`
 	List     []sample           `json:"l,omitempty"`
 	Map      map[string]*sample `json:"m,omitempty"`
@@ -42,7 +47,11 @@ type sample struct {
 
 type Inlined struct {
 	*Inlined
-	U struct{} `json:"u,omitempty"`
+	U strict `json:"u,omitempty"`
+}
+
+type strict struct {
+	B int `json:"b"`
 }
 
 func replay(t *testing.T, original, before, after string, prune bool) []byte {
@@ -65,9 +74,11 @@ func TestReplayChangesOnlyWhatTheEditChanged(t *testing.T) {
 			`{"t":null}`, `{"t":{}}`, `{"t":{"a":1}}`, `{"t":{"a":1}}`},
 		"a created parent has its required fields": {
 			`{}`, `{"t":{"a":0,"b":"","c":null}}`, `{"t":{"a":1,"b":"","c":null}}`, `{"t":{"a":1,"b":""}}`},
-		"required fields are added at every depth, and optional structs at none": {
+		"required fields are added at every depth, and optional structs that have one at none": {
 			`{"b":null,"t":null,"l":[{}],"m":{"k":{}}}`, `{"b":0,"t":{},"r":{},"l":[{"b":0,"u":{}}],"m":{"k":{"b":0,"t":{"b":0}}}}`,
 			`{"a":1,"b":0,"t":{},"r":{},"l":[{"b":0,"u":{}}],"m":{"k":{"b":0,"t":{"b":0}}}}`, `{"a":1,"b":0,"t":null,"r":{},"l":[{"b":0}],"m":{"k":{"b":0}}}`},
+		"an optional struct without required fields is added, for the schema's defaults": {
+			`{}`, `{"o":{"u":{"b":0}}}`, `{"a":1,"o":{"u":{"b":0}}}`, `{"a":1,"o":{}}`},
 		"an empty object that the edit adds is kept": {
 			`{}`, `{"t":{}}`, `{"t":{"emptyDir":{}}}`, `{"t":{"emptyDir":{}}}`},
 		"an omitted zero is overwritten": {
@@ -105,7 +116,7 @@ func TestReplayChangesOnlyWhatTheEditChanged(t *testing.T) {
 	}
 }
 
-func TestPruneRemovesAndAddsNoOptionalStruct(t *testing.T) {
+func TestPruneRemovesAndAddsNoOptionalStructWithARequiredField(t *testing.T) {
 	const encoded = `{"size":"4","t":{},"l":[{"a":1}]}`
 	assertSameJSON(t, replay(t, `{"x":1,"size":"4000m","l":[{"a":1,"x":1}]}`, encoded, encoded, true), `{"size":"4000m","l":[{"a":1}]}`)
 }

@@ -136,16 +136,16 @@ func runGizmoOperator(t *testing.T) *gizmoClient {
 	return c
 }
 
-func TestAPIServerStoresOnlyWhatTheDefaulterChanged(t *testing.T) {
+func TestAPIServerStoresOnlyTheDefaultersChangesAndRoomForDefaults(t *testing.T) {
 	t.Parallel()
 	c := runGizmoOperator(t)
 	for name, tc := range map[string]struct {
 		fields string
 		want   any
 	}{
-		"untouched": {`"spec":{"size":"4000m","future":9007199254740993}`, map[string]any{"size": "4000m", "future": int64(9007199254740993)}},
+		"untouched": {`"spec":{"size":"4000m","future":9007199254740993}`, map[string]any{"size": "4000m", "future": int64(9007199254740993), "tuning": map[string]any{}}},
 		"tuned":     {`"spec":{"seconds":61}`, map[string]any{"seconds": int64(61), "tuning": map[string]any{"mode": "slow"}}},
-		"no-spec":   {`"other":1`, nil},
+		"no-spec":   {`"other":1`, map[string]any{"tuning": map[string]any{}}},
 	} {
 		got, err := c.create(t, "v1", name, tc.fields, metav1.CreateOptions{})
 		must(t, err)

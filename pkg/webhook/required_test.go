@@ -33,6 +33,9 @@ type strictGizmo struct {
 		TLS struct {
 			Secret string `json:"secret"`
 		} `json:"tls,omitempty"`
+		Backup struct {
+			Days int `json:"days,omitempty"`
+		} `json:"backup,omitempty"`
 	} `json:"spec"`
 }
 
@@ -53,6 +56,7 @@ properties:
       ports: {type: array, items: {type: object, required: [name, weight], properties: {name: {type: string}, weight: {type: integer}}}}
       limits: {type: object, properties: {workers: {type: integer, default: 4}}}
       tls: {type: object, required: [secret], properties: {secret: {type: string, minLength: 1}}}
+      backup: {type: object, properties: {days: {type: integer, default: 7}}}
 `
 
 func (g *strictGizmo) DeepCopyObject() runtime.Object {
@@ -74,7 +78,7 @@ func (byName) Default(_ context.Context, g *strictGizmo) error {
 	return nil
 }
 
-func TestADefaulterSuppliesRequiredFieldsWhoseValueIsZero(t *testing.T) {
+func TestADefaulterSuppliesRequiredZerosAndRoomForTheSchemasDefaults(t *testing.T) {
 	t.Parallel()
 	c := newGizmoClient(t)
 	crd := gizmo.CRD(c.group, nil)
@@ -97,7 +101,7 @@ func TestADefaulterSuppliesRequiredFieldsWhoseValueIsZero(t *testing.T) {
 	const sparse = `"spec":{"ports":[{"name":"web"}]}`
 	for _, name := range []string{"labelled", "prepared"} {
 		for fields, ports := range map[string]any{sparse: []any{map[string]any{"name": "web", "weight": int64(0)}}, `"status":null`: nil} {
-			want := map[string]any{"paused": false, "limits": map[string]any{"workers": int64(4)}}
+			want := map[string]any{"paused": false, "limits": map[string]any{"workers": int64(4)}, "backup": map[string]any{"days": int64(7)}}
 			if ports != nil {
 				want["ports"] = ports
 			}

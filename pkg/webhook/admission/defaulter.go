@@ -17,8 +17,9 @@ import (
 // Defaulter changes objects of type T before they are stored.
 //
 // If Default changes anything, the patch holds those changes, and adds the missing fields
-// that have no omitempty. Everything else stays as the user wrote it: fields that T lacks,
-// a quantity's spelling, and optional structs that were left out.
+// that have no omitempty, and empty structs for the schema's defaults to fill. Everything
+// else stays as the user wrote it: fields that T lacks, a quantity's spelling, and the
+// absence of an optional struct that has required fields.
 type Defaulter[T runtime.Object] interface {
 	// Default changes obj in place. An error rejects the write, as a Validator's does.
 	Default(ctx context.Context, obj T) error
