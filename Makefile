@@ -1,9 +1,9 @@
 # CI runs the three parts of `make check`.
 
 NESTED := bench bridge
-BROWSER := internal/inspect/browsertest
-CHART := examples/website/charttest
-MODULES := . $(NESTED) $(BROWSER) $(CHART)
+
+
+MODULES := . $(NESTED) test hack
 PUBLIC := . bridge
 TARGETS := darwin/arm64 windows/amd64
 
@@ -25,7 +25,7 @@ LINT := $(or $(shell golangci-lint version 2>/dev/null | grep -q 'version $(LINT
 LINT_RUN = env GOLANGCI_LINT_CACHE=$(SCRATCH)/lint $(LINT) run --allow-serial-runners --config $(CURDIR)/.golangci.yml
 
 # The local control plane's program has a module of its own, which this unpacks.
-IN_PROGRAM := go run ./internal/controlplane/inprogram
+IN_PROGRAM := go run -C hack ./inprogram
 
 each = set -e; for module in $(1); do (cd $$module && echo "== $$module: $(2)" && $(2)); done
 # The command gets the target in $$system, to pass to env.
@@ -48,10 +48,10 @@ test-nested:
 
 # It needs Chromium on the PATH, or in CHROMIUM.
 test-browser:
-	cd $(BROWSER) && go test -timeout 30m .
+	cd test && go test -timeout 30m ./browser
 
 test-chart: $(filter $(BUILT_HELM),$(HELM))
-	cd $(CHART) && HELM=$(HELM) go test -count=1 -timeout 30m .
+	cd test && HELM=$(HELM) go test -count=1 -timeout 30m ./chart
 
 test-install:
 	.ci/install
@@ -63,7 +63,7 @@ race:
 SOAK_DURATION ?= 20m
 SOAK_SEED ?= 0
 soak:
-	go run -race ./internal/soak --duration $(SOAK_DURATION) --seed $(SOAK_SEED)
+	go run -C test -race ./soak --duration $(SOAK_DURATION) --seed $(SOAK_SEED)
 
 vet:
 	@$(call each,$(MODULES),go vet ./...)
@@ -80,7 +80,7 @@ cross:
 
 # Type-checks the same code and all that it imports, which is much quicker.
 cross-types:
-	go build -o $(SCRATCH)/crosscheck ./internal/crosscheck
+	go build -C hack -o $(SCRATCH)/crosscheck ./crosscheck
 	@$(call each_target,$(call each,$(MODULES),env $$system $(SCRATCH)/crosscheck); \
 		echo "== control plane: $$system"; $(IN_PROGRAM) env $$system $(SCRATCH)/crosscheck)
 
@@ -89,7 +89,7 @@ apidiff: $(APIDIFF)
 	$(if $(BASE),,$(error name the commit to compare with, as in: make apidiff BASE=main))
 	rm -rf $(SCRATCH)/base && mkdir -p $(SCRATCH)/base
 	git archive -o $(SCRATCH)/base.tar '$(BASE)' && tar -x -f $(SCRATCH)/base.tar -C $(SCRATCH)/base
-	go build -o $(SCRATCH)/apicheck ./internal/apicheck
+	go build -C hack -o $(SCRATCH)/apicheck ./apicheck
 	@status=0; for module in $(PUBLIC); do \
 		[ ! -d $(SCRATCH)/base/$$module ] || $(SCRATCH)/apicheck $(APIDIFF) $(SCRATCH)/base/$$module $$module || status=1; \
 	done; exit $$status

@@ -14,8 +14,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	ctrl "github.com/vane/vane"
-	"github.com/vane/vane/internal/metrictest"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/testing/metrictest"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/metrics"
 	"github.com/vane/vane/pkg/reconcile"
 )

@@ -10,7 +10,7 @@ import (
 
 	"github.com/vane/vane/bench/internal/contender"
 	"github.com/vane/vane/bench/internal/report"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/testing/testenv"
 )
 
 func check(t *testing.T, err error) {

@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/vane/vane/bridge"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/testing/testenv"
 )
 
 func newManager(t *testing.T, namespace string, clientOptions client.Options) ctrl.Manager {

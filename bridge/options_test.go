@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vane/vane/bridge"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/testing/testenv"
 )
 
 func forConfigMaps(by cache.ByObject) map[client.Object]cache.ByObject {

@@ -25,14 +25,14 @@ jobs:
           go-version: "1.26"
           cache-dependency-path: |
             **/go.sum
-            internal/controlplane/_program/program.sum
+            internal/localcluster/controlplane/_program/program.sum
       - name: Keep the built control plane and tools
         uses: actions/cache@v4
         with:
           path: |
             ~/.cache/vane
             ~/.cache/go-build-tools
-          key: tools-${{ runner.os }}-${{ hashFiles('Makefile', 'internal/controlplane/recipe.go', 'internal/controlplane/build.go', 'internal/controlplane/_program/*') }}
+          key: tools-${{ runner.os }}-${{ hashFiles('Makefile', 'internal/localcluster/controlplane/recipe.go', 'internal/localcluster/controlplane/build.go', 'internal/localcluster/controlplane/_program/*') }}
       - run: .ci/run
         env:
           CHROMIUM: google-chrome # Ubuntu lets this one use its sandbox

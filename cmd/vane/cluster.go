@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/vane/vane/internal/kindwatch"
+	"github.com/vane/vane/cmd/vane/internal/kindwatch"
 )
 
 // clusterFlags are kubectl's flags that choose a cluster and a namespace.

@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/testing/testenv"
 )
 
 // checkCompletion presses Tab at the end of line, as the shells' scripts do.

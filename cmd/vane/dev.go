@@ -15,8 +15,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/vane/vane/internal/controlplane"
-	"github.com/vane/vane/internal/manifest"
+	"github.com/vane/vane/internal/localcluster/controlplane"
+	"github.com/vane/vane/internal/localcluster/manifest"
 	"github.com/vane/vane/pkg/envtest"
 )
 

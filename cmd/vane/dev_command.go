@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/vane/vane/internal/process"
+	"github.com/vane/vane/internal/localcluster/process"
 )
 
 // runCommand runs the user's command to its end, and sees that it gets each stop

@@ -18,8 +18,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/vane/vane/internal/controlplane"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/localcluster/controlplane"
+	"github.com/vane/vane/internal/testing/testenv"
 )
 
 func vaneDev(args ...string) *exec.Cmd {

@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/vane/vane/internal/controlplane"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/localcluster/controlplane"
+	"github.com/vane/vane/internal/testing/testenv"
 )
 
 const beVane = "VANE_TEST_RUN_MAIN"

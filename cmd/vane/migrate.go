@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/vane/vane/internal/migrate"
+	"github.com/vane/vane/cmd/vane/internal/migrate"
 )
 
 func newMigrateCommand() *cobra.Command {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/vane/vane/internal/controlplane"
+	"github.com/vane/vane/internal/localcluster/controlplane"
 )
 
 // addVersion adds `vane version` and `vane --version`, which print the same.

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/vane/vane/internal/kindwatch"
+	"github.com/vane/vane/cmd/vane/internal/kindwatch"
 )
 
 func newWatchCommand() *cobra.Command {

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/testing/testenv"
 )
 
 // openTerminal returns the two ends of a new pseudo-terminal.

@@ -21,8 +21,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/vane/vane/internal/controlplane"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/localcluster/controlplane"
+	"github.com/vane/vane/internal/testing/testenv"
 )
 
 // watchKubeconfig writes a kubeconfig for the test's server. Its current context has the

@@ -13,7 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/vane/vane/internal/kindwatch"
+	"github.com/vane/vane/cmd/vane/internal/kindwatch"
 )
 
 type whyOptions struct {

@@ -13,10 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/vane/vane/internal/informer"
-	"github.com/vane/vane/internal/inspect"
-	"github.com/vane/vane/internal/inspect/api"
-	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/internal/cache/informer"
+	"github.com/vane/vane/internal/control/schedule"
+	"github.com/vane/vane/internal/observe/inspector"
+	"github.com/vane/vane/internal/observe/inspector/api"
 )
 
 func runWhy(args ...string) (string, error) {
@@ -26,14 +26,14 @@ func runWhy(args ...string) (string, error) {
 // serveInspector returns the URL of an inspector in which Site web has failed
 // three times, in each of two namespaces.
 func serveInspector(t *testing.T) string {
-	in := inspect.New(inspect.Operator{Informers: func() []*informer.Informer { return nil }})
-	c := in.Observe(run.Controller{Name: "site"})
-	watch := &run.Watch{Name: "For", Kind: schema.GroupVersionKind{Kind: "Site"}}
+	in := inspector.New(inspector.Operator{Informers: func() []*informer.Informer { return nil }})
+	c := in.Observe(schedule.Controller{Name: "site"})
+	watch := &schedule.Watch{Name: "For", Kind: schema.GroupVersionKind{Kind: "Site"}}
 	c.Watching(watch)
 	for i := range 6 {
-		c.Finished(run.Report{
+		c.Finished(schedule.Report{
 			Key: types.NamespacedName{Namespace: []string{"east", "west"}[i%2], Name: "web"}, Began: time.Now(),
-			Causes: []run.Cause{{Trigger: run.Resync, Watch: watch}}, Err: errors.New("no disk"),
+			Causes: []schedule.Cause{{Trigger: schedule.Resync, Watch: watch}}, Err: errors.New("no disk"),
 		})
 	}
 	server := httptest.NewServer(in.Handler())

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/vane/vane/internal/inspect/api"
-	"github.com/vane/vane/internal/kindwatch"
+	"github.com/vane/vane/cmd/vane/internal/kindwatch"
+	"github.com/vane/vane/internal/observe/inspector/api"
 )
 
 // timelineWriter puts a timeline into words.

@@ -12,7 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/client"
 )
 

@@ -13,8 +13,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/vane/vane/internal/inspect/api"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/observe/inspector/api"
+	"github.com/vane/vane/internal/testing/testenv"
 )
 
 func TestStayLeavesAHotLoopAndAFailureInTheInspector(t *testing.T) {

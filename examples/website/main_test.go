@@ -27,8 +27,8 @@ import (
 	"github.com/vane/vane/examples/website/chart"
 	"github.com/vane/vane/examples/website/controller"
 	"github.com/vane/vane/examples/website/webhook"
-	"github.com/vane/vane/internal/manifest"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/localcluster/manifest"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/client"
 )
 

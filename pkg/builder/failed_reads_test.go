@@ -12,9 +12,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/vane/vane/internal/tap"
-	"github.com/vane/vane/internal/testapi"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/testing/faultproxy"
+	"github.com/vane/vane/internal/testing/testapi"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/builder"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
@@ -32,7 +32,7 @@ func newForbidden(t *testing.T) *tapped {
 	s.must(s.other.Create(t.Context(), &corev1.Secret{ObjectMeta: s.meta("w")}))
 	s.tap.Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
 		if strings.HasSuffix(req.URL.Path, "/secrets") {
-			return tap.Refuse(req, apierrors.NewForbidden(corev1.Resource("secrets"), "", errors.New("RBAC is not ready")).ErrStatus)
+			return faultproxy.Refuse(req, apierrors.NewForbidden(corev1.Resource("secrets"), "", errors.New("RBAC is not ready")).ErrStatus)
 		}
 		return server.RoundTrip(req)
 	})

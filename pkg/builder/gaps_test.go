@@ -16,9 +16,9 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/vane/vane/internal/tap"
-	"github.com/vane/vane/internal/testapi"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/testing/faultproxy"
+	"github.com/vane/vane/internal/testing/testapi"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/builder"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
@@ -137,7 +137,7 @@ func (s *tapped) churn(n int) {
 	var once sync.Once
 	s.tap.Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
 		resp, err := server.RoundTrip(req)
-		if err != nil || !tap.IsWatch(req) || !strings.HasSuffix(req.URL.Path, "/widgets") {
+		if err != nil || !faultproxy.IsWatch(req) || !strings.HasSuffix(req.URL.Path, "/widgets") {
 			return resp, err
 		}
 		once.Do(func() {

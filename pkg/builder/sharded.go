@@ -8,7 +8,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/vane/vane/internal/embedded"
-	"github.com/vane/vane/internal/shard"
+	"github.com/vane/vane/internal/replica/sharding"
 	"github.com/vane/vane/pkg/manager"
 )
 
@@ -35,10 +35,10 @@ func (b *TypedBuilder[request]) host(name string) (manager.Manager, error) {
 	if ptr.Deref(b.options.NeedLeaderElection, false) {
 		return nil, errors.New("a Sharded controller runs on every replica, but its options set NeedLeaderElection")
 	}
-	if err := shard.CheckKeyType(reflect.TypeFor[request]()); err != nil {
+	if err := sharding.CheckKeyType(reflect.TypeFor[request]()); err != nil {
 		return nil, fmt.Errorf("the key type %s can't be Sharded: %w", reflect.TypeFor[request](), err)
 	}
-	host, ok := embedded.Find[shard.Host](b.mgr)
+	host, ok := embedded.Find[sharding.Host](b.mgr)
 	if !ok {
 		return nil, fmt.Errorf("a Sharded controller needs a manager from manager.New, or one that embeds it, not %T", b.mgr)
 	}
@@ -47,10 +47,10 @@ func (b *TypedBuilder[request]) host(name string) (manager.Manager, error) {
 
 type addSharded struct {
 	manager.Manager
-	host shard.Host
+	host sharding.Host
 	name string
 }
 
 func (m addSharded) Add(r manager.Runnable) error {
-	return m.host.AddSharded(m.name, r.(shard.Controller).StartSharded)
+	return m.host.AddSharded(m.name, r.(sharding.Controller).StartSharded)
 }

@@ -3,9 +3,9 @@ package builder
 import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/vane/vane/internal/change"
+	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/control/readtrack"
 	"github.com/vane/vane/internal/embedded"
-	"github.com/vane/vane/internal/track"
 	"github.com/vane/vane/pkg/reconcile"
 )
 
@@ -24,11 +24,11 @@ func (b *TypedBuilder[request]) TrackReads() *TypedBuilder[request] {
 
 // tracker returns the reconciler, and source, that tracks the reads of r. kind is
 // empty without For.
-func (b *TypedBuilder[request]) tracker(kind schema.GroupVersionKind, r reconcile.TypedReconciler[request]) (*track.Tracker[request], error) {
+func (b *TypedBuilder[request]) tracker(kind schema.GroupVersionKind, r reconcile.TypedReconciler[request]) (*readtrack.Tracker[request], error) {
 	if len(b.primary) == 0 {
-		return track.New(r, nil), nil
+		return readtrack.New(r, nil), nil
 	}
-	primary := &track.Primary{Server: b.mgr.GetConfig().Host, Kind: kind.GroupKind()}
+	primary := &readtrack.Primary{Server: b.mgr.GetConfig().Host, Kind: kind.GroupKind()}
 	if cache, ok := embedded.Find[change.Cache](b.mgr.GetCache()); ok {
 		object, err := b.watchedForm(b.primary[0].watch)
 		if err != nil {
@@ -38,5 +38,5 @@ func (b *TypedBuilder[request]) tracker(kind schema.GroupVersionKind, r reconcil
 			return nil, err
 		}
 	}
-	return track.New(r, primary), nil
+	return readtrack.New(r, primary), nil
 }

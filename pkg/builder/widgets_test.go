@@ -12,9 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/vane/vane/internal/tap"
-	"github.com/vane/vane/internal/testapi"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/testing/faultproxy"
+	"github.com/vane/vane/internal/testing/testapi"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/manager"
@@ -24,7 +24,7 @@ import (
 // tapped is a running manager that knows Widgets, behind a tap, and someone else's client.
 type tapped struct {
 	*site
-	tap   *tap.Tap
+	tap   *faultproxy.Tap
 	other client.Client
 }
 
@@ -33,7 +33,7 @@ var installWidgets sync.Once
 func newTapped(t *testing.T, opts cache.Options) *tapped {
 	installWidgets.Do(func() { testenv.InstallCRD(t, testapi.CRD()) })
 	config := testenv.Config(t)
-	s := &tapped{site: &site{t: t, namespace: testenv.Namespace(t)}, tap: tap.New(config)}
+	s := &tapped{site: &site{t: t, namespace: testenv.Namespace(t)}, tap: faultproxy.New(config)}
 	var err error
 	s.other, err = client.New(testenv.Config(t), client.Options{Scheme: testapi.Scheme(), FieldOwner: "other"})
 	s.must(err)
@@ -79,10 +79,10 @@ func mergePatch(format string, args ...any) client.Patch {
 }
 
 // relist drops what the watches have kept back, and makes the cache list again.
-func relist(in *tap.Tap) {
+func relist(in *faultproxy.Tap) {
 	in.Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
-		if tap.IsWatch(req) && !req.URL.Query().Has("sendInitialEvents") {
-			return tap.Refuse(req, apierrors.NewResourceExpired("too old").ErrStatus)
+		if faultproxy.IsWatch(req) && !req.URL.Query().Has("sendInitialEvents") {
+			return faultproxy.Refuse(req, apierrors.NewResourceExpired("too old").ErrStatus)
 		}
 		return server.RoundTrip(req)
 	})

@@ -5,7 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/vane/vane/internal/informer"
+	"github.com/vane/vane/internal/cache/informer"
 )
 
 // ErrCacheNotStarted is the error of a read before Start.

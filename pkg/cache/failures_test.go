@@ -19,9 +19,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
 
-	"github.com/vane/vane/internal/tap"
-	"github.com/vane/vane/internal/testapi"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/testing/faultproxy"
+	"github.com/vane/vane/internal/testing/testapi"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
 )
@@ -156,7 +156,7 @@ func TestAListThatTheServerRejectsFailsReadsAtOnce(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	f.tap.Handle(func(req *http.Request, _ http.RoundTripper) (*http.Response, error) {
-		return tap.Refuse(req, apierrors.NewUnauthorized("the token has expired").ErrStatus)
+		return faultproxy.Refuse(req, apierrors.NewUnauthorized("the token has expired").ErrStatus)
 	})
 	if err := f.cache.List(t.Context(), &corev1.SecretList{}); !apierrors.IsUnauthorized(err) {
 		t.Errorf("got %v", err)
@@ -182,7 +182,7 @@ func TestAFailingWatchIsReportedAndHoldsUpOnlyItsKind(t *testing.T) {
 	f := newFixture(t).build(cache.Options{}).start()
 	f.tap.Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
 		if strings.HasSuffix(req.URL.Path, "/secrets") {
-			return tap.Refuse(req, apierrors.NewInternalError(errors.New("conversion is down")).ErrStatus)
+			return faultproxy.Refuse(req, apierrors.NewInternalError(errors.New("conversion is down")).ErrStatus)
 		}
 		return server.RoundTrip(req)
 	})

@@ -18,9 +18,9 @@ import (
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 
-	"github.com/vane/vane/internal/tap"
-	"github.com/vane/vane/internal/testapi"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/testing/faultproxy"
+	"github.com/vane/vane/internal/testing/testapi"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/metrics"
@@ -39,7 +39,7 @@ type fixture struct {
 	*testing.T
 	namespace string
 	config    *rest.Config
-	tap       *tap.Tap
+	tap       *faultproxy.Tap
 	cache     cache.Cache
 	client    client.Client
 	other     client.Client
@@ -59,7 +59,7 @@ func newFixture(t *testing.T) *fixture {
 // build makes the cache, by default for the fixture's namespace alone.
 func (f *fixture) build(opts cache.Options) *fixture {
 	f.Helper()
-	f.tap = tap.New(f.config)
+	f.tap = faultproxy.New(f.config)
 	if opts.Scheme == nil {
 		opts.Scheme = scheme
 	}
@@ -172,7 +172,7 @@ func (f *fixture) awaitListed(want string, list client.ObjectList, opts ...clien
 
 // requests counts the GET requests for a resource: watches, or the others.
 func (f *fixture) requests(resource string, watches bool) int {
-	return testenv.CountReads(f, f.tap, watches, func(r tap.Request) bool { return strings.Contains(r.Path, "/"+resource) })
+	return testenv.CountReads(f, f.tap, watches, func(r faultproxy.Request) bool { return strings.Contains(r.Path, "/"+resource) })
 }
 
 // journal is a list of lines that goroutines add to.

@@ -1,6 +1,6 @@
 package cache
 
-import "github.com/vane/vane/internal/handover"
+import "github.com/vane/vane/internal/replica/handover"
 
 var _ handover.Cache = (*informerCache)(nil)
 

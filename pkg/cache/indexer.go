@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	toolscache "k8s.io/client-go/tools/cache"
 
-	"github.com/vane/vane/internal/informer"
+	"github.com/vane/vane/internal/cache/informer"
 )
 
 // indexer shows a view to client-go's listers. It is read-only, and each call decodes

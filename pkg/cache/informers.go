@@ -14,15 +14,16 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	toolscache "k8s.io/client-go/tools/cache"
 
-	"github.com/vane/vane/internal/codec"
-	"github.com/vane/vane/internal/informer"
-	"github.com/vane/vane/internal/wire"
+	"github.com/vane/vane/internal/cache/informer"
+	"github.com/vane/vane/internal/cache/listwatch"
+	"github.com/vane/vane/internal/encoding/decode"
+	"github.com/vane/vane/internal/encoding/raw"
 )
 
 // informerCache is the set of informers behind a Cache.
 type informerCache struct {
 	host          string
-	serverOfWatch func() (*wire.Server, error)
+	serverOfWatch func() (*listwatch.Server, error)
 	scheme        *runtime.Scheme
 	mapper        meta.RESTMapper
 	settings      *settings
@@ -50,7 +51,7 @@ type viewKey struct {
 // informerKey is what views must have in common to share a watch.
 type informerKey struct {
 	kind schema.GroupVersionKind
-	form wire.Form
+	form raw.Form
 	// transformed is the Go type that a transform gets, or nil without one.
 	transformed reflect.Type
 	// private marks an informer that has no views.
@@ -121,7 +122,7 @@ func (c *informerCache) addView(key viewKey) (*view, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the cache can't find %s on the server: %w", key.kind.Kind, err)
 	}
-	t := codec.For(key.kind, reflect.New(key.goType.Elem()).Interface().(runtime.Object))
+	t := decode.For(key.kind, reflect.New(key.goType.Elem()).Interface().(runtime.Object))
 	opts, sharing, err := c.informerOptions(t, mapping)
 	if err != nil {
 		return nil, err
@@ -153,7 +154,7 @@ func (c *informerCache) addView(key viewKey) (*view, error) {
 	return v, nil
 }
 
-func (c *informerCache) informerOptions(t *codec.Type, mapping *meta.RESTMapping) (informer.Options, informerKey, error) {
+func (c *informerCache) informerOptions(t *decode.Type, mapping *meta.RESTMapping) (informer.Options, informerKey, error) {
 	key := informerKey{kind: t.Kind(), form: t.Form()}
 	opts := c.reportingOptions(t)
 	if c.settings.followsDefaultNamespaces(mapping) {
@@ -168,7 +169,7 @@ func (c *informerCache) informerOptions(t *codec.Type, mapping *meta.RESTMapping
 		if err != nil {
 			return opts, key, err
 		}
-		scope, err := configs[namespace].scope(wire.Endpoint{
+		scope, err := configs[namespace].scope(listwatch.Endpoint{
 			Server: server, Resource: mapping.Resource, Form: t.Form(),
 			Namespaced: mapping.Scope.Name() == meta.RESTScopeNameNamespace, Namespace: namespace,
 		})

@@ -14,9 +14,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/vane/vane/internal/tap"
-	"github.com/vane/vane/internal/testapi"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/testing/faultproxy"
+	"github.com/vane/vane/internal/testing/testapi"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/builder"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
@@ -30,7 +30,7 @@ import (
 // manage makes the fixture's cache and client those of a manager, and starts that.
 func (f *fixture) manage(opts cache.Options, setUp func(manager.Manager) error) {
 	f.Helper()
-	f.tap = tap.New(f.config)
+	f.tap = faultproxy.New(f.config)
 	if opts.DefaultNamespaces == nil {
 		opts.DefaultNamespaces = map[string]cache.Config{f.namespace: {}}
 	}
@@ -68,7 +68,7 @@ func (f *fixture) reconciler(seen *journal, example client.Object) reconcile.Fun
 func (f *fixture) breakWatchesForGood() {
 	f.tap.Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
 		if req.URL.Query().Has("resourceVersion") {
-			return tap.Refuse(req, apierrors.NewResourceExpired("too old").ErrStatus)
+			return faultproxy.Refuse(req, apierrors.NewResourceExpired("too old").ErrStatus)
 		}
 		return server.RoundTrip(req)
 	})

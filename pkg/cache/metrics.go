@@ -8,7 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/vane/vane/internal/informer"
+	"github.com/vane/vane/internal/cache/informer"
 	"github.com/vane/vane/pkg/metrics"
 )
 

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/vane/vane/internal/testapi"
+	"github.com/vane/vane/internal/testing/testapi"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
 )

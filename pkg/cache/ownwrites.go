@@ -3,21 +3,20 @@ package cache
 import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/vane/vane/internal/informer"
-	"github.com/vane/vane/internal/ownwrite"
-	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/internal/cache/informer"
+	"github.com/vane/vane/internal/hooks"
 )
 
-var _ ownwrite.Observer = (*informerCache)(nil)
+var _ hooks.WriteObserver = (*informerCache)(nil)
 
 func (c *informerCache) Server() string { return c.host }
 
-func (c *informerCache) BeginWrite(w run.Write) func([]ownwrite.Result) {
+func (c *informerCache) BeginWrite(w hooks.Write) func([]hooks.Result) {
 	begun := map[*sharedInformer]informer.Write{}
 	for _, inf := range c.informersOf(w.Kind.GroupKind()) {
 		begun[inf] = inf.BeginWrite(w.Key)
 	}
-	return func(results []ownwrite.Result) {
+	return func(results []hooks.Result) {
 		// An informer that has started meanwhile may have listed before the write.
 		for _, inf := range c.informersOf(w.Kind.GroupKind()) {
 			for i := range results {

@@ -18,9 +18,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
 
-	"github.com/vane/vane/internal/tap"
-	"github.com/vane/vane/internal/testapi"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/testing/faultproxy"
+	"github.com/vane/vane/internal/testing/testapi"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
 )
@@ -192,10 +192,10 @@ func TestARelistDropsAWriteWhoseEventsNeverCame(t *testing.T) {
 	f.wantListed("a=1", &testapi.WidgetList{})
 
 	f.tap.Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
-		if tap.IsWatch(req) && req.URL.Query().Has("resourceVersion") {
+		if faultproxy.IsWatch(req) && req.URL.Query().Has("resourceVersion") {
 			f.tap.Handle(nil)
 			// The server answers 410: this is from before Widgets were installed.
-			req = tap.WithQuery(req, "resourceVersion", "1")
+			req = faultproxy.WithQuery(req, "resourceVersion", "1")
 		}
 		return server.RoundTrip(req)
 	})

@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/vane/vane/internal/informer"
-	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/internal/cache/informer"
+	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/pkg/client"
 )
 
@@ -40,7 +40,7 @@ func (c *informerCache) Get(ctx context.Context, key client.ObjectKey, obj clien
 	if err != nil {
 		return err
 	}
-	if tracker := run.TrackerOf(ctx); tracker != nil && key.Name != "" {
+	if tracker := hooks.TrackerOf(ctx); tracker != nil && key.Name != "" {
 		return tracker.Track(c.describe(kind, key), func() error { return c.get(ctx, kind, key, obj, opts) })
 	}
 	return c.get(ctx, kind, key, obj, opts)
@@ -54,7 +54,7 @@ func (c *informerCache) get(ctx context.Context, kind viewKey, key client.Object
 	if !v.namespaced {
 		key.Namespace = ""
 	}
-	read := informer.ReadOptions{Strict: run.From(ctx).Running()}
+	read := informer.ReadOptions{Strict: hooks.From(ctx).Running()}
 	if len(opts) > 0 {
 		options := (&client.GetOptions{}).ApplyOptions(opts)
 		read.Share, read.SkipRefresh = options.UnsafeDisableDeepCopy, options.DisableReadYourWritesConsistency
@@ -72,7 +72,7 @@ func (c *informerCache) List(ctx context.Context, list client.ObjectList, opts .
 		return err
 	}
 	target, options := listTarget{list, listKey.kind, items}, (&client.ListOptions{}).ApplyOptions(opts)
-	if tracker := run.TrackerOf(ctx); tracker != nil {
+	if tracker := hooks.TrackerOf(ctx); tracker != nil {
 		read := c.describe(key, types.NamespacedName{Namespace: options.Namespace})
 		read.Labels, read.Fields = options.LabelSelector, options.FieldSelector
 		return tracker.Track(read, func() error { return c.list(ctx, key, target, options) })
@@ -99,7 +99,7 @@ func (c *informerCache) list(ctx context.Context, key viewKey, into listTarget, 
 		return err
 	}
 	last, err := v.view.List(ctx, selection, into.items, informer.ReadOptions{
-		Share: options.UnsafeDisableDeepCopy, SkipRefresh: options.DisableReadYourWritesConsistency, Strict: run.From(ctx).Running(),
+		Share: options.UnsafeDisableDeepCopy, SkipRefresh: options.DisableReadYourWritesConsistency, Strict: hooks.From(ctx).Running(),
 	})
 	if _, partial := errors.AsType[*informer.IncompleteError](err); err != nil && !partial {
 		return err

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/vane/vane/internal/testapi"
+	"github.com/vane/vane/internal/testing/testapi"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
 )

@@ -5,13 +5,13 @@ import (
 
 	toolscache "k8s.io/client-go/tools/cache"
 
-	"github.com/vane/vane/internal/codec"
-	"github.com/vane/vane/internal/informer"
+	"github.com/vane/vane/internal/cache/informer"
+	"github.com/vane/vane/internal/encoding/decode"
 	"github.com/vane/vane/pkg/log"
 )
 
 // reportingOptions returns options that tie an informer to the log and the metrics.
-func (c *informerCache) reportingOptions(t *codec.Type) informer.Options {
+func (c *informerCache) reportingOptions(t *decode.Type) informer.Options {
 	return informer.Options{
 		Type:          t,
 		OnUndecodable: func() { decodeErrors.WithLabelValues(kindLabels(t.Kind())...).Inc() },
@@ -19,7 +19,7 @@ func (c *informerCache) reportingOptions(t *codec.Type) informer.Options {
 	}
 }
 
-func (inf *sharedInformer) errorReporter(t *codec.Type) func(context.Context, error) {
+func (inf *sharedInformer) errorReporter(t *decode.Type) func(context.Context, error) {
 	return func(ctx context.Context, err error) {
 		watchErrors.WithLabelValues(kindLabels(t.Kind())...).Inc()
 		handler := *inf.onWatchError.Load()

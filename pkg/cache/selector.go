@@ -7,14 +7,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/vane/vane/internal/codec"
-	"github.com/vane/vane/internal/informer"
-	"github.com/vane/vane/internal/wire"
+	"github.com/vane/vane/internal/cache/informer"
+	"github.com/vane/vane/internal/cache/listwatch"
+	"github.com/vane/vane/internal/encoding/decode"
+	"github.com/vane/vane/internal/encoding/raw"
 )
 
 // selectionKey is the informer behind NamespaceSelector. It is not the one that reads of
 // Namespaces use, whose selectors and transforms are the user's.
-var selectionKey = informerKey{kind: corev1.SchemeGroupVersion.WithKind("Namespace"), form: wire.AsMetadata, private: true}
+var selectionKey = informerKey{kind: corev1.SchemeGroupVersion.WithKind("Namespace"), form: raw.AsMetadata, private: true}
 
 // selectNamespaces adds the watch that a NamespaceSelector needs, if there is one.
 func (c *informerCache) selectNamespaces(opts Options) error {
@@ -33,11 +34,11 @@ func (c *informerCache) selectNamespaces(opts Options) error {
 	if err != nil {
 		return err
 	}
-	scope, err := config.scope(wire.Endpoint{Server: server, Resource: corev1.SchemeGroupVersion.WithResource("namespaces"), Form: selectionKey.form})
+	scope, err := config.scope(listwatch.Endpoint{Server: server, Resource: corev1.SchemeGroupVersion.WithResource("namespaces"), Form: selectionKey.form})
 	if err != nil {
 		return fmt.Errorf("NamespaceSelector: %w", err)
 	}
-	options := c.reportingOptions(codec.For(selectionKey.kind, &metav1.PartialObjectMetadata{}))
+	options := c.reportingOptions(decode.For(selectionKey.kind, &metav1.PartialObjectMetadata{}))
 	options.Scopes = []informer.Scope{scope}
 	c.informers[selectionKey] = c.newInformer(selectionKey, options)
 	c.selected, err = informer.NewNamespaces(c.informers[selectionKey].Informer)

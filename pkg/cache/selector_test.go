@@ -20,8 +20,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/vane/vane/internal/tap"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/testing/faultproxy"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
 )
@@ -229,7 +229,7 @@ func TestAListWaitsForAJoiningNamespaceUntilItFailsOrLeaves(t *testing.T) {
 		case !strings.Contains(req.URL.Path, b.namespace):
 			return server.RoundTrip(req)
 		case failing.Load():
-			return tap.Refuse(req, apierrors.NewInternalError(errors.New("conversion is down")).ErrStatus)
+			return faultproxy.Refuse(req, apierrors.NewInternalError(errors.New("conversion is down")).ErrStatus)
 		}
 		asked.Store(true)
 		<-req.Context().Done()

@@ -17,8 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
 
-	"github.com/vane/vane/internal/tap"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/testing/faultproxy"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
 )
@@ -39,7 +39,9 @@ func TestAServerWithAnOldEtcdIsListedInPagesWithoutAnError(t *testing.T) {
 		return &http.Response{StatusCode: http.StatusOK, Request: req, Body: io.NopCloser(strings.NewReader(event))}, nil
 	})
 	f.start().wantListed("a=1", &corev1.ConfigMapList{})
-	paged := slices.ContainsFunc(f.tap.Requests(), func(r tap.Request) bool { return strings.HasSuffix(r.Path, "/configmaps") && !r.Query.Has("watch") })
+	paged := slices.ContainsFunc(f.tap.Requests(), func(r faultproxy.Request) bool {
+		return strings.HasSuffix(r.Path, "/configmaps") && !r.Query.Has("watch")
+	})
 	if got := failures.all(); !paged || len(got) > 0 {
 		t.Errorf("listed in pages: %v; the failures %q", paged, got)
 	}

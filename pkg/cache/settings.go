@@ -16,10 +16,10 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
 
-	"github.com/vane/vane/internal/informer"
+	"github.com/vane/vane/internal/cache/informer"
+	"github.com/vane/vane/internal/cache/listwatch"
+	"github.com/vane/vane/internal/cache/reflector"
 	"github.com/vane/vane/internal/nilable"
-	"github.com/vane/vane/internal/reflector"
-	"github.com/vane/vane/internal/wire"
 	"github.com/vane/vane/pkg/client/apiutil"
 )
 
@@ -122,7 +122,7 @@ func (s *settings) configs(mapping *meta.RESTMapping) (map[string]Config, error)
 }
 
 // scope returns the watch that c describes, on an endpoint that has no selectors yet.
-func (c Config) scope(endpoint wire.Endpoint) (informer.Scope, error) {
+func (c Config) scope(endpoint listwatch.Endpoint) (informer.Scope, error) {
 	if matchesNothing(c.LabelSelector) || matchesNothing(c.FieldSelector) {
 		return informer.Scope{}, fmt.Errorf("a selector for %s matches nothing, which the server can't be asked for", endpoint.Resource.Resource)
 	}

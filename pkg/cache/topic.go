@@ -5,8 +5,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/vane/vane/internal/change"
-	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/hooks"
 )
 
 var _ change.Cache = (*informerCache)(nil)
@@ -23,8 +23,8 @@ func (c *informerCache) TopicOf(obj runtime.Object) (change.Topic, error) {
 }
 
 // describe returns a read of one object, or of a namespace, as a tracker hears of it.
-func (c *informerCache) describe(kind viewKey, key types.NamespacedName) run.Read {
-	return run.Read{Server: c.host, Kind: kind.kind, Topic: topic{c, kind}, Key: key}
+func (c *informerCache) describe(kind viewKey, key types.NamespacedName) hooks.Read {
+	return hooks.Read{Server: c.host, Kind: kind.kind, Topic: topic{c, kind}, Key: key}
 }
 
 func (t topic) Kind() schema.GroupVersionKind { return t.key.kind }

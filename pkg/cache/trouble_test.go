@@ -16,10 +16,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/vane/vane/internal/run"
-	"github.com/vane/vane/internal/tap"
-	"github.com/vane/vane/internal/testapi"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/hooks"
+	"github.com/vane/vane/internal/testing/faultproxy"
+	"github.com/vane/vane/internal/testing/testapi"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/handler"
@@ -29,11 +29,11 @@ import (
 )
 
 // inReconcile returns a context such as a reconciler gets.
-func (f *fixture) inReconcile() context.Context { return run.Into(f.Context(), &run.Record{}) }
+func (f *fixture) inReconcile() context.Context { return hooks.Into(f.Context(), &hooks.Record{}) }
 
-func refuse(err *apierrors.StatusError) tap.Handler {
+func refuse(err *apierrors.StatusError) faultproxy.Handler {
 	return func(req *http.Request, _ http.RoundTripper) (*http.Response, error) {
-		return tap.Refuse(req, err.ErrStatus)
+		return faultproxy.Refuse(req, err.ErrStatus)
 	}
 }
 
@@ -45,7 +45,7 @@ func staySilent(req *http.Request, _ http.RoundTripper) (*http.Response, error) 
 var unavailable = refuse(apierrors.NewServiceUnavailable("etcd is down"))
 
 // storedThen lets the server store each write, and has answer stand in for its response.
-func storedThen(answer tap.Handler) tap.Handler {
+func storedThen(answer faultproxy.Handler) faultproxy.Handler {
 	return func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
 		resp, err := server.RoundTrip(req)
 		if err != nil || req.Method == http.MethodGet {
@@ -58,7 +58,7 @@ func storedThen(answer tap.Handler) tap.Handler {
 }
 
 // failWrite makes a write whose outcome the cache can't know.
-func (f *fixture) failWrite(h tap.Handler, write func() error) {
+func (f *fixture) failWrite(h faultproxy.Handler, write func() error) {
 	f.Helper()
 	_, err := f.client.IsObjectNamespaced(&corev1.ConfigMap{}) // the client discovers the kind
 	f.must(err)
@@ -82,7 +82,7 @@ func (f *fixture) askedSince(first int) (selectors []string) {
 
 func TestAMapFunctionReadsWhileTheServerIsInTrouble(t *testing.T) {
 	t.Parallel()
-	for name, trouble := range map[string]tap.Handler{
+	for name, trouble := range map[string]faultproxy.Handler{
 		"503": unavailable, "429": refuse(apierrors.NewTooManyRequests("busy", 600)), "silence": staySilent,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -130,7 +130,7 @@ func TestAReconcileAsksForTheNameInDoubtAndHonoursRetryAfter(t *testing.T) {
 	var refused atomic.Pointer[time.Time]
 	f.tap.Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
 		if refused.CompareAndSwap(nil, new(time.Now())) {
-			return tap.Refuse(req, apierrors.NewTooManyRequests("busy", 2).ErrStatus)
+			return faultproxy.Refuse(req, apierrors.NewTooManyRequests("busy", 2).ErrStatus)
 		}
 		if time.Since(*refused.Load()) < 2*time.Second {
 			t.Error("the cache asked again before Retry-After")
@@ -157,7 +157,7 @@ func TestAReconcileAsksForTheNameInDoubtAndHonoursRetryAfter(t *testing.T) {
 
 func TestAReconcileGivesUpOnAServerThatDoesNotHelp(t *testing.T) {
 	t.Parallel()
-	for want, trouble := range map[string]tap.Handler{"busy": refuse(apierrors.NewTooManyRequests("busy", 600)), "deadline exceeded": staySilent} {
+	for want, trouble := range map[string]faultproxy.Handler{"busy": refuse(apierrors.NewTooManyRequests("busy", 600)), "deadline exceeded": staySilent} {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()
 			f := newFixture(t).build(cache.Options{}).start()

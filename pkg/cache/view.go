@@ -14,9 +14,9 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
 
-	"github.com/vane/vane/internal/informer"
+	"github.com/vane/vane/internal/cache/informer"
+	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/nilable"
-	"github.com/vane/vane/internal/run"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/client/apiutil"
 )
@@ -148,6 +148,6 @@ func (v *view) OfferTerm(ctx context.Context) { v.cache.offerTerm(ctx) }
 
 func (c *informerCache) offerTerm(ctx context.Context) {
 	if c.hasStarted() {
-		run.OfferTerm(ctx, c.ctx)
+		hooks.OfferTerm(ctx, c.ctx)
 	}
 }

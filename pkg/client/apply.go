@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/internal/hooks"
 )
 
 // ApplyConfigurationFromUnstructured lets u be passed to Apply, which then
@@ -44,7 +44,7 @@ func (c *client) apply(ctx context.Context, obj runtime.ApplyConfiguration, subr
 	} else if _, data, err = describe(body); err != nil {
 		return err
 	}
-	w, err := c.newWrite(run.Patch, address, subresource)
+	w, err := c.newWrite(hooks.Patch, address, subresource)
 	if err != nil {
 		return err
 	}

@@ -14,9 +14,9 @@ import (
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 
-	"github.com/vane/vane/internal/change"
+	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/embedded"
-	"github.com/vane/vane/internal/ownwrite"
+	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/pkg/client/apiutil"
 	"github.com/vane/vane/pkg/log"
 )
@@ -79,8 +79,8 @@ type client struct {
 	cache             Reader // nil if there is none
 	uncached          map[schema.GroupVersionKind]bool
 	cacheUnstructured bool
-	ownWrites         *ownwrite.Audience // nil if no cache is to be told of writes
-	cacheTracks       bool               // the cache is, or embeds, one of Vane's
+	ownWrites         *hooks.Audience // nil if no cache is to be told of writes
+	cacheTracks       bool            // the cache is, or embeds, one of Vane's
 
 	// endpoints maps a kind to its *rest.RESTClient. Each kind has its own, and
 	// so its own share of config.QPS.
@@ -123,7 +123,7 @@ func newClient(config *rest.Config, options Options) (*client, error) {
 func (c *client) useCache(options *CacheOptions) error {
 	c.cache, c.cacheUnstructured = options.Reader, options.Unstructured
 	if enabled := options.EnableReadYourWritesConsistency; enabled == nil || *enabled {
-		c.ownWrites = ownwrite.NewAudience(c.config.Host)
+		c.ownWrites = hooks.NewAudience(c.config.Host)
 		c.ownWrites.Join(options.Reader)
 		c.httpClient = notingAttempts(c.httpClient)
 	}
@@ -140,7 +140,7 @@ func (c *client) useCache(options *CacheOptions) error {
 }
 
 // OwnWrites implements ownwrite.Writer. Wrappers embed Client, through which embedded.Find finds it.
-func (c *client) OwnWrites() *ownwrite.Audience { return c.ownWrites }
+func (c *client) OwnWrites() *hooks.Audience { return c.ownWrites }
 
 func (c *client) Scheme() *runtime.Scheme     { return c.scheme }
 func (c *client) RESTMapper() meta.RESTMapper { return c.mapper }

@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/vane/vane/internal/testapi"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/testing/testapi"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/log"
 )

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/vane/vane/internal/protokinds"
+	"github.com/vane/vane/internal/encoding/protokinds"
 )
 
 // This file holds all that differs between typed, unstructured and metadata-only objects.

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/internal/hooks"
 )
 
 // FencedError is the error of a write by a reconcile, or by a runnable of the leader,
@@ -14,12 +14,12 @@ import (
 //
 // A write that was under way at that moment is cancelled with this error too, and may
 // have been stored.
-type FencedError = run.FencedError
+type FencedError = hooks.FencedError
 
 // passFence refuses w if the work that makes it has lost its lease. Otherwise it returns a
 // context that ends with the lease, which stops w if it is still waiting to be sent or retried.
 func (c *client) passFence(ctx context.Context, w *write) (_ context.Context, release func(), _ error) {
-	fence := run.FenceFrom(ctx)
+	fence := hooks.FenceFrom(ctx)
 	if fence == nil || len(w.dryRun) > 0 {
 		return ctx, func() {}, nil
 	}
@@ -33,7 +33,7 @@ func (c *client) passFence(ctx context.Context, w *write) (_ context.Context, re
 	request, cancel := context.WithCancelCause(ctx)
 	stop := context.AfterFunc(open, func() {
 		// By now the write may be clean-up after an orderly stop.
-		if err := run.FenceFrom(ctx).Check(); err != nil {
+		if err := hooks.FenceFrom(ctx).Check(); err != nil {
 			cancel(err)
 		}
 	})
@@ -49,7 +49,7 @@ func blameFence(ctx context.Context, err error) error {
 	if !errors.Is(err, context.Canceled) {
 		return err
 	}
-	if fenced := run.FenceFrom(ctx).Check(); fenced != nil {
+	if fenced := hooks.FenceFrom(ctx).Check(); fenced != nil {
 		return fmt.Errorf("%w: %w", err, fenced)
 	}
 	return err

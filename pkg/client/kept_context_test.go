@@ -8,14 +8,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/pkg/client"
 )
 
 func TestWritesAfterTheReconcileAreFencedAndNotRecorded(t *testing.T) {
 	c, ns := setUp(t)
-	record := &run.Record{Fence: run.NewFence("ns/lease", time.Now().Add(time.Hour))}
-	ctx := run.Into(t.Context(), record)
+	record := &hooks.Record{Fence: hooks.NewFence("ns/lease", time.Now().Add(time.Hour))}
+	ctx := hooks.Into(t.Context(), record)
 	create := func() error {
 		return c.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: ns, GenerateName: "cm-"}})
 	}

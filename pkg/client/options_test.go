@@ -11,7 +11,7 @@ import (
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
 	"sigs.k8s.io/randfill"
 
-	"github.com/vane/vane/internal/testapi"
+	"github.com/vane/vane/internal/testing/testapi"
 	"github.com/vane/vane/pkg/client"
 )
 

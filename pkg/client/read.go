@@ -9,11 +9,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
-	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/internal/hooks"
 )
 
 func (c *client) Get(ctx context.Context, key ObjectKey, obj Object, opts ...GetOption) error {
-	if tracker := run.TrackerOf(ctx); tracker != nil && key.Name != "" && !c.tracksItself(obj) {
+	if tracker := hooks.TrackerOf(ctx); tracker != nil && key.Name != "" && !c.tracksItself(obj) {
 		return c.untrackable(tracker, key, obj, func() error { return c.get(ctx, key, obj, opts...) })
 	}
 	return c.get(ctx, key, obj, opts...)
@@ -32,7 +32,7 @@ func (c *client) get(ctx context.Context, key ObjectKey, obj Object, opts ...Get
 }
 
 func (c *client) List(ctx context.Context, list ObjectList, opts ...ListOption) error {
-	if tracker := run.TrackerOf(ctx); tracker != nil && !c.tracksItself(list) {
+	if tracker := hooks.TrackerOf(ctx); tracker != nil && !c.tracksItself(list) {
 		return c.untrackable(tracker, ObjectKey{}, list, func() error { return c.list(ctx, list, opts...) })
 	}
 	return c.list(ctx, list, opts...)

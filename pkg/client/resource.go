@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
-	"github.com/vane/vane/internal/protokinds"
+	"github.com/vane/vane/internal/encoding/protokinds"
 )
 
 // resource is the place on the server where one kind is served.

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/internal/hooks"
 )
 
 func FuzzAResponseIsIdentifiedAsItDecodes(f *testing.F) {
@@ -24,7 +24,7 @@ func FuzzAResponseIsIdentifiedAsItDecodes(f *testing.F) {
 		f.Add(body[:len(body)/2])
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
-		var w run.Write
+		var w hooks.Write
 		sent, err := identify(body, &w)
 		cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{UID: "before"}}
 		switch decodeErr := decode(body, kind, cm); {

@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/internal/hooks"
 )
 
 func (c *client) Status() SubResourceWriter { return c.SubResource("status") }
@@ -22,7 +22,7 @@ type subresourceClient struct {
 }
 
 func (s *subresourceClient) Get(ctx context.Context, obj, subResource Object, opts ...SubResourceGetOption) error {
-	if tracker := run.TrackerOf(ctx); tracker != nil && obj != nil {
+	if tracker := hooks.TrackerOf(ctx); tracker != nil && obj != nil {
 		return s.client.untrackable(tracker, ObjectKeyFromObject(obj), obj, func() error { return s.get(ctx, obj, subResource, opts...) })
 	}
 	return s.get(ctx, obj, subResource, opts...)

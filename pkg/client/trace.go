@@ -8,7 +8,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"k8s.io/client-go/rest"
 
-	"github.com/vane/vane/internal/redact"
+	"github.com/vane/vane/internal/observe/redact"
 )
 
 const tracerName = "github.com/vane/vane/pkg/client"

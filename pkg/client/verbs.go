@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/internal/hooks"
 )
 
 func (c *client) Create(ctx context.Context, obj Object, opts ...CreateOption) error {
@@ -30,7 +30,7 @@ func (c *client) Patch(ctx context.Context, obj Object, patch Patch, opts ...Pat
 // the response. They differ only for a subresource with a kind of its own.
 
 func (c *client) create(ctx context.Context, obj Object, subresource string, body Object, options *CreateOptions) error {
-	w, err := c.newWrite(run.Create, obj, subresource)
+	w, err := c.newWrite(hooks.Create, obj, subresource)
 	if err != nil {
 		return err
 	}
@@ -45,7 +45,7 @@ func (c *client) create(ctx context.Context, obj Object, subresource string, bod
 }
 
 func (c *client) update(ctx context.Context, obj Object, subresource string, body Object, options *UpdateOptions) error {
-	w, err := c.newWrite(run.Update, obj, subresource)
+	w, err := c.newWrite(hooks.Update, obj, subresource)
 	if err != nil {
 		return err
 	}
@@ -57,7 +57,7 @@ func (c *client) update(ctx context.Context, obj Object, subresource string, bod
 }
 
 func (c *client) patch(ctx context.Context, obj Object, subresource string, body Object, patch Patch, options *PatchOptions) error {
-	w, err := c.newWrite(run.Patch, obj, subresource)
+	w, err := c.newWrite(hooks.Patch, obj, subresource)
 	if err != nil {
 		return err
 	}
@@ -85,7 +85,7 @@ func (w *write) preparePatch(params *metav1.PatchOptions) {
 }
 
 func (c *client) Delete(ctx context.Context, obj Object, opts ...DeleteOption) error {
-	w, err := c.newWrite(run.Delete, obj, "")
+	w, err := c.newWrite(hooks.Delete, obj, "")
 	if err != nil {
 		return err
 	}
@@ -94,7 +94,7 @@ func (c *client) Delete(ctx context.Context, obj Object, opts ...DeleteOption) e
 }
 
 func (c *client) DeleteAllOf(ctx context.Context, obj Object, opts ...DeleteAllOfOption) error {
-	w, err := c.newWrite(run.DeleteCollection, obj, "")
+	w, err := c.newWrite(hooks.DeleteCollection, obj, "")
 	if err != nil {
 		return err
 	}
@@ -128,12 +128,12 @@ func (c *client) delete(ctx context.Context, w write, obj Object, options *Delet
 	return err
 }
 
-func (c *client) newWrite(verb run.Verb, obj Object, subresource string) (write, error) {
+func (c *client) newWrite(verb hooks.Verb, obj Object, subresource string) (write, error) {
 	r, err := c.resourceOf(obj)
 	if err != nil {
 		return write{}, err
 	}
-	return write{Write: run.Write{Verb: verb, Key: ObjectKeyFromObject(obj), Subresource: subresource}, resource: r}, nil
+	return write{Write: hooks.Write{Verb: verb, Key: ObjectKeyFromObject(obj), Subresource: subresource}, resource: r}, nil
 }
 
 // bodyKind is like GroupVersionKindFor, but lets an unstructured subresource go without a kind.
@@ -173,7 +173,7 @@ func (c *client) exchange(ctx context.Context, w write, kind schema.GroupVersion
 	if err := decode(got.body, kind, obj); err != nil {
 		return fmt.Errorf("the server accepted the %s of %s %s, but its response doesn't fit %T: %w", w.Verb, w.resource.kind.Kind, w.Key, obj, err)
 	}
-	if w.Verb != run.Create && obj.GetObjectKind().GroupVersionKind().Empty() {
+	if w.Verb != hooks.Create && obj.GetObjectKind().GroupVersionKind().Empty() {
 		obj.GetObjectKind().SetGroupVersionKind(stated)
 	}
 	return nil

@@ -13,13 +13,12 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/rest"
 
-	"github.com/vane/vane/internal/ownwrite"
-	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/internal/hooks"
 )
 
 // write is a request that changes the cluster, ready to send.
 type write struct {
-	run.Write
+	hooks.Write
 	resource resource
 	request  *rest.Request
 	dryRun   []string
@@ -56,7 +55,7 @@ func (c *client) commit(ctx context.Context, w write) (receipt, error) {
 		var tries attempts
 		ctx = tries.into(ctx)
 		defer func() {
-			finish(w.Write, ownwrite.Response{Body: got.body, Repeated: tries.repeated, Hastened: w.hastens})
+			finish(w.Write, hooks.Response{Body: got.body, Repeated: tries.repeated, Hastened: w.hastens})
 		}()
 	}
 	got.response, w.Err = c.send(ctx, string(w.Verb), w.resource, w.request)
@@ -64,14 +63,14 @@ func (c *client) commit(ctx context.Context, w write) (receipt, error) {
 		w.Created = got.code == http.StatusCreated
 		got.sent, w.Err = identify(got.body, &w.Write)
 	}
-	if record := run.From(ctx); record != nil && len(w.dryRun) == 0 {
+	if record := hooks.From(ctx); record != nil && len(w.dryRun) == 0 {
 		record.Wrote(w.Write)
 	}
 	return got, blameFence(ctx, w.Err)
 }
 
 // identify notes in w which object and version a successful response describes.
-func identify(body []byte, w *run.Write) (runtime.TypeMeta, error) {
+func identify(body []byte, w *hooks.Write) (runtime.TypeMeta, error) {
 	if len(body) == 0 {
 		return runtime.TypeMeta{}, nil
 	}
@@ -86,13 +85,13 @@ func identify(body []byte, w *run.Write) (runtime.TypeMeta, error) {
 		if status.Details != nil {
 			w.UID = status.Details.UID
 		}
-	case w.Verb != run.DeleteCollection:
+	case w.Verb != hooks.DeleteCollection:
 		// In protobuf too, every object starts like a PartialObjectMetadata.
 		var object metav1.PartialObjectMetadata
 		err = unmarshal(body, &object)
 		w.UID, w.Version = object.UID, object.ResourceVersion
 		// The server may generate the name, and a webhook may change it.
-		if w.Verb == run.Create && w.Subresource == "" && object.Name != "" {
+		if w.Verb == hooks.Create && w.Subresource == "" && object.Name != "" {
 			w.Key.Name = object.Name
 		}
 	}

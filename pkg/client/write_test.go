@@ -13,31 +13,30 @@ import (
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
 
 	"github.com/vane/vane/internal/embedded"
-	"github.com/vane/vane/internal/ownwrite"
-	"github.com/vane/vane/internal/run"
-	"github.com/vane/vane/internal/testapi"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/hooks"
+	"github.com/vane/vane/internal/testing/testapi"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/client"
 )
 
 func TestWritesAreReportedToTheReconcile(t *testing.T) {
 	c, ns := setUp(t)
-	record := &run.Record{}
-	ctx := run.Into(t.Context(), record)
+	record := &hooks.Record{}
+	ctx := hooks.Into(t.Context(), record)
 	cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: ns, GenerateName: "cm-"}}
-	var want []run.Write
-	expect := func(w run.Write) {
+	var want []hooks.Write
+	expect := func(w hooks.Write) {
 		w.Kind, w.Key, w.UID = configMapKind, client.ObjectKeyFromObject(cm), cm.UID
 		want = append(want, w)
 	}
 
 	must(t, c.Create(ctx, cm))
-	expect(run.Write{Verb: run.Create, Created: true, Version: cm.ResourceVersion})
+	expect(hooks.Write{Verb: hooks.Create, Created: true, Version: cm.ResourceVersion})
 
 	sent := cm.ResourceVersion
 	cm.Data = map[string]string{"a": "1"}
 	must(t, c.Update(ctx, cm))
-	expect(run.Write{Verb: run.Update, SentVersion: sent, Version: cm.ResourceVersion})
+	expect(hooks.Write{Verb: hooks.Update, SentVersion: sent, Version: cm.ResourceVersion})
 
 	for _, p := range []struct {
 		patchType types.PatchType
@@ -49,27 +48,27 @@ func TestWritesAreReportedToTheReconcile(t *testing.T) {
 		sent = cm.ResourceVersion
 		body := fmt.Appendf(nil, p.format, sent)
 		must(t, c.Patch(ctx, cm, client.RawPatch(p.patchType, body)))
-		expect(run.Write{Verb: run.Patch, SentVersion: sent, Version: cm.ResourceVersion, PatchType: p.patchType, PatchBody: body})
+		expect(hooks.Write{Verb: hooks.Patch, SentVersion: sent, Version: cm.ResourceVersion, PatchType: p.patchType, PatchBody: body})
 	}
 
 	applied := corev1ac.ConfigMap(cm.Name, ns)
 	body := fmt.Appendf(nil, `{"kind":"ConfigMap","apiVersion":"v1","metadata":{"name":%q,"namespace":%q}}`, cm.Name, ns)
 	must(t, c.Apply(ctx, applied, client.FieldOwner("test")))
-	expect(run.Write{Verb: run.Patch, Version: *applied.ResourceVersion, PatchType: types.ApplyPatchType, PatchBody: body})
+	expect(hooks.Write{Verb: hooks.Patch, Version: *applied.ResourceVersion, PatchType: types.ApplyPatchType, PatchBody: body})
 
 	must(t, c.Delete(ctx, cm, client.DryRunAll))
 	must(t, c.Delete(ctx, cm, &client.DeleteOptions{Raw: &metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}}))
 	must(t, c.Delete(ctx, cm))
-	expect(run.Write{Verb: run.Delete})
+	expect(hooks.Write{Verb: hooks.Delete})
 
 	must(t, c.DeleteAllOf(ctx, cm, client.InNamespace(ns)))
-	want = append(want, run.Write{Verb: run.DeleteCollection, Kind: configMapKind, Key: client.ObjectKey{Namespace: ns}})
+	want = append(want, hooks.Write{Verb: hooks.DeleteCollection, Kind: configMapKind, Key: client.ObjectKey{Namespace: ns}})
 
 	w := createWidget(t, c, ns, "w")
 	sent, w.Status.Phase = w.ResourceVersion, "Ready"
 	must(t, c.Status().Update(ctx, w))
-	want = append(want, run.Write{
-		Verb: run.Update, Kind: testapi.WidgetKind, Key: client.ObjectKeyFromObject(w), Subresource: "status",
+	want = append(want, hooks.Write{
+		Verb: hooks.Update, Kind: testapi.WidgetKind, Key: client.ObjectKeyFromObject(w), Subresource: "status",
 		SentVersion: sent, UID: w.UID, Version: w.ResourceVersion,
 	})
 	equal(t, "writes", record.Writes(), want)
@@ -83,8 +82,8 @@ func TestRefusedAndLostWritesAreReportedWithTheirErrors(t *testing.T) {
 		}
 		return nil
 	}), client.Options{})
-	record := &run.Record{}
-	ctx, ns := run.Into(t.Context(), record), testenv.Namespace(t)
+	record := &hooks.Record{}
+	ctx, ns := hooks.Into(t.Context(), record), testenv.Namespace(t)
 
 	fails(t, c.Update(ctx, &corev1.ConfigMap{ObjectMeta: named(ns, "a")}), apierrors.IsNotFound)
 	mentions(t, c.Create(ctx, &corev1.ConfigMap{ObjectMeta: named(ns, "a")}), lost.Error())
@@ -105,9 +104,9 @@ type observingCache struct {
 
 func (o *observingCache) Server() string { return o.server }
 
-func (o *observingCache) BeginWrite(w run.Write) func([]ownwrite.Result) {
+func (o *observingCache) BeginWrite(w hooks.Write) func([]hooks.Result) {
 	o.told = append(o.told, "begin "+w.Key.Name)
-	return func(results []ownwrite.Result) { o.told = append(o.told, "stored at "+results[0].Version) }
+	return func(results []hooks.Result) { o.told = append(o.told, "stored at "+results[0].Version) }
 }
 
 func TestTheCacheIsToldOfWritesUnlessThatIsTurnedOff(t *testing.T) {
@@ -122,7 +121,7 @@ func TestTheCacheIsToldOfWritesUnlessThatIsTurnedOff(t *testing.T) {
 	w := createWidget(t, on, ns, "on")
 	equal(t, "what the cache was told", cache.told, []string{"begin on", "stored at " + w.ResourceVersion})
 
-	if writer, ok := embedded.Find[ownwrite.Writer](client.NewNamespacedClient(on, ns)); !ok || writer.OwnWrites() == nil {
+	if writer, ok := embedded.Find[hooks.Writer](client.NewNamespacedClient(on, ns)); !ok || writer.OwnWrites() == nil {
 		t.Error("the wrappers hide the client's audience")
 	}
 }

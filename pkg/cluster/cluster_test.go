@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/record"
 
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/cluster"

@@ -8,8 +8,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/vane/vane/internal/change"
-	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/pkg/queue"
 	"github.com/vane/vane/pkg/reconcile"
 	"github.com/vane/vane/pkg/source"
@@ -19,7 +19,7 @@ import (
 const maxLoggedCauses = 4
 
 // note records a cause of key's next run, before the key is queued for it.
-func (c *controller[request]) note(key request, cause run.Cause) {
+func (c *controller[request]) note(key request, cause schedule.Cause) {
 	if len(c.observers) > 0 || !cause.Unchanged() {
 		cause.Change = cause.Change.Undecoded()
 	}
@@ -34,16 +34,16 @@ func (c *controller[request]) note(key request, cause run.Cause) {
 }
 
 // addLater queues key with a delay or with back-off. watch is nil if the reconciler asks.
-func (c *controller[request]) addLater(key request, o queue.AddOpts, watch *run.Watch) {
+func (c *controller[request]) addLater(key request, o queue.AddOpts, watch *schedule.Watch) {
 	if o.RateLimited {
-		c.note(key, run.Cause{Trigger: run.Retry, Watch: watch, At: time.Now()})
+		c.note(key, schedule.Cause{Trigger: schedule.Retry, Watch: watch, At: time.Now()})
 	} else {
-		c.note(key, run.Cause{Trigger: run.Timer, Watch: watch, At: time.Now().Add(o.After)})
+		c.note(key, schedule.Cause{Trigger: schedule.Timer, Watch: watch, At: time.Now().Add(o.After)})
 	}
 	c.queue.AddWithOpts(o, key)
 }
 
-func (c *controller[request]) report(span trace.Span, r run.Report) {
+func (c *controller[request]) report(span trace.Span, r schedule.Report) {
 	if span.IsRecording() {
 		c.endSpan(span, r)
 	}
@@ -52,7 +52,7 @@ func (c *controller[request]) report(span trace.Span, r run.Report) {
 	}
 }
 
-func (c *controller[request]) state() run.State {
+func (c *controller[request]) state() schedule.State {
 	started := c.working.Load()
 	state := c.ledger.State()
 	state.Started, state.Queued = started, c.queue.Len()
@@ -65,12 +65,12 @@ func (c *controller[request]) hurry() {
 	}
 }
 
-func watchOf[request comparable](src source.TypedSource[request]) *run.Watch {
-	if d, ok := src.(run.Describer); ok {
+func watchOf[request comparable](src source.TypedSource[request]) *schedule.Watch {
+	if d, ok := src.(schedule.Describer); ok {
 		return new(d.Describe())
 	}
 	name, _, _ := strings.Cut(strings.TrimPrefix(fmt.Sprintf("%T", src), "*"), "[")
-	return &run.Watch{Name: strings.Replace(name, "source.Typed", "source.", 1)}
+	return &schedule.Watch{Name: strings.Replace(name, "source.Typed", "source.", 1)}
 }
 
 func nameOf[request comparable](key request) types.NamespacedName {
@@ -81,7 +81,7 @@ func nameOf[request comparable](key request) types.NamespacedName {
 }
 
 // inWords describes the first causes, up to limit, and counts the rest.
-func inWords(causes []run.Cause, limit int) []string {
+func inWords(causes []schedule.Cause, limit int) []string {
 	words := make([]string, 0, min(len(causes), limit+1))
 	rest := 0
 	for i, c := range causes {

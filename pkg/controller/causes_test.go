@@ -17,11 +17,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/vane/vane/internal/change"
-	"github.com/vane/vane/internal/metrictest"
-	"github.com/vane/vane/internal/run"
-	"github.com/vane/vane/internal/testapi"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/control/schedule"
+	"github.com/vane/vane/internal/testing/metrictest"
+	"github.com/vane/vane/internal/testing/testapi"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/builder"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/controller"
@@ -38,25 +38,28 @@ import (
 
 // witness observes one controller.
 type witness struct {
-	controller run.Controller
+	controller schedule.Controller
 
 	mu       sync.Mutex
-	reports  []run.Report
+	reports  []schedule.Report
 	filtered []string
 }
 
-func (w *witness) Observe(c run.Controller) run.ControllerObserver { w.controller = c; return w }
-func (*witness) Watching(*run.Watch)                               {}
-func (*witness) Looping(types.NamespacedName, run.Loop)            {}
-func (*witness) Began(types.NamespacedName, time.Time)             {}
-func (*witness) Slowed(types.NamespacedName, time.Duration)        {}
-func (*witness) Dropped(types.NamespacedName)                      {}
-func (*witness) Stopped()                                          {}
+func (w *witness) Observe(c schedule.Controller) schedule.ControllerObserver {
+	w.controller = c
+	return w
+}
+func (*witness) Watching(*schedule.Watch)                    {}
+func (*witness) Looping(types.NamespacedName, schedule.Loop) {}
+func (*witness) Began(types.NamespacedName, time.Time)       {}
+func (*witness) Slowed(types.NamespacedName, time.Duration)  {}
+func (*witness) Dropped(types.NamespacedName)                {}
+func (*witness) Stopped()                                    {}
 
-func (w *witness) Woke(types.NamespacedName, run.Cause) {}
-func (w *witness) Finished(r run.Report)                { w.locked(func() { w.reports = append(w.reports, r) }) }
+func (w *witness) Woke(types.NamespacedName, schedule.Cause) {}
+func (w *witness) Finished(r schedule.Report)                { w.locked(func() { w.reports = append(w.reports, r) }) }
 
-func (w *witness) Filtered(watch *run.Watch, e change.Event, _ int) {
+func (w *witness) Filtered(watch *schedule.Watch, e change.Event, _ int) {
 	w.locked(func() { w.filtered = append(w.filtered, watch.Name+" "+e.Latest().Key().Name) })
 }
 
@@ -67,13 +70,13 @@ func (w *witness) locked(f func()) {
 }
 
 // await returns the first reconcile that had all these causes.
-func (w *witness) await(t *testing.T, causes ...string) (found run.Report) {
+func (w *witness) await(t *testing.T, causes ...string) (found schedule.Report) {
 	t.Helper()
 	testenv.Eventually(t, strings.Join(causes, " and "), func() (ok bool) {
 		w.locked(func() {
 			for _, found = range w.reports {
 				if ok = !slices.ContainsFunc(causes, func(want string) bool {
-					return !slices.ContainsFunc(found.Causes, func(c run.Cause) bool { return c.String() == want })
+					return !slices.ContainsFunc(found.Causes, func(c schedule.Cause) bool { return c.String() == want })
 				}); ok {
 					return
 				}
@@ -91,7 +94,7 @@ func (o *operator) observed() *witness {
 	o.Manager, err = manager.New(o.GetConfig(), manager.Options{
 		Scheme: o.GetScheme(), Logger: o.book.logger(), Metrics: server.Options{BindAddress: "0"}, Cache: o.cacheOptions(),
 		Client:      client.Options{FieldOwner: "operator"},
-		BaseContext: func() context.Context { return run.WithObserver(context.Background(), w) },
+		BaseContext: func() context.Context { return schedule.WithObserver(context.Background(), w) },
 	})
 	check(o.t, err)
 	o.Client = o.GetClient()
@@ -137,7 +140,7 @@ func TestCausesNameTheObjectTheWatchAndTheFieldManager(t *testing.T) {
 		w.locked(func() { ok = slices.Equal(w.filtered, []string{"Watches ignored"}) })
 		return ok
 	})
-	testenv.Eventually(t, "an idle controller", func() bool { return w.controller.State() == run.State{Started: true} })
+	testenv.Eventually(t, "an idle controller", func() bool { return w.controller.State() == schedule.State{Started: true} })
 
 	if n, _ := metrictest.Sum(t, "vane_controller_reconcile_causes_total", "controller="+o.name, "cause=source"); n != 1 {
 		t.Errorf("the metric counts %v keys from sources", n)
@@ -176,14 +179,14 @@ func TestRetriesTimersAndEventsDuringARunAreCauses(t *testing.T) {
 	w.await(t, "timer")
 	for _, manager := range []string{"first", "second"} {
 		r := w.await(t, "update of Widget "+o.name+"/w by "+manager+" via For")
-		if slices.ContainsFunc(r.Causes, func(c run.Cause) bool { return c.Trigger == run.Timer }) {
+		if slices.ContainsFunc(r.Causes, func(c schedule.Cause) bool { return c.Trigger == schedule.Timer }) {
 			t.Errorf("a timer that is due in an hour is among %v", r.Causes)
 		}
 	}
 
 	testenv.Eventually(t, "nothing but the timer", func() bool {
 		state := w.controller.State()
-		return state == run.State{Started: true, Timers: 1, NextTimer: state.NextTimer}
+		return state == schedule.State{Started: true, Timers: 1, NextTimer: state.NextTimer}
 	})
 	w.locked(func() { w.reports = nil })
 	w.controller.Hurry()

@@ -8,8 +8,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
-	"github.com/vane/vane/internal/change"
-	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/control/schedule"
+	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/pkg/log"
 	"github.com/vane/vane/pkg/reconcile"
 )
@@ -17,7 +18,7 @@ import (
 // ReconcileIDFromContext returns the ID that marks the log lines of the reconcile
 // that ctx belongs to, or "" outside of one.
 func ReconcileIDFromContext(ctx context.Context) types.UID {
-	if record := run.From(ctx); record != nil {
+	if record := hooks.From(ctx); record != nil {
 		return record.ID()
 	}
 	return ""
@@ -28,11 +29,11 @@ func ReconcileIDFromContext(ctx context.Context) types.UID {
 type runContext[request comparable] struct {
 	context.Context
 	key       request
-	record    run.Record
+	record    hooks.Record
 	newLogger func(*request) logr.Logger
 
 	mu     sync.Mutex
-	causes []run.Cause // until the turn ends
+	causes []schedule.Cause // until the turn ends
 	once   sync.Once
 	logger any // a logr.Logger, boxed once
 }
@@ -41,7 +42,7 @@ type runContext[request comparable] struct {
 var loggerOnly = logr.NewContext(context.Background(), logr.Discard())
 
 func (c *runContext[request]) Value(key any) any {
-	if key == (run.ContextKey{}) {
+	if key == (hooks.ContextKey{}) {
 		return &c.record
 	}
 	if key == (change.HandlerKey{}) {

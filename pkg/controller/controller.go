@@ -16,7 +16,7 @@ import (
 	"github.com/go-logr/logr"
 	"k8s.io/utils/ptr"
 
-	"github.com/vane/vane/internal/change"
+	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/nilable"
 	"github.com/vane/vane/pkg/manager"
 	"github.com/vane/vane/pkg/reconcile"
@@ -92,7 +92,7 @@ type controller[request comparable] struct {
 	metrics  *controllerMetrics
 
 	lifecycle[request]
-	shards atomic.Pointer[sharding[request]] // nil unless it was started sharded
+	shards atomic.Pointer[slotFilter[request]] // nil unless it was started sharded
 
 	unvetted unvetted[request]
 	replays  change.Replays // of its sources, unless it was started sharded

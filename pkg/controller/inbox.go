@@ -6,8 +6,8 @@ import (
 
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/vane/vane/internal/change"
-	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/pkg/queue"
 )
 
@@ -16,16 +16,16 @@ import (
 type inbox[request comparable] struct {
 	queue.Queue[request]
 	controller *controller[request]
-	watch      *run.Watch
-	cause      run.Cause
+	watch      *schedule.Watch
+	cause      schedule.Cause
 }
 
-var _ run.Inbox[int] = (*inbox[int])(nil)
+var _ schedule.Inbox[int] = (*inbox[int])(nil)
 
 func (in *inbox[request]) Add(key request) { in.wake(key, in.cause, nil) }
 
-func (in *inbox[request]) wake(key request, cause run.Cause, priority *int) {
-	cause.Trigger, cause.Watch, cause.At = run.TriggerOf(cause.Change), in.watch, time.Now()
+func (in *inbox[request]) wake(key request, cause schedule.Cause, priority *int) {
+	cause.Trigger, cause.Watch, cause.At = schedule.TriggerOf(cause.Change), in.watch, time.Now()
 	in.controller.pacer.Wake(key, cause, priority)
 }
 
@@ -55,7 +55,7 @@ func (in *inbox[request]) AddWithOpts(o queue.AddOpts, keys ...request) {
 
 var lowPriority = new(queue.LowPriority)
 
-func (in *inbox[request]) Wake(key request, cause run.Cause) {
+func (in *inbox[request]) Wake(key request, cause schedule.Cause) {
 	var priority *int
 	if cause.Unchanged() {
 		priority = lowPriority
@@ -63,7 +63,7 @@ func (in *inbox[request]) Wake(key request, cause run.Cause) {
 	in.wake(key, cause, priority)
 }
 
-func (in *inbox[request]) Because(cause run.Cause) workqueue.TypedRateLimitingInterface[request] {
+func (in *inbox[request]) Because(cause schedule.Cause) workqueue.TypedRateLimitingInterface[request] {
 	return &inbox[request]{Queue: in.Queue, controller: in.controller, watch: in.watch, cause: cause}
 }
 

@@ -9,8 +9,8 @@ import (
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/vane/vane/internal/metrictest"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/testing/metrictest"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/controller"
 	"github.com/vane/vane/pkg/handler"

@@ -10,9 +10,9 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"k8s.io/utils/ptr"
 
-	"github.com/vane/vane/internal/ledger"
-	"github.com/vane/vane/internal/pace"
-	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/internal/control/ledger"
+	"github.com/vane/vane/internal/control/pace"
+	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/pkg/log"
 	"github.com/vane/vane/pkg/queue"
 	"github.com/vane/vane/pkg/source"
@@ -31,7 +31,7 @@ type lifecycle[request comparable] struct {
 	queue      queue.Queue[request]
 	pacer      *pace.Pacer[request]
 	ledger     *ledger.Ledger[request]
-	observers  []run.ControllerObserver
+	observers  []schedule.ControllerObserver
 	tracer     trace.Tracer
 	sourcesCtx context.Context
 	endSources context.CancelFunc
@@ -132,8 +132,8 @@ func (c *controller[request]) openOnce(ctx context.Context) error {
 	}
 	c.pacer, c.synced = c.newPacer(), make(chan struct{})
 	c.ledger, c.tracer = ledger.New[request](), otel.Tracer(tracerName)
-	for _, o := range run.Observers(ctx) {
-		c.observers = append(c.observers, o.Observe(run.Controller{Name: c.name, Workers: c.options.MaxConcurrentReconciles, State: c.state, Hurry: c.hurry}))
+	for _, o := range schedule.Observers(ctx) {
+		c.observers = append(c.observers, o.Observe(schedule.Controller{Name: c.name, Workers: c.options.MaxConcurrentReconciles, State: c.state, Hurry: c.hurry}))
 	}
 	c.sourcesCtx, c.endSources = context.WithCancel(log.IntoContext(ctx, c.log))
 	sources := c.waiting

@@ -9,7 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/vane/vane/internal/metrictest"
+	"github.com/vane/vane/internal/testing/metrictest"
 	"github.com/vane/vane/pkg/controller"
 	"github.com/vane/vane/pkg/event"
 	"github.com/vane/vane/pkg/handler"

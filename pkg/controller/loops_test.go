@@ -21,10 +21,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 
-	"github.com/vane/vane/internal/metrictest"
-	"github.com/vane/vane/internal/tap"
-	"github.com/vane/vane/internal/testapi"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/testing/faultproxy"
+	"github.com/vane/vane/internal/testing/metrictest"
+	"github.com/vane/vane/internal/testing/testapi"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/builder"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/controller"
@@ -287,7 +287,7 @@ func TestStampedTemplateIsSlowedThoughKubernetesAnswersAndThatIsNotBlamed(t *tes
 	} {
 		t.Run(kind, func(t *testing.T) {
 			own := rest.CopyConfig(config)
-			watches := tap.New(own)
+			watches := faultproxy.New(own)
 			o := newOperatorOn(t, own, config, "stamped-"+utilrand.String(5))
 			check(t, o.outsider.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: o.name}}))
 			child.SetNamespace(o.name)

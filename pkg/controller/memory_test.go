@@ -14,10 +14,10 @@ import (
 	apiruntime "k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/vane/vane/internal/change"
-	"github.com/vane/vane/internal/run"
-	"github.com/vane/vane/internal/testapi"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/control/schedule"
+	"github.com/vane/vane/internal/testing/testapi"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/controller"
 	"github.com/vane/vane/pkg/event"
@@ -71,9 +71,9 @@ func TestKeptContextKeepsNothingOfItsReconcileOrOfLaterWrites(t *testing.T) {
 		return reconcile.Result{}, errors.Join(patch(ctx), patch(ctx))
 	})})
 	check(t, err)
-	var inbox run.Inbox[reconcile.Request]
+	var inbox schedule.Inbox[reconcile.Request]
 	check(t, c.Watch(source.Func(func(_ context.Context, q requests) error {
-		inbox = q.(run.Inbox[reconcile.Request])
+		inbox = q.(schedule.Inbox[reconcile.Request])
 		return nil
 	})))
 	check(t, o.outsider.Create(t.Context(), &testapi.Widget{ObjectMeta: o.meta("w")}))
@@ -82,7 +82,7 @@ func TestKeptContextKeepsNothingOfItsReconcileOrOfLaterWrites(t *testing.T) {
 	for i, name := range []string{"other", "w", "other"} {
 		w := &testapi.Widget{ObjectMeta: o.meta(name)}
 		enroll(&objects, w)
-		inbox.Wake(named(name), run.Cause{Change: change.Event{New: decoded{w}}})
+		inbox.Wake(named(name), schedule.Cause{Change: change.Event{New: decoded{w}}})
 		testenv.Eventually(t, "a run", func() bool { return o.runs.Load() > int64(i) })
 	}
 

@@ -5,7 +5,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/pkg/metrics"
 )
 
@@ -70,13 +70,13 @@ type controllerMetrics struct {
 	hotLoops, echoes, damped, checked          prometheus.Counter
 	active                                     prometheus.Gauge
 	seconds                                    prometheus.Observer
-	causes                                     map[run.Trigger]prometheus.Counter
+	causes                                     map[schedule.Trigger]prometheus.Counter
 }
 
 func newMetrics(name string, workers int) *controllerMetrics {
 	maxWorkers.WithLabelValues(name).Set(float64(workers))
-	causes := map[run.Trigger]prometheus.Counter{}
-	for _, trigger := range run.Triggers {
+	causes := map[schedule.Trigger]prometheus.Counter{}
+	for _, trigger := range schedule.Triggers {
 		causes[trigger] = causesTotal.WithLabelValues(name, string(trigger))
 	}
 	return &controllerMetrics{
@@ -98,7 +98,7 @@ func newMetrics(name string, workers int) *controllerMetrics {
 	}
 }
 
-func (m *controllerMetrics) count(causes []run.Cause) {
+func (m *controllerMetrics) count(causes []schedule.Cause) {
 	for i := range causes {
 		m.causes[causes[i].Trigger].Add(float64(1 + causes[i].Others))
 	}

@@ -10,7 +10,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/ptr"
 
-	"github.com/vane/vane/internal/backoff"
+	"github.com/vane/vane/internal/control/limiter"
 	"github.com/vane/vane/pkg/config"
 	"github.com/vane/vane/pkg/reconcile"
 )
@@ -111,7 +111,7 @@ func (o *TypedOptions[request]) complete() error {
 	switch {
 	case o.RateLimiter != nil:
 	case ptr.Deref(o.UsePriorityQueue, true):
-		o.RateLimiter = backoff.New[request]()
+		o.RateLimiter = limiter.New[request]()
 	default:
 		o.RateLimiter = workqueue.DefaultTypedControllerRateLimiter[request]()
 	}

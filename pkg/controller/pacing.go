@@ -1,8 +1,8 @@
 package controller
 
 import (
-	"github.com/vane/vane/internal/pace"
-	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/internal/control/pace"
+	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/pkg/queue"
 )
 
@@ -30,7 +30,7 @@ func (c *controller[request]) admit(key request, priority *int, delay pace.Delay
 	c.queue.AddWithOpts(queue.AddOpts{After: delay.Time, Priority: priority}, key)
 }
 
-func (c *controller[request]) reportLoop(key request, loop run.Loop) {
+func (c *controller[request]) reportLoop(key request, loop schedule.Loop) {
 	for _, o := range c.observers {
 		o.Looping(nameOf(key), loop)
 	}

@@ -9,10 +9,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/vane/vane/internal/change"
-	"github.com/vane/vane/internal/run"
-	"github.com/vane/vane/internal/shard"
-	"github.com/vane/vane/internal/track"
+	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/control/readtrack"
+	"github.com/vane/vane/internal/control/schedule"
+	"github.com/vane/vane/internal/replica/sharding"
 	"github.com/vane/vane/pkg/metrics"
 	"github.com/vane/vane/pkg/queue"
 )
@@ -24,29 +24,29 @@ var (
 
 func init() { metrics.Registry.MustRegister(slotsTakenTotal, forgottenKeysTotal) }
 
-// sharding is what a controller needs to work on only its replica's slots. Its sources
+// slotFilter is what a controller needs to work on only its replica's slots. Its sources
 // see every event, and their keys are dropped on the way to the queue.
-type sharding[request comparable] struct {
+type slotFilter[request comparable] struct {
 	controller *controller[request]
-	group      *shard.Group
+	group      *sharding.Group
 
 	replays change.Replays
 	// A replay queues only the keys of the slots that came with its take-over.
 	takeOvers uint32
-	cameWith  [shard.Slots]atomic.Uint32
+	cameWith  [sharding.Slots]atomic.Uint32
 
 	// A replay can't bring back the keys of deleted objects, nor those from sources without
 	// an informer. They are kept apart so that busy objects don't crowd out the second kind.
-	fromEvents, fromElsewhere shard.Recent[request]
+	fromEvents, fromElsewhere sharding.Recent[request]
 
 	taken, forgotten prometheus.Counter
 }
 
-var _ shard.Controller = (*controller[int])(nil)
+var _ sharding.Controller = (*controller[int])(nil)
 
 // StartSharded is what the manager calls in place of Start after Builder.Sharded.
-func (c *controller[request]) StartSharded(ctx context.Context, group *shard.Group) error {
-	s := &sharding[request]{
+func (c *controller[request]) StartSharded(ctx context.Context, group *sharding.Group) error {
+	s := &slotFilter[request]{
 		controller: c, group: group,
 		taken: slotsTakenTotal.WithLabelValues(c.name), forgotten: forgottenKeysTotal.WithLabelValues(c.name),
 	}
@@ -77,11 +77,11 @@ func (c *controller[request]) StartSharded(ctx context.Context, group *shard.Gro
 
 // Gained queues every key that is known in slots. They are open by now, so whatever
 // is noted too late for this goes to the queue by itself.
-func (s *sharding[request]) Gained(ctx context.Context, slots shard.Set) {
+func (s *slotFilter[request]) Gained(ctx context.Context, slots sharding.Set) {
 	c := s.controller
 	s.taken.Add(float64(slots.Len()))
 	s.takeOvers++
-	in, cause := &inbox[request]{Queue: c.queue, controller: c}, run.Cause{Change: change.Event{InitialList: true, Replay: s.takeOvers}}
+	in, cause := &inbox[request]{Queue: c.queue, controller: c}, schedule.Cause{Change: change.Event{InitialList: true, Replay: s.takeOvers}}
 	for slot := range slots.All() {
 		s.cameWith[slot].Store(s.takeOvers)
 		for _, key := range append(s.fromEvents.Keys(slot), s.fromElsewhere.Keys(slot)...) {
@@ -94,16 +94,16 @@ func (s *sharding[request]) Gained(ctx context.Context, slots shard.Set) {
 }
 
 // Lost forgets what the keys of other replicas have read.
-func (s *sharding[request]) Lost() {
-	if tracker, ok := s.controller.options.Reconciler.(*track.Tracker[request]); ok {
+func (s *slotFilter[request]) Lost() {
+	if tracker, ok := s.controller.options.Reconciler.(*readtrack.Tracker[request]); ok {
 		open := s.group.Open()
-		tracker.Retain(func(key request) bool { return open.Has(shard.SlotOf(key)) })
+		tracker.Retain(func(key request) bool { return open.Has(sharding.SlotOf(key)) })
 	}
 }
 
 // shardedTurn is turn if the key's slot is still ours.
-func (c *controller[request]) shardedTurn(ctx context.Context, s *sharding[request], key request, priority int) {
-	fence, exit := s.group.Enter(shard.SlotOf(key))
+func (c *controller[request]) shardedTurn(ctx context.Context, s *slotFilter[request], key request, priority int) {
+	fence, exit := s.group.Enter(sharding.SlotOf(key))
 	if fence == nil {
 		c.ledger.Drop(key)
 		c.unvetted.forget(key)
@@ -117,8 +117,8 @@ func (c *controller[request]) shardedTurn(ctx context.Context, s *sharding[reque
 }
 
 // admits remembers key, and reports whether it is for this replica.
-func (s *sharding[request]) admits(key request, cause run.Cause) bool {
-	slot := shard.SlotOf(key)
+func (s *slotFilter[request]) admits(key request, cause schedule.Cause) bool {
+	slot := sharding.SlotOf(key)
 	switch e := cause.Change; {
 	case e.Replay != 0 && e.Replay != s.cameWith[slot].Load():
 		return false
@@ -142,7 +142,7 @@ func (c *controller[request]) sourceQueue(in *inbox[request]) workqueue.TypedRat
 // shardedInbox is an inbox that takes only this replica's keys.
 type shardedInbox[request comparable] struct {
 	*inbox[request]
-	shards *sharding[request]
+	shards *slotFilter[request]
 }
 
 func (in shardedInbox[request]) Add(key request) { in.AddWithOpts(queue.AddOpts{}, key) }
@@ -163,13 +163,13 @@ func (in shardedInbox[request]) AddWithOpts(o queue.AddOpts, keys ...request) {
 	}
 }
 
-func (in shardedInbox[request]) Wake(key request, cause run.Cause) {
+func (in shardedInbox[request]) Wake(key request, cause schedule.Cause) {
 	if in.shards.admits(key, cause) {
 		in.inbox.Wake(key, cause)
 	}
 }
 
-func (in shardedInbox[request]) Because(cause run.Cause) workqueue.TypedRateLimitingInterface[request] {
+func (in shardedInbox[request]) Because(cause schedule.Cause) workqueue.TypedRateLimitingInterface[request] {
 	in.inbox = in.inbox.Because(cause).(*inbox[request])
 	return in
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/vane/vane/internal/handover"
+	"github.com/vane/vane/internal/replica/handover"
 	"github.com/vane/vane/pkg/source"
 )
 

@@ -3,13 +3,13 @@ package controller
 import (
 	"context"
 
-	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/internal/hooks"
 )
 
 // runUnmanaged makes a controller that was started on the leader part of the leader's work.
 // When the term ends first, the controller stays idle until ctx does.
 func (c *controller[request]) runUnmanaged(ctx context.Context) error {
-	work, done := run.FollowTerm(ctx, "the controller "+c.name)
+	work, done := hooks.FollowTerm(ctx, "the controller "+c.name)
 	err := c.runUntil(work)
 	if done(); err == nil {
 		<-ctx.Done()
@@ -20,7 +20,7 @@ func (c *controller[request]) runUnmanaged(ctx context.Context) error {
 // workInTerm is work within the leadership that ctx tells of, if any. It begins once the
 // caches show what the previous leader wrote, and ends with the lease.
 func (c *controller[request]) workInTerm(ctx context.Context) {
-	term := run.TermFrom(ctx)
+	term := hooks.TermFrom(ctx)
 	ctx, release := term.Fence.Bind(ctx)
 	defer release()
 	if term.CaughtUp != nil {

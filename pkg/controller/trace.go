@@ -8,8 +8,8 @@ import (
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/vane/vane/internal/redact"
-	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/internal/control/schedule"
+	"github.com/vane/vane/internal/observe/redact"
 )
 
 const tracerName = "github.com/vane/vane/pkg/controller"
@@ -22,7 +22,7 @@ func (c *controller[request]) startSpan(ctx context.Context) (context.Context, t
 }
 
 // endSpan describes a reconcile in its span, which is recording.
-func (c *controller[request]) endSpan(span trace.Span, r run.Report) {
+func (c *controller[request]) endSpan(span trace.Span, r schedule.Report) {
 	span.SetAttributes(
 		attribute.String("vane.controller", c.name),
 		attribute.String("vane.namespace", r.Key.Namespace),

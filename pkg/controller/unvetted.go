@@ -7,10 +7,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/vane/vane/internal/change"
-	"github.com/vane/vane/internal/informer"
-	"github.com/vane/vane/internal/ledger"
-	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/cache/informer"
+	"github.com/vane/vane/internal/control/ledger"
+	"github.com/vane/vane/internal/control/schedule"
 )
 
 // unvetted knows the keys that are queued only because the events of objects that don't
@@ -35,7 +35,7 @@ type objectID struct {
 }
 
 // note puts kept, which is what the ledger is to have of cause, into causes.
-func (u *unvetted[request]) note(causes *ledger.Ledger[request], key request, cause, kept run.Cause) {
+func (u *unvetted[request]) note(causes *ledger.Ledger[request], key request, cause, kept schedule.Cause) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	k, e := u.keys[key], cause.Change
@@ -50,7 +50,7 @@ func (u *unvetted[request]) note(causes *ledger.Ledger[request], key request, ca
 		}
 		u.keys[key], k.objects[objectID{e.Kind, bad.Key()}] = k, bad.Undecoded()
 		k.own = k.own || e.Vetting == change.UnvettedForItself
-	case k != nil && k.running && cause.Watch == nil && (cause.Trigger == run.Retry || cause.Trigger == run.Timer):
+	case k != nil && k.running && cause.Watch == nil && (cause.Trigger == schedule.Retry || cause.Trigger == schedule.Timer):
 		// The run asks for another, on which finish decides.
 	default:
 		delete(u.keys, key)

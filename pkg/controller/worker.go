@@ -10,9 +10,10 @@ import (
 
 	"k8s.io/utils/ptr"
 
-	"github.com/vane/vane/internal/informer"
-	"github.com/vane/vane/internal/pace"
-	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/internal/cache/informer"
+	"github.com/vane/vane/internal/control/pace"
+	"github.com/vane/vane/internal/control/schedule"
+	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/pkg/log"
 	"github.com/vane/vane/pkg/queue"
 	"github.com/vane/vane/pkg/reconcile"
@@ -27,7 +28,7 @@ var (
 )
 
 // work reconciles keys until ctx ends. Keys that are still queued then are left.
-func (c *controller[request]) work(ctx context.Context, fence *run.Fence) {
+func (c *controller[request]) work(ctx context.Context, fence *hooks.Fence) {
 	for {
 		key, priority, shutdown := c.queue.GetWithPriority()
 		if shutdown {
@@ -60,7 +61,7 @@ func (c *controller[request]) skip(key request) {
 	c.queue.Done(key)
 }
 
-func (c *controller[request]) turn(parent context.Context, key request, priority int, fence *run.Fence) {
+func (c *controller[request]) turn(parent context.Context, key request, priority int, fence *hooks.Fence) {
 	defer c.queue.Done(key)
 	c.metrics.active.Inc()
 	defer c.metrics.active.Dec()
@@ -97,7 +98,7 @@ func (c *controller[request]) turn(parent context.Context, key request, priority
 	}
 	c.unvetted.finish(c.ledger, key, err, len(writes) > 0)
 	if span.IsRecording() || len(c.observers) > 0 {
-		report := run.Report{
+		report := schedule.Report{
 			Key: nameOf(key), ID: ctx.record.DrawnID(), Causes: causes, Began: began, Wait: wait, Took: took, Writes: writes,
 			Err: err, Retried: backingOff,
 		}

@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/vane/vane/internal/metrictest"
+	"github.com/vane/vane/internal/testing/metrictest"
 	"github.com/vane/vane/pkg/controller"
 	"github.com/vane/vane/pkg/log"
 	"github.com/vane/vane/pkg/queue"

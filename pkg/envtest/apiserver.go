@@ -14,9 +14,9 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/keyutil"
 
-	"github.com/vane/vane/internal/controlplane"
+	"github.com/vane/vane/internal/localcluster/controlplane"
+	"github.com/vane/vane/internal/localcluster/process"
 	"github.com/vane/vane/internal/pki"
-	"github.com/vane/vane/internal/process"
 )
 
 // A ListenAddr is the host and port that a server listens on.

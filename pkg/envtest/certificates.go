@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/vane/vane/internal/controlplane"
+	"github.com/vane/vane/internal/localcluster/controlplane"
 	"github.com/vane/vane/internal/pki"
 )
 

@@ -8,8 +8,8 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/vane/vane/internal/controlplane"
-	"github.com/vane/vane/internal/process"
+	"github.com/vane/vane/internal/localcluster/controlplane"
+	"github.com/vane/vane/internal/localcluster/process"
 )
 
 // A ControlPlane is an etcd and a kube-apiserver that uses it.

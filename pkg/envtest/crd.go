@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 
-	"github.com/vane/vane/internal/manifest"
+	"github.com/vane/vane/internal/localcluster/manifest"
 )
 
 var crdKind = installable{apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition")}

@@ -20,8 +20,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/vane/vane/internal/controlplane"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/localcluster/controlplane"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/envtest"
 )
 

@@ -14,8 +14,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/vane/vane/internal/controlplane"
-	"github.com/vane/vane/internal/process"
+	"github.com/vane/vane/internal/localcluster/controlplane"
+	"github.com/vane/vane/internal/localcluster/process"
 )
 
 // dataFormat is the version of what an Etcd.DataDir holds: etcd's own files,

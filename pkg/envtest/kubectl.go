@@ -6,7 +6,7 @@ import (
 	"os/exec"
 	"slices"
 
-	"github.com/vane/vane/internal/controlplane"
+	"github.com/vane/vane/internal/localcluster/controlplane"
 )
 
 // KubeCtl runs kubectl, which must be installed: Vane does not build it.

@@ -7,7 +7,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/envtest"
 )
 

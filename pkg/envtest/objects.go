@@ -18,7 +18,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/retry"
 
-	"github.com/vane/vane/internal/manifest"
+	"github.com/vane/vane/internal/localcluster/manifest"
 )
 
 // An installable is one of the cluster-scoped kinds that this package installs.

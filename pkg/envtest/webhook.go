@@ -16,7 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/vane/vane/internal/controlplane"
+	"github.com/vane/vane/internal/localcluster/controlplane"
 	"github.com/vane/vane/internal/pki"
 )
 

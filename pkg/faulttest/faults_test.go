@@ -17,8 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/vane/vane/internal/testapi"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/testing/testapi"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/builder"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/manager"

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/vane/vane/internal/wire"
+	"github.com/vane/vane/internal/encoding/raw"
 )
 
 const (
@@ -87,7 +87,7 @@ func (t *trial) beginWrite(r request, req *http.Request, op *instance) *write {
 // finishWrite records a write that has succeeded. It returns the write's point if that
 // is the operator's and is news, and says whether it may have changed anything.
 func (t *trial) finishWrite(w *write, code int, response []byte) (at point, changed bool) {
-	var meta wire.Meta
+	var meta raw.Meta
 	_ = openBody(response).Scan(&meta) // what is no object has no version
 	generated := w.name == "" && w.verb == create
 	if generated {

@@ -8,12 +8,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/vane/vane/internal/change"
-	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/control/schedule"
 )
 
 // Observe implements [run.Observer].
-func (op *instance) Observe(c run.Controller) run.ControllerObserver {
+func (op *instance) Observe(c schedule.Controller) schedule.ControllerObserver {
 	op.mu.Lock()
 	defer op.mu.Unlock()
 	op.awaited--
@@ -24,14 +24,14 @@ func (op *instance) Observe(c run.Controller) run.ControllerObserver {
 // controllerObserver notes a controller's kind, and puts its troubles on the timeline.
 type controllerObserver struct {
 	instance   *instance
-	controller *run.Controller
+	controller *schedule.Controller
 }
 
-func (controllerObserver) Woke(types.NamespacedName, run.Cause)   {}
-func (controllerObserver) Filtered(*run.Watch, change.Event, int) {}
-func (controllerObserver) Began(types.NamespacedName, time.Time)  {}
+func (controllerObserver) Woke(types.NamespacedName, schedule.Cause)   {}
+func (controllerObserver) Filtered(*schedule.Watch, change.Event, int) {}
+func (controllerObserver) Began(types.NamespacedName, time.Time)       {}
 
-func (o controllerObserver) Watching(w *run.Watch) {
+func (o controllerObserver) Watching(w *schedule.Watch) {
 	if t := o.instance.trial; w.Name == "For" {
 		t.mu.Lock()
 		defer t.mu.Unlock()
@@ -43,7 +43,7 @@ func (o controllerObserver) Slowed(types.NamespacedName, time.Duration) {
 	o.instance.slowed.Store(true)
 }
 
-func (o controllerObserver) Looping(key types.NamespacedName, loop run.Loop) {
+func (o controllerObserver) Looping(key types.NamespacedName, loop schedule.Loop) {
 	state := "is"
 	if loop.Suspected {
 		state = "may be"
@@ -52,7 +52,7 @@ func (o controllerObserver) Looping(key types.NamespacedName, loop run.Loop) {
 		o.controller.Name, key.Name, state, cmp.Or(strings.Join(loop.Paths, ", "), "all"), loop.Kind.Kind, loop.Object.Name)
 }
 
-func (o controllerObserver) Finished(r run.Report) {
+func (o controllerObserver) Finished(r schedule.Report) {
 	if r.Err == nil || o.instance.dead.Load() {
 		return
 	}
@@ -69,5 +69,5 @@ func (o controllerObserver) Stopped() {
 	op := o.instance
 	op.mu.Lock()
 	defer op.mu.Unlock()
-	op.controllers = slices.DeleteFunc(op.controllers, func(c *run.Controller) bool { return c == o.controller })
+	op.controllers = slices.DeleteFunc(op.controllers, func(c *schedule.Controller) bool { return c == o.controller })
 }

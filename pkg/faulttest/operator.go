@@ -15,9 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/client-go/rest"
 
+	"github.com/vane/vane/internal/cache/informer"
+	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/embedded"
-	"github.com/vane/vane/internal/informer"
-	"github.com/vane/vane/internal/run"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/manager"
 	"github.com/vane/vane/pkg/webhook"
@@ -39,7 +39,7 @@ type instance struct {
 	mu          sync.Mutex
 	started     <-chan struct{} // nil until Setup has returned
 	awaited     int             // controllers that the manager has, and has yet to start
-	controllers []*run.Controller
+	controllers []*schedule.Controller
 	caches      []informer.Group
 }
 
@@ -108,7 +108,7 @@ func (op *instance) options() manager.Options {
 	if base == nil {
 		base = context.Background
 	}
-	o.BaseContext = func() context.Context { return run.WithObserver(base(), op) }
+	o.BaseContext = func() context.Context { return schedule.WithObserver(base(), op) }
 	return o
 }
 
@@ -167,7 +167,7 @@ func (op *instance) informers() (all []*informer.Informer) {
 }
 
 // running returns the controllers, and whether all have started.
-func (op *instance) running() ([]*run.Controller, bool) {
+func (op *instance) running() ([]*schedule.Controller, bool) {
 	op.mu.Lock()
 	defer op.mu.Unlock()
 	select {

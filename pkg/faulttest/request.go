@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/vane/vane/internal/wire"
+	"github.com/vane/vane/internal/encoding/raw"
 )
 
 type verb string
@@ -120,7 +120,7 @@ func (r *request) readBody(req *http.Request) (err error) {
 	}
 	req.Body = io.NopCloser(bytes.NewReader(r.body))
 
-	var meta wire.Meta
+	var meta raw.Meta
 	if r.verb != create && r.verb != update {
 		r.conditional = bytes.Contains(r.body, []byte(`resourceVersion"`))
 	} else if openBody(r.body).Scan(&meta) == nil {
@@ -133,11 +133,11 @@ func (r *request) readBody(req *http.Request) (err error) {
 }
 
 // openBody also takes JSON that declares no kind.
-func openBody(body []byte) wire.Object {
-	if object, _, err := wire.Open(body); err == nil {
+func openBody(body []byte) raw.Object {
+	if object, _, err := raw.Open(body); err == nil {
 		return object
 	}
-	return wire.Object{Data: body}
+	return raw.Object{Data: body}
 }
 
 // describe says what r does, as in `update the status of Widget "a"`. home is the

@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/vane/vane/internal/wire"
+	"github.com/vane/vane/internal/encoding/raw"
 )
 
 var (
@@ -99,9 +99,9 @@ func (t *trial) withoutHidden(r request, body []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	var meta wire.Meta
+	var meta raw.Meta
 	if fields["items"], err = json.Marshal(slices.DeleteFunc(items, func(item json.RawMessage) bool {
-		return wire.Object{Data: item}.Scan(&meta) == nil && t.hides(ref{r.resource, string(meta.Namespace), string(meta.Name)})
+		return raw.Object{Data: item}.Scan(&meta) == nil && t.hides(ref{r.resource, string(meta.Namespace), string(meta.Name)})
 	})); err != nil {
 		return nil, err
 	}

@@ -11,7 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/vane/vane/internal/wire"
+	"github.com/vane/vane/internal/encoding/raw"
 )
 
 // hold keeps the events of one resource from the operator.
@@ -125,8 +125,8 @@ func (s *stream) next() ([]byte, error) {
 	if err := s.events.Decode(&event); err != nil {
 		return nil, err
 	}
-	var meta wire.Meta
-	_ = wire.Object{Data: event.Object}.Scan(&meta) // the client reports what is malformed
+	var meta raw.Meta
+	_ = raw.Object{Data: event.Object}.Scan(&meta) // the client reports what is malformed
 	object := ref{s.resource, string(meta.Namespace), string(meta.Name)}
 	switch {
 	case object.name == "":

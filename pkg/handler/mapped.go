@@ -5,7 +5,7 @@ import (
 
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/vane/vane/internal/metaonly"
+	"github.com/vane/vane/internal/control/metaonly"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/event"
 	"github.com/vane/vane/pkg/reconcile"

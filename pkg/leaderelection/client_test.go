@@ -13,8 +13,8 @@ import (
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
-	"github.com/vane/vane/internal/tap"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/testing/faultproxy"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/leaderelection"
 )
 
@@ -23,8 +23,8 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 func TestAWatchOutlivesTheLimitOnOtherRequests(t *testing.T) {
 	namespace, config := testenv.Namespace(t), testenv.Config(t)
 	leader := coordinationclient.NewForConfigOrDie(config).Leases(namespace)
-	tap.New(config).Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
-		if tap.IsWatch(req) {
+	faultproxy.New(config).Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
+		if faultproxy.IsWatch(req) {
 			return server.RoundTrip(req)
 		}
 		<-req.Context().Done()

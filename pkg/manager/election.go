@@ -7,22 +7,22 @@ import (
 
 	"github.com/go-logr/logr"
 
-	"github.com/vane/vane/internal/handover"
-	"github.com/vane/vane/internal/lease"
-	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/internal/hooks"
+	"github.com/vane/vane/internal/replica/election"
+	"github.com/vane/vane/internal/replica/handover"
 	"github.com/vane/vane/pkg/cluster"
 	"github.com/vane/vane/pkg/leaderelection"
 )
 
-// election is the manager's side of leader election. Only Start's goroutine
+// leadership is the manager's side of leader election. Only Start's goroutine
 // calls its methods.
-type election struct {
-	elector *lease.Elector // nil without leader election: this replica always leads
+type leadership struct {
+	elector *election.Elector // nil without leader election: this replica always leads
 	release bool
 	log     logr.Logger
 
 	elected chan struct{}
-	term    run.Election
+	term    hooks.Election
 	// completed is closed when all work has returned in order.
 	completed chan struct{}
 	// lost ends when leadership is lost. Its cause is what Start returns.
@@ -34,8 +34,8 @@ type election struct {
 	renewalsOver chan struct{} // nil until the campaign is over
 }
 
-func newElection(c cluster.Cluster, o *Options) (*election, error) {
-	e := &election{
+func newLeadership(c cluster.Cluster, o *Options) (*leadership, error) {
+	e := &leadership{
 		release:      o.LeaderElectionReleaseOnCancel,
 		log:          o.Logger.WithName("leaderelection"),
 		elected:      make(chan struct{}),
@@ -71,20 +71,20 @@ func newElection(c cluster.Cluster, o *Options) (*election, error) {
 			return nil, err
 		}
 	}
-	var series lease.Metrics
+	var series election.Metrics
 	series, e.dropMetrics = electionMetrics(cmp.Or(o.LeaderElectionID, lock.Describe()))
-	e.elector, err = lease.NewElector(lock, timing, series, e.log)
+	e.elector, err = election.NewElector(lock, timing, series, e.log)
 	return e, err
 }
 
-func (o *Options) leaseTiming() lease.Timing {
-	return lease.Timing{LeaseDuration: *o.LeaseDuration, RenewDeadline: *o.RenewDeadline, RetryPeriod: *o.RetryPeriod}
+func (o *Options) leaseTiming() election.Timing {
+	return election.Timing{LeaseDuration: *o.LeaseDuration, RenewDeadline: *o.RenewDeadline, RetryPeriod: *o.RetryPeriod}
 }
 
 // win waits for leadership, and reports whether to begin the leader's work. It
 // stops campaigning when ctx ends; until stopRenewing it renews a lease that it
 // won, and follows one that it didn't.
-func (e *election) win(ctx context.Context) bool {
+func (e *leadership) win(ctx context.Context) bool {
 	if e.elector == nil {
 		return ctx.Err() == nil
 	}
@@ -104,7 +104,7 @@ func (e *election) win(ctx context.Context) bool {
 }
 
 // resign ends this replica's leadership. Its work must have returned.
-func (e *election) resign(ctx context.Context, caches []handover.Cache, slotsIdle func(context.Context) (bool, error)) {
+func (e *leadership) resign(ctx context.Context, caches []handover.Cache, slotsIdle func(context.Context) (bool, error)) {
 	if e.elector == nil {
 		return
 	}

@@ -5,7 +5,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/vane/vane/internal/lease"
+	"github.com/vane/vane/internal/replica/election"
 	"github.com/vane/vane/pkg/metrics"
 )
 
@@ -29,11 +29,11 @@ var elections = struct {
 }{named: map[string]int{}}
 
 // electionMetrics returns the series of a name. They go when its last user calls release.
-func electionMetrics(name string) (_ lease.Metrics, release func()) {
+func electionMetrics(name string) (_ election.Metrics, release func()) {
 	elections.Lock()
 	defer elections.Unlock()
 	elections.named[name]++
-	return lease.Metrics{Leading: leading.WithLabelValues(name), SlowPath: slowRenewals.WithLabelValues(name)}, func() {
+	return election.Metrics{Leading: leading.WithLabelValues(name), SlowPath: slowRenewals.WithLabelValues(name)}, func() {
 		elections.Lock()
 		defer elections.Unlock()
 		if elections.named[name]--; elections.named[name] == 0 {

@@ -15,10 +15,10 @@ import (
 	clientelection "k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
-	"github.com/vane/vane/internal/metrictest"
-	"github.com/vane/vane/internal/sleep"
-	"github.com/vane/vane/internal/tap"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/backoff"
+	"github.com/vane/vane/internal/testing/faultproxy"
+	"github.com/vane/vane/internal/testing/metrictest"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/leaderelection"
 	"github.com/vane/vane/pkg/manager"
@@ -280,7 +280,7 @@ func TestLeaderKeepsItsLeaseOnASlowServer(t *testing.T) {
 	ns := testenv.Namespace(t)
 	opts := expiring(ns)
 	opts.LeaderElectionConfig = testenv.Config(t)
-	requests := tap.New(opts.LeaderElectionConfig)
+	requests := faultproxy.New(opts.LeaderElectionConfig)
 	m := newManager(t, testenv.Config(t), opts)
 	run := start(t, m)
 	await(t, "the election", m.Elected())
@@ -288,7 +288,7 @@ func TestLeaderKeepsItsLeaseOnASlowServer(t *testing.T) {
 	// client-go's elector bears up to half of the RenewDeadline.
 	var answers atomic.Int32
 	requests.Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
-		if !sleep.For(req.Context(), *opts.RenewDeadline*35/100) {
+		if !backoff.Sleep(req.Context(), *opts.RenewDeadline*35/100) {
 			return nil, req.Context().Err()
 		}
 		answers.Add(1)

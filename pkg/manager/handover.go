@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/vane/vane/internal/embedded"
-	"github.com/vane/vane/internal/handover"
-	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/internal/hooks"
+	"github.com/vane/vane/internal/replica/handover"
 )
 
 // catchUpWait is how long workers wait for all caches to catch up. After that a kind
@@ -40,7 +40,7 @@ func (m *manager) beginTerm(base context.Context) context.Context {
 	if elector == nil {
 		return base
 	}
-	term := &run.Term{Fence: elector.Fence(), Began: time.Now(), Completed: m.election.completed, Enlist: m.enlist}
+	term := &hooks.Term{Fence: elector.Fence(), Began: time.Now(), Completed: m.election.completed, Enlist: m.enlist}
 	if written, succeeds := elector.Inherited(); succeeds {
 		catchUp := handover.Require(m.handoverCaches(), written)
 		waiting, done := context.WithTimeout(context.Background(), catchUpWait)
@@ -55,7 +55,7 @@ func (m *manager) beginTerm(base context.Context) context.Context {
 	}
 	m.groups[unmanagedWork].start(base)
 	m.election.term.Store(term)
-	return run.WithTerm(base, &m.election.term)
+	return hooks.WithTerm(base, &m.election.term)
 }
 
 // enlist is the term's Enlist.

@@ -15,8 +15,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/vane/vane/internal/tap"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/testing/faultproxy"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/builder"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/event"
@@ -194,7 +194,7 @@ func TestLeaderStoppedBeforeItsTermReleasesAndVouchesForNothing(t *testing.T) {
 						stop()
 					}
 				}, funcr.Options{})
-				tap.New(o.LeaderElectionConfig).Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
+				faultproxy.New(o.LeaderElectionConfig).Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
 					resp, err := server.RoundTrip(req)
 					if !answered && err == nil && req.Method == http.MethodPut && resp.StatusCode == http.StatusOK && stopping.Err() == nil {
 						stop()
@@ -212,7 +212,7 @@ func TestLeaderStoppedBeforeItsTermReleasesAndVouchesForNothing(t *testing.T) {
 			// The last replica can't see the Lease until the brief leader has come and gone.
 			var admitted atomic.Bool
 			last := newPeer(t, ns, func(o *manager.Options) {
-				tap.New(o.LeaderElectionConfig).Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
+				faultproxy.New(o.LeaderElectionConfig).Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
 					if !admitted.Load() {
 						return nil, errors.New("cut off")
 					}
@@ -267,7 +267,7 @@ func TestReadsFailRatherThanGoStaleWhileACatchUpCannotList(t *testing.T) {
 
 			defer second.tap.Hold()()
 			second.tap.Handle(func(req *http.Request, _ http.RoundTripper) (*http.Response, error) {
-				return tap.Refuse(req, apierrors.NewServiceUnavailable("overloaded").ErrStatus)
+				return faultproxy.Refuse(req, apierrors.NewServiceUnavailable("overloaded").ErrStatus)
 			})
 			send(keyIn(ns, "go", false))
 			first.awaitNote("rewrote: <nil>")

@@ -12,10 +12,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 
+	"github.com/vane/vane/internal/cache/informer"
 	"github.com/vane/vane/internal/httpserve"
-	"github.com/vane/vane/internal/informer"
-	"github.com/vane/vane/internal/inspect"
-	"github.com/vane/vane/internal/inspect/api"
+	"github.com/vane/vane/internal/observe/inspector"
+	"github.com/vane/vane/internal/observe/inspector/api"
 )
 
 const (
@@ -33,12 +33,12 @@ func (m *manager) addInspector() error {
 	if address == "" || address == "0" {
 		return nil
 	}
-	address, err := inspect.Loopback(address)
+	address, err := inspector.Loopback(address)
 	if err != nil {
 		return fmt.Errorf("%s: %w", setting, err)
 	}
 
-	inspector := inspect.New(inspect.Operator{Informers: m.inspectInformers, Replica: m.inspectReplica, Resources: m.inspectResources})
+	inspector := inspector.New(inspector.Operator{Informers: m.inspectInformers, Replica: m.inspectReplica, Resources: m.inspectResources})
 	server := &Server{Name: "inspector", Server: httpserve.New(inspector.Handler()), ShutdownTimeout: new(httpserve.Grace)}
 	server.Server.Addr = address
 	m.groups[servers].add(taskFor(server))

@@ -16,10 +16,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/vane/vane/internal/inspect/api"
-	"github.com/vane/vane/internal/shard"
-	"github.com/vane/vane/internal/testapi"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/observe/inspector/api"
+	"github.com/vane/vane/internal/replica/sharding"
+	"github.com/vane/vane/internal/testing/testapi"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/builder"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
@@ -247,7 +247,7 @@ func TestTheInspectorNamesTheHoldersOfTheLeaseAndTheShards(t *testing.T) {
 	inspect(in, "overview", func(o api.Overview) bool {
 		r := o.Replica
 		return r.Lease == in.namespace+"/inspected" && r.Holder != "" && r.Holder == r.Identity &&
-			len(r.Shards) == 1 && r.Shards[0] == api.Shard{Controller: "widget", Holder: r.Identity, Count: shard.Slots, Slots: fmt.Sprintf("0-%d", shard.Slots-1)}
+			len(r.Shards) == 1 && r.Shards[0] == api.Shard{Controller: "widget", Holder: r.Identity, Count: sharding.Slots, Slots: fmt.Sprintf("0-%d", sharding.Slots-1)}
 	})
 }
 

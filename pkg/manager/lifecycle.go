@@ -10,9 +10,9 @@ import (
 
 	"github.com/go-logr/logr"
 
+	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/embedded"
-	"github.com/vane/vane/internal/hostcluster"
-	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/pkg/cache"
 )
 
@@ -56,12 +56,12 @@ func (m *manager) Start(ctx context.Context) error {
 // runnableContext returns the root of the runnables' contexts. It never ends,
 // so that they can be ended in order.
 func (m *manager) runnableContext(base context.Context) context.Context {
-	ctx := hostcluster.Into(context.WithoutCancel(base), m.GetConfig())
+	ctx := hooks.WithConfig(context.WithoutCancel(base), m.GetConfig())
 	if _, err := logr.FromContext(ctx); err != nil {
 		ctx = logr.NewContext(ctx, m.log)
 	}
 	if m.inspector != nil {
-		ctx = run.WithObserver(ctx, m.inspector)
+		ctx = schedule.WithObserver(ctx, m.inspector)
 	}
 	return ctx
 }
@@ -72,7 +72,7 @@ func (m *manager) run(ctx, base context.Context) {
 	// listeners, that only their Start lets go of.
 	m.groups[servers].start(base)
 	m.groups[webhooks].start(base)
-	m.groups[caches].start(run.WithElection(base, &m.election.term))
+	m.groups[caches].start(hooks.WithElection(base, &m.election.term))
 	m.waitForCaches(ctx)
 	if ctx.Err() != nil {
 		return

@@ -17,8 +17,8 @@ import (
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 
-	"github.com/vane/vane/internal/tap"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/testing/faultproxy"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/builder"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
@@ -250,7 +250,7 @@ func TestRunnablesWaitForAnInformerWhoseFirstListIsInTrouble(t *testing.T) {
 			defer over()
 			p.tap.Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
 				if c.refusal != nil && trouble.Err() == nil {
-					return tap.Refuse(req, c.refusal.ErrStatus)
+					return faultproxy.Refuse(req, c.refusal.ErrStatus)
 				}
 				<-trouble.Done()
 				return server.RoundTrip(req)

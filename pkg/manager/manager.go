@@ -22,10 +22,10 @@ import (
 	"github.com/go-logr/logr"
 	"k8s.io/client-go/rest"
 
+	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/embedded"
-	"github.com/vane/vane/internal/ownwrite"
-	"github.com/vane/vane/internal/run"
-	"github.com/vane/vane/internal/shard"
+	"github.com/vane/vane/internal/hooks"
+	"github.com/vane/vane/internal/replica/sharding"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/cluster"
 	"github.com/vane/vane/pkg/config"
@@ -86,10 +86,10 @@ type manager struct {
 	opts          Options
 	log           logr.Logger
 	groups        [phaseCount]*group
-	election      *election
+	election      *leadership
 	probes        *probes
 	metrics       metricsserver.Server // nil when turned off
-	inspector     run.Observer         // nil when turned off
+	inspector     schedule.Observer    // nil when turned off
 	converters    conversion.Registry
 	webhookServer func() webhook.Server
 
@@ -100,8 +100,8 @@ type manager struct {
 	mu       sync.Mutex
 	started  bool
 	stopping bool
-	caches   []cache.Cache           // those that are filled in the caches phase
-	sharded  map[string]*shard.Group // by the controller's name
+	caches   []cache.Cache              // those that are filled in the caches phase
+	sharded  map[string]*sharding.Group // by the controller's name
 }
 
 // New returns a Manager for the cluster that config reaches. It binds the probe
@@ -118,7 +118,7 @@ func New(config *rest.Config, options Options) (Manager, error) {
 	for p := range m.groups {
 		m.groups[p] = newGroup(m.runnableFailed)
 	}
-	if m.election, err = newElection(c, &options); err != nil {
+	if m.election, err = newLeadership(c, &options); err != nil {
 		return nil, fmt.Errorf("setting up leader election: %w", err)
 	}
 	if m.probes, err = newProbes(options.LivenessEndpointName, options.ReadinessEndpointName); err != nil {
@@ -157,7 +157,7 @@ func (m *manager) Add(r Runnable) error {
 		m.caches = append(m.caches, filled)
 	}
 	// Every cache of this cluster shows the writes of the manager's client at once.
-	if w, ok := embedded.Find[ownwrite.Writer](m.GetClient()); ok && filled != nil {
+	if w, ok := embedded.Find[hooks.Writer](m.GetClient()); ok && filled != nil {
 		w.OwnWrites().Join(filled)
 	}
 	t := taskFor(r)

@@ -5,9 +5,8 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/vane/vane/internal/ownwrite"
-	"github.com/vane/vane/internal/run"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/hooks"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/cluster"
@@ -16,10 +15,10 @@ import (
 
 type announcingClient struct {
 	client.Client
-	audience *ownwrite.Audience
+	audience *hooks.Audience
 }
 
-func (c announcingClient) OwnWrites() *ownwrite.Audience { return c.audience }
+func (c announcingClient) OwnWrites() *hooks.Audience { return c.audience }
 
 type listeningCache struct {
 	cache.Cache
@@ -28,9 +27,9 @@ type listeningCache struct {
 
 func (*listeningCache) Server() string { return "home" }
 
-func (c *listeningCache) BeginWrite(run.Write) func([]ownwrite.Result) {
+func (c *listeningCache) BeginWrite(hooks.Write) func([]hooks.Result) {
 	c.writes++
-	return func([]ownwrite.Result) {}
+	return func([]hooks.Result) {}
 }
 
 func TestAddedCachesHearOfTheManagersWrites(t *testing.T) {
@@ -39,12 +38,12 @@ func TestAddedCachesHearOfTheManagersWrites(t *testing.T) {
 		o.NewCache = func(*rest.Config, cache.Options) (cache.Cache, error) { return &ofCluster, nil }
 	})
 	must(t, err)
-	audience := ownwrite.NewAudience("home")
+	audience := hooks.NewAudience("home")
 	newManager(t, testenv.Config(t), manager.Options{NewClient: func(*rest.Config, client.Options) (client.Client, error) {
 		return announcingClient{audience: audience}, nil
 	}}, &bare, second)
 
-	audience.Begin(run.Write{Verb: run.Create})
+	audience.Begin(hooks.Write{Verb: hooks.Create})
 	if bare.writes != 1 || ofCluster.writes != 1 {
 		t.Errorf("the cache heard of %d writes and the cluster's of %d, want 1 each", bare.writes, ofCluster.writes)
 	}

@@ -16,8 +16,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/vane/vane/internal/tap"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/testing/faultproxy"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/builder"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
@@ -35,7 +35,7 @@ type peer struct {
 	*running
 	t   *testing.T
 	ns  string
-	tap *tap.Tap // sees all requests but those for Leases
+	tap *faultproxy.Tap // sees all requests but those for Leases
 
 	mu    sync.Mutex
 	notes []string // its log, and what the test adds
@@ -44,7 +44,7 @@ type peer struct {
 func newPeer(t *testing.T, ns string, tunings ...func(*manager.Options)) *peer {
 	t.Helper()
 	config := testenv.Config(t)
-	p := &peer{t: t, ns: ns, tap: tap.New(config)}
+	p := &peer{t: t, ns: ns, tap: faultproxy.New(config)}
 	opts := electing(ns)
 	opts.RetryPeriod, opts.LeaderElectionConfig = new(500*time.Millisecond), testenv.Config(t)
 	opts.Logger = funcr.New(func(_, line string) { p.note("%s", line) }, funcr.Options{})
@@ -106,7 +106,7 @@ func (p *peer) wantNoNote(text string) {
 
 // requests counts the peer's watches, or its lists, of a resource.
 func (p *peer) requests(resource string, watch bool) int {
-	return testenv.CountReads(p.t, p.tap, watch, func(r tap.Request) bool {
+	return testenv.CountReads(p.t, p.tap, watch, func(r faultproxy.Request) bool {
 		return strings.HasSuffix(r.Path, "/"+resource) && r.Query.Get("limit") != "1"
 	})
 }

@@ -13,8 +13,8 @@ import (
 
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
-	"github.com/vane/vane/internal/tap"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/testing/faultproxy"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/controller"
 	"github.com/vane/vane/pkg/leaderelection"
 	"github.com/vane/vane/pkg/manager"
@@ -107,7 +107,7 @@ func (r *rollout) expect(hasLow, hasHigh *peer, others ...*peer) {
 // slowToClaim lets any other replica win a race for the Lease.
 func slowToClaim(o *manager.Options) {
 	var claimed atomic.Bool
-	tap.New(o.LeaderElectionConfig).Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
+	faultproxy.New(o.LeaderElectionConfig).Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
 		if req.Method == http.MethodPut && path.Base(req.URL.Path) == leaseName && !claimed.Swap(true) {
 			time.Sleep(time.Second)
 		}
@@ -222,7 +222,7 @@ func TestSlotsCloseBeforeALeaseThatNobodyRenewsRunsOut(t *testing.T) {
 	first := r.deploy(shardedRelease, briefly)
 	first.awaitNote("saw " + r.high)
 	second := r.deploy(shardedRelease, briefly, func(o *manager.Options) {
-		tap.New(o.LeaderElectionConfig).Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
+		faultproxy.New(o.LeaderElectionConfig).Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
 			if req.Method == http.MethodPut && path.Base(req.URL.Path) == leaseName {
 				return nil, errors.New("cut off")
 			}

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/healthz"
 	"github.com/vane/vane/pkg/manager"
 	metricsserver "github.com/vane/vane/pkg/metrics/server"

@@ -10,14 +10,14 @@ import (
 
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
-	"github.com/vane/vane/internal/shard"
+	"github.com/vane/vane/internal/replica/sharding"
 	"github.com/vane/vane/pkg/leaderelection"
 )
 
-var _ shard.Host = (*manager)(nil)
+var _ sharding.Host = (*manager)(nil)
 
 // AddSharded is what Builder.Sharded uses in place of Add.
-func (m *manager) AddSharded(controller string, run func(context.Context, *shard.Group) error) error {
+func (m *manager) AddSharded(controller string, run func(context.Context, *sharding.Group) error) error {
 	config, err := m.shardConfig(controller)
 	if err != nil {
 		return err
@@ -32,30 +32,30 @@ func (m *manager) AddSharded(controller string, run func(context.Context, *shard
 		return errors.New("the manager has a Sharded controller of that name, and the two would divide the keys between them")
 	}
 	if m.sharded == nil {
-		m.sharded = map[string]*shard.Group{}
+		m.sharded = map[string]*sharding.Group{}
 	}
 	config.ReservedUntil = m.election.elector.Reserve(controller)
-	group := shard.NewGroup(config)
+	group := sharding.NewGroup(config)
 	m.sharded[controller] = group
 	m.groups[replicaWork].add(task{name: "the sharded controller " + controller, run: func(ctx context.Context) error { return run(ctx, group) }})
 	m.groups[leaderWork].add(task{name: "the slot assignment of controller " + controller, run: group.Assign})
 	return nil
 }
 
-func (m *manager) shardConfig(controller string) (shard.Config, error) {
+func (m *manager) shardConfig(controller string) (sharding.Config, error) {
 	o := &m.opts
 	if !o.LeaderElection {
-		return shard.Config{}, errors.New("a Sharded controller needs the manager's LeaderElection, since the leader divides the keys")
+		return sharding.Config{}, errors.New("a Sharded controller needs the manager's LeaderElection, since the leader divides the keys")
 	}
 	// The election's kind of lock has the client and the namespace that we need.
 	made, err := leaderelection.NewResourceLock(cmp.Or(o.LeaderElectionConfig, m.GetConfig()), nil, leaderelection.Options{
 		LeaderElection: true, LeaderElectionNamespace: o.LeaderElectionNamespace, LeaderElectionID: o.LeaderElectionID,
 	})
 	if err != nil {
-		return shard.Config{}, fmt.Errorf("naming the Leases of a Sharded controller: %w", err)
+		return sharding.Config{}, fmt.Errorf("naming the Leases of a Sharded controller: %w", err)
 	}
 	lock := made.(*resourcelock.LeaseLock)
-	return shard.Config{
+	return sharding.Config{
 		Leases:     lock.Client.Leases(lock.LeaseMeta.Namespace),
 		Namespace:  lock.LeaseMeta.Namespace,
 		ElectionID: o.LeaderElectionID,
@@ -67,7 +67,7 @@ func (m *manager) shardConfig(controller string) (shard.Config, error) {
 	}, nil
 }
 
-func (m *manager) shardGroups() []*shard.Group {
+func (m *manager) shardGroups() []*sharding.Group {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return slices.Collect(maps.Values(m.sharded))

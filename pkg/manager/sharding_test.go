@@ -16,12 +16,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/vane/vane/internal/change"
-	"github.com/vane/vane/internal/metrictest"
-	"github.com/vane/vane/internal/run"
-	"github.com/vane/vane/internal/shard"
-	"github.com/vane/vane/internal/testapi"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/control/schedule"
+	"github.com/vane/vane/internal/replica/sharding"
+	"github.com/vane/vane/internal/testing/metrictest"
+	"github.com/vane/vane/internal/testing/testapi"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/builder"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/controller"
@@ -38,7 +38,7 @@ func keyNamed(ns, name string) types.NamespacedName {
 func keyIn(ns, prefix string, upper bool) string {
 	for i := 0; ; i++ {
 		name := fmt.Sprint(prefix, i)
-		if slot := shard.SlotOf(keyNamed(ns, name)); slot >= shard.Slots/2 == upper {
+		if slot := sharding.SlotOf(keyNamed(ns, name)); slot >= sharding.Slots/2 == upper {
 			return name
 		}
 	}
@@ -94,8 +94,8 @@ func TestEachKeyAndItsChildrenBelongToOneReplica(t *testing.T) {
 	first.wantNoNote("saw " + high + " ")
 	second.wantNoNote("saw " + low + " ")
 	second.wantNoNote("solo ran")
-	metrictest.Expect(t, shard.Slots+shard.Slots/2, "vane_shard_slots_taken_total", "controller="+ns)
-	metrictest.Expect(t, shard.Slots/2, "vane_shard_slots", "controller="+ns)
+	metrictest.Expect(t, sharding.Slots+sharding.Slots/2, "vane_shard_slots_taken_total", "controller="+ns)
+	metrictest.Expect(t, sharding.Slots/2, "vane_shard_slots", "controller="+ns)
 
 	status, leader := manager.ReplicaOf(second.Manager), holder(t, ns)
 	if status.Holder != leader || status.Identity == leader || status.Lease != ns+"/"+leaseName || status.Shards[0].Controller != ns {
@@ -120,25 +120,28 @@ func TestEachKeyAndItsChildrenBelongToOneReplica(t *testing.T) {
 
 // backlog is an observer that knows only how much its controller has left to do.
 type backlog struct {
-	state atomic.Pointer[func() run.State]
+	state atomic.Pointer[func() schedule.State]
 }
 
-func (b *backlog) Observe(c run.Controller) run.ControllerObserver { b.state.Store(&c.State); return b }
-func (*backlog) Watching(*run.Watch)                               {}
-func (*backlog) Woke(types.NamespacedName, run.Cause)              {}
-func (*backlog) Filtered(*run.Watch, change.Event, int)            {}
-func (*backlog) Slowed(types.NamespacedName, time.Duration)        {}
-func (*backlog) Looping(types.NamespacedName, run.Loop)            {}
-func (*backlog) Began(types.NamespacedName, time.Time)             {}
-func (*backlog) Finished(run.Report)                               {}
-func (*backlog) Dropped(types.NamespacedName)                      {}
-func (*backlog) Stopped()                                          {}
+func (b *backlog) Observe(c schedule.Controller) schedule.ControllerObserver {
+	b.state.Store(&c.State)
+	return b
+}
+func (*backlog) Watching(*schedule.Watch)                    {}
+func (*backlog) Woke(types.NamespacedName, schedule.Cause)   {}
+func (*backlog) Filtered(*schedule.Watch, change.Event, int) {}
+func (*backlog) Slowed(types.NamespacedName, time.Duration)  {}
+func (*backlog) Looping(types.NamespacedName, schedule.Loop) {}
+func (*backlog) Began(types.NamespacedName, time.Time)       {}
+func (*backlog) Finished(schedule.Report)                    {}
+func (*backlog) Dropped(types.NamespacedName)                {}
+func (*backlog) Stopped()                                    {}
 
 func TestSlotWaitsForItsRunningReconcileAndLeavesNothingBehind(t *testing.T) {
 	t.Parallel()
 	ns := testenv.Namespace(t)
 	slow, queued := keyIn(ns, "slow", true), keyIn(ns, "queued", true)
-	for i := 0; shard.SlotOf(keyNamed(ns, slow)) == shard.SlotOf(keyNamed(ns, queued)); i++ {
+	for i := 0; sharding.SlotOf(keyNamed(ns, slow)) == sharding.SlotOf(keyNamed(ns, queued)); i++ {
 		queued = keyIn(ns, fmt.Sprint("queued-", i), true)
 	}
 	createAll(t, ns, "old", slow)
@@ -146,7 +149,7 @@ func TestSlotWaitsForItsRunningReconcileAndLeavesNothingBehind(t *testing.T) {
 	defer finish()
 	var left backlog
 	first := newPeer(t, ns, func(o *manager.Options) {
-		o.BaseContext = func() context.Context { return run.WithObserver(context.Background(), &left) }
+		o.BaseContext = func() context.Context { return schedule.WithObserver(context.Background(), &left) }
 	})
 	first.runs(first.configMaps().Sharded(), reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 		first.note("began %s", req.Name)
@@ -169,7 +172,7 @@ func TestSlotWaitsForItsRunningReconcileAndLeavesNothingBehind(t *testing.T) {
 		t.Errorf("the cause is missing in %s", line)
 	}
 	testenv.Eventually(t, "the first replica to drop its keys", func() bool {
-		return (*left.state.Load())() == run.State{Started: true}
+		return (*left.state.Load())() == schedule.State{Started: true}
 	})
 	first.wantNoNote("began " + queued)
 }
@@ -339,7 +342,7 @@ func TestForgottenKeysOfAChannelAreCounted(t *testing.T) {
 	requests, send := requestChannel(ns)
 	p.runs(p.configMaps().Named(ns).WatchesRawSource(requests).Sharded(), p).awaitNote("Took over slots")
 	for i, sent := 0, 0; sent <= 256; i++ {
-		if name := fmt.Sprint("k", i); shard.SlotOf(keyNamed(ns, name)) == 0 {
+		if name := fmt.Sprint("k", i); sharding.SlotOf(keyNamed(ns, name)) == 0 {
 			send(name)
 			sent++
 		}

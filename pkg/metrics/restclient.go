@@ -9,7 +9,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/vane/vane/internal/resthook"
+	"github.com/vane/vane/internal/observe/restmetrics"
 )
 
 // RESTClientMetric is a metric of client-go's requests that is off by default,
@@ -60,17 +60,17 @@ func RegisterRESTClientMetricsWithOptions(opts RESTClientMetricsOptions, metrics
 	for _, metric := range metrics {
 		switch metric {
 		case MetricRequestLatency:
-			turnOn(&resthook.Latency, histogram("request_duration_seconds", "Time that a request to the API server took.", seconds, "verb", "host"))
+			turnOn(&restmetrics.Latency, histogram("request_duration_seconds", "Time that a request to the API server took.", seconds, "verb", "host"))
 		case MetricDNSResolutionLatency:
-			turnOn(&resthook.ResolverLatency, histogram("dns_resolution_duration_seconds", "Time that resolving the API server's name took.", seconds, "host"))
+			turnOn(&restmetrics.ResolverLatency, histogram("dns_resolution_duration_seconds", "Time that resolving the API server's name took.", seconds, "host"))
 		case MetricRequestSize:
-			turnOn(&resthook.RequestSize, histogram("request_size_bytes", "Size of a request's body.", bytes, "verb", "host"))
+			turnOn(&restmetrics.RequestSize, histogram("request_size_bytes", "Size of a request's body.", bytes, "verb", "host"))
 		case MetricResponseSize:
-			turnOn(&resthook.ResponseSize, histogram("response_size_bytes", "Size of a response's body.", bytes, "verb", "host"))
+			turnOn(&restmetrics.ResponseSize, histogram("response_size_bytes", "Size of a response's body.", bytes, "verb", "host"))
 		case MetricRateLimiterLatency:
-			turnOn(&resthook.RateLimiterLatency, histogram("rate_limiter_duration_seconds", "Time that a request waited for the client's rate limiter.", seconds, "verb", "host"))
+			turnOn(&restmetrics.RateLimiterLatency, histogram("rate_limiter_duration_seconds", "Time that a request waited for the client's rate limiter.", seconds, "verb", "host"))
 		case MetricRequestRetry:
-			turnOn(&resthook.Retries, prometheus.NewCounterVec(prometheus.CounterOpts{
+			turnOn(&restmetrics.Retries, prometheus.NewCounterVec(prometheus.CounterOpts{
 				Name: "rest_client_request_retries_total",
 				Help: "Requests to the API server that were retries.",
 			}, []string{"code", "verb", "host"}))
@@ -78,7 +78,7 @@ func RegisterRESTClientMetricsWithOptions(opts RESTClientMetricsOptions, metrics
 			panic(fmt.Sprintf("metrics: %d is not a RESTClientMetric", metric))
 		}
 	}
-	resthook.Attach()
+	restmetrics.Attach()
 }
 
 func histogram(name, help string, buckets []float64, labels ...string) *prometheus.HistogramVec {

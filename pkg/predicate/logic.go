@@ -3,7 +3,7 @@ package predicate
 import (
 	"slices"
 
-	"github.com/vane/vane/internal/metaonly"
+	"github.com/vane/vane/internal/control/metaonly"
 	"github.com/vane/vane/pkg/event"
 )
 

@@ -7,7 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/vane/vane/internal/metaonly"
+	"github.com/vane/vane/internal/control/metaonly"
 	"github.com/vane/vane/internal/nilable"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/event"

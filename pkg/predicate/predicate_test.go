@@ -6,7 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/vane/vane/internal/metaonly"
+	"github.com/vane/vane/internal/control/metaonly"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/event"
 	"github.com/vane/vane/pkg/predicate"

@@ -12,7 +12,7 @@ import (
 	"github.com/go-logr/logr"
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/vane/vane/internal/backoff"
+	"github.com/vane/vane/internal/control/limiter"
 )
 
 // LowPriority is the priority of keys whose object hasn't changed: those of the
@@ -70,7 +70,7 @@ func New[T comparable](name string, opts ...Opt[T]) Queue[T] {
 		opt(&o)
 	}
 	if o.RateLimiter == nil {
-		o.RateLimiter = backoff.New[T]()
+		o.RateLimiter = limiter.New[T]()
 	}
 	return newQueue(name, o)
 }

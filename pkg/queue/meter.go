@@ -6,7 +6,7 @@ import (
 
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/vane/vane/internal/queuemetrics"
+	"github.com/vane/vane/internal/observe/queuemetrics"
 )
 
 // meter is told what a queue does, under the queue's lock.

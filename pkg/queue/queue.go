@@ -8,7 +8,7 @@ import (
 	"github.com/go-logr/logr"
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/vane/vane/internal/queuemetrics"
+	"github.com/vane/vane/internal/observe/queuemetrics"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/vane/vane/internal/testapi"
+	"github.com/vane/vane/internal/testing/testapi"
 	"github.com/vane/vane/pkg/scheme"
 )
 

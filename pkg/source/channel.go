@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 
+	"github.com/vane/vane/internal/cache/redeliver"
 	"github.com/vane/vane/internal/nilable"
-	"github.com/vane/vane/internal/redeliver"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/event"
 	"github.com/vane/vane/pkg/handler"

@@ -3,17 +3,17 @@ package source
 import (
 	"cmp"
 
-	"github.com/vane/vane/internal/change"
+	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/embedded"
 	"github.com/vane/vane/internal/nilable"
-	"github.com/vane/vane/internal/run"
 )
 
 // SetRole names the builder's method that made the source, for the causes of reconciles.
 func (k *kind[object, request]) SetRole(role string) { k.role = role }
 
-func (k *kind[object, request]) Describe() run.Watch {
-	w := run.Watch{Name: cmp.Or(k.role, "source.Kind")}
+func (k *kind[object, request]) Describe() schedule.Watch {
+	w := schedule.Watch{Name: cmp.Or(k.role, "source.Kind")}
 	if nilable.IsNil(k.obj) || nilable.IsNil(k.cache) {
 		return w
 	}
@@ -26,4 +26,6 @@ func (k *kind[object, request]) Describe() run.Watch {
 	return w
 }
 
-func (*channel[object, request]) Describe() run.Watch { return run.Watch{Name: "source.Channel"} }
+func (*channel[object, request]) Describe() schedule.Watch {
+	return schedule.Watch{Name: "source.Channel"}
+}

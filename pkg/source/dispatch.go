@@ -11,10 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/vane/vane/internal/change"
-	"github.com/vane/vane/internal/metaonly"
-	"github.com/vane/vane/internal/redeliver"
-	"github.com/vane/vane/internal/run"
+	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/cache/redeliver"
+	"github.com/vane/vane/internal/control/metaonly"
+	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/pkg/event"
 	"github.com/vane/vane/pkg/handler"
 	"github.com/vane/vane/pkg/log"
@@ -28,7 +28,7 @@ type dispatcher[object any, request comparable] struct {
 	ctx     context.Context
 	handler handler.TypedEventHandler[object, request]
 	queue   workqueue.TypedRateLimitingInterface[request]
-	inbox   run.Inbox[request] // nil unless the queue is a controller's
+	inbox   schedule.Inbox[request] // nil unless the queue is a controller's
 
 	predicates     []predicate.TypedPredicate[object]
 	userPredicates bool // some of them run the user's code
@@ -47,7 +47,7 @@ func newListener[object any, request comparable](
 	d := &dispatcher[object, request]{
 		ctx: ctx, handler: h, queue: queue, predicates: predicates, lastGood: map[types.NamespacedName]change.Object{},
 	}
-	d.inbox, _ = queue.(run.Inbox[request])
+	d.inbox, _ = queue.(schedule.Inbox[request])
 	d.userPredicates = slices.ContainsFunc(predicates, func(p predicate.TypedPredicate[object]) bool { return !metaonly.Predicate(p) })
 	d.onlyMetadata = metaonly.Handler(h) && !d.userPredicates
 
@@ -55,9 +55,9 @@ func newListener[object any, request comparable](
 	if !d.onlyMetadata {
 		handle = guarded(ctx, queue, handle)
 	}
-	if inbox, ok := queue.(run.Inbox[reconcile.Request]); ok && len(predicates) == 0 && metaonly.ObjectHandler(h) {
+	if inbox, ok := queue.(schedule.Inbox[reconcile.Request]); ok && len(predicates) == 0 && metaonly.ObjectHandler(h) {
 		handle = func(e change.Event) {
-			inbox.Wake(reconcile.Request{NamespacedName: keyOf(e)}, run.Cause{Change: e})
+			inbox.Wake(reconcile.Request{NamespacedName: keyOf(e)}, schedule.Cause{Change: e})
 		}
 	}
 	return &listener{
@@ -182,7 +182,7 @@ func (d *dispatcher[object, request]) queueFor(e change.Event) workqueue.TypedRa
 	if d.inbox == nil {
 		return d.queue
 	}
-	return d.inbox.Because(run.Cause{Change: e})
+	return d.inbox.Because(schedule.Cause{Change: e})
 }
 
 // none is the index of no predicate.

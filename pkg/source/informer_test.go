@@ -19,8 +19,8 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	toolscache "k8s.io/client-go/tools/cache"
 
-	"github.com/vane/vane/internal/change"
-	"github.com/vane/vane/internal/metrictest"
+	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/testing/metrictest"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/event"

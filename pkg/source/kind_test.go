@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/handler"

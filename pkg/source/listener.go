@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
 
-	"github.com/vane/vane/internal/change"
+	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/nilable"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/log"

@@ -7,7 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/vane/vane/internal/redeliver"
+	"github.com/vane/vane/internal/cache/redeliver"
 	"github.com/vane/vane/pkg/log"
 	"github.com/vane/vane/pkg/metrics"
 )

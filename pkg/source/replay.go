@@ -9,7 +9,7 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/vane/vane/internal/change"
+	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/log"
 )

@@ -3,8 +3,8 @@ package source
 import (
 	"context"
 
-	"github.com/vane/vane/internal/handover"
 	"github.com/vane/vane/internal/nilable"
+	"github.com/vane/vane/internal/replica/handover"
 	"github.com/vane/vane/pkg/cache"
 )
 

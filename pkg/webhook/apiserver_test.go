@@ -20,8 +20,8 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/vane/vane/internal/testenv"
-	gizmo "github.com/vane/vane/internal/testgizmo"
+	"github.com/vane/vane/internal/testing/testenv"
+	gizmo "github.com/vane/vane/internal/testing/testgizmo"
 	"github.com/vane/vane/pkg/builder"
 	"github.com/vane/vane/pkg/webhook"
 	"github.com/vane/vane/pkg/webhook/admission"

@@ -14,8 +14,8 @@ import (
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/vane/vane/internal/testenv"
-	gizmo "github.com/vane/vane/internal/testgizmo"
+	"github.com/vane/vane/internal/testing/testenv"
+	gizmo "github.com/vane/vane/internal/testing/testgizmo"
 	"github.com/vane/vane/pkg/webhook/admission"
 	"github.com/vane/vane/pkg/webhook/authentication"
 	"github.com/vane/vane/pkg/webhook/conversion"

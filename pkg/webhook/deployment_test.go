@@ -23,8 +23,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"github.com/vane/vane/internal/testenv"
-	gizmo "github.com/vane/vane/internal/testgizmo"
+	"github.com/vane/vane/internal/testing/testenv"
+	gizmo "github.com/vane/vane/internal/testing/testgizmo"
 	"github.com/vane/vane/pkg/builder"
 	"github.com/vane/vane/pkg/manager"
 	"github.com/vane/vane/pkg/webhook"

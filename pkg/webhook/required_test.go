@@ -15,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/yaml"
 
-	"github.com/vane/vane/internal/testenv"
-	gizmo "github.com/vane/vane/internal/testgizmo"
+	"github.com/vane/vane/internal/testing/testenv"
+	gizmo "github.com/vane/vane/internal/testing/testgizmo"
 	"github.com/vane/vane/pkg/webhook/admission"
 )
 

@@ -17,7 +17,7 @@ import (
 	certutil "k8s.io/client-go/util/cert"
 
 	"github.com/vane/vane/internal/pki"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/webhook"
 )
 

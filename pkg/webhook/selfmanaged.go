@@ -7,8 +7,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/vane/vane/internal/hostcluster"
-	"github.com/vane/vane/internal/selfcert"
+	"github.com/vane/vane/internal/hooks"
+	"github.com/vane/vane/internal/webhook/selfcert"
 )
 
 // SelfManaged has a server make and renew its own certificates, so that it needs no
@@ -38,7 +38,7 @@ type SelfManaged struct {
 
 // load returns once there is a certificate, and the named objects trust it.
 func (m *SelfManaged) load(ctx context.Context) (certSource, error) {
-	config := hostcluster.From(ctx)
+	config := hooks.ConfigFrom(ctx)
 	if config == nil {
 		return nil, errors.New("it needs a manager's connection to the cluster: set the server as manager.Options.WebhookServer")
 	}

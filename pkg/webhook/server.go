@@ -20,7 +20,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/vane/vane/internal/httpserve"
-	"github.com/vane/vane/internal/review"
+	"github.com/vane/vane/internal/webhook/review"
 	"github.com/vane/vane/pkg/healthz"
 	"github.com/vane/vane/pkg/log"
 )

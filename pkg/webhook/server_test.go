@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/vane/vane/internal/pki"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/metrics"
 	"github.com/vane/vane/pkg/webhook"
 	"github.com/vane/vane/pkg/webhook/admission"

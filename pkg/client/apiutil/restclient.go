@@ -10,7 +10,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
-	"github.com/vane/vane/internal/protokinds"
+	"github.com/vane/vane/internal/encoding/protokinds"
 )
 
 // AddToProtobufScheme makes clients and caches exchange the types that

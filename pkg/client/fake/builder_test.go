@@ -19,7 +19,7 @@ import (
 	"k8s.io/client-go/applyconfigurations"
 	clienttesting "k8s.io/client-go/testing"
 
-	"github.com/vane/vane/internal/testapi"
+	"github.com/vane/vane/internal/testing/testapi"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/client/fake"
 	"github.com/vane/vane/pkg/client/interceptor"

@@ -16,7 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/metrics/filters"
 )

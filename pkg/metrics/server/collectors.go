@@ -5,8 +5,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/vane/vane/internal/queuemetrics"
-	"github.com/vane/vane/internal/resthook"
+	"github.com/vane/vane/internal/observe/queuemetrics"
+	"github.com/vane/vane/internal/observe/restmetrics"
 	"github.com/vane/vane/pkg/metrics"
 )
 
@@ -24,7 +24,7 @@ func init() {
 		collectors.NewGoCollector(collectors.WithGoCollectorRuntimeMetrics(collectors.MetricsAll)),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 	)
-	resthook.Results.Store(requests)
-	resthook.Attach()
+	restmetrics.Results.Store(requests)
+	restmetrics.Attach()
 	workqueue.SetProvider(queuemetrics.Provider)
 }

@@ -19,7 +19,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/vane/vane/internal/httpserve"
-	"github.com/vane/vane/internal/resthook"
+	"github.com/vane/vane/internal/observe/restmetrics"
 	"github.com/vane/vane/pkg/log"
 	"github.com/vane/vane/pkg/metrics"
 )
@@ -97,7 +97,7 @@ type server struct {
 // o.BindAddress is "0". config and httpClient are for o.FilterProvider.
 func NewServer(o Options, config *rest.Config, httpClient *http.Client) (Server, error) {
 	// All packages are initialized by now, also any that took the hooks after us.
-	resthook.Attach()
+	restmetrics.Attach()
 
 	if o.BindAddress = cmp.Or(o.BindAddress, DefaultBindAddress); o.BindAddress == "0" {
 		return nil, nil

@@ -21,7 +21,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/vane/vane/internal/pki"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/log"
 	"github.com/vane/vane/pkg/metrics/server"
 )

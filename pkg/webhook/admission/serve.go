@@ -9,7 +9,7 @@ import (
 	"github.com/go-logr/logr"
 	admissionv1 "k8s.io/api/admission/v1"
 
-	"github.com/vane/vane/internal/review"
+	"github.com/vane/vane/internal/webhook/review"
 )
 
 // limits let every byte of the content be escaped, which takes six.

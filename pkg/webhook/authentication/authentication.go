@@ -10,7 +10,7 @@ import (
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 
-	"github.com/vane/vane/internal/review"
+	"github.com/vane/vane/internal/webhook/review"
 	"github.com/vane/vane/pkg/log"
 )
 

@@ -19,7 +19,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/vane/vane/internal/pki"
-	"github.com/vane/vane/internal/testenv"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/envtest"
 	"github.com/vane/vane/pkg/webhook/authentication"
 )

@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	gizmo "github.com/vane/vane/internal/testgizmo"
+	gizmo "github.com/vane/vane/internal/testing/testgizmo"
 	"github.com/vane/vane/pkg/client"
 	methods "github.com/vane/vane/pkg/conversion"
 	"github.com/vane/vane/pkg/webhook/conversion"

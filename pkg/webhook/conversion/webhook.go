@@ -22,8 +22,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
-	"github.com/vane/vane/internal/jsonscan"
-	"github.com/vane/vane/internal/review"
+	"github.com/vane/vane/internal/encoding/jsonscan"
+	"github.com/vane/vane/internal/webhook/review"
 	"github.com/vane/vane/pkg/log"
 	"github.com/vane/vane/pkg/metrics"
 )

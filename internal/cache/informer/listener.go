@@ -1,0 +1,246 @@
+package informer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
+
+	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/cache/redeliver"
+	"github.com/vane/vane/internal/cache/store"
+)
+
+// minResync is client-go's limit too.
+const minResync = time.Second
+
+// Listener is the registration of a handler, which it calls from a goroutine of its own.
+type Listener struct {
+	view    *View
+	handler toolscache.ResourceEventHandler
+	opts    toolscache.HandlerOptions
+	backlog backlog
+	synced  chan struct{}
+	stopped chan struct{}
+	cancel  context.CancelFunc // nil until it runs; guarded by the informer's mu
+}
+
+// AddHandler registers a handler, which first gets a create for each cached object.
+func (v *View) AddHandler(handler toolscache.ResourceEventHandler, opts toolscache.HandlerOptions) (*Listener, error) {
+	if handler == nil {
+		return nil, errors.New("the event handler is nil")
+	}
+	l := &Listener{view: v, handler: handler, opts: opts, synced: make(chan struct{}), stopped: make(chan struct{})}
+	l.backlog.wake = make(chan struct{}, 1)
+
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.Stopped() {
+		return nil, fmt.Errorf("adding a handler for %s: %w", v.Kind().Kind, errStopped)
+	}
+	l.pushAll(0)
+	if closed(v.synced) {
+		l.backlog.push(entry{reached: l.synced}, nil, nil)
+	}
+	v.listeners = append(v.listeners, l)
+	if v.ctx != nil {
+		v.startListener(l)
+	}
+	return l, nil
+}
+
+// pushAll queues a create for each cached object, and returns their number. The caller holds mu.
+func (l *Listener) pushAll(replay uint32) (n int) {
+	for _, s := range l.view.currentShards() {
+		for _, r := range s.store.Watched() {
+			l.backlog.push(entry{Change: store.Change{New: r}, initial: true, replay: replay}, nil, nil)
+			n++
+		}
+	}
+	return n
+}
+
+var _ change.Replayer = (*Listener)(nil)
+
+// Replay implements [change.Replayer].
+func (l *Listener) Replay(ctx context.Context, number uint32) {
+	reached := make(chan struct{})
+	l.view.mu.Lock()
+	if closed(l.stopped) || l.pushAll(number) == 0 {
+		close(reached)
+	} else {
+		l.backlog.push(entry{reached: reached}, nil, nil)
+	}
+	l.view.mu.Unlock()
+	select {
+	case <-reached:
+	case <-l.stopped:
+	case <-ctx.Done():
+	}
+}
+
+// RemoveHandler ends a registration. It may be called from the handler itself.
+func (v *View) RemoveHandler(registration toolscache.ResourceEventHandlerRegistration) error {
+	l, ok := registration.(*Listener)
+	if !ok || l.view != v {
+		return fmt.Errorf("the registration is not one of this %s informer", v.Kind().Kind)
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.removeListeners(func(other *Listener) bool { return other == l })
+	return nil
+}
+
+func (inf *Informer) removeListeners(match func(*Listener) bool) {
+	inf.listeners = slices.DeleteFunc(inf.listeners, func(l *Listener) bool {
+		if match(l) && l.cancel != nil {
+			l.cancel()
+		}
+		return match(l)
+	})
+}
+
+func (inf *Informer) startListener(l *Listener) {
+	ctx, cancel := context.WithCancel(inf.ctx)
+	l.cancel = cancel
+	inf.running.Go(func() { l.run(ctx) })
+
+	periods := map[time.Duration]bool{}
+	for _, scope := range inf.opts.Scopes {
+		if period := l.period(scope); period > 0 && !periods[period] {
+			periods[period] = true
+			inf.running.Go(func() { l.resync(ctx, period) })
+		}
+	}
+}
+
+// period returns how often the handler gets a resync of a scope, or zero for never.
+func (l *Listener) period(scope Scope) time.Duration {
+	if period := ptr.Deref(l.opts.ResyncPeriod, scope.Resync); period > 0 {
+		return max(period, minResync)
+	}
+	return 0
+}
+
+// HasSynced reports whether the handler has had the whole initial list.
+func (l *Listener) HasSynced() bool { return closed(l.synced) }
+
+// HasSyncedChecker is HasSynced as a channel.
+func (l *Listener) HasSyncedChecker() toolscache.DoneChecker {
+	return checker{"a handler of " + l.view.Kind().Kind, l.synced}
+}
+
+// HasSyncedChecker is done when the first list is in the cache.
+func (inf *Informer) HasSyncedChecker() toolscache.DoneChecker {
+	return checker{"the informer of " + inf.Kind().Kind, inf.synced}
+}
+
+type checker struct {
+	name string
+	done chan struct{}
+}
+
+func (c checker) Name() string          { return c.name }
+func (c checker) Done() <-chan struct{} { return c.done }
+
+func (l *Listener) run(ctx context.Context) {
+	defer close(l.stopped)
+	handle := l.handleDecoded
+	if lazy, ok := l.handler.(change.Handler); ok {
+		handle = lazy.OnChange
+	}
+	deliverer := redeliver.New(ctx, redeliver.Handler[types.NamespacedName, change.Event]{
+		Handle: handle, Key: eventKey, OnPanic: l.logPanic, Keep: change.Event.Undecoded, MakeUp: change.Event.AsCreate,
+	})
+	for ctx.Err() == nil {
+		switch e, ok := l.backlog.pop(); {
+		case !ok:
+			select {
+			case <-l.backlog.wake:
+			case <-ctx.Done():
+			}
+		case e.reached != nil:
+			close(e.reached)
+		default:
+			if e.objects == nil {
+				e.objects = newObjects(l.view, e.Change)
+			}
+			if !e.merged && e.objects.readAlike() {
+				continue
+			}
+			if e.gap {
+				cmp.Or(l.opts.Logger, l.view.log.Load()).Info("Warning: an event handler was so far behind that it has missed objects which came and went")
+			}
+			event := change.Event{
+				Kind: l.view.Kind(), InitialList: e.initial, Resync: e.resync, StateUnknown: e.StateUnknown,
+				Merged: e.merged, Gap: e.gap, WasUndecodable: e.wasUndecodable, Replay: e.replay,
+			}
+			event.Old, event.New = e.objects.sides()
+			deliverer.Deliver(event)
+		}
+	}
+}
+
+func (l *Listener) resync(ctx context.Context, period time.Duration) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(time.Duration(float64(period) * (0.9 + rand.Float64()/5))):
+		}
+		l.view.mu.Lock()
+		if l.backlog.acceptsResync() {
+			for _, s := range l.view.currentShards() {
+				if l.period(s.Scope) != period {
+					continue
+				}
+				for _, r := range s.store.Watched() {
+					l.backlog.push(entry{Change: store.Change{Old: r, New: r}, resync: true}, nil, nil)
+				}
+			}
+		}
+		l.view.mu.Unlock()
+	}
+}
+
+// handleDecoded serves a client-go handler.
+func (l *Listener) handleDecoded(e change.Event) {
+	switch {
+	case e.Old == nil:
+		l.handler.OnAdd(bestEffort(e.New), e.InitialList)
+	case e.New != nil:
+		l.handler.OnUpdate(bestEffort(e.Old), bestEffort(e.New))
+	case e.StateUnknown:
+		l.handler.OnDelete(toolscache.DeletedFinalStateUnknown{
+			Key: toolscache.NamespacedNameAsObjectName(e.Old.Key()).String(),
+			Obj: bestEffort(e.Old),
+		})
+	default:
+		l.handler.OnDelete(bestEffort(e.Old))
+	}
+}
+
+func bestEffort(o change.Object) runtime.Object {
+	if whole, err := o.Whole(); err == nil {
+		return whole
+	}
+	return change.StandIn(o)
+}
+
+func eventKey(e change.Event) types.NamespacedName { return e.Latest().Key() }
+
+func (l *Listener) logPanic(e change.Event, p redeliver.Panic) {
+	log := cmp.Or(l.opts.Logger, l.view.log.Load())
+	key := eventKey(e)
+	log.Error(fmt.Errorf("panic: %v", p.Value), "An event handler panicked",
+		"namespace", key.Namespace, "name", key.Name, "attempt", p.Attempt, "willRetry", !p.GivenUp, "stack", string(p.Stack))
+	l.view.opts.OnPanic()
+}

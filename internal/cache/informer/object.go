@@ -1,0 +1,123 @@
+package informer
+
+import (
+	"reflect"
+	"strconv"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/cache/store"
+	"github.com/vane/vane/internal/encoding/compress"
+	"github.com/vane/vane/internal/encoding/raw"
+)
+
+// stored is a record as one view reads it.
+type stored struct {
+	view   *View
+	record *store.Record
+}
+
+// object is what the handlers of one view get. It is decoded once for all of them.
+type object struct {
+	stored
+
+	once    sync.Once
+	decoded runtime.Object
+	err     error
+}
+
+// objects are the two sides of a change.
+type objects struct{ old, new object }
+
+func newObjects(v *View, c store.Change) *objects {
+	return &objects{object{stored: stored{v, c.Old}}, object{stored: stored{v, c.New}}}
+}
+
+func (o *objects) sides() (old, current change.Object) {
+	if o.old.record != nil {
+		old = &o.old
+	}
+	if o.new.record == o.old.record {
+		return old, old
+	}
+	if o.new.record != nil {
+		current = &o.new
+	}
+	return old, current
+}
+
+// readAlike reports whether a relist has given one version in other bytes that mean the
+// same to the view, as a list and a watch may spell an object differently.
+func (o *objects) readAlike() bool {
+	before, after := o.old.record, o.new.record
+	if before == nil || after == nil || before == after || before.Version() != after.Version() {
+		return false
+	}
+	old, _ := o.old.Whole()
+	current, _ := o.new.Whole()
+	return reflect.DeepEqual(old, current)
+}
+
+func (o stored) Key() types.NamespacedName { return o.record.Key() }
+
+func (o stored) UID() (uid types.UID) {
+	o.record.Scan(func(meta *raw.Meta) { uid = types.UID(meta.UID) })
+	return uid
+}
+
+func (o stored) ResourceVersion() string { return resourceVersion(o.record) }
+
+func resourceVersion(r *store.Record) (text string) {
+	if version := r.Version(); version.Ordered() {
+		return strconv.FormatUint(uint64(version), 10)
+	}
+	r.Scan(func(meta *raw.Meta) { text = string(meta.ResourceVersion) })
+	return text
+}
+
+func (o stored) Metadata() runtime.Object {
+	buf := compress.NewBuffer()
+	defer buf.Release()
+	obj, err := o.view.Type.Metadata(o.record.Unpack(buf))
+	if named, ok := obj.(interface {
+		SetNamespace(string)
+		SetName(string)
+	}); err != nil && ok {
+		// The key is enough for the event to reach a reconciler, whose Get reports the rest.
+		named.SetNamespace(o.Key().Namespace)
+		named.SetName(o.Key().Name)
+	}
+	return obj
+}
+
+func (o stored) ManagedFields() ([]metav1.ManagedFieldsEntry, bool) {
+	buf := compress.NewBuffer()
+	defer buf.Release()
+	return o.record.Unpack(buf).AsJSON().ManagedFields()
+}
+
+func (o stored) Undecoded() change.Stored { return o }
+
+func (o stored) StillUndecodable() bool {
+	s := o.view.shardFor(o.Key().Namespace)
+	if s == nil {
+		return false
+	}
+	current := s.store.Get(o.Key())
+	if current == nil {
+		return false
+	}
+	_, err := o.view.Decode(current)
+	return err != nil
+}
+
+func (o stored) Whole() (runtime.Object, error) { return o.view.Decode(o.record) }
+
+func (o *object) Whole() (runtime.Object, error) {
+	o.once.Do(func() { o.decoded, o.err = o.stored.Whole() })
+	return o.decoded, o.err
+}

@@ -1,0 +1,66 @@
+package informer
+
+import (
+	"slices"
+	"strconv"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vane/vane/internal/cache/store"
+)
+
+// The methods here serve client-go's listers, which have no context. They answer from
+// what is cached now: they neither wait for a list nor ask the server.
+
+// Peek returns an object that the caller must not change, or nil if there is none.
+func (v *View) Peek(key types.NamespacedName) (runtime.Object, error) {
+	if s := v.shardFor(key.Namespace); s != nil {
+		if r := s.store.Get(key); r != nil {
+			return v.Decode(r)
+		}
+	}
+	return nil, nil
+}
+
+// PeekAll returns the objects that a namespace and fields select, sorted by key. One
+// that can't be decoded has a stand-in, so that it doesn't look deleted.
+func (v *View) PeekAll(sel Selection) ([]runtime.Object, error) {
+	query, _, err := v.query(sel)
+	if err != nil {
+		return nil, err
+	}
+	var records []*store.Record
+	for _, s := range v.currentShards() {
+		matches, unindexed := s.store.Select(query)
+		if len(unindexed) > 0 {
+			return nil, v.whyUnindexed(unindexed[0])
+		}
+		records = append(records, matches...)
+	}
+	slices.SortFunc(records, func(a, b *store.Record) int { return compareKeys(a.Key(), b.Key()) })
+	objects := make([]runtime.Object, len(records))
+	for i, r := range records {
+		objects[i] = bestEffort(stored{v, r})
+	}
+	return objects, nil
+}
+
+// SyncedVersion returns the version that all the watches have reached, or "" if
+// there is none.
+func (inf *Informer) SyncedVersion() string {
+	var lowest store.Version
+	for _, s := range inf.currentShards() {
+		reached := s.store.Delivered()
+		if !reached.Ordered() {
+			return ""
+		}
+		if lowest == 0 || reached < lowest {
+			lowest = reached
+		}
+	}
+	if lowest == 0 {
+		return ""
+	}
+	return strconv.FormatUint(uint64(lowest), 10)
+}

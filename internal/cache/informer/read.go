@@ -1,0 +1,228 @@
+package informer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/selection"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/cache/store"
+)
+
+// maxNamedErrors is how many gaps the error of a List names.
+const maxNamedErrors = 10
+
+// ReadOptions apply to one Get or List.
+type ReadOptions struct {
+	// Share overrides Scope.ShareObjects.
+	Share *bool
+	// SkipRefresh accepts a state that may be older than a write with unknown outcome.
+	SkipRefresh bool
+	// Strict fails the read if the server can't be asked about such a write. Any other
+	// read waits for the server for a second at most, and then shows what is cached.
+	Strict bool
+}
+
+// prepare makes the shard fit for a read of a key or namespace.
+func (s *shard) prepare(ctx context.Context, read types.NamespacedName, opts ReadOptions, p *patience) error {
+	recovered := s.health.Load().recovered
+	err := s.ready(ctx)
+	if err != nil && !opts.Strict && recovered != nil {
+		change.ReadFailed(recovered)
+	}
+	if err != nil || opts.SkipRefresh {
+		return err
+	}
+	return s.settle(ctx, read, p)
+}
+
+// Get replaces obj, which is of the view's type, with the cached object.
+func (v *View) Get(ctx context.Context, key types.NamespacedName, obj runtime.Object, opts ReadOptions) error {
+	opts.SkipRefresh = opts.SkipRefresh || key.Name == ""
+	s, err := v.shardToRead(ctx, key, opts)
+	if err != nil {
+		return err
+	}
+	r := s.store.Get(key)
+	if r == nil {
+		if err := s.absence(); err != nil {
+			return err // the shard was emptied during this read
+		}
+		// The kind stands for the resource, as in controller-runtime, since operators
+		// and their tests match this message.
+		resource := s.Endpoint.Resource.GroupResource()
+		resource.Resource = v.Kind().Kind
+		return apierrors.NewNotFound(resource, key.Name)
+	}
+	return v.read(hit{r, s}, obj, opts)
+}
+
+// hit is a record that a read has found.
+type hit struct {
+	*store.Record
+	shard *shard
+}
+
+func (v *View) read(h hit, obj runtime.Object, opts ReadOptions) error {
+	if opts.Share == nil && !h.shard.ShareObjects || opts.Share != nil && !*opts.Share {
+		return v.decodeInto(h.Record, obj)
+	}
+	shared, err := v.shared.get(h.Record, v)
+	if err != nil {
+		return err
+	}
+	return assign(obj, shared)
+}
+
+// Selection is what a List asks for.
+type Selection struct {
+	Namespace string
+	Labels    labels.Selector
+	Fields    fields.Selector
+	// After and Limit cut a page from the objects, which are sorted by key.
+	After types.NamespacedName
+	Limit int
+}
+
+// List sets items, a slice of the view's objects or of pointers to them, to the
+// selected objects. If a limit cut them short, last is the key to go on from.
+//
+// It leaves out objects that can't be decoded, and selected namespaces that can't be
+// read. The error is then an *IncompleteError. A handler gets none, since its event would
+// then reach none of the other objects' keys.
+func (v *View) List(ctx context.Context, sel Selection, items reflect.Value, opts ReadOptions) (last *types.NamespacedName, err error) {
+	hits, failures, err := v.find(ctx, sel, opts)
+	if err != nil {
+		return nil, err
+	}
+	hits = slices.DeleteFunc(hits, func(h hit) bool { return compareKeys(h.Key(), sel.After) <= 0 })
+	slices.SortFunc(hits, func(a, b hit) int { return compareKeys(a.Key(), b.Key()) })
+	if sel.Limit > 0 && len(hits) > sel.Limit {
+		hits = hits[:sel.Limit]
+		last = new(hits[sel.Limit-1].Key())
+	}
+
+	slice, n := reflect.MakeSlice(items.Type(), len(hits), len(hits)), 0
+	for _, h := range hits {
+		target := slice.Index(n)
+		if target.Kind() == reflect.Pointer {
+			target.Set(reflect.ValueOf(v.Type.New()))
+		} else {
+			target = target.Addr()
+		}
+		if err := v.read(h, target.Interface().(runtime.Object), opts); err != nil {
+			failures = append(failures, err)
+		} else {
+			n++
+		}
+	}
+	items.Set(slice.Slice(0, n))
+
+	if len(failures) > 0 && !change.InHandler(ctx) {
+		err = &IncompleteError{gaps: len(failures), named: failures[:min(len(failures), maxNamedErrors)]}
+	}
+	return last, err
+}
+
+// IncompleteError is the error of a List that has set its items, but not all of them.
+type IncompleteError struct {
+	gaps  int
+	named []error
+}
+
+func (e *IncompleteError) Error() string {
+	return fmt.Sprintf("the list leaves out %d of its objects or namespaces: %v", e.gaps, errors.Join(e.named...))
+}
+
+func (e *IncompleteError) Unwrap() []error { return e.named }
+
+func compareKeys(a, b types.NamespacedName) int {
+	if a.Namespace != b.Namespace {
+		return cmp.Compare(a.Namespace, b.Namespace)
+	}
+	return cmp.Compare(a.Name, b.Name)
+}
+
+// find returns the matching records, and an error for each object or namespace
+// that might have added to them.
+func (v *View) find(ctx context.Context, sel Selection, opts ReadOptions) (hits []hit, unsure []error, err error) {
+	query, selectable, err := v.query(sel)
+	if err != nil {
+		return nil, nil, err
+	}
+	var shards []*shard
+	if sel.Namespace == "" {
+		shards, unsure, err = v.shardsToRead(ctx, opts)
+	} else {
+		shards = make([]*shard, 1)
+		shards[0], err = v.shardToRead(ctx, types.NamespacedName{Namespace: sel.Namespace}, opts)
+	}
+	if err != nil || !selectable {
+		return nil, nil, err
+	}
+	for _, s := range shards {
+		matches, unindexed := s.store.Select(query)
+		if IsCustom(sel.Labels) {
+			matches, unindexed = matching(matches, sel.Labels), matching(unindexed, sel.Labels)
+		}
+		if err := s.absence(); err != nil {
+			return nil, nil, err // the shard was emptied during this read
+		}
+		hits = slices.Grow(hits, len(matches))
+		for _, r := range matches {
+			hits = append(hits, hit{r, s})
+		}
+		for _, r := range unindexed {
+			unsure = append(unsure, v.whyUnindexed(r))
+		}
+	}
+	if len(query.Fields) > 0 && v.removed.Load() {
+		// The index may have gone before it was asked.
+		return nil, nil, v.errStopped()
+	}
+	return hits, unsure, nil
+}
+
+func (v *View) whyUnindexed(r *store.Record) error {
+	if _, err := v.Decode(r); err != nil {
+		return err
+	}
+	return &UndecodableError{Kind: v.Kind(), Key: r.Key(), Cause: errors.New("an index function failed on it")}
+}
+
+func (v *View) query(sel Selection) (query store.Query, selectable bool, err error) {
+	query.Namespace, selectable = sel.Namespace, true
+	if sel.Labels != nil && !IsCustom(sel.Labels) {
+		query.Labels, selectable = sel.Labels.Requirements()
+	}
+	if sel.Fields == nil {
+		return query, selectable, nil
+	}
+	requirements := sel.Fields.Requirements()
+	if len(requirements) == 0 {
+		return query, selectable && sel.Fields.Empty(), nil
+	}
+	v.indexMu.RLock()
+	defer v.indexMu.RUnlock()
+	for _, r := range requirements {
+		if r.Operator != selection.Equals && r.Operator != selection.DoubleEquals {
+			return query, false, fmt.Errorf("%q: non-exact field matches are not supported by the cache, which selects by equality", sel.Fields)
+		}
+		index := v.indexes[r.Field]
+		if index == nil {
+			return query, false, fmt.Errorf("listing %s: Index with name field:%s does not exist; add it with IndexField, on the Go type that is listed", v.Kind().Kind, r.Field)
+		}
+		query.Fields = append(query.Fields, store.FieldMatch{Index: index, Value: r.Value})
+	}
+	return query, selectable, nil
+}

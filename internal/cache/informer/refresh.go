@@ -1,0 +1,235 @@
+package informer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vane/vane/internal/backoff"
+	"github.com/vane/vane/internal/cache/reflector"
+	"github.com/vane/vane/internal/cache/store"
+	"github.com/vane/vane/internal/encoding/raw"
+)
+
+const (
+	// A read waits this long for the server: a strict one, and any other.
+	strictWait = 30 * time.Second
+	briefWait  = time.Second
+
+	// A refresh of one key is given up after the first of these, and a longer one when it
+	// has brought nothing for the second. The server's own limit for a list is a minute.
+	keyTimeout  = 10 * time.Second
+	listSilence = 70 * time.Second
+
+	// After a failed refresh, the next waits. That doubles with each further failure.
+	firstPause = 50 * time.Millisecond
+	maxPause   = 5 * time.Second
+
+	// Objects in doubt are listed one by one while they are at most a tenth of the cache.
+	// That limit stays between these two.
+	fewRefreshes, manyRefreshes = 32, 500
+	// A refresh is repeated if a removal has overlapped it.
+	maxOverlaps = 5
+	// doubtPoll is how often a waiting read looks whether the watch has settled its doubt.
+	doubtPoll = 20 * time.Millisecond
+)
+
+var (
+	errOverlaps = errors.New("other writes keep overlapping")
+	errSlow     = errors.New("the server has not answered in time")
+)
+
+// refresh is one list of a key or namespace, which makes reads show what the server has.
+type refresh struct {
+	began time.Time
+	done  chan struct{} // closed when err is set
+	err   error
+}
+
+// refresher makes a shard's refreshes. Readers share them, and one that gives up doesn't
+// cancel them, so an impatient reader wastes none of the server's work.
+type refresher struct {
+	mu      sync.Mutex
+	ctx     context.Context // nil unless the shard runs
+	active  map[types.NamespacedName]*refresh
+	running sync.WaitGroup
+
+	resume  time.Time     // no refresh begins before
+	failure error         // why
+	pause   time.Duration // grows with each failure, and is zero after a success
+}
+
+// serve allows refreshes under ctx, until the result is called after ctx has ended.
+func (r *refresher) serve(ctx context.Context) (wait func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.ctx, r.active = ctx, map[types.NamespacedName]*refresh{}
+	return func() {
+		r.mu.Lock()
+		r.ctx = nil
+		r.mu.Unlock()
+		r.running.Wait()
+	}
+}
+
+// join returns the refresh of scope, and begins one with list if there is none. If it
+// may not, it says why, and how long that lasts.
+func (r *refresher) join(scope types.NamespacedName, list func(context.Context, types.NamespacedName) error) (_ *refresh, pause time.Duration, _ error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.ctx == nil || r.ctx.Err() != nil {
+		return nil, 0, errStopped
+	}
+	if active := r.active[scope]; active != nil {
+		return active, 0, nil
+	}
+	if pause := time.Until(r.resume); pause > 0 {
+		return nil, pause, r.failure
+	}
+	ctx, started := r.ctx, &refresh{began: time.Now(), done: make(chan struct{})}
+	r.active[scope] = started
+	r.running.Go(func() { r.finish(scope, started, list(ctx, scope)) })
+	return started, 0, nil
+}
+
+func (r *refresher) finish(scope types.NamespacedName, finished *refresh, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.active, scope)
+	if err == nil || errors.Is(err, errOverlaps) {
+		r.pause = 0
+	} else if !finished.began.Before(r.resume) || reflector.RetryAfter(err) > time.Until(r.resume) {
+		// Requests that were under way together count as one failure.
+		r.failure, r.pause = err, min(max(firstPause, 2*r.pause), maxPause)
+		r.resume = time.Now().Add(max(r.pause, reflector.RetryAfter(err)))
+	}
+	finished.err = err
+	close(finished.done)
+}
+
+// list is the work of a refresh. It lists even a single object, since an account that can
+// fill the cache may not be allowed to get.
+func (s *shard) list(ctx context.Context, scope types.NamespacedName) error {
+	if scope.Name != "" {
+		limited, cancel := context.WithTimeout(ctx, keyTimeout)
+		defer cancel()
+		ctx = limited
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	alarm := time.AfterFunc(listSilence, cancel)
+	defer alarm.Stop()
+
+	var listing *store.Listing
+	version, err := reflector.ListFresh(ctx, s.Endpoint.Narrow(scope.Namespace, scope.Name), reflector.DefaultPageSize, func() func(*raw.Item) {
+		listing = s.store.BeginRefresh()
+		return func(item *raw.Item) {
+			listing.Add(item)
+			alarm.Reset(listSilence)
+		}
+	})
+	switch {
+	case err != nil && !alarm.Stop():
+		return errSlow
+	case err == nil && !listing.Refresh(scope, store.ParseVersion(version)):
+		return errOverlaps
+	}
+	return err
+}
+
+// patience is how one read waits for the server.
+type patience struct {
+	// strict says that the read fails if it can't be sure. Any other goes on with what is cached.
+	strict bool
+	// since is when it began to wait, or zero if it has not yet had to.
+	since time.Time
+}
+
+// settle refreshes whatever is in doubt of a key or, if the name is empty, of a namespace.
+func (s *shard) settle(ctx context.Context, read types.NamespacedName, p *patience) error {
+	scopes := s.store.Doubts(read)
+	if len(scopes) == 0 {
+		return nil
+	}
+	if len(scopes) > min(max(fewRefreshes, s.store.Len()/10), manyRefreshes) {
+		scopes = []types.NamespacedName{read}
+	}
+	if p.since.IsZero() {
+		p.since = time.Now()
+	}
+	// In one order, reads get stuck on the same slow refresh and not each on another.
+	slices.SortFunc(scopes, compareKeys)
+	for _, scope := range scopes {
+		switch err := s.awaitRefresh(orBackground(ctx), scope, *p, func() bool { return len(s.store.Doubts(scope)) == 0 }); {
+		case err == nil:
+		case p.strict && !errors.Is(err, errStopped):
+			return fmt.Errorf("checking the outcome of an earlier write: %w", s.explain(err))
+		default:
+			return nil
+		}
+	}
+	return nil
+}
+
+// awaitRefresh returns nil once a refresh of scope that began after p.since has worked, or
+// needless is true. A strict reader outlasts a server that asks it to come back later.
+func (s *shard) awaitRefresh(ctx context.Context, scope types.NamespacedName, p patience, needless func() bool) error {
+	deadline := p.since.Add(briefWait)
+	if p.strict {
+		deadline = p.since.Add(strictWait)
+	}
+	for overlaps := 0; !needless(); {
+		r, pause, err := s.refresher.join(scope, s.list)
+		if err != nil {
+			// The request needs time too.
+			if pause == 0 || pause+briefWait/2 > time.Until(deadline) {
+				return err
+			}
+			if !backoff.Sleep(ctx, min(pause, doubtPoll)) {
+				return fmt.Errorf("%w, after: %w", ctx.Err(), err)
+			}
+			continue
+		}
+		// An earlier refresh may have missed what this read must show.
+		earlier, limit := !r.began.After(p.since), deadline
+		if earlier && !p.strict {
+			// One slow refresh must not cost each of a handler's events a second.
+			limit = r.began.Add(briefWait)
+		}
+		if finished, err := r.await(ctx, limit, needless); !finished {
+			return err
+		}
+		switch {
+		case earlier:
+		case errors.Is(r.err, errOverlaps) && overlaps < maxOverlaps:
+			overlaps++
+		case p.strict && (apierrors.IsTooManyRequests(r.err) || reflector.RetryAfter(r.err) > 0):
+		default:
+			return r.err
+		}
+	}
+	return nil
+}
+
+// await waits for r to finish. It gives up without an error if that becomes needless.
+func (r *refresh) await(ctx context.Context, deadline time.Time, needless func() bool) (finished bool, _ error) {
+	for time.Now().Before(deadline) {
+		select {
+		case <-r.done:
+			return true, nil
+		case <-ctx.Done():
+			return false, ctx.Err()
+		case <-time.After(min(doubtPoll, time.Until(deadline))):
+		}
+		if needless() {
+			return false, nil
+		}
+	}
+	return false, errSlow
+}

@@ -1,0 +1,101 @@
+package informer
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	toolscache "k8s.io/client-go/tools/cache"
+
+	"github.com/vane/vane/internal/encoding/decode"
+	"github.com/vane/vane/internal/encoding/raw"
+)
+
+// unconnected returns a view whose shard the test feeds, in place of a reflector.
+func unconnected() (*View, *shard) {
+	t := decode.For(corev1.SchemeGroupVersion.WithKind("ConfigMap"), &corev1.ConfigMap{})
+	inf := New(Options{Type: t, Scopes: []Scope{{}}, OnError: func(context.Context, error) {}})
+	return inf.NewView(t), inf.shardFor("")
+}
+
+// listOne lists the object "a" at version 1, with the given JSON as its data.
+func listOne(t *testing.T, s *shard, data string) {
+	item := &raw.Item{Object: raw.Object{Data: []byte(`{"metadata":{"name":"a","resourceVersion":"1"},"data":` + data + `}`)}}
+	if err := item.Object.Scan(&item.Meta); err != nil {
+		t.Error(err)
+	}
+	listing := s.BeginList(false)
+	listing.Add(item)
+	listing.Commit("1")
+}
+
+func TestARefusalEndsBeforeHandlersHearOfTheList(t *testing.T) {
+	v, s := unconnected()
+	l, err := v.AddHandler(toolscache.ResourceEventHandlerFuncs{}, toolscache.HandlerOptions{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.Failed(apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("not yet")))
+	refused := s.health.Load()
+
+	l.backlog.mu.Lock()
+	go listOne(t, s, "{}")
+	select {
+	case <-refused.changed:
+	case <-time.After(time.Minute):
+		t.Error("a handler could hear of an object whose read is still refused")
+	}
+	l.backlog.mu.Unlock()
+	if err := v.Ready(t.Context()); err != nil || !closed(v.synced) {
+		t.Errorf("Ready gave %v, and synced is %v", err, closed(v.synced))
+	}
+}
+
+func TestAListWhoseIndexIsRemovedDoesNotLookEmpty(t *testing.T) {
+	v, s := unconnected()
+	if err := v.AddIndexes(map[string]IndexFunc{"all": func(runtime.Object) ([]string, error) { return []string{"yes"}, nil }}); err != nil {
+		t.Fatal(err)
+	}
+	listOne(t, s, "{}")
+	var items []corev1.ConfigMap
+	list := func() error {
+		_, err := v.List(t.Context(), Selection{Fields: fields.OneTermEqualSelector("all", "yes")}, reflect.ValueOf(&items).Elem(), ReadOptions{})
+		return err
+	}
+	if err := list(); err != nil || len(items) != 1 {
+		t.Fatalf("got %d items, %v", len(items), err)
+	}
+	v.Close()
+	if err := list(); !errors.Is(err, errStopped) {
+		t.Errorf("got %d items, %v", len(items), err)
+	}
+}
+
+// The server defaults and converts as it reads, so one version can have several contents.
+func TestAnObjectThatARelistMendsIsNoLongerCounted(t *testing.T) {
+	v, s := unconnected()
+	reports := 0
+	v.opts.OnUndecodable = func() { reports++ }
+	for _, step := range []struct {
+		data                 string
+		undecodable, reports int
+	}{{`{"k":1}`, 1, 1}, {`{"k":2}`, 1, 1}, {`{"k":"3"}`, 0, 1}, {`{"k":4}`, 1, 2}} {
+		listOne(t, s, step.data)
+		err := v.Get(t.Context(), types.NamespacedName{Name: "a"}, &corev1.ConfigMap{}, ReadOptions{})
+		if _, failed := errors.AsType[*UndecodableError](err); failed != (step.undecodable == 1) {
+			t.Fatalf("with %s, Get gave %v", step.data, err)
+		}
+		if r := v.Report(); r.Undecodable != step.undecodable || len(r.UndecodableKeys) != step.undecodable || reports != step.reports {
+			t.Errorf("with %s, %d are counted, %v named and %d reported; want %d, and %d reported",
+				step.data, r.Undecodable, r.UndecodableKeys, reports, step.undecodable, step.reports)
+		}
+	}
+}

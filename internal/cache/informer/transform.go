@@ -1,0 +1,61 @@
+package informer
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/vane/vane/internal/cache/store"
+	"github.com/vane/vane/internal/encoding/decode"
+	"github.com/vane/vane/internal/encoding/raw"
+)
+
+func (s *shard) storeTransform() store.Transform {
+	switch {
+	case s.StripManagedFields:
+		return func(object raw.Object) (raw.Object, *store.Outcome) { return object.WithoutManagedFields(), nil }
+	case s.Transform != nil:
+		return s.transform
+	default:
+		return nil
+	}
+}
+
+// transform stores the user's result as bytes where they give it back exactly, and
+// as it is otherwise.
+func (s *shard) transform(object raw.Object) (raw.Object, *store.Outcome) {
+	t := s.inf.opts.Type
+	obj := t.New()
+	if err := t.Decode(object, obj); err != nil {
+		return object.OnlyMetadata(), &store.Outcome{Err: err}
+	}
+	s.transforming.Lock()
+	obj, err := guard(s.Transform, obj)
+	s.transforming.Unlock()
+	if err != nil {
+		return object.OnlyMetadata(), &store.Outcome{Err: fmt.Errorf("the cache's transform failed: %w", err)}
+	}
+	if reflect.TypeOf(obj) == t.GoType() {
+		t.SetKind(obj)
+	}
+	switch encoded, err := t.Encode(obj); {
+	case err == nil:
+		return encoded, nil
+	case errors.Is(err, decode.ErrInexact):
+		return encoded.OnlyMetadata(), &store.Outcome{Object: obj}
+	default:
+		return object.OnlyMetadata(), &store.Outcome{Object: obj}
+	}
+}
+
+// guard calls a function of the user's, and returns its panic as an error.
+func guard[T any](f func(runtime.Object) (T, error), obj runtime.Object) (result T, err error) {
+	defer func() {
+		if r := recover(); r != nil {
+			err = fmt.Errorf("panic: %v", r)
+		}
+	}()
+	return f(obj)
+}

@@ -1,0 +1,135 @@
+package informer
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/vane/vane/internal/cache/store"
+	"github.com/vane/vane/internal/encoding/compress"
+	"github.com/vane/vane/internal/encoding/decode"
+)
+
+// View is an informer as one Go type sees it. The typed and the unstructured view of
+// a custom resource share the records, and each has its own indexes and handlers.
+type View struct {
+	*Informer
+	Type *decode.Type
+
+	undecodable undecodableSet
+	shared      sharedObjects
+
+	removed atomic.Bool
+
+	// indexes changes under both indexMu and the informer's layout.
+	indexMu sync.RWMutex
+	indexes map[string]*store.Index
+}
+
+// NewView adds a view.
+func (inf *Informer) NewView(t *decode.Type) *View {
+	v := &View{Informer: inf, Type: t, indexes: map[string]*store.Index{}}
+	inf.viewsMu.Lock()
+	defer inf.viewsMu.Unlock()
+	inf.views.Store(new(append(slices.Clone(inf.currentViews()), v)))
+	return v
+}
+
+// Close removes the view with its handlers and indexes.
+func (v *View) Close() {
+	v.removed.Store(true)
+	v.viewsMu.Lock()
+	v.views.Store(new(slices.DeleteFunc(slices.Clone(v.currentViews()), func(other *View) bool { return other == v })))
+	v.viewsMu.Unlock()
+
+	v.layout.Lock()
+	defer v.layout.Unlock()
+	for _, index := range v.indexes {
+		for _, s := range v.currentShards() {
+			s.store.RemoveIndex(index)
+		}
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.removeListeners(func(l *Listener) bool { return l.view == v })
+}
+
+// Stopped reports whether the view is closed or its informer has stopped.
+func (v *View) Stopped() bool { return v.removed.Load() || closed(v.stopped) }
+
+// IndexFunc returns the values under which an object is found.
+type IndexFunc func(runtime.Object) ([]string, error)
+
+// AddIndexes adds all the indexes, or none if one of their names is taken.
+func (v *View) AddIndexes(indexes map[string]IndexFunc) error {
+	v.layout.Lock()
+	defer v.layout.Unlock()
+	if v.removed.Load() {
+		return fmt.Errorf("adding an index for %s: %w", v.Kind().Kind, errStopped)
+	}
+	for name := range indexes {
+		if v.indexes[name] != nil {
+			return fmt.Errorf("indexer conflict: %s already has an index named %q", v.Kind().Kind, name)
+		}
+	}
+	for name, values := range indexes {
+		index := &store.Index{Decoder: v, Values: func(obj runtime.Object) ([]string, error) {
+			found, err := guard(values, obj)
+			if err != nil {
+				v.log.Load().Error(err, "An index function failed; lists by this index report the object", "index", name)
+			}
+			return found, err
+		}}
+		for _, s := range v.currentShards() {
+			s.store.AddIndex(index)
+		}
+		v.indexMu.Lock()
+		v.indexes[name] = index
+		v.indexMu.Unlock()
+	}
+	return nil
+}
+
+// Decode returns the record's object, which the caller must not change.
+func (v *View) Decode(r *store.Record) (runtime.Object, error) {
+	if outcome := r.Outcome(); outcome != nil && outcome.Err == nil {
+		return outcome.Object, nil
+	}
+	obj := v.Type.New()
+	if err := v.decodeInto(r, obj); err != nil {
+		return nil, err
+	}
+	return obj, nil
+}
+
+// decodeInto replaces obj with a copy of the record's object.
+func (v *View) decodeInto(r *store.Record, obj runtime.Object) (err error) {
+	switch outcome := r.Outcome(); {
+	case outcome == nil:
+		buf := compress.NewBuffer()
+		object := r.Unpack(buf)
+		err = v.Type.DecodeSharing(object, buf.Origin(), obj)
+		buf.Release()
+	case outcome.Err != nil:
+		err = outcome.Err
+	default:
+		err = assign(obj, outcome.Object.DeepCopyObject())
+	}
+	if err != nil {
+		return v.reportUndecodable(r, err)
+	}
+	return nil
+}
+
+// assign makes target a shallow copy of source.
+func assign(target, source runtime.Object) error {
+	if reflect.TypeOf(target) != reflect.TypeOf(source) {
+		return fmt.Errorf("the cache's transform returned a %T, which can't be read into a %T", source, target)
+	}
+	reflect.ValueOf(target).Elem().Set(reflect.ValueOf(source).Elem())
+	return nil
+}

@@ -1,0 +1,331 @@
+package store
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vane/vane/internal/encoding/compress"
+)
+
+// revision is one write in the server's history. object is nil for a removal.
+type revision struct {
+	key    types.NamespacedName
+	object *object
+}
+
+// world is a server, a watch and any number of requests, which take their steps in
+// random order. history[v] is the write that made version v.
+type world struct {
+	*testing.T
+	rng      *rand.Rand
+	filtered bool
+	store    *Store
+	handler  mirror
+	log      []string
+
+	history   []revision
+	delivered int // the watch's position
+	listing   bool
+	steps     []func() // the next step of each request under way
+
+	// floor is, for each key, the version below which no read may go: that of an
+	// acknowledged write, a delivered event or an earlier read.
+	floor map[types.NamespacedName]int
+}
+
+var worldKeys = []types.NamespacedName{{Namespace: "x", Name: "a"}, {Namespace: "x", Name: "b"}, {Namespace: "y", Name: "a"}}
+
+func TestReadsNeverGoBackInAnyInterleaving(t *testing.T) {
+	for seed := range uint64(5000) {
+		rng := rand.New(rand.NewPCG(seed, 1))
+		w := &world{T: t, rng: rng, filtered: seed%2 == 1, handler: mirror{}, history: make([]revision, 2), floor: map[types.NamespacedName]int{}}
+		w.store = New(Options{Packer: &compress.Packer{}, Filtered: w.filtered})
+		w.note("seed %d", seed)
+		w.relist()
+		// Each run has its own mix, so that some have a watch that is all but stalled.
+		var actions []func()
+		for _, action := range []func(){w.foreignWrite, w.ownWrite, w.ownWrite, w.step, w.step, w.step, w.deliver, w.read, w.read} {
+			actions = append(actions, slices.Repeat([]func(){action}, 1+rng.IntN(6))...)
+		}
+		actions = append(actions, w.relist, w.bound, w.deleteAll)
+		for range 80 {
+			pick(rng, actions...)()
+		}
+		w.catchUp()
+	}
+}
+
+func (w *world) note(format string, args ...any) { w.log = append(w.log, fmt.Sprintf(format, args...)) }
+
+func (w *world) fail(format string, args ...any) {
+	w.Helper()
+	w.Fatalf("%s\n%s", fmt.Sprintf(format, args...), strings.Join(w.log, "\n"))
+}
+
+func (w *world) head() int { return len(w.history) - 1 }
+
+func (w *world) later(step func()) { w.steps = append(w.steps, step) }
+
+func (w *world) step() {
+	if len(w.steps) > 0 {
+		i := w.rng.IntN(len(w.steps))
+		step := w.steps[i]
+		w.steps = slices.Delete(w.steps, i, i+1)
+		step()
+	}
+}
+
+func (w *world) stored(key types.NamespacedName, version int) *object {
+	for ; version > 0; version-- {
+		if w.history[version].key == key {
+			return w.history[version].object
+		}
+	}
+	return nil
+}
+
+func (w *world) selects(o *object) bool { return o != nil && (!w.filtered || o.Labels["in"] == "yes") }
+
+// selected is the state that the cache should have of a key at a version.
+func (w *world) selected(key types.NamespacedName, version int) *object {
+	if o := w.stored(key, version); w.selects(o) {
+		return o
+	}
+	return nil
+}
+
+// mutate makes the server create, update or remove an object, or do nothing to it.
+func (w *world) mutate(key types.NamespacedName) (o *object, removed bool) {
+	old := w.stored(key, w.head())
+	switch n := w.rng.IntN(10); {
+	case old != nil && n == 0:
+		return old, false
+	case old != nil && n < 5:
+		w.history = append(w.history, revision{key: key})
+		w.note("server: %d removes %s", w.head(), key)
+		return old, true
+	}
+	version := strconv.Itoa(w.head() + 1)
+	o = &object{ObjectMeta: metav1.ObjectMeta{
+		Namespace: key.Namespace, Name: key.Name, UID: types.UID("u" + version), ResourceVersion: version,
+		Labels: map[string]string{"in": pick(w.rng, "yes", "yes", "no")},
+	}}
+	if old != nil {
+		o.UID = old.UID
+	}
+	w.history = append(w.history, revision{key, o})
+	w.note("server: %s writes %s %s, selected: %v", version, key, o.UID, w.selects(o))
+	return o, false
+}
+
+func (w *world) foreignWrite() {
+	if w.rng.IntN(4) == 0 {
+		w.history = append(w.history, revision{}) // some other resource
+		return
+	}
+	w.mutate(pick(w.rng, worldKeys...))
+}
+
+func (w *world) raise(key types.NamespacedName, version int) {
+	w.floor[key] = max(w.floor[key], version)
+}
+
+func (w *world) ownWrite() {
+	key, id := pick(w.rng, worldKeys...), len(w.log)
+	ticket := w.store.Begin(key)
+	w.note("write %d of %s begins", id, key)
+	w.later(func() {
+		o, removed := w.mutate(key)
+		version := w.head()
+		if !removed {
+			version = int(versionOf(o))
+		}
+		w.later(func() {
+			response := pick(w.rng, "whole", "whole", "whole", "whole", "lost", "only a version")
+			switch {
+			case response == "lost":
+				w.store.Doubt(ticket, key, 0)
+			case removed:
+				w.store.Removed(ticket, key, o.UID)
+			case response == "whole":
+				w.store.Wrote(ticket, itemOf(o), w.selects(o))
+			default:
+				w.store.Doubt(ticket, key, versionOf(o))
+			}
+			w.note("write %d, at version %d, is answered: %s", id, version, response)
+			w.raise(key, version)
+		})
+	})
+}
+
+func (w *world) deleteAll() {
+	scope := types.NamespacedName{Namespace: "x"}
+	ticket := w.store.Begin(scope)
+	w.later(func() {
+		removed, before := map[types.NamespacedName]int{}, map[types.NamespacedName]Version{}
+		for _, key := range worldKeys {
+			if old := w.stored(key, w.head()); covers(scope, key) && old != nil {
+				before[key] = versionOf(old)
+				w.history = append(w.history, revision{key: key})
+				w.note("server: %d removes %s in bulk", w.head(), key)
+				removed[key] = w.head()
+			}
+		}
+		w.later(func() {
+			named := w.rng.IntN(2) == 0
+			w.note("the bulk removal of %v is answered, with their names: %v", removed, named)
+			if !named {
+				w.store.Doubt(ticket, scope, 0)
+			}
+			for key, version := range removed {
+				if named {
+					w.store.DoubtDeleted(ticket, key, before[key])
+				}
+				w.raise(key, version)
+			}
+		})
+	})
+}
+
+// deliver moves the watch on by one version.
+func (w *world) deliver() {
+	if w.listing || w.delivered == w.head() {
+		return
+	}
+	w.delivered++
+	key := w.history[w.delivered].key
+	before, after := w.selected(key, w.delivered-1), w.selected(key, w.delivered)
+	switch {
+	case after != nil:
+		w.handler.apply(w.T, w.store.Apply(nil, itemOf(after), false))
+	case before != nil:
+		last := before.DeepCopy()
+		last.ResourceVersion = strconv.Itoa(w.delivered)
+		w.handler.apply(w.T, w.store.Apply(nil, itemOf(last), true))
+	case w.rng.IntN(3) == 0:
+		w.store.Advance(Version(w.delivered))
+	default:
+		return
+	}
+	w.note("watch: %d", w.delivered)
+	w.raise(key, w.delivered)
+}
+
+// list reads a scope in one later step, and finishes in another.
+func (w *world) list(scope types.NamespacedName, finish func(*Listing, int)) {
+	listing, id := w.store.BeginListing(false), len(w.log)
+	w.note("list %d of %s begins", id, scope)
+	w.later(func() {
+		version := w.head()
+		for _, key := range worldKeys {
+			if o := w.selected(key, version); o != nil && covers(scope, key) {
+				listing.Add(itemOf(o))
+			}
+		}
+		w.later(func() {
+			w.note("list %d ends at version %d", id, version)
+			finish(listing, version)
+		})
+	})
+}
+
+func (w *world) relist() {
+	if w.listing {
+		return
+	}
+	w.listing = true
+	w.list(types.NamespacedName{}, func(listing *Listing, version int) {
+		w.note("it was a relist")
+		w.handler.apply(w.T, listing.Replace(Version(version)))
+		w.listing, w.delivered = false, version
+		for _, key := range worldKeys {
+			w.raise(key, version)
+		}
+	})
+}
+
+func (w *world) bound() {
+	ticket := w.store.Begin(types.NamespacedName{})
+	w.later(func() {
+		head := w.head()
+		w.later(func() {
+			w.note("bound at %d", head)
+			w.store.Bound(ticket, Version(head))
+		})
+	})
+}
+
+// read does what the informer does, and checks the result against what was known
+// when it began.
+func (w *world) read() {
+	if w.delivered == 0 {
+		return
+	}
+	key := pick(w.rng, worldKeys...)
+	floor := w.floor[key]
+	var attempt func()
+	look := func() {
+		got := objectOf(w.store.Get(key))
+		for version := floor; version <= w.head(); version++ {
+			if want := w.selected(key, version); (want == nil) == (got == nil) && (got == nil || got.ResourceVersion == want.ResourceVersion) {
+				w.note("read of %s shows version %d", key, version)
+				w.raise(key, version)
+				return
+			}
+		}
+		w.fail("a read of %s gave %v, which it never was from version %d on", key, got, floor)
+	}
+	attempt = func() {
+		if len(w.store.Doubts(key)) == 0 {
+			look()
+			return
+		}
+		// A List refreshes more than the key.
+		scopes := around(key)
+		scope := pick(w.rng, key, scopes[0], scopes[1], key)
+		w.list(scope, func(listing *Listing, version int) {
+			if listing.Refresh(scope, Version(version)) {
+				look()
+			} else {
+				attempt()
+			}
+		})
+	}
+	attempt()
+}
+
+func (w *world) catchUp() {
+	for len(w.steps) > 0 {
+		w.step()
+	}
+	for w.delivered < w.head() {
+		w.deliver()
+	}
+	w.store.Advance(Version(w.head()))
+	w.store.Bound(w.store.Begin(types.NamespacedName{}), Version(w.head()))
+
+	want := mirror{}
+	for _, key := range worldKeys {
+		o := w.selected(key, w.head())
+		if o != nil {
+			want[key] = o
+		}
+		if got := objectOf(w.store.Get(key)); !sameState(got, o) {
+			w.fail("in the end %s is %v, want %v", key, got, o)
+		}
+	}
+	if !maps.EqualFunc(want, w.handler, sameState) {
+		w.fail("the changes add up to %v, want %v", w.handler, want)
+	}
+	if s := w.store; s.marks.Len()+len(s.doubts)+len(s.floors)+len(s.due) > 0 {
+		w.fail("left over: %d marks, doubts %v, floors %v, deadlines %v", s.marks.Len(), s.doubts, s.floors, s.due)
+	}
+}

@@ -1,0 +1,165 @@
+package pace
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/control/fielddiff"
+	"github.com/vane/vane/internal/hooks"
+)
+
+// version names one version of an object. With no resourceVersion, it is its removal.
+type version struct {
+	uid             types.UID
+	resourceVersion string
+}
+
+type ownWrite struct {
+	hooks.Write
+	run int // of the key, counted from 1
+}
+
+// ownWrites are a key's successful writes, by the version in their response.
+type ownWrites map[version]*ownWrite
+
+// add reports whether w may have changed its object.
+func (o ownWrites) add(w hooks.Write, runNumber int) bool {
+	made := version{w.UID, w.Version}
+	switch {
+	case w.UID == "":
+		return false
+	case w.Verb == hooks.Delete:
+		made.resourceVersion = ""
+	case w.Version == "" || w.Version == w.SentVersion || w.Verb == hooks.Create && w.Subresource != "":
+		return false
+	case w.SentVersion != "" || w.Created:
+		w.PatchBody = nil // the versions are proof enough
+	}
+	if earlier := o[made]; earlier != nil {
+		earlier.run = runNumber // so that the next repeat is known as one too
+		return false
+	}
+	o[made] = &ownWrite{Write: w, run: runNumber}
+	return true
+}
+
+// made reports whether all of an event is provably our doing.
+func (o ownWrites) made(u *update) bool {
+	switch {
+	case len(o) == 0 || u.Resync || u.InitialList || u.Latest() == nil:
+		return false
+	case u.Old == nil || u.New == nil:
+		return o.createdOrDeleted(u.Event)
+	}
+	_, certain := o.author(u)
+	return certain
+}
+
+// madePart reports whether a write of ours accounts for some of an event.
+func (o ownWrites) madePart(u *update) bool {
+	if !u.isEdit() {
+		return false
+	}
+	w, _ := o.author(u)
+	return w != nil
+}
+
+// createdOrDeleted reports whether a create or delete event is provably our doing.
+func (o ownWrites) createdOrDeleted(e change.Event) bool {
+	if e.New != nil {
+		return o.leadBack(e.New, func(w *ownWrite) bool { return w.Created })
+	}
+	if e.StateUnknown || o[version{uid: e.Old.UID()}] == nil {
+		return false
+	}
+	// An object that was terminating goes when someone else lets it.
+	last, ok := e.Old.Metadata().(metav1.Object)
+	return ok && last.GetDeletionTimestamp() == nil
+}
+
+// leadBack reports whether an unbroken line of our conditional writes runs from one
+// for which first is true up to obj. One event may stand for several writes.
+func (o ownWrites) leadBack(obj change.Object, first func(*ownWrite) bool) bool {
+	at := version{obj.UID(), obj.ResourceVersion()}
+	for range len(o) {
+		w := o[at]
+		if w == nil || at.resourceVersion == "" {
+			return false
+		}
+		if first(w) {
+			return true
+		}
+		at.resourceVersion = w.SentVersion
+	}
+	return false
+}
+
+// author returns the write of ours that made at least part of an update, or nil.
+// It is certain if ours made all of it.
+//
+// The version in a response is no proof by itself: an unconditional write that
+// changes nothing returns the current version, which may be someone else's edit.
+func (o ownWrites) author(u *update) (w *ownWrite, certain bool) {
+	w = o[version{u.New.UID(), u.New.ResourceVersion()}]
+	if w == nil || !isRewrite(w.Write) {
+		return nil, false
+	}
+	if w.SentVersion != "" {
+		from := u.Old.ResourceVersion()
+		return w, o.leadBack(u.New, func(w *ownWrite) bool { return w.SentVersion == from })
+	}
+	d := u.diff()
+	asked := slices.Clone(d.Paths)
+	if w.Verb == hooks.Patch && w.Subresource != "scale" {
+		asked = d.Within(w.PatchType, w.PatchBody)
+	}
+	asked = slices.DeleteFunc(asked, func(p fielddiff.Path) bool { return !w.reaches(p) })
+	if len(asked) == 0 {
+		return nil, false
+	}
+	return w, len(asked) == len(d.Paths)
+}
+
+func isRewrite(w hooks.Write) bool {
+	return !w.Created && (w.Verb == hooks.Update || w.Verb == hooks.Patch)
+}
+
+// reaches reports whether a write to w's subresource can change path.
+func (w *ownWrite) reaches(path fielddiff.Path) bool {
+	switch w.Subresource {
+	case "":
+		// Whether the kind has a status subresource is unknown, so only a patch
+		// that names the status counts as reaching it.
+		return w.Verb == hooks.Patch || !path.Under("status")
+	case "status":
+		return path.Under("status")
+	case "scale":
+		return path.Under("spec", "replicas")
+	default:
+		return false
+	}
+}
+
+// update is an event whose objects are compared only if someone asks.
+type update struct {
+	change.Event
+	compared *fielddiff.Diff
+}
+
+// isEdit reports whether the event has two versions to compare.
+func (u *update) isEdit() bool { return u.Old != nil && u.New != nil && !u.Resync }
+
+// diff returns what changed. Objects that can't be compared show no change,
+// which makes the event nobody's echo.
+func (u *update) diff() *fielddiff.Diff {
+	if u.compared == nil {
+		var err error
+		if u.compared, err = fielddiff.Of(u.Event); err != nil {
+			u.compared = &fielddiff.Diff{NewGeneration: true}
+		}
+	}
+	return u.compared
+}

@@ -1,0 +1,116 @@
+package pace
+
+import (
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vane/vane/internal/control/fielddiff"
+	"github.com/vane/vane/internal/control/schedule"
+)
+
+const (
+	// usualAfter is how often something must have happened to be expected.
+	usualAfter = 3
+	// maxTallied bounds each map of a tally.
+	maxTallied = 1024
+)
+
+type object struct {
+	kind schema.GroupVersionKind
+	key  types.NamespacedName
+}
+
+// field has an empty pattern for a create or a delete.
+type field struct {
+	object
+	pattern string
+}
+
+// rewrites says how often the key has changed a field, and how often others have.
+type rewrites struct {
+	ours, theirs int
+	rival        string // the field manager of the last of theirs
+}
+
+// tally is what the events of a likely loop have changed. It holds no values.
+type tally struct {
+	rewritten map[field]*rewrites
+	others    map[field]int // with no key, since children may come and go
+}
+
+func newTally() *tally { return &tally{rewritten: map[field]*rewrites{}, others: map[field]int{}} }
+
+// patterns returns the fields that u changes, each once.
+func patterns(u *update) []string {
+	if !u.isEdit() || len(u.diff().Paths) == 0 {
+		return []string{""}
+	}
+	var all []string
+	for _, path := range u.diff().Paths {
+		all = append(all, path.Pattern())
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
+// addOwn counts an event that the key's write has made.
+func (t *tally) addOwn(u *update) {
+	for _, pattern := range patterns(u) {
+		f := field{object{u.Kind, u.Latest().Key()}, pattern}
+		if t.rewritten[f] == nil && len(t.rewritten) < maxTallied {
+			t.rewritten[f] = &rewrites{}
+		}
+		if r := t.rewritten[f]; r != nil {
+			r.ours++
+		}
+	}
+}
+
+// addOther counts someone else's event, and reports whether all that it changes is usual.
+func (t *tally) addOther(u *update) (usual bool) {
+	usual = true
+	for _, pattern := range patterns(u) {
+		f := field{object{kind: u.Kind}, pattern}
+		usual = usual && t.others[f] >= usualAfter
+		if t.others[f] > 0 || len(t.others) < maxTallied {
+			t.others[f]++
+		}
+		if pattern == "" {
+			continue
+		}
+		f.key = u.New.Key()
+		if r := t.rewritten[f]; r != nil {
+			r.theirs++
+			r.rival = u.diff().Only(func(p fielddiff.Path) bool { return p.Pattern() == pattern }).Manager()
+		}
+	}
+	return usual
+}
+
+// describe names the object that has been rewritten most, and its fields that keep changing.
+// If no event has shown a rewrite, that is the object of the key's last write.
+func (t *tally) describe(last object) schedule.Loop {
+	most := 1
+	for f, r := range t.rewritten {
+		if r.ours > most || r.ours == most && most > 1 && f.key.String() < last.key.String() {
+			last, most = f.object, r.ours
+		}
+	}
+	loop := schedule.Loop{Kind: last.kind, Object: last.key}
+	restless := map[string]*rewrites{}
+	for f, r := range t.rewritten {
+		if f.object == last && f.pattern != "" && 2*r.ours > most {
+			restless[f.pattern] = r
+		}
+	}
+	loop.Paths = slices.Sorted(maps.Keys(restless))
+	for _, pattern := range loop.Paths {
+		if r := restless[pattern]; r.theirs >= usualAfter && 4*r.theirs >= r.ours {
+			loop.Contested, loop.Rival = true, r.rival
+		}
+	}
+	return loop
+}

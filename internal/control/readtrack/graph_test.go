@@ -1,0 +1,144 @@
+package readtrack
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"slices"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"pgregory.net/rapid"
+)
+
+// query is a read, and says for itself whether it covers an object.
+type query struct {
+	key     types.NamespacedName
+	byLabel labels.Selector
+	byField fields.Set
+}
+
+func (q query) covers(key types.NamespacedName, version traits) bool {
+	if q.key.Name != "" {
+		return q.key == key
+	}
+	for field, value := range q.byField {
+		if !version.unindexed && !slices.Contains(version.fields[field], value) {
+			return false
+		}
+	}
+	return (q.key.Namespace == "" || q.key.Namespace == key.Namespace) && q.byLabel.Matches(version.labels)
+}
+
+func drawQuery(t *rapid.T) query {
+	q := query{key: types.NamespacedName{
+		Namespace: rapid.SampledFrom([]string{"", "n", "m"}).Draw(t, "namespace"),
+		Name:      rapid.SampledFrom([]string{"", "", "x", "y"}).Draw(t, "name"),
+	}}
+	q.byLabel = labels.NewSelector()
+	for _, text := range rapid.SliceOfN(rapid.SampledFrom([]string{"a=1", "a=2", "b=1", "a in (1,2)", "a!=1", "b notin (2)", "a", "!b", "a>1"}), 0, 2).Draw(t, "labels") {
+		required, err := labels.ParseToRequirements(text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		q.byLabel = q.byLabel.Add(required...)
+	}
+	q.byField = rapid.MapOfN(someName, someValue, 0, 2).Draw(t, "fields")
+	return q
+}
+
+var (
+	someName  = rapid.SampledFrom([]string{"a", "b"})
+	someValue = rapid.SampledFrom([]string{"1", "2"})
+)
+
+func (q query) addTo(x *index[int]) *dependency[int] {
+	if q.key.Name != "" {
+		return x.object(q.key)
+	}
+	s, _ := newSelection(q.key.Namespace, q.byLabel, q.byField.AsSelector())
+	return x.selection(&s)
+}
+
+func TestAChangeFindsExactlyTheKeysThatReadIt(t *testing.T) {
+	if flag.Lookup("rapid.seed").Value.String() == "0" {
+		if err := flag.Set("rapid.seed", "1"); err != nil {
+			t.Fatal(err)
+		}
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		var g graph[int]
+		var x index[int]
+		model := map[int][]query{}
+		run := func(key int, reads []query, succeeded bool) {
+			r := g.begin(key)
+			for _, q := range reads {
+				g.depend(r, q.addTo(&x))
+			}
+			if g.finish(r, r.runs, succeeded); succeeded {
+				model[key] = nil
+			}
+			model[key] = append(model[key], reads...)
+		}
+		t.Repeat(map[string]func(*rapid.T){
+			"run": func(t *rapid.T) {
+				run(rapid.IntRange(0, 5).Draw(t, "key"), rapid.SliceOfN(rapid.Custom(drawQuery), 0, 4).Draw(t, "reads"), rapid.Bool().Draw(t, "succeeded"))
+			},
+			"change": func(t *rapid.T) {
+				key := types.NamespacedName{
+					Namespace: rapid.SampledFrom([]string{"", "n", "m"}).Draw(t, "namespace"),
+					Name:      rapid.SampledFrom([]string{"x", "y"}).Draw(t, "name"),
+				}
+				versions := rapid.SliceOfN(rapid.Custom(func(t *rapid.T) traits {
+					return traits{
+						namespace: key.Namespace,
+						labels:    rapid.MapOf(someName, someValue).Draw(t, "labels"),
+						fields:    rapid.MapOf(someName, rapid.SliceOfN(someValue, 0, 2)).Draw(t, "fields"),
+						unindexed: rapid.IntRange(0, 9).Draw(t, "broken") == 9,
+					}
+				}), 1, 2).Draw(t, "versions")
+				var want []int
+				for _, k := range slices.Sorted(maps.Keys(model)) {
+					if slices.ContainsFunc(model[k], func(q query) bool {
+						return q.covers(key, versions[0]) || q.covers(key, versions[len(versions)-1])
+					}) {
+						want = append(want, k)
+					}
+				}
+				got := g.dependents(nil, x.concerned(key, versions))
+				if slices.Sort(got); !slices.Equal(got, want) {
+					t.Fatalf("woke %v, want %v", got, want)
+				}
+			},
+		})
+		for key := range model {
+			run(key, nil, true)
+		}
+		if left := g.readers.Len() + g.links.Len() + x.filed.Len() + x.labelUses + len(x.fieldUses); left > 0 || !x.empty() {
+			t.Fatalf("something is left of keys that read nothing: %+v, %+v", g, x)
+		}
+	})
+}
+
+func TestAnEventLooksAtFewOfManySimilarSelections(t *testing.T) {
+	var x index[int]
+	setOf := func(i int) labels.Set { return labels.Set{"app": "shop", "instance": fmt.Sprint(i), "tier": "web"} }
+	for i := range 10_000 {
+		query{byLabel: setOf(i).AsSelector()}.addTo(&x)
+	}
+	// One for each label, at most.
+	if n := len(slices.Collect(x.candidates(&traits{namespace: "n", labels: setOf(5000)}))); n < 1 || n > 3 {
+		t.Errorf("%d selections were looked at", n)
+	}
+}
+
+func TestSelectorsThatPrintAlikeAreToldApart(t *testing.T) {
+	var x index[int]
+	one := query{byLabel: labels.SelectorFromValidatedSet(labels.Set{"a": "1,b=2"})}
+	two := query{byLabel: labels.SelectorFromValidatedSet(labels.Set{"a": "1", "b": "2"})}
+	if one.addTo(&x) == two.addTo(&x) {
+		t.Errorf("%q stands for both", one.byLabel)
+	}
+}

@@ -1,0 +1,164 @@
+package readtrack
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vane/vane/internal/shrink"
+)
+
+// dependency is an object or a selection that at least one key has read.
+type dependency[K comparable] struct {
+	index *index[K]
+	links []*link[K] // links[i].at == i
+
+	object types.NamespacedName // unless there is a selection
+
+	selection *selection
+	id        string
+	terms     []term // under which it is filed
+}
+
+// index finds the dependencies of one kind that a change concerns. It is not safe
+// for concurrent use.
+type index[K comparable] struct {
+	objects    shrink.Map[types.NamespacedName, *dependency[K]]
+	selections shrink.Map[string, *dependency[K]]
+	filed      shrink.Map[term, []*dependency[K]]
+
+	// These count the requirements of all selections, to tell what an event must decode.
+	labelUses int
+	fieldUses map[string]int
+}
+
+func (x *index[K]) empty() bool { return x.objects.Len()+x.selections.Len() == 0 }
+
+// object returns the dependency on an object, which it adds if need be.
+func (x *index[K]) object(key types.NamespacedName) *dependency[K] {
+	d := x.objects.Get(key)
+	if d == nil {
+		// A decoded string may keep its whole object alive.
+		d = &dependency[K]{index: x, object: types.NamespacedName{Namespace: strings.Clone(key.Namespace), Name: strings.Clone(key.Name)}}
+		x.objects.Set(d.object, d)
+	}
+	return d
+}
+
+// selection returns the dependency on a selection, which it adds if need be.
+func (x *index[K]) selection(s *selection) *dependency[K] {
+	id := s.id()
+	if d := x.selections.Get(id); d != nil {
+		return d
+	}
+	d := &dependency[K]{index: x, selection: s.clone(), id: id}
+	// Of "app=shop,instance=7", the term that fewer others have is the one that tells them apart.
+	d.terms = slices.MinFunc(d.selection.filings(), func(a, b []term) int { return cmp.Compare(x.crowd(a), x.crowd(b)) })
+	for _, t := range d.terms {
+		x.filed.Set(t, append(x.filed.Get(t), d))
+	}
+	x.selections.Set(id, d)
+	x.countUses(d.selection, 1)
+	return d
+}
+
+func (x *index[K]) crowd(terms []term) (n int) {
+	for _, t := range terms {
+		n += len(x.filed.Get(t))
+	}
+	return n
+}
+
+func (x *index[K]) countUses(s *selection, by int) {
+	x.labelUses += by * len(s.labels)
+	for _, r := range s.fields {
+		if x.fieldUses == nil {
+			x.fieldUses = map[string]int{}
+		}
+		if x.fieldUses[r.Field] += by; x.fieldUses[r.Field] == 0 {
+			delete(x.fieldUses, r.Field)
+		}
+	}
+}
+
+func (x *index[K]) remove(d *dependency[K]) {
+	if d.selection == nil {
+		x.objects.Delete(d.object)
+		return
+	}
+	for _, t := range d.terms {
+		if rest := slices.DeleteFunc(x.filed.Get(t), func(other *dependency[K]) bool { return other == d }); len(rest) > 0 {
+			x.filed.Set(t, rest)
+		} else {
+			x.filed.Delete(t)
+		}
+	}
+	x.selections.Delete(d.id)
+	x.countUses(d.selection, -1)
+}
+
+// concerned yields the dependencies on an object, and on the selections that hold
+// one of the given versions of it. It may yield one more than once.
+func (x *index[K]) concerned(key types.NamespacedName, versions []traits) iter.Seq[*dependency[K]] {
+	return func(yield func(*dependency[K]) bool) {
+		if d := x.objects.Get(key); d != nil && !yield(d) {
+			return
+		}
+		for i := range versions {
+			for d := range x.candidates(&versions[i]) {
+				if d.selection.matches(&versions[i]) && !yield(d) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// mayConcern yields the dependencies on the objects, and on the selections that could hold
+// some version of one.
+func (x *index[K]) mayConcern(keys []types.NamespacedName) iter.Seq[*dependency[K]] {
+	return func(yield func(*dependency[K]) bool) {
+		namespaces := map[string]bool{"": true}
+		for _, key := range keys {
+			namespaces[key.Namespace] = true
+			if d := x.objects.Get(key); d != nil && !yield(d) {
+				return
+			}
+		}
+		for d := range x.selections.Values() {
+			if namespaces[d.selection.namespace] && !yield(d) {
+				return
+			}
+		}
+	}
+}
+
+// candidates yields the selections that may hold an object.
+func (x *index[K]) candidates(version *traits) iter.Seq[*dependency[K]] {
+	if version.unindexed {
+		return x.selections.Values()
+	}
+	return func(yield func(*dependency[K]) bool) {
+		for t := range version.terms {
+			for _, d := range x.filed.Get(t) {
+				if !yield(d) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// all yields every dependency.
+func (x *index[K]) all(yield func(*dependency[K]) bool) {
+	for _, dependencies := range []iter.Seq[*dependency[K]]{x.objects.Values(), x.selections.Values()} {
+		for d := range dependencies {
+			if !yield(d) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,168 @@
+package readtrack
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	operator "k8s.io/apimachinery/pkg/selection"
+
+	"github.com/vane/vane/internal/cache/informer"
+)
+
+// selection is what a List asks for.
+type selection struct {
+	namespace string // empty for all
+	labels    labels.Requirements
+	fields    fields.Requirements // equalities only
+}
+
+// newSelection reports false for a List whose result no change can affect: one that
+// selects nothing, or that the cache refuses.
+func newSelection(namespace string, byLabel labels.Selector, byField fields.Selector) (s selection, ok bool) {
+	s.namespace = namespace
+	// Any labels may satisfy a custom selector.
+	if byLabel != nil && !informer.IsCustom(byLabel) {
+		if s.labels, ok = byLabel.Requirements(); !ok {
+			return s, false
+		}
+	}
+	if byField == nil || byField.Empty() {
+		return s, true
+	}
+	s.fields = slices.Clone(byField.Requirements())
+	slices.SortFunc(s.fields, func(a, b fields.Requirement) int { return cmp.Compare(a.Field, b.Field) })
+	return s, len(s.fields) > 0 && !slices.ContainsFunc(s.fields, func(r fields.Requirement) bool { return !isEquality(r.Operator) })
+}
+
+func isEquality(op operator.Operator) bool {
+	return op == operator.Equals || op == operator.DoubleEquals || op == operator.In
+}
+
+// id is the same only for selections that ask for the same. Selectors print their
+// values unescaped, so their own text won't do.
+func (s *selection) id() string {
+	id := make([]byte, 0, 128)
+	put := func(mark byte, text string) {
+		id = append(append(strconv.AppendInt(id, int64(len(text)), 10), mark), text...)
+	}
+	put('n', s.namespace)
+	for i := range s.labels {
+		put('l', s.labels[i].Key())
+		put('o', string(s.labels[i].Operator()))
+		for _, value := range s.labels[i].ValuesUnsorted() {
+			put('v', value)
+		}
+	}
+	for _, r := range s.fields {
+		put('f', r.Field)
+		put('v', r.Value)
+	}
+	return string(id)
+}
+
+// clone shares no memory with s, whose strings may each keep a whole decoded object alive.
+func (s *selection) clone() *selection {
+	c := &selection{namespace: strings.Clone(s.namespace)}
+	for i := range s.labels {
+		values := s.labels[i].ValuesUnsorted()
+		for j := range values {
+			values[j] = strings.Clone(values[j])
+		}
+		// An invalid requirement comes back whole, and the cache uses it as it is.
+		r, _ := labels.NewRequirement(strings.Clone(s.labels[i].Key()), s.labels[i].Operator(), values)
+		c.labels = append(c.labels, *r)
+	}
+	for _, r := range s.fields {
+		c.fields = append(c.fields, fields.Requirement{Field: strings.Clone(r.Field), Value: strings.Clone(r.Value)})
+	}
+	return c
+}
+
+// traits are what selections can ask about one version of an object.
+type traits struct {
+	namespace string
+	labels    labels.Set
+	fields    map[string][]string
+	// unindexed says that an index failed on the object, so it may have any field value.
+	unindexed bool
+}
+
+func (s *selection) matches(t *traits) bool {
+	for i := range s.labels {
+		if !s.labels[i].Matches(t.labels) {
+			return false
+		}
+	}
+	for _, r := range s.fields {
+		if !t.unindexed && !slices.Contains(t.fields[r.Field], r.Value) {
+			return false
+		}
+	}
+	return s.namespace == "" || s.namespace == t.namespace
+}
+
+// term is something that an object has. Selections are filed under terms, so that
+// an event finds them by looking up those of its object.
+type term struct {
+	namespace   string // empty for any
+	sort        termSort
+	name, value string
+}
+
+type termSort uint8
+
+const (
+	anyObject termSort = iota
+	labelKey
+	labelValue
+	fieldValue
+)
+
+// filings returns the ways to file s. Each is a set of terms of which every matching
+// object has one.
+func (s *selection) filings() (ways [][]term) {
+	for _, r := range s.fields {
+		ways = append(ways, []term{{s.namespace, fieldValue, r.Field, r.Value}})
+	}
+	for i := range s.labels {
+		switch r := &s.labels[i]; {
+		case isEquality(r.Operator()):
+			var terms []term
+			for value := range r.Values() {
+				terms = append(terms, term{s.namespace, labelValue, r.Key(), value})
+			}
+			ways = append(ways, terms)
+		case !r.Matches(labels.Set{}):
+			ways = append(ways, []term{{namespace: s.namespace, sort: labelKey, name: r.Key()}})
+		}
+	}
+	if len(ways) == 0 {
+		ways = [][]term{{{namespace: s.namespace}}}
+	}
+	return ways
+}
+
+// terms yields the object's terms, for its own namespace and for any.
+func (t *traits) terms(yield func(term) bool) {
+	for _, namespace := range slices.Compact([]string{"", t.namespace}) {
+		if !yield(term{namespace: namespace}) {
+			return
+		}
+		for key, value := range t.labels {
+			if !yield(term{namespace, labelValue, key, value}) || !yield(term{namespace: namespace, sort: labelKey, name: key}) {
+				return
+			}
+		}
+		for field, values := range t.fields {
+			for _, value := range values {
+				if !yield(term{namespace, fieldValue, field, value}) {
+					return
+				}
+			}
+		}
+	}
+}

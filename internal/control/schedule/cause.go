@@ -1,0 +1,115 @@
+// Package schedule describes why a controller's keys run, and who hears of it.
+package schedule
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/control/fielddiff"
+)
+
+// Trigger is the sort of a cause. The values label a metric.
+type Trigger string
+
+// The sorts of causes.
+const (
+	Created     Trigger = "create"
+	Updated     Trigger = "update"
+	Deleted     Trigger = "delete"
+	Echo        Trigger = "echo" // a change that the key's own write provably made
+	InitialList Trigger = "initial_list"
+	Resync      Trigger = "resync"
+	Retry       Trigger = "retry"
+	Timer       Trigger = "timer"
+	TakeOver    Trigger = "take_over" // the key's slot has come to this replica
+	// Source is a key that came without a change of a cached object, as from a channel.
+	Source Trigger = "source"
+	// Unknown is a run whose cause Vane didn't see, or gave to the run before.
+	Unknown Trigger = "unknown"
+)
+
+// Triggers lists them all.
+var Triggers = []Trigger{Created, Updated, Deleted, Echo, InitialList, Resync, Retry, Timer, TakeOver, Source, Unknown}
+
+// Watch is one source of a controller. There is one value for each, so pointers compare.
+type Watch struct {
+	// Name says how it was set up, such as "Owns", "TrackReads" or "source.Channel".
+	Name string
+	// Kind is empty for a source that has none, or many.
+	Kind schema.GroupVersionKind
+}
+
+// Describer is a source that can say what it watches.
+type Describer interface {
+	Describe() Watch
+}
+
+// Cause is why a key was added to a controller's queue. A source sets only Change,
+// if it has one, and the controller adds the rest.
+type Cause struct {
+	Change  change.Event
+	Trigger Trigger
+	Watch   *Watch    // nil for what the controller itself asked for
+	At      time.Time // for a timer, when it is due
+	// Others counts further causes of this trigger and watch, of which nothing else is kept.
+	Others int
+}
+
+// Unchanged reports whether the cause is the initial list or a resync.
+func (c Cause) Unchanged() bool {
+	return c.Change.InitialList || c.Change.Resync
+}
+
+// TriggerOf returns the sort of an event, which may be the zero one.
+func TriggerOf(e change.Event) Trigger {
+	switch {
+	case e.Replay != 0:
+		return TakeOver
+	case e.InitialList:
+		return InitialList
+	case e.Resync:
+		return Resync
+	case e.Old == nil && e.New == nil:
+		return Source
+	case e.Old == nil:
+		return Created
+	case e.New == nil:
+		return Deleted
+	default:
+		return Updated
+	}
+}
+
+// String returns a form such as "update of Deployment shop/web by kubectl-edit via Owns".
+// It unpacks the object to find the field manager.
+func (c Cause) String() string {
+	var b strings.Builder
+	if c.Trigger == Source {
+		b.WriteString("request")
+	} else {
+		b.WriteString(strings.ReplaceAll(string(c.Trigger), "_", " "))
+	}
+	kind := c.Change.Kind.Kind
+	if kind == "" && c.Watch != nil {
+		kind = c.Watch.Kind.Kind
+	}
+	if obj := c.Change.Latest(); obj != nil {
+		b.WriteString(" of " + strings.TrimSpace(kind+" "+strings.TrimPrefix(obj.Key().String(), "/")))
+	} else if kind != "" {
+		b.WriteString(" of " + kind)
+	}
+	if manager := fielddiff.ManagerOf(c.Change); manager != "" {
+		b.WriteString(" by " + manager)
+	}
+	if c.Watch != nil {
+		b.WriteString(" via " + c.Watch.Name)
+	}
+	if c.Others > 0 {
+		fmt.Fprintf(&b, ", and %d more", c.Others)
+	}
+	return b.String()
+}

@@ -1,0 +1,110 @@
+package schedule
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/hooks"
+)
+
+// Observer hears of the controllers that are started with a context that carries it.
+type Observer interface {
+	// Observe is called once for each controller, before its sources start.
+	Observe(Controller) ControllerObserver
+}
+
+// Controller describes a controller.
+type Controller struct {
+	Name    string
+	Workers int
+	// State may be called at any time, from any goroutine.
+	State func() State
+	// Hurry queues at once the keys that wait for a retry, a timer or the end of a delay.
+	Hurry func()
+}
+
+// State is what a controller has to do. Each key counts at most once in each field.
+type State struct {
+	Started bool // its sources have synced, and its workers run
+	Queued  int  // keys that a worker could take now
+	Running int
+	Woken   int // keys for which an event waits, perhaps delayed as part of a hot loop
+	Retries int // keys that back off
+	Timers  int // keys that have asked for a run at a later time
+	// NextTimer is when the first of those is due.
+	NextTimer time.Time
+}
+
+// ControllerObserver hears what one controller does. It is called from the controller's
+// sources and workers, so it must be quick and safe for concurrent use. A key that is no
+// reconcile.Request is given as a Name, in the form of fmt.Sprint.
+//
+// The events that it gets hold no decoded objects, and may be kept.
+type ControllerObserver interface {
+	// Watching is called before a source starts.
+	Watching(w *Watch)
+	// Woke is called for each cause of a key's next run.
+	Woke(key types.NamespacedName, cause Cause)
+	// Filtered is called for each event that the watch's predicate at that index rejects.
+	Filtered(w *Watch, e change.Event, predicate int)
+	// Slowed is called for each event that is delayed as part of a hot loop.
+	Slowed(key types.NamespacedName, delay time.Duration)
+	// Looping is called when a key is first slowed, and before that every few seconds
+	// while it is suspected.
+	Looping(key types.NamespacedName, loop Loop)
+	Began(key types.NamespacedName, at time.Time)
+	Finished(Report)
+	// Dropped is called for a key that leaves the queue without a run.
+	Dropped(key types.NamespacedName)
+	// Stopped is the last call.
+	Stopped()
+}
+
+// Loop describes a hot loop. It holds no values of the object.
+type Loop struct {
+	Kind   schema.GroupVersionKind
+	Object types.NamespacedName
+	// Paths are the fields that keep changing, sorted, as far as the key's events show them.
+	Paths []string
+	// Contested says that another writer keeps changing those fields too. Rival is
+	// its field manager, if the cache holds managedFields.
+	Contested bool
+	Rival     string
+	// Suspected says that the key still runs at full speed, since its work may yet end.
+	Suspected bool
+}
+
+// Report describes a finished reconcile. Its slices must not be changed.
+type Report struct {
+	Key types.NamespacedName
+	// ID is empty if the reconcile has logged nothing.
+	ID     types.UID
+	Causes []Cause
+	Began  time.Time
+	// Wait is the time from the first cause to Began.
+	Wait, Took time.Duration
+	// Writes hold the bodies of patches, and so values of objects.
+	Writes []hooks.Write
+
+	Err          error
+	Retried      bool // the key backs off
+	RequeueAfter time.Duration
+}
+
+type observersKey struct{}
+
+// WithObserver returns a context that carries o, beside those that ctx has.
+func WithObserver(ctx context.Context, o Observer) context.Context {
+	return context.WithValue(ctx, observersKey{}, append(slices.Clip(Observers(ctx)), o))
+}
+
+// Observers returns those that ctx carries.
+func Observers(ctx context.Context) []Observer {
+	observers, _ := ctx.Value(observersKey{}).([]Observer)
+	return observers
+}

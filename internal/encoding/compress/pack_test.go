@@ -1,0 +1,149 @@
+package compress
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"strings"
+	"testing"
+	"weak"
+)
+
+func unpacked(p Packed) []byte {
+	buf := NewBuffer()
+	defer buf.Release()
+	return bytes.Clone(p.Unpack(buf))
+}
+
+func randomText(rng *rand.Rand, n int) []byte {
+	text := make([]byte, n)
+	for i := range text {
+		if text[i] = byte(rng.Uint32()); n%2 == 1 {
+			text[i] = hexDigits[text[i]%16]
+		}
+	}
+	return text
+}
+
+// mutate replaces, inserts and removes a few short runs.
+func mutate(rng *rand.Rand, data []byte) []byte {
+	for range rng.IntN(6) {
+		at := rng.IntN(len(data) + 1)
+		end := min(len(data), at+rng.IntN(20))
+		data = append(append(bytes.Clone(data[:at]), randomText(rng, rng.IntN(20))...), data[end:]...)
+	}
+	return data
+}
+
+func FuzzDeltaRebuildsItsObject(f *testing.F) {
+	f.Add([]byte("the quick brown fox jumps over the lazy dog"), []byte("a lazy dog jumps over the quick brown fox"))
+	f.Add([]byte{}, []byte("no base at all, and long enough to be searched"))
+	f.Add([]byte("id=92405570-6260-45ce-af17-6bc338cad62a, and so on"), []byte("ID:4ff9fbcf-de09-45a8-9bab-0031be2714e3; and so on"))
+	f.Add([]byte(strings.Repeat("0", 99)), []byte(strings.Repeat("a", 71)+"!"+strings.Repeat("b", 71)))
+	f.Add([]byte("short"), []byte{})
+	f.Fuzz(func(t *testing.T, base, src []byte) {
+		var m matcher
+		m.reset(base)
+		got, runs := applyDelta(nil, nil, base, string(m.appendDelta(nil, src)))
+		if !bytes.Equal(got, src) {
+			t.Errorf("got %q, want %q", got, src)
+		}
+		for _, r := range runs {
+			if !bytes.HasPrefix(base[r.From:], got[r.Start:r.End]) {
+				t.Errorf("the run %+v of %q is not in %q", r, got, base)
+			}
+		}
+	})
+}
+
+func TestEveryObjectUnpacksToItsBytes(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 1))
+	common := randomText(rng, 1500)
+	families := map[uint64][]byte{}
+	var packer Packer
+	var packed []Packed
+	var want [][]byte
+	for range 3000 {
+		family := rng.Uint64N(300)
+		if families[family] == nil {
+			sizes := []int{0, 5, 300, 300, 300, 300, 2000, maxDelta * int(family/298)}
+			families[family] = append(randomText(rng, sizes[rng.IntN(len(sizes))]), common[:rng.IntN(len(common))]...)
+		}
+		families[family] = mutate(rng, families[family])
+		want = append(want, families[family])
+		packed = append(packed, packer.Pack(family, rng.Uint32N(3), []byte("header"), families[family]))
+	}
+	deltas, withDictionary := 0, 0
+	for i, p := range packed {
+		if !bytes.Equal(unpacked(p), want[i]) || p.Header() != "header" {
+			t.Fatalf("object %d came back changed", i)
+		}
+		if _, delta := p.split(); delta != "" {
+			deltas++
+		}
+		if dict := p.base.form.Load().dict; dict != nil && dict != uncompressed {
+			withDictionary++
+		}
+	}
+	if deltas == 0 || withDictionary == 0 {
+		t.Errorf("%d deltas and %d uses of a dictionary: the test misses a path", deltas, withDictionary)
+	}
+}
+
+func TestAnObjectWithoutSiblingsKeepsNoOldBase(t *testing.T) {
+	var packer Packer
+	data := randomText(rand.New(rand.NewPCG(2, 2)), 1000)
+	first := packer.Pack(1, 1, nil, data)
+	if again := packer.Pack(1, 1, nil, data); again.base == first.base {
+		t.Error("its update is a delta against its old version")
+	} else if sibling := packer.Pack(1, 2, nil, data); sibling.base != again.base {
+		t.Error("a sibling doesn't share its base")
+	}
+}
+
+func TestAFamilyThatHasDriftedGetsANewBase(t *testing.T) {
+	rng := rand.New(rand.NewPCG(3, 3))
+	var packer Packer
+	data := randomText(rng, 1000)
+	first := packer.Pack(1, 0, nil, data)
+	drifted := append(randomText(rng, 800), data[800:]...)
+	var last Packed
+	for i := range uint32(10) {
+		last = packer.Pack(1, i+1, nil, drifted)
+	}
+	if last.base == first.base || len(last.data) > 10 {
+		t.Errorf("after the drift a sibling still takes %d bytes", len(last.data))
+	}
+}
+
+func TestDictionariesFollowTheObjectsAndAreFreedWithThem(t *testing.T) {
+	rng := rand.New(rand.NewPCG(4, 4))
+	var packer Packer
+	fill := func() (all []Packed) {
+		common := randomText(rng, 3000)
+		for i := range 1000 {
+			all = append(all, packer.Pack(rng.Uint64(), 0, nil, fmt.Appendf(randomText(rng, 50), "%s%d", common, i)))
+		}
+		if size := all[len(all)-1].base.cost; size > 200 {
+			t.Fatalf("an object that is nearly all common text takes %d bytes", size)
+		}
+		return all
+	}
+	old := fill()
+	dictionary := weak.Make(old[len(old)-1].base.form.Load().dict)
+	current := fill()
+	runtime.KeepAlive(old)
+
+	runtime.GC()
+	runtime.GC() // for the pool
+	if dictionary.Value() != nil {
+		t.Error("a dictionary outlived its objects")
+	}
+	runtime.KeepAlive(current)
+	runtime.GC()
+	runtime.GC() // for the pool
+	if packer.Trim(); len(packer.families) > 0 || packer.trainer.dict != nil {
+		t.Error("the packer keeps families or a dictionary without any object")
+	}
+}

@@ -1,0 +1,58 @@
+package compress
+
+import (
+	"github.com/klauspost/compress/s2"
+)
+
+// baseOverhead is the size of a base without its data.
+const baseOverhead = 56
+
+// Scale adds up the memory of packed objects, and counts what they share once.
+type Scale struct {
+	Bytes int
+	bases map[*base]bool
+	dicts map[*s2.Dict]bool
+}
+
+// Add puts p on the scale.
+func (s *Scale) Add(p Packed) {
+	s.Bytes += len(p.data)
+	if s.bases[p.base] {
+		return
+	}
+	if s.bases == nil {
+		s.bases, s.dicts = map[*base]bool{}, map[*s2.Dict]bool{nil: true, uncompressed: true}
+	}
+	s.bases[p.base] = true
+	f := p.base.form.Load()
+	s.Bytes += baseOverhead + cap(f.data)
+	if !s.dicts[f.dict] {
+		s.dicts[f.dict] = true
+		s.Bytes += len(f.dict.Bytes())
+	}
+}
+
+// Pins returns the most memory that holding p and other, either of which may be zero,
+// can keep alive, apart from dictionaries. A base counts as uncompressed, which it
+// may become later.
+func (p Packed) Pins(other Packed) int {
+	size := len(p.data) + len(other.data) + p.base.maxSize()
+	if other.base != p.base {
+		size += other.base.maxSize()
+	}
+	return size
+}
+
+func (b *base) maxSize() int {
+	if b == nil {
+		return 0
+	}
+	f := b.form.Load()
+	size := cap(f.data)
+	if f.dict != uncompressed {
+		if unpacked, err := s2.DecodedLen(f.data); err == nil && unpacked <= maxDelta {
+			size = max(size, unpacked)
+		}
+	}
+	return baseOverhead + size
+}

@@ -1,0 +1,185 @@
+// Package decode turns cached bytes into Go objects, and back.
+//
+// What it decodes equals what Kubernetes' own decoder gives. It follows a plan compiled
+// for the Go type, which leaves to that decoder whatever it can't reproduce exactly.
+package decode
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/vane/vane/internal/encoding/compress"
+	"github.com/vane/vane/internal/encoding/protokinds"
+	"github.com/vane/vane/internal/encoding/raw"
+)
+
+// Type is a Go type for the objects of one kind. It is safe for concurrent use.
+type Type struct {
+	kind   schema.GroupVersionKind
+	goType reflect.Type // a pointer to a struct
+	form   raw.Form
+
+	plan      func() plan  // compiled when JSON is first read
+	protoPlan *messagePlan // nil if form is AsJSON
+
+	declared metav1.TypeMeta // kind, as objects spell it
+}
+
+var (
+	objectMetaPlan      = compile(reflect.TypeFor[metav1.ObjectMeta]())
+	objectMetaProtoPlan = compileProto(reflect.TypeFor[metav1.ObjectMeta]())
+)
+
+// For returns the Type of example, which is typed, unstructured or metadata-only.
+func For(kind schema.GroupVersionKind, example runtime.Object) *Type {
+	t := &Type{kind: kind, goType: reflect.TypeOf(example)}
+	t.declared.SetGroupVersionKind(kind)
+	switch example.(type) {
+	case *unstructured.Unstructured:
+		return t
+	case *metav1.PartialObjectMetadata:
+		t.form = raw.AsMetadata
+	default:
+		if protokinds.Has(kind, example) {
+			t.form = raw.AsProtobuf
+		}
+	}
+	t.plan = sync.OnceValue(func() plan { return compile(t.goType.Elem()) })
+	if t.form != raw.AsJSON {
+		t.protoPlan = compileProto(t.goType.Elem())
+	}
+	return t
+}
+
+// Kind returns the kind of the objects.
+func (t *Type) Kind() schema.GroupVersionKind { return t.kind }
+
+// GoType returns the pointer type of the objects.
+func (t *Type) GoType() reflect.Type { return t.goType }
+
+// Form returns the form in which the server should send objects for this type.
+// The type can also decode any whole object in JSON.
+func (t *Type) Form() raw.Form { return t.form }
+
+// New returns an empty object.
+func (t *Type) New() runtime.Object {
+	return reflect.New(t.goType.Elem()).Interface().(runtime.Object)
+}
+
+// Decode replaces into, which must be of this type, with the object, and sets its
+// kind. into shares no memory with the data. After an error, it is empty.
+func (t *Type) Decode(object raw.Object, into runtime.Object) error {
+	return t.DecodeSharing(object, compress.Origin{}, into)
+}
+
+// DecodeSharing is Decode for an unpacked object, whose strings may share the memory of its origin.
+func (t *Type) DecodeSharing(object raw.Object, origin compress.Origin, into runtime.Object) (err error) {
+	target := reflect.ValueOf(into)
+	if target.Type() != t.goType {
+		return fmt.Errorf("got a %T where a %s was expected", into, t.goType)
+	}
+	defer func() {
+		if r := recover(); r != nil {
+			err = fmt.Errorf("the type's unmarshaler panicked: %v", r)
+		}
+		if err != nil {
+			target.Elem().SetZero()
+		}
+	}()
+	target.Elem().SetZero()
+
+	switch u, isUnstructured := into.(*unstructured.Unstructured); {
+	case object.Encoding == raw.Protobuf && t.form == raw.AsJSON:
+		err = fmt.Errorf("%s can't be read from protobuf", t.goType)
+	case object.Encoding == raw.Protobuf:
+		err = decodeProto(t.protoPlan, object.Data, origin, target)
+	case isUnstructured:
+		u.Object, err = decodeUnstructured(object)
+	default:
+		err = decodeJSON(t.plan(), object, origin, target)
+	}
+	if err == nil {
+		t.SetKind(into)
+	}
+	return err
+}
+
+// SetKind sets the object's apiVersion and kind.
+func (t *Type) SetKind(obj runtime.Object) {
+	if typeMeta, ok := obj.GetObjectKind().(*metav1.TypeMeta); ok {
+		*typeMeta = t.declared
+	} else {
+		obj.GetObjectKind().SetGroupVersionKind(t.kind)
+	}
+}
+
+// Metadata returns a new object with only its kind and metadata set, less
+// managedFields. The server validates metadata, so this works for objects that
+// Decode refuses.
+func (t *Type) Metadata(object raw.Object) (runtime.Object, error) {
+	into := t.New()
+	defer t.SetKind(into)
+	object = object.AsJSON()
+	data := object.Metadata()
+
+	if u, ok := into.(*unstructured.Unstructured); ok {
+		metadata, err := decodeUnstructured(raw.Object{Data: data})
+		delete(metadata, "managedFields")
+		u.Object = map[string]any{"metadata": metadata}
+		return u, err
+	}
+	accessor, ok := into.(metav1.ObjectMetaAccessor)
+	if !ok {
+		// The type keeps its metadata in a way of its own.
+		if object.Encoding != raw.JSON {
+			return into, fmt.Errorf("%s has no ObjectMeta", t.goType)
+		}
+		return into, t.Decode(raw.Object{Data: fmt.Appendf(nil, `{"metadata":%s}`, data)}, into)
+	}
+	metadata, ok := accessor.GetObjectMeta().(*metav1.ObjectMeta)
+	if !ok || metadata == nil {
+		return into, fmt.Errorf("%s has no ObjectMeta", t.goType)
+	}
+	var err error
+	if object.Encoding == raw.Protobuf {
+		err = decodeProto(objectMetaProtoPlan, data, compress.Origin{}, reflect.ValueOf(metadata))
+	} else {
+		err = decodeJSON(objectMetaPlan, raw.Object{Data: data}, compress.Origin{}, reflect.ValueOf(metadata))
+	}
+	metadata.ManagedFields = nil
+	return into, err
+}
+
+// ErrInexact says that decoding the bytes would not give the object back.
+var ErrInexact = errors.New("the object doesn't survive encoding")
+
+// Encode returns the bytes of obj, whose kind must be set. If they lose something of
+// it, as with a field tagged `json:"-"`, it returns them together with ErrInexact.
+func (t *Type) Encode(obj runtime.Object) (raw.Object, error) {
+	if reflect.TypeOf(obj) != t.goType {
+		return raw.Object{}, fmt.Errorf("got a %T where a %s was expected", obj, t.goType)
+	}
+	var object raw.Object
+	var err error
+	if t.form == raw.AsJSON {
+		object.Data, err = json.Marshal(obj)
+	} else {
+		object.Encoding = raw.Protobuf
+		object.Data, err = obj.(protokinds.Message).Marshal()
+	}
+	if err != nil {
+		return raw.Object{}, err
+	}
+	if again := t.New(); t.Decode(object, again) != nil || !reflect.DeepEqual(obj, again) {
+		return object, ErrInexact
+	}
+	return object, nil
+}

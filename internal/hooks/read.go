@@ -1,0 +1,44 @@
+package hooks
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vane/vane/internal/cache/change"
+)
+
+// Read is a Get or a List that is about to be made.
+type Read struct {
+	Server string
+	Kind   schema.GroupVersionKind
+	// Topic is nil if the read goes past Vane's cache.
+	Topic change.Topic
+
+	// Key has no name for a List, and then no namespace for all of them.
+	Key    types.NamespacedName
+	Labels labels.Selector
+	Fields fields.Selector
+}
+
+// Tracker hears of the reads of one reconcile. It is safe for concurrent use.
+type Tracker interface {
+	// Track calls read, which makes the read that r describes, and returns its error.
+	Track(r Read, read func() error) error
+}
+
+// TrackWith makes t hear of the reads. Call it before the reconciler.
+func (r *Record) TrackWith(t Tracker) { r.tracker.Store(&t) }
+
+// TrackerOf returns nil unless ctx belongs to a running reconcile whose reads are tracked.
+func TrackerOf(ctx context.Context) Tracker {
+	if r := From(ctx); r != nil {
+		if t := r.tracker.Load(); t != nil {
+			return *t
+		}
+	}
+	return nil
+}

@@ -1,0 +1,159 @@
+package inspector
+
+import (
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/cache/informer"
+	"github.com/vane/vane/internal/control/schedule"
+	"github.com/vane/vane/internal/observe/inspector/api"
+	"github.com/vane/vane/internal/observe/redact"
+)
+
+const (
+	maxWrites = 32
+	// maxPinned is how much of the history one entry's records may take. Its further
+	// events keep only their names.
+	maxPinned = 4 << 20
+
+	// The sizes of the structures, rounded up, for the history's account.
+	entrySize   = 320 // with its slot
+	causeSize   = 128
+	outcomeSize = 128
+	writeSize   = 192
+	// ownerSize allows for the name that a filtered event may come to hold.
+	ownerSize = 272
+)
+
+// entry is a finished reconcile or, if its subject has a watch, a filtered event, which
+// is then its one cause. Only its owner changes once it is in the history.
+type entry struct {
+	subject subject
+	number  uint64
+	size    int // the most memory that it keeps alive
+
+	at         time.Time
+	wait, took time.Duration
+	causes     []cause
+	first      [1]cause // spares most entries a second allocation
+	outcome    *outcome // nil for a reconcile that did nothing more than succeed
+
+	predicate int
+	owner     atomic.Pointer[string] // see ownerName
+}
+
+// cause is a run.Cause that holds nothing of unknown size.
+type cause struct {
+	trigger schedule.Trigger
+	watch   *watchID             // nil for a retry or a timer of the controller's own
+	key     types.NamespacedName // empty if it names no object
+	others  int
+	// What has changed is in one of these, or not known.
+	kept   informer.Kept
+	change *api.Change
+}
+
+type outcome struct {
+	id           types.UID
+	err          string
+	result       api.Result
+	requeueAfter time.Duration
+	writes       []api.Write
+	moreWrites   int
+}
+
+func newEntry(at time.Time) *entry {
+	e := &entry{at: at, size: entrySize}
+	e.causes = e.first[:0]
+	return e
+}
+
+// addCause keeps the records of the event if they can tell more than its name does.
+func (e *entry) addCause(c cause, event change.Event, worthKeeping bool) {
+	if len(e.causes) > 0 {
+		e.size += 2 * causeSize // append leaves room
+	}
+	if obj := event.Latest(); obj != nil {
+		c.key = obj.Key()
+		if !worthKeeping || !e.keep(&c, event) {
+			c.key = cloneKey(c.key)
+			e.size += len(c.key.Namespace) + len(c.key.Name)
+		}
+	}
+	e.causes = append(e.causes, c)
+}
+
+// setSubject comes after the causes, since one of them has usually paid for the key's text.
+func (e *entry) setSubject(s subject) {
+	if len(e.causes) > 0 && e.causes[0].key == s.key {
+		s.key = e.causes[0].key
+	} else {
+		s.key = cloneKey(s.key)
+		e.size += len(s.key.Namespace) + len(s.key.Name)
+	}
+	e.subject = s
+}
+
+// keep reports whether c now holds the event's records. Objects that exist only
+// decoded have no known size, so they are compared at once.
+func (e *entry) keep(c *cause, event change.Event) bool {
+	kept, bytes, ok := informer.Keep(event)
+	switch {
+	case !ok:
+		c.change = new(changeOf(event))
+		e.size += sizeOfChange(c.change)
+	case e.size+bytes <= maxPinned:
+		c.kept = kept
+		e.size += bytes + bytes/4 // the allocator rounds up
+		return true
+	}
+	return false
+}
+
+func (e *entry) setOutcome(r *schedule.Report, errText string) {
+	if r.ID == "" && r.Err == nil && !r.Retried && r.RequeueAfter == 0 && len(r.Writes) == 0 {
+		return
+	}
+	kept := r.Writes[:min(len(r.Writes), maxWrites)]
+	e.outcome = &outcome{
+		id: r.ID, err: errText, result: resultOf(r), requeueAfter: r.RequeueAfter,
+		writes: make([]api.Write, len(kept)), moreWrites: len(r.Writes) - len(kept),
+	}
+	e.size += outcomeSize + len(r.ID) + len(errText)
+	for i, w := range kept {
+		// The kind of an unstructured object may be part of a larger allocation too.
+		kind := schema.GroupKind{Group: strings.Clone(w.Kind.Group), Kind: strings.Clone(w.Kind.Kind)}
+		written := api.Write{
+			Verb: string(w.Verb), Object: objectOf(kind, cloneKey(w.Key)), Version: strings.Clone(w.Kind.Version),
+			Subresource: w.Subresource, Error: redact.Error(w.Err),
+		}
+		e.outcome.writes[i] = written
+		e.size += writeSize + len(w.Kind.Group) + len(w.Kind.Kind) + len(w.Key.Namespace) + len(w.Key.Name) + len(written.Error)
+	}
+}
+
+func resultOf(r *schedule.Report) api.Result {
+	switch {
+	case r.Err != nil && r.Retried:
+		return api.Error
+	case r.Err != nil:
+		return api.TerminalError
+	case r.Retried:
+		return api.Requeue
+	case r.RequeueAfter > 0:
+		return api.RequeueAfter
+	default:
+		return api.Success
+	}
+}
+
+func kindOf(kind schema.GroupKind) api.Kind { return api.Kind{Group: kind.Group, Kind: kind.Kind} }
+
+func objectOf(kind schema.GroupKind, key types.NamespacedName) api.Object {
+	return api.Object{Kind: kindOf(kind), Namespace: key.Namespace, Name: key.Name}
+}

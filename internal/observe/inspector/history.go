@@ -1,0 +1,117 @@
+package inspector
+
+import (
+	"hash/maphash"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vane/vane/internal/observe/inspector/api"
+)
+
+type limits struct {
+	entries, bytes int
+	// perSubject keeps a busy key from pushing out the history of all others.
+	perSubject int
+}
+
+var defaultLimits = limits{entries: 50_000, bytes: 32_000_000, perSubject: 50}
+
+// history holds the newest entries that fit its limits. It has no index, whose upkeep
+// would cost every reconcile more than all the rest. It is safe for concurrent use.
+type history struct {
+	limits limits
+
+	mu    sync.Mutex
+	slots []slot // oldest first
+	bytes int
+	added uint64
+}
+
+// slot has all that makeRoom needs, which so never waits for an entry's memory.
+type slot struct {
+	entry   *entry
+	subject uint64 // a hash
+	size    int
+}
+
+// subject is whose an entry is: a key's or, if it has a watch, that of an object whose
+// event this watch filtered out.
+type subject struct {
+	origin *origin
+	watch  *watchID
+	key    types.NamespacedName
+}
+
+var seed = maphash.MakeSeed()
+
+// cloneKey lets go of the record or object that the key's strings are part of.
+func cloneKey(key types.NamespacedName) types.NamespacedName {
+	return types.NamespacedName{Namespace: strings.Clone(key.Namespace), Name: strings.Clone(key.Name)}
+}
+
+func (h *history) add(e *entry) {
+	added := slot{e, maphash.Comparable(seed, e.subject), e.size}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.added++
+	e.number = h.added
+	h.slots, h.bytes = append(h.slots, added), h.bytes+added.size
+	if len(h.slots) > h.limits.entries || h.bytes > h.limits.bytes {
+		h.makeRoom()
+	}
+}
+
+// makeRoom frees an eighth of the history: first what subjects have beyond their
+// share, and then the oldest entries.
+func (h *history) makeRoom() {
+	// Few subjects are busy, and a rough count spares the others the exact one.
+	var rough [4096]uint16
+	for _, s := range h.slots {
+		if n := &rough[s.subject%uint64(len(rough))]; int(*n) <= h.limits.perSubject {
+			*n++
+		}
+	}
+	exact := map[uint64]int{}
+	maxEntries, maxBytes := h.limits.entries-h.limits.entries/8, h.limits.bytes-h.limits.bytes/8
+
+	// The slots that stay gather at the end, from first on.
+	first, bytes := len(h.slots), 0
+	for _, s := range slices.Backward(h.slots) {
+		if int(rough[s.subject%uint64(len(rough))]) > h.limits.perSubject {
+			if exact[s.subject]++; exact[s.subject] > h.limits.perSubject {
+				continue
+			}
+		}
+		if len(h.slots)-first == maxEntries || bytes+s.size > maxBytes {
+			break
+		}
+		first, bytes = first-1, bytes+s.size
+		h.slots[first] = s
+	}
+	h.slots, h.bytes = slices.Delete(h.slots, 0, first), bytes
+}
+
+// snapshot returns all entries, newest first, to be searched without the lock.
+func (h *history) snapshot() []*entry {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	all := make([]*entry, 0, len(h.slots))
+	for _, s := range slices.Backward(h.slots) {
+		all = append(all, s.entry)
+	}
+	return all
+}
+
+func (h *history) usage() api.History {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	var oldest time.Time
+	if len(h.slots) > 0 {
+		oldest = h.slots[0].entry.at
+	}
+	return api.History{Entries: len(h.slots), MaxEntries: h.limits.entries, Bytes: h.bytes, MaxBytes: h.limits.bytes, Oldest: oldest}
+}

@@ -1,0 +1,136 @@
+package inspector
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vane/vane/internal/control/schedule"
+	"github.com/vane/vane/internal/observe/inspector/api"
+)
+
+const (
+	// chartSamples and rateSamples are the seconds that a chart shows, and that a rate is the mean of.
+	chartSamples = 300
+	rateSamples  = 10
+	// A loop is reported only once, so what is known of it is kept for when it resumes.
+	loopMemory = 10 * time.Minute
+)
+
+// counter is a total, and its value at each of the last samples.
+type counter struct {
+	total uint64
+	past  []uint64 // oldest first
+}
+
+func (c *counter) sample() {
+	if c.past == nil {
+		c.past = []uint64{0}
+	}
+	c.past = appendWithin(c.past, c.total, rateSamples+1)
+}
+
+func (c *counter) rate() float64 {
+	if seconds := len(c.past) - 1; seconds > 0 {
+		return float64(c.past[seconds]-c.past[0]) / float64(seconds)
+	}
+	return 0
+}
+
+func appendWithin[T any](list []T, last T, limit int) []T {
+	if len(list) == limit {
+		list = slices.Delete(list, 0, 1)
+	}
+	return append(list, last)
+}
+
+type watch struct {
+	id             *watchID
+	woke, filtered counter
+}
+
+// meter has a controller's figures.
+type meter struct {
+	reconciles, errors counter
+	samples            []api.Sample
+	current            second
+}
+
+// second adds up the reconciles since the last sample.
+type second struct {
+	reconciles, errors  int
+	took, longest, wait time.Duration
+}
+
+func (m *meter) count(r *schedule.Report) {
+	m.reconciles.total++
+	m.current.reconciles++
+	if r.Err != nil {
+		m.errors.total++
+		m.current.errors++
+	}
+	m.current.took += r.Took
+	m.current.wait += r.Wait
+	m.current.longest = max(m.current.longest, r.Took)
+}
+
+func (m *meter) sample(depth int) {
+	s := api.Sample{Depth: depth, Reconciles: m.current.reconciles, Errors: m.current.errors, MaxSeconds: m.current.longest.Seconds()}
+	if n := time.Duration(s.Reconciles); n > 0 {
+		s.MeanSeconds, s.MeanWait = (m.current.took / n).Seconds(), (m.current.wait / n).Seconds()
+	}
+	m.samples, m.current = appendWithin(m.samples, s, chartSamples), second{}
+	m.reconciles.sample()
+	m.errors.sample()
+}
+
+func (c *controller) sample(now time.Time) {
+	depth := c.described.State().Queued
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.meter.sample(depth)
+	for _, w := range c.watches {
+		w.woke.sample()
+		w.filtered.sample()
+	}
+	maps.DeleteFunc(c.loops, func(_ types.NamespacedName, l *loop) bool { return now.Sub(l.slowed) > loopMemory })
+}
+
+// summary describes the controller, whose keys in trouble are given, with its last samples.
+func (c *controller) summary(troubled []api.Key, samples int) api.Controller {
+	state := c.described.State()
+	s := api.Controller{
+		Name: c.name, For: kindOf(c.primary.Load().GroupKind()), Workers: c.described.Workers, Started: state.Started, Depth: state.Queued,
+		Keys: map[api.State]int{api.Looping: 0, api.Failing: 0, api.BackingOff: 0, api.Running: 0}, Watches: []api.Watch{},
+	}
+	for _, key := range troubled {
+		for _, state := range key.States {
+			s.Keys[state]++
+		}
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	m := &c.meter
+	s.Reconciles, s.Errors, s.Rate, s.ErrorRate = m.reconciles.total, m.errors.total, m.reconciles.rate(), m.errors.rate()
+	s.Samples = append([]api.Sample{}, m.samples[max(0, len(m.samples)-samples):]...)
+	for _, w := range c.watches {
+		// A source that has no kind of its own is shown as those of its events.
+		if w.id.kind.Kind == "" && w.woke.total == 0 && slices.ContainsFunc(c.watches, func(other *watch) bool { return other != w && other.id.source == w.id.source }) {
+			continue
+		}
+		s.Watches = append(s.Watches, api.Watch{
+			Kind: kindOf(w.id.kind.GroupKind()), Via: w.id.source.Name,
+			Events: w.woke.total + w.filtered.total, Rate: w.woke.rate() + w.filtered.rate(),
+			Filtered: w.filtered.total, FilteredRate: w.filtered.rate(),
+		})
+	}
+	// Sources start side by side, so their order says nothing. This one begins with For and Owns.
+	slices.SortStableFunc(s.Watches, func(a, b api.Watch) int {
+		return cmp.Or(cmp.Compare(a.Via, b.Via), cmp.Compare(a.Kind.Kind, b.Kind.Kind))
+	})
+	return s
+}

@@ -1,0 +1,172 @@
+package inspector
+
+import (
+	"embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vane/vane/internal/observe/inspector/api"
+	"github.com/vane/vane/internal/observe/redact"
+)
+
+//go:embed page
+var page embed.FS
+
+const (
+	defaultLimit = 50
+	maxLimit     = 1000
+)
+
+// With Trusted Types required and none allowed, the browser refuses to turn any string into markup.
+var headers = map[string]string{
+	"Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+		"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'",
+	"Cross-Origin-Resource-Policy": "same-origin",
+	"Referrer-Policy":              "no-referrer",
+	"X-Content-Type-Options":       "nosniff",
+	"Cache-Control":                "no-store",
+}
+
+// The machine's own table of types may be wrong, and a browser then refuses the file.
+var contentTypes = map[string]string{
+	".html": "text/html; charset=utf-8", ".css": "text/css; charset=utf-8", ".js": "text/javascript; charset=utf-8", ".svg": "image/svg+xml",
+}
+
+// Handler serves the page and the API, to requests that name a loopback host.
+func (in *Inspector) Handler() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /", servePage)
+	mux.Handle("GET "+api.Root+"overview", endpoint(func(*http.Request) (api.Overview, error) { return in.overview(), nil }))
+	mux.Handle("GET "+api.Root+"kinds", endpoint(func(*http.Request) ([]api.CachedKind, error) { return in.kinds(true), nil }))
+	mux.Handle("GET "+api.Root+"controller", endpoint(in.serveController))
+	mux.Handle("GET "+api.Root+"keys", endpoint(in.serveKeys))
+	mux.Handle("GET "+api.Root+"timeline", endpoint(in.serveTimeline))
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		for name, value := range headers {
+			w.Header().Set(name, value)
+		}
+		if !namesLoopback(req.Host) {
+			fail(w, refuse(http.StatusForbidden, "the inspector answers only to localhost and loopback addresses"))
+			return
+		}
+		mux.ServeHTTP(w, req)
+	})
+}
+
+func servePage(w http.ResponseWriter, req *http.Request) {
+	name := req.URL.Path
+	if name == "/" {
+		name = "/index.html"
+	}
+	content, err := page.ReadFile("page" + name)
+	if err != nil {
+		fail(w, refuse(http.StatusNotFound, "the inspector has nothing at this path; its API is at %s", api.Root))
+		return
+	}
+	w.Header().Set("Content-Type", contentTypes[path.Ext(name)])
+	_, _ = w.Write(content) // it fails only if the browser has gone
+}
+
+// refusal is a request's fault.
+type refusal struct {
+	error
+	status int
+}
+
+func refuse(status int, format string, args ...any) error {
+	return refusal{fmt.Errorf(format, args...), status}
+}
+
+func endpoint[T any](answer func(*http.Request) (T, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, req *http.Request) {
+		if body, err := answer(req); err != nil {
+			fail(w, err)
+		} else {
+			reply(w, http.StatusOK, body)
+		}
+	}
+}
+
+func fail(w http.ResponseWriter, err error) {
+	status := http.StatusInternalServerError
+	if r, ok := errors.AsType[refusal](err); ok {
+		status = r.status
+	}
+	reply(w, status, api.Failure{Message: err.Error()})
+}
+
+func reply[T any](w http.ResponseWriter, status int, body T) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // it fails only if the client has gone
+}
+
+func limitOf(req *http.Request) (int, error) {
+	text := req.FormValue("limit")
+	if text == "" {
+		return defaultLimit, nil
+	}
+	limit, err := strconv.Atoi(text)
+	if err != nil || limit < 1 || limit > maxLimit {
+		return 0, refuse(http.StatusBadRequest, "the limit must be from 1 to %d, not %q", maxLimit, text)
+	}
+	return limit, nil
+}
+
+func (in *Inspector) serveController(req *http.Request) (api.Controller, error) {
+	name := req.FormValue("name")
+	for _, c := range in.currentControllers() {
+		if c.name == name {
+			return c.summary(c.troubled(time.Now()), chartSamples), nil
+		}
+	}
+	return api.Controller{}, refuse(http.StatusNotFound, "no controller named %q is running", name)
+}
+
+func (in *Inspector) serveKeys(req *http.Request) (api.Keys, error) {
+	limit, err := limitOf(req)
+	if err != nil {
+		return api.Keys{}, err
+	}
+	state, states := api.State(req.FormValue("state")), []api.State{api.Looping, api.Failing, api.BackingOff, api.Running}
+	if state != "" && !slices.Contains(states, state) {
+		return api.Keys{}, refuse(http.StatusBadRequest, "the state must be one of %v, not %q", states, state)
+	}
+	return in.keys(keyQuery{controller: req.FormValue("controller"), state: state, text: req.FormValue("q"), limit: limit}), nil
+}
+
+func (in *Inspector) serveTimeline(req *http.Request) (api.Timeline, error) {
+	limit, err := limitOf(req)
+	if err != nil {
+		return api.Timeline{}, err
+	}
+	kind, name, t := req.FormValue("kind"), req.FormValue("name"), target{controller: req.FormValue("controller")}
+	if name == "" || (kind == "") == (t.controller == "") {
+		return api.Timeline{}, refuse(http.StatusBadRequest, "a timeline needs a name, and either a kind or a controller")
+	}
+	entries := in.history.snapshot()
+	if kind != "" {
+		if t, err = in.resolve(req.Context(), kind, entries); err != nil {
+			return api.Timeline{}, err
+		}
+	}
+	t.key = types.NamespacedName{Namespace: req.FormValue("namespace"), Name: name}
+
+	switch found := in.namespacesOf(t, entries); {
+	case slices.Contains(found, t.key.Namespace) || len(found) == 0:
+	case len(found) == 1 && (t.key.Namespace == "" || found[0] == ""): // as in kubectl, a cluster's object ignores the namespace
+		t.key.Namespace = found[0]
+	case t.key.Namespace == "":
+		return api.Timeline{}, refuse(http.StatusBadRequest, "%q is in %d namespaces, so name one: %s", name, len(found), redact.Clip(strings.Join(found, ", "), 200))
+	}
+	return in.timeline(t, entries, limit), nil
+}

@@ -1,0 +1,168 @@
+// Package redact takes the values of objects out of errors, for the inspector and for traces.
+package redact
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/vane/vane/internal/cache/informer"
+)
+
+const (
+	hidden = "…"
+	// maxErrorText is the most bytes of an error that are kept, and maxErrorInput the most that are read.
+	maxErrorText  = 600
+	maxErrorInput = 16 << 10
+)
+
+// Error returns the text of err without the values of objects that it quotes. The
+// errors of the server and of the cache are told again from their parts. In the rest,
+// whatever is marked as a value is hidden; a value that stands bare can't be recognised.
+func Error(err error) string {
+	if err == nil {
+		return ""
+	}
+	// Sprint survives an Error method that panics.
+	text := Clip(retell(fmt.Sprint(err), knownErrors(nil, err)), maxErrorText)
+	// The clone lets go of the long text.
+	return strings.Clone(strings.ToValidUTF8(text, ""))
+}
+
+// retelling is the text of an error, and what to show in its place.
+type retelling struct{ text, safe string }
+
+func knownErrors(known []retelling, err error) []retelling {
+	switch err := err.(type) { //nolint:errorlint // This is the walk through the wrapped errors.
+	case *apierrors.StatusError:
+		if err != nil && err.Error() != "" {
+			known = append(known, retelling{err.Error(), retellStatus(err.ErrStatus)})
+		}
+	case *informer.UndecodableError:
+		safe := *err
+		safe.Cause = fmt.Errorf("%s%s", decodedField.FindString(err.Cause.Error()), hidden)
+		known = append(known, retelling{err.Error(), safe.Error()})
+	case interface{ Unwrap() error }:
+		known = knownErrors(known, err.Unwrap())
+	case interface{ Unwrap() []error }:
+		for _, inner := range err.Unwrap() {
+			known = knownErrors(known, inner)
+		}
+	case interface{ Errors() []error }: // Kubernetes' Aggregate
+		for _, inner := range err.Errors() {
+			known = knownErrors(known, inner)
+		}
+	}
+	return known
+}
+
+// retell stops at the first part that it has to cut short, since what follows may
+// belong to the same value.
+func retell(text string, known []retelling) string {
+	var out strings.Builder
+	for out.Len() <= maxErrorText {
+		at, next := len(text), retelling{}
+		for _, k := range known {
+			if i := strings.Index(text, k.text); i >= 0 && (i < at || i == at && len(k.text) > len(next.text)) {
+				at, next = i, k
+			}
+		}
+		plain, whole := scrub(text[:at])
+		out.WriteString(plain)
+		if !whole || next.text == "" {
+			break
+		}
+		out.WriteString(next.safe)
+		text = text[at+len(next.text):]
+	}
+	return out.String()
+}
+
+var (
+	decodedField = regexp.MustCompile(`^field [^\s:]+: `)
+	// rbacDenial names only a user, a verb, a resource and a namespace.
+	rbacDenial = regexp.MustCompile(`^\S+( "[^"]*")? is forbidden: User "[^"]*" cannot \w+ resource "[^"]*" in API group "[^"]*"( in the namespace "[^"]*"| at the cluster scope)`)
+	refuser    = regexp.MustCompile(`admission webhook "[^"]*" denied the request|ValidatingAdmissionPolicy '[^']*' with binding '[^']*' denied request|failed calling webhook "[^"]*"|exceeded quota|violates PodSecurity|because it is being terminated|the object has been modified`)
+	// listKey is how the path of a conflict selects an element: by its values.
+	listKey = regexp.MustCompile(`\[[^\]]*=.*\]`)
+)
+
+// retellStatus leaves out the server's message, except for phrases that hold only names.
+func retellStatus(s metav1.Status) string {
+	if denial := rbacDenial.FindString(s.Message); denial != "" {
+		return denial
+	}
+	text := string(s.Reason)
+	if text == "" {
+		text = fmt.Sprintf("status %d", s.Code)
+	}
+	var details []string
+	if phrase := refuser.FindString(s.Message); phrase != "" {
+		details = append(details, phrase)
+	}
+	if d := s.Details; d != nil {
+		if d.Name != "" {
+			text = fmt.Sprintf("%s %q: %s", d.Kind, d.Name, text)
+		}
+		for _, cause := range d.Causes {
+			if cause.Field != "" {
+				field := listKey.ReplaceAllString(strings.TrimPrefix(cause.Field, "."), "["+hidden+"]")
+				details = append(details, field+": "+strings.TrimPrefix(string(cause.Type), "FieldValue"))
+			}
+		}
+	}
+	if len(details) > 0 {
+		text += " (" + strings.Join(slices.Compact(details), ", ") + ")"
+	}
+	return text
+}
+
+var (
+	// valueAhead matches the phrases after which Kubernetes and Go's decoders print
+	// values, and the start of a printed structure.
+	valueAhead = regexp.MustCompile(`(Invalid|Unsupported|Duplicate) value: |Not found: |Forbidden: | is forbidden: |denied (the )?request: |` +
+		`can't be decoded: |cannot be handled as |cannot unmarshal |failed to create typed |Apply failed with |map\[|\{`)
+	quoted = regexp.MustCompile(`(?s)"(?:[^"\\]|\\.)*(?:"|\\?$)|` + "`[^`]*(?:`|$)|" + `\B'(?:[^']|'\b)*(?:'|$)`)
+	// afterName follows a quoted name, where other quotes may be values.
+	afterName = regexp.MustCompile(`^ (not found|(already )?exists|does not exist)`)
+	nameLike  = regexp.MustCompile(`^"[\w./:-]{1,253}"$`)
+)
+
+// scrub hides what is quoted in text, and cuts it where values follow unquoted.
+func scrub(text string) (safe string, whole bool) {
+	if whole = len(text) <= maxErrorInput; !whole {
+		text = text[:maxErrorInput]
+	}
+	var out strings.Builder
+	from := 0
+	for _, span := range quoted.FindAllStringIndex(text, -1) {
+		out.WriteString(text[from:span[0]])
+		from = span[1]
+		if quote := text[span[0]:from]; nameLike.MatchString(quote) && afterName.MatchString(text[from:]) {
+			out.WriteString(quote)
+		} else {
+			out.WriteString(quote[:1] + hidden + quote[:1])
+		}
+	}
+	safe = out.String() + text[from:]
+	if span := valueAhead.FindStringIndex(safe); span != nil {
+		return safe[:span[1]] + hidden, false
+	}
+	return safe, whole
+}
+
+// Clip bounds a text that comes from outside.
+func Clip(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	for limit > 0 && !utf8.RuneStart(text[limit]) {
+		limit--
+	}
+	return text[:limit] + hidden
+}

@@ -1,0 +1,187 @@
+// Package election elects a leader on the record that client-go's election uses.
+//
+// It relies on clocks that run at about the same rate, never on clocks that
+// agree: a standby times a record from when it first saw it, and a holder from
+// when it sent its write, so the holder always gives up first.
+package election
+
+import (
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+)
+
+type record = resourcelock.LeaderElectionRecord
+
+// candidate makes every decision of one replica. It does no I/O and reads no
+// clock: it is told what was read and written, and when.
+type candidate struct {
+	identity string
+	timing   Timing
+	sharded  []string // the controllers for which it reserves the lease, sorted
+
+	// last is the latest record that was read or written. It stays when the
+	// Lease is deleted, since its holder does not know of that yet.
+	last    record
+	version string    // the lock's own fingerprint of last, if it was read
+	since   time.Time // when last was first seen
+	exists  bool
+	fresh   bool // last is our own write, so the next one need not read first
+
+	// reserved are the controllers for whose replicas last is reserved.
+	reserved []string
+	// asked is when the last read that was answered was sent.
+	asked time.Time
+	// unseen is a time before which no replica had seen the fingerprint of last, or zero.
+	unseen time.Time
+
+	// second is when we first sent a record that shows the current whole second.
+	second time.Time
+	// deadline is when our leadership ends unless renewed; zero if we never led.
+	// No other replica can lead before it.
+	deadline time.Time
+}
+
+// observe takes in what was asked for and then read at now: a record, or nil if there is none.
+func (c *candidate) observe(r *record, version string, reserved []string, asked, now time.Time) {
+	previous := c.asked
+	c.fresh, c.exists, c.asked = false, r != nil, asked
+	if r == nil {
+		return
+	}
+	if c.version != "" && version != c.version {
+		c.unseen = previous
+	}
+	// A Lease's fingerprint has whole seconds, and would hide quick renewals.
+	if version != c.version || r.HolderIdentity != c.last.HolderIdentity || !r.RenewTime.Equal(&c.last.RenewTime) {
+		c.since = now
+	}
+	c.last, c.version, c.reserved = *r, version, reserved
+}
+
+// recordedSeconds is the duration in our records.
+func (c *candidate) recordedSeconds() int {
+	if len(c.sharded) > 0 {
+		return 2 * c.timing.recordedSeconds()
+	}
+	return c.timing.recordedSeconds()
+}
+
+// amongPeers reports whether the record is reserved for replicas such as this one.
+func (c *candidate) amongPeers() bool {
+	return len(c.sharded) > 0 && slices.Equal(c.reserved, c.sharded) && c.last.LeaseDurationSeconds == c.recordedSeconds()
+}
+
+// slotLimit keeps the margin that a leader keeps, before the record can run out for a
+// replica that isn't a peer.
+func (c *candidate) slotLimit() slotLimit {
+	if !c.amongPeers() || c.unseen.IsZero() {
+		return slotLimit{}
+	}
+	return slotLimit{c.sharded, c.unseen.Add(time.Duration(c.timing.recordedSeconds())*time.Second + c.timing.RenewDeadline)}
+}
+
+// vacant reports whether the last holder has released the lease to us.
+func (c *candidate) vacant() bool {
+	return c.last.HolderIdentity == "" || c.last.HolderIdentity == reservedHolder && c.amongPeers()
+}
+
+// rival returns the other replica that the record names, if any.
+func (c *candidate) rival() string {
+	if c.last.HolderIdentity == c.identity {
+		return ""
+	}
+	return c.last.HolderIdentity
+}
+
+// blockedFor returns how much longer a rival's record must be respected.
+func (c *candidate) blockedFor(now time.Time) time.Duration {
+	if c.rival() == "" || c.vacant() {
+		return 0
+	}
+	seconds := c.last.LeaseDurationSeconds
+	if c.amongPeers() {
+		seconds = c.timing.recordedSeconds()
+	}
+	return max(0, c.since.Add(time.Duration(seconds)*time.Second).Sub(now))
+}
+
+// claim returns the record that takes or renews the lease, to be sent at now.
+func (c *candidate) claim(now time.Time) record {
+	c.fresh = false
+	if now.Unix() != c.second.Unix() {
+		c.second = now
+	}
+	r := record{
+		HolderIdentity:       c.identity,
+		LeaseDurationSeconds: c.recordedSeconds(),
+		AcquireTime:          metav1.NewTime(now),
+		RenewTime:            metav1.NewTime(now),
+		LeaderTransitions:    c.last.LeaderTransitions,
+	}
+	if c.last.HolderIdentity == c.identity {
+		r.AcquireTime = c.last.AcquireTime
+	} else if c.exists {
+		r.LeaderTransitions++
+	}
+	return r
+}
+
+// claimed takes in that the server accepted the latest claim, r.
+func (c *candidate) claimed(r record) {
+	sent := r.RenewTime.Time
+	c.last, c.version, c.since, c.exists, c.fresh = r, "", sent, true, true
+	c.reserved, c.unseen = c.sharded, c.second
+
+	// client-go takes all the renewals within one second for the first of them.
+	respected := c.second.Add(time.Duration(r.LeaseDurationSeconds) * time.Second)
+	c.deadline = sent.Add(min(c.timing.RenewDeadline, respected.Sub(sent)))
+}
+
+// vacancy returns the record that lets any replica take the lease at once.
+func (c *candidate) vacancy(now time.Time) record {
+	at := metav1.NewTime(now)
+	// The server refuses a duration of zero.
+	return record{LeaseDurationSeconds: 1, AcquireTime: at, RenewTime: at, LeaderTransitions: c.last.LeaderTransitions}
+}
+
+// release returns the record that ends our term: a vacancy, which is only for our peers if we shard.
+func (c *candidate) release(now time.Time) record {
+	r := c.vacancy(now)
+	if len(c.sharded) > 0 {
+		r.HolderIdentity, r.LeaseDurationSeconds = reservedHolder, c.recordedSeconds()
+	}
+	return r
+}
+
+func (c *candidate) leads(now time.Time) bool {
+	return now.Before(c.deadline) && c.rival() == ""
+}
+
+// requestLimit returns the time limit of a request that is sent at now. It leaves time for
+// another try after one that stalls, and for the answers of a server that is always slow.
+func (c *candidate) requestLimit(now time.Time) time.Duration {
+	if !c.leads(now) {
+		return max(c.timing.RenewDeadline/2, time.Second)
+	}
+	return min(c.deadline.Sub(now), c.timing.RenewDeadline/2)
+}
+
+// untilRenewal returns how long a leader waits after a try that began at began.
+// It tries more often as its deadline nears.
+func (c *candidate) untilRenewal(began, now time.Time) time.Duration {
+	pause := min(c.timing.RetryPeriod, max(c.deadline.Sub(began)/3, c.timing.RetryPeriod/10))
+	return max(0, min(began.Add(pause).Sub(now), c.deadline.Sub(now)))
+}
+
+// untilRead returns how long a standby waits: a period stretched by jitter, from
+// 0 to 1, or less if the record runs out sooner.
+func (c *candidate) untilRead(now time.Time, jitter float64) time.Duration {
+	pause := c.timing.RetryPeriod + time.Duration(jitter*float64(c.timing.RetryPeriod/5))
+	if blocked := c.blockedFor(now); blocked > 0 {
+		return min(pause, blocked)
+	}
+	return pause
+}

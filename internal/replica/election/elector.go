@@ -1,0 +1,295 @@
+package election
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-logr/logr"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/utils/ptr"
+
+	"github.com/vane/vane/internal/backoff"
+	"github.com/vane/vane/internal/hooks"
+	"github.com/vane/vane/internal/replica/handover"
+)
+
+var errReleased = errors.New("it was released")
+
+// Elector carries out a candidate's decisions on a lock. It serves one term:
+// Acquire, Hold or Follow, Release and EndReservation are called in that order,
+// and never concurrently.
+type Elector struct {
+	lock    resourcelock.Interface
+	metrics Metrics
+	log     logr.Logger
+
+	candidate candidate
+	// wrote says that a claim was sent. One whose answer never came may have
+	// made us the holder.
+	wrote bool
+	// holder is the candidate's last holder, for other goroutines.
+	holder atomic.Pointer[string]
+
+	// lease is nil for a lock of another type, which is polled and carries no annotations.
+	lease       *resourcelock.LeaseLock
+	annotations annotations
+
+	mu      sync.Mutex
+	sharded []string // sorted
+	limit   slotLimit
+
+	// These are set when Acquire succeeds.
+	fence     *hooks.Fence
+	succeeds  bool // the lease had a holder before
+	inherited handover.Versions
+}
+
+// NewElector returns an Elector that has not yet touched lock. The timing must be valid.
+func NewElector(lock resourcelock.Interface, timing Timing, metrics Metrics, log logr.Logger) (*Elector, error) {
+	if lock.Identity() == "" {
+		return nil, fmt.Errorf("the lock %s has no identity for this replica", lock.Describe())
+	}
+	e := &Elector{
+		lock:      lock,
+		metrics:   metrics,
+		log:       log.WithValues("lock", lock.Describe()),
+		candidate: candidate{identity: lock.Identity(), timing: timing},
+	}
+	if lease, ok := lock.(*resourcelock.LeaseLock); ok {
+		e.lease, e.lock = lease, withAnnotations(lease, &e.annotations)
+	}
+	return e, nil
+}
+
+// Identity names this replica in the lock.
+func (e *Elector) Identity() string { return e.lock.Identity() }
+
+// Describe names the lock. For a Lease that is namespace/name.
+func (e *Elector) Describe() string { return e.lock.Describe() }
+
+// Holder returns who led when the lock was last read or written, or "" if nobody did.
+// It may be called at any time.
+func (e *Elector) Holder() string { return ptr.Deref(e.holder.Load(), "") }
+
+// Fence returns the fence of the term, or nil if none has begun.
+func (e *Elector) Fence() *hooks.Fence { return e.fence }
+
+// Inherited reports whether the term succeeds another, and what that one's holder has
+// told of its writes, if anything.
+func (e *Elector) Inherited() (written handover.Versions, succeeds bool) {
+	return e.inherited, e.succeeds
+}
+
+// Acquire campaigns until this replica leads, or returns false when ctx ends.
+func (e *Elector) Acquire(ctx context.Context) bool {
+	c := &e.candidate
+	e.metrics.Leading.Set(0)
+	e.log.Info("Attempting to acquire leader lease", "identity", c.identity)
+
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	changed := make(chan struct{}, 1)
+
+	var announced string
+	for first := true; ctx.Err() == nil; first = false {
+		err := e.read(ctx)
+		e.succeeds = e.succeeds || c.exists
+		if err == nil && c.blockedFor(time.Now()) == 0 && ctx.Err() == nil {
+			err = e.takeOver(ctx)
+		}
+		switch {
+		case err == nil && c.leads(time.Now()):
+			e.fence = hooks.NewFence(e.lock.Describe(), c.deadline)
+			e.metrics.Leading.Set(1)
+			e.lock.RecordEvent("became leader")
+			e.log.Info("Successfully acquired lease")
+			return true
+		case err == nil && c.rival() != announced:
+			announced = c.rival()
+			e.log.Info("Standing by", "leader", announced)
+		case err != nil && ctx.Err() == nil && !lostRace(err):
+			e.log.Error(err, "Could not acquire the lease; trying again")
+		}
+		if first && e.lease != nil {
+			watcher.Go(func() { e.watchLease(ctx, changed) })
+		}
+		select {
+		case <-ctx.Done():
+		case <-changed:
+		case <-time.After(c.untilRead(time.Now(), rand.Float64())):
+		}
+	}
+	return false
+}
+
+func (e *Elector) takeOver(ctx context.Context) error {
+	// A note lacks what replicas wrote in their slots, which only peers catch up with.
+	if e.inherited = nil; e.candidate.vacant() {
+		e.inherited = readNote(e.candidate.last, e.annotations.read[noteAnnotation])
+	}
+	return e.write(ctx)
+}
+
+// Hold renews the lease until ctx ends or leadership is lost. In the second
+// case it closes the fence and calls lost, once: at the deadline at the latest, and
+// from another goroutine if the lock is blocking this one.
+func (e *Elector) Hold(ctx context.Context, lost func(cause error)) {
+	c := &e.candidate
+	defer e.lock.RecordEvent("stopped leading")
+	defer e.metrics.Leading.Set(0)
+
+	var once sync.Once
+	lose := func(cause error) {
+		once.Do(func() {
+			e.fence.Close(cause)
+			e.metrics.Leading.Set(0)
+			lost(cause)
+		})
+	}
+	var lastErr atomic.Pointer[error]
+	late := fmt.Errorf("the lease %s was not renewed within the RenewDeadline of %s", e.lock.Describe(), c.timing.RenewDeadline)
+	expire := func() {
+		if err := lastErr.Load(); err != nil {
+			lose(fmt.Errorf("%w: %w", late, *err))
+		}
+		lose(late)
+	}
+	alarm := time.AfterFunc(time.Until(c.deadline), expire)
+	defer alarm.Stop()
+
+	for began := c.since; backoff.Sleep(ctx, c.untilRenewal(began, time.Now())); {
+		if began = time.Now(); !c.leads(began) {
+			expire()
+			return
+		}
+		err := e.renew(ctx)
+		switch {
+		case c.rival() != "":
+			lose(fmt.Errorf("the lease %s is now held by %s", e.lock.Describe(), c.rival()))
+			return
+		case err == nil:
+			if !alarm.Stop() || !e.fence.Extend(c.deadline) {
+				expire() // The answer came too late: a term that has ended stays ended.
+				return
+			}
+			lastErr.Store(nil)
+			alarm.Reset(time.Until(c.deadline))
+		case ctx.Err() == nil:
+			lastErr.Store(&err)
+			e.log.Error(err, "Could not renew the lease", "timeLeft", max(0, time.Until(c.deadline)))
+		}
+	}
+}
+
+// renew costs one request, unless the record is in doubt.
+func (e *Elector) renew(ctx context.Context) error {
+	if e.candidate.fresh {
+		if err := e.write(ctx); !lostRace(err) && !apierrors.IsNotFound(err) {
+			return err
+		}
+	}
+	e.metrics.SlowPath.Inc()
+	if err := e.read(ctx); err != nil || e.candidate.rival() != "" {
+		return err
+	}
+	return e.write(ctx)
+}
+
+// Release closes the fence, and vacates the lease if the record names this replica. It
+// tells the successor what the caches, if any, know of the term's writes.
+func (e *Elector) Release(ctx context.Context, caches ...handover.Cache) error {
+	if !e.wrote {
+		return nil
+	}
+	var written handover.Versions
+	if e.fence != nil {
+		if e.fence.Close(errReleased); e.lease != nil {
+			written = handover.Written(ctx, caches, e.fence.Unseen())
+		}
+	}
+	c := &e.candidate
+	c.deadline = time.Time{}
+	ctx, cancel := context.WithTimeout(ctx, c.requestLimit(time.Now()))
+	defer cancel()
+	for {
+		if err := e.read(ctx); err != nil || !c.exists || c.last.HolderIdentity != c.identity {
+			return err
+		}
+		vacancy := c.release(time.Now())
+		e.annotations.send = map[string]string{
+			noteAnnotation: writeNote(vacancy, written), reservationAnnotation: writeReservation(vacancy, c.sharded),
+		}
+		// A renewal that was cancelled may still land between the read and this.
+		err := e.lock.Update(ctx, vacancy)
+		if err == nil {
+			e.holder.Store(nil)
+			e.log.Info("Released the lease")
+			return nil
+		}
+		if !lostRace(err) || !backoff.Sleep(ctx, c.timing.RetryPeriod/100) {
+			return fmt.Errorf("writing the lease: %w", err)
+		}
+	}
+}
+
+func (e *Elector) read(ctx context.Context) error {
+	asked := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, e.candidate.requestLimit(asked))
+	defer cancel()
+	var reserved []string
+	r, version, err := e.lock.Get(ctx)
+	switch {
+	case apierrors.IsNotFound(err):
+		r = nil
+	case err != nil:
+		return fmt.Errorf("reading the lease: %w", err)
+	case r != nil:
+		reserved = readReservation(*r, e.annotations.read[reservationAnnotation])
+	}
+	e.candidate.sharded = e.shardedControllers()
+	e.candidate.observe(r, string(version), reserved, asked, time.Now())
+	e.publish()
+	return nil
+}
+
+// write sends a claim. The lock makes it conditional on what it last saw.
+func (e *Elector) write(ctx context.Context) error {
+	now := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, e.candidate.requestLimit(now))
+	defer cancel()
+	send := e.lock.Update
+	if !e.candidate.exists {
+		send = e.lock.Create
+	}
+	e.candidate.sharded = e.shardedControllers()
+	r := e.candidate.claim(now)
+	e.annotations.send = map[string]string{reservationAnnotation: writeReservation(r, e.candidate.sharded)}
+	e.wrote = true
+	if err := send(ctx, r); err != nil {
+		return fmt.Errorf("writing the lease: %w", err)
+	}
+	e.candidate.claimed(r)
+	e.publish()
+	return nil
+}
+
+// publish shows other goroutines what the candidate has learnt.
+func (e *Elector) publish() {
+	e.holder.Store(new(e.candidate.last.HolderIdentity))
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.limit = e.candidate.slotLimit()
+}
+
+// lostRace reports whether a write failed only because the record had changed.
+func lostRace(err error) bool {
+	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
+}

@@ -1,0 +1,83 @@
+package sharding
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+)
+
+// Replicas of different releases read each other's Leases, so these texts must stay readable.
+const (
+	storedTable = `{"version":1,"id":"T","epoch":7,"holders":{"m1":{"replica":"a","slots":"0-511","yielding":"600,602-603","asked":7,"leaseSeconds":15}},` +
+		`"freed":6,"written":{"Pod/1":{"version":42,"after":1}}}`
+	storedReport = `{"version":1,"table":"T","epoch":7,"held":"0-511,600","leaving":true,"leader":true,"written":{"Pod/1":43}}`
+)
+
+func TestStoredFormatsReadAndWriteAlike(t *testing.T) {
+	table, err := decodeTable(storedTable)
+	if err != nil || encode(table) != storedTable {
+		t.Errorf("the table comes back as %s, %v", encode(table), err)
+	}
+	report, err := decode[report](storedReport)
+	if err != nil || encode(report) != storedReport {
+		t.Errorf("the report comes back as %s, %v", encode(report), err)
+	}
+}
+
+func TestBadTablesAreNamed(t *testing.T) {
+	for text, want := range map[string]string{
+		``:                          "unexpected end",
+		`{"version":2,"holders":3}`: "version 2",
+		`{"version":1}`:             "no id",
+		`{"version":1,"id":"T","holders":{"a":{"slots":"1024"}}}`:                     `"1024" is not a slot`,
+		`{"version":1,"id":"T","holders":{"a":{"slots":"0-9"},"b":{"yielding":"9"}}}`: "slots 9 twice",
+	} {
+		if _, err := decodeTable(text); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want an error with %q", text, err, want)
+		}
+	}
+}
+
+// FuzzFormats gives the leader any table and any report that it accepts.
+func FuzzFormats(f *testing.F) {
+	f.Add(storedTable, storedReport)
+	f.Add(encode(newTable("T")), `{"version":1,"table":"T"}`)
+	f.Add(storedTable, `{"version":1,"table":"other","held":"5-4"}`)
+	f.Fuzz(func(t *testing.T, tableText, reportText string) {
+		same := cmp.Options{cmpopts.EquateEmpty(), cmp.AllowUnexported(report{})}
+		r, err := decode[report](reportText)
+		if again, _ := decode[report](encode(r)); err == nil && !cmp.Equal(r, again, same) {
+			t.Fatalf("the report %s comes back as %s", reportText, encode(again))
+		}
+		before, err := decodeTable(tableText)
+		if err != nil {
+			return
+		}
+		idle := report{state: state{Table: before.ID}}
+		next, _ := before.next(map[string]standing{"m1": {sighting: sighting{report: r}}, "m2": {sighting: sighting{report: idle}}}, func(string) bool { return true })
+		if again, err := decodeTable(encode(next)); err != nil || !cmp.Equal(next, again, same) {
+			t.Fatalf("the table %s comes back as %s, %v", encode(next), encode(again), err)
+		}
+		had := before.Holders["m1"].Slots.with(before.Holders["m1"].Yielding)
+		if taken := next.Holders["m2"].Slots.within(had).within(r.Held); !taken.empty() {
+			t.Fatalf("the slots %s were given away while they were held", taken)
+		}
+	})
+}
+
+func FuzzSet(f *testing.F) {
+	for _, text := range []string{"", "0", "0-1023", "5,3,4-9", "1-", "-1", "1024", "7,,8"} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		var s, again Set
+		if s.UnmarshalText([]byte(text)) != nil {
+			return
+		}
+		if err := again.UnmarshalText([]byte(s.String())); err != nil || again != s || s.empty() != (text == "") {
+			t.Fatalf("%q is read as %s, and that as %s, %v", text, s, again, err)
+		}
+	})
+}

@@ -1,0 +1,173 @@
+package sharding
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"regexp"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-logr/logr"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
+
+	"github.com/vane/vane/internal/hooks"
+	"github.com/vane/vane/internal/replica/election"
+	"github.com/vane/vane/internal/replica/handover"
+)
+
+const (
+	// groupLabel is on the table's Lease and the members', so that one watch shows them in order.
+	groupLabel       = "vane.dev/shard-group"
+	tableAnnotation  = "vane.dev/assignment"
+	reportAnnotation = "vane.dev/member"
+	// leaderOnlyAnnotation is put on the election's Lease by users. It lists the
+	// controllers whose slots are all to stay with the leader.
+	leaderOnlyAnnotation = "vane.dev/leader-only"
+)
+
+// Config is what a Group takes from its manager.
+type Config struct {
+	Leases     coordinationclient.LeaseInterface
+	Namespace  string
+	ElectionID string
+	Controller string
+	// Identity names this replica to people who look at its Lease.
+	Identity string
+	Timing   election.Timing
+	// ReservedUntil returns the time before which only replicas that shard the controller
+	// can lead. It is nil if the election can't promise that.
+	ReservedUntil func() time.Time
+	// Caches returns those that must show a slot's past before it opens.
+	Caches func() []handover.Cache
+	Log    logr.Logger
+}
+
+// Host is a manager that can run sharded controllers.
+type Host interface {
+	// AddSharded has run called on every replica, and the group's Assign on the leader.
+	AddSharded(controller string, run func(context.Context, *Group) error) error
+}
+
+// Controller is a controller that can be sharded.
+type Controller interface {
+	// StartSharded is Start for only the keys that g gives this replica.
+	StartSharded(ctx context.Context, g *Group) error
+}
+
+// Tenant does the work in a replica's slots. No two calls of its methods overlap.
+type Tenant interface {
+	// Gained is called with slots that have just opened.
+	Gained(context.Context, Set)
+	// Lost is called after slots have closed and their last reconciles have returned.
+	Lost()
+}
+
+// Group is one replica's part in sharing one controller's keys. It is safe for
+// concurrent use.
+type Group struct {
+	config    Config
+	tableName string
+	label     string
+
+	member atomic.Pointer[membership]  // nil between memberships
+	term   atomic.Pointer[hooks.Fence] // nil until this replica leads
+	tables atomic.Pointer[mirror]      // nil until Serve is called
+}
+
+var notInName = regexp.MustCompile(`[^a-z0-9]+`)
+
+// NewGroup returns a Group that has not yet touched the server.
+func NewGroup(config Config) *Group {
+	const maxName = 200 // leaves room for a member's suffix
+	digest := sha256.Sum256([]byte(config.ElectionID + "/" + config.Controller))
+	g := &Group{config: config, tableName: config.ElectionID + "-shards-" + config.Controller, label: fmt.Sprintf("%x", digest[:8])}
+	if len(g.tableName) > maxName || len(validation.IsDNS1123Subdomain(g.tableName)) > 0 {
+		g.tableName = fmt.Sprintf("%.*s-%s", maxName, notInName.ReplaceAllString(strings.ToLower(g.tableName), "-"), g.label)
+	}
+	g.config.Log = config.Log.WithValues("controller", config.Controller, "assignment", config.Namespace+"/"+g.tableName)
+	return g
+}
+
+// Open returns the slots in which reconciles may begin at this moment.
+func (g *Group) Open() (open Set) {
+	if m := g.member.Load(); m != nil {
+		m.with(func(h *holding) { open = h.open })
+	}
+	return open
+}
+
+// Assignment returns the slots that the last table seen gives to each replica, by identity.
+func (g *Group) Assignment() map[string]Set {
+	assigned := map[string]Set{}
+	if tables := g.tables.Load(); tables != nil {
+		t, _ := tableIn(tables.snapshot()[g.tableName]) // Serve reports an unusable one.
+		for _, s := range t.Holders {
+			assigned[s.Replica] = assigned[s.Replica].with(s.Slots)
+		}
+	}
+	return assigned
+}
+
+// Enter returns the fence under which a reconcile in slot may run, or nil if the slot
+// is not ours. The slot stays with this replica until exit is called or the fence closes.
+func (g *Group) Enter(slot Slot) (fence *hooks.Fence, exit func()) {
+	m := g.member.Load()
+	if m == nil || m.fence.Check() != nil {
+		return nil, nil
+	}
+	var entered bool
+	if m.with(func(h *holding) { entered = h.enter(slot) }); !entered {
+		return nil, nil
+	}
+	return m.fence, func() {
+		m.with(func(h *holding) {
+			if h.exit(slot) {
+				signal(m.changed)
+			}
+		})
+	}
+}
+
+func (g *Group) newLease(name, annotation, content string) *coordinationv1.Lease {
+	return &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{
+		Name:        name,
+		Labels:      map[string]string{groupLabel: g.label},
+		Annotations: map[string]string{annotation: content},
+	}}
+}
+
+// deadline returns how long a member may work after a renewal that was sent at the given
+// time. That may be over already.
+func (g *Group) deadline(sent time.Time) time.Time {
+	deadline := sent.Add(g.config.Timing.RenewDeadline)
+	if g.config.ReservedUntil != nil {
+		if until := g.config.ReservedUntil(); until.Before(deadline) {
+			return until
+		}
+	}
+	return deadline
+}
+
+// admitted reports whether the election lets this replica be a member now.
+func (g *Group) admitted() bool {
+	now := time.Now()
+	return now.Before(g.deadline(now))
+}
+
+// request limits one request so that a stalled one leaves time for another.
+func (g *Group) request(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, g.config.Timing.RenewDeadline/2)
+}
+
+// signal wakes the reader of a channel with a buffer of one.
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

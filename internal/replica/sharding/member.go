@@ -1,0 +1,259 @@
+package sharding
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vane/vane/internal/backoff"
+	"github.com/vane/vane/internal/hooks"
+	"github.com/vane/vane/internal/replica/handover"
+)
+
+var (
+	errLeaseDeleted = errors.New("it was deleted")
+	errLeft         = errors.New("this replica has given up its slots")
+)
+
+// Serve keeps this replica in the group until ctx ends, and returns when it has given
+// back its slots. After losing its Lease it waits for its reconciles, and joins anew.
+func (g *Group) Serve(ctx context.Context, tenant Tenant) error {
+	if err := g.checkPermissions(ctx); err != nil {
+		return err
+	}
+	tables, stop := g.startMirror(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + g.tableName})
+	defer stop()
+	g.tables.Store(tables)
+	for ctx.Err() == nil {
+		t, err := tableIn(tables.snapshot()[g.tableName])
+		if err == nil && (t.ID == "" || !g.admitted()) {
+			// The leader, if there is one, is not known to shard this controller.
+			select {
+			case <-tables.changed:
+			case <-time.After(g.config.Timing.RetryPeriod / 10):
+			case <-ctx.Done():
+			}
+			continue
+		}
+		if err == nil {
+			err = g.serveOnce(ctx, t.ID, tables, tenant)
+		}
+		if err != nil && ctx.Err() == nil {
+			g.config.Log.Error(err, "This replica holds no slots; it will try to join again")
+			backoff.Sleep(ctx, g.config.Timing.RetryPeriod)
+		}
+	}
+	return nil
+}
+
+// membership is the life of one member's Lease. Its name is never used again, so
+// nothing that was decided about it can apply to a later one.
+type membership struct {
+	group   *Group
+	name    string
+	fence   *hooks.Fence
+	changed chan struct{} // the report may have changed
+	granted chan struct{} // slots may have come or gone
+
+	mu      sync.Mutex
+	holding holding
+
+	latest report // only for Serve's goroutine
+}
+
+func (m *membership) with(f func(*holding)) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	f(&m.holding)
+}
+
+func (g *Group) serveOnce(ctx context.Context, tableID string, tables *mirror, tenant Tenant) error {
+	name := g.tableName + "-" + strings.ToLower(rand.Text()[:16])
+	m := &membership{
+		group: g, name: name, holding: holding{name: name, table: table{ID: tableID}},
+		fence:   hooks.NewFence(g.config.Namespace+"/"+name, g.deadline(time.Now())),
+		changed: make(chan struct{}, 1), granted: make(chan struct{}, 1),
+	}
+	// Also after a failed join: a request whose answer was lost may have made the Lease.
+	defer m.farewell(context.WithoutCancel(ctx))
+	if err := m.join(ctx); err != nil {
+		return err
+	}
+	g.member.Store(m)
+	defer g.member.Store(nil)
+
+	working, release := m.fence.Bind(ctx)
+	var informing sync.WaitGroup
+	informing.Go(func() { m.inform(working, tenant) })
+	m.keep(working, tables)
+	release()
+	informing.Wait()
+	tenant.Lost()
+	return m.fence.Check()
+}
+
+// report returns what the member has to say, and whether that has changed. It ties the
+// fence to this replica's term as the leader before it says so.
+func (m *membership) report(ctx context.Context) (_ report, changed bool) {
+	var s state
+	var yielding bool
+	m.with(func(h *holding) { s, yielding = h.state() })
+	s.Reserved = m.group.config.ReservedUntil != nil
+	if term := m.group.term.Load(); term != nil {
+		m.fence.Within(term)
+		s.Leader = true
+	}
+	if s == m.latest.state {
+		return m.latest, false
+	}
+	m.latest = report{state: s}
+	if config := m.group.config; yielding {
+		// This delays a renewal.
+		ctx, cancel := context.WithTimeout(ctx, config.Timing.RetryPeriod/2)
+		defer cancel()
+		m.latest.Written = handover.Written(ctx, config.Caches(), m.fence.Unseen())
+	}
+	return m.latest, true
+}
+
+// keep follows the table and renews the Lease. When ctx or the reservation ends, it lets
+// no more reconciles begin, and returns after the last one.
+func (m *membership) keep(ctx context.Context, tables *mirror) {
+	config, ended := m.group.config, ctx.Done()
+	lasting := context.WithoutCancel(ctx)
+	var due time.Time
+	for {
+		t, _ := tableIn(tables.snapshot()[m.group.tableName]) // Serve reports an unusable one.
+		over := ctx.Err() != nil || !m.group.admitted()
+		m.with(func(h *holding) {
+			if h.follow(t); over {
+				h.leave()
+			}
+		})
+		signal(m.granted)
+		r, changed := m.report(lasting)
+		if r.left() {
+			return
+		}
+		if now := time.Now(); changed || !now.Before(due) {
+			due = now.Add(config.Timing.RetryPeriod)
+			if err := m.renew(lasting, r); err != nil {
+				config.Log.Error(err, "Could not renew this replica's Lease", "lease", m.name)
+				due = now.Add(config.Timing.RetryPeriod / 4)
+			}
+		}
+		select {
+		case <-ended:
+			ended = nil
+		case <-tables.changed:
+		case <-m.changed:
+		case <-time.After(time.Until(due)):
+		}
+	}
+}
+
+// inform opens new slots once the caches show what their last holders wrote, and tells
+// the tenant of the slots that come and go.
+func (m *membership) inform(ctx context.Context, tenant Tenant) {
+	config := m.group.config
+	var used Set // by the tenant, as far as it has been told
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-m.granted:
+		}
+		var written handover.Versions
+		var news bool
+		var lost Set
+		m.with(func(h *holding) {
+			written, news = h.prepare()
+			lost = used.without(h.open).without(h.busy)
+		})
+		if used = used.without(lost); !lost.empty() {
+			tenant.Lost()
+		}
+		if !news {
+			continue
+		}
+		err := handover.Reach(ctx, config.Caches(), written)
+		if ctx.Err() != nil {
+			return
+		}
+		if err != nil {
+			config.Log.Error(err, "A cache has not caught up with the last holders of new slots; its next read will try again")
+		}
+		var gained Set
+		if m.with(func(h *holding) { gained = h.prepared() }); !gained.empty() {
+			config.Log.Info("Took over slots", "count", gained.Len(), "lease", m.name)
+			used = used.with(gained)
+			tenant.Gained(ctx, gained)
+		}
+	}
+}
+
+func (m *membership) lease(r report) *coordinationv1.Lease {
+	config := m.group.config
+	l := m.group.newLease(m.name, reportAnnotation, encode(r))
+	l.Spec = coordinationv1.LeaseSpec{
+		HolderIdentity:       &config.Identity,
+		LeaseDurationSeconds: new(int32((config.Timing.LeaseDuration + time.Second - 1) / time.Second)),
+		RenewTime:            new(metav1.NowMicro()),
+	}
+	return l
+}
+
+func (m *membership) join(ctx context.Context) error {
+	ctx, cancel := m.group.request(ctx)
+	defer cancel()
+	r, _ := m.report(ctx)
+	if _, err := m.group.config.Leases.Create(ctx, m.lease(r), metav1.CreateOptions{}); err != nil {
+		return fmt.Errorf("creating the Lease %s: %w", m.name, err)
+	}
+	return nil
+}
+
+// renew does nothing once the fence has closed: the Lease is then to run out.
+func (m *membership) renew(ctx context.Context, r report) (err error) {
+	sent := time.Now()
+	if m.fence.Check() == nil {
+		err = m.write(ctx, r)
+	}
+	if err == nil {
+		m.fence.Extend(m.group.deadline(sent))
+	} else if apierrors.IsNotFound(err) {
+		m.fence.Close(errLeaseDeleted)
+	}
+	return err
+}
+
+// write patches, since an update would bring back a Lease that the leader has removed.
+func (m *membership) write(ctx context.Context, r report) error {
+	ctx, cancel := m.group.request(ctx)
+	defer cancel()
+	patch, err := json.Marshal(m.lease(r))
+	if err == nil {
+		_, err = m.group.config.Leases.Patch(ctx, m.name, types.MergePatchType, patch, metav1.PatchOptions{})
+	}
+	return err
+}
+
+// farewell saves the leader the wait for the Lease to run out. No reconcile may be running.
+func (m *membership) farewell(ctx context.Context) {
+	m.fence.Close(errLeft)
+	m.with((*holding).leave)
+	r, _ := m.report(ctx)
+	if err := m.write(ctx, r); err != nil && !apierrors.IsNotFound(err) {
+		m.group.config.Log.Error(err, "Could not give the slots back; they move when the Lease has run out", "lease", m.name)
+	}
+}

@@ -1,0 +1,77 @@
+// Package sharding divides the keys of one controller among the replicas that run it.
+//
+// Keys hash to a fixed number of slots. Each replica keeps a Lease of its own, in which
+// it reports what it holds, and the leader keeps one with the table of who is to hold
+// what. A slot is first taken from its holder, and is given to another only when the
+// holder has reported it idle or its Lease has run out.
+//
+// The decisions are made by [table.next], [roster] and [holding], which do no I/O and
+// read no clock. [Group] carries them out. Writes of the table are conditional, so a
+// deposed leader that still writes can't give a slot twice. The election is trusted for
+// two things: the slots of a former leader end with its term, and no replica that doesn't
+// shard the controller can lead before the time that [Config.ReservedUntil] gives.
+package sharding
+
+import (
+	"encoding/binary"
+	"fmt"
+	"hash/fnv"
+	"reflect"
+)
+
+// Slots is the number of slots. It and the hash are part of the stored format.
+const Slots = 1024
+
+// Slot is the unit in which keys move between replicas, from 0 to Slots-1.
+type Slot int
+
+// SlotOf returns the slot of a key whose type has passed [CheckKeyType].
+func SlotOf[K comparable](key K) Slot {
+	hash := fnv.New64a()
+	hash.Write(appendKey(make([]byte, 0, 128), reflect.ValueOf(key)))
+	// FNV's low bits depend only on the bytes' low bits, and its high bits hardly on
+	// the last bytes. Folding and multiplying lets every bit count.
+	sum := hash.Sum64()
+	return Slot((sum ^ sum>>32) * 0x9e3779b97f4a7c15 >> 32 % Slots)
+}
+
+func appendKey(b []byte, v reflect.Value) []byte {
+	switch {
+	case v.Kind() == reflect.String:
+		return append(append(b, v.String()...), 0)
+	case v.Kind() == reflect.Struct:
+		for i := range v.NumField() {
+			b = appendKey(b, v.Field(i))
+		}
+		return b
+	case v.Kind() == reflect.Array:
+		for i := range v.Len() {
+			b = appendKey(b, v.Index(i))
+		}
+		return b
+	case v.CanInt():
+		return binary.BigEndian.AppendUint64(b, uint64(v.Int()))
+	case v.CanUint():
+		return binary.BigEndian.AppendUint64(b, v.Uint())
+	case v.Bool():
+		return append(b, 1)
+	}
+	return append(b, 0)
+}
+
+// CheckKeyType refuses a type whose equal values could differ between processes.
+func CheckKeyType(t reflect.Type) error {
+	switch zero := reflect.Zero(t); {
+	case t.Kind() == reflect.Struct:
+		for field := range t.Fields() {
+			if err := CheckKeyType(field.Type); err != nil {
+				return fmt.Errorf("field %s: %w", field.Name, err)
+			}
+		}
+	case t.Kind() == reflect.Array:
+		return CheckKeyType(t.Elem())
+	case t.Kind() != reflect.String && t.Kind() != reflect.Bool && !zero.CanInt() && !zero.CanUint():
+		return fmt.Errorf("%s does not hash alike in every replica; use strings, integers and booleans", t)
+	}
+	return nil
+}

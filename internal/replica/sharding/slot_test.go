@@ -1,0 +1,65 @@
+package sharding
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+func TestHashOfKeysIsPartOfTheFormat(t *testing.T) {
+	type mixed struct {
+		Cluster string
+		Port    uint16
+		Offset  int
+		Flags   [2]bool
+	}
+	got := []Slot{
+		SlotOf(types.NamespacedName{Namespace: "shop", Name: "web"}),
+		SlotOf(types.NamespacedName{Namespace: "sho", Name: "pweb"}),
+		SlotOf(mixed{"east", 443, -1, [2]bool{true, false}}),
+	}
+	if diff := cmp.Diff([]Slot{928, 186, 992}, got); diff != "" {
+		t.Errorf("replicas of two releases would both hold a key:\n%s", diff)
+	}
+}
+
+func TestSimilarKeysSpreadEvenly(t *testing.T) {
+	const keys, replicas = 100_000, 16
+	var shares [replicas]int
+	for i := range keys {
+		shares[SlotOf(types.NamespacedName{Namespace: "shop", Name: fmt.Sprint("web-", i)})*replicas/Slots]++
+	}
+	if even := keys / replicas; slices.Min(shares[:]) < even*95/100 || slices.Max(shares[:]) > even*105/100 {
+		t.Errorf("the replicas get %v", shares)
+	}
+}
+
+func TestKeyTypesThatDifferBetweenProcessesAreRefused(t *testing.T) {
+	for _, bad := range []reflect.Type{
+		reflect.TypeFor[*string](), reflect.TypeFor[error](), reflect.TypeFor[float64](), reflect.TypeFor[struct{ C [1]chan int }](),
+	} {
+		if CheckKeyType(bad) == nil {
+			t.Errorf("%s is accepted", bad)
+		}
+	}
+}
+
+func TestRecentKeepsTheLastKeysOfEachSlotWithinItsBound(t *testing.T) {
+	var r Recent[int]
+	r.Note(1, -1)
+	forgotten := 0
+	for key := range 1000 {
+		forgotten += r.Note(0, key) + r.Note(0, 0)
+		keys := r.Keys(0)
+		if len(keys) > 2*recentPerSlot || len(keys)+forgotten != key+1 || !slices.Contains(keys, 0) || !slices.Contains(keys, max(0, key-recentPerSlot+2)) {
+			t.Fatalf("after key %d, %d are forgotten and these are kept: %v", key, forgotten, keys)
+		}
+	}
+	if diff := cmp.Diff([]int{-1}, r.Keys(1)); diff != "" {
+		t.Error(diff)
+	}
+}

@@ -1,0 +1,401 @@
+package sharding
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/vane/vane/internal/replica/handover"
+)
+
+const (
+	tick          = 250 * time.Millisecond
+	leaseSeconds  = 4
+	renewDeadline = 3 * time.Second
+	retryPeriod   = time.Second
+)
+
+var simulatedWatches = []string{"parents", "children"}
+
+// world runs the protocol's decisions against a model of the server, the network and
+// the election. All that happens in it follows from its seed.
+type world struct {
+	t      *testing.T
+	random *rand.Rand
+	now    time.Time
+	faulty bool // requests are delayed, reordered and lost, and watches lag
+
+	history  []stored // the server's states; the last is the present one
+	inFlight []message
+	replicas []*replica
+	lastTerm *term
+	// reservedUntil is the time before which only a sharded replica can be elected.
+	reservedUntil time.Time
+
+	version uint64                    // of the last write of a reconcile
+	written map[string]*[Slots]uint64 // by watch, the last write in each slot
+	names   int
+	counts  map[string]int
+}
+
+// stored is the server's Leases at one moment.
+type stored struct {
+	table        table // zero if absent
+	tableVersion int
+	leases       map[string]sighting
+}
+
+// message is a request or a response.
+type message struct {
+	arrives time.Time
+	deliver func()
+}
+
+// replica is a process.
+type replica struct {
+	name             string
+	pausedTo, cutTo  time.Time
+	stopping, exited bool
+	unsharded        bool              // it works on all keys whenever it leads
+	reservedUntil    time.Time         // as far as it knows
+	seen             int               // how far its watch of the table has come in the history
+	cache, wrote     handover.Versions // its caches advance only when they must
+	term             *term
+	member           *member
+}
+
+// member is what a membership does, one step at a time.
+type member struct {
+	holding
+	deadline, due  time.Time
+	joined, closed bool
+	within         *term
+	latest         report
+	reconciling    []Slot
+	catching       bool
+	reach          handover.Versions
+}
+
+// term is one leadership, and its assigner. That goes on after the term, as a process
+// does that was paused after its last check.
+type term struct {
+	deadline  time.Time
+	unsharded bool
+	roster    roster
+	seen      int
+	began     bool
+}
+
+func newWorld(t *testing.T, seed uint64) *world {
+	w := &world{
+		t: t, random: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(0, 0), lastTerm: &term{}, version: 1,
+		history: []stored{{leases: map[string]sighting{}}}, written: map[string]*[Slots]uint64{}, counts: map[string]int{},
+	}
+	for _, watch := range simulatedWatches {
+		w.written[watch] = new([Slots]uint64)
+	}
+	return w
+}
+
+func (w *world) chance(oneIn int) bool { return w.random.IntN(oneIn) == 0 }
+func (w *world) present() stored       { return w.history[len(w.history)-1] }
+
+func (w *world) newName(prefix string) string {
+	w.names++
+	return fmt.Sprintf("%s-%x-%d", prefix, w.random.IntN(256), w.names)
+}
+
+// store makes a change, which gets the given version.
+func (w *world) store(change func(s *stored, version int)) {
+	s := w.present()
+	s.leases = maps.Clone(s.leases)
+	change(&s, len(w.history))
+	w.history = append(w.history, s)
+}
+
+// send carries a message to or from r, or loses it.
+func (w *world) send(r *replica, deliver func()) {
+	arrives := w.now
+	switch {
+	case w.now.Before(r.cutTo), w.faulty && w.chance(30):
+		return
+	case w.faulty && w.chance(20):
+		arrives = arrives.Add(time.Duration(w.random.IntN(40)) * tick)
+	case w.faulty:
+		arrives = arrives.Add(time.Duration(w.random.IntN(2)) * tick)
+	}
+	w.inFlight = append(w.inFlight, message{arrives, deliver})
+}
+
+// watch moves a watch on.
+func (w *world) watch(r *replica, seen *int) stored {
+	switch behind := len(w.history) - 1 - *seen; {
+	case w.now.Before(r.cutTo):
+	case w.faulty:
+		*seen += w.random.IntN(behind + 1)
+	default:
+		*seen += behind
+	}
+	return w.history[*seen]
+}
+
+func (w *world) start() *replica {
+	r := &replica{name: w.newName("replica"), seen: len(w.history) - 1, cache: handover.Versions{}, wrote: handover.Versions{}}
+	w.replicas = append(w.replicas, r)
+	return r
+}
+
+func (w *world) kill(r *replica) {
+	w.replicas = slices.DeleteFunc(w.replicas, func(other *replica) bool { return other == r })
+}
+
+func (w *world) step() {
+	w.now = w.now.Add(tick)
+	w.random.Shuffle(len(w.replicas), func(i, j int) { w.replicas[i], w.replicas[j] = w.replicas[j], w.replicas[i] })
+	for _, r := range w.replicas {
+		switch {
+		case w.now.Before(r.pausedTo):
+		case r.unsharded:
+			w.elect(r)
+			w.checkExclusion()
+			r.exited = r.exited || r.stopping
+		default:
+			w.elect(r)
+			w.assign(r)
+			w.serve(r)
+		}
+	}
+	w.replicas = slices.DeleteFunc(w.replicas, func(r *replica) bool { return r.exited })
+
+	for range 2 { // a request and its response
+		messages := w.inFlight
+		w.inFlight = nil
+		for _, m := range messages {
+			if w.now.Before(m.arrives) {
+				w.inFlight = append(w.inFlight, m)
+			} else {
+				m.deliver()
+			}
+		}
+	}
+}
+
+// elect promises no more than an election does: that terms don't overlap, and that a
+// reservation is respected.
+func (w *world) elect(r *replica) {
+	switch {
+	case w.now.Before(r.cutTo):
+		return
+	case r.term != nil && w.now.Before(r.term.deadline):
+		r.term.deadline = w.now.Add(renewDeadline)
+	case r.term != nil:
+		r.exited = w.chance(10)
+	case !r.stopping && !w.now.Before(w.lastTerm.deadline) && (!r.unsharded || !w.now.Before(w.reservedUntil)):
+		r.term = &term{deadline: w.now.Add(renewDeadline), unsharded: r.unsharded, roster: roster{}, seen: len(w.history) - 1}
+		if w.lastTerm = r.term; r.unsharded {
+			w.counts["unsharded terms"]++
+		}
+	}
+	if !r.unsharded && r.term != nil && w.now.Before(r.term.deadline) {
+		w.reservedUntil = w.now.Add(2 * leaseSeconds * time.Second)
+	}
+	if !w.faulty || !w.chance(2) {
+		r.reservedUntil = w.reservedUntil
+	}
+}
+
+// resign is the end of a sharded replica that stops in order.
+func (w *world) resign(r *replica) {
+	if r.term != nil && w.now.Before(r.term.deadline) {
+		r.term.deadline = w.now
+	}
+	if s := w.present(); !w.now.Before(w.lastTerm.deadline) && w.now.Before(w.reservedUntil) && s.table.idle(s.leases) {
+		w.reservedUntil = w.now
+		w.counts["vacancies"]++
+	}
+}
+
+// limit is [Group.deadline].
+func (r *replica) limit(sent time.Time) time.Time {
+	return slices.MinFunc([]time.Time{sent.Add(renewDeadline), r.reservedUntil}, time.Time.Compare)
+}
+
+func (w *world) assign(r *replica) {
+	term := r.term
+	if term == nil || r.stopping || !term.began && !w.now.Before(term.deadline) {
+		return
+	}
+	s := w.watch(r, &term.seen)
+	term.roster.observe(s.leases, s.table, w.now)
+	if !term.began {
+		term.roster.depose()
+		term.began = true
+	}
+	removable := term.roster.removable(s.table, w.now)
+	for _, name := range slices.Sorted(maps.Keys(removable)) {
+		w.send(r, func() {
+			if w.present().leases[name].version == removable[name] {
+				w.store(func(s *stored, _ int) { delete(s.leases, name) })
+				w.send(r, func() { term.roster.removed(name) })
+			}
+		})
+	}
+
+	next, changed := newTable(w.newName("table")), true
+	if s.table.ID != "" {
+		next, changed = s.table.next(term.roster.members(), func(string) bool { return true })
+	}
+	if !changed {
+		return
+	}
+	w.send(r, func() {
+		if w.present().tableVersion != s.tableVersion {
+			return
+		}
+		read, err := decodeTable(encode(next))
+		if err != nil {
+			w.t.Fatalf("the leader wrote a bad table: %v", err)
+		}
+		w.counts["tables"]++
+		w.store(func(s *stored, version int) { s.table, s.tableVersion = read, version })
+	})
+}
+
+// certain is the member's fence.
+func (w *world) certain(m *member) bool {
+	m.closed = m.closed || !w.now.Before(m.deadline) || m.within != nil && !w.now.Before(m.within.deadline)
+	return !m.closed
+}
+
+func (w *world) serve(r *replica) {
+	t := w.watch(r, &r.seen).table
+	if r.member == nil {
+		if r.stopping {
+			w.resign(r)
+		}
+		if r.exited = r.exited || r.stopping; r.exited || t.ID == "" || !w.now.Before(r.reservedUntil) {
+			return
+		}
+		r.member = &member{holding: holding{name: w.newName("member"), table: table{ID: t.ID}}, deadline: r.limit(w.now)}
+	}
+	m := r.member
+	if m.follow(t); r.stopping || !w.certain(m) || !w.now.Before(r.reservedUntil) {
+		m.leave()
+	}
+	w.takeUp(r, m)
+	w.reconcile(r, m)
+
+	s, yielding := m.state()
+	s.Reserved = true
+	if r.term != nil && r.term.began {
+		m.within, s.Leader = r.term, true
+	}
+	changed := s != m.latest.state
+	if changed {
+		m.latest = report{state: s, Written: handover.Versions{}}
+		for _, watch := range simulatedWatches {
+			if unknown := w.faulty && w.chance(8); yielding && !unknown {
+				m.latest.Written[watch] = max(1, r.wrote[watch])
+			}
+		}
+	}
+	if s.left() || w.certain(m) && (changed || !w.now.Before(m.due)) {
+		w.renew(r, m)
+	}
+	if s.left() {
+		r.member = nil
+	}
+}
+
+func (w *world) renew(r *replica, m *member) {
+	sent, said, creates := w.now, m.latest, !m.joined
+	m.joined, m.due = true, sent.Add(retryPeriod)
+	w.counts["renewals"]++
+	w.send(r, func() {
+		_, exists := w.present().leases[m.name]
+		if exists || creates {
+			w.store(func(s *stored, version int) {
+				s.leases[m.name] = sighting{report: said, version: strconv.Itoa(version), replica: r.name, leaseSeconds: leaseSeconds}
+			})
+		}
+		w.send(r, func() {
+			if m.closed = m.closed || !exists && !creates; w.certain(m) && m.deadline.Before(r.limit(sent)) {
+				m.deadline = r.limit(sent)
+			}
+		})
+	})
+}
+
+func (w *world) takeUp(r *replica, m *member) {
+	if !m.catching {
+		if m.reach, m.catching = m.prepare(); !m.catching {
+			return
+		}
+		for _, watch := range simulatedWatches {
+			if m.reach[watch] == 0 {
+				m.reach[watch] = w.version
+				w.counts["lists"]++
+			} else {
+				w.counts["waits"]++
+			}
+		}
+	}
+	if w.faulty && !w.chance(3) {
+		return
+	}
+	m.catching = false
+	gained := m.prepared()
+	w.counts["moves"] += gained.Len()
+	w.checkExclusion()
+	for _, watch := range simulatedWatches {
+		r.cache[watch] = max(r.cache[watch], m.reach[watch])
+		for slot := range gained.All() {
+			if last := w.written[watch][slot]; w.certain(m) && r.cache[watch] < last {
+				w.t.Fatalf("%s opens slot %d with its %s at version %d, but %d was written there", m.name, slot, watch, r.cache[watch], last)
+			}
+		}
+	}
+}
+
+func (w *world) reconcile(r *replica, m *member) {
+	m.reconciling = slices.DeleteFunc(m.reconciling, func(slot Slot) bool {
+		if w.faulty && !w.chance(6) {
+			return false
+		}
+		if watch := simulatedWatches[w.random.IntN(len(simulatedWatches))]; w.certain(m) {
+			w.version++
+			w.written[watch][slot], r.wrote[watch] = w.version, w.version
+		}
+		m.exit(slot)
+		return true
+	})
+	for range 8 {
+		if slot := Slot(w.random.IntN(Slots)); w.certain(m) && m.enter(slot) {
+			m.reconciling = append(m.reconciling, slot)
+		}
+	}
+}
+
+// checkExclusion counts a paused replica too: it may wake at any moment.
+func (w *world) checkExclusion() {
+	var taken Set
+	if w.lastTerm.unsharded && w.now.Before(w.lastTerm.deadline) {
+		taken = everySlot()
+	}
+	for _, r := range w.replicas {
+		if m := r.member; m != nil && w.certain(m) {
+			mine := m.open
+			for _, slot := range m.reconciling {
+				mine.add(slot)
+			}
+			if twice := taken.within(mine); !twice.empty() {
+				w.t.Fatalf("after %s, %s shares the slots %s with another", w.now.Sub(time.Unix(0, 0)), m.name, twice)
+			}
+			taken = taken.with(mine)
+		}
+	}
+}
