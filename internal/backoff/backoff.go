@@ -1,0 +1,28 @@
+// Package backoff says how long to wait before the next attempt, and waits.
+package backoff
+
+import (
+	"context"
+	"time"
+)
+
+// Doubling is a delay that starts at First, and doubles with each failure up to Limit.
+// It keeps no count, so that one value serves any number of keys or loops.
+type Doubling struct{ First, Limit time.Duration }
+
+// Delay returns the wait after a failure that follows so many earlier ones.
+func (d Doubling) Delay(earlier int) time.Duration {
+	if d.First > d.Limit>>earlier {
+		return d.Limit
+	}
+	return d.First << earlier
+}
+
+// Sleep waits for d, unless ctx ends first. It reports whether ctx is still live.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return ctx.Err() == nil
+}
