@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/embedded"
 )
 
@@ -14,7 +15,7 @@ type WriteObserver interface {
 	// Server names the API server that it watches.
 	Server() string
 	// BeginWrite is called before the request is sent, and what it returns after.
-	BeginWrite(Write) (finish func([]Result))
+	BeginWrite(Write) (finish func([]change.WriteResult))
 }
 
 // Writer is a client that tells observers of its writes.
@@ -62,7 +63,7 @@ func (a *Audience) Begin(w Write) (finish func(Write, Response)) {
 	a.mu.Lock()
 	observers := a.observers
 	a.mu.Unlock()
-	finishers := make([]func([]Result), len(observers))
+	finishers := make([]func([]change.WriteResult), len(observers))
 	for i, observer := range observers {
 		finishers[i] = observer.BeginWrite(w)
 	}
@@ -71,7 +72,7 @@ func (a *Audience) Begin(w Write) (finish func(Write, Response)) {
 		results := interpret(w, r)
 		if generated && r.Repeated {
 			// The earlier attempt may have made an object of another name.
-			results = append(results, Result{Kind: w.Kind, Key: types.NamespacedName{Namespace: w.Key.Namespace}})
+			results = append(results, change.WriteResult{Kind: w.Kind, Key: types.NamespacedName{Namespace: w.Key.Namespace}})
 		}
 		for _, finish := range finishers {
 			finish(results)

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/encoding/raw"
 )
 
@@ -24,52 +25,34 @@ type Response struct {
 	Hastened bool
 }
 
-// Result is what a response proves about the cluster. With none of Item, Removed and
-// DeletedAfter, it proves only that something under Key may have changed.
-type Result struct {
-	Kind schema.GroupVersionKind
-	// Key has no name if the write may have touched any object of the namespace.
-	Key types.NamespacedName
-	// Version is the object's after the write, if known.
-	Version string
-
-	// Item is the object as it is stored now, in the API version of Kind.
-	Item         *raw.Item
-	MetadataOnly bool
-	// Removed is the UID of an object that is gone for certain.
-	Removed types.UID
-	// DeletedAfter is the last known version of an object that is now gone or terminating.
-	DeletedAfter string
-}
-
 // interpret returns nothing for a write that changed nothing.
-func interpret(w Write, r Response) []Result {
+func interpret(w Write, r Response) []change.WriteResult {
 	switch {
 	case w.Subresource == "token":
 		return nil
 	case w.Verb == DeleteCollection:
 		return collectionResults(w, r)
 	case w.Err == nil:
-		return []Result{objectResult(w, r.Body)}
+		return []change.WriteResult{objectResult(w, r.Body)}
 	case rejected(w.Err) && !r.Repeated:
 		return nil
 	}
-	return []Result{{Kind: w.Kind, Key: w.Key}}
+	return []change.WriteResult{{Kind: w.Kind, Key: w.Key}}
 }
 
 // collectionResults reads the response to a DeleteAllOf: the objects as they were before.
-func collectionResults(w Write, r Response) (results []Result) {
+func collectionResults(w Write, r Response) (results []change.WriteResult) {
 	// Any other refusal may have come half-way, as from an admission webhook.
 	if !r.Repeated && (unsent(w.Err) || apierrors.IsTooManyRequests(w.Err) || apierrors.IsUnauthorized(w.Err)) {
 		return nil
 	}
-	whole := []Result{{Kind: w.Kind, Key: types.NamespacedName{Namespace: w.Key.Namespace}}}
+	whole := []change.WriteResult{{Kind: w.Kind, Key: types.NamespacedName{Namespace: w.Key.Namespace}}}
 	if _, declared, err := raw.Open(r.Body); w.Err != nil || r.Repeated || err != nil || !strings.HasSuffix(declared.Kind, "List") {
 		return whole
 	}
 	_, err := raw.ReadList(bytes.NewReader(r.Body), func(item *raw.Item) {
 		meta := &item.Meta
-		result := Result{Kind: w.Kind, Key: types.NamespacedName{Namespace: string(meta.Namespace), Name: string(meta.Name)}}
+		result := change.WriteResult{Kind: w.Kind, Key: types.NamespacedName{Namespace: string(meta.Namespace), Name: string(meta.Name)}}
 		if meta.Lingers() && (!meta.HasGrace || !r.Hastened) {
 			result.Version = string(meta.ResourceVersion) // An earlier delete has left this one nothing to do.
 		} else {
@@ -84,8 +67,8 @@ func collectionResults(w Write, r Response) (results []Result) {
 }
 
 // objectResult reads the response to a write of one object that has succeeded.
-func objectResult(w Write, body []byte) Result {
-	result := Result{Kind: w.Kind, Key: w.Key}
+func objectResult(w Write, body []byte) change.WriteResult {
+	result := change.WriteResult{Kind: w.Kind, Key: w.Key}
 	object, declared, err := raw.Open(body)
 	if err != nil {
 		return result

@@ -3,6 +3,7 @@ package cache
 import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/cache/informer"
 	"github.com/vane/vane/internal/hooks"
 )
@@ -11,12 +12,12 @@ var _ hooks.WriteObserver = (*informerCache)(nil)
 
 func (c *informerCache) Server() string { return c.host }
 
-func (c *informerCache) BeginWrite(w hooks.Write) func([]hooks.Result) {
+func (c *informerCache) BeginWrite(w hooks.Write) func([]change.WriteResult) {
 	begun := map[*sharedInformer]informer.Write{}
 	for _, inf := range c.informersOf(w.Kind.GroupKind()) {
 		begun[inf] = inf.BeginWrite(w.Key)
 	}
-	return func(results []hooks.Result) {
+	return func(results []change.WriteResult) {
 		// An informer that has started meanwhile may have listed before the write.
 		for _, inf := range c.informersOf(w.Kind.GroupKind()) {
 			for i := range results {

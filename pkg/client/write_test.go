@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
 
+	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/embedded"
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/testing/testapi"
@@ -104,9 +105,9 @@ type observingCache struct {
 
 func (o *observingCache) Server() string { return o.server }
 
-func (o *observingCache) BeginWrite(w hooks.Write) func([]hooks.Result) {
+func (o *observingCache) BeginWrite(w hooks.Write) func([]change.WriteResult) {
 	o.told = append(o.told, "begin "+w.Key.Name)
-	return func(results []hooks.Result) { o.told = append(o.told, "stored at "+results[0].Version) }
+	return func(results []change.WriteResult) { o.told = append(o.told, "stored at "+results[0].Version) }
 }
 
 func TestTheCacheIsToldOfWritesUnlessThatIsTurnedOff(t *testing.T) {

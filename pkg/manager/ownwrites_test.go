@@ -5,6 +5,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/cache"
@@ -27,9 +28,9 @@ type listeningCache struct {
 
 func (*listeningCache) Server() string { return "home" }
 
-func (c *listeningCache) BeginWrite(hooks.Write) func([]hooks.Result) {
+func (c *listeningCache) BeginWrite(hooks.Write) func([]change.WriteResult) {
 	c.writes++
-	return func([]hooks.Result) {}
+	return func([]change.WriteResult) {}
 }
 
 func TestAddedCachesHearOfTheManagersWrites(t *testing.T) {

@@ -8,10 +8,10 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/cache/store"
 	"github.com/vane/vane/internal/encoding/protokinds"
 	"github.com/vane/vane/internal/encoding/raw"
-	"github.com/vane/vane/internal/hooks"
 )
 
 // Write is a request that was under way. The zero Write is one that began before the
@@ -32,7 +32,7 @@ func (inf *Informer) BeginWrite(key types.NamespacedName) Write {
 
 // FinishWrite makes reads show the result of a write to the informer's kind, in any
 // API version.
-func (inf *Informer) FinishWrite(w Write, result *hooks.Result) {
+func (inf *Informer) FinishWrite(w Write, result *change.WriteResult) {
 	s := inf.shardFor(result.Key.Namespace)
 	if s == nil || s.excludes(result.Key) {
 		return
@@ -57,7 +57,7 @@ func (inf *Informer) FinishWrite(w Write, result *hooks.Result) {
 }
 
 // showsAlive reports whether reads show the written object as not terminating.
-func (s *shard) showsAlive(result *hooks.Result) (alive bool) {
+func (s *shard) showsAlive(result *change.WriteResult) (alive bool) {
 	if r := s.store.Get(result.Key); r != nil {
 		r.Scan(func(meta *raw.Meta) { alive = !meta.Terminating && bytes.Equal(meta.UID, result.Item.Meta.UID) })
 	}
@@ -66,7 +66,7 @@ func (s *shard) showsAlive(result *hooks.Result) (alive bool) {
 
 // asWatched returns the written object as the watch would deliver it, or nil if the
 // response doesn't tell that.
-func (s *shard) asWatched(result *hooks.Result) *raw.Item {
+func (s *shard) asWatched(result *change.WriteResult) *raw.Item {
 	switch form := s.Endpoint.Form; {
 	case result.Item == nil, result.Kind != s.inf.Kind(), !s.fieldsAreKeys():
 		return nil

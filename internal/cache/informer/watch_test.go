@@ -21,10 +21,10 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/cache/informer"
 	"github.com/vane/vane/internal/cache/reflector"
 	"github.com/vane/vane/internal/encoding/raw"
-	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/testing/faultproxy"
 	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/envtest"
@@ -266,7 +266,7 @@ func TestARestoreRelistsAndForgetsOwnWrites(t *testing.T) {
 	data, err := f.create("w", "1").Marshal()
 	item := &raw.Item{Object: raw.Object{Encoding: raw.Protobuf, Data: data}}
 	f.must(errors.Join(err, item.Object.Scan(&item.Meta)))
-	f.view.FinishWrite(write, &hooks.Result{Kind: f.view.Kind(), Key: key, Item: item})
+	f.view.FinishWrite(write, &change.WriteResult{Kind: f.view.Kind(), Key: key, Item: item})
 	if got := f.cached("w"); got != "1" {
 		t.Fatalf("the write reads as %q", got)
 	}
