@@ -31,11 +31,11 @@ type Tracker interface {
 }
 
 // TrackWith makes t hear of the reads. Call it before the reconciler.
-func (r *Record) TrackWith(t Tracker) { r.tracker.Store(&t) }
+func (r *Run) TrackWith(t Tracker) { r.tracker.Store(&t) }
 
 // TrackerOf returns nil unless ctx belongs to a running reconcile whose reads are tracked.
 func TrackerOf(ctx context.Context) Tracker {
-	if r := From(ctx); r != nil {
+	if r := RunFrom(ctx); r != nil {
 		if t := r.tracker.Load(); t != nil {
 			return *t
 		}

@@ -1,5 +1,10 @@
-// Package hooks holds what one reconcile carries in its context, and the causes that
-// lead to one. The worker makes the record, and the client reports to it.
+// Package hooks is where caches, clients, controllers and the manager meet. Each is
+// reached through a public interface that programs wrap, so none can be recognized later.
+// They are handed what they share instead:
+//
+//   - A [Cluster] goes into the options of a cache and a client, and into the context of Start.
+//   - A [Run] rides on the context of one reconcile, and a [Term] on that of a leader's work.
+//   - A [Receipt] rides on the context of one read, and tells which cache has answered it.
 package hooks
 
 import (
@@ -12,10 +17,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 )
 
-// Record is what is known of one reconcile. It is safe for concurrent use, since
+// Run is what is known of one reconcile. It is safe for concurrent use, since
 // a reconciler may share its context with goroutines of its own. Those may outlive it:
 // they stay fenced and keep its ID, but nothing more is recorded.
-type Record struct {
+type Run struct {
 	// Fence is the lease that the reconcile runs under, or nil. It is set before the
 	// reconcile begins.
 	Fence *Fence
@@ -28,26 +33,26 @@ type Record struct {
 	writes []Write
 }
 
-// ContextKey is the key of a context's *Record.
-type ContextKey struct{}
+// RunKey is the key of a context's *Run.
+type RunKey struct{}
 
-// Into returns a context that carries r.
-func Into(ctx context.Context, r *Record) context.Context {
-	return context.WithValue(ctx, ContextKey{}, r)
+// WithRun returns a context that carries r.
+func WithRun(ctx context.Context, r *Run) context.Context {
+	return context.WithValue(ctx, RunKey{}, r)
 }
 
-// From returns the record of the reconcile that ctx belongs to, or nil. Operators'
+// RunFrom returns the reconcile that ctx belongs to, or nil. Operators'
 // tests pass a nil ctx to cached reads, and it belongs to none.
-func From(ctx context.Context) *Record {
+func RunFrom(ctx context.Context) *Run {
 	if ctx == nil {
 		return nil
 	}
-	r, _ := ctx.Value(ContextKey{}).(*Record)
+	r, _ := ctx.Value(RunKey{}).(*Run)
 	return r
 }
 
 // ID returns the reconcile's unique name, which is drawn on first use.
-func (r *Record) ID() types.UID {
+func (r *Run) ID() types.UID {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.id == "" {
@@ -57,17 +62,17 @@ func (r *Record) ID() types.UID {
 }
 
 // DrawnID returns the reconcile's name if anyone has asked for it.
-func (r *Record) DrawnID() types.UID {
+func (r *Run) DrawnID() types.UID {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.id
 }
 
 // Running reports whether there is a reconcile, and it has not returned.
-func (r *Record) Running() bool { return r != nil && !r.ended.Load() }
+func (r *Run) Running() bool { return r != nil && !r.ended.Load() }
 
 // End says that the reconcile has returned. It hands over the writes, and keeps none.
-func (r *Record) End() []Write {
+func (r *Run) End() []Write {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.ended.Store(true)
@@ -78,7 +83,7 @@ func (r *Record) End() []Write {
 }
 
 // Wrote notes a finished write, unless the reconcile has returned.
-func (r *Record) Wrote(w Write) {
+func (r *Run) Wrote(w Write) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.Running() {
@@ -87,7 +92,7 @@ func (r *Record) Wrote(w Write) {
 }
 
 // Writes returns the writes so far, in the order in which they finished.
-func (r *Record) Writes() []Write {
+func (r *Run) Writes() []Write {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.Clone(r.writes)

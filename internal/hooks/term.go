@@ -50,8 +50,8 @@ func termAt(ctx context.Context, key any) Term {
 
 // FenceFrom returns the fence that a write with ctx must pass, or nil.
 func FenceFrom(ctx context.Context) *Fence {
-	if record := From(ctx); record != nil && record.Fence != nil {
-		return record.Fence
+	if run := RunFrom(ctx); run != nil && run.Fence != nil {
+		return run.Fence
 	}
 	term := TermFrom(ctx)
 	select {

@@ -54,7 +54,7 @@ func (c *informerCache) get(ctx context.Context, kind viewKey, key client.Object
 	if !v.namespaced {
 		key.Namespace = ""
 	}
-	read := informer.ReadOptions{Strict: hooks.From(ctx).Running()}
+	read := informer.ReadOptions{Strict: hooks.RunFrom(ctx).Running()}
 	if len(opts) > 0 {
 		options := (&client.GetOptions{}).ApplyOptions(opts)
 		read.Share, read.SkipRefresh = options.UnsafeDisableDeepCopy, options.DisableReadYourWritesConsistency
@@ -99,7 +99,7 @@ func (c *informerCache) list(ctx context.Context, key viewKey, into listTarget, 
 		return err
 	}
 	last, err := v.view.List(ctx, selection, into.items, informer.ReadOptions{
-		Share: options.UnsafeDisableDeepCopy, SkipRefresh: options.DisableReadYourWritesConsistency, Strict: hooks.From(ctx).Running(),
+		Share: options.UnsafeDisableDeepCopy, SkipRefresh: options.DisableReadYourWritesConsistency, Strict: hooks.RunFrom(ctx).Running(),
 	})
 	if _, partial := errors.AsType[*informer.IncompleteError](err); err != nil && !partial {
 		return err

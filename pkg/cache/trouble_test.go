@@ -29,7 +29,7 @@ import (
 )
 
 // inReconcile returns a context such as a reconciler gets.
-func (f *fixture) inReconcile() context.Context { return hooks.Into(f.Context(), &hooks.Record{}) }
+func (f *fixture) inReconcile() context.Context { return hooks.WithRun(f.Context(), &hooks.Run{}) }
 
 func refuse(err *apierrors.StatusError) faultproxy.Handler {
 	return func(req *http.Request, _ http.RoundTripper) (*http.Response, error) {

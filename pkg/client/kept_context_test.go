@@ -14,8 +14,8 @@ import (
 
 func TestWritesAfterTheReconcileAreFencedAndNotRecorded(t *testing.T) {
 	c, ns := setUp(t)
-	record := &hooks.Record{Fence: hooks.NewFence("ns/lease", time.Now().Add(time.Hour))}
-	ctx := hooks.Into(t.Context(), record)
+	record := &hooks.Run{Fence: hooks.NewFence("ns/lease", time.Now().Add(time.Hour))}
+	ctx := hooks.WithRun(t.Context(), record)
 	create := func() error {
 		return c.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: ns, GenerateName: "cm-"}})
 	}

@@ -63,7 +63,7 @@ func (c *client) commit(ctx context.Context, w write) (receipt, error) {
 		w.Created = got.code == http.StatusCreated
 		got.sent, w.Err = identify(got.body, &w.Write)
 	}
-	if record := hooks.From(ctx); record != nil && len(w.dryRun) == 0 {
+	if record := hooks.RunFrom(ctx); record != nil && len(w.dryRun) == 0 {
 		record.Wrote(w.Write)
 	}
 	return got, blameFence(ctx, w.Err)

@@ -22,8 +22,8 @@ import (
 
 func TestWritesAreReportedToTheReconcile(t *testing.T) {
 	c, ns := setUp(t)
-	record := &hooks.Record{}
-	ctx := hooks.Into(t.Context(), record)
+	record := &hooks.Run{}
+	ctx := hooks.WithRun(t.Context(), record)
 	cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: ns, GenerateName: "cm-"}}
 	var want []hooks.Write
 	expect := func(w hooks.Write) {
@@ -83,8 +83,8 @@ func TestRefusedAndLostWritesAreReportedWithTheirErrors(t *testing.T) {
 		}
 		return nil
 	}), client.Options{})
-	record := &hooks.Record{}
-	ctx, ns := hooks.Into(t.Context(), record), testenv.Namespace(t)
+	record := &hooks.Run{}
+	ctx, ns := hooks.WithRun(t.Context(), record), testenv.Namespace(t)
 
 	fails(t, c.Update(ctx, &corev1.ConfigMap{ObjectMeta: named(ns, "a")}), apierrors.IsNotFound)
 	mentions(t, c.Create(ctx, &corev1.ConfigMap{ObjectMeta: named(ns, "a")}), lost.Error())

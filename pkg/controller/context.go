@@ -18,7 +18,7 @@ import (
 // ReconcileIDFromContext returns the ID that marks the log lines of the reconcile
 // that ctx belongs to, or "" outside of one.
 func ReconcileIDFromContext(ctx context.Context) types.UID {
-	if record := hooks.From(ctx); record != nil {
+	if record := hooks.RunFrom(ctx); record != nil {
 		return record.ID()
 	}
 	return ""
@@ -29,7 +29,7 @@ func ReconcileIDFromContext(ctx context.Context) types.UID {
 type runContext[request comparable] struct {
 	context.Context
 	key       request
-	record    hooks.Record
+	record    hooks.Run
 	newLogger func(*request) logr.Logger
 
 	mu     sync.Mutex
@@ -42,7 +42,7 @@ type runContext[request comparable] struct {
 var loggerOnly = logr.NewContext(context.Background(), logr.Discard())
 
 func (c *runContext[request]) Value(key any) any {
-	if key == (hooks.ContextKey{}) {
+	if key == (hooks.RunKey{}) {
 		return &c.record
 	}
 	if key == (change.HandlerKey{}) {

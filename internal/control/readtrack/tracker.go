@@ -76,7 +76,7 @@ func (t *Tracker[K]) Start(ctx context.Context, queue workqueue.TypedRateLimitin
 
 // Reconcile calls the reconciler, and tracks its reads if a worker is the caller.
 func (t *Tracker[K]) Reconcile(ctx context.Context, key K) (reconcile.Result, error) {
-	record := hooks.From(ctx)
+	record := hooks.RunFrom(ctx)
 	if !record.Running() || hooks.TrackerOf(ctx) != nil {
 		return t.reconciler.Reconcile(ctx, key)
 	}

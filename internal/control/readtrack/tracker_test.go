@@ -116,7 +116,7 @@ func onStage(t *testing.T, test func(*stage)) {
 }
 
 func (s *stage) run() {
-	_, _ = s.tracker.Reconcile(hooks.Into(s.t.Context(), &hooks.Record{}), keyOf[reconcile.Request](types.NamespacedName{Name: "own"}))
+	_, _ = s.tracker.Reconcile(hooks.WithRun(s.t.Context(), &hooks.Run{}), keyOf[reconcile.Request](types.NamespacedName{Name: "own"}))
 }
 
 func (s *stage) expectWakes(want int) {
