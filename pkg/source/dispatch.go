@@ -61,15 +61,9 @@ func newListener[object any, request comparable](
 		}
 	}
 	return &listener{
-		ctx: ctx,
-		events: redeliver.New(ctx, redeliver.Handler[types.NamespacedName, change.Event]{
-			Handle:  handle,
-			Key:     keyOf,
-			OnPanic: func(e change.Event, p redeliver.Panic) { reportPanic(ctx, kindOf(e), keyOf(e), p) },
-			Keep:    change.Event.Undecoded,
-			MakeUp:  change.Event.AsCreate,
-		}),
-		onGap: func() { spawn(queue, func() { replayAll(ctx) }) },
+		ctx:    ctx,
+		events: redeliver.Changes(ctx, handle, func(e change.Event, p redeliver.Panic) { reportPanic(ctx, kindOf(e), keyOf(e), p) }),
+		onGap:  func() { spawn(queue, func() { replayAll(ctx) }) },
 	}
 }
 

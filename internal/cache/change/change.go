@@ -76,7 +76,7 @@ type Object interface {
 
 // Handler takes events undecoded. Vane's informers call OnChange, and none of
 // its other methods, on a client-go ResourceEventHandler that implements it.
-// Calls to one handler never overlap.
+// Calls to one handler never overlap. One that runs the user's code must recover its panics.
 type Handler interface {
 	OnChange(Event)
 }

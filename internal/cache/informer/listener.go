@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
 
@@ -153,13 +152,7 @@ func (c checker) Done() <-chan struct{} { return c.done }
 
 func (l *Listener) run(ctx context.Context) {
 	defer close(l.stopped)
-	handle := l.handleDecoded
-	if lazy, ok := l.handler.(change.Handler); ok {
-		handle = lazy.OnChange
-	}
-	deliverer := redeliver.New(ctx, redeliver.Handler[types.NamespacedName, change.Event]{
-		Handle: handle, Key: eventKey, OnPanic: l.logPanic, Keep: change.Event.Undecoded, MakeUp: change.Event.AsCreate,
-	})
+	deliver := l.delivery(ctx)
 	for ctx.Err() == nil {
 		switch e, ok := l.backlog.pop(); {
 		case !ok:
@@ -184,7 +177,7 @@ func (l *Listener) run(ctx context.Context) {
 				Merged: e.merged, Gap: e.gap, WasUndecodable: e.wasUndecodable, Replay: e.replay,
 			}
 			event.Old, event.New = e.objects.sides()
-			deliverer.Deliver(event)
+			deliver(event)
 		}
 	}
 }
@@ -211,6 +204,15 @@ func (l *Listener) resync(ctx context.Context, period time.Duration) {
 	}
 }
 
+// delivery returns the function that takes the handler's events. A [change.Handler] answers
+// for its own panics. Any other handler gets the event again.
+func (l *Listener) delivery(ctx context.Context) func(change.Event) {
+	if own, ok := l.handler.(change.Handler); ok {
+		return own.OnChange
+	}
+	return redeliver.Changes(ctx, l.handleDecoded, l.logPanic).Deliver
+}
+
 // handleDecoded serves a client-go handler.
 func (l *Listener) handleDecoded(e change.Event) {
 	switch {
@@ -235,11 +237,9 @@ func bestEffort(o change.Object) runtime.Object {
 	return change.StandIn(o)
 }
 
-func eventKey(e change.Event) types.NamespacedName { return e.Latest().Key() }
-
 func (l *Listener) logPanic(e change.Event, p redeliver.Panic) {
 	log := cmp.Or(l.opts.Logger, l.view.log.Load())
-	key := eventKey(e)
+	key := e.Latest().Key()
 	log.Error(fmt.Errorf("panic: %v", p.Value), "An event handler panicked",
 		"namespace", key.Namespace, "name", key.Name, "attempt", p.Attempt, "willRetry", !p.GivenUp, "stack", string(p.Stack))
 	l.view.opts.OnPanic()

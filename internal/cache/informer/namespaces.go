@@ -51,7 +51,7 @@ func (m membership) OnChange(e change.Event) {
 	if e.Old != nil && e.New != nil {
 		return
 	}
-	n, name := m.namespaces, eventKey(e).Name
+	n, name := m.namespaces, e.Latest().Key().Name
 	if e.New == nil {
 		n.source.log.Load().Info("A namespace has left the cache", "namespace", name)
 	} else if !e.InitialList {

@@ -8,13 +8,14 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vane/vane/internal/backoff"
+	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/shrink"
 )
 
 const (
-	firstDelay = 10 * time.Millisecond
-	maxDelay   = time.Minute
-
 	// maxAttempts, about seven minutes' worth, is how often an event is tried.
 	maxAttempts = 20
 	// maxBlockingAttempts, about five seconds' worth, applies instead while later
@@ -23,6 +24,8 @@ const (
 	// maxBacklog is how many events one key may hold.
 	maxBacklog = 128
 )
+
+var delays = backoff.Doubling{First: 10 * time.Millisecond, Limit: time.Minute}
 
 // Panic describes one failed delivery.
 type Panic struct {
@@ -77,6 +80,16 @@ func New[K comparable, E any](ctx context.Context, handler Handler[K, E]) *Deliv
 	return d
 }
 
+// Changes returns a Deliverer of an informer's events. After it has given up on one, it
+// delivers the object's latest version as a create.
+func Changes(ctx context.Context, handle func(change.Event), onPanic func(change.Event, Panic)) *Deliverer[types.NamespacedName, change.Event] {
+	return New(ctx, Handler[types.NamespacedName, change.Event]{
+		Handle: handle, OnPanic: onPanic,
+		Key:  func(e change.Event) types.NamespacedName { return e.Latest().Key() },
+		Keep: change.Event.Undecoded, MakeUp: change.Event.AsCreate,
+	})
+}
+
 // Deliver calls the handler with event before it returns, unless an earlier
 // event of the same key is still waiting. The handler must not call it.
 func (d *Deliverer[K, E]) Deliver(event E) {
@@ -99,7 +112,7 @@ func (d *Deliverer[K, E]) Deliver(event E) {
 		p.Attempt = 1
 		d.handler.OnPanic(event, *p)
 		key, b := d.handler.Key(event), &backlog[E]{events: []E{d.keep(event)}, attempts: 1}
-		b.timer = time.AfterFunc(firstDelay, func() { d.retry(key, b) })
+		b.timer = time.AfterFunc(delays.First, func() { d.retry(key, b) })
 		d.backlogs.Set(key, b)
 	}
 }
@@ -134,7 +147,7 @@ func (d *Deliverer[K, E]) drain(key K, b *backlog[E]) {
 			p.Attempt, p.GivenUp = b.attempts, b.lastChance(b.attempts)
 			d.handler.OnPanic(b.events[0], *p)
 			if !p.GivenUp {
-				b.timer.Reset(min(firstDelay<<min(b.attempts-1, maxAttempts), maxDelay))
+				b.timer.Reset(delays.Delay(b.attempts - 1))
 				return
 			}
 			b.lost = true
