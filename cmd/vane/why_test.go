@@ -28,12 +28,12 @@ func runWhy(args ...string) (string, error) {
 func serveInspector(t *testing.T) string {
 	in := inspector.New(inspector.Operator{Informers: func() []*informer.Informer { return nil }})
 	c := in.Observe(schedule.Controller{Name: "site"})
-	watch := &schedule.Watch{Name: "For", Kind: schema.GroupVersionKind{Kind: "Site"}}
-	c.Watching(watch)
+	watch := &schedule.Source{Name: "For", Kind: schema.GroupVersionKind{Kind: "Site"}}
+	c.SourceStarting(watch)
 	for i := range 6 {
 		c.Finished(schedule.Report{
 			Key: types.NamespacedName{Namespace: []string{"east", "west"}[i%2], Name: "web"}, Began: time.Now(),
-			Causes: []schedule.Cause{{Trigger: schedule.Resync, Watch: watch}}, Err: errors.New("no disk"),
+			Causes: []schedule.Cause{{Trigger: schedule.Resync, Source: watch}}, Err: errors.New("no disk"),
 		})
 	}
 	server := httptest.NewServer(in.Handler())

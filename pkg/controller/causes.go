@@ -34,11 +34,11 @@ func (c *controller[request]) note(key request, cause schedule.Cause) {
 }
 
 // addLater queues key with a delay or with back-off. watch is nil if the reconciler asks.
-func (c *controller[request]) addLater(key request, o queue.AddOpts, watch *schedule.Watch) {
+func (c *controller[request]) addLater(key request, o queue.AddOpts, watch *schedule.Source) {
 	if o.RateLimited {
-		c.note(key, schedule.Cause{Trigger: schedule.Retry, Watch: watch, At: time.Now()})
+		c.note(key, schedule.Cause{Trigger: schedule.Retry, Source: watch, At: time.Now()})
 	} else {
-		c.note(key, schedule.Cause{Trigger: schedule.Timer, Watch: watch, At: time.Now().Add(o.After)})
+		c.note(key, schedule.Cause{Trigger: schedule.Timer, Source: watch, At: time.Now().Add(o.After)})
 	}
 	c.queue.AddWithOpts(o, key)
 }
@@ -65,12 +65,12 @@ func (c *controller[request]) hurry() {
 	}
 }
 
-func watchOf[request comparable](src source.TypedSource[request]) *schedule.Watch {
+func watchOf[request comparable](src source.TypedSource[request]) *schedule.Source {
 	if d, ok := src.(schedule.Describer); ok {
 		return new(d.Describe())
 	}
 	name, _, _ := strings.Cut(strings.TrimPrefix(fmt.Sprintf("%T", src), "*"), "[")
-	return &schedule.Watch{Name: strings.Replace(name, "source.Typed", "source.", 1)}
+	return &schedule.Source{Name: strings.Replace(name, "source.Typed", "source.", 1)}
 }
 
 func nameOf[request comparable](key request) types.NamespacedName {

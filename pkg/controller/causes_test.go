@@ -49,7 +49,7 @@ func (w *witness) Observe(c schedule.Controller) schedule.ControllerObserver {
 	w.controller = c
 	return w
 }
-func (*witness) Watching(*schedule.Watch)                    {}
+func (*witness) SourceStarting(*schedule.Source)             {}
 func (*witness) Looping(types.NamespacedName, schedule.Loop) {}
 func (*witness) Began(types.NamespacedName, time.Time)       {}
 func (*witness) Slowed(types.NamespacedName, time.Duration)  {}
@@ -59,7 +59,7 @@ func (*witness) Stopped()                                    {}
 func (w *witness) Woke(types.NamespacedName, schedule.Cause) {}
 func (w *witness) Finished(r schedule.Report)                { w.locked(func() { w.reports = append(w.reports, r) }) }
 
-func (w *witness) Filtered(watch *schedule.Watch, e change.Event, _ int) {
+func (w *witness) Filtered(watch *schedule.Source, e change.Event, _ int) {
 	w.locked(func() { w.filtered = append(w.filtered, watch.Name+" "+e.Latest().Key().Name) })
 }
 

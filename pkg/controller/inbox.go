@@ -16,7 +16,7 @@ import (
 type inbox[request comparable] struct {
 	queue.Queue[request]
 	controller *controller[request]
-	watch      *schedule.Watch
+	watch      *schedule.Source
 	cause      schedule.Cause
 }
 
@@ -25,7 +25,7 @@ var _ schedule.Inbox[int] = (*inbox[int])(nil)
 func (in *inbox[request]) Add(key request) { in.wake(key, in.cause, nil) }
 
 func (in *inbox[request]) wake(key request, cause schedule.Cause, priority *int) {
-	cause.Trigger, cause.Watch, cause.At = schedule.TriggerOf(cause.Change), in.watch, time.Now()
+	cause.Trigger, cause.Source, cause.At = schedule.TriggerOf(cause.Change), in.watch, time.Now()
 	in.controller.pacer.Wake(key, cause, priority)
 }
 

@@ -63,7 +63,7 @@ func (c *controller[request]) startSource(src source.TypedSource[request]) error
 	c.log.Info("Starting EventSource", "source", describe(src))
 	watch := watchOf(src)
 	for _, o := range c.observers {
-		o.Watching(watch)
+		o.SourceStarting(watch)
 	}
 	if err := src.Start(c.sourcesCtx, c.sourceQueue(&inbox[request]{Queue: c.queue, controller: c, watch: watch})); err != nil {
 		return fmt.Errorf("starting %s: %w", describe(src), err)

@@ -50,7 +50,7 @@ func (u *unvetted[request]) note(causes *ledger.Ledger[request], key request, ca
 		}
 		u.keys[key], k.objects[objectID{e.Kind, bad.Key()}] = k, bad.Undecoded()
 		k.own = k.own || e.Vetting == change.UnvettedForItself
-	case k != nil && k.running && cause.Watch == nil && (cause.Trigger == schedule.Retry || cause.Trigger == schedule.Timer):
+	case k != nil && k.running && cause.Source == nil && (cause.Trigger == schedule.Retry || cause.Trigger == schedule.Timer):
 		// The run asks for another, on which finish decides.
 	default:
 		delete(u.keys, key)

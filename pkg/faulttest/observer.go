@@ -27,11 +27,11 @@ type controllerObserver struct {
 	controller *schedule.Controller
 }
 
-func (controllerObserver) Woke(types.NamespacedName, schedule.Cause)   {}
-func (controllerObserver) Filtered(*schedule.Watch, change.Event, int) {}
-func (controllerObserver) Began(types.NamespacedName, time.Time)       {}
+func (controllerObserver) Woke(types.NamespacedName, schedule.Cause)    {}
+func (controllerObserver) Filtered(*schedule.Source, change.Event, int) {}
+func (controllerObserver) Began(types.NamespacedName, time.Time)        {}
 
-func (o controllerObserver) Watching(w *schedule.Watch) {
+func (o controllerObserver) SourceStarting(w *schedule.Source) {
 	if t := o.instance.trial; w.Name == "For" {
 		t.mu.Lock()
 		defer t.mu.Unlock()

@@ -127,15 +127,15 @@ func (b *backlog) Observe(c schedule.Controller) schedule.ControllerObserver {
 	b.state.Store(&c.State)
 	return b
 }
-func (*backlog) Watching(*schedule.Watch)                    {}
-func (*backlog) Woke(types.NamespacedName, schedule.Cause)   {}
-func (*backlog) Filtered(*schedule.Watch, change.Event, int) {}
-func (*backlog) Slowed(types.NamespacedName, time.Duration)  {}
-func (*backlog) Looping(types.NamespacedName, schedule.Loop) {}
-func (*backlog) Began(types.NamespacedName, time.Time)       {}
-func (*backlog) Finished(schedule.Report)                    {}
-func (*backlog) Dropped(types.NamespacedName)                {}
-func (*backlog) Stopped()                                    {}
+func (*backlog) SourceStarting(*schedule.Source)              {}
+func (*backlog) Woke(types.NamespacedName, schedule.Cause)    {}
+func (*backlog) Filtered(*schedule.Source, change.Event, int) {}
+func (*backlog) Slowed(types.NamespacedName, time.Duration)   {}
+func (*backlog) Looping(types.NamespacedName, schedule.Loop)  {}
+func (*backlog) Began(types.NamespacedName, time.Time)        {}
+func (*backlog) Finished(schedule.Report)                     {}
+func (*backlog) Dropped(types.NamespacedName)                 {}
+func (*backlog) Stopped()                                     {}
 
 func TestSlotWaitsForItsRunningReconcileAndLeavesNothingBehind(t *testing.T) {
 	t.Parallel()

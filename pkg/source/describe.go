@@ -12,8 +12,8 @@ import (
 // SetRole names the builder's method that made the source, for the causes of reconciles.
 func (k *kind[object, request]) SetRole(role string) { k.role = role }
 
-func (k *kind[object, request]) Describe() schedule.Watch {
-	w := schedule.Watch{Name: cmp.Or(k.role, "source.Kind")}
+func (k *kind[object, request]) Describe() schedule.Source {
+	w := schedule.Source{Name: cmp.Or(k.role, "source.Kind")}
 	if nilable.IsNil(k.obj) || nilable.IsNil(k.cache) {
 		return w
 	}
@@ -26,6 +26,6 @@ func (k *kind[object, request]) Describe() schedule.Watch {
 	return w
 }
 
-func (*channel[object, request]) Describe() schedule.Watch {
-	return schedule.Watch{Name: "source.Channel"}
+func (*channel[object, request]) Describe() schedule.Source {
+	return schedule.Source{Name: "source.Channel"}
 }

@@ -40,7 +40,7 @@ type batch struct {
 
 type sort struct {
 	trigger schedule.Trigger
-	watch   *schedule.Watch
+	watch   *schedule.Source
 }
 
 // New returns an empty ledger.
@@ -53,7 +53,7 @@ func (l *Ledger[K]) Note(key K, c schedule.Cause) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if c.Unchanged() {
-		if l.listed.add(key, sort{c.Trigger, c.Watch}, c.At) {
+		if l.listed.add(key, sort{c.Trigger, c.Source}, c.At) {
 			return
 		}
 		c.Change = change.Event{}
@@ -61,7 +61,7 @@ func (l *Ledger[K]) Note(key K, c schedule.Cause) {
 	e := l.pending.Get(key)
 	switch {
 	case e.batch == nil && c.Change.Latest() == nil:
-		e = entry{l.sharedBatch(sort{c.Trigger, c.Watch}), c.At.Sub(l.epoch)}
+		e = entry{l.sharedBatch(sort{c.Trigger, c.Source}), c.At.Sub(l.epoch)}
 	case e.batch == nil || e.shared:
 		e.batch = &batch{causes: merge(l.causes(e), c)}
 	default:
@@ -72,7 +72,7 @@ func (l *Ledger[K]) Note(key K, c schedule.Cause) {
 
 func (l *Ledger[K]) sharedBatch(s sort) *batch {
 	if l.shared[s] == nil {
-		l.shared[s] = &batch{causes: []schedule.Cause{{Trigger: s.trigger, Watch: s.watch}}, shared: true}
+		l.shared[s] = &batch{causes: []schedule.Cause{{Trigger: s.trigger, Source: s.watch}}, shared: true}
 	}
 	return l.shared[s]
 }
@@ -91,7 +91,7 @@ func (l *Ledger[K]) causes(e entry) []schedule.Cause {
 }
 
 // countable are the causes of which two are more than one.
-var countable = []schedule.Trigger{schedule.Created, schedule.Updated, schedule.Deleted, schedule.Echo, schedule.Source}
+var countable = []schedule.Trigger{schedule.Created, schedule.Updated, schedule.Deleted, schedule.Echo, schedule.Requested}
 
 func merge(causes []schedule.Cause, c schedule.Cause) []schedule.Cause {
 	detailed := c.Change.Latest() != nil
@@ -99,7 +99,7 @@ func merge(causes []schedule.Cause, c schedule.Cause) []schedule.Cause {
 		return append(causes, c)
 	}
 	for i, earlier := range slices.Backward(causes) {
-		if earlier.Trigger != c.Trigger || earlier.Watch != c.Watch {
+		if earlier.Trigger != c.Trigger || earlier.Source != c.Source {
 			continue
 		}
 		if c.At.Before(earlier.At) {

@@ -14,8 +14,8 @@ import (
 type someObject struct{ change.Object }
 
 func TestARunAccountsForEveryEventInBoundedSpace(t *testing.T) {
-	watches := []*schedule.Watch{{Name: "For"}, {Name: "Owns"}}
-	triggers := []schedule.Trigger{schedule.Created, schedule.Updated, schedule.Deleted, schedule.Echo, schedule.Source}
+	watches := []*schedule.Source{{Name: "For"}, {Name: "Owns"}}
+	triggers := []schedule.Trigger{schedule.Created, schedule.Updated, schedule.Deleted, schedule.Echo, schedule.Requested}
 	rapid.Check(t, func(t *rapid.T) {
 		l, now := New[int](), time.Now()
 		noted, first := map[int]map[sort]int{}, map[int]time.Time{}
@@ -23,14 +23,14 @@ func TestARunAccountsForEveryEventInBoundedSpace(t *testing.T) {
 			now = now.Add(time.Second)
 			key := rapid.IntRange(0, 2).Draw(t, "key")
 			if noted[key] == nil || rapid.IntRange(0, 40).Draw(t, "step") != 20 {
-				c := schedule.Cause{Trigger: rapid.SampledFrom(triggers).Draw(t, "trigger"), Watch: rapid.SampledFrom(watches).Draw(t, "watch"), At: now}
-				if c.Trigger != schedule.Source {
+				c := schedule.Cause{Trigger: rapid.SampledFrom(triggers).Draw(t, "trigger"), Source: rapid.SampledFrom(watches).Draw(t, "watch"), At: now}
+				if c.Trigger != schedule.Requested {
 					c.Change.New = someObject{}
 				}
 				if noted[key] == nil {
 					noted[key], first[key] = map[sort]int{}, now
 				}
-				noted[key][sort{c.Trigger, c.Watch}]++
+				noted[key][sort{c.Trigger, c.Source}]++
 				l.Note(key, c)
 				continue
 			}
@@ -38,7 +38,7 @@ func TestARunAccountsForEveryEventInBoundedSpace(t *testing.T) {
 			l.Done()
 			got := map[sort]int{}
 			for _, c := range causes {
-				got[sort{c.Trigger, c.Watch}] += 1 + c.Others
+				got[sort{c.Trigger, c.Source}] += 1 + c.Others
 			}
 			if !maps.Equal(got, noted[key]) || wait != now.Sub(first[key]) || len(causes) > maxDetailed+len(triggers)*len(watches) {
 				t.Fatalf("%d causes add up to %v after %s, want %v after %s", len(causes), got, wait, noted[key], now.Sub(first[key]))
@@ -57,11 +57,11 @@ func TestATimerIsACauseOnlyOnceItIsDue(t *testing.T) {
 	for _, key := range []string{"overtaken", "due"} {
 		l.Note(key, schedule.Cause{Trigger: schedule.Timer, At: due})
 	}
-	l.Note("overtaken", schedule.Cause{Trigger: schedule.Source, At: now})
+	l.Note("overtaken", schedule.Cause{Trigger: schedule.Requested, At: now})
 	if state := l.State(); state.Timers != 2 || state.Woken != 1 || !state.NextTimer.Equal(due) {
 		t.Errorf("the state is %+v", state)
 	}
-	if causes, _, timer := l.Take("overtaken", now); !timer.Equal(due) || len(causes) != 1 || causes[0].Trigger != schedule.Source {
+	if causes, _, timer := l.Take("overtaken", now); !timer.Equal(due) || len(causes) != 1 || causes[0].Trigger != schedule.Requested {
 		t.Errorf("before its time: %v", causes)
 	}
 	if causes, wait, _ := l.Take("due", due.Add(time.Second)); len(causes) != 1 || causes[0].Trigger != schedule.Timer || wait != time.Second {
@@ -85,7 +85,7 @@ func TestListsAndResyncsMergeWithOtherCauses(t *testing.T) {
 	l, now := New[string](), time.Now()
 	const watches = maxListedSorts + 2
 	for range watches {
-		listed := schedule.Cause{Trigger: schedule.InitialList, Watch: &schedule.Watch{}, At: now, Change: change.Event{New: someObject{}, InitialList: true}}
+		listed := schedule.Cause{Trigger: schedule.InitialList, Source: &schedule.Source{}, At: now, Change: change.Event{New: someObject{}, InitialList: true}}
 		l.Note("key", listed)
 		l.Note("key", listed)
 	}

@@ -58,7 +58,7 @@ func (l *listed[K]) take(key K, now time.Time) (causes []schedule.Cause) {
 	at := now.Add(-time.Duration(max(0, int32(uint32(now.UnixMilli())-e.at))) * time.Millisecond)
 	for i, s := range l.sorts {
 		if e.sorts&(1<<i) != 0 {
-			causes = append(causes, schedule.Cause{Trigger: s.trigger, Watch: s.watch, At: at})
+			causes = append(causes, schedule.Cause{Trigger: s.trigger, Source: s.watch, At: at})
 		}
 	}
 	return causes

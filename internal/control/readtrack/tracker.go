@@ -59,7 +59,7 @@ func New[K comparable](reconciler reconcile.TypedReconciler[K], primary *Primary
 func (t *Tracker[K]) String() string { return "tracked reads" }
 
 // Describe implements [run.Describer].
-func (t *Tracker[K]) Describe() schedule.Watch { return schedule.Watch{Name: "TrackReads"} }
+func (t *Tracker[K]) Describe() schedule.Source { return schedule.Source{Name: "TrackReads"} }
 
 // Start wakes keys in a controller's queue until ctx ends.
 func (t *Tracker[K]) Start(ctx context.Context, queue workqueue.TypedRateLimitingInterface[K]) error {

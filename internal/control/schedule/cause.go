@@ -26,17 +26,17 @@ const (
 	Retry       Trigger = "retry"
 	Timer       Trigger = "timer"
 	TakeOver    Trigger = "take_over" // the key's slot has come to this replica
-	// Source is a key that came without a change of a cached object, as from a channel.
-	Source Trigger = "source"
+	// Requested is a key that came without a change of a cached object, as from a channel.
+	Requested Trigger = "source"
 	// Unknown is a run whose cause Vane didn't see, or gave to the run before.
 	Unknown Trigger = "unknown"
 )
 
 // Triggers lists them all.
-var Triggers = []Trigger{Created, Updated, Deleted, Echo, InitialList, Resync, Retry, Timer, TakeOver, Source, Unknown}
+var Triggers = []Trigger{Created, Updated, Deleted, Echo, InitialList, Resync, Retry, Timer, TakeOver, Requested, Unknown}
 
-// Watch is one source of a controller. There is one value for each, so pointers compare.
-type Watch struct {
+// Source describes one source of a controller. There is one value for each, so pointers compare.
+type Source struct {
 	// Name says how it was set up, such as "Owns", "TrackReads" or "source.Channel".
 	Name string
 	// Kind is empty for a source that has none, or many.
@@ -45,7 +45,7 @@ type Watch struct {
 
 // Describer is a source that can say what it watches.
 type Describer interface {
-	Describe() Watch
+	Describe() Source
 }
 
 // Cause is why a key was added to a controller's queue. A source sets only Change,
@@ -53,9 +53,9 @@ type Describer interface {
 type Cause struct {
 	Change  change.Event
 	Trigger Trigger
-	Watch   *Watch    // nil for what the controller itself asked for
+	Source  *Source   // nil for what the controller itself asked for
 	At      time.Time // for a timer, when it is due
-	// Others counts further causes of this trigger and watch, of which nothing else is kept.
+	// Others counts further causes of this trigger and source, of which nothing else is kept.
 	Others int
 }
 
@@ -74,7 +74,7 @@ func TriggerOf(e change.Event) Trigger {
 	case e.Resync:
 		return Resync
 	case e.Old == nil && e.New == nil:
-		return Source
+		return Requested
 	case e.Old == nil:
 		return Created
 	case e.New == nil:
@@ -88,14 +88,14 @@ func TriggerOf(e change.Event) Trigger {
 // It unpacks the object to find the field manager.
 func (c Cause) String() string {
 	var b strings.Builder
-	if c.Trigger == Source {
+	if c.Trigger == Requested {
 		b.WriteString("request")
 	} else {
 		b.WriteString(strings.ReplaceAll(string(c.Trigger), "_", " "))
 	}
 	kind := c.Change.Kind.Kind
-	if kind == "" && c.Watch != nil {
-		kind = c.Watch.Kind.Kind
+	if kind == "" && c.Source != nil {
+		kind = c.Source.Kind.Kind
 	}
 	if obj := c.Change.Latest(); obj != nil {
 		b.WriteString(" of " + strings.TrimSpace(kind+" "+strings.TrimPrefix(obj.Key().String(), "/")))
@@ -105,8 +105,8 @@ func (c Cause) String() string {
 	if manager := fielddiff.ManagerOf(c.Change); manager != "" {
 		b.WriteString(" by " + manager)
 	}
-	if c.Watch != nil {
-		b.WriteString(" via " + c.Watch.Name)
+	if c.Source != nil {
+		b.WriteString(" via " + c.Source.Name)
 	}
 	if c.Others > 0 {
 		fmt.Fprintf(&b, ", and %d more", c.Others)

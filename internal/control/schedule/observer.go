@@ -46,12 +46,12 @@ type State struct {
 //
 // The events that it gets hold no decoded objects, and may be kept.
 type ControllerObserver interface {
-	// Watching is called before a source starts.
-	Watching(w *Watch)
+	// SourceStarting is called before a source starts.
+	SourceStarting(s *Source)
 	// Woke is called for each cause of a key's next run.
 	Woke(key types.NamespacedName, cause Cause)
-	// Filtered is called for each event that the watch's predicate at that index rejects.
-	Filtered(w *Watch, e change.Event, predicate int)
+	// Filtered is called for each event that the source's predicate at that index rejects.
+	Filtered(s *Source, e change.Event, predicate int)
 	// Slowed is called for each event that is delayed as part of a hot loop.
 	Slowed(key types.NamespacedName, delay time.Duration)
 	// Looping is called when a key is first slowed, and before that every few seconds

@@ -36,7 +36,7 @@ func (o *origin) object(key types.NamespacedName) api.Object {
 
 // watchID is one kind of one source. Tracked reads have a source with many kinds.
 type watchID struct {
-	source *schedule.Watch
+	source *schedule.Source
 	kind   schema.GroupVersionKind
 }
 
@@ -77,7 +77,7 @@ func newController(in *Inspector, name string, described schedule.Controller) *c
 	return c
 }
 
-func (c *controller) Watching(w *schedule.Watch) {
+func (c *controller) SourceStarting(w *schedule.Source) {
 	if w.Name == viaFor {
 		c.primary.Store(new(w.Kind))
 	}
@@ -87,7 +87,7 @@ func (c *controller) Watching(w *schedule.Watch) {
 }
 
 // watchOf is called with mu held. kind is that of an event, and may be empty.
-func (c *controller) watchOf(source *schedule.Watch, kind schema.GroupVersionKind) *watch {
+func (c *controller) watchOf(source *schedule.Source, kind schema.GroupVersionKind) *watch {
 	if source.Kind.Kind != "" {
 		kind = source.Kind
 	}
@@ -102,15 +102,15 @@ func (c *controller) watchOf(source *schedule.Watch, kind schema.GroupVersionKin
 }
 
 func (c *controller) Woke(_ types.NamespacedName, cause schedule.Cause) {
-	if cause.Watch == nil {
+	if cause.Source == nil {
 		return
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.watchOf(cause.Watch, cause.Change.Kind).woke.total++
+	c.watchOf(cause.Source, cause.Change.Kind).woke.total++
 }
 
-func (c *controller) Filtered(source *schedule.Watch, event change.Event, predicate int) {
+func (c *controller) Filtered(source *schedule.Source, event change.Event, predicate int) {
 	c.mu.Lock()
 	w := c.watchOf(source, event.Kind)
 	w.filtered.total++
@@ -155,8 +155,8 @@ func (c *controller) Finished(r schedule.Report) {
 	c.mu.Lock()
 	for i := range r.Causes {
 		var id *watchID
-		if cause := &r.Causes[i]; cause.Watch != nil {
-			id = c.watchOf(cause.Watch, cause.Change.Kind).id
+		if cause := &r.Causes[i]; cause.Source != nil {
+			id = c.watchOf(cause.Source, cause.Change.Kind).id
 		}
 		watches = append(watches, id)
 	}

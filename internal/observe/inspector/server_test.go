@@ -40,22 +40,22 @@ func newInspector() *Inspector {
 // played is a controller with one watch, and seven keys in its queue.
 type played struct {
 	schedule.ControllerObserver
-	watch *schedule.Watch
+	watch *schedule.Source
 }
 
-func play(in *Inspector, name string, watch schedule.Watch) played {
+func play(in *Inspector, name string, watch schedule.Source) played {
 	p := played{in.Observe(schedule.Controller{Name: name, Workers: 1, State: func() schedule.State { return schedule.State{Started: true, Queued: 7} }}), &watch}
-	p.Watching(p.watch)
+	p.SourceStarting(p.watch)
 	return p
 }
 
-func forKind(group, kind string) schedule.Watch {
-	return schedule.Watch{Name: "For", Kind: schema.GroupVersionKind{Group: group, Version: "v1", Kind: kind}}
+func forKind(group, kind string) schedule.Source {
+	return schedule.Source{Name: "For", Kind: schema.GroupVersionKind{Group: group, Version: "v1", Kind: kind}}
 }
 
 func (p played) reconcile(namespace, name string, r schedule.Report) {
 	r.Key, r.Began = types.NamespacedName{Namespace: namespace, Name: name}, time.Now()
-	r.Causes = []schedule.Cause{{Trigger: schedule.InitialList, Watch: p.watch}}
+	r.Causes = []schedule.Cause{{Trigger: schedule.InitialList, Source: p.watch}}
 	p.Woke(r.Key, r.Causes[0])
 	p.Began(r.Key, r.Began)
 	p.Finished(r)
@@ -159,8 +159,8 @@ func TestTimelinesAreFoundByKindOrController(t *testing.T) {
 	in := newInspector()
 	play(in, "nodes", forKind("", "Node")).reconcile("", "n1", schedule.Report{})
 	play(in, "sites", forKind("a.example", "Site")).reconcile("shop", "web", schedule.Report{RequeueAfter: time.Minute})
-	play(in, "sites", schedule.Watch{Name: "source.Channel"}).reconcile("", "{a 1}", schedule.Report{Retried: true})
-	play(in, "manual", schedule.Watch{Name: "source.Kind", Kind: forKind("", "Pod").Kind}).reconcile("shop", "web", schedule.Report{Err: errors.New("no")})
+	play(in, "sites", schedule.Source{Name: "source.Channel"}).reconcile("", "{a 1}", schedule.Report{Retried: true})
+	play(in, "manual", schedule.Source{Name: "source.Kind", Kind: forKind("", "Pod").Kind}).reconcile("shop", "web", schedule.Report{Err: errors.New("no")})
 	for query, want := range map[string]string{
 		"kind=Node&name=n1&namespace=ignored":   "nodes success",
 		"kind=sites.a.example&name=web":         "sites requeueAfter",
