@@ -247,26 +247,3 @@ func TestPanicIsPassedOnIfRecoveryIsOff(t *testing.T) {
 	}()
 	_, _ = c.Reconcile(log.IntoContext(t.Context(), logr.Discard()), named("a"))
 }
-
-// BenchmarkReconcile measures all that surrounds a reconciler which does nothing.
-func BenchmarkReconcile(b *testing.B) {
-	keys := make([]reconcile.Request, 10_000)
-	for i := range keys {
-		keys[i] = named(fmt.Sprint("object-", i))
-	}
-	var batch sync.WaitGroup
-	q := runAlone(b, controller.Options{MaxConcurrentReconciles: 4}, func(context.Context, reconcile.Request) (reconcile.Result, error) {
-		batch.Done()
-		return reconcile.Result{}, nil
-	})
-	b.ReportAllocs()
-	b.ResetTimer()
-	for left := b.N; left > 0; left -= len(keys) {
-		some := keys[:min(left, len(keys))]
-		batch.Add(len(some))
-		for _, key := range some {
-			q.Add(key)
-		}
-		batch.Wait()
-	}
-}

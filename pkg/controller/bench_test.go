@@ -1,0 +1,82 @@
+package controller_test
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/control/schedule"
+	"github.com/vane/vane/internal/testing/testapi"
+	"github.com/vane/vane/pkg/controller"
+	"github.com/vane/vane/pkg/reconcile"
+)
+
+// BenchmarkReconcile measures all that surrounds a reconciler which does nothing.
+func BenchmarkReconcile(b *testing.B) {
+	keys := manyKeys(10_000)
+	var batch sync.WaitGroup
+	q := runAlone(b, controller.Options{MaxConcurrentReconciles: 4}, func(context.Context, reconcile.Request) (reconcile.Result, error) {
+		batch.Done()
+		return reconcile.Result{}, nil
+	})
+	b.ReportAllocs()
+	b.ResetTimer()
+	for left := b.N; left > 0; left -= len(keys) {
+		some := keys[:min(left, len(keys))]
+		batch.Add(len(some))
+		for _, key := range some {
+			q.Add(key)
+		}
+		batch.Wait()
+	}
+}
+
+func manyKeys(n int) []reconcile.Request {
+	keys := make([]reconcile.Request, n)
+	for i := range keys {
+		keys[i] = named(fmt.Sprint("object-", i))
+	}
+	return keys
+}
+
+// BenchmarkWaitingKey reports the memory of a key that waits, for each usual reason.
+func BenchmarkWaitingKey(b *testing.B) {
+	keys := manyKeys(100_000)
+	object := decoded{&testapi.Widget{}}
+	wake := func(e change.Event) func(requests, reconcile.Request) {
+		return func(q requests, key reconcile.Request) {
+			q.(schedule.Inbox[reconcile.Request]).Wake(key, schedule.Cause{Change: e})
+		}
+	}
+	for name, add := range map[string]func(requests, reconcile.Request){
+		"initial list": wake(change.Event{New: object, InitialList: true}),
+		"event":        wake(change.Event{New: object}),
+		"timer":        func(q requests, key reconcile.Request) { q.AddAfter(key, time.Hour) },
+		"retry":        requests.AddRateLimited,
+	} {
+		b.Run(name, func(b *testing.B) {
+			busy := make(chan struct{})
+			q := runAlone(b, controller.Options{}, func(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
+				close(busy)
+				<-ctx.Done()
+				return reconcile.Result{}, nil
+			})
+			q.Add(named("occupies the worker"))
+			<-busy
+			before := liveHeap()
+			for b.Loop() {
+				for _, key := range keys {
+					add(q, key)
+				}
+				if b.StopTimer(); before > 0 {
+					defer b.ReportMetric(float64(liveHeap()-before)/float64(len(keys)), "B/key")
+				}
+				before = 0
+				b.StartTimer()
+			}
+		})
+	}
+}
