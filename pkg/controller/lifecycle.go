@@ -11,7 +11,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/vane/vane/internal/control/ledger"
-	"github.com/vane/vane/internal/control/pace"
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/pkg/log"
 	"github.com/vane/vane/pkg/queue"
@@ -29,7 +28,7 @@ type lifecycle[request comparable] struct {
 
 	// These are set when it opens, and never again.
 	queue      queue.Queue[request]
-	pacer      *pace.Pacer[request]
+	pacer      *schedule.Pacer[request]
 	ledger     *ledger.Ledger[request]
 	observers  []schedule.ControllerObserver
 	tracer     trace.Tracer

@@ -1,20 +1,19 @@
 package controller
 
 import (
-	"github.com/vane/vane/internal/control/pace"
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/pkg/queue"
 )
 
-func (c *controller[request]) newPacer() *pace.Pacer[request] {
-	config := pace.Config[request]{Note: c.note, Add: c.admit, OnEcho: c.metrics.echoes.Inc}
+func (c *controller[request]) newPacer() *schedule.Pacer[request] {
+	config := schedule.Config[request]{Note: c.note, Add: c.admit, OnEcho: c.metrics.echoes.Inc}
 	if !c.options.DisableLoopDamping {
 		config.OnLoop = c.reportLoop
 	}
-	return pace.New(config)
+	return schedule.New(config)
 }
 
-func (c *controller[request]) admit(key request, priority *int, delay pace.Delay) {
+func (c *controller[request]) admit(key request, priority *int, delay schedule.Delay) {
 	switch {
 	case delay.Time > 0 && delay.Loop:
 		c.metrics.damped.Inc()

@@ -11,7 +11,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/vane/vane/internal/cache/informer"
-	"github.com/vane/vane/internal/control/pace"
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/pkg/log"
@@ -56,7 +55,7 @@ func (c *controller[request]) skip(key request) {
 	// The pacer may be waiting for this run to forget the key.
 	now := time.Now()
 	c.pacer.Begin(key, now)
-	c.pacer.Finish(key, pace.Outcome{Began: now, Ended: now})
+	c.pacer.Finish(key, schedule.Outcome{Began: now, Ended: now})
 	c.queue.Forget(key)
 	c.queue.Done(key)
 }
@@ -107,7 +106,7 @@ func (c *controller[request]) turn(parent context.Context, key request, priority
 		}
 		c.report(span, report)
 	}
-	c.pacer.Finish(key, pace.Outcome{Began: began, Ended: began.Add(took), Writes: writes, BackingOff: backingOff})
+	c.pacer.Finish(key, schedule.Outcome{Began: began, Ended: began.Add(took), Writes: writes, BackingOff: backingOff})
 	if trace && err == nil {
 		log.FromContext(ctx).V(traceLevel).Info("Reconcile successful", "took", took, "requeueAfter", result.RequeueAfter)
 	}

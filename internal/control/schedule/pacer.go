@@ -1,7 +1,4 @@
-// Package pace decides when an event may wake a key. Most do so at once. The
-// exceptions are events that the key has brought on itself: the echo of its own
-// write while it backs off, and the events of a hot loop.
-package pace
+package schedule
 
 import (
 	"sync"
@@ -9,7 +6,6 @@ import (
 
 	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/cache/informer"
-	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/shrink"
 )
@@ -32,14 +28,14 @@ type Delay struct {
 // Config connects a Pacer to its controller. The functions must not call the Pacer.
 type Config[K comparable] struct {
 	// Note is called once for each cause, with echoes marked, before its key is added.
-	Note func(K, schedule.Cause)
+	Note func(K, Cause)
 	// Add puts key in the queue after a delay. A nil priority is the default.
 	Add func(key K, priority *int, delay Delay)
 	// OnEcho is called for each event that was left to the key's next retry.
 	OnEcho func()
 	// OnLoop is called when a key is first slowed, and before that every few seconds while
 	// it is suspected. If nil, no key is ever slowed.
-	OnLoop func(K, schedule.Loop)
+	OnLoop func(K, Loop)
 }
 
 // Pacer stands between a controller's sources and its queue. It never loses an
@@ -67,7 +63,7 @@ type keyState struct {
 }
 
 type heldEvent struct {
-	cause    schedule.Cause
+	cause    Cause
 	priority *int
 }
 
@@ -98,7 +94,7 @@ func (p *Pacer[K]) lock(key K, create bool) *keyState {
 }
 
 // Wake asks for a run of key.
-func (p *Pacer[K]) Wake(key K, cause schedule.Cause, priority *int) {
+func (p *Pacer[K]) Wake(key K, cause Cause, priority *int) {
 	s := p.lock(key, false)
 	if s == nil {
 		p.pass(key, heldEvent{cause, priority})
@@ -139,7 +135,7 @@ func (p *Pacer[K]) admit(key K, s *keyState, e heldEvent, now time.Time) {
 	}
 	v := s.history.judge(e.cause.Change, now)
 	if v.echo {
-		e.cause.Trigger = schedule.Echo
+		e.cause.Trigger = Echo
 	}
 	p.config.Note(key, e.cause)
 	if v.leftToRetry {

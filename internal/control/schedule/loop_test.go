@@ -1,4 +1,4 @@
-package pace
+package schedule
 
 import (
 	"fmt"
@@ -14,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vane/vane/internal/cache/change"
-	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/testing/testapi"
 	"github.com/vane/vane/pkg/queue"
@@ -87,7 +86,7 @@ func (s *stage) write(changes settings) (write hooks.Write) {
 		actors = s.actors
 	})
 	for _, a := range actors {
-		a.pacer.Wake("key", schedule.Cause{Change: e}, nil)
+		a.pacer.Wake("key", Cause{Change: e}, nil)
 	}
 	return write
 }
@@ -95,14 +94,14 @@ func (s *stage) write(changes settings) (write hooks.Write) {
 // controller starts one whose runs that write take about that long.
 func (s *stage) controller(takes time.Duration, damped bool, decide func(settings) (changes settings)) *actor {
 	a := &actor{queue: queue.New[string]("")}
-	config := Config[string]{Note: func(string, schedule.Cause) {}, Add: func(key string, _ *int, delay Delay) {
+	config := Config[string]{Note: func(string, Cause) {}, Add: func(key string, _ *int, delay Delay) {
 		if delay.Time > 0 {
 			s.locked(func() { a.delayed++ })
 		}
 		a.queue.AddAfter(key, delay.Time)
 	}}
 	if damped {
-		config.OnLoop = func(_ string, l schedule.Loop) {
+		config.OnLoop = func(_ string, l Loop) {
 			if !l.Suspected {
 				s.locked(func() { a.warnings++ })
 			}

@@ -1,4 +1,4 @@
-package pace
+package schedule
 
 import (
 	"maps"
@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/control/fielddiff"
-	"github.com/vane/vane/internal/control/schedule"
 )
 
 const (
@@ -92,14 +91,14 @@ func (t *tally) addOther(u *update) (usual bool) {
 
 // describe names the object that has been rewritten most, and its fields that keep changing.
 // If no event has shown a rewrite, that is the object of the key's last write.
-func (t *tally) describe(last object) schedule.Loop {
+func (t *tally) describe(last object) Loop {
 	most := 1
 	for f, r := range t.rewritten {
 		if r.ours > most || r.ours == most && most > 1 && f.key.String() < last.key.String() {
 			last, most = f.object, r.ours
 		}
 	}
-	loop := schedule.Loop{Kind: last.kind, Object: last.key}
+	loop := Loop{Kind: last.kind, Object: last.key}
 	restless := map[string]*rewrites{}
 	for f, r := range t.rewritten {
 		if f.object == last && f.pattern != "" && 2*r.ours > most {

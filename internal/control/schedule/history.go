@@ -1,4 +1,4 @@
-package pace
+package schedule
 
 import (
 	"maps"
@@ -10,7 +10,6 @@ import (
 
 	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/control/fielddiff"
-	"github.com/vane/vane/internal/control/schedule"
 )
 
 const (
@@ -48,7 +47,7 @@ type verdict struct {
 	delay       Delay
 	leftToRetry bool
 	echo        bool
-	loop        *schedule.Loop // if there is news of one
+	loop        *Loop // if there is news of one
 }
 
 func newHistory(damp bool) *history { return &history{writes: ownWrites{}, damp: damp} }
@@ -147,7 +146,7 @@ func (h *history) reportsOnNewSpec(u *update) bool {
 }
 
 // news returns a loop once when it is first slowed. Until then it returns a suspected one every loopDelay.
-func (h *history) news(delay Delay, now time.Time) *schedule.Loop {
+func (h *history) news(delay Delay, now time.Time) *Loop {
 	switch {
 	case h.warned || h.tally == nil:
 		return nil

@@ -1,4 +1,4 @@
-package pace
+package schedule
 
 import (
 	"errors"
@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/cache/change"
-	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/testing/testapi"
 )
@@ -25,7 +24,7 @@ type world struct {
 	pacer      *Pacer[string]
 	widget     *testapi.Widget
 	adds       []time.Duration
-	loops      []schedule.Loop
+	loops      []Loop
 	suspicions int
 	decodes    atomic.Int64
 }
@@ -35,9 +34,9 @@ func inWorld(t *testing.T, test func(*testing.T, *world)) {
 		w := &world{widget: &testapi.Widget{ObjectMeta: metav1.ObjectMeta{Name: "w", UID: "uid", ResourceVersion: "1"}}}
 		w.pacer = New(Config[string]{
 			Add:    func(_ string, _ *int, delay Delay) { w.adds = append(w.adds, delay.Time) },
-			Note:   func(string, schedule.Cause) {},
+			Note:   func(string, Cause) {},
 			OnEcho: func() {},
-			OnLoop: func(_ string, l schedule.Loop) {
+			OnLoop: func(_ string, l Loop) {
 				if l.Suspected {
 					w.suspicions++
 				} else {
@@ -98,7 +97,7 @@ const absorbed = time.Duration(-1)
 // deliver returns the delay with which e added the key.
 func (w *world) deliver(e change.Event) time.Duration {
 	w.adds = nil
-	w.pacer.Wake("key", schedule.Cause{Change: e}, nil)
+	w.pacer.Wake("key", Cause{Change: e}, nil)
 	if len(w.adds) == 0 {
 		return absorbed
 	}
