@@ -4,8 +4,6 @@ import (
 	"slices"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/embedded"
 )
@@ -57,9 +55,8 @@ func (a *Audience) Empty() bool {
 	return len(a.observers) == 0
 }
 
-// Begin announces a write. Call finish with the same write, its outcome filled in,
-// and the response.
-func (a *Audience) Begin(w Write) (finish func(Write, Response)) {
+// Begin announces a write. Call finish with what [Write.Finish] returns.
+func (a *Audience) Begin(w Write) (finish func([]change.WriteResult)) {
 	a.mu.Lock()
 	observers := a.observers
 	a.mu.Unlock()
@@ -67,13 +64,7 @@ func (a *Audience) Begin(w Write) (finish func(Write, Response)) {
 	for i, observer := range observers {
 		finishers[i] = observer.BeginWrite(w)
 	}
-	generated := w.Verb == Create && w.Key.Name == ""
-	return func(w Write, r Response) {
-		results := interpret(w, r)
-		if generated && r.Repeated {
-			// The earlier attempt may have made an object of another name.
-			results = append(results, change.WriteResult{Kind: w.Kind, Key: types.NamespacedName{Namespace: w.Key.Namespace}})
-		}
+	return func(results []change.WriteResult) {
 		for _, finish := range finishers {
 			finish(results)
 		}

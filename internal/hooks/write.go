@@ -3,6 +3,8 @@ package hooks
 import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vane/vane/internal/cache/change"
 )
 
 // Verb is the kind of a write request.
@@ -29,12 +31,13 @@ type Write struct {
 	// PatchType and PatchBody are set for a Patch.
 	PatchType types.PatchType
 	PatchBody []byte
+	// SetsGrace says that a delete names a grace period, which may cut an earlier one short.
+	SetsGrace bool
 
-	// UID and Version are those in the response, where it has them. A write that
-	// changed nothing returns the current version, which may be someone else's edit.
+	// The rest is set by [Write.Finish]. Outcome says what UID and Version mean. A
+	// DeleteCollection has neither.
+	Outcome change.Outcome
 	UID     types.UID
 	Version string
-	// Created says that the server answered 201.
-	Created bool
 	Err     error
 }

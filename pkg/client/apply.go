@@ -53,10 +53,10 @@ func (c *client) apply(ctx context.Context, obj runtime.ApplyConfiguration, subr
 	w.preparePatch(options.AsPatchOptions())
 	w.request.SetHeader("Accept", runtime.ContentTypeJSON)
 	got, err := c.commit(ctx, w)
-	if err != nil || len(got.body) == 0 || got.sent == statusType {
+	if err != nil || len(got.Object.Data) == 0 || got.IsStatus() {
 		return err
 	}
-	if err := decodeConfiguration(got.body, body); err != nil {
+	if err := decodeConfiguration(got.Object.Data, body); err != nil {
 		return fmt.Errorf("the server applied %s %s, but its response doesn't fit %T: %w", address.Kind, w.Key, body, err)
 	}
 	return nil

@@ -33,10 +33,12 @@ type attemptTransport struct{ next http.RoundTripper }
 func (t attemptTransport) WrappedRoundTripper() http.RoundTripper { return t.next }
 
 func (t attemptTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	resp, err := t.next.RoundTrip(req)
-	if a, ok := req.Context().Value(attemptsKey{}).(*attempts); ok {
-		a.repeated = a.failed
-		a.failed = a.failed || err == nil && resp.StatusCode >= http.StatusInternalServerError
+	a, ok := req.Context().Value(attemptsKey{}).(*attempts)
+	if !ok {
+		return t.next.RoundTrip(req)
 	}
+	a.repeated = a.failed
+	resp, err := t.next.RoundTrip(req)
+	a.failed = a.failed || err == nil && resp.StatusCode >= http.StatusInternalServerError
 	return resp, err
 }

@@ -125,7 +125,6 @@ func (c *client) useCache(options *CacheOptions) error {
 	if enabled := options.EnableReadYourWritesConsistency; enabled == nil || *enabled {
 		c.ownWrites = hooks.NewAudience(c.config.Host)
 		c.ownWrites.Join(options.Reader)
-		c.httpClient = notingAttempts(c.httpClient)
 	}
 	_, c.cacheTracks = embedded.Find[change.Cache](options.Reader)
 	c.uncached = map[schema.GroupVersionKind]bool{}

@@ -1,7 +1,6 @@
 package client
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"reflect"
@@ -15,12 +14,10 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/vane/vane/internal/encoding/protokinds"
+	"github.com/vane/vane/internal/encoding/raw"
 )
 
 // This file holds all that differs between typed, unstructured and metadata-only objects.
-
-// protobufMagic starts every protobuf body, and is followed by a runtime.Unknown.
-const protobufMagic = "k8s\x00"
 
 // statusSerializer lets client-go read errors and the frames of a watch.
 var statusSerializer = sync.OnceValue(func() runtime.NegotiatedSerializer {
@@ -61,12 +58,10 @@ func encode(r resource, kind schema.GroupVersionKind, obj Object) (body []byte, 
 		return body, runtime.ContentTypeJSON, err
 	}
 	if r.protobuf && protokinds.Has(kind, obj) {
-		envelope := runtime.Unknown{TypeMeta: runtime.TypeMeta{APIVersion: kind.GroupVersion().String(), Kind: kind.Kind}}
-		if envelope.Raw, err = obj.(protokinds.Message).Marshal(); err != nil {
-			return nil, "", err
+		if body, err = obj.(protokinds.Message).Marshal(); err == nil {
+			body, err = raw.Wrap(kind.GroupVersion().String(), kind.Kind, body)
 		}
-		body, err = envelope.Marshal()
-		return append([]byte(protobufMagic), body...), runtime.ContentTypeProtobuf, err
+		return body, runtime.ContentTypeProtobuf, err
 	}
 	stamped := blank(obj)
 	assign(stamped, obj)
@@ -75,14 +70,14 @@ func encode(r resource, kind schema.GroupVersionKind, obj Object) (body []byte, 
 	return body, runtime.ContentTypeJSON, err
 }
 
-// decode replaces into, which is of the given kind, with body. After an error it
+// decode replaces into, which is of the given kind, with object. After an error it
 // is unchanged. Typed objects are left without apiVersion and kind, as in client-go.
-func decode(body []byte, kind schema.GroupVersionKind, into runtime.Object) error {
+func decode(object raw.Object, kind schema.GroupVersionKind, into runtime.Object) error {
 	if u, ok := into.(runtime.Unstructured); ok {
-		return decodeUnstructured(body, u)
+		return decodeUnstructured(object.Data, u)
 	}
 	fresh := blank(into)
-	if err := unmarshal(body, fresh); err != nil {
+	if err := unmarshal(object, fresh); err != nil {
 		return err
 	}
 	switch o := fresh.(type) {
@@ -116,46 +111,24 @@ func decodeUnstructured(body []byte, into runtime.Unstructured) error {
 	return nil
 }
 
-func unmarshal(body []byte, into runtime.Object) error {
-	envelope, isProtobuf, err := openEnvelope(body)
-	if err != nil {
-		return err
-	}
-	if !isProtobuf {
-		return utiljson.Unmarshal(body, into)
+func unmarshal(object raw.Object, into runtime.Object) error {
+	if object.Encoding == raw.JSON {
+		return utiljson.Unmarshal(object.Data, into)
 	}
 	message, ok := into.(protokinds.Message)
 	if !ok {
 		return fmt.Errorf("the server sent protobuf, which %T can't read", into)
 	}
-	return message.Unmarshal(envelope.Raw)
+	return message.Unmarshal(object.Data)
 }
 
-func openEnvelope(body []byte) (envelope runtime.Unknown, isProtobuf bool, err error) {
-	if body, isProtobuf = bytes.CutPrefix(body, []byte(protobufMagic)); isProtobuf {
-		err = envelope.Unmarshal(body)
-	}
-	return envelope, isProtobuf, err
-}
-
-// typeOf returns the apiVersion and kind that body states.
-func typeOf(body []byte) (runtime.TypeMeta, error) {
-	envelope, isProtobuf, err := openEnvelope(body)
-	if !isProtobuf {
-		err = utiljson.Unmarshal(body, &envelope.TypeMeta)
-	}
-	return envelope.TypeMeta, err
-}
-
-var statusType = runtime.TypeMeta{APIVersion: "v1", Kind: "Status"}
-
-// fits reports whether a response of type sent can be read into obj, of the given kind.
-func fits(sent runtime.TypeMeta, kind schema.GroupVersionKind, obj runtime.Object) bool {
+// fits reports whether a response can be read into obj, of the given kind.
+func fits(body raw.Body, kind schema.GroupVersionKind, obj runtime.Object) bool {
 	switch obj.(type) {
 	case runtime.Unstructured, *metav1.PartialObjectMetadata:
-		return sent != statusType
+		return len(body.Object.Data) > 0 && !body.IsStatus()
 	}
-	return sent.Kind == kind.Kind
+	return body.Type.Kind == kind.Kind
 }
 
 // blank returns a pointer to a new zero value of the type that obj points to.

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
+	"github.com/vane/vane/internal/encoding/raw"
 	"github.com/vane/vane/internal/hooks"
 )
 
@@ -72,11 +73,15 @@ func (c *client) read(ctx context.Context, r resource, req *rest.Request, kind s
 	if kind.Kind == r.kind.Kind+"List" {
 		verb = "list"
 	}
-	resp, err := c.send(ctx, verb, r, req.SetHeader("Accept", c.accept(r, kind, into)))
-	if err != nil {
-		return err
+	resp := c.send(ctx, verb, r, req.SetHeader("Accept", c.accept(r, kind, into)))
+	if resp.Err != nil {
+		return resp.Err
 	}
-	if err := decode(resp.body, kind, into); err != nil {
+	object, err := raw.Unwrap(resp.Body)
+	if err == nil {
+		err = decode(object, kind, into)
+	}
+	if err != nil {
 		return fmt.Errorf("decode %s into %T: %w", req.URL().Path, into, err)
 	}
 	return nil

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/vane/vane/internal/encoding/protokinds"
+	"github.com/vane/vane/internal/hooks"
 )
 
 // resource is the place on the server where one kind is served.
@@ -87,7 +88,7 @@ func (c *client) newEndpoint(gv schema.GroupVersion, serializer runtime.Negotiat
 	if gv.Group == "" {
 		config.APIPath = "/api"
 	}
-	return rest.RESTClientForConfigAndClient(config, c.httpClient)
+	return rest.RESTClientForConfigAndClient(config, notingAttempts(c.httpClient))
 }
 
 // collection starts a request for all objects of a namespace, or of the cluster.
@@ -112,20 +113,13 @@ func (r resource) namespaced() bool {
 	return r.mapping.Scope.Name() == meta.RESTScopeNameNamespace
 }
 
-// response is what the server sent. It is zero if nothing arrived.
-type response struct {
-	code        int
-	contentType string
-	body        []byte
-}
-
 // send performs a request. The server's refusals come back as *apierrors.StatusError,
 // which is wrapped only if the kind has been removed.
-func (c *client) send(ctx context.Context, verb string, r resource, req *rest.Request) (response, error) {
-	var resp response
-	result := doTraced(ctx, verb, r, req).StatusCode(&resp.code).ContentType(&resp.contentType)
-	resp.body, _ = result.Raw()
-	return resp, r.explainNotFound(ctx, result.Error())
+func (c *client) send(ctx context.Context, verb string, r resource, req *rest.Request) (resp hooks.Response) {
+	result := doTraced(ctx, verb, r, req).StatusCode(&resp.Code)
+	resp.Body, _ = result.Raw()
+	resp.Err = r.explainNotFound(ctx, result.Error())
+	return resp
 }
 
 // explainNotFound tells a missing object from a kind that was removed after its

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/hooks"
 )
 
@@ -24,13 +25,13 @@ func FuzzAResponseIsIdentifiedAsItDecodes(f *testing.F) {
 		f.Add(body[:len(body)/2])
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
-		var w hooks.Write
-		sent, err := identify(body, &w)
+		w := hooks.Write{Verb: hooks.Update, Kind: kind}
+		opened, _ := w.Finish(hooks.Response{Body: body})
 		cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{UID: "before"}}
-		switch decodeErr := decode(body, kind, cm); {
-		case decodeErr != nil && cm.UID != "before":
-			t.Errorf("a failed decode changed its target: %v", decodeErr)
-		case decodeErr == nil && err == nil && sent != statusType && (w.UID != cm.UID || w.Version != cm.ResourceVersion):
+		switch err := decode(opened.Object, kind, cm); {
+		case err != nil && cm.UID != "before":
+			t.Errorf("a failed decode changed its target: %v", err)
+		case err == nil && w.Outcome == change.Updated && (w.UID != cm.UID || w.Version != cm.ResourceVersion):
 			t.Errorf("identified %q at %q, but decoded %q at %q", w.UID, w.Version, cm.UID, cm.ResourceVersion)
 		}
 	})

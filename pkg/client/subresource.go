@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/vane/vane/internal/encoding/raw"
 	"github.com/vane/vane/internal/hooks"
 )
 
@@ -39,16 +40,16 @@ func (s *subresourceClient) get(ctx context.Context, obj, subResource Object, op
 	}
 	key := ObjectKeyFromObject(obj)
 	req := r.object(http.MethodGet, key, s.name, new(SubResourceGetOptions).ApplyOptions(opts).AsGetOptions())
-	resp, err := s.client.send(ctx, "get", r, req.SetHeader("Accept", s.client.accept(r, kind, subResource)))
-	if err != nil {
-		return err
+	resp := s.client.send(ctx, "get", r, req.SetHeader("Accept", s.client.accept(r, kind, subResource)))
+	if resp.Err != nil {
+		return resp.Err
 	}
-	sent, err := typeOf(resp.body)
-	if err == nil && !fits(sent, kind, subResource) {
-		err = fmt.Errorf("it is a %s", sent.Kind)
+	body, err := raw.Open(resp.Body)
+	if err == nil && !fits(body, kind, subResource) {
+		err = fmt.Errorf("it is a %s", body.Type.Kind)
 	}
 	if err == nil {
-		err = decode(resp.body, kind, subResource)
+		err = decode(body.Object, kind, subResource)
 	}
 	if err != nil {
 		return fmt.Errorf("decode the %s of %s %s into %T: %w", s.name, r.kind.Kind, key, subResource, err)

@@ -113,7 +113,7 @@ func (c *client) delete(ctx context.Context, w write, obj Object, options *Delet
 		return fmt.Errorf("encode the delete options: %w", err)
 	}
 	w.dryRun, w.skipOwnWrites = params.DryRun, options.DisableReadYourWritesConsistency
-	w.hastens = params.GracePeriodSeconds != nil
+	w.SetsGrace = params.GracePeriodSeconds != nil
 	if p := params.Preconditions; p != nil && p.ResourceVersion != nil {
 		w.SentVersion = *p.ResourceVersion
 	}
@@ -166,11 +166,11 @@ func (c *client) store(ctx context.Context, w write, body Object) error {
 func (c *client) exchange(ctx context.Context, w write, kind schema.GroupVersionKind, obj Object) error {
 	w.request.SetHeader("Accept", c.accept(w.resource, kind, obj))
 	got, err := c.commit(ctx, w)
-	if err != nil || len(got.body) == 0 || !fits(got.sent, kind, obj) {
+	if err != nil || !fits(got, kind, obj) {
 		return err
 	}
 	stated := obj.GetObjectKind().GroupVersionKind()
-	if err := decode(got.body, kind, obj); err != nil {
+	if err := decode(got.Object, kind, obj); err != nil {
 		return fmt.Errorf("the server accepted the %s of %s %s, but its response doesn't fit %T: %w", w.Verb, w.resource.kind.Kind, w.Key, obj, err)
 	}
 	if w.Verb != hooks.Create && obj.GetObjectKind().GroupVersionKind().Empty() {

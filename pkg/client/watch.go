@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
+
+	"github.com/vane/vane/internal/encoding/raw"
 )
 
 // NewWithWatch is like [New], but the client can also watch.
@@ -66,17 +68,17 @@ func (d *eventDecoder) DecoderToVersion(runtime.Decoder, runtime.GroupVersioner)
 	return d
 }
 
-func (d *eventDecoder) Decode(body []byte, _ *schema.GroupVersionKind, _ runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
+func (d *eventDecoder) Decode(data []byte, _ *schema.GroupVersionKind, _ runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
 	obj := blank(d.item)
-	sent, err := typeOf(body)
-	if sent == statusType {
+	body, err := raw.Open(data)
+	if body.IsStatus() {
 		obj = &metav1.Status{}
 	}
 	if err == nil {
-		err = decode(body, d.kind, obj)
+		err = decode(body.Object, d.kind, obj)
 	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("decode a watched %s: %w", d.kind.Kind, err)
 	}
-	return obj, new(schema.FromAPIVersionAndKind(sent.APIVersion, sent.Kind)), nil
+	return obj, new(body.Type.GroupVersionKind()), nil
 }

@@ -3,16 +3,12 @@ package client
 import (
 	"context"
 	"encoding/json"
-	"fmt"
-	"net/http"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/rest"
 
+	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/encoding/raw"
 	"github.com/vane/vane/internal/hooks"
 )
 
@@ -24,20 +20,12 @@ type write struct {
 	dryRun   []string
 	// skipOwnWrites is the call's DisableReadYourWritesConsistency.
 	skipOwnWrites bool
-	hastens       bool // it is a delete with a grace period
 }
 
-// receipt is the response to a write.
-type receipt struct {
-	response
-	// sent is the type of the body: the object's, a subresource's, a list's or Status.
-	sent runtime.TypeMeta
-}
-
-// commit sends w and reports its outcome. Every write of the client passes here.
-func (c *client) commit(ctx context.Context, w write) (receipt, error) {
+// commit sends w, reports its outcome, and returns the body of the response. Every write of the client passes here.
+func (c *client) commit(ctx context.Context, w write) (raw.Body, error) {
 	if err := w.request.Error(); err != nil {
-		return receipt{}, err
+		return raw.Body{}, err
 	}
 	w.Kind = w.resource.kind
 	if !w.resource.namespaced() {
@@ -45,60 +33,24 @@ func (c *client) commit(ctx context.Context, w write) (receipt, error) {
 	}
 	ctx, release, err := c.passFence(ctx, &w)
 	if err != nil {
-		return receipt{}, err
+		return raw.Body{}, err
 	}
 	defer release()
 
-	var got receipt
+	var results []change.WriteResult
 	if c.ownWrites != nil && len(w.dryRun) == 0 && !w.skipOwnWrites {
 		finish := c.ownWrites.Begin(w.Write)
-		var tries attempts
-		ctx = tries.into(ctx)
-		defer func() {
-			finish(w.Write, hooks.Response{Body: got.body, Repeated: tries.repeated, Hastened: w.hastens})
-		}()
+		results = []change.WriteResult{{Outcome: change.Unknown, Kind: w.Kind, Key: w.Key}} // in case the transport panics
+		defer func() { finish(results) }()
 	}
-	got.response, w.Err = c.send(ctx, string(w.Verb), w.resource, w.request)
-	if w.Err == nil {
-		w.Created = got.code == http.StatusCreated
-		got.sent, w.Err = identify(got.body, &w.Write)
-	}
+	var tries attempts
+	response := c.send(tries.into(ctx), string(w.Verb), w.resource, w.request)
+	response.Repeated = tries.repeated
+	body, results := w.Finish(response)
 	if record := hooks.RunFrom(ctx); record != nil && len(w.dryRun) == 0 {
 		record.Wrote(w.Write)
 	}
-	return got, blameFence(ctx, w.Err)
-}
-
-// identify notes in w which object and version a successful response describes.
-func identify(body []byte, w *hooks.Write) (runtime.TypeMeta, error) {
-	if len(body) == 0 {
-		return runtime.TypeMeta{}, nil
-	}
-	sent, err := typeOf(body)
-	switch {
-	case err != nil:
-	case sent == statusType:
-		var status metav1.Status
-		if err = unmarshal(body, &status); status.Status == metav1.StatusFailure {
-			return sent, &apierrors.StatusError{ErrStatus: status}
-		}
-		if status.Details != nil {
-			w.UID = status.Details.UID
-		}
-	case w.Verb != hooks.DeleteCollection:
-		// In protobuf too, every object starts like a PartialObjectMetadata.
-		var object metav1.PartialObjectMetadata
-		err = unmarshal(body, &object)
-		w.UID, w.Version = object.UID, object.ResourceVersion
-		// The server may generate the name, and a webhook may change it.
-		if w.Verb == hooks.Create && w.Subresource == "" && object.Name != "" {
-			w.Key.Name = object.Name
-		}
-	}
-	if err != nil {
-		return sent, fmt.Errorf("the server accepted the %s of %s %s, but its response is unreadable: %w", w.Verb, w.Kind.Kind, w.Key, err)
-	}
-	return sent, nil
+	return body, blameFence(ctx, w.Err)
 }
 
 // patchCondition returns the resourceVersion that the server requires before it
@@ -107,11 +59,11 @@ func patchCondition(patchType types.PatchType, body []byte) string {
 	if patchType == types.JSONPatchType {
 		return jsonPatchCondition(body)
 	}
-	var patch metav1.PartialObjectMetadata
-	if utiljson.Unmarshal(body, &patch) != nil {
+	var meta raw.Meta
+	if (raw.Object{Encoding: raw.JSON, Data: body}).Scan(&meta) != nil {
 		return ""
 	}
-	return patch.ResourceVersion
+	return string(meta.ResourceVersion)
 }
 
 func jsonPatchCondition(body []byte) string {

@@ -32,12 +32,12 @@ func TestWritesAreReportedToTheReconcile(t *testing.T) {
 	}
 
 	must(t, c.Create(ctx, cm))
-	expect(hooks.Write{Verb: hooks.Create, Created: true, Version: cm.ResourceVersion})
+	expect(hooks.Write{Verb: hooks.Create, Outcome: change.Created, Version: cm.ResourceVersion})
 
 	sent := cm.ResourceVersion
 	cm.Data = map[string]string{"a": "1"}
 	must(t, c.Update(ctx, cm))
-	expect(hooks.Write{Verb: hooks.Update, SentVersion: sent, Version: cm.ResourceVersion})
+	expect(hooks.Write{Verb: hooks.Update, Outcome: change.Updated, SentVersion: sent, Version: cm.ResourceVersion})
 
 	for _, p := range []struct {
 		patchType types.PatchType
@@ -49,27 +49,27 @@ func TestWritesAreReportedToTheReconcile(t *testing.T) {
 		sent = cm.ResourceVersion
 		body := fmt.Appendf(nil, p.format, sent)
 		must(t, c.Patch(ctx, cm, client.RawPatch(p.patchType, body)))
-		expect(hooks.Write{Verb: hooks.Patch, SentVersion: sent, Version: cm.ResourceVersion, PatchType: p.patchType, PatchBody: body})
+		expect(hooks.Write{Verb: hooks.Patch, Outcome: change.Updated, SentVersion: sent, Version: cm.ResourceVersion, PatchType: p.patchType, PatchBody: body})
 	}
 
 	applied := corev1ac.ConfigMap(cm.Name, ns)
 	body := fmt.Appendf(nil, `{"kind":"ConfigMap","apiVersion":"v1","metadata":{"name":%q,"namespace":%q}}`, cm.Name, ns)
 	must(t, c.Apply(ctx, applied, client.FieldOwner("test")))
-	expect(hooks.Write{Verb: hooks.Patch, Version: *applied.ResourceVersion, PatchType: types.ApplyPatchType, PatchBody: body})
+	expect(hooks.Write{Verb: hooks.Patch, Outcome: change.Updated, Version: *applied.ResourceVersion, PatchType: types.ApplyPatchType, PatchBody: body})
 
 	must(t, c.Delete(ctx, cm, client.DryRunAll))
 	must(t, c.Delete(ctx, cm, &client.DeleteOptions{Raw: &metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}}))
 	must(t, c.Delete(ctx, cm))
-	expect(hooks.Write{Verb: hooks.Delete})
+	expect(hooks.Write{Verb: hooks.Delete, Outcome: change.Removed})
 
 	must(t, c.DeleteAllOf(ctx, cm, client.InNamespace(ns)))
-	want = append(want, hooks.Write{Verb: hooks.DeleteCollection, Kind: configMapKind, Key: client.ObjectKey{Namespace: ns}})
+	want = append(want, hooks.Write{Verb: hooks.DeleteCollection, Outcome: change.NotStored, Kind: configMapKind, Key: client.ObjectKey{Namespace: ns}})
 
 	w := createWidget(t, c, ns, "w")
 	sent, w.Status.Phase = w.ResourceVersion, "Ready"
 	must(t, c.Status().Update(ctx, w))
 	want = append(want, hooks.Write{
-		Verb: hooks.Update, Kind: testapi.WidgetKind, Key: client.ObjectKeyFromObject(w), Subresource: "status",
+		Verb: hooks.Update, Outcome: change.Updated, Kind: testapi.WidgetKind, Key: client.ObjectKeyFromObject(w), Subresource: "status",
 		SentVersion: sent, UID: w.UID, Version: w.ResourceVersion,
 	})
 	equal(t, "writes", record.Writes(), want)
@@ -91,7 +91,8 @@ func TestRefusedAndLostWritesAreReportedWithTheirErrors(t *testing.T) {
 	mentions(t, c.Update(ctx, &corev1.ConfigMap{ObjectMeta: named(ns, "")}), "name")
 
 	writes := record.Writes()
-	if len(writes) != 2 || !apierrors.IsNotFound(writes[0].Err) || !errors.Is(writes[1].Err, lost) {
+	if len(writes) != 2 || !apierrors.IsNotFound(writes[0].Err) || !errors.Is(writes[1].Err, lost) ||
+		writes[0].Outcome != change.NotStored || writes[1].Outcome != change.Unknown {
 		t.Errorf("got %+v, want the refusal and the loss, and not the request that was never sent", writes)
 	}
 }

@@ -7,8 +7,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/vane/vane/internal/encoding/raw"
+	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/hooks"
 )
 
 const (
@@ -87,21 +89,26 @@ func (t *trial) beginWrite(r request, req *http.Request, op *instance) *write {
 // finishWrite records a write that has succeeded. It returns the write's point if that
 // is the operator's and is news, and says whether it may have changed anything.
 func (t *trial) finishWrite(w *write, code int, response []byte) (at point, changed bool) {
-	var meta raw.Meta
-	_ = openBody(response).Scan(&meta) // what is no object has no version
+	done := hooks.Write{
+		Verb: writeVerbs[w.verb], Subresource: w.subresource, Key: types.NamespacedName{Namespace: w.namespace, Name: w.name},
+		Kind: schema.GroupVersionKind{Group: w.resource.Group, Version: w.version, Kind: t.server.kind(w.resource).name},
+	}
+	done.Finish(hooks.Response{Code: code, Body: response})
 	generated := w.name == "" && w.verb == create
 	if generated {
-		w.name = string(meta.Name)
+		w.name = done.Key.Name
 	}
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	// A removal may return the version from before it.
-	removed := w.verb == remove && !meta.Terminating || meta.Terminating && !meta.HasFinalizers && !meta.HasGrace
-	changed = removed || len(meta.ResourceVersion) == 0 || t.sight(version{w.resource, string(meta.ResourceVersion)}) >= w.sighted
-	if w.verb == removeAll {
-		changed = !bytes.Contains(response, []byte(`"items":[]`))
+	switch done.Outcome {
+	case change.NotStored, change.Unchanged:
+	case change.Created, change.Updated, change.Terminating:
+		changed = done.Version == "" || t.sight(version{w.resource, done.Version}) >= w.sighted
+	case change.Unknown, change.Accepted, change.Removed, change.RemovedOrTerminating:
+		changed = true
 	}
+	removed := done.Outcome == change.Removed || done.Outcome == change.Accepted && w.verb == remove
 	// A repeated apply returns a new version if someone else has edited the object.
 	last, sent := t.lastBody[w.target]
 	repeated := sent && bytes.Equal(last, w.body) && code != http.StatusCreated && !removed

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/encoding/raw"
+	"github.com/vane/vane/internal/hooks"
 )
 
 type verb string
@@ -31,6 +32,11 @@ const (
 )
 
 func (v verb) reads() bool { return v == get || v == list || v == watch }
+
+// writeVerbs are the client's names for the verbs that write.
+var writeVerbs = map[verb]hooks.Verb{
+	create: hooks.Create, update: hooks.Update, patch: hooks.Patch, apply: hooks.Patch, remove: hooks.Delete, removeAll: hooks.DeleteCollection,
+}
 
 // ref names an object.
 type ref struct {
@@ -123,21 +129,13 @@ func (r *request) readBody(req *http.Request) (err error) {
 	var meta raw.Meta
 	if r.verb != create && r.verb != update {
 		r.conditional = bytes.Contains(r.body, []byte(`resourceVersion"`))
-	} else if openBody(r.body).Scan(&meta) == nil {
+	} else if object, err := raw.Unwrap(r.body); err == nil && object.Scan(&meta) == nil {
 		r.conditional = r.verb == update && len(meta.ResourceVersion) > 0
 		if r.name == "" {
 			r.name, r.generateName = string(meta.Name), string(meta.GenerateName)
 		}
 	}
 	return nil
-}
-
-// openBody also takes JSON that declares no kind.
-func openBody(body []byte) raw.Object {
-	if object, _, err := raw.Open(body); err == nil {
-		return object
-	}
-	return raw.Object{Data: body}
 }
 
 // describe says what r does, as in `update the status of Widget "a"`. home is the

@@ -40,14 +40,20 @@ func (inf *Informer) FinishWrite(w Write, result *change.WriteResult) {
 	if s != w.shard {
 		w.ticket = store.Ticket{}
 	}
-	if result.Removed != "" {
-		s.store.Removed(w.ticket, result.Key, result.Removed)
-	} else if result.DeletedAfter != "" {
-		s.store.DoubtDeleted(w.ticket, result.Key, store.ParseVersion(result.DeletedAfter))
-	} else if item := s.asWatched(result); item != nil {
-		s.store.Wrote(w.ticket, item, s.selects(&item.Meta))
-	} else {
-		s.store.Doubt(w.ticket, result.Key, store.ParseVersion(result.Version))
+	switch result.Outcome {
+	case change.NotStored:
+	case change.Unknown, change.Accepted:
+		s.store.Doubt(w.ticket, result.Key, 0)
+	case change.Removed:
+		s.store.Removed(w.ticket, result.Key, result.UID)
+	case change.RemovedOrTerminating:
+		s.store.DoubtDeleted(w.ticket, result.Key, store.ParseVersion(result.Version))
+	case change.Created, change.Updated, change.Unchanged, change.Terminating:
+		if item := s.asWatched(result); item != nil {
+			s.store.Wrote(w.ticket, item, s.selects(&item.Meta))
+		} else {
+			s.store.Doubt(w.ticket, result.Key, store.ParseVersion(result.Version))
+		}
 	}
 	// The loser of two racing deletes of a Pod gets it back terminating, but with the
 	// version from before either, which the store takes for old news.

@@ -266,7 +266,7 @@ func TestARestoreRelistsAndForgetsOwnWrites(t *testing.T) {
 	data, err := f.create("w", "1").Marshal()
 	item := &raw.Item{Object: raw.Object{Encoding: raw.Protobuf, Data: data}}
 	f.must(errors.Join(err, item.Object.Scan(&item.Meta)))
-	f.view.FinishWrite(write, &change.WriteResult{Kind: f.view.Kind(), Key: key, Item: item})
+	f.view.FinishWrite(write, &change.WriteResult{Outcome: change.Created, Kind: f.view.Kind(), Key: key, Item: item})
 	if got := f.cached("w"); got != "1" {
 		t.Fatalf("the write reads as %q", got)
 	}

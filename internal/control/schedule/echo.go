@@ -29,13 +29,13 @@ type ownWrites map[version]*ownWrite
 func (o ownWrites) add(w hooks.Write, runNumber int) bool {
 	made := version{w.UID, w.Version}
 	switch {
-	case w.UID == "":
+	case w.UID == "", w.Outcome == change.Unchanged:
 		return false
-	case w.Verb == hooks.Delete:
+	case w.Outcome == change.Removed, w.Outcome == change.Terminating:
 		made.resourceVersion = ""
-	case w.Version == "" || w.Version == w.SentVersion || w.Verb == hooks.Create && w.Subresource != "":
+	case w.Version == "":
 		return false
-	case w.SentVersion != "" || w.Created:
+	case w.SentVersion != "" || w.Outcome == change.Created:
 		w.PatchBody = nil // the versions are proof enough
 	}
 	if earlier := o[made]; earlier != nil {
@@ -70,7 +70,7 @@ func (o ownWrites) madePart(u *update) bool {
 // createdOrDeleted reports whether a create or delete event is provably our doing.
 func (o ownWrites) createdOrDeleted(e change.Event) bool {
 	if e.New != nil {
-		return o.leadBack(e.New, func(w *ownWrite) bool { return w.Created })
+		return o.leadBack(e.New, func(w *ownWrite) bool { return w.Outcome == change.Created })
 	}
 	if e.StateUnknown || o[version{uid: e.Old.UID()}] == nil {
 		return false
@@ -124,7 +124,7 @@ func (o ownWrites) author(u *update) (w *ownWrite, certain bool) {
 }
 
 func isRewrite(w hooks.Write) bool {
-	return !w.Created && (w.Verb == hooks.Update || w.Verb == hooks.Patch)
+	return w.Outcome != change.Created && (w.Verb == hooks.Update || w.Verb == hooks.Patch)
 }
 
 // reaches reports whether a write to w's subresource can change path.

@@ -71,7 +71,7 @@ func (w *world) edit(mutate func(*testapi.Widget)) (hooks.Write, change.Event) {
 	n, _ := strconv.Atoi(before.ResourceVersion)
 	w.widget.ResourceVersion = strconv.Itoa(n + 1)
 	mutate(w.widget)
-	write := hooks.Write{Verb: hooks.Update, Key: types.NamespacedName{Name: before.Name}, UID: before.UID, SentVersion: before.ResourceVersion, Version: w.widget.ResourceVersion}
+	write := hooks.Write{Verb: hooks.Update, Outcome: change.Updated, Key: types.NamespacedName{Name: before.Name}, UID: before.UID, SentVersion: before.ResourceVersion, Version: w.widget.ResourceVersion}
 	return write, change.Event{Old: snapshot{before, w}, New: snapshot{w.widget, w}}
 }
 
@@ -133,7 +133,7 @@ func TestOnlyAProvenEchoIsLeftToTheRetry(t *testing.T) {
 	deleted := func(since *metav1.Time) func(*world) ([]hooks.Write, change.Event) {
 		return func(w *world) ([]hooks.Write, change.Event) {
 			w.widget.DeletionTimestamp = since
-			return []hooks.Write{{Verb: hooks.Delete, UID: "uid"}}, change.Event{Old: snapshot{w.widget, w}}
+			return []hooks.Write{{Verb: hooks.Delete, Outcome: change.Removed, UID: "uid"}}, change.Event{Old: snapshot{w.widget, w}}
 		}
 	}
 	for name, c := range map[string]struct {
@@ -146,11 +146,11 @@ func TestOnlyAProvenEchoIsLeftToTheRetry(t *testing.T) {
 		}, true},
 		"update that changed nothing": {func(w *world) ([]hooks.Write, change.Event) {
 			write, e := w.edit(recolor)
-			write.SentVersion = write.Version
+			write.SentVersion, write.Outcome = write.Version, change.Unchanged
 			return []hooks.Write{write}, e
 		}, false},
 		"create": {func(w *world) ([]hooks.Write, change.Event) {
-			return []hooks.Write{{Verb: hooks.Create, Created: true, UID: "uid", Version: "1"}}, change.Event{New: snapshot{w.widget, w}}
+			return []hooks.Write{{Verb: hooks.Create, Outcome: change.Created, UID: "uid", Version: "1"}}, change.Event{New: snapshot{w.widget, w}}
 		}, true},
 		"delete":                         {deleted(nil), true},
 		"delete that another completed":  {deleted(new(metav1.Now())), false},

@@ -71,7 +71,7 @@ func checkAgainst(t *testing.T, serializer runtime.Serializer, typed *Type, obj,
 	if err == nil {
 		_, _, err = serializer.Decode(body, nil, want)
 	}
-	object, _, openErr := raw.Open(body)
+	object, openErr := raw.Unwrap(body)
 	if err := errors.Join(err, openErr, typed.Decode(object, target)); err != nil {
 		t.Fatalf("%s: %v", typed.Kind(), err)
 	}

@@ -15,7 +15,7 @@ func ReadList(body io.Reader, each func(*Item)) (metav1.ListMeta, error) {
 	start, err := l.r.peek(1)
 	if err == nil {
 		if start[0] == protoMagic[0] {
-			err = l.readEnvelope()
+			err = l.readProto()
 		} else {
 			err = l.readJSON()
 		}
@@ -44,29 +44,11 @@ func (l *list) emit(object Object) error {
 	return nil
 }
 
-func (l *list) readEnvelope() error {
-	magic, err := l.r.take(uint64(len(protoMagic)))
+func (l *list) readProto() error {
+	size, err := l.r.enterEnvelope()
 	if err != nil {
 		return err
 	}
-	if string(magic) != protoMagic {
-		return ErrMalformed
-	}
-	for {
-		number, length, err := l.r.protoHeader()
-		if err != nil {
-			return err
-		}
-		if number == envelopeRaw {
-			return l.readProto(length)
-		}
-		if _, err := l.r.take(length); err != nil {
-			return err
-		}
-	}
-}
-
-func (l *list) readProto(size uint64) error {
 	for start := l.r.read; uint64(l.r.read-start) < size; {
 		number, length, err := l.r.protoHeader()
 		if err != nil {

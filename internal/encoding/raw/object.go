@@ -3,7 +3,6 @@
 package raw
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 
@@ -124,23 +123,6 @@ func (o Object) Status() (*metav1.Status, error) {
 		return status, status.Unmarshal(o.Data)
 	}
 	return status, json.Unmarshal(o.Data, status)
-}
-
-// Open returns the object in a response body, and the type that it declares.
-func Open(body []byte) (Object, metav1.TypeMeta, error) {
-	if envelope, ok := bytes.CutPrefix(body, []byte(protoMagic)); ok {
-		declared := protoField(envelope, envelopeType)
-		return Object{Encoding: Protobuf, Data: protoField(envelope, envelopeRaw)}, metav1.TypeMeta{
-			APIVersion: string(protoField(declared, typeAPIVersion)),
-			Kind:       string(protoField(declared, typeKind)),
-		}, nil
-	}
-	version, hasVersion := jsonMember(body, "apiVersion")
-	kind, hasKind := jsonMember(body, "kind")
-	if !hasVersion || !hasKind {
-		return Object{}, metav1.TypeMeta{}, fmt.Errorf("reading a response's kind: %w", ErrMalformed)
-	}
-	return Object{Encoding: JSON, Data: bytes.TrimSpace(body)}, metav1.TypeMeta{APIVersion: string(version.Text()), Kind: string(kind.Text())}, nil
 }
 
 func (m *Meta) noteAnnotation(key, value []byte) {

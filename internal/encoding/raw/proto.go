@@ -2,9 +2,6 @@ package raw
 
 import "google.golang.org/protobuf/encoding/protowire"
 
-// protoMagic starts every protobuf object and list, ahead of its envelope.
-const protoMagic = "k8s\x00"
-
 // Field numbers, from apimachinery's generated.proto files.
 const (
 	envelopeType, envelopeRaw = 1, 2 // runtime.Unknown

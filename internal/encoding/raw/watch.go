@@ -1,7 +1,6 @@
 package raw
 
 import (
-	"bytes"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -84,11 +83,11 @@ func (w *Watch) nextProto() (name, object []byte, err error) {
 		return nil, nil, err
 	}
 	event := frame[4:]
-	envelope, ok := bytes.CutPrefix(protoField(protoField(event, eventObject), extensionRaw), []byte(protoMagic))
-	if !ok {
+	wrapped, err := Unwrap(protoField(protoField(event, eventObject), extensionRaw))
+	if err != nil || wrapped.Encoding != Protobuf {
 		return nil, nil, fmt.Errorf("reading a watch event: %w", ErrMalformed)
 	}
-	return protoField(event, eventType), protoField(envelope, envelopeRaw), nil
+	return protoField(event, eventType), wrapped.Data, nil
 }
 
 func (w *Watch) nextJSON() (name, object []byte, err error) {

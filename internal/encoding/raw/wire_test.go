@@ -90,7 +90,8 @@ func TestScanFindsTheMetadata(t *testing.T) {
 		Terminating: true, HasGrace: true, HasFinalizers: true,
 	}
 	for _, mediaType := range mediaTypes {
-		object, declared, err := Open(encode(t, mediaType, sample("a", 10)))
+		body, err := Open(encode(t, mediaType, sample("a", 10)))
+		object, declared := body.Object, body.Type
 		var got Meta
 		if err := errors.Join(err, object.Scan(&got)); err != nil || declared.Kind != "ConfigMap" || declared.APIVersion != "v1" {
 			t.Fatalf("%s: got %v, %v", mediaType, declared, err)
@@ -104,7 +105,7 @@ func TestScanFindsTheMetadata(t *testing.T) {
 func TestTrimmingKeepsTheRest(t *testing.T) {
 	for _, mediaType := range mediaTypes {
 		want := sample("a", 10)
-		object, _, _ := Open(encode(t, mediaType, want))
+		object, _ := Unwrap(encode(t, mediaType, want))
 		if diff := cmp.Diff(&corev1.ConfigMap{ObjectMeta: want.ObjectMeta}, decode(t, object.OnlyMetadata())); diff != "" {
 			t.Errorf("%s, only metadata: %s", mediaType, diff)
 		}
@@ -224,7 +225,8 @@ func FuzzResponsesEndWithoutPanic(f *testing.F) {
 			}
 			check(item)
 		}
-		if object, _, err := Open(body); err == nil {
+		if opened, err := Open(body); err == nil {
+			object := opened.Object
 			if item := (&Item{Object: object}); object.Scan(&item.Meta) == nil {
 				check(item)
 			}
