@@ -1,6 +1,15 @@
 package cache
 
-import "github.com/vane/vane/internal/replica/handover"
+import (
+	"context"
+	"time"
+
+	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/vane/vane/internal/cache/informer"
+	"github.com/vane/vane/internal/replica/handover"
+)
 
 var _ handover.Cache = (*informerCache)(nil)
 
@@ -9,9 +18,38 @@ func (c *informerCache) Watches() (watches []handover.Watch) {
 		return nil
 	}
 	for _, inf := range c.currentInformers() {
-		if !inf.key.private {
-			watches = append(watches, inf.Watches()...)
+		if inf.key.private {
+			continue
+		}
+		for _, p := range inf.Partitions() {
+			watches = append(watches, handoverWatch{p, c, inf.Kind().GroupKind()})
 		}
 	}
 	return watches
+}
+
+// handoverWatch is a partition of an informer as a hand-over sees it.
+type handoverWatch struct {
+	*informer.Partition
+	cache *informerCache
+	kind  schema.GroupKind
+}
+
+// Name is stored in Leases, so it must be the same in every release.
+func (w handoverWatch) Name() string {
+	e := w.Endpoint
+	var byLabels, byFields string
+	if e.Labels != nil {
+		byLabels = e.Labels.String()
+	}
+	if e.Fields != nil {
+		byFields = e.Fields.String()
+	}
+	return handover.WatchName(w.kind, e.Server.Address(), e.Namespace, byLabels, byFields)
+}
+
+func (w handoverWatch) Reach(ctx context.Context, version uint64, listAt time.Time) error {
+	return w.Partition.Reach(ctx, version, listAt, func(err error) {
+		logr.FromContextOrDiscard(w.cache.ctx).Error(err, "Could not catch up with another replica; the new slots wait", "kind", w.kind.String())
+	})
 }

@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/cache/informer"
 	"github.com/vane/vane/internal/hooks"
 )
 
@@ -34,5 +35,27 @@ func (t topic) Follow(h change.Follower) (change.Feed, error) {
 	if err != nil {
 		return nil, err
 	}
-	return v.view.Follow(h, v.namespaced)
+	listener, err := v.view.Subscribe(h, h.OnSkipped)
+	if err != nil {
+		return nil, err
+	}
+	return feed{v.view, listener, v.namespaced}, nil
+}
+
+// feed is a handler's registration as a change.Feed.
+type feed struct {
+	*informer.View
+	listener   *informer.Listener
+	namespaced bool
+}
+
+func (f feed) Namespaced() bool { return f.namespaced }
+func (f feed) Synced() bool     { return f.listener.HasSynced() }
+func (f feed) Close()           { f.listener.Remove() }
+
+func (f feed) Has(key types.NamespacedName) bool {
+	if !f.namespaced {
+		key.Namespace = ""
+	}
+	return f.View.Has(key)
 }

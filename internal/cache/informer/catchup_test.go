@@ -6,12 +6,12 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/vane/vane/internal/replica/handover"
 	"github.com/vane/vane/internal/testing/faultproxy"
 	"github.com/vane/vane/internal/testing/testenv"
 )
@@ -30,7 +30,7 @@ func lagging(t *testing.T) *fixture {
 
 // takeOver catches up as a replica does before it opens the slots of one that has crashed.
 func (f *fixture) takeOver() error {
-	return handover.Reach(f.Context(), []handover.Cache{f.view}, nil)
+	return f.view.Partitions()[0].Reach(f.Context(), 0, time.Now(), func(err error) { f.Log(err) })
 }
 
 func TestReadsGoOnWhileTheListOfATakeOverFails(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"github.com/vane/vane/internal/cache/store"
 )
 
-// follow keeps one shard for each selected namespace, until ctx ends.
+// follow keeps one partition for each selected namespace, until ctx ends.
 func (inf *Informer) follow(ctx context.Context) {
 	namespaces := inf.opts.Namespaces
 	for changed := namespaces.known; ; {
@@ -24,16 +24,16 @@ func (inf *Informer) follow(ctx context.Context) {
 	}
 }
 
-// cover replaces the shards with those of the given namespaces, and uses up the map.
+// cover replaces the partitions with those of the given namespaces, and uses up the map.
 // Handlers hear nothing of a namespace that leaves, since its objects still exist.
 func (inf *Informer) cover(ctx context.Context, joined map[string]generation, current generation) {
 	inf.layout.Lock()
 	defer inf.layout.Unlock()
-	old := inf.shards.Load()
-	var shards, leaving []*shard
+	old := inf.partitions.Load()
+	var partitions, leaving []*Partition
 	for _, s := range old.all {
 		if joined[s.Endpoint.Namespace] == s.joined {
-			shards = append(shards, s)
+			partitions = append(partitions, s)
 			delete(joined, s.Endpoint.Namespace)
 		} else {
 			leaving = append(leaving, s)
@@ -44,15 +44,15 @@ func (inf *Informer) cover(ctx context.Context, joined map[string]generation, cu
 	defer inf.mu.Unlock()
 	starts := make([]func(), 0, len(joined))
 	for namespace, at := range joined {
-		s := inf.selectedShard(namespace, at)
+		s := inf.selectedPartition(namespace, at)
 		ctx, stop := context.WithCancel(ctx)
 		s.stop = stop
-		shards, starts = append(shards, s), append(starts, func() { s.run(ctx) })
+		partitions, starts = append(partitions, s), append(starts, func() { s.run(ctx) })
 	}
-	set := newShardSet(shards, current)
-	inf.shards.Store(set)
+	set := newPartitionSet(partitions, current)
+	inf.partitions.Store(set)
 	close(old.replaced)
-	// A write that has missed a shard is in its list, which begins only now.
+	// A write that has missed a partition is in its list, which begins only now.
 	for _, start := range starts {
 		inf.running.Go(start)
 	}
@@ -66,11 +66,11 @@ func (inf *Informer) cover(ctx context.Context, joined map[string]generation, cu
 	inf.checkSynced()
 }
 
-// selectedShard returns an empty shard with every index. The caller holds layout.
-func (inf *Informer) selectedShard(namespace string, joined generation) *shard {
+// selectedPartition returns an empty partition with every index. The caller holds layout.
+func (inf *Informer) selectedPartition(namespace string, joined generation) *Partition {
 	scope := inf.opts.Scopes[0]
 	scope.Endpoint.Namespace = namespace
-	s := newShard(inf, scope)
+	s := newPartition(inf, scope)
 	s.joined, s.left = joined, make(chan struct{})
 	for _, v := range inf.currentViews() {
 		for _, index := range v.indexes {
@@ -80,15 +80,15 @@ func (inf *Informer) selectedShard(namespace string, joined generation) *shard {
 	return s
 }
 
-// excused reports whether the informer syncs without a shard that has failed with err.
+// excused reports whether the informer syncs without a partition that has failed with err.
 // A selected namespace may get its Role late or never, and the others must go on.
-func (s *shard) excused(err error) bool {
+func (s *Partition) excused(err error) bool {
 	return s.inf.opts.Namespaces != nil && apierrors.IsForbidden(err) || s.mayLack(err)
 }
 
-// selection returns the shards of the namespaces that are selected now. It fails at once
+// selection returns the partitions of the namespaces that are selected now. It fails at once
 // if the server refuses the watch of Namespaces.
-func (inf *Informer) selection(ctx context.Context) (*shardSet, error) {
+func (inf *Informer) selection(ctx context.Context) (*partitionSet, error) {
 	if err := inf.opts.Namespaces.source.Ready(ctx); err != nil {
 		return nil, fmt.Errorf("finding the namespaces for %s by NamespaceSelector: %w", inf.Kind().Kind, err)
 	}
@@ -96,9 +96,9 @@ func (inf *Informer) selection(ctx context.Context) (*shardSet, error) {
 }
 
 // catchUp waits for follow, so that no kind denies a namespace that another has shown.
-func (inf *Informer) catchUp(ctx context.Context) (*shardSet, error) {
+func (inf *Informer) catchUp(ctx context.Context) (*partitionSet, error) {
 	for wanted := inf.opts.Namespaces.generation(); ; {
-		set := inf.shards.Load()
+		set := inf.partitions.Load()
 		if set.generation >= wanted {
 			return set, nil
 		}

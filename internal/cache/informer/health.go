@@ -20,7 +20,7 @@ const (
 	defaultRefusalGrace = 5 * time.Minute
 )
 
-// health is the state of a shard's watch. It is immutable, and only the reflector's
+// health is the state of a partition's watch. It is immutable, and only the reflector's
 // goroutine replaces it.
 type health struct {
 	synced bool
@@ -37,7 +37,7 @@ func newHealth() *health {
 	return &health{changed: make(chan struct{}), recovered: make(chan struct{})}
 }
 
-func (s *shard) setHealth(synced bool, err error) {
+func (s *Partition) setHealth(synced bool, err error) {
 	now, last := time.Now(), s.health.Load()
 	next := &health{synced: synced, err: err, since: now, forbidden: now, changed: make(chan struct{}), recovered: last.recovered}
 	if apierrors.IsForbidden(last.err) {
@@ -52,7 +52,7 @@ func (s *shard) setHealth(synced bool, err error) {
 }
 
 // endHealth says that the watch has ended, and so will never recover.
-func (s *shard) endHealth() {
+func (s *Partition) endHealth() {
 	final := *s.health.Load()
 	defer close(final.recovered)
 	final.recovered = nil
@@ -60,7 +60,7 @@ func (s *shard) endHealth() {
 }
 
 // failsReads reports whether a read gets h's error instead of waiting or going ahead.
-func (s *shard) failsReads(ctx context.Context, h *health) bool {
+func (s *Partition) failsReads(ctx context.Context, h *health) bool {
 	switch {
 	case h.err == nil:
 		return false
@@ -69,15 +69,15 @@ func (s *shard) failsReads(ctx context.Context, h *health) bool {
 		// many selected namespaces it would tie up the workers of all.
 		return reflector.Refused(h.err) || reflector.Unsupported(h.err) || apierrors.IsUnauthorized(h.err) || s.inf.opts.Namespaces != nil
 	case apierrors.IsForbidden(h.err):
-		// A permission that stays revoked leaves the shard stale for good.
+		// A permission that stays revoked leaves the partition stale for good.
 		return time.Since(h.forbidden) >= cmp.Or(s.RefusalGrace, defaultRefusalGrace) && !change.InHandler(ctx)
 	default:
 		return apierrors.IsNotFound(h.err)
 	}
 }
 
-// ready waits until the shard can be read.
-func (s *shard) ready(ctx context.Context) error {
+// ready waits until the partition can be read.
+func (s *Partition) ready(ctx context.Context) error {
 	for asked := false; ; asked = true {
 		var slow <-chan time.Time
 		h := s.health.Load()
@@ -113,7 +113,7 @@ func (s *shard) ready(ctx context.Context) error {
 
 // explain says what failed, and what to do about it. The result is never NotFound,
 // which a reconciler would take for a deleted object.
-func (s *shard) explain(err error) error {
+func (s *Partition) explain(err error) error {
 	resource, kind := s.Endpoint.Resource, s.inf.Kind()
 	where, role := "", "a ClusterRole"
 	if s.Endpoint.Namespace != "" {

@@ -47,13 +47,13 @@ type Informer struct {
 
 	optional atomic.Int32 // how many allow the kind to be absent
 
-	synced  chan struct{} // closed when no shard is pending for the first time
+	synced  chan struct{} // closed when no partition is pending for the first time
 	stopped chan struct{}
 
-	// layout is held while shards or indexes come and go, so that every shard has
+	// layout is held while partitions or indexes come and go, so that every partition has
 	// every index. It is taken before mu.
-	layout sync.Mutex
-	shards atomic.Pointer[shardSet] // replaced under layout and mu
+	layout     sync.Mutex
+	partitions atomic.Pointer[partitionSet] // replaced under layout and mu
 
 	// viewsMu is never held while the user's code runs, as the other two are.
 	viewsMu sync.Mutex
@@ -73,13 +73,13 @@ func New(opts Options) *Informer {
 	inf := &Informer{opts: opts, synced: make(chan struct{}), stopped: make(chan struct{})}
 	inf.log.Store(&logr.Logger{})
 	inf.views.Store(new([]*View))
-	var shards []*shard
+	var partitions []*Partition
 	if opts.Namespaces == nil {
 		for _, scope := range opts.Scopes {
-			shards = append(shards, newShard(inf, scope))
+			partitions = append(partitions, newPartition(inf, scope))
 		}
 	}
-	inf.shards.Store(newShardSet(shards, 0))
+	inf.partitions.Store(newPartitionSet(partitions, 0))
 	return inf
 }
 
@@ -97,7 +97,7 @@ func (inf *Informer) Run(ctx context.Context) {
 	for _, l := range inf.listeners {
 		inf.startListener(l)
 	}
-	for _, s := range inf.currentShards() {
+	for _, s := range inf.Partitions() {
 		inf.running.Go(func() { s.run(ctx) })
 	}
 	if inf.opts.Namespaces != nil {
@@ -126,7 +126,7 @@ func (inf *Informer) upkeep(ctx context.Context) {
 	for _, v := range inf.currentViews() {
 		v.shared.age()
 	}
-	for _, s := range inf.currentShards() {
+	for _, s := range inf.Partitions() {
 		s.boundWrites(ctx)
 	}
 }

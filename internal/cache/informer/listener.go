@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
 
@@ -26,6 +27,7 @@ type Listener struct {
 	view    *View
 	handler toolscache.ResourceEventHandler
 	opts    toolscache.HandlerOptions
+	skipped func([]types.NamespacedName) // may be nil
 	backlog backlog
 	synced  chan struct{}
 	stopped chan struct{}
@@ -37,7 +39,36 @@ func (v *View) AddHandler(handler toolscache.ResourceEventHandler, opts toolscac
 	if handler == nil {
 		return nil, errors.New("the event handler is nil")
 	}
-	l := &Listener{view: v, handler: handler, opts: opts, synced: make(chan struct{}), stopped: make(chan struct{})}
+	return v.addListener(&Listener{handler: handler, opts: opts})
+}
+
+// Subscribe registers a handler of undecoded events, which gets no resyncs.
+//
+// skipped, unless nil, is given the keys of which reads may have shown a version that no
+// event will have: an own write that a relist has passed over. It is called under the
+// informer's lock, and possibly during a call of the handler.
+func (v *View) Subscribe(handler change.Handler, skipped func([]types.NamespacedName)) (*Listener, error) {
+	return v.addListener(&Listener{
+		handler: changeHandler{Handler: handler}, skipped: skipped, opts: toolscache.HandlerOptions{ResyncPeriod: new(time.Duration)},
+	})
+}
+
+type changeHandler struct {
+	toolscache.ResourceEventHandlerFuncs
+	change.Handler
+}
+
+// reportSkipped tells subscribers what a relist has passed over. The caller holds mu.
+func (inf *Informer) reportSkipped(keys []types.NamespacedName) {
+	for _, l := range inf.listeners {
+		if l.skipped != nil && len(keys) > 0 {
+			l.skipped(keys)
+		}
+	}
+}
+
+func (v *View) addListener(l *Listener) (*Listener, error) {
+	l.view, l.synced, l.stopped = v, make(chan struct{}), make(chan struct{})
 	l.backlog.wake = make(chan struct{}, 1)
 
 	v.mu.Lock()
@@ -58,7 +89,7 @@ func (v *View) AddHandler(handler toolscache.ResourceEventHandler, opts toolscac
 
 // pushAll queues a create for each cached object, and returns their number. The caller holds mu.
 func (l *Listener) pushAll(replay uint32) (n int) {
-	for _, s := range l.view.currentShards() {
+	for _, s := range l.view.Partitions() {
 		for _, r := range s.store.Watched() {
 			l.backlog.push(entry{Change: store.Change{New: r}, initial: true, replay: replay}, nil, nil)
 			n++
@@ -92,10 +123,15 @@ func (v *View) RemoveHandler(registration toolscache.ResourceEventHandlerRegistr
 	if !ok || l.view != v {
 		return fmt.Errorf("the registration is not one of this %s informer", v.Kind().Kind)
 	}
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.removeListeners(func(other *Listener) bool { return other == l })
+	l.Remove()
 	return nil
+}
+
+// Remove ends the registration, without waiting for a call that is under way.
+func (l *Listener) Remove() {
+	l.view.mu.Lock()
+	defer l.view.mu.Unlock()
+	l.view.removeListeners(func(other *Listener) bool { return other == l })
 }
 
 func (inf *Informer) removeListeners(match func(*Listener) bool) {
@@ -191,7 +227,7 @@ func (l *Listener) resync(ctx context.Context, period time.Duration) {
 		}
 		l.view.mu.Lock()
 		if l.backlog.acceptsResync() {
-			for _, s := range l.view.currentShards() {
+			for _, s := range l.view.Partitions() {
 				if l.period(s.Scope) != period {
 					continue
 				}

@@ -103,7 +103,7 @@ func (o stored) ManagedFields() ([]metav1.ManagedFieldsEntry, bool) {
 func (o stored) Undecoded() change.Stored { return o }
 
 func (o stored) StillUndecodable() bool {
-	s := o.view.shardFor(o.Key().Namespace)
+	s := o.view.partitionFor(o.Key().Namespace)
 	if s == nil {
 		return false
 	}

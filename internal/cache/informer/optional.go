@@ -2,6 +2,7 @@ package informer
 
 import (
 	"context"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
@@ -15,7 +16,7 @@ import (
 func (inf *Informer) AllowAbsence(ctx context.Context) {
 	inf.optional.Add(1)
 	context.AfterFunc(ctx, func() { inf.optional.Add(-1) })
-	for _, s := range inf.currentShards() {
+	for _, s := range inf.Partitions() {
 		if s.absence() != nil {
 			s.reflector.Hurry()
 		}
@@ -23,24 +24,24 @@ func (inf *Informer) AllowAbsence(ctx context.Context) {
 }
 
 // Optional implements reflector.Sink.
-func (s *shard) Optional() bool { return s.inf.optional.Load() > 0 }
+func (s *Partition) Optional() bool { return s.inf.optional.Load() > 0 }
 
 // mayLack reports whether err says that a kind is absent which is allowed to be.
-func (s *shard) mayLack(err error) bool { return s.Optional() && apierrors.IsNotFound(err) }
+func (s *Partition) mayLack(err error) bool { return s.Optional() && apierrors.IsNotFound(err) }
 
 // absence returns the error of a read if the server has last said that it doesn't
 // serve the kind, and nil otherwise.
-func (s *shard) absence() error {
+func (s *Partition) absence() error {
 	if err := s.health.Load().err; err != nil && apierrors.IsNotFound(err) {
 		return s.explain(err)
 	}
 	return nil
 }
 
-// vacate empties the shard of an absent kind, which is unsynced until it is listed again.
+// vacate empties the partition of an absent kind, which is unsynced until it is listed again.
 // Handlers hear nothing yet. A deleted CRD takes its objects first, with events, and what
 // remains may well exist: the server answers the same for a version that isn't served.
-func (s *shard) vacate(err error) {
+func (s *Partition) vacate(err error) {
 	inf := s.inf
 	inf.mu.Lock()
 	defer inf.mu.Unlock()
@@ -64,7 +65,7 @@ func (s *shard) vacate(err error) {
 
 // reportSinceVacated tells handlers what has become of the objects that they knew, given
 // the creates of a kind that is served again. The caller holds mu.
-func (s *shard) reportSinceVacated(creates []store.Change) {
+func (s *Partition) reportSinceVacated(creates []store.Change) {
 	if len(s.vacated) == 0 {
 		return
 	}
@@ -84,4 +85,9 @@ func (s *shard) reportSinceVacated(creates []store.Change) {
 	}
 	s.vacated = nil
 	s.inf.broadcast(changes, false)
+}
+
+// Absent reports whether the server has last said that it doesn't serve the kind.
+func (inf *Informer) Absent() bool {
+	return slices.ContainsFunc(inf.Partitions(), func(s *Partition) bool { return s.absence() != nil })
 }

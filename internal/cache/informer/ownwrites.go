@@ -17,13 +17,13 @@ import (
 // Write is a request that was under way. The zero Write is one that began before the
 // informer existed.
 type Write struct {
-	shard  *shard
-	ticket store.Ticket
+	partition *Partition
+	ticket    store.Ticket
 }
 
 // BeginWrite is called before a request about key is sent.
 func (inf *Informer) BeginWrite(key types.NamespacedName) Write {
-	s := inf.shardFor(key.Namespace)
+	s := inf.partitionFor(key.Namespace)
 	if s == nil {
 		return Write{}
 	}
@@ -33,11 +33,11 @@ func (inf *Informer) BeginWrite(key types.NamespacedName) Write {
 // FinishWrite makes reads show the result of a write to the informer's kind, in any
 // API version.
 func (inf *Informer) FinishWrite(w Write, result *change.WriteResult) {
-	s := inf.shardFor(result.Key.Namespace)
+	s := inf.partitionFor(result.Key.Namespace)
 	if s == nil || s.excludes(result.Key) {
 		return
 	}
-	if s != w.shard {
+	if s != w.partition {
 		w.ticket = store.Ticket{}
 	}
 	switch result.Outcome {
@@ -63,7 +63,7 @@ func (inf *Informer) FinishWrite(w Write, result *change.WriteResult) {
 }
 
 // showsAlive reports whether reads show the written object as not terminating.
-func (s *shard) showsAlive(result *change.WriteResult) (alive bool) {
+func (s *Partition) showsAlive(result *change.WriteResult) (alive bool) {
 	if r := s.store.Get(result.Key); r != nil {
 		r.Scan(func(meta *raw.Meta) { alive = !meta.Terminating && bytes.Equal(meta.UID, result.Item.Meta.UID) })
 	}
@@ -72,7 +72,7 @@ func (s *shard) showsAlive(result *change.WriteResult) (alive bool) {
 
 // asWatched returns the written object as the watch would deliver it, or nil if the
 // response doesn't tell that.
-func (s *shard) asWatched(result *change.WriteResult) *raw.Item {
+func (s *Partition) asWatched(result *change.WriteResult) *raw.Item {
 	switch form := s.Endpoint.Form; {
 	case result.Item == nil, result.Kind != s.inf.Kind(), !s.fieldsAreKeys():
 		return nil
@@ -87,7 +87,7 @@ func (s *shard) asWatched(result *change.WriteResult) *raw.Item {
 }
 
 // asProtobuf drops what only JSON has, such as the kind of a StatefulSet's claim templates.
-func (s *shard) asProtobuf(item *raw.Item) *raw.Item {
+func (s *Partition) asProtobuf(item *raw.Item) *raw.Item {
 	t := s.inf.opts.Type
 	obj := t.New()
 	if t.Decode(item.Object, obj) != nil {
@@ -102,7 +102,7 @@ func (s *shard) asProtobuf(item *raw.Item) *raw.Item {
 
 // fieldsAreKeys reports whether the field selector looks only at name and namespace.
 // Only the server knows what other fields mean.
-func (s *shard) fieldsAreKeys() bool {
+func (s *Partition) fieldsAreKeys() bool {
 	return s.Endpoint.Fields == nil || !slices.ContainsFunc(s.Endpoint.Fields.Requirements(), func(r fields.Requirement) bool {
 		return r.Field != "metadata.name" && r.Field != "metadata.namespace"
 	})
@@ -110,18 +110,18 @@ func (s *shard) fieldsAreKeys() bool {
 
 // excludes reports whether the field selector rules a key out. The server must not be
 // asked about one: a Role with resourceNames allows a list of those names only.
-func (s *shard) excludes(key types.NamespacedName) bool {
+func (s *Partition) excludes(key types.NamespacedName) bool {
 	return key.Name != "" && s.Endpoint.Fields != nil && s.fieldsAreKeys() &&
 		!s.Endpoint.Fields.Matches(fields.Set{"metadata.name": key.Name, "metadata.namespace": key.Namespace})
 }
 
-func (s *shard) selects(meta *raw.Meta) bool {
+func (s *Partition) selects(meta *raw.Meta) bool {
 	return s.Endpoint.Labels == nil || s.Endpoint.Labels.Matches(labelSet(meta))
 }
 
 // boundWrites lets the store forget writes whose event will never come, and that no
 // read has asked about.
-func (s *shard) boundWrites(ctx context.Context) {
+func (s *Partition) boundWrites(ctx context.Context) {
 	if !s.store.Unbounded() {
 		return
 	}

@@ -33,8 +33,8 @@ type Scope struct {
 	RefusalGrace time.Duration
 }
 
-// shard is the store of one scope, and the sink of its reflector.
-type shard struct {
+// Partition is the store of one scope, and the sink of its reflector.
+type Partition struct {
 	Scope
 	inf       *Informer
 	store     *store.Store
@@ -61,8 +61,8 @@ type shard struct {
 	transforming sync.Mutex
 }
 
-func newShard(inf *Informer, scope Scope) *shard {
-	s := &shard{Scope: scope, inf: inf, pending: true, created: time.Now()}
+func newPartition(inf *Informer, scope Scope) *Partition {
+	s := &Partition{Scope: scope, inf: inf, pending: true, created: time.Now()}
 	s.store = store.New(store.Options{
 		Packer:    &inf.packer,
 		Transform: s.storeTransform(),
@@ -74,22 +74,22 @@ func newShard(inf *Informer, scope Scope) *shard {
 }
 
 // run keeps the store current until ctx ends.
-func (s *shard) run(ctx context.Context) {
+func (s *Partition) run(ctx context.Context) {
 	wait := s.refresher.serve(ctx)
 	defer wait()
 	s.reflector.Run(ctx)
 	s.endHealth()
 }
 
-func (s *shard) hasLeft() bool { return s.left != nil && closed(s.left) }
+func (s *Partition) hasLeft() bool { return s.left != nil && closed(s.left) }
 
-func (s *shard) heard() { s.contact.Store(int64(time.Since(s.created))) }
+func (s *Partition) heard() { s.contact.Store(int64(time.Since(s.created))) }
 
-func (s *shard) silence() time.Duration {
+func (s *Partition) silence() time.Duration {
 	return time.Since(s.created) - time.Duration(s.contact.Load())
 }
 
-func (s *shard) Apply(kind watch.EventType, item *raw.Item) {
+func (s *Partition) Apply(kind watch.EventType, item *raw.Item) {
 	s.heard()
 	if kind == watch.Bookmark {
 		if version := item.Meta.ResourceVersion; len(version) > 0 {
@@ -109,7 +109,7 @@ func (s *shard) Apply(kind watch.EventType, item *raw.Item) {
 	clear(inf.changes)
 }
 
-func (s *shard) BeginList(restored bool) reflector.Listing {
+func (s *Partition) BeginList(restored bool) reflector.Listing {
 	if restored {
 		s.inf.log.Load().Info("The server's history has gone back, as after a restore; listing again")
 	}
@@ -118,11 +118,11 @@ func (s *shard) BeginList(restored bool) reflector.Listing {
 
 type listing struct {
 	*store.Listing
-	shard *shard
+	partition *Partition
 }
 
 func (l listing) Commit(version string) {
-	s, inf := l.shard, l.shard.inf
+	s, inf := l.partition, l.partition.inf
 	s.heard()
 	inf.mu.Lock()
 	defer inf.mu.Unlock()
@@ -143,20 +143,20 @@ func (l listing) Commit(version string) {
 	inf.checkSynced()
 }
 
-func (s *shard) Restored(head func() (string, error)) (bool, error) {
+func (s *Partition) Restored(head func() (string, error)) (bool, error) {
 	seen := s.store.Newest()
 	text, err := head()
 	current := store.ParseVersion(text)
 	return seen.Ordered() && current.Ordered() && current < seen, err
 }
 
-func (s *shard) Current(version string) bool {
+func (s *Partition) Current(version string) bool {
 	s.heard()
 	theirs, ours := store.ParseVersion(version), s.store.Delivered()
 	return theirs == ours || theirs.Ordered() && ours.Ordered() && theirs < ours
 }
 
-func (s *shard) Connected() {
+func (s *Partition) Connected() {
 	s.heard()
 	if s.health.Load().err != nil {
 		s.inf.log.Load().Info("The watch works again", "namespace", s.Endpoint.Namespace)
@@ -164,7 +164,7 @@ func (s *shard) Connected() {
 	}
 }
 
-func (s *shard) Failed(err error) {
+func (s *Partition) Failed(err error) {
 	if s.mayLack(err) {
 		s.vacate(err)
 		return

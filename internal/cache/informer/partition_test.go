@@ -19,15 +19,15 @@ import (
 	"github.com/vane/vane/internal/encoding/raw"
 )
 
-// unconnected returns a view whose shard the test feeds, in place of a reflector.
-func unconnected() (*View, *shard) {
+// unconnected returns a view whose partition the test feeds, in place of a reflector.
+func unconnected() (*View, *Partition) {
 	t := decode.For(corev1.SchemeGroupVersion.WithKind("ConfigMap"), &corev1.ConfigMap{})
 	inf := New(Options{Type: t, Scopes: []Scope{{}}, OnError: func(context.Context, error) {}})
-	return inf.NewView(t), inf.shardFor("")
+	return inf.NewView(t), inf.partitionFor("")
 }
 
 // listOne lists the object "a" at version 1, with the given JSON as its data.
-func listOne(t *testing.T, s *shard, data string) {
+func listOne(t *testing.T, s *Partition, data string) {
 	item := &raw.Item{Object: raw.Object{Data: []byte(`{"metadata":{"name":"a","resourceVersion":"1"},"data":` + data + `}`)}}
 	if err := item.Object.Scan(&item.Meta); err != nil {
 		t.Error(err)

@@ -8,23 +8,23 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// errLeft ends a wait for a shard whose namespace has left. Its successor, if any, is
+// errLeft ends a wait for a partition whose namespace has left. Its successor, if any, is
 // in place by then.
 var errLeft = errors.New("the namespace has left the cache")
 
-// shardSet is the shards of an informer at one time. It is immutable.
-type shardSet struct {
-	all         []*shard
-	byNamespace map[string]*shard
-	rest        *shard // for the namespaces that have none of their own; may be nil
+// partitionSet is the partitions of an informer at one time. It is immutable.
+type partitionSet struct {
+	all         []*Partition
+	byNamespace map[string]*Partition
+	rest        *Partition // for the namespaces that have none of their own; may be nil
 
 	generation generation    // of the selection that it follows, or zero
 	replaced   chan struct{} // closed when the informer has another set
 }
 
-func newShardSet(shards []*shard, g generation) *shardSet {
-	set := &shardSet{all: shards, byNamespace: map[string]*shard{}, generation: g, replaced: make(chan struct{})}
-	for _, s := range shards {
+func newPartitionSet(partitions []*Partition, g generation) *partitionSet {
+	set := &partitionSet{all: partitions, byNamespace: map[string]*Partition{}, generation: g, replaced: make(chan struct{})}
+	for _, s := range partitions {
 		if s.Endpoint.Namespace == "" {
 			set.rest = s
 		} else {
@@ -34,23 +34,26 @@ func newShardSet(shards []*shard, g generation) *shardSet {
 	return set
 }
 
-func (set *shardSet) find(namespace string) *shard {
+func (set *partitionSet) find(namespace string) *Partition {
 	if s := set.byNamespace[namespace]; s != nil {
 		return s
 	}
 	return set.rest
 }
 
-func (inf *Informer) currentShards() []*shard { return inf.shards.Load().all }
+// Partitions returns the current partitions. The caller must not change the slice.
+func (inf *Informer) Partitions() []*Partition { return inf.partitions.Load().all }
 
-// shardFor returns the shard that holds a namespace, or nil.
-func (inf *Informer) shardFor(namespace string) *shard { return inf.shards.Load().find(namespace) }
+// partitionFor returns the partition that holds a namespace, or nil.
+func (inf *Informer) partitionFor(namespace string) *Partition {
+	return inf.partitions.Load().find(namespace)
+}
 
-// shardToRead returns the shard of a key or namespace, prepared for a read of it.
-func (inf *Informer) shardToRead(ctx context.Context, read types.NamespacedName, opts ReadOptions) (s *shard, err error) {
+// partitionToRead returns the partition of a key or namespace, prepared for a read of it.
+func (inf *Informer) partitionToRead(ctx context.Context, read types.NamespacedName, opts ReadOptions) (s *Partition, err error) {
 	for {
-		if s = inf.shardFor(read.Namespace); s == nil {
-			if s, err = inf.missingShard(ctx, read.Namespace); err != nil {
+		if s = inf.partitionFor(read.Namespace); s == nil {
+			if s, err = inf.missingPartition(ctx, read.Namespace); err != nil {
 				return nil, err
 			}
 		}
@@ -60,8 +63,8 @@ func (inf *Informer) shardToRead(ctx context.Context, read types.NamespacedName,
 	}
 }
 
-// missingShard returns a shard that was about to be added, or says why there is none.
-func (inf *Informer) missingShard(ctx context.Context, namespace string) (*shard, error) {
+// missingPartition returns a partition that was about to be added, or says why there is none.
+func (inf *Informer) missingPartition(ctx context.Context, namespace string) (*Partition, error) {
 	if inf.opts.Namespaces == nil {
 		// Operators look for these words, to fall back on a live read.
 		return nil, fmt.Errorf("can't read %s in %q because of unknown namespace for the cache: add it to the cache's options, or read from the API server",
@@ -78,18 +81,18 @@ func (inf *Informer) missingShard(ctx context.Context, namespace string) (*shard
 	return nil, &unselectedError{kind: inf.Kind().Kind, namespace: namespace, selector: selector.String()}
 }
 
-// shardsToRead returns the shards, prepared for a read of all that they hold. A selected
+// partitionsToRead returns the partitions, prepared for a read of all that they hold. A selected
 // namespace that can't be read is left out, and its error is among the gaps.
-func (inf *Informer) shardsToRead(ctx context.Context, opts ReadOptions) (shards []*shard, gaps []error, err error) {
+func (inf *Informer) partitionsToRead(ctx context.Context, opts ReadOptions) (partitions []*Partition, gaps []error, err error) {
 	p := &patience{strict: opts.Strict}
 	if inf.opts.Namespaces == nil {
-		shards = inf.currentShards()
-		for _, s := range shards {
+		partitions = inf.Partitions()
+		for _, s := range partitions {
 			if err := s.prepare(ctx, types.NamespacedName{}, opts, p); err != nil {
 				return nil, nil, err
 			}
 		}
-		return shards, nil, nil
+		return partitions, nil, nil
 	}
 	set, err := inf.selection(ctx)
 	if err != nil {
@@ -98,12 +101,12 @@ func (inf *Informer) shardsToRead(ctx context.Context, opts ReadOptions) (shards
 	for _, s := range set.all {
 		switch err := s.prepare(ctx, types.NamespacedName{}, opts, p); {
 		case s.hasLeft():
-			return inf.shardsToRead(ctx, opts)
+			return inf.partitionsToRead(ctx, opts)
 		case err != nil:
 			gaps = append(gaps, err)
 		default:
-			shards = append(shards, s)
+			partitions = append(partitions, s)
 		}
 	}
-	return shards, gaps, nil
+	return partitions, gaps, nil
 }

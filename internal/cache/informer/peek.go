@@ -15,7 +15,7 @@ import (
 
 // Peek returns an object that the caller must not change, or nil if there is none.
 func (v *View) Peek(key types.NamespacedName) (runtime.Object, error) {
-	if s := v.shardFor(key.Namespace); s != nil {
+	if s := v.partitionFor(key.Namespace); s != nil {
 		if r := s.store.Get(key); r != nil {
 			return v.Decode(r)
 		}
@@ -31,7 +31,7 @@ func (v *View) PeekAll(sel Selection) ([]runtime.Object, error) {
 		return nil, err
 	}
 	var records []*store.Record
-	for _, s := range v.currentShards() {
+	for _, s := range v.Partitions() {
 		matches, unindexed := s.store.Select(query)
 		if len(unindexed) > 0 {
 			return nil, v.whyUnindexed(unindexed[0])
@@ -50,7 +50,7 @@ func (v *View) PeekAll(sel Selection) ([]runtime.Object, error) {
 // there is none.
 func (inf *Informer) SyncedVersion() string {
 	var lowest store.Version
-	for _, s := range inf.currentShards() {
+	for _, s := range inf.Partitions() {
 		reached := s.store.Delivered()
 		if !reached.Ordered() {
 			return ""
@@ -63,4 +63,10 @@ func (inf *Informer) SyncedVersion() string {
 		return ""
 	}
 	return strconv.FormatUint(uint64(lowest), 10)
+}
+
+// Has reports whether an object is cached.
+func (inf *Informer) Has(key types.NamespacedName) bool {
+	s := inf.partitionFor(key.Namespace)
+	return s != nil && s.store.Get(key) != nil
 }

@@ -30,7 +30,7 @@ func (inf *Informer) Resource() schema.GroupResource {
 // lists the objects, since a quiet watch reaches the server's version only with its
 // next bookmark. A watch that the server refuses has nothing to catch up with.
 func (inf *Informer) CaughtUp(ctx context.Context) (bool, error) {
-	for _, s := range inf.currentShards() {
+	for _, s := range inf.Partitions() {
 		if ok, err := s.caughtUp(ctx); !ok || err != nil {
 			return false, err
 		}
@@ -38,7 +38,7 @@ func (inf *Informer) CaughtUp(ctx context.Context) (bool, error) {
 	return true, nil
 }
 
-func (s *shard) caughtUp(ctx context.Context) (bool, error) {
+func (s *Partition) caughtUp(ctx context.Context) (bool, error) {
 	if h := s.health.Load(); reflector.Refused(h.err) || !h.synced {
 		return reflector.Refused(h.err), nil
 	}

@@ -33,8 +33,8 @@ type ReadOptions struct {
 	Strict bool
 }
 
-// prepare makes the shard fit for a read of a key or namespace.
-func (s *shard) prepare(ctx context.Context, read types.NamespacedName, opts ReadOptions, p *patience) error {
+// prepare makes the partition fit for a read of a key or namespace.
+func (s *Partition) prepare(ctx context.Context, read types.NamespacedName, opts ReadOptions, p *patience) error {
 	recovered := s.health.Load().recovered
 	err := s.ready(ctx)
 	if err != nil && !opts.Strict && recovered != nil {
@@ -49,14 +49,14 @@ func (s *shard) prepare(ctx context.Context, read types.NamespacedName, opts Rea
 // Get replaces obj, which is of the view's type, with the cached object.
 func (v *View) Get(ctx context.Context, key types.NamespacedName, obj runtime.Object, opts ReadOptions) error {
 	opts.SkipRefresh = opts.SkipRefresh || key.Name == ""
-	s, err := v.shardToRead(ctx, key, opts)
+	s, err := v.partitionToRead(ctx, key, opts)
 	if err != nil {
 		return err
 	}
 	r := s.store.Get(key)
 	if r == nil {
 		if err := s.absence(); err != nil {
-			return err // the shard was emptied during this read
+			return err // the partition was emptied during this read
 		}
 		// The kind stands for the resource, as in controller-runtime, since operators
 		// and their tests match this message.
@@ -70,11 +70,11 @@ func (v *View) Get(ctx context.Context, key types.NamespacedName, obj runtime.Ob
 // hit is a record that a read has found.
 type hit struct {
 	*store.Record
-	shard *shard
+	partition *Partition
 }
 
 func (v *View) read(h hit, obj runtime.Object, opts ReadOptions) error {
-	if opts.Share == nil && !h.shard.ShareObjects || opts.Share != nil && !*opts.Share {
+	if opts.Share == nil && !h.partition.ShareObjects || opts.Share != nil && !*opts.Share {
 		return v.decodeInto(h.Record, obj)
 	}
 	shared, err := v.shared.get(h.Record, v)
@@ -160,23 +160,23 @@ func (v *View) find(ctx context.Context, sel Selection, opts ReadOptions) (hits 
 	if err != nil {
 		return nil, nil, err
 	}
-	var shards []*shard
+	var partitions []*Partition
 	if sel.Namespace == "" {
-		shards, unsure, err = v.shardsToRead(ctx, opts)
+		partitions, unsure, err = v.partitionsToRead(ctx, opts)
 	} else {
-		shards = make([]*shard, 1)
-		shards[0], err = v.shardToRead(ctx, types.NamespacedName{Namespace: sel.Namespace}, opts)
+		partitions = make([]*Partition, 1)
+		partitions[0], err = v.partitionToRead(ctx, types.NamespacedName{Namespace: sel.Namespace}, opts)
 	}
 	if err != nil || !selectable {
 		return nil, nil, err
 	}
-	for _, s := range shards {
+	for _, s := range partitions {
 		matches, unindexed := s.store.Select(query)
 		if IsCustom(sel.Labels) {
 			matches, unindexed = matching(matches, sel.Labels), matching(unindexed, sel.Labels)
 		}
 		if err := s.absence(); err != nil {
-			return nil, nil, err // the shard was emptied during this read
+			return nil, nil, err // the partition was emptied during this read
 		}
 		hits = slices.Grow(hits, len(matches))
 		for _, r := range matches {

@@ -52,11 +52,11 @@ type refresh struct {
 	err   error
 }
 
-// refresher makes a shard's refreshes. Readers share them, and one that gives up doesn't
+// refresher makes a partition's refreshes. Readers share them, and one that gives up doesn't
 // cancel them, so an impatient reader wastes none of the server's work.
 type refresher struct {
 	mu      sync.Mutex
-	ctx     context.Context // nil unless the shard runs
+	ctx     context.Context // nil unless the partition runs
 	active  map[types.NamespacedName]*refresh
 	running sync.WaitGroup
 
@@ -115,7 +115,7 @@ func (r *refresher) finish(scope types.NamespacedName, finished *refresh, err er
 
 // list is the work of a refresh. It lists even a single object, since an account that can
 // fill the cache may not be allowed to get.
-func (s *shard) list(ctx context.Context, scope types.NamespacedName) error {
+func (s *Partition) list(ctx context.Context, scope types.NamespacedName) error {
 	if scope.Name != "" {
 		limited, cancel := context.WithTimeout(ctx, keyTimeout)
 		defer cancel()
@@ -152,7 +152,7 @@ type patience struct {
 }
 
 // settle refreshes whatever is in doubt of a key or, if the name is empty, of a namespace.
-func (s *shard) settle(ctx context.Context, read types.NamespacedName, p *patience) error {
+func (s *Partition) settle(ctx context.Context, read types.NamespacedName, p *patience) error {
 	scopes := s.store.Doubts(read)
 	if len(scopes) == 0 {
 		return nil
@@ -179,7 +179,7 @@ func (s *shard) settle(ctx context.Context, read types.NamespacedName, p *patien
 
 // awaitRefresh returns nil once a refresh of scope that began after p.since has worked, or
 // needless is true. A strict reader outlasts a server that asks it to come back later.
-func (s *shard) awaitRefresh(ctx context.Context, scope types.NamespacedName, p patience, needless func() bool) error {
+func (s *Partition) awaitRefresh(ctx context.Context, scope types.NamespacedName, p patience, needless func() bool) error {
 	deadline := p.since.Add(briefWait)
 	if p.strict {
 		deadline = p.since.Add(strictWait)

@@ -20,7 +20,7 @@ type Stats struct {
 
 // Stats returns the current figures.
 func (inf *Informer) Stats() (stats Stats) {
-	for _, s := range inf.currentShards() {
+	for _, s := range inf.Partitions() {
 		stats.Objects += s.store.Len()
 		stats.Silence = max(stats.Silence, s.silence())
 	}
@@ -52,7 +52,7 @@ type Report struct {
 // Report returns the current state.
 func (inf *Informer) Report() Report {
 	r := Report{Stats: inf.Stats(), Kind: inf.Kind(), Form: inf.opts.Type.Form(), Synced: closed(inf.synced)}
-	for _, s := range inf.currentShards() {
+	for _, s := range inf.Partitions() {
 		if err := s.health.Load().err; err != nil {
 			r.Err = s.explain(err)
 			break
@@ -65,7 +65,7 @@ func (inf *Informer) Report() Report {
 // Bytes returns the size of the records, which it has to visit.
 func (inf *Informer) Bytes() int {
 	var scale compress.Scale
-	for _, s := range inf.currentShards() {
+	for _, s := range inf.Partitions() {
 		s.store.Weigh(&scale)
 	}
 	return scale.Bytes

@@ -21,9 +21,9 @@ func (inf *Informer) errNotSynced(ctx context.Context, detail string) error {
 	return fmt.Errorf("%w: %w", apierrors.NewTimeoutError(message, 0), ctx.Err())
 }
 
-// checkSynced is called, with mu held, when a shard has ceased to be pending.
+// checkSynced is called, with mu held, when a partition has ceased to be pending.
 func (inf *Informer) checkSynced() {
-	if closed(inf.synced) || slices.ContainsFunc(inf.currentShards(), func(s *shard) bool { return s.pending }) {
+	if closed(inf.synced) || slices.ContainsFunc(inf.Partitions(), func(s *Partition) bool { return s.pending }) {
 		return
 	}
 	close(inf.synced)
@@ -36,7 +36,7 @@ func (inf *Informer) checkSynced() {
 // the kind, unless that is only in selected namespaces.
 func (inf *Informer) Ready(ctx context.Context) error {
 	for {
-		set := inf.shards.Load()
+		set := inf.partitions.Load()
 		if inf.opts.Namespaces != nil {
 			var err error
 			if set, err = inf.selection(ctx); err != nil {
@@ -71,7 +71,7 @@ func (inf *Informer) Await(ctx context.Context, orFailed bool) bool {
 			return errors.Is(err, errStopped)
 		}
 	}
-	set, failed := inf.shards.Load(), false
+	set, failed := inf.partitions.Load(), false
 	for _, s := range set.all {
 		for h := s.health.Load(); !h.synced && !s.excused(h.err) && !s.hasLeft(); h = s.health.Load() {
 			if orFailed && h.err != nil {

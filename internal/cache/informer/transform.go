@@ -12,7 +12,7 @@ import (
 	"github.com/vane/vane/internal/encoding/raw"
 )
 
-func (s *shard) storeTransform() store.Transform {
+func (s *Partition) storeTransform() store.Transform {
 	switch {
 	case s.StripManagedFields:
 		return func(object raw.Object) (raw.Object, *store.Outcome) { return object.WithoutManagedFields(), nil }
@@ -25,7 +25,7 @@ func (s *shard) storeTransform() store.Transform {
 
 // transform stores the user's result as bytes where they give it back exactly, and
 // as it is otherwise.
-func (s *shard) transform(object raw.Object) (raw.Object, *store.Outcome) {
+func (s *Partition) transform(object raw.Object) (raw.Object, *store.Outcome) {
 	t := s.inf.opts.Type
 	obj := t.New()
 	if err := t.Decode(object, obj); err != nil {

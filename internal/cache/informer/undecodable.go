@@ -41,7 +41,7 @@ func (v *View) reportUndecodable(r *store.Record, cause error) error {
 	err := &UndecodableError{Kind: v.Kind(), Key: r.Key(), Cause: cause}
 	// A version that is no longer current is still decoded for events, but reporting
 	// it would repeat the message, and remembering it would leak.
-	if s := v.shardFor(err.Key.Namespace); s != nil {
+	if s := v.partitionFor(err.Key.Namespace); s != nil {
 		v.undecodable.note(r, s.store, func() {
 			v.log.Load().Error(err, "An object doesn't fit its Go type; reads of it fail until it is corrected",
 				"namespace", err.Key.Namespace, "name", err.Key.Name, "resourceVersion", resourceVersion(r))
@@ -97,7 +97,7 @@ func (v *View) undecodableKeys() (keys []types.NamespacedName) {
 
 // mended reports whether the store has the version of failed in a form that can be decoded.
 func (v *View) mended(failed *store.Record) bool {
-	s := v.shardFor(failed.Key().Namespace)
+	s := v.partitionFor(failed.Key().Namespace)
 	if s == nil {
 		return false
 	}

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/cache/store"
 	"github.com/vane/vane/internal/encoding/compress"
 	"github.com/vane/vane/internal/encoding/decode"
@@ -49,7 +50,7 @@ func (v *View) Close() {
 	v.layout.Lock()
 	defer v.layout.Unlock()
 	for _, index := range v.indexes {
-		for _, s := range v.currentShards() {
+		for _, s := range v.Partitions() {
 			s.store.RemoveIndex(index)
 		}
 	}
@@ -84,7 +85,7 @@ func (v *View) AddIndexes(indexes map[string]IndexFunc) error {
 			}
 			return found, err
 		}}
-		for _, s := range v.currentShards() {
+		for _, s := range v.Partitions() {
 			s.store.AddIndex(index)
 		}
 		v.indexMu.Lock()
@@ -92,6 +93,21 @@ func (v *View) AddIndexes(indexes map[string]IndexFunc) error {
 		v.indexMu.Unlock()
 	}
 	return nil
+}
+
+// IndexValues returns the values under which an index has obj, or none if there is no such index.
+func (v *View) IndexValues(name string, obj change.Object) ([]string, error) {
+	v.indexMu.RLock()
+	index := v.indexes[name]
+	v.indexMu.RUnlock()
+	if index == nil {
+		return nil, nil
+	}
+	whole, err := obj.Whole()
+	if err != nil {
+		return nil, err
+	}
+	return index.Values(whole)
 }
 
 // Decode returns the record's object, which the caller must not change.
