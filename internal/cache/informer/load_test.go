@@ -159,7 +159,7 @@ func TestASilentWatchIsGivenUpWhenTheServersVersionGoesBack(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, &metav1.PartialObjectMetadata{})
 	f.narrow = func(e *listwatch.Endpoint) { e.Resource.Resource = "podtemplates" }
-	f.start(reflector.Options{Streaming: true, Silence: 4 * time.Second})
+	f.start(reflector.Options{Streaming: true, IdleTimeout: 4 * time.Second})
 	var probes atomic.Int32
 	f.tap.Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
 		if req.URL.Query().Get("resourceVersion") != "0" {
@@ -180,7 +180,7 @@ func TestAQuietWatchIsLeftOpenAndLooksHealthy(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, &metav1.PartialObjectMetadata{})
 	f.narrow = func(e *listwatch.Endpoint) { e.Resource.Resource = "limitranges" }
-	f.start(reflector.Options{Streaming: true, Silence: 6 * time.Second})
+	f.start(reflector.Options{Streaming: true, IdleTimeout: 6 * time.Second})
 	watches, requests := f.watches(), len(f.tap.Requests())
 	testenv.Eventually(t, "more than the limit of silence to pass", func() bool { return len(f.tap.Requests()) >= requests+4 })
 	if f.watches() != watches {

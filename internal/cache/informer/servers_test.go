@@ -65,7 +65,7 @@ func TestAListIsShownAlthoughAProxyKeepsTheWatchsHeadersBack(t *testing.T) {
 		}{io.MultiReader(bytes.NewReader(first), resp.Body), resp.Body}
 		return resp, nil
 	})
-	f.start(reflector.Options{Patience: 200 * time.Millisecond})
+	f.start(reflector.Options{StallTimeout: 200 * time.Millisecond})
 	f.update("a", "2")
 	f.expect("add a=1", "update a=2")
 	if _, paged := f.lists(); paged != 1 || f.watches() != 1 {

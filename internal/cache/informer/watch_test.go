@@ -157,7 +157,7 @@ func TestAStreamingListFallsBackToPages(t *testing.T) {
 					f.create(name, "1")
 				}
 				f.tap.Handle(once(isStreamingList, failure))
-				f.start(reflector.Options{Streaming: true, PageSize: 2, Patience: 200 * time.Millisecond})
+				f.start(reflector.Options{Streaming: true, PageSize: 2, StallTimeout: 200 * time.Millisecond})
 				f.update("c", "2")
 				f.expect("add a=1", "add b=1", "add c=1", "update c=2")
 				if streamed, paged := f.lists(); streamed != 1 || paged != 1 {
@@ -212,7 +212,7 @@ func TestADisturbedWatchResumesWithoutARelist(t *testing.T) {
 
 func TestASilentWatchIsReplaced(t *testing.T) {
 	inEveryForm(t, func(f *fixture) {
-		f.start(reflector.Options{Streaming: true, Silence: 2 * time.Second})
+		f.start(reflector.Options{Streaming: true, IdleTimeout: 2 * time.Second})
 		f.tap.Hold()
 		f.create("a", "1")
 		f.expect("add a=1")

@@ -1,10 +1,13 @@
 package reflector
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
 	"time"
+
+	"github.com/vane/vane/internal/backoff"
 )
 
 var (
@@ -88,4 +91,24 @@ func (a *alarm) stop() {
 	a.pause()
 	a.timer.Stop()
 	a.cancel(nil)
+}
+
+// keepQuietWatch postpones the alarm for as long as a silent watch has nothing to deliver.
+// The server sends bookmarks only while its watch cache is past the version that the watch
+// began at, which for a quiet kind may be never.
+func (r *Reflector) keepQuietWatch(ctx context.Context, alarm *alarm) {
+	half, first := r.opts.IdleTimeout/2, "" // the first version during this silence
+	for pause := half; backoff.Sleep(ctx, pause); {
+		if pause = half - alarm.silent(); pause > 0 {
+			first = ""
+			continue
+		}
+		if version, err := cachedVersion(ctx, r.source); err == nil {
+			// One that moves, even below ours, may be that of a server that was restored.
+			if first = cmp.Or(first, version); version == first && r.sink.Current(version) {
+				alarm.postpone(r.opts.IdleTimeout)
+			}
+		}
+		pause = half
+	}
 }

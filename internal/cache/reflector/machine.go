@@ -8,19 +8,66 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/vane/vane/internal/backoff"
 	"github.com/vane/vane/internal/encoding/raw"
 )
 
-// state is the request that comes next.
+// state is the request that comes next. Each kind of list goes on as a watch.
 type state uint8
 
 const (
-	streaming state = iota // list by watch, and go on watching
-	paging                 // list in pages, and then watch
+	streaming state = iota // list by a watch with initial events
+	paging                 // list in pages
+	unpaged                // list in one response
 	watching               // resume from the last version
+
+	relist // as a target only: streaming if the server can, and otherwise paging
 )
 
-// history is what is known of the server's history: whether it is still the one that we saw.
+// retry says when the next request is made.
+type retry uint8
+
+const (
+	atOnce  retry = iota
+	backOff       // and report the failure, unless it is routine
+	quietly       // back off, and report nothing
+)
+
+// transitions says what follows the outcome of a request. The first row that fits applies.
+// A list that succeeds has moved the machine to watching, so its outcome is that of its watch.
+var transitions = []struct {
+	from  state
+	on    func(outcome) bool
+	to    state
+	retry retry
+	also  func(*machine)
+}{
+	{streaming, outcome.cannotStream, paging, atOnce, (*machine).stopStreaming},
+	{streaming, outcome.refused, streaming, backOff, nil},
+	{streaming, outcome.tooManyRequests, streaming, backOff, nil},
+	// Pages may get through where one long response doesn't, and a server with an old etcd
+	// fails every streaming list. If the fault is wider, the pages report it.
+	{streaming, otherwise, paging, quietly, nil},
+
+	{paging, outcome.expired, unpaged, backOff, nil}, // the list outlived its continue token
+	{paging, otherwise, paging, backOff, nil},
+
+	{unpaged, outcome.tooNew, paging, backOff, nil},
+	{unpaged, otherwise, unpaged, backOff, nil},
+
+	{watching, outcome.historyLost, relist, atOnce, nil},
+	// A watch from no version would send what exists, and miss what was deleted meanwhile.
+	{watching, outcome.cannotResume, relist, backOff, nil},
+	{watching, outcome.timedOut, watching, atOnce, nil},
+	{watching, outcome.expired, relist, backOff, nil},
+	{watching, outcome.tooNew, relist, backOff, nil},
+	{watching, outcome.notFound, relist, backOff, nil},    // a kind that is installed again has a new history
+	{watching, outcome.cannotWatch, relist, backOff, nil}, // lists stand in, at the pace of the back-off
+	{watching, outcome.throttled, watching, backOff, nil},
+	{watching, otherwise, watching, backOff, (*machine).suspectHistory},
+}
+
+// history says whether the server still has the history that we saw, or was restored from a backup.
 type history uint8
 
 const (
@@ -29,138 +76,141 @@ const (
 	lost              // the server's version has gone back, and no list has been made since
 )
 
+var retryDelay = backoff.Doubling{First: 100 * time.Millisecond, Limit: 30 * time.Second}
+
 const (
-	firstDelay = 100 * time.Millisecond
-	maxDelay   = 30 * time.Second
 	// An optional endpoint that is absent is asked for at least this often.
 	absentDelay = 2 * time.Second
 	// A watch that lasts this long has worked, even if it brought nothing.
 	steady = 10 * time.Second
 	// A server that ends a watch this soon, with nothing sent, has given up on it.
 	instant = time.Second
-	// After this many stumbles in a row, a watch is taken to be stuck at an event that
+	// After this many server errors in a row, a watch is taken to be stuck at an event that
 	// the server can't send.
-	maxStumbles = 3
+	maxServerErrors = 3
 )
 
 // outcome is how the work of a state ended.
 type outcome struct {
-	err      error         // nil if all went as planned
-	listed   bool          // a list was committed, so err is the following watch's
-	opened   bool          // the server accepted the watch
-	advanced bool          // the watch brought a version to resume from
-	adrift   bool          // there is no such version, as in some aggregated APIs
-	lasted   time.Duration // how long it was open
-	history  history       // what the check beside a watch found, if there was one
-	optional bool          // the endpoint may be absent
+	err       error         // nil if a watch has run until its timeout
+	listed    bool          // a list was committed, so err is the following watch's
+	opened    bool          // the server accepted the watch
+	advanced  bool          // the watch brought a version to resume from
+	noVersion bool          // there is no such version, as in some aggregated APIs
+	lasted    time.Duration // how long it was open
+	history   history       // what the check beside a watch found, if there was one
+	optional  bool          // the endpoint may be absent
+	stuck     bool          // set by the machine, at maxServerErrors
 }
 
-// stumbled reports whether the server, not the connection or the load, failed a watch.
-func (o outcome) stumbled() bool {
+func otherwise(outcome) bool { return true }
+
+func (o outcome) timedOut() bool        { return o.err == nil }
+func (o outcome) refused() bool         { return Refused(o.err) }
+func (o outcome) notFound() bool        { return apierrors.IsNotFound(o.err) }
+func (o outcome) expired() bool         { return outdated(o.err) && !tooNew(o.err) }
+func (o outcome) tooNew() bool          { return tooNew(o.err) }
+func (o outcome) tooManyRequests() bool { return apierrors.IsTooManyRequests(o.err) }
+func (o outcome) historyLost() bool     { return o.history == lost }
+func (o outcome) cannotStream() bool    { return Unsupported(o.err) || errors.Is(o.err, errUnfinished) }
+func (o outcome) cannotWatch() bool     { return Unsupported(o.err) || o.stuck }
+func (o outcome) cannotResume() bool    { return o.noVersion }
+
+func (o outcome) throttled() bool {
+	_, comeBackLater := apierrors.SuggestsClientDelay(o.err)
+	return comeBackLater || o.tooManyRequests()
+}
+
+// serverError reports whether the server, not the connection or the load, failed a watch.
+func (o outcome) serverError() bool {
 	_, errorEvent := errors.AsType[*apierrors.StatusError](o.err)
-	return apierrors.IsInternalError(o.err) || o.opened && (errorEvent && !apierrors.IsTooManyRequests(o.err) ||
+	return apierrors.IsInternalError(o.err) || o.opened && (errorEvent && !o.tooManyRequests() ||
 		errors.Is(o.err, raw.ErrMalformed) || errors.Is(o.err, io.EOF) && o.lasted < instant)
 }
 
-// machine holds every transition of the reflector, and does no I/O.
+// machine decides what the reflector does next. It does no I/O, and has no clock.
 type machine struct {
-	state     state
-	canStream bool
-	history   history
-	unpaged   bool // the last list outlived its continue token
-	worked    bool // a watch has, since the last list
-	failures  int  // since a watch last worked
-	stumbles  int  // since a watch last worked, or the last list
+	state        state
+	canStream    bool
+	history      history
+	worked       bool // a watch has, since the last list
+	failures     int  // since a watch last worked
+	serverErrors int  // since a watch last worked, or the last list
 }
 
 func newMachine(canStream bool) machine {
 	m := machine{canStream: canStream}
-	m.relist()
+	m.enter(relist)
 	return m
 }
 
-func (m *machine) relist() {
-	if m.state = paging; m.canStream {
-		m.state = streaming
-	}
-}
+func (m *machine) stopStreaming()  { m.canStream = false }
+func (m *machine) suspectHistory() { m.history = unchecked }
 
-func (m *machine) pageSize(usual int64) int64 {
-	if m.unpaged {
-		return 0
+func (m *machine) enter(s state) {
+	switch {
+	case s != relist:
+		m.state = s
+	case m.canStream:
+		m.state = streaming
+	default:
+		m.state = paging
 	}
-	return usual
 }
 
 // step moves to the next state. It says whether the outcome is a failure to report,
 // and how long to wait. jitter is a random number in [0, 1).
 func (m *machine) step(o outcome, jitter float64) (report bool, delay time.Duration) {
-	if m.state == watching || o.listed {
-		m.history = o.history
-	}
 	if o.listed {
-		m.state, m.unpaged, m.worked = watching, false, false
+		m.state, m.worked, m.serverErrors = watching, false, 0
 	}
-	if o.advanced || o.lasted >= steady {
-		m.failures, m.worked = 0, true
+	if m.state == watching {
+		m.countWatch(o)
+		o.stuck = m.serverErrors >= maxServerErrors
 	}
-	if m.state == watching && m.worked && outdated(o.err) {
-		// The server is back from an outage, whose back-off must not delay the relist.
+	retry := m.transition(o)
+	if retry == atOnce || o.err == nil {
+		return false, 0
+	}
+	jittered := func(d time.Duration) time.Duration { return time.Duration(float64(d) * (1 - jitter/2)) }
+	if o.optional && o.notFound() {
 		m.failures = 0
+		return true, jittered(absentDelay)
 	}
-	if o.advanced || o.listed || o.lasted >= steady {
-		m.stumbles = 0
-	}
-	if m.state == watching && o.stumbled() {
-		m.stumbles++
-	}
-	_, throttled := apierrors.SuggestsClientDelay(o.err)
-	throttled = (throttled || apierrors.IsTooManyRequests(o.err)) && !outdated(o.err)
-	fellBack := false
-
-	switch {
-	case m.state == watching && m.history == lost:
-		m.relist()
-		return false, 0
-	case m.state == watching && o.adrift:
-		// Another watch would send what exists, and miss what was deleted meanwhile.
-		if m.relist(); o.err == nil {
-			return false, 0
-		}
-	case o.err == nil:
-		return false, 0
-
-	case m.state == streaming && (errors.Is(o.err, errUnfinished) || Unsupported(o.err)):
-		m.state, m.canStream = paging, false
-		return false, 0
-	case m.state == streaming && !Refused(o.err) && !apierrors.IsTooManyRequests(o.err):
-		// Pages may get through where one long response doesn't, and a server with an old
-		// etcd fails every streaming list. If the fault is wider, the pages report it.
-		m.state, fellBack = paging, true
-	case m.state == paging && outdated(o.err):
-		m.unpaged = !tooNew(o.err)
-
-	case m.state == watching && (outdated(o.err) || apierrors.IsNotFound(o.err)):
-		// A kind that is removed and installed again starts a new history.
-		m.relist()
-	case m.state == watching && (Unsupported(o.err) || m.stumbles >= maxStumbles):
-		// Lists, at the pace of the back-off, stand in for a watch that can't work.
-		m.relist()
-	case m.state == watching && !throttled:
-		m.history = unchecked
-	}
-
-	if o.optional && apierrors.IsNotFound(o.err) {
-		m.failures = 0
-		return true, time.Duration(float64(absentDelay) * (1 - jitter/2))
-	}
-	delay = time.Duration(float64(min(firstDelay<<min(m.failures, 16), maxDelay)) * (1 - jitter/2))
-	delay += RetryAfter(o.err)
+	delay = jittered(retryDelay.Delay(m.failures)) + RetryAfter(o.err)
 	m.failures++
 	// The server answers the first lists of a new CRD with 429, until its own cache is full.
 	routine := outdated(o.err) || errors.Is(o.err, io.EOF) || errors.Is(o.err, errSilent) && o.lasted >= steady ||
-		apierrors.IsTooManyRequests(o.err) && m.state != watching
-	return !fellBack && (!routine || m.failures > 2), delay
+		o.tooManyRequests() && m.state != watching
+	return retry != quietly && (!routine || m.failures > 2), delay
+}
+
+// countWatch brings the counters up to date with a watch that has ended.
+func (m *machine) countWatch(o outcome) {
+	m.history = o.history
+	if o.advanced || o.lasted >= steady {
+		m.failures, m.serverErrors, m.worked = 0, 0, true
+	}
+	if m.worked && outdated(o.err) {
+		// The server is back from an outage, whose back-off must not delay the relist.
+		m.failures = 0
+	}
+	if o.serverError() {
+		m.serverErrors++
+	}
+}
+
+func (m *machine) transition(o outcome) retry {
+	for _, t := range transitions {
+		if t.from == m.state && t.on(o) {
+			if t.also != nil {
+				t.also(m)
+			}
+			m.enter(t.to)
+			return t.retry
+		}
+	}
+	panic("the last transition of each state takes any outcome")
 }
 
 // Refused reports whether the server won't serve the endpoint until someone changes
@@ -180,4 +230,10 @@ func outdated(err error) bool {
 
 func tooNew(err error) bool {
 	return apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge)
+}
+
+// RetryAfter returns how long the server has asked to be left alone, or zero.
+func RetryAfter(err error) time.Duration {
+	seconds, _ := apierrors.SuggestsClientDelay(err)
+	return time.Duration(seconds) * time.Second
 }

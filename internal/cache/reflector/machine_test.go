@@ -38,14 +38,15 @@ func TestTransitions(t *testing.T) {
 		"a version from the future relists":      {watching, outcome{err: tooLarge}, streaming, false},
 		"a kind that is gone relists":            {watching, outcome{err: missing}, streaming, true},
 		"a lost history relists":                 {watching, outcome{history: lost, err: context.Canceled}, streaming, false},
-		"a watch without a version relists":      {watching, outcome{adrift: true}, streaming, false},
-		"and still reports its failure":          {watching, outcome{adrift: true, err: broken}, streaming, true},
+		"a watch without a version relists":      {watching, outcome{noVersion: true}, streaming, false},
+		"and still reports its failure":          {watching, outcome{noVersion: true, err: broken}, streaming, true},
 		"pages that break too are reported":      {paging, outcome{err: broken}, paging, true},
 		"a rejected stream falls back":           {streaming, outcome{err: apierrors.NewBadRequest("no")}, paging, false},
 		"an endless stream falls back":           {streaming, outcome{err: errUnfinished}, paging, false},
 		"a broken stream tries pages":            {streaming, outcome{err: broken}, paging, false},
 		"a forbidden stream doesn't try pages":   {streaming, outcome{err: forbidden}, streaming, true},
-		"an expired continue token starts again": {paging, outcome{err: expired}, paging, false},
+		"an expired continue token starts again": {paging, outcome{err: expired}, unpaged, false},
+		"a whole list that breaks stays whole":   {unpaged, outcome{err: broken}, unpaged, true},
 	} {
 		m := machine{state: c.from, canStream: true}
 		if report, _ := m.step(c.outcome, 0); m.state != c.to || report != c.report {
@@ -82,14 +83,14 @@ func TestTheHistoryIsCheckedFromABreakUntilTheServerAnswers(t *testing.T) {
 func TestBackOffGrowsWithJitterUntilAWatchWorks(t *testing.T) {
 	m := machine{state: paging}
 	failure := outcome{err: errors.New("refused")}
-	for want := firstDelay; m.failures < 100; want = min(2*want, maxDelay) {
+	for want := retryDelay.First; m.failures < 100; want = min(2*want, retryDelay.Limit) {
 		other := m
 		_, shortest := other.step(failure, 0.999)
 		if _, longest := m.step(failure, 0); longest != want || shortest < want/2 || shortest > want*51/100 {
 			t.Fatalf("after %d failures the delay is %s to %s, want half of %s to all of it", m.failures, shortest, longest, want)
 		}
 	}
-	if _, delay := m.step(outcome{listed: true, advanced: true, err: failure.err}, 0); delay != firstDelay {
+	if _, delay := m.step(outcome{listed: true, advanced: true, err: failure.err}, 0); delay != retryDelay.First {
 		t.Errorf("after a watch that worked the delay is %s", delay)
 	}
 	if _, delay := m.step(outcome{err: apierrors.NewTooManyRequests("busy", 7)}, 0.9); delay < 7*time.Second {
@@ -123,7 +124,7 @@ func TestOnlyAWatchThatTheServerKeepsFailingIsGivenUp(t *testing.T) {
 		"throttled":      {outcome{opened: true, err: apierrors.NewTooManyRequests("busy", 1)}, false},
 	} {
 		var m machine
-		for range maxStumbles {
+		for range maxServerErrors {
 			m.state = watching
 			m.step(c.outcome, 0)
 		}
@@ -149,8 +150,8 @@ func TestAnAbsentOptionalEndpointIsAskedForWithoutBackOff(t *testing.T) {
 			t.Fatalf("it waits %s", delay)
 		}
 	}
-	if _, delay := m.step(outcome{err: errors.New("still starting"), optional: true}, 0); delay != firstDelay {
-		t.Errorf("after a stumble on its return, it waits %s", delay)
+	if _, delay := m.step(outcome{err: errors.New("still starting"), optional: true}, 0); delay != retryDelay.First {
+		t.Errorf("after an error on its return, it waits %s", delay)
 	}
 }
 
@@ -162,7 +163,7 @@ func TestTheRelistAfterAnOutageIsPromptAndQuiet(t *testing.T) {
 	for range 10 {
 		m.step(outcome{err: refused}, 0)
 	}
-	if report, delay := m.step(outcome{err: expired}, 0); report || delay != firstDelay || m.state != streaming {
+	if report, delay := m.step(outcome{err: expired}, 0); report || delay != retryDelay.First || m.state != streaming {
 		t.Errorf("state %d, report %v, delay %s", m.state, report, delay)
 	}
 }
@@ -182,7 +183,7 @@ func TestRelistsThatLeadToNoWorkingWatchBackOff(t *testing.T) {
 				report, delay = m.step(o, 0)
 			}
 		}
-		if !report || delay != maxDelay {
+		if !report || delay != retryDelay.Limit {
 			t.Errorf("%s: report %v, delay %s", name, report, delay)
 		}
 	}

@@ -3,6 +3,7 @@
 package reflector
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -11,9 +12,11 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/utils/ptr"
 
+	"github.com/vane/vane/internal/backoff"
 	"github.com/vane/vane/internal/cache/listwatch"
 	"github.com/vane/vane/internal/encoding/raw"
 )
@@ -53,13 +56,13 @@ type Options struct {
 	Streaming bool
 	Bookmarks bool
 	PageSize  int64
-	// Silence is how long a request may bring nothing before it is made again. A watch
+	// IdleTimeout is how long a request may bring nothing before it is made again. A watch
 	// is spared while the server has nothing for it. Half of it must exceed the minute
 	// between two bookmarks.
-	Silence time.Duration
-	// Patience is how long a streaming list may pause, in all, before paged lists
+	IdleTimeout time.Duration
+	// StallTimeout is how long a streaming list may pause, in all, before paged lists
 	// are used instead, and how long a paged list waits for its watch to open.
-	Patience time.Duration
+	StallTimeout time.Duration
 }
 
 // Reflector is one list-and-watch loop.
@@ -75,15 +78,9 @@ type Reflector struct {
 
 // New returns a reflector that starts with Run.
 func New(source listwatch.Endpoint, sink Sink, opts Options) *Reflector {
-	if opts.PageSize == 0 {
-		opts.PageSize = DefaultPageSize
-	}
-	if opts.Silence == 0 {
-		opts.Silence = 150 * time.Second
-	}
-	if opts.Patience == 0 {
-		opts.Patience = 10 * time.Second
-	}
+	opts.PageSize = cmp.Or(opts.PageSize, DefaultPageSize)
+	opts.IdleTimeout = cmp.Or(opts.IdleTimeout, 150*time.Second)
+	opts.StallTimeout = cmp.Or(opts.StallTimeout, 10*time.Second)
 	return &Reflector{
 		source: source, sink: sink, opts: opts, hurry: make(chan struct{}, 1),
 		machine: newMachine(opts.Streaming && opts.Bookmarks),
@@ -126,17 +123,17 @@ func (r *Reflector) Run(ctx context.Context) {
 
 // attempt does the work of the current state.
 func (r *Reflector) attempt(ctx context.Context) (result outcome) {
-	ctx, alarm := newAlarm(ctx, r.opts.Silence)
+	ctx, alarm := newAlarm(ctx, r.opts.IdleTimeout)
 	defer alarm.stop()
 	switch r.machine.state {
 	case streaming:
 		result = r.stream(ctx, alarm)
-	case paging:
+	case paging, unpaged:
 		result = r.page(ctx, alarm)
 	case watching:
 		result = r.resume(ctx, alarm)
 	}
-	result.adrift = !exact(r.version)
+	result.noVersion = !exact(r.version)
 	if cause := context.Cause(ctx); result.err != nil && cause != nil {
 		result.err = cause
 	}
@@ -150,10 +147,14 @@ func (r *Reflector) list(ctx context.Context, alarm *alarm) (listing Listing, ve
 		return func(item *raw.Item) {
 			alarm.pause()
 			listing.Add(item)
-			alarm.set(r.opts.Silence, errSilent)
+			alarm.set(r.opts.IdleTimeout, errSilent)
 		}
 	}
-	if pageSize := r.machine.pageSize(r.opts.PageSize); r.machine.history == lost {
+	pageSize := r.opts.PageSize
+	if r.machine.state == unpaged {
+		pageSize = 0
+	}
+	if r.machine.history == lost {
 		// The server's watch cache may still hold what etcd has lost.
 		version, err = ListConsistent(ctx, r.source, pageSize, begin())
 	} else {
@@ -180,13 +181,13 @@ func (r *Reflector) page(ctx context.Context, alarm *alarm) outcome {
 		if Refused(err) {
 			return outcome{err: err}
 		}
-	case <-time.After(r.opts.Patience):
+	case <-time.After(r.opts.StallTimeout):
 		// Some proxies keep the headers of a watch back until its first event.
 	}
 	alarm.pause()
 	listing.Commit(version)
 	r.version = version
-	alarm.set(r.opts.Silence, errSilent)
+	alarm.set(r.opts.IdleTimeout, errSilent)
 	if <-answered; err != nil {
 		return outcome{listed: true, err: err}
 	}
@@ -209,13 +210,13 @@ func (r *Reflector) stream(ctx context.Context, alarm *alarm) outcome {
 	// A server that ignores the request for a closing bookmark sends the objects and
 	// then carries on as a watch: slowly, or with events of other types.
 	const flowing = 100 * time.Millisecond
-	for patience := r.opts.Patience; ; {
-		alarm.set(patience, errUnfinished)
+	for left := r.opts.StallTimeout; ; {
+		alarm.set(left, errUnfinished)
 		start := time.Now()
 		kind, item, err := w.Next()
 		alarm.pause()
 		if waited := time.Since(start); waited > flowing {
-			patience -= waited
+			left -= waited
 		}
 		switch {
 		case err != nil:
@@ -260,6 +261,22 @@ func (r *Reflector) resume(ctx context.Context, alarm *alarm) outcome {
 	return result
 }
 
+// checkHistory reports whether the server still has the history that the sink has seen.
+// It asks until it gets an answer, or retries ends. A server that was restored from a backup
+// accepts a watch from a version that it hasn't reached, and stays silent.
+func (r *Reflector) checkHistory(ctx, retries context.Context) history {
+	for failures := 0; ; failures++ {
+		switch restored, err := r.sink.Restored(func() (string, error) { return r.source.Head(ctx) }); {
+		case restored:
+			return lost
+		case err == nil, Unsupported(err):
+			return intact
+		case !backoff.Sleep(retries, RetryAfter(err)+wait.Jitter(retryDelay.Delay(failures), 1)):
+			return unchecked
+		}
+	}
+}
+
 func (r *Reflector) watch(ctx context.Context, alarm *alarm) outcome {
 	opts := r.watchOptions(r.version)
 	w, err := r.source.Watch(ctx, opts)
@@ -291,7 +308,7 @@ func (r *Reflector) follow(ctx context.Context, w *raw.Watch, alarm *alarm, opts
 	result.opened = true
 	start := time.Now()
 	for {
-		alarm.set(r.opts.Silence, errSilent)
+		alarm.set(r.opts.IdleTimeout, errSilent)
 		kind, item, err := w.Next()
 		if err != nil {
 			result.lasted = time.Since(start)
