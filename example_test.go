@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	ctrl "github.com/vane/vane"
-	"github.com/vane/vane/pkg/envtest"
+	"github.com/vane/vane/internal/testing/testenv"
 	metricsserver "github.com/vane/vane/pkg/metrics/server"
 	"github.com/vane/vane/pkg/reconcile"
 )
@@ -16,12 +16,7 @@ import (
 // A controller that gives the default namespace a ConfigMap, on a local cluster.
 func Example() {
 	ctrl.SetLogger(logr.Discard())
-	env := &envtest.Environment{UseExistingCluster: new(false)}
-	config, err := env.Start()
-	if err != nil {
-		panic(err)
-	}
-	defer func() { _ = env.Stop() }()
+	config := testenv.EmptyCluster()
 
 	// An operator uses ctrl.GetConfigOrDie and ctrl.SetupSignalHandler.
 	ctx, stop := context.WithCancel(context.Background())

@@ -13,15 +13,11 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/vane/vane/bridge"
-	"github.com/vane/vane/pkg/envtest"
+	"github.com/vane/vane/internal/testing/testenv"
 )
 
 func ExampleNewCache() {
-	local := &envtest.Environment{UseExistingCluster: new(false)}
-	config, err := local.Start()
-	if err != nil {
-		log.Fatal(err)
-	}
+	config := testenv.EmptyCluster() // an operator uses ctrl.GetConfigOrDie
 
 	mgr, err := ctrl.NewManager(config, ctrl.Options{
 		NewCache: bridge.NewCache, // the whole change
@@ -39,7 +35,7 @@ func ExampleNewCache() {
 		fmt.Println(namespace.Name, "is", namespace.Status.Phase)
 		return err
 	})
-	if err := errors.Join(mgr.Add(readOnce), mgr.Start(ctx), local.Stop()); err != nil {
+	if err := errors.Join(mgr.Add(readOnce), mgr.Start(ctx)); err != nil {
 		log.Fatal(err)
 	}
 	// Output: kube-system is Active

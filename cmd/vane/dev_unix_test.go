@@ -61,6 +61,7 @@ func connect(t *testing.T, kubeconfig string) *kubernetes.Clientset {
 }
 
 func TestDevAppliesManifestsRunsTheCommandAndPassesOnItsSignalAndStatus(t *testing.T) {
+	testenv.SkipIfShort(t)
 	t.Parallel()
 	cmd := vaneDev("--apply", "testdata/dev", "--", "sh", "-c", `trap 'exit 7' TERM; echo "got $KUBECONFIG"; while :; do sleep 0.1; done`)
 	kubeconfig := startDev(t, cmd, "got ")
@@ -83,6 +84,7 @@ func TestDevAppliesManifestsRunsTheCommandAndPassesOnItsSignalAndStatus(t *testi
 }
 
 func TestDevClusterDiesWithVane(t *testing.T) {
+	testenv.SkipIfShort(t)
 	t.Parallel()
 	cmd := vaneDev()
 	kubeconfig := strings.Trim(startDev(t, cmd, "export KUBECONFIG="), "'")
@@ -100,6 +102,7 @@ func TestDevClusterDiesWithVane(t *testing.T) {
 }
 
 func TestDevPreparePrintsADirectoryOfAssets(t *testing.T) {
+	testenv.SkipIfShort(t)
 	t.Parallel()
 	dir, err := vaneDev("--prepare").Output()
 	if err != nil {

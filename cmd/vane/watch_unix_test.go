@@ -29,7 +29,7 @@ import (
 // given namespace, and its context "system" has kube-system.
 func watchKubeconfig(t *testing.T, namespace string) string {
 	t.Helper()
-	config, err := clientcmd.Load(testenv.Environment(t).KubeConfig)
+	config, err := clientcmd.Load(testenv.KubeConfig(t))
 	if err != nil {
 		t.Fatal(err)
 	}

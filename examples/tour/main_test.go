@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/envtest"
 )
@@ -78,6 +79,7 @@ func completeTour(t *testing.T, args ...string) string {
 }
 
 func TestTourStartsItsOwnCluster(t *testing.T) {
+	testenv.SkipIfShort(t)
 	t.Parallel()
 	webhooks := regexp.MustCompile(`(?s)website-certs holds a new CA.*gets "hello-pages".*refused: .*the operator's own`)
 	if !webhooks.MatchString(completeTour(t)) {
@@ -86,6 +88,7 @@ func TestTourStartsItsOwnCluster(t *testing.T) {
 }
 
 func TestTourLeavesANamedClusterAsItFoundIt(t *testing.T) {
+	testenv.SkipIfShort(t)
 	t.Parallel()
 	env := &envtest.Environment{BuiltInControllers: true, UseExistingCluster: new(false)}
 	config, err := env.Start()

@@ -18,6 +18,7 @@ import (
 )
 
 func TestStayLeavesAHotLoopAndAFailureInTheInspector(t *testing.T) {
+	testenv.SkipIfShort(t)
 	t.Parallel()
 	cmd := exec.CommandContext(t.Context(), os.Args[0], "--stay")
 	cmd.Env, cmd.Stderr = append(os.Environ(), "BE_THE_TOUR=1", "VANE_INSPECT=:0", "KUBEBUILDER_CONTROLPLANE_START_TIMEOUT=4m"), os.Stderr

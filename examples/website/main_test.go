@@ -52,7 +52,7 @@ func startOperator(t *testing.T) client.Client {
 	admin, err := client.New(testenv.Config(t), client.Options{Scheme: scheme})
 	must(t, err)
 
-	port := testenv.Environment(t).WebhookInstallOptions.LocalServingPort
+	port := testenv.FreePort()
 	must(t, localhooks.Install(t.Context(), admin, port))
 	account := testenv.User(t, "operator")
 	grant(t, admin)

@@ -10,6 +10,7 @@ import (
 
 	ctrl "github.com/vane/vane"
 	"github.com/vane/vane/internal/testing/testapi"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/builder"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
@@ -27,11 +28,9 @@ func check(err error) {
 	}
 }
 
-// startManager runs a manager for the namespace "default" of a new local cluster.
+// startManager runs a manager for the namespace "default" of an empty local cluster.
 func startManager() (_ ctrl.Manager, stop func()) {
-	cluster := &envtest.Environment{UseExistingCluster: new(false)}
-	config, err := cluster.Start()
-	check(err)
+	config := testenv.EmptyCluster() // an operator uses ctrl.GetConfigOrDie
 	options := ctrl.Options{Scheme: testapi.Scheme()}
 	options.Cache.DefaultNamespaces = map[string]cache.Config{"default": {}}
 	options.Metrics.BindAddress = "0"
@@ -44,7 +43,6 @@ func startManager() (_ ctrl.Manager, stop func()) {
 	return mgr, func() {
 		cancel()
 		check(<-stopped)
-		check(cluster.Stop())
 	}
 }
 

@@ -10,9 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	toolscache "k8s.io/client-go/tools/cache"
 
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
-	"github.com/vane/vane/pkg/envtest"
 )
 
 func check(err error) {
@@ -21,12 +21,10 @@ func check(err error) {
 	}
 }
 
-// startCache runs a cache and its client against a new local cluster. In an operator,
+// startCache runs a cache and its client against an empty local cluster. In an operator,
 // the manager makes and starts both.
 func startCache(opts cache.Options) (_ cache.Cache, _ client.Client, stop func()) {
-	env := &envtest.Environment{UseExistingCluster: new(false)}
-	config, err := env.Start()
-	check(err)
+	config := testenv.EmptyCluster() // an operator uses ctrl.GetConfigOrDie
 	objects, err := cache.New(config, opts)
 	check(err)
 	c, err := client.New(config, client.Options{Cache: &client.CacheOptions{Reader: objects}})
@@ -39,7 +37,6 @@ func startCache(opts cache.Options) (_ cache.Cache, _ client.Client, stop func()
 	return objects, c, func() {
 		cancel()
 		check(<-stopped)
-		check(env.Stop())
 	}
 }
 

@@ -7,8 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/client"
-	"github.com/vane/vane/pkg/envtest"
 )
 
 func check(err error) {
@@ -20,10 +20,7 @@ func check(err error) {
 // Creating, patching, listing and deleting, on a local cluster.
 func Example() {
 	ctx := context.Background()
-	env := &envtest.Environment{UseExistingCluster: new(false)}
-	config, err := env.Start()
-	check(err)
-	defer func() { check(env.Stop()) }()
+	config := testenv.EmptyCluster() // an operator uses ctrl.GetConfigOrDie
 	c, err := client.New(config, client.Options{})
 	check(err)
 

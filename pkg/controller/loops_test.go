@@ -265,6 +265,7 @@ func TestControllersThatUndoEachOtherAreReportedWithTheRival(t *testing.T) {
 }
 
 func TestStampedTemplateIsSlowedThoughKubernetesAnswersAndThatIsNotBlamed(t *testing.T) {
+	testenv.SkipIfShort(t)
 	t.Parallel()
 	env := &envtest.Environment{BuiltInControllers: true, UseExistingCluster: new(false), ControlPlaneStartTimeout: 4 * time.Minute}
 	env.CRDs = append(env.CRDs, testapi.CRD())

@@ -142,6 +142,7 @@ func TestClusterHasItsOwnCredentialsTakesFlagsAndLeavesNothing(t *testing.T) {
 }
 
 func TestFailedStartShowsTheServersComplaintAndLeavesNothing(t *testing.T) {
+	testenv.SkipIfShort(t)
 	env := &envtest.Environment{UseExistingCluster: new(false), ControlPlaneStartTimeout: 4 * time.Minute}
 	env.ControlPlane.GetAPIServer().Configure().Enable("no-such-flag")
 	_, err := env.Start()
@@ -166,12 +167,14 @@ func wantReleased(t *testing.T, env *envtest.Environment) {
 }
 
 func TestStartGivesUpAtItsTimeout(t *testing.T) {
+	testenv.SkipIfShort(t)
 	t.Setenv("KUBEBUILDER_CONTROLPLANE_START_TIMEOUT", "1ns")
 	_, err := (&envtest.Environment{UseExistingCluster: new(false)}).Start()
 	wantError(t, err, "etcd was not ready within 1ns")
 }
 
 func TestBadVariablesAreNamed(t *testing.T) {
+	testenv.SkipIfShort(t)
 	for _, name := range []string{"USE_EXISTING_CLUSTER", "KUBEBUILDER_CONTROLPLANE_START_TIMEOUT",
 		"KUBEBUILDER_CONTROLPLANE_STOP_TIMEOUT", "KUBEBUILDER_ATTACH_CONTROL_PLANE_OUTPUT", "TEST_ASSET_KUBE_APISERVER"} {
 		t.Run(name, func(t *testing.T) {
@@ -184,6 +187,7 @@ func TestBadVariablesAreNamed(t *testing.T) {
 }
 
 func TestEtcdRefusesDataOfAnotherFormat(t *testing.T) {
+	testenv.SkipIfShort(t)
 	etcd := &envtest.Etcd{DataDir: t.TempDir()}
 	mark := writeFile(t, etcd.DataDir, "vane-format", "2\n")
 	wantError(t, etcd.Start(), etcd.DataDir, `format "2"`)
@@ -197,8 +201,8 @@ func TestEtcdRefusesAnAddressInUse(t *testing.T) {
 }
 
 func TestExistingClusterIsFoundThroughTheEnvironmentAndOutlivesStop(t *testing.T) {
-	shared := testenv.Environment(t)
-	t.Setenv("KUBECONFIG", writeFile(t, t.TempDir(), "kubeconfig", string(shared.KubeConfig)))
+	shared := testenv.Config(t)
+	t.Setenv("KUBECONFIG", writeFile(t, t.TempDir(), "kubeconfig", string(testenv.KubeConfig(t))))
 	t.Setenv("USE_EXISTING_CLUSTER", "true")
 	env := &envtest.Environment{}
 	_, err := env.Start()
@@ -207,8 +211,8 @@ func TestExistingClusterIsFoundThroughTheEnvironmentAndOutlivesStop(t *testing.T
 
 	config, err := clientcmd.RESTConfigFromKubeConfig(env.KubeConfig)
 	check(t, err)
-	if config.Host != shared.Config.Host {
-		t.Fatalf("joined %s, want %s", config.Host, shared.Config.Host)
+	if config.Host != shared.Host {
+		t.Fatalf("joined %s, want %s", config.Host, shared.Host)
 	}
 	_, err = clientFor(t, config).CoreV1().Pods("").List(t.Context(), metav1.ListOptions{})
 	check(t, err)

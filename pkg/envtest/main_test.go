@@ -21,6 +21,7 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 // start starts env, as a local cluster unless it says otherwise, until the test ends.
 func start(t *testing.T, env *envtest.Environment) *kubernetes.Clientset {
 	t.Helper()
+	testenv.SkipIfShort(t)
 	if env.UseExistingCluster == nil {
 		env.UseExistingCluster = new(false)
 	}

@@ -196,7 +196,7 @@ func TestTheReportedCommandRepeatsOneRun(t *testing.T) {
 	t.Parallel()
 	path := filepath.Join(t.TempDir(), "kubeconfig")
 	scenario(t, nil)
-	if err := os.WriteFile(path, testenv.Environment(t).KubeConfig, 0o600); err != nil {
+	if err := os.WriteFile(path, testenv.KubeConfig(t), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	fail := func(pattern string) string {

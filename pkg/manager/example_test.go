@@ -6,20 +6,15 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/client"
-	"github.com/vane/vane/pkg/envtest"
 	"github.com/vane/vane/pkg/manager"
 	metricsserver "github.com/vane/vane/pkg/metrics/server"
 )
 
 // A task that only one replica may run at a time.
 func Example() {
-	env := &envtest.Environment{UseExistingCluster: new(false)}
-	config, err := env.Start()
-	if err != nil {
-		panic(err)
-	}
-	defer func() { _ = env.Stop() }()
+	config := testenv.EmptyCluster() // an operator uses ctrl.GetConfigOrDie
 
 	mgr, err := manager.New(config, manager.Options{
 		LeaderElection:                true,

@@ -12,9 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/builder"
 	"github.com/vane/vane/pkg/client"
-	"github.com/vane/vane/pkg/envtest"
 	"github.com/vane/vane/pkg/manager"
 	metricsserver "github.com/vane/vane/pkg/metrics/server"
 	"github.com/vane/vane/pkg/webhook"
@@ -34,11 +34,8 @@ func ExampleSelfManaged() {
 			panic(err)
 		}
 	}
-	cluster := &envtest.Environment{UseExistingCluster: new(false)}
-	config, err := cluster.Start()
-	check(err)
-	defer func() { check(cluster.Stop()) }()
-	port := cluster.WebhookInstallOptions.LocalServingPort // a free one
+	config := testenv.EmptyCluster() // an operator uses ctrl.GetConfigOrDie
+	port := testenv.FreePort()
 
 	mgr, err := manager.New(config, manager.Options{
 		Metrics: metricsserver.Options{BindAddress: "0"},

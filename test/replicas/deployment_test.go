@@ -46,7 +46,7 @@ func (d *deployment) start() *process {
 	server, err := url.Parse(testenv.Config(t).Host)
 	must(t, err)
 	p := &process{t: t, name: fmt.Sprint("replica ", len(d.all)), proxy: newProxy(t, server.Host), exited: make(chan struct{})}
-	text, err := json.Marshal(settings{Kubeconfig: testenv.Environment(t).KubeConfig, Namespace: d.namespace, Proxy: p.proxy.address})
+	text, err := json.Marshal(settings{Kubeconfig: testenv.KubeConfig(t), Namespace: d.namespace, Proxy: p.proxy.address})
 	must(t, err)
 	self, err := os.Executable()
 	must(t, err)

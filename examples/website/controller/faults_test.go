@@ -16,11 +16,13 @@ import (
 	ctrl "github.com/vane/vane"
 	websitev1 "github.com/vane/vane/examples/website/api/v1"
 	"github.com/vane/vane/examples/website/controller"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/faulttest"
 )
 
 func TestFaults(t *testing.T) {
+	testenv.SkipIfShort(t)
 	scheme := runtime.NewScheme()
 	if err := errors.Join(clientgoscheme.AddToScheme(scheme), websitev1.AddToScheme(scheme)); err != nil {
 		t.Fatal(err)

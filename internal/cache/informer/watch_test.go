@@ -237,6 +237,7 @@ func TestAWatchResumesFromItsLastBookmark(t *testing.T) {
 
 // A second, younger server stands for the first after a restore from a backup.
 func TestARestoreRelistsAndForgetsOwnWrites(t *testing.T) {
+	testenv.SkipIfShort(t)
 	t.Parallel()
 	f := newFixture(t, &corev1.ConfigMap{})
 	restored := &envtest.Environment{UseExistingCluster: new(false), ControlPlaneStartTimeout: 4 * time.Minute}

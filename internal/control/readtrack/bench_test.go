@@ -134,7 +134,7 @@ func startOperator(b *testing.B, wiring, namespace string) (next func() progress
 	cmd := exec.CommandContext(b.Context(), os.Args[0], kubeconfig, namespace)
 	cmd.Env, cmd.Stderr = append(os.Environ(), operatorVariable+"="+wiring), os.Stderr
 	out, err := cmd.StdoutPipe()
-	if err := errors.Join(err, os.WriteFile(kubeconfig, testenv.Environment(b).KubeConfig, 0o600), cmd.Start()); err != nil {
+	if err := errors.Join(err, os.WriteFile(kubeconfig, testenv.KubeConfig(b), 0o600), cmd.Start()); err != nil {
 		b.Fatal(err)
 	}
 	b.Cleanup(func() { _ = cmd.Wait() }) // the end of the context has killed it

@@ -18,7 +18,7 @@ func lock(ctx context.Context, path string, waiting func()) (unlock func(), err 
 	unlock = func() { _ = file.Close() }
 	waiting = sync.OnceFunc(waiting)
 	for {
-		locked, err := tryLock(file)
+		locked, err := TryLock(file)
 		if err != nil {
 			unlock()
 			return nil, fmt.Errorf("lock %s: %w", path, err)

@@ -1,69 +1,63 @@
 package testenv
 
 import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
 	"net/http"
-	"testing"
-
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/watch"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
-
-	"github.com/vane/vane/internal/testing/faultproxy"
 )
 
-// OldEtcd reports whether the server's etcd can't report the progress of a watch, as
-// some in KUBEBUILDER_ASSETS can't. The server then fails every streaming list, so that
-// an informer goes on with a paged list and a watch.
-func OldEtcd(t testing.TB) bool {
-	t.Helper()
-	w, err := corev1client.NewForConfigOrDie(Config(t)).Namespaces().Watch(t.Context(), metav1.ListOptions{
-		FieldSelector:     "metadata.name=default",
-		SendInitialEvents: new(true), ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan, AllowWatchBookmarks: true,
-	})
-	if err == nil {
-		defer w.Stop()
-		if first := <-w.ResultChan(); first.Type == watch.Error {
-			err = apierrors.FromObject(first.Object)
-		}
-	}
-	if err != nil && !apierrors.IsInternalError(err) {
-		t.Fatal(err)
-	}
-	return err != nil
+// registry is the prefix of the keys that hold Kubernetes' objects.
+const registry = "/registry/"
+
+// etcd is the URL of an etcd, which is spoken to through its JSON gateway.
+type etcd string
+
+type keyValue struct {
+	Key      []byte `json:"key"`
+	Value    []byte `json:"value,omitempty"`
+	RangeEnd []byte `json:"range_end,omitempty"`
 }
 
-// WatchStart returns the options for a watch of objects that are yet to be created. They
-// are empty unless etcd is old: a watch of a quiet kind from no version then times out.
-func WatchStart(t testing.TB) *metav1.ListOptions {
-	t.Helper()
-	if OldEtcd(t) {
-		return &metav1.ListOptions{ResourceVersion: "0"}
+// objects returns every stored object by its key.
+func (e etcd) objects() (map[string][]byte, error) {
+	found, err := e.call("range", keyValue{Key: []byte(registry), RangeEnd: []byte(registry + "\xff")})
+	objects := map[string][]byte{}
+	for _, object := range found {
+		objects[string(object.Key)] = object.Value
 	}
-	return &metav1.ListOptions{}
+	return objects, err
 }
 
-// CountReads counts the GET requests in from that match accepts: watches, or the others.
-// A streaming list is one watch, also where a page and a second watch stand in for it. A
-// look at the server's version is no read.
-func CountReads(t testing.TB, from *faultproxy.Tap, watches bool, match func(faultproxy.Request) bool) (n int) {
-	t.Helper()
-	failsStreams, standIns := OldEtcd(t), 0
-	for _, r := range from.Requests() {
-		if r.Method != http.MethodGet || r.Query.Get("limit") == "1" || !match(r) {
-			continue
-		}
-		streams := r.Query.Has("sendInitialEvents")
-		if streams && failsStreams {
-			standIns++
-		}
-		switch {
-		case r.Query.Has("watch") != watches:
-		case !streams && standIns > 0:
-			standIns--
-		default:
-			n++
-		}
+func (e etcd) put(key string, value []byte) error {
+	_, err := e.call("put", keyValue{Key: []byte(key), Value: value})
+	return err
+}
+
+func (e etcd) delete(key string) error {
+	_, err := e.call("deleterange", keyValue{Key: []byte(key)})
+	return err
+}
+
+// etcdClient keeps no connection, whose goroutines would count as a leak.
+var etcdClient = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: patience}
+
+func (e etcd) call(method string, request keyValue) ([]keyValue, error) {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return nil, err
 	}
-	return n
+	response, err := etcdClient.Post(string(e)+"/v3/kv/"+method, "application/json", bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		text, _ := io.ReadAll(response.Body)
+		return nil, fmt.Errorf("etcd: %s %s: %s: %s", method, request.Key, response.Status, text)
+	}
+	var reply struct{ Kvs []keyValue }
+	err = json.NewDecoder(response.Body).Decode(&reply)
+	return reply.Kvs, err
 }

@@ -1,11 +1,17 @@
-// Package testenv gives the tests of one package one real API server, started
-// on first use. It runs no controllers, so nothing is garbage collected.
+// Package testenv gives the tests of a package a real API server, on first use. The package
+// has it to itself, and finds it as good as new, though an earlier package of the same go test
+// may have used it. It runs no controllers, so nothing is garbage collected.
+//
+// Under -short, a test that asks for the server is skipped.
 package testenv
 
 import (
+	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -15,31 +21,30 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/vane/vane/internal/localcluster/controlplane"
 	"github.com/vane/vane/pkg/envtest"
 )
 
 // patience is generous because tests share the machine with compilers.
 const patience = 2 * time.Minute
 
-var (
-	environment = &envtest.Environment{
-		UseExistingCluster:       new(false),
-		ControlPlaneStartTimeout: 2 * patience,
-		ControlPlaneStopTimeout:  patience,
+// Main is the body of TestMain. It runs the tests, fails if a goroutine is left that
+// none of ignored covers, and exits.
+func Main(m *testing.M, ignored ...goleak.Option) {
+	if flag.Parse(); testing.Short() {
+		forbidServers()
 	}
-	start = sync.OnceValues(environment.Start)
-)
-
-// Main is the body of TestMain. It runs the tests, stops the server, fails if a
-// goroutine is left that no option excuses, and exits.
-func Main(m *testing.M, excuses ...goleak.Option) {
 	code := m.Run()
+	if stopOwnServer != nil {
+		stopOwnServer()
+	}
 	err := environment.Stop()
 	if err == nil && code == 0 {
-		err = findLeaks(excuses)
+		err = findLeaks(ignored)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -48,40 +53,127 @@ func Main(m *testing.M, excuses ...goleak.Option) {
 	os.Exit(code)
 }
 
+// forbidServers fails any test that would start a server or build one. It skips the
+// examples, which can't skip themselves.
+func forbidServers() {
+	const remedy = "a test that starts a server must call testenv.SkipIfShort"
+	skip := flag.Lookup("test.skip").Value
+	if err := errors.Join(
+		os.Setenv("TEST_ASSET_KUBE_APISERVER", remedy), os.Setenv("TEST_ASSET_ETCD", remedy), os.Setenv("VANE_CACHE_DIR", os.DevNull),
+		skip.Set(strings.TrimSuffix("^Example|"+skip.String(), "|")),
+	); err != nil {
+		panic(err)
+	}
+}
+
+// SkipIfShort is for a test that starts a server of its own, or a program that does.
+func SkipIfShort(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("-short starts no server")
+	}
+}
+
 // findLeaks allows more time than goleak's half second for goroutines to end.
-func findLeaks(excuses []goleak.Option) error {
-	for deadline := time.Now().Add(10 * time.Second); ; {
+func findLeaks(ignored []goleak.Option) error {
+	ignored = append(ignored,
 		// The fuzzer leaves the runtime's signal goroutine, and a context of its own.
-		err := goleak.Find(append(excuses, goleak.IgnoreTopFunction("os/signal.NotifyContext.func1"))...)
+		goleak.IgnoreTopFunction("os/signal.NotifyContext.func1"),
+		// client-go keeps idle connections to a server that still runs. An open request has a goroutine of its own.
+		goleak.IgnoreAnyFunction("golang.org/x/net/http2.(*ClientConn).readLoop"),
+		goleak.IgnoreAnyFunction("net/http.(*persistConn).readLoop"), goleak.IgnoreAnyFunction("net/http.(*persistConn).writeLoop"),
+	)
+	for deadline := time.Now().Add(10 * time.Second); ; {
+		err := goleak.Find(ignored...)
 		if err == nil || time.Now().After(deadline) {
 			return err
 		}
 	}
 }
 
-// Environment returns the running environment.
-func Environment(t testing.TB) *envtest.Environment {
+var (
+	lock          *os.File // on a server of the pool, held until the process ends
+	stopOwnServer func()   // if there is no pool
+
+	borrowed = sync.OnceValues(func() (*server, error) {
+		from, err := findPrograms()
+		if err != nil {
+			return nil, err
+		}
+		var s *server
+		if pool, found := poolOfThisRun(); found {
+			s, lock, err = pool.borrow(from)
+		} else {
+			s, stopOwnServer, err = startServer(from)
+		}
+		return s, err
+	})
+)
+
+func serverFor(t testing.TB) *server {
 	t.Helper()
-	if _, err := start(); err != nil {
-		t.Fatal(err)
-	}
-	return environment
+	SkipIfShort(t)
+	s, err := borrowed()
+	Must(t, err)
+	return s
 }
 
 // Config returns an administrator's configuration, which the caller may change.
 func Config(t testing.TB) *rest.Config {
 	t.Helper()
-	return rest.CopyConfig(Environment(t).Config)
+	config, err := serverFor(t).config()
+	Must(t, err)
+	return config
+}
+
+// KubeConfig returns the same as the content of a kubeconfig file.
+func KubeConfig(t testing.TB) []byte {
+	t.Helper()
+	return slices.Clone(serverFor(t).KubeConfig)
 }
 
 // User returns the configuration of an account with no permissions.
 func User(t testing.TB, name string) *rest.Config {
 	t.Helper()
-	user, err := Environment(t).AddUser(envtest.User{Name: name}, Config(t))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return user.Config()
+	config, err := serverFor(t).userConfig(name)
+	Must(t, err)
+	return config
+}
+
+// EmptyCluster is Config for an example, which runs alone and after all tests. It removes
+// whatever those and earlier examples have left on the server, and panics on an error.
+func EmptyCluster() *rest.Config {
+	s, err := borrowed()
+	utilruntime.Must(err)
+	utilruntime.Must(s.reset())
+	config, err := s.config()
+	utilruntime.Must(err)
+	return config
+}
+
+var (
+	environment      = &envtest.Environment{UseExistingCluster: new(false), ControlPlaneStartTimeout: 2 * patience, ControlPlaneStopTimeout: patience}
+	startEnvironment = sync.OnceValues(environment.Start)
+)
+
+// Environment is for tests of envtest itself. It starts a second server for this package alone.
+func Environment(t testing.TB) *envtest.Environment {
+	t.Helper()
+	SkipIfShort(t)
+	_, err := startEnvironment()
+	Must(t, err)
+	return environment
+}
+
+// ports keeps what FreePort has reserved from the garbage collector, which would free it.
+var ports sync.Map
+
+// FreePort returns a port on loopback that no other test, in any process, is given.
+func FreePort() int {
+	port, err := controlplane.ReservePort(controlplane.Loopback)
+	utilruntime.Must(err)
+	ports.Store(port, nil)
+	return port.Number
 }
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)

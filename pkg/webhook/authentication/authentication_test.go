@@ -53,6 +53,7 @@ func TestAPIServerBelievesTheWebhook(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	testenv.SkipIfShort(t)
 	env := &envtest.Environment{UseExistingCluster: new(false), ControlPlaneStartTimeout: 4 * time.Minute}
 	env.ControlPlane.GetAPIServer().Configure().Set("authentication-token-webhook-config-file", kubeconfig)
 	admin, err := env.Start()
