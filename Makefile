@@ -7,6 +7,9 @@ MODULES := . $(NESTED) test hack
 PUBLIC := . bridge
 TARGETS := darwin/arm64 windows/amd64
 
+# What apidiff and test/upgrade compare with.
+LAST_RELEASE := 62e9e1412b8e4715f93c55570cefe2a6ced7601e
+
 LINT_VERSION := 2.12.2
 HELM_VERSION := 4.2.4
 APIDIFF_VERSION := 0.0.0-20261121134650-e1094eeca1b5
