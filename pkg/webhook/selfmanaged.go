@@ -5,11 +5,19 @@ import (
 	"errors"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/webhook/selfcert"
+	"github.com/vane/vane/pkg/metrics"
 )
+
+var expiry = promauto.With(metrics.Registry).NewGaugeVec(prometheus.GaugeOpts{
+	Name: "vane_webhook_certificate_expiry_timestamp_seconds",
+	Help: "When the self-managed certificate that this replica serves expires.",
+}, []string{"secret"})
 
 // SelfManaged has a server make and renew its own certificates, so that it needs no
 // cert-manager. All replicas share them through one Secret.
@@ -42,7 +50,7 @@ func (m *SelfManaged) load(ctx context.Context) (certSource, error) {
 	if config == nil {
 		return nil, errors.New("it needs a manager's connection to the cluster: set the server as manager.Options.WebhookServer")
 	}
-	keeper, err := selfcert.New(config, selfcert.Options(*m), logger())
+	keeper, err := selfcert.New(config, selfcert.Options(*m), logger(), expiry)
 	if err != nil {
 		return nil, err
 	}

@@ -20,9 +20,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/vane/vane/internal/httpserve"
-	"github.com/vane/vane/internal/webhook/review"
 	"github.com/vane/vane/pkg/healthz"
 	"github.com/vane/vane/pkg/log"
+	"github.com/vane/vane/pkg/webhook/internal/requestmetrics"
 )
 
 const (
@@ -83,7 +83,7 @@ func (s *DefaultServer) WebhookMux() *http.ServeMux { return s.options().Webhook
 
 // Register implements Server.
 func (s *DefaultServer) Register(path string, hook http.Handler) {
-	s.WebhookMux().Handle(path, review.Instrument(path, hook))
+	s.WebhookMux().Handle(path, requestmetrics.Instrument(path, hook))
 	logger().Info("Registered webhook", "path", path)
 }
 

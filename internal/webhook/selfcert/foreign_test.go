@@ -85,7 +85,7 @@ func TestReplicasWithDifferentSecretsKeepEachOthersCA(t *testing.T) {
 	old := f.keeper(t, 0, nil)
 	renamed, err := New(testenv.Config(t), Options{
 		Secret: types.NamespacedName{Namespace: f.name, Name: "renamed"}, ValidatingWebhookConfigurations: []string{f.name},
-	}, logr.Discard())
+	}, logr.Discard(), expiry)
 	must(t, err)
 	must(t, old.Load(t.Context()))
 	must(t, renamed.Load(t.Context()))

@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -53,6 +54,7 @@ type Options struct {
 // Keeper is one replica's part. Only GetCertificate may be called concurrently.
 type Keeper struct {
 	log     logr.Logger
+	expiry  *prometheus.GaugeVec
 	policy  policy
 	secret  types.NamespacedName
 	secrets corev1client.SecretInterface
@@ -65,8 +67,9 @@ type Keeper struct {
 	idle      map[string]bool // the targets that had no webhook when last read
 }
 
-// New checks the options. It makes no request.
-func New(config *rest.Config, o Options, log logr.Logger) (*Keeper, error) {
+// New checks the options. It makes no request. Once there is a certificate, expiry has
+// its end as a Unix time, labelled with the Secret.
+func New(config *rest.Config, o Options, log logr.Logger, expiry *prometheus.GaugeVec) (*Keeper, error) {
 	if problems := validation.IsDNS1123Label(o.Secret.Namespace); len(problems) > 0 {
 		return nil, fmt.Errorf("the Secret's namespace is %q: %s", o.Secret.Namespace, strings.Join(problems, "; "))
 	}
@@ -88,6 +91,7 @@ func New(config *rest.Config, o Options, log logr.Logger) (*Keeper, error) {
 
 	k := &Keeper{
 		log:     log.WithValues("secret", o.Secret.String()),
+		expiry:  expiry,
 		policy:  policy{lifetime: lifetime, secret: o.Secret.String()},
 		secret:  o.Secret,
 		secrets: core.Secrets(o.Secret.Namespace),
@@ -212,7 +216,7 @@ func (k *Keeper) adopt(next state) {
 	if k.held.serving == nil || !k.held.serving.Cert.Equal(next.serving.Cert) {
 		cert := next.serving.Cert
 		k.certificate.Store(new(next.serving.TLS()))
-		expiry.WithLabelValues(k.secret.String()).Set(float64(cert.NotAfter.Unix()))
+		k.expiry.WithLabelValues(k.secret.String()).Set(float64(cert.NotAfter.Unix()))
 		k.log.Info("Serving a self-managed certificate", "hosts", hostsOf(cert), "expires", cert.NotAfter)
 	}
 	k.held = next

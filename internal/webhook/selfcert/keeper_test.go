@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -26,6 +27,8 @@ import (
 func TestMain(m *testing.M) { testenv.Main(m) }
 
 var must = testenv.Must
+
+var expiry = prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: "expiry"}, []string{"secret"})
 
 // fixture is a namespace for the Secret, and a configuration of the same name. Its
 // webhook has no rules, so the API server never calls it.
@@ -73,7 +76,7 @@ func (f fixture) keeper(t *testing.T, lifetime time.Duration, before func(*http.
 		Secret:                          types.NamespacedName{Namespace: f.name, Name: "certs"},
 		ValidatingWebhookConfigurations: []string{f.name},
 		Lifetime:                        lifetime,
-	}, logr.Discard())
+	}, logr.Discard(), expiry)
 	must(t, err)
 	return k
 }

@@ -6,8 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -15,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/vane/vane/internal/backoff"
-	"github.com/vane/vane/pkg/metrics"
 )
 
 const (
@@ -26,11 +23,6 @@ const (
 	// something else that writes the same bundles.
 	minPause = 100 * time.Millisecond
 )
-
-var expiry = promauto.With(metrics.Registry).NewGaugeVec(prometheus.GaugeOpts{
-	Name: "vane_webhook_certificate_expiry_timestamp_seconds",
-	Help: "When the self-managed certificate that this replica serves expires.",
-}, []string{"secret"})
 
 // backoff stays within half the settling time, so that a replica which can only poll
 // still follows a renewal.

@@ -10,6 +10,7 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 
 	"github.com/vane/vane/internal/webhook/review"
+	"github.com/vane/vane/pkg/webhook/internal/requestmetrics"
 )
 
 // limits let every byte of the content be escaped, which takes six.
@@ -81,5 +82,5 @@ func StandaloneWebhook(hook *Webhook, opts StandaloneOptions) (http.Handler, err
 	if opts.MetricsPath == "" {
 		return hook, nil
 	}
-	return review.Instrument(opts.MetricsPath, hook), nil
+	return requestmetrics.Instrument(opts.MetricsPath, hook), nil
 }

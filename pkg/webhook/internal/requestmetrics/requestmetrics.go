@@ -1,4 +1,6 @@
-package review
+// Package requestmetrics has the metrics that the webhook server and standalone
+// admission webhooks share.
+package requestmetrics
 
 import (
 	"net/http"
