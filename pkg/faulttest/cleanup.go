@@ -18,35 +18,35 @@ import (
 
 // saveOriginals reads what a write beyond the run's namespace may change, unless that
 // is known already.
-func (t *trial) saveOriginals(ctx context.Context, r request, selector string) error {
+func (r *run) saveOriginals(ctx context.Context, call apiCall, selector string) error {
 	var found []original
 	switch {
-	case t.server.kind(r.resource).Version == "":
+	case r.server.kind(call.resource).Version == "":
 		// The write will fail as the server sees fit.
-	case r.verb == removeAll:
-		list, err := t.server.resource(r.resource, r.namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
+	case call.verb == removeAll:
+		list, err := r.server.resource(call.resource, call.namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
 		if err != nil {
 			return err
 		}
 		for i := range list.Items {
-			found = append(found, original{object{r.resource, &list.Items[i]}.ref(), &list.Items[i]})
+			found = append(found, original{object{call.resource, &list.Items[i]}.ref(), &list.Items[i]})
 		}
-	case r.name != "":
-		current, err := t.server.get(ctx, r.ref)
+	case call.name != "":
+		current, err := r.server.get(ctx, call.ref)
 		if err != nil {
 			return err
 		}
-		found = append(found, original{r.ref, current})
+		found = append(found, original{call.ref, current})
 	}
 
-	t.mu.Lock()
-	defer t.mu.Unlock()
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	for _, o := range found {
 		if o.object != nil {
-			t.sight(version{r.resource, o.object.GetResourceVersion()})
+			r.noteVersion(version{call.resource, o.object.GetResourceVersion()})
 		}
-		if !slices.ContainsFunc(t.originals, func(known original) bool { return known.ref == o.ref }) {
-			t.originals = append(t.originals, o)
+		if !slices.ContainsFunc(r.originals, func(known original) bool { return known.ref == o.ref }) {
+			r.originals = append(r.originals, o)
 		}
 	}
 	return nil
@@ -54,21 +54,21 @@ func (t *trial) saveOriginals(ctx context.Context, r request, selector string) e
 
 // cleanUp undoes the run's writes. It empties the namespace of the kinds that were
 // written, which is far cheaper than deleting it.
-func (t *trial) cleanUp() error {
-	ctx, cancel := context.WithTimeout(context.Background(), t.Timeout)
+func (r *run) cleanUp() error {
+	ctx, cancel := context.WithTimeout(context.Background(), r.Timeout)
 	defer cancel()
-	t.mu.Lock()
-	written, originals := union(scope{t.written, t.scope.outside}), slices.Clone(t.originals)
-	t.mu.Unlock()
+	r.mu.Lock()
+	written, originals := union(scope{r.written, r.scope.outside}), slices.Clone(r.originals)
+	r.mu.Unlock()
 
-	left, err := t.server.snapshot(ctx, t.namespace, scope{resources: written.resources})
+	left, err := r.server.snapshot(ctx, r.namespace, scope{resources: written.resources})
 	failures := []error{err}
 	for _, o := range left.objects {
-		failures = append(failures, t.server.delete(ctx, o))
+		failures = append(failures, r.server.delete(ctx, o))
 	}
 	for _, o := range slices.Backward(originals) {
-		if written.outside[o.replace(t.namespace, ownNamespace)] && !t.owns(o.ref) {
-			failures = append(failures, retry.RetryOnConflict(retry.DefaultBackoff, func() error { return t.server.restore(ctx, o) }))
+		if written.outside[o.replace(r.namespace, ownNamespace)] && !r.owns(o.ref) {
+			failures = append(failures, retry.RetryOnConflict(retry.DefaultBackoff, func() error { return r.server.restore(ctx, o) }))
 		}
 	}
 	if err := errors.Join(failures...); err != nil {

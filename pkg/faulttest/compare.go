@@ -27,16 +27,16 @@ type state map[group][]member
 
 type member struct {
 	name string // the real one
-	*shape
+	*fieldValue
 }
 
 func stateOf(s snapshot, ignored []string) state {
 	n, all := newNormalizer(s, ignored), state{}
 	for _, o := range s.objects {
-		if shape := n.object(o); shape != nil {
+		if value := n.object(o); value != nil {
 			name := quoteName(o.ref(), s.namespace)
 			g := group{o.resource.Group, o.GetKind(), n.text(name)}
-			all[g] = append(all[g], member{name, shape})
+			all[g] = append(all[g], member{name, value})
 		}
 	}
 	return all
@@ -45,7 +45,7 @@ func stateOf(s snapshot, ignored []string) state {
 func (s state) String() string {
 	var b strings.Builder
 	for _, g := range groupsOf(s) {
-		fmt.Fprintln(&b, g, &shape{form: bag, items: shapes(s[g])})
+		fmt.Fprintln(&b, g, &fieldValue{form: multiset, items: valuesOf(s[g])})
 	}
 	return b.String()
 }
@@ -60,9 +60,9 @@ func groupsOf(states ...state) (groups []group) {
 	return slices.Compact(groups)
 }
 
-func shapes(members []member) (all []*shape) {
+func valuesOf(members []member) (all []*fieldValue) {
 	for _, m := range members {
-		all = append(all, m.shape)
+		all = append(all, m.fieldValue)
 	}
 	return all
 }
@@ -90,11 +90,11 @@ func expect(clean ...state) (common state, disagreements []string) {
 		other = other.pooled(loose)
 		for _, g := range groupsOf(common, other) {
 			if len(common[g]) != len(other[g]) {
-				disagreements = append(disagreements, fmt.Sprintf("%s: one run has %s, and another has %s", g.kind, census(common[g]), census(other[g])))
+				disagreements = append(disagreements, fmt.Sprintf("%s: one run has %s, and another has %s", g.kind, countAndNames(common[g]), countAndNames(other[g])))
 				continue
 			}
-			for i, partner := range pair(shapes(common[g]), shapes(other[g])) {
-				common[g][i].shape = merge(common[g][i].shape, other[g][partner].shape)
+			for i, partner := range pair(valuesOf(common[g]), valuesOf(other[g])) {
+				common[g][i].fieldValue = merge(common[g][i].fieldValue, other[g][partner].fieldValue)
 			}
 		}
 	}
@@ -112,10 +112,10 @@ func differences(want, got state) (lines []string) {
 		case len(wants) == 1 && len(gots) == 0:
 			lines = append(lines, fmt.Sprintf("%s is missing", g))
 		case len(wants) != len(gots):
-			lines = append(lines, fmt.Sprintf("%s: the cluster has %s, and should have %d", g, census(gots), len(wants)))
+			lines = append(lines, fmt.Sprintf("%s: the cluster has %s, and should have %d", g, countAndNames(gots), len(wants)))
 		default:
-			for i, partner := range pair(shapes(wants), shapes(gots)) {
-				lines = append(lines, describeFields(g.kind+" "+gots[partner].name, mismatches("", wants[i].shape, gots[partner].shape))...)
+			for i, partner := range pair(valuesOf(wants), valuesOf(gots)) {
+				lines = append(lines, describeFields(g.kind+" "+gots[partner].name, mismatches("", wants[i].fieldValue, gots[partner].fieldValue))...)
 			}
 		}
 	}
@@ -132,8 +132,8 @@ func describeFields(object string, found []mismatch) (lines []string) {
 	return lines
 }
 
-// census counts and names objects.
-func census(members []member) string {
+// countAndNames returns a text such as `2 ("a", "b")`.
+func countAndNames(members []member) string {
 	if len(members) == 0 {
 		return "none"
 	}

@@ -102,28 +102,28 @@ func TestComparison(t *testing.T) {
 	}
 }
 
-func shapeOfDepth(depth int) *rapid.Generator[*shape] {
-	scalars := rapid.Map(rapid.IntRange(0, 2), func(n int) *shape { return &shape{value: fmt.Sprint(n)} })
+func valueOfDepth(depth int) *rapid.Generator[*fieldValue] {
+	scalars := rapid.Map(rapid.IntRange(0, 2), func(n int) *fieldValue { return &fieldValue{text: fmt.Sprint(n)} })
 	if depth == 0 {
 		return scalars
 	}
-	inner := shapeOfDepth(depth - 1)
+	inner := valueOfDepth(depth - 1)
 	return rapid.OneOf(scalars,
-		rapid.Map(rapid.SliceOfN(inner, 0, 4), func(items []*shape) *shape { return &shape{form: bag, items: items} }),
-		rapid.Map(rapid.MapOfN(rapid.SampledFrom([]string{"name", "a", "b"}), inner, 0, 3), func(fields map[string]*shape) *shape {
-			return &shape{form: record, fields: fields}
+		rapid.Map(rapid.SliceOfN(inner, 0, 4), func(items []*fieldValue) *fieldValue { return &fieldValue{form: multiset, items: items} }),
+		rapid.Map(rapid.MapOfN(rapid.SampledFrom([]string{"name", "a", "b"}), inner, 0, 3), func(fields map[string]*fieldValue) *fieldValue {
+			return &fieldValue{form: mapping, fields: fields}
 		}))
 }
 
 func TestEveryCleanRunFitsWhatTheyHaveInCommon(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		runs := rapid.SliceOfN(rapid.SliceOfN(shapeOfDepth(2), 3, 3), 2, 4).Draw(t, "runs")
-		common := &shape{form: bag, items: runs[0]}
+		runs := rapid.SliceOfN(rapid.SliceOfN(valueOfDepth(2), 3, 3), 2, 4).Draw(t, "runs")
+		common := &fieldValue{form: multiset, items: runs[0]}
 		for _, items := range runs[1:] {
-			common = merge(common, &shape{form: bag, items: items})
+			common = merge(common, &fieldValue{form: multiset, items: items})
 		}
 		for _, items := range runs {
-			shuffled := &shape{form: bag, items: rapid.Permutation(slices.Clone(items)).Draw(t, "order")}
+			shuffled := &fieldValue{form: multiset, items: rapid.Permutation(slices.Clone(items)).Draw(t, "order")}
 			if found := mismatches("", common, shuffled); len(found) > 0 {
 				t.Fatalf("%v doesn't fit %v: %v", shuffled, common, found)
 			}
@@ -133,7 +133,7 @@ func TestEveryCleanRunFitsWhatTheyHaveInCommon(t *testing.T) {
 
 func TestOnlyEqualValuesFitWhereCleanRunsAgree(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		clean, got := shapeOfDepth(2).Draw(t, "clean"), shapeOfDepth(2).Draw(t, "got")
+		clean, got := valueOfDepth(2).Draw(t, "clean"), valueOfDepth(2).Draw(t, "got")
 		if fits := len(mismatches("", merge(clean, clean), got)) == 0; fits != (clean.String() == got.String()) {
 			t.Fatalf("%v fits %v: %t", got, clean, fits)
 		}

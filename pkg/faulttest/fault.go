@@ -70,8 +70,8 @@ func (f fault) name() string {
 	return strings.NewReplacer(" ", "_", "/", "_").Replace(strings.Join(words, "_"))
 }
 
-// story says what happened. write describes the one that the fault struck.
-func (f fault) story(write string) string {
+// describe says what happened. write describes the one that the fault hit.
+func (f fault) describe(write string) string {
 	switch f.what {
 	case crash:
 		return fmt.Sprintf("The operator crashed right after its write (%s), and was restarted.", write)
@@ -108,7 +108,7 @@ func (f fault) advice() string {
 			"that can't be undone, confirm it with mgr.GetAPIReader(). Otherwise make sure that the late event wakes the key."
 	case gap:
 		return "An operator may never see a state that came and went. Decide from the current state, not from events. " +
-			"If something must happen once for each request, let the request leave a mark, such as a counter or a finalizer."
+			"If something must happen once for each apiCall, let the request leave a mark, such as a counter or a finalizer."
 	}
 	return ""
 }

@@ -43,7 +43,7 @@ func TestADroppedErrorIsCaught(t *testing.T) {
 	all.expect(t, "step1_crash_after_update_Widget_status", passed)
 }
 
-func TestAConflictMayBeLeftToTheRivalsEvent(t *testing.T) {
+func TestAConflictMayBeLeftToTheOtherWritersEvent(t *testing.T) {
 	t.Parallel()
 	const name = "step1_conflict_on_update_Widget_status"
 	mustExplore(t, scenario(t, operator(dropsErrors), createWidget), name).expect(t, name, passed)

@@ -111,7 +111,7 @@ func Run(t *testing.T, scenario Scenario) {
 			switch v.outcome {
 			case failed:
 				t.Errorf("\n%s\n%s", v.report, repeatLine(t.Name()))
-			case missed:
+			case inconclusive:
 				t.Logf("This run says nothing about the operator: %s.", v.report)
 			}
 		})

@@ -75,7 +75,7 @@ func (r results) expect(t *testing.T, name string, want outcome, phrases ...stri
 		t.Fatalf("there is no run %s among %v", name, slices.Sorted(maps.Keys(r)))
 	}
 	if v.outcome != want {
-		words := []string{"passed", "failed", "missed"}
+		words := []string{"passed", "failed", "inconclusive"}
 		t.Fatalf("%s %s, and should have %s\n%s", name, words[v.outcome], words[want], v.report)
 	}
 	mustContain(t, v.report, phrases...)

@@ -23,12 +23,12 @@ var bookkeeping = []string{
 	"metadata.annotations.deployment.kubernetes.io/revision", "metadata.annotations.deployment.kubernetes.io/revision-history",
 }
 
-// normalizer makes the shapes of one snapshot's objects.
+// normalizer prepares the objects of one snapshot for comparison.
 type normalizer struct {
 	ignored map[string]bool
-	// accidents replaces what is random in this run's names. A reference to an object that
+	// placeholders replaces what is random in this run's names. A reference to an object that
 	// is gone isn't replaced, and so stands out.
-	accidents *strings.Replacer
+	placeholders *strings.Replacer
 }
 
 func newNormalizer(s snapshot, ignored []string) normalizer {
@@ -52,7 +52,7 @@ func newNormalizer(s snapshot, ignored []string) normalizer {
 			flat = append(flat, p[0], p[1])
 		}
 	}
-	n.accidents = strings.NewReplacer(flat...)
+	n.placeholders = strings.NewReplacer(flat...)
 	return n
 }
 
@@ -66,7 +66,7 @@ func generated(o object) bool {
 }
 
 func (n normalizer) text(text string) string {
-	if text = n.accidents.Replace(text); strings.Count(text, "-") < 2 {
+	if text = n.placeholders.Replace(text); strings.Count(text, "-") < 2 {
 		return text
 	}
 	return timestamp.ReplaceAllString(anyUID.ReplaceAllString(text, "<UID>"), "<time>")
@@ -88,7 +88,7 @@ func (l location) item(value any) location {
 }
 
 // object returns nil for one that is not compared.
-func (n normalizer) object(o object) *shape {
+func (n normalizer) object(o object) *fieldValue {
 	if n.ignored[o.GetKind()] || isHistory(o) {
 		return nil
 	}
@@ -101,7 +101,7 @@ func (n normalizer) ignores(o object, at location) bool {
 }
 
 // value converts decoded JSON within o. An empty value is an absent one.
-func (n normalizer) value(o object, at location, value any) *shape {
+func (n normalizer) value(o object, at location, value any) *fieldValue {
 	if n.ignores(o, at) {
 		return nil
 	}
@@ -109,48 +109,48 @@ func (n normalizer) value(o object, at location, value any) *shape {
 	case nil:
 		return nil
 	case string:
-		return &shape{value: strconv.Quote(n.text(v))}
+		return &fieldValue{text: strconv.Quote(n.text(v))}
 	case []any:
-		var items []*shape
+		var items []*fieldValue
 		for _, item := range v {
 			// An empty item counts: as a rule of a NetworkPolicy it allows everything.
 			if !n.ignores(o, at.item(item)) {
-				items = append(items, cmp.Or(n.value(o, at.item(item), item), &shape{form: record}))
+				items = append(items, cmp.Or(n.value(o, at.item(item), item), &fieldValue{form: mapping}))
 			}
 		}
 		if len(items) == 0 {
 			return nil
 		}
-		return &shape{form: bag, items: items}
+		return &fieldValue{form: multiset, items: items}
 	case map[string]any:
-		return n.record(o, at, v)
+		return n.mapping(o, at, v)
 	case int64:
-		// How many edits it took is an accident. Whether the last was seen is not.
+		// How many edits it took is chance. Whether the last was seen is not.
 		if strings.HasPrefix(at.plain, "status.") && strings.HasSuffix(at.plain, ".observedGeneration") {
 			if v == o.GetGeneration() {
-				return &shape{value: "<the current generation>"}
+				return &fieldValue{text: "<the current generation>"}
 			}
-			return &shape{value: "<an earlier generation>"}
+			return &fieldValue{text: "<an earlier generation>"}
 		}
 	}
-	return &shape{value: fmt.Sprint(value)}
+	return &fieldValue{text: fmt.Sprint(value)}
 }
 
-func (n normalizer) record(o object, at location, fields map[string]any) *shape {
-	byName := map[string][]*shape{}
+func (n normalizer) mapping(o object, at location, fields map[string]any) *fieldValue {
+	byName := map[string][]*fieldValue{}
 	for key, value := range fields {
-		if field := n.value(o, at.field(key), value); field != nil && key != rivalAnnotation {
+		if field := n.value(o, at.field(key), value); field != nil && key != conflictAnnotation {
 			byName[n.text(key)] = append(byName[n.text(key)], field)
 		}
 	}
 	if len(byName) == 0 {
 		return nil
 	}
-	s := &shape{form: record, fields: map[string]*shape{}}
+	s := &fieldValue{form: mapping, fields: map[string]*fieldValue{}}
 	for name, values := range byName {
 		// Keys that are generated names have become one.
 		if s.fields[name] = values[0]; len(values) > 1 {
-			s.fields[name] = &shape{form: bag, items: values}
+			s.fields[name] = &fieldValue{form: multiset, items: values}
 		}
 	}
 	return s

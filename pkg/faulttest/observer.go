@@ -32,10 +32,10 @@ func (controllerObserver) Filtered(*schedule.Source, change.Event, int) {}
 func (controllerObserver) Began(types.NamespacedName, time.Time)        {}
 
 func (o controllerObserver) SourceStarting(w *schedule.Source) {
-	if t := o.instance.trial; w.Name == "For" {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.primaries[w.Kind.GroupKind()] = true
+	if r := o.instance.run; w.Name == "For" {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.primaries[w.Kind.GroupKind()] = true
 	}
 }
 
@@ -48,7 +48,7 @@ func (o controllerObserver) Looping(key types.NamespacedName, loop schedule.Loop
 	if loop.Suspected {
 		state = "may be"
 	}
-	o.instance.trial.timeline.add(byOperator, "%s %q %s in a hot loop: it keeps rewriting %s of %s %q",
+	o.instance.run.timeline.add(byOperator, "%s %q %s in a hot loop: it keeps rewriting %s of %s %q",
 		o.controller.Name, key.Name, state, cmp.Or(strings.Join(loop.Paths, ", "), "all"), loop.Kind.Kind, loop.Object.Name)
 }
 
@@ -60,7 +60,7 @@ func (o controllerObserver) Finished(r schedule.Report) {
 	if !r.Retried {
 		fate = "fails, and won't be retried"
 	}
-	o.instance.trial.timeline.add(byOperator, "reconcile of %s %q %s: %v", o.controller.Name, r.Key.Name, fate, r.Err)
+	o.instance.run.timeline.add(byOperator, "reconcile of %s %q %s: %v", o.controller.Name, r.Key.Name, fate, r.Err)
 }
 
 func (controllerObserver) Dropped(types.NamespacedName) {}

@@ -26,11 +26,11 @@ import (
 // maxRestarts is how often an operator may exit after a fault, as its Pod could.
 const maxRestarts = 3
 
-// instance is one life of the operator, from Setup until it crashes or the run ends.
+// instance is one process of the operator, as it were: it lasts from Setup until it crashes or the run ends.
 type instance struct {
-	trial *trial
-	stop  context.CancelFunc
-	dead  atomic.Bool // none of its requests reaches the server any more
+	run  *run
+	stop context.CancelFunc
+	dead atomic.Bool // none of its requests reaches the server any more
 	// slowed says that a key has been delayed as part of a hot loop since the last look.
 	slowed atomic.Bool
 	// writes is held for reading by each write that is on its way.
@@ -43,31 +43,31 @@ type instance struct {
 	caches      []informer.Group
 }
 
-// operate keeps the operator running until the run ends.
-func (t *trial) operate() {
+// keepOperatorRunning starts the operator, and again after each crash, until the run ends.
+func (r *run) keepOperatorRunning() {
 	for restarts := 0; ; restarts++ {
-		ctx, stop := context.WithCancel(t.ctx)
-		op := &instance{trial: t, stop: stop}
-		t.operator.Store(op)
-		err := op.live(ctx)
+		ctx, stop := context.WithCancel(r.ctx)
+		op := &instance{run: r, stop: stop}
+		r.operator.Store(op)
+		err := op.start(ctx)
 		crashed := op.dead.Load()
 		op.kill()
-		// No write of this life may land in the next.
+		// No write of this instance may land in the next.
 		op.writes.Lock()
-		t.activity.note()
+		r.activity.note()
 		op.writes.Unlock()
 
 		switch {
-		case t.ctx.Err() != nil:
+		case r.ctx.Err() != nil:
 			return
 		case crashed:
-		case t.hasStruck() && restarts < maxRestarts:
-			t.timeline.add(byOperator, "exits: %v", err)
+		case r.injected() && restarts < maxRestarts:
+			r.timeline.add(byOperator, "exits: %v", err)
 		default:
-			t.abort(err)
+			r.abort(err)
 			return
 		}
-		t.timeline.add(byOperator, "starts again, with an empty cache")
+		r.timeline.add(byOperator, "starts again, with an empty cache")
 	}
 }
 
@@ -76,14 +76,14 @@ func (op *instance) kill() {
 	op.stop()
 }
 
-func (op *instance) live(ctx context.Context) error {
-	t := op.trial
-	mgr, err := manager.New(t.configFor(op), op.options())
+func (op *instance) start(ctx context.Context) error {
+	r := op.run
+	mgr, err := manager.New(r.configFor(op), op.options())
 	if err != nil {
 		return fmt.Errorf("the manager could not be made: %w", err)
 	}
 	op.noteCache(mgr.GetCache())
-	if err := t.Setup(observedManager{mgr, op}); err != nil {
+	if err := r.Setup(observedManager{mgr, op}); err != nil {
 		return fmt.Errorf("the Scenario's Setup failed: %w", err)
 	}
 	op.mu.Lock()
@@ -93,7 +93,7 @@ func (op *instance) live(ctx context.Context) error {
 }
 
 func (op *instance) options() manager.Options {
-	o := op.trial.Options
+	o := op.run.Options
 	o.Metrics.BindAddress, o.InspectBindAddress = "0", "0"
 	o.WebhookServer = unservedWebhooks{webhook.NewServer(webhook.Options{})}
 	o.Controller.SkipNameValidation = new(true)
@@ -102,7 +102,7 @@ func (op *instance) options() manager.Options {
 		o.Logger = funcr.New(func(string, string) {}, funcr.Options{}).V(1)
 	}
 	if o.MapperProvider == nil {
-		o.MapperProvider = func(*rest.Config, *http.Client) (meta.RESTMapper, error) { return op.trial.server.mapper, nil }
+		o.MapperProvider = func(*rest.Config, *http.Client) (meta.RESTMapper, error) { return op.run.server.mapper, nil }
 	}
 	base := o.BaseContext
 	if base == nil {

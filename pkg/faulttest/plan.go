@@ -8,32 +8,32 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// stepRecord is what happened in one step of a run.
-type stepRecord struct {
-	writes []writeRecord // the operator's that changed something
+// stepLog is what happened in one step of a run.
+type stepLog struct {
+	writes []loggedWrite // the operator's that changed something
 	events resourceSet   // whose watches brought something
 
 	// These describe what the step itself did.
 	created, deleted map[ref]bool
 	// dependent says that it lists, or uses an object that no step has created.
 	dependent bool
-	// retires says that it deletes an object which a controller may be for.
-	retires bool
+	// deletesPrimary says that it deletes an object which a controller may be for.
+	deletesPrimary bool
 }
 
-type writeRecord struct {
+type loggedWrite struct {
 	point
 	target      string // the request's name, if any
 	conditional bool
 	words       string
 }
 
-func newStepRecord() *stepRecord {
-	return &stepRecord{events: resourceSet{}, created: map[ref]bool{}, deleted: map[ref]bool{}}
+func newStepLog() *stepLog {
+	return &stepLog{events: resourceSet{}, created: map[ref]bool{}, deleted: map[ref]bool{}}
 }
 
 // planFaults returns each fault at each point that one of the clean runs has passed.
-func planFaults(kindOf func(schema.GroupResource) string, runs ...[]*stepRecord) (faults []fault) {
+func planFaults(kindOf func(schema.GroupResource) string, runs ...[]*stepLog) (faults []fault) {
 	for _, steps := range runs {
 		for i, step := range steps {
 			for _, w := range step.writes {
@@ -67,9 +67,9 @@ func planFaults(kindOf func(schema.GroupResource) string, runs ...[]*stepRecord)
 }
 
 // agreedTarget returns the name that w has in every run, or "" if it may be random.
-func agreedTarget(w writeRecord, runs [][]*stepRecord) string {
+func agreedTarget(w loggedWrite, runs [][]*stepLog) string {
 	for _, steps := range runs {
-		if !slices.ContainsFunc(steps[w.step].writes, func(other writeRecord) bool { return other.point == w.point && other.target == w.target }) {
+		if !slices.ContainsFunc(steps[w.step].writes, func(other loggedWrite) bool { return other.point == w.point && other.target == w.target }) {
 			return ""
 		}
 	}
@@ -77,7 +77,7 @@ func agreedTarget(w writeRecord, runs [][]*stepRecord) string {
 }
 
 // watchFaults returns those that begin with the step first.
-func watchFaults(steps []*stepRecord, first int) (faults []fault) {
+func watchFaults(steps []*stepLog, first int) (faults []fault) {
 	byName := func(a, b schema.GroupResource) int { return cmp.Compare(a.String(), b.String()) }
 	for _, resource := range slices.SortedFunc(maps.Keys(steps[first].events), byName) {
 		add := func(what faultType, last int) {
@@ -90,7 +90,7 @@ func watchFaults(steps []*stepRecord, first int) (faults []fault) {
 		add(gap, first)
 		// A state is swallowed if the gap lasts until the kind changes again.
 		later := steps[first+1:]
-		if next := slices.IndexFunc(later, func(s *stepRecord) bool { return s.events[resource] }); next >= 0 {
+		if next := slices.IndexFunc(later, func(s *stepLog) bool { return s.events[resource] }); next >= 0 {
 			add(gap, first+1+next)
 		}
 	}
@@ -100,10 +100,10 @@ func watchFaults(steps []*stepRecord, first int) (faults []fault) {
 // canSpan reports whether steps should end in the same state if the operator has not
 // acted between them. That is not so if a later one uses the operator's work, or deletes
 // what it had yet to act on: what it rightly keeps after that would be stale or missing.
-func canSpan(steps []*stepRecord) bool {
+func canSpan(steps []*stepLog) bool {
 	created := maps.Clone(steps[0].created)
 	for _, step := range steps[1:] {
-		if step.dependent || step.retires {
+		if step.dependent || step.deletesPrimary {
 			return false
 		}
 		for r := range step.deleted {

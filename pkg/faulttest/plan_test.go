@@ -9,10 +9,10 @@ import (
 
 func TestThePlanHasEachFaultAtEachPointOnce(t *testing.T) {
 	a := ref{resource: schema.GroupResource{Resource: "A"}, name: "a"}
-	run := func(patches int) []*stepRecord {
-		steps := []*stepRecord{newStepRecord(), newStepRecord(), newStepRecord(), newStepRecord()}
+	run := func(patches int) []*stepLog {
+		steps := []*stepLog{newStepLog(), newStepLog(), newStepLog(), newStepLog()}
 		for nth := 1; nth <= patches; nth++ {
-			steps[1].writes = append(steps[1].writes, writeRecord{point: point{action{1, patch, a.resource, "status"}, nth}, conditional: nth == 1})
+			steps[1].writes = append(steps[1].writes, loggedWrite{point: point{action{1, patch, a.resource, "status"}, nth}, conditional: nth == 1})
 		}
 		steps[1].created[a], steps[3].deleted[a] = true, true
 		steps[1].events[a.resource], steps[3].events[a.resource] = true, true

@@ -14,7 +14,7 @@ type outcome int
 const (
 	passed outcome = iota
 	failed
-	missed // the fault found no place, or the scenario could not be played with it
+	inconclusive // the fault found no place, or the scenario could not be played with it
 )
 
 type verdict struct {
@@ -25,36 +25,36 @@ type verdict struct {
 // asChange turns the words of a difference into those of a change.
 var asChange = strings.NewReplacer("and should be", "and was", "and should have", "and had", "and should not", "and did not")
 
-func (t *trial) verdict() verdict {
-	if e, ok := errors.AsType[excuse](t.failure); ok {
-		return verdict{missed, e.Error()}
+func (r *run) verdict() verdict {
+	if e, ok := errors.AsType[inconclusiveError](r.failure); ok {
+		return verdict{inconclusive, e.Error()}
 	}
 	switch {
-	case t.failure != nil:
-		return verdict{failed, t.report()}
-	case !t.hasStruck() && t.fault.ofWatch():
-		return verdict{missed, "the watch had no event to hold this time"}
-	case !t.hasStruck():
-		return verdict{missed, "the operator did without that write this time"}
+	case r.failure != nil:
+		return verdict{failed, r.report()}
+	case !r.injected() && r.fault.ofWatch():
+		return verdict{inconclusive, "the watch had no event to hold this time"}
+	case !r.injected():
+		return verdict{inconclusive, "the operator did without that write this time"}
 	}
 	return verdict{outcome: passed}
 }
 
 // report explains the run's failure.
-func (t *trial) report() string {
+func (r *run) report() string {
 	var parts []string
 	switch {
-	case t.hasStruck():
-		parts = append(parts, fmt.Sprintf("What happened, %s:\n    %s", t.during(), t.fault.story(t.struck)))
-	case t.reference == nil:
+	case r.injected():
+		parts = append(parts, fmt.Sprintf("What happened, %s:\n    %s", r.during(), r.fault.describe(r.injectedAt)))
+	case r.baseline == nil:
 		parts = append(parts, "The scenario fails without any fault.")
 	default:
 		parts = append(parts, "This run failed before its fault, so the operator or the scenario can fail without any.")
 	}
-	parts = append(parts, fmt.Sprintf("%s, %v", t.after(t.step), t.failure), "Timeline:\n"+indent(t.timeline.lines()))
-	if t.hasStruck() {
+	parts = append(parts, fmt.Sprintf("%s, %v", r.after(r.step), r.failure), "Timeline:\n"+indent(r.timeline.lines()))
+	if r.injected() {
 		var writes []string
-		for _, step := range t.reference.runs[0].steps[t.fault.step : t.step+1] {
+		for _, step := range r.baseline.runs[0].steps[r.fault.step : r.step+1] {
 			for _, w := range step.writes {
 				writes = append(writes, w.words)
 			}
@@ -66,7 +66,7 @@ func (t *trial) report() string {
 			writes = []string{"nothing"}
 		}
 		parts = append(parts, "Without the fault, the operator wrote from that step on:\n"+indent(writes),
-			"The usual cause:\n"+indent(wrap(t.fault.advice(), 100)))
+			"The usual cause:\n"+indent(wrap(r.fault.advice(), 100)))
 	}
 	return strings.Join(parts, "\n\n") + "\n"
 }
@@ -84,11 +84,11 @@ func (s *suite) title(step int) string {
 
 func (s *suite) after(step int) string { return "After " + s.title(step) }
 
-func (t *trial) during() string {
-	if t.fault.last > t.fault.step {
-		return "from " + t.title(t.fault.step) + " to " + t.title(t.fault.last)
+func (r *run) during() string {
+	if r.fault.last > r.fault.step {
+		return "from " + r.title(r.fault.step) + " to " + r.title(r.fault.last)
 	}
-	return "in " + t.title(t.fault.step)
+	return "in " + r.title(r.fault.step)
 }
 
 func indent(lines []string) string { return "    " + strings.Join(lines, "\n    ") }
@@ -120,7 +120,7 @@ func repeatLine(test string) string {
 // summary counts the outcomes of runs. It is safe for concurrent use.
 type summary struct {
 	mu     sync.Mutex
-	counts [missed + 1]int
+	counts [inconclusive + 1]int
 }
 
 func (s *summary) add(o outcome) {
@@ -132,5 +132,5 @@ func (s *summary) add(o outcome) {
 func (s *summary) String() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return fmt.Sprintf("Faulty runs: %d passed, %d failed, %d inconclusive", s.counts[passed], s.counts[failed], s.counts[missed])
+	return fmt.Sprintf("Faulty runs: %d passed, %d failed, %d inconclusive", s.counts[passed], s.counts[failed], s.counts[inconclusive])
 }

@@ -44,8 +44,8 @@ type ref struct {
 	namespace, name string
 }
 
-// request is a call of the Kubernetes API.
-type request struct {
+// apiCall is a request to the API server, parsed.
+type apiCall struct {
 	ref
 	version, subresource string
 	verb                 verb
@@ -58,35 +58,35 @@ type request struct {
 
 // parseRequest returns false for a request that leaves no state which matters: discovery,
 // a dry run, an Event, a review or a stream.
-func parseRequest(req *http.Request) (r request, ok bool) {
+func parseRequest(req *http.Request) (call apiCall, ok bool) {
 	parts := strings.Split(strings.Trim(req.URL.Path, "/"), "/")
 	// A proxy may put a prefix before the API's root.
 	root := slices.IndexFunc(parts, func(part string) bool { return part == "api" || part == "apis" })
 	switch {
 	case root >= 0 && parts[root] == "api" && len(parts) > root+2:
-		r.version, parts = parts[root+1], parts[root+2:]
+		call.version, parts = parts[root+1], parts[root+2:]
 	case root >= 0 && parts[root] == "apis" && len(parts) > root+3:
-		r.resource.Group, r.version, parts = parts[root+1], parts[root+2], parts[root+3:]
+		call.resource.Group, call.version, parts = parts[root+1], parts[root+2], parts[root+3:]
 	default:
-		return r, false
+		return call, false
 	}
 	if len(parts) > 2 && parts[0] == "namespaces" && parts[2] != "status" && parts[2] != "finalize" {
-		r.namespace, parts = parts[1], parts[2:]
+		call.namespace, parts = parts[1], parts[2:]
 	}
-	r.resource.Resource = parts[0]
+	call.resource.Resource = parts[0]
 	if len(parts) > 1 {
-		r.name, r.subresource = parts[1], strings.Join(parts[2:], "/")
+		call.name, call.subresource = parts[1], strings.Join(parts[2:], "/")
 	}
-	r.verb = verbOf(req, r.name != "")
+	call.verb = verbOf(req, call.name != "")
 
-	stream, _, _ := strings.Cut(r.subresource, "/")
-	passing := req.URL.Query().Has("dryRun") || fleeting(r.resource) ||
+	stream, _, _ := strings.Cut(call.subresource, "/")
+	passing := req.URL.Query().Has("dryRun") || untracked(call.resource) ||
 		slices.Contains([]string{"attach", "exec", "log", "portforward", "proxy", "token"}, stream)
-	return r, r.verb != "" && r.resource.Resource != "" && !passing
+	return call, call.verb != "" && call.resource.Resource != "" && !passing
 }
 
-// fleeting reports whether a resource records what happened, or stores nothing.
-func fleeting(r schema.GroupResource) bool {
+// untracked reports whether a resource records what happened, or stores nothing.
+func untracked(r schema.GroupResource) bool {
 	return r.Resource == "events" && (r.Group == "" || r.Group == "events.k8s.io") ||
 		r.Group == "authentication.k8s.io" || r.Group == "authorization.k8s.io"
 }
@@ -116,41 +116,41 @@ func verbOf(req *http.Request, named bool) verb {
 }
 
 // readBody takes the body of req, which must be our own copy, and leaves one in its place.
-func (r *request) readBody(req *http.Request) (err error) {
+func (call *apiCall) readBody(req *http.Request) (err error) {
 	if req.Body == nil || req.Body == http.NoBody {
 		return nil
 	}
 	defer req.Body.Close()
-	if r.body, err = io.ReadAll(req.Body); err != nil {
+	if call.body, err = io.ReadAll(req.Body); err != nil {
 		return err
 	}
-	req.Body = io.NopCloser(bytes.NewReader(r.body))
+	req.Body = io.NopCloser(bytes.NewReader(call.body))
 
 	var meta raw.Meta
-	if r.verb != create && r.verb != update {
-		r.conditional = bytes.Contains(r.body, []byte(`resourceVersion"`))
-	} else if object, err := raw.Unwrap(r.body); err == nil && object.Scan(&meta) == nil {
-		r.conditional = r.verb == update && len(meta.ResourceVersion) > 0
-		if r.name == "" {
-			r.name, r.generateName = string(meta.Name), string(meta.GenerateName)
+	if call.verb != create && call.verb != update {
+		call.conditional = bytes.Contains(call.body, []byte(`resourceVersion"`))
+	} else if object, err := raw.Unwrap(call.body); err == nil && object.Scan(&meta) == nil {
+		call.conditional = call.verb == update && len(meta.ResourceVersion) > 0
+		if call.name == "" {
+			call.name, call.generateName = string(meta.Name), string(meta.GenerateName)
 		}
 	}
 	return nil
 }
 
-// describe says what r does, as in `update the status of Widget "a"`. home is the
+// describe says what the call does, as in `update the status of Widget "a"`. home is the
 // namespace that goes without saying.
-func (r request) describe(kind, home string) string {
-	target := kind + " " + quoteName(r.ref, home)
+func (call apiCall) describe(kind, home string) string {
+	target := kind + " " + quoteName(call.ref, home)
 	switch {
-	case r.verb == removeAll:
+	case call.verb == removeAll:
 		target = "of kind " + kind
-	case r.name == "":
-		target = fmt.Sprintf("%s %q", kind, r.generateName+"…")
-	case r.subresource != "":
-		target = "the " + r.subresource + " of " + target
+	case call.name == "":
+		target = fmt.Sprintf("%s %q", kind, call.generateName+"…")
+	case call.subresource != "":
+		target = "the " + call.subresource + " of " + target
 	}
-	return string(r.verb) + " " + target
+	return string(call.verb) + " " + target
 }
 
 func quoteName(r ref, home string) string {

@@ -38,8 +38,8 @@ type server struct {
 	disposable bool
 	// hasControllers says that Kubernetes' own controllers run.
 	hasControllers bool
-	// turns is held for writing by a run that needs the cluster to itself.
-	turns *sync.RWMutex
+	// lock is held for writing by a run that needs the cluster to itself.
+	lock *sync.RWMutex
 
 	mu    sync.Mutex
 	kinds map[schema.GroupResource]kind
@@ -52,8 +52,8 @@ type kind struct {
 	namespaced, listable bool
 }
 
-// turnsByHost has a *sync.RWMutex for each cluster, since parallel tests may share one.
-var turnsByHost sync.Map
+// locksByHost has a *sync.RWMutex for each cluster, since parallel tests may share one.
+var locksByHost sync.Map
 
 // connect starts a cluster, or prepares the given one.
 func connect(scenario Scenario, cleanup func(func())) (*server, error) {
@@ -76,8 +76,8 @@ func connect(scenario Scenario, cleanup func(func())) (*server, error) {
 
 	s := &server{config: rest.CopyConfig(config), disposable: scenario.Config == nil, kinds: map[schema.GroupResource]kind{}}
 	s.config.QPS, s.config.RateLimiter, s.config.WarningHandler = -1, nil, rest.NoWarnings{}
-	turns, _ := turnsByHost.LoadOrStore(config.Host, new(sync.RWMutex))
-	s.turns = turns.(*sync.RWMutex)
+	lock, _ := locksByHost.LoadOrStore(config.Host, new(sync.RWMutex))
+	s.lock = lock.(*sync.RWMutex)
 	if s.http, err = rest.HTTPClientFor(s.config); err != nil {
 		return nil, err
 	}

@@ -46,84 +46,84 @@ func (a *activity) await(ctx context.Context, seen int64, limit time.Duration) {
 	}
 }
 
-// trend is how the state has moved between snapshots. Changes that no comparison
+// progress is how the state has moved between snapshots. Changes that no comparison
 // would see, such as a heartbeat's, are none.
-type trend struct {
+type progress struct {
 	previous, current state
 	text              string    // of current
 	since             time.Time // when current was first seen
 	activity          int64     // the count at the last quiet moment
 
-	mu       sync.Mutex
-	obstacle string // what was last found to be busy
+	mu   sync.Mutex
+	busy string // what was last found to be busy
 }
 
-func (tr *trend) observe(s state) (changed bool) {
+func (p *progress) observe(s state) (changed bool) {
 	text := s.String()
-	if changed = text != tr.text || tr.since.IsZero(); changed {
-		tr.previous, tr.current, tr.text, tr.since = tr.current, s, text, time.Now()
+	if changed = text != p.text || p.since.IsZero(); changed {
+		p.previous, p.current, p.text, p.since = p.current, s, text, time.Now()
 	}
 	return changed
 }
 
-func (tr *trend) blame(format string, kindOrName string) {
-	tr.mu.Lock()
-	defer tr.mu.Unlock()
-	tr.obstacle = fmt.Sprintf(format, kindOrName)
+func (p *progress) noteBusy(format string, kindOrName string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.busy = fmt.Sprintf(format, kindOrName)
 }
 
-// settle returns the state in which the operator has come to rest, or what is wrong with
+// settle returns the state in which the operator has stopped working, or what is wrong with
 // it. A wrong state gets Patience to change, since there is work that no queue shows.
-func (t *trial) settle(ctx context.Context) (snapshot, error) {
-	var calm time.Time // since when the state has been at rest
-	for last := ""; ; last = t.trend.text {
-		s, err := t.rest(ctx)
+func (r *run) settle(ctx context.Context) (snapshot, error) {
+	var stableSince time.Time // since when the state has not changed
+	for last := ""; ; last = r.progress.text {
+		s, err := r.awaitQuiet(ctx)
 		if err != nil {
 			return s, err
 		}
-		if calm.IsZero() || t.trend.text != last {
-			t.late, calm = t.late || !calm.IsZero(), time.Now()
+		if stableSince.IsZero() || r.progress.text != last {
+			r.late, stableSince = r.late || !stableSince.IsZero(), time.Now()
 		}
-		left := t.Patience - time.Since(calm)
-		if err = t.judge(ctx, s); left <= 0 || err == nil && !t.patient {
+		left := r.Patience - time.Since(stableSince)
+		if err = r.judge(ctx, s); left <= 0 || err == nil && !r.patient {
 			return s, err
 		}
-		t.activity.await(ctx, t.trend.activity, left)
+		r.activity.await(ctx, r.progress.activity, left)
 	}
 }
 
-// rest waits until the operator is quiet, Kubernetes' controllers are done, and the keys
+// awaitQuiet waits until the operator is quiet, Kubernetes' controllers are done, and the keys
 // that wait for a timer or a retry have run again without changing anything.
-func (t *trial) rest(ctx context.Context) (snapshot, error) {
+func (r *run) awaitQuiet(ctx context.Context) (snapshot, error) {
 	for rounds, idleRounds := 0, 0; ; {
-		op, before, err := t.awaitIdle(ctx)
+		op, before, err := r.awaitIdle(ctx)
 		if err != nil {
 			return snapshot{}, err
 		}
-		s, err := t.snapshot(ctx)
+		s, err := r.snapshot(ctx)
 		if err != nil {
 			return s, err
 		}
-		if t.trend.observe(stateOf(s, t.Ignore)) {
+		if r.progress.observe(stateOf(s, r.Ignore)) {
 			idleRounds = 0
 		}
-		if t.awaitKubernetes(ctx, s) || t.activity.count.Load() != before || !t.caughtUp(ctx, op) {
+		if r.awaitKubernetes(ctx, s) || r.activity.count.Load() != before || !r.caughtUp(ctx, op) {
 			continue
 		}
-		waiting, idle := t.idle(op)
-		if !idle || t.activity.count.Load() != before {
+		waiting, idle := r.idle(op)
+		if !idle || r.activity.count.Load() != before {
 			continue
 		}
 
 		// The operator has seen all of s, and has nothing to do about it now.
-		t.trend.activity = before
+		r.progress.activity = before
 		switch {
 		case rounds == maxRounds:
-			return s, t.restless(fmt.Sprintf("it never settles: it is still changing things after %d requeues", maxRounds))
+			return s, r.notSettled(fmt.Sprintf("it never settles: it is still changing things after %d requeues", maxRounds))
 		case waiting.timers && idleRounds == 0, waiting.retries && idleRounds < retryRounds:
 			rounds, idleRounds = rounds+1, idleRounds+1
 			// A reconcile may run at any time, but one that looks at the clock needs its timer due.
-			t.activity.await(ctx, before, waiting.soon)
+			r.activity.await(ctx, before, waiting.soon)
 			op.hurry()
 		default:
 			return s, nil
@@ -147,18 +147,18 @@ func (op *instance) hurry() {
 
 // awaitIdle returns the operator and the count of its activity, once that has stood
 // still between two looks. This only saves requests: an event may still be on its way.
-func (t *trial) awaitIdle(ctx context.Context) (*instance, int64, error) {
+func (r *run) awaitIdle(ctx context.Context) (*instance, int64, error) {
 	pause := time.NewTicker(idlePeriod)
 	defer pause.Stop()
 	for {
-		before := t.activity.count.Load()
+		before := r.activity.count.Load()
 		select {
 		case <-pause.C:
 		case <-ctx.Done():
 			return nil, 0, ctx.Err()
 		}
-		op := t.operator.Load()
-		if _, idle := t.idle(op); idle && t.activity.count.Load() == before {
+		op := r.operator.Load()
+		if _, idle := r.idle(op); idle && r.activity.count.Load() == before {
 			return op, before, nil
 		}
 	}
@@ -166,13 +166,13 @@ func (t *trial) awaitIdle(ctx context.Context) (*instance, int64, error) {
 
 // idle follows the path of an event, so that none can slip from a part that it has yet
 // to look at into one that it has passed.
-func (t *trial) idle(op *instance) (w waiting, ok bool) {
+func (r *run) idle(op *instance) (w waiting, ok bool) {
 	if op == nil {
 		return w, false
 	}
 	controllers, started := op.running()
 	if !started {
-		t.trend.blame("%s has not started", "the manager")
+		r.progress.noteBusy("%s has not started", "the manager")
 		return w, false
 	}
 	// At full speed, a loop soon ends or proves endless.
@@ -181,41 +181,41 @@ func (t *trial) idle(op *instance) (w waiting, ok bool) {
 	}
 	for _, inf := range op.informers() {
 		if !inf.Drained() {
-			t.trend.blame("an event handler for %s is running", inf.Kind().Kind)
+			r.progress.noteBusy("an event handler for %s is running", inf.Kind().Kind)
 			return w, false
 		}
 	}
 	for _, c := range controllers {
 		state := c.State()
 		if !state.Started {
-			t.trend.blame("the sources of controller %q have not synced; are all its CRDs installed?", c.Name)
+			r.progress.noteBusy("the sources of controller %q have not synced; are all its CRDs installed?", c.Name)
 			return w, false
 		}
 		if state.Queued+state.Running+state.Woken > 0 {
-			t.trend.blame("controller %q has a reconcile running or queued", c.Name)
+			r.progress.noteBusy("controller %q has a reconcile running or queued", c.Name)
 			return w, false
 		}
 		w.timers, w.retries = w.timers || state.Timers > 0, w.retries || state.Retries > 0
-		if due := time.Until(state.NextTimer); state.Timers > 0 && due <= t.Patience {
+		if due := time.Until(state.NextTimer); state.Timers > 0 && due <= r.Patience {
 			w.soon = max(w.soon, due)
 		}
 	}
-	return w, t.activity.inFlight.Load() == 0 && !op.dead.Load()
+	return w, r.activity.inFlight.Load() == 0 && !op.dead.Load()
 }
 
 // caughtUp takes a failed request for a cache that has not, since the operator may have crashed.
-func (t *trial) caughtUp(ctx context.Context, op *instance) bool {
+func (r *run) caughtUp(ctx context.Context, op *instance) bool {
 	errBehind := errors.New("it is behind the server")
-	held := t.held()
+	held := r.held()
 	var checks errgroup.Group
 	for _, inf := range op.informers() {
-		if held != nil && inf.Resource() == held.resource || fleeting(inf.Resource()) {
+		if held != nil && inf.Resource() == held.resource || untracked(inf.Resource()) {
 			continue
 		}
 		checks.Go(func() error {
 			ok, err := inf.CaughtUp(ctx)
 			if !ok && ctx.Err() == nil {
-				t.trend.blame("the cache of %s has not caught up", inf.Kind().Kind)
+				r.progress.noteBusy("the cache of %s has not caught up", inf.Kind().Kind)
 			}
 			if !ok && err == nil {
 				return errBehind
@@ -227,26 +227,26 @@ func (t *trial) caughtUp(ctx context.Context, op *instance) bool {
 }
 
 // snapshot reads what this run or a clean one has had to do with so far.
-func (t *trial) snapshot(ctx context.Context) (snapshot, error) {
-	t.mu.Lock()
-	in := union(t.scope)
-	t.mu.Unlock()
-	if t.reference != nil {
-		in = union(in, t.reference.scope(t.step))
+func (r *run) snapshot(ctx context.Context) (snapshot, error) {
+	r.mu.Lock()
+	in := union(r.scope)
+	r.mu.Unlock()
+	if r.baseline != nil {
+		in = union(in, r.baseline.scope(r.step))
 	}
-	return t.server.snapshot(ctx, t.namespace, in)
+	return r.server.snapshot(ctx, r.namespace, in)
 }
 
-// restless returns the failure of a run that doesn't settle.
-func (t *trial) restless(problem string) error {
+// notSettled returns the failure of a run that doesn't settle.
+func (r *run) notSettled(problem string) error {
 	var lines []string
-	if t.trend.previous != nil && time.Since(t.trend.since) < t.Timeout/2 {
-		for _, line := range differences(t.trend.previous, t.trend.current) {
+	if r.progress.previous != nil && time.Since(r.progress.since) < r.Timeout/2 {
+		for _, line := range differences(r.progress.previous, r.progress.current) {
 			lines = append(lines, "the last change: "+asChange.Replace(line))
 		}
 	}
 	if len(lines) == 0 {
-		lines = append(lines, t.trend.obstacle)
+		lines = append(lines, r.progress.busy)
 	}
 	return fmt.Errorf("%s:\n\n%s", problem, indent(lines))
 }

@@ -28,7 +28,7 @@ const (
 	refusedChild    = "step1_500_on_create_ConfigMap"
 )
 
-func TestAPeriodicRequeueCountsAsAMendAndItsHeartbeatAsNoChange(t *testing.T) {
+func TestAPeriodicRequeueCountsAsARepairAndItsHeartbeatAsNoChange(t *testing.T) {
 	t.Parallel()
 	all := mustExplore(t, scenario(t, operator(func(ctx context.Context, o widgetOperator, w *testapi.Widget) (reconcile.Result, error) {
 		_ = o.ensure(ctx, childOf(w, ""))

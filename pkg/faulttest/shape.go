@@ -11,28 +11,28 @@ type form uint8
 
 const (
 	scalar   form = iota
-	record        // it has fields
-	bag           // it has items, whose order doesn't count
-	anything      // it differs between clean runs
+	mapping       // it has fields
+	multiset      // it has items, whose order doesn't count
+	varying       // it differs between clean runs
 )
 
-// shape is a value without what is accidental in it. Merging those of clean runs leaves
-// what they agree on. A nil *shape is an absent value.
-type shape struct {
+// fieldValue is a value without what is accidental in it. Merging those of clean runs leaves
+// what they agree on. A nil *fieldValue is an absent value.
+type fieldValue struct {
 	form   form
-	value  string // of a scalar, as JSON
-	fields map[string]*shape
-	open   bool // the record may have further fields
-	items  []*shape
+	text   string // of a scalar, as JSON
+	fields map[string]*fieldValue
+	open   bool // the mapping may have further fields
+	items  []*fieldValue
 }
 
 // merge returns what a and b have in common.
-func merge(a, b *shape) *shape {
+func merge(a, b *fieldValue) *fieldValue {
 	switch {
-	case a == nil || b == nil || a.form != b.form || a.value != b.value || len(a.items) != len(b.items):
-		return &shape{form: anything}
-	case a.form == record:
-		both := &shape{form: record, fields: map[string]*shape{}}
+	case a == nil || b == nil || a.form != b.form || a.text != b.text || len(a.items) != len(b.items):
+		return &fieldValue{form: varying}
+	case a.form == mapping:
+		both := &fieldValue{form: mapping, fields: map[string]*fieldValue{}}
 		for name, field := range a.fields {
 			if other := b.fields[name]; other != nil {
 				both.fields[name] = merge(field, other)
@@ -41,8 +41,8 @@ func merge(a, b *shape) *shape {
 		// A field that one lacks may have a random name.
 		both.open = a.open || b.open || len(both.fields) < max(len(a.fields), len(b.fields))
 		return both
-	case a.form == bag:
-		both := &shape{form: bag}
+	case a.form == multiset:
+		both := &fieldValue{form: multiset}
 		for i, partner := range pair(a.items, b.items) {
 			both.items = append(both.items, merge(a.items[i], b.items[partner]))
 		}
@@ -51,10 +51,10 @@ func merge(a, b *shape) *shape {
 	return a
 }
 
-// mismatch is a field in which a value departs from a shape.
+// mismatch is a field in which a value departs from a fieldValue.
 type mismatch struct {
 	path      string
-	want, got *shape
+	want, got *fieldValue
 }
 
 func (m mismatch) String() string {
@@ -68,11 +68,11 @@ func (m mismatch) String() string {
 }
 
 // mismatches returns nothing if got fits want.
-func mismatches(path string, want, got *shape) (found []mismatch) {
+func mismatches(path string, want, got *fieldValue) (found []mismatch) {
 	switch {
-	case want == nil && got == nil, want != nil && want.form == anything:
+	case want == nil && got == nil, want != nil && want.form == varying:
 		return nil
-	case want == nil || got == nil || want.form != got.form || want.value != got.value:
+	case want == nil || got == nil || want.form != got.form || want.text != got.text:
 		return []mismatch{{path, want, got}}
 	}
 	names := slices.Collect(maps.Keys(want.fields))
@@ -86,7 +86,7 @@ func mismatches(path string, want, got *shape) (found []mismatch) {
 
 	partners := pair(want.items, got.items)
 	for i, partner := range partners {
-		var item *shape
+		var item *fieldValue
 		if partner >= 0 {
 			item = got.items[partner]
 		}
@@ -102,7 +102,7 @@ func mismatches(path string, want, got *shape) (found []mismatch) {
 
 // pair returns for each of wants the index of its partner in gots, or -1 if they have
 // run out. As many pairs as possible fit exactly, and the rest are the closest.
-func pair(wants, gots []*shape) []int {
+func pair(wants, gots []*fieldValue) []int {
 	distance := make([][]int, len(wants))
 	for i, want := range wants {
 		for _, got := range gots {
@@ -145,7 +145,7 @@ func pair(wants, gots []*shape) []int {
 }
 
 // distanceTo is zero if got fits s. Items of one name are closer than any others.
-func (s *shape) distanceTo(got *shape) int {
+func (s *fieldValue) distanceTo(got *fieldValue) int {
 	const renamed = 1 << 20
 	distance := len(mismatches("", s, got))
 	if distance > 0 && s.label() != got.label() {
@@ -155,27 +155,27 @@ func (s *shape) distanceTo(got *shape) int {
 }
 
 // label tells an item of a list from the others, where Kubernetes' conventions do.
-func (s *shape) label() string {
+func (s *fieldValue) label() string {
 	for _, key := range []string{"name", "type"} {
 		if field := s.fields[key]; field != nil && field.form == scalar {
-			return "[" + strings.Trim(field.value, `"`) + "]"
+			return "[" + strings.Trim(field.text, `"`) + "]"
 		}
 	}
 	return "[]"
 }
 
-// String returns a form like JSON, which is the same for equal shapes.
-func (s *shape) String() string {
+// String returns a form like JSON, which is the same for equal valuesOf.
+func (s *fieldValue) String() string {
 	var parts []string
 	switch s.form {
 	case scalar:
-		return s.value
-	case record:
+		return s.text
+	case mapping:
 		for _, name := range slices.Sorted(maps.Keys(s.fields)) {
 			parts = append(parts, name+": "+s.fields[name].String())
 		}
 		return "{" + strings.Join(parts, ", ") + "}"
-	case bag:
+	case multiset:
 		for _, item := range s.items {
 			parts = append(parts, item.String())
 		}
@@ -185,7 +185,7 @@ func (s *shape) String() string {
 	return "<varies>"
 }
 
-func (s *shape) brief() string { return clip(s.String(), 160) }
+func (s *fieldValue) brief() string { return clip(s.String(), 160) }
 
 func clip(text string, limit int) string {
 	if runes := []rune(text); len(runes) > limit {

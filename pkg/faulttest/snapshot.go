@@ -67,7 +67,7 @@ func (s *server) snapshot(ctx context.Context, namespace string, in scope) (snap
 	var reads errgroup.Group
 	for r := range in.resources {
 		k := s.kind(r)
-		if !k.namespaced || !k.listable || fleeting(r) {
+		if !k.namespaced || !k.listable || untracked(r) {
 			continue
 		}
 		reads.Go(func() error {
@@ -101,9 +101,9 @@ func (s *server) snapshot(ctx context.Context, namespace string, in scope) (snap
 	return result, err
 }
 
-// widen adds the objects of all other kinds in the namespace, since a faulty run may
+// withOtherKinds adds the objects of all other kinds in the namespace, since a faulty run may
 // touch any. A kind that can't be listed is left out.
-func (s *server) widen(ctx context.Context, narrow snapshot) snapshot {
+func (s *server) withOtherKinds(ctx context.Context, narrow snapshot) snapshot {
 	others := s.resources()
 	maps.DeleteFunc(others, func(r schema.GroupResource, _ bool) bool { return narrow.scope.resources[r] })
 	rest, _ := s.snapshot(ctx, narrow.namespace, scope{resources: others})

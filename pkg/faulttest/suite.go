@@ -23,11 +23,11 @@ type suite struct {
 	server *server
 	skip   *regexp.Regexp // may be nil
 
-	// alone says that each run needs the cluster to itself. It is final after the first two.
-	alone     bool
-	reference atomic.Pointer[reference]
-	// confirm replaces the reference, once, by one that patient runs have made.
-	confirm func() (*reference, error)
+	// exclusive says that each run needs the cluster to itself. It is final after the first two.
+	exclusive bool
+	baseline  atomic.Pointer[baseline]
+	// confirm replaces the baseline, once, by one that patient runs have made.
+	confirm func() (*baseline, error)
 
 	mu         sync.Mutex
 	namespaces []string
@@ -37,7 +37,7 @@ func newSuite(scenario Scenario, cleanup func(func())) (s *suite, err error) {
 	if err := scenario.complete(); err != nil {
 		return nil, err
 	}
-	s = &suite{Scenario: scenario, alone: scenario.Parallel == 1}
+	s = &suite{Scenario: scenario, exclusive: scenario.Parallel == 1}
 	if s.Skip != "" {
 		if s.skip, err = regexp.Compile(s.Skip); err != nil {
 			return nil, fmt.Errorf("the Scenario's Skip: %w", err)
@@ -52,31 +52,31 @@ func newSuite(scenario Scenario, cleanup func(func())) (s *suite, err error) {
 
 // plan makes the clean runs, and returns the faults that they give occasion for.
 func (s *suite) plan(ctx context.Context) ([]fault, error) {
-	ref := &reference{ignored: s.Ignore}
-	for len(ref.runs) < 2 {
-		t := s.newTrial(fault{}, nil)
-		t.probing = !s.alone
-		switch t.play(ctx); {
-		case errors.Is(t.failure, errNotAlone):
-			s.alone = true
-		case t.failure != nil:
-			return nil, errors.New(t.report())
+	base := &baseline{ignored: s.Ignore}
+	for len(base.runs) < 2 {
+		r := s.newRun(fault{}, nil)
+		r.sharing = !s.exclusive
+		switch r.play(ctx); {
+		case errors.Is(r.failure, errNeedsCluster):
+			s.exclusive = true
+		case r.failure != nil:
+			return nil, errors.New(r.report())
 		default:
-			ref.runs = append(ref.runs, t)
+			base.runs = append(base.runs, r)
 		}
 	}
 	// Writes that changed nothing disturb no other run.
-	s.alone = s.Parallel == 1 || slices.ContainsFunc(ref.runs, (*trial).reachedOutside)
-	s.reference.Store(ref)
-	s.confirm = sync.OnceValues(func() (*reference, error) { return s.patientReference(ctx, ref) })
-	if ref.late() || ref.disagreement() != nil {
+	s.exclusive = s.Parallel == 1 || slices.ContainsFunc(base.runs, (*run).reachedOutside)
+	s.baseline.Store(base)
+	s.confirm = sync.OnceValues(func() (*baseline, error) { return s.patientBaseline(ctx, base) })
+	if base.late() || base.disagreement() != nil {
 		var err error
-		if ref, err = s.confirm(); err != nil {
+		if base, err = s.confirm(); err != nil {
 			return nil, err
 		}
 	}
 
-	faults := planFaults(func(r schema.GroupResource) string { return s.server.kind(r).name }, ref.runs[0].steps, ref.runs[1].steps)
+	faults := planFaults(func(resource schema.GroupResource) string { return s.server.kind(resource).name }, base.runs[0].steps, base.runs[1].steps)
 	if len(faults) == 0 {
 		return nil, errors.New("the operator wrote nothing and its watches brought nothing, so there is no place for a fault: " +
 			"does Setup add a controller, and do the steps create objects that it watches?")
@@ -89,35 +89,35 @@ func (s *suite) plan(ctx context.Context) ([]fault, error) {
 	return faults, nil
 }
 
-// patientReference makes two more clean runs, which wait out Patience after each step.
+// patientBaseline makes two more clean runs, which wait out Patience after each step.
 // They show what the quick ones can't: late work, and values that were equal by chance.
-func (s *suite) patientReference(ctx context.Context, quick *reference) (*reference, error) {
-	ref := &reference{ignored: s.Ignore, patient: true}
+func (s *suite) patientBaseline(ctx context.Context, quick *baseline) (*baseline, error) {
+	base := &baseline{ignored: s.Ignore, patient: true}
 	var playing sync.WaitGroup
 	for i := range 2 {
-		t := s.newTrial(fault{}, nil)
-		t.patient = true
-		ref.runs = append(ref.runs, t)
+		r := s.newRun(fault{}, nil)
+		r.patient = true
+		base.runs = append(base.runs, r)
 		playing.Go(func() {
 			time.Sleep(time.Duration(i) * stagger)
-			t.play(ctx)
+			r.play(ctx)
 		})
 	}
 	playing.Wait()
-	for _, t := range ref.runs {
-		if t.failure != nil {
-			return nil, errors.New(t.report())
+	for _, r := range base.runs {
+		if r.failure != nil {
+			return nil, errors.New(r.report())
 		}
 	}
-	if err := ref.disagreement(); err != nil {
+	if err := base.disagreement(); err != nil {
 		return nil, err
 	}
-	all := &reference{ignored: s.Ignore, patient: true, runs: slices.Concat(ref.runs, quick.runs)}
-	if ref.corrects = all.late() || all.disagreement() != nil; !ref.corrects {
-		ref = all
+	all := &baseline{ignored: s.Ignore, patient: true, runs: slices.Concat(base.runs, quick.runs)}
+	if base.overrules = all.late() || all.disagreement() != nil; !base.overrules {
+		base = all
 	}
-	s.reference.Store(ref)
-	return ref, nil
+	s.baseline.Store(base)
+	return base, nil
 }
 
 // each calls do for every fault, for several at a time.
@@ -136,20 +136,20 @@ func (s *suite) each(faults []fault, do func(fault)) {
 // try makes one faulty run. It reports no failure before patient clean runs have
 // confirmed what the run was compared with.
 func (s *suite) try(ctx context.Context, f fault) verdict {
-	t := s.newTrial(f, s.reference.Load())
-	t.play(ctx)
-	if t.verdict().outcome != failed || t.reference.patient {
-		return t.verdict()
+	r := s.newRun(f, s.baseline.Load())
+	r.play(ctx)
+	if r.verdict().outcome != failed || r.baseline.patient {
+		return r.verdict()
 	}
-	ref, err := s.confirm()
+	base, err := s.confirm()
 	if err != nil {
 		return verdict{failed, err.Error()}
 	}
-	if diverged, ok := errors.AsType[*divergence](t.failure); ok {
-		t.failure = ref.judge(t.step, diverged.snapshot)
+	if diverged, ok := errors.AsType[*divergence](r.failure); ok {
+		r.failure = base.judge(r.step, diverged.snapshot)
 	}
-	if t.failure == nil || ref.corrects {
+	if r.failure == nil || base.overrules {
 		return s.try(ctx, f)
 	}
-	return t.verdict()
+	return r.verdict()
 }

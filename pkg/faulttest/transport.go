@@ -17,21 +17,21 @@ import (
 )
 
 var (
-	errCrashed  = errors.New("faulttest: the operator has crashed")
-	errNotAlone = errors.New("faulttest: this write needs the cluster to itself, so the run starts again")
+	errCrashed      = errors.New("faulttest: the operator has crashed")
+	errNeedsCluster = errors.New("faulttest: this write needs the cluster to itself, so the run starts again")
 )
 
 // configFor returns the configuration of an instance or, given nil, of the steps.
-func (t *trial) configFor(op *instance) *rest.Config {
-	config := rest.CopyConfig(t.server.config)
-	config.Wrap(func(server http.RoundTripper) http.RoundTripper { return &transport{t, op, server} })
+func (r *run) configFor(op *instance) *rest.Config {
+	config := rest.CopyConfig(r.server.config)
+	config.Wrap(func(server http.RoundTripper) http.RoundTripper { return &transport{r, op, server} })
 	return config
 }
 
 // transport records a run's requests, hides other runs, and lets the fault in. It
 // doesn't offer its inner transport, whose connections other runs share.
 type transport struct {
-	*trial
+	*run
 	sender *instance // nil for the steps
 	next   http.RoundTripper
 }
@@ -43,39 +43,39 @@ func (tr *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 		return nil, errCrashed
 	}
-	r, ok := parseRequest(req)
+	call, ok := parseRequest(req)
 	if !ok {
 		return tr.next.RoundTrip(req)
 	}
 	req = req.Clone(req.Context())
 	acceptOnlyJSON(req.Header)
-	tr.server.learn(r.resource.WithVersion(r.version))
+	tr.server.learn(call.resource.WithVersion(call.version))
 	tr.mu.Lock()
-	tr.scope.resources[r.resource] = true
+	tr.scope.resources[call.resource] = true
 	tr.mu.Unlock()
 
-	if r.verb.reads() {
-		return tr.read(req, r)
+	if call.verb.reads() {
+		return tr.read(req, call)
 	}
-	if err := r.readBody(req); err != nil {
+	if err := call.readBody(req); err != nil {
 		return nil, err
 	}
-	return tr.write(req, r)
+	return tr.write(req, call)
 }
 
-func (tr *transport) read(req *http.Request, r request) (*http.Response, error) {
+func (tr *transport) read(req *http.Request, call apiCall) (*http.Response, error) {
 	if tr.sender == nil {
-		tr.noteStepUse(r)
+		tr.noteStepUse(call)
 	}
 	resp, err := tr.next.RoundTrip(req)
 	switch {
 	case err != nil || resp.StatusCode != http.StatusOK:
-	case r.verb == watch:
-		resp.Body = tr.newStream(req, r, resp.Body, tr.sender != nil)
-	case r.verb == list && r.namespace == "":
+	case call.verb == watch:
+		resp.Body = tr.newStream(req, call, resp.Body, tr.sender != nil)
+	case call.verb == list && call.namespace == "":
 		body, err := takeBody(resp)
 		if err == nil {
-			body, err = tr.withoutHidden(r, body)
+			body, err = tr.withoutHidden(call, body)
 		}
 		if err != nil {
 			return nil, err
@@ -86,7 +86,7 @@ func (tr *transport) read(req *http.Request, r request) (*http.Response, error) 
 }
 
 // withoutHidden takes the objects of other runs out of a list.
-func (t *trial) withoutHidden(r request, body []byte) ([]byte, error) {
+func (r *run) withoutHidden(call apiCall, body []byte) ([]byte, error) {
 	if !bytes.Contains(body, []byte(namespacePrefix)) {
 		return body, nil
 	}
@@ -101,17 +101,17 @@ func (t *trial) withoutHidden(r request, body []byte) ([]byte, error) {
 	}
 	var meta raw.Meta
 	if fields["items"], err = json.Marshal(slices.DeleteFunc(items, func(item json.RawMessage) bool {
-		return raw.Object{Data: item}.Scan(&meta) == nil && t.hides(ref{r.resource, string(meta.Namespace), string(meta.Name)})
+		return raw.Object{Data: item}.Scan(&meta) == nil && r.hides(ref{call.resource, string(meta.Namespace), string(meta.Name)})
 	})); err != nil {
 		return nil, err
 	}
 	return json.Marshal(fields)
 }
 
-func (tr *transport) write(req *http.Request, r request) (*http.Response, error) {
-	if tr.probing && !tr.owns(r.ref) {
-		tr.abort(errNotAlone)
-		return nil, errNotAlone
+func (tr *transport) write(req *http.Request, call apiCall) (*http.Response, error) {
+	if tr.sharing && !tr.owns(call.ref) {
+		tr.abort(errNeedsCluster)
+		return nil, errNeedsCluster
 	}
 	tr.activity.inFlight.Add(1)
 	defer tr.activity.inFlight.Add(-1)
@@ -132,14 +132,14 @@ func (tr *transport) write(req *http.Request, r request) (*http.Response, error)
 	// A write that is sent is seen through, so that its outcome is known.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(req.Context()), tr.Timeout)
 	defer cancel()
-	if r.namespace != tr.namespace {
-		if err := tr.saveOriginals(ctx, r, req.URL.Query().Get("labelSelector")); err != nil {
+	if call.namespace != tr.namespace {
+		if err := tr.saveOriginals(ctx, call, req.URL.Query().Get("labelSelector")); err != nil {
 			return nil, err
 		}
 	}
 
-	w := tr.beginWrite(r, req, tr.sender)
-	if resp := tr.strikeBefore(ctx, w, req); resp != nil {
+	w := tr.beginWrite(call, req, tr.sender)
+	if resp := tr.injectBefore(ctx, w, req); resp != nil {
 		return resp, nil
 	}
 	resp, err := tr.next.RoundTrip(req.WithContext(ctx))
@@ -157,10 +157,10 @@ func (tr *transport) write(req *http.Request, r request) (*http.Response, error)
 	}
 
 	at, changed := tr.finishWrite(w, resp.StatusCode, body)
-	err = tr.strikeAfter(w, at)
+	err = tr.injectAfter(w, at)
 	if changed && tr.sender != nil && tr.Invariant != nil {
-		if broken := tr.Invariant(ctx, tr.observer); broken != nil {
-			tr.abort(fmt.Errorf("its write (%s) broke the Invariant:\n\n    %w", tr.describe(w.request), broken))
+		if broken := tr.Invariant(ctx, tr.checkClient); broken != nil {
+			tr.abort(fmt.Errorf("its write (%s) broke the Invariant:\n\n    %w", tr.describe(w.apiCall), broken))
 		}
 	}
 	if err != nil {
@@ -169,17 +169,17 @@ func (tr *transport) write(req *http.Request, r request) (*http.Response, error)
 	return resp, nil
 }
 
-func (t *trial) noteRefusal(w *write, code int, body []byte) {
+func (r *run) noteRefusal(w *write, code int, body []byte) {
 	who := byOperator
 	if w.operator == nil {
 		who = byStep
-		t.noteStepUse(w.request)
+		r.noteStepUse(w.apiCall)
 	}
 	var status metav1.Status
 	if json.Unmarshal(body, &status) != nil || status.Reason == "" {
 		status.Reason = metav1.StatusReason(http.StatusText(code))
 	}
-	t.timeline.add(who, "%s: refused, %s", t.describe(w.request), status.Reason)
+	r.timeline.add(who, "%s: refused, %s", r.describe(w.apiCall), status.Reason)
 }
 
 func takeBody(resp *http.Response) ([]byte, error) {

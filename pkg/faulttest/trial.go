@@ -18,18 +18,18 @@ import (
 // namespacePrefix marks the namespaces of runs, which are hidden from each other.
 const namespacePrefix = "faulttest-"
 
-// trial is one run of the scenario.
-type trial struct {
+// run is one play of the scenario, with one fault or none.
+type run struct {
 	*suite
-	fault     fault
-	reference *reference // nil for a clean run
-	patient   bool       // it waits out Patience after each step
-	probing   bool       // it ends at the first write beyond its namespace
+	fault    fault
+	baseline *baseline // nil for a clean run
+	patient  bool      // it waits out Patience after each step
+	sharing  bool      // other runs may be under way, so it ends at a write beyond its namespace
 
 	namespace string
-	// actor records what steps do. observer is for checks, and records nothing.
-	actor, observer Cluster
-	timeline        timeline
+	// The requests of stepClient go into the journal, and those of checkClient don't.
+	stepClient, checkClient Cluster
+	timeline                timeline
 	// ctx ends with the run. abort ends it early, with a failure.
 	ctx   context.Context
 	abort context.CancelCauseFunc
@@ -40,112 +40,112 @@ type trial struct {
 	writing sync.Mutex
 
 	// The goroutine of play has these to itself.
-	settled []snapshot // by step
-	trend   trend
-	late    bool // the state has changed after it seemed settled
-	failure error
+	settled  []snapshot // by step
+	progress progress
+	late     bool // the state has changed after it seemed settled
+	failure  error
 
-	mu     sync.Mutex
-	step   int // 0 is the operator's start; set only by play
-	steps  []*stepRecord
-	struck string // what the fault has struck, once it has
+	mu         sync.Mutex
+	step       int // 0 is the operator's start; set only by play
+	steps      []*stepLog
+	injectedAt string // describes the write or event that the fault hit; empty until then
 	journal
 	hold    *hold // nil unless a watch is held
 	streams map[*stream]bool
 }
 
-func (s *suite) newTrial(f fault, ref *reference) *trial {
-	return &trial{
-		suite: s, fault: f, reference: ref,
+func (s *suite) newRun(f fault, base *baseline) *run {
+	return &run{
+		suite: s, fault: f, baseline: base,
 		activity: activity{signal: make(chan struct{}, 1)}, journal: newJournal(), streams: map[*stream]bool{},
 	}
 }
 
 // play makes the run, and leaves the cluster as it was.
-func (t *trial) play(ctx context.Context) {
-	turn := t.server.turns.RLocker()
-	if t.alone {
-		turn = t.server.turns
+func (r *run) play(ctx context.Context) {
+	lock := r.server.lock.RLocker()
+	if r.exclusive {
+		lock = r.server.lock
 	}
-	turn.Lock()
-	defer turn.Unlock()
+	lock.Lock()
+	defer lock.Unlock()
 
-	t.ctx, t.abort = context.WithCancelCause(ctx)
-	defer t.abort(nil)
-	t.timeline.began = time.Now()
-	t.beginStep(0)
-	if t.failure = t.prepare(); t.failure != nil {
+	r.ctx, r.abort = context.WithCancelCause(ctx)
+	defer r.abort(nil)
+	r.timeline.began = time.Now()
+	r.beginStep(0)
+	if r.failure = r.prepare(); r.failure != nil {
 		return
 	}
 	var operating sync.WaitGroup
-	operating.Go(t.operate)
+	operating.Go(r.keepOperatorRunning)
 	defer func() {
-		t.timeline.close()
-		t.abort(nil)
+		r.timeline.close()
+		r.abort(nil)
 		operating.Wait()
-		if err := t.cleanUp(); t.failure == nil {
-			t.failure = err
+		if err := r.cleanUp(); r.failure == nil {
+			r.failure = err
 		}
 	}()
 
-	t.failure = t.finishStep()
-	for i := 1; i <= len(t.Steps) && t.failure == nil; i++ {
-		t.beginStep(i)
-		if t.failure = t.doStep(); t.failure == nil {
-			t.failure = t.finishStep()
+	r.failure = r.finishStep()
+	for i := 1; i <= len(r.Steps) && r.failure == nil; i++ {
+		r.beginStep(i)
+		if r.failure = r.doStep(); r.failure == nil {
+			r.failure = r.finishStep()
 		}
 	}
-	if cause := context.Cause(t.ctx); cause != nil {
-		t.failure = cause
+	if cause := context.Cause(r.ctx); cause != nil {
+		r.failure = cause
 	}
 }
 
-func (t *trial) prepare() (err error) {
-	ctx, cancel := context.WithTimeout(t.ctx, t.Timeout)
+func (r *run) prepare() (err error) {
+	ctx, cancel := context.WithTimeout(r.ctx, r.Timeout)
 	defer cancel()
 	namespace := &unstructured.Unstructured{}
 	namespace.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Namespace"))
 	namespace.SetGenerateName(namespacePrefix)
-	if namespace, err = t.server.resource(namespaces, "").Create(ctx, namespace, metav1.CreateOptions{}); err != nil {
+	if namespace, err = r.server.resource(namespaces, "").Create(ctx, namespace, metav1.CreateOptions{}); err != nil {
 		return fmt.Errorf("the run's namespace could not be created: %w", err)
 	}
-	t.namespace = namespace.GetName()
-	t.noteNamespace(t.namespace)
-	if t.actor, err = t.newCluster(t.configFor(nil)); err == nil {
-		t.observer, err = t.newCluster(t.server.config)
+	r.namespace = namespace.GetName()
+	r.noteNamespace(r.namespace)
+	if r.stepClient, err = r.newCluster(r.configFor(nil)); err == nil {
+		r.checkClient, err = r.newCluster(r.server.config)
 	}
 	return err
 }
 
-func (t *trial) beginStep(step int) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.step, t.steps = step, append(t.steps, newStepRecord())
-	t.journal.beginStep()
-	t.trend = trend{}
-	t.timeline.add("", "%s", t.title(step))
-	if t.fault.ofWatch() && t.fault.step == step {
-		t.beginHold()
+func (r *run) beginStep(step int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.step, r.steps = step, append(r.steps, newStepLog())
+	r.journal.beginStep()
+	r.progress = progress{}
+	r.timeline.add("", "%s", r.title(step))
+	if r.fault.ofWatch() && r.fault.step == step {
+		r.beginHold()
 	}
 }
 
-// excuse is the end of a run in which a step failed through no fault of the operator's.
-type excuse struct{ error }
+// inconclusiveError is the end of a run in which a step failed through no fault of the operator's.
+type inconclusiveError struct{ error }
 
-func (t *trial) doStep() error {
-	ctx, cancel := context.WithTimeout(t.ctx, t.Timeout)
+func (r *run) doStep() error {
+	ctx, cancel := context.WithTimeout(r.ctx, r.Timeout)
 	defer cancel()
-	held := t.held() != nil
+	held := r.held() != nil
 	// The step may be waiting for something that the hold keeps the operator from doing.
-	defer time.AfterFunc(t.holdLimit(), t.release).Stop()
+	defer time.AfterFunc(r.holdLimit(), r.release).Stop()
 
-	switch err := t.Steps[t.step-1].Do(ctx, t.actor); {
+	switch err := r.Steps[r.step-1].Do(ctx, r.stepClient); {
 	case err == nil:
 		return nil
 	case held:
-		return excuse{fmt.Errorf("%s can't be played while the operator lags: %w", t.title(t.step), err)}
-	case apierrors.IsConflict(err) && t.reference != nil:
-		return excuse{fmt.Errorf("%s lost a race with the operator, which a Patch would not: %w", t.title(t.step), err)}
+		return inconclusiveError{fmt.Errorf("%s can't be played while the operator lags: %w", r.title(r.step), err)}
+	case apierrors.IsConflict(err) && r.baseline != nil:
+		return inconclusiveError{fmt.Errorf("%s lost a race with the operator, which a Patch would not: %w", r.title(r.step), err)}
 	case apierrors.IsConflict(err):
 		return fmt.Errorf("the step failed: %w\nThe operator writes while a step runs, so use Patch in place of Update", err)
 	default:
@@ -154,50 +154,50 @@ func (t *trial) doStep() error {
 }
 
 // finishStep lets the operator settle, and judges the state.
-func (t *trial) finishStep() error {
-	if t.held() != nil {
-		ctx, cancel := context.WithTimeout(t.ctx, t.holdLimit())
-		_, err := t.rest(ctx)
+func (r *run) finishStep() error {
+	if r.held() != nil {
+		ctx, cancel := context.WithTimeout(r.ctx, r.holdLimit())
+		_, err := r.awaitQuiet(ctx)
 		cancel()
-		// An operator that can't rest without these events has no fault for that.
-		if err == nil && t.step < t.fault.last && t.held() != nil {
+		// An operator may rightly stay busy without these events. The hold then ends early.
+		if err == nil && r.step < r.fault.last && r.held() != nil {
 			return nil
 		}
-		t.release()
+		r.release()
 	}
 
-	limit := t.Timeout
-	if t.patient {
-		limit += t.Patience
+	limit := r.Timeout
+	if r.patient {
+		limit += r.Patience
 	}
-	ctx, cancel := context.WithTimeout(t.ctx, limit)
+	ctx, cancel := context.WithTimeout(r.ctx, limit)
 	defer cancel()
-	settled, err := t.settle(ctx)
+	settled, err := r.settle(ctx)
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return t.restless(fmt.Sprintf("it has not settled within %s", t.Timeout))
+		return r.notSettled(fmt.Sprintf("it has not settled within %s", r.Timeout))
 	}
-	if err == nil && t.reference == nil {
-		t.settled = append(t.settled, t.server.widen(ctx, settled))
+	if err == nil && r.baseline == nil {
+		r.settled = append(r.settled, r.server.withOtherKinds(ctx, settled))
 	}
 	return err
 }
 
 // judge returns what is wrong with a state to settle in.
-func (t *trial) judge(ctx context.Context, s snapshot) error {
-	if t.reference != nil {
-		if err := t.reference.judge(t.step, s); err != nil {
+func (r *run) judge(ctx context.Context, s snapshot) error {
+	if r.baseline != nil {
+		if err := r.baseline.judge(r.step, s); err != nil {
 			return err
 		}
 	}
-	if t.step > 0 && t.Steps[t.step-1].Check != nil {
-		if err := t.Steps[t.step-1].Check(ctx, t.observer); err != nil {
+	if r.step > 0 && r.Steps[r.step-1].Check != nil {
+		if err := r.Steps[r.step-1].Check(ctx, r.checkClient); err != nil {
 			return fmt.Errorf("it settled, but the step's Check failed:\n\n    %w", err)
 		}
 	}
-	if t.Invariant != nil {
-		t.writing.Lock()
-		defer t.writing.Unlock()
-		if err := t.Invariant(ctx, t.observer); err != nil {
+	if r.Invariant != nil {
+		r.writing.Lock()
+		defer r.writing.Unlock()
+		if err := r.Invariant(ctx, r.checkClient); err != nil {
 			return fmt.Errorf("it settled in a state that breaks the Invariant:\n\n    %w", err)
 		}
 	}
@@ -205,10 +205,10 @@ func (t *trial) judge(ctx context.Context, s snapshot) error {
 }
 
 // hides reports whether an object belongs to another run.
-func (t *trial) hides(r ref) bool {
-	namespace := r.namespace
-	if r.resource == namespaces {
-		namespace = r.name
+func (r *run) hides(obj ref) bool {
+	namespace := obj.namespace
+	if obj.resource == namespaces {
+		namespace = obj.name
 	}
-	return strings.HasPrefix(namespace, namespacePrefix) && !strings.HasPrefix(namespace, t.namespace)
+	return strings.HasPrefix(namespace, namespacePrefix) && !strings.HasPrefix(namespace, r.namespace)
 }

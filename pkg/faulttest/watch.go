@@ -21,51 +21,51 @@ type hold struct {
 }
 
 // holdLimit is how long a step, or the operator after it, may be busy during a hold.
-func (t *trial) holdLimit() time.Duration { return min(8*t.Patience, t.Timeout/2) }
+func (r *run) holdLimit() time.Duration { return min(8*r.Patience, r.Timeout/2) }
 
 // beginHold is called with mu held.
-func (t *trial) beginHold() {
-	t.hold = &hold{t.fault.resource, make(chan struct{})}
-	t.timeline.add(byFault, "the watch of %s stops bringing events", t.fault.kind)
+func (r *run) beginHold() {
+	r.hold = &hold{r.fault.resource, make(chan struct{})}
+	r.timeline.add(byFault, "the watch of %s stops bringing events", r.fault.kind)
 }
 
-func (t *trial) held() *hold {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.hold
+func (r *run) held() *hold {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.hold
 }
 
 // release ends the hold, if there is one. After a lag the events flow on. After a gap
 // the watches expire, so that the operator lists again.
-func (t *trial) release() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.releaseLocked()
+func (r *run) release() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.releaseLocked()
 }
 
-func (t *trial) releaseLocked() {
-	if t.hold == nil {
+func (r *run) releaseLocked() {
+	if r.hold == nil {
 		return
 	}
-	if t.fault.what == lag {
-		t.timeline.add(byFault, "the watch of %s brings the events that it held back", t.fault.kind)
+	if r.fault.what == lag {
+		r.timeline.add(byFault, "the watch of %s brings the events that it held back", r.fault.kind)
 	} else {
-		t.timeline.add(byFault, "those events are lost, and the operator lists %s again", t.fault.kind)
-		for s := range t.streams {
-			if s.resource == t.hold.resource {
+		r.timeline.add(byFault, "those events are lost, and the operator lists %s again", r.fault.kind)
+		for s := range r.streams {
+			if s.resource == r.hold.resource {
 				s.expired.Store(true)
 				s.body.Close()
 			}
 		}
 	}
-	close(t.hold.released)
-	t.hold = nil
-	t.activity.note()
+	close(r.hold.released)
+	r.hold = nil
+	r.activity.note()
 }
 
 // stream is the body of a watch, without the events of other runs.
 type stream struct {
-	trial    *trial
+	run      *run
 	resource schema.GroupResource
 	operated bool // it is the operator's
 	body     io.Closer
@@ -80,25 +80,25 @@ type stream struct {
 	err     error  // follows unread
 }
 
-func (t *trial) newStream(req *http.Request, r request, body io.ReadCloser, operated bool) *stream {
+func (r *run) newStream(req *http.Request, call apiCall, body io.ReadCloser, operated bool) *stream {
 	s := &stream{
-		trial: t, resource: r.resource, operated: operated, body: body,
+		run: r, resource: call.resource, operated: operated, body: body,
 		events: json.NewDecoder(body), listing: req.URL.Query().Get("sendInitialEvents") == "true",
 	}
 	s.ctx, s.cancel = context.WithCancel(req.Context())
 	if operated {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.streams[s] = true
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.streams[s] = true
 	}
 	return s
 }
 
 func (s *stream) Close() error {
 	s.cancel()
-	s.trial.mu.Lock()
-	delete(s.trial.streams, s)
-	s.trial.mu.Unlock()
+	s.run.mu.Lock()
+	delete(s.run.streams, s)
+	s.run.mu.Unlock()
 	return s.body.Close()
 }
 
@@ -131,7 +131,7 @@ func (s *stream) next() ([]byte, error) {
 	switch {
 	case object.name == "":
 		s.listing = s.listing && !meta.EndsInitialEvents
-	case s.trial.hides(object):
+	case s.run.hides(object):
 		return nil, nil
 	case s.operated:
 		if err := s.admit(event.Type, object, string(meta.ResourceVersion)); err != nil {
@@ -145,20 +145,20 @@ func (s *stream) next() ([]byte, error) {
 // admit records an event, and waits while it is held. An initial list never is: the
 // read that has started it would wait too.
 func (s *stream) admit(eventType string, object ref, resourceVersion string) error {
-	t := s.trial
-	t.mu.Lock()
-	t.sight(version{s.resource, resourceVersion})
-	h := t.hold
+	r := s.run
+	r.mu.Lock()
+	r.noteVersion(version{s.resource, resourceVersion})
+	h := r.hold
 	held := !s.listing && h != nil && h.resource == s.resource
-	if held && t.struck == "" {
-		t.struck = t.fault.kind + " " + quoteName(object, t.namespace)
-		t.timeline.add(byFault, "the first event to be held: %s was %s", t.struck, strings.ToLower(eventType))
+	if held && r.injectedAt == "" {
+		r.injectedAt = r.fault.kind + " " + quoteName(object, r.namespace)
+		r.timeline.add(byFault, "the first event to be held: %s was %s", r.injectedAt, strings.ToLower(eventType))
 	}
 	// What others do elsewhere in the cluster is no place for a fault.
-	if !s.listing && t.ctx.Err() == nil && (object.namespace == t.namespace || t.written[s.resource]) {
-		t.steps[t.step].events[s.resource] = true
+	if !s.listing && r.ctx.Err() == nil && (object.namespace == r.namespace || r.written[s.resource]) {
+		r.steps[r.step].events[s.resource] = true
 	}
-	t.mu.Unlock()
+	r.mu.Unlock()
 
 	if held {
 		select {
@@ -167,6 +167,6 @@ func (s *stream) admit(eventType string, object ref, resourceVersion string) err
 			return s.ctx.Err()
 		}
 	}
-	t.activity.note()
+	r.activity.note()
 	return nil
 }

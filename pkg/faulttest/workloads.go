@@ -65,24 +65,24 @@ func (s snapshot) unfinished() func(object) bool {
 
 // awaitKubernetes waits for one of the unfinished objects of s, and reports whether
 // there was one. Objects that have stood still for too long are taken to be stuck.
-func (t *trial) awaitKubernetes(ctx context.Context, s snapshot) bool {
-	limit := workloadPatience * t.Patience
-	if t.held() != nil {
-		limit = t.Patience
+func (r *run) awaitKubernetes(ctx context.Context, s snapshot) bool {
+	limit := workloadPatience * r.Patience
+	if r.held() != nil {
+		limit = r.Patience
 	}
 	unfinished := s.unfinished()
-	i, left := slices.IndexFunc(s.objects, unfinished), limit-time.Since(t.trend.since)
+	i, left := slices.IndexFunc(s.objects, unfinished), limit-time.Since(r.progress.since)
 	// What is stuck in clean runs too needn't be waited for again.
-	if !t.server.hasControllers || i < 0 || left <= 0 || t.reference != nil && t.reference.judge(t.step, s) == nil {
+	if !r.server.hasControllers || i < 0 || left <= 0 || r.baseline != nil && r.baseline.judge(r.step, s) == nil {
 		return false
 	}
 	o := s.objects[i]
-	t.trend.blame("Kubernetes' own controllers have not finished with %s", o.GetKind()+" "+quoteName(o.ref(), s.namespace))
+	r.progress.noteBusy("Kubernetes' own controllers have not finished with %s", o.GetKind()+" "+quoteName(o.ref(), s.namespace))
 
 	// It may be waiting for the operator, whose next move only a new snapshot shows.
-	ctx, cancel := context.WithTimeout(ctx, min(left, t.Patience))
+	ctx, cancel := context.WithTimeout(ctx, min(left, r.Patience))
 	defer cancel()
-	changes, err := t.server.resource(o.resource, o.GetNamespace()).Watch(ctx, metav1.ListOptions{
+	changes, err := r.server.resource(o.resource, o.GetNamespace()).Watch(ctx, metav1.ListOptions{
 		FieldSelector: fields.OneTermEqualSelector("metadata.name", o.GetName()).String(), ResourceVersion: o.GetResourceVersion(),
 	})
 	if err != nil {
