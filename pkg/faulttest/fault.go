@@ -10,7 +10,6 @@ import (
 type faultType string
 
 const (
-	none      faultType = ""
 	crash     faultType = "crash_after"
 	lost      faultType = "lost_response_to"
 	conflict  faultType = "conflict_on"
@@ -95,20 +94,22 @@ func (f fault) describe(write string) string {
 func (f fault) advice() string {
 	switch f.what {
 	case crash:
-		return "A reconcile can stop after any write, and memory is lost. The next one must find what is left to do from the cluster alone: " +
-			"check for each child, give children fixed names or look them up by label, and remove a finalizer last."
+		return `A reconcile can stop after any write, and memory is lost. The next one must find what is left to do
+from the cluster alone: check for each child, give children fixed names or look them up by label,
+and remove a finalizer last.`
 	case lost:
-		return "A write that returns an error may have happened. Doing it again must be harmless, and what follows it must not be lost: " +
-			"look for the result before you create, and remove a finalizer last."
-	case conflict, throttled, internal:
-		return "Any write can fail once. Return the error, so that the key is retried, and let the retry finish " +
-			"whatever the earlier writes of that reconcile began."
+		return `A write that returns an error may have happened. Doing it again must be harmless, and what follows
+it must not be lost: look for the result before you create, and remove a finalizer last.`
 	case lag:
-		return "Caches lag, each kind on its own, so one may not show an object yet that another refers to. Before you do something " +
-			"that can't be undone, confirm it with mgr.GetAPIReader(). Otherwise make sure that the late event wakes the key."
+		return `Caches lag, each kind on its own, so one may not show an object yet that another refers to. Before
+you do something that can't be undone, confirm it with mgr.GetAPIReader(). Otherwise make sure that
+the late event wakes the key.`
 	case gap:
-		return "An operator may never see a state that came and went. Decide from the current state, not from events. " +
-			"If something must happen once for each apiCall, let the request leave a mark, such as a counter or a finalizer."
+		return `An operator may never see a state that came and went. Decide from the current state, not from
+events. If something must happen once for each request, let the request leave a mark, such as a
+counter or a finalizer.`
+	default:
+		return `Any write can fail once. Return the error, so that the key is retried, and let the retry finish
+whatever the earlier writes of that reconcile began.`
 	}
-	return ""
 }

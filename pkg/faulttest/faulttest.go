@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -103,11 +104,11 @@ func Run(t *testing.T, scenario Scenario) {
 		t.Fatalf("%v\n%s", err, repeatLine(t.Name()))
 	}
 
-	var sum summary
+	var counts [inconclusive + 1]atomic.Int32
 	s.each(faults, func(f fault) {
 		t.Run(f.name(), func(t *testing.T) {
 			v := s.try(t.Context(), f)
-			sum.add(v.outcome)
+			counts[v.outcome].Add(1)
 			switch v.outcome {
 			case failed:
 				t.Errorf("\n%s\n%s", v.report, repeatLine(t.Name()))
@@ -116,7 +117,8 @@ func Run(t *testing.T, scenario Scenario) {
 			}
 		})
 	})
-	t.Logf("%s, in %s", &sum, time.Since(began).Round(100*time.Millisecond))
+	t.Logf("Faulty runs: %d passed, %d failed, %d inconclusive, in %s",
+		counts[passed].Load(), counts[failed].Load(), counts[inconclusive].Load(), time.Since(began).Round(100*time.Millisecond))
 }
 
 // complete checks s, and fills in the defaults.

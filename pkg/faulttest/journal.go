@@ -210,3 +210,27 @@ func (r *run) noteStepUse(call apiCall) {
 func (r *run) describe(call apiCall) string {
 	return call.describe(r.server.kind(call.resource).name, r.namespace)
 }
+
+// stepLog is what happened in one step of a run.
+type stepLog struct {
+	writes []loggedWrite // the operator's that changed something
+	events resourceSet   // whose watches brought something
+
+	// These describe what the step itself did.
+	created, deleted map[ref]bool
+	// dependent says that it lists, or uses an object that no step has created.
+	dependent bool
+	// deletesPrimary says that it deletes an object which a controller may be for.
+	deletesPrimary bool
+}
+
+type loggedWrite struct {
+	point
+	target      string // the request's name, if any
+	conditional bool
+	words       string
+}
+
+func newStepLog() *stepLog {
+	return &stepLog{events: resourceSet{}, created: map[ref]bool{}, deleted: map[ref]bool{}}
+}

@@ -6,7 +6,6 @@ import (
 	"regexp"
 	"runtime/debug"
 	"strings"
-	"sync"
 )
 
 type outcome int
@@ -66,7 +65,7 @@ func (r *run) report() string {
 			writes = []string{"nothing"}
 		}
 		parts = append(parts, "Without the fault, the operator wrote from that step on:\n"+indent(writes),
-			"The usual cause:\n"+indent(wrap(r.fault.advice(), 100)))
+			"The usual cause:\n"+indent(strings.Split(r.fault.advice(), "\n")))
 	}
 	return strings.Join(parts, "\n\n") + "\n"
 }
@@ -93,17 +92,6 @@ func (r *run) during() string {
 
 func indent(lines []string) string { return "    " + strings.Join(lines, "\n    ") }
 
-func wrap(text string, width int) (lines []string) {
-	for word := range strings.FieldsSeq(text) {
-		if last := len(lines) - 1; last >= 0 && len(lines[last])+len(word) < width {
-			lines[last] += " " + word
-		} else {
-			lines = append(lines, word)
-		}
-	}
-	return lines
-}
-
 // repeatLine returns the command that runs only the test of that name.
 func repeatLine(test string) string {
 	levels := strings.Split(test, "/")
@@ -115,22 +103,4 @@ func repeatLine(test string) string {
 		command += " " + strings.TrimSuffix(info.Path, ".test")
 	}
 	return "To repeat it:\n    " + command
-}
-
-// summary counts the outcomes of runs. It is safe for concurrent use.
-type summary struct {
-	mu     sync.Mutex
-	counts [inconclusive + 1]int
-}
-
-func (s *summary) add(o outcome) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.counts[o]++
-}
-
-func (s *summary) String() string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return fmt.Sprintf("Faulty runs: %d passed, %d failed, %d inconclusive", s.counts[passed], s.counts[failed], s.counts[inconclusive])
 }

@@ -9,6 +9,9 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/vane/vane/internal/backoff"
 )
 
 const (
@@ -23,27 +26,13 @@ const (
 // activity counts the operator's events and the writes that change something.
 type activity struct {
 	count, inFlight atomic.Int64
-	signal          chan struct{} // holds a token after count has grown
 }
 
-func (a *activity) note() {
-	a.count.Add(1)
-	select {
-	case a.signal <- struct{}{}:
-	default:
-	}
-}
+func (a *activity) note() { a.count.Add(1) }
 
 // await returns when the count has passed seen, or after limit.
 func (a *activity) await(ctx context.Context, seen int64, limit time.Duration) {
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	for a.count.Load() == seen && ctx.Err() == nil {
-		select {
-		case <-a.signal:
-		case <-ctx.Done():
-		}
-	}
+	_ = wait.PollUntilContextTimeout(ctx, idlePeriod, limit, true, func(context.Context) (bool, error) { return a.count.Load() != seen, nil })
 }
 
 // progress is how the state has moved between snapshots. Changes that no comparison
@@ -148,13 +137,9 @@ func (op *instance) hurry() {
 // awaitIdle returns the operator and the count of its activity, once that has stood
 // still between two looks. This only saves requests: an event may still be on its way.
 func (r *run) awaitIdle(ctx context.Context) (*instance, int64, error) {
-	pause := time.NewTicker(idlePeriod)
-	defer pause.Stop()
 	for {
 		before := r.activity.count.Load()
-		select {
-		case <-pause.C:
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, idlePeriod) {
 			return nil, 0, ctx.Err()
 		}
 		op := r.operator.Load()
@@ -206,10 +191,10 @@ func (r *run) idle(op *instance) (w waiting, ok bool) {
 // caughtUp takes a failed request for a cache that has not, since the operator may have crashed.
 func (r *run) caughtUp(ctx context.Context, op *instance) bool {
 	errBehind := errors.New("it is behind the server")
-	held := r.held()
+	held := r.holding()
 	var checks errgroup.Group
 	for _, inf := range op.informers() {
-		if held != nil && inf.Resource() == held.resource || untracked(inf.Resource()) {
+		if held && inf.Resource() == r.fault.resource || untracked(inf.Resource()) {
 			continue
 		}
 		checks.Go(func() error {

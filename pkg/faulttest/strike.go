@@ -94,8 +94,3 @@ func encodeFailure(code int32, reason metav1.StatusReason) []byte {
 	})
 	return body
 }
-
-// encodeExpiry returns the event with which a server ends a watch that can't be resumed.
-func encodeExpiry() []byte {
-	return fmt.Appendf(nil, "{\"type\":\"ERROR\",\"object\":%s}\n", encodeFailure(http.StatusGone, metav1.StatusReasonExpired))
-}

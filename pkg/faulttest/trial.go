@@ -34,6 +34,10 @@ type run struct {
 	ctx   context.Context
 	abort context.CancelCauseFunc
 
+	// released ends with the hold of a watch fault. A run has at most one.
+	released     context.Context
+	markReleased context.CancelFunc
+
 	operator atomic.Pointer[instance] // the latest
 	activity activity
 	// writing keeps writes out while the invariant reads.
@@ -50,15 +54,13 @@ type run struct {
 	steps      []*stepLog
 	injectedAt string // describes the write or event that the fault hit; empty until then
 	journal
-	hold    *hold // nil unless a watch is held
-	streams map[*stream]bool
+	held bool // the events of the fault's resource are kept from the operator
 }
 
 func (s *suite) newRun(f fault, base *baseline) *run {
-	return &run{
-		suite: s, fault: f, baseline: base,
-		activity: activity{signal: make(chan struct{}, 1)}, journal: newJournal(), streams: map[*stream]bool{},
-	}
+	r := &run{suite: s, fault: f, baseline: base, journal: newJournal()}
+	r.released, r.markReleased = context.WithCancel(context.Background())
+	return r
 }
 
 // play makes the run, and leaves the cluster as it was.
@@ -125,7 +127,8 @@ func (r *run) beginStep(step int) {
 	r.progress = progress{}
 	r.timeline.add("", "%s", r.title(step))
 	if r.fault.ofWatch() && r.fault.step == step {
-		r.beginHold()
+		r.held = true
+		r.timeline.add(byFault, "the watch of %s stops bringing events", r.fault.kind)
 	}
 }
 
@@ -135,7 +138,7 @@ type inconclusiveError struct{ error }
 func (r *run) doStep() error {
 	ctx, cancel := context.WithTimeout(r.ctx, r.Timeout)
 	defer cancel()
-	held := r.held() != nil
+	held := r.holding()
 	// The step may be waiting for something that the hold keeps the operator from doing.
 	defer time.AfterFunc(r.holdLimit(), r.release).Stop()
 
@@ -155,12 +158,12 @@ func (r *run) doStep() error {
 
 // finishStep lets the operator settle, and judges the state.
 func (r *run) finishStep() error {
-	if r.held() != nil {
+	if r.holding() {
 		ctx, cancel := context.WithTimeout(r.ctx, r.holdLimit())
 		_, err := r.awaitQuiet(ctx)
 		cancel()
 		// An operator may rightly stay busy without these events. The hold then ends early.
-		if err == nil && r.step < r.fault.last && r.held() != nil {
+		if err == nil && r.step < r.fault.last && r.holding() {
 			return nil
 		}
 		r.release()

@@ -3,36 +3,26 @@ package faulttest
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
-	"sync/atomic"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/vane/vane/internal/encoding/raw"
 )
 
-// hold keeps the events of one resource from the operator.
-type hold struct {
-	resource schema.GroupResource
-	released chan struct{}
-}
-
 // holdLimit is how long a step, or the operator after it, may be busy during a hold.
 func (r *run) holdLimit() time.Duration { return min(8*r.Patience, r.Timeout/2) }
 
-// beginHold is called with mu held.
-func (r *run) beginHold() {
-	r.hold = &hold{r.fault.resource, make(chan struct{})}
-	r.timeline.add(byFault, "the watch of %s stops bringing events", r.fault.kind)
-}
-
-func (r *run) held() *hold {
+// holding reports whether a watch fault is keeping events from the operator.
+func (r *run) holding() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.hold
+	return r.held
 }
 
 // release ends the hold, if there is one. After a lag the events flow on. After a gap
@@ -44,22 +34,16 @@ func (r *run) release() {
 }
 
 func (r *run) releaseLocked() {
-	if r.hold == nil {
+	if !r.held {
 		return
 	}
 	if r.fault.what == lag {
 		r.timeline.add(byFault, "the watch of %s brings the events that it held back", r.fault.kind)
 	} else {
 		r.timeline.add(byFault, "those events are lost, and the operator lists %s again", r.fault.kind)
-		for s := range r.streams {
-			if s.resource == r.hold.resource {
-				s.expired.Store(true)
-				s.body.Close()
-			}
-		}
 	}
-	close(r.hold.released)
-	r.hold = nil
+	r.held = false
+	r.markReleased()
 	r.activity.note()
 }
 
@@ -71,7 +55,7 @@ type stream struct {
 	body     io.Closer
 	ctx      context.Context // ends when it is closed
 	cancel   context.CancelFunc
-	expired  atomic.Bool
+	expires  bool // when the hold ends, since the fault is a gap in this watch
 
 	// The reader has these to itself.
 	events  *json.Decoder
@@ -86,19 +70,15 @@ func (r *run) newStream(req *http.Request, call apiCall, body io.ReadCloser, ope
 		events: json.NewDecoder(body), listing: req.URL.Query().Get("sendInitialEvents") == "true",
 	}
 	s.ctx, s.cancel = context.WithCancel(req.Context())
-	if operated {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.streams[s] = true
+	s.expires = operated && r.fault.what == gap && r.fault.resource == call.resource && r.released.Err() == nil
+	if s.expires {
+		context.AfterFunc(r.released, func() { body.Close() })
 	}
 	return s
 }
 
 func (s *stream) Close() error {
 	s.cancel()
-	s.run.mu.Lock()
-	delete(s.run.streams, s)
-	s.run.mu.Unlock()
 	return s.body.Close()
 }
 
@@ -107,7 +87,7 @@ func (s *stream) Read(p []byte) (int, error) {
 		if s.err != nil {
 			return 0, s.err
 		}
-		if s.unread, s.err = s.next(); s.expired.Load() {
+		if s.unread, s.err = s.next(); s.expires && s.run.released.Err() != nil {
 			s.unread, s.err = encodeExpiry(), io.EOF
 		}
 	}
@@ -148,8 +128,7 @@ func (s *stream) admit(eventType string, object ref, resourceVersion string) err
 	r := s.run
 	r.mu.Lock()
 	r.noteVersion(version{s.resource, resourceVersion})
-	h := r.hold
-	held := !s.listing && h != nil && h.resource == s.resource
+	held := !s.listing && r.held && r.fault.resource == s.resource
 	if held && r.injectedAt == "" {
 		r.injectedAt = r.fault.kind + " " + quoteName(object, r.namespace)
 		r.timeline.add(byFault, "the first event to be held: %s was %s", r.injectedAt, strings.ToLower(eventType))
@@ -162,11 +141,16 @@ func (s *stream) admit(eventType string, object ref, resourceVersion string) err
 
 	if held {
 		select {
-		case <-h.released:
+		case <-r.released.Done():
 		case <-s.ctx.Done():
 			return s.ctx.Err()
 		}
 	}
 	r.activity.note()
 	return nil
+}
+
+// encodeExpiry returns the event with which a server ends a watch that can't be resumed.
+func encodeExpiry() []byte {
+	return fmt.Appendf(nil, "{\"type\":\"ERROR\",\"object\":%s}\n", encodeFailure(http.StatusGone, metav1.StatusReasonExpired))
 }

@@ -67,7 +67,7 @@ func (s snapshot) unfinished() func(object) bool {
 // there was one. Objects that have stood still for too long are taken to be stuck.
 func (r *run) awaitKubernetes(ctx context.Context, s snapshot) bool {
 	limit := workloadPatience * r.Patience
-	if r.held() != nil {
+	if r.holding() {
 		limit = r.Patience
 	}
 	unfinished := s.unfinished()
