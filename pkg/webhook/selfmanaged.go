@@ -50,9 +50,9 @@ func (m *SelfManaged) load(ctx context.Context) (certSource, error) {
 	if config == nil {
 		return nil, errors.New("it needs a manager's connection to the cluster: set the server as manager.Options.WebhookServer")
 	}
-	keeper, err := selfcert.New(config, selfcert.Options(*m), logger(), expiry)
+	rotator, err := selfcert.New(config, selfcert.Options(*m), logger(), expiry)
 	if err != nil {
 		return nil, err
 	}
-	return keeper, keeper.Load(ctx)
+	return rotator, rotator.Load(ctx)
 }

@@ -27,14 +27,14 @@ func (p policy) heartbeat() time.Duration { return min(p.overlap()/10, maxHeartb
 // isOurs also knows the CAs that the Secret no longer has: those that expired, and those
 // that were deleted with it, perhaps because the key had leaked.
 func (p policy) isOurs(cert *x509.Certificate) bool {
-	name, secret, named := strings.Cut(cert.Subject.CommonName, caNameJoint)
+	name, secret, named := strings.Cut(cert.Subject.CommonName, caNameSeparator)
 	return strings.HasPrefix(name, caNamePrefix) && (!named || secret == p.secret)
 }
 
-// sightings say when replicas have seen foreign certificates, by fingerprint.
-type sightings map[string]sighting
+// foreignCerts says when replicas have seen foreign certificates, by fingerprint.
+type foreignCerts map[string]seen
 
-type sighting struct {
+type seen struct {
 	First time.Time `json:"first"`
 	Last  time.Time `json:"last"`
 }
@@ -44,10 +44,10 @@ func fingerprint(cert *x509.Certificate) string {
 	return hex.EncodeToString(sum[:])
 }
 
-// sight returns what follows known, if the bundles hold found at now.
-func (p policy) sight(known sightings, found []*x509.Certificate, now time.Time) sightings {
-	lapsed := func(s sighting) bool { return now.Sub(s.Last) >= 3*p.heartbeat() }
-	next := sightings{}
+// observe returns what follows known, if the bundles hold found at now.
+func (p policy) observe(known foreignCerts, found []*x509.Certificate, now time.Time) foreignCerts {
+	lapsed := func(s seen) bool { return now.Sub(s.Last) >= 3*p.heartbeat() }
+	next := foreignCerts{}
 	for id, s := range known {
 		// Another replica may find it in objects that this one doesn't read.
 		if !lapsed(s) && !p.overdue(s) {
@@ -59,9 +59,9 @@ func (p policy) sight(known sightings, found []*x509.Certificate, now time.Time)
 			continue
 		}
 		id := fingerprint(cert)
-		s, seen := known[id]
-		if !seen || lapsed(s) {
-			s = sighting{First: now, Last: now}
+		s, ok := known[id]
+		if !ok || lapsed(s) {
+			s = seen{First: now, Last: now}
 		} else if now.Sub(s.Last) >= p.heartbeat() {
 			s.Last = now
 		}
@@ -70,10 +70,10 @@ func (p policy) sight(known sightings, found []*x509.Certificate, now time.Time)
 	return next
 }
 
-func (p policy) overdue(s sighting) bool { return s.Last.Sub(s.First) >= p.overlap() }
+func (p policy) overdue(s seen) bool { return s.Last.Sub(s.First) >= p.overlap() }
 
 // keeps reports whether a certificate that isn't one of the Secret's stays in a bundle.
-func (p policy) keeps(known sightings, cert *x509.Certificate) bool {
-	s, seen := known[fingerprint(cert)]
-	return seen && !p.overdue(s)
+func (p policy) keeps(known foreignCerts, cert *x509.Certificate) bool {
+	s, ok := known[fingerprint(cert)]
+	return ok && !p.overdue(s)
 }

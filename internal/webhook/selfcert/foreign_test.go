@@ -31,7 +31,7 @@ func TestAForeignCAStaysForThirtyDaysOfRunning(t *testing.T) {
 	// runFor passes every hour, each time as a replica that knows only the Secret.
 	runFor := func(d time.Duration, found ...*x509.Certificate) (kept bool) {
 		for end := now.Add(d); now.Before(end); now = now.Add(time.Hour) {
-			stored.foreign = yearly.sight(stored.foreign, found, now)
+			stored.foreign = yearly.observe(stored.foreign, found, now)
 			stored.foreign = decode(encode(&corev1.Secret{}, stored).Data).foreign
 		}
 		return yearly.keeps(stored.foreign, other)
@@ -68,29 +68,29 @@ func (f fixture) setBundle(t *testing.T, bundle []byte) {
 func TestAForeignCAThatSomeoneRemovesIsNotPutBack(t *testing.T) {
 	f, other := newFixture(t), namedCA(t, "other")
 	f.setBundle(t, append([]byte("Subject: other\r\n"), bytes.ReplaceAll(other.CertPEM, []byte("\n"), []byte("\r\n"))...))
-	k := f.keeper(t, 0, nil)
+	k := f.rotator(t, 0, nil)
 	must(t, k.Load(t.Context()))
-	if want := append(k.held.bundle(), other.CertPEM...); !bytes.Equal(f.bundle(t), want) {
+	if want := append(k.current.bundle(), other.CertPEM...); !bytes.Equal(f.bundle(t), want) {
 		t.Errorf("the bundle is %s", f.bundle(t))
 	}
-	f.setBundle(t, k.held.bundle())
-	must(t, k.pass(t.Context()))
-	if !bytes.Equal(f.bundle(t), k.held.bundle()) {
+	f.setBundle(t, k.current.bundle())
+	must(t, k.sync(t.Context()))
+	if !bytes.Equal(f.bundle(t), k.current.bundle()) {
 		t.Errorf("the bundle is %s", f.bundle(t))
 	}
 }
 
 func TestReplicasWithDifferentSecretsKeepEachOthersCA(t *testing.T) {
 	f := newFixture(t)
-	old := f.keeper(t, 0, nil)
+	old := f.rotator(t, 0, nil)
 	renamed, err := New(testenv.Config(t), Options{
 		Secret: types.NamespacedName{Namespace: f.name, Name: "renamed"}, ValidatingWebhookConfigurations: []string{f.name},
 	}, logr.Discard(), expiry)
 	must(t, err)
 	must(t, old.Load(t.Context()))
 	must(t, renamed.Load(t.Context()))
-	must(t, old.pass(t.Context()))
-	if want := append(renamed.held.bundle(), old.held.bundle()...); !bytes.Equal(f.bundle(t), want) {
+	must(t, old.sync(t.Context()))
+	if want := append(renamed.current.bundle(), old.current.bundle()...); !bytes.Equal(f.bundle(t), want) {
 		t.Errorf("the bundle is %s", f.bundle(t))
 	}
 }
@@ -108,7 +108,7 @@ func TestASecretWhoseCANamesNoSecretIsUsedAsItIs(t *testing.T) {
 	must(t, err)
 	f.setBundle(t, append(namedCA(t, "vane-webhook-ca@0").CertPEM, ca.CertPEM...))
 
-	must(t, f.keeper(t, 0, nil).Load(t.Context()))
+	must(t, f.rotator(t, 0, nil).Load(t.Context()))
 	after, err := secrets.Get(t.Context(), "certs", metav1.GetOptions{})
 	must(t, err)
 	if after.ResourceVersion != created.ResourceVersion || !bytes.Equal(f.bundle(t), ca.CertPEM) {

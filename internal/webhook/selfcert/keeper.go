@@ -39,7 +39,7 @@ const (
 	// minLifetime leaves a renewal a few of the whole seconds that certificates count in.
 	minLifetime = 10 * time.Second
 
-	passTimeout = time.Minute
+	syncTimeout = time.Minute
 )
 
 // Options are webhook.SelfManaged, where they are described.
@@ -51,8 +51,8 @@ type Options struct {
 	Lifetime                        time.Duration
 }
 
-// Keeper is one replica's part. Only GetCertificate may be called concurrently.
-type Keeper struct {
+// Rotator gets and renews the certificate of one replica. Only GetCertificate may be called concurrently.
+type Rotator struct {
 	log     logr.Logger
 	expiry  *prometheus.GaugeVec
 	policy  policy
@@ -62,14 +62,14 @@ type Keeper struct {
 
 	certificate atomic.Pointer[tls.Certificate]
 
-	held      state           // the last complete state that was in the Secret
-	published time.Time       // since when every target has had held's bundle, or zero
+	current   state           // the last complete state that was in the Secret
+	published time.Time       // since when every target has had the bundle of current, or zero
 	idle      map[string]bool // the targets that had no webhook when last read
 }
 
 // New checks the options. It makes no request. Once there is a certificate, expiry has
 // its end as a Unix time, labelled with the Secret.
-func New(config *rest.Config, o Options, log logr.Logger, expiry *prometheus.GaugeVec) (*Keeper, error) {
+func New(config *rest.Config, o Options, log logr.Logger, expiry *prometheus.GaugeVec) (*Rotator, error) {
 	if problems := validation.IsDNS1123Label(o.Secret.Namespace); len(problems) > 0 {
 		return nil, fmt.Errorf("the Secret's namespace is %q: %s", o.Secret.Namespace, strings.Join(problems, "; "))
 	}
@@ -89,7 +89,7 @@ func New(config *rest.Config, o Options, log logr.Logger, expiry *prometheus.Gau
 		return nil, err
 	}
 
-	k := &Keeper{
+	r := &Rotator{
 		log:     log.WithValues("secret", o.Secret.String()),
 		expiry:  expiry,
 		policy:  policy{lifetime: lifetime, secret: o.Secret.String()},
@@ -104,74 +104,74 @@ func New(config *rest.Config, o Options, log logr.Logger, expiry *prometheus.Gau
 			if len(validation.IsDNS1123Subdomain(name)) > 0 {
 				return nil, fmt.Errorf("%q is no valid name for one of the %s", name, resource.Resource)
 			}
-			k.targets = append(k.targets, target{client: client.Resource(resource), resource: resource.Resource, name: name})
+			r.targets = append(r.targets, target{client: client.Resource(resource), resource: resource.Resource, name: name})
 		}
 	}
-	if len(k.targets) == 0 {
+	if len(r.targets) == 0 {
 		return nil, errors.New("no webhook configuration or CRD is named, so nothing would trust the certificate")
 	}
-	return k, nil
+	return r, nil
 }
 
 // GetCertificate returns the serving certificate, once Load has succeeded.
-func (k *Keeper) GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-	return k.certificate.Load(), nil
+func (r *Rotator) GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+	return r.certificate.Load(), nil
 }
 
-// pass brings the Secret, the targets and this replica up to date.
+// sync brings the Secret, the targets and this replica up to date.
 //
 // It reads the targets before the Secret, and writes each only if it is unchanged.
 // So a slow replica can't put an older bundle over a newer one.
-func (k *Keeper) pass(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, passTimeout)
+func (r *Rotator) sync(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
 
 	// A target that fails must not keep the others from being renewed.
 	var (
-		read     []callers
+		read     []snapshot
 		hosts    []string
 		bundled  []*x509.Certificate
 		failures []error
 	)
-	for _, t := range k.targets {
+	for _, t := range r.targets {
 		found, err := t.read(ctx)
 		if err != nil {
 			failures = append(failures, err)
 			continue
 		}
-		k.noteIdle(found)
+		r.logIfIdle(found)
 		read, hosts, bundled = append(read, found), append(hosts, found.hosts()...), append(bundled, found.certificates()...)
 	}
-	outdated := func(c callers) bool { return !c.trust(k.held.trusted) }
+	outdated := func(s snapshot) bool { return !s.trust(r.current.trusted) }
 	if len(failures) > 0 || slices.ContainsFunc(read, outdated) {
-		k.published = time.Time{}
+		r.published = time.Time{}
 	}
 
-	next, err := k.syncSecret(ctx, hosts, bundled)
+	next, err := r.syncSecret(ctx, hosts, bundled)
 	if err != nil {
-		return errors.Join(append(failures, fmt.Errorf("keeping certificates in Secret %s: %w", k.secret, err))...)
+		return errors.Join(append(failures, fmt.Errorf("keeping certificates in Secret %s: %w", r.secret, err))...)
 	}
-	k.noteForeign(next.foreign, bundled)
-	k.adopt(next)
+	r.logForeign(next.foreign, bundled)
+	r.use(next)
 
-	keep := func(cert *x509.Certificate) bool { return k.policy.keeps(next.foreign, cert) }
+	keep := func(cert *x509.Certificate) bool { return r.policy.keeps(next.foreign, cert) }
 	for _, found := range read {
 		if err := found.publish(ctx, next.trusted, keep); err != nil {
 			failures = append(failures, err)
 		}
 	}
-	if len(failures) == 0 && k.published.IsZero() {
-		k.published = time.Now()
+	if len(failures) == 0 && r.published.IsZero() {
+		r.published = time.Now()
 	}
 	return errors.Join(failures...)
 }
 
 // syncSecret creates, repairs or renews the Secret, and returns what it then holds.
-func (k *Keeper) syncSecret(ctx context.Context, hosts []string, bundled []*x509.Certificate) (state, error) {
-	secret, err := k.secrets.Get(ctx, k.secret.Name, metav1.GetOptions{})
+func (r *Rotator) syncSecret(ctx context.Context, hosts []string, bundled []*x509.Certificate) (state, error) {
+	secret, err := r.secrets.Get(ctx, r.secret.Name, metav1.GetOptions{})
 	absent := apierrors.IsNotFound(err)
 	if absent {
-		secret, err = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: k.secret.Name}}, nil
+		secret, err = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: r.secret.Name}}, nil
 	} else if err == nil {
 		err = checkOurs(secret)
 	}
@@ -181,15 +181,15 @@ func (k *Keeper) syncSecret(ctx context.Context, hosts []string, bundled []*x509
 
 	stored := decode(secret.Data)
 	damaged := stored.signer == nil || stored.serving == nil
-	if damaged && k.held.serving != nil {
-		stored = k.held // which the API server trusts already
+	if damaged && r.current.serving != nil {
+		stored = r.current // which the API server trusts already
 	}
-	if !bytes.Equal(stored.bundle(), k.held.bundle()) {
-		k.published = time.Time{}
+	if !bytes.Equal(stored.bundle(), r.current.bundle()) {
+		r.published = time.Time{}
 	}
 	now := time.Now()
-	stored.foreign = k.policy.sight(stored.foreign, bundled, now.UTC())
-	next, err := k.policy.advance(stored, hosts, k.published, now)
+	stored.foreign = r.policy.observe(stored.foreign, bundled, now.UTC())
+	next, err := r.policy.advance(stored, hosts, r.published, now)
 	if err != nil {
 		return state{}, err
 	}
@@ -197,47 +197,47 @@ func (k *Keeper) syncSecret(ctx context.Context, hosts []string, bundled []*x509
 	wanted := encode(secret, next)
 	switch {
 	case absent:
-		_, err = k.secrets.Create(ctx, wanted, metav1.CreateOptions{FieldManager: fieldManager})
+		_, err = r.secrets.Create(ctx, wanted, metav1.CreateOptions{FieldManager: fieldManager})
 	case !equality.Semantic.DeepEqual(wanted, secret):
-		_, err = k.secrets.Update(ctx, wanted, metav1.UpdateOptions{FieldManager: fieldManager})
+		_, err = r.secrets.Update(ctx, wanted, metav1.UpdateOptions{FieldManager: fieldManager})
 	default:
 		return next, nil
 	}
 	if err == nil {
-		k.log.Info("Stored webhook certificates", "created", absent, "repaired", damaged && !absent, "renewing", next.renewing())
+		r.log.Info("Stored webhook certificates", "created", absent, "repaired", damaged && !absent, "renewing", next.renewing())
 	}
 	return next, err
 }
 
-func (k *Keeper) adopt(next state) {
-	if !bytes.Equal(next.bundle(), k.held.bundle()) {
-		k.published = time.Time{}
+func (r *Rotator) use(next state) {
+	if !bytes.Equal(next.bundle(), r.current.bundle()) {
+		r.published = time.Time{}
 	}
-	if k.held.serving == nil || !k.held.serving.Cert.Equal(next.serving.Cert) {
+	if r.current.serving == nil || !r.current.serving.Cert.Equal(next.serving.Cert) {
 		cert := next.serving.Cert
-		k.certificate.Store(new(next.serving.TLS()))
-		k.expiry.WithLabelValues(k.secret.String()).Set(float64(cert.NotAfter.Unix()))
-		k.log.Info("Serving a self-managed certificate", "hosts", hostsOf(cert), "expires", cert.NotAfter)
+		r.certificate.Store(new(next.serving.TLS()))
+		r.expiry.WithLabelValues(r.secret.String()).Set(float64(cert.NotAfter.Unix()))
+		r.log.Info("Serving a self-managed certificate", "hosts", hostsOf(cert), "expires", cert.NotAfter)
 	}
-	k.held = next
+	r.current = next
 }
 
-// noteForeign tells once of each foreign certificate, whose server will stop being trusted.
-func (k *Keeper) noteForeign(foreign sightings, bundled []*x509.Certificate) {
+// logForeign tells once of each foreign certificate, whose server will stop being trusted.
+func (r *Rotator) logForeign(foreign foreignCerts, bundled []*x509.Certificate) {
 	for id, s := range foreign {
 		i := slices.IndexFunc(bundled, func(cert *x509.Certificate) bool { return fingerprint(cert) == id })
-		if _, told := k.held.foreign[id]; !told && i >= 0 {
-			k.log.Info("Another CA stays in the bundle for now, so that its servers can still be called",
-				"subject", bundled[i].Subject.String(), "until", s.First.Add(k.policy.overlap()))
+		if _, told := r.current.foreign[id]; !told && i >= 0 {
+			r.log.Info("Another CA stays in the bundle for now, so that its servers can still be called",
+				"subject", bundled[i].Subject.String(), "until", s.First.Add(r.policy.overlap()))
 		}
 	}
 }
 
-// noteIdle tells once of a target with no webhook, which may be a misspelled name.
-func (k *Keeper) noteIdle(found callers) {
+// logIfIdle tells once of a target with no webhook, which may be a misspelled name.
+func (r *Rotator) logIfIdle(found snapshot) {
 	name, idle := found.String(), len(found.configs) == 0
-	if idle && !k.idle[name] {
-		k.log.Info("Waiting for an object that is absent or names no webhook", "object", name)
+	if idle && !r.idle[name] {
+		r.log.Info("Waiting for an object that is absent or names no webhook", "object", name)
 	}
-	k.idle[name] = idle
+	r.idle[name] = idle
 }

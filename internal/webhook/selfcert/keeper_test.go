@@ -53,7 +53,7 @@ func newFixture(t *testing.T) fixture {
 	return f
 }
 
-// interceptor sees each request of a keeper first, and may fail it.
+// interceptor sees each request of a rotator first, and may fail it.
 type interceptor struct {
 	before func(*http.Request) error
 	next   http.RoundTripper
@@ -66,7 +66,7 @@ func (i interceptor) RoundTrip(r *http.Request) (*http.Response, error) {
 	return i.next.RoundTrip(r)
 }
 
-func (f fixture) keeper(t *testing.T, lifetime time.Duration, before func(*http.Request) error) *Keeper {
+func (f fixture) rotator(t *testing.T, lifetime time.Duration, before func(*http.Request) error) *Rotator {
 	t.Helper()
 	config := testenv.Config(t)
 	if before != nil {
@@ -90,75 +90,75 @@ func (f fixture) bundle(t *testing.T) []byte {
 
 func TestLoserOfTheRaceToCreateTakesTheWinnersCertificate(t *testing.T) {
 	f := newFixture(t)
-	winner := f.keeper(t, 0, nil)
-	loser := f.keeper(t, 0, func(r *http.Request) error {
+	winner := f.rotator(t, 0, nil)
+	loser := f.rotator(t, 0, func(r *http.Request) error {
 		if r.Method == http.MethodPost {
 			return winner.Load(t.Context())
 		}
 		return nil
 	})
 	must(t, loser.Load(t.Context()))
-	if !loser.held.serving.Cert.Equal(winner.held.serving.Cert) || !bytes.Equal(f.bundle(t), winner.held.bundle()) {
+	if !loser.current.serving.Cert.Equal(winner.current.serving.Cert) || !bytes.Equal(f.bundle(t), winner.current.bundle()) {
 		t.Error("the replicas disagree")
 	}
-	if got := testutil.ToFloat64(expiry.WithLabelValues(f.name + "/certs")); int64(got) != winner.held.serving.Cert.NotAfter.Unix() {
+	if got := testutil.ToFloat64(expiry.WithLabelValues(f.name + "/certs")); int64(got) != winner.current.serving.Cert.NotAfter.Unix() {
 		t.Errorf("the expiry metric is %v", got)
 	}
 }
 
-// In this test and the next, a keeper that asks for a longer life starts a renewal at once.
+// In this test and the next, a rotator that asks for a longer life starts a renewal at once.
 func TestSlowReplicaCannotPublishAnOlderBundle(t *testing.T) {
 	f := newFixture(t)
-	renewer := f.keeper(t, defaultLifetime, nil)
-	slow := f.keeper(t, time.Hour, func(r *http.Request) error {
+	renewer := f.rotator(t, defaultLifetime, nil)
+	slow := f.rotator(t, time.Hour, func(r *http.Request) error {
 		if r.Method == http.MethodPatch {
 			return renewer.Load(t.Context())
 		}
 		return nil
 	})
-	if err := slow.pass(t.Context()); !apierrors.IsConflict(err) {
+	if err := slow.sync(t.Context()); !apierrors.IsConflict(err) {
 		t.Errorf("got %v", err)
 	}
-	if len(renewer.held.trusted) != 2 || !bytes.Equal(f.bundle(t), renewer.held.bundle()) {
+	if len(renewer.current.trusted) != 2 || !bytes.Equal(f.bundle(t), renewer.current.bundle()) {
 		t.Error("the bundle lacks the new CA")
 	}
 }
 
-func TestSettlingStartsAgainWhenABundleIsLostOrCannotBeWritten(t *testing.T) {
+func TestPropagationStartsAgainWhenABundleIsLostOrCannotBeWritten(t *testing.T) {
 	f := newFixture(t)
-	must(t, f.keeper(t, time.Hour, nil).Load(t.Context()))
+	must(t, f.rotator(t, time.Hour, nil).Load(t.Context()))
 	patchError := errors.New("cut off")
-	k := f.keeper(t, defaultLifetime, func(r *http.Request) error {
+	k := f.rotator(t, defaultLifetime, func(r *http.Request) error {
 		if r.Method == http.MethodPatch {
 			return patchError
 		}
 		return nil
 	})
-	if err := k.pass(t.Context()); !errors.Is(err, patchError) || !k.published.IsZero() {
+	if err := k.sync(t.Context()); !errors.Is(err, patchError) || !k.published.IsZero() {
 		t.Fatalf("published at %v, with %v", k.published, err)
 	}
 	patchError = nil
-	must(t, k.pass(t.Context()))
+	must(t, k.sync(t.Context()))
 
-	k.published = k.published.Add(-k.policy.settle())
+	k.published = k.published.Add(-k.policy.propagation())
 	_, err := f.admin.AdmissionregistrationV1().ValidatingWebhookConfigurations().Patch(t.Context(), f.name, types.JSONPatchType,
 		[]byte(`[{"op":"remove","path":"/webhooks/0/clientConfig/caBundle"}]`), metav1.PatchOptions{})
 	must(t, err)
-	must(t, k.pass(t.Context()))
-	if !k.held.renewing() {
+	must(t, k.sync(t.Context()))
+	if !k.current.renewing() {
 		t.Fatal("switched while the bundle was missing")
 	}
 
-	k.published = k.published.Add(-k.policy.settle())
-	must(t, k.pass(t.Context()))
-	if k.held.renewing() {
+	k.published = k.published.Add(-k.policy.propagation())
+	must(t, k.sync(t.Context()))
+	if k.current.renewing() {
 		t.Error("didn't switch once the bundle had settled")
 	}
 }
 
 func TestForeignSecretThatTakesThePlaceOfOursIsLeftAlone(t *testing.T) {
 	f := newFixture(t)
-	k := f.keeper(t, 0, nil)
+	k := f.rotator(t, 0, nil)
 	must(t, k.Load(t.Context()))
 	served := k.certificate.Load()
 
@@ -166,7 +166,7 @@ func TestForeignSecretThatTakesThePlaceOfOursIsLeftAlone(t *testing.T) {
 	must(t, secrets.Delete(t.Context(), "certs", metav1.DeleteOptions{}))
 	foreign, err := secrets.Create(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "certs"}}, metav1.CreateOptions{})
 	must(t, err)
-	if err := k.pass(t.Context()); !errors.Is(err, errNotOurs) {
+	if err := k.sync(t.Context()); !errors.Is(err, errNotOurs) {
 		t.Errorf("got %v", err)
 	}
 	after, err := secrets.Get(t.Context(), "certs", metav1.GetOptions{})
@@ -177,7 +177,7 @@ func TestForeignSecretThatTakesThePlaceOfOursIsLeftAlone(t *testing.T) {
 }
 
 // expectRepairs starts k, and deletes its Secret a few times.
-func (f fixture) expectRepairs(t *testing.T, k *Keeper) {
+func (f fixture) expectRepairs(t *testing.T, k *Rotator) {
 	t.Helper()
 	must(t, k.Load(t.Context()))
 	var running sync.WaitGroup
@@ -198,9 +198,9 @@ func (f fixture) expectRepairs(t *testing.T, k *Keeper) {
 	}
 }
 
-func TestKeeperThatCannotWatchPolls(t *testing.T) {
+func TestRotatorThatCannotWatchPolls(t *testing.T) {
 	f := newFixture(t)
-	k := f.keeper(t, time.Hour, func(r *http.Request) error {
+	k := f.rotator(t, time.Hour, func(r *http.Request) error {
 		if strings.Contains(r.URL.RawQuery, "watch=true") {
 			return errors.New("no watching")
 		}
@@ -209,10 +209,10 @@ func TestKeeperThatCannotWatchPolls(t *testing.T) {
 	f.expectRepairs(t, k)
 }
 
-func TestKeepersWatchesDoNotWaitForAFreshVersion(t *testing.T) {
+func TestWatchesDoNotWaitForAFreshVersion(t *testing.T) {
 	f := newFixture(t)
 	var watches atomic.Int32
-	f.expectRepairs(t, f.keeper(t, time.Hour, func(r *http.Request) error {
+	f.expectRepairs(t, f.rotator(t, time.Hour, func(r *http.Request) error {
 		if query := r.URL.Query(); query.Has("watch") {
 			if watches.Add(1); query.Get("resourceVersion") != "0" {
 				t.Errorf("a server with an old etcd can time out on %s", r.URL)
@@ -229,7 +229,7 @@ func TestLoadRetriesAnOutageUntilItIsCancelled(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	requests := 0
-	k := newFixture(t).keeper(t, 0, func(*http.Request) error {
+	k := newFixture(t).rotator(t, 0, func(*http.Request) error {
 		if requests++; requests == 5 {
 			cancel()
 		}

@@ -28,7 +28,7 @@ const (
 	bundleKey    = "ca.crt"
 	signerKeyKey = "ca.key"
 
-	// foreignKey has the sightings as JSON, if there are any. Losing it only prolongs an overlap.
+	// foreignKey has foreignCerts as JSON, if there are any. Losing it only prolongs an overlap.
 	foreignKey = "foreign.json"
 )
 

@@ -12,10 +12,10 @@ import (
 // backdate lets a peer whose clock is behind accept a new certificate.
 const backdate = time.Hour
 
-// A CA's name is the prefix, its time of birth, the joint and its Secret. The last two may be missing.
+// A CA's name is the prefix, the time at which it was made, the separator and its Secret. The last two may be missing.
 const (
-	caNamePrefix = "vane-webhook-ca@"
-	caNameJoint  = " of "
+	caNamePrefix    = "vane-webhook-ca@"
+	caNameSeparator = " of "
 )
 
 // state is what the replicas share. A renewal takes it through these steps, so that
@@ -30,7 +30,7 @@ type state struct {
 	trusted []*x509.Certificate // the CA bundle
 	signer  *pki.CA             // nil, or one of trusted
 	serving *pki.Pair           // nil, or signed by one of trusted
-	foreign sightings
+	foreign foreignCerts
 }
 
 func (s state) bundle() []byte { return pki.EncodeCerts(s.trusted...) }
@@ -46,23 +46,23 @@ type policy struct {
 	secret   string // the namespace and name, which mark its CAs
 }
 
-// settle is how long a CA is in every bundle before it is relied on. API servers
+// propagation is how long a CA is in every bundle before it is relied on. API servers
 // learn of a bundle by a watch, and don't say when they have.
-func (p policy) settle() time.Duration { return min(p.lifetime/10, time.Minute) }
+func (p policy) propagation() time.Duration { return min(p.lifetime/10, time.Minute) }
 
 func (p policy) renewAt(s state) time.Time { return s.signer.Cert.NotAfter.Add(-p.lifetime / 2) }
 
 // switchAt is when a renewal replaces the serving certificate. If the bundle can't be
 // published, that is just before the old one fails for everybody.
 func (p policy) switchAt(s state, published time.Time) time.Time {
-	latest := s.serving.Cert.NotAfter.Add(-p.settle())
-	if settled := published.Add(p.settle()); !published.IsZero() && settled.Before(latest) {
-		return settled
+	latest := s.serving.Cert.NotAfter.Add(-p.propagation())
+	if known := published.Add(p.propagation()); !published.IsZero() && known.Before(latest) {
+		return known
 	}
 	return latest
 }
 
-// advance returns the complete state that should follow s at now, with a serving
+// advance returns the complete state that should watchObject s at now, with a serving
 // certificate that covers hosts. Since published, the signer of s has been in every
 // bundle; it is zero if it isn't.
 func (p policy) advance(s state, hosts []string, published, now time.Time) (state, error) {
@@ -70,7 +70,7 @@ func (p policy) advance(s state, hosts []string, published, now time.Time) (stat
 
 	if s.signer == nil || !now.Before(p.renewAt(s)) {
 		validity := pki.Validity{NotBefore: now.Add(-backdate), NotAfter: now.Add(p.lifetime)}
-		signer, err := pki.NewCA(fmt.Sprint(caNamePrefix, now.Unix(), caNameJoint, p.secret), validity)
+		signer, err := pki.NewCA(fmt.Sprint(caNamePrefix, now.Unix(), caNameSeparator, p.secret), validity)
 		if err != nil {
 			return state{}, err
 		}

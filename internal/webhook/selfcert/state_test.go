@@ -38,8 +38,8 @@ func accepts(trusting, served state, now time.Time) error {
 	return err
 }
 
-// The keeper wakes when it is due, or late, or early for no reason. The API server and
-// the other replicas may each still have any state of the last settling time.
+// The rotator wakes when it is due, or late, or early for no reason. The API server and
+// the other replicas may each still have any state of the last propagation time.
 func TestEveryReplicaIsTrustedThroughManyRenewals(t *testing.T) {
 	if flag.Lookup("rapid.seed").Value.String() == "0" {
 		if err := flag.Set("rapid.seed", "1"); err != nil {
@@ -64,7 +64,7 @@ func TestEveryReplicaIsTrustedThroughManyRenewals(t *testing.T) {
 				published = now
 			}
 			replacedAt[&old] = now
-			maps.DeleteFunc(replacedAt, func(_ *state, at time.Time) bool { return now.Sub(at) >= p.settle() })
+			maps.DeleteFunc(replacedAt, func(_ *state, at time.Time) bool { return now.Sub(at) >= p.propagation() })
 
 			for stale := range replacedAt {
 				if err := accepts(*stale, s, now); err != nil {

@@ -37,16 +37,16 @@ type target struct {
 
 func (t target) String() string { return t.resource + "/" + t.name }
 
-// callers is a target as it was read: its client configurations by JSON pointer.
+// snapshot is a target as it was read: its client configurations by JSON pointer.
 // There are none if it is absent, or a CRD that converts without a webhook.
-type callers struct {
+type snapshot struct {
 	target
 	resourceVersion string
 	configs         map[string]admissionregistrationv1.WebhookClientConfig
 }
 
-func (t target) read(ctx context.Context) (callers, error) {
-	found := callers{target: t, configs: map[string]admissionregistrationv1.WebhookClientConfig{}}
+func (t target) read(ctx context.Context) (snapshot, error) {
+	found := snapshot{target: t, configs: map[string]admissionregistrationv1.WebhookClientConfig{}}
 	obj, err := t.client.Get(ctx, t.name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return found, nil
@@ -84,9 +84,9 @@ func (t target) read(ctx context.Context) (callers, error) {
 }
 
 // hosts returns the names that the API server will look for in our certificate.
-func (c callers) hosts() []string {
+func (s snapshot) hosts() []string {
 	var hosts []string
-	for _, config := range c.configs {
+	for _, config := range s.configs {
 		if service := config.Service; service != nil {
 			hosts = append(hosts, service.Name+"."+service.Namespace+".svc")
 		} else if config.URL != nil {
@@ -99,17 +99,17 @@ func (c callers) hosts() []string {
 }
 
 // certificates returns those of all bundles.
-func (c callers) certificates() []*x509.Certificate {
+func (s snapshot) certificates() []*x509.Certificate {
 	var certs []*x509.Certificate
-	for _, config := range c.configs {
+	for _, config := range s.configs {
 		certs = append(certs, parseBundle(config.CABundle)...)
 	}
 	return certs
 }
 
 // trust reports whether every bundle has all of cas.
-func (c callers) trust(cas []*x509.Certificate) bool {
-	for _, config := range c.configs {
+func (s snapshot) trust(cas []*x509.Certificate) bool {
+	for _, config := range s.configs {
 		if !containsAll(parseBundle(config.CABundle), cas) {
 			return false
 		}
@@ -123,9 +123,9 @@ func containsAll(certs, wanted []*x509.Certificate) bool {
 
 // publish makes each bundle hold cas, and those of its other certificates that it is to
 // keep. It fails with a conflict if the target has changed since it was read.
-func (c callers) publish(ctx context.Context, cas []*x509.Certificate, keep func(*x509.Certificate) bool) error {
-	operations := []jsonpatch.Operation{jsonpatch.NewOperation("replace", "/metadata/resourceVersion", c.resourceVersion)}
-	for pointer, config := range c.configs {
+func (s snapshot) publish(ctx context.Context, cas []*x509.Certificate, keep func(*x509.Certificate) bool) error {
+	operations := []jsonpatch.Operation{jsonpatch.NewOperation("replace", "/metadata/resourceVersion", s.resourceVersion)}
+	for pointer, config := range s.configs {
 		present, wanted := parseBundle(config.CABundle), slices.Clone(cas)
 		for _, cert := range present {
 			if keep(cert) && !slices.ContainsFunc(wanted, cert.Equal) {
@@ -141,10 +141,10 @@ func (c callers) publish(ctx context.Context, cas []*x509.Certificate, keep func
 	}
 	patch, err := json.Marshal(operations)
 	if err == nil {
-		_, err = c.client.Patch(ctx, c.name, types.JSONPatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
+		_, err = s.client.Patch(ctx, s.name, types.JSONPatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
 	}
 	if err != nil {
-		return fmt.Errorf("writing the CA bundle into %s: %w", c.target, err)
+		return fmt.Errorf("writing the CA bundle into %s: %w", s.target, err)
 	}
 	return nil
 }
