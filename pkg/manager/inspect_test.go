@@ -162,7 +162,7 @@ func TestTheInspectorTellsCausesWritesAndFilteredEvents(t *testing.T) {
 	in.told("Widget", "w", "delete Widget/w by  via For []")
 
 	var watches []string
-	for _, w := range inspect(in, "controller?name=widget", func(c api.Controller) bool { return len(c.Samples) > 0 }).Watches {
+	for _, w := range inspect(in, "controller?name=widget", func(c api.Controller) bool { return len(c.Samples) > 0 }).Sources {
 		watches = append(watches, fmt.Sprint(w.Via, " ", w.Kind.Kind, " ", w.Filtered))
 	}
 	if !slices.Contains(watches, "For Widget 1") || !slices.Contains(watches, "Owns ConfigMap 1") || !slices.Contains(watches, "TrackReads Secret 0") {

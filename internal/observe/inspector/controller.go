@@ -16,38 +16,38 @@ import (
 )
 
 const (
-	// maxTroubled bounds a controller's failing keys, and its looping ones.
-	maxTroubled = 10_000
+	// maxKeyStates bounds a controller's failing keys, and its looping ones.
+	maxKeyStates = 10_000
 
-	// The names of the builder's watches whose keys are known from their objects.
+	// The names of the builder's sources whose keys are known from their objects.
 	viaFor  = "For"
 	viaOwns = "Owns"
 )
 
-// origin is as much of a controller as its entries keep alive after it has stopped.
-type origin struct {
+// controllerRef is as much of a controller as its entries keep alive after it has stopped.
+type controllerRef struct {
 	name    string
 	primary atomic.Pointer[schema.GroupVersionKind] // the kind given to For; never nil
 }
 
-func (o *origin) object(key types.NamespacedName) api.Object {
-	return objectOf(o.primary.Load().GroupKind(), key)
+func (r *controllerRef) object(key types.NamespacedName) api.Object {
+	return objectOf(r.primary.Load().GroupKind(), key)
 }
 
-// watchID is one kind of one source. Tracked reads have a source with many kinds.
-type watchID struct {
-	source *schedule.Source
-	kind   schema.GroupVersionKind
+// sourceID is one kind of one source. Tracked reads have a source with many kinds.
+type sourceID struct {
+	described *schedule.Source
+	kind      schema.GroupVersionKind
 }
 
 // controller is the [run.ControllerObserver] of one controller.
 type controller struct {
-	*origin
+	*controllerRef
 	inspector *Inspector
 	described schedule.Controller
 
 	mu      sync.Mutex
-	watches []*watch
+	sources []*sourceMeter
 	meter   meter
 	running map[types.NamespacedName]time.Time
 	retries map[types.NamespacedName]*retry
@@ -70,7 +70,7 @@ type loop struct {
 
 func newController(in *Inspector, name string, described schedule.Controller) *controller {
 	c := &controller{
-		origin: &origin{name: name}, inspector: in, described: described,
+		controllerRef: &controllerRef{name: name}, inspector: in, described: described,
 		running: map[types.NamespacedName]time.Time{}, retries: map[types.NamespacedName]*retry{}, loops: map[types.NamespacedName]*loop{},
 	}
 	c.primary.Store(new(schema.GroupVersionKind))
@@ -83,21 +83,21 @@ func (c *controller) SourceStarting(w *schedule.Source) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.watchOf(w, w.Kind)
+	c.sourceOf(w, w.Kind)
 }
 
-// watchOf is called with mu held. kind is that of an event, and may be empty.
-func (c *controller) watchOf(source *schedule.Source, kind schema.GroupVersionKind) *watch {
+// sourceOf is called with mu held. kind is that of an event, and may be empty.
+func (c *controller) sourceOf(source *schedule.Source, kind schema.GroupVersionKind) *sourceMeter {
 	if source.Kind.Kind != "" {
 		kind = source.Kind
 	}
-	for _, w := range c.watches {
-		if w.id.source == source && w.id.kind == kind {
+	for _, w := range c.sources {
+		if w.id.described == source && w.id.kind == kind {
 			return w
 		}
 	}
-	w := &watch{id: &watchID{source, kind}}
-	c.watches = append(c.watches, w)
+	w := &sourceMeter{id: &sourceID{source, kind}}
+	c.sources = append(c.sources, w)
 	return w
 }
 
@@ -107,12 +107,12 @@ func (c *controller) Woke(_ types.NamespacedName, cause schedule.Cause) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.watchOf(cause.Source, cause.Change.Kind).woke.total++
+	c.sourceOf(cause.Source, cause.Change.Kind).woke.total++
 }
 
 func (c *controller) Filtered(source *schedule.Source, event change.Event, predicate int) {
 	c.mu.Lock()
-	w := c.watchOf(source, event.Kind)
+	w := c.sourceOf(source, event.Kind)
 	w.filtered.total++
 	c.mu.Unlock()
 
@@ -120,9 +120,9 @@ func (c *controller) Filtered(source *schedule.Source, event change.Event, predi
 	e.predicate = predicate
 	e.size += ownerSize
 	// The record of an owned object also tells whose it is.
-	telling := event.New != nil && !event.InitialList && !event.Resync || source.Name == viaOwns
-	e.addCause(cause{trigger: schedule.TriggerOf(event), watch: w.id}, event, telling)
-	e.setSubject(subject{c.origin, w.id, event.Latest().Key()})
+	worthKeeping := event.New != nil && !event.InitialList && !event.Resync || source.Name == viaOwns
+	e.addCause(cause{trigger: schedule.TriggerOf(event), source: w.id}, event, worthKeeping)
+	e.setSubject(subject{c.controllerRef, w.id, event.Latest().Key()})
 	c.inspector.history.add(e)
 }
 
@@ -149,16 +149,16 @@ func (c *controller) Began(key types.NamespacedName, at time.Time) {
 
 func (c *controller) Finished(r schedule.Report) {
 	errText := redact.Error(r.Err)
-	var few [4]*watchID
-	watches := few[:0]
+	var few [4]*sourceID
+	sources := few[:0]
 
 	c.mu.Lock()
 	for i := range r.Causes {
-		var id *watchID
+		var id *sourceID
 		if cause := &r.Causes[i]; cause.Source != nil {
-			id = c.watchOf(cause.Source, cause.Change.Kind).id
+			id = c.sourceOf(cause.Source, cause.Change.Kind).id
 		}
-		watches = append(watches, id)
+		sources = append(sources, id)
 	}
 	delete(c.running, r.Key)
 	c.meter.count(&r)
@@ -169,10 +169,10 @@ func (c *controller) Finished(r schedule.Report) {
 	e.wait, e.took = r.Wait, r.Took
 	for i := range r.Causes {
 		given := &r.Causes[i]
-		e.addCause(cause{trigger: given.Trigger, watch: watches[i], others: given.Others}, given.Change, given.Change.New != nil && !given.Unchanged())
+		e.addCause(cause{trigger: given.Trigger, source: sources[i], others: given.Others}, given.Change, given.Change.New != nil && !given.Unchanged())
 	}
 	e.setOutcome(&r, errText)
-	e.setSubject(subject{origin: c.origin, key: r.Key})
+	e.setSubject(subject{controller: c.controllerRef, key: r.Key})
 	c.inspector.history.add(e)
 }
 
@@ -203,7 +203,7 @@ func stateOf[S any](states map[types.NamespacedName]*S, key types.NamespacedName
 	if state := states[key]; state != nil {
 		return state
 	}
-	if len(states) >= maxTroubled {
+	if len(states) >= maxKeyStates {
 		for other := range states {
 			delete(states, other)
 			break

@@ -22,7 +22,7 @@ const (
 	maxPinned = 4 << 20
 
 	// The sizes of the structures, rounded up, for the history's account.
-	entrySize   = 320 // with its slot
+	entrySize   = 320 // with its item
 	causeSize   = 128
 	outcomeSize = 128
 	writeSize   = 192
@@ -30,7 +30,7 @@ const (
 	ownerSize = 272
 )
 
-// entry is a finished reconcile or, if its subject has a watch, a filtered event, which
+// entry is a finished reconcile or, if its subject has a source, a filtered event, which
 // is then its one cause. Only its owner changes once it is in the history.
 type entry struct {
 	subject subject
@@ -50,7 +50,7 @@ type entry struct {
 // cause is a run.Cause that holds nothing of unknown size.
 type cause struct {
 	trigger schedule.Trigger
-	watch   *watchID             // nil for a retry or a timer of the controller's own
+	source  *sourceID            // nil for a retry or a timer of the controller's own
 	key     types.NamespacedName // empty if it names no object
 	others  int
 	// What has changed is in one of these, or not known.

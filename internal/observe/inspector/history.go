@@ -26,24 +26,24 @@ type history struct {
 	limits limits
 
 	mu    sync.Mutex
-	slots []slot // oldest first
+	items []item // oldest first
 	bytes int
 	added uint64
 }
 
-// slot has all that makeRoom needs, which so never waits for an entry's memory.
-type slot struct {
+// item repeats what makeRoom needs of an entry, which spares it a cache miss for each.
+type item struct {
 	entry   *entry
 	subject uint64 // a hash
 	size    int
 }
 
-// subject is whose an entry is: a key's or, if it has a watch, that of an object whose
-// event this watch filtered out.
+// subject is what an entry is about: a controller's key or, if source is set, an object
+// whose event that source filtered out.
 type subject struct {
-	origin *origin
-	watch  *watchID
-	key    types.NamespacedName
+	controller *controllerRef
+	source     *sourceID
+	key        types.NamespacedName
 }
 
 var seed = maphash.MakeSeed()
@@ -54,13 +54,13 @@ func cloneKey(key types.NamespacedName) types.NamespacedName {
 }
 
 func (h *history) add(e *entry) {
-	added := slot{e, maphash.Comparable(seed, e.subject), e.size}
+	added := item{e, maphash.Comparable(seed, e.subject), e.size}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.added++
 	e.number = h.added
-	h.slots, h.bytes = append(h.slots, added), h.bytes+added.size
-	if len(h.slots) > h.limits.entries || h.bytes > h.limits.bytes {
+	h.items, h.bytes = append(h.items, added), h.bytes+added.size
+	if len(h.items) > h.limits.entries || h.bytes > h.limits.bytes {
 		h.makeRoom()
 	}
 }
@@ -70,7 +70,7 @@ func (h *history) add(e *entry) {
 func (h *history) makeRoom() {
 	// Few subjects are busy, and a rough count spares the others the exact one.
 	var rough [4096]uint16
-	for _, s := range h.slots {
+	for _, s := range h.items {
 		if n := &rough[s.subject%uint64(len(rough))]; int(*n) <= h.limits.perSubject {
 			*n++
 		}
@@ -78,29 +78,29 @@ func (h *history) makeRoom() {
 	exact := map[uint64]int{}
 	maxEntries, maxBytes := h.limits.entries-h.limits.entries/8, h.limits.bytes-h.limits.bytes/8
 
-	// The slots that stay gather at the end, from first on.
-	first, bytes := len(h.slots), 0
-	for _, s := range slices.Backward(h.slots) {
+	// The items that stay gather at the end, from first on.
+	first, bytes := len(h.items), 0
+	for _, s := range slices.Backward(h.items) {
 		if int(rough[s.subject%uint64(len(rough))]) > h.limits.perSubject {
 			if exact[s.subject]++; exact[s.subject] > h.limits.perSubject {
 				continue
 			}
 		}
-		if len(h.slots)-first == maxEntries || bytes+s.size > maxBytes {
+		if len(h.items)-first == maxEntries || bytes+s.size > maxBytes {
 			break
 		}
 		first, bytes = first-1, bytes+s.size
-		h.slots[first] = s
+		h.items[first] = s
 	}
-	h.slots, h.bytes = slices.Delete(h.slots, 0, first), bytes
+	h.items, h.bytes = slices.Delete(h.items, 0, first), bytes
 }
 
 // snapshot returns all entries, newest first, to be searched without the lock.
 func (h *history) snapshot() []*entry {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	all := make([]*entry, 0, len(h.slots))
-	for _, s := range slices.Backward(h.slots) {
+	all := make([]*entry, 0, len(h.items))
+	for _, s := range slices.Backward(h.items) {
 		all = append(all, s.entry)
 	}
 	return all
@@ -110,8 +110,8 @@ func (h *history) usage() api.History {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	var oldest time.Time
-	if len(h.slots) > 0 {
-		oldest = h.slots[0].entry.at
+	if len(h.items) > 0 {
+		oldest = h.items[0].entry.at
 	}
-	return api.History{Entries: len(h.slots), MaxEntries: h.limits.entries, Bytes: h.bytes, MaxBytes: h.limits.bytes, Oldest: oldest}
+	return api.History{Entries: len(h.items), MaxEntries: h.limits.entries, Bytes: h.bytes, MaxBytes: h.limits.bytes, Oldest: oldest}
 }

@@ -42,7 +42,7 @@ func TestHistoryKeepsWhatAPlainListWould(t *testing.T) {
 			if usage := h.usage(); !slices.Equal(h.snapshot(), list) || usage.Bytes != weigh() || usage.Entries != len(list) {
 				t.Fatalf("the history is %+v, and not the list's %d entries of %d bytes", usage, len(list), weigh())
 			}
-			if slices.ContainsFunc(h.slots[len(h.slots):cap(h.slots)], func(s slot) bool { return s.entry != nil }) {
+			if slices.ContainsFunc(h.items[len(h.items):cap(h.items)], func(s item) bool { return s.entry != nil }) {
 				t.Fatal("a dropped entry is still held")
 			}
 		}
@@ -51,7 +51,7 @@ func TestHistoryKeepsWhatAPlainListWould(t *testing.T) {
 
 func TestTheAccountCoversItsStructures(t *testing.T) {
 	for structure, charged := range map[reflect.Type]int{
-		reflect.TypeFor[entry](): entrySize - 2*int(reflect.TypeFor[slot]().Size()), reflect.TypeFor[cause](): causeSize, reflect.TypeFor[outcome](): outcomeSize,
+		reflect.TypeFor[entry](): entrySize - 2*int(reflect.TypeFor[item]().Size()), reflect.TypeFor[cause](): causeSize, reflect.TypeFor[outcome](): outcomeSize,
 		reflect.TypeFor[api.Write](): writeSize,
 	} {
 		if size := int(structure.Size()); size > charged {

@@ -18,8 +18,8 @@ const (
 	stuckAfter = 30 * time.Second
 )
 
-// troubled returns the keys that have a state, in no order.
-func (c *controller) troubled(now time.Time) []api.Key {
+// activeKeys returns the keys that are running, to be retried or looping, in no order.
+func (c *controller) activeKeys(now time.Time) []api.Key {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	keys := make([]api.Key, 0, len(c.retries)+len(c.running))
@@ -73,7 +73,7 @@ const (
 	looping urgency = iota
 	stuck
 	failing
-	calm
+	normal
 )
 
 func urgencyOf(key *api.Key) urgency {
@@ -85,7 +85,7 @@ func urgencyOf(key *api.Key) urgency {
 	case key.Failures > 0:
 		return failing
 	default:
-		return calm
+		return normal
 	}
 }
 
@@ -114,7 +114,7 @@ func (in *Inspector) findKeys(entries []*entry, now time.Time, wanted func(contr
 	var keys []api.Key
 	seen := map[keyID]bool{}
 	for _, c := range in.currentControllers() {
-		for _, key := range c.troubled(now) {
+		for _, key := range c.activeKeys(now) {
 			if wanted(key.Controller, key.Object) {
 				keys = append(keys, key)
 				seen[keyID{key.Controller, key.Namespace, key.Name}] = true
@@ -123,10 +123,10 @@ func (in *Inspector) findKeys(entries []*entry, now time.Time, wanted func(contr
 	}
 	for _, e := range entries {
 		s := &e.subject
-		if s.watch != nil {
+		if s.source != nil {
 			continue
 		}
-		id, object := keyID{s.origin.name, s.key.Namespace, s.key.Name}, s.origin.object(s.key)
+		id, object := keyID{s.controller.name, s.key.Namespace, s.key.Name}, s.controller.object(s.key)
 		if wanted(id.controller, object) && !seen[id] {
 			keys = append(keys, api.Key{Controller: id.controller, Object: object, Last: e.at})
 			seen[id] = true

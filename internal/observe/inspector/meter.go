@@ -47,8 +47,9 @@ func appendWithin[T any](list []T, last T, limit int) []T {
 	return append(list, last)
 }
 
-type watch struct {
-	id             *watchID
+// sourceMeter counts the events of a source.
+type sourceMeter struct {
+	id             *sourceID
 	woke, filtered counter
 }
 
@@ -92,21 +93,21 @@ func (c *controller) sample(now time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.meter.sample(depth)
-	for _, w := range c.watches {
+	for _, w := range c.sources {
 		w.woke.sample()
 		w.filtered.sample()
 	}
 	maps.DeleteFunc(c.loops, func(_ types.NamespacedName, l *loop) bool { return now.Sub(l.slowed) > loopMemory })
 }
 
-// summary describes the controller, whose keys in trouble are given, with its last samples.
-func (c *controller) summary(troubled []api.Key, samples int) api.Controller {
+// summary describes the controller, whose active keys are given, with its last samples.
+func (c *controller) summary(active []api.Key, samples int) api.Controller {
 	state := c.described.State()
 	s := api.Controller{
 		Name: c.name, For: kindOf(c.primary.Load().GroupKind()), Workers: c.described.Workers, Started: state.Started, Depth: state.Queued,
-		Keys: map[api.State]int{api.Looping: 0, api.Failing: 0, api.BackingOff: 0, api.Running: 0}, Watches: []api.Watch{},
+		Keys: map[api.State]int{api.Looping: 0, api.Failing: 0, api.BackingOff: 0, api.Running: 0}, Sources: []api.Source{},
 	}
-	for _, key := range troubled {
+	for _, key := range active {
 		for _, state := range key.States {
 			s.Keys[state]++
 		}
@@ -117,19 +118,19 @@ func (c *controller) summary(troubled []api.Key, samples int) api.Controller {
 	m := &c.meter
 	s.Reconciles, s.Errors, s.Rate, s.ErrorRate = m.reconciles.total, m.errors.total, m.reconciles.rate(), m.errors.rate()
 	s.Samples = append([]api.Sample{}, m.samples[max(0, len(m.samples)-samples):]...)
-	for _, w := range c.watches {
+	for _, w := range c.sources {
 		// A source that has no kind of its own is shown as those of its events.
-		if w.id.kind.Kind == "" && w.woke.total == 0 && slices.ContainsFunc(c.watches, func(other *watch) bool { return other != w && other.id.source == w.id.source }) {
+		if w.id.kind.Kind == "" && w.woke.total == 0 && slices.ContainsFunc(c.sources, func(other *sourceMeter) bool { return other != w && other.id.described == w.id.described }) {
 			continue
 		}
-		s.Watches = append(s.Watches, api.Watch{
-			Kind: kindOf(w.id.kind.GroupKind()), Via: w.id.source.Name,
+		s.Sources = append(s.Sources, api.Source{
+			Kind: kindOf(w.id.kind.GroupKind()), Via: w.id.described.Name,
 			Events: w.woke.total + w.filtered.total, Rate: w.woke.rate() + w.filtered.rate(),
 			Filtered: w.filtered.total, FilteredRate: w.filtered.rate(),
 		})
 	}
 	// Sources start side by side, so their order says nothing. This one begins with For and Owns.
-	slices.SortStableFunc(s.Watches, func(a, b api.Watch) int {
+	slices.SortStableFunc(s.Sources, func(a, b api.Source) int {
 		return cmp.Or(cmp.Compare(a.Via, b.Via), cmp.Compare(a.Kind.Kind, b.Kind.Kind))
 	})
 	return s

@@ -25,16 +25,16 @@ func (in *Inspector) overview() api.Overview {
 		Controllers: []api.Controller{}, Attention: []api.Key{},
 		Kinds: in.kinds(false), Replica: in.operator.Replica(), History: in.history.usage(),
 	}
-	var byUrgency [calm + 1][]api.Key
+	var byUrgency [normal + 1][]api.Key
 	for _, c := range in.currentControllers() {
-		keys := c.troubled(o.Now)
+		keys := c.activeKeys(o.Now)
 		o.Controllers = append(o.Controllers, c.summary(keys, overviewSamples))
 		for _, key := range keys {
 			u := urgencyOf(&key)
 			byUrgency[u] = append(byUrgency[u], key)
 		}
 	}
-	for _, keys := range byUrgency[:calm] {
+	for _, keys := range byUrgency[:normal] {
 		o.Attention = append(o.Attention, mostUrgent(keys, attentionEach)...)
 	}
 	return o

@@ -39,22 +39,22 @@ func (in *Inspector) resolve(ctx context.Context, name string, entries []*entry)
 	case len(matches) == 1:
 		return target{kind: matches[0]}, nil
 	case len(matches) > 1:
-		return target{}, refuse(http.StatusBadRequest, "%q may be %s; add the group", name, listKinds(matches))
+		return target{}, errorWithStatus(http.StatusBadRequest, "%q may be %s; add the group", name, listKinds(matches))
 	case len(kinds) == 0:
-		return target{}, refuse(http.StatusNotFound, "the operator has no kind %q, and has yet to watch any; is this replica a standby?", name)
+		return target{}, errorWithStatus(http.StatusNotFound, "the operator has no kind %q, and has yet to watch any; is this replica a standby?", name)
 	default:
-		return target{}, refuse(http.StatusNotFound, "the operator has no kind %q; it has %s", name, listKinds(slices.Collect(maps.Keys(kinds))))
+		return target{}, errorWithStatus(http.StatusNotFound, "the operator has no kind %q; it has %s", name, listKinds(slices.Collect(maps.Keys(kinds))))
 	}
 }
 
 // knownKinds returns the kinds that are cached or in the history, with a version where one is known.
 func (in *Inspector) knownKinds(entries []*entry) map[schema.GroupKind]string {
 	kinds := map[schema.GroupKind]string{}
-	watches := map[*watchID]bool{nil: true}
+	sources := map[*sourceID]bool{nil: true}
 	for _, e := range entries {
 		for i := range e.causes {
-			if w := e.causes[i].watch; !watches[w] {
-				watches[w], kinds[w.kind.GroupKind()] = true, w.kind.Version
+			if w := e.causes[i].source; !sources[w] {
+				sources[w], kinds[w.kind.GroupKind()] = true, w.kind.Version
 			}
 		}
 		if e.outcome != nil {
@@ -79,7 +79,7 @@ func (in *Inspector) askForAlias(ctx context.Context, word string, candidates []
 			continue
 		}
 		asked[at] = true
-		// Without an answer the alias stays unknown, and the refusal lists the full names.
+		// Without an answer the alias stays unknown, and the error lists the full names.
 		resources, _ := in.operator.Resources(ctx, at)
 		for _, r := range resources {
 			match := schema.GroupKind{Group: at.Group, Kind: r.Kind}

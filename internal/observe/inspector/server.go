@@ -55,7 +55,7 @@ func (in *Inspector) Handler() http.Handler {
 			w.Header().Set(name, value)
 		}
 		if !namesLoopback(req.Host) {
-			fail(w, refuse(http.StatusForbidden, "the inspector answers only to localhost and loopback addresses"))
+			fail(w, errorWithStatus(http.StatusForbidden, "the inspector answers only to localhost and loopback addresses"))
 			return
 		}
 		mux.ServeHTTP(w, req)
@@ -69,21 +69,21 @@ func servePage(w http.ResponseWriter, req *http.Request) {
 	}
 	content, err := page.ReadFile("page" + name)
 	if err != nil {
-		fail(w, refuse(http.StatusNotFound, "the inspector has nothing at this path; its API is at %s", api.Root))
+		fail(w, errorWithStatus(http.StatusNotFound, "the inspector has nothing at this path; its API is at %s", api.Root))
 		return
 	}
 	w.Header().Set("Content-Type", contentTypes[path.Ext(name)])
 	_, _ = w.Write(content) // it fails only if the browser has gone
 }
 
-// refusal is a request's fault.
-type refusal struct {
+// httpError is a request's fault, with the status to answer it with.
+type httpError struct {
 	error
 	status int
 }
 
-func refuse(status int, format string, args ...any) error {
-	return refusal{fmt.Errorf(format, args...), status}
+func errorWithStatus(status int, format string, args ...any) error {
+	return httpError{fmt.Errorf(format, args...), status}
 }
 
 func endpoint[T any](answer func(*http.Request) (T, error)) http.HandlerFunc {
@@ -98,7 +98,7 @@ func endpoint[T any](answer func(*http.Request) (T, error)) http.HandlerFunc {
 
 func fail(w http.ResponseWriter, err error) {
 	status := http.StatusInternalServerError
-	if r, ok := errors.AsType[refusal](err); ok {
+	if r, ok := errors.AsType[httpError](err); ok {
 		status = r.status
 	}
 	reply(w, status, api.Failure{Message: err.Error()})
@@ -117,7 +117,7 @@ func limitOf(req *http.Request) (int, error) {
 	}
 	limit, err := strconv.Atoi(text)
 	if err != nil || limit < 1 || limit > maxLimit {
-		return 0, refuse(http.StatusBadRequest, "the limit must be from 1 to %d, not %q", maxLimit, text)
+		return 0, errorWithStatus(http.StatusBadRequest, "the limit must be from 1 to %d, not %q", maxLimit, text)
 	}
 	return limit, nil
 }
@@ -126,10 +126,10 @@ func (in *Inspector) serveController(req *http.Request) (api.Controller, error) 
 	name := req.FormValue("name")
 	for _, c := range in.currentControllers() {
 		if c.name == name {
-			return c.summary(c.troubled(time.Now()), chartSamples), nil
+			return c.summary(c.activeKeys(time.Now()), chartSamples), nil
 		}
 	}
-	return api.Controller{}, refuse(http.StatusNotFound, "no controller named %q is running", name)
+	return api.Controller{}, errorWithStatus(http.StatusNotFound, "no controller named %q is running", name)
 }
 
 func (in *Inspector) serveKeys(req *http.Request) (api.Keys, error) {
@@ -139,7 +139,7 @@ func (in *Inspector) serveKeys(req *http.Request) (api.Keys, error) {
 	}
 	state, states := api.State(req.FormValue("state")), []api.State{api.Looping, api.Failing, api.BackingOff, api.Running}
 	if state != "" && !slices.Contains(states, state) {
-		return api.Keys{}, refuse(http.StatusBadRequest, "the state must be one of %v, not %q", states, state)
+		return api.Keys{}, errorWithStatus(http.StatusBadRequest, "the state must be one of %v, not %q", states, state)
 	}
 	return in.keys(keyQuery{controller: req.FormValue("controller"), state: state, text: req.FormValue("q"), limit: limit}), nil
 }
@@ -151,7 +151,7 @@ func (in *Inspector) serveTimeline(req *http.Request) (api.Timeline, error) {
 	}
 	kind, name, t := req.FormValue("kind"), req.FormValue("name"), target{controller: req.FormValue("controller")}
 	if name == "" || (kind == "") == (t.controller == "") {
-		return api.Timeline{}, refuse(http.StatusBadRequest, "a timeline needs a name, and either a kind or a controller")
+		return api.Timeline{}, errorWithStatus(http.StatusBadRequest, "a timeline needs a name, and either a kind or a controller")
 	}
 	entries := in.history.snapshot()
 	if kind != "" {
@@ -166,7 +166,7 @@ func (in *Inspector) serveTimeline(req *http.Request) (api.Timeline, error) {
 	case len(found) == 1 && (t.key.Namespace == "" || found[0] == ""): // as in kubectl, a cluster's object ignores the namespace
 		t.key.Namespace = found[0]
 	case t.key.Namespace == "":
-		return api.Timeline{}, refuse(http.StatusBadRequest, "%q is in %d namespaces, so name one: %s", name, len(found), redact.Clip(strings.Join(found, ", "), 200))
+		return api.Timeline{}, errorWithStatus(http.StatusBadRequest, "%q is in %d namespaces, so name one: %s", name, len(found), redact.Clip(strings.Join(found, ", "), 200))
 	}
 	return in.timeline(t, entries, limit), nil
 }

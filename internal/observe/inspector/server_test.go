@@ -239,7 +239,7 @@ func TestChartsAndRatesFollowTheClock(t *testing.T) {
 		got := ask[api.Controller](t, in, "controller?name=sites")
 		equal(t, len(got.Samples), chartSamples)
 		equal(t, got.Samples[0], api.Sample{Depth: 7, Reconciles: 2, Errors: 1, MeanSeconds: 0.5, MaxSeconds: 0.75, MeanWait: 0.5})
-		equal(t, []float64{got.Rate, got.ErrorRate, got.Watches[0].Rate}, []float64{2, 1, 2})
+		equal(t, []float64{got.Rate, got.ErrorRate, got.Sources[0].Rate}, []float64{2, 1, 2})
 
 		time.Sleep(rateSamples / 2 * time.Second)
 		equal(t, ask[api.Controller](t, in, "controller?name=sites").Rate, 1)
@@ -249,10 +249,10 @@ func TestChartsAndRatesFollowTheClock(t *testing.T) {
 func TestEverythingThatGrowsWithKeysIsBounded(t *testing.T) {
 	in := newInspector()
 	c := play(in, "sites", forKind("", "Site"))
-	for i := range maxTroubled + 10 {
+	for i := range maxKeyStates + 10 {
 		c.reconcile("", fmt.Sprint(i), schedule.Report{Err: errors.New("no")})
 	}
-	equal(t, ask[api.Keys](t, in, "keys?state=failing").Total, maxTroubled)
+	equal(t, ask[api.Keys](t, in, "keys?state=failing").Total, maxKeyStates)
 
 	const runs = 10_000 // whose writes are twice what fits
 	for range runs {

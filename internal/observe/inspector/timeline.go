@@ -41,14 +41,14 @@ func (t target) isKeyOf(controller string, o api.Object) bool {
 // concerns reports whether e belongs in the timeline, and in which namespace it has the target.
 func (t target) concerns(e *entry) (namespace string, ok bool) {
 	s := &e.subject
-	if s.watch == nil && t.hasKey(s.key) && (t.isKeyOf(s.origin.name, s.origin.object(s.key)) || t.wokeNamesake(e)) {
+	if s.source == nil && t.hasKey(s.key) && (t.isKeyOf(s.controller.name, s.controller.object(s.key)) || t.guessKeyByName(e)) {
 		return s.key.Namespace, true
 	}
 	if t.controller != "" {
 		return "", false
 	}
 	for i := range e.causes {
-		if c := &e.causes[i]; t.hasKey(c.key) && c.watch != nil && c.watch.kind.GroupKind() == t.kind {
+		if c := &e.causes[i]; t.hasKey(c.key) && c.source != nil && c.source.kind.GroupKind() == t.kind {
 			return c.key.Namespace, true
 		}
 	}
@@ -58,17 +58,17 @@ func (t target) concerns(e *entry) (namespace string, ok bool) {
 		}
 	}
 	// Why an owner didn't wake is in the filtered events of what it owns.
-	if s.watch != nil && s.watch.source.Name == viaOwns && !t.anyNamespace && (t.key.Namespace == "" || t.key.Namespace == s.key.Namespace) {
-		return t.key.Namespace, s.origin.primary.Load().GroupKind() == t.kind && e.ownerName(t.kind.Kind) == t.key.Name
+	if s.source != nil && s.source.described.Name == viaOwns && !t.anyNamespace && (t.key.Namespace == "" || t.key.Namespace == s.key.Namespace) {
+		return t.key.Namespace, s.controller.primary.Load().GroupKind() == t.kind && e.ownerName(t.kind.Kind) == t.key.Name
 	}
 	return "", false
 }
 
-// wokeNamesake guesses for a controller without For, whose keys have no kind: its key of
-// the target's name is the target, unless only watches of other kinds have woken it.
-func (t target) wokeNamesake(e *entry) bool {
-	return t.controller == "" && e.subject.origin.primary.Load().Empty() && slices.ContainsFunc(e.causes, func(c cause) bool {
-		return c.watch == nil || c.watch.kind.GroupKind() == t.kind
+// guessKeyByName guesses for a controller without For, whose keys have no kind: its key of
+// the target's name is the target, unless only sources of other kinds have woken it.
+func (t target) guessKeyByName(e *entry) bool {
+	return t.controller == "" && e.subject.controller.primary.Load().Empty() && slices.ContainsFunc(e.causes, func(c cause) bool {
+		return c.source == nil || c.source.kind.GroupKind() == t.kind
 	})
 }
 
@@ -127,12 +127,12 @@ func (in *Inspector) timeline(t target, entries []*entry, limit int) api.Timelin
 
 func (in *Inspector) describe(e *entry) api.Entry {
 	s := &e.subject
-	described := api.Entry{Number: e.number, Time: e.at, Controller: s.origin.name}
-	if s.watch != nil {
+	described := api.Entry{Number: e.number, Time: e.at, Controller: s.controller.name}
+	if s.source != nil {
 		described.Filtered = &api.Filtered{Cause: in.describeCause(e, 0), Predicate: e.predicate + 1}
 		return described
 	}
-	r := &api.Reconcile{Key: s.origin.object(s.key), Wait: e.wait.Seconds(), Duration: e.took.Seconds(), Result: api.Success}
+	r := &api.Reconcile{Key: s.controller.object(s.key), Wait: e.wait.Seconds(), Duration: e.took.Seconds(), Result: api.Success}
 	r.Causes = in.describeCauses(e)
 	if o := e.outcome; o != nil {
 		r.ID, r.Result, r.Error, r.RequeueAfter = string(o.id), o.result, o.err, o.requeueAfter.Seconds()
@@ -142,7 +142,7 @@ func (in *Inspector) describe(e *entry) api.Entry {
 	return described
 }
 
-// describeCauses tells an event once, though it may have come through several watches.
+// describeCauses tells an event once, though it may have come through several sources.
 func (in *Inspector) describeCauses(e *entry) []api.Cause {
 	type eventID struct {
 		trigger schedule.Trigger
@@ -166,10 +166,10 @@ func (in *Inspector) describeCauses(e *entry) []api.Cause {
 func (in *Inspector) describeCause(e *entry, index int) api.Cause {
 	c := &e.causes[index]
 	described := api.Cause{Trigger: string(c.trigger), Others: c.others, Change: in.changes.of(e, index)}
-	if c.watch != nil {
-		described.Via = c.watch.source.Name
-		if c.watch.kind.Kind != "" || c.key.Name != "" {
-			described.Object = new(objectOf(c.watch.kind.GroupKind(), c.key))
+	if c.source != nil {
+		described.Via = c.source.described.Name
+		if c.source.kind.Kind != "" || c.key.Name != "" {
+			described.Object = new(objectOf(c.source.kind.GroupKind(), c.key))
 		}
 	}
 	return described

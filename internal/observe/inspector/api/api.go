@@ -54,8 +54,8 @@ type Controller struct {
 	For     Kind   `json:"for"`
 	Workers int    `json:"workers"`
 	// Started says that its sources have synced and its workers run.
-	Started bool    `json:"started"`
-	Watches []Watch `json:"watches"`
+	Started bool     `json:"started"`
+	Sources []Source `json:"watches"`
 
 	Depth      int     `json:"depth"`
 	Reconciles uint64  `json:"reconciles"`
@@ -68,9 +68,9 @@ type Controller struct {
 	Samples []Sample `json:"samples"`
 }
 
-// Watch is one source of a controller's events. An event counts once for each key
+// Source is one source of a controller's events. An event counts once for each key
 // that it wakes, or once if it is filtered out.
-type Watch struct {
+type Source struct {
 	Kind
 	Via          string  `json:"via"`
 	Events       uint64  `json:"events"` // the filtered ones too

@@ -27,7 +27,7 @@ type Entry struct {
 // Filtered is an event that woke nothing.
 type Filtered struct {
 	Cause
-	// Predicate is the one that rejected it, counted from 1 among those of its watch.
+	// Predicate is the one that rejected it, counted from 1 among those of its source.
 	Predicate int `json:"predicate"`
 }
 
@@ -66,9 +66,9 @@ type Cause struct {
 	Trigger string `json:"trigger"`
 	// Object is what changed. It has only a kind for an initial list or a resync.
 	Object *Object `json:"object,omitempty"`
-	// Via is the watch that passed it on, such as "Owns", or "Owns and TrackReads".
+	// Via is the source that passed it on, such as "Owns", or "Owns and TrackReads".
 	Via string `json:"via,omitempty"`
-	// Others counts further causes of this trigger and watch.
+	// Others counts further causes of this trigger and source.
 	Others int `json:"others,omitempty"`
 	Change
 }

@@ -1,4 +1,4 @@
-// Shows the view that the address names, and keeps it current.
+// Shows the page that the address names, and keeps it current.
 
 import { cache } from "./cache.js";
 import { h, morph } from "./dom.js";
@@ -9,7 +9,7 @@ import { timeline } from "./timeline.js";
 
 const period = 1000, patience = 15000;
 
-const views = new Map([
+const pages = new Map([
   ["", { section: "overview", render: overview }],
   ["controller", { section: "overview", render: controller }],
   ["objects", { section: "objects", render: objects }],
@@ -31,17 +31,17 @@ async function get(endpoint, parameters = {}) {
 
 function route() {
   const [, name, parameters] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/);
-  return { name, view: views.get(name) ?? views.get(""), parameters: Object.fromEntries(new URLSearchParams(parameters)) };
+  return { name, page: pages.get(name) ?? pages.get(""), parameters: Object.fromEntries(new URLSearchParams(parameters)) };
 }
 
 let turn = 0, timer, paused = false;
 
 async function refresh() {
   clearTimeout(timer);
-  const mine = ++turn, { name, view, parameters } = route();
+  const mine = ++turn, { name, page, parameters } = route();
   let content;
   try {
-    content = await view.render(get, parameters);
+    content = await page.render(get, parameters);
   } catch (error) {
     if (error instanceof Refusal) content = card("Not found", null, empty(error.message));
     else console.warn(error);
@@ -51,10 +51,10 @@ async function refresh() {
   offline.hidden = Boolean(content);
   if (content) {
     morph(main, h("", content));
-    if (main.dataset.view !== name) scrollTo(0, 0);
-    main.dataset.view = name;
+    if (main.dataset.page !== name) scrollTo(0, 0);
+    main.dataset.page = name;
     document.title = [main.querySelector("h1")?.textContent, "Vane inspector"].filter(Boolean).join(" · ");
-    for (const tab of document.querySelectorAll("nav a")) tab.ariaCurrent = tab.dataset.section === view.section ? "page" : null;
+    for (const tab of document.querySelectorAll("nav a")) tab.ariaCurrent = tab.dataset.section === page.section ? "page" : null;
   }
   showLiveness();
   if (!paused && !document.hidden) timer = setTimeout(refresh, period);

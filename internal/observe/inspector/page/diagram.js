@@ -1,13 +1,13 @@
-// The diagram of kinds, watches and controllers. Its boxes have fixed heights, which
-// views.css shares, so that the lines between them need no measuring.
+// The diagram of kinds, sources and controllers. Its boxes have fixed heights, which
+// pages.css shares, so that the lines between them need no measuring.
 
 import { h, svg } from "./dom.js";
 import { count, plural, qualified, rate } from "./format.js";
 import { controllerLink, link } from "./parts.js";
 
-const kindHeight = 52, headHeight = 40, watchHeight = 32, gap = 12;
+const kindHeight = 52, headHeight = 40, sourceHeight = 32, gap = 12;
 
-// With the watches of one kind together, fewer lines cross.
+// With the sources of one kind together, fewer lines cross.
 const byKind = controller => ({ ...controller, watches: [...Map.groupBy(controller.watches, qualified).values()].flat() });
 
 export function diagram(unordered, cached) {
@@ -16,22 +16,22 @@ export function diagram(unordered, cached) {
   let bottom = 0;
   for (const controller of controllers) {
     bottom += headHeight;
-    for (const watch of controller.watches) {
-      if (watch.kind) {
-        if (!kinds.has(qualified(watch))) kinds.set(qualified(watch), { ...watch, index: kinds.size });
-        ports.push({ watch, y: bottom + watchHeight / 2 });
+    for (const source of controller.watches) {
+      if (source.kind) {
+        if (!kinds.has(qualified(source))) kinds.set(qualified(source), { ...source, index: kinds.size });
+        ports.push({ source, y: bottom + sourceHeight / 2 });
       }
-      bottom += watchHeight;
+      bottom += sourceHeight;
     }
     bottom += gap;
   }
 
   // Both columns spread over the height of the taller: the kinds evenly, the controllers centred.
   const height = Math.max(bottom, kinds.size * (kindHeight + gap));
-  const edges = ports.map(({ watch, y }) => {
-    const from = (kinds.get(qualified(watch)).index + 0.5) * height / kinds.size;
+  const edges = ports.map(({ source, y }) => {
+    const from = (kinds.get(qualified(source)).index + 0.5) * height / kinds.size;
     const to = y + (height - bottom + gap) / 2;
-    const busy = watch.rate === 0 ? "idle" : watch.rate < 10 ? "busy" : "busy very";
+    const busy = source.rate === 0 ? "idle" : source.rate < 10 ? "busy" : "busy very";
     return svg("path", { class: `edge ${busy}`, d: `M0,${from}C50,${from} 50,${to} 100,${to}` });
   });
 
@@ -50,9 +50,9 @@ function kindBox(kind, cached) {
 function controllerBox(controller) {
   return h(".controller-box",
     h(".box-head", controllerLink(controller.name), h("span.muted", `${rate(controller.rate)}`, h("span.wide", " reconciled"))),
-    controller.watches.map(watch =>
-      h(".watch", { title: `${count(watch.events)} events, of which ${count(watch.filtered)} were filtered out` },
-        h("span.what", h("span.muted", watch.via), " ", watch.kind),
-        watch.filteredRate > 0 && h("span.muted.wide", `${rate(watch.filteredRate)} filtered`),
-        h(watch.rate > 0 ? "span.flow" : "span.muted", rate(watch.rate)))));
+    controller.watches.map(source =>
+      h(".source", { title: `${count(source.events)} events, of which ${count(source.filtered)} were filtered out` },
+        h("span.what", h("span.muted", source.via), " ", source.kind),
+        source.filteredRate > 0 && h("span.muted.wide", `${rate(source.filteredRate)} filtered`),
+        h(source.rate > 0 ? "span.flow" : "span.muted", rate(source.rate)))));
 }

@@ -1,4 +1,4 @@
-// The views that list keys: those of one controller, under its charts, and those of all.
+// The pages that list keys: those of one controller, under its charts, and those of all.
 
 import { chart, errorsOnly } from "./chart.js";
 import { h } from "./dom.js";
@@ -38,9 +38,9 @@ export async function objects(get, { q, state }) {
   ];
 }
 
-function stateTabs(view, parameters, current, numbers) {
+function stateTabs(page, parameters, current, numbers) {
   return tabs([["", { label: "All" }], ...Object.entries(states)].map(([state, { label }]) =>
-    ({ href: link(view, { ...parameters, state }), current: state === (current ?? ""), label, number: numbers[state] })));
+    ({ href: link(page, { ...parameters, state }), current: state === (current ?? ""), label, number: numbers[state] })));
 }
 
 function keyList({ keys, total, now }, state, withController) {

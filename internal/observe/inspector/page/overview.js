@@ -23,7 +23,7 @@ export async function overview(get) {
       keyTable(state.attention, now, true)),
     controllers.length === 0
       ? card("Controllers", null, standby(state.replica))
-      : [card("Kinds, watches and controllers", "Events per second", diagram(controllers, kinds)), controllerTable(controllers)],
+      : [card("Kinds, sources and controllers", "Events per second", diagram(controllers, kinds)), controllerTable(controllers)],
     replicas(state.replica),
     footnote(`History holds ${count(history.entries)} of at most ${count(history.maxEntries)} entries`,
       `, in ${bytes(history.bytes)} of at most ${bytes(history.maxBytes)}`,

@@ -1,4 +1,4 @@
-// The pieces that several views share.
+// The pieces that several pages share.
 
 import { h } from "./dom.js";
 import { ago, between, count, duration, path, plural, qualified } from "./format.js";
@@ -8,7 +8,7 @@ export function query(parameters) {
   return text && `?${text}`;
 }
 
-export const link = (view, parameters = {}) => `#/${view}${query(parameters)}`;
+export const link = (page, parameters = {}) => `#/${page}${query(parameters)}`;
 
 // A key without a kind is found through its controller.
 const timelineOf = (object, controller) =>

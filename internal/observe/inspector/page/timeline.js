@@ -50,19 +50,19 @@ function item({ number, time, controller, reconcile, filtered }, subject, now) {
           ? [h("span", controllerLink(controller), !same(reconcile.key, subject) && [" reconciled ", objectLink(reconcile.key, controller, subject.namespace)]),
             h("span.muted.timing", `waited ${duration(reconcile.waitSeconds)}, ran ${duration(reconcile.seconds)}`)]
           : h("span", `by predicate ${filtered.predicate} of `, controllerLink(controller))),
-      h("dl", reconcile ? details(reconcile, name) : term("Event", [cause(filtered, name)]))));
+      h("dl", reconcile ? details(reconcile, name) : detail("Event", [cause(filtered, name)]))));
 }
 
-const term = (title, lines, more) =>
+const detail = (title, lines, more) =>
   lines.length > 0 && [h("dt", title), h("dd", lines, more > 0 && h(".muted", `and ${count(more)} more`))];
 
 function details(r, name) {
   return [
-    term("Why", r.causes.map(c => cause(c, name))),
-    term("Wrote", (r.writes ?? []).map(w =>
+    detail("Why", r.causes.map(c => cause(c, name))),
+    detail("Wrote", (r.writes ?? []).map(w =>
       h("", h("strong", w.verb), " ", w.subresource && `${w.subresource} of `, name(w.object), w.error && [" ", h("span.error", w.error)])), r.moreWrites),
-    r.error && term("Error", [h("span.error", r.error)]),
-    r.error && r.id && term("Log", [h("code.muted", `reconcileID ${r.id}`)]),
+    r.error && detail("Error", [h("span.error", r.error)]),
+    r.error && r.id && detail("Log", [h("code.muted", `reconcileID ${r.id}`)]),
   ];
 }
 
