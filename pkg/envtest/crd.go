@@ -68,7 +68,7 @@ func CreateCRDs(config *rest.Config, crds []*apiextensionsv1.CustomResourceDefin
 	if err != nil {
 		return err
 	}
-	return set.store(config)
+	return store(config, crdKind, set.objects, nil)
 }
 
 // UninstallCRDs deletes those of the CRDs that exist, and does not wait.
@@ -137,23 +137,24 @@ func checkDiscovery(ctx context.Context, client *discovery.DiscoveryClient, reso
 	return nil
 }
 
+// crdSet is the CRDs to install, each name once.
 type crdSet struct {
-	objectSet[*apiextensionsv1.CustomResourceDefinition]
+	objects []*apiextensionsv1.CustomResourceDefinition
+	origins origins
 }
 
 // load returns copies of the given CRDs, followed by those from files.
 func (o CRDInstallOptions) load() (*crdSet, error) {
-	crds := &crdSet{}
-	crds.kind = crdKind
+	crds := &crdSet{origins: origins{}}
 	for _, crd := range o.CRDs {
 		if crd == nil {
 			return nil, errors.New("the list of CRDs holds a nil")
 		}
-		crds.add(crd.DeepCopy())
+		crds.objects = put(crds.objects, crd.DeepCopy())
 	}
 	documents, err := loadDocuments(o.Paths, o.ErrorIfPathMissing)
 	if err == nil {
-		err = addDocuments(&crds.objectSet, slices.DeleteFunc(documents, isCRDPatch))
+		err = putDocuments(&crds.objects, crdKind, slices.DeleteFunc(documents, isCRDPatch), crds.origins)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read CRDs: %w", err)
@@ -173,7 +174,7 @@ func (s *crdSet) install(config *rest.Config, options CRDInstallOptions) error {
 	for _, crd := range s.objects {
 		redirectConversion(crd, options)
 	}
-	if err := s.store(config); err != nil {
+	if err := store(config, crdKind, s.objects, s.origins); err != nil {
 		return err
 	}
 	return WaitForCRDs(config, s.objects, options)

@@ -35,102 +35,84 @@ func (k installable) client(config *rest.Config) (dynamic.ResourceInterface, err
 	return client.Resource(k.GroupVersion().WithResource(strings.ToLower(k.Kind) + "s")), nil
 }
 
-// An objectSet holds objects of one kind, the last of each name.
-type objectSet[P metav1.Object] struct {
-	kind    installable
-	objects []P
-	origins map[string]string // by name, for objects that came from files
+// origins has the file and place of each object that came from one, for error messages.
+type origins map[metav1.Object]string
+
+// put returns a copy of objects in which object is the only one of its name.
+func put[P metav1.Object](objects []P, object P) []P {
+	return append(slices.DeleteFunc(slices.Clone(objects), func(o P) bool { return o.GetName() == object.GetName() }), object)
 }
 
-func (s *objectSet[P]) add(objects ...P) {
-	for _, object := range objects {
-		if i := slices.IndexFunc(s.objects, func(o P) bool { return o.GetName() == object.GetName() }); i >= 0 {
-			s.objects[i] = object
-		} else {
-			s.objects = append(s.objects, object)
-		}
-	}
-}
-
-// addDocuments adds the documents of the set's kind, and passes over the others.
-func addDocuments[T any, P interface {
+// putDocuments puts the documents of one kind into objects, and passes over the others.
+func putDocuments[T any, P interface {
 	*T
 	metav1.Object
-}](s *objectSet[P], documents []manifest.Document) error {
-	if s.origins == nil {
-		s.origins = map[string]string{}
-	}
-	apiVersion := s.kind.GroupVersion().String()
+}](objects *[]P, kind installable, documents []manifest.Document, from origins) error {
+	apiVersion := kind.GroupVersion().String()
 	for _, document := range documents {
-		switch kind := document.GetKind(); {
-		case kind == "" && document.GetAPIVersion() == apiVersion:
+		switch found := document.GetKind(); {
+		case found == "" && document.GetAPIVersion() == apiVersion:
 			return fmt.Errorf("%s: the object has no kind", document.Origin)
-		case !strings.EqualFold(kind, s.kind.Kind):
+		case !strings.EqualFold(found, kind.Kind):
 			continue
-		case document.GroupVersionKind() != s.kind.GroupVersionKind:
-			return fmt.Errorf("%s: found apiVersion %q and kind %q; want %s and %s", document.Origin, document.GetAPIVersion(), kind, apiVersion, s.kind.Kind)
+		case document.GroupVersionKind() != kind.GroupVersionKind:
+			return fmt.Errorf("%s: found apiVersion %q and kind %q; want %s and %s", document.Origin, document.GetAPIVersion(), found, apiVersion, kind.Kind)
 		case document.GetName() == "":
-			return fmt.Errorf("%s: the %s has no metadata.name", document.Origin, kind)
+			return fmt.Errorf("%s: the %s has no metadata.name", document.Origin, found)
 		}
 		object, err := manifest.Decode[T](document)
 		if err != nil {
 			return err
 		}
-		s.add(object)
-		s.origins[document.GetName()] = document.Origin
+		*objects, from[P(object)] = put(*objects, object), document.Origin
 	}
 	return nil
 }
 
 // store creates the objects or replaces those that exist, and updates them from the responses.
-func (s *objectSet[P]) store(config *rest.Config) error {
-	client, err := s.kind.client(config)
+func store[P metav1.Object](config *rest.Config, kind installable, objects []P, from origins) error {
+	client, err := kind.client(config)
 	if err != nil {
 		return err
 	}
-	for _, object := range s.objects {
-		if err := s.storeOne(client, object); err != nil {
-			if origin := s.origins[object.GetName()]; origin != "" {
+	for _, object := range objects {
+		if err := kind.createOrReplace(client, object); err != nil {
+			if origin := from[object]; origin != "" {
 				err = fmt.Errorf("%s: %w", origin, err)
 			}
-			return fmt.Errorf("install %s %q: %w", s.kind.Kind, object.GetName(), err)
+			return fmt.Errorf("install %s %q: %w", kind.Kind, object.GetName(), err)
 		}
 	}
 	return nil
 }
 
-func (s *objectSet[P]) storeOne(client dynamic.ResourceInterface, object P) error {
+func (k installable) createOrReplace(client dynamic.ResourceInterface, object metav1.Object) error {
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
 	if err != nil {
 		return err
 	}
-	desired := &unstructured.Unstructured{Object: content}
-	desired.SetGroupVersionKind(s.kind.GroupVersionKind)
-	stored, err := createOrReplace(context.Background(), client, desired)
+	ctx, desired := context.Background(), &unstructured.Unstructured{Object: content}
+	desired.SetGroupVersionKind(k.GroupVersionKind)
+	// It may have been saved from another cluster.
+	desired.SetUID("")
+	desired.SetResourceVersion("")
+
+	stored, err := client.Create(ctx, desired, metav1.CreateOptions{})
+	if apierrors.IsAlreadyExists(err) {
+		err = retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+			current, err := client.Get(ctx, desired.GetName(), metav1.GetOptions{})
+			if err != nil {
+				return err
+			}
+			desired.SetResourceVersion(current.GetResourceVersion())
+			stored, err = client.Update(ctx, desired, metav1.UpdateOptions{})
+			return err
+		})
+	}
 	if err != nil {
 		return err
 	}
 	return runtime.DefaultUnstructuredConverter.FromUnstructured(stored.Object, object)
-}
-
-func createOrReplace(ctx context.Context, client dynamic.ResourceInterface, object *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	// It may have been saved from another cluster.
-	object.SetUID("")
-	object.SetResourceVersion("")
-	stored, err := client.Create(ctx, object, metav1.CreateOptions{})
-	if !apierrors.IsAlreadyExists(err) {
-		return stored, err
-	}
-	err = retry.RetryOnConflict(retry.DefaultBackoff, func() error {
-		current, err := client.Get(ctx, object.GetName(), metav1.GetOptions{})
-		if err != nil {
-			return err
-		}
-		object.SetResourceVersion(current.GetResourceVersion())
-		stored, err = client.Update(ctx, object, metav1.UpdateOptions{})
-		return err
-	})
-	return stored, err
 }
 
 func loadDocuments(paths []string, mustExist bool) ([]manifest.Document, error) {

@@ -5,27 +5,24 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // poll calls check until it returns nil. At the limit, it returns the last
 // error that the limit itself did not cause.
 func poll(limit, interval time.Duration, check func(context.Context) error) error {
-	limit = cmp.Or(limit, time.Minute)
-	ctx, cancel := context.WithTimeout(context.Background(), limit)
-	defer cancel()
+	limit, interval = cmp.Or(limit, time.Minute), cmp.Or(interval, 100*time.Millisecond)
 	var cause error
-	for {
+	err := wait.PollUntilContextTimeout(context.Background(), interval, limit, true, func(ctx context.Context) (bool, error) {
 		err := check(ctx)
-		if err == nil {
-			return nil
-		}
 		if cause == nil || ctx.Err() == nil {
 			cause = err
 		}
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("after %s (%w): %w", limit, ctx.Err(), cause)
-		case <-time.After(cmp.Or(interval, 100*time.Millisecond)):
-		}
+		return err == nil, nil
+	})
+	if err != nil {
+		return fmt.Errorf("after %s (%w): %w", limit, err, cause)
 	}
+	return nil
 }

@@ -61,8 +61,8 @@ type WebhookInstallOptions struct {
 	port      *controlplane.Port
 	authority *pki.CA
 	// certDir is not empty from PrepWithoutInstalling until Cleanup.
-	certDir                            string
-	mutatingOrigins, validatingOrigins map[string]string
+	certDir string
+	origins origins
 }
 
 // Install creates or replaces the configurations, and waits until they exist.
@@ -75,11 +75,10 @@ func (o *WebhookInstallOptions) Install(config *rest.Config) error {
 	if err := prepare(); err != nil {
 		return err
 	}
-	mutating, validating := o.sets()
-	if err := mutating.store(config); err != nil {
+	if err := store(config, mutatingKind, o.MutatingWebhooks, o.origins); err != nil {
 		return err
 	}
-	if err := validating.store(config); err != nil {
+	if err := store(config, validatingKind, o.ValidatingWebhooks, o.origins); err != nil {
 		return err
 	}
 	return WaitForWebhooks(config, o.MutatingWebhooks, o.ValidatingWebhooks, *o)
@@ -152,34 +151,16 @@ func checkExist[P metav1.Object](ctx context.Context, config *rest.Config, kind 
 	return nil
 }
 
-type (
-	mutatingSet   = objectSet[*admissionv1.MutatingWebhookConfiguration]
-	validatingSet = objectSet[*admissionv1.ValidatingWebhookConfiguration]
-)
-
-func (o *WebhookInstallOptions) sets() (*mutatingSet, *validatingSet) {
-	mutating := &mutatingSet{kind: mutatingKind, origins: o.mutatingOrigins}
-	validating := &validatingSet{kind: validatingKind, origins: o.validatingOrigins}
-	mutating.add(o.MutatingWebhooks...)
-	validating.add(o.ValidatingWebhooks...)
-	return mutating, validating
-}
-
 func (o *WebhookInstallOptions) readPaths() error {
 	documents, err := loadDocuments(o.Paths, !o.IgnoreErrorIfPathMissing)
 	if err != nil {
 		return err
 	}
-	mutating, validating := o.sets()
-	if err := addDocuments(mutating, documents); err != nil {
+	o.origins = origins{}
+	if err := putDocuments(&o.MutatingWebhooks, mutatingKind, documents, o.origins); err != nil {
 		return err
 	}
-	if err := addDocuments(validating, documents); err != nil {
-		return err
-	}
-	o.MutatingWebhooks, o.mutatingOrigins = mutating.objects, mutating.origins
-	o.ValidatingWebhooks, o.validatingOrigins = validating.objects, validating.origins
-	return nil
+	return putDocuments(&o.ValidatingWebhooks, validatingKind, documents, o.origins)
 }
 
 func (o *WebhookInstallOptions) chooseAddress() (err error) {
