@@ -4,15 +4,25 @@ package certwatcher
 
 import (
 	"bytes"
+	"context"
 	"crypto/tls"
 	"encoding/pem"
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/fsnotify/fsnotify"
+	"github.com/go-logr/logr"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/vane/vane/pkg/log"
+	"github.com/vane/vane/pkg/metrics"
 )
 
 const defaultInterval = 10 * time.Second
@@ -114,5 +124,98 @@ func endsInsideBlock(data []byte) bool {
 			return bytes.Contains(rest, []byte("-----BEGIN"))
 		}
 		data = rest
+	}
+}
+
+var (
+	reads = promauto.With(metrics.Registry).NewCounter(prometheus.CounterOpts{
+		Name: "certwatcher_read_certificate_total",
+		Help: "Attempts to read a certificate and its key from their files.",
+	})
+	readErrors = promauto.With(metrics.Registry).NewCounter(prometheus.CounterOpts{
+		Name: "certwatcher_read_certificate_errors_total",
+		Help: "Attempts to read a certificate and its key that failed.",
+	})
+)
+
+// settleTime lets the writer of a pair finish both files before they are read.
+const settleTime = 50 * time.Millisecond
+
+func logger() logr.Logger { return log.Log.WithName("certwatcher") }
+
+// Start follows the files until ctx ends. Where the system can't notify it of
+// changes, it still finds them at the watch interval.
+func (cw *CertWatcher) Start(ctx context.Context) error {
+	interval := time.Duration(cw.interval.Load())
+	if interval <= 0 {
+		interval = defaultInterval
+	}
+	poll := time.NewTicker(interval)
+	defer poll.Stop()
+
+	changed := make(chan struct{}, 1)
+	notifier, err := fsnotify.NewWatcher()
+	if err != nil {
+		logger().Error(err, "File notifications are unavailable; polling instead", "interval", interval)
+	} else {
+		var relaying sync.WaitGroup
+		relaying.Go(func() { relay(notifier, changed) })
+		defer relaying.Wait()
+		defer notifier.Close()
+	}
+
+	var lastFailure string
+	for {
+		if notifier != nil {
+			cw.subscribe(notifier)
+		}
+		if err := cw.ReadCertificate(); err == nil {
+			lastFailure = ""
+		} else if err.Error() != lastFailure {
+			lastFailure = err.Error()
+			logger().Error(err, "Still serving the previous certificate")
+		}
+
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-poll.C:
+		case <-changed:
+			time.Sleep(settleTime)
+			select {
+			case <-changed:
+			default:
+			}
+		}
+	}
+}
+
+// relay turns all that notifier says, lost events included, into a signal, until it is
+// closed. It never blocks, because a notifier that isn't read can block its own Add.
+func relay(notifier *fsnotify.Watcher, changed chan<- struct{}) {
+	for open := true; open; {
+		select {
+		case _, open = <-notifier.Events:
+		case _, open = <-notifier.Errors:
+		}
+		select {
+		case changed <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// subscribe watches directories, not files, because a file's watch ends when it is
+// deleted or its symlink is swapped. It is repeated, since a link may lead elsewhere by now.
+func (cw *CertWatcher) subscribe(notifier *fsnotify.Watcher) {
+	// Errors are dropped below: a directory may be absent for now, and polling covers it.
+	for _, dir := range notifier.WatchList() {
+		_ = notifier.Remove(dir)
+	}
+	for _, path := range []string{cw.certPath, cw.keyPath} {
+		_ = notifier.Add(filepath.Dir(path))
+		if target, err := filepath.EvalSymlinks(path); err == nil {
+			_ = notifier.Add(filepath.Dir(target))
+		}
 	}
 }

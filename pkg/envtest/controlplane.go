@@ -4,12 +4,16 @@ import (
 	"cmp"
 	"errors"
 	"net"
+	"os"
 	"runtime"
+	"slices"
+	"time"
 
 	"k8s.io/client-go/rest"
 
 	"github.com/vane/vane/internal/localcluster/controlplane"
 	"github.com/vane/vane/internal/localcluster/process"
+	"github.com/vane/vane/internal/pki"
 )
 
 // A ControlPlane is an etcd and a kube-apiserver that uses it.
@@ -116,4 +120,42 @@ func (f *ControlPlane) startControllers() error {
 	}.Start()
 	runtime.KeepAlive(port)
 	return err
+}
+
+// A scratchDir is the temporary directory, if any, that stands in for one the
+// user did not name. Only such a directory is ever removed.
+type scratchDir struct{ path string }
+
+// ensure makes *dir an existing directory: a temporary one, if it is empty or
+// still names the last temporary one.
+func (s *scratchDir) ensure(dir *string, prefix string) (err error) {
+	if *dir != "" && *dir != s.path {
+		s.path = ""
+		return os.MkdirAll(*dir, 0o700)
+	}
+	s.path, err = os.MkdirTemp("", prefix)
+	*dir = s.path
+	return err
+}
+
+func (s *scratchDir) paths() []string {
+	if s.path == "" {
+		return nil
+	}
+	return []string{s.path}
+}
+
+func (s *scratchDir) remove() error { return os.RemoveAll(s.path) }
+
+// validity outlasts any cluster that somebody leaves running.
+func validity() pki.Validity { return pki.ValidFor(365 * 24 * time.Hour) }
+
+// writeServingPair saves a certificate for loopback and for those hosts that are not empty.
+func writeServingPair(authority *pki.CA, certFile, keyFile string, hosts ...string) error {
+	hosts = slices.DeleteFunc(hosts, func(host string) bool { return host == "" })
+	pair, err := authority.IssueServing(append(hosts, "localhost", controlplane.Loopback, "::1"), validity())
+	if err != nil {
+		return err
+	}
+	return pair.WriteFiles(certFile, keyFile)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/klog/v2"
 
 	"github.com/vane/vane/pkg/log"
@@ -112,4 +113,26 @@ func DefaultLogConstructor(base logr.Logger, req *Request) logr.Logger {
 	return base.WithValues(
 		"object", klog.KRef(req.Namespace, req.Name), "namespace", req.Namespace, "name", req.Name,
 		"resource", req.Resource, "user", req.UserInfo.Username, "requestID", req.UID)
+}
+
+// Request is what the API server asks: who wants to do what to which object.
+type Request struct {
+	admissionv1.AdmissionRequest
+}
+
+type requestKey struct{}
+
+// NewContextWithRequest returns a context that carries req. A Webhook does this for
+// its handler; call it in a test of a Defaulter or Validator.
+func NewContextWithRequest(ctx context.Context, req Request) context.Context {
+	return context.WithValue(ctx, requestKey{}, req)
+}
+
+// RequestFromContext returns the request that is being handled.
+func RequestFromContext(ctx context.Context) (Request, error) {
+	req, ok := ctx.Value(requestKey{}).(Request)
+	if !ok {
+		return Request{}, errors.New("admission.Request not found in context")
+	}
+	return req, nil
 }

@@ -1,6 +1,7 @@
 package envtest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,12 +9,14 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/retry"
@@ -128,4 +131,22 @@ func loadDocuments(paths []string, mustExist bool) ([]manifest.Document, error) 
 		all = append(all, documents...)
 	}
 	return all, nil
+}
+
+// poll calls check until it returns nil. At the limit, it returns the last
+// error that the limit itself did not cause.
+func poll(limit, interval time.Duration, check func(context.Context) error) error {
+	limit, interval = cmp.Or(limit, time.Minute), cmp.Or(interval, 100*time.Millisecond)
+	var cause error
+	err := wait.PollUntilContextTimeout(context.Background(), interval, limit, true, func(ctx context.Context) (bool, error) {
+		err := check(ctx)
+		if cause == nil || ctx.Err() == nil {
+			cause = err
+		}
+		return err == nil, nil
+	})
+	if err != nil {
+		return fmt.Errorf("after %s (%w): %w", limit, err, cause)
+	}
+	return nil
 }
