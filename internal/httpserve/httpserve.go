@@ -3,11 +3,14 @@ package httpserve
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // Grace is how long Vane's diagnostic servers let requests finish when they
@@ -47,4 +50,31 @@ func Serve(ctx context.Context, server *http.Server, listener net.Listener, grac
 	}
 	<-served
 	return err
+}
+
+// CertSource has a serving certificate, and keeps it current while Start runs.
+type CertSource interface {
+	GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error)
+	Start(context.Context) error
+}
+
+// TLSConfig returns a server's configuration as the user's options adjust it, and
+// whether those have supplied a certificate.
+func TLSConfig(options []func(*tls.Config)) (config *tls.Config, hasCertificate bool) {
+	config = &tls.Config{MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"}}
+	for _, adjust := range options {
+		adjust(config)
+	}
+	return config, config.GetCertificate != nil || len(config.Certificates) > 0
+}
+
+// ServeTLS is Serve over TLS. Unless certs is nil, it runs certs meanwhile, and serves its certificate.
+func ServeTLS(ctx context.Context, server *http.Server, listener net.Listener, grace *time.Duration, config *tls.Config, certs CertSource) error {
+	group, ctx := errgroup.WithContext(ctx)
+	if certs != nil {
+		config.GetCertificate = certs.GetCertificate
+		group.Go(func() error { return certs.Start(ctx) })
+	}
+	group.Go(func() error { return Serve(ctx, server, tls.NewListener(listener, config), grace) })
+	return group.Wait()
 }

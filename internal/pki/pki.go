@@ -15,6 +15,8 @@ import (
 	"net"
 	"os"
 	"time"
+
+	"k8s.io/client-go/util/keyutil"
 )
 
 // Validity is the period in which a certificate is accepted.
@@ -117,7 +119,8 @@ func sign(issuer *CA, valid Validity, template *x509.Certificate) (*Pair, error)
 	if err != nil {
 		return nil, fmt.Errorf("reading back the certificate for %q: %w", template.Subject.CommonName, err)
 	}
-	keyPEM, err := encodeKey(key)
+	// This is the SEC 1 form, "EC PRIVATE KEY".
+	keyPEM, err := keyutil.MarshalPrivateKeyToPEM(key)
 	if err != nil {
 		return nil, err
 	}
@@ -131,16 +134,6 @@ func EncodeCerts(certs ...*x509.Certificate) []byte {
 		bundle = append(bundle, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert.Raw})...)
 	}
 	return bundle
-}
-
-// encodeKey uses the SEC 1 form, which the API server also reads as a
-// service-account key, public or private.
-func encodeKey(key *ecdsa.PrivateKey) ([]byte, error) {
-	der, err := x509.MarshalECPrivateKey(key)
-	if err != nil {
-		return nil, fmt.Errorf("encoding a private key: %w", err)
-	}
-	return pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: der}), nil
 }
 
 // ParsePair reads a certificate and its ECDSA key, and checks that they belong together.

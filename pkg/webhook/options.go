@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/vane/vane/internal/httpserve"
 	"github.com/vane/vane/pkg/certwatcher"
 )
 
@@ -64,19 +65,10 @@ func (o *Options) setDefaults() {
 
 func (o *Options) disabled() bool { return o.Port < 0 }
 
-// certSource has a serving certificate, and keeps it current while Start runs.
-type certSource interface {
-	GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error)
-	Start(context.Context) error
-}
-
 // tlsConfig builds the server's configuration. The source is nil if TLSOpts supply
 // the certificate.
-func (o *Options) tlsConfig(ctx context.Context) (*tls.Config, certSource, error) {
-	config := &tls.Config{NextProtos: []string{"h2", "http/1.1"}}
-	for _, adjust := range o.TLSOpts {
-		adjust(config)
-	}
+func (o *Options) tlsConfig(ctx context.Context) (*tls.Config, httpserve.CertSource, error) {
+	config, fromTLSOpts := httpserve.TLSConfig(o.TLSOpts)
 	if o.ClientCAName != "" {
 		pool, err := readPool(filepath.Join(o.CertDir, o.ClientCAName))
 		if err != nil {
@@ -85,17 +77,11 @@ func (o *Options) tlsConfig(ctx context.Context) (*tls.Config, certSource, error
 		config.ClientCAs, config.ClientAuth = pool, tls.RequireAndVerifyClientCert
 	}
 
-	source, err := o.loadCertificate(ctx, config.GetCertificate != nil || len(config.Certificates) > 0)
-	if err != nil {
-		return nil, nil, err
-	}
-	if source != nil {
-		config.GetCertificate = source.GetCertificate
-	}
-	return config, source, nil
+	source, err := o.loadCertificate(ctx, fromTLSOpts)
+	return config, source, err
 }
 
-func (o *Options) loadCertificate(ctx context.Context, fromTLSOpts bool) (certSource, error) {
+func (o *Options) loadCertificate(ctx context.Context, fromTLSOpts bool) (httpserve.CertSource, error) {
 	switch {
 	case o.SelfManaged == nil && fromTLSOpts:
 		return nil, nil

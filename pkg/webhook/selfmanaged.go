@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/hooks"
+	"github.com/vane/vane/internal/httpserve"
 	"github.com/vane/vane/internal/webhook/selfcert"
 	"github.com/vane/vane/pkg/metrics"
 )
@@ -45,7 +46,7 @@ type SelfManaged struct {
 }
 
 // load returns once there is a certificate, and the named objects trust it.
-func (m *SelfManaged) load(ctx context.Context) (certSource, error) {
+func (m *SelfManaged) load(ctx context.Context) (httpserve.CertSource, error) {
 	config := hooks.ConfigFrom(ctx)
 	if config == nil {
 		return nil, errors.New("it needs a manager's connection to the cluster: set the server as manager.Options.WebhookServer")

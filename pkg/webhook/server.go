@@ -5,7 +5,6 @@ package webhook
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -17,7 +16,6 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/vane/vane/internal/httpserve"
 	"github.com/vane/vane/pkg/healthz"
@@ -123,17 +121,10 @@ func (s *DefaultServer) Start(ctx context.Context) error {
 	server.IdleTimeout = idleTimeout
 	server.ErrorLog = slog.NewLogLogger(logr.ToSlogHandler(logger()), slog.LevelInfo)
 
-	group, ctx := errgroup.WithContext(ctx)
-	if certs != nil {
-		group.Go(func() error { return certs.Start(ctx) })
-	}
 	s.serving.Store(true)
+	defer s.serving.Store(false)
+	// Readiness fails as soon as the server is told to stop, while it finishes its requests.
+	defer context.AfterFunc(ctx, func() { s.serving.Store(false) })()
 	logger().Info("Serving webhooks", "address", listener.Addr().String())
-	group.Go(func() error {
-		<-ctx.Done()
-		s.serving.Store(false)
-		return nil
-	})
-	group.Go(func() error { return httpserve.Serve(ctx, server, tls.NewListener(listener, config), new(callTimeout)) })
-	return group.Wait()
+	return httpserve.ServeTLS(ctx, server, listener, new(callTimeout), config, certs)
 }

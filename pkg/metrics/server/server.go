@@ -166,14 +166,10 @@ func (s *server) serve(ctx context.Context) error {
 		return err
 	}
 
-	var background sync.WaitGroup
-	defer background.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-
+	var certs httpserve.CertSource
 	var secure *tls.Config
 	if s.opts.SecureServing {
-		if secure, err = s.opts.tlsConfig(ctx, &background, logger); err != nil {
+		if secure, certs, err = s.opts.tlsConfig(logger); err != nil {
 			return err
 		}
 	}
@@ -182,14 +178,14 @@ func (s *server) serve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if secure != nil {
-		listener = tls.NewListener(listener, secure)
-	}
 	s.mu.Lock()
 	s.address = listener.Addr().String()
 	s.mu.Unlock()
 
 	logger.Info("Serving metrics server", "bindAddress", listener.Addr().String(), "secure", s.opts.SecureServing)
+	if secure != nil {
+		return httpserve.ServeTLS(ctx, httpserve.New(mux), listener, new(httpserve.Grace), secure, certs)
+	}
 	return httpserve.Serve(ctx, httpserve.New(mux), listener, new(httpserve.Grace))
 }
 

@@ -2,18 +2,17 @@ package server
 
 import (
 	"cmp"
-	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
 
+	"github.com/vane/vane/internal/httpserve"
 	"github.com/vane/vane/internal/pki"
 	"github.com/vane/vane/pkg/certwatcher"
 )
@@ -21,15 +20,12 @@ import (
 // selfSignedLife outlasts the process, which is the only holder of the key.
 const selfSignedLife = 10 * 365 * 24 * time.Hour
 
-// tlsConfig takes the certificate from TLSOpts, from CertDir, or makes one. A
-// certificate in files is kept current in the background until ctx ends.
-func (o *Options) tlsConfig(ctx context.Context, background *sync.WaitGroup, logger logr.Logger) (*tls.Config, error) {
-	config := &tls.Config{MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"}}
-	for _, adjust := range o.TLSOpts {
-		adjust(config)
-	}
-	if config.GetCertificate != nil || len(config.Certificates) > 0 {
-		return config, nil
+// tlsConfig takes the certificate from TLSOpts, from CertDir, or makes one. The
+// source is nil unless it is in files.
+func (o *Options) tlsConfig(logger logr.Logger) (*tls.Config, httpserve.CertSource, error) {
+	config, fromTLSOpts := httpserve.TLSConfig(o.TLSOpts)
+	if fromTLSOpts {
+		return config, nil, nil
 	}
 
 	dir := cmp.Or(o.CertDir, filepath.Join(os.TempDir(), "k8s-metrics-server", "serving-certs"))
@@ -39,24 +35,14 @@ func (o *Options) tlsConfig(ctx context.Context, background *sync.WaitGroup, log
 			logger.Info("Serving metrics with a self-signed certificate", "missing", path)
 			cert, err := selfSigned()
 			if err != nil {
-				return nil, fmt.Errorf("making a self-signed certificate: %w", err)
+				return nil, nil, fmt.Errorf("making a self-signed certificate: %w", err)
 			}
 			config.Certificates = []tls.Certificate{cert}
-			return config, nil
+			return config, nil, nil
 		}
 	}
-
 	watcher, err := certwatcher.New(certPath, keyPath)
-	if err != nil {
-		return nil, err
-	}
-	background.Go(func() {
-		if err := watcher.Start(ctx); err != nil {
-			logger.Error(err, "The metrics certificate will not be reloaded")
-		}
-	})
-	config.GetCertificate = watcher.GetCertificate
-	return config, nil
+	return config, watcher, err
 }
 
 func selfSigned() (tls.Certificate, error) {
