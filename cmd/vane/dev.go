@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/vane/vane/cmd/vane/internal/apply"
 	"github.com/vane/vane/internal/localcluster/controlplane"
 	"github.com/vane/vane/internal/localcluster/manifest"
 	"github.com/vane/vane/pkg/envtest"
@@ -94,7 +95,7 @@ func runDev(ctx context.Context, cmd *cobra.Command, paths, command []string) (e
 			fmt.Fprintln(log, "vane: stop the cluster:", err)
 		}
 	}()
-	if err := manifest.Apply(ctx, config, documents, func(object *unstructured.Unstructured) {
+	if err := apply.All(ctx, config, documents, func(object *unstructured.Unstructured) {
 		fmt.Fprintf(log, "vane: applied %s %s\n", object.GetKind(), strings.TrimPrefix(object.GetNamespace()+"/"+object.GetName(), "/"))
 	}); err != nil {
 		return err
@@ -129,7 +130,7 @@ func loadManifests(paths []string) ([]manifest.Document, error) {
 		}
 		all = append(all, documents...)
 	}
-	return all, manifest.Check(all)
+	return all, apply.Check(all)
 }
 
 func announce(log io.Writer, host, kubeconfig string) {

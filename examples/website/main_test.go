@@ -15,7 +15,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
@@ -85,9 +84,7 @@ func startOperator(t *testing.T) client.Client {
 
 // grant gives the operator's account the generated roles.
 func grant(t *testing.T, admin client.Client) {
-	documents, err := manifest.Load("chart/generated/role.yaml")
-	must(t, err)
-	must(t, manifest.Apply(t.Context(), testenv.Config(t), documents, func(role *unstructured.Unstructured) {
+	for _, role := range apply(t, admin, "chart/generated/role.yaml") {
 		name := metav1.ObjectMeta{Namespace: role.GetNamespace(), Name: role.GetName()}
 		ref, subjects := rbacv1.RoleRef{Kind: role.GetKind(), Name: role.GetName()}, []rbacv1.Subject{{Kind: "User", Name: "operator"}}
 		var binding client.Object = &rbacv1.ClusterRoleBinding{ObjectMeta: name, RoleRef: ref, Subjects: subjects}
@@ -95,7 +92,17 @@ func grant(t *testing.T, admin client.Client) {
 			binding = &rbacv1.RoleBinding{ObjectMeta: name, RoleRef: ref, Subjects: subjects}
 		}
 		must(t, client.IgnoreAlreadyExists(admin.Create(t.Context(), binding)))
-	}))
+	}
+}
+
+// apply sends the objects in a file to the server, and returns them.
+func apply(t *testing.T, c client.Client, file string) []manifest.Document {
+	documents, err := manifest.Load(file)
+	must(t, err)
+	for _, document := range documents {
+		must(t, c.Apply(t.Context(), client.ApplyConfigurationFromUnstructured(document.DeepCopy()), client.FieldOwner("test")))
+	}
+	return documents
 }
 
 // fixture is one site in a namespace of its own. The test plays the part of
@@ -278,9 +285,7 @@ func refusesBadContent(f fixture) {
 }
 
 func acceptsTheSample(f fixture) {
-	documents, err := manifest.Load("sample.yaml")
-	must(f.T, err)
-	must(f.T, manifest.Apply(f.Context(), testenv.Config(f.T), documents, func(obj *unstructured.Unstructured) { f.Log(obj.GetName()) }))
+	apply(f.T, f.Client, "sample.yaml")
 	f.site.Namespace, f.site.Name = "default", "hello"
 	f.awaitReason("RollingOut")
 }

@@ -6,6 +6,8 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"github.com/vane/vane/internal/backoff"
 )
 
 // lock takes an exclusive lock on the file at path. It calls waiting once if
@@ -27,11 +29,9 @@ func lock(ctx context.Context, path string, waiting func()) (unlock func(), err 
 			return unlock, nil
 		}
 		waiting()
-		select {
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, 100*time.Millisecond) {
 			unlock()
 			return nil, context.Cause(ctx)
-		case <-time.After(100 * time.Millisecond):
 		}
 	}
 }

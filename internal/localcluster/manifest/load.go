@@ -1,5 +1,5 @@
 // Package manifest reads Kubernetes objects from YAML and JSON files, as
-// editors and tools save them, and applies them to a cluster.
+// editors and tools save them.
 package manifest
 
 import (

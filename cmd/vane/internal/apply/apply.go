@@ -1,4 +1,5 @@
-package manifest
+// Package apply sends manifests to a cluster, for `vane dev --apply`.
+package apply
 
 import (
 	"cmp"
@@ -17,6 +18,9 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/restmapper"
+
+	"github.com/vane/vane/internal/backoff"
+	"github.com/vane/vane/internal/localcluster/manifest"
 )
 
 const (
@@ -30,8 +34,8 @@ var (
 )
 
 // Check returns an error for the first document that is not an object which
-// Apply could send.
-func Check(documents []Document) error {
+// All could send.
+func Check(documents []manifest.Document) error {
 	for _, d := range documents {
 		switch {
 		case d.GetKind() == "Kustomization":
@@ -45,10 +49,10 @@ func Check(documents []Document) error {
 	return nil
 }
 
-// Apply sends the documents with server-side apply: CRDs first, then namespaces,
+// All sends the documents with server-side apply: CRDs first, then namespaces,
 // then the rest in their order, and last what could refuse them. Objects that
 // name no namespace go to "default". It calls applied with each stored object.
-func Apply(ctx context.Context, config *rest.Config, documents []Document, applied func(*unstructured.Unstructured)) error {
+func All(ctx context.Context, config *rest.Config, documents []manifest.Document, applied func(*unstructured.Unstructured)) error {
 	client, err := dynamic.NewForConfig(config)
 	if err != nil {
 		return err
@@ -58,7 +62,7 @@ func Apply(ctx context.Context, config *rest.Config, documents []Document, appli
 		return err
 	}
 	a := applier{client: client, mapper: restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(kinds))}
-	for _, document := range slices.SortedStableFunc(slices.Values(documents), func(a, b Document) int { return stage(a) - stage(b) }) {
+	for _, document := range slices.SortedStableFunc(slices.Values(documents), func(a, b manifest.Document) int { return stage(a) - stage(b) }) {
 		stored, err := a.apply(ctx, document.DeepCopy())
 		if err != nil {
 			return fmt.Errorf("%s: apply %s %q: %w", document.Origin, document.GetKind(), document.GetName(), err)
@@ -68,7 +72,7 @@ func Apply(ctx context.Context, config *rest.Config, documents []Document, appli
 	return nil
 }
 
-func stage(d Document) int {
+func stage(d manifest.Document) int {
 	switch kind := d.GroupVersionKind().GroupKind(); {
 	case kind == crdKind:
 		return 0
@@ -113,7 +117,7 @@ func (a applier) apply(ctx context.Context, object *unstructured.Unstructured) (
 }
 
 func (a applier) waitUntilServed(ctx context.Context, stored *unstructured.Unstructured) error {
-	crd, err := Decode[apiextensionsv1.CustomResourceDefinition](Document{Unstructured: *stored})
+	crd, err := manifest.Decode[apiextensionsv1.CustomResourceDefinition](manifest.Document{Unstructured: *stored})
 	if err != nil {
 		return err
 	}
@@ -126,10 +130,8 @@ func (a applier) waitUntilServed(ctx context.Context, stored *unstructured.Unstr
 			if err == nil {
 				break
 			}
-			select {
-			case <-ctx.Done():
+			if !backoff.Sleep(ctx, 50*time.Millisecond) {
 				return fmt.Errorf("version %s is not served (%w): %w", version.Name, ctx.Err(), err)
-			case <-time.After(50 * time.Millisecond):
 			}
 		}
 	}
