@@ -37,15 +37,15 @@ func newInspector() *Inspector {
 	})
 }
 
-// played is a controller with one watch, and seven keys in its queue.
+// played is a controller with one source, and seven keys in its queue.
 type played struct {
 	schedule.ControllerObserver
-	watch *schedule.Source
+	source *schedule.Source
 }
 
-func play(in *Inspector, name string, watch schedule.Source) played {
-	p := played{in.Observe(schedule.Controller{Name: name, Workers: 1, State: func() schedule.State { return schedule.State{Started: true, Queued: 7} }}), &watch}
-	p.SourceStarting(p.watch)
+func play(in *Inspector, name string, source schedule.Source) played {
+	p := played{in.Observe(schedule.Controller{Name: name, Workers: 1, State: func() schedule.State { return schedule.State{Started: true, Queued: 7} }}), &source}
+	p.SourceStarting(p.source)
 	return p
 }
 
@@ -55,7 +55,7 @@ func forKind(group, kind string) schedule.Source {
 
 func (p played) reconcile(namespace, name string, r schedule.Report) {
 	r.Key, r.Began = types.NamespacedName{Namespace: namespace, Name: name}, time.Now()
-	r.Causes = []schedule.Cause{{Trigger: schedule.InitialList, Source: p.watch}}
+	r.Causes = []schedule.Cause{{Trigger: schedule.InitialList, Source: p.source}}
 	p.Woke(r.Key, r.Causes[0])
 	p.Began(r.Key, r.Began)
 	p.Finished(r)
