@@ -134,7 +134,6 @@ func TestALoopThatOnlyAFaultStartsIsCaught(t *testing.T) {
 }
 
 func TestAnOperatorThatExitsAfterAFaultIsRestarted(t *testing.T) {
-	t.Parallel()
 	setup := func(mgr manager.Manager) error {
 		return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
 			config := childOf(widget(), "-made-at-start")

@@ -2,6 +2,7 @@ package faulttest
 
 import (
 	"context"
+	"flag"
 	"maps"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
 	"github.com/vane/vane/internal/testing/testapi"
 	"github.com/vane/vane/internal/testing/testenv"
@@ -20,7 +22,12 @@ import (
 	"github.com/vane/vane/pkg/reconcile"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+// Most tests wait out Patience, so more run at a time than there are CPUs. Those whose runs
+// need the cluster to themselves aren't parallel, since each run would wait for all others.
+func TestMain(m *testing.M) {
+	utilruntime.Must(flag.Set("test.parallel", "16"))
+	testenv.Main(m)
+}
 
 var installWidgets sync.Once
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
@@ -22,7 +23,6 @@ import (
 )
 
 func TestObjectsOutsideTheNamespaceAreComparedAndRestored(t *testing.T) {
-	t.Parallel()
 	admin, err := client.New(testenv.Config(t), client.Options{})
 	if err != nil {
 		t.Fatal(err)
@@ -37,7 +37,7 @@ func TestObjectsOutsideTheNamespaceAreComparedAndRestored(t *testing.T) {
 	}
 
 	// It takes the Namespace for proof of the rest.
-	all := mustExplore(t, scenario(t, operator(simply(func(ctx context.Context, o widgetOperator, _ *testapi.Widget) error {
+	s := scenario(t, operator(simply(func(ctx context.Context, o widgetOperator, _ *testapi.Widget) error {
 		if lacks, err := o.lacks(ctx, tenant()); !lacks || err != nil {
 			return err
 		}
@@ -48,7 +48,9 @@ func TestObjectsOutsideTheNamespaceAreComparedAndRestored(t *testing.T) {
 			return err
 		}
 		return o.Patch(ctx, registry.DeepCopy(), client.RawPatch(types.MergePatchType, []byte(`{"data":{"w":"listed"}}`)))
-	})), createWidget), "step1_crash_after_create_Namespace", "step1_crash_after_patch_ConfigMap", "step1_500_on_create_Namespace")
+	})), createWidget)
+	s.Patience = 100 * time.Millisecond // it has no work that its queue doesn't show
+	all := mustExplore(t, s, "step1_crash_after_create_Namespace", "step1_crash_after_patch_ConfigMap", "step1_500_on_create_Namespace")
 	all.expect(t, "step1_crash_after_create_Namespace", failed, `ClusterRole "tenant-w" is missing`, `/registry": data.w is absent`)
 	all.expect(t, "step1_crash_after_patch_ConfigMap", passed)
 	all.expect(t, "step1_500_on_create_Namespace", passed)
@@ -64,7 +66,6 @@ func TestObjectsOutsideTheNamespaceAreComparedAndRestored(t *testing.T) {
 }
 
 func TestAControllerOfAClusterScopedKindGetsEveryFault(t *testing.T) {
-	t.Parallel()
 	const label = "test.vane.dev/seen"
 	setup := func(mgr manager.Manager) error {
 		return builder.ControllerManagedBy(mgr).For(&nodev1.RuntimeClass{}).Complete(
@@ -123,7 +124,6 @@ func TestRunsDoNotSeeEachOther(t *testing.T) {
 }
 
 func TestAStepsClientDefaultsToTheRunsNamespace(t *testing.T) {
-	t.Parallel()
 	elsewhere := testenv.Namespace(t)
 	step := Step{Do: func(ctx context.Context, c Cluster) error {
 		w := widget()
