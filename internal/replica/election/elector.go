@@ -10,13 +10,25 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/utils/ptr"
 
 	"github.com/vane/vane/internal/backoff"
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/replica/handover"
+	"github.com/vane/vane/internal/replica/mirror"
+)
+
+const (
+	// watchLifetime bounds the time for which a watch that has gone silent is trusted.
+	watchLifetime = 5 * time.Minute
+	// forbiddenPause is how soon a permission to watch that is granted later takes effect.
+	forbiddenPause = time.Minute
 )
 
 var errReleased = errors.New("it was released")
@@ -92,14 +104,9 @@ func (e *Elector) Acquire(ctx context.Context) bool {
 	e.metrics.Leading.Set(0)
 	e.log.Info("Attempting to acquire leader lease", "identity", c.identity)
 
-	var watcher sync.WaitGroup
-	defer watcher.Wait()
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	changed := make(chan struct{}, 1)
-
+	var changed <-chan struct{} // nil until there is a reason to watch
 	var announced string
-	for first := true; ctx.Err() == nil; first = false {
+	for ctx.Err() == nil {
 		err := e.read(ctx)
 		e.succeeds = e.succeeds || c.exists
 		if err == nil && c.blockedFor(time.Now()) == 0 && ctx.Err() == nil {
@@ -118,8 +125,10 @@ func (e *Elector) Acquire(ctx context.Context) bool {
 		case err != nil && ctx.Err() == nil && !lostRace(err):
 			e.log.Error(err, "Could not acquire the lease; trying again")
 		}
-		if first && e.lease != nil {
-			watcher.Go(func() { e.watchLease(ctx, changed) })
+		if changed == nil && e.lease != nil {
+			lease, stop := e.watchLease(ctx)
+			defer stop()
+			changed = lease.Changed()
 		}
 		select {
 		case <-ctx.Done():
@@ -128,6 +137,34 @@ func (e *Elector) Acquire(ctx context.Context) bool {
 		}
 	}
 	return false
+}
+
+// watchLease tells a standby of each change of the Lease. That only brings its next read
+// forward, so a watch that lags, fails or is forbidden costs time, never safety.
+func (e *Elector) watchLease(ctx context.Context) (_ *mirror.Mirror, stop func()) {
+	meta := e.lease.LeaseMeta
+	var advise sync.Once
+	return mirror.Start(ctx, mirror.Config{
+		// The election has no permission to list. A watch from version 0 begins with the Lease as it is.
+		List: func(context.Context) (*coordinationv1.LeaseList, error) {
+			return &coordinationv1.LeaseList{ListMeta: metav1.ListMeta{ResourceVersion: "0"}}, nil
+		},
+		Watch: func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+			opts.FieldSelector = fields.OneTermEqualSelector("metadata.name", meta.Name).String()
+			return e.lease.Client.Leases(meta.Namespace).Watch(ctx, opts)
+		},
+		Relist: watchLifetime,
+		Retry:  e.candidate.timing.RetryPeriod,
+		Failed: func(ctx context.Context, err error) {
+			if !apierrors.IsForbidden(err) {
+				e.log.V(1).Info("Could not watch the lease; polling meanwhile", "error", err)
+				return
+			}
+			advise.Do(func() { e.log.Info("Polling the lease; grant \"watch\" on leases for a faster hand-over") })
+			backoff.Sleep(ctx, forbiddenPause)
+		},
+		Log: e.log,
+	})
 }
 
 func (e *Elector) takeOver(ctx context.Context) error {

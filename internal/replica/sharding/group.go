@@ -13,11 +13,14 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/watch"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/replica/election"
 	"github.com/vane/vane/internal/replica/handover"
+	"github.com/vane/vane/internal/replica/mirror"
 )
 
 const (
@@ -74,9 +77,9 @@ type Group struct {
 	tableName string
 	label     string
 
-	member atomic.Pointer[membership]  // nil between memberships
-	term   atomic.Pointer[hooks.Fence] // nil until this replica leads
-	tables atomic.Pointer[mirror]      // nil until Serve is called
+	member atomic.Pointer[membership]    // nil between memberships
+	term   atomic.Pointer[hooks.Fence]   // nil until this replica leads
+	tables atomic.Pointer[mirror.Mirror] // nil until Serve is called
 }
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
@@ -105,7 +108,7 @@ func (g *Group) Open() (open Set) {
 func (g *Group) Assignment() map[string]Set {
 	assigned := map[string]Set{}
 	if tables := g.tables.Load(); tables != nil {
-		t, _ := tableIn(tables.snapshot()[g.tableName]) // Serve reports an unusable one.
+		t, _ := g.tableIn(tables) // Serve reports an unusable one.
 		for _, s := range t.Holders {
 			assigned[s.Replica] = assigned[s.Replica].with(s.Slots)
 		}
@@ -131,6 +134,60 @@ func (g *Group) Enter(slot Slot) (fence *hooks.Fence, exit func()) {
 			}
 		})
 	}
+}
+
+// startMirror keeps a copy of the selected Leases until stop is called.
+func (g *Group) startMirror(ctx context.Context, selector metav1.ListOptions) (_ *mirror.Mirror, stop func()) {
+	return mirror.Start(ctx, mirror.Config{
+		List: func(ctx context.Context) (*coordinationv1.LeaseList, error) {
+			ctx, cancel := g.request(ctx)
+			defer cancel()
+			return g.config.Leases.List(ctx, selector)
+		},
+		Watch: func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+			opts.LabelSelector, opts.FieldSelector = selector.LabelSelector, selector.FieldSelector
+			return g.config.Leases.Watch(ctx, opts)
+		},
+		// A watch that has gone silent would hold up hand-overs, so none is trusted for long.
+		Relist: 2 * g.config.Timing.LeaseDuration,
+		Retry:  g.config.Timing.RetryPeriod / 4,
+		Failed: func(_ context.Context, err error) {
+			g.config.Log.Error(err, "Could not follow the Leases of a sharded controller; trying again")
+		},
+		Log: g.config.Log,
+	})
+}
+
+// tableIn returns the table that a mirror shows, or the zero one.
+func (g *Group) tableIn(m *mirror.Mirror) (table, error) {
+	leases, _ := m.Leases()
+	_, t, _, err := g.parse(leases)
+	return t, err
+}
+
+// parse sorts the group's Leases into the table's, with its content, and the members', by
+// name. If there is no table, stored is nil and t is zero.
+func (g *Group) parse(leases []coordinationv1.Lease) (stored *coordinationv1.Lease, t table, members map[string]sighting, err error) {
+	members = map[string]sighting{}
+	for _, l := range leases {
+		if l.Name == g.tableName {
+			stored = &l
+			continue
+		}
+		// An unreadable report is the zero one, which lets go of nothing.
+		r, _ := decode[report](l.Annotations[reportAnnotation])
+		members[l.Name] = sighting{
+			report: r, version: l.ResourceVersion,
+			replica: ptr.Deref(l.Spec.HolderIdentity, ""), leaseSeconds: ptr.Deref(l.Spec.LeaseDurationSeconds, 0),
+		}
+	}
+	if stored != nil {
+		t, err = decodeTable(stored.Annotations[tableAnnotation])
+	}
+	if err != nil {
+		err = fmt.Errorf("the annotation %s of the Lease %s is unusable; delete that Lease to have a new one made: %w", tableAnnotation, g.tableName, err)
+	}
+	return stored, t, members, err
 }
 
 func (g *Group) newLease(name, annotation, content string) *coordinationv1.Lease {

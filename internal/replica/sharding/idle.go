@@ -9,13 +9,12 @@ import (
 
 // Idle reports whether no member needs the election to stay reserved.
 func (g *Group) Idle(ctx context.Context) (bool, error) {
-	leases, _, err := listLeases(ctx, g.config.Leases, metav1.ListOptions{LabelSelector: groupLabel + "=" + g.label})
+	list, err := g.config.Leases.List(ctx, metav1.ListOptions{LabelSelector: groupLabel + "=" + g.label})
 	if err != nil {
 		return false, fmt.Errorf("looking for replicas with slots of controller %q: %w", g.config.Controller, err)
 	}
-	t, err := tableIn(leases[g.tableName])
-	delete(leases, g.tableName)
-	return err == nil && t.idle(sightings(leases)), err
+	_, t, members, err := g.parse(list.Items)
+	return err == nil && t.idle(members), err
 }
 
 // idle is Idle for a table and the members' Leases as they were at one moment.

@@ -11,10 +11,10 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/vane/vane/internal/backoff"
 	"github.com/vane/vane/internal/hooks"
+	"github.com/vane/vane/internal/replica/mirror"
 )
 
 // Assign keeps the table until ctx ends, or the term of the election that ctx tells of.
@@ -37,7 +37,7 @@ func (g *Group) Assign(ctx context.Context) error {
 		}
 		select {
 		case <-ctx.Done():
-		case <-leases.changed:
+		case <-leases.Changed():
 		case <-time.After(a.roster.untilExpiry(time.Now(), period)):
 		}
 	}
@@ -56,25 +56,23 @@ type assigner struct {
 	replaced string
 }
 
-func (a *assigner) step(ctx context.Context, from *mirror) error {
+func (a *assigner) step(ctx context.Context, from *mirror.Mirror) error {
 	if err := a.readMode(ctx); err != nil {
 		return err
 	}
-	leases := from.snapshot()
-	if leases == nil {
+	leases, listed := from.Leases()
+	if !listed {
 		return nil
 	}
 	// This comes after the snapshot, which therefore shows no later leader.
 	if err := a.fence.Check(); err != nil {
 		return fmt.Errorf("no longer the leader: %w", err)
 	}
-	stored := leases[a.tableName]
-	delete(leases, a.tableName)
-	t, err := tableIn(stored)
+	stored, t, members, err := a.parse(leases)
 	if err != nil {
 		return err
 	}
-	a.roster.observe(sightings(leases), t, time.Now())
+	a.roster.observe(members, t, time.Now())
 	if a.term.Load() == nil {
 		a.roster.depose()
 		a.term.Store(a.fence)
@@ -84,19 +82,6 @@ func (a *assigner) step(ctx context.Context, from *mirror) error {
 	}
 	removal := a.removeLeases(ctx, t)
 	return errors.Join(removal, a.writeTable(ctx, stored, t))
-}
-
-func sightings(leases map[string]*coordinationv1.Lease) map[string]sighting {
-	seen := make(map[string]sighting, len(leases))
-	for name, l := range leases {
-		// An unreadable report is the zero one, which lets go of nothing.
-		r, _ := decode[report](l.Annotations[reportAnnotation])
-		seen[name] = sighting{
-			report: r, version: l.ResourceVersion,
-			replica: ptr.Deref(l.Spec.HolderIdentity, ""), leaseSeconds: ptr.Deref(l.Spec.LeaseDurationSeconds, 0),
-		}
-	}
-	return seen
 }
 
 // readMode looks, once in a RetryPeriod, whether all slots are to stay with the leader.

@@ -18,6 +18,7 @@ import (
 	"github.com/vane/vane/internal/backoff"
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/replica/handover"
+	"github.com/vane/vane/internal/replica/mirror"
 )
 
 var (
@@ -35,11 +36,11 @@ func (g *Group) Serve(ctx context.Context, tenant Tenant) error {
 	defer stop()
 	g.tables.Store(tables)
 	for ctx.Err() == nil {
-		t, err := tableIn(tables.snapshot()[g.tableName])
+		t, err := g.tableIn(tables)
 		if err == nil && (t.ID == "" || !g.admitted()) {
 			// The leader, if there is one, is not known to shard this controller.
 			select {
-			case <-tables.changed:
+			case <-tables.Changed():
 			case <-time.After(g.config.Timing.RetryPeriod / 10):
 			case <-ctx.Done():
 			}
@@ -77,7 +78,7 @@ func (m *membership) with(f func(*holding)) {
 	f(&m.holding)
 }
 
-func (g *Group) serveOnce(ctx context.Context, tableID string, tables *mirror, tenant Tenant) error {
+func (g *Group) serveOnce(ctx context.Context, tableID string, tables *mirror.Mirror, tenant Tenant) error {
 	name := g.tableName + "-" + strings.ToLower(rand.Text()[:16])
 	m := &membership{
 		group: g, name: name, holding: holding{name: name, table: table{ID: tableID}},
@@ -128,12 +129,12 @@ func (m *membership) report(ctx context.Context) (_ report, changed bool) {
 
 // keep follows the table and renews the Lease. When ctx or the reservation ends, it lets
 // no more reconciles begin, and returns after the last one.
-func (m *membership) keep(ctx context.Context, tables *mirror) {
+func (m *membership) keep(ctx context.Context, tables *mirror.Mirror) {
 	config, ended := m.group.config, ctx.Done()
 	lasting := context.WithoutCancel(ctx)
 	var due time.Time
 	for {
-		t, _ := tableIn(tables.snapshot()[m.group.tableName]) // Serve reports an unusable one.
+		t, _ := m.group.tableIn(tables) // Serve reports an unusable one.
 		over := ctx.Err() != nil || !m.group.admitted()
 		m.with(func(h *holding) {
 			if h.follow(t); over {
@@ -155,7 +156,7 @@ func (m *membership) keep(ctx context.Context, tables *mirror) {
 		select {
 		case <-ended:
 			ended = nil
-		case <-tables.changed:
+		case <-tables.Changed():
 		case <-m.changed:
 		case <-time.After(time.Until(due)):
 		}
