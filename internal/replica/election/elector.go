@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	"github.com/prometheus/client_golang/prometheus"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -329,4 +330,10 @@ func (e *Elector) publish() {
 // lostRace reports whether a write failed only because the record had changed.
 func lostRace(err error) bool {
 	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
+}
+
+// Metrics are the series in which an Elector reports.
+type Metrics struct {
+	Leading  prometheus.Gauge   // 1 while this replica leads
+	SlowPath prometheus.Counter // renewals that had to read the record first
 }

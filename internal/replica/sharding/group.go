@@ -11,7 +11,9 @@ import (
 
 	"github.com/go-logr/logr"
 	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/watch"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
@@ -227,4 +229,69 @@ func signal(c chan struct{}) {
 	case c <- struct{}{}:
 	default:
 	}
+}
+
+// Idle reports whether no member needs the election to stay reserved.
+func (g *Group) Idle(ctx context.Context) (bool, error) {
+	list, err := g.config.Leases.List(ctx, metav1.ListOptions{LabelSelector: groupLabel + "=" + g.label})
+	if err != nil {
+		return false, fmt.Errorf("looking for replicas with slots of controller %q: %w", g.config.Controller, err)
+	}
+	_, t, members, err := g.parse(list.Items)
+	return err == nil && t.idle(members), err
+}
+
+// idle is Idle for a table and the members' Leases as they were at one moment.
+func (t table) idle(leases map[string]sighting) bool {
+	for name := range t.Holders {
+		if _, present := leases[name]; !present {
+			return false // It may not know yet that its Lease is gone.
+		}
+	}
+	for _, s := range leases {
+		if r := s.report; r.Version != formatVersion || r.Reserved && !r.left() {
+			return false
+		}
+	}
+	return true
+}
+
+// checkPermissions tries each verb without effect. A missing one would otherwise show
+// only when it is needed, perhaps as slots that stay with a dead replica. Any failure
+// but a refusal is left to the requests that follow, which are retried.
+func (g *Group) checkPermissions(ctx context.Context) error {
+	ctx, cancel := g.request(ctx)
+	defer cancel()
+	leases, dryRun := g.config.Leases, []string{metav1.DryRunAll}
+	probe := g.newLease(g.tableName+"-probe", reportAnnotation, "")
+	selector := metav1.ListOptions{FieldSelector: "metadata.name=" + probe.Name}
+
+	var refused []string
+	var refusal error
+	note := func(verb string, err error) {
+		if apierrors.IsForbidden(err) {
+			refused, refusal = append(refused, verb), err
+		}
+	}
+	_, err := leases.Get(ctx, g.config.ElectionID, metav1.GetOptions{})
+	note("get", err)
+	_, err = leases.List(ctx, selector)
+	note("list", err)
+	w, err := leases.Watch(ctx, selector)
+	if note("watch", err); err == nil {
+		w.Stop()
+	}
+	_, err = leases.Create(ctx, probe, metav1.CreateOptions{DryRun: dryRun})
+	note("create", err)
+	_, err = leases.Update(ctx, probe, metav1.UpdateOptions{DryRun: dryRun})
+	note("update", err)
+	_, err = leases.Patch(ctx, probe.Name, types.MergePatchType, []byte("{}"), metav1.PatchOptions{DryRun: dryRun})
+	note("patch", err)
+	note("delete", leases.Delete(ctx, probe.Name, metav1.DeleteOptions{DryRun: dryRun}))
+
+	if refusal == nil {
+		return nil
+	}
+	return fmt.Errorf("sharding controller %q: grant %s on leases.coordination.k8s.io in the namespace %s: %w",
+		g.config.Controller, strings.Join(refused, ", "), g.config.Namespace, refusal)
 }
