@@ -12,7 +12,8 @@ import (
 	"github.com/vane/vane/internal/replica/handover"
 )
 
-// annotations pass through a lock, which itself shows only the spec.
+// annotations are read and written beside a lock, which itself shows only the spec. They are
+// taken from its client's responses, and added to its requests.
 type annotations struct {
 	read map[string]string // in the Lease that was read last
 	send map[string]string // for the next write, which removes those of ours that are empty here
@@ -22,7 +23,8 @@ type annotations struct {
 func (a *annotations) annotate(lease *coordinationv1.Lease) *coordinationv1.Lease {
 	lease = lease.DeepCopy()
 	for _, name := range []string{noteAnnotation, reservationAnnotation} {
-		if delete(lease.Annotations, name); a.send[name] != "" {
+		delete(lease.Annotations, name)
+		if a.send[name] != "" {
 			metav1.SetMetaDataAnnotation(&lease.ObjectMeta, name, a.send[name])
 		}
 	}
@@ -52,7 +54,8 @@ type annotatingLeases struct {
 
 func (l annotatingLeases) Get(ctx context.Context, name string, opts metav1.GetOptions) (*coordinationv1.Lease, error) {
 	lease, err := l.LeaseInterface.Get(ctx, name, opts)
-	if l.read = nil; err == nil {
+	l.read = nil
+	if err == nil {
 		l.read = lease.Annotations
 	}
 	return lease, err
@@ -75,16 +78,16 @@ const (
 // note is what a holder leaves for its successor.
 type note struct {
 	Version int `json:"version"`
-	// Transitions and Released name the one record for which the note holds. Other
+	// Transitions and Released name the one release for which the note holds. Other
 	// electors keep annotations, so a note may outlive terms that it knows nothing of.
 	Transitions int   `json:"transitions"`
-	Released    int64 `json:"released"` // the record's renewTime, in Unix microseconds
+	Released    int64 `json:"released"` // the Lease's renewTime, in Unix microseconds
 
-	Watches handover.Versions `json:"watches"`
+	Written handover.Versions `json:"watches"`
 }
 
 // writeNote returns the note that goes with a vacancy, or "" if there is nothing to tell.
-func writeNote(vacancy record, written handover.Versions) string {
+func writeNote(vacancy leaseSpec, written handover.Versions) string {
 	if len(written) == 0 {
 		return ""
 	}
@@ -97,12 +100,12 @@ func writeNote(vacancy record, written handover.Versions) string {
 
 // readNote returns the versions in a note that goes with r. It takes any other text for
 // no note, which costs the successor a list and nothing else.
-func readNote(r record, text string) handover.Versions {
+func readNote(r leaseSpec, text string) handover.Versions {
 	var n note
 	if json.Unmarshal([]byte(text), &n) != nil || n.Version != noteVersion ||
 		r.HolderIdentity != "" && r.HolderIdentity != reservedHolder ||
 		n.Transitions != r.LeaderTransitions || n.Released != r.RenewTime.UnixMicro() {
 		return nil
 	}
-	return n.Watches
+	return n.Written
 }

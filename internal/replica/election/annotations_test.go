@@ -14,17 +14,17 @@ import (
 // Replicas of different releases read each other's notes, so this text must stay readable.
 const storedNote = `{"version":1,"transitions":4,"released":1000001,"watches":{"Pod/1":42}}`
 
-var released = record{LeaderTransitions: 4, RenewTime: metav1.NewTime(time.UnixMicro(1000001))}
+var released = leaseSpec{LeaderTransitions: 4, RenewTime: metav1.NewTime(time.UnixMicro(1000001))}
 
 func TestNoteHoldsOnlyForItsOwnRelease(t *testing.T) {
 	written := handover.Versions{"Pod/1": 42}
 	if text := writeNote(released, written); text != storedNote || !maps.Equal(readNote(released, text), written) {
 		t.Errorf("wrote %s, and read %v", text, readNote(released, text))
 	}
-	for name, change := range map[string]func(*record){
-		"a holder that kept it and crashed": func(r *record) { r.HolderIdentity = "other" },
-		"the release of a later holder":     func(r *record) { r.LeaderTransitions++ },
-		"a release at another time":         func(r *record) { r.RenewTime.Time = r.RenewTime.Add(time.Microsecond) },
+	for name, change := range map[string]func(*leaseSpec){
+		"a holder that kept it and crashed": func(r *leaseSpec) { r.HolderIdentity = "other" },
+		"the release of a later holder":     func(r *leaseSpec) { r.LeaderTransitions++ },
+		"a release at another time":         func(r *leaseSpec) { r.RenewTime.Time = r.RenewTime.Add(time.Microsecond) },
 	} {
 		r := released
 		if change(&r); readNote(r, storedNote) != nil {

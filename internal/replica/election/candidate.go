@@ -1,7 +1,7 @@
-// Package election elects a leader on the record that client-go's election uses.
+// Package election elects a leader on a Lease, which it writes as client-go's election does.
 //
 // It relies on clocks that run at about the same rate, never on clocks that
-// agree: a standby times a record from when it first saw it, and a holder from
+// agree: a standby times a renewal from when it first saw it, and a holder from
 // when it sent its write, so the holder always gives up first.
 package election
 
@@ -14,7 +14,8 @@ import (
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 )
 
-type record = resourcelock.LeaderElectionRecord
+// leaseSpec is the Lease's spec as a lock shows it.
+type leaseSpec = resourcelock.LeaderElectionRecord
 
 // candidate makes every decision of one replica. It does no I/O and reads no
 // clock: it is told what was read and written, and when.
@@ -23,65 +24,63 @@ type candidate struct {
 	timing   Timing
 	sharded  []string // the controllers for which it reserves the lease, sorted
 
-	// last is the latest record that was read or written. It stays when the
+	// last is the latest spec that was read or written. It stays when the
 	// Lease is deleted, since its holder does not know of that yet.
-	last    record
-	version string    // the lock's own fingerprint of last, if it was read
-	since   time.Time // when last was first seen
-	exists  bool
-	fresh   bool // last is our own write, so the next one need not read first
+	last        leaseSpec
+	fingerprint string   // of last if it was read: the bytes by which client-go notices a renewal
+	reserved    []string // the controllers for whose replicas last is reserved
+	exists      bool
+	wroteLast   bool // last is our own write, so the next one need not read first
 
-	// reserved are the controllers for whose replicas last is reserved.
-	reserved []string
-	// asked is when the last read that was answered was sent.
-	asked time.Time
-	// unseen is a time before which no replica had seen the fingerprint of last, or zero.
-	unseen time.Time
-
-	// second is when we first sent a record that shows the current whole second.
-	second time.Time
+	// seenAt is when we first saw last. No replica had seen its fingerprint before
+	// notSeenBefore, which is zero if that can't be told.
+	seenAt, notSeenBefore time.Time
+	// readSent is when the last read that was answered was sent.
+	readSent time.Time
+	// firstInSecond is when we sent the first claim that shows the current whole second.
+	firstInSecond time.Time
 	// deadline is when our leadership ends unless renewed; zero if we never led.
 	// No other replica can lead before it.
 	deadline time.Time
 }
 
-// observe takes in what was asked for and then read at now: a record, or nil if there is none.
-func (c *candidate) observe(r *record, version string, reserved []string, asked, now time.Time) {
-	previous := c.asked
-	c.fresh, c.exists, c.asked = false, r != nil, asked
+// observe takes the answer, at now, to a read: a spec, or nil if there is no Lease.
+func (c *candidate) observe(r *leaseSpec, fingerprint string, reserved []string, sent, now time.Time) {
+	previous := c.readSent
+	c.wroteLast, c.exists, c.readSent = false, r != nil, sent
 	if r == nil {
 		return
 	}
-	if c.version != "" && version != c.version {
-		c.unseen = previous
+	if c.fingerprint != "" && fingerprint != c.fingerprint {
+		c.notSeenBefore = previous
 	}
 	// A Lease's fingerprint has whole seconds, and would hide quick renewals.
-	if version != c.version || r.HolderIdentity != c.last.HolderIdentity || !r.RenewTime.Equal(&c.last.RenewTime) {
-		c.since = now
+	if fingerprint != c.fingerprint || r.HolderIdentity != c.last.HolderIdentity || !r.RenewTime.Equal(&c.last.RenewTime) {
+		c.seenAt = now
 	}
-	c.last, c.version, c.reserved = *r, version, reserved
+	c.last, c.fingerprint, c.reserved = *r, fingerprint, reserved
 }
 
-// recordedSeconds is the duration in our records.
-func (c *candidate) recordedSeconds() int {
+// leaseSeconds is the duration that we write.
+func (c *candidate) leaseSeconds() int {
 	if len(c.sharded) > 0 {
-		return 2 * c.timing.recordedSeconds()
+		return 2 * c.timing.leaseSeconds()
 	}
-	return c.timing.recordedSeconds()
+	return c.timing.leaseSeconds()
 }
 
-// amongPeers reports whether the record is reserved for replicas such as this one.
+// amongPeers reports whether the Lease is reserved for replicas such as this one.
 func (c *candidate) amongPeers() bool {
-	return len(c.sharded) > 0 && slices.Equal(c.reserved, c.sharded) && c.last.LeaseDurationSeconds == c.recordedSeconds()
+	return len(c.sharded) > 0 && slices.Equal(c.reserved, c.sharded) && c.last.LeaseDurationSeconds == c.leaseSeconds()
 }
 
-// slotLimit keeps the margin that a leader keeps, before the record can run out for a
-// replica that isn't a peer.
+// slotLimit returns until when this replica may work on slots. That is before the Lease can run
+// out for a replica that isn't a peer, by the same margin that a leader keeps.
 func (c *candidate) slotLimit() slotLimit {
-	if !c.amongPeers() || c.unseen.IsZero() {
+	if !c.amongPeers() || c.notSeenBefore.IsZero() {
 		return slotLimit{}
 	}
-	return slotLimit{c.sharded, c.unseen.Add(time.Duration(c.timing.recordedSeconds())*time.Second + c.timing.RenewDeadline)}
+	return slotLimit{c.sharded, c.notSeenBefore.Add(time.Duration(c.timing.leaseSeconds())*time.Second + c.timing.RenewDeadline)}
 }
 
 // vacant reports whether the last holder has released the lease to us.
@@ -89,7 +88,7 @@ func (c *candidate) vacant() bool {
 	return c.last.HolderIdentity == "" || c.last.HolderIdentity == reservedHolder && c.amongPeers()
 }
 
-// rival returns the other replica that the record names, if any.
+// rival returns the holder, unless that is this replica.
 func (c *candidate) rival() string {
 	if c.last.HolderIdentity == c.identity {
 		return ""
@@ -97,27 +96,27 @@ func (c *candidate) rival() string {
 	return c.last.HolderIdentity
 }
 
-// blockedFor returns how much longer a rival's record must be respected.
+// blockedFor returns how much longer another holder's lease must be respected.
 func (c *candidate) blockedFor(now time.Time) time.Duration {
 	if c.rival() == "" || c.vacant() {
 		return 0
 	}
 	seconds := c.last.LeaseDurationSeconds
 	if c.amongPeers() {
-		seconds = c.timing.recordedSeconds()
+		seconds = c.timing.leaseSeconds()
 	}
-	return max(0, c.since.Add(time.Duration(seconds)*time.Second).Sub(now))
+	return max(0, c.seenAt.Add(time.Duration(seconds)*time.Second).Sub(now))
 }
 
-// claim returns the record that takes or renews the lease, to be sent at now.
-func (c *candidate) claim(now time.Time) record {
-	c.fresh = false
-	if now.Unix() != c.second.Unix() {
-		c.second = now
+// claim returns the spec that takes or renews the lease, to be sent at now.
+func (c *candidate) claim(now time.Time) leaseSpec {
+	c.wroteLast = false
+	if now.Unix() != c.firstInSecond.Unix() {
+		c.firstInSecond = now
 	}
-	r := record{
+	r := leaseSpec{
 		HolderIdentity:       c.identity,
-		LeaseDurationSeconds: c.recordedSeconds(),
+		LeaseDurationSeconds: c.leaseSeconds(),
 		AcquireTime:          metav1.NewTime(now),
 		RenewTime:            metav1.NewTime(now),
 		LeaderTransitions:    c.last.LeaderTransitions,
@@ -130,29 +129,29 @@ func (c *candidate) claim(now time.Time) record {
 	return r
 }
 
-// claimed takes in that the server accepted the latest claim, r.
-func (c *candidate) claimed(r record) {
+// claimed notes that the server accepted the latest claim, r.
+func (c *candidate) claimed(r leaseSpec) {
 	sent := r.RenewTime.Time
-	c.last, c.version, c.since, c.exists, c.fresh = r, "", sent, true, true
-	c.reserved, c.unseen = c.sharded, c.second
+	c.last, c.fingerprint, c.seenAt, c.exists, c.wroteLast = r, "", sent, true, true
+	c.reserved, c.notSeenBefore = c.sharded, c.firstInSecond
 
-	// client-go takes all the renewals within one second for the first of them.
-	respected := c.second.Add(time.Duration(r.LeaseDurationSeconds) * time.Second)
+	// client-go can't tell the renewals within one second apart, so it counts from the first of them.
+	respected := c.firstInSecond.Add(time.Duration(r.LeaseDurationSeconds) * time.Second)
 	c.deadline = sent.Add(min(c.timing.RenewDeadline, respected.Sub(sent)))
 }
 
-// vacancy returns the record that lets any replica take the lease at once.
-func (c *candidate) vacancy(now time.Time) record {
+// vacancy returns the spec that lets any replica take the lease at once.
+func (c *candidate) vacancy(now time.Time) leaseSpec {
 	at := metav1.NewTime(now)
 	// The server refuses a duration of zero.
-	return record{LeaseDurationSeconds: 1, AcquireTime: at, RenewTime: at, LeaderTransitions: c.last.LeaderTransitions}
+	return leaseSpec{LeaseDurationSeconds: 1, AcquireTime: at, RenewTime: at, LeaderTransitions: c.last.LeaderTransitions}
 }
 
-// release returns the record that ends our term: a vacancy, which is only for our peers if we shard.
-func (c *candidate) release(now time.Time) record {
+// release returns the spec that ends our term: a vacancy, which is only for our peers if we shard.
+func (c *candidate) release(now time.Time) leaseSpec {
 	r := c.vacancy(now)
 	if len(c.sharded) > 0 {
-		r.HolderIdentity, r.LeaseDurationSeconds = reservedHolder, c.recordedSeconds()
+		r.HolderIdentity, r.LeaseDurationSeconds = reservedHolder, c.leaseSeconds()
 	}
 	return r
 }
@@ -178,7 +177,7 @@ func (c *candidate) untilRenewal(began, now time.Time) time.Duration {
 }
 
 // untilRead returns how long a standby waits: a period stretched by jitter, from
-// 0 to 1, or less if the record runs out sooner.
+// 0 to 1, or less if the Lease runs out sooner.
 func (c *candidate) untilRead(now time.Time, jitter float64) time.Duration {
 	pause := c.timing.RetryPeriod + time.Duration(jitter*float64(c.timing.RetryPeriod/5))
 	if blocked := c.blockedFor(now); blocked > 0 {
@@ -190,7 +189,7 @@ func (c *candidate) untilRead(now time.Time, jitter float64) time.Duration {
 // Timing holds the three durations of an election, under the names that users
 // know from the manager's options.
 type Timing struct {
-	LeaseDuration time.Duration // how long others respect a record that does not change
+	LeaseDuration time.Duration // how long others respect a Lease that is not renewed
 	RenewDeadline time.Duration // how long a holder trusts its last successful write
 	RetryPeriod   time.Duration // the time between renewals, and between a standby's reads
 }
@@ -212,9 +211,9 @@ func (t Timing) Validate() error {
 	return nil
 }
 
-// recordedSeconds is LeaseDuration as the record has it. Rounding down would
-// let others in early. And client-go notices a renewal only when the record's
+// leaseSeconds is LeaseDuration as the Lease has it. Rounding down would
+// let others in early. And client-go notices a renewal only when renewTime's
 // whole seconds change, so to it a one-second lease runs out while renewed.
-func (t Timing) recordedSeconds() int {
+func (t Timing) leaseSeconds() int {
 	return max(2, int((t.LeaseDuration+time.Second-1)/time.Second))
 }

@@ -17,7 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
-	"k8s.io/utils/ptr"
 
 	"github.com/vane/vane/internal/backoff"
 	"github.com/vane/vane/internal/hooks"
@@ -34,6 +33,12 @@ const (
 
 var errReleased = errors.New("it was released")
 
+// Metrics are the series in which an Elector reports.
+type Metrics struct {
+	Leading  prometheus.Gauge   // 1 while this replica leads
+	SlowPath prometheus.Counter // renewals that had to read the Lease first
+}
+
 // Elector carries out a candidate's decisions on a lock. It serves one term:
 // Acquire, Hold or Follow, Release and EndReservation are called in that order,
 // and never concurrently.
@@ -43,18 +48,17 @@ type Elector struct {
 	log     logr.Logger
 
 	candidate candidate
-	// wrote says that a claim was sent. One whose answer never came may have
-	// made us the holder.
-	wrote bool
-	// holder is the candidate's last holder, for other goroutines.
-	holder atomic.Pointer[string]
+	// claimSent says that we may be the holder, even if no answer ever came.
+	claimSent bool
 
 	// lease is nil for a lock of another type, which is polled and carries no annotations.
 	lease       *resourcelock.LeaseLock
 	annotations annotations
 
+	// These are shared with other goroutines.
 	mu      sync.Mutex
 	sharded []string // sorted
+	holder  string
 	limit   slotLimit
 
 	// These are set when Acquire succeeds.
@@ -88,7 +92,11 @@ func (e *Elector) Describe() string { return e.lock.Describe() }
 
 // Holder returns who led when the lock was last read or written, or "" if nobody did.
 // It may be called at any time.
-func (e *Elector) Holder() string { return ptr.Deref(e.holder.Load(), "") }
+func (e *Elector) Holder() string {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.holder
+}
 
 // Fence returns the fence of the term, or nil if none has begun.
 func (e *Elector) Fence() *hooks.Fence { return e.fence }
@@ -169,8 +177,10 @@ func (e *Elector) watchLease(ctx context.Context) (_ *mirror.Mirror, stop func()
 }
 
 func (e *Elector) takeOver(ctx context.Context) error {
-	// A note lacks what replicas wrote in their slots, which only peers catch up with.
-	if e.inherited = nil; e.candidate.vacant() {
+	e.inherited = nil
+	// A note lacks what replicas wrote in their slots. Only peers catch up with that, so
+	// one that was left for them is of no use to others.
+	if e.candidate.vacant() {
 		e.inherited = readNote(e.candidate.last, e.annotations.read[noteAnnotation])
 	}
 	return e.write(ctx)
@@ -200,11 +210,12 @@ func (e *Elector) Hold(ctx context.Context, lost func(cause error)) {
 		}
 		lose(late)
 	}
-	alarm := time.AfterFunc(time.Until(c.deadline), expire)
-	defer alarm.Stop()
+	expiry := time.AfterFunc(time.Until(c.deadline), expire)
+	defer expiry.Stop()
 
-	for began := c.since; backoff.Sleep(ctx, c.untilRenewal(began, time.Now())); {
-		if began = time.Now(); !c.leads(began) {
+	for began := c.seenAt; backoff.Sleep(ctx, c.untilRenewal(began, time.Now())); {
+		began = time.Now()
+		if !c.leads(began) {
 			expire()
 			return
 		}
@@ -214,12 +225,12 @@ func (e *Elector) Hold(ctx context.Context, lost func(cause error)) {
 			lose(fmt.Errorf("the lease %s is now held by %s", e.lock.Describe(), c.rival()))
 			return
 		case err == nil:
-			if !alarm.Stop() || !e.fence.Extend(c.deadline) {
+			if !expiry.Stop() || !e.fence.Extend(c.deadline) {
 				expire() // The answer came too late: a term that has ended stays ended.
 				return
 			}
 			lastErr.Store(nil)
-			alarm.Reset(time.Until(c.deadline))
+			expiry.Reset(time.Until(c.deadline))
 		case ctx.Err() == nil:
 			lastErr.Store(&err)
 			e.log.Error(err, "Could not renew the lease", "timeLeft", max(0, time.Until(c.deadline)))
@@ -227,9 +238,9 @@ func (e *Elector) Hold(ctx context.Context, lost func(cause error)) {
 	}
 }
 
-// renew costs one request, unless the record is in doubt.
+// renew costs one request, unless our last write may have failed or been overwritten.
 func (e *Elector) renew(ctx context.Context) error {
-	if e.candidate.fresh {
+	if e.candidate.wroteLast {
 		if err := e.write(ctx); !lostRace(err) && !apierrors.IsNotFound(err) {
 			return err
 		}
@@ -241,15 +252,16 @@ func (e *Elector) renew(ctx context.Context) error {
 	return e.write(ctx)
 }
 
-// Release closes the fence, and vacates the lease if the record names this replica. It
+// Release closes the fence, and vacates the Lease if it names this replica. It
 // tells the successor what the caches, if any, know of the term's writes.
 func (e *Elector) Release(ctx context.Context, caches ...handover.Cache) error {
-	if !e.wrote {
+	if !e.claimSent {
 		return nil
 	}
 	var written handover.Versions
 	if e.fence != nil {
-		if e.fence.Close(errReleased); e.lease != nil {
+		e.fence.Close(errReleased)
+		if e.lease != nil {
 			written = handover.Written(ctx, caches, e.fence.Unseen())
 		}
 	}
@@ -268,7 +280,7 @@ func (e *Elector) Release(ctx context.Context, caches ...handover.Cache) error {
 		// A renewal that was cancelled may still land between the read and this.
 		err := e.lock.Update(ctx, vacancy)
 		if err == nil {
-			e.holder.Store(nil)
+			e.publish("")
 			e.log.Info("Released the lease")
 			return nil
 		}
@@ -279,11 +291,11 @@ func (e *Elector) Release(ctx context.Context, caches ...handover.Cache) error {
 }
 
 func (e *Elector) read(ctx context.Context) error {
-	asked := time.Now()
-	ctx, cancel := context.WithTimeout(ctx, e.candidate.requestLimit(asked))
+	sent := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, e.candidate.requestLimit(sent))
 	defer cancel()
 	var reserved []string
-	r, version, err := e.lock.Get(ctx)
+	r, fingerprint, err := e.lock.Get(ctx)
 	switch {
 	case apierrors.IsNotFound(err):
 		r = nil
@@ -293,8 +305,8 @@ func (e *Elector) read(ctx context.Context) error {
 		reserved = readReservation(*r, e.annotations.read[reservationAnnotation])
 	}
 	e.candidate.sharded = e.shardedControllers()
-	e.candidate.observe(r, string(version), reserved, asked, time.Now())
-	e.publish()
+	e.candidate.observe(r, string(fingerprint), reserved, sent, time.Now())
+	e.publish(e.candidate.last.HolderIdentity)
 	return nil
 }
 
@@ -310,30 +322,23 @@ func (e *Elector) write(ctx context.Context) error {
 	e.candidate.sharded = e.shardedControllers()
 	r := e.candidate.claim(now)
 	e.annotations.send = map[string]string{reservationAnnotation: writeReservation(r, e.candidate.sharded)}
-	e.wrote = true
+	e.claimSent = true
 	if err := send(ctx, r); err != nil {
 		return fmt.Errorf("writing the lease: %w", err)
 	}
 	e.candidate.claimed(r)
-	e.publish()
+	e.publish(e.candidate.last.HolderIdentity)
 	return nil
 }
 
 // publish shows other goroutines what the candidate has learnt.
-func (e *Elector) publish() {
-	e.holder.Store(new(e.candidate.last.HolderIdentity))
+func (e *Elector) publish(holder string) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.limit = e.candidate.slotLimit()
+	e.holder, e.limit = holder, e.candidate.slotLimit()
 }
 
-// lostRace reports whether a write failed only because the record had changed.
+// lostRace reports whether a write failed only because the Lease had changed.
 func lostRace(err error) bool {
 	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
-}
-
-// Metrics are the series in which an Elector reports.
-type Metrics struct {
-	Leading  prometheus.Gauge   // 1 while this replica leads
-	SlowPath prometheus.Counter // renewals that had to read the record first
 }

@@ -15,8 +15,8 @@ import (
 	"github.com/vane/vane/internal/backoff"
 )
 
-func heldBy(name string, seconds int, renewed time.Time) *record {
-	return &record{HolderIdentity: name, LeaseDurationSeconds: seconds, RenewTime: metav1.NewTime(renewed), LeaderTransitions: 4}
+func heldBy(name string, seconds int, renewed time.Time) *leaseSpec {
+	return &leaseSpec{HolderIdentity: name, LeaseDurationSeconds: seconds, RenewTime: metav1.NewTime(renewed), LeaderTransitions: 4}
 }
 
 func TestRenewalCostsOneRequestAndKeepsTheTerm(t *testing.T) {
@@ -34,22 +34,22 @@ func TestRenewalCostsOneRequestAndKeepsTheTerm(t *testing.T) {
 		if diff := cmp.Diff(map[string]int{"get": 1, "create": 1, "update": 10}, requests); diff != "" {
 			t.Error(diff)
 		}
-		want := record{HolderIdentity: "a", LeaseDurationSeconds: 15, AcquireTime: metav1.NewTime(began), RenewTime: metav1.NewTime(began.Add(20 * time.Second))}
+		want := leaseSpec{HolderIdentity: "a", LeaseDurationSeconds: 15, AcquireTime: metav1.NewTime(began), RenewTime: metav1.NewTime(began.Add(20 * time.Second))}
 		if diff := cmp.Diff(want, m.get()); diff != "" {
 			t.Error(diff)
 		}
 	})
 }
 
-func TestStandbyTimesARecordByItsOwnClock(t *testing.T) {
+func TestStandbyTimesALeaseByItsOwnClock(t *testing.T) {
 	for name, skew := range map[string]time.Duration{"holder's clock behind": -time.Hour, "holder's clock ahead": time.Hour} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				began := time.Now()
-				m := memory{record: heldBy("crashed", 40, began.Add(skew))}
+				m := memory{spec: heldBy("crashed", 40, began.Add(skew))}
 				m.elector(t, "a", defaults, perfect).Acquire(t.Context())
 				if waited := time.Since(began); waited != 40*time.Second {
-					t.Errorf("took over after %s, want the record's 40s", waited)
+					t.Errorf("took over after %s, want the Lease's 40s", waited)
 				}
 				if got := m.get().LeaderTransitions; got != 5 {
 					t.Errorf("transitions = %d, want 5", got)
@@ -62,7 +62,7 @@ func TestStandbyTimesARecordByItsOwnClock(t *testing.T) {
 func TestStandbyWaitsOutTheHolderOfADeletedLease(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		began := time.Now()
-		m := memory{record: heldBy("b", 15, began)}
+		m := memory{spec: heldBy("b", 15, began)}
 		time.AfterFunc(time.Second, func() { m.set(nil) })
 		m.elector(t, "a", defaults, perfect).Acquire(t.Context())
 		if waited := time.Since(began); waited != 15*time.Second {
@@ -203,10 +203,10 @@ func TestReleaseVacatesAClaimWhoseAnswerNeverCame(t *testing.T) {
 	})
 }
 
-func TestRecordedDurationNeverFallsShort(t *testing.T) {
+func TestWrittenDurationNeverFallsShort(t *testing.T) {
 	for duration, want := range map[time.Duration]int{500 * time.Millisecond: 2, 2 * time.Second: 2, 2100 * time.Millisecond: 3, time.Minute: 60} {
-		if got := (Timing{LeaseDuration: duration}).recordedSeconds(); got != want {
-			t.Errorf("%s is recorded as %d s, want %d", duration, got, want)
+		if got := (Timing{LeaseDuration: duration}).leaseSeconds(); got != want {
+			t.Errorf("%s is written as %d s, want %d", duration, got, want)
 		}
 	}
 }

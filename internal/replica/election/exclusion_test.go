@@ -40,15 +40,15 @@ func unreliable(seed, stream uint64, timing Timing) network {
 	}
 }
 
-// throne notes who leads, and fails the test if a second replica begins to.
-type throne struct {
+// leaders notes who leads, and fails the test if a second replica begins to.
+type leaders struct {
 	t      *testing.T
 	mu     sync.Mutex
 	holder string
 	terms  map[string]int
 }
 
-func (th *throne) take(name string) {
+func (th *leaders) take(name string) {
 	th.mu.Lock()
 	defer th.mu.Unlock()
 	if th.holder != "" {
@@ -58,7 +58,7 @@ func (th *throne) take(name string) {
 	th.terms[name]++
 }
 
-func (th *throne) leave(name string) {
+func (th *leaders) leave(name string) {
 	th.mu.Lock()
 	defer th.mu.Unlock()
 	if th.holder == name {
@@ -67,7 +67,7 @@ func (th *throne) leave(name string) {
 }
 
 // standAgainAndAgain is a replica that restarts whenever it has lost the lease.
-func standAgainAndAgain(ctx context.Context, th *throne, m *memory, name string, timing Timing, n network) {
+func standAgainAndAgain(ctx context.Context, th *leaders, m *memory, name string, timing Timing, n network) {
 	for ctx.Err() == nil {
 		e := m.elector(th.t, name, timing, n)
 		if e.Acquire(ctx) {
@@ -112,7 +112,7 @@ func TestNeverTwoLeadersOnAnUnreliableNetwork(t *testing.T) {
 					ctx, cancel := context.WithTimeout(t.Context(), 200*timing.LeaseDuration)
 					defer cancel()
 					var m memory
-					th := &throne{t: t, terms: map[string]int{}}
+					th := &leaders{t: t, terms: map[string]int{}}
 					var replicas sync.WaitGroup
 					for i, name := range []string{"a", "b"} {
 						replicas.Go(func() { standAgainAndAgain(ctx, th, &m, name, timing, unreliable(seed, uint64(i), timing)) })

@@ -28,20 +28,20 @@ var (
 // tests hold the same elections on a real one.
 type memory struct {
 	mu      sync.Mutex
-	record  *record
+	spec    *leaseSpec
 	version int
 }
 
-func (m *memory) get() record {
+func (m *memory) get() leaseSpec {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return *m.record
+	return *m.spec
 }
 
-func (m *memory) set(r *record) {
+func (m *memory) set(r *leaseSpec) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.record = r
+	m.spec = r
 	m.version++
 }
 
@@ -72,13 +72,13 @@ func (l *memoryLock) request(ctx context.Context, verb string, serve func() erro
 	return err
 }
 
-func (l *memoryLock) Get(ctx context.Context) (*record, []byte, error) {
-	var r record
+func (l *memoryLock) Get(ctx context.Context) (*leaseSpec, []byte, error) {
+	var r leaseSpec
 	err := l.request(ctx, "get", func() error {
-		if l.record == nil {
+		if l.spec == nil {
 			return apierrors.NewNotFound(leases, "test")
 		}
-		r = *l.record
+		r = *l.spec
 		return nil
 	})
 	if err != nil {
@@ -88,25 +88,25 @@ func (l *memoryLock) Get(ctx context.Context) (*record, []byte, error) {
 	return &r, raw, err
 }
 
-func (l *memoryLock) Create(ctx context.Context, r record) error {
+func (l *memoryLock) Create(ctx context.Context, r leaseSpec) error {
 	return l.request(ctx, "create", func() error {
-		if l.record != nil {
+		if l.spec != nil {
 			return apierrors.NewAlreadyExists(leases, "test")
 		}
-		l.record, l.version = &r, l.version+1
+		l.spec, l.version = &r, l.version+1
 		return nil
 	})
 }
 
-func (l *memoryLock) Update(ctx context.Context, r record) error {
+func (l *memoryLock) Update(ctx context.Context, r leaseSpec) error {
 	return l.request(ctx, "update", func() error {
-		if l.record == nil {
+		if l.spec == nil {
 			return apierrors.NewNotFound(leases, "test")
 		}
 		if l.seen != l.version {
 			return apierrors.NewConflict(leases, "test", errors.New("stale"))
 		}
-		l.record, l.version = &r, l.version+1
+		l.spec, l.version = &r, l.version+1
 		return nil
 	})
 }

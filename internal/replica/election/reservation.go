@@ -15,10 +15,10 @@ import (
 // reserved for their peers: the replicas with the same sharded controllers and the same
 // LeaseDuration. With the default timings:
 //
-//   - The record says 30 s, which others wait out. Peers take over after 15 s.
-//   - A peer works on its slots only until 25 s after a time at which the record had yet
-//     to be written. So it stops before anyone else can lead.
-//   - A leader that stops hands the record to reservedHolder, from whom peers take it at
+//   - The Lease says 30 s, which others wait out. Peers take over after 15 s.
+//   - A peer works on its slots only until 25 s after a time at which the last renewal
+//     had yet to be written. So it stops before anyone else can lead.
+//   - A leader that stops hands the Lease to reservedHolder, from whom peers take it at
 //     once. The last peer to give up its slots vacates it.
 const (
 	reservationAnnotation = "vane.dev/reservation"
@@ -26,17 +26,17 @@ const (
 	reservedHolder        = "reserved-for-sharded-replicas"
 )
 
-// reservation is what a record's annotation says.
+// reservation is what the Lease's annotation says.
 type reservation struct {
 	Version int `json:"version"`
-	// Renewed names the one record for which it holds, since other electors keep
-	// annotations. It is the record's renewTime, in Unix microseconds.
+	// Renewed names the one renewal for which it holds, since other electors keep
+	// annotations. It is the Lease's renewTime, in Unix microseconds.
 	Renewed     int64    `json:"renewed"`
 	Controllers []string `json:"controllers"`
 }
 
-// writeReservation returns "" for a record that is open to all.
-func writeReservation(r record, controllers []string) string {
+// writeReservation returns "" for a Lease that is open to all.
+func writeReservation(r leaseSpec, controllers []string) string {
 	if len(controllers) == 0 || r.HolderIdentity == "" {
 		return ""
 	}
@@ -46,7 +46,7 @@ func writeReservation(r record, controllers []string) string {
 
 // readReservation returns the controllers for whose replicas r is reserved. It takes any
 // other text for a reservation that isn't ours.
-func readReservation(r record, text string) []string {
+func readReservation(r leaseSpec, text string) []string {
 	var v reservation
 	if json.Unmarshal([]byte(text), &v) != nil || v.Version != reservationVersion || v.Renewed != r.RenewTime.UnixMicro() {
 		return nil

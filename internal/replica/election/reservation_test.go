@@ -26,13 +26,13 @@ import (
 // Replicas of different releases read each other's reservations, so this text must stay readable.
 const storedReservation = `{"version":1,"renewed":1000001,"controllers":["a","b"]}`
 
-func TestReservationHoldsOnlyForItsOwnRecord(t *testing.T) {
+func TestReservationHoldsOnlyForItsOwnRenewal(t *testing.T) {
 	r, controllers := *heldBy("a", 30, released.RenewTime.Time), []string{"a", "b"}
 	if text := writeReservation(r, controllers); text != storedReservation || !slices.Equal(readReservation(r, text), controllers) {
 		t.Errorf("wrote %s, and read %v", text, readReservation(r, text))
 	}
 	if readReservation(*heldBy("a", 30, r.RenewTime.Add(time.Microsecond)), storedReservation) != nil {
-		t.Error("it is trusted after another elector has renewed the record")
+		t.Error("it is trusted after another elector has renewed the Lease")
 	}
 	if readReservation(r, strings.Replace(storedReservation, `"version":1`, `"version":2`, 1)) != nil {
 		t.Error("one in an unknown format is trusted")
@@ -112,8 +112,8 @@ func (storedLeaseClient) Watch(context.Context, metav1.ListOptions) (watch.Inter
 // slotHolders notes until when each replica of a release would work on slots, and fails
 // the test if a replica of another release begins to lead before that.
 type slotHolders struct {
-	*throne
-	until map[string]time.Time // under the throne's lock
+	*leaders
+	until map[string]time.Time // under the leaders' lock
 	turns int                  // how often a replica that didn't lead has begun to hold slots
 }
 
@@ -121,7 +121,7 @@ type slotHolders struct {
 func sameRelease(a, b string) bool { return a != "" && b != "" && a[0] == b[0] }
 
 func (h *slotHolders) take(name string) {
-	h.throne.take(name)
+	h.leaders.take(name)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for other, until := range h.until {
@@ -167,8 +167,8 @@ func (h *slotHolders) shard(ctx context.Context, e *Elector, controller string, 
 	})
 	if e.Acquire(ctx) {
 		h.take(name)
-		e.Hold(ctx, func(error) { h.throne.leave(name) })
-		h.throne.leave(name)
+		e.Hold(ctx, func(error) { h.leaders.leave(name) })
+		h.leaders.leave(name)
 	}
 	end()
 	member.Wait()
@@ -191,7 +191,7 @@ func TestNoOtherReleaseLeadsWhileSlotsAreOpen(t *testing.T) {
 					ctx, cancel := context.WithTimeout(t.Context(), 300*timing.LeaseDuration)
 					defer cancel()
 					var stored storedLease
-					h := &slotHolders{throne: &throne{t: t, terms: map[string]int{}}, until: map[string]time.Time{}}
+					h := &slotHolders{leaders: &leaders{t: t, terms: map[string]int{}}, until: map[string]time.Time{}}
 					var replicas sync.WaitGroup
 					for i, r := range []struct {
 						name, controller string
@@ -210,7 +210,7 @@ func TestNoOtherReleaseLeadsWhileSlotsAreOpen(t *testing.T) {
 					replicas.Go(func() {
 						seizeWithClientGo(ctx, stored.lock("client-go", perfect), timing, func() {
 							h.take("client-go")
-							h.throne.leave("client-go")
+							h.leaders.leave("client-go")
 						})
 					})
 					replicas.Wait()
@@ -272,7 +272,7 @@ func TestRenewalThatIsSeenLateCountsFromTheReadBeforeIt(t *testing.T) {
 		reservedUntil, began := standby.Reserve("a"), time.Now()
 		leader.Acquire(t.Context())
 		if err := standby.read(t.Context()); err != nil || !reservedUntil().IsZero() {
-			t.Fatalf("a record of unknown age reserves until %s, %v", reservedUntil(), err)
+			t.Fatalf("a renewal of unknown age reserves until %s, %v", reservedUntil(), err)
 		}
 		ctx, crash := context.WithTimeout(t.Context(), 3*time.Second)
 		defer crash()

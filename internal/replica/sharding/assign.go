@@ -9,50 +9,44 @@ import (
 	"github.com/vane/vane/internal/replica/handover"
 )
 
-// standing is what the leader knows of a member.
-type standing struct {
-	sighting
-	// vanished says that its Lease is gone, which the member may not know yet.
-	vanished bool
-}
-
-// next returns the table that follows t, and whether it differs. Whoever is not among
+// next returns the assignment that follows a, and whether it differs. Whoever is not among
 // members must be known to have stopped for good. Slots go to those that eligible accepts.
-func (t table) next(members map[string]standing, eligible func(name string) bool) (table, bool) {
-	n := t
-	n.Epoch, n.Holders = t.Epoch+1, map[string]share{}
-	for name := range t.Holders {
+func (a assignment) next(members map[string]memberLease, eligible func(name string) bool) (assignment, bool) {
+	n := a
+	n.Epoch, n.Holders = a.Epoch+1, map[string]share{}
+
+	// Take back the slots of members that have stopped, and those that members have given up.
+	for name := range a.Holders {
 		if _, alive := members[name]; !alive {
 			n.noteFreed(nil)
 		}
 	}
-	var takers []string
-	free, strangers := everySlot(), false
+	var receivers []string
+	free := everySlot()
 	for _, name := range slices.Sorted(maps.Keys(members)) {
 		m := members[name]
-		before, holds := t.Holders[name]
-		s := before.after(m.report, t.ID)
+		before, holds := a.Holders[name]
+		s := before.after(m.report, a.ID)
 		if s != before {
 			n.noteFreed(m.report.Written)
 		}
-		if !m.vanished {
+		if !m.deleted {
 			s.Replica, s.LeaseSeconds = m.replica, m.leaseSeconds
 		}
 		n.Holders[name] = s
 		free = free.without(s.Slots).without(s.Yielding)
 		switch r := m.report; {
-		case r.Table != t.ID:
-			// A holder of ours whose report is lost or unreadable has only what we gave it.
-			strangers = strangers || !holds && !r.left()
-		case !r.Leaving && !m.vanished && eligible(name):
-			takers = append(takers, name)
+		case r.Assignment == a.ID && !r.Leaving && !m.deleted && eligible(name):
+			receivers = append(receivers, name)
+		case r.Assignment != a.ID && !holds && !r.left():
+			// A member of an earlier assignment may hold any slot. But a holder in this one,
+			// whose report is lost or unreadable, has only what it was given.
+			free = Set{}
 		}
 	}
-	if strangers {
-		free = Set{} // A member of an earlier table may hold any slot.
-	}
 
-	quotas := n.quotas(takers)
+	// Ask for each member's surplus, and hand out the free slots.
+	quotas := n.quotas(receivers)
 	for _, name := range slices.Sorted(maps.Keys(n.Holders)) {
 		s := n.Holders[name]
 		if surplus := s.Slots.without(s.Slots.first(quotas[name])); !surplus.empty() {
@@ -68,42 +62,42 @@ func (t table) next(members map[string]standing, eligible func(name string) bool
 			delete(n.Holders, name)
 		}
 	}
-	if maps.Equal(n.Holders, t.Holders) {
-		return t, false
+	if maps.Equal(n.Holders, a.Holders) {
+		return a, false
 	}
 	return n, true
 }
 
-// noteFreed takes in that a holder has lost slots, and what it has told of its writes.
-// Of a watch that it leaves out, nothing is known any more.
-func (t *table) noteFreed(written handover.Versions) {
-	floors := make(map[string]floor, len(written))
-	for watch, version := range written {
-		f, known := t.Written[watch]
+// noteFreed notes that a holder has lost slots, and what it has reported of its writes.
+// Of a partition that it leaves out, nothing is known any more.
+func (a *assignment) noteFreed(written handover.Versions) {
+	merged := make(map[string]minVersion, len(written))
+	for partition, version := range written {
+		v, known := a.Written[partition]
 		if !known {
-			f.After = t.Freed
+			v.After = a.Freed
 		}
-		f.Version = max(f.Version, version)
-		floors[watch] = f
+		v.Version = max(v.Version, version)
+		merged[partition] = v
 	}
-	t.Written, t.Freed = floors, t.Epoch
+	a.Written, a.Freed = merged, a.Epoch
 }
 
 // writtenAfter returns versions that show the writes in all slots freed after an epoch.
-func (t table) writtenAfter(epoch uint64) handover.Versions {
+func (a assignment) writtenAfter(epoch uint64) handover.Versions {
 	versions := handover.Versions{}
-	for watch, f := range t.Written {
-		if f.After <= epoch {
-			versions[watch] = f.Version
+	for partition, v := range a.Written {
+		if v.After <= epoch {
+			versions[partition] = v.Version
 		}
 	}
 	return versions
 }
 
-// after returns s less the slots that r proves its member to have let go of.
-func (s share) after(r report, tableID string) share {
+// after returns s less the slots that r proves its member to have given up.
+func (s share) after(r report, assignmentID string) share {
 	switch {
-	case r.Table != tableID:
+	case r.Assignment != assignmentID:
 	case r.Leaving:
 		s.Slots, s.Yielding = s.Slots.within(r.Held), s.Yielding.within(r.Held)
 	case r.Epoch >= s.Asked:
@@ -115,112 +109,119 @@ func (s share) after(r report, tableID string) share {
 
 // quotas divides the slots evenly. The remainder goes to those who have most already,
 // so that no slot moves for its sake.
-func (t table) quotas(takers []string) map[string]int {
-	slices.SortFunc(takers, func(a, b string) int {
-		return cmp.Or(cmp.Compare(t.Holders[b].Slots.Len(), t.Holders[a].Slots.Len()), cmp.Compare(a, b))
+func (a assignment) quotas(receivers []string) map[string]int {
+	slices.SortFunc(receivers, func(x, y string) int {
+		return cmp.Or(cmp.Compare(a.Holders[y].Slots.Len(), a.Holders[x].Slots.Len()), cmp.Compare(x, y))
 	})
-	quotas := make(map[string]int, len(takers))
-	for i, name := range takers {
-		quotas[name] = Slots / len(takers)
-		if i < Slots%len(takers) {
+	quotas := make(map[string]int, len(receivers))
+	for i, name := range receivers {
+		quotas[name] = Slots / len(receivers)
+		if i < Slots%len(receivers) {
 			quotas[name]++
 		}
 	}
 	return quotas
 }
 
-// sighting is a member's Lease as it was read.
-type sighting struct {
-	report       report // zero if unreadable
-	version      string
-	replica      string
-	leaseSeconds int32
+// idle reports whether no member needs the election to stay reserved.
+func (a assignment) idle(members map[string]memberLease) bool {
+	for name := range a.Holders {
+		if _, present := members[name]; !present {
+			return false // It may not know yet that its Lease is gone.
+		}
+	}
+	for _, m := range members {
+		if r := m.report; r.Version != formatVersion || r.Reserved && !r.left() {
+			return false
+		}
+	}
+	return true
 }
 
-// roster is a leader's judgement of which members may still be at work. It times a
-// Lease from when it first saw it, and a member from when it sent its renewal, so
+// liveness is a leader's judgement of which members may still be at work, by name. It times
+// a Lease from when it first saw it, and a member from when it sent its renewal, so
 // the member always gives up first, and no two clocks need agree.
-type roster map[string]*entry
+type liveness map[string]*trackedMember
 
-type entry struct {
-	standing
+type trackedMember struct {
+	memberLease
 	expires time.Time
-	over    bool // the member will never work again
+	stopped bool // the member will never work again
 }
 
-// observe takes in the members' Leases and the table as they were at one moment, no
+// observe takes the members' Leases and the assignment as they were at one moment, no
 // later than now.
-func (r roster) observe(leases map[string]sighting, t table, now time.Time) {
-	expiry := func(s sighting) time.Time { return now.Add(time.Duration(s.leaseSeconds) * time.Second) }
-	for name, s := range leases {
-		if e := r[name]; e == nil || e.vanished || e.version != s.version {
-			r[name] = &entry{standing: standing{sighting: s}, expires: expiry(s), over: s.report.left() || e != nil && e.over}
+func (l liveness) observe(leases map[string]memberLease, a assignment, now time.Time) {
+	expiry := func(lease memberLease) time.Time { return now.Add(time.Duration(lease.leaseSeconds) * time.Second) }
+	for name, lease := range leases {
+		if m := l[name]; m == nil || m.deleted || m.version != lease.version {
+			l[name] = &trackedMember{memberLease: lease, expires: expiry(lease), stopped: lease.report.left() || m != nil && m.stopped}
 		}
 	}
-	for name, s := range t.Holders {
-		if r[name] == nil {
-			r[name] = &entry{standing: standing{sighting: sighting{leaseSeconds: s.LeaseSeconds}}}
+	for name, s := range a.Holders {
+		if l[name] == nil {
+			l[name] = &trackedMember{memberLease: memberLease{leaseSeconds: s.LeaseSeconds}}
 		}
 	}
-	for name, e := range r {
+	for name, m := range l {
 		if _, present := leases[name]; present {
 			continue
 		}
-		if !e.vanished {
+		if !m.deleted {
 			// It may have been renewed just before it was deleted.
-			e.vanished, e.expires = true, expiry(e.sighting)
+			m.deleted, m.expires = true, expiry(m.memberLease)
 		}
-		e.over = e.over || !now.Before(e.expires)
-		if _, holds := t.Holders[name]; e.over && !holds {
-			delete(r, name)
+		m.stopped = m.stopped || !now.Before(m.expires)
+		if _, holds := a.Holders[name]; m.stopped && !holds {
+			delete(l, name)
 		}
 	}
 }
 
-// depose ends the members that were fenced by an earlier term of the election, which
-// saves waiting for a crashed leader twice. All that the roster knows must have been
-// read while the caller led, and before its own member could say so.
-func (r roster) depose() {
-	for _, e := range r {
-		e.over = e.over || e.report.Leader
+// expireFormerLeaders ends the members that were fenced by an earlier term of the election,
+// which saves waiting for a crashed leader twice. All that l knows must have been read while
+// the caller led, and before its own member could report that.
+func (l liveness) expireFormerLeaders() {
+	for _, m := range l {
+		m.stopped = m.stopped || m.report.Leader
 	}
 }
 
 // removable returns the Leases to delete, each only if it still has that version. For
 // one that has run out, that proves that it was not renewed: call removed then.
-func (r roster) removable(t table, now time.Time) map[string]string {
+func (l liveness) removable(a assignment, now time.Time) map[string]string {
 	versions := map[string]string{}
-	for name, e := range r {
-		// While the table names it, the Lease tells the next leader that it has left.
-		_, holds := t.Holders[name]
-		if !e.vanished && (e.over && !holds || !e.over && !now.Before(e.expires)) {
-			versions[name] = e.version
+	for name, m := range l {
+		// While the assignment names it, the Lease tells the next leader that it has left.
+		_, holds := a.Holders[name]
+		if !m.deleted && (m.stopped && !holds || !m.stopped && !now.Before(m.expires)) {
+			versions[name] = m.version
 		}
 	}
 	return versions
 }
 
-func (r roster) removed(name string) {
-	if e := r[name]; e != nil {
-		e.over = true
+func (l liveness) removed(name string) {
+	if m := l[name]; m != nil {
+		m.stopped = true
 	}
 }
 
 // members returns those that may still be at work, and those whose report says that they aren't.
-func (r roster) members() map[string]standing {
-	members := map[string]standing{}
-	for name, e := range r {
-		if !e.over || e.report.left() {
-			members[name] = e.standing
+func (l liveness) members() map[string]memberLease {
+	members := map[string]memberLease{}
+	for name, m := range l {
+		if !m.stopped || m.report.left() {
+			members[name] = m.memberLease
 		}
 	}
 	return members
 }
 
 // untilExpiry returns the time until the next Lease runs out, or limit if that is less.
-func (r roster) untilExpiry(now time.Time, limit time.Duration) time.Duration {
-	for _, e := range r {
-		if left := e.expires.Sub(now); !e.over && left > 0 {
+func (l liveness) untilExpiry(now time.Time, limit time.Duration) time.Duration {
+	for _, m := range l {
+		if left := m.expires.Sub(now); !m.stopped && left > 0 {
 			limit = min(limit, left)
 		}
 	}

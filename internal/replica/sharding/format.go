@@ -5,17 +5,27 @@ import (
 	"errors"
 	"fmt"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/utils/ptr"
+
 	"github.com/vane/vane/internal/replica/handover"
 )
 
-// formatVersion covers the table, the report, the number of slots and the hash of keys.
-// A replica neither follows nor overwrites a version that it doesn't know.
-const formatVersion = 1
+const (
+	// groupLabel is on the assignment's Lease and the members', so that one watch shows them in order.
+	groupLabel           = "vane.dev/shard-group"
+	assignmentAnnotation = "vane.dev/assignment"
+	reportAnnotation     = "vane.dev/member"
 
-// table says who is to hold each slot. No slot is in it twice.
-type table struct {
+	// formatVersion covers the assignment, the report, the number of slots and the hash of keys.
+	// A replica neither follows nor overwrites a version that it doesn't know.
+	formatVersion = 1
+)
+
+// assignment says who is to hold each slot. No slot is in it twice.
+type assignment struct {
 	Version int `json:"version"`
-	// ID tells this table from an earlier one whose Lease was deleted.
+	// ID tells this assignment from an earlier one whose Lease was deleted.
 	ID string `json:"id"`
 	// Epoch rises with each change.
 	Epoch   uint64           `json:"epoch"`
@@ -23,23 +33,23 @@ type table struct {
 
 	// Freed is the last epoch in which a slot was taken from a holder.
 	Freed uint64 `json:"freed"`
-	// Written tells, by the name of a watch, what those holders wrote.
-	Written map[string]floor `json:"written,omitempty"`
+	// Written tells, by the name of a cache's partition, what those holders wrote.
+	Written map[string]minVersion `json:"written,omitempty"`
 }
 
-// newTable returns a table in which nobody knows what was written before it.
-func newTable(id string) table {
-	return table{Version: formatVersion, ID: id, Epoch: 1, Freed: 1, Holders: map[string]share{}}
+// newAssignment returns one in which nobody knows what was written before it.
+func newAssignment(id string) assignment {
+	return assignment{Version: formatVersion, ID: id, Epoch: 1, Freed: 1, Holders: map[string]share{}}
 }
 
-// floor is the version from which on a watch shows what was written in all slots that
-// were freed after an epoch.
-type floor struct {
+// minVersion is the resourceVersion from which on a partition shows what was written in all
+// slots that were freed after an epoch.
+type minVersion struct {
 	Version uint64 `json:"version"`
 	After   uint64 `json:"after"`
 }
 
-// share is one member's part of a table.
+// share is one member's part of an assignment.
 type share struct {
 	// Replica is the member's identity, for people.
 	Replica string `json:"replica"`
@@ -48,26 +58,26 @@ type share struct {
 	Yielding Set `json:"yielding,omitzero"`
 	// Asked is the last epoch in which Yielding grew.
 	Asked uint64 `json:"asked,omitempty"`
-	// LeaseSeconds is how long to wait for the member if its Lease vanishes.
+	// LeaseSeconds is how long to wait for the member if its Lease is deleted.
 	LeaseSeconds int32 `json:"leaseSeconds"`
 }
 
-// report is what a member says of itself. What it rules out stays ruled out, so a
-// leader may act on a report of any age.
+// report is what a member says of itself. A slot that it has given up comes back to it only by
+// a later assignment, so a leader may act on a report of any age.
 type report struct {
-	state
+	status
 	// Written covers the writes in the slots that it was asked for and no longer holds.
 	Written handover.Versions `json:"written,omitempty"`
 }
 
-// state is the part of a report that says where the member stands.
-type state struct {
+// status is the comparable part of a report.
+type status struct {
 	Version int `json:"version"`
-	// Table and Epoch are a table in which the member's share was as it now knows it. It
-	// never follows one with another ID.
-	Table string `json:"table"`
-	Epoch uint64 `json:"epoch"`
-	// Held are the slots that this table gives it, and those with a running reconcile.
+	// Assignment and Epoch name an assignment in which the member's share was as it now knows
+	// it. It never follows one with another ID.
+	Assignment string `json:"table"`
+	Epoch      uint64 `json:"epoch"`
+	// Held are the slots that this assignment gives it, and those with a running reconcile.
 	Held Set `json:"held,omitzero"`
 	// Leaving says that it will start no reconcile, whatever it is given.
 	Leaving bool `json:"leaving,omitempty"`
@@ -78,15 +88,53 @@ type state struct {
 }
 
 // left reports whether the member's last reconcile has returned.
-func (s state) left() bool { return s.Leaving && s.Held.empty() }
+func (s status) left() bool { return s.Leaving && s.Held.empty() }
 
-func encode[T table | report](value T) string {
+// memberLease is a member's Lease as it was last read.
+type memberLease struct {
+	report       report // zero if unreadable, which gives up no slot
+	version      string
+	replica      string
+	leaseSeconds int32
+	// deleted says that the Lease is gone since, which the member may not know yet.
+	deleted bool
+}
+
+// snapshot is a group's Leases at one moment.
+type snapshot struct {
+	assignment assignment             // zero if there is none
+	lease      *coordinationv1.Lease  // the assignment's, or nil
+	members    map[string]memberLease // by name
+}
+
+// parseLeases takes all but the Lease with the assignment's name for those of members.
+func parseLeases(leases []coordinationv1.Lease, assignmentName string) (snapshot, error) {
+	s := snapshot{members: map[string]memberLease{}}
+	for _, l := range leases {
+		if l.Name == assignmentName {
+			a, err := decodeAssignment(l.Annotations[assignmentAnnotation])
+			if err != nil {
+				return snapshot{}, fmt.Errorf("the annotation %s of the Lease %s is unusable; delete that Lease to have a new one made: %w", assignmentAnnotation, l.Name, err)
+			}
+			s.assignment, s.lease = a, &l
+			continue
+		}
+		r, _ := decode[report](l.Annotations[reportAnnotation])
+		s.members[l.Name] = memberLease{
+			report: r, version: l.ResourceVersion,
+			replica: ptr.Deref(l.Spec.HolderIdentity, ""), leaseSeconds: ptr.Deref(l.Spec.LeaseDurationSeconds, 0),
+		}
+	}
+	return s, nil
+}
+
+func encode[T assignment | report](value T) string {
 	text, _ := json.Marshal(value) // These types always encode.
 	return string(text)
 }
 
 // decode reads the version first, since another's fields may not fit ours.
-func decode[T table | report](text string) (value T, err error) {
+func decode[T assignment | report](text string) (value T, err error) {
 	var header struct {
 		Version int `json:"version"`
 	}
@@ -103,22 +151,22 @@ func decode[T table | report](text string) (value T, err error) {
 	return decoded, nil
 }
 
-func decodeTable(text string) (table, error) {
-	t, err := decode[table](text)
+func decodeAssignment(text string) (assignment, error) {
+	a, err := decode[assignment](text)
 	if err != nil {
-		return table{}, err
+		return assignment{}, err
 	}
-	if t.ID == "" {
-		return table{}, errors.New("it has no id")
+	if a.ID == "" {
+		return assignment{}, errors.New("it has no id")
 	}
 	var seen Set
-	for _, s := range t.Holders {
+	for _, s := range a.Holders {
 		for _, slots := range []Set{s.Slots, s.Yielding} {
 			if twice := seen.within(slots); !twice.empty() {
-				return table{}, fmt.Errorf("it assigns the slots %s twice", twice)
+				return assignment{}, fmt.Errorf("it assigns the slots %s twice", twice)
 			}
 			seen = seen.with(slots)
 		}
 	}
-	return t, nil
+	return a, nil
 }

@@ -10,15 +10,15 @@ import (
 
 // Replicas of different releases read each other's Leases, so these texts must stay readable.
 const (
-	storedTable = `{"version":1,"id":"T","epoch":7,"holders":{"m1":{"replica":"a","slots":"0-511","yielding":"600,602-603","asked":7,"leaseSeconds":15}},` +
+	storedAssignment = `{"version":1,"id":"T","epoch":7,"holders":{"m1":{"replica":"a","slots":"0-511","yielding":"600,602-603","asked":7,"leaseSeconds":15}},` +
 		`"freed":6,"written":{"Pod/1":{"version":42,"after":1}}}`
 	storedReport = `{"version":1,"table":"T","epoch":7,"held":"0-511,600","leaving":true,"leader":true,"written":{"Pod/1":43}}`
 )
 
 func TestStoredFormatsReadAndWriteAlike(t *testing.T) {
-	table, err := decodeTable(storedTable)
-	if err != nil || encode(table) != storedTable {
-		t.Errorf("the table comes back as %s, %v", encode(table), err)
+	assignment, err := decodeAssignment(storedAssignment)
+	if err != nil || encode(assignment) != storedAssignment {
+		t.Errorf("the assignment comes back as %s, %v", encode(assignment), err)
 	}
 	report, err := decode[report](storedReport)
 	if err != nil || encode(report) != storedReport {
@@ -26,7 +26,7 @@ func TestStoredFormatsReadAndWriteAlike(t *testing.T) {
 	}
 }
 
-func TestBadTablesAreNamed(t *testing.T) {
+func TestBadAssignmentsAreNamed(t *testing.T) {
 	for text, want := range map[string]string{
 		``:                          "unexpected end",
 		`{"version":2,"holders":3}`: "version 2",
@@ -34,31 +34,31 @@ func TestBadTablesAreNamed(t *testing.T) {
 		`{"version":1,"id":"T","holders":{"a":{"slots":"1024"}}}`:                     `"1024" is not a slot`,
 		`{"version":1,"id":"T","holders":{"a":{"slots":"0-9"},"b":{"yielding":"9"}}}`: "slots 9 twice",
 	} {
-		if _, err := decodeTable(text); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := decodeAssignment(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want an error with %q", text, err, want)
 		}
 	}
 }
 
-// FuzzFormats gives the leader any table and any report that it accepts.
+// FuzzFormats gives the leader any assignment and any report that it accepts.
 func FuzzFormats(f *testing.F) {
-	f.Add(storedTable, storedReport)
-	f.Add(encode(newTable("T")), `{"version":1,"table":"T"}`)
-	f.Add(storedTable, `{"version":1,"table":"other","held":"5-4"}`)
-	f.Fuzz(func(t *testing.T, tableText, reportText string) {
+	f.Add(storedAssignment, storedReport)
+	f.Add(encode(newAssignment("T")), `{"version":1,"table":"T"}`)
+	f.Add(storedAssignment, `{"version":1,"table":"other","held":"5-4"}`)
+	f.Fuzz(func(t *testing.T, assignmentText, reportText string) {
 		same := cmp.Options{cmpopts.EquateEmpty(), cmp.AllowUnexported(report{})}
 		r, err := decode[report](reportText)
 		if again, _ := decode[report](encode(r)); err == nil && !cmp.Equal(r, again, same) {
 			t.Fatalf("the report %s comes back as %s", reportText, encode(again))
 		}
-		before, err := decodeTable(tableText)
+		before, err := decodeAssignment(assignmentText)
 		if err != nil {
 			return
 		}
-		idle := report{state: state{Table: before.ID}}
-		next, _ := before.next(map[string]standing{"m1": {sighting: sighting{report: r}}, "m2": {sighting: sighting{report: idle}}}, func(string) bool { return true })
-		if again, err := decodeTable(encode(next)); err != nil || !cmp.Equal(next, again, same) {
-			t.Fatalf("the table %s comes back as %s, %v", encode(next), encode(again), err)
+		idle := report{status: status{Assignment: before.ID}}
+		next, _ := before.next(map[string]memberLease{"m1": {report: r}, "m2": {report: idle}}, func(string) bool { return true })
+		if again, err := decodeAssignment(encode(next)); err != nil || !cmp.Equal(next, again, same) {
+			t.Fatalf("the assignment %s comes back as %s, %v", encode(next), encode(again), err)
 		}
 		had := before.Holders["m1"].Slots.with(before.Holders["m1"].Yielding)
 		if taken := next.Holders["m2"].Slots.within(had).within(r.Held); !taken.empty() {

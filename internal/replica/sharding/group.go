@@ -17,22 +17,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/watch"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/replica/election"
 	"github.com/vane/vane/internal/replica/handover"
 	"github.com/vane/vane/internal/replica/mirror"
-)
-
-const (
-	// groupLabel is on the table's Lease and the members', so that one watch shows them in order.
-	groupLabel       = "vane.dev/shard-group"
-	tableAnnotation  = "vane.dev/assignment"
-	reportAnnotation = "vane.dev/member"
-	// leaderOnlyAnnotation is put on the election's Lease by users. It lists the
-	// controllers whose slots are all to stay with the leader.
-	leaderOnlyAnnotation = "vane.dev/leader-only"
 )
 
 // Config is what a Group takes from its manager.
@@ -47,7 +36,7 @@ type Config struct {
 	// ReservedUntil returns the time before which only replicas that shard the controller
 	// can lead. It is nil if the election can't promise that.
 	ReservedUntil func() time.Time
-	// Caches returns those that must show a slot's past before it opens.
+	// Caches returns those that must show the writes of a slot's last holder before it opens.
 	Caches func() []handover.Cache
 	Log    logr.Logger
 }
@@ -64,8 +53,8 @@ type Controller interface {
 	StartSharded(ctx context.Context, g *Group) error
 }
 
-// Tenant does the work in a replica's slots. No two calls of its methods overlap.
-type Tenant interface {
+// Handler is told of the slots that come and go. No two calls of its methods overlap.
+type Handler interface {
 	// Gained is called with slots that have just opened.
 	Gained(context.Context, Set)
 	// Lost is called after slots have closed and their last reconciles have returned.
@@ -75,13 +64,13 @@ type Tenant interface {
 // Group is one replica's part in sharing one controller's keys. It is safe for
 // concurrent use.
 type Group struct {
-	config    Config
-	tableName string
-	label     string
+	config         Config
+	assignmentName string
+	label          string
 
 	member atomic.Pointer[membership]    // nil between memberships
 	term   atomic.Pointer[hooks.Fence]   // nil until this replica leads
-	tables atomic.Pointer[mirror.Mirror] // nil until Serve is called
+	mirror atomic.Pointer[mirror.Mirror] // of the assignment's Lease; nil until Serve is called
 }
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
@@ -90,28 +79,28 @@ var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 func NewGroup(config Config) *Group {
 	const maxName = 200 // leaves room for a member's suffix
 	digest := sha256.Sum256([]byte(config.ElectionID + "/" + config.Controller))
-	g := &Group{config: config, tableName: config.ElectionID + "-shards-" + config.Controller, label: fmt.Sprintf("%x", digest[:8])}
-	if len(g.tableName) > maxName || len(validation.IsDNS1123Subdomain(g.tableName)) > 0 {
-		g.tableName = fmt.Sprintf("%.*s-%s", maxName, notInName.ReplaceAllString(strings.ToLower(g.tableName), "-"), g.label)
+	g := &Group{config: config, assignmentName: config.ElectionID + "-shards-" + config.Controller, label: fmt.Sprintf("%x", digest[:8])}
+	if len(g.assignmentName) > maxName || len(validation.IsDNS1123Subdomain(g.assignmentName)) > 0 {
+		g.assignmentName = fmt.Sprintf("%.*s-%s", maxName, notInName.ReplaceAllString(strings.ToLower(g.assignmentName), "-"), g.label)
 	}
-	g.config.Log = config.Log.WithValues("controller", config.Controller, "assignment", config.Namespace+"/"+g.tableName)
+	g.config.Log = config.Log.WithValues("controller", config.Controller, "assignment", config.Namespace+"/"+g.assignmentName)
 	return g
 }
 
 // Open returns the slots in which reconciles may begin at this moment.
 func (g *Group) Open() (open Set) {
 	if m := g.member.Load(); m != nil {
-		m.with(func(h *holding) { open = h.open })
+		m.with(func(s *slotState) { open = s.open })
 	}
 	return open
 }
 
-// Assignment returns the slots that the last table seen gives to each replica, by identity.
+// Assignment returns the slots that the last assignment seen gives to each replica, by identity.
 func (g *Group) Assignment() map[string]Set {
 	assigned := map[string]Set{}
-	if tables := g.tables.Load(); tables != nil {
-		t, _ := g.tableIn(tables) // Serve reports an unusable one.
-		for _, s := range t.Holders {
+	if m := g.mirror.Load(); m != nil {
+		a, _ := g.assignmentIn(m) // Serve reports an unusable one.
+		for _, s := range a.Holders {
 			assigned[s.Replica] = assigned[s.Replica].with(s.Slots)
 		}
 	}
@@ -126,12 +115,13 @@ func (g *Group) Enter(slot Slot) (fence *hooks.Fence, exit func()) {
 		return nil, nil
 	}
 	var entered bool
-	if m.with(func(h *holding) { entered = h.enter(slot) }); !entered {
+	m.with(func(s *slotState) { entered = s.enter(slot) })
+	if !entered {
 		return nil, nil
 	}
 	return m.fence, func() {
-		m.with(func(h *holding) {
-			if h.exit(slot) {
+		m.with(func(s *slotState) {
+			if s.exit(slot) {
 				signal(m.changed)
 			}
 		})
@@ -142,7 +132,7 @@ func (g *Group) Enter(slot Slot) (fence *hooks.Fence, exit func()) {
 func (g *Group) startMirror(ctx context.Context, selector metav1.ListOptions) (_ *mirror.Mirror, stop func()) {
 	return mirror.Start(ctx, mirror.Config{
 		List: func(ctx context.Context) (*coordinationv1.LeaseList, error) {
-			ctx, cancel := g.request(ctx)
+			ctx, cancel := g.requestContext(ctx)
 			defer cancel()
 			return g.config.Leases.List(ctx, selector)
 		},
@@ -160,36 +150,11 @@ func (g *Group) startMirror(ctx context.Context, selector metav1.ListOptions) (_
 	})
 }
 
-// tableIn returns the table that a mirror shows, or the zero one.
-func (g *Group) tableIn(m *mirror.Mirror) (table, error) {
+// assignmentIn returns the assignment that a mirror shows, or the zero one.
+func (g *Group) assignmentIn(m *mirror.Mirror) (assignment, error) {
 	leases, _ := m.Leases()
-	_, t, _, err := g.parse(leases)
-	return t, err
-}
-
-// parse sorts the group's Leases into the table's, with its content, and the members', by
-// name. If there is no table, stored is nil and t is zero.
-func (g *Group) parse(leases []coordinationv1.Lease) (stored *coordinationv1.Lease, t table, members map[string]sighting, err error) {
-	members = map[string]sighting{}
-	for _, l := range leases {
-		if l.Name == g.tableName {
-			stored = &l
-			continue
-		}
-		// An unreadable report is the zero one, which lets go of nothing.
-		r, _ := decode[report](l.Annotations[reportAnnotation])
-		members[l.Name] = sighting{
-			report: r, version: l.ResourceVersion,
-			replica: ptr.Deref(l.Spec.HolderIdentity, ""), leaseSeconds: ptr.Deref(l.Spec.LeaseDurationSeconds, 0),
-		}
-	}
-	if stored != nil {
-		t, err = decodeTable(stored.Annotations[tableAnnotation])
-	}
-	if err != nil {
-		err = fmt.Errorf("the annotation %s of the Lease %s is unusable; delete that Lease to have a new one made: %w", tableAnnotation, g.tableName, err)
-	}
-	return stored, t, members, err
+	s, err := parseLeases(leases, g.assignmentName)
+	return s.assignment, err
 }
 
 func (g *Group) newLease(name, annotation, content string) *coordinationv1.Lease {
@@ -212,14 +177,14 @@ func (g *Group) deadline(sent time.Time) time.Time {
 	return deadline
 }
 
-// admitted reports whether the election lets this replica be a member now.
-func (g *Group) admitted() bool {
+// mayHoldSlots reports whether the election lets this replica be a member now.
+func (g *Group) mayHoldSlots() bool {
 	now := time.Now()
 	return now.Before(g.deadline(now))
 }
 
-// request limits one request so that a stalled one leaves time for another.
-func (g *Group) request(ctx context.Context) (context.Context, context.CancelFunc) {
+// requestContext limits one request so that a stalled one leaves time for another.
+func (g *Group) requestContext(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(ctx, g.config.Timing.RenewDeadline/2)
 }
 
@@ -237,33 +202,18 @@ func (g *Group) Idle(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, fmt.Errorf("looking for replicas with slots of controller %q: %w", g.config.Controller, err)
 	}
-	_, t, members, err := g.parse(list.Items)
-	return err == nil && t.idle(members), err
-}
-
-// idle is Idle for a table and the members' Leases as they were at one moment.
-func (t table) idle(leases map[string]sighting) bool {
-	for name := range t.Holders {
-		if _, present := leases[name]; !present {
-			return false // It may not know yet that its Lease is gone.
-		}
-	}
-	for _, s := range leases {
-		if r := s.report; r.Version != formatVersion || r.Reserved && !r.left() {
-			return false
-		}
-	}
-	return true
+	s, err := parseLeases(list.Items, g.assignmentName)
+	return err == nil && s.assignment.idle(s.members), err
 }
 
 // checkPermissions tries each verb without effect. A missing one would otherwise show
 // only when it is needed, perhaps as slots that stay with a dead replica. Any failure
 // but a refusal is left to the requests that follow, which are retried.
 func (g *Group) checkPermissions(ctx context.Context) error {
-	ctx, cancel := g.request(ctx)
+	ctx, cancel := g.requestContext(ctx)
 	defer cancel()
 	leases, dryRun := g.config.Leases, []string{metav1.DryRunAll}
-	probe := g.newLease(g.tableName+"-probe", reportAnnotation, "")
+	probe := g.newLease(g.assignmentName+"-probe", reportAnnotation, "")
 	selector := metav1.ListOptions{FieldSelector: "metadata.name=" + probe.Name}
 
 	var refused []string

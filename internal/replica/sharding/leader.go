@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -17,7 +16,11 @@ import (
 	"github.com/vane/vane/internal/replica/mirror"
 )
 
-// Assign keeps the table until ctx ends, or the term of the election that ctx tells of.
+// leaderOnlyAnnotation is put on the election's Lease by users. It lists the
+// controllers whose slots are all to stay with the leader.
+const leaderOnlyAnnotation = "vane.dev/leader-only"
+
+// Assign keeps the assignment up to date until ctx ends, or the leader's term that ctx carries.
 func (g *Group) Assign(ctx context.Context) error {
 	term := hooks.TermFrom(ctx).Fence
 	if term == nil {
@@ -28,7 +31,7 @@ func (g *Group) Assign(ctx context.Context) error {
 	leases, stop := g.startMirror(ctx, metav1.ListOptions{LabelSelector: groupLabel + "=" + g.label})
 	defer stop()
 
-	a := &assigner{Group: g, fence: term, roster: roster{}}
+	a := &assigner{Group: g, fence: term, liveness: liveness{}}
 	for period := g.config.Timing.RetryPeriod; ctx.Err() == nil; {
 		if err := a.step(ctx, leases); err != nil && ctx.Err() == nil {
 			g.config.Log.Error(err, "Could not assign slots; trying again")
@@ -38,7 +41,7 @@ func (g *Group) Assign(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 		case <-leases.Changed():
-		case <-time.After(a.roster.untilExpiry(time.Now(), period)):
+		case <-time.After(a.liveness.untilExpiry(time.Now(), period)):
 		}
 	}
 	return nil
@@ -47,49 +50,49 @@ func (g *Group) Assign(ctx context.Context) error {
 // assigner is the state of one term of Assign.
 type assigner struct {
 	*Group
-	fence  *hooks.Fence
-	roster roster
+	fence    *hooks.Fence
+	liveness liveness
 
-	leaderOnly bool
-	modeRead   time.Time
-	// replaced is the version of the table that our last write replaced.
+	leaderOnly     bool
+	leaderOnlyRead time.Time
+	// replaced is the version of the assignment that our last write replaced.
 	replaced string
 }
 
 func (a *assigner) step(ctx context.Context, from *mirror.Mirror) error {
-	if err := a.readMode(ctx); err != nil {
+	if err := a.readLeaderOnly(ctx); err != nil {
 		return err
 	}
 	leases, listed := from.Leases()
 	if !listed {
 		return nil
 	}
-	// This comes after the snapshot, which therefore shows no later leader.
+	// This comes after the look at the mirror, which therefore showed no later leader.
 	if err := a.fence.Check(); err != nil {
 		return fmt.Errorf("no longer the leader: %w", err)
 	}
-	stored, t, members, err := a.parse(leases)
+	s, err := parseLeases(leases, a.assignmentName)
 	if err != nil {
 		return err
 	}
-	a.roster.observe(members, t, time.Now())
+	a.liveness.observe(s.members, s.assignment, time.Now())
 	if a.term.Load() == nil {
-		a.roster.depose()
+		a.liveness.expireFormerLeaders()
 		a.term.Store(a.fence)
 		if m := a.member.Load(); m != nil {
 			signal(m.changed)
 		}
 	}
-	removal := a.removeLeases(ctx, t)
-	return errors.Join(removal, a.writeTable(ctx, stored, t))
+	removal := a.removeLeases(ctx, s.assignment)
+	return errors.Join(removal, a.writeAssignment(ctx, s))
 }
 
-// readMode looks, once in a RetryPeriod, whether all slots are to stay with the leader.
-func (a *assigner) readMode(ctx context.Context) error {
-	if time.Since(a.modeRead) < a.config.Timing.RetryPeriod {
+// readLeaderOnly looks, once in a RetryPeriod, whether all slots are to stay with the leader.
+func (a *assigner) readLeaderOnly(ctx context.Context) error {
+	if time.Since(a.leaderOnlyRead) < a.config.Timing.RetryPeriod {
 		return nil
 	}
-	ctx, cancel := a.request(ctx)
+	ctx, cancel := a.requestContext(ctx)
 	defer cancel()
 	var names string
 	if election, err := a.config.Leases.Get(ctx, a.config.ElectionID, metav1.GetOptions{}); err == nil {
@@ -97,21 +100,21 @@ func (a *assigner) readMode(ctx context.Context) error {
 	} else if !apierrors.IsNotFound(err) {
 		return fmt.Errorf("reading the election's Lease: %w", err)
 	}
-	a.leaderOnly, a.modeRead = false, time.Now()
+	a.leaderOnly, a.leaderOnlyRead = false, time.Now()
 	for name := range strings.SplitSeq(names, ",") {
 		a.leaderOnly = a.leaderOnly || strings.TrimSpace(name) == a.config.Controller
 	}
 	return nil
 }
 
-func (a *assigner) removeLeases(ctx context.Context, t table) error {
-	ctx, cancel := a.request(ctx)
+func (a *assigner) removeLeases(ctx context.Context, current assignment) error {
+	ctx, cancel := a.requestContext(ctx)
 	defer cancel()
 	var failures []error
-	for name, version := range a.roster.removable(t, time.Now()) {
+	for name, version := range a.liveness.removable(current, time.Now()) {
 		err := a.config.Leases.Delete(ctx, name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &version}})
 		if err == nil {
-			a.roster.removed(name)
+			a.liveness.removed(name)
 			a.config.Log.Info("Removed a replica that has left or whose Lease has run out", "lease", name)
 		} else if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
 			failures = append(failures, fmt.Errorf("deleting the Lease %s: %w", name, err))
@@ -120,30 +123,30 @@ func (a *assigner) removeLeases(ctx context.Context, t table) error {
 	return errors.Join(failures...)
 }
 
-func (a *assigner) writeTable(ctx context.Context, stored *coordinationv1.Lease, t table) error {
-	ctx, cancel := a.request(ctx)
+func (a *assigner) writeAssignment(ctx context.Context, s snapshot) error {
+	ctx, cancel := a.requestContext(ctx)
 	defer cancel()
-	if stored == nil {
-		empty := encode(newTable(rand.Text()))
-		_, err := a.config.Leases.Create(ctx, a.newLease(a.tableName, tableAnnotation, empty), metav1.CreateOptions{})
+	if s.lease == nil {
+		empty := encode(newAssignment(rand.Text()))
+		_, err := a.config.Leases.Create(ctx, a.newLease(a.assignmentName, assignmentAnnotation, empty), metav1.CreateOptions{})
 		if err != nil && !apierrors.IsAlreadyExists(err) {
 			return fmt.Errorf("creating the assignment: %w", err)
 		}
 		return nil
 	}
 
-	members, own := a.roster.members(), a.member.Load()
-	next, changed := t.next(members, func(name string) bool {
+	members, own := a.liveness.members(), a.member.Load()
+	next, changed := s.assignment.next(members, func(name string) bool {
 		return !a.leaderOnly || own != nil && name == own.name && members[name].report.Leader
 	})
-	if !changed || stored.ResourceVersion == a.replaced {
+	if !changed || s.lease.ResourceVersion == a.replaced {
 		return nil
 	}
-	// The copy has the UID and the version, so this neither creates nor overwrites another's table.
-	updated := stored.DeepCopy()
-	updated.Annotations[tableAnnotation] = encode(next)
+	// The copy has the UID and the version, so this neither creates nor overwrites another's assignment.
+	updated := s.lease.DeepCopy()
+	updated.Annotations[assignmentAnnotation] = encode(next)
 	if _, err := a.config.Leases.Update(ctx, updated, metav1.UpdateOptions{}); err == nil {
-		a.replaced = stored.ResourceVersion
+		a.replaced = s.lease.ResourceVersion
 	} else if !apierrors.IsConflict(err) {
 		return fmt.Errorf("writing the assignment: %w", err)
 	}

@@ -28,26 +28,26 @@ var (
 
 // Serve keeps this replica in the group until ctx ends, and returns when it has given
 // back its slots. After losing its Lease it waits for its reconciles, and joins anew.
-func (g *Group) Serve(ctx context.Context, tenant Tenant) error {
+func (g *Group) Serve(ctx context.Context, handler Handler) error {
 	if err := g.checkPermissions(ctx); err != nil {
 		return err
 	}
-	tables, stop := g.startMirror(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + g.tableName})
+	source, stop := g.startMirror(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + g.assignmentName})
 	defer stop()
-	g.tables.Store(tables)
+	g.mirror.Store(source)
 	for ctx.Err() == nil {
-		t, err := g.tableIn(tables)
-		if err == nil && (t.ID == "" || !g.admitted()) {
+		a, err := g.assignmentIn(source)
+		if err == nil && (a.ID == "" || !g.mayHoldSlots()) {
 			// The leader, if there is one, is not known to shard this controller.
 			select {
-			case <-tables.Changed():
+			case <-source.Changed():
 			case <-time.After(g.config.Timing.RetryPeriod / 10):
 			case <-ctx.Done():
 			}
 			continue
 		}
 		if err == nil {
-			err = g.serveOnce(ctx, t.ID, tables, tenant)
+			err = g.serveOnce(ctx, a.ID, source, handler)
 		}
 		if err != nil && ctx.Err() == nil {
 			g.config.Log.Error(err, "This replica holds no slots; it will try to join again")
@@ -66,60 +66,61 @@ type membership struct {
 	changed chan struct{} // the report may have changed
 	granted chan struct{} // slots may have come or gone
 
-	mu      sync.Mutex
-	holding holding
+	mu    sync.Mutex
+	slots slotState
 
 	latest report // only for Serve's goroutine
 }
 
-func (m *membership) with(f func(*holding)) {
+func (m *membership) with(f func(*slotState)) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	f(&m.holding)
+	f(&m.slots)
 }
 
-func (g *Group) serveOnce(ctx context.Context, tableID string, tables *mirror.Mirror, tenant Tenant) error {
-	name := g.tableName + "-" + strings.ToLower(rand.Text()[:16])
+func (g *Group) serveOnce(ctx context.Context, assignmentID string, source *mirror.Mirror, handler Handler) error {
+	name := g.assignmentName + "-" + strings.ToLower(rand.Text()[:16])
 	m := &membership{
-		group: g, name: name, holding: holding{name: name, table: table{ID: tableID}},
+		group: g, name: name, slots: slotState{name: name, assignment: assignment{ID: assignmentID}},
 		fence:   hooks.NewFence(g.config.Namespace+"/"+name, g.deadline(time.Now())),
 		changed: make(chan struct{}, 1), granted: make(chan struct{}, 1),
 	}
 	// Also after a failed join: a request whose answer was lost may have made the Lease.
-	defer m.farewell(context.WithoutCancel(ctx))
+	defer m.release(context.WithoutCancel(ctx))
 	if err := m.join(ctx); err != nil {
 		return err
 	}
 	g.member.Store(m)
 	defer g.member.Store(nil)
 
-	working, release := m.fence.Bind(ctx)
-	var informing sync.WaitGroup
-	informing.Go(func() { m.inform(working, tenant) })
-	m.keep(working, tables)
-	release()
-	informing.Wait()
-	tenant.Lost()
+	working, unbind := m.fence.Bind(ctx)
+	var opening sync.WaitGroup
+	opening.Go(func() { m.openSlots(working, handler) })
+	m.hold(working, source)
+	unbind()
+	opening.Wait()
+	handler.Lost()
 	return m.fence.Check()
 }
 
 // report returns what the member has to say, and whether that has changed. It ties the
 // fence to this replica's term as the leader before it says so.
 func (m *membership) report(ctx context.Context) (_ report, changed bool) {
-	var s state
+	var st status
 	var yielding bool
-	m.with(func(h *holding) { s, yielding = h.state() })
-	s.Reserved = m.group.config.ReservedUntil != nil
+	m.with(func(s *slotState) { st, yielding = s.status() })
+	st.Reserved = m.group.config.ReservedUntil != nil
 	if term := m.group.term.Load(); term != nil {
 		m.fence.Within(term)
-		s.Leader = true
+		st.Leader = true
 	}
-	if s == m.latest.state {
+	if st == m.latest.status {
 		return m.latest, false
 	}
-	m.latest = report{state: s}
-	if config := m.group.config; yielding {
-		// This delays a renewal.
+	m.latest = report{status: st}
+	if yielding {
+		config := m.group.config
+		// The wait for the caches delays a renewal, so it is short.
 		ctx, cancel := context.WithTimeout(ctx, config.Timing.RetryPeriod/2)
 		defer cancel()
 		m.latest.Written = handover.Written(ctx, config.Caches(), m.fence.Unseen())
@@ -127,18 +128,19 @@ func (m *membership) report(ctx context.Context) (_ report, changed bool) {
 	return m.latest, true
 }
 
-// keep follows the table and renews the Lease. When ctx or the reservation ends, it lets
+// hold follows the assignment and renews the Lease. When ctx or the reservation ends, it lets
 // no more reconciles begin, and returns after the last one.
-func (m *membership) keep(ctx context.Context, tables *mirror.Mirror) {
+func (m *membership) hold(ctx context.Context, source *mirror.Mirror) {
 	config, ended := m.group.config, ctx.Done()
 	lasting := context.WithoutCancel(ctx)
 	var due time.Time
 	for {
-		t, _ := m.group.tableIn(tables) // Serve reports an unusable one.
-		over := ctx.Err() != nil || !m.group.admitted()
-		m.with(func(h *holding) {
-			if h.follow(t); over {
-				h.leave()
+		a, _ := m.group.assignmentIn(source) // Serve reports an unusable one.
+		over := ctx.Err() != nil || !m.group.mayHoldSlots()
+		m.with(func(s *slotState) {
+			s.follow(a)
+			if over {
+				s.leave()
 			}
 		})
 		signal(m.granted)
@@ -156,18 +158,18 @@ func (m *membership) keep(ctx context.Context, tables *mirror.Mirror) {
 		select {
 		case <-ended:
 			ended = nil
-		case <-tables.Changed():
+		case <-source.Changed():
 		case <-m.changed:
 		case <-time.After(time.Until(due)):
 		}
 	}
 }
 
-// inform opens new slots once the caches show what their last holders wrote, and tells
-// the tenant of the slots that come and go.
-func (m *membership) inform(ctx context.Context, tenant Tenant) {
+// openSlots opens new slots once the caches show what their last holders wrote, and tells
+// the handler of the slots that come and go.
+func (m *membership) openSlots(ctx context.Context, handler Handler) {
 	config := m.group.config
-	var used Set // by the tenant, as far as it has been told
+	var used Set // the slots that the handler takes to be ours
 	for {
 		select {
 		case <-ctx.Done():
@@ -175,16 +177,17 @@ func (m *membership) inform(ctx context.Context, tenant Tenant) {
 		case <-m.granted:
 		}
 		var written handover.Versions
-		var news bool
+		var gaining bool
 		var lost Set
-		m.with(func(h *holding) {
-			written, news = h.prepare()
-			lost = used.without(h.open).without(h.busy)
+		m.with(func(s *slotState) {
+			written, gaining = s.prepare()
+			lost = used.without(s.open).without(s.busy)
 		})
-		if used = used.without(lost); !lost.empty() {
-			tenant.Lost()
+		if !lost.empty() {
+			used = used.without(lost)
+			handler.Lost()
 		}
-		if !news {
+		if !gaining {
 			continue
 		}
 		err := handover.Reach(ctx, config.Caches(), written)
@@ -195,10 +198,11 @@ func (m *membership) inform(ctx context.Context, tenant Tenant) {
 			config.Log.Error(err, "A cache has not caught up with the last holders of new slots; its next read will try again")
 		}
 		var gained Set
-		if m.with(func(h *holding) { gained = h.prepared() }); !gained.empty() {
+		m.with(func(s *slotState) { gained = s.prepared() })
+		if !gained.empty() {
 			config.Log.Info("Took over slots", "count", gained.Len(), "lease", m.name)
 			used = used.with(gained)
-			tenant.Gained(ctx, gained)
+			handler.Gained(ctx, gained)
 		}
 	}
 }
@@ -215,7 +219,7 @@ func (m *membership) lease(r report) *coordinationv1.Lease {
 }
 
 func (m *membership) join(ctx context.Context) error {
-	ctx, cancel := m.group.request(ctx)
+	ctx, cancel := m.group.requestContext(ctx)
 	defer cancel()
 	r, _ := m.report(ctx)
 	if _, err := m.group.config.Leases.Create(ctx, m.lease(r), metav1.CreateOptions{}); err != nil {
@@ -240,7 +244,7 @@ func (m *membership) renew(ctx context.Context, r report) (err error) {
 
 // write patches, since an update would bring back a Lease that the leader has removed.
 func (m *membership) write(ctx context.Context, r report) error {
-	ctx, cancel := m.group.request(ctx)
+	ctx, cancel := m.group.requestContext(ctx)
 	defer cancel()
 	patch, err := json.Marshal(m.lease(r))
 	if err == nil {
@@ -249,10 +253,11 @@ func (m *membership) write(ctx context.Context, r report) error {
 	return err
 }
 
-// farewell saves the leader the wait for the Lease to run out. No reconcile may be running.
-func (m *membership) farewell(ctx context.Context) {
+// release gives back all slots, which saves the leader the wait for the Lease to run out.
+// No reconcile may be running.
+func (m *membership) release(ctx context.Context) {
 	m.fence.Close(errLeft)
-	m.with((*holding).leave)
+	m.with((*slotState).leave)
 	r, _ := m.report(ctx)
 	if err := m.write(ctx, r); err != nil && !apierrors.IsNotFound(err) {
 		m.group.config.Log.Error(err, "Could not give the slots back; they move when the Lease has run out", "lease", m.name)

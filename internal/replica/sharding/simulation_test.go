@@ -8,9 +8,9 @@ import (
 	"time"
 )
 
-// disturb does what may happen to a deployment. Deleting the table and a member's Lease
+// disturb does what may happen to a deployment. Deleting the assignment and a member's Lease
 // together can't be made safe, so each world sees only one of the two.
-func (w *world) disturb(deletesTable bool) {
+func (w *world) disturb(deletesAssignment bool) {
 	if len(w.replicas) < 2 || len(w.replicas) < 6 && w.chance(25) {
 		w.start()
 	}
@@ -26,8 +26,8 @@ func (w *world) disturb(deletesTable bool) {
 	case 7, 8:
 		r.cutTo = until
 	case 9:
-		if deletesTable {
-			w.store(func(s *stored, _ int) { s.table, s.tableVersion = table{}, 0 })
+		if deletesAssignment {
+			w.store(func(s *stored, _ int) { s.assignment, s.assignmentVersion = assignment{}, 0 })
 		} else if r.member != nil {
 			w.store(func(s *stored, _ int) { delete(s.leases, r.member.name) })
 		}
@@ -40,15 +40,15 @@ func (w *world) settle() {
 	w.faulty = false
 	const limit, calm = 2 * time.Minute, 4 * leaseSeconds * time.Second
 	began := w.now
-	for since, tables := w.now, 0; w.now.Sub(since) < calm; w.step() {
+	for since, assignments := w.now, 0; w.now.Sub(since) < calm; w.step() {
 		if len(w.replicas) == 0 || !slices.ContainsFunc(w.replicas, func(r *replica) bool { return r.term == nil || r.term == w.lastTerm }) {
 			w.start()
 		}
-		if !w.even() || w.counts["tables"] != tables {
-			since, tables = w.now, w.counts["tables"]
+		if !w.even() || w.counts["assignments"] != assignments {
+			since, assignments = w.now, w.counts["assignments"]
 		}
 		if w.now.Sub(began) > limit {
-			w.t.Fatalf("not settled after %s: %s", limit, encode(w.present().table))
+			w.t.Fatalf("not settled after %s: %s", limit, encode(w.present().assignment))
 		}
 	}
 }
@@ -166,8 +166,8 @@ func TestOnlyTheJoinerListsInARollingRestart(t *testing.T) {
 		w.settle()
 		old.stopping = true
 		w.settle()
-		if lists := w.counts["lists"]; lists != len(simulatedWatches) {
-			t.Fatalf("replacing a replica took %d lists of %d watches", lists, len(simulatedWatches))
+		if lists := w.counts["lists"]; lists != len(simulatedPartitions) {
+			t.Fatalf("replacing a replica took %d lists of %d partitions", lists, len(simulatedPartitions))
 		}
 	}
 }

@@ -1,13 +1,19 @@
 // Package sharding divides the keys of one controller among the replicas that run it.
 //
-// Keys hash to a fixed number of slots. Each replica keeps a Lease of its own, in which
-// it reports what it holds, and the leader keeps one with the table of who is to hold
-// what. A slot is first taken from its holder, and is given to another only when the
-// holder has reported it idle or its Lease has run out.
+// Keys hash to a fixed number of slots. A replica becomes a member by creating a Lease of its
+// own, in which it reports the slots that it holds. The leader keeps another Lease with the
+// assignment: who is to hold what. A slot is first taken from its holder, and is given to
+// another only when the holder has reported it idle or its Lease has run out. When B joins A:
 //
-// The decisions are made by [table.next], [roster] and [holding], which do no I/O and
-// read no clock. [Group] carries them out. Writes of the table are conditional, so a
-// deposed leader that still writes can't give a slot twice. The election is trusted for
+//	epoch 4  A has 0-1023                        B creates its Lease
+//	epoch 5  A has 0-511, and yields 512-1023    A starts no more reconciles there, finishes the
+//	                                             running ones, and reports that it holds 0-511
+//	epoch 6  A has 0-511, and B has 512-1023     B waits until its caches show A's writes, and
+//	                                             then opens the slots to reconciles
+//
+// The decisions are made by [assignment.next], [liveness] and [slotState], which do no I/O and
+// read no clock. [Group] carries them out. Writes of the assignment are conditional, so a
+// former leader that still writes can't give a slot twice. The election is trusted for
 // two things: the slots of a former leader end with its term, and no replica that doesn't
 // shard the controller can lead before the time that [Config.ReservedUntil] gives.
 package sharding
@@ -82,7 +88,7 @@ func CheckKeyType(t reflect.Type) error {
 // recentPerSlot is how many keys of a slot Recent is sure to have. It has at most twice that.
 const recentPerSlot = 128
 
-// Recent remembers the keys that were last noted in each slot, for the day on which
+// Recent remembers the keys that were last noted in each slot, so that they can be queued if
 // this replica gets the slot. The zero value is ready, and safe for concurrent use.
 type Recent[K comparable] struct {
 	mu    sync.Mutex

@@ -19,7 +19,7 @@ const (
 	retryPeriod   = time.Second
 )
 
-var simulatedWatches = []string{"parents", "children"}
+var simulatedPartitions = []string{"parents", "children"}
 
 // world runs the protocol's decisions against a model of the server, the network and
 // the election. All that happens in it follows from its seed.
@@ -37,16 +37,16 @@ type world struct {
 	reservedUntil time.Time
 
 	version uint64                    // of the last write of a reconcile
-	written map[string]*[Slots]uint64 // by watch, the last write in each slot
+	written map[string]*[Slots]uint64 // by partition, the last write in each slot
 	names   int
 	counts  map[string]int
 }
 
 // stored is the server's Leases at one moment.
 type stored struct {
-	table        table // zero if absent
-	tableVersion int
-	leases       map[string]sighting
+	assignment        assignment // zero if absent
+	assignmentVersion int
+	leases            map[string]memberLease
 }
 
 // message is a request or a response.
@@ -62,7 +62,7 @@ type replica struct {
 	stopping, exited bool
 	unsharded        bool              // it works on all keys whenever it leads
 	reservedUntil    time.Time         // as far as it knows
-	seen             int               // how far its watch of the table has come in the history
+	seen             int               // how far its watch of the assignment has come in the history
 	cache, wrote     handover.Versions // its caches advance only when they must
 	term             *term
 	member           *member
@@ -70,7 +70,7 @@ type replica struct {
 
 // member is what a membership does, one step at a time.
 type member struct {
-	holding
+	slotState
 	deadline, due  time.Time
 	joined, closed bool
 	within         *term
@@ -85,7 +85,7 @@ type member struct {
 type term struct {
 	deadline  time.Time
 	unsharded bool
-	roster    roster
+	liveness  liveness
 	seen      int
 	began     bool
 }
@@ -93,10 +93,10 @@ type term struct {
 func newWorld(t *testing.T, seed uint64) *world {
 	w := &world{
 		t: t, random: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(0, 0), lastTerm: &term{}, version: 1,
-		history: []stored{{leases: map[string]sighting{}}}, written: map[string]*[Slots]uint64{}, counts: map[string]int{},
+		history: []stored{{leases: map[string]memberLease{}}}, written: map[string]*[Slots]uint64{}, counts: map[string]int{},
 	}
-	for _, watch := range simulatedWatches {
-		w.written[watch] = new([Slots]uint64)
+	for _, partition := range simulatedPartitions {
+		w.written[partition] = new([Slots]uint64)
 	}
 	return w
 }
@@ -195,7 +195,7 @@ func (w *world) elect(r *replica) {
 	case r.term != nil:
 		r.exited = w.chance(10)
 	case !r.stopping && !w.now.Before(w.lastTerm.deadline) && (!r.unsharded || !w.now.Before(w.reservedUntil)):
-		r.term = &term{deadline: w.now.Add(renewDeadline), unsharded: r.unsharded, roster: roster{}, seen: len(w.history) - 1}
+		r.term = &term{deadline: w.now.Add(renewDeadline), unsharded: r.unsharded, liveness: liveness{}, seen: len(w.history) - 1}
 		if w.lastTerm = r.term; r.unsharded {
 			w.counts["unsharded terms"]++
 		}
@@ -213,7 +213,7 @@ func (w *world) resign(r *replica) {
 	if r.term != nil && w.now.Before(r.term.deadline) {
 		r.term.deadline = w.now
 	}
-	if s := w.present(); !w.now.Before(w.lastTerm.deadline) && w.now.Before(w.reservedUntil) && s.table.idle(s.leases) {
+	if s := w.present(); !w.now.Before(w.lastTerm.deadline) && w.now.Before(w.reservedUntil) && s.assignment.idle(s.leases) {
 		w.reservedUntil = w.now
 		w.counts["vacancies"]++
 	}
@@ -230,38 +230,38 @@ func (w *world) assign(r *replica) {
 		return
 	}
 	s := w.watch(r, &term.seen)
-	term.roster.observe(s.leases, s.table, w.now)
+	term.liveness.observe(s.leases, s.assignment, w.now)
 	if !term.began {
-		term.roster.depose()
+		term.liveness.expireFormerLeaders()
 		term.began = true
 	}
-	removable := term.roster.removable(s.table, w.now)
+	removable := term.liveness.removable(s.assignment, w.now)
 	for _, name := range slices.Sorted(maps.Keys(removable)) {
 		w.send(r, func() {
 			if w.present().leases[name].version == removable[name] {
 				w.store(func(s *stored, _ int) { delete(s.leases, name) })
-				w.send(r, func() { term.roster.removed(name) })
+				w.send(r, func() { term.liveness.removed(name) })
 			}
 		})
 	}
 
-	next, changed := newTable(w.newName("table")), true
-	if s.table.ID != "" {
-		next, changed = s.table.next(term.roster.members(), func(string) bool { return true })
+	next, changed := newAssignment(w.newName("assignment")), true
+	if s.assignment.ID != "" {
+		next, changed = s.assignment.next(term.liveness.members(), func(string) bool { return true })
 	}
 	if !changed {
 		return
 	}
 	w.send(r, func() {
-		if w.present().tableVersion != s.tableVersion {
+		if w.present().assignmentVersion != s.assignmentVersion {
 			return
 		}
-		read, err := decodeTable(encode(next))
+		read, err := decodeAssignment(encode(next))
 		if err != nil {
-			w.t.Fatalf("the leader wrote a bad table: %v", err)
+			w.t.Fatalf("the leader wrote a bad assignment: %v", err)
 		}
-		w.counts["tables"]++
-		w.store(func(s *stored, version int) { s.table, s.tableVersion = read, version })
+		w.counts["assignments"]++
+		w.store(func(s *stored, version int) { s.assignment, s.assignmentVersion = read, version })
 	})
 }
 
@@ -272,7 +272,7 @@ func (w *world) certain(m *member) bool {
 }
 
 func (w *world) serve(r *replica) {
-	t := w.watch(r, &r.seen).table
+	t := w.watch(r, &r.seen).assignment
 	if r.member == nil {
 		if r.stopping {
 			w.resign(r)
@@ -280,7 +280,7 @@ func (w *world) serve(r *replica) {
 		if r.exited = r.exited || r.stopping; r.exited || t.ID == "" || !w.now.Before(r.reservedUntil) {
 			return
 		}
-		r.member = &member{holding: holding{name: w.newName("member"), table: table{ID: t.ID}}, deadline: r.limit(w.now)}
+		r.member = &member{slotState: slotState{name: w.newName("member"), assignment: assignment{ID: t.ID}}, deadline: r.limit(w.now)}
 	}
 	m := r.member
 	if m.follow(t); r.stopping || !w.certain(m) || !w.now.Before(r.reservedUntil) {
@@ -289,17 +289,17 @@ func (w *world) serve(r *replica) {
 	w.takeUp(r, m)
 	w.reconcile(r, m)
 
-	s, yielding := m.state()
+	s, yielding := m.status()
 	s.Reserved = true
 	if r.term != nil && r.term.began {
 		m.within, s.Leader = r.term, true
 	}
-	changed := s != m.latest.state
+	changed := s != m.latest.status
 	if changed {
-		m.latest = report{state: s, Written: handover.Versions{}}
-		for _, watch := range simulatedWatches {
+		m.latest = report{status: s, Written: handover.Versions{}}
+		for _, partition := range simulatedPartitions {
 			if unknown := w.faulty && w.chance(8); yielding && !unknown {
-				m.latest.Written[watch] = max(1, r.wrote[watch])
+				m.latest.Written[partition] = max(1, r.wrote[partition])
 			}
 		}
 	}
@@ -319,7 +319,7 @@ func (w *world) renew(r *replica, m *member) {
 		_, exists := w.present().leases[m.name]
 		if exists || creates {
 			w.store(func(s *stored, version int) {
-				s.leases[m.name] = sighting{report: said, version: strconv.Itoa(version), replica: r.name, leaseSeconds: leaseSeconds}
+				s.leases[m.name] = memberLease{report: said, version: strconv.Itoa(version), replica: r.name, leaseSeconds: leaseSeconds}
 			})
 		}
 		w.send(r, func() {
@@ -335,9 +335,9 @@ func (w *world) takeUp(r *replica, m *member) {
 		if m.reach, m.catching = m.prepare(); !m.catching {
 			return
 		}
-		for _, watch := range simulatedWatches {
-			if m.reach[watch] == 0 {
-				m.reach[watch] = w.version
+		for _, partition := range simulatedPartitions {
+			if m.reach[partition] == 0 {
+				m.reach[partition] = w.version
 				w.counts["lists"]++
 			} else {
 				w.counts["waits"]++
@@ -351,11 +351,11 @@ func (w *world) takeUp(r *replica, m *member) {
 	gained := m.prepared()
 	w.counts["moves"] += gained.Len()
 	w.checkExclusion()
-	for _, watch := range simulatedWatches {
-		r.cache[watch] = max(r.cache[watch], m.reach[watch])
+	for _, partition := range simulatedPartitions {
+		r.cache[partition] = max(r.cache[partition], m.reach[partition])
 		for slot := range gained.All() {
-			if last := w.written[watch][slot]; w.certain(m) && r.cache[watch] < last {
-				w.t.Fatalf("%s opens slot %d with its %s at version %d, but %d was written there", m.name, slot, watch, r.cache[watch], last)
+			if last := w.written[partition][slot]; w.certain(m) && r.cache[partition] < last {
+				w.t.Fatalf("%s opens slot %d with its %s at version %d, but %d was written there", m.name, slot, partition, r.cache[partition], last)
 			}
 		}
 	}
@@ -366,9 +366,9 @@ func (w *world) reconcile(r *replica, m *member) {
 		if w.faulty && !w.chance(6) {
 			return false
 		}
-		if watch := simulatedWatches[w.random.IntN(len(simulatedWatches))]; w.certain(m) {
+		if partition := simulatedPartitions[w.random.IntN(len(simulatedPartitions))]; w.certain(m) {
 			w.version++
-			w.written[watch][slot], r.wrote[watch] = w.version, w.version
+			w.written[partition][slot], r.wrote[partition] = w.version, w.version
 		}
 		m.exit(slot)
 		return true
