@@ -13,7 +13,7 @@ import (
 
 var _ handover.Cache = (*informerCache)(nil)
 
-func (c *informerCache) Watches() (watches []handover.Watch) {
+func (c *informerCache) Watches() (watches []handover.Partition) {
 	if !c.hasStarted() {
 		return nil
 	}
@@ -45,7 +45,7 @@ func (w handoverWatch) Name() string {
 	if e.Fields != nil {
 		byFields = e.Fields.String()
 	}
-	return handover.WatchName(w.kind, e.Server.Address(), e.Namespace, byLabels, byFields)
+	return handover.PartitionName(w.kind, e.Server.Address(), e.Namespace, byLabels, byFields)
 }
 
 func (w handoverWatch) Reach(ctx context.Context, version uint64, listAt time.Time) error {

@@ -1,9 +1,9 @@
 // Package handover makes the caches of a lease's next holder show what the previous
 // one wrote.
 //
-// A holder that stops in order tells how far each of its watches must get to show its
-// writes. Wherever that is unknown, or the successor's watch doesn't get there soon,
-// the successor compares its cache with a consistent list.
+// A holder that stops in order tells which resourceVersion each partition of its caches must
+// reach to show its writes. Wherever that is unknown, or the successor's watch doesn't get
+// there soon, the successor compares the partition with a consistent list.
 package handover
 
 import (
@@ -21,24 +21,24 @@ import (
 )
 
 const (
-	// writtenLimit is how long a holder waits for its watches to show its deletes.
-	writtenLimit = 250 * time.Millisecond
-	// maxWatches keeps Versions far below the size that an annotation may have.
-	maxWatches = 1000
+	// writtenWait is how long a holder waits for its watches to show its deletes.
+	writtenWait = 250 * time.Millisecond
+	// maxPartitions keeps Versions far below the size that an annotation may have.
+	maxPartitions = 1000
 	// maxParallel limits the requests to the server, of which a cache of many
 	// namespaces needs one for each.
 	maxParallel = 16
 )
 
-// Versions holds, by the name of a watch, the resourceVersion from which on that watch
-// shows all that a holder wrote. Nothing is known of a watch that it lacks.
+// Versions holds, by the name of a partition, the resourceVersion from which on that partition
+// shows all that a holder wrote. Nothing is known of a partition that it lacks.
 type Versions map[string]uint64
 
-// Watch is one list-and-watch of a cache.
-type Watch interface {
-	// Name is the result of WatchName.
+// Partition is the part of an informer that one list and watch keep filled.
+type Partition interface {
+	// Name is the result of PartitionName.
 	Name() string
-	// Written returns a version from which on an equal watch shows every write that this
+	// Written returns a version from which on an equal partition shows every write that this
 	// one's cache was told of, or zero if it can't find one before ctx ends.
 	Written(ctx context.Context) uint64
 	// Require makes reads show at least the given version or, given zero, the server's
@@ -54,31 +54,31 @@ type Watch interface {
 // Cache is a cache that can take part in a hand-over.
 type Cache interface {
 	// Watches returns those that have begun. Any other will begin with a consistent list.
-	Watches() []Watch
+	Watches() []Partition
 }
 
-// WatchName names a watch alike in every replica. The scope is all else that decides
+// PartitionName names a partition alike in every replica. The scope is all else that decides
 // which objects it covers.
-func WatchName(kind schema.GroupKind, scope ...string) string {
+func PartitionName(kind schema.GroupKind, scope ...string) string {
 	hash := fnv.New64a()
 	hash.Write([]byte(strings.Join(scope, "\x00")))
 	return fmt.Sprintf("%s/%016x", kind, hash.Sum64())
 }
 
 // Written returns the versions that show the finished writes of this process, leaving
-// out the unseen kinds.
+// out the unseen kinds: those with a write that no cache was told of.
 func Written(ctx context.Context, caches []Cache, unseen []schema.GroupKind) Versions {
-	ctx, cancel := context.WithTimeout(ctx, writtenLimit)
+	ctx, cancel := context.WithTimeout(ctx, writtenWait)
 	defer cancel()
-	watches := slices.DeleteFunc(watchesOf(caches), func(w Watch) bool {
-		return slices.ContainsFunc(unseen, func(kind schema.GroupKind) bool { return strings.HasPrefix(w.Name(), kind.String()+"/") })
+	partitions := slices.DeleteFunc(partitionsOf(caches), func(p Partition) bool {
+		return slices.ContainsFunc(unseen, func(kind schema.GroupKind) bool { return strings.HasPrefix(p.Name(), kind.String()+"/") })
 	})
-	watches = watches[:min(len(watches), maxWatches)]
+	partitions = partitions[:min(len(partitions), maxPartitions)]
 
 	versions, unknown := Versions{}, map[string]bool{}
-	for i, version := range each(watches, func(w Watch) uint64 { return w.Written(ctx) }) {
-		// Of two caches with equal watches, only one may have been told of a write.
-		name := watches[i].Name()
+	for i, version := range each(partitions, func(p Partition) uint64 { return p.Written(ctx) }) {
+		// Of two caches with equal partitions, only one may have been told of a write.
+		name := partitions[i].Name()
 		versions[name] = max(versions[name], version)
 		unknown[name] = unknown[name] || version == 0
 	}
@@ -89,21 +89,21 @@ func Written(ctx context.Context, caches []Cache, unseen []schema.GroupKind) Ver
 // A successor waits for a watch before it lists, which costs more. It can afford to wait
 // longer where reads go on meanwhile.
 const (
-	requirePatience = 100 * time.Millisecond
-	reachPatience   = time.Second
+	requireWait = 100 * time.Millisecond
+	reachWait   = time.Second
 )
 
 // Require makes every later read of the caches show the given versions, and where it has
 // none, all that was written before now. It returns at once. Calling catchUp does the
 // work that this takes, which is otherwise left to the first reads.
 func Require(caches []Cache, versions Versions) (catchUp func(context.Context) error) {
-	watches, now := watchesOf(caches), time.Now()
-	for _, w := range watches {
-		w.Require(versions[w.Name()])
+	partitions, now := partitionsOf(caches), time.Now()
+	for _, p := range partitions {
+		p.Require(versions[p.Name()])
 	}
 	return func(ctx context.Context) error {
-		return errors.Join(each(watches, func(w Watch) error {
-			return w.CatchUp(ctx, listAt(now, versions[w.Name()], requirePatience))
+		return errors.Join(each(partitions, func(p Partition) error {
+			return p.CatchUp(ctx, listAt(now, versions[p.Name()], requireWait))
 		})...)
 	}
 }
@@ -112,35 +112,35 @@ func Require(caches []Cache, versions Versions) (catchUp func(context.Context) e
 // That holds after an error too, unless ctx has ended. Earlier reads don't wait.
 func Reach(ctx context.Context, caches []Cache, versions Versions) error {
 	now := time.Now()
-	return errors.Join(each(watchesOf(caches), func(w Watch) error {
-		version := versions[w.Name()]
-		return w.Reach(ctx, version, listAt(now, version, reachPatience))
+	return errors.Join(each(partitionsOf(caches), func(p Partition) error {
+		version := versions[p.Name()]
+		return p.Reach(ctx, version, listAt(now, version, reachWait))
 	})...)
 }
 
-func listAt(now time.Time, version uint64, patience time.Duration) time.Time {
+func listAt(now time.Time, version uint64, wait time.Duration) time.Time {
 	if version == 0 {
 		return now
 	}
-	return now.Add(patience)
+	return now.Add(wait)
 }
 
-func watchesOf(caches []Cache) (watches []Watch) {
+func partitionsOf(caches []Cache) (partitions []Partition) {
 	for _, c := range caches {
-		watches = append(watches, c.Watches()...)
+		partitions = append(partitions, c.Watches()...)
 	}
-	return watches
+	return partitions
 }
 
-// each calls f for several watches at a time, and returns the results in their order.
-func each[T any](watches []Watch, f func(Watch) T) []T {
-	results := make([]T, len(watches))
+// each calls f for several partitions at a time, and returns the results in their order.
+func each[T any](partitions []Partition, f func(Partition) T) []T {
+	results := make([]T, len(partitions))
 	turns := make(chan struct{}, maxParallel)
 	var calls sync.WaitGroup
-	for i, w := range watches {
+	for i, p := range partitions {
 		turns <- struct{}{}
 		calls.Go(func() {
-			results[i] = f(w)
+			results[i] = f(p)
 			<-turns
 		})
 	}
