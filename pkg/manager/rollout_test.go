@@ -281,5 +281,6 @@ func TestReplicasWithAndWithoutAReservationShardOneController(t *testing.T) {
 	next.awaitShares(512, 512)
 	r.expect(next, old)
 	must(t, next.stop(t))
+	await(t, "the election", old.Elected())
 	r.expect(old, old)
 }
