@@ -39,7 +39,8 @@ func newDecoder(object raw.Object) *decoder {
 }
 
 func (d *decoder) release() {
-	d.path, d.origin, d.run = nil, compress.Origin{}, 0
+	d.path = nil
+	d.shareWith(compress.Origin{})
 	decoders.Put(d)
 }
 
@@ -47,7 +48,7 @@ func (d *decoder) release() {
 // anything unexpected, Kubernetes' decoder has the last word.
 func decodeJSON(p plan, object raw.Object, origin compress.Origin, target reflect.Value) error {
 	d := newDecoder(object)
-	d.origin = origin
+	d.shareWith(origin)
 	defer d.release()
 	if p(d, refTo(target)) {
 		return nil

@@ -120,15 +120,15 @@ func (c compiler) pointer(t reflect.Type) plan {
 }
 
 func (c compiler) slice(t reflect.Type) plan {
-	elemLayout, size, elem := layoutOf(t.Elem()), t.Elem().Size(), c.plan(t.Elem())
+	elemLayout, elem := layoutOf(t.Elem()), c.plan(t.Elem())
 	return func(d *decoder, to ref) bool {
 		n, ok := d.Array()
 		if !ok {
 			return d.Null()
 		}
-		first := to.makeSlice(elemLayout, n)
+		elements := to.makeSlice(elemLayout, n)
 		for i := range n {
-			if !elem(d, first.at(uintptr(i)*size)) {
+			if !elem(d, elements.index(elemLayout, i)) {
 				return d.failIn("[" + strconv.Itoa(i) + "]")
 			}
 		}

@@ -24,7 +24,7 @@ const (
 // decodeProto fills what target points to, which must be zero.
 func decodeProto(p *messagePlan, data []byte, origin compress.Origin, target reflect.Value) error {
 	d := decoders.Get().(*decoder)
-	d.origin = origin
+	d.shareWith(origin)
 	defer d.release()
 	if d.message(p, data, refTo(target)) {
 		return nil
@@ -106,7 +106,7 @@ func (d *decoder) message(p *messagePlan, data []byte, to ref) bool {
 		if n == 0 && f.shape == direct {
 			continue // Kubernetes writes empty values too
 		}
-		ok, target := true, to.at(uintptr(f.offset))
+		ok, target := true, to.field(f.place)
 		switch f.shape {
 		case unknownField:
 		case direct:
@@ -167,12 +167,12 @@ func (d *decoder) repeated(f *protoField, tag uint64, data []byte, from, end int
 	default:
 		*as[corev1.ResourceList](to) = make(corev1.ResourceList, count)
 	}
-	for n := range uintptr(count) {
+	for n := range count {
 		if n > 0 {
 			_, _, from, end = span(data, end)
 		}
 		if f.shape == inSlice {
-			ok = d.value(f, data[from:end], to.at(n*f.elem.size))
+			ok = d.value(f, data[from:end], to.index(f.elem.layout, n))
 		} else {
 			ok = d.entry(f.shape, data[from:end], to)
 		}

@@ -23,7 +23,6 @@ type messagePlan struct {
 	op     protoOp      // opMessage, opGenerated, or that of a well-known type
 	fields []protoField // by number
 	layout layout
-	size   uintptr
 	goType reflect.Type
 }
 
@@ -33,8 +32,8 @@ type protoField struct {
 	op       protoOp // for the value, or for what the pointer or slice holds
 	shape    shape
 	wireType protowire.Type
-	offset   uint32
-	elem     *messagePlan // for a string or number, it has only layout and size
+	place    place
+	elem     *messagePlan // for a string or number, it has only a layout
 }
 
 type protoOp uint8
@@ -76,7 +75,7 @@ func (c protoCompiler) plan(t reflect.Type) *messagePlan {
 	if p, seen := c[t]; seen {
 		return p
 	}
-	p := &messagePlan{op: opMessage, layout: layoutOf(t), size: t.Size(), goType: t}
+	p := &messagePlan{op: opMessage, layout: layoutOf(t), goType: t}
 	c[t] = p
 	if t.Kind() != reflect.Struct {
 		return p
@@ -125,7 +124,7 @@ func (c protoCompiler) fields(t reflect.Type) (fields []protoField) {
 
 func (c protoCompiler) field(f reflect.StructField) (protoField, bool) {
 	t, elem := f.Type, f.Type
-	field := protoField{shape: direct, wireType: protowire.BytesType, offset: uint32(f.Offset)}
+	field := protoField{shape: direct, wireType: protowire.BytesType, place: placeOf(f)}
 	switch {
 	case t == reflect.TypeFor[map[string]string]():
 		field.shape = stringMap

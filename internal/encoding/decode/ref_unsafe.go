@@ -1,3 +1,5 @@
+//go:build !vane_safe
+
 package decode
 
 import (
@@ -11,6 +13,11 @@ import (
 // with generated deep copies, and going through reflect.Value for each field costs a fifth
 // of its time. Plans take every offset and type from reflect, and all memory that holds
 // pointers is allocated with its true type, so the garbage collector sees nothing unusual.
+//
+// The build tag vane_safe replaces this file with ref_safe.go.
+
+// sharesStrings says that decoded strings may point into the base of their object.
+const sharesStrings = true
 
 // ref is the address of a value whose type the plan knows.
 type ref struct{ p unsafe.Pointer }
@@ -20,8 +27,14 @@ func refTo(pointer reflect.Value) ref { return ref{pointer.UnsafePointer()} }
 
 func refOf[T any](value *T) ref { return ref{unsafe.Pointer(value)} }
 
-// at returns a field or element.
-func (r ref) at(offset uintptr) ref { return ref{unsafe.Add(r.p, offset)} }
+// place is where a field lies in its struct.
+type place uint32
+
+// placeOf takes a field whose Offset and Index count from the outermost struct.
+func placeOf(f reflect.StructField) place { return place(f.Offset) }
+
+// field returns a field of r, a struct.
+func (r ref) field(p place) ref { return ref{unsafe.Add(r.p, p)} }
 
 // as returns the value as a T, which must be its type or have the same underlying one.
 func as[T any](r ref) *T { return (*T)(r.p) }
@@ -29,10 +42,13 @@ func as[T any](r ref) *T { return (*T)(r.p) }
 // pointer returns a *t to the value.
 func (r ref) pointer(t reflect.Type) reflect.Value { return reflect.NewAt(t, r.p) }
 
-// layout is the runtime's description of a type, which it needs to allocate one.
-type layout struct{ p unsafe.Pointer }
+// layout is what it takes to allocate values of a type, and to step through them.
+type layout struct {
+	p    unsafe.Pointer // the runtime's description of the type
+	size uintptr
+}
 
-func layoutOf(t reflect.Type) layout { return layout{reflect.ValueOf(t).UnsafePointer()} }
+func layoutOf(t reflect.Type) layout { return layout{reflect.ValueOf(t).UnsafePointer(), t.Size()} }
 
 // newArray is what reflect.New and reflect.MakeSlice call, after checks and lookups that
 // take as long again. Go keeps this name working because json-iterator, which apimachinery
@@ -48,7 +64,7 @@ func (r ref) allocate(elem layout) ref {
 	return ref{p}
 }
 
-// makeSlice sets r, a slice, to n zero elements, and returns the first.
+// makeSlice sets r, a slice, to n zero elements, and returns them for index.
 func (r ref) makeSlice(elem layout, n int) ref {
 	first := newArray(elem.p, n)
 	type header struct {
@@ -58,6 +74,9 @@ func (r ref) makeSlice(elem layout, n int) ref {
 	*as[header](r) = header{first, n, n}
 	return ref{first}
 }
+
+// index returns one of the elements that makeSlice has returned.
+func (r ref) index(elem layout, i int) ref { return ref{unsafe.Add(r.p, uintptr(i)*elem.size)} }
 
 // textChunk is the size of the allocations that short strings share. A caller who
 // keeps one string keeps at most this much of others.
@@ -73,6 +92,9 @@ type arena struct {
 	chunk *[textChunk]byte // bytes before used belong to strings, and never change
 	used  int
 }
+
+// shareWith lets the strings of the next object point into its origin.
+func (a *arena) shareWith(origin compress.Origin) { a.origin, a.run = origin, 0 }
 
 // share returns text as a part of the origin's base, if it was copied from there.
 func (a *arena) share(text []byte) (string, bool) {

@@ -61,7 +61,7 @@ func TestSiblingsThatShareStringsReadAsKubernetesDecodesThem(t *testing.T) {
 				last = got
 			}
 		}
-		if shared < 40 {
+		if sharesStrings && shared < 40 {
 			t.Errorf("encoding %v: only %d reads shared a string, so the comparison tested little of that", encoding, shared)
 		}
 	}

@@ -24,13 +24,13 @@ type structPlan struct {
 
 type field struct {
 	name     string
-	offset   uintptr
+	place    place
 	plan     plan
 	isString bool // and nothing more
 }
 
 func (c compiler) structure(t reflect.Type) plan {
-	members, ok := jsonMembers(t, 0)
+	members, ok := jsonMembers(t, reflect.StructField{})
 	if !ok || len(members) == 0 || len(members) > maxFields {
 		return delegate(t)
 	}
@@ -40,7 +40,7 @@ func (c compiler) structure(t reflect.Type) plan {
 			return delegate(t)
 		}
 		s.byName[member.Name] = i
-		s.fields = append(s.fields, field{member.Name, member.Offset, c.plan(member.Type), isPlainString(member.Type)})
+		s.fields = append(s.fields, field{member.Name, placeOf(member), c.plan(member.Type), isPlainString(member.Type)})
 	}
 	return s.decode
 }
@@ -92,15 +92,15 @@ func (s *structPlan) decode(d *decoder, to ref) bool {
 		if f.isString {
 			// Most values are these, and a call through the plan costs more than they do.
 			if text, ok := d.Symbol(); ok {
-				*as[string](to.at(f.offset)) = text
+				*as[string](to.field(f.place)) = text
 				continue
 			}
 			if text, ok := d.Text(); ok {
-				*as[string](to.at(f.offset)) = d.keep(text)
+				*as[string](to.field(f.place)) = d.keep(text)
 				continue
 			}
 		}
-		if !f.plan(d, to.at(f.offset)) {
+		if !f.plan(d, to.field(f.place)) {
 			return d.failIn("." + f.name)
 		}
 	}
@@ -110,9 +110,9 @@ func (s *structPlan) decode(d *decoder, to ref) bool {
 var plainName = regexp.MustCompile(`^[A-Za-z0-9_$./-]+$`)
 
 // jsonMembers lists a struct's fields under their JSON names, those of embedded
-// structs included. It returns false for a struct that needs one of encoding/json's
-// rarer rules.
-func jsonMembers(t reflect.Type, offset uintptr) ([]reflect.StructField, bool) {
+// structs included. within is the field that embeds the struct, if any. It returns false
+// for a struct that needs one of encoding/json's rarer rules.
+func jsonMembers(t reflect.Type, within reflect.StructField) ([]reflect.StructField, bool) {
 	var members []reflect.StructField
 	for f := range t.Fields() {
 		tag := f.Tag.Get("json")
@@ -121,7 +121,7 @@ func jsonMembers(t reflect.Type, offset uintptr) ([]reflect.StructField, bool) {
 		}
 		options := strings.Split(tag, ",")
 		name := options[0]
-		f.Offset += offset
+		f.Offset, f.Index = within.Offset+f.Offset, slices.Concat(within.Index, f.Index)
 		switch {
 		case !f.IsExported(), slices.Contains(options[1:], "string"):
 			return nil, false
@@ -129,7 +129,7 @@ func jsonMembers(t reflect.Type, offset uintptr) ([]reflect.StructField, bool) {
 			if f.Type.Kind() != reflect.Struct {
 				return nil, false
 			}
-			promoted, ok := jsonMembers(f.Type, f.Offset)
+			promoted, ok := jsonMembers(f.Type, f)
 			if !ok {
 				return nil, false
 			}
