@@ -1,8 +1,6 @@
 package hooks
 
 import (
-	"context"
-
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -13,9 +11,8 @@ import (
 
 // Read is a Get or a List that is about to be made.
 type Read struct {
-	Server string
+	Cluster *Identity
 	Kind   schema.GroupVersionKind
-	// Topic is nil if the read goes past Vane's cache.
 	Topic change.Topic
 
 	// Key has no name for a List, and then no namespace for all of them.
@@ -28,14 +25,16 @@ type Read struct {
 type Tracker interface {
 	// Track calls read, which makes the read that r describes, and returns its error.
 	Track(r Read, read func() error) error
+	// Untracked tells of a read that has gone past Vane's caches. It has no Topic.
+	Untracked(r Read)
 }
 
 // TrackWith makes t hear of the reads. Call it before the reconciler.
 func (r *Run) TrackWith(t Tracker) { r.tracker.Store(&t) }
 
-// TrackerOf returns nil unless ctx belongs to a running reconcile whose reads are tracked.
-func TrackerOf(ctx context.Context) Tracker {
-	if r := RunFrom(ctx); r != nil {
+// Tracker returns nil unless r is a running reconcile whose reads are tracked.
+func (r *Run) Tracker() Tracker {
+	if r != nil {
 		if t := r.tracker.Load(); t != nil {
 			return *t
 		}

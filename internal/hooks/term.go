@@ -21,29 +21,23 @@ type Term struct {
 	Enlist func(name string, stop context.CancelCauseFunc) (done func())
 }
 
-// Election holds a manager's Term, once it has one.
-type Election struct{ atomic.Pointer[Term] }
-
 type (
 	termKey     struct{}
-	electionKey struct{}
 	followerKey struct{}
 )
 
-// WithTerm returns a context for the leader's runnables.
-func WithTerm(ctx context.Context, e *Election) context.Context {
-	return context.WithValue(ctx, termKey{}, e)
+// WithTerm returns a context for the leader's work. The term may be stored later.
+func WithTerm(ctx context.Context, term *atomic.Pointer[Term]) context.Context {
+	return context.WithValue(ctx, termKey{}, term)
 }
 
 // TermFrom returns the zero Term outside of the work of an elected leader.
-func TermFrom(ctx context.Context) Term { return termAt(ctx, termKey{}) }
-
-func termAt(ctx context.Context, key any) Term {
+func TermFrom(ctx context.Context) Term {
 	if ctx == nil {
 		return Term{}
 	}
-	if e, ok := ctx.Value(key).(*Election); ok && e.Load() != nil {
-		return *e.Load()
+	if term, ok := ctx.Value(termKey{}).(*atomic.Pointer[Term]); ok && term.Load() != nil {
+		return *term.Load()
 	}
 	return Term{}
 }
@@ -62,20 +56,18 @@ func FenceFrom(ctx context.Context) *Fence {
 	}
 }
 
-// WithElection returns a context for a manager's caches, which are no part of the
-// leader's work, but can tell [OfferTerm] of it.
-func WithElection(ctx context.Context, e *Election) context.Context {
-	return context.WithValue(ctx, electionKey{}, e)
-}
-
-// OfferTerm is called by a cache that was started with cacheCtx, when it is asked for an
-// informer with ctx. That is how a controller without a manager learns of one.
-func OfferTerm(ctx, cacheCtx context.Context) {
+// OfferTerm is called by a cache when the work of ctx uses its informers. That is how a
+// controller without a manager learns of one.
+func OfferTerm(ctx context.Context, cache Cache) {
 	if ctx == nil {
 		return
 	}
 	if f, ok := ctx.Value(followerKey{}).(*follower); ok {
-		f.join(termAt(cacheCtx, electionKey{}))
+		for _, cluster := range cache.Clusters() {
+			if term := cluster.Term.Load(); term != nil {
+				f.join(*term)
+			}
+		}
 	}
 }
 
@@ -94,7 +86,7 @@ type follower struct {
 	name  string
 	began time.Time
 	stop  context.CancelCauseFunc
-	term  Election
+	term  atomic.Pointer[Term]
 
 	mu   sync.Mutex
 	done func() // nil until it has joined a term or finished

@@ -18,6 +18,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/vane/vane/internal/nilable"
+	"github.com/vane/vane/internal/replica"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/controller"
 	"github.com/vane/vane/pkg/handler"
@@ -153,13 +154,13 @@ func (b *TypedBuilder[request]) Build(r reconcile.TypedReconciler[request]) (con
 		options.Reconciler = whileServed(kind.GroupKind(), options.Reconciler)
 	}
 	if b.trackReads {
-		tracker, err := b.tracker(kind, options.Reconciler)
+		tracker, err := b.tracker(kind, sources, options.Reconciler)
 		if err != nil {
 			return nil, fmt.Errorf("building a controller: TrackReads: %w", err)
 		}
 		options.Reconciler, sources = tracker, append(sources, tracker)
 	}
-	return b.register(name, options, sources)
+	return controller.NewTyped(name, completeBeforeAdd[request]{Manager: b.mgr, sources: sources, sharded: b.sharded}, options)
 }
 
 func (b *TypedBuilder[request]) check(r reconcile.TypedReconciler[request]) error {
@@ -181,6 +182,8 @@ func (b *TypedBuilder[request]) check(r reconcile.TypedReconciler[request]) erro
 		return errors.New("it has no name; call For or Named")
 	case len(b.primary) > 0 && keyType != reflect.TypeFor[reconcile.Request]():
 		return fmt.Errorf("the key type is %s, but For and Owns queue a reconcile.Request; use Watches", keyType)
+	case b.sharded:
+		return b.checkSharded()
 	}
 	return nil
 }
@@ -224,22 +227,18 @@ func kindLogConstructor[request comparable](root logr.Logger, kind schema.GroupV
 	}
 }
 
-// register gives the controller its sources before a running manager can start it,
+// completeBeforeAdd gives the controller its sources before a running manager can start it,
 // since workers wait only for the sources that are there at the start.
-func (b *TypedBuilder[request]) register(name string, options controller.TypedOptions[request], sources []source.TypedSource[request]) (controller.TypedController[request], error) {
-	host, err := b.host(name)
-	if err != nil {
-		return nil, fmt.Errorf("building a controller: %w", err)
-	}
-	return controller.NewTyped(name, watchBeforeAdd[request]{Manager: host, sources: sources}, options)
-}
-
-type watchBeforeAdd[request comparable] struct {
+type completeBeforeAdd[request comparable] struct {
 	manager.Manager
 	sources []source.TypedSource[request]
+	sharded bool
 }
 
-func (m watchBeforeAdd[request]) Add(r manager.Runnable) error {
+func (m completeBeforeAdd[request]) Add(r manager.Runnable) error {
+	if m.sharded {
+		r.(replica.Controller).Shard()
+	}
 	for _, src := range m.sources {
 		if err := r.(controller.TypedController[request]).Watch(src); err != nil {
 			return err

@@ -7,9 +7,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/vane/vane/internal/embedded"
-	"github.com/vane/vane/pkg/cache"
-	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/reconcile"
 )
 
@@ -28,19 +25,6 @@ type optional struct{}
 func (optional) ApplyToFor(in *ForInput)           { in.optional = true }
 func (optional) ApplyToOwns(in *OwnsInput)         { in.optional = true }
 func (optional) ApplyToWatches(in anyWatchesInput) { in.common().optional = true }
-
-// optionalCache is a cache of Vane's.
-type optionalCache interface {
-	ExpectAbsence(client.Object)
-}
-
-// makeOptional tells a source of object's kind, and its cache, that the kind may be absent.
-func makeOptional(src kindSource, of cache.Cache, object client.Object) {
-	src.AllowAbsence()
-	if c, ok := embedded.Find[optionalCache](of); ok {
-		c.ExpectAbsence(object)
-	}
-}
 
 // whileServed lets go of the keys that are left over when their kind is removed. If
 // it returns, each of its objects comes with a create.

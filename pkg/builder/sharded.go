@@ -7,9 +7,7 @@ import (
 
 	"k8s.io/utils/ptr"
 
-	"github.com/vane/vane/internal/embedded"
 	"github.com/vane/vane/internal/replica/sharding"
-	"github.com/vane/vane/pkg/manager"
 )
 
 // Sharded runs the controller on every replica, and gives each key to one of them at a
@@ -27,30 +25,12 @@ func (b *TypedBuilder[request]) Sharded() *TypedBuilder[request] {
 	return b
 }
 
-// host returns the manager to which the controller is added.
-func (b *TypedBuilder[request]) host(name string) (manager.Manager, error) {
-	if !b.sharded {
-		return b.mgr, nil
-	}
+func (b *TypedBuilder[request]) checkSharded() error {
 	if ptr.Deref(b.options.NeedLeaderElection, false) {
-		return nil, errors.New("a Sharded controller runs on every replica, but its options set NeedLeaderElection")
+		return errors.New("a Sharded controller runs on every replica, but its options set NeedLeaderElection")
 	}
 	if err := sharding.CheckKeyType(reflect.TypeFor[request]()); err != nil {
-		return nil, fmt.Errorf("the key type %s can't be Sharded: %w", reflect.TypeFor[request](), err)
+		return fmt.Errorf("the key type %s can't be Sharded: %w", reflect.TypeFor[request](), err)
 	}
-	host, ok := embedded.Find[sharding.Host](b.mgr)
-	if !ok {
-		return nil, fmt.Errorf("a Sharded controller needs a manager from manager.New, or one that embeds it, not %T", b.mgr)
-	}
-	return addSharded{Manager: b.mgr, host: host, name: name}, nil
-}
-
-type addSharded struct {
-	manager.Manager
-	host sharding.Host
-	name string
-}
-
-func (m addSharded) Add(r manager.Runnable) error {
-	return m.host.AddSharded(m.name, r.(sharding.Controller).StartSharded)
+	return nil
 }

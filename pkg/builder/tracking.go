@@ -3,10 +3,10 @@ package builder
 import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/control/readtrack"
-	"github.com/vane/vane/internal/embedded"
+	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/pkg/reconcile"
+	"github.com/vane/vane/pkg/source"
 )
 
 // TrackReads wakes a key whenever something changes that its reconcile has read
@@ -22,21 +22,19 @@ func (b *TypedBuilder[request]) TrackReads() *TypedBuilder[request] {
 	return b
 }
 
-// tracker returns the reconciler, and source, that tracks the reads of r. kind is
-// empty without For.
-func (b *TypedBuilder[request]) tracker(kind schema.GroupVersionKind, r reconcile.TypedReconciler[request]) (*readtrack.Tracker[request], error) {
+// tracker returns the reconciler, and source, that tracks the reads of r. With For, the
+// first of the sources is that of kind.
+func (b *TypedBuilder[request]) tracker(kind schema.GroupVersionKind, sources []source.TypedSource[request], r reconcile.TypedReconciler[request]) (*readtrack.Tracker[request], error) {
 	if len(b.primary) == 0 {
 		return readtrack.New(r, nil), nil
 	}
-	primary := &readtrack.Primary{Server: b.mgr.GetConfig().Host, Kind: kind.GroupKind()}
-	if cache, ok := embedded.Find[change.Cache](b.mgr.GetCache()); ok {
-		object, err := b.watchedForm(b.primary[0].watch)
+	primary := &readtrack.Primary{Cluster: hooks.Identify(b.mgr.GetConfig(), b.mgr.GetHTTPClient()), Kind: kind.GroupKind()}
+	if answer := sources[0].(kindSource).Locate(); answer != nil && answer.Cache != nil {
+		topic, err := answer.Cache.TopicOf(answer.Object)
 		if err != nil {
 			return nil, err
 		}
-		if primary.Topic, err = cache.TopicOf(object); err != nil {
-			return nil, err
-		}
+		primary.Cluster, primary.Topic = answer.Cache.Identity(), topic
 	}
 	return readtrack.New(r, primary), nil
 }

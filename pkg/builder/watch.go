@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/vane/vane/internal/nilable"
+	"github.com/vane/vane/internal/replica"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/client/apiutil"
 	"github.com/vane/vane/pkg/handler"
@@ -26,7 +27,8 @@ type watch struct {
 
 // kindSource is what source.TypedKind returns.
 type kindSource interface {
-	SetRole(role string)
+	replica.Source
+	SetRole(role string, kind schema.GroupVersionKind)
 	AllowAbsence()
 }
 
@@ -79,9 +81,12 @@ func (b *TypedBuilder[request]) source(method string, w watch, h handler.TypedEv
 		return nil, err
 	}
 	src := source.TypedKind(b.mgr.GetCache(), object, h, predicates...)
-	src.(kindSource).SetRole(method)
+	kind, _ := b.kindOf(object) // the scheme may still grow before the start
+	own := src.(kindSource)
+	own.Claim()
+	own.SetRole(method, kind)
 	if w.optional {
-		makeOptional(src.(kindSource), b.mgr.GetCache(), object)
+		own.AllowAbsence()
 	}
 	return src, nil
 }

@@ -18,11 +18,12 @@ import (
 	"github.com/vane/vane/internal/cache/listwatch"
 	"github.com/vane/vane/internal/encoding/decode"
 	"github.com/vane/vane/internal/encoding/raw"
+	"github.com/vane/vane/internal/hooks"
 )
 
 // informerCache is the set of informers behind a Cache.
 type informerCache struct {
-	host          string
+	identity      *hooks.Identity
 	serverOfWatch func() (*listwatch.Server, error)
 	scheme        *runtime.Scheme
 	mapper        meta.RESTMapper
@@ -35,11 +36,14 @@ type informerCache struct {
 	running sync.WaitGroup
 
 	mu        sync.RWMutex
-	ctx       context.Context // nil until Start
+	ctx       context.Context  // nil until Start
+	clusters  []*hooks.Cluster // replaced, never changed in place
 	views     map[viewKey]*view
 	informers map[informerKey]*sharedInformer
 	// optional has the views of builder.Optional, with the indexes that wait for their kind.
 	optional map[viewKey]toolscache.Indexers
+	// expected counts, by view, the sources that were made before Start and have not been seen since.
+	expected map[viewKey]int
 }
 
 // viewKey is a kind as one Go type reads it.
@@ -63,6 +67,8 @@ type sharedInformer struct {
 	key   informerKey
 	views int
 	stop  context.CancelFunc // nil until it runs
+	// unused says that Prefill has started it, and nobody has asked for it since.
+	unused atomic.Bool
 
 	onWatchError atomic.Pointer[toolscache.WatchErrorHandlerWithContext] // points to nil for none
 }
@@ -81,10 +87,7 @@ func (c *informerCache) currentInformers() []*sharedInformer {
 	return slices.Collect(maps.Values(c.informers))
 }
 
-var _ informer.Group = (*informerCache)(nil)
-
-// AllInformers serves the inspector and package faulttest.
-func (c *informerCache) AllInformers() (all []*informer.Informer) {
+func (c *informerCache) Informers() (all []*informer.Informer) {
 	for _, inf := range c.currentInformers() {
 		all = append(all, inf.Informer)
 	}
@@ -94,13 +97,17 @@ func (c *informerCache) AllInformers() (all []*informer.Informer) {
 func (c *informerCache) existingView(key viewKey) *view {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return c.views[key]
+	v := c.views[key]
+	if v != nil && v.informer.unused.Load() {
+		v.informer.unused.Store(false)
+	}
+	return v
 }
 
 // viewOf returns the view for a kind and Go type, and starts its informer if need be.
 func (c *informerCache) viewOf(key viewKey) (v *view, err error) {
 	if v = c.existingView(key); v == nil {
-		if v, err = c.addView(key); err != nil {
+		if v, err = c.addView(key, false); err != nil {
 			return nil, err
 		}
 	}
@@ -110,7 +117,8 @@ func (c *informerCache) viewOf(key viewKey) (v *view, err error) {
 	return v, err
 }
 
-func (c *informerCache) addView(key viewKey) (*view, error) {
+// addView is called for a view that is wanted now, or by Prefill for one that may be.
+func (c *informerCache) addView(key viewKey, prefill bool) (*view, error) {
 	if key.goType.Kind() != reflect.Pointer || key.goType.Elem().Kind() != reflect.Struct {
 		return nil, fmt.Errorf("the cache can't read into %s, which is not a pointer to a struct", key.goType)
 	}
@@ -130,19 +138,26 @@ func (c *informerCache) addView(key viewKey) (*view, error) {
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	inf := c.informers[sharing]
+	if inf != nil && !prefill {
+		inf.unused.Store(false)
+	}
 	if v := c.views[key]; v != nil {
 		return v, nil
 	}
 	if c.ctx != nil && c.ctx.Err() != nil {
 		return nil, fmt.Errorf("the cache has stopped, and has no informer for %s", key.kind.Kind)
 	}
-	inf := c.informers[sharing]
 	if inf == nil {
 		inf = c.newInformer(sharing, opts)
+		inf.unused.Store(prefill)
 		c.informers[sharing] = inf
-		if c.ctx != nil {
-			c.run(inf)
-		}
+	}
+	if c.optional[key] != nil {
+		inf.AllowAbsence(context.Background())
+	}
+	if c.ctx != nil && inf.stop == nil {
+		c.run(inf)
 	}
 	inf.views++
 	v := &view{cache: c, view: inf.NewView(t), informer: inf, namespaced: mapping.Scope.Name() == meta.RESTScopeNameNamespace}
@@ -184,21 +199,25 @@ func (c *informerCache) informerOptions(t *decode.Type, mapping *meta.RESTMappin
 	return opts, key, nil
 }
 
-// removeView closes a view, and stops its informer if no other view uses it.
-func (c *informerCache) removeView(key viewKey) {
+// removeViews closes the views that match, and stops the informers that no other view uses.
+func (c *informerCache) removeViews(match func(viewKey, *view) bool) {
+	var removed []*view
 	c.mu.Lock()
-	v := c.views[key]
-	if v == nil {
-		c.mu.Unlock()
-		return
-	}
-	delete(c.views, key)
-	if v.informer.views--; v.informer.views == 0 {
-		delete(c.informers, v.informer.key)
-		if v.informer.stop != nil {
-			v.informer.stop()
+	for key, v := range c.views {
+		if !match(key, v) {
+			continue
+		}
+		delete(c.views, key)
+		removed = append(removed, v)
+		if v.informer.views--; v.informer.views == 0 {
+			delete(c.informers, v.informer.key)
+			if v.informer.stop != nil {
+				v.informer.stop()
+			}
 		}
 	}
 	c.mu.Unlock()
-	v.view.Close()
+	for _, v := range removed {
+		v.view.Close()
+	}
 }

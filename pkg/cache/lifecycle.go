@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/go-logr/logr"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 
+	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/pkg/client/apiutil"
 	"github.com/vane/vane/pkg/log"
 )
@@ -19,6 +21,9 @@ func New(config *rest.Config, opts Options) (Cache, error) {
 	c, err := newCache(config, opts)
 	if err != nil {
 		return nil, fmt.Errorf("create a cache: %w", err)
+	}
+	if opts.Hooks != nil {
+		c.register(opts.Hooks)
 	}
 	return c, nil
 }
@@ -30,6 +35,7 @@ func newCache(config *rest.Config, opts Options) (c *informerCache, err error) {
 	if config = rest.CopyConfig(config); config.UserAgent == "" {
 		config.UserAgent = rest.DefaultKubernetesUserAgent()
 	}
+	identity := opts.Hooks.Identify(config, opts.HTTPClient)
 	if opts.HTTPClient == nil {
 		if opts.HTTPClient, err = rest.HTTPClientFor(config); err != nil {
 			return nil, err
@@ -44,10 +50,10 @@ func newCache(config *rest.Config, opts Options) (c *informerCache, err error) {
 		}
 	}
 	c = &informerCache{
-		host: config.Host, scheme: opts.Scheme, mapper: opts.Mapper,
+		identity: identity, scheme: opts.Scheme, mapper: opts.Mapper,
 		onWatchError: opts.DefaultWatchErrorHandler, failOnMissing: opts.ReaderFailOnMissingInformer,
-		started: make(chan struct{}),
-		views:   map[viewKey]*view{}, informers: map[informerKey]*sharedInformer{}, optional: map[viewKey]toolscache.Indexers{},
+		started: make(chan struct{}), expected: map[viewKey]int{},
+		views: map[viewKey]*view{}, informers: map[informerKey]*sharedInformer{}, optional: map[viewKey]toolscache.Indexers{},
 	}
 	if c.serverOfWatch, err = connect(config, opts.HTTPClient); err != nil {
 		return nil, err
@@ -64,7 +70,13 @@ func (c *informerCache) Start(ctx context.Context) error {
 		c.mu.Unlock()
 		return errors.New("the cache was started already")
 	}
-	c.ctx = logr.NewContext(ctx, log.FromContext(ctx).WithName("cache"))
+	logger := log.FromContext(ctx).WithName("cache")
+	if c.identity.Name != "" {
+		logger = logger.WithValues("cluster", c.identity.Name)
+	}
+	c.ctx = logr.NewContext(ctx, logger)
+	c.register(hooks.ClustersFrom(ctx)...)
+	defer c.unregister()
 	for _, inf := range c.informers {
 		c.run(inf)
 	}
@@ -79,6 +91,30 @@ func (c *informerCache) Start(ctx context.Context) error {
 	c.running.Wait()
 	return nil
 }
+
+// register needs mu, once the cache is shared.
+func (c *informerCache) register(clusters ...*hooks.Cluster) {
+	for _, cluster := range clusters {
+		if !slices.Contains(c.clusters, cluster) {
+			c.clusters = append(slices.Clip(c.clusters), cluster)
+			cluster.Register(c)
+		}
+	}
+}
+
+func (c *informerCache) unregister() {
+	for _, cluster := range c.Clusters() {
+		cluster.Unregister(c)
+	}
+}
+
+func (c *informerCache) Clusters() []*hooks.Cluster {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.clusters
+}
+
+func (c *informerCache) Identity() *hooks.Identity { return c.identity }
 
 // NeedLeaderElection lets a manager run the cache on every replica.
 func (*informerCache) NeedLeaderElection() bool { return false }
@@ -100,9 +136,11 @@ func (c *informerCache) hasStarted() bool {
 
 func (c *informerCache) WaitForCacheSync(ctx context.Context) bool { return c.await(ctx, false) }
 
-// WaitForCacheSettled is WaitForCacheSync that doesn't wait for informers that have
-// reported a failure, so that one stuck kind doesn't hold up a manager.
-func (c *informerCache) WaitForCacheSettled(ctx context.Context) bool { return c.await(ctx, true) }
+func (c *informerCache) WaitUntilSyncedOrFailed(ctx context.Context) (failing bool) {
+	return c.hasStarted() && c.await(ctx, true) && slices.ContainsFunc(c.currentInformers(), func(inf *sharedInformer) bool {
+		return !toolscache.IsDone(inf.HasSyncedChecker())
+	})
+}
 
 func (c *informerCache) await(ctx context.Context, orFailed bool) bool {
 	if !c.hasStarted() {
@@ -113,7 +151,7 @@ func (c *informerCache) await(ctx context.Context, orFailed bool) bool {
 		}
 	}
 	for _, inf := range c.currentInformers() {
-		if !inf.Await(ctx, orFailed) {
+		if !inf.unused.Load() && !inf.Await(ctx, orFailed) {
 			return false
 		}
 	}

@@ -1,17 +1,18 @@
 package cache
 
 import (
+	"context"
 	"fmt"
 	"maps"
 
 	toolscache "k8s.io/client-go/tools/cache"
 
-	"github.com/vane/vane/pkg/client"
+	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// ExpectAbsence serves builder.Optional. From now on obj's Go type can be indexed
-// while the server lacks its kind.
-func (c *informerCache) ExpectAbsence(obj client.Object) {
+// AllowAbsence serves builder.Optional. From now on obj's Go type can be indexed while
+// the server lacks its kind, and its informer waits quietly for the kind's return.
+func (c *informerCache) AllowAbsence(obj runtime.Object) {
 	key, err := c.keyOf(obj)
 	if err != nil {
 		return // the source reports that
@@ -20,6 +21,9 @@ func (c *informerCache) ExpectAbsence(obj client.Object) {
 	defer c.mu.Unlock()
 	if c.optional[key] == nil {
 		c.optional[key] = toolscache.Indexers{}
+	}
+	if v := c.views[key]; v != nil {
+		v.informer.AllowAbsence(context.Background())
 	}
 }
 

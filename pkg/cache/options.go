@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	toolscache "k8s.io/client-go/tools/cache"
 
+	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/pkg/client"
 )
 
@@ -72,6 +73,10 @@ type Options struct {
 	// ByObject holds settings for single kinds. They apply to the typed,
 	// unstructured and metadata-only forms of the kind alike.
 	ByObject map[client.Object]ByObject
+
+	// Hooks ties the cache to the cluster or manager that makes it, which sets this
+	// field. A NewCache function passes it on with the rest.
+	Hooks *hooks.Cluster
 }
 
 // ByObject holds the settings of one kind. A nil field takes the default.

@@ -8,9 +8,7 @@ import (
 	"github.com/vane/vane/internal/hooks"
 )
 
-var _ hooks.WriteObserver = (*informerCache)(nil)
-
-func (c *informerCache) Server() string { return c.host }
+var _ hooks.Cache = (*informerCache)(nil)
 
 func (c *informerCache) BeginWrite(w hooks.Write) func([]change.WriteResult) {
 	begun := map[*sharedInformer]informer.Write{}
@@ -22,6 +20,16 @@ func (c *informerCache) BeginWrite(w hooks.Write) func([]change.WriteResult) {
 		for _, inf := range c.informersOf(w.Kind.GroupKind()) {
 			for i := range results {
 				inf.FinishWrite(begun[inf], &results[i])
+			}
+		}
+	}
+}
+
+func (c *informerCache) MissedWrites(kinds hooks.Kinds) {
+	for kind := range kinds {
+		for _, inf := range c.informersOf(kind) {
+			for _, p := range inf.Partitions() {
+				p.Require(0)
 			}
 		}
 	}

@@ -36,17 +36,21 @@ func (c *informerCache) viewToRead(key viewKey) (*view, error) {
 }
 
 func (c *informerCache) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
+	if err := hooks.Sign(ctx, c, obj); err != nil {
+		return err
+	}
 	kind, err := c.keyOf(obj)
 	if err != nil {
 		return err
 	}
-	if tracker := hooks.TrackerOf(ctx); tracker != nil && key.Name != "" {
-		return tracker.Track(c.describe(kind, key), func() error { return c.get(ctx, kind, key, obj, opts) })
+	run := hooks.RunFrom(ctx)
+	if tracker := run.Tracker(); tracker != nil && key.Name != "" {
+		return tracker.Track(c.describe(kind, key), func() error { return c.get(ctx, run, kind, key, obj, opts) })
 	}
-	return c.get(ctx, kind, key, obj, opts)
+	return c.get(ctx, run, kind, key, obj, opts)
 }
 
-func (c *informerCache) get(ctx context.Context, kind viewKey, key client.ObjectKey, obj client.Object, opts []client.GetOption) error {
+func (c *informerCache) get(ctx context.Context, run *hooks.Run, kind viewKey, key client.ObjectKey, obj client.Object, opts []client.GetOption) error {
 	v, err := c.viewToRead(kind)
 	if err != nil {
 		return err
@@ -54,7 +58,7 @@ func (c *informerCache) get(ctx context.Context, kind viewKey, key client.Object
 	if !v.namespaced {
 		key.Namespace = ""
 	}
-	read := informer.ReadOptions{Strict: hooks.RunFrom(ctx).Running()}
+	read := informer.ReadOptions{Strict: run.Running()}
 	if len(opts) > 0 {
 		options := (&client.GetOptions{}).ApplyOptions(opts)
 		read.Share, read.SkipRefresh = options.UnsafeDisableDeepCopy, options.DisableReadYourWritesConsistency
@@ -63,6 +67,9 @@ func (c *informerCache) get(ctx context.Context, kind viewKey, key client.Object
 }
 
 func (c *informerCache) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
+	if err := hooks.Sign(ctx, c, list); err != nil {
+		return err
+	}
 	listKey, err := c.keyOf(list)
 	if err != nil {
 		return err
@@ -72,7 +79,7 @@ func (c *informerCache) List(ctx context.Context, list client.ObjectList, opts .
 		return err
 	}
 	target, options := listTarget{list, listKey.kind, items}, (&client.ListOptions{}).ApplyOptions(opts)
-	if tracker := hooks.TrackerOf(ctx); tracker != nil {
+	if tracker := hooks.RunFrom(ctx).Tracker(); tracker != nil {
 		read := c.describe(key, types.NamespacedName{Namespace: options.Namespace})
 		read.Labels, read.Fields = options.LabelSelector, options.FieldSelector
 		return tracker.Track(read, func() error { return c.list(ctx, key, target, options) })

@@ -10,8 +10,6 @@ import (
 	"github.com/vane/vane/internal/hooks"
 )
 
-var _ change.Cache = (*informerCache)(nil)
-
 // topic names a view, which need not exist, for a controller that tracks its reads.
 type topic struct {
 	cache *informerCache
@@ -25,7 +23,7 @@ func (c *informerCache) TopicOf(obj runtime.Object) (change.Topic, error) {
 
 // describe returns a read of one object, or of a namespace, as a tracker hears of it.
 func (c *informerCache) describe(kind viewKey, key types.NamespacedName) hooks.Read {
-	return hooks.Read{Server: c.host, Kind: kind.kind, Topic: topic{c, kind}, Key: key}
+	return hooks.Read{Cluster: c.identity, Kind: kind.kind, Topic: topic{c, kind}, Key: key}
 }
 
 func (t topic) Kind() schema.GroupVersionKind { return t.key.kind }

@@ -62,7 +62,7 @@ func (c *informerCache) getInformer(ctx context.Context, key viewKey, opts ...In
 	for _, opt := range opts {
 		opt(&options)
 	}
-	c.offerTerm(ctx)
+	hooks.OfferTerm(ctx, c)
 	v, err := c.viewOf(key)
 	if err == nil && c.hasStarted() && ptr.Deref(options.BlockUntilSynced, true) {
 		err = v.informer.Ready(ctx)
@@ -76,7 +76,7 @@ func (c *informerCache) getInformer(ctx context.Context, key viewKey, opts ...In
 func (c *informerCache) RemoveInformer(_ context.Context, obj client.Object) error {
 	key, err := c.keyOf(obj)
 	if err == nil {
-		c.removeView(key)
+		c.removeViews(func(k viewKey, _ *view) bool { return k == key })
 	}
 	return err
 }
@@ -123,6 +123,10 @@ func (v *view) AddEventHandlerWithResyncPeriod(handler toolscache.ResourceEventH
 }
 
 func (v *view) AddEventHandlerWithOptions(handler toolscache.ResourceEventHandler, options toolscache.HandlerOptions) (toolscache.ResourceEventHandlerRegistration, error) {
+	if source, ok := handler.(interface{ Context() context.Context }); ok {
+		// Its informer may have been asked for with another context.
+		hooks.OfferTerm(source.Context(), v.cache)
+	}
 	listener, err := v.view.AddHandler(handler, options)
 	if err != nil {
 		return nil, err
@@ -139,15 +143,3 @@ func (v *view) HasSynced() bool { return toolscache.IsDone(v.HasSyncedChecker())
 func (v *view) HasSyncedChecker() toolscache.DoneChecker { return v.informer.HasSyncedChecker() }
 
 func (v *view) IsStopped() bool { return v.view.Stopped() }
-
-// AllowAbsence serves the sources of builder.Optional.
-func (v *view) AllowAbsence(ctx context.Context) { v.informer.AllowAbsence(ctx) }
-
-// OfferTerm serves source.Informer, whose informer was asked for with another context.
-func (v *view) OfferTerm(ctx context.Context) { v.cache.offerTerm(ctx) }
-
-func (c *informerCache) offerTerm(ctx context.Context) {
-	if c.hasStarted() {
-		hooks.OfferTerm(ctx, c.ctx)
-	}
-}

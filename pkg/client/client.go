@@ -14,8 +14,6 @@ import (
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 
-	"github.com/vane/vane/internal/cache/change"
-	"github.com/vane/vane/internal/embedded"
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/pkg/client/apiutil"
 	"github.com/vane/vane/pkg/log"
@@ -40,6 +38,9 @@ type Options struct {
 	// Log takes the server's warnings when a call's context has no logger. The
 	// default is the root logger.
 	Log logr.Logger
+	// Hooks ties the client to the cluster or manager that makes it, which sets this
+	// field. A NewClient function passes it on with the rest.
+	Hooks *hooks.Cluster
 }
 
 // CacheOptions say which reads a cache answers.
@@ -51,8 +52,9 @@ type CacheOptions struct {
 	// Unstructured sends reads of unstructured objects to the cache too.
 	Unstructured bool
 	// EnableReadYourWritesConsistency makes cached reads show this client's earlier
-	// writes, without waiting for the watch. It is on unless set to false, and needs
-	// a Reader that is, or embeds, a cache of Vane's for the same server.
+	// writes, without waiting for the watch. It is on unless set to false. It needs a Reader
+	// that passes reads on, with their contexts, to a cache of Vane's for the same cluster.
+	// Where that is not so, it is logged once, or is an error if this is set to true.
 	EnableReadYourWritesConsistency *bool
 }
 
@@ -76,11 +78,9 @@ type client struct {
 	scheme     *runtime.Scheme
 	mapper     meta.RESTMapper
 
-	cache             Reader // nil if there is none
-	uncached          map[schema.GroupVersionKind]bool
-	cacheUnstructured bool
-	ownWrites         *hooks.Audience // nil if no cache is to be told of writes
-	cacheTracks       bool            // the cache is, or embeds, one of Vane's
+	identity  *hooks.Identity
+	cache     *cachedReads  // nil if there is none
+	ownWrites *hooks.Writer // nil if no cache is to be told of writes
 
 	// endpoints maps a kind to its *rest.RESTClient. Each kind has its own, and
 	// so its own share of config.QPS.
@@ -92,6 +92,7 @@ func newClient(config *rest.Config, options Options) (*client, error) {
 		return nil, errors.New("create a client: the rest.Config is nil")
 	}
 	c := &client{config: rest.CopyConfig(config), httpClient: options.HTTPClient, scheme: options.Scheme, mapper: options.Mapper}
+	c.identity = options.Hooks.Identify(config, options.HTTPClient)
 	if c.config.UserAgent == "" {
 		c.config.UserAgent = rest.DefaultKubernetesUserAgent()
 	}
@@ -113,33 +114,12 @@ func newClient(config *rest.Config, options Options) (*client, error) {
 		}
 	}
 	if options.Cache != nil && options.Cache.Reader != nil {
-		if err := c.useCache(options.Cache); err != nil {
-			return nil, err
+		if err := c.useCache(options); err != nil {
+			return nil, fmt.Errorf("create a client: %w", err)
 		}
 	}
 	return c, nil
 }
-
-func (c *client) useCache(options *CacheOptions) error {
-	c.cache, c.cacheUnstructured = options.Reader, options.Unstructured
-	if enabled := options.EnableReadYourWritesConsistency; enabled == nil || *enabled {
-		c.ownWrites = hooks.NewAudience(c.config.Host)
-		c.ownWrites.Join(options.Reader)
-	}
-	_, c.cacheTracks = embedded.Find[change.Cache](options.Reader)
-	c.uncached = map[schema.GroupVersionKind]bool{}
-	for _, obj := range options.DisableFor {
-		gvk, err := c.GroupVersionKindFor(obj)
-		if err != nil {
-			return fmt.Errorf("create a client: Cache.DisableFor: %w", err)
-		}
-		c.uncached[gvk] = true
-	}
-	return nil
-}
-
-// OwnWrites implements ownwrite.Writer. Wrappers embed Client, through which embedded.Find finds it.
-func (c *client) OwnWrites() *hooks.Audience { return c.ownWrites }
 
 func (c *client) Scheme() *runtime.Scheme     { return c.scheme }
 func (c *client) RESTMapper() meta.RESTMapper { return c.mapper }

@@ -26,7 +26,7 @@ func (c *client) passFence(ctx context.Context, w *write) (_ context.Context, re
 	if err := fence.Check(); err != nil {
 		return nil, nil, fmt.Errorf("refusing to %s %s %s: %w", w.Verb, w.Kind.Kind, w.Key, err)
 	}
-	if w.skipOwnWrites || c.ownWrites.Empty() {
+	if w.skipOwnWrites || !c.ownWrites.Reaches(ctx) {
 		fence.WroteUnseen(w.Kind.GroupKind())
 	}
 	open, unbind := fence.Bind(context.Background())

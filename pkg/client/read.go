@@ -14,16 +14,20 @@ import (
 )
 
 func (c *client) Get(ctx context.Context, key ObjectKey, obj Object, opts ...GetOption) error {
-	if tracker := hooks.TrackerOf(ctx); tracker != nil && key.Name != "" && !c.tracksItself(obj) {
-		return c.untrackable(tracker, key, obj, func() error { return c.get(ctx, key, obj, opts...) })
+	switch {
+	case !c.isCached(obj):
+		return c.getLive(ctx, key, obj, opts)
+	case c.cache.wrapped:
+		return c.readWrapped(ctx, key, obj, func(ctx context.Context) error { return c.cache.Get(ctx, key, obj, opts...) })
 	}
-	return c.get(ctx, key, obj, opts...)
+	return c.cache.Get(ctx, key, obj, opts...)
 }
 
-func (c *client) get(ctx context.Context, key ObjectKey, obj Object, opts ...GetOption) error {
-	if c.isCached(obj) {
-		return c.cache.Get(ctx, key, obj, opts...)
+func (c *client) getLive(ctx context.Context, key ObjectKey, obj Object, opts []GetOption) error {
+	if err := hooks.Sign(ctx, nil, obj); err != nil {
+		return err
 	}
+	c.noteUntracked(ctx, key, obj)
 	r, err := c.resourceOf(obj)
 	if err != nil {
 		return err
@@ -33,16 +37,20 @@ func (c *client) get(ctx context.Context, key ObjectKey, obj Object, opts ...Get
 }
 
 func (c *client) List(ctx context.Context, list ObjectList, opts ...ListOption) error {
-	if tracker := hooks.TrackerOf(ctx); tracker != nil && !c.tracksItself(list) {
-		return c.untrackable(tracker, ObjectKey{}, list, func() error { return c.list(ctx, list, opts...) })
+	switch {
+	case !c.isCached(list):
+		return c.listLive(ctx, list, opts)
+	case c.cache.wrapped:
+		return c.readWrapped(ctx, ObjectKey{}, list, func(ctx context.Context) error { return c.cache.List(ctx, list, opts...) })
 	}
-	return c.list(ctx, list, opts...)
+	return c.cache.List(ctx, list, opts...)
 }
 
-func (c *client) list(ctx context.Context, list ObjectList, opts ...ListOption) error {
-	if c.isCached(list) {
-		return c.cache.List(ctx, list, opts...)
+func (c *client) listLive(ctx context.Context, list ObjectList, opts []ListOption) error {
+	if err := hooks.Sign(ctx, nil, list); err != nil {
+		return err
 	}
+	c.noteUntracked(ctx, ObjectKey{}, list)
 	r, err := c.resourceOf(list)
 	if err != nil {
 		return err
@@ -50,22 +58,6 @@ func (c *client) list(ctx context.Context, list ObjectList, opts ...ListOption) 
 	options := new(ListOptions).ApplyOptions(opts)
 	listKind := r.kind.GroupVersion().WithKind(r.kind.Kind + "List")
 	return c.read(ctx, r, r.collection(http.MethodGet, options.Namespace, options.AsListOptions()), listKind, list)
-}
-
-// isCached reports whether reads into obj go to the cache. An object whose kind
-// can't be told is left to the live path, which reports that.
-func (c *client) isCached(obj runtime.Object) bool {
-	if c.cache == nil {
-		return false
-	}
-	if _, schemaless := obj.(runtime.Unstructured); schemaless && !c.cacheUnstructured {
-		return false
-	}
-	if len(c.uncached) == 0 {
-		return true
-	}
-	gvk, err := c.itemKind(obj)
-	return err == nil && !c.uncached[gvk]
 }
 
 func (c *client) read(ctx context.Context, r resource, req *rest.Request, kind schema.GroupVersionKind, into runtime.Object) error {

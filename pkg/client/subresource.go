@@ -23,13 +23,9 @@ type subresourceClient struct {
 }
 
 func (s *subresourceClient) Get(ctx context.Context, obj, subResource Object, opts ...SubResourceGetOption) error {
-	if tracker := hooks.TrackerOf(ctx); tracker != nil && obj != nil {
-		return s.client.untrackable(tracker, ObjectKeyFromObject(obj), obj, func() error { return s.get(ctx, obj, subResource, opts...) })
+	if obj != nil {
+		s.client.noteUntracked(ctx, ObjectKeyFromObject(obj), obj)
 	}
-	return s.get(ctx, obj, subResource, opts...)
-}
-
-func (s *subresourceClient) get(ctx context.Context, obj, subResource Object, opts ...SubResourceGetOption) error {
 	r, err := s.client.resourceOf(obj)
 	if err != nil {
 		return err

@@ -17,6 +17,7 @@ import (
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
 
+	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/recorder"
@@ -59,7 +60,7 @@ type Cluster interface {
 type cluster struct {
 	*recorders
 
-	config     *rest.Config
+	hooks      *hooks.Cluster
 	httpClient *http.Client
 	scheme     *runtime.Scheme
 	mapper     meta.RESTMapper
@@ -83,19 +84,21 @@ func New(config *rest.Config, opts ...Option) (Cluster, error) {
 	for _, apply := range opts {
 		apply(&o)
 	}
+	identity := hooks.Identify(config, o.HTTPClient)
+	identity.Name = o.Name
 	if err := o.setDefaults(config); err != nil {
 		return nil, err
 	}
 
-	c := &cluster{config: given, httpClient: o.HTTPClient, scheme: o.Scheme}
+	c := &cluster{hooks: hooks.NewCluster(given, *identity, o.HTTPClient), httpClient: o.HTTPClient, scheme: o.Scheme}
 	var err error
 	if c.mapper, err = o.MapperProvider(config, o.HTTPClient); err != nil {
 		return nil, fmt.Errorf("creating the REST mapper: %w", err)
 	}
-	if c.cache, err = o.NewCache(config, o.cacheOptions(c.mapper)); err != nil {
+	if c.cache, err = o.NewCache(config, o.cacheOptions(c.hooks, c.mapper)); err != nil {
 		return nil, fmt.Errorf("creating the cache: %w", err)
 	}
-	if c.client, err = o.NewClient(config, o.clientOptions(c.mapper, c.cache)); err != nil {
+	if c.client, err = o.NewClient(config, o.clientOptions(c.hooks, c.mapper, c.cache)); err != nil {
 		return nil, fmt.Errorf("creating the client: %w", err)
 	}
 	direct := client.Options{HTTPClient: o.HTTPClient, Scheme: o.Scheme, Mapper: c.mapper}
@@ -109,7 +112,7 @@ func New(config *rest.Config, opts ...Option) (Cluster, error) {
 }
 
 func (c *cluster) GetHTTPClient() *http.Client          { return c.httpClient }
-func (c *cluster) GetConfig() *rest.Config              { return c.config }
+func (c *cluster) GetConfig() *rest.Config              { return c.hooks.Config }
 func (c *cluster) GetCache() cache.Cache                { return c.cache }
 func (c *cluster) GetScheme() *runtime.Scheme           { return c.scheme }
 func (c *cluster) GetClient() client.Client             { return c.client }
@@ -123,7 +126,7 @@ func (c *cluster) Start(ctx context.Context) error {
 	}
 	defer closeIdleConnections(c.httpClient.Transport)
 	defer c.stopRecording()
-	return c.cache.Start(ctx)
+	return c.cache.Start(hooks.WithCluster(ctx, c.hooks))
 }
 
 // closeIdleConnections reaches through client-go's wrappers to the pool. It

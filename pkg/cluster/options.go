@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/record"
 
+	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/client/apiutil"
@@ -22,6 +23,10 @@ type Option func(*Options)
 
 // Options configure a Cluster. The zero value caches all namespaces.
 type Options struct {
+	// Name tells this cluster from others in the log of its cache, and in the notes that
+	// a leader leaves for its successor. Give each cluster one if several share an address.
+	Name string
+
 	// Scheme maps Go types to kinds. The default knows the built-in kinds only.
 	Scheme *runtime.Scheme
 
@@ -82,8 +87,9 @@ func (o *Options) setDefaults(config *rest.Config) error {
 	return nil
 }
 
-func (o *Options) cacheOptions(mapper meta.RESTMapper) cache.Options {
+func (o *Options) cacheOptions(shared *hooks.Cluster, mapper meta.RESTMapper) cache.Options {
 	opts := o.Cache
+	opts.Hooks = shared
 	if opts.Scheme == nil {
 		opts.Scheme = o.Scheme
 	}
@@ -96,8 +102,9 @@ func (o *Options) cacheOptions(mapper meta.RESTMapper) cache.Options {
 	return opts
 }
 
-func (o *Options) clientOptions(mapper meta.RESTMapper, reader client.Reader) client.Options {
+func (o *Options) clientOptions(shared *hooks.Cluster, mapper meta.RESTMapper, reader client.Reader) client.Options {
 	opts := o.Client
+	opts.Hooks = shared
 	if opts.Scheme == nil {
 		opts.Scheme = o.Scheme
 	}

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+
+	"github.com/vane/vane/internal/replica"
 )
 
 // Controller holds defaults for all controllers of a manager. A controller's
@@ -48,4 +50,8 @@ type Controller struct {
 	// ReconciliationTimeout is the time limit on the context of each
 	// reconcile. Zero means none.
 	ReconciliationTimeout time.Duration
+
+	// Hooks ties controllers to the manager, whose GetControllerOptions sets this field.
+	// A wrapper of that method passes it on with the rest.
+	Hooks replica.Host
 }

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
+	"time"
 	"unicode/utf8"
 
 	"github.com/go-logr/logr"
@@ -55,13 +56,14 @@ func NewTyped[request comparable](name string, mgr manager.Manager, options Type
 	if nilable.IsNil(mgr) {
 		return nil, fmt.Errorf("controller %q needs a manager; NewUnmanaged makes one without", name)
 	}
-	options.DefaultFromConfig(mgr.GetControllerOptions())
+	defaults := mgr.GetControllerOptions()
+	options.DefaultFromConfig(defaults)
 	c, err := newController(name, options)
 	if err != nil {
 		return nil, err
 	}
-	c.managed = true
-	if err := mgr.Add(c); err != nil {
+	c.managed, c.offered = true, defaults.Hooks
+	if err := c.addTo(mgr); err != nil {
 		names.release(name, false)
 		return nil, fmt.Errorf("adding controller %q to the manager: %w", name, err)
 	}
@@ -92,6 +94,7 @@ type controller[request comparable] struct {
 	metrics  *controllerMetrics
 
 	lifecycle[request]
+	hosting
 	shards atomic.Pointer[slotFilter[request]] // nil unless it was started sharded
 
 	unvetted unvetted[request]
@@ -116,6 +119,7 @@ func newController[request comparable](name string, options TypedOptions[request
 	}
 	return &controller[request]{
 		name:     name,
+		hosting:  hosting{made: time.Now()},
 		spanName: "reconcile " + name,
 		options:  options,
 		log:      options.LogConstructor(nil),
@@ -127,5 +131,5 @@ func (c *controller[request]) GetLogger() logr.Logger { return c.log }
 
 // NeedLeaderElection implements [manager.LeaderElectionRunnable].
 func (c *controller[request]) NeedLeaderElection() bool {
-	return ptr.Deref(c.options.NeedLeaderElection, true)
+	return !c.sharded && ptr.Deref(c.options.NeedLeaderElection, true)
 }

@@ -57,12 +57,13 @@ func (c *controller[request]) Watch(src source.TypedSource[request]) error {
 	case open:
 		return c.startSource(src)
 	}
+	c.prepare(src)
 	return nil
 }
 
 // Warmup is called by the manager before the election.
 func (c *controller[request]) Warmup(ctx context.Context) error {
-	if !ptr.Deref(c.options.EnableWarmup, false) {
+	if c.sharded || !ptr.Deref(c.options.EnableWarmup, false) {
 		return nil
 	}
 	return c.open(ctx)
@@ -76,6 +77,10 @@ func (c *controller[request]) Start(ctx context.Context) error {
 	if again {
 		return fmt.Errorf("controller %q was started more than once; was it added to a manager twice?", c.name)
 	}
+	if c.sharded {
+		return c.startSharded(ctx)
+	}
+	c.reportColdStart(ctx)
 	if !c.managed && c.NeedLeaderElection() {
 		return c.runUnmanaged(ctx)
 	}

@@ -42,10 +42,8 @@ type slotFilter[request comparable] struct {
 	taken, forgotten prometheus.Counter
 }
 
-var _ sharding.Controller = (*controller[int])(nil)
-
-// StartSharded is what the manager calls in place of Start after Builder.Sharded.
-func (c *controller[request]) StartSharded(ctx context.Context, group *sharding.Group) error {
+// runSharded is runUntil for only the keys that group gives this replica.
+func (c *controller[request]) runSharded(ctx context.Context, group *sharding.Group) error {
 	s := &slotFilter[request]{
 		controller: c, group: group,
 		taken: slotsTakenTotal.WithLabelValues(c.name), forgotten: forgottenKeysTotal.WithLabelValues(c.name),
@@ -64,7 +62,7 @@ func (c *controller[request]) StartSharded(ctx context.Context, group *sharding.
 	stopped := make(chan error, 1)
 	go func() {
 		defer stop()
-		stopped <- c.Start(ctx)
+		stopped <- c.runUntil(ctx)
 	}()
 	// A replica joins only when it can work. If it never can, Start says why.
 	var err error

@@ -17,8 +17,7 @@ import (
 
 	"github.com/vane/vane/internal/cache/informer"
 	"github.com/vane/vane/internal/control/schedule"
-	"github.com/vane/vane/internal/embedded"
-	"github.com/vane/vane/pkg/cache"
+	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/pkg/manager"
 	"github.com/vane/vane/pkg/webhook"
 )
@@ -40,7 +39,7 @@ type instance struct {
 	started     <-chan struct{} // nil until Setup has returned
 	awaited     int             // controllers that the manager has, and has yet to start
 	controllers []*schedule.Controller
-	caches      []informer.Group
+	cluster     *hooks.Cluster // nil until there is a manager
 }
 
 // keepOperatorRunning starts the operator, and again after each crash, until the run ends.
@@ -82,7 +81,9 @@ func (op *instance) start(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("the manager could not be made: %w", err)
 	}
-	op.noteCache(mgr.GetCache())
+	op.mu.Lock()
+	op.cluster = mgr.GetControllerOptions().Hooks.Cluster()
+	op.mu.Unlock()
 	if err := r.Setup(observedManager{mgr, op}); err != nil {
 		return fmt.Errorf("the Scenario's Setup failed: %w", err)
 	}
@@ -120,7 +121,7 @@ func (unservedWebhooks) Start(ctx context.Context) error {
 	return nil
 }
 
-// observedManager tells an instance which controllers and caches to wait for.
+// observedManager tells an instance which controllers to wait for.
 type observedManager struct {
 	manager.Manager
 	instance *instance
@@ -136,34 +137,21 @@ func (m observedManager) Add(r manager.Runnable) error {
 	if err := m.Manager.Add(r); err != nil {
 		return err
 	}
-	switch r := r.(type) {
-	case managedController:
+	if _, ok := r.(managedController); ok {
 		m.instance.mu.Lock()
 		defer m.instance.mu.Unlock()
 		m.instance.awaited++
-	case interface{ GetCache() cache.Cache }:
-		m.instance.noteCache(r.GetCache())
-	case cache.Cache:
-		m.instance.noteCache(r)
 	}
 	return nil
 }
 
-func (op *instance) noteCache(c cache.Cache) {
-	if group, ok := embedded.Find[informer.Group](c); ok {
-		op.mu.Lock()
-		defer op.mu.Unlock()
-		op.caches = append(op.caches, group)
-	}
-}
-
-func (op *instance) informers() (all []*informer.Informer) {
+func (op *instance) informers() []*informer.Informer {
 	op.mu.Lock()
 	defer op.mu.Unlock()
-	for _, c := range op.caches {
-		all = append(all, c.AllInformers()...)
+	if op.cluster == nil {
+		return nil
 	}
-	return all
+	return op.cluster.Informers()
 }
 
 // running returns the controllers, and whether all have started.

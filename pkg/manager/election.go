@@ -22,7 +22,6 @@ type leadership struct {
 	log     logr.Logger
 
 	elected chan struct{}
-	term    hooks.Election
 	// completed is closed when all work has returned in order.
 	completed chan struct{}
 	// lost ends when leadership is lost. Its cause is what Start returns.
@@ -57,7 +56,7 @@ func newLeadership(c cluster.Cluster, o *Options) (*leadership, error) {
 	if lock == nil {
 		// Events about a Lease in another cluster would dangle in this one.
 		events := c
-		if o.LeaderElectionConfig != nil && o.LeaderElectionConfig.Host != c.GetConfig().Host {
+		if o.LeaderElectionConfig != nil && hooks.Identify(o.LeaderElectionConfig, nil).Compare(hooks.Identify(c.GetConfig(), nil)) == hooks.Different {
 			events = nil
 		}
 		lock, err = leaderelection.NewResourceLock(cmp.Or(o.LeaderElectionConfig, c.GetConfig()), events, leaderelection.Options{

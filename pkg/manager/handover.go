@@ -2,10 +2,8 @@ package manager
 
 import (
 	"context"
-	"slices"
 	"time"
 
-	"github.com/vane/vane/internal/embedded"
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/replica/handover"
 )
@@ -15,22 +13,11 @@ import (
 const catchUpWait = 5 * time.Second
 
 // handoverCaches returns the caches that can catch up with another replica.
-func (m *manager) handoverCaches() []handover.Cache { return cachesAs[handover.Cache](m) }
-
-// catchesUp is a handover.Covers.
-func (m *manager) catchesUp(cache any) bool {
-	found, ok := embedded.Find[handover.Cache](cache)
-	return ok && slices.Contains(m.handoverCaches(), found)
-}
-
-// keepWarm has a standby fill the caches that r will need as the leader.
-func (m *manager) keepWarm(r Runnable, name string) {
-	if s, ok := r.(handover.Standby); ok && m.election.elector != nil {
-		m.groups[replicaWork].add(task{name: "the standby of " + name, run: func(ctx context.Context) error {
-			s.StandBy(ctx, m.catchesUp)
-			return nil
-		}})
+func (m *manager) handoverCaches() (all []handover.Cache) {
+	for _, c := range m.hooks.Caches() {
+		all = append(all, c.(handover.Cache))
 	}
+	return all
 }
 
 // beginTerm returns the context for the leader's work. From here on, no read of the
@@ -54,8 +41,8 @@ func (m *manager) beginTerm(base context.Context) context.Context {
 		}})
 	}
 	m.groups[unmanagedWork].start(base)
-	m.election.term.Store(term)
-	return hooks.WithTerm(base, &m.election.term)
+	m.hooks.Term.Store(term)
+	return hooks.WithTerm(base, &m.hooks.Term)
 }
 
 // enlist is the term's Enlist.

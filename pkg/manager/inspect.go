@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 
-	"github.com/vane/vane/internal/cache/informer"
 	"github.com/vane/vane/internal/httpserve"
 	"github.com/vane/vane/internal/observe/inspector"
 	"github.com/vane/vane/internal/observe/inspector/api"
@@ -38,7 +37,7 @@ func (m *manager) addInspector() error {
 		return fmt.Errorf("%s: %w", setting, err)
 	}
 
-	inspector := inspector.New(inspector.Operator{Informers: m.inspectInformers, Replica: m.inspectReplica, Resources: m.inspectResources})
+	inspector := inspector.New(inspector.Operator{Informers: m.hooks.Informers, Replica: m.inspectReplica, Resources: m.inspectResources})
 	server := &Server{Name: "inspector", Server: httpserve.New(inspector.Handler()), ShutdownTimeout: new(httpserve.Grace)}
 	server.Server.Addr = address
 	m.groups[servers].add(taskFor(server))
@@ -48,13 +47,6 @@ func (m *manager) addInspector() error {
 	}})
 	m.inspector = inspector
 	return nil
-}
-
-func (m *manager) inspectInformers() (all []*informer.Informer) {
-	for _, group := range cachesAs[informer.Group](m) {
-		all = append(all, group.AllInformers()...)
-	}
-	return all
 }
 
 // inspectReplica tells what this replica last saw of the others, without a request. A slot

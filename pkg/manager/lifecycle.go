@@ -11,7 +11,6 @@ import (
 	"github.com/go-logr/logr"
 
 	"github.com/vane/vane/internal/control/schedule"
-	"github.com/vane/vane/internal/embedded"
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/pkg/cache"
 )
@@ -56,7 +55,7 @@ func (m *manager) Start(ctx context.Context) error {
 // runnableContext returns the root of the runnables' contexts. It never ends,
 // so that they can be ended in order.
 func (m *manager) runnableContext(base context.Context) context.Context {
-	ctx := hooks.WithConfig(context.WithoutCancel(base), m.GetConfig())
+	ctx := hooks.WithCluster(context.WithoutCancel(base), m.hooks)
 	if _, err := logr.FromContext(ctx); err != nil {
 		ctx = logr.NewContext(ctx, m.log)
 	}
@@ -72,10 +71,14 @@ func (m *manager) run(ctx, base context.Context) {
 	// listeners, that only their Start lets go of.
 	m.groups[servers].start(base)
 	m.groups[webhooks].start(base)
-	m.groups[caches].start(hooks.WithElection(base, &m.election.term))
+	m.groups[caches].start(base)
 	m.waitForCaches(ctx)
 	if ctx.Err() != nil {
 		return
+	}
+	if len(m.hooks.Caches()) == 0 && !m.hooks.WarnedOfCache.Swap(true) {
+		m.log.Info("Warning: the cache is not Vane's. Reads may miss the client's own writes until their events arrive, "+
+			"and a standby doesn't fill it ahead of the election", "cache", fmt.Sprintf("%T", m.GetCache()))
 	}
 	m.groups[replicaWork].start(base)
 
@@ -91,9 +94,8 @@ func (m *manager) run(ctx, base context.Context) {
 	}
 }
 
-// settler is a cache that can tell a failed informer from a slow one.
-type settler interface {
-	WaitForCacheSettled(ctx context.Context) bool
+func (m *manager) cacheSyncTimeout() time.Duration {
+	return cmp.Or(m.opts.Controller.CacheSyncTimeout, defaultCacheSyncTimeout)
 }
 
 // waitForCaches waits for the informers that were asked for before the start. Runnables
@@ -102,7 +104,7 @@ type settler interface {
 // It waits for a list however long that takes, but for an informer that is failing only
 // until the CacheSyncTimeout. The controllers that watch that one then decide.
 func (m *manager) waitForCaches(ctx context.Context) {
-	limit := cmp.Or(m.opts.Controller.CacheSyncTimeout, defaultCacheSyncTimeout)
+	limit := m.cacheSyncTimeout()
 	waiting, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 
@@ -115,9 +117,11 @@ func (m *manager) waitForCaches(ctx context.Context) {
 			continue
 		}
 		m.log.Error(waiting.Err(), "A cache has not synced; runnables start once each of its informers has synced or failed", "waited", limit)
-		if s, ok := embedded.Find[settler](c); ok {
-			s.WaitForCacheSettled(ctx)
-		} else {
+		failing := false
+		for _, ours := range m.hooks.Caches() {
+			failing = ours.WaitUntilSyncedOrFailed(ctx) || failing
+		}
+		if !failing {
 			c.WaitForCacheSync(ctx)
 		}
 	}

@@ -16,15 +16,15 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"sync"
 
 	"github.com/go-logr/logr"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
 
 	"github.com/vane/vane/internal/control/schedule"
-	"github.com/vane/vane/internal/embedded"
 	"github.com/vane/vane/internal/hooks"
+	"github.com/vane/vane/internal/replica"
 	"github.com/vane/vane/internal/replica/sharding"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/cluster"
@@ -83,6 +83,8 @@ type Manager interface {
 type manager struct {
 	cluster.Cluster
 
+	hooks         *hooks.Cluster
+	host          *host
 	opts          Options
 	log           logr.Logger
 	groups        [phaseCount]*group
@@ -108,11 +110,14 @@ type manager struct {
 // and pprof addresses, so that a conflict shows at once, but starts nothing.
 func New(config *rest.Config, options Options) (Manager, error) {
 	options.setDefaults()
-	c, err := cluster.New(config, options.applyToCluster)
+	m := &manager{opts: options, log: options.Logger, converters: conversion.NewRegistry()}
+	m.host = &host{m: m}
+	m.opts.Controller.Hooks = m.host
+	c, err := cluster.New(config, m.applyToCluster)
 	if err != nil {
 		return nil, err
 	}
-	m := &manager{Cluster: c, opts: options, log: options.Logger, converters: conversion.NewRegistry()}
+	m.Cluster = c
 	m.failed, m.fail = context.WithCancelCause(context.Background())
 	m.webhookServer = sync.OnceValue(m.addWebhookServer)
 	for p := range m.groups {
@@ -133,6 +138,9 @@ func New(config *rest.Config, options Options) (Manager, error) {
 	if err := m.Add(c); err != nil {
 		return nil, err
 	}
+	if m.host.Elects() && ptr.Deref(options.Controller.EnableWarmup, true) {
+		m.host.OnEveryReplica("the standby's filling of caches", m.host.prefill)
+	}
 	if err := m.addInspector(); err != nil {
 		return nil, err
 	}
@@ -146,8 +154,12 @@ func (m *manager) Add(r Runnable) error {
 	if r == nil {
 		return errors.New("cannot add a nil Runnable")
 	}
+	if c, ok := r.(replica.Controller); ok {
+		if err := c.JoinHost(m.host, true); err != nil {
+			return err
+		}
+	}
 	p, filled := phaseOf(r), cacheOf(r)
-
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.stopping {
@@ -156,30 +168,14 @@ func (m *manager) Add(r Runnable) error {
 	if p == caches {
 		m.caches = append(m.caches, filled)
 	}
-	// Every cache of this cluster shows the writes of the manager's client at once.
-	if w, ok := embedded.Find[hooks.Writer](m.GetClient()); ok && filled != nil {
-		w.OwnWrites().Join(filled)
-	}
 	t := taskFor(r)
 	if w, ok := r.(warmer); ok {
-		m.groups[replicaWork].add(task{name: "the warm-up of " + t.name, run: w.Warmup})
+		m.host.warmers.Add(1)
+		m.host.OnEveryReplica("the warm-up of "+t.name, w.Warmup)
 	}
-	m.keepWarm(r, t.name)
+	m.host.added.Add(1)
 	m.groups[p].add(t)
 	return nil
-}
-
-// cachesAs returns those of m's caches that are, or embed, a C. One that was added twice,
-// or with its cluster, comes once.
-func cachesAs[C comparable](m *manager) (all []C) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, c := range m.caches {
-		if found, ok := embedded.Find[C](c); ok && !slices.Contains(all, found) {
-			all = append(all, found)
-		}
-	}
-	return all
 }
 
 func (m *manager) AddMetricsServerExtraHandler(path string, handler http.Handler) error {

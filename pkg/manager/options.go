@@ -151,6 +151,9 @@ func (o *Options) setDefaults() {
 	if o.Controller.Logger.GetSink() == nil {
 		o.Controller.Logger = o.Logger
 	}
+	if o.NewCache == nil {
+		o.NewCache = cache.New
+	}
 	if o.BaseContext == nil {
 		o.BaseContext = context.Background
 	}
@@ -162,11 +165,16 @@ func (o *Options) setDefaults() {
 	o.LivenessEndpointName = cmp.Or(o.LivenessEndpointName, "/healthz")
 }
 
-func (o *Options) applyToCluster(c *cluster.Options) {
+func (m *manager) applyToCluster(c *cluster.Options) {
+	o := &m.opts
 	c.Scheme = o.Scheme
 	c.MapperProvider = o.MapperProvider
 	c.Logger = o.Logger
-	c.Cache, c.NewCache = o.Cache, o.NewCache
+	c.Cache = o.Cache
+	c.NewCache = func(config *rest.Config, opts cache.Options) (cache.Cache, error) {
+		m.hooks = opts.Hooks // the manager shares in what the cluster hands its cache
+		return o.NewCache(config, opts)
+	}
 	c.Client, c.NewClient = o.Client, o.NewClient
 	c.EventBroadcaster = o.EventBroadcaster //nolint:staticcheck // Deprecated, but still honoured.
 }

@@ -14,22 +14,19 @@ import (
 	"github.com/vane/vane/pkg/leaderelection"
 )
 
-var _ sharding.Host = (*manager)(nil)
-
-// AddSharded is what Builder.Sharded uses in place of Add.
-func (m *manager) AddSharded(controller string, run func(context.Context, *sharding.Group) error) error {
+func (h *host) AddShardGroup(controller string) (*sharding.Group, error) {
+	m := h.m
 	config, err := m.shardConfig(controller)
 	if err != nil {
-		return err
+		return nil, err
 	}
-
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.stopping {
-		return errors.New("the manager is stopping or has stopped")
+		return nil, errors.New("the manager is stopping or has stopped")
 	}
 	if _, taken := m.sharded[controller]; taken {
-		return errors.New("the manager has a Sharded controller of that name, and the two would divide the keys between them")
+		return nil, errors.New("the manager has a Sharded controller of that name, and the two would divide the keys between them")
 	}
 	if m.sharded == nil {
 		m.sharded = map[string]*sharding.Group{}
@@ -37,9 +34,8 @@ func (m *manager) AddSharded(controller string, run func(context.Context, *shard
 	config.ReservedUntil = m.election.elector.Reserve(controller)
 	group := sharding.NewGroup(config)
 	m.sharded[controller] = group
-	m.groups[replicaWork].add(task{name: "the sharded controller " + controller, run: func(ctx context.Context) error { return run(ctx, group) }})
 	m.groups[leaderWork].add(task{name: "the slot assignment of controller " + controller, run: group.Assign})
-	return nil
+	return group, nil
 }
 
 func (m *manager) shardConfig(controller string) (sharding.Config, error) {

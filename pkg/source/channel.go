@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/vane/vane/internal/cache/redeliver"
+	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/nilable"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/event"
@@ -85,6 +86,11 @@ type subscriber[object any] struct {
 
 func (c *channel[object, request]) String() string {
 	return fmt.Sprintf("channel source: %p", c)
+}
+
+// Describe implements [schedule.Describer].
+func (*channel[object, request]) Describe() schedule.Source {
+	return schedule.Source{Name: "source.Channel"}
 }
 
 func (c *channel[object, request]) Start(ctx context.Context, queue workqueue.TypedRateLimitingInterface[request]) error {

@@ -37,9 +37,6 @@ func (s *TypedInformer[object, request]) Start(ctx context.Context, queue workqu
 		return fmt.Errorf("source.Informer %w", err)
 	}
 	ctx = scope(ctx, queue)
-	if own, ok := s.Informer.(interface{ OfferTerm(context.Context) }); ok {
-		own.OfferTerm(ctx)
-	}
 	registration, err := newListener(ctx, queue, s.Handler, s.Predicates).listenTo(s.Informer)
 	if err != nil {
 		return fmt.Errorf("registering with the informer: %w", err)
@@ -54,6 +51,9 @@ func (s *TypedInformer[object, request]) Start(ctx context.Context, queue workqu
 func (s *TypedInformer[object, request]) String() string {
 	return fmt.Sprintf("informer source: %p", s.Informer)
 }
+
+// Context lets Vane's cache offer its leader's term to the source's controller.
+func (l *listener) Context() context.Context { return l.ctx }
 
 func unregisterWhenDone(ctx context.Context, informer cache.Informer, registration toolscache.ResourceEventHandlerRegistration) {
 	<-ctx.Done()

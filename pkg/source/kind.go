@@ -11,6 +11,7 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 
+	"github.com/vane/vane/internal/backoff"
 	"github.com/vane/vane/internal/nilable"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
@@ -20,10 +21,10 @@ import (
 	"github.com/vane/vane/pkg/reconcile"
 )
 
-const (
-	firstRetry = 100 * time.Millisecond
-	maxRetry   = 2 * time.Second
-)
+var retries = backoff.Doubling{First: 100 * time.Millisecond, Limit: 2 * time.Second}
+
+// optionalHint ends the error of a source whose kind the server doesn't have.
+const optionalHint = "; install its CRD, or pass builder.Optional to run without it"
 
 // Kind is [TypedKind] for the usual keys.
 func Kind[object client.Object](
@@ -32,7 +33,7 @@ func Kind[object client.Object](
 	handler handler.TypedEventHandler[object, reconcile.Request],
 	predicates ...predicate.TypedPredicate[object],
 ) SyncingSource {
-	return &kind[object, reconcile.Request]{cache: cache, obj: obj, handler: handler, predicates: predicates}
+	return newKind(cache, obj, handler, predicates)
 }
 
 // TypedKind returns a source of the creates, updates and deletes of obj's kind in
@@ -48,16 +49,21 @@ func TypedKind[object client.Object, request comparable](
 	handler handler.TypedEventHandler[object, request],
 	predicates ...predicate.TypedPredicate[object],
 ) TypedSyncingSource[request] {
-	return &kind[object, request]{cache: cache, obj: obj, handler: handler, predicates: predicates}
+	return newKind(cache, obj, handler, predicates)
+}
+
+func newKind[object client.Object, request comparable](
+	c cache.Cache, obj object, h handler.TypedEventHandler[object, request], predicates []predicate.TypedPredicate[object],
+) *kind[object, request] {
+	k := &kind[object, request]{origin: origin{cache: c, obj: obj}, handler: h, predicates: predicates}
+	k.announce()
+	return k
 }
 
 type kind[object client.Object, request comparable] struct {
-	cache      cache.Cache
-	obj        object
+	origin
 	handler    handler.TypedEventHandler[object, request]
 	predicates []predicate.TypedPredicate[object]
-	optional   bool
-	role       string // the builder's method that made it
 
 	mu     sync.Mutex
 	latest *subscription // of the last Start
@@ -67,8 +73,7 @@ type kind[object client.Object, request comparable] struct {
 type subscription struct {
 	stopped    <-chan struct{}
 	synced     chan struct{}
-	markSynced func()           // closes synced, once
-	marked     optionalInformer // the informer that knows the kind to be optional
+	markSynced func() // closes synced, once
 
 	mu       sync.Mutex
 	obstacle error // why there is no informer yet
@@ -94,6 +99,7 @@ func (k *kind[object, request]) Start(ctx context.Context, queue workqueue.Typed
 	if err := checkHandling(k.handler, k.predicates); err != nil {
 		return fmt.Errorf("source.Kind %w", err)
 	}
+	k.Claim()
 	ctx = scope(ctx, queue)
 	s := &subscription{stopped: ctx.Done(), synced: make(chan struct{})}
 	s.markSynced = sync.OnceFunc(func() { close(s.synced) })
@@ -108,8 +114,8 @@ func (k *kind[object, request]) Start(ctx context.Context, queue workqueue.Typed
 
 // run registers l, trying again until it can, and keeps it there until ctx ends.
 func (k *kind[object, request]) run(ctx context.Context, s *subscription, l *listener) {
-	for delay := firstRetry; ; delay = min(2*delay, maxRetry) {
-		informer, registration, err := k.register(ctx, s, l)
+	for attempt := 0; ; attempt++ {
+		informer, registration, err := k.register(ctx, l)
 		if err == nil {
 			s.setObstacle(nil)
 			if awaitInitialList(ctx, informer, registration) {
@@ -124,27 +130,20 @@ func (k *kind[object, request]) run(ctx context.Context, s *subscription, l *lis
 			return
 		}
 		switch news := s.setObstacle(err); {
-		case k.excuses(err):
+		case k.mayLack(err):
 			if s.markSynced(); news {
 				log.FromContext(ctx).Info("An optional kind is not installed; its watch begins when it is", "source", k.String())
 			}
 		case news:
 			log.FromContext(ctx).Error(err, "Can't watch a kind yet; will keep trying", "source", k.String())
 		}
-		select {
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, retries.Delay(attempt)) {
 			return
-		case <-time.After(delay):
 		}
 	}
 }
 
-func (k *kind[object, request]) register(ctx context.Context, s *subscription, l *listener) (_ cache.Informer, _ toolscache.ResourceEventHandlerRegistration, err error) {
-	if k.optional {
-		if s.marked, err = k.markOptional(ctx, s.marked); err != nil {
-			return nil, nil, err
-		}
-	}
+func (k *kind[object, request]) register(ctx context.Context, l *listener) (cache.Informer, toolscache.ResourceEventHandlerRegistration, error) {
 	informer, err := k.cache.GetInformer(ctx, k.obj)
 	if err != nil {
 		return nil, nil, err

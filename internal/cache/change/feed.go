@@ -1,18 +1,9 @@
 package change
 
 import (
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 )
-
-// Cache is a cache of Vane's, as seen by whoever follows the changes of what was read.
-type Cache interface {
-	// Server names the API server that it watches.
-	Server() string
-	// TopicOf returns what a read into obj would read from.
-	TopicOf(obj runtime.Object) (Topic, error)
-}
 
 // Topic is one kind of one cache, as one Go type reads it. Topics are comparable.
 type Topic interface {

@@ -27,8 +27,8 @@ import (
 // Primary is the kind whose objects a controller's keys name. A key is never woken
 // for its own object, and has no dependencies without it.
 type Primary struct {
-	Server string
-	Kind   schema.GroupKind
+	Cluster *hooks.Identity
+	Kind    schema.GroupKind
 	// Topic is nil if the manager's cache is not Vane's.
 	Topic change.Topic
 }
@@ -77,7 +77,7 @@ func (t *Tracker[K]) Start(ctx context.Context, queue workqueue.TypedRateLimitin
 // Reconcile calls the reconciler, and tracks its reads if a worker is the caller.
 func (t *Tracker[K]) Reconcile(ctx context.Context, key K) (reconcile.Result, error) {
 	record := hooks.RunFrom(ctx)
-	if !record.Running() || hooks.TrackerOf(ctx) != nil {
+	if !record.Running() || record.Tracker() != nil {
 		return t.reconciler.Reconcile(ctx, key)
 	}
 	t.mu.Lock()
@@ -109,8 +109,8 @@ func keyOf[K comparable](object types.NamespacedName) K {
 	return any(reconcile.Request{NamespacedName: object}).(K)
 }
 
-func (t *Tracker[K]) isPrimary(server string, kind schema.GroupVersionKind) bool {
-	return t.primary != nil && t.primary.Kind == kind.GroupKind() && t.primary.Server == server
+func (t *Tracker[K]) isPrimary(r hooks.Read) bool {
+	return t.primary != nil && t.primary.Kind == r.Kind.GroupKind() && t.primary.Cluster.Compare(r.Cluster) == hooks.Same
 }
 
 // forgetIfGone is called with mu held. A running key is left to the end of its run.
@@ -155,11 +155,7 @@ type pass[K comparable] struct {
 
 func (p *pass[K]) Track(r hooks.Read, read func() error) error {
 	t := p.tracker
-	if t.isPrimary(r.Server, r.Kind) && r.Key == objectOf(p.reader.key) {
-		return read()
-	}
-	if r.Topic == nil {
-		p.warn(r.Kind.GroupKind())
+	if p.isOwnObject(r) {
 		return read()
 	}
 	f, synced := p.note(r)
@@ -191,7 +187,7 @@ func (p *pass[K]) note(r hooks.Read) (f *follower[K], synced bool) {
 	if t.own == nil && t.primary != nil && t.primary.Topic != nil {
 		t.own = t.follower(t.primary.Topic, true)
 	}
-	if f = t.follower(r.Topic, t.isPrimary(r.Server, r.Kind)); p.over {
+	if f = t.follower(r.Topic, t.isPrimary(r)); p.over {
 		return nil, false
 	}
 	if r.Key.Name == "" {
@@ -205,8 +201,15 @@ func (p *pass[K]) note(r hooks.Read) (f *follower[K], synced bool) {
 	return f, f.feed != nil && f.feed.Synced()
 }
 
-func (p *pass[K]) warn(kind schema.GroupKind) {
-	t := p.tracker
+func (p *pass[K]) isOwnObject(r hooks.Read) bool {
+	return p.tracker.isPrimary(r) && r.Key == objectOf(p.reader.key)
+}
+
+func (p *pass[K]) Untracked(r hooks.Read) {
+	if p.isOwnObject(r) {
+		return
+	}
+	t, kind := p.tracker, r.Kind.GroupKind()
 	t.mu.Lock()
 	news := !p.over && !t.warned[kind]
 	if news {

@@ -94,7 +94,7 @@ func (s *stage) Wake(key reconcile.Request, _ schedule.Cause) { s.wakes <- key }
 func (s *stage) Go(work func())                               { go work() }
 
 func (s *stage) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
-	return reconcile.Result{}, hooks.TrackerOf(ctx).Track(s.read, s.while)
+	return reconcile.Result{}, hooks.RunFrom(ctx).Tracker().Track(s.read, s.while)
 }
 
 func onStage(t *testing.T, test func(*stage)) {

@@ -41,18 +41,6 @@ type Config struct {
 	Log    logr.Logger
 }
 
-// Host is a manager that can run sharded controllers.
-type Host interface {
-	// AddSharded has run called on every replica, and the group's Assign on the leader.
-	AddSharded(controller string, run func(context.Context, *Group) error) error
-}
-
-// Controller is a controller that can be sharded.
-type Controller interface {
-	// StartSharded is Start for only the keys that g gives this replica.
-	StartSharded(ctx context.Context, g *Group) error
-}
-
 // Handler is told of the slots that come and go. No two calls of its methods overlap.
 type Handler interface {
 	// Gained is called with slots that have just opened.

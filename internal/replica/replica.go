@@ -1,0 +1,50 @@
+// Package replica is where a controller meets the manager that runs it on one of several
+// replicas. Its folders hold the protocols: election, sharding and hand-over.
+package replica
+
+import (
+	"context"
+
+	"github.com/vane/vane/internal/hooks"
+	"github.com/vane/vane/internal/replica/sharding"
+)
+
+// Host is a manager, with no wrapper around it. A controller is handed it in the manager's
+// GetControllerOptions, or when it reaches the manager's Add as itself.
+type Host interface {
+	Cluster() *hooks.Cluster
+	// Adopt calls add, which passes c to the Add of a wrapped manager. That may wrap c in
+	// turn, or leave it out. If anything reaches the host, Adopt calls c.JoinHost.
+	Adopt(c Controller, add func() error) error
+
+	// Elects reports whether there is a leader election.
+	Elects() bool
+	// OnEveryReplica has work run once the caches are ready, ahead of the election.
+	OnEveryReplica(name string, work func(context.Context) error)
+	// ForbidPrefill keeps a standby from filling caches for sources that it can't see.
+	ForbidPrefill()
+	// AddShardGroup has the replicas divide the keys of a controller.
+	AddShardGroup(controller string) (*sharding.Group, error)
+}
+
+// Controller is a controller of Vane's.
+type Controller interface {
+	// Shard makes it one that runs on every replica. It is called before JoinHost.
+	Shard()
+	// JoinHost arranges for what the controller does ahead of its Start. Only the first
+	// call counts. warmsUp says that the host will call Warmup, on it or on its wrapper.
+	JoinHost(h Host, warmsUp bool) error
+}
+
+// Source is a controller's source that reads from a cache.
+type Source interface {
+	// Claim says that its controller can see it, and so decides whether it is warmed. It
+	// reports whether the cache has expected the source until now, see [hooks.Cache].
+	Claim() (expected bool)
+	// Locate returns who answers the reads of its kind, which may be nil. The first call
+	// is a [hooks.Probe].
+	Locate() *hooks.Answer
+	// Warm starts filling the cache, without waiting for it. It reports false while an
+	// optional kind is absent.
+	Warm(ctx context.Context) (done bool, err error)
+}

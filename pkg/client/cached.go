@@ -1,0 +1,143 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
+
+	"github.com/vane/vane/internal/hooks"
+	"github.com/vane/vane/pkg/log"
+)
+
+// cachedReads is a client's CacheOptions, ready for use.
+type cachedReads struct {
+	Reader
+	uncached     map[schema.GroupVersionKind]bool
+	unstructured bool
+	// wrapped says that Reader is not itself a cache of Vane's, so each read needs a receipt.
+	wrapped bool
+	// required says that the program has asked to read its own writes.
+	required bool
+
+	cluster *hooks.Cluster // may be nil
+	log     logr.Logger
+	warned  sync.Map // of the reads that checkAnswer has logged
+}
+
+func (c *client) useCache(options Options) error {
+	o := options.Cache
+	c.cache = &cachedReads{
+		Reader: o.Reader, uncached: map[schema.GroupVersionKind]bool{}, unstructured: o.Unstructured,
+		required: ptr.Deref(o.EnableReadYourWritesConsistency, false), cluster: options.Hooks, log: options.Log,
+	}
+	if options.Log.IsZero() {
+		c.cache.log = log.Log
+	}
+	for _, obj := range o.DisableFor {
+		gvk, err := c.GroupVersionKindFor(obj)
+		if err != nil {
+			return fmt.Errorf("Cache.DisableFor: %w", err)
+		}
+		c.cache.uncached[gvk] = true
+	}
+	cache, bare := o.Reader.(hooks.Cache)
+	c.cache.wrapped = !bare
+	if !ptr.Deref(o.EnableReadYourWritesConsistency, true) {
+		return nil
+	}
+	c.ownWrites = hooks.NewWriter(c.identity, options.Hooks)
+	switch {
+	case bare:
+		return c.checkAnswer(&hooks.Answer{Cache: cache}, "")
+	case c.cache.required && !c.ownWrites.HasCaches():
+		// Any kind serves, since each read is checked again.
+		return c.checkAnswer(hooks.Probe(func(ctx context.Context) error {
+			return o.Reader.Get(ctx, ObjectKey{Name: hooks.ProbeName}, &corev1.Namespace{})
+		}), "")
+	}
+	return nil
+}
+
+// isCached reports whether reads into obj go to the cache. An object whose kind
+// can't be told is left to the live path, which reports that.
+func (c *client) isCached(obj runtime.Object) bool {
+	if c.cache == nil {
+		return false
+	}
+	if _, schemaless := obj.(runtime.Unstructured); schemaless && !c.cache.unstructured {
+		return false
+	}
+	if len(c.cache.uncached) == 0 {
+		return true
+	}
+	gvk, err := c.itemKind(obj)
+	return err == nil && !c.cache.uncached[gvk]
+}
+
+// readWrapped makes a read into obj through a wrapper, and learns who has answered it.
+func (c *client) readWrapped(ctx context.Context, key ObjectKey, obj runtime.Object, read func(context.Context) error) error {
+	if ctx == nil { // as operators' tests pass it
+		ctx = context.Background()
+	}
+	var late int32
+	if c.ownWrites != nil {
+		late = c.ownWrites.LateCaches()
+	}
+	signed, receipt := hooks.WithReceipt(ctx)
+	err := read(signed)
+	answer := receipt.Answer()
+	if answer == nil {
+		c.noteUntracked(ctx, key, obj)
+	}
+	// A wrapper may refuse a read by itself, which says nothing of where others go.
+	if c.ownWrites == nil || answer == nil && err != nil {
+		return err
+	}
+	kind, _ := c.itemKind(obj) // an unknown one is reported with the whole Reader
+	if err := c.checkAnswer(answer, kind.Kind); err != nil {
+		return err
+	}
+	if c.ownWrites.LateCaches() != late {
+		return read(ctx)
+	}
+	return err
+}
+
+// checkAnswer makes sure that whoever answers the reads of a kind shows the client's writes.
+// If that can't be, it returns an error or logs, as the options say. An empty kind is all.
+func (c *client) checkAnswer(answer *hooks.Answer, kind string) error {
+	cause := "they don't reach a cache of Vane's with their context"
+	if answer != nil {
+		if answer.Cache == nil || c.ownWrites.ReadsFrom(answer.Cache) {
+			return nil
+		}
+		cause = fmt.Sprintf("the cache watches the cluster %s, and the client writes to %s", answer.Cache.Identity(), c.identity)
+	}
+	reads := fmt.Sprintf("reads through %T", c.cache.Reader)
+	if kind != "" && c.ownWrites.HasCaches() {
+		reads += " of the kind " + kind
+	}
+	if c.cache.required {
+		return fmt.Errorf("EnableReadYourWritesConsistency is true, but %s can't show the client's writes: %s", reads, cause)
+	}
+	_, warned := c.cache.warned.LoadOrStore(reads, nil)
+	if !warned && (c.cache.cluster == nil || c.ownWrites.HasCaches() || !c.cache.cluster.WarnedOfCache.Swap(true)) {
+		c.cache.log.Info("Warning: "+reads+" may miss the client's own writes until their events arrive", "cause", cause)
+	}
+	return nil
+}
+
+// noteUntracked tells a reconcile's tracker of a read into obj that no watch follows.
+func (c *client) noteUntracked(ctx context.Context, key ObjectKey, obj runtime.Object) {
+	if tracker := hooks.RunFrom(ctx).Tracker(); tracker != nil {
+		if kind, err := c.itemKind(obj); err == nil {
+			tracker.Untracked(hooks.Read{Cluster: c.identity, Kind: kind, Key: key})
+		}
+	}
+}

@@ -1,0 +1,123 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/vane/vane/internal/hooks"
+	"github.com/vane/vane/internal/replica"
+	"github.com/vane/vane/internal/replica/sharding"
+	"github.com/vane/vane/pkg/manager"
+)
+
+// hosting is a controller's tie to the manager that runs it.
+type hosting struct {
+	made    time.Time
+	sharded bool
+	offered replica.Host // by GetControllerOptions; may be nil
+
+	joining sync.Once
+	joinErr error
+	group   *sharding.Group // if it is sharded
+	host    replica.Host    // guarded by the controller's mu; nil until JoinHost
+}
+
+var _ replica.Controller = (*controller[int])(nil)
+
+var errNoHost = errors.New("a Sharded controller needs a manager from manager.New, " +
+	"and its wrappers must pass on the result of GetControllerOptions, or else the Runnable as it is")
+
+// addTo passes c to mgr, which may wrap a manager of Vane's, and may wrap c for it.
+func (c *controller[request]) addTo(mgr manager.Manager) error {
+	add := func() error { return mgr.Add(c) }
+	if c.offered != nil {
+		return c.offered.Adopt(c, add)
+	}
+	if err := add(); err != nil {
+		return err
+	}
+	if c.sharded && c.joinedHost() == nil {
+		return errNoHost
+	}
+	return nil
+}
+
+// Shard implements [replica.Controller].
+func (c *controller[request]) Shard() { c.sharded = true }
+
+// JoinHost implements [replica.Controller].
+func (c *controller[request]) JoinHost(h replica.Host, warmsUp bool) error {
+	c.joining.Do(func() {
+		c.mu.Lock()
+		c.host = h
+		c.mu.Unlock()
+		waiting, _ := c.waitingFrom(0)
+		for _, src := range waiting {
+			c.prepare(src)
+		}
+		switch {
+		case c.sharded:
+			c.group, c.joinErr = h.AddShardGroup(c.name)
+		case c.standsBy(h):
+			h.OnEveryReplica("the standby of controller "+c.name, c.standBy)
+		case !warmsUp && ptr.Deref(c.options.EnableWarmup, false):
+			h.OnEveryReplica("the warm-up of controller "+c.name, c.Warmup)
+		}
+	})
+	return c.joinErr
+}
+
+func (c *controller[request]) joinedHost() replica.Host {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.host
+}
+
+// startSharded is the Start of a sharded controller.
+func (c *controller[request]) startSharded(ctx context.Context) error {
+	err := errNoHost
+	// A manager that is running may start it before Adopt has returned.
+	if h := cmp.Or(c.joinedHost(), c.offered); h != nil {
+		err = c.JoinHost(h, true)
+	}
+	if err == nil && hooks.TermFrom(ctx).Fence != nil {
+		c.close()
+		err = errors.New("it is Sharded, but was started on the leader only: the Runnable that wraps it must pass on NeedLeaderElection")
+	}
+	if err != nil {
+		return fmt.Errorf("controller %q: %w", c.name, err)
+	}
+	return c.runSharded(ctx, c.group)
+}
+
+// runUnmanaged makes a controller that was started on the leader part of the leader's work.
+// When the term ends first, the controller stays idle until ctx does.
+func (c *controller[request]) runUnmanaged(ctx context.Context) error {
+	work, done := hooks.FollowTerm(ctx, "the controller "+c.name)
+	err := c.runUntil(work)
+	if done(); err == nil {
+		<-ctx.Done()
+	}
+	return err
+}
+
+// workInTerm is work within the leadership that ctx tells of, if any. It begins once the
+// caches show what the previous leader wrote, and ends with the lease.
+func (c *controller[request]) workInTerm(ctx context.Context) {
+	term := hooks.TermFrom(ctx)
+	ctx, release := term.Fence.Bind(ctx)
+	defer release()
+	if term.CaughtUp != nil {
+		select {
+		case <-term.CaughtUp:
+		case <-ctx.Done():
+		}
+	}
+	c.work(ctx, term.Fence)
+}

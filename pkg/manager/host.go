@@ -1,0 +1,62 @@
+package manager
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/vane/vane/internal/backoff"
+	"github.com/vane/vane/internal/hooks"
+	"github.com/vane/vane/internal/replica"
+)
+
+// host is the manager as its controllers see it.
+type host struct {
+	m *manager
+	// added counts the runnables that Add has taken, and warmers those with a Warmup.
+	added, warmers atomic.Int64
+	noPrefill      atomic.Bool
+}
+
+func (h *host) Cluster() *hooks.Cluster { return h.m.hooks }
+func (h *host) Elects() bool            { return h.m.election.elector != nil }
+func (h *host) ForbidPrefill()          { h.noPrefill.Store(true) }
+
+func (h *host) Adopt(c replica.Controller, add func() error) error {
+	added, warmers := h.added.Load(), h.warmers.Load()
+	if err := add(); err != nil || h.added.Load() == added {
+		return err
+	}
+	return c.JoinHost(h, h.warmers.Load() != warmers)
+}
+
+func (h *host) OnEveryReplica(name string, work func(context.Context) error) {
+	h.m.groups[replicaWork].add(task{name: name, run: work})
+}
+
+// prefillRetries paces the attempts on kinds that the server lacks.
+var prefillRetries = backoff.Doubling{First: 50 * time.Millisecond, Limit: 10 * time.Second}
+
+// prefill has a standby fill the caches of the sources that no controller has claimed.
+// The leader then gives its controllers as long to use them as they have to sync.
+func (h *host) prefill(ctx context.Context) error {
+	for attempt, done := 0, false; !done && h.m.hooks.Term.Load() == nil && !h.noPrefill.Load(); attempt++ {
+		done = true
+		for _, c := range h.m.hooks.Caches() {
+			done = c.Prefill() && done
+		}
+		if !done && !backoff.Sleep(ctx, prefillRetries.Delay(attempt)) {
+			return nil
+		}
+	}
+	select {
+	case <-ctx.Done():
+	case <-h.m.election.elected:
+	}
+	if backoff.Sleep(ctx, h.m.cacheSyncTimeout()) {
+		for _, c := range h.m.hooks.Caches() {
+			c.DropPrefilled()
+		}
+	}
+	return nil
+}
