@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/vane/vane/internal/encoding/raw"
-	"github.com/vane/vane/internal/hooks"
 )
 
 func (c *client) Status() SubResourceWriter { return c.SubResource("status") }
