@@ -45,7 +45,11 @@ func (w handoverWatch) Name() string {
 	if e.Fields != nil {
 		byFields = e.Fields.String()
 	}
-	return handover.PartitionName(w.kind, e.Server.Address(), e.Namespace, byLabels, byFields)
+	scope := []string{e.Server.Address(), e.Namespace, byLabels, byFields}
+	if name := w.cache.identity.Name; name != "" {
+		scope = append(scope, name)
+	}
+	return handover.PartitionName(w.kind, scope...)
 }
 
 func (w handoverWatch) Reach(ctx context.Context, version uint64, listAt time.Time) error {

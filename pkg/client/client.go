@@ -35,8 +35,8 @@ type Options struct {
 	FieldOwner string
 	// FieldValidation is the [FieldValidation] of writes that name none.
 	FieldValidation string
-	// Log takes the server's warnings when a call's context has no logger. The
-	// default is the root logger.
+	// Log takes the client's own warnings, and the server's when a call's context has no
+	// logger. The default is the root logger.
 	Log logr.Logger
 	// Hooks ties the client to the cluster or manager that makes it, which sets this
 	// field. A NewClient function passes it on with the rest.

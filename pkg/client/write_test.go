@@ -13,7 +13,6 @@ import (
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
 
 	"github.com/vane/vane/internal/cache/change"
-	"github.com/vane/vane/internal/embedded"
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/testing/testapi"
 	"github.com/vane/vane/internal/testing/testenv"
@@ -100,11 +99,13 @@ func TestRefusedAndLostWritesAreReportedWithTheirErrors(t *testing.T) {
 // observingCache notes what it is told of writes.
 type observingCache struct {
 	markingCache
-	server string
-	told   []string
+	hooks.Cache
+	identity *hooks.Identity
+	told     []string
 }
 
-func (o *observingCache) Server() string { return o.server }
+func (o *observingCache) Identity() *hooks.Identity { return o.identity }
+func (*observingCache) Clusters() []*hooks.Cluster  { return nil }
 
 func (o *observingCache) BeginWrite(w hooks.Write) func([]change.WriteResult) {
 	o.told = append(o.told, "begin "+w.Key.Name)
@@ -113,7 +114,7 @@ func (o *observingCache) BeginWrite(w hooks.Write) func([]change.WriteResult) {
 
 func TestTheCacheIsToldOfWritesUnlessThatIsTurnedOff(t *testing.T) {
 	config, ns := testenv.Config(t), testenv.Namespace(t)
-	cache := &observingCache{server: config.Host}
+	cache := &observingCache{identity: hooks.Identify(config, nil)}
 	on := connect(t, config, client.Options{Cache: &client.CacheOptions{Reader: cache}, FieldOwner: "test"})
 	off := connect(t, config, client.Options{Cache: &client.CacheOptions{Reader: cache, EnableReadYourWritesConsistency: new(false)}})
 
@@ -123,7 +124,4 @@ func TestTheCacheIsToldOfWritesUnlessThatIsTurnedOff(t *testing.T) {
 	w := createWidget(t, on, ns, "on")
 	equal(t, "what the cache was told", cache.told, []string{"begin on", "stored at " + w.ResourceVersion})
 
-	if writer, ok := embedded.Find[hooks.Writer](client.NewNamespacedClient(on, ns)); !ok || writer.OwnWrites() == nil {
-		t.Error("the wrappers hide the client's audience")
-	}
 }

@@ -47,7 +47,7 @@ type Options struct {
 	// NewCache replaces cache.New. It is given Cache with its defaults.
 	NewCache cache.NewCacheFunc
 
-	// Client configures the client. Its Scheme, Mapper, HTTPClient and
+	// Client configures the client. Its Scheme, Mapper, HTTPClient, Log and
 	// Cache.Reader default to the cluster's.
 	Client client.Options
 
@@ -113,6 +113,9 @@ func (o *Options) clientOptions(shared *hooks.Cluster, mapper meta.RESTMapper, r
 	}
 	if opts.HTTPClient == nil {
 		opts.HTTPClient = o.HTTPClient
+	}
+	if opts.Log.IsZero() {
+		opts.Log = o.Logger
 	}
 	// A copy, because the caller may use the same options for another cluster.
 	var reads client.CacheOptions

@@ -42,7 +42,7 @@ type Options struct {
 	// NewCache replaces cache.New. It is given Cache with its defaults.
 	NewCache cache.NewCacheFunc
 
-	// Client configures the client. Its Scheme, Mapper, HTTPClient and
+	// Client configures the client. Its Scheme, Mapper, HTTPClient, Log and
 	// Cache.Reader default to the manager's.
 	Client client.Options
 
