@@ -3,14 +3,11 @@ package controller
 import (
 	"fmt"
 	"strings"
-	"time"
 
 	"go.opentelemetry.io/otel/trace"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/control/schedule"
-	"github.com/vane/vane/pkg/queue"
 	"github.com/vane/vane/pkg/reconcile"
 	"github.com/vane/vane/pkg/source"
 )
@@ -18,29 +15,47 @@ import (
 // maxLoggedCauses keeps a log line short. The inspector and traces have the rest.
 const maxLoggedCauses = 4
 
-// note records a cause of key's next run, before the key is queued for it.
-func (c *controller[request]) note(key request, cause schedule.Cause) {
-	if len(c.observers) > 0 || !cause.Unchanged() {
-		cause.Change = cause.Change.Undecoded()
+// reportCause counts and passes on what the scheduler has made of a cause.
+func (c *controller[request]) reportCause(key request, cause schedule.Cause, d schedule.Decision) {
+	switch {
+	case d.LeftToRetry:
+		c.metrics.echoes.Inc()
+	case d.Slowed:
+		c.metrics.damped.Inc()
+	case d.Delay > 0:
+		c.metrics.checked.Inc()
 	}
-	kept := cause
-	if !c.working.Load() && !cause.Unchanged() {
-		kept.Change = change.Event{} // a standby would keep old versions until it is elected
-	}
-	c.unvetted.note(c.ledger, key, cause, kept)
 	for _, o := range c.observers {
+		cause.Change = cause.Change.Undecoded()
 		o.Woke(nameOf(key), cause)
+		if d.Slowed {
+			o.Slowed(nameOf(key), d.Delay)
+		}
+		if d.Loop != nil {
+			o.Looping(nameOf(key), *d.Loop)
+		}
+	}
+	if d.Loop != nil && !d.Loop.Suspected {
+		c.warnOfLoop(key, d.Loop)
 	}
 }
 
-// addLater queues key with a delay or with back-off. watch is nil if the reconciler asks.
-func (c *controller[request]) addLater(key request, o queue.AddOpts, watch *schedule.Source) {
-	if o.RateLimited {
-		c.note(key, schedule.Cause{Trigger: schedule.Retry, Source: watch, At: time.Now()})
-	} else {
-		c.note(key, schedule.Cause{Trigger: schedule.Timer, Source: watch, At: time.Now().Add(o.After)})
+func (c *controller[request]) warnOfLoop(key request, loop *schedule.Loop) {
+	c.metrics.hotLoops.Inc()
+	message := "Warning: hot loop. Each reconcile writes something that wakes the next; slowing it down. " +
+		"Write only when something has changed, or set DisableLoopDamping if this is intended"
+	details := []any{"rewrittenKind", loop.Kind.Kind, "rewrittenObject", loop.Object.String()}
+	if len(loop.Paths) > 0 {
+		details = append(details, "fields", loop.Paths)
 	}
-	c.queue.AddWithOpts(o, key)
+	if loop.Contested {
+		message = "Warning: hot loop. This controller and another writer keep undoing each other's changes; slowing it down. " +
+			"Let only one of them own these fields"
+	}
+	if loop.Rival != "" {
+		details = append(details, "otherFieldManager", loop.Rival)
+	}
+	c.options.LogConstructor(&key).Info(message, details...)
 }
 
 func (c *controller[request]) report(span trace.Span, r schedule.Report) {
@@ -49,19 +64,6 @@ func (c *controller[request]) report(span trace.Span, r schedule.Report) {
 	}
 	for _, o := range c.observers {
 		o.Finished(r)
-	}
-}
-
-func (c *controller[request]) state() schedule.State {
-	started := c.working.Load()
-	state := c.ledger.State()
-	state.Started, state.Queued = started, c.queue.Len()
-	return state
-}
-
-func (c *controller[request]) hurry() {
-	for _, key := range c.ledger.Expedite(time.Now()) {
-		c.queue.Add(key)
 	}
 }
 

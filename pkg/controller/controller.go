@@ -97,8 +97,7 @@ type controller[request comparable] struct {
 	hosting
 	shards atomic.Pointer[slotFilter[request]] // nil unless it was started sharded
 
-	unvetted unvetted[request]
-	replays  change.Replays // of its sources, unless it was started sharded
+	replays change.Replays // of its sources, unless it was started sharded
 }
 
 func newController[request comparable](name string, options TypedOptions[request]) (*controller[request], error) {

@@ -22,11 +22,11 @@ type inbox[request comparable] struct {
 
 var _ schedule.Inbox[int] = (*inbox[int])(nil)
 
-func (in *inbox[request]) Add(key request) { in.wake(key, in.cause, nil) }
+func (in *inbox[request]) Add(key request) { in.wake(key, in.cause, queue.AddOpts{}) }
 
-func (in *inbox[request]) wake(key request, cause schedule.Cause, priority *int) {
-	cause.Trigger, cause.Source, cause.At = schedule.TriggerOf(cause.Change), in.watch, time.Now()
-	in.controller.pacer.Wake(key, cause, priority)
+func (in *inbox[request]) wake(key request, cause schedule.Cause, o queue.AddOpts) {
+	cause.Source = in.watch
+	in.controller.scheduler.Add(key, cause, o)
 }
 
 func (in *inbox[request]) AddAfter(key request, delay time.Duration) {
@@ -38,29 +38,13 @@ func (in *inbox[request]) AddRateLimited(key request) {
 }
 
 func (in *inbox[request]) AddWithOpts(o queue.AddOpts, keys ...request) {
-	if o.After > 0 || o.RateLimited {
-		for _, key := range keys {
-			in.controller.addLater(key, o, in.watch)
-		}
-		return
-	}
-	var priority *int
-	if o.Priority != nil {
-		priority = new(*o.Priority) // the pacer may keep it
-	}
 	for _, key := range keys {
-		in.wake(key, in.cause, priority)
+		in.wake(key, in.cause, o)
 	}
 }
 
-var lowPriority = new(queue.LowPriority)
-
 func (in *inbox[request]) Wake(key request, cause schedule.Cause) {
-	var priority *int
-	if cause.Unchanged() {
-		priority = lowPriority
-	}
-	in.wake(key, cause, priority)
+	in.wake(key, cause, queue.AddOpts{Priority: schedule.PriorityOf(cause.Change)})
 }
 
 func (in *inbox[request]) Because(cause schedule.Cause) workqueue.TypedRateLimitingInterface[request] {

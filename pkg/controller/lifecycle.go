@@ -4,16 +4,13 @@ import (
 	"context"
 	"fmt"
 	"sync"
-	"sync/atomic"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/trace"
 	"k8s.io/utils/ptr"
 
-	"github.com/vane/vane/internal/control/ledger"
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/pkg/log"
-	"github.com/vane/vane/pkg/queue"
 	"github.com/vane/vane/pkg/source"
 )
 
@@ -27,9 +24,7 @@ type lifecycle[request comparable] struct {
 	tasks   sync.WaitGroup // added to only under mu, before it closes
 
 	// These are set when it opens, and never again.
-	queue      queue.Queue[request]
-	pacer      *schedule.Pacer[request]
-	ledger     *ledger.Ledger[request]
+	scheduler  *schedule.Scheduler[request]
 	observers  []schedule.ControllerObserver
 	tracer     trace.Tracer
 	sourcesCtx context.Context
@@ -37,7 +32,6 @@ type lifecycle[request comparable] struct {
 	synced     chan struct{} // closed once syncErr is set
 	syncErr    error
 
-	working atomic.Bool
 	closing sync.Once
 }
 
@@ -95,14 +89,14 @@ func (c *controller[request]) runUntil(ctx context.Context) error {
 	}
 
 	c.log.Info("Starting workers", "worker count", c.options.MaxConcurrentReconciles)
-	c.working.Store(true)
+	c.scheduler.StartWork()
 	var workers sync.WaitGroup
 	for range c.options.MaxConcurrentReconciles {
 		workers.Go(func() { c.workInTerm(ctx) })
 	}
 	<-ctx.Done()
 	c.log.Info("Stopping; waiting for running reconciles")
-	c.queue.ShutDown()
+	c.scheduler.Queue().ShutDown()
 	workers.Wait()
 	c.log.Info("All workers finished")
 	return nil
@@ -131,13 +125,16 @@ func (c *controller[request]) openOnce(ctx context.Context) error {
 	if c.closed {
 		return fmt.Errorf("controller %q has stopped", c.name)
 	}
-	if c.queue = c.newQueue(); c.queue == nil {
-		return fmt.Errorf("controller %q: Options.NewQueue returned nil", c.name)
+	scheduler, err := c.newScheduler()
+	if err != nil {
+		return err
 	}
-	c.pacer, c.synced = c.newPacer(), make(chan struct{})
-	c.ledger, c.tracer = ledger.New[request](), otel.Tracer(tracerName)
+	c.scheduler, c.synced, c.tracer = scheduler, make(chan struct{}), otel.Tracer(tracerName)
 	for _, o := range schedule.Observers(ctx) {
-		c.observers = append(c.observers, o.Observe(schedule.Controller{Name: c.name, Workers: c.options.MaxConcurrentReconciles, State: c.state, Hurry: c.hurry}))
+		c.observers = append(c.observers, o.Observe(schedule.Controller{
+			Name: c.name, Workers: c.options.MaxConcurrentReconciles,
+			State: scheduler.State, Queued: scheduler.Queue().Len, Hurry: scheduler.Hurry,
+		}))
 	}
 	c.sourcesCtx, c.endSources = context.WithCancel(log.IntoContext(ctx, c.log))
 	sources := c.waiting
@@ -181,9 +178,9 @@ func (c *controller[request]) close() {
 		c.mu.Unlock()
 		if open {
 			c.endSources()
-			c.queue.ShutDown()
+			c.scheduler.Queue().ShutDown()
 			c.tasks.Wait()
-			c.pacer.Clear()
+			c.scheduler.Close()
 			for _, o := range c.observers {
 				o.Stopped()
 			}

@@ -10,7 +10,6 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/ptr"
 
-	"github.com/vane/vane/internal/control/limiter"
 	"github.com/vane/vane/pkg/config"
 	"github.com/vane/vane/pkg/reconcile"
 )
@@ -108,11 +107,7 @@ func (o *TypedOptions[request]) complete() error {
 	}
 	o.MaxConcurrentReconciles = max(o.MaxConcurrentReconciles, 1)
 	o.CacheSyncTimeout = cmp.Or(o.CacheSyncTimeout, defaultCacheSyncTimeout)
-	switch {
-	case o.RateLimiter != nil:
-	case ptr.Deref(o.UsePriorityQueue, true):
-		o.RateLimiter = limiter.New[request]()
-	default:
+	if o.RateLimiter == nil && !ptr.Deref(o.UsePriorityQueue, true) {
 		o.RateLimiter = workqueue.DefaultTypedControllerRateLimiter[request]()
 	}
 	return nil

@@ -1,52 +1,28 @@
 package controller
 
 import (
+	"fmt"
+
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/ptr"
 
-	"github.com/vane/vane/pkg/queue"
+	"github.com/vane/vane/internal/control/schedule"
+	"github.com/vane/vane/internal/observe/queuemetrics"
 )
 
-func (c *controller[request]) newQueue() queue.Queue[request] {
-	if c.options.NewQueue != nil {
-		custom := c.options.NewQueue(c.name, c.options.RateLimiter)
-		if prioritized, ok := custom.(queue.Queue[request]); ok || custom == nil {
-			return prioritized
-		}
-		return unranked[request]{custom}
+func (c *controller[request]) newScheduler() (*schedule.Scheduler[request], error) {
+	o := schedule.Options[request]{DampLoops: !c.options.DisableLoopDamping, OnCause: c.reportCause}
+	o.RateLimiter, o.IgnorePriorities = c.options.RateLimiter, !ptr.Deref(c.options.UsePriorityQueue, true)
+	if c.options.NewQueue == nil {
+		o.Meter = queuemetrics.New(c.name)
+		return schedule.New(o), nil
 	}
-	q := queue.New(c.name, func(o *queue.Opts[request]) { o.RateLimiter = c.options.RateLimiter })
-	if !ptr.Deref(c.options.UsePriorityQueue, true) {
-		return unranked[request]{q}
+	if o.RateLimiter == nil {
+		o.RateLimiter = workqueue.NewTypedItemExponentialFailureRateLimiter[request](schedule.DefaultBackoff.First, schedule.DefaultBackoff.Limit)
 	}
-	return q
-}
-
-// keepsTimers reports whether a key's timer must be set again after an earlier run. The queue
-// has one entry for each key, but without priorities it stands in for client-go's, which has two.
-func (c *controller[request]) keepsTimers() bool {
-	return c.options.NewQueue == nil && !ptr.Deref(c.options.UsePriorityQueue, true)
-}
-
-// unranked is a queue that has no priorities, or isn't to use them.
-type unranked[request comparable] struct {
-	workqueue.TypedRateLimitingInterface[request]
-}
-
-func (q unranked[request]) AddWithOpts(o queue.AddOpts, keys ...request) {
-	for _, key := range keys {
-		if o.RateLimited {
-			q.AddRateLimited(key)
-		}
-		if o.After > 0 {
-			q.AddAfter(key, o.After)
-		} else if !o.RateLimited {
-			q.Add(key)
-		}
+	o.Custom, o.Meter = c.options.NewQueue(c.name, o.RateLimiter), queuemetrics.New("") // it has its own metrics
+	if o.Custom == nil {
+		return nil, fmt.Errorf("controller %q: Options.NewQueue returned nil", c.name)
 	}
-}
-
-func (q unranked[request]) GetWithPriority() (key request, priority int, shutdown bool) {
-	key, shutdown = q.Get()
-	return key, 0, shutdown
+	return schedule.New(o), nil
 }

@@ -79,7 +79,7 @@ func (s *slotFilter[request]) Gained(ctx context.Context, slots sharding.Set) {
 	c := s.controller
 	s.taken.Add(float64(slots.Len()))
 	s.takeOvers++
-	in, cause := &inbox[request]{Queue: c.queue, controller: c}, schedule.Cause{Change: change.Event{InitialList: true, Replay: s.takeOvers}}
+	in, cause := &inbox[request]{Queue: c.scheduler.Queue(), controller: c}, schedule.Cause{Change: change.Event{InitialList: true, Replay: s.takeOvers}}
 	for slot := range slots.All() {
 		s.cameWith[slot].Store(s.takeOvers)
 		for _, key := range append(s.fromEvents.Keys(slot), s.fromElsewhere.Keys(slot)...) {
@@ -99,19 +99,17 @@ func (s *slotFilter[request]) Lost() {
 	}
 }
 
-// shardedTurn is turn if the key's slot is still ours.
-func (c *controller[request]) shardedTurn(ctx context.Context, s *slotFilter[request], key request, priority int) {
-	fence, exit := s.group.Enter(sharding.SlotOf(key))
+// processInSlot is process if the key's slot is still ours.
+func (c *controller[request]) processInSlot(ctx context.Context, s *slotFilter[request], run *schedule.Run[request]) {
+	fence, exit := s.group.Enter(sharding.SlotOf(run.Key))
 	if fence == nil {
-		c.ledger.Drop(key)
-		c.unvetted.forget(key)
-		c.skip(key)
+		c.skip(run)
 		return
 	}
 	defer exit()
 	ctx, release := fence.Bind(ctx)
 	defer release()
-	c.turn(ctx, key, priority, fence)
+	c.process(ctx, run, fence)
 }
 
 // admits remembers key, and reports whether it is for this replica.
@@ -120,7 +118,7 @@ func (s *slotFilter[request]) admits(key request, cause schedule.Cause) bool {
 	switch e := cause.Change; {
 	case e.Replay != 0 && e.Replay != s.cameWith[slot].Load():
 		return false
-	case cause.Unchanged():
+	case schedule.Unchanged(e):
 	case e.Old != nil || e.New != nil:
 		s.fromEvents.Note(slot, key)
 	default:

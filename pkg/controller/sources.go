@@ -65,7 +65,7 @@ func (c *controller[request]) startSource(src source.TypedSource[request]) error
 	for _, o := range c.observers {
 		o.SourceStarting(watch)
 	}
-	if err := src.Start(c.sourcesCtx, c.sourceQueue(&inbox[request]{Queue: c.queue, controller: c, watch: watch})); err != nil {
+	if err := src.Start(c.sourcesCtx, c.sourceQueue(&inbox[request]{Queue: c.scheduler.Queue(), controller: c, watch: watch})); err != nil {
 		return fmt.Errorf("starting %s: %w", describe(src), err)
 	}
 	return nil

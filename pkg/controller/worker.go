@@ -29,84 +29,72 @@ var (
 // work reconciles keys until ctx ends. Keys that are still queued then are left.
 func (c *controller[request]) work(ctx context.Context, fence *hooks.Fence) {
 	for {
-		key, priority, shutdown := c.queue.GetWithPriority()
-		if shutdown {
+		run, ok := c.scheduler.Next()
+		if !ok {
 			return
 		}
 		if ctx.Err() != nil || fence.Check() != nil {
-			c.queue.Done(key)
+			c.scheduler.Skip(&run)
 			return
 		}
-		if !c.unvetted.begin(c.ledger, key) {
-			c.skip(key)
+		if run.Needless {
+			c.skip(&run)
 		} else if s := c.shards.Load(); s != nil {
-			c.shardedTurn(ctx, s, key, priority)
+			c.processInSlot(ctx, s, &run)
 		} else {
-			c.turn(ctx, key, priority, fence)
+			c.process(ctx, &run, fence)
 		}
 	}
 }
 
-// skip hands a key back to the queue without a run.
-func (c *controller[request]) skip(key request) {
+// skip hands a key back to the scheduler without a reconcile.
+func (c *controller[request]) skip(run *schedule.Run[request]) {
 	for _, o := range c.observers {
-		o.Dropped(nameOf(key))
+		o.Dropped(nameOf(run.Key))
 	}
-	// The pacer may be waiting for this run to forget the key.
-	now := time.Now()
-	c.pacer.Begin(key, now)
-	c.pacer.Finish(key, schedule.Outcome{Began: now, Ended: now})
-	c.queue.Forget(key)
-	c.queue.Done(key)
+	c.scheduler.Skip(run)
 }
 
-func (c *controller[request]) turn(parent context.Context, key request, priority int, fence *hooks.Fence) {
-	defer c.queue.Done(key)
+// process reconciles a key, reports on that, and hands the key back to the scheduler.
+func (c *controller[request]) process(parent context.Context, run *schedule.Run[request], fence *hooks.Fence) {
+	outcome := schedule.Outcome{Ended: run.Began}
+	defer func() { c.scheduler.Finish(run, outcome) }()
 	c.metrics.active.Inc()
 	defer c.metrics.active.Dec()
 
-	began := time.Now()
-	causes, wait, overtaken := c.ledger.Take(key, began)
-	defer c.ledger.Done()
-	if !overtaken.IsZero() && c.keepsTimers() {
-		c.addLater(key, queue.AddOpts{After: overtaken.Sub(began)}, nil)
-	}
-	c.metrics.count(causes)
+	c.metrics.count(run.Causes)
 	for _, o := range c.observers {
-		o.Began(nameOf(key), began)
+		o.Began(nameOf(run.Key), run.Began)
 	}
 
 	parent, span := c.startSpan(parent)
-	ctx := &runContext[request]{Context: parent, key: key, causes: causes, newLogger: c.options.LogConstructor}
+	ctx := &runContext[request]{Context: parent, key: run.Key, causes: run.Causes, newLogger: c.options.LogConstructor}
 	ctx.record.Fence = fence
 	defer ctx.dropCauses()
 	trace := c.log.V(traceLevel).Enabled()
 	if trace {
 		log.FromContext(ctx).V(traceLevel).Info("Reconciling")
 	}
-	c.pacer.Begin(key, began)
-	result, err := c.Reconcile(ctx, key)
-	writes, took := ctx.record.End(), time.Since(began)
+	result, err := c.Reconcile(ctx, run.Key)
+	writes, took := ctx.record.End(), time.Since(run.Began)
 	c.metrics.seconds.Observe(took.Seconds())
 
-	backingOff := false
+	outcome = schedule.Outcome{Ended: run.Began.Add(took), Writes: writes, Err: err}
 	if err != nil {
-		backingOff = c.failed(ctx, result, priority, err)
+		outcome.BackingOff = c.failed(ctx, result, run.Priority, err)
 	} else {
-		c.succeeded(key, result, priority)
+		c.succeeded(run.Key, result, run.Priority)
 	}
-	c.unvetted.finish(c.ledger, key, err, len(writes) > 0)
 	if span.IsRecording() || len(c.observers) > 0 {
 		report := schedule.Report{
-			Key: nameOf(key), ID: ctx.record.DrawnID(), Causes: causes, Began: began, Wait: wait, Took: took, Writes: writes,
-			Err: err, Retried: backingOff,
+			Key: nameOf(run.Key), ID: ctx.record.DrawnID(), Causes: run.Causes, Began: run.Began, Wait: run.Wait(), Took: took, Writes: writes,
+			Err: err, Retried: outcome.BackingOff,
 		}
 		if err == nil {
 			report.RequeueAfter, report.Retried = max(0, result.RequeueAfter), result.RequeueAfter <= 0 && wantsRequeue(result)
 		}
 		c.report(span, report)
 	}
-	c.pacer.Finish(key, schedule.Outcome{Began: began, Ended: began.Add(took), Writes: writes, BackingOff: backingOff})
 	if trace && err == nil {
 		log.FromContext(ctx).V(traceLevel).Info("Reconcile successful", "took", took, "requeueAfter", result.RequeueAfter)
 	}
@@ -116,14 +104,14 @@ func (c *controller[request]) succeeded(key request, result reconcile.Result, pr
 	switch {
 	case result.RequeueAfter > 0:
 		c.metrics.requeuedAfter.Inc()
-		c.queue.Forget(key)
+		c.scheduler.Queue().Forget(key)
 		c.requeue(key, queue.AddOpts{After: result.RequeueAfter, Priority: result.Priority}, priority)
 	case wantsRequeue(result):
 		c.metrics.requeued.Inc()
 		c.requeue(key, queue.AddOpts{RateLimited: true, Priority: result.Priority}, priority)
 	default:
 		c.metrics.succeeded.Inc()
-		c.queue.Forget(key)
+		c.scheduler.Queue().Forget(key)
 	}
 }
 
@@ -138,7 +126,7 @@ func (c *controller[request]) failed(ctx *runContext[request], result reconcile.
 
 	if errors.Is(err, errTerminal) || leftTheCache(ctx.key, err) {
 		c.metrics.terminal.Inc()
-		c.queue.Forget(ctx.key)
+		c.scheduler.Queue().Forget(ctx.key)
 		return false
 	}
 	c.requeue(ctx.key, queue.AddOpts{RateLimited: true, Priority: result.Priority}, priority)
@@ -159,7 +147,7 @@ func wantsRequeue(result reconcile.Result) bool {
 // requeue adds key again, at the priority that it had unless o names another.
 func (c *controller[request]) requeue(key request, o queue.AddOpts, had int) {
 	o.Priority = cmp.Or(o.Priority, &had)
-	c.addLater(key, o, nil)
+	c.scheduler.Add(key, schedule.Cause{}, o)
 }
 
 func (c *controller[request]) Reconcile(ctx context.Context, key request) (result reconcile.Result, err error) {

@@ -7,7 +7,6 @@ import (
 
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/vane/vane/internal/control/limiter"
 	"github.com/vane/vane/internal/observe/queuemetrics"
 	"github.com/vane/vane/internal/testing/metrictest"
 	"github.com/vane/vane/pkg/queue"
@@ -20,7 +19,7 @@ func TestMetricsDescribeTheQueue(t *testing.T) {
 			return queue.New(name, func(o *queue.Opts[string]) { o.MetricProvider = queuemetrics.Provider })
 		},
 		"client-go": func(name string) workqueue.TypedRateLimitingInterface[string] {
-			return workqueue.NewTypedRateLimitingQueueWithConfig(limiter.New[string](),
+			return workqueue.NewTypedRateLimitingQueueWithConfig(workqueue.DefaultTypedItemBasedRateLimiter[string](),
 				workqueue.TypedRateLimitingQueueConfig[string]{Name: name, MetricsProvider: queuemetrics.Provider})
 		},
 	}

@@ -85,7 +85,7 @@ func (d *dispatcher[object, request]) dispatch(e change.Event) {
 		if before.present && !before.broken {
 			d.lastGood[keyOf(e)] = e.Undecoded().Old
 		}
-		d.deliver(d.unvetted(e), before, after, e.Merged)
+		d.deliver(e, before, after, e.Merged)
 		return
 	}
 
@@ -113,14 +113,16 @@ func decodes(version change.Object) bool {
 	return err == nil
 }
 
-// unvetted marks an event whose new version is broken, if that lets it past a predicate.
-func (d *dispatcher[object, request]) unvetted(e change.Event) change.Event {
-	if d.userPredicates {
-		if e.Vetting = change.UnvettedForOthers; metaonly.ObjectHandler(d.handler) {
-			e.Vetting = change.UnvettedForItself
-		}
+// unfiltered says which keys an event queues whose new version is broken, if that lets it past a predicate.
+func (d *dispatcher[object, request]) unfiltered() schedule.Unfiltered {
+	switch {
+	case !d.userPredicates:
+		return 0
+	case metaonly.ObjectHandler(d.handler):
+		return schedule.UnfilteredSelf
+	default:
+		return schedule.UnfilteredOthers
 	}
-	return e
 }
 
 // deliver gives the handler e with those sides, if the predicates agree. They can't judge
@@ -129,16 +131,19 @@ func (d *dispatcher[object, request]) unvetted(e change.Event) change.Event {
 func (d *dispatcher[object, request]) deliver(e change.Event, before, after side[object], orCreate bool) {
 	broken := before.broken || after.broken
 	created := event.TypedCreateEvent[object]{Object: after.obj, IsInInitialList: e.InitialList}
-	refuser := none
+	cause, refuser := schedule.Cause{Change: e}, none
+	if after.broken {
+		cause.Unfiltered = d.unfiltered()
+	}
 	switch {
 	case !before.present:
 		if refuser = firstToRefuse(d.predicates, broken, predicate.TypedPredicate[object].Create, created); refuser == none {
-			d.handler.Create(d.ctx, created, d.queueFor(e))
+			d.handler.Create(d.ctx, created, d.queueFor(cause))
 		}
 	case !after.present:
 		deleted := event.TypedDeleteEvent[object]{Object: before.obj, DeleteStateUnknown: e.StateUnknown}
 		if refuser = firstToRefuse(d.predicates, broken, predicate.TypedPredicate[object].Delete, deleted); refuser == none {
-			d.handler.Delete(d.ctx, deleted, d.queueFor(e))
+			d.handler.Delete(d.ctx, deleted, d.queueFor(cause))
 		}
 	default:
 		updated := event.TypedUpdateEvent[object]{ObjectOld: before.obj, ObjectNew: after.obj}
@@ -146,7 +151,7 @@ func (d *dispatcher[object, request]) deliver(e change.Event, before, after side
 			refuser = firstToRefuse(d.predicates, broken, predicate.TypedPredicate[object].Update, updated)
 		}
 		if refuser == none {
-			d.handler.Update(d.ctx, updated, d.queueFor(e))
+			d.handler.Update(d.ctx, updated, d.queueFor(cause))
 		}
 	}
 	if refuser != none && d.inbox != nil {
@@ -172,11 +177,11 @@ func (d *dispatcher[object, request]) decode(version change.Object) (s side[obje
 	return s, nil
 }
 
-func (d *dispatcher[object, request]) queueFor(e change.Event) workqueue.TypedRateLimitingInterface[request] {
+func (d *dispatcher[object, request]) queueFor(cause schedule.Cause) workqueue.TypedRateLimitingInterface[request] {
 	if d.inbox == nil {
 		return d.queue
 	}
-	return d.inbox.Because(schedule.Cause{Change: e})
+	return d.inbox.Because(cause)
 }
 
 // none is the index of no predicate.

@@ -27,23 +27,9 @@ type Event struct {
 	// WasUndecodable says that a read has failed on Old, which may be news to a handler
 	// that decodes nothing.
 	WasUndecodable bool
-	// Vetting is set by a source, in the cause that it gives its queue.
-	Vetting Vetting
 	// Replay, unless zero, is the number of the replay that repeats an InitialList create.
 	Replay uint32
 }
-
-// Vetting says whether an event has been through its source's predicates.
-type Vetting uint8
-
-const (
-	// Vetted is an event that has.
-	Vetted Vetting = iota
-	// UnvettedForItself has skipped some, as New doesn't decode, and queues the object's own key.
-	UnvettedForItself
-	// UnvettedForOthers has too, and queues owners or whichever keys the user's handler chooses.
-	UnvettedForOthers
-)
 
 // AsCreate returns what a restart would show of the event: a create, unless it is a delete.
 func (e Event) AsCreate() (_ Event, exists bool) {

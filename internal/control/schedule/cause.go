@@ -1,4 +1,3 @@
-// Package schedule describes why a controller's keys run, and who hears of it.
 package schedule
 
 import (
@@ -48,8 +47,8 @@ type Describer interface {
 	Describe() Source
 }
 
-// Cause is why a key was added to a controller's queue. A source sets only Change,
-// if it has one, and the controller adds the rest.
+// Cause is why a key was added to a controller's queue. A source sets Change, if it
+// has one, and the scheduler sets Trigger and At.
 type Cause struct {
 	Change  change.Event
 	Trigger Trigger
@@ -57,11 +56,33 @@ type Cause struct {
 	At      time.Time // for a timer, when it is due
 	// Others counts further causes of this trigger and source, of which nothing else is kept.
 	Others int
+	// Unfiltered is set if the event has skipped predicates, because its object doesn't decode.
+	Unfiltered Unfiltered
 }
 
-// Unchanged reports whether the cause is the initial list or a resync.
-func (c Cause) Unchanged() bool {
-	return c.Change.InitialList || c.Change.Resync
+// Unfiltered says which keys an event queues that has skipped predicates.
+type Unfiltered uint8
+
+const (
+	// UnfilteredSelf queues the key of the event's own object.
+	UnfilteredSelf Unfiltered = iota + 1
+	// UnfilteredOthers queues owners, or whichever keys the user's handler chooses.
+	UnfilteredOthers
+)
+
+// Unchanged reports whether an event is of the initial list or a resync.
+func Unchanged(e change.Event) bool { return e.InitialList || e.Resync }
+
+var lowPriority = new(LowPriority)
+
+// PriorityOf returns the priority at which Vane's handlers and sources add the keys of an
+// event: low if nothing has changed, and otherwise nil, the default. The result must
+// not be changed.
+func PriorityOf(e change.Event) *int {
+	if Unchanged(e) {
+		return lowPriority
+	}
+	return nil
 }
 
 // TriggerOf returns the sort of an event, which may be the zero one.

@@ -60,7 +60,7 @@ func (o ownWrites) made(u *update) bool {
 
 // madePart reports whether a write of ours accounts for some of an event.
 func (o ownWrites) madePart(u *update) bool {
-	if !u.isEdit() {
+	if !isEdit(u.Event) {
 		return false
 	}
 	w, _ := o.author(u)
@@ -149,8 +149,8 @@ type update struct {
 	compared *fielddiff.Diff
 }
 
-// isEdit reports whether the event has two versions to compare.
-func (u *update) isEdit() bool { return u.Old != nil && u.New != nil && !u.Resync }
+// isEdit reports whether e has two versions to compare.
+func isEdit(e change.Event) bool { return e.Old != nil && e.New != nil && !e.Resync }
 
 // diff returns what changed. Objects that can't be compared show no change,
 // which makes the event nobody's echo.

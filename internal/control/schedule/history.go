@@ -28,26 +28,20 @@ type history struct {
 
 	woken      bool // since the last run began
 	backingOff bool
-	// outranItself says that the last run wrote an object and then conflicted with that write,
+	// selfConflict says that the last run wrote an object and then conflicted with that write,
 	// as the first of its failures.
-	outranItself bool
+	selfConflict bool
 
-	damp    bool
-	counter counter
+	damp bool
+	loop loopDetector
 	// newSpecs are the objects whose generation the key has raised, with the run that did.
 	newSpecs    map[types.UID]int
-	tally       *tally // nil unless the counter is near a loop
+	fields      *fieldCounts // nil unless the key is near a loop
 	lastWritten object
 	warned      bool
 	suspectedAt time.Time
-}
 
-// verdict is what to do about one event.
-type verdict struct {
-	delay       Delay
-	leftToRetry bool
-	echo        bool
-	loop        *Loop // if there is news of one
+	expiry *time.Timer // the Scheduler's, to forget an idle key
 }
 
 func newHistory(damp bool) *history { return &history{writes: ownWrites{}, damp: damp} }
@@ -57,25 +51,25 @@ func (h *history) empty() bool { return len(h.writes) == 0 }
 // awaitsRun reports whether the key is sure to run again.
 func (h *history) awaitsRun() bool { return h.backingOff || h.woken }
 
-// patience is for how long an idle key is remembered.
-func (h *history) patience() time.Duration {
-	if h.counter.suspected() || h.counter.looping() {
+// retention is for how long an idle key is remembered.
+func (h *history) retention() time.Duration {
+	if h.loop.suspected() || h.loop.looping() {
 		return time.Minute // the loop may have overloaded the server, and its echo be late
 	}
 	return answerTime
 }
 
-func (h *history) finish(o Outcome) {
+func (h *history) finish(began time.Time, o Outcome) {
 	h.runs++
 	retried := h.backingOff
-	h.backingOff, h.outranItself = o.BackingOff, false
+	h.backingOff, h.selfConflict = o.BackingOff, false
 	var changed []object
 	conflicted := false
 	for _, w := range o.Writes {
 		switch target := (object{w.Kind, w.Key}); {
 		case apierrors.IsConflict(w.Err):
 			conflicted = true
-			h.outranItself = h.outranItself || !retried && w.SentVersion != "" && slices.Contains(changed, target)
+			h.selfConflict = h.selfConflict || !retried && w.SentVersion != "" && slices.Contains(changed, target)
 		case w.Err == nil && h.writes.add(w, h.runs):
 			changed, h.lastWritten = append(changed, target), target
 		}
@@ -87,77 +81,88 @@ func (h *history) finish(o Outcome) {
 	switch {
 	case !h.damp:
 	case len(changed) > 0:
-		h.counter.stepped(o.Began, o.Ended)
+		h.loop.stepped(began, o.Ended)
 	case !conflicted && !o.BackingOff:
-		h.counter.settled()
+		h.loop.settled()
 	}
-	if !h.counter.nearLoop() {
-		h.tally = nil
-	} else if h.tally == nil {
-		h.tally = newTally()
+	if !h.loop.nearLoop() {
+		h.fields = nil
+	} else if h.fields == nil {
+		h.fields = newFieldCounts()
 	}
 }
 
+// compares reports whether judge may have to compare the two sides of e.
+func (h *history) compares(e change.Event) bool {
+	if !isEdit(e) {
+		return false
+	}
+	w := h.writes[version{e.New.UID(), e.New.ResourceVersion()}]
+	return h.fields != nil || h.newSpecs[e.New.UID()] != 0 ||
+		w != nil && (w.SentVersion == "" || h.loop.unsettled > unexaminedSteps)
+}
+
 // judge decides on an event that arrives while the key is not running.
-func (h *history) judge(e change.Event, now time.Time) (v verdict) {
-	u := &update{Event: e}
-	v.echo = h.writes.made(u)
+func (h *history) judge(u *update, now time.Time) Decision {
+	d := Decision{Echo: h.writes.made(u)}
 	// A key that only conflicted with itself has the echo to read, and will do better.
-	if v.leftToRetry = v.echo && h.backingOff && !h.outranItself; v.leftToRetry {
-		return v
+	d.LeftToRetry = d.Echo && h.backingOff && !h.selfConflict
+	if d.LeftToRetry {
+		return d
 	}
 	h.woken = true
 	if h.damp {
-		v.delay = Delay{Time: h.count(u, v.echo, now), Loop: h.counter.looping()}
-		v.loop = h.news(v.delay, now)
+		d.Delay = h.count(u, d.Echo, now)
+		d.Slowed = d.Delay > 0 && h.loop.looping()
+		d.Loop = h.loopToReport(d.Slowed, now)
 	}
-	return v
+	return d
 }
 
 // count returns how long u waits.
 func (h *history) count(u *update, echo bool, now time.Time) time.Duration {
 	switch {
 	case echo || h.writes.madePart(u):
-		if h.tally != nil {
-			h.tally.addOwn(u)
+		if h.fields != nil {
+			h.fields.addOwn(u)
 		}
-		if h.counter.unsettled > unexaminedSteps && u.isEdit() && u.diff().NewGeneration {
+		if h.loop.unsettled > unexaminedSteps && isEdit(u.Event) && u.diff().NewGeneration {
 			if h.newSpecs == nil {
 				h.newSpecs = map[types.UID]int{}
 			}
 			h.newSpecs[u.New.UID()] = h.runs
 		}
-		return h.counter.ownEvent(now)
-	case h.reportsOnNewSpec(u):
-		return h.counter.ownEvent(now)
+		return h.loop.ownEvent(now)
+	case h.isStatusOfNewSpec(u):
+		return h.loop.ownEvent(now)
 	default:
-		return h.counter.otherEvent(now, h.tally != nil && h.tally.addOther(u))
+		return h.loop.otherEvent(now, h.fields != nil && h.fields.addOther(u))
 	}
 }
 
-// reportsOnNewSpec reports whether u is news in the status of an object whose spec the key has
-// just changed. Such news may go on for long after the change, so no hold would be silent.
-func (h *history) reportsOnNewSpec(u *update) bool {
-	if len(h.newSpecs) == 0 || !u.isEdit() || h.newSpecs[u.New.UID()] == 0 {
+// isStatusOfNewSpec reports whether u updates the status of an object whose spec the key has
+// just changed. Such updates may go on for long after the change, so no hold would be silent.
+func (h *history) isStatusOfNewSpec(u *update) bool {
+	if len(h.newSpecs) == 0 || !isEdit(u.Event) || h.newSpecs[u.New.UID()] == 0 {
 		return false
 	}
 	d := u.diff()
 	return !d.NewGeneration && slices.ContainsFunc(d.Paths, func(p fielddiff.Path) bool { return p.Under("status") })
 }
 
-// news returns a loop once when it is first slowed. Until then it returns a suspected one every loopDelay.
-func (h *history) news(delay Delay, now time.Time) *Loop {
+// loopToReport returns a loop once when it is first slowed. Until then it returns a suspected one every loopDelay.
+func (h *history) loopToReport(slowed bool, now time.Time) *Loop {
 	switch {
-	case h.warned || h.tally == nil:
+	case h.warned || h.fields == nil:
 		return nil
-	case delay.Loop && delay.Time > 0:
+	case slowed:
 		h.warned = true
-	case h.counter.suspected() && now.Sub(h.suspectedAt) >= loopDelay:
+	case h.loop.suspected() && now.Sub(h.suspectedAt) >= loopDelay:
 		h.suspectedAt = now
 	default:
 		return nil
 	}
-	loop := h.tally.describe(h.lastWritten)
+	loop := h.fields.describe(h.lastWritten)
 	loop.Suspected = !h.warned
 	return &loop
 }

@@ -20,8 +20,8 @@ const (
 	recentSteps = 256
 	// suspectSteps is after how many steps a key that wakes itself is pointed out.
 	suspectSteps = 20
-	// talliedSteps is enough to see what a loop changes.
-	talliedSteps = 32
+	// countedSteps is enough to see what a loop changes.
+	countedSteps = 32
 
 	// A hold that was silent counts two, and any other minus one: in a loop of several, the
 	// others' steps may cut every second hold short. At provingHolds, a key is in a loop with others.
@@ -34,7 +34,7 @@ const (
 	quickStep  = time.Minute / freeSteps
 )
 
-// counter finds out whether a key is in a loop, by counting its steps: the runs that
+// loopDetector finds out whether a key is in a loop, by counting its steps: the runs that
 // change something. There are two kinds of loop.
 //
 // A key loops alone if it wakes itself, and has taken freeSteps steps without a run that
@@ -48,7 +48,7 @@ const (
 //
 // Of three in a loop, any two go on without the third. So further holds come at set times of
 // the clock, when the others are held as well.
-type counter struct {
+type loopDetector struct {
 	lastStep time.Time // when it ended
 	// byOwn and byOthers say whose events have come since a run last got its work done.
 	byOwn, byOthers bool
@@ -72,114 +72,116 @@ type counter struct {
 	busy     bool      // the others have gone on during a hold
 }
 
-func (c *counter) looping() bool   { return c.alone || c.holds >= provingHolds }
-func (c *counter) suspected() bool { return c.wakesItself > 0 && c.unsettled >= suspectSteps }
+func (d *loopDetector) looping() bool   { return d.alone || d.holds >= provingHolds }
+func (d *loopDetector) suspected() bool { return d.wakesItself > 0 && d.unsettled >= suspectSteps }
 
 // nearLoop reports whether a loop may soon have to be described.
-func (c *counter) nearLoop() bool {
-	return c.alone || c.busy || c.solo+c.wakesItself > 0 && c.unsettled > unexaminedSteps || c.answers > freeSteps-talliedSteps
+func (d *loopDetector) nearLoop() bool {
+	return d.alone || d.busy || d.solo+d.wakesItself > 0 && d.unsettled > unexaminedSteps || d.answers > freeSteps-countedSteps
 }
 
 // ownEvent returns how long an event waits that the key has brought on itself.
-func (c *counter) ownEvent(now time.Time) time.Duration {
-	c.byOwn = true
-	return c.wait(now, c.alone)
+func (d *loopDetector) ownEvent(now time.Time) time.Duration {
+	d.byOwn = true
+	return d.wait(now, d.alone)
 }
 
 // otherEvent returns how long any other event waits. usual says that its like has come before.
-func (c *counter) otherEvent(now time.Time, usual bool) time.Duration {
-	c.byOthers = true
-	if c.heard == 0 {
-		c.lag = now.Sub(c.lastStep)
+func (d *loopDetector) otherEvent(now time.Time, usual bool) time.Duration {
+	d.byOthers = true
+	if d.heard == 0 {
+		d.lag = now.Sub(d.lastStep)
 	}
-	c.heard++
-	late := now.Sub(c.lastStep) > answerTime
+	d.heard++
+	late := now.Sub(d.lastStep) > answerTime
 	switch {
-	case !c.holding && late:
-		c.forgetAnswers()
-	case c.holding && c.released.IsZero() && (late || c.heardTooMuch() || c.holds > 0 && !usual):
-		c.released = now
+	case !d.holding && late:
+		d.forgetAnswers()
+	case d.holding && d.released.IsZero() && (late || d.heardTooMuch() || d.holds > 0 && !usual):
+		d.released = now
 	}
-	return c.wait(now, c.alone && usual && !late)
+	return d.wait(now, d.alone && usual && !late)
 }
 
-func (c *counter) wait(now time.Time, anyway bool) time.Duration {
-	if anyway || c.holding && c.released.IsZero() {
-		return max(0, loopDelay-now.Sub(c.lastStep))
+func (d *loopDetector) wait(now time.Time, anyway bool) time.Duration {
+	if anyway || d.holding && d.released.IsZero() {
+		return max(0, loopDelay-now.Sub(d.lastStep))
 	}
 	return 0
 }
 
 // heardTooMuch reports whether more has come than an answer to the last step. That may be of
 // several events, and a rival that wakes itself adds its soloSteps.
-func (c *counter) heardTooMuch() bool { return c.heard > 2*c.answered/c.answers+soloSteps+1 }
+func (d *loopDetector) heardTooMuch() bool { return d.heard > 2*d.answered/d.answers+soloSteps+1 }
 
 // wasSilent judges a hold. A timer, a retry or a bystander's edit may have ended it early,
 // so it need only have lasted far longer than a step.
-func (c *counter) wasSilent(ended time.Time) bool {
-	step := max(c.meanStep(), c.lag)
+func (d *loopDetector) wasSilent(ended time.Time) bool {
+	step := max(d.meanStep(), d.lag)
 	enough := min(max(25*step, time.Second), loopDelay)
-	return !c.heardTooMuch() && ended.Sub(c.lastStep) >= enough
+	return !d.heardTooMuch() && ended.Sub(d.lastStep) >= enough
 }
 
-func (c *counter) meanStep() time.Duration { return c.took / time.Duration(c.answers) }
+func (d *loopDetector) meanStep() time.Duration { return d.took / time.Duration(d.answers) }
 
 // holdDue reports whether the events after a step that has ended now are held.
-func (c *counter) holdDue(now time.Time) bool {
-	if c.holds > 0 || !c.busy || c.answers == 0 {
-		return c.holds > 0 || c.answers > freeSteps
+func (d *loopDetector) holdDue(now time.Time) bool {
+	if d.holds > 0 || !d.busy || d.answers == 0 {
+		return d.holds > 0 || d.answers > freeSteps
 	}
 	period := minRecheck
-	for step := c.meanStep(); step > quickStep && period < freeSteps*step; {
+	for step := d.meanStep(); step > quickStep && period < freeSteps*step; {
 		period *= 2
 	}
-	return now.Truncate(period).After(c.lastStep)
+	return now.Truncate(period).After(d.lastStep)
 }
 
-func (c *counter) forgetAnswers() { c.answers, c.answered, c.took, c.holds, c.busy = 0, 0, 0, 0, false }
+func (d *loopDetector) forgetAnswers() {
+	d.answers, d.answered, d.took, d.holds, d.busy = 0, 0, 0, 0, false
+}
 
 // stepped counts a run that has changed something.
-func (c *counter) stepped(began, ended time.Time) {
+func (d *loopDetector) stepped(began, ended time.Time) {
 	switch {
-	case !c.holding:
-	case c.wasSilent(cmp.Or(c.released, began)):
-		c.holds = min(c.holds+2, maxHolds)
-	case c.holds > 0:
-		c.holds--
+	case !d.holding:
+	case d.wasSilent(cmp.Or(d.released, began)):
+		d.holds = min(d.holds+2, maxHolds)
+	case d.holds > 0:
+		d.holds--
 	default:
-		c.forgetAnswers()
-		c.busy = true
+		d.forgetAnswers()
+		d.busy = true
 	}
 
-	if c.unechoed++; c.byOwn {
-		c.unechoed = 0
-	} else if c.unechoed >= rememberedRuns {
-		c.unsettled, c.wakesItself, c.alone = 0, 0, false // Timers or others drive it.
+	if d.unechoed++; d.byOwn {
+		d.unechoed = 0
+	} else if d.unechoed >= rememberedRuns {
+		d.unsettled, d.wakesItself, d.alone = 0, 0, false // Timers or others drive it.
 	}
-	c.unsettled++
-	if c.byOwn && !c.byOthers {
-		c.solo++
+	d.unsettled++
+	if d.byOwn && !d.byOthers {
+		d.solo++
 	} else {
-		c.solo = 0
+		d.solo = 0
 	}
-	if c.solo >= soloSteps {
-		c.wakesItself = recentSteps
-	} else if c.wakesItself > 0 {
-		c.wakesItself--
+	if d.solo >= soloSteps {
+		d.wakesItself = recentSteps
+	} else if d.wakesItself > 0 {
+		d.wakesItself--
 	}
-	c.alone = c.alone || c.wakesItself > 0 && c.unsettled > freeSteps
+	d.alone = d.alone || d.wakesItself > 0 && d.unsettled > freeSteps
 
-	if c.byOthers && !c.holding {
-		c.answers++
-		c.answered += c.heard
-		c.took += min(ended.Sub(c.lastStep), answerTime)
+	if d.byOthers && !d.holding {
+		d.answers++
+		d.answered += d.heard
+		d.took += min(ended.Sub(d.lastStep), answerTime)
 	}
-	c.holding = c.byOthers && c.holdDue(ended)
-	c.lastStep, c.heard, c.released, c.byOwn, c.byOthers = ended, 0, time.Time{}, false, false
+	d.holding = d.byOthers && d.holdDue(ended)
+	d.lastStep, d.heard, d.released, d.byOwn, d.byOthers = ended, 0, time.Time{}, false, false
 }
 
 // settled counts a run that has found nothing to do.
-func (c *counter) settled() {
-	c.unsettled, c.solo, c.wakesItself, c.alone = 0, 0, 0, false
-	c.byOwn, c.byOthers = false, false
+func (d *loopDetector) settled() {
+	d.unsettled, d.solo, d.wakesItself, d.alone = 0, 0, 0, false
+	d.byOwn, d.byOthers = false, false
 }

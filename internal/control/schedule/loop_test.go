@@ -16,7 +16,6 @@ import (
 	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/testing/testapi"
-	"github.com/vane/vane/pkg/queue"
 )
 
 // stage is one widget, and controllers that watch it, each with a queue and a worker.
@@ -32,8 +31,7 @@ type stage struct {
 type settings = map[string]string
 
 type actor struct {
-	pacer *Pacer[string]
-	queue queue.Queue[string]
+	scheduler *Scheduler[string]
 
 	// The stage's mu guards these.
 	runs     []time.Time
@@ -50,11 +48,11 @@ func onStage(t *testing.T, test func(*testing.T, *stage)) {
 		defer func() {
 			close(s.over)
 			for _, a := range s.actors {
-				a.queue.ShutDown()
+				a.scheduler.Queue().ShutDown()
 			}
 			s.tasks.Wait()
 			for _, a := range s.actors {
-				a.pacer.Clear()
+				a.scheduler.Close()
 			}
 		}()
 		test(t, s)
@@ -86,42 +84,35 @@ func (s *stage) write(changes settings) (write hooks.Write) {
 		actors = s.actors
 	})
 	for _, a := range actors {
-		a.pacer.Wake("key", Cause{Change: e}, nil)
+		a.scheduler.Add("key", Cause{Change: e}, AddOpts{})
 	}
 	return write
 }
 
 // controller starts one whose runs that write take about that long.
 func (s *stage) controller(takes time.Duration, damped bool, decide func(settings) (changes settings)) *actor {
-	a := &actor{queue: queue.New[string]("")}
-	config := Config[string]{Note: func(string, Cause) {}, Add: func(key string, _ *int, delay Delay) {
-		if delay.Time > 0 {
-			s.locked(func() { a.delayed++ })
-		}
-		a.queue.AddAfter(key, delay.Time)
-	}}
-	if damped {
-		config.OnLoop = func(_ string, l Loop) {
-			if !l.Suspected {
-				s.locked(func() { a.warnings++ })
+	a := &actor{}
+	a.scheduler = newScheduler(damped, func(_ string, _ Cause, d Decision) {
+		s.locked(func() {
+			if d.Delay > 0 {
+				a.delayed++
 			}
-		}
-	}
-	a.pacer = New(config)
+			if d.Loop != nil && !d.Loop.Suspected {
+				a.warnings++
+			}
+		})
+	})
 	s.locked(func() { s.actors = append(slices.Clip(s.actors), a) })
-	a.queue.Add("key")
+	a.scheduler.Queue().Add("key")
 	s.tasks.Go(func() {
-		for key, over := a.queue.Get(); !over; key, over = a.queue.Get() {
-			o := Outcome{Began: time.Now()}
-			a.pacer.Begin(key, o.Began)
-			s.locked(func() { a.runs = append(a.runs, o.Began) })
+		for run, ok := a.scheduler.Next(); ok; run, ok = a.scheduler.Next() {
+			var writes []hooks.Write
+			s.locked(func() { a.runs = append(a.runs, run.Began) })
 			if changes := decide(s.read()); changes != nil {
 				s.sleep(takes)
-				o.Writes = []hooks.Write{s.write(changes)}
+				writes = []hooks.Write{s.write(changes)}
 			}
-			o.Ended = time.Now()
-			a.pacer.Finish(key, o)
-			a.queue.Done(key)
+			a.scheduler.Finish(&run, Outcome{Ended: time.Now(), Writes: writes})
 		}
 	})
 	return a

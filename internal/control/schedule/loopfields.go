@@ -13,8 +13,8 @@ import (
 const (
 	// usualAfter is how often something must have happened to be expected.
 	usualAfter = 3
-	// maxTallied bounds each map of a tally.
-	maxTallied = 1024
+	// maxFields bounds each map of a fieldCounts.
+	maxFields = 1024
 )
 
 type object struct {
@@ -34,17 +34,19 @@ type rewrites struct {
 	rival        string // the field manager of the last of theirs
 }
 
-// tally is what the events of a likely loop have changed. It holds no values.
-type tally struct {
+// fieldCounts is what the events of a likely loop have changed. It holds no values.
+type fieldCounts struct {
 	rewritten map[field]*rewrites
 	others    map[field]int // with no key, since children may come and go
 }
 
-func newTally() *tally { return &tally{rewritten: map[field]*rewrites{}, others: map[field]int{}} }
+func newFieldCounts() *fieldCounts {
+	return &fieldCounts{rewritten: map[field]*rewrites{}, others: map[field]int{}}
+}
 
 // patterns returns the fields that u changes, each once.
 func patterns(u *update) []string {
-	if !u.isEdit() || len(u.diff().Paths) == 0 {
+	if !isEdit(u.Event) || len(u.diff().Paths) == 0 {
 		return []string{""}
 	}
 	var all []string
@@ -56,32 +58,32 @@ func patterns(u *update) []string {
 }
 
 // addOwn counts an event that the key's write has made.
-func (t *tally) addOwn(u *update) {
+func (c *fieldCounts) addOwn(u *update) {
 	for _, pattern := range patterns(u) {
 		f := field{object{u.Kind, u.Latest().Key()}, pattern}
-		if t.rewritten[f] == nil && len(t.rewritten) < maxTallied {
-			t.rewritten[f] = &rewrites{}
+		if c.rewritten[f] == nil && len(c.rewritten) < maxFields {
+			c.rewritten[f] = &rewrites{}
 		}
-		if r := t.rewritten[f]; r != nil {
+		if r := c.rewritten[f]; r != nil {
 			r.ours++
 		}
 	}
 }
 
 // addOther counts someone else's event, and reports whether all that it changes is usual.
-func (t *tally) addOther(u *update) (usual bool) {
+func (c *fieldCounts) addOther(u *update) (usual bool) {
 	usual = true
 	for _, pattern := range patterns(u) {
 		f := field{object{kind: u.Kind}, pattern}
-		usual = usual && t.others[f] >= usualAfter
-		if t.others[f] > 0 || len(t.others) < maxTallied {
-			t.others[f]++
+		usual = usual && c.others[f] >= usualAfter
+		if c.others[f] > 0 || len(c.others) < maxFields {
+			c.others[f]++
 		}
 		if pattern == "" {
 			continue
 		}
 		f.key = u.New.Key()
-		if r := t.rewritten[f]; r != nil {
+		if r := c.rewritten[f]; r != nil {
 			r.theirs++
 			r.rival = u.diff().Only(func(p fielddiff.Path) bool { return p.Pattern() == pattern }).Manager()
 		}
@@ -91,23 +93,23 @@ func (t *tally) addOther(u *update) (usual bool) {
 
 // describe names the object that has been rewritten most, and its fields that keep changing.
 // If no event has shown a rewrite, that is the object of the key's last write.
-func (t *tally) describe(last object) Loop {
+func (c *fieldCounts) describe(last object) Loop {
 	most := 1
-	for f, r := range t.rewritten {
+	for f, r := range c.rewritten {
 		if r.ours > most || r.ours == most && most > 1 && f.key.String() < last.key.String() {
 			last, most = f.object, r.ours
 		}
 	}
 	loop := Loop{Kind: last.kind, Object: last.key}
-	restless := map[string]*rewrites{}
-	for f, r := range t.rewritten {
+	changing := map[string]*rewrites{}
+	for f, r := range c.rewritten {
 		if f.object == last && f.pattern != "" && 2*r.ours > most {
-			restless[f.pattern] = r
+			changing[f.pattern] = r
 		}
 	}
-	loop.Paths = slices.Sorted(maps.Keys(restless))
+	loop.Paths = slices.Sorted(maps.Keys(changing))
 	for _, pattern := range loop.Paths {
-		if r := restless[pattern]; r.theirs >= usualAfter && 4*r.theirs >= r.ours {
+		if r := changing[pattern]; r.theirs >= usualAfter && 4*r.theirs >= r.ours {
 			loop.Contested, loop.Rival = true, r.rival
 		}
 	}

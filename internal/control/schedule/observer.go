@@ -24,6 +24,8 @@ type Controller struct {
 	Workers int
 	// State may be called at any time, from any goroutine.
 	State func() State
+	// Queued is State().Queued, without a visit to each key.
+	Queued func() int
 	// Hurry queues at once the keys that wait for a retry, a timer or the end of a delay.
 	Hurry func()
 }

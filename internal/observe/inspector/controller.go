@@ -169,7 +169,7 @@ func (c *controller) Finished(r schedule.Report) {
 	e.wait, e.took = r.Wait, r.Took
 	for i := range r.Causes {
 		given := &r.Causes[i]
-		e.addCause(cause{trigger: given.Trigger, source: sources[i], others: given.Others}, given.Change, given.Change.New != nil && !given.Unchanged())
+		e.addCause(cause{trigger: given.Trigger, source: sources[i], others: given.Others}, given.Change, given.Change.New != nil && !schedule.Unchanged(given.Change))
 	}
 	e.setOutcome(&r, errText)
 	e.setSubject(subject{controller: c.controllerRef, key: r.Key})

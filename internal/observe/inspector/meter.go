@@ -89,7 +89,7 @@ func (m *meter) sample(depth int) {
 }
 
 func (c *controller) sample(now time.Time) {
-	depth := c.described.State().Queued
+	depth := c.described.Queued()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.meter.sample(depth)

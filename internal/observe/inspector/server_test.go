@@ -44,7 +44,7 @@ type played struct {
 }
 
 func play(in *Inspector, name string, source schedule.Source) played {
-	p := played{in.Observe(schedule.Controller{Name: name, Workers: 1, State: func() schedule.State { return schedule.State{Started: true, Queued: 7} }}), &source}
+	p := played{in.Observe(schedule.Controller{Name: name, Workers: 1, Queued: func() int { return 7 }, State: func() schedule.State { return schedule.State{Started: true, Queued: 7} }}), &source}
 	p.SourceStarting(p.source)
 	return p
 }

@@ -10,34 +10,36 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/vane/vane/pkg/metrics"
+	"github.com/vane/vane/internal/control/schedule"
 )
 
 // maxDepthSeries bounds the priority label. Lower priorities are summed as "other".
 const maxDepthSeries = 25
 
 var (
-	depthDesc      = describe(metrics.DepthKey, "Keys that are ready for a worker.", "priority")
-	addsDesc       = describe(metrics.AddsKey, "Keys that have become ready.")
-	retriesDesc    = describe(metrics.RetriesKey, "Keys added with a delay or back-off.")
-	waitedDesc     = describe(metrics.QueueLatencyKey, "Seconds that a ready key waited for a worker.")
-	workedDesc     = describe(metrics.WorkDurationKey, "Seconds that a worker spent on a key.")
-	unfinishedDesc = describe(metrics.UnfinishedWorkKey, "Seconds spent so far on the keys that are running. Steady growth means a stuck worker.")
-	longestDesc    = describe(metrics.LongestRunningProcessorKey, "Seconds spent so far on the longest-running key.")
+	depthDesc      = describe("depth", "Keys that are ready for a worker.", "priority")
+	addsDesc       = describe("adds_total", "Keys that have become ready.")
+	retriesDesc    = describe("retries_total", "Keys added with a delay or back-off.")
+	waitedDesc     = describe("queue_duration_seconds", "Seconds that a ready key waited for a worker.")
+	workedDesc     = describe("work_duration_seconds", "Seconds that a worker spent on a key.")
+	unfinishedDesc = describe("unfinished_work_seconds", "Seconds spent so far on the keys that are running. Steady growth means a stuck worker.")
+	longestDesc    = describe("longest_running_processor_seconds", "Seconds spent so far on the longest-running key.")
 
 	// bucketBounds are computed this way to match existing series to the last digit.
 	bucketBounds = prometheus.ExponentialBuckets(firstBucket.Seconds(), 10, bucketCount)
 
 	liveQueues = &collector{groups: map[string]*group{}}
+	registered sync.Once
 )
 
-func init() {
-	metrics.Registry.MustRegister(liveQueues)
+// ServeFrom adds the metrics of all queues to the process's registry. Only the first call counts.
+func ServeFrom(registry prometheus.Registerer) {
+	registered.Do(func() { registry.MustRegister(liveQueues) })
 }
 
 func describe(key, help string, extraLabels ...string) *prometheus.Desc {
 	labels := append([]string{"name", "controller"}, extraLabels...)
-	return prometheus.NewDesc(metrics.WorkQueueSubsystem+"_"+key, help, labels, nil)
+	return prometheus.NewDesc("workqueue_"+key, help, labels, nil)
 }
 
 // collector turns the numbers of all named queues into metrics at scrape time.
@@ -49,13 +51,13 @@ type collector struct {
 // group is the queues of one name, which are reported as one.
 type group struct {
 	live    []*reader
-	retired Totals // of those that have shut down, so that no counter falls
+	retired totals // of those that have shut down, so that no counter falls
 }
 
-type reader = func() (Totals, Gauges)
+type reader = func() (totals, gauges)
 
-// Register reports a queue under name until remove is called.
-func Register(name string, read func() (Totals, Gauges)) (remove func()) {
+// register reports a queue under name until remove is called.
+func register(name string, read func() (totals, gauges)) (remove func()) {
 	c := liveQueues
 	name = strings.ToValidUTF8(name, "?")
 	c.mu.Lock()
@@ -101,8 +103,8 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
-func (g *group) sum() (Totals, Gauges) {
-	all, now := g.retired, Gauges{Depth: map[int]int{}}
+func (g *group) sum() (totals, gauges) {
+	all, now := g.retired, gauges{Gauges: schedule.Gauges{Depth: map[int]int{}}}
 	for _, read := range g.live {
 		t, one := (*read)()
 		all.merge(t)
@@ -116,7 +118,7 @@ func (g *group) sum() (Totals, Gauges) {
 	return all, now
 }
 
-func (g Gauges) depthSeries() map[string]int {
+func (g gauges) depthSeries() map[string]int {
 	series := map[string]int{}
 	if g.unranked != nil {
 		series[""] = *g.unranked

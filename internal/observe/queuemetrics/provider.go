@@ -18,12 +18,12 @@ type provider struct {
 
 type clientGoQueue struct {
 	mu     sync.Mutex
-	totals Totals
-	gauges Gauges
+	totals totals
+	gauges gauges
 	depth  int
 }
 
-func (q *clientGoQueue) read() (Totals, Gauges) {
+func (q *clientGoQueue) read() (totals, gauges) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	g := q.gauges
@@ -54,7 +54,7 @@ func (p *provider) instrument(name string, record func(*clientGoQueue, float64))
 	if q == nil {
 		q = &clientGoQueue{}
 		p.queues[name] = q
-		Register(name, q.read)
+		register(name, q.read)
 	}
 	return instrument{queue: q, record: record}
 }

@@ -2,35 +2,37 @@
 // which become Prometheus's types only when someone scrapes.
 package queuemetrics
 
-import "time"
+import (
+	"time"
 
-// Gauges describes a queue at one moment.
-type Gauges struct {
-	Depth               map[int]int // ready keys by priority
-	Unfinished, Longest time.Duration
+	"github.com/vane/vane/internal/control/schedule"
+)
 
+// gauges describes a queue at one moment.
+type gauges struct {
+	schedule.Gauges
 	unranked *int // the depth of a queue that has no priorities
 }
 
-// Totals is what a queue has done so far. The queue guards it with its own lock.
-type Totals struct {
+// totals is what a queue has done so far. The queue guards it with its own lock.
+type totals struct {
 	adds, retries  uint64
 	waited, worked histogram
 }
 
 // Added counts a key that became ready.
-func (t *Totals) Added() { t.adds++ }
+func (t *totals) Added() { t.adds++ }
 
 // Retried counts an add with a delay or back-off.
-func (t *Totals) Retried() { t.retries++ }
+func (t *totals) Retried() { t.retries++ }
 
 // Taken notes how long a key waited for a worker.
-func (t *Totals) Taken(d time.Duration) { t.waited.observe(d) }
+func (t *totals) Taken(d time.Duration) { t.waited.observe(d) }
 
 // Finished notes how long a worker had a key.
-func (t *Totals) Finished(d time.Duration) { t.worked.observe(d) }
+func (t *totals) Finished(d time.Duration) { t.worked.observe(d) }
 
-func (t *Totals) merge(other Totals) {
+func (t *totals) merge(other totals) {
 	t.adds += other.adds
 	t.retries += other.retries
 	t.waited.merge(other.waited)

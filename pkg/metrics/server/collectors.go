@@ -26,5 +26,6 @@ func init() {
 	)
 	restmetrics.Results.Store(requests)
 	restmetrics.Attach()
+	queuemetrics.ServeFrom(metrics.Registry)
 	workqueue.SetProvider(queuemetrics.Provider)
 }

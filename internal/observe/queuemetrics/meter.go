@@ -1,4 +1,4 @@
-package queue
+package queuemetrics
 
 import (
 	"sync"
@@ -6,15 +6,26 @@ import (
 
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/vane/vane/internal/observe/queuemetrics"
+	"github.com/vane/vane/internal/control/schedule"
 )
 
-// meter is told what a queue does, under the queue's lock.
-type meter interface {
-	Added()
-	Retried()
-	Taken(waited time.Duration)
-	Finished(worked time.Duration)
+// New returns the meter of one of Vane's queues. Unless name is empty, the queue shows in the
+// metrics until it is shut down.
+func New(name string) schedule.Meter { return &ownMeter{name: name} }
+
+type ownMeter struct {
+	totals
+	name string
+}
+
+func (m *ownMeter) Start(inspect func(func(schedule.Gauges))) (stop func()) {
+	if m.name == "" {
+		return func() {}
+	}
+	return register(m.name, func() (t totals, g gauges) {
+		inspect(func(now schedule.Gauges) { t, g.Gauges = m.totals, now })
+		return t, g
+	})
 }
 
 // providedMeter reports to the user's own metrics.
@@ -25,7 +36,8 @@ type providedMeter struct {
 	unfinished, longest workqueue.SettableGaugeMetric
 }
 
-func newProvidedMeter(name string, p workqueue.MetricsProvider) *providedMeter {
+// Provided returns a meter that reports to p.
+func Provided(name string, p workqueue.MetricsProvider) schedule.Meter {
 	return &providedMeter{
 		depth:      p.NewDepthMetric(name),
 		adds:       p.NewAddsMetric(name),
@@ -50,9 +62,9 @@ func (m *providedMeter) Taken(d time.Duration) {
 func (m *providedMeter) Retried()                 { m.retries.Inc() }
 func (m *providedMeter) Finished(d time.Duration) { m.worked.Observe(d.Seconds()) }
 
-// poll keeps the gauges of running work fresh until stop is called, since a
+// Start keeps the gauges of running work fresh until stop is called, since a
 // provider can't ask for them.
-func (m *providedMeter) poll(read func() queuemetrics.Gauges) (stop func()) {
+func (m *providedMeter) Start(inspect func(func(schedule.Gauges))) (stop func()) {
 	const interval = 500 * time.Millisecond
 	var (
 		mu    sync.Mutex
@@ -64,9 +76,10 @@ func (m *providedMeter) poll(read func() queuemetrics.Gauges) (stop func()) {
 		mu.Lock()
 		defer mu.Unlock()
 		if timer != nil {
-			g := read()
-			m.unfinished.Set(g.Unfinished.Seconds())
-			m.longest.Set(g.Longest.Seconds())
+			inspect(func(g schedule.Gauges) {
+				m.unfinished.Set(g.Unfinished.Seconds())
+				m.longest.Set(g.Longest.Seconds())
+			})
 			timer.Reset(interval)
 		}
 	})

@@ -19,32 +19,43 @@ import (
 	"github.com/vane/vane/internal/testing/testapi"
 )
 
-// world is one widget, and the pacer of one key that it wakes.
+// world is one widget, and the scheduler of one key that it wakes.
 type world struct {
-	pacer      *Pacer[string]
+	scheduler  *Scheduler[string]
+	current    Run[string]
 	widget     *testapi.Widget
 	adds       []time.Duration
 	loops      []Loop
 	suspicions int
 	decodes    atomic.Int64
+	onDecode   func()
+}
+
+func newScheduler[K comparable](damp bool, onCause func(K, Cause, Decision)) *Scheduler[K] {
+	return New(Options[K]{QueueOptions: QueueOptions[K]{Meter: noMeter{}}, DampLoops: damp, OnCause: onCause})
 }
 
 func inWorld(t *testing.T, test func(*testing.T, *world)) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{widget: &testapi.Widget{ObjectMeta: metav1.ObjectMeta{Name: "w", UID: "uid", ResourceVersion: "1"}}}
-		w.pacer = New(Config[string]{
-			Add:    func(_ string, _ *int, delay Delay) { w.adds = append(w.adds, delay.Time) },
-			Note:   func(string, Cause) {},
-			OnEcho: func() {},
-			OnLoop: func(_ string, l Loop) {
-				if l.Suspected {
-					w.suspicions++
-				} else {
-					w.loops = append(w.loops, l)
-				}
-			},
+		w.scheduler = newScheduler(true, func(_ string, _ Cause, d Decision) {
+			if !d.LeftToRetry {
+				w.adds = append(w.adds, d.Delay)
+			}
+			if d.Loop != nil && d.Loop.Suspected {
+				w.suspicions++
+			} else if d.Loop != nil {
+				w.loops = append(w.loops, *d.Loop)
+			}
 		})
-		defer w.pacer.Clear()
+		w.onDecode = func() {
+			if mu := &w.scheduler.own.mu; mu.TryLock() {
+				mu.Unlock()
+			} else {
+				t.Error("an object was decoded under the scheduler's lock")
+			}
+		}
+		defer w.scheduler.Close()
 		test(t, w)
 	})
 }
@@ -61,6 +72,9 @@ func (s snapshot) Metadata() runtime.Object  { return &testapi.Widget{ObjectMeta
 
 func (s snapshot) Whole() (runtime.Object, error) {
 	s.world.decodes.Add(1)
+	if s.world.onDecode != nil {
+		s.world.onDecode()
+	}
 	return s.widget, nil
 }
 
@@ -83,12 +97,17 @@ func recolor(w *testapi.Widget) {
 }
 
 func (w *world) run(fails bool, writes ...hooks.Write) {
-	w.pacer.Begin("key", time.Now())
+	w.begin()
 	w.end(fails, writes...)
 }
 
+func (w *world) begin() {
+	w.scheduler.Queue().Add("key")
+	w.current, _ = w.scheduler.Next()
+}
+
 func (w *world) end(fails bool, writes ...hooks.Write) {
-	w.pacer.Finish("key", Outcome{Began: time.Now(), Ended: time.Now(), Writes: writes, BackingOff: fails})
+	w.scheduler.Finish(&w.current, Outcome{Ended: time.Now(), Writes: writes, BackingOff: fails})
 }
 
 // absorbed stands for an event that added no key.
@@ -97,7 +116,7 @@ const absorbed = time.Duration(-1)
 // deliver returns the delay with which e added the key.
 func (w *world) deliver(e change.Event) time.Duration {
 	w.adds = nil
-	w.pacer.Wake("key", Cause{Change: e}, nil)
+	w.scheduler.Add("key", Cause{Change: e}, AddOpts{})
 	if len(w.adds) == 0 {
 		return absorbed
 	}
@@ -165,7 +184,7 @@ func TestOnlyAProvenEchoIsLeftToTheRetry(t *testing.T) {
 			t.Run(fmt.Sprintf("%s, before the response: %t", name, early), func(t *testing.T) {
 				inWorld(t, func(t *testing.T, w *world) {
 					writes, e := c.act(w)
-					w.pacer.Begin("key", time.Now())
+					w.begin()
 					if early {
 						w.deliver(e)
 					}
@@ -282,14 +301,14 @@ func TestObjectsAreNotDecodedForAShortChain(t *testing.T) {
 func TestIdleKeyIsForgotten(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.run(true)
-		if w.pacer.keys.Len() != 0 {
+		if w.scheduler.own.table.entries.len != 0 {
 			t.Error("a key that never wrote is remembered")
 		}
 		w.spin(stamp)
 		w.run(false)
 		time.Sleep(answerTime)
 		synctest.Wait()
-		if w.pacer.keys.Len() != 0 {
+		if w.scheduler.own.table.entries.len != 0 {
 			t.Error("a key is remembered after it has settled")
 		}
 	})

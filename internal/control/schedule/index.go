@@ -1,4 +1,4 @@
-package queue
+package schedule
 
 import "hash/maphash"
 
@@ -6,18 +6,20 @@ const minBuckets = 16
 
 var seed = maphash.MakeSeed()
 
-func hashOf[T comparable](key T) uint64 { return maphash.Comparable(seed, key) }
+func hashOf[K comparable](key K) uint32 { return uint32(maphash.Comparable(seed, key)) }
 
 // index finds the entry of a key. Unlike a map, it hashes a key once for its whole stay,
 // and gives its memory back.
-type index[T comparable] struct {
-	buckets []*entry[T] // chained by sameBucket; the length is a power of two
+type index[K, S comparable] struct {
+	buckets []*entry[K, S] // chained by sameBucket; the length is a power of two
 	len     int
 }
 
-func (x *index[T]) bucket(hash uint64) **entry[T] { return &x.buckets[hash&uint64(len(x.buckets)-1)] }
+func (x *index[K, S]) bucket(hash uint32) **entry[K, S] {
+	return &x.buckets[hash&uint32(len(x.buckets)-1)]
+}
 
-func (x *index[T]) find(key T, hash uint64) *entry[T] {
+func (x *index[K, S]) find(key K, hash uint32) *entry[K, S] {
 	if x.len == 0 {
 		return nil
 	}
@@ -28,19 +30,19 @@ func (x *index[T]) find(key T, hash uint64) *entry[T] {
 	return e
 }
 
-func (x *index[T]) add(e *entry[T]) {
+func (x *index[K, S]) add(e *entry[K, S]) {
 	if x.len++; x.len > len(x.buckets) {
 		x.resize(max(minBuckets, 4*len(x.buckets)))
 	}
 	x.link(e)
 }
 
-func (x *index[T]) link(e *entry[T]) {
+func (x *index[K, S]) link(e *entry[K, S]) {
 	head := x.bucket(e.hash)
 	e.sameBucket, *head = *head, e
 }
 
-func (x *index[T]) remove(e *entry[T]) {
+func (x *index[K, S]) remove(e *entry[K, S]) {
 	link := x.bucket(e.hash)
 	for *link != e {
 		link = &(*link).sameBucket
@@ -51,14 +53,25 @@ func (x *index[T]) remove(e *entry[T]) {
 	}
 }
 
-func (x *index[T]) resize(n int) {
+func (x *index[K, S]) resize(n int) {
 	old := x.buckets
-	x.buckets = make([]*entry[T], n)
+	x.buckets = make([]*entry[K, S], n)
 	for _, e := range old {
 		for e != nil {
 			next := e.sameBucket
 			x.link(e)
 			e = next
+		}
+	}
+}
+
+// all yields each entry. None may be added or removed meanwhile.
+func (x *index[K, S]) all(yield func(*entry[K, S]) bool) {
+	for _, e := range x.buckets {
+		for ; e != nil; e = e.sameBucket {
+			if !yield(e) {
+				return
+			}
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package queue
+package schedule
 
 import (
 	"testing"
@@ -7,6 +7,14 @@ import (
 
 	"pgregory.net/rapid"
 )
+
+type noMeter struct{}
+
+func (noMeter) Added()                          {}
+func (noMeter) Retried()                        {}
+func (noMeter) Taken(time.Duration)             {}
+func (noMeter) Finished(time.Duration)          {}
+func (noMeter) Start(func(func(Gauges))) func() { return func() {} }
 
 // model is the plain meaning of a queue: when each pending key is due, and who runs.
 type model struct {
@@ -54,7 +62,7 @@ func TestQueueAgreesWithAPlainModel(t *testing.T) {
 }
 
 func play(t *testing.T, seed int, script []operation) {
-	q := New[int]("").(*queue[int])
+	q := NewQueue[int, struct{}](QueueOptions[int]{Meter: noMeter{}})
 	defer q.ShutDown()
 	m := model{due: map[int]time.Time{}, priority: map[int]int{}, running: map[int]bool{}}
 	sinceLower := fairTurn // turns since one went to less than the top priority
@@ -91,11 +99,9 @@ func play(t *testing.T, seed int, script []operation) {
 		if got, want := q.Len(), len(m.ready()); got != want {
 			t.Fatalf("seed %d, step %d: %d keys are ready, want %d", seed, step, got, want)
 		}
-		for _, e := range q.entries.buckets {
-			for ; e != nil; e = e.sameBucket {
-				if _, pending := m.due[e.key]; !pending && !m.running[e.key] {
-					t.Fatalf("seed %d, step %d: idle key %d is still held", seed, step, e.key)
-				}
+		for e := range q.table.entries.all {
+			if _, pending := m.due[e.key]; !pending && !m.running[e.key] {
+				t.Fatalf("seed %d, step %d: idle key %d is still held", seed, step, e.key)
 			}
 		}
 	}

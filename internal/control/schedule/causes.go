@@ -1,0 +1,173 @@
+package schedule
+
+import (
+	"iter"
+	"math/bits"
+	"slices"
+	"time"
+
+	"github.com/vane/vane/internal/cache/change"
+)
+
+const (
+	// maxDetailed is how many causes of one run keep their objects. The rest are counted.
+	maxDetailed = 16
+	// maxOrigins is the number of bits in a keyState's brief.
+	maxOrigins = 32
+)
+
+// origin is what is left of a cause that names no object, but for its time.
+type origin struct {
+	source  *Source
+	trigger Trigger
+}
+
+// causeIndex gives each origin of one controller's causes a bit. Initial lists, resyncs and
+// timers come for all keys at once and decide a process's peak of memory, so a key has only
+// those bits for them.
+type causeIndex struct {
+	start   time.Time // from which keys count their times
+	origins []origin
+	timers  uint32 // the bits of the origins that are timers
+}
+
+// ownTimer is the bit of the timers that the reconciler asks for.
+const ownTimer = 1
+
+func newCauseIndex(start time.Time) causeIndex {
+	return causeIndex{start: start, origins: []origin{{trigger: Timer}, {trigger: Retry}}, timers: ownTimer}
+}
+
+// bit returns the bit of c's origin, or zero if none is left.
+func (x *causeIndex) bit(c *Cause) uint32 {
+	o := origin{c.Source, c.Trigger}
+	if i := slices.Index(x.origins, o); i >= 0 {
+		return 1 << i
+	}
+	if len(x.origins) == maxOrigins {
+		return 0
+	}
+	bit := uint32(1) << len(x.origins)
+	x.origins = append(x.origins, o)
+	if c.Trigger == Timer {
+		x.timers |= bit
+	}
+	return bit
+}
+
+func (x *causeIndex) milliseconds(t time.Time) uint32 { return uint32(t.Sub(x.start).Milliseconds()) }
+
+// note adds c to the causes of k's next run.
+func (x *causeIndex) note(k *keyState, c Cause) {
+	if Unchanged(c.Change) {
+		c.Change = change.Event{}
+	}
+	var bit uint32
+	if c.Change.Latest() == nil {
+		bit = x.bit(&c)
+	}
+	switch {
+	case c.Trigger == Timer:
+		// Of two timers the earlier counts, as in the queue.
+		if due := c.At.Sub(x.start); k.brief&x.timers == 0 || due < k.timer {
+			k.brief, k.timer = k.brief&^x.timers|max(bit, ownTimer), due
+		}
+	case bit == 0 || k.brief&bit != 0 && countable(c.Trigger):
+		d := k.detailed()
+		d.causes = merge(d.causes, c)
+	case k.brief&^x.timers == 0:
+		k.brief, k.since = k.brief|bit, x.milliseconds(c.At)
+	default:
+		k.brief |= bit
+	}
+}
+
+// countable reports whether two causes with that trigger are more than one.
+func countable(t Trigger) bool {
+	return t == Created || t == Updated || t == Deleted || t == Echo || t == Requested
+}
+
+func merge(causes []Cause, c Cause) []Cause {
+	if c.Change.Latest() != nil && len(causes) < maxDetailed {
+		return append(causes, c)
+	}
+	for i := len(causes) - 1; i >= 0; i-- {
+		if earlier := &causes[i]; earlier.Trigger == c.Trigger && earlier.Source == c.Source {
+			if countable(c.Trigger) {
+				earlier.Others += 1 + c.Others
+			}
+			return causes
+		}
+	}
+	return append(causes, c)
+}
+
+// take removes the causes of a run that begins now. A timer that is not due is none of them:
+// early is its time.
+func (x *causeIndex) take(k *keyState, now time.Time) (causes []Cause, early time.Time) {
+	for brief := k.brief; brief != 0; brief &= brief - 1 {
+		o := x.origins[bits.TrailingZeros32(brief)]
+		c := Cause{Trigger: o.trigger, Source: o.source}
+		if o.trigger != Timer {
+			c.At = now.Add(-time.Duration(max(0, int32(x.milliseconds(now)-k.since))) * time.Millisecond)
+		} else if c.At = x.start.Add(k.timer); c.At.After(now) {
+			early = c.At
+			continue
+		}
+		causes = append(causes, c)
+	}
+	k.brief, k.since, k.timer = 0, 0, 0
+
+	d := k.detailed()
+	if causes == nil {
+		causes = d.causes
+	} else {
+		for _, c := range d.causes {
+			causes = merge(causes, c)
+		}
+	}
+	d.causes = nil
+	return causes, early
+}
+
+// all yields the origin of each cause of k's next run.
+func (x *causeIndex) all(k *keyState) iter.Seq[origin] {
+	return func(yield func(origin) bool) {
+		for brief := k.brief; brief != 0; brief &= brief - 1 {
+			if !yield(x.origins[bits.TrailingZeros32(brief)]) {
+				return
+			}
+		}
+		for i := 0; k.details != nil && i < len(k.causes); i++ {
+			if !yield(origin{k.causes[i].Source, k.causes[i].Trigger}) {
+				return
+			}
+		}
+	}
+}
+
+// count adds k to a controller's state.
+func (x *causeIndex) count(k *keyState, state *State) {
+	var retry, echo, woken bool
+	for o := range x.all(k) {
+		switch o.trigger {
+		case Retry:
+			retry = true
+		case Echo:
+			echo = true
+		case Timer:
+			state.Timers++
+			if due := x.start.Add(k.timer); state.NextTimer.IsZero() || due.Before(state.NextTimer) {
+				state.NextTimer = due
+			}
+		default:
+			woken = true
+		}
+	}
+	if retry {
+		state.Retries++
+	}
+	if woken || echo && !retry { // an echo waits for the retry
+		state.Woken++
+	}
+}

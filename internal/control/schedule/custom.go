@@ -1,0 +1,41 @@
+package schedule
+
+import "k8s.io/client-go/util/workqueue"
+
+// PriorityQueue has the methods of package queue's Queue.
+type PriorityQueue[K comparable] interface {
+	workqueue.TypedRateLimitingInterface[K]
+	AddWithOpts(o AddOpts, keys ...K)
+	GetWithPriority() (key K, priority int, shutdown bool)
+}
+
+// withPriorities returns q itself if it has priorities, and otherwise q with the methods for them.
+func withPriorities[K comparable](q workqueue.TypedRateLimitingInterface[K]) PriorityQueue[K] {
+	if prioritized, ok := q.(PriorityQueue[K]); ok {
+		return prioritized
+	}
+	return plainQueue[K]{q}
+}
+
+// plainQueue ignores priorities.
+type plainQueue[K comparable] struct {
+	workqueue.TypedRateLimitingInterface[K]
+}
+
+func (q plainQueue[K]) AddWithOpts(o AddOpts, keys ...K) {
+	for _, key := range keys {
+		if o.RateLimited {
+			q.AddRateLimited(key)
+		}
+		if o.After > 0 {
+			q.AddAfter(key, o.After)
+		} else if !o.RateLimited {
+			q.Add(key)
+		}
+	}
+}
+
+func (q plainQueue[K]) GetWithPriority() (key K, priority int, shutdown bool) {
+	key, shutdown = q.Get()
+	return key, 0, shutdown
+}
