@@ -16,6 +16,7 @@ import (
 
 	"github.com/vane/vane/internal/cache/informer"
 	"github.com/vane/vane/internal/cache/listwatch"
+	"github.com/vane/vane/internal/cache/namespaces"
 	"github.com/vane/vane/internal/encoding/decode"
 	"github.com/vane/vane/internal/encoding/raw"
 	"github.com/vane/vane/internal/hooks"
@@ -28,7 +29,7 @@ type informerCache struct {
 	scheme        *runtime.Scheme
 	mapper        meta.RESTMapper
 	settings      *settings
-	selected      *informer.Namespaces // nil without a NamespaceSelector
+	selected      *namespaces.Selection // nil without a NamespaceSelector
 	onWatchError  toolscache.WatchErrorHandlerWithContext
 	failOnMissing bool
 
@@ -73,12 +74,12 @@ type sharedInformer struct {
 	onWatchError atomic.Pointer[toolscache.WatchErrorHandlerWithContext] // points to nil for none
 }
 
-func (c *informerCache) newInformer(key informerKey, opts informer.Options) *sharedInformer {
+func (c *informerCache) newInformer(key informerKey, opts informer.Options) (_ *sharedInformer, err error) {
 	inf := &sharedInformer{key: key}
 	inf.onWatchError.Store(&c.onWatchError)
 	opts.OnError = inf.errorReporter(opts.Type)
-	inf.Informer = informer.New(opts)
-	return inf
+	inf.Informer, err = informer.New(opts)
+	return inf, err
 }
 
 func (c *informerCache) currentInformers() []*sharedInformer {
@@ -149,7 +150,9 @@ func (c *informerCache) addView(key viewKey, prefill bool) (*view, error) {
 		return nil, fmt.Errorf("the cache has stopped, and has no informer for %s", key.kind.Kind)
 	}
 	if inf == nil {
-		inf = c.newInformer(sharing, opts)
+		if inf, err = c.newInformer(sharing, opts); err != nil {
+			return nil, err
+		}
 		inf.unused.Store(prefill)
 		c.informers[sharing] = inf
 	}
@@ -167,36 +170,6 @@ func (c *informerCache) addView(key viewKey, prefill bool) (*view, error) {
 	}
 	c.views[key] = v
 	return v, nil
-}
-
-func (c *informerCache) informerOptions(t *decode.Type, mapping *meta.RESTMapping) (informer.Options, informerKey, error) {
-	key := informerKey{kind: t.Kind(), form: t.Form()}
-	opts := c.reportingOptions(t)
-	if c.settings.followsDefaultNamespaces(mapping) {
-		opts.Namespaces = c.selected
-	}
-	configs, err := c.settings.configs(mapping)
-	if err != nil {
-		return opts, key, err
-	}
-	for _, namespace := range slices.Sorted(maps.Keys(configs)) {
-		server, err := c.serverOfWatch()
-		if err != nil {
-			return opts, key, err
-		}
-		scope, err := configs[namespace].scope(listwatch.Endpoint{
-			Server: server, Resource: mapping.Resource, Form: t.Form(),
-			Namespaced: mapping.Scope.Name() == meta.RESTScopeNameNamespace, Namespace: namespace,
-		})
-		if err != nil {
-			return opts, key, err
-		}
-		if scope.Transform != nil {
-			key.transformed = t.GoType()
-		}
-		opts.Scopes = append(opts.Scopes, scope)
-	}
-	return opts, key, nil
 }
 
 // removeViews closes the views that match, and stops the informers that no other view uses.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/vane/vane/internal/cache/informer"
 	"github.com/vane/vane/internal/cache/listwatch"
+	"github.com/vane/vane/internal/cache/namespaces"
 	"github.com/vane/vane/internal/encoding/decode"
 	"github.com/vane/vane/internal/encoding/raw"
 )
@@ -34,13 +35,17 @@ func (c *informerCache) selectNamespaces(opts Options) error {
 	if err != nil {
 		return err
 	}
-	scope, err := config.scope(listwatch.Endpoint{Server: server, Resource: corev1.SchemeGroupVersion.WithResource("namespaces"), Form: selectionKey.form})
+	partition, err := config.partition(listwatch.Endpoint{Server: server, Resource: corev1.SchemeGroupVersion.WithResource("namespaces"), Form: selectionKey.form})
 	if err != nil {
 		return fmt.Errorf("NamespaceSelector: %w", err)
 	}
 	options := c.reportingOptions(decode.For(selectionKey.kind, &metav1.PartialObjectMetadata{}))
-	options.Scopes = []informer.Scope{scope}
-	c.informers[selectionKey] = c.newInformer(selectionKey, options)
-	c.selected, err = informer.NewNamespaces(c.informers[selectionKey].Informer)
+	options.Resource, options.Partitions = partition.Endpoint.Resource.GroupResource(), []informer.PartitionConfig{partition}
+	source, err := c.newInformer(selectionKey, options)
+	if err != nil {
+		return err
+	}
+	c.informers[selectionKey] = source
+	c.selected, err = namespaces.Select(source.NewView(options.Type), opts.NamespaceSelector)
 	return err
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/vane/vane/internal/cache/informer"
 	"github.com/vane/vane/internal/cache/listwatch"
 	"github.com/vane/vane/internal/cache/reflector"
+	"github.com/vane/vane/internal/encoding/decode"
 	"github.com/vane/vane/internal/nilable"
 	"github.com/vane/vane/pkg/client/apiutil"
 )
@@ -107,27 +108,62 @@ func (s *settings) configs(mapping *meta.RESTMapping) (map[string]Config, error)
 	for namespace := range namespaces {
 		configs[namespace] = byObject.Namespaces[namespace].or(ofKind).or(s.namespaces[namespace]).or(s.defaults)
 	}
-	if rest, ok := configs[AllNamespaces]; ok && len(configs) > 1 {
-		var terms []fields.Selector
-		if rest.FieldSelector != nil && !rest.FieldSelector.Empty() {
-			terms = append(terms, rest.FieldSelector)
-		}
-		for _, namespace := range slices.Sorted(maps.Keys(configs))[1:] {
-			terms = append(terms, fields.OneTermNotEqualSelector("metadata.namespace", namespace))
-		}
-		rest.FieldSelector = fields.AndSelectors(terms...)
-		configs[AllNamespaces] = rest
-	}
 	return configs, nil
 }
 
-// scope returns the watch that c describes, on an endpoint that has no selectors yet.
-func (c Config) scope(endpoint listwatch.Endpoint) (informer.Scope, error) {
-	if matchesNothing(c.LabelSelector) || matchesNothing(c.FieldSelector) {
-		return informer.Scope{}, fmt.Errorf("a selector for %s matches nothing, which the server can't be asked for", endpoint.Resource.Resource)
+// informerOptions returns the options of a kind's informer, and what a view must have in
+// common with another to share it.
+func (c *informerCache) informerOptions(t *decode.Type, mapping *meta.RESTMapping) (informer.Options, informerKey, error) {
+	key, opts := informerKey{kind: t.Kind(), form: t.Form()}, c.reportingOptions(t)
+	opts.Resource, opts.OwnNamespacesOnly = mapping.Resource.GroupResource(), true
+	configs, err := c.settings.configs(mapping)
+	if err != nil {
+		return opts, key, err
+	}
+	listed := slices.Sorted(maps.Keys(configs))
+	for _, namespace := range listed {
+		server, err := c.serverOfWatch()
+		if err != nil {
+			return opts, key, err
+		}
+		partition, err := configs[namespace].partition(listwatch.Endpoint{
+			Server: server, Resource: mapping.Resource, Form: t.Form(), Namespaced: mapping.Scope.Name() == meta.RESTScopeNameNamespace,
+		})
+		if err != nil {
+			return opts, key, err
+		}
+		partition.Selector.Namespace = namespace
+		if namespace == AllNamespaces {
+			partition.Selector.Fields = outside(listed[1:])
+		}
+		if partition.Transform != nil {
+			key.transformed = t.GoType()
+		}
+		opts.Partitions = append(opts.Partitions, partition)
+	}
+	if c.selected != nil && c.settings.followsDefaultNamespaces(mapping) {
+		opts.Partitioner, opts.Partitions = c.selected.Partitioner(opts.Partitions[0]), nil
+	}
+	return opts, key, nil
+}
+
+// outside selects the objects of all namespaces but these. Its text is part of a watch's
+// name in a hand-over, which is stored.
+func outside(namespaces []string) fields.Selector {
+	var terms []fields.Selector
+	for _, namespace := range namespaces {
+		terms = append(terms, fields.OneTermNotEqualSelector("metadata.namespace", namespace))
+	}
+	return fields.AndSelectors(terms...)
+}
+
+// partition returns the watch that c describes, on an endpoint that has no selectors yet.
+func (c Config) partition(endpoint listwatch.Endpoint) (informer.PartitionConfig, error) {
+	if informer.MatchesNothing(c.LabelSelector) || informer.MatchesNothing(c.FieldSelector) {
+		return informer.PartitionConfig{}, fmt.Errorf("a selector for %s matches nothing, which the server can't be asked for", endpoint.Resource.Resource)
 	}
 	endpoint.Labels, endpoint.Fields = c.LabelSelector, c.FieldSelector
-	scope := informer.Scope{
+	partition := informer.PartitionConfig{
 		Endpoint: endpoint,
 		Reflector: reflector.Options{
 			Streaming: clientfeatures.FeatureGates().Enabled(clientfeatures.WatchListClient),
@@ -139,22 +175,12 @@ func (c Config) scope(endpoint listwatch.Endpoint) (informer.Scope, error) {
 	switch {
 	case c.Transform == nil:
 	case reflect.ValueOf(c.Transform).Pointer() == reflect.ValueOf(stripManagedFields).Pointer():
-		scope.StripManagedFields = true
+		partition.StripManagedFields = true
 	default:
-		scope.Transform = objectTransform(c.Transform)
+		partition.Transform = objectTransform(c.Transform)
 	}
-	return scope, nil
+	return partition, nil
 }
-
-// selector is a selector of labels or of fields.
-type selector interface {
-	Empty() bool
-	String() string
-}
-
-// matchesNothing finds the selectors that would be sent as an empty string, which the
-// server takes to mean everything.
-func matchesNothing(s selector) bool { return s != nil && !s.Empty() && s.String() == "" }
 
 func objectTransform(transform toolscache.TransformFunc) func(runtime.Object) (runtime.Object, error) {
 	return func(in runtime.Object) (runtime.Object, error) {

@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/utils/ptr"
 
-	"github.com/vane/vane/internal/cache/informer"
+	"github.com/vane/vane/internal/cache/namespaces"
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/pkg/log"
@@ -137,7 +137,7 @@ func (c *controller[request]) failed(ctx *runContext[request], result reconcile.
 // NamespaceSelector. No retry can work, and events wake the key if the namespace joins.
 func leftTheCache[request comparable](key request, err error) bool {
 	req, ok := any(key).(reconcile.Request)
-	return ok && informer.IsUnselected(err, req.Namespace)
+	return ok && namespaces.IsUnselected(err, req.Namespace)
 }
 
 func wantsRequeue(result reconcile.Result) bool {

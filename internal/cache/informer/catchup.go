@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/vane/vane/internal/backoff"
@@ -18,28 +17,26 @@ import (
 // a signal would cost every event.
 const storePoll = 2 * time.Millisecond
 
-const maxReachPause = 15 * time.Second
-
-// everything is the scope of a whole partition.
-var everything types.NamespacedName
+// reachDelay is how long Reach waits for the watch after a list has failed.
+var reachDelay = backoff.Doubling{First: time.Second, Limit: 15 * time.Second}
 
 // Written returns a version from which on an equal partition, in any process, shows every
 // write that this one was told of. It returns zero if it can't find one before ctx ends.
-func (s *Partition) Written(ctx context.Context) uint64 {
-	if !s.health.Load().synced || s.settle(ctx, everything, &patience{strict: true}) != nil {
+func (p *Partition) Written(ctx context.Context) uint64 {
+	if !p.health.Load().synced || p.refreshInvalid(ctx, store.Everything, &readWait{strict: true}) != nil {
 		return 0
 	}
 	// Only its event tells the version of a delete.
-	if !poll(ctx, func() bool { return !s.store.Unbounded() }) {
+	if !poll(ctx, func() bool { return !p.store.NeedsExpiry() }) {
 		return 0
 	}
 	// The position itself may be a bookmark's, which other watches reach a minute later.
-	version := s.store.Newest()
-	if version <= s.store.Delivered() {
-		version = store.Version(s.changed.Load())
+	version := p.store.Newest()
+	if version <= p.store.Delivered() {
+		version = store.Version(p.changed.Load())
 	}
 	// An informer that has stopped may not have heard of the last writes.
-	if !version.Ordered() || closed(s.inf.stopped) {
+	if !version.Ordered() || closed(p.inf.stopped) {
 		return 0
 	}
 	return uint64(version)
@@ -48,66 +45,66 @@ func (s *Partition) Written(ctx context.Context) uint64 {
 // Require makes reads show at least the given version or, given zero, the server's present
 // state. It doesn't block: as after a write whose response was lost, a read that comes too
 // early asks the server.
-func (s *Partition) Require(version uint64) {
+func (p *Partition) Require(version uint64) {
 	required := store.Version(version)
 	if !required.Ordered() {
-		required = 0
+		required = store.NoVersion
 	}
-	s.store.Doubt(s.store.Begin(everything), everything, required)
+	p.store.Invalidate(p.store.Begin(store.Everything), store.Everything, required)
 }
 
 // CatchUp does ahead of reads what Require has left for them. It waits for the watch until
 // listAt, and then lists. After an error, reads still are never stale.
-func (s *Partition) CatchUp(ctx context.Context, listAt time.Time) error {
+func (p *Partition) CatchUp(ctx context.Context, listAt time.Time) error {
 	waiting, cancel := context.WithDeadline(ctx, listAt)
 	defer cancel()
-	if poll(waiting, func() bool { return len(s.store.Doubts(everything)) == 0 }) {
+	if poll(waiting, func() bool { return len(p.store.Invalidated(store.Everything)) == 0 }) {
 		return nil
 	}
 	// A first list may yet make ours needless, and reads wait for it anyway.
-	if !s.health.Load().synced || s.hasLeft() {
+	if !p.health.Load().synced || p.hasLeft() {
 		return nil
 	}
-	if err := s.settle(ctx, everything, &patience{strict: true}); err != nil {
-		return fmt.Errorf("catching up on %s: %w", s.inf.Kind().Kind, err)
+	if err := p.refreshInvalid(ctx, store.Everything, &readWait{strict: true}); err != nil {
+		return fmt.Errorf("catching up on %s: %w", p.inf.Kind().Kind, err)
 	}
 	return nil
 }
 
 // Reach is Require and CatchUp in one, but holds up no read meanwhile. It tells retrying of
 // each failed list that it is going to repeat.
-func (s *Partition) Reach(ctx context.Context, version uint64, listAt time.Time, retrying func(error)) error {
+func (p *Partition) Reach(ctx context.Context, version uint64, listAt time.Time, retrying func(error)) error {
 	asked := time.Now()
-	shown := func() bool { return s.store.Shows(store.Version(version)) }
+	shown := func() bool { return p.store.Shows(store.Version(version)) }
 	waiting, cancel := context.WithDeadline(ctx, listAt)
 	defer cancel()
 	if poll(waiting, shown) {
 		return nil
 	}
-	// Doubting the store would hold up every read, so a list that may yet work is tried
+	// Invalidating the store would hold up every read, so a list that may yet work is tried
 	// again. Reads wait for a first list anyway. Concurrent callers share one list.
-	for pause := time.Second; s.health.Load().synced; pause = min(2*pause, maxReachPause) {
-		err := s.awaitRefresh(ctx, everything, patience{strict: true, since: asked}, shown)
+	for failures := 0; p.health.Load().synced; failures++ {
+		err := p.awaitRefresh(ctx, store.Everything, readWait{strict: true, since: asked}, shown)
 		switch {
 		case err == nil || ctx.Err() != nil:
 			return nil
 		case errors.Is(err, errOverlaps), errors.Is(err, errStopped):
-			s.Require(version)
+			p.Require(version)
 			return nil
 		case reflector.Refused(err):
-			s.Require(version)
-			return fmt.Errorf("catching up on %s: %w", s.inf.Kind().Kind, s.explain(err))
+			p.Require(version)
+			return fmt.Errorf("catching up on %s: %w", p.inf.Kind().Kind, p.explain(err))
 		case errors.Is(err, errSlow):
 			continue
 		}
 		retrying(err)
-		waiting, cancel := context.WithTimeout(ctx, wait.Jitter(pause, 1))
+		waiting, cancel := context.WithTimeout(ctx, wait.Jitter(reachDelay.Delay(failures), 1))
 		reached := poll(waiting, shown)
 		if cancel(); reached {
 			return nil
 		}
 	}
-	s.Require(version)
+	p.Require(version)
 	return nil
 }
 

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
@@ -39,9 +38,8 @@ type fixture struct {
 	server    corev1client.ConfigMapInterface
 	view      *informer.View
 
-	// These two may be set before the start.
-	grace  time.Duration
-	narrow func(*listwatch.Endpoint)
+	// narrow may be set before the start.
+	narrow func(*informer.PartitionConfig)
 
 	mu     sync.Mutex
 	events []string
@@ -74,23 +72,39 @@ func (f *fixture) must(err error) {
 	}
 }
 
-func (f *fixture) start(opts reflector.Options) {
+// partition returns the settings of a partition of the fixture's namespace.
+func (f *fixture) partition(opts reflector.Options) informer.PartitionConfig {
 	f.Helper()
 	httpClient, err := rest.HTTPClientFor(f.config)
 	f.must(err)
 	server, err := listwatch.NewServer(f.config, httpClient)
 	f.must(err)
-	t := decode.For(corev1.SchemeGroupVersion.WithKind("ConfigMap"), f.example)
 	opts.Bookmarks = true
-	endpoint := listwatch.Endpoint{Server: server, Resource: corev1.SchemeGroupVersion.WithResource("configmaps"), Form: t.Form(), Namespaced: true, Namespace: f.namespace}
-	if f.narrow != nil {
-		f.narrow(&endpoint)
+	return informer.PartitionConfig{
+		Selector:  informer.Selector{Namespace: f.namespace},
+		Endpoint:  listwatch.Endpoint{Server: server, Resource: corev1.SchemeGroupVersion.WithResource("configmaps"), Form: f.goType().Form(), Namespaced: true},
+		Reflector: opts,
 	}
-	inf := informer.New(informer.Options{
-		Type:    t,
-		Scopes:  []informer.Scope{{Endpoint: endpoint, Reflector: opts, RefusalGrace: f.grace}},
-		OnError: func(_ context.Context, err error) { f.Log(err) },
-	})
+}
+
+func (f *fixture) goType() *decode.Type {
+	return decode.For(corev1.SchemeGroupVersion.WithKind("ConfigMap"), f.example)
+}
+
+func (f *fixture) start(opts reflector.Options) {
+	f.Helper()
+	partition := f.partition(opts)
+	if f.narrow != nil {
+		f.narrow(&partition)
+	}
+	f.startWith(partition)
+}
+
+func (f *fixture) startWith(partitions ...informer.PartitionConfig) {
+	f.Helper()
+	t := f.goType()
+	inf, err := informer.New(informer.Options{Type: t, Partitions: partitions, OnError: func(_ context.Context, err error) { f.Log(err) }})
+	f.must(err)
 	f.view = inf.NewView(t)
 	_, err = f.view.AddHandler(toolscache.ResourceEventHandlerFuncs{
 		AddFunc:    func(obj any) { f.record("add", obj) },

@@ -1,24 +1,31 @@
 package informer
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/cache/reflector"
+	"github.com/vane/vane/internal/cache/store"
 )
 
 const (
 	// refusalLifetime is how long a refusal answers reads before one asks the server again.
 	refusalLifetime = 250 * time.Millisecond
+	// forbiddenGrace is how long reads of a synced partition go on while its watch is forbidden.
 	// An API server that has just started forbids all until its RBAC has synced.
-	defaultRefusalGrace = 5 * time.Minute
+	forbiddenGrace = 5 * time.Minute
 )
+
+// errLeft ends a wait for a partition that was removed. Its successor, if any, is in place by then.
+var errLeft = errors.New("the partition has left the cache")
 
 // health is the state of a partition's watch. It is immutable, and only the reflector's
 // goroutine replaces it.
@@ -37,8 +44,8 @@ func newHealth() *health {
 	return &health{changed: make(chan struct{}), recovered: make(chan struct{})}
 }
 
-func (s *Partition) setHealth(synced bool, err error) {
-	now, last := time.Now(), s.health.Load()
+func (p *Partition) setHealth(synced bool, err error) {
+	now, last := time.Now(), p.health.Load()
 	next := &health{synced: synced, err: err, since: now, forbidden: now, changed: make(chan struct{}), recovered: last.recovered}
 	if apierrors.IsForbidden(last.err) {
 		next.forbidden = last.forbidden
@@ -47,45 +54,51 @@ func (s *Partition) setHealth(synced bool, err error) {
 		next.recovered = make(chan struct{})
 		defer close(last.recovered)
 	}
-	s.health.Store(next)
+	p.health.Store(next)
 	close(last.changed)
 }
 
 // endHealth says that the watch has ended, and so will never recover.
-func (s *Partition) endHealth() {
-	final := *s.health.Load()
+func (p *Partition) endHealth() {
+	final := *p.health.Load()
 	defer close(final.recovered)
 	final.recovered = nil
-	s.health.Store(&final)
+	p.health.Store(&final)
 }
 
 // failsReads reports whether a read gets h's error instead of waiting or going ahead.
-func (s *Partition) failsReads(ctx context.Context, h *health) bool {
+func (p *Partition) failsReads(ctx context.Context, h *health) bool {
 	switch {
 	case h.err == nil:
 		return false
 	case !h.synced:
-		// Waiting for a first list is in vain if the request is at fault, and in one of
-		// many selected namespaces it would tie up the workers of all.
-		return reflector.Refused(h.err) || reflector.Unsupported(h.err) || apierrors.IsUnauthorized(h.err) || s.inf.opts.Namespaces != nil
+		// Waiting for a first list is in vain if the request is at fault, and for one
+		// partition of many it would tie up the workers of all.
+		return reflector.Refused(h.err) || reflector.Unsupported(h.err) || apierrors.IsUnauthorized(h.err) || p.BestEffort
 	case apierrors.IsForbidden(h.err):
 		// A permission that stays revoked leaves the partition stale for good.
-		return time.Since(h.forbidden) >= cmp.Or(s.RefusalGrace, defaultRefusalGrace) && !change.InHandler(ctx)
+		return time.Since(h.forbidden) >= forbiddenGrace && !change.InHandler(ctx)
 	default:
 		return apierrors.IsNotFound(h.err)
 	}
 }
 
+// syncsWithout reports whether the informer syncs without a partition that has failed with err.
+// A namespace may get its Role late or never, and the others must go on.
+func (p *Partition) syncsWithout(err error) bool {
+	return p.BestEffort && apierrors.IsForbidden(err) || p.absentAsAllowed(err)
+}
+
 // ready waits until the partition can be read.
-func (s *Partition) ready(ctx context.Context) error {
+func (p *Partition) ready(ctx context.Context) error {
 	for asked := false; ; asked = true {
 		var slow <-chan time.Time
-		h := s.health.Load()
-		if s.failsReads(ctx, h) {
+		h := p.health.Load()
+		if p.failsReads(ctx, h) {
 			if asked || !reflector.Refused(h.err) || time.Since(h.since) < refusalLifetime {
-				return s.explain(h.err)
+				return p.explain(h.err)
 			}
-			if s.reflector.Hurry(); h.synced {
+			if p.reflector.Hurry(); h.synced {
 				slow = time.After(briefWait)
 			}
 		} else if h.synced {
@@ -94,18 +107,18 @@ func (s *Partition) ready(ctx context.Context) error {
 		select {
 		case <-h.changed:
 		case <-slow:
-		case <-s.left:
+		case <-p.left:
 			return errLeft
-		case <-s.inf.stopped:
-			return s.inf.errStopped()
+		case <-p.inf.stopped:
+			return p.inf.errStopped()
 		case <-orBackground(ctx).Done():
 			switch {
 			case h.err == nil:
-				return s.inf.errNotSynced(ctx, "")
-			case s.failsReads(ctx, h):
-				return s.explain(h.err)
+				return p.inf.errNotSynced(ctx, "")
+			case p.failsReads(ctx, h):
+				return p.explain(h.err)
 			default:
-				return s.inf.errNotSynced(ctx, ": "+s.explain(h.err).Error())
+				return p.inf.errNotSynced(ctx, ": "+p.explain(h.err).Error())
 			}
 		}
 	}
@@ -113,11 +126,11 @@ func (s *Partition) ready(ctx context.Context) error {
 
 // explain says what failed, and what to do about it. The result is never NotFound,
 // which a reconciler would take for a deleted object.
-func (s *Partition) explain(err error) error {
-	resource, kind := s.Endpoint.Resource, s.inf.Kind()
+func (p *Partition) explain(err error) error {
+	resource, kind := p.Endpoint.Resource, p.inf.Kind()
 	where, role := "", "a ClusterRole"
-	if s.Endpoint.Namespace != "" {
-		where, role = fmt.Sprintf(" in namespace %q", s.Endpoint.Namespace), "a Role there"
+	if p.Endpoint.Namespace != "" {
+		where, role = fmt.Sprintf(" in namespace %q", p.Endpoint.Namespace), "a Role there"
 	}
 	switch {
 	case apierrors.IsForbidden(err):
@@ -129,4 +142,86 @@ func (s *Partition) explain(err error) error {
 	default:
 		return fmt.Errorf("listing and watching %s%s: %w", resource.GroupResource(), where, err)
 	}
+}
+
+// AllowAbsence makes it no failure, until ctx ends, that the server doesn't serve the
+// kind. The informer then drops its objects, keeps its handlers and indexes, and asks
+// for the kind at a steady pace.
+func (inf *Informer) AllowAbsence(ctx context.Context) {
+	inf.optional.Add(1)
+	context.AfterFunc(ctx, func() { inf.optional.Add(-1) })
+	for _, p := range inf.Partitions() {
+		if p.absence() != nil {
+			p.reflector.Hurry()
+		}
+	}
+}
+
+// Optional implements reflector.Sink.
+func (p *Partition) Optional() bool { return p.inf.optional.Load() > 0 }
+
+// absentAsAllowed reports whether err says that a kind is absent which is allowed to be.
+func (p *Partition) absentAsAllowed(err error) bool { return p.Optional() && apierrors.IsNotFound(err) }
+
+// absence returns the error of a read if the server has last said that it doesn't
+// serve the kind, and nil otherwise.
+func (p *Partition) absence() error {
+	if err := p.health.Load().err; err != nil && apierrors.IsNotFound(err) {
+		return p.explain(err)
+	}
+	return nil
+}
+
+// dropAbsentKind empties the partition of an absent kind, which is unsynced until it is listed again.
+// Handlers hear nothing yet. A deleted CRD takes its objects first, with events, and what
+// remains may well exist: the server answers the same for a version that isn't served.
+func (p *Partition) dropAbsentKind(err error) {
+	inf := p.inf
+	inf.mu.Lock()
+	defer inf.mu.Unlock()
+	listed := p.health.Load().synced
+	p.setHealth(false, err)
+	if listed && !p.hasLeft() {
+		inf.log.Load().Info("An optional kind is no longer served; its watch resumes when it is", "namespace", p.Endpoint.Namespace)
+		nothing := p.store.BeginListing(true)
+		for _, c := range nothing.Replace(p.store.Newest()) {
+			p.lastKnown = append(p.lastKnown, c.Old)
+			for _, v := range inf.currentViews() {
+				v.undecodable.forget(c)
+			}
+		}
+		inf.reportSkipped(nothing.Skipped())
+	}
+	p.store.ForgetWrites()
+	p.pending = false
+	inf.checkSynced()
+}
+
+// reportReturn tells handlers what has become of the objects that they knew, given
+// the creates of a kind that is served again. The caller holds mu.
+func (p *Partition) reportReturn(creates []store.Change) {
+	if len(p.lastKnown) == 0 {
+		return
+	}
+	listed := make(map[types.NamespacedName]*store.Record, len(creates))
+	for _, c := range creates {
+		if c.New != nil {
+			listed[c.New.Key()] = c.New
+		}
+	}
+	var changes []store.Change
+	for _, known := range p.lastKnown {
+		if now := listed[known.Key()]; now == nil || !now.SameObject(known) {
+			changes = append(changes, store.Change{Old: known, StateUnknown: true})
+		} else if now.Version() != known.Version() {
+			changes = append(changes, store.Change{Old: known, New: now})
+		}
+	}
+	p.lastKnown = nil
+	p.publish(changes, false)
+}
+
+// Absent reports whether the server has last said that it doesn't serve the kind.
+func (inf *Informer) Absent() bool {
+	return slices.ContainsFunc(inf.Partitions(), func(p *Partition) bool { return p.absence() != nil })
 }

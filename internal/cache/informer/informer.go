@@ -1,10 +1,11 @@
-// Package informer runs the cache of one kind: a reflector and a store for each
-// namespace that it covers, the views through which Go types read them, and the
-// handlers that hear of changes.
+// Package informer runs the cache of one kind. An informer is a changing set of partitions,
+// each a selector with a reflector and a store of its own. Go types read it through views,
+// whose handlers hear of its changes.
 package informer
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,13 +24,17 @@ const upkeepPeriod = time.Minute
 // Options configure an informer.
 type Options struct {
 	// Type is the first Go type to read the informer, and the one that transforms get.
-	Type *decode.Type
-	// Scopes don't overlap, except that one for all namespaces leaves out the others
-	// by its field selector.
-	Scopes []Scope
-	// Namespaces, if set, decides which namespaces are covered. Scopes is then one
-	// scope, which is repeated in each of them.
-	Namespaces *Namespaces
+	Type     *decode.Type
+	Resource schema.GroupResource
+
+	// Partitions are those that the informer begins with.
+	Partitions []PartitionConfig
+	// Partitioner, if set, chooses them instead, for as long as the informer runs.
+	Partitioner Partitioner
+	// OwnNamespacesOnly says that the namespaces which have a partition are all that the user
+	// cares for, so that a List of all namespaces means those. Otherwise it needs a partition
+	// for the rest.
+	OwnNamespacesOnly bool
 
 	// OnError reports a failed list or watch.
 	OnError func(context.Context, error)
@@ -40,6 +45,17 @@ type Options struct {
 }
 
 // Informer is the cache of one kind in one wire form. It is safe for concurrent use.
+//
+// Locks are taken in this order:
+//
+//  1. Informer.layout
+//  2. Informer.mu
+//  3. a store's writing, and then its mu
+//
+// Transforms and index functions may run under layout, mu and writing. A read takes none of
+// those three, and a write takes only writing. The user's handlers run under no lock.
+// All other locks of this package guard one structure each. While one of them is held,
+// none of the above is taken but a store's mu.
 type Informer struct {
 	opts   Options
 	packer compress.Packer
@@ -51,15 +67,15 @@ type Informer struct {
 	stopped chan struct{}
 
 	// layout is held while partitions or indexes come and go, so that every partition has
-	// every index. It is taken before mu.
+	// every index.
 	layout     sync.Mutex
 	partitions atomic.Pointer[partitionSet] // replaced under layout and mu
 
-	// viewsMu is never held while the user's code runs, as the other two are.
+	// viewsMu is apart from those, so that NewView never waits for the user's code.
 	viewsMu sync.Mutex
 	views   atomic.Pointer[[]*View] // replaced under viewsMu
 
-	// mu orders the changes of the watched views with the arrival of handlers, so
+	// mu orders the changes of the watched states with the arrival of handlers, so
 	// that each handler sees each change exactly once.
 	mu        sync.Mutex
 	listeners []*Listener
@@ -68,23 +84,30 @@ type Informer struct {
 	running   sync.WaitGroup
 }
 
-// New returns an informer that starts with Run.
-func New(opts Options) *Informer {
+// New returns an informer that starts with Run. It fails where Repartition would.
+func New(opts Options) (*Informer, error) {
 	inf := &Informer{opts: opts, synced: make(chan struct{}), stopped: make(chan struct{})}
 	inf.log.Store(&logr.Logger{})
 	inf.views.Store(new([]*View))
-	var partitions []*Partition
-	if opts.Namespaces == nil {
-		for _, scope := range opts.Scopes {
-			partitions = append(partitions, newPartition(inf, scope))
+	inf.partitions.Store(undecided)
+	if opts.Partitioner != nil {
+		if len(opts.Partitions) > 0 {
+			return nil, errors.New("an informer takes Partitions or a Partitioner, not both")
 		}
+		return inf, nil
 	}
-	inf.partitions.Store(newPartitionSet(partitions, 0))
-	return inf
+	_, err := inf.Repartition(opts.Partitions, nil)
+	return inf, err
 }
 
 // Kind returns the kind of the objects.
 func (inf *Informer) Kind() schema.GroupVersionKind { return inf.opts.Type.Kind() }
+
+// Resource returns what the informer watches.
+func (inf *Informer) Resource() schema.GroupResource { return inf.opts.Resource }
+
+// Logger returns the logger that Run was given, with the kind.
+func (inf *Informer) Logger() *logr.Logger { return inf.log.Load() }
 
 // Run keeps the cache current until ctx ends, and logs to ctx's logger. It returns
 // when all its goroutines have.
@@ -97,11 +120,9 @@ func (inf *Informer) Run(ctx context.Context) {
 	for _, l := range inf.listeners {
 		inf.startListener(l)
 	}
-	for _, s := range inf.Partitions() {
-		inf.running.Go(func() { s.run(ctx) })
-	}
-	if inf.opts.Namespaces != nil {
-		inf.running.Go(func() { inf.follow(ctx) })
+	inf.startPartitions(inf.Partitions())
+	if partitioner := inf.opts.Partitioner; partitioner != nil {
+		inf.running.Go(func() { partitioner.Run(ctx, inf) })
 	}
 	inf.mu.Unlock()
 
@@ -126,8 +147,8 @@ func (inf *Informer) upkeep(ctx context.Context) {
 	for _, v := range inf.currentViews() {
 		v.shared.age()
 	}
-	for _, s := range inf.Partitions() {
-		s.boundWrites(ctx)
+	for _, p := range inf.Partitions() {
+		p.expireWrites(ctx)
 	}
 }
 
@@ -141,7 +162,7 @@ func (inf *Informer) broadcast(changes []store.Change, initial bool) {
 			var shared *objects
 			for _, l := range inf.listeners {
 				if l.view == v {
-					l.backlog.push(entry{Change: c, initial: initial, wasUndecodable: wasUndecodable}, v, &shared)
+					l.backlog.push(entry{Change: c, initial: initial && c.Old == nil, wasUndecodable: wasUndecodable}, v, &shared)
 				}
 			}
 		}

@@ -5,15 +5,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/wait"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
 
+	"github.com/vane/vane/internal/backoff"
 	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/cache/redeliver"
 	"github.com/vane/vane/internal/cache/store"
@@ -31,7 +33,11 @@ type Listener struct {
 	backlog backlog
 	synced  chan struct{}
 	stopped chan struct{}
-	cancel  context.CancelFunc // nil until it runs; guarded by the informer's mu
+
+	// These are nil until it runs, and guarded by the informer's mu.
+	ctx     context.Context
+	cancel  context.CancelFunc
+	periods sets.Set[time.Duration] // that have a goroutine for their resyncs
 }
 
 // AddHandler registers a handler, which first gets a create for each cached object.
@@ -89,8 +95,8 @@ func (v *View) addListener(l *Listener) (*Listener, error) {
 
 // pushAll queues a create for each cached object, and returns their number. The caller holds mu.
 func (l *Listener) pushAll(replay uint32) (n int) {
-	for _, s := range l.view.Partitions() {
-		for _, r := range s.store.Watched() {
+	for _, p := range l.view.Partitions() {
+		for _, r := range p.store.Watched() {
 			l.backlog.push(entry{Change: store.Change{New: r}, initial: true, replay: replay}, nil, nil)
 			n++
 		}
@@ -144,22 +150,25 @@ func (inf *Informer) removeListeners(match func(*Listener) bool) {
 }
 
 func (inf *Informer) startListener(l *Listener) {
-	ctx, cancel := context.WithCancel(inf.ctx)
-	l.cancel = cancel
-	inf.running.Go(func() { l.run(ctx) })
+	l.ctx, l.cancel = context.WithCancel(inf.ctx)
+	l.periods = sets.New[time.Duration]()
+	inf.running.Go(func() { l.run(l.ctx) })
+	l.startResyncs(inf.Partitions())
+}
 
-	periods := map[time.Duration]bool{}
-	for _, scope := range inf.opts.Scopes {
-		if period := l.period(scope); period > 0 && !periods[period] {
-			periods[period] = true
-			inf.running.Go(func() { l.resync(ctx, period) })
+// startResyncs starts a goroutine for each period that is new. The caller holds mu.
+func (l *Listener) startResyncs(partitions []*Partition) {
+	for _, p := range partitions {
+		if period := l.period(p); period > 0 && !l.periods.Has(period) {
+			l.periods.Insert(period)
+			l.view.running.Go(func() { l.resync(l.ctx, period) })
 		}
 	}
 }
 
-// period returns how often the handler gets a resync of a scope, or zero for never.
-func (l *Listener) period(scope Scope) time.Duration {
-	if period := ptr.Deref(l.opts.ResyncPeriod, scope.Resync); period > 0 {
+// period returns how often the handler gets a resync of a partition, or zero for never.
+func (l *Listener) period(p *Partition) time.Duration {
+	if period := ptr.Deref(l.opts.ResyncPeriod, p.Resync); period > 0 {
 		return max(period, minResync)
 	}
 	return 0
@@ -172,19 +181,6 @@ func (l *Listener) HasSynced() bool { return closed(l.synced) }
 func (l *Listener) HasSyncedChecker() toolscache.DoneChecker {
 	return checker{"a handler of " + l.view.Kind().Kind, l.synced}
 }
-
-// HasSyncedChecker is done when the first list is in the cache.
-func (inf *Informer) HasSyncedChecker() toolscache.DoneChecker {
-	return checker{"the informer of " + inf.Kind().Kind, inf.synced}
-}
-
-type checker struct {
-	name string
-	done chan struct{}
-}
-
-func (c checker) Name() string          { return c.name }
-func (c checker) Done() <-chan struct{} { return c.done }
 
 func (l *Listener) run(ctx context.Context) {
 	defer close(l.stopped)
@@ -219,19 +215,14 @@ func (l *Listener) run(ctx context.Context) {
 }
 
 func (l *Listener) resync(ctx context.Context, period time.Duration) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(time.Duration(float64(period) * (0.9 + rand.Float64()/5))):
-		}
+	for backoff.Sleep(ctx, wait.Jitter(period-period/10, 2.0/9)) { // within a tenth of the period
 		l.view.mu.Lock()
 		if l.backlog.acceptsResync() {
-			for _, s := range l.view.Partitions() {
-				if l.period(s.Scope) != period {
+			for _, p := range l.view.Partitions() {
+				if l.period(p) != period {
 					continue
 				}
-				for _, r := range s.store.Watched() {
+				for _, r := range p.store.Watched() {
 					l.backlog.push(entry{Change: store.Change{Old: r, New: r}, resync: true}, nil, nil)
 				}
 			}

@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 
-	"github.com/vane/vane/internal/cache/listwatch"
+	"github.com/vane/vane/internal/cache/informer"
 	"github.com/vane/vane/internal/cache/reflector"
 	"github.com/vane/vane/internal/testing/faultproxy"
 	"github.com/vane/vane/internal/testing/testenv"
@@ -42,8 +42,8 @@ func (f *fixture) readsEtcd() (lists []faultproxy.Request) {
 func TestAWatchReopensBesideACheckOfOneKey(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, &corev1.ConfigMap{})
-	f.narrow = func(e *listwatch.Endpoint) {
-		e.Namespace, e.Fields = "", fields.OneTermEqualSelector("metadata.namespace", f.namespace)
+	f.narrow = func(p *informer.PartitionConfig) {
+		p.Selector = informer.Selector{Fields: fields.OneTermEqualSelector("metadata.namespace", f.namespace)}
 	}
 	f.start(streaming)
 	first := len(f.tap.Requests())
@@ -158,7 +158,7 @@ func TestAWatchCacheThatLagsNeverMakesAListStale(t *testing.T) {
 func TestASilentWatchIsGivenUpWhenTheServersVersionGoesBack(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, &metav1.PartialObjectMetadata{})
-	f.narrow = func(e *listwatch.Endpoint) { e.Resource.Resource = "podtemplates" }
+	f.narrow = func(p *informer.PartitionConfig) { p.Endpoint.Resource.Resource = "podtemplates" }
 	f.start(reflector.Options{Streaming: true, IdleTimeout: 4 * time.Second})
 	var probes atomic.Int32
 	f.tap.Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
@@ -179,7 +179,7 @@ func TestASilentWatchIsGivenUpWhenTheServersVersionGoesBack(t *testing.T) {
 func TestAQuietWatchIsLeftOpenAndLooksHealthy(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, &metav1.PartialObjectMetadata{})
-	f.narrow = func(e *listwatch.Endpoint) { e.Resource.Resource = "limitranges" }
+	f.narrow = func(p *informer.PartitionConfig) { p.Endpoint.Resource.Resource = "limitranges" }
 	f.start(reflector.Options{Streaming: true, IdleTimeout: 6 * time.Second})
 	watches, requests := f.watches(), len(f.tap.Requests())
 	testenv.Eventually(t, "more than the limit of silence to pass", func() bool { return len(f.tap.Requests()) >= requests+4 })

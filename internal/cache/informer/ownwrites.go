@@ -3,9 +3,7 @@ package informer
 import (
 	"bytes"
 	"context"
-	"slices"
 
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/cache/change"
@@ -14,57 +12,59 @@ import (
 	"github.com/vane/vane/internal/encoding/raw"
 )
 
-// Write is a request that was under way. The zero Write is one that began before the
-// informer existed.
-type Write struct {
-	partition *Partition
-	ticket    store.Ticket
-}
+// Write is a request that is under way. The zero Write is one that began before the informer
+// existed. Package store has a timeline of own writes.
+type Write = store.Request
 
 // BeginWrite is called before a request about key is sent.
 func (inf *Informer) BeginWrite(key types.NamespacedName) Write {
-	s := inf.partitionFor(key.Namespace)
-	if s == nil {
-		return Write{}
+	// What one store begins holds for the others too.
+	if partitions := inf.partitions.Load().mayHold(store.Scope(key)); len(partitions) > 0 {
+		return partitions[0].store.Begin(store.Scope(key))
 	}
-	return Write{s, s.store.Begin(key)}
+	return Write{}
 }
 
 // FinishWrite makes reads show the result of a write to the informer's kind, in any
 // API version.
 func (inf *Informer) FinishWrite(w Write, result *change.WriteResult) {
-	s := inf.partitionFor(result.Key.Namespace)
-	if s == nil || s.excludes(result.Key) {
-		return
+	scope := store.Scope(result.Key)
+	for _, p := range inf.partitions.Load().mayHold(scope) {
+		// The server must not be asked about a key that the user's filter rules out: a Role
+		// with resourceNames allows a list of those names only.
+		if !scope.IsKey() || p.fields.allows(scope) {
+			p.finishWrite(w, result)
+		}
 	}
-	if s != w.partition {
-		w.ticket = store.Ticket{}
-	}
+}
+
+func (p *Partition) finishWrite(w Write, result *change.WriteResult) {
+	scope := store.Scope(result.Key)
 	switch result.Outcome {
 	case change.NotStored:
 	case change.Unknown, change.Accepted:
-		s.store.Doubt(w.ticket, result.Key, 0)
+		p.store.Invalidate(w, scope, store.NoVersion)
 	case change.Removed:
-		s.store.Removed(w.ticket, result.Key, result.UID)
+		p.store.Removed(w, result.Key, result.UID)
 	case change.RemovedOrTerminating:
-		s.store.DoubtDeleted(w.ticket, result.Key, store.ParseVersion(result.Version))
+		p.store.InvalidateDeleted(w, result.Key, store.ParseVersion(result.Version))
 	case change.Created, change.Updated, change.Unchanged, change.Terminating:
-		if item := s.asWatched(result); item != nil {
-			s.store.Wrote(w.ticket, item, s.selects(&item.Meta))
+		if item := p.asWatched(result); item != nil {
+			p.store.Wrote(w, item, p.selects(&item.Meta))
 		} else {
-			s.store.Doubt(w.ticket, result.Key, store.ParseVersion(result.Version))
+			p.store.Invalidate(w, scope, store.ParseVersion(result.Version))
 		}
 	}
 	// The loser of two racing deletes of a Pod gets it back terminating, but with the
 	// version from before either, which the store takes for old news.
-	if result.Item != nil && result.Item.Meta.Terminating && s.showsAlive(result) {
-		s.store.Doubt(w.ticket, result.Key, 0)
+	if result.Item != nil && result.Item.Meta.Terminating && p.showsAlive(result) {
+		p.store.Invalidate(w, scope, store.NoVersion)
 	}
 }
 
 // showsAlive reports whether reads show the written object as not terminating.
-func (s *Partition) showsAlive(result *change.WriteResult) (alive bool) {
-	if r := s.store.Get(result.Key); r != nil {
+func (p *Partition) showsAlive(result *change.WriteResult) (alive bool) {
+	if r := p.store.Get(result.Key); r != nil {
 		r.Scan(func(meta *raw.Meta) { alive = !meta.Terminating && bytes.Equal(meta.UID, result.Item.Meta.UID) })
 	}
 	return alive
@@ -72,23 +72,25 @@ func (s *Partition) showsAlive(result *change.WriteResult) (alive bool) {
 
 // asWatched returns the written object as the watch would deliver it, or nil if the
 // response doesn't tell that.
-func (s *Partition) asWatched(result *change.WriteResult) *raw.Item {
-	switch form := s.Endpoint.Form; {
-	case result.Item == nil, result.Kind != s.inf.Kind(), !s.fieldsAreKeys():
+func (p *Partition) asWatched(result *change.WriteResult) *raw.Item {
+	switch form := p.Endpoint.Form; {
+	case result.Item == nil, result.Kind != p.inf.Kind():
 		return nil
+	case !p.fields.byKey():
+		return nil // only the server knows what other fields mean
 	case form == raw.AsMetadata:
 		return &raw.Item{Object: result.Item.Object.OnlyMetadata(), Meta: result.Item.Meta}
 	case result.MetadataOnly, form == raw.AsJSON && result.Item.Object.Encoding != raw.JSON:
 		return nil
 	case form == raw.AsProtobuf && result.Item.Object.Encoding == raw.JSON:
-		return s.asProtobuf(result.Item)
+		return p.asProtobuf(result.Item)
 	}
 	return result.Item
 }
 
 // asProtobuf drops what only JSON has, such as the kind of a StatefulSet's claim templates.
-func (s *Partition) asProtobuf(item *raw.Item) *raw.Item {
-	t := s.inf.opts.Type
+func (p *Partition) asProtobuf(item *raw.Item) *raw.Item {
+	t := p.inf.opts.Type
 	obj := t.New()
 	if t.Decode(item.Object, obj) != nil {
 		return nil
@@ -100,36 +102,21 @@ func (s *Partition) asProtobuf(item *raw.Item) *raw.Item {
 	return &raw.Item{Object: raw.Object{Encoding: raw.Protobuf, Data: data}, Meta: item.Meta}
 }
 
-// fieldsAreKeys reports whether the field selector looks only at name and namespace.
-// Only the server knows what other fields mean.
-func (s *Partition) fieldsAreKeys() bool {
-	return s.Endpoint.Fields == nil || !slices.ContainsFunc(s.Endpoint.Fields.Requirements(), func(r fields.Requirement) bool {
-		return r.Field != "metadata.name" && r.Field != "metadata.namespace"
-	})
+func (p *Partition) selects(meta *raw.Meta) bool {
+	return p.Endpoint.Labels == nil || p.Endpoint.Labels.Matches(labelSet(meta))
 }
 
-// excludes reports whether the field selector rules a key out. The server must not be
-// asked about one: a Role with resourceNames allows a list of those names only.
-func (s *Partition) excludes(key types.NamespacedName) bool {
-	return key.Name != "" && s.Endpoint.Fields != nil && s.fieldsAreKeys() &&
-		!s.Endpoint.Fields.Matches(fields.Set{"metadata.name": key.Name, "metadata.namespace": key.Namespace})
-}
-
-func (s *Partition) selects(meta *raw.Meta) bool {
-	return s.Endpoint.Labels == nil || s.Endpoint.Labels.Matches(labelSet(meta))
-}
-
-// boundWrites lets the store forget writes whose event will never come, and that no
+// expireWrites lets the store forget writes whose event will never come, and that no
 // read has asked about.
-func (s *Partition) boundWrites(ctx context.Context) {
-	if !s.store.Unbounded() {
+func (p *Partition) expireWrites(ctx context.Context) {
+	if !p.store.NeedsExpiry() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, upkeepPeriod)
 	defer cancel()
-	ticket := s.store.Begin(types.NamespacedName{})
+	request := p.store.Begin(store.Everything)
 	// After a failure the next upkeep tries again.
-	if head, err := s.Endpoint.Head(ctx); err == nil {
-		s.store.Bound(ticket, store.ParseVersion(head))
+	if head, err := p.Endpoint.Head(ctx); err == nil {
+		p.store.SetExpiry(request, store.ParseVersion(head))
 	}
 }

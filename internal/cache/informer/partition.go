@@ -1,12 +1,17 @@
 package informer
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/vane/vane/internal/cache/listwatch"
@@ -15,10 +20,19 @@ import (
 	"github.com/vane/vane/internal/encoding/raw"
 )
 
-// Scope is what one watch covers, and how its objects are kept.
-type Scope struct {
+// PartitionConfig says what a partition covers, and how it keeps its objects.
+type PartitionConfig struct {
+	// Selector is its part of the informer. The cache can't tell what is outside all partitions,
+	// so a read of that fails with a *NotCoveredError.
+	Selector Selector
+	// Endpoint has no namespace. Its selectors are the user's filter: an object outside them
+	// counts as not existing.
 	Endpoint  listwatch.Endpoint
 	Reflector reflector.Options
+	// BestEffort keeps the partition's trouble from the others. The informer syncs without it if it
+	// is forbidden. While its first list fails, its reads fail at once, and a List of all
+	// namespaces returns the rest with an *IncompleteError.
+	BestEffort bool
 
 	// At most one of these is set. The second needs no decoding.
 	Transform          func(runtime.Object) (runtime.Object, error)
@@ -28,26 +42,23 @@ type Scope struct {
 	ShareObjects bool
 	// Resync is the period for handlers that have none of their own; zero for never.
 	Resync time.Duration
-	// RefusalGrace is how long reads of a synced scope go on while the server forbids its
-	// watch; zero for five minutes.
-	RefusalGrace time.Duration
 }
 
-// Partition is the store of one scope, and the sink of its reflector.
+// Partition is one watch and its store. It is the sink of its reflector.
 type Partition struct {
-	Scope
+	// PartitionConfig's Endpoint is here what is watched: the Selector and the filter together.
+	PartitionConfig
+	covers    coverage // the Selector
+	fields    coverage // the field selector that is watched
 	inf       *Informer
 	store     *store.Store
 	reflector *reflector.Reflector
+	left      chan struct{} // closed, under the informer's mu, when it is removed
 
-	// These three are set for a selected namespace only.
-	joined generation
-	left   chan struct{} // closed under the informer's mu
-	stop   context.CancelFunc
-
-	pending bool // it holds up the informer's sync; guarded by the informer's mu
-	// vacated is what it held when its optional kind ceased to be served; guarded by the informer's mu.
-	vacated []*store.Record
+	// These are guarded by the informer's mu.
+	stop      context.CancelFunc
+	pending   bool            // it holds up the informer's sync
+	lastKnown []*store.Record // what it held when its optional kind ceased to be served
 
 	health  atomic.Pointer[health]
 	created time.Time
@@ -61,59 +72,80 @@ type Partition struct {
 	transforming sync.Mutex
 }
 
-func newPartition(inf *Informer, scope Scope) *Partition {
-	s := &Partition{Scope: scope, inf: inf, pending: true, created: time.Now()}
-	s.store = store.New(store.Options{
+// newPartition returns an empty partition with every index. The caller holds layout.
+func newPartition(inf *Informer, config PartitionConfig) (*Partition, error) {
+	sel := config.Selector
+	covers, exact := sel.coverage()
+	switch {
+	case !exact:
+		return nil, errors.New("a label selector with > or <, or of a type of its own, can't be compared with others: list the values with `in`")
+	case MatchesNothing(sel.Labels) || MatchesNothing(sel.Fields) || !covers.overlaps(&coverage{}):
+		return nil, errors.New("it matches nothing")
+	case sel.Namespace != metav1.NamespaceAll && !config.Endpoint.Namespaced:
+		return nil, errors.New("the kind is cluster-scoped")
+	case !covers.byKey() && !config.Reflector.Bookmarks:
+		// What a store remembers of the objects of other partitions ends only as its watch advances.
+		return nil, errors.New("selecting by labels, or by fields other than name and namespace, needs watch bookmarks")
+	}
+	p := &Partition{PartitionConfig: config, covers: covers, inf: inf, left: make(chan struct{}), stop: func() {}, pending: true, created: time.Now()}
+	p.Endpoint = sel.restrict(config.Endpoint)
+	p.fields, _ = Selector{Namespace: sel.Namespace, Fields: p.Endpoint.Fields}.coverage()
+	p.store = store.New(store.Options{
 		Packer:    &inf.packer,
-		Transform: s.storeTransform(),
-		Filtered:  s.Endpoint.Labels != nil && !s.Endpoint.Labels.Empty() || !s.fieldsAreKeys(),
+		Transform: p.storeTransform(),
+		Filtered:  p.Endpoint.Labels != nil && !p.Endpoint.Labels.Empty() || !p.fields.byKey(),
 	})
-	s.reflector = reflector.New(s.Endpoint, s, s.Reflector)
-	s.health.Store(newHealth())
-	return s
+	for _, v := range inf.currentViews() {
+		for _, index := range v.indexes {
+			p.store.AddIndex(index)
+		}
+	}
+	p.reflector = reflector.New(p.Endpoint, p, p.Reflector)
+	p.health.Store(newHealth())
+	return p, nil
 }
 
 // run keeps the store current until ctx ends.
-func (s *Partition) run(ctx context.Context) {
-	wait := s.refresher.serve(ctx)
+func (p *Partition) run(ctx context.Context) {
+	wait := p.refresher.serve(ctx)
 	defer wait()
-	s.reflector.Run(ctx)
-	s.endHealth()
+	p.reflector.Run(ctx)
+	p.endHealth()
 }
 
-func (s *Partition) hasLeft() bool { return s.left != nil && closed(s.left) }
+func (p *Partition) hasLeft() bool { return closed(p.left) }
 
-func (s *Partition) heard() { s.contact.Store(int64(time.Since(s.created))) }
+func (p *Partition) heard() { p.contact.Store(int64(time.Since(p.created))) }
 
-func (s *Partition) silence() time.Duration {
-	return time.Since(s.created) - time.Duration(s.contact.Load())
+func (p *Partition) silence() time.Duration {
+	return time.Since(p.created) - time.Duration(p.contact.Load())
 }
 
-func (s *Partition) Apply(kind watch.EventType, item *raw.Item) {
-	s.heard()
+func (p *Partition) Apply(kind watch.EventType, item *raw.Item) {
+	p.heard()
 	if kind == watch.Bookmark {
 		if version := item.Meta.ResourceVersion; len(version) > 0 {
-			s.store.Advance(store.ParseVersion(string(version)))
+			p.store.Advance(store.ParseVersion(string(version)))
 		}
 		return
 	}
-	inf := s.inf
+	inf := p.inf
 	inf.mu.Lock()
 	defer inf.mu.Unlock()
-	if s.hasLeft() {
+	if p.hasLeft() || !p.health.Load().synced {
 		return
 	}
-	s.changed.Store(uint64(store.ParseVersion(string(item.Meta.ResourceVersion))))
-	inf.changes = s.store.Apply(inf.changes[:0], item, kind == watch.Deleted)
-	inf.broadcast(inf.changes, false)
+	p.changed.Store(uint64(store.ParseVersion(string(item.Meta.ResourceVersion))))
+	inf.changes = p.store.Apply(inf.changes[:0], item, kind == watch.Deleted)
+	p.publish(inf.changes, false)
 	clear(inf.changes)
 }
 
-func (s *Partition) BeginList(restored bool) reflector.Listing {
+func (p *Partition) BeginList(restored bool) reflector.Listing {
 	if restored {
-		s.inf.log.Load().Info("The server's history has gone back, as after a restore; listing again")
+		p.inf.log.Load().Info("The server's history has gone back, as after a restore; listing again")
 	}
-	return listing{s.store.BeginListing(restored), s}
+	return listing{p.store.BeginListing(restored), p}
 }
 
 type listing struct {
@@ -121,65 +153,112 @@ type listing struct {
 	partition *Partition
 }
 
+// errUnordered is a bad request, so that reads fail at once.
+var errUnordered = apierrors.NewBadRequest("the server's resourceVersions can't be ordered, so the kind can be partitioned by namespace and name only")
+
 func (l listing) Commit(version string) {
-	s, inf := l.partition, l.partition.inf
-	s.heard()
-	inf.mu.Lock()
-	defer inf.mu.Unlock()
-	if s.hasLeft() {
+	p, inf := l.partition, l.partition.inf
+	p.heard()
+	if !p.covers.byKey() && !store.ParseVersion(version).Ordered() {
+		p.Failed(errUnordered)
 		return
 	}
-	first := !s.health.Load().synced
-	s.changed.Store(uint64(store.ParseVersion(version)))
+	inf.mu.Lock()
+	defer inf.mu.Unlock()
+	if p.hasLeft() {
+		return
+	}
+	first := !p.health.Load().synced
+	p.changed.Store(uint64(store.ParseVersion(version)))
 	changes := l.Replace(store.ParseVersion(version))
 	// Whoever hears of a change must be able to read it.
-	s.setHealth(true, nil)
-	s.reportSinceVacated(changes)
-	inf.broadcast(changes, first)
+	p.setHealth(true, nil)
+	p.reportReturn(changes)
+	p.publish(changes, first)
 	if !first {
 		inf.reportSkipped(l.Skipped())
 	}
-	s.pending = false
+	p.pending = false
 	inf.checkSynced()
 }
 
-func (s *Partition) Restored(head func() (string, error)) (bool, error) {
-	seen := s.store.Newest()
+// publish tells handlers of changes to the store. The caller holds mu.
+func (p *Partition) publish(changes []store.Change, initial bool) {
+	if !p.covers.byKey() {
+		changes = p.resolveMoves(changes)
+	}
+	p.inf.broadcast(changes, initial)
+}
+
+// resolveMoves keeps each object in one partition, and its events in order.
+//
+// An update that moves an object is a delete on one watch and a create on another, and either
+// may come first. If the delete does, handlers get both. If the create does, they get an update,
+// and the old partition drops the object now and ignores its own events up to there.
+func (p *Partition) resolveMoves(changes []store.Change) (resolved []store.Change) {
+	set := p.inf.partitions.Load()
+	for _, c := range changes {
+		key, heldElsewhere := cmp.Or(c.New, c.Old).Key(), false
+		for _, other := range set.mayHold(store.Scope(key)) {
+			switch {
+			case other == p:
+			case c.New == nil:
+				// A relist also reports own writes that it lacks, and these may have moved on.
+				heldElsewhere = heldElsewhere || other.store.Watches(key)
+			default:
+				old, skipped := other.store.MovedOut(key, c.New.Version())
+				if old != nil {
+					resolved, heldElsewhere = store.AppendChanges(resolved, old, c.New), true
+				}
+				if skipped {
+					p.inf.reportSkipped([]types.NamespacedName{key})
+				}
+			}
+		}
+		if !heldElsewhere {
+			resolved = append(resolved, c)
+		}
+	}
+	return resolved
+}
+
+func (p *Partition) Restored(head func() (string, error)) (bool, error) {
+	seen := p.store.Newest()
 	text, err := head()
 	current := store.ParseVersion(text)
 	return seen.Ordered() && current.Ordered() && current < seen, err
 }
 
-func (s *Partition) Current(version string) bool {
-	s.heard()
-	theirs, ours := store.ParseVersion(version), s.store.Delivered()
+func (p *Partition) Current(version string) bool {
+	p.heard()
+	theirs, ours := store.ParseVersion(version), p.store.Delivered()
 	return theirs == ours || theirs.Ordered() && ours.Ordered() && theirs < ours
 }
 
-func (s *Partition) Connected() {
-	s.heard()
-	if s.health.Load().err != nil {
-		s.inf.log.Load().Info("The watch works again", "namespace", s.Endpoint.Namespace)
-		s.setHealth(true, nil)
+func (p *Partition) Connected() {
+	p.heard()
+	if h := p.health.Load(); h.synced && h.err != nil {
+		p.inf.log.Load().Info("The watch works again", "namespace", p.Endpoint.Namespace)
+		p.setHealth(true, nil)
 	}
 }
 
-func (s *Partition) Failed(err error) {
-	if s.mayLack(err) {
-		s.vacate(err)
+func (p *Partition) Failed(err error) {
+	if p.absentAsAllowed(err) {
+		p.dropAbsentKind(err)
 		return
 	}
-	synced := s.health.Load().synced
+	synced := p.health.Load().synced
 	if !synced {
 		// The first list is yet to begin, and may never: writes must not pile up for it.
-		s.store.ForgetWrites()
+		p.store.ForgetWrites()
 	}
-	s.setHealth(synced, err)
-	if s.excused(err) {
-		s.inf.mu.Lock()
-		s.pending = false
-		s.inf.checkSynced()
-		s.inf.mu.Unlock()
+	p.setHealth(synced, err)
+	if p.syncsWithout(err) {
+		p.inf.mu.Lock()
+		p.pending = false
+		p.inf.checkSynced()
+		p.inf.mu.Unlock()
 	}
-	s.inf.opts.OnError(s.inf.ctx, s.explain(err))
+	p.inf.opts.OnError(p.inf.ctx, p.explain(err))
 }

@@ -22,8 +22,11 @@ import (
 // unconnected returns a view whose partition the test feeds, in place of a reflector.
 func unconnected() (*View, *Partition) {
 	t := decode.For(corev1.SchemeGroupVersion.WithKind("ConfigMap"), &corev1.ConfigMap{})
-	inf := New(Options{Type: t, Scopes: []Scope{{}}, OnError: func(context.Context, error) {}})
-	return inf.NewView(t), inf.partitionFor("")
+	inf, err := New(Options{Type: t, Partitions: []PartitionConfig{{}}, OnError: func(context.Context, error) {}})
+	if err != nil {
+		panic(err)
+	}
+	return inf.NewView(t), inf.Partitions()[0]
 }
 
 // listOne lists the object "a" at version 1, with the given JSON as its data.

@@ -1,112 +1,283 @@
 package informer
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	toolscache "k8s.io/client-go/tools/cache"
+
+	"github.com/vane/vane/internal/cache/store"
 )
 
-// errLeft ends a wait for a partition whose namespace has left. Its successor, if any, is
-// in place by then.
-var errLeft = errors.New("the namespace has left the cache")
-
-// partitionSet is the partitions of an informer at one time. It is immutable.
-type partitionSet struct {
-	all         []*Partition
-	byNamespace map[string]*Partition
-	rest        *Partition // for the namespaces that have none of their own; may be nil
-
-	generation generation    // of the selection that it follows, or zero
-	replaced   chan struct{} // closed when the informer has another set
+// Partitioner chooses the partitions of one informer from something that it has to learn
+// first, and that may change.
+type Partitioner interface {
+	// Run calls Repartition until ctx ends. The informer can't sync before the first call.
+	Run(ctx context.Context, inf *Informer)
+	// Ready waits until the informer has the partitions that are wanted by now. It fails at once
+	// if the server refuses to tell which those are.
+	Ready(ctx context.Context, inf *Informer) error
+	// Await waits for the same, by the rules of Informer.Await.
+	Await(ctx context.Context, inf *Informer, orFailed bool) bool
+	// Explain returns the error of a read that is not covered.
+	Explain(*NotCoveredError) error
 }
 
-func newPartitionSet(partitions []*Partition, g generation) *partitionSet {
-	set := &partitionSet{all: partitions, byNamespace: map[string]*Partition{}, generation: g, replaced: make(chan struct{})}
-	for _, s := range partitions {
-		if s.Endpoint.Namespace == "" {
-			set.rest = s
-		} else {
-			set.byNamespace[s.Endpoint.Namespace] = s
-		}
-	}
-	return set
+// NotCoveredError is the error of a read that the partitions can't answer in full.
+type NotCoveredError struct {
+	Kind string
+	Read store.Scope
+	// UnknownNamespace says that no partition has any object of the read's namespace.
+	UnknownNamespace bool
 }
 
-func (set *partitionSet) find(namespace string) *Partition {
-	if s := set.byNamespace[namespace]; s != nil {
-		return s
+func (e *NotCoveredError) Error() string {
+	switch {
+	case e.UnknownNamespace:
+		// Operators look for these words, to fall back on a live read.
+		return fmt.Sprintf("can't read %s in %q because of unknown namespace for the cache: add it to the cache's options, or read from the API server",
+			e.Kind, e.Read.Namespace)
+	case e.Read.IsKey():
+		return fmt.Sprintf("can't tell whether %s %s exists, since the cache holds only a part of its kind: read from the API server",
+			e.Kind, toolscache.NamespacedNameAsObjectName(e.Read.Key()))
+	default:
+		return fmt.Sprintf("can't list %s, since the cache holds only a part of what is asked for: narrow the list, or read from the API server", e.Kind)
 	}
-	return set.rest
+}
+
+func (inf *Informer) notCovered(read store.Scope) error {
+	err := &NotCoveredError{Kind: inf.Kind().Kind, Read: read}
+	if set := inf.partitions.Load(); read != store.Everything {
+		err.UnknownNamespace = set.byNamespace[read.Namespace] == nil && len(set.mayHold(store.InNamespace(read.Namespace))) == 0
+	}
+	if inf.opts.Partitioner != nil {
+		return inf.opts.Partitioner.Explain(err)
+	}
+	return err
 }
 
 // Partitions returns the current partitions. The caller must not change the slice.
 func (inf *Informer) Partitions() []*Partition { return inf.partitions.Load().all }
 
-// partitionFor returns the partition that holds a namespace, or nil.
-func (inf *Informer) partitionFor(namespace string) *Partition {
-	return inf.partitions.Load().find(namespace)
+// wantedPartitions waits for the Partitioner, if there is one.
+func (inf *Informer) wantedPartitions(ctx context.Context) (set *partitionSet, err error) {
+	if inf.opts.Partitioner != nil {
+		err = inf.opts.Partitioner.Ready(ctx, inf)
+	}
+	return inf.partitions.Load(), err
 }
 
-// partitionToRead returns the partition of a key or namespace, prepared for a read of it.
-func (inf *Informer) partitionToRead(ctx context.Context, read types.NamespacedName, opts ReadOptions) (s *Partition, err error) {
-	for {
-		if s = inf.partitionFor(read.Namespace); s == nil {
-			if s, err = inf.missingPartition(ctx, read.Namespace); err != nil {
-				return nil, err
+// Repartition adds and removes partitions in one step, before or after the start, and returns
+// those that it has added. It changes nothing if a selector is not supported, or if one object
+// could match two partitions. Each call costs time in proportion to the number of partitions.
+//
+// Handlers get a create, marked as initial, for each object of a new partition. They hear
+// nothing of one that leaves, since its objects still exist.
+func (inf *Informer) Repartition(add []PartitionConfig, remove []*Partition) (added []*Partition, err error) {
+	inf.layout.Lock()
+	defer inf.layout.Unlock()
+	set, leaving := &partitionSet{byNamespace: map[string]*partitionGroup{}, namespaces: sets.New[string]()}, sets.New(remove...)
+	for _, p := range inf.Partitions() {
+		if !leaving.Has(p) {
+			set.add(p)
+		}
+	}
+	if len(set.all)+len(leaving) != len(inf.Partitions()) {
+		return nil, fmt.Errorf("removing a partition that the informer of %s doesn't have", inf.Kind().Kind)
+	}
+	for _, config := range add {
+		p, err := newPartition(inf, config)
+		if err == nil {
+			err = set.checkDisjoint(p)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("adding the partition %+v of %s: %w", config.Selector, inf.Kind().Kind, err)
+		}
+		set.add(p)
+		added = append(added, p)
+	}
+
+	inf.mu.Lock()
+	defer inf.mu.Unlock()
+	inf.partitions.Store(set)
+	// A write that has missed a new partition is in its list, which begins only now.
+	inf.startPartitions(added)
+	for p := range leaving {
+		close(p.left)
+		p.stop()
+	}
+	if len(leaving) > 0 {
+		for _, v := range inf.currentViews() {
+			v.undecodable.drop(func(r *store.Record) bool { return !inf.Has(r.Key()) })
+		}
+	}
+	inf.checkSynced()
+	return added, nil
+}
+
+// startPartitions starts the watches and resyncs, if the informer runs. The caller holds mu.
+func (inf *Informer) startPartitions(partitions []*Partition) {
+	if inf.ctx == nil || closed(inf.stopped) {
+		return
+	}
+	for _, p := range partitions {
+		ctx, stop := context.WithCancel(inf.ctx)
+		p.stop = stop
+		inf.running.Go(func() { p.run(ctx) })
+	}
+	for _, l := range inf.listeners {
+		l.startResyncs(partitions)
+	}
+}
+
+// partitionSet is the partitions of an informer at one time, of which no two overlap.
+// It doesn't change once the informer has it.
+//
+// A partition is filed under its namespace and its name, where it has just one. So a lookup
+// has to go through only those that share a key by other means, such as labels.
+type partitionSet struct {
+	all          []*Partition
+	byNamespace  map[string]*partitionGroup
+	anyNamespace partitionGroup
+	// namespaces has each one that a selector names, whether to include or exclude it.
+	namespaces sets.Set[string]
+	// divided says that a partition has only a part of a namespace.
+	divided bool
+}
+
+type partitionGroup struct {
+	all     []*Partition
+	byName  map[string][]*Partition
+	anyName []*Partition
+}
+
+// undecided is the set of an informer whose Partitioner has yet to choose.
+var undecided = &partitionSet{}
+
+func (set *partitionSet) add(p *Partition) {
+	set.all = append(set.all, p)
+	set.divided = set.divided || !p.covers.includes(&coverage{})
+	maps.Copy(set.namespaces, p.covers.namespaces.listed)
+	group := &set.anyNamespace
+	if namespace, ok := p.covers.namespaces.single(); ok {
+		group = cmp.Or(set.byNamespace[namespace], &partitionGroup{})
+		set.byNamespace[namespace] = group
+	}
+	group.all = append(group.all, p)
+	if name, ok := p.covers.names.single(); ok {
+		if group.byName == nil {
+			group.byName = map[string][]*Partition{}
+		}
+		group.byName[name] = append(group.byName[name], p)
+	} else {
+		group.anyName = append(group.anyName, p)
+	}
+}
+
+func (set *partitionSet) checkDisjoint(p *Partition) error {
+	rivals := set.all
+	if namespace, ok := p.covers.namespaces.single(); ok {
+		name, _ := p.covers.names.single()
+		rivals = set.mayHold(store.Scope{Namespace: namespace, Name: name})
+	}
+	for _, rival := range rivals {
+		if p.covers.overlaps(&rival.covers) {
+			return fmt.Errorf("an object could also be in %+v: make one selector exclude the other", rival.Selector)
+		}
+	}
+	return nil
+}
+
+// mayHold returns the partitions that may have objects of a key or namespace. The caller must
+// not change the slice.
+func (set *partitionSet) mayHold(scope store.Scope) (found []*Partition) {
+	for _, group := range [...]*partitionGroup{set.byNamespace[scope.Namespace], &set.anyNamespace} {
+		if group == nil {
+			continue
+		}
+		lists := [2][]*Partition{group.all}
+		if scope.IsKey() {
+			lists = [...][]*Partition{group.byName[scope.Name], group.anyName}
+		}
+		for _, list := range lists {
+			for i, p := range list {
+				switch {
+				case !p.covers.allows(scope):
+				case found == nil:
+					found = list[i : i+1 : i+1] // the usual case allocates nothing
+				default:
+					found = append(found, p)
+				}
 			}
 		}
-		if err = s.prepare(ctx, read, opts, &patience{strict: opts.Strict}); err == nil || !s.hasLeft() {
-			return s, err
-		}
 	}
+	return found
 }
 
-// missingPartition returns a partition that was about to be added, or says why there is none.
-func (inf *Informer) missingPartition(ctx context.Context, namespace string) (*Partition, error) {
-	if inf.opts.Namespaces == nil {
-		// Operators look for these words, to fall back on a live read.
-		return nil, fmt.Errorf("can't read %s in %q because of unknown namespace for the cache: add it to the cache's options, or read from the API server",
-			inf.Kind().Kind, namespace)
+// otherNamespaces stands for all those that no selector names. No real name has a space.
+const otherNamespaces = "other namespaces"
+
+// forList returns the partitions that have all the selected objects between them, if there are such.
+//
+// In each namespace, one partition must have them all. Two that share a key by labels don't add
+// up: their watches run apart, so an object that moves could be missing from both.
+func (set *partitionSet) forList(sel Selector, ownNamespacesOnly bool) (found []*Partition, covered bool) {
+	var wanted coverage
+	if set.divided {
+		wanted, _ = sel.coverage()
 	}
-	set, err := inf.selection(ctx)
-	if err != nil {
-		return nil, err
+	name, _ := wanted.names.single()
+	in := func(namespace string) []*Partition {
+		candidates := set.mayHold(store.Scope{Namespace: namespace, Name: name})
+		if i := slices.IndexFunc(candidates, func(p *Partition) bool { return p.covers.includes(&wanted) }); i >= 0 {
+			return candidates[i : i+1 : i+1]
+		}
+		return nil
 	}
-	if s := set.find(namespace); s != nil {
-		return s, nil
+	if sel.Namespace != metav1.NamespaceAll {
+		found = in(sel.Namespace)
+		return found, found != nil
 	}
-	selector := inf.opts.Namespaces.source.opts.Scopes[0].Endpoint.Labels
-	return nil, &unselectedError{kind: inf.Kind().Kind, namespace: namespace, selector: selector.String()}
+	if ownNamespacesOnly && !set.divided {
+		return set.all, true
+	}
+	rest := in(otherNamespaces)
+	if rest == nil && (!ownNamespacesOnly || len(set.anyNamespace.all) > 0) {
+		return nil, false
+	}
+	found = rest
+	for _, namespace := range sets.List(set.namespaces) {
+		switch here := in(namespace); {
+		case here == nil:
+			return nil, false
+		case !slices.Equal(here, rest):
+			found = append(found, here...)
+		}
+	}
+	return found, true
 }
 
-// partitionsToRead returns the partitions, prepared for a read of all that they hold. A selected
-// namespace that can't be read is left out, and its error is among the gaps.
-func (inf *Informer) partitionsToRead(ctx context.Context, opts ReadOptions) (partitions []*Partition, gaps []error, err error) {
-	p := &patience{strict: opts.Strict}
-	if inf.opts.Namespaces == nil {
-		partitions = inf.Partitions()
-		for _, s := range partitions {
-			if err := s.prepare(ctx, types.NamespacedName{}, opts, p); err != nil {
-				return nil, nil, err
-			}
-		}
-		return partitions, nil, nil
-	}
-	set, err := inf.selection(ctx)
-	if err != nil {
-		return nil, nil, err
-	}
-	for _, s := range set.all {
-		switch err := s.prepare(ctx, types.NamespacedName{}, opts, p); {
-		case s.hasLeft():
-			return inf.partitionsToRead(ctx, opts)
-		case err != nil:
-			gaps = append(gaps, err)
-		default:
-			partitions = append(partitions, s)
+// newest returns the latest visible version of a key. If there is none, it has no Record, and
+// the partition is the first of those given.
+func newest(partitions []*Partition, key types.NamespacedName) (h hit) {
+	for _, p := range partitions {
+		if r := p.store.Get(key); h.partition == nil || r != nil && (h.Record == nil || r.Version() > h.Version()) {
+			h = hit{r, p}
 		}
 	}
-	return partitions, gaps, nil
+	return h
+}
+
+// lookup returns what is cached now under a key.
+func (inf *Informer) lookup(key types.NamespacedName) hit {
+	if key.Name == "" {
+		return hit{}
+	}
+	return newest(inf.partitions.Load().mayHold(store.Scope(key)), key)
 }

@@ -1,6 +1,7 @@
 package informer
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 
@@ -11,14 +12,13 @@ import (
 )
 
 // The methods here serve client-go's listers, which have no context. They answer from
-// what is cached now: they neither wait for a list nor ask the server.
+// what is cached now: they neither wait for a list, nor ask the server, nor check that the
+// partitions cover them.
 
 // Peek returns an object that the caller must not change, or nil if there is none.
 func (v *View) Peek(key types.NamespacedName) (runtime.Object, error) {
-	if s := v.partitionFor(key.Namespace); s != nil {
-		if r := s.store.Get(key); r != nil {
-			return v.Decode(r)
-		}
+	if h := v.lookup(key); h.Record != nil {
+		return v.Decode(h.Record)
 	}
 	return nil, nil
 }
@@ -31,14 +31,18 @@ func (v *View) PeekAll(sel Selection) ([]runtime.Object, error) {
 		return nil, err
 	}
 	var records []*store.Record
-	for _, s := range v.Partitions() {
-		matches, unindexed := s.store.Select(query)
+	for _, p := range v.Partitions() {
+		matches, unindexed := p.store.Select(query)
 		if len(unindexed) > 0 {
 			return nil, v.whyUnindexed(unindexed[0])
 		}
 		records = append(records, matches...)
 	}
-	slices.SortFunc(records, func(a, b *store.Record) int { return compareKeys(a.Key(), b.Key()) })
+	slices.SortFunc(records, func(a, b *store.Record) int {
+		return cmp.Or(compareKeys(a.Key(), b.Key()), cmp.Compare(b.Version(), a.Version()))
+	})
+	// An object that moves is in two partitions for a moment.
+	records = slices.CompactFunc(records, func(a, b *store.Record) bool { return a.Key() == b.Key() })
 	objects := make([]runtime.Object, len(records))
 	for i, r := range records {
 		objects[i] = bestEffort(stored{v, r})
@@ -50,8 +54,8 @@ func (v *View) PeekAll(sel Selection) ([]runtime.Object, error) {
 // there is none.
 func (inf *Informer) SyncedVersion() string {
 	var lowest store.Version
-	for _, s := range inf.Partitions() {
-		reached := s.store.Delivered()
+	for _, p := range inf.Partitions() {
+		reached := p.store.Delivered()
 		if !reached.Ordered() {
 			return ""
 		}
@@ -66,7 +70,4 @@ func (inf *Informer) SyncedVersion() string {
 }
 
 // Has reports whether an object is cached.
-func (inf *Informer) Has(key types.NamespacedName) bool {
-	s := inf.partitionFor(key.Namespace)
-	return s != nil && s.store.Get(key) != nil
-}
+func (inf *Informer) Has(key types.NamespacedName) bool { return inf.lookup(key).Record != nil }

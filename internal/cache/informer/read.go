@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/cache/store"
@@ -24,7 +25,7 @@ const maxNamedErrors = 10
 
 // ReadOptions apply to one Get or List.
 type ReadOptions struct {
-	// Share overrides Scope.ShareObjects.
+	// Share overrides PartitionConfig.ShareObjects.
 	Share *bool
 	// SkipRefresh accepts a state that may be older than a write with unknown outcome.
 	SkipRefresh bool
@@ -34,37 +35,87 @@ type ReadOptions struct {
 }
 
 // prepare makes the partition fit for a read of a key or namespace.
-func (s *Partition) prepare(ctx context.Context, read types.NamespacedName, opts ReadOptions, p *patience) error {
-	recovered := s.health.Load().recovered
-	err := s.ready(ctx)
+func (p *Partition) prepare(ctx context.Context, read store.Scope, opts ReadOptions, w *readWait) error {
+	recovered := p.health.Load().recovered
+	err := p.ready(ctx)
 	if err != nil && !opts.Strict && recovered != nil {
 		change.ReadFailed(recovered)
 	}
 	if err != nil || opts.SkipRefresh {
 		return err
 	}
-	return s.settle(ctx, read, p)
+	return p.refreshInvalid(ctx, read, w)
+}
+
+// partitionsToRead returns the partitions that choose picks, each prepared for the read. In a
+// read of everything, a best-effort one that can't be read is left out, with its error in gaps.
+func (inf *Informer) partitionsToRead(
+	ctx context.Context, read store.Scope, opts ReadOptions, choose func(*partitionSet) (_ []*Partition, covered bool),
+) (ready []*Partition, gaps []error, err error) {
+	chosen, covered := choose(inf.partitions.Load())
+	if inf.opts.Partitioner != nil && (!covered || read == store.Everything) {
+		// A partition may be about to join. No kind may deny a namespace that another has shown.
+		set, err := inf.wantedPartitions(ctx)
+		if err != nil {
+			return nil, nil, err
+		}
+		chosen, covered = choose(set)
+	}
+	if !covered {
+		return nil, nil, inf.notCovered(read)
+	}
+	w := &readWait{strict: opts.Strict}
+	failed := sets.Set[*Partition]{}
+	for _, p := range chosen {
+		switch err := p.prepare(ctx, read, opts, w); {
+		case p.hasLeft():
+			return inf.partitionsToRead(ctx, read, opts, choose)
+		case err == nil:
+		case p.BestEffort && read == store.Everything:
+			failed.Insert(p)
+			gaps = append(gaps, err)
+		default:
+			return nil, nil, err
+		}
+	}
+	if len(gaps) > 0 {
+		chosen = slices.DeleteFunc(slices.Clone(chosen), failed.Has)
+	}
+	return chosen, gaps, nil
 }
 
 // Get replaces obj, which is of the view's type, with the cached object.
+//
+// It returns NotFound only if a partition would have the object if it existed. That holds for
+// none that selects by labels or other fields which change.
 func (v *View) Get(ctx context.Context, key types.NamespacedName, obj runtime.Object, opts ReadOptions) error {
-	opts.SkipRefresh = opts.SkipRefresh || key.Name == ""
-	s, err := v.partitionToRead(ctx, key, opts)
+	scope := store.Scope(key)
+	if key.Name == "" {
+		// No object has such a name, and no write can change that. The server wouldn't take it either.
+		scope.Name, opts.SkipRefresh = "/", true
+	}
+	partitions, _, err := v.partitionsToRead(ctx, scope, opts, func(set *partitionSet) ([]*Partition, bool) {
+		found := set.mayHold(scope)
+		return found, len(found) > 0
+	})
 	if err != nil {
 		return err
 	}
-	r := s.store.Get(key)
-	if r == nil {
-		if err := s.absence(); err != nil {
+	h := newest(partitions, key)
+	if p := h.partition; h.Record == nil {
+		if err := p.absence(); err != nil {
 			return err // the partition was emptied during this read
+		}
+		if !p.covers.byKey() {
+			return v.notCovered(scope)
 		}
 		// The kind stands for the resource, as in controller-runtime, since operators
 		// and their tests match this message.
-		resource := s.Endpoint.Resource.GroupResource()
+		resource := p.Endpoint.Resource.GroupResource()
 		resource.Resource = v.Kind().Kind
 		return apierrors.NewNotFound(resource, key.Name)
 	}
-	return v.read(hit{r, s}, obj, opts)
+	return v.read(h, obj, opts)
 }
 
 // hit is a record that a read has found.
@@ -97,7 +148,10 @@ type Selection struct {
 // List sets items, a slice of the view's objects or of pointers to them, to the
 // selected objects. If a limit cut them short, last is the key to go on from.
 //
-// It leaves out objects that can't be decoded, and selected namespaces that can't be
+// It fails if the partitions don't cover the selection, whose fields are taken for the server's
+// fields of the same names.
+//
+// It leaves out objects that can't be decoded, and best-effort partitions that can't be
 // read. The error is then an *IncompleteError. A handler gets none, since its event would
 // then reach none of the other objects' keys.
 func (v *View) List(ctx context.Context, sel Selection, items reflect.Value, opts ReadOptions) (last *types.NamespacedName, err error) {
@@ -160,27 +214,23 @@ func (v *View) find(ctx context.Context, sel Selection, opts ReadOptions) (hits 
 	if err != nil {
 		return nil, nil, err
 	}
-	var partitions []*Partition
-	if sel.Namespace == "" {
-		partitions, unsure, err = v.partitionsToRead(ctx, opts)
-	} else {
-		partitions = make([]*Partition, 1)
-		partitions[0], err = v.partitionToRead(ctx, types.NamespacedName{Namespace: sel.Namespace}, opts)
-	}
+	partitions, unsure, err := v.partitionsToRead(ctx, store.InNamespace(sel.Namespace), opts, func(set *partitionSet) ([]*Partition, bool) {
+		return set.forList(Selector{sel.Namespace, sel.Labels, sel.Fields}, v.opts.OwnNamespacesOnly)
+	})
 	if err != nil || !selectable {
 		return nil, nil, err
 	}
-	for _, s := range partitions {
-		matches, unindexed := s.store.Select(query)
+	for _, p := range partitions {
+		matches, unindexed := p.store.Select(query)
 		if IsCustom(sel.Labels) {
 			matches, unindexed = matching(matches, sel.Labels), matching(unindexed, sel.Labels)
 		}
-		if err := s.absence(); err != nil {
+		if err := p.absence(); err != nil {
 			return nil, nil, err // the partition was emptied during this read
 		}
 		hits = slices.Grow(hits, len(matches))
 		for _, r := range matches {
-			hits = append(hits, hit{r, s})
+			hits = append(hits, hit{r, p})
 		}
 		for _, r := range unindexed {
 			unsure = append(unsure, v.whyUnindexed(r))

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/backoff"
 	"github.com/vane/vane/internal/cache/reflector"
@@ -27,18 +26,17 @@ const (
 	keyTimeout  = 10 * time.Second
 	listSilence = 70 * time.Second
 
-	// After a failed refresh, the next waits. That doubles with each further failure.
-	firstPause = 50 * time.Millisecond
-	maxPause   = 5 * time.Second
-
-	// Objects in doubt are listed one by one while they are at most a tenth of the cache.
+	// Invalidated objects are listed one by one while they are at most a tenth of the cache.
 	// That limit stays between these two.
 	fewRefreshes, manyRefreshes = 32, 500
 	// A refresh is repeated if a removal has overlapped it.
 	maxOverlaps = 5
-	// doubtPoll is how often a waiting read looks whether the watch has settled its doubt.
-	doubtPoll = 20 * time.Millisecond
+	// refreshPoll is how often a waiting read looks whether the watch has made its refresh needless.
+	refreshPoll = 20 * time.Millisecond
 )
+
+// refreshDelay is how long the next refresh waits after one has failed.
+var refreshDelay = backoff.Doubling{First: 50 * time.Millisecond, Limit: 5 * time.Second}
 
 var (
 	errOverlaps = errors.New("other writes keep overlapping")
@@ -53,23 +51,23 @@ type refresh struct {
 }
 
 // refresher makes a partition's refreshes. Readers share them, and one that gives up doesn't
-// cancel them, so an impatient reader wastes none of the server's work.
+// cancel them, so a reader in a hurry wastes none of the server's work.
 type refresher struct {
 	mu      sync.Mutex
 	ctx     context.Context // nil unless the partition runs
-	active  map[types.NamespacedName]*refresh
+	active  map[store.Scope]*refresh
 	running sync.WaitGroup
 
-	resume  time.Time     // no refresh begins before
-	failure error         // why
-	pause   time.Duration // grows with each failure, and is zero after a success
+	resume   time.Time // no refresh begins before
+	failure  error     // why
+	failures int       // since the last success
 }
 
 // serve allows refreshes under ctx, until the result is called after ctx has ended.
 func (r *refresher) serve(ctx context.Context) (wait func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.ctx, r.active = ctx, map[types.NamespacedName]*refresh{}
+	r.ctx, r.active = ctx, map[store.Scope]*refresh{}
 	return func() {
 		r.mu.Lock()
 		r.ctx = nil
@@ -80,7 +78,7 @@ func (r *refresher) serve(ctx context.Context) (wait func()) {
 
 // join returns the refresh of scope, and begins one with list if there is none. If it
 // may not, it says why, and how long that lasts.
-func (r *refresher) join(scope types.NamespacedName, list func(context.Context, types.NamespacedName) error) (_ *refresh, pause time.Duration, _ error) {
+func (r *refresher) join(scope store.Scope, list func(context.Context, store.Scope) error) (_ *refresh, pause time.Duration, _ error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.ctx == nil || r.ctx.Err() != nil {
@@ -98,16 +96,16 @@ func (r *refresher) join(scope types.NamespacedName, list func(context.Context, 
 	return started, 0, nil
 }
 
-func (r *refresher) finish(scope types.NamespacedName, finished *refresh, err error) {
+func (r *refresher) finish(scope store.Scope, finished *refresh, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.active, scope)
 	if err == nil || errors.Is(err, errOverlaps) {
-		r.pause = 0
+		r.failures = 0
 	} else if !finished.began.Before(r.resume) || reflector.RetryAfter(err) > time.Until(r.resume) {
 		// Requests that were under way together count as one failure.
-		r.failure, r.pause = err, min(max(firstPause, 2*r.pause), maxPause)
-		r.resume = time.Now().Add(max(r.pause, reflector.RetryAfter(err)))
+		r.resume = time.Now().Add(max(refreshDelay.Delay(r.failures), reflector.RetryAfter(err)))
+		r.failure, r.failures = err, r.failures+1
 	}
 	finished.err = err
 	close(finished.done)
@@ -115,8 +113,8 @@ func (r *refresher) finish(scope types.NamespacedName, finished *refresh, err er
 
 // list is the work of a refresh. It lists even a single object, since an account that can
 // fill the cache may not be allowed to get.
-func (s *Partition) list(ctx context.Context, scope types.NamespacedName) error {
-	if scope.Name != "" {
+func (p *Partition) list(ctx context.Context, scope store.Scope) error {
+	if scope.IsKey() {
 		limited, cancel := context.WithTimeout(ctx, keyTimeout)
 		defer cancel()
 		ctx = limited
@@ -127,8 +125,8 @@ func (s *Partition) list(ctx context.Context, scope types.NamespacedName) error 
 	defer alarm.Stop()
 
 	var listing *store.Listing
-	version, err := reflector.ListFresh(ctx, s.Endpoint.Narrow(scope.Namespace, scope.Name), reflector.DefaultPageSize, func() func(*raw.Item) {
-		listing = s.store.BeginRefresh()
+	version, err := reflector.ListFresh(ctx, p.Endpoint.Narrow(scope.Namespace, scope.Name), reflector.DefaultPageSize, func() func(*raw.Item) {
+		listing = p.store.BeginRefresh()
 		return func(item *raw.Item) {
 			listing.Add(item)
 			alarm.Reset(listSilence)
@@ -143,33 +141,33 @@ func (s *Partition) list(ctx context.Context, scope types.NamespacedName) error 
 	return err
 }
 
-// patience is how one read waits for the server.
-type patience struct {
+// readWait is how one read waits for the server.
+type readWait struct {
 	// strict says that the read fails if it can't be sure. Any other goes on with what is cached.
 	strict bool
 	// since is when it began to wait, or zero if it has not yet had to.
 	since time.Time
 }
 
-// settle refreshes whatever is in doubt of a key or, if the name is empty, of a namespace.
-func (s *Partition) settle(ctx context.Context, read types.NamespacedName, p *patience) error {
-	scopes := s.store.Doubts(read)
+// refreshInvalid refreshes whatever own writes have invalidated in the scope of a read.
+func (p *Partition) refreshInvalid(ctx context.Context, read store.Scope, w *readWait) error {
+	scopes := p.store.Invalidated(read)
 	if len(scopes) == 0 {
 		return nil
 	}
-	if len(scopes) > min(max(fewRefreshes, s.store.Len()/10), manyRefreshes) {
-		scopes = []types.NamespacedName{read}
+	if len(scopes) > min(max(fewRefreshes, p.store.Len()/10), manyRefreshes) {
+		scopes = []store.Scope{read}
 	}
-	if p.since.IsZero() {
-		p.since = time.Now()
+	if w.since.IsZero() {
+		w.since = time.Now()
 	}
 	// In one order, reads get stuck on the same slow refresh and not each on another.
-	slices.SortFunc(scopes, compareKeys)
+	slices.SortFunc(scopes, func(a, b store.Scope) int { return compareKeys(a.Key(), b.Key()) })
 	for _, scope := range scopes {
-		switch err := s.awaitRefresh(orBackground(ctx), scope, *p, func() bool { return len(s.store.Doubts(scope)) == 0 }); {
+		switch err := p.awaitRefresh(orBackground(ctx), scope, *w, func() bool { return len(p.store.Invalidated(scope)) == 0 }); {
 		case err == nil:
-		case p.strict && !errors.Is(err, errStopped):
-			return fmt.Errorf("checking the outcome of an earlier write: %w", s.explain(err))
+		case w.strict && !errors.Is(err, errStopped):
+			return fmt.Errorf("checking the outcome of an earlier write: %w", p.explain(err))
 		default:
 			return nil
 		}
@@ -177,28 +175,28 @@ func (s *Partition) settle(ctx context.Context, read types.NamespacedName, p *pa
 	return nil
 }
 
-// awaitRefresh returns nil once a refresh of scope that began after p.since has worked, or
+// awaitRefresh returns nil once a refresh of scope that began after w.since has worked, or
 // needless is true. A strict reader outlasts a server that asks it to come back later.
-func (s *Partition) awaitRefresh(ctx context.Context, scope types.NamespacedName, p patience, needless func() bool) error {
-	deadline := p.since.Add(briefWait)
-	if p.strict {
-		deadline = p.since.Add(strictWait)
+func (p *Partition) awaitRefresh(ctx context.Context, scope store.Scope, w readWait, needless func() bool) error {
+	deadline := w.since.Add(briefWait)
+	if w.strict {
+		deadline = w.since.Add(strictWait)
 	}
 	for overlaps := 0; !needless(); {
-		r, pause, err := s.refresher.join(scope, s.list)
+		r, pause, err := p.refresher.join(scope, p.list)
 		if err != nil {
 			// The request needs time too.
 			if pause == 0 || pause+briefWait/2 > time.Until(deadline) {
 				return err
 			}
-			if !backoff.Sleep(ctx, min(pause, doubtPoll)) {
+			if !backoff.Sleep(ctx, min(pause, refreshPoll)) {
 				return fmt.Errorf("%w, after: %w", ctx.Err(), err)
 			}
 			continue
 		}
 		// An earlier refresh may have missed what this read must show.
-		earlier, limit := !r.began.After(p.since), deadline
-		if earlier && !p.strict {
+		earlier, limit := !r.began.After(w.since), deadline
+		if earlier && !w.strict {
 			// One slow refresh must not cost each of a handler's events a second.
 			limit = r.began.Add(briefWait)
 		}
@@ -209,7 +207,7 @@ func (s *Partition) awaitRefresh(ctx context.Context, scope types.NamespacedName
 		case earlier:
 		case errors.Is(r.err, errOverlaps) && overlaps < maxOverlaps:
 			overlaps++
-		case p.strict && (apierrors.IsTooManyRequests(r.err) || reflector.RetryAfter(r.err) > 0):
+		case w.strict && (apierrors.IsTooManyRequests(r.err) || reflector.RetryAfter(r.err) > 0):
 		default:
 			return r.err
 		}
@@ -225,7 +223,7 @@ func (r *refresh) await(ctx context.Context, deadline time.Time, needless func()
 			return true, nil
 		case <-ctx.Done():
 			return false, ctx.Err()
-		case <-time.After(min(doubtPoll, time.Until(deadline))):
+		case <-time.After(min(refreshPoll, time.Until(deadline))):
 		}
 		if needless() {
 			return false, nil

@@ -1,12 +1,15 @@
 package informer
 
 import (
+	"context"
 	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/vane/vane/internal/cache/reflector"
+	"github.com/vane/vane/internal/cache/store"
 	"github.com/vane/vane/internal/encoding/compress"
 	"github.com/vane/vane/internal/encoding/raw"
 )
@@ -20,9 +23,9 @@ type Stats struct {
 
 // Stats returns the current figures.
 func (inf *Informer) Stats() (stats Stats) {
-	for _, s := range inf.Partitions() {
-		stats.Objects += s.store.Len()
-		stats.Silence = max(stats.Silence, s.silence())
+	for _, p := range inf.Partitions() {
+		stats.Objects += p.store.Len()
+		stats.Silence = max(stats.Silence, p.silence())
 	}
 	stats.Undecodable = len(inf.undecodableInAnyView())
 	return stats
@@ -52,9 +55,9 @@ type Report struct {
 // Report returns the current state.
 func (inf *Informer) Report() Report {
 	r := Report{Stats: inf.Stats(), Kind: inf.Kind(), Form: inf.opts.Type.Form(), Synced: closed(inf.synced)}
-	for _, s := range inf.Partitions() {
-		if err := s.health.Load().err; err != nil {
-			r.Err = s.explain(err)
+	for _, p := range inf.Partitions() {
+		if err := p.health.Load().err; err != nil {
+			r.Err = p.explain(err)
 			break
 		}
 	}
@@ -65,8 +68,82 @@ func (inf *Informer) Report() Report {
 // Bytes returns the size of the records, which it has to visit.
 func (inf *Informer) Bytes() int {
 	var scale compress.Scale
-	for _, s := range inf.Partitions() {
-		s.store.Weigh(&scale)
+	for _, p := range inf.Partitions() {
+		p.store.Weigh(&scale)
 	}
 	return scale.Bytes
+}
+
+// handlerWait is how long Drained waits for a handler's call to return.
+const handlerWait = 20 * time.Millisecond
+
+// Group is the informers of a cache, for a test that must know when they are quiet.
+type Group interface {
+	AllInformers() []*Informer
+}
+
+// CaughtUp reports whether the watches have delivered what the server holds now. It
+// lists the objects, since a quiet watch reaches the server's version only with its
+// next bookmark. A watch that the server refuses has nothing to catch up with.
+func (inf *Informer) CaughtUp(ctx context.Context) (bool, error) {
+	for _, p := range inf.Partitions() {
+		if ok, err := p.caughtUp(ctx); !ok || err != nil {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+func (p *Partition) caughtUp(ctx context.Context) (bool, error) {
+	if h := p.health.Load(); reflector.Refused(h.err) || !h.synced {
+		return reflector.Refused(h.err), nil
+	}
+	endpoint := p.Endpoint
+	endpoint.Form = raw.AsMetadata
+	current := map[types.NamespacedName]store.Version{}
+	_, err := reflector.ListConsistent(ctx, endpoint, 0, func(item *raw.Item) {
+		key := types.NamespacedName{Namespace: string(item.Meta.Namespace), Name: string(item.Meta.Name)}
+		current[key] = store.ParseVersion(string(item.Meta.ResourceVersion))
+	})
+	if err != nil {
+		return false, err
+	}
+	// Under mu, every change that the store shows is in the handlers' backlogs.
+	p.inf.mu.Lock()
+	watched := p.store.Watched()
+	p.inf.mu.Unlock()
+	return len(watched) == len(current) && !slices.ContainsFunc(watched, func(r *store.Record) bool {
+		version, ok := current[r.Key()]
+		return !ok || version != r.Version()
+	}), nil
+}
+
+// Drained reports whether the handlers have returned from all events so far. Those
+// that wait for another attempt after a panic don't count.
+func (inf *Informer) Drained() bool {
+	inf.mu.Lock()
+	listeners := slices.Clone(inf.listeners)
+	inf.mu.Unlock()
+	return !slices.ContainsFunc(listeners, func(l *Listener) bool { return !l.backlog.drained() })
+}
+
+// drained costs the delivery of events nothing: a listener takes a token only between
+// calls of its handler, and the second send proves that it has taken one since.
+func (b *backlog) drained() bool {
+	b.mu.Lock()
+	empty := b.next == len(b.entries)
+	b.mu.Unlock()
+	if !empty {
+		return false
+	}
+	limit := time.NewTimer(handlerWait)
+	defer limit.Stop()
+	for range 2 {
+		select {
+		case b.wake <- struct{}{}:
+		case <-limit.C:
+			return false
+		}
+	}
+	return true
 }

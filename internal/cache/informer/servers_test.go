@@ -139,11 +139,17 @@ func TestReadsFailOnceARefusalHasLasted(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, &corev1.ConfigMap{})
 	f.create("a", "1")
-	f.grace = time.Second
 	f.start(streaming)
 	f.tap.Handle(forbid)
 	f.tap.Cut()
-	testenv.Eventually(t, "reads to name the missing rule", func() bool { return strings.Contains(f.cached("a"), `verbs: ["list", "watch"]`) })
+	testenv.Eventually(t, "the refusal", func() bool { return f.view.Report().Err != nil })
+	if got := f.cached("a"); got != "1" {
+		t.Errorf("a refusal that may pass has made a read give %q", got)
+	}
+	testenv.Eventually(t, "reads to name the missing rule", func() bool {
+		f.view.Partitions()[0].OutlastGrace()
+		return strings.Contains(f.cached("a"), `verbs: ["list", "watch"]`)
+	})
 	key := types.NamespacedName{Namespace: f.namespace, Name: "a"}
 	if err := f.view.Get(context.WithValue(t.Context(), change.HandlerKey{}, true), key, &corev1.ConfigMap{}, informer.ReadOptions{}); err != nil {
 		t.Errorf("a map function would lose its event to %v", err)

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	toolscache "k8s.io/client-go/tools/cache"
 )
 
 var errStopped = errors.New("its informer has stopped")
@@ -23,7 +24,7 @@ func (inf *Informer) errNotSynced(ctx context.Context, detail string) error {
 
 // checkSynced is called, with mu held, when a partition has ceased to be pending.
 func (inf *Informer) checkSynced() {
-	if closed(inf.synced) || slices.ContainsFunc(inf.Partitions(), func(s *Partition) bool { return s.pending }) {
+	if closed(inf.synced) || slices.ContainsFunc(inf.Partitions(), func(p *Partition) bool { return p.pending }) {
 		return
 	}
 	close(inf.synced)
@@ -32,55 +33,45 @@ func (inf *Informer) checkSynced() {
 	}
 }
 
-// Ready waits until the informer has synced. It fails at once if the server refuses
-// the kind, unless that is only in selected namespaces.
+// Ready waits until the informer has synced. It fails at once if the server refuses the
+// kind, unless that is only in best-effort partitions.
 func (inf *Informer) Ready(ctx context.Context) error {
 	for {
-		set := inf.partitions.Load()
-		if inf.opts.Namespaces != nil {
-			var err error
-			if set, err = inf.selection(ctx); err != nil {
-				return err
-			}
+		set, err := inf.wantedPartitions(ctx)
+		if err != nil {
+			return err
 		}
-		for _, s := range set.all {
-			if h := s.health.Load(); s.excused(h.err) || !h.synced && closed(inf.synced) {
+		for _, p := range set.all {
+			if h := p.health.Load(); p.syncsWithout(h.err) || !h.synced && closed(inf.synced) {
 				continue
 			}
-			if err := s.ready(ctx); err != nil && !s.excused(err) && !s.hasLeft() {
+			if err := p.ready(ctx); err != nil && !p.syncsWithout(err) && !p.hasLeft() {
 				return err
 			}
 		}
-		if !closed(set.replaced) || closed(inf.synced) {
-			return inf.waitFor(ctx, inf.synced)
+		if set == inf.partitions.Load() || closed(inf.synced) {
+			return inf.WaitFor(ctx, inf.synced)
 		}
 	}
 }
 
-// Await waits until the informer has synced or stopped, or also until each of its
-// unsynced watches has failed. It returns false if ctx ends first.
+// Await waits until the informer and its present partitions have synced, or it has stopped.
+// With orFailed, it doesn't wait for a watch that has failed. It returns false if ctx ends first.
 func (inf *Informer) Await(ctx context.Context, orFailed bool) bool {
-	if namespaces := inf.opts.Namespaces; namespaces != nil {
-		if !namespaces.source.Await(ctx, orFailed) {
-			return false
-		}
-		if !closed(namespaces.source.synced) {
-			return true
-		}
-		if _, err := inf.catchUp(ctx); err != nil {
-			return errors.Is(err, errStopped)
-		}
+	if partitioner := inf.opts.Partitioner; partitioner != nil && !partitioner.Await(ctx, inf, orFailed) {
+		return false
 	}
-	set, failed := inf.partitions.Load(), false
-	for _, s := range set.all {
-		for h := s.health.Load(); !h.synced && !s.excused(h.err) && !s.hasLeft(); h = s.health.Load() {
+	set := inf.partitions.Load()
+	failed := set == undecided
+	for _, p := range set.all {
+		for h := p.health.Load(); !h.synced && !p.syncsWithout(h.err) && !p.hasLeft(); h = p.health.Load() {
 			if orFailed && h.err != nil {
 				failed = true
 				break
 			}
 			select {
 			case <-h.changed:
-			case <-s.left:
+			case <-p.left:
 			case <-inf.stopped:
 				return true
 			case <-ctx.Done():
@@ -88,14 +79,14 @@ func (inf *Informer) Await(ctx context.Context, orFailed bool) bool {
 			}
 		}
 	}
-	if closed(set.replaced) && !closed(inf.synced) {
+	if set != inf.partitions.Load() && !closed(inf.synced) {
 		return inf.Await(ctx, orFailed)
 	}
-	return failed || inf.waitFor(ctx, inf.synced) == nil || closed(inf.stopped)
+	return failed || inf.WaitFor(ctx, inf.synced) == nil || closed(inf.stopped)
 }
 
-// waitFor waits for a step towards the informer's sync.
-func (inf *Informer) waitFor(ctx context.Context, step <-chan struct{}) error {
+// WaitFor waits for a step towards the informer's sync. It fails if the informer stops or ctx ends first.
+func (inf *Informer) WaitFor(ctx context.Context, step <-chan struct{}) error {
 	if closed(step) {
 		return nil
 	}
@@ -116,3 +107,16 @@ func orBackground(ctx context.Context) context.Context {
 	}
 	return ctx
 }
+
+// HasSyncedChecker is done when the first list is in the cache.
+func (inf *Informer) HasSyncedChecker() toolscache.DoneChecker {
+	return checker{"the informer of " + inf.Kind().Kind, inf.synced}
+}
+
+type checker struct {
+	name string
+	done chan struct{}
+}
+
+func (c checker) Name() string          { return c.name }
+func (c checker) Done() <-chan struct{} { return c.done }

@@ -12,12 +12,12 @@ import (
 	"github.com/vane/vane/internal/encoding/raw"
 )
 
-func (s *Partition) storeTransform() store.Transform {
+func (p *Partition) storeTransform() store.Transform {
 	switch {
-	case s.StripManagedFields:
+	case p.StripManagedFields:
 		return func(object raw.Object) (raw.Object, *store.Outcome) { return object.WithoutManagedFields(), nil }
-	case s.Transform != nil:
-		return s.transform
+	case p.Transform != nil:
+		return p.transform
 	default:
 		return nil
 	}
@@ -25,15 +25,15 @@ func (s *Partition) storeTransform() store.Transform {
 
 // transform stores the user's result as bytes where they give it back exactly, and
 // as it is otherwise.
-func (s *Partition) transform(object raw.Object) (raw.Object, *store.Outcome) {
-	t := s.inf.opts.Type
+func (p *Partition) transform(object raw.Object) (raw.Object, *store.Outcome) {
+	t := p.inf.opts.Type
 	obj := t.New()
 	if err := t.Decode(object, obj); err != nil {
 		return object.OnlyMetadata(), &store.Outcome{Err: err}
 	}
-	s.transforming.Lock()
-	obj, err := guard(s.Transform, obj)
-	s.transforming.Unlock()
+	p.transforming.Lock()
+	obj, err := guard(p.Transform, obj)
+	p.transforming.Unlock()
 	if err != nil {
 		return object.OnlyMetadata(), &store.Outcome{Err: fmt.Errorf("the cache's transform failed: %w", err)}
 	}

@@ -41,8 +41,8 @@ func (v *View) reportUndecodable(r *store.Record, cause error) error {
 	err := &UndecodableError{Kind: v.Kind(), Key: r.Key(), Cause: cause}
 	// A version that is no longer current is still decoded for events, but reporting
 	// it would repeat the message, and remembering it would leak.
-	if s := v.partitionFor(err.Key.Namespace); s != nil {
-		v.undecodable.note(r, s.store, func() {
+	if p := v.lookup(err.Key).partition; p != nil {
+		v.undecodable.note(r, p.store, func() {
 			v.log.Load().Error(err, "An object doesn't fit its Go type; reads of it fail until it is corrected",
 				"namespace", err.Key.Namespace, "name", err.Key.Name, "resourceVersion", resourceVersion(r))
 			v.opts.OnUndecodable()
@@ -97,11 +97,7 @@ func (v *View) undecodableKeys() (keys []types.NamespacedName) {
 
 // mended reports whether the store has the version of failed in a form that can be decoded.
 func (v *View) mended(failed *store.Record) bool {
-	s := v.partitionFor(failed.Key().Namespace)
-	if s == nil {
-		return false
-	}
-	current := s.store.Get(failed.Key())
+	current := v.lookup(failed.Key()).Record
 	if current == nil || current == failed || current.Version() != failed.Version() {
 		return false
 	}

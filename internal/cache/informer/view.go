@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/cache/store"
@@ -50,8 +51,8 @@ func (v *View) Close() {
 	v.layout.Lock()
 	defer v.layout.Unlock()
 	for _, index := range v.indexes {
-		for _, s := range v.Partitions() {
-			s.store.RemoveIndex(index)
+		for _, p := range v.Partitions() {
+			p.store.RemoveIndex(index)
 		}
 	}
 	v.mu.Lock()
@@ -85,8 +86,8 @@ func (v *View) AddIndexes(indexes map[string]IndexFunc) error {
 			}
 			return found, err
 		}}
-		for _, s := range v.Partitions() {
-			s.store.AddIndex(index)
+		for _, p := range v.Partitions() {
+			p.store.AddIndex(index)
 		}
 		v.indexMu.Lock()
 		v.indexes[name] = index
@@ -148,4 +149,50 @@ func assign(target, source runtime.Object) error {
 	}
 	reflect.ValueOf(target).Elem().Set(reflect.ValueOf(source).Elem())
 	return nil
+}
+
+// sharedObjects keeps the decoded objects that reads have asked to share. One that
+// goes unread between two calls of age is dropped.
+type sharedObjects struct {
+	mu            sync.Mutex
+	recent, older map[types.NamespacedName]sharedObject
+}
+
+type sharedObject struct {
+	record *store.Record
+	object runtime.Object
+}
+
+func (s *sharedObjects) get(r *store.Record, decoder store.Decoder) (runtime.Object, error) {
+	key := r.Key()
+	s.mu.Lock()
+	entry, isRecent := s.recent[key]
+	if !isRecent {
+		entry = s.older[key]
+	}
+	s.mu.Unlock()
+
+	if entry.record != r {
+		object, err := decoder.Decode(r)
+		if err != nil {
+			return nil, err
+		}
+		entry, isRecent = sharedObject{r, object}, false
+	}
+	if !isRecent {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.recent == nil {
+			s.recent = map[types.NamespacedName]sharedObject{}
+		}
+		s.recent[key] = entry
+		delete(s.older, key)
+	}
+	return entry.object, nil
+}
+
+func (s *sharedObjects) age() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.recent, s.older = nil, s.recent
 }

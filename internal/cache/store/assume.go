@@ -4,185 +4,229 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/shrink"
 )
 
-// tick orders requests and their answers where versions can't.
-type tick uint64
+// Scope is a set of keys: all of them, those of one namespace, or one.
+type Scope types.NamespacedName
 
-// Ticket is taken before a request is sent. The answer is at least as new as
-// everything that the store was told before. The zero Ticket claims nothing.
-type Ticket struct {
-	began   tick
-	watched identity // the object that the watch had under the request's key
+// Everything is the scope of all keys.
+var Everything Scope
+
+// InNamespace returns the scope of a namespace, or Everything for metav1.NamespaceAll.
+func InNamespace(namespace string) Scope { return Scope{Namespace: namespace} }
+
+// IsKey reports whether the scope is one key.
+func (s Scope) IsKey() bool { return s.Name != "" }
+
+// Key returns the key of a scope that is one.
+func (s Scope) Key() types.NamespacedName { return types.NamespacedName(s) }
+
+func (s Scope) contains(other Scope) bool {
+	return s == other || s == Everything || s == InNamespace(other.Namespace)
 }
 
-// overlay is what the store knows ahead of the watch.
-type overlay struct {
-	marks shrink.Map[types.NamespacedName, *mark]
-	// floors holds, for a namespace or "" for all, the version of a refresh that was
-	// ahead of the watch. Events up to it don't reach the visible view.
-	floors map[string]Version
-	// due is sorted, and has an entry for each version in a mark, doubt or floor.
-	// It may have stale ones too.
-	due []deadline
+// enclosing returns the scopes that contain s, from the widest down to itself.
+func (s Scope) enclosing() [3]Scope { return [...]Scope{Everything, InNamespace(s.Namespace), s} }
 
-	clock    tick
+// tick is a time on a logical clock. It orders requests and responses where versions can't.
+type tick uint64
+
+// clock is shared by all stores, so that a Request means the same to each.
+var clock atomic.Uint64
+
+func now() tick { return tick(clock.Add(1)) }
+
+// overlay is what the store knows ahead of its watch. Each entry ends when the watch reaches
+// its version. One that is still at NoVersion gets a version from SetExpiry.
+type overlay struct {
+	assumed shrink.Map[types.NamespacedName, *assumption]
+	// refreshed has the version of the last refresh of a namespace, or of Everything. Events
+	// up to there are old news to readers, and change only the watched state.
+	refreshed map[Scope]Version
+	// moved has the version at which another store's watch has last delivered a key. Events
+	// up to there are old news to handlers too, and change nothing.
+	moved shrink.Map[types.NamespacedName, Version]
+	// expiries is sorted. It has an entry for each version in the maps above and among the
+	// invalidations, and may have outdated ones too.
+	expiries []expiry
+
 	restored tick // when the server's history was last seen to start over
 }
 
-// mark says that the visible state of a key is newer than the watched one.
-type mark struct {
+// assumption says that the visible state of a key is newer than the watched one. As in
+// kube-scheduler's assume cache, it stands until the watch confirms it.
+type assumption struct {
+	kind    assumptionKind
 	key     types.NamespacedName
-	watched *Record
-	// until is where the watch will have caught up. It is zero only in a tombstone,
-	// since the server doesn't say at which version it removed an object.
-	until  Version
-	dead   identity // in a tombstone, the object that was removed
-	placed tick
+	watched *Record // the watched state, which it hides; nil if the watch has no such object
+	until   Version
+	made    tick
+	removed uidHash // for a tombstone
 }
 
-// doubt says that the visible state of a scope may be older than a write of ours.
-// A scope is a key, or a whole namespace if its name is empty.
-type doubt struct {
-	until  Version // zero if the write's version is unknown
-	placed tick
-	// deletedAfter is set if the write was a delete of the object that had this version. A
-	// later delete event then settles the doubt.
-	deletedAfter Version
-	// cleared are the parts of a wide scope that were refreshed since. It changes under mu.
-	cleared map[types.NamespacedName]bool
+type assumptionKind uint8
+
+const (
+	// atVersion shows an object, or its absence, as the server had it at the version in until.
+	atVersion assumptionKind = iota
+	// tombstone hides a removed object. It begins at NoVersion, since the server doesn't say
+	// at which version it removed one.
+	tombstone
+)
+
+// invalidation says that the visible state of a scope may be older than a write of ours, so
+// that a read must refresh it first.
+type invalidation struct {
+	kind  invalidationKind
+	until Version // NoVersion if the write's is unknown
+	made  tick
+	// lastSeen is, for an unconfirmedDelete, the object's version before it.
+	lastSeen Version
+	// except has the parts of a wide scope that were refreshed since. It changes under mu.
+	except map[Scope]bool
 }
 
-type deadline struct {
+type invalidationKind uint8
+
+const (
+	// unknownResult is a write of which we can't tell what it has left behind.
+	unknownResult invalidationKind = iota
+	// unconfirmedDelete has either removed an object or left it terminating. An event that
+	// shows which ends the invalidation early.
+	unconfirmedDelete
+)
+
+type expiry struct {
 	at    Version
-	scope types.NamespacedName
+	scope Scope
 }
 
-func covers(scope, key types.NamespacedName) bool {
-	if scope.Name != "" {
-		return scope == key
+// reached reports whether the watch has delivered every change up to v.
+func (s *Store) reached(v Version) bool { return v != NoVersion && v <= s.position }
+
+func (s *Store) refreshedAt(namespace string) Version {
+	return max(s.refreshed[InNamespace(namespace)], s.refreshed[Everything])
+}
+
+// movedSince reports whether another store's watch has delivered key at version or later.
+func (s *Store) movedSince(key types.NamespacedName, version Version) bool {
+	return s.moved.Len() > 0 && version.Ordered() && version <= s.moved.Get(key)
+}
+
+// hiding returns the assumption that keeps a watched state of the given version from
+// readers, or nil. It makes one if a refresh has shown a later state.
+func (s *Store) hiding(key types.NamespacedName, version Version) *assumption {
+	if a := s.assumed.Get(key); a != nil || len(s.refreshed) == 0 {
+		return a
 	}
-	return scope.Namespace == "" || scope.Namespace == key.Namespace
-}
-
-func (s *Store) now() tick {
-	s.clock++
-	return s.clock
-}
-
-func (s *Store) reached(v Version) bool { return v != 0 && v <= s.position }
-
-func (s *Store) floor(namespace string) Version { return max(s.floors[namespace], s.floors[""]) }
-
-// covering returns the mark that keeps a watched state of the given version out of
-// the visible view, or nil.
-func (s *Store) covering(key types.NamespacedName, version Version) *mark {
-	if m := s.marks.Get(key); m != nil || len(s.floors) == 0 {
-		return m
-	}
-	if floor := s.floor(key.Namespace); version <= floor {
-		return s.mark(key, floor, 0)
+	if at := s.refreshedAt(key.Namespace); version <= at {
+		return s.assume(&assumption{kind: atVersion, key: key, until: at})
 	}
 	return nil
 }
 
-func (s *Store) mark(key types.NamespacedName, until Version, dead identity) *mark {
-	m := &mark{key: key, watched: s.watched(key), until: until, dead: dead, placed: s.now()}
-	s.marks.Set(key, m)
-	s.schedule(key, until)
-	return m
+func (s *Store) assume(a *assumption) *assumption {
+	a.watched, a.made = s.watched(a.key), now()
+	s.assumed.Set(a.key, a)
+	s.expireAt(a.until, Scope(a.key))
+	return a
 }
 
-func (s *Store) unmark(m *mark) {
-	s.marks.Delete(m.key)
-	s.show(m.key, m.watched)
+// endAssumption lets readers see the watched state again.
+func (s *Store) endAssumption(a *assumption) {
+	s.assumed.Delete(a.key)
+	s.show(a.key, a.watched)
 }
 
-// checkTombstone looks at what the watch has said about a marked key.
-func (s *Store) checkTombstone(m *mark, record *Record, deleted bool) {
+// checkTombstone looks at what the watch has said about the key of an assumption.
+func (s *Store) checkTombstone(a *assumption, record *Record, deleted bool) {
 	switch {
-	case m.dead == 0:
-	case record.uid() == m.dead && deleted && !s.filtered:
-		s.unmark(m)
-	case record.uid() != m.dead && !deleted:
-		// This object had the name either before the dead one or after it.
-		s.doubt(m.key, 0)
+	case a.kind != tombstone:
+	case record.uid() == a.removed && deleted && !s.filtered:
+		s.endAssumption(a)
+	case record.uid() != a.removed && !deleted:
+		// This object had the name either before the removed one or after it.
+		s.invalidate(Scope(a.key), NoVersion)
 	}
 }
 
-func (s *Store) doubt(scope types.NamespacedName, until Version) {
-	if old, ok := s.doubts[scope]; ok && (old.until == 0 || until != 0 && old.until > until) {
+func (s *Store) invalidate(scope Scope, until Version) {
+	if old, ok := s.invalid[scope]; ok && (old.until == NoVersion || until != NoVersion && old.until > until) {
 		until = old.until
 	}
-	s.setDoubt(scope, doubt{until: until, placed: s.now()})
+	s.setInvalidation(scope, invalidation{kind: unknownResult, until: until, made: now()})
 }
 
-func (s *Store) setDoubt(scope types.NamespacedName, d doubt) {
-	s.schedule(scope, d.until)
+func (s *Store) setInvalidation(scope Scope, inv invalidation) {
+	s.expireAt(inv.until, scope)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.doubts[scope] = d
+	s.invalid[scope] = inv
 }
 
-func (s *Store) dropDoubt(scope types.NamespacedName) {
+func (s *Store) endInvalidation(scope Scope) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.doubts, scope)
+	delete(s.invalid, scope)
 }
 
-// dropDoubtsIn drops the doubts that an answer about the whole scope has settled, and takes
-// the scope out of wider ones.
-func (s *Store) dropDoubtsIn(scope types.NamespacedName, t Ticket) {
+// validate takes a response about a whole scope, to a request that began at the given time.
+// It ends the earlier invalidations inside the scope, and takes the scope out of wider ones.
+func (s *Store) validate(scope Scope, began tick) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, wider := range around(scope) {
-		if d, ok := s.doubts[wider]; ok && wider != scope && d.placed <= t.began {
-			if d.cleared == nil {
-				d.cleared = map[types.NamespacedName]bool{}
-				s.doubts[wider] = d
+	for _, wider := range scope.enclosing() {
+		if inv, ok := s.invalid[wider]; ok && wider != scope && inv.made <= began {
+			if inv.except == nil {
+				inv.except = map[Scope]bool{}
+				s.invalid[wider] = inv
 			}
-			d.cleared[scope] = true
+			inv.except[scope] = true
 		}
 	}
-	settled := func(doubted types.NamespacedName, d doubt) bool { return covers(scope, doubted) && d.placed <= t.began }
-	if scope.Name == "" {
-		maps.DeleteFunc(s.doubts, settled)
-	} else if settled(scope, s.doubts[scope]) {
-		delete(s.doubts, scope)
-	}
-}
-
-// around returns the scopes that cover a scope, down to itself.
-func around(scope types.NamespacedName) [3]types.NamespacedName {
-	return [...]types.NamespacedName{{}, {Namespace: scope.Namespace}, scope}
-}
-
-func (s *Store) schedule(scope types.NamespacedName, at Version) {
-	if at != 0 {
-		i, _ := slices.BinarySearchFunc(s.due, at+1, func(d deadline, v Version) int { return cmp.Compare(d.at, v) })
-		s.due = slices.Insert(s.due, i, deadline{at, scope})
+	ended := func(inner Scope, inv invalidation) bool { return scope.contains(inner) && inv.made <= began }
+	if !scope.IsKey() {
+		maps.DeleteFunc(s.invalid, ended)
+	} else if ended(scope, s.invalid[scope]) {
+		delete(s.invalid, scope)
 	}
 }
 
-// retire drops what the watch has caught up with.
-func (s *Store) retire() {
-	for len(s.due) > 0 && s.reached(s.due[0].at) {
-		scope := s.due[0].scope
-		if s.due = s.due[1:]; len(s.due) == 0 {
-			s.due = nil
+func (s *Store) expireAt(at Version, scope Scope) {
+	if at != NoVersion {
+		i, _ := slices.BinarySearchFunc(s.expiries, at+1, func(e expiry, v Version) int { return cmp.Compare(e.at, v) })
+		s.expiries = slices.Insert(s.expiries, i, expiry{at, scope})
+	}
+}
+
+// expire drops what the watch has caught up with.
+func (s *Store) expire() {
+	for len(s.expiries) > 0 && s.reached(s.expiries[0].at) {
+		scope := s.expiries[0].scope
+		if s.expiries = s.expiries[1:]; len(s.expiries) == 0 {
+			s.expiries = nil
 		}
-		if m := s.marks.Get(scope); m != nil && s.reached(m.until) {
-			s.unmark(m)
+		if a := s.assumed.Get(scope.Key()); a != nil && s.reached(a.until) {
+			s.endAssumption(a)
 		}
-		if s.reached(s.doubts[scope].until) {
-			s.dropDoubt(scope)
+		if s.reached(s.invalid[scope].until) {
+			s.endInvalidation(scope)
 		}
-		if s.reached(s.floors[scope.Namespace]) {
-			delete(s.floors, scope.Namespace)
+		if s.reached(s.refreshed[scope]) {
+			delete(s.refreshed, scope)
+		}
+		if s.reached(s.moved.Get(scope.Key())) {
+			s.moved.Delete(scope.Key())
 		}
 	}
+}
+
+// forgetVersions drops what only says that a version is old news.
+func (s *Store) forgetVersions() {
+	s.refreshed, s.moved, s.expiries = nil, shrink.Map[types.NamespacedName, Version]{}, nil
 }

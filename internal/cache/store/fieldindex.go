@@ -27,20 +27,20 @@ type fieldValues struct {
 
 type fieldIndex struct {
 	*Index
-	byValue map[string]*term
-	// bySlot remembers each object's terms, as Values may not give the same twice.
-	bySlot [][]*term
+	byValue map[string]*indexValue
+	// byRow remembers each object's values, as Values may not give the same twice.
+	byRow [][]*indexValue
 	// unknown holds the objects that might have any value.
 	unknown posting
 }
 
 func newFieldIndex(index *Index) *fieldIndex {
-	return &fieldIndex{Index: index, byValue: map[string]*term{}}
+	return &fieldIndex{Index: index, byValue: map[string]*indexValue{}}
 }
 
-type term struct {
+type indexValue struct {
 	value string
-	slots posting
+	rows  posting
 }
 
 func extract(indexes []*fieldIndex, r *Record) []fieldValues {
@@ -64,33 +64,33 @@ func extract(indexes []*fieldIndex, r *Record) []fieldValues {
 	return all
 }
 
-func (f *fieldIndex) set(s slot, to fieldValues) {
+func (f *fieldIndex) set(at row, to fieldValues) {
 	if to.unknown {
-		f.unknown = f.unknown.with(s)
+		f.unknown = f.unknown.with(at)
 	} else {
-		f.unknown = f.unknown.without(s)
+		f.unknown = f.unknown.without(at)
 	}
-	if missing := int(s) + 1 - len(f.bySlot); missing > 0 {
-		f.bySlot = append(f.bySlot, make([][]*term, missing)...)
+	if missing := int(at) + 1 - len(f.byRow); missing > 0 {
+		f.byRow = append(f.byRow, make([][]*indexValue, missing)...)
 	}
-	if slices.EqualFunc(f.bySlot[s], to.values, func(t *term, value string) bool { return t.value == value }) {
+	if slices.EqualFunc(f.byRow[at], to.values, func(v *indexValue, value string) bool { return v.value == value }) {
 		return
 	}
-	for _, t := range f.bySlot[s] {
-		if t.slots = t.slots.without(s); len(t.slots) == 0 {
-			delete(f.byValue, t.value)
+	for _, v := range f.byRow[at] {
+		if v.rows = v.rows.without(at); len(v.rows) == 0 {
+			delete(f.byValue, v.value)
 		}
 	}
-	f.bySlot[s] = nil
+	f.byRow[at] = nil
 	for _, value := range to.values {
-		t := f.byValue[value]
-		if t == nil {
+		v := f.byValue[value]
+		if v == nil {
 			// A decoded string may share its memory with others.
-			t = &term{value: strings.Clone(value)}
-			f.byValue[t.value] = t
+			v = &indexValue{value: strings.Clone(value)}
+			f.byValue[v.value] = v
 		}
-		t.slots = t.slots.with(s)
-		f.bySlot[s] = append(f.bySlot[s], t)
+		v.rows = v.rows.with(at)
+		f.byRow[at] = append(f.byRow[at], v)
 	}
 }
 

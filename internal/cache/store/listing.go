@@ -13,18 +13,18 @@ import (
 // little more than what has changed.
 type Listing struct {
 	store    *Store
-	ticket   Ticket
+	request  Request
 	restored bool
 	refresh  bool
 	records  []*Record
-	names    names // of records
+	keys     keyIndex // of records
 	skipped  []types.NamespacedName
 }
 
 // BeginListing must be called before the list is requested. restored says that the
 // server has lost history, so that a version no longer identifies its content.
 func (s *Store) BeginListing(restored bool) *Listing {
-	return &Listing{store: s, ticket: s.Begin(types.NamespacedName{}), restored: restored}
+	return &Listing{store: s, request: s.Begin(Everything), restored: restored}
 }
 
 // BeginRefresh is BeginListing for a list that ends in Refresh, and so looks only for writes.
@@ -45,71 +45,92 @@ func (l *Listing) Add(item *raw.Item) {
 		// release can change an object and leave its version.
 		record = l.store.recordUnless(record, item)
 	}
-	if i, repeated := l.names.find(record.Key(), l.records); repeated {
+	l.put(record)
+}
+
+func (l *Listing) put(record *Record) {
+	if i, repeated := l.keys.find(record.Key(), l.records); repeated {
 		l.records[i] = record
 		return
 	}
 	l.records = append(l.records, record)
-	l.names.add(slot(len(l.records)-1), l.records)
+	l.keys.add(row(len(l.records)-1), l.records)
 }
 
 func (l *Listing) get(key types.NamespacedName) *Record {
-	if i, ok := l.names.find(key, l.records); ok {
+	if i, ok := l.keys.find(key, l.records); ok {
 		return l.records[i]
 	}
 	return nil
 }
 
-// Replace makes the list, which has the given version, the watched view.
+// Replace makes the list, which has the given version, the watched state.
 func (l *Listing) Replace(version Version) []Change {
 	s := l.store
 	s.packer.Rest()
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	if version == 0 {
+	if version == NoVersion {
 		version = opaque
 	}
 	forget := l.restored || !version.Ordered() || s.position.Ordered() && version < s.position
+	if !forget && s.moved.Len() > 0 {
+		l.dropMoved()
+	}
 
 	// What we wrote before the list began, or up to its version, is in the list.
-	settled := func(m *mark) bool { return forget || m.placed <= l.ticket.began || m.until != 0 && m.until <= version }
+	settled := func(a *assumption) bool {
+		return forget || a.made <= l.request.began || a.until != NoVersion && a.until <= version
+	}
 	var changes []Change
-	for m := range s.marks.Values() {
-		l.skipped = append(l.skipped, m.key)
+	for a := range s.assumed.Values() {
+		l.skipped = append(l.skipped, a.key)
 		// Readers have seen an object that the watch never will.
-		own, listed := s.table.get(m.key), l.get(m.key)
-		if settled(m) && own != nil && !hasObject(m.watched, own) && !hasObject(listed, own) {
-			changes = appendChanges(changes, own, nil)
+		own, listed := s.table.get(a.key), l.get(a.key)
+		if settled(a) && own != nil && !hasObject(a.watched, own) && !hasObject(listed, own) {
+			changes = AppendChanges(changes, own, nil)
 		}
 	}
 	changes = l.appendDifference(changes)
 
 	if forget {
-		s.floors, s.due, s.restored = nil, nil, s.now()
+		s.forgetVersions()
+		s.restored = now()
 	}
-	for _, m := range slices.Collect(s.marks.Values()) {
-		m.watched = l.get(m.key)
-		if forget && m.placed > l.ticket.began {
-			s.doubt(m.key, 0)
+	for _, a := range slices.Collect(s.assumed.Values()) {
+		a.watched = l.get(a.key)
+		if forget && a.made > l.request.began {
+			s.invalidate(Scope(a.key), NoVersion)
 		}
-		if settled(m) {
-			s.marks.Delete(m.key)
-		} else if m.watched != nil {
-			s.checkTombstone(m, m.watched, false)
+		if settled(a) {
+			s.assumed.Delete(a.key)
+		} else if a.watched != nil {
+			s.checkTombstone(a, a.watched, false)
 		}
 	}
 	l.publish(version)
 
-	s.dropDoubtsIn(types.NamespacedName{}, l.ticket)
-	for scope := range s.doubts {
+	s.validate(Everything, l.request.began)
+	for scope := range s.invalid {
 		if !version.Ordered() {
-			s.dropDoubt(scope)
+			s.endInvalidation(scope)
 		} else if forget {
-			s.doubt(scope, 0)
+			s.invalidate(scope, NoVersion)
 		}
 	}
 	s.advance(version)
 	return changes
+}
+
+// dropMoved takes out the objects of which another store has had a later version.
+func (l *Listing) dropMoved() {
+	all := l.records
+	l.records, l.keys = nil, keyIndex{}
+	for _, r := range all {
+		if !l.store.movedSince(r.Key(), r.Version()) {
+			l.put(r)
+		}
+	}
 }
 
 // Skipped returns, after Replace, the keys of which reads were ahead of the watch. What
@@ -118,11 +139,11 @@ func (l *Listing) Skipped() []types.NamespacedName { return l.skipped }
 
 func hasObject(r, object *Record) bool { return r != nil && r.SameObject(object) }
 
-// appendDifference appends the changes from the watched view to the list.
+// appendDifference appends the changes from the watched state to the list.
 func (l *Listing) appendDifference(changes []Change) []Change {
 	for old := range l.store.allWatched() {
 		if l.get(old.Key()) == nil {
-			changes = appendChanges(changes, old, nil)
+			changes = AppendChanges(changes, old, nil)
 		}
 	}
 	changes = slices.Grow(changes, max(0, len(l.records)-l.store.table.len()))
@@ -134,7 +155,7 @@ func (l *Listing) appendDifference(changes []Change) []Change {
 				l.records[i] = old
 			}
 		}
-		changes = appendChanges(changes, old, l.records[i])
+		changes = AppendChanges(changes, old, l.records[i])
 	}
 	return changes
 }
@@ -142,7 +163,7 @@ func (l *Listing) appendDifference(changes []Change) []Change {
 // publish shows the list, except for keys of which a later state is known.
 func (l *Listing) publish(version Version) {
 	s := l.store
-	if s.table.len() == 0 && s.marks.Len() == 0 && len(s.floors) == 0 {
+	if s.table.len() == 0 && s.assumed.Len() == 0 && len(s.refreshed) == 0 {
 		l.fill()
 		return
 	}
@@ -151,8 +172,8 @@ func (l *Listing) publish(version Version) {
 		if s.table.get(key) == record {
 			return
 		}
-		if m := s.covering(key, version); m != nil {
-			m.watched = record
+		if a := s.hiding(key, version); a != nil {
+			a.watched = record
 		} else {
 			edits = append(edits, s.table.prepare(key, record))
 		}
@@ -185,46 +206,46 @@ func (l *Listing) fill() {
 }
 
 // Refresh shows the list as the state of a scope at the given version, without
-// changing the watched view. It settles the scope's doubts, and returns false if
+// changing the watched state. It ends the scope's invalidations, and returns false if
 // writes that overlapped it have left new ones.
-func (l *Listing) Refresh(scope types.NamespacedName, version Version) bool {
+func (l *Listing) Refresh(scope Scope, version Version) bool {
 	s := l.store
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	if !version.Ordered() || s.plain() {
-		s.dropDoubtsIn(scope, l.ticket)
+	if !version.Ordered() || s.unordered() {
+		s.validate(scope, l.request.began)
 		return true
 	}
-	started := s.now()
+	started := now()
 	var edits []edit
 	for key := range l.differing(scope) {
-		record, uid, at := l.get(key), identity(0), version
+		record, uid, at := l.get(key), noObject, version
 		if record != nil {
 			uid = record.uid()
-			if scope.Name != "" && record.Version().Ordered() {
+			if scope.IsKey() && record.Version().Ordered() {
 				// The watch reaches the list's own version only with a bookmark.
 				at = record.Version()
 			}
 		}
-		if s.learn(l.ticket, key, uid, at) {
+		if s.accept(l.request, key, uid, at) {
 			edits = append(edits, s.table.prepare(key, record))
 		}
 	}
 	s.publish(edits)
 
-	if l.ticket.began < s.restored {
+	if l.request.began < s.restored {
 		return false
 	}
-	if scope.Name == "" && !s.reached(version) {
-		if s.floors == nil {
-			s.floors = map[string]Version{}
+	if !scope.IsKey() && !s.reached(version) {
+		if s.refreshed == nil {
+			s.refreshed = map[Scope]Version{}
 		}
-		s.floors[scope.Namespace] = max(s.floors[scope.Namespace], version)
-		s.schedule(scope, version)
+		s.refreshed[scope] = max(s.refreshed[scope], version)
+		s.expireAt(version, scope)
 	}
-	s.dropDoubtsIn(scope, l.ticket)
-	for _, d := range s.doubts {
-		if d.placed > started {
+	s.validate(scope, l.request.began)
+	for _, inv := range s.invalid {
+		if inv.made > started {
 			return false
 		}
 	}
@@ -232,9 +253,9 @@ func (l *Listing) Refresh(scope types.NamespacedName, version Version) bool {
 }
 
 // differing returns the keys of a scope about which the list may have news.
-func (l *Listing) differing(scope types.NamespacedName) map[types.NamespacedName]bool {
-	if scope.Name != "" {
-		return map[types.NamespacedName]bool{scope: true}
+func (l *Listing) differing(scope Scope) map[types.NamespacedName]bool {
+	if scope.IsKey() {
+		return map[types.NamespacedName]bool{scope.Key(): true}
 	}
 	s, keys := l.store, map[types.NamespacedName]bool{}
 	for _, record := range l.records {
@@ -247,9 +268,9 @@ func (l *Listing) differing(scope types.NamespacedName) map[types.NamespacedName
 			keys[visible.Key()] = true
 		}
 	}
-	for m := range s.marks.Values() {
-		if covers(scope, m.key) {
-			keys[m.key] = true
+	for a := range s.assumed.Values() {
+		if scope.contains(Scope(a.key)) {
+			keys[a.key] = true
 		}
 	}
 	return keys

@@ -43,14 +43,14 @@ func (s *Store) Select(q Query) (matches, unsure []*Record) {
 			return nil, nil
 		}
 		var p posting
-		if term := t.fields[i].byValue[match.Value]; term != nil {
-			p = term.slots
+		if value := t.fields[i].byValue[match.Value]; value != nil {
+			p = value.rows
 		}
 		required, unknown = append(required, union(p, t.fields[i].unknown)), append(unknown, t.fields[i].unknown)
 	}
 	slices.SortFunc(required, func(a, b posting) int { return len(a) - len(b) })
 
-	consider := func(at slot, conditions []posting) {
+	consider := func(at row, conditions []posting) {
 		has := func(p posting) bool { return p.has(at) }
 		lacks := func(p posting) bool { return !p.has(at) }
 		switch r := t.records[at]; {
@@ -84,9 +84,9 @@ func (t *table) labelPosting(r *labels.Requirement) (p posting, wanted bool) {
 	case selection.Exists, selection.DoesNotExist:
 		parts = slices.Collect(maps.Values(values))
 	case selection.GreaterThan, selection.LessThan:
-		for value, slots := range values {
+		for value, rows := range values {
 			if r.Matches(labels.Set{r.Key(): value}) {
-				parts = append(parts, slots)
+				parts = append(parts, rows)
 			}
 		}
 	default:

@@ -19,8 +19,11 @@ import (
 var seed = maphash.MakeSeed()
 
 // Version is a resourceVersion. Those of one resource can be ordered, unless the
-// server, an aggregated one, doesn't use numbers. Zero is no version.
+// server, an aggregated one, doesn't use numbers.
 type Version uint64
+
+// NoVersion stands for a version that is missing or unknown.
+const NoVersion Version = 0
 
 // opaque marks a Version that is the hash of some text.
 const opaque Version = 1 << 63
@@ -28,7 +31,7 @@ const opaque Version = 1 << 63
 // ParseVersion reads a resourceVersion.
 func ParseVersion(text string) Version {
 	if text == "" {
-		return 0
+		return NoVersion
 	}
 	if n, err := strconv.ParseUint(text, 10, 63); err == nil && '1' <= text[0] && text[0] <= '9' {
 		return Version(n)
@@ -37,12 +40,15 @@ func ParseVersion(text string) Version {
 }
 
 // Ordered reports whether v can be compared with other ordered versions.
-func (v Version) Ordered() bool { return v != 0 && v&opaque == 0 }
+func (v Version) Ordered() bool { return v != NoVersion && v&opaque == 0 }
 
-// identity is the hash of a UID.
-type identity uint64
+// uidHash is the hash of a UID.
+type uidHash uint64
 
-func identify(uid []byte) identity { return identity(maphash.Bytes(seed, uid)>>(64-8*hashSize)) | 1 }
+// noObject is the hash of no UID.
+const noObject uidHash = 0
+
+func hashUID(uid []byte) uidHash { return uidHash(maphash.Bytes(seed, uid)>>(64-8*hashSize)) | 1 }
 
 // Record is one version of an object. It is immutable, so reads and events share it.
 type Record struct {
@@ -63,10 +69,10 @@ type common struct {
 	outcome   *Outcome
 }
 
-func (r *Record) uid() identity {
+func (r *Record) uid() uidHash {
 	var hash [8]byte
 	copy(hash[:], r.packed.Header()[:hashSize])
-	return identity(binary.LittleEndian.Uint64(hash[:]))
+	return uidHash(binary.LittleEndian.Uint64(hash[:]))
 }
 
 func (r *Record) versionAndName() (version Version, name string) {
@@ -128,8 +134,8 @@ func (r *Record) lingersAfter(version Version) (lingers bool) {
 
 // is reports whether the item is the version that r holds.
 func (r *Record) is(item *raw.Item) bool {
-	return r != nil && r.Version() != 0 &&
-		r.Version() == ParseVersion(string(item.Meta.ResourceVersion)) && r.uid() == identify(item.Meta.UID)
+	return r != nil && r.Version() != NoVersion &&
+		r.Version() == ParseVersion(string(item.Meta.ResourceVersion)) && r.uid() == hashUID(item.Meta.UID)
 }
 
 // holds reports whether r was made of data, which is JSON or protobuf.
@@ -177,7 +183,7 @@ func (s *Store) recordUnless(known *Record, item *raw.Item) *Record {
 	if known != nil && c.outcome == nil && known.Outcome() == nil && known.holds(object.Data) {
 		return known
 	}
-	uid := identify(meta.UID)
+	uid := hashUID(meta.UID)
 	header := binary.LittleEndian.AppendUint64(make([]byte, 0, 128), uint64(uid))[:hashSize]
 	header = append(binary.AppendUvarint(header, uint64(ParseVersion(string(meta.ResourceVersion)))), meta.Name...)
 

@@ -1,8 +1,8 @@
 // Package store holds the objects of one watch as compact, indexed records.
 //
-// It keeps two views. The watched view is what the watch has delivered, and events
-// describe its changes. The visible view, which reads get, is the watched view with
-// our own writes laid over it until the watch has caught up with them.
+// Each key has two states. The watched state is what the watch has delivered, and events
+// describe its changes. The visible state, which reads get, is the watched state with our
+// own writes laid over it until the watch has caught up with them.
 package store
 
 import (
@@ -28,8 +28,8 @@ type Store struct {
 	// run under writing alone, don't hold up readers.
 	writing sync.Mutex
 	mu      sync.RWMutex
-	table   table // the visible view
-	doubts  map[types.NamespacedName]doubt
+	table   table // the visible state
+	invalid map[Scope]invalidation
 
 	// The rest needs only writing.
 	position Version // the watch has delivered every change up to here
@@ -53,12 +53,12 @@ type Options struct {
 func New(opts Options) *Store {
 	return &Store{
 		packer: opts.Packer, transform: opts.Transform, filtered: opts.Filtered,
-		table:  newTable(0),
-		doubts: map[types.NamespacedName]doubt{},
+		table:   newTable(0),
+		invalid: map[Scope]invalidation{},
 	}
 }
 
-// Change is a change of the watched view. A create has no Old, and a delete no New.
+// Change is a change of the watched state. A create has no Old, and a delete no New.
 // Old and New always have the same UID.
 type Change struct {
 	Old, New *Record
@@ -66,8 +66,8 @@ type Change struct {
 	StateUnknown bool
 }
 
-// appendChanges describes the step from old to current, either of which may be nil.
-func appendChanges(changes []Change, old, current *Record) []Change {
+// AppendChanges describes the step from old to current, either of which may be nil.
+func AppendChanges(changes []Change, old, current *Record) []Change {
 	switch {
 	case old == current:
 		return changes
@@ -75,7 +75,7 @@ func appendChanges(changes []Change, old, current *Record) []Change {
 		return append(changes, Change{Old: old, New: current})
 	}
 	changes = append(changes, Change{Old: old, StateUnknown: true})
-	return appendChanges(changes, nil, current)
+	return AppendChanges(changes, nil, current)
 }
 
 // Get returns the visible record of a key, or nil.
@@ -106,7 +106,7 @@ func (s *Store) Len() int {
 	return s.table.len()
 }
 
-// Watched returns the records of the watched view.
+// Watched returns the records of the watched state.
 func (s *Store) Watched() []*Record {
 	s.writing.Lock()
 	defer s.writing.Unlock()
@@ -120,12 +120,12 @@ func (s *Store) Watched() []*Record {
 func (s *Store) allWatched() iter.Seq[*Record] {
 	return func(yield func(*Record) bool) {
 		for _, r := range s.table.in("") {
-			if s.marks.Get(r.Key()) == nil && !yield(r) {
+			if s.assumed.Get(r.Key()) == nil && !yield(r) {
 				return
 			}
 		}
-		for m := range s.marks.Values() {
-			if m.watched != nil && !yield(m.watched) {
+		for a := range s.assumed.Values() {
+			if a.watched != nil && !yield(a.watched) {
 				return
 			}
 		}
@@ -133,8 +133,8 @@ func (s *Store) allWatched() iter.Seq[*Record] {
 }
 
 func (s *Store) watched(key types.NamespacedName) *Record {
-	if m := s.marks.Get(key); m != nil {
-		return m.watched
+	if a := s.assumed.Get(key); a != nil {
+		return a.watched
 	}
 	return s.table.get(key)
 }
@@ -152,11 +152,15 @@ func (s *Store) Apply(changes []Change, item *raw.Item, deleted bool) []Change {
 
 	s.writing.Lock()
 	defer s.writing.Unlock()
+	if s.movedSince(key, record.Version()) {
+		s.advance(record.Version())
+		return changes
+	}
 	old := s.watched(key)
 	if deleted {
 		current = nil
 		if old != nil && !old.SameObject(record) {
-			changes = appendChanges(changes, old, nil)
+			changes = AppendChanges(changes, old, nil)
 		}
 		if old != nil {
 			changes = append(changes, Change{Old: record})
@@ -164,20 +168,50 @@ func (s *Store) Apply(changes []Change, item *raw.Item, deleted bool) []Change {
 	} else if old.is(item) {
 		current = old // a watch from no version repeats the list
 	} else {
-		changes = appendChanges(changes, old, current)
+		changes = AppendChanges(changes, old, current)
 	}
 
-	if m := s.covering(key, record.Version()); m != nil {
-		m.watched = current
-		s.checkTombstone(m, record, deleted)
+	if a := s.hiding(key, record.Version()); a != nil {
+		a.watched = current
+		s.checkTombstone(a, record, deleted)
 	} else {
 		s.show(key, current)
 	}
 	s.advance(record.Version())
-	if after := s.doubts[key].deletedAfter; after != 0 && after < record.Version() && (deleted || item.Meta.Lingers()) {
-		s.dropDoubt(key)
+	if inv := s.invalid[Scope(key)]; inv.kind == unconfirmedDelete && inv.lastSeen < record.Version() && (deleted || item.Meta.Lingers()) {
+		s.endInvalidation(Scope(key))
 	}
 	return changes
+}
+
+// Watches reports whether the watched state has an object under key.
+func (s *Store) Watches(key types.NamespacedName) bool {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	return s.watched(key) != nil
+}
+
+// MovedOut takes the news that the watch of another store, whose selector excludes this one's,
+// has delivered key at version. This store drops the key without a change, and ignores what
+// its own watch has yet to deliver about it up to there.
+//
+// It returns the watched record, if there was one, and whether reads were ahead of that.
+func (s *Store) MovedOut(key types.NamespacedName, version Version) (watched *Record, skipped bool) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if !s.reached(version) && !s.movedSince(key, version) {
+		s.moved.Set(key, version)
+		s.expireAt(version, Scope(key))
+	}
+	watched = s.watched(key)
+	if a := s.assumed.Get(key); a != nil && (a.kind == tombstone || a.until > version) {
+		a.watched = nil // readers have seen something later still
+		return watched, false
+	}
+	visible := s.table.get(key)
+	s.assumed.Delete(key)
+	s.show(key, nil)
+	return watched, visible != nil && visible != watched
 }
 
 // Advance takes a bookmark of the watch.
@@ -190,7 +224,7 @@ func (s *Store) Advance(version Version) {
 func (s *Store) advance(version Version) {
 	s.position = version
 	s.delivered.Store(uint64(version))
-	s.retire()
+	s.expire()
 }
 
 // show makes record, which may be nil, the visible state of key.
@@ -207,4 +241,38 @@ func (s *Store) publish(edits []edit) {
 	for _, e := range edits {
 		s.table.apply(e)
 	}
+}
+
+// recordSize is the size of a Record itself.
+const recordSize = 32
+
+// Weigh adds the visible records to the scale. It leaves out the indexes, and the
+// decoded objects that stand in for what a transform's bytes can't hold.
+func (s *Store) Weigh(scale *compress.Scale) {
+	s.mu.RLock()
+	records := make([]*Record, 0, s.table.len())
+	for _, r := range s.table.in("") {
+		records = append(records, r)
+	}
+	s.mu.RUnlock()
+	for _, r := range records {
+		scale.Add(r.packed)
+	}
+	scale.Bytes += len(records) * recordSize
+}
+
+// Pins returns the most memory that holding both sides of c can keep alive. It is not
+// known if one of them has an Outcome.
+func (c Change) Pins() (bytes int, known bool) {
+	var sides [2]compress.Packed
+	for i, r := range [2]*Record{c.Old, c.New} {
+		if r == nil {
+			continue
+		}
+		if r.Outcome() != nil {
+			return 0, false
+		}
+		sides[i] = r.packed
+	}
+	return 2*recordSize + sides[0].Pins(sides[1]), true
 }

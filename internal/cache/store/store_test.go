@@ -204,10 +204,10 @@ func TestVersionsThatAreNotNumbersGivePlainReads(t *testing.T) {
 	listing.Replace(ParseVersion("xyz"))
 
 	key := keyOfObject(o)
-	s.Removed(s.Begin(key), key, o.UID)
-	s.Doubt(s.Begin(key), key, 0)
-	if s.Get(key) == nil || len(s.Doubts(key)) > 0 {
-		t.Error("a write left a mark that no version can retire")
+	s.Removed(s.Begin(Scope(key)), key, o.UID)
+	s.Invalidate(s.Begin(Scope(key)), Scope(key), 0)
+	if s.Get(key) == nil || len(s.Invalidated(Scope(key))) > 0 {
+		t.Error("a write left an entry that no version can end")
 	}
 	o.ResourceVersion = "aaa"
 	if changes := s.Apply(nil, itemOf(o), false); len(changes) != 1 || !sameState(objectOf(s.Get(key)), o) {
@@ -220,7 +220,7 @@ func TestAfterARestoreContentDecidesWhatChanged(t *testing.T) {
 	o := &object{ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "1", ResourceVersion: "5"}}
 	lost := &object{ObjectMeta: metav1.ObjectMeta{Name: "b", UID: "2", ResourceVersion: "20"}}
 	s.Apply(nil, itemOf(o), false)
-	late := s.Begin(keyOfObject(lost))
+	late := s.Begin(Scope(keyOfObject(lost)))
 
 	o.Data = map[string]string{"other": "history"}
 	listing := s.BeginListing(true)
@@ -228,7 +228,7 @@ func TestAfterARestoreContentDecidesWhatChanged(t *testing.T) {
 	if changes := listing.Replace(6); len(changes) != 1 || !sameState(objectOf(s.Get(keyOfObject(o))), o) {
 		t.Errorf("the same version with other content gave %d changes", len(changes))
 	}
-	if s.Wrote(late, itemOf(lost), true); s.Get(keyOfObject(lost)) != nil || len(s.Doubts(keyOfObject(lost))) != 1 {
+	if s.Wrote(late, itemOf(lost), true); s.Get(keyOfObject(lost)) != nil || len(s.Invalidated(Scope(keyOfObject(lost)))) != 1 {
 		t.Error("a response from before the restore was believed")
 	}
 }

@@ -9,20 +9,20 @@ import (
 	"github.com/vane/vane/internal/encoding/raw"
 )
 
-// slot is an object's place in the table. Indexes hold slots, which take half the
+// row is an object's place in the table. Indexes hold rows, which take half the
 // room of pointers, cost the garbage collector nothing, and outlast updates.
-type slot uint32
+type row uint32
 
-// posting is a sorted set of slots.
-type posting []slot
+// posting is a sorted set of rows.
+type posting []row
 
-func (p posting) has(s slot) bool {
-	_, found := slices.BinarySearch(p, s)
+func (p posting) has(at row) bool {
+	_, found := slices.BinarySearch(p, at)
 	return found
 }
 
-func (p posting) with(s slot) posting {
-	i, found := slices.BinarySearch(p, s)
+func (p posting) with(at row) posting {
+	i, found := slices.BinarySearch(p, at)
 	if found {
 		return p
 	}
@@ -30,11 +30,11 @@ func (p posting) with(s slot) posting {
 		// Doubling would leave a quarter of the indexes empty.
 		p = append(slices.Grow(posting(nil), len(p)+1+len(p)/8), p...)
 	}
-	return slices.Insert(p, i, s)
+	return slices.Insert(p, i, at)
 }
 
-func (p posting) without(s slot) posting {
-	if i, found := slices.BinarySearch(p, s); found {
+func (p posting) without(at row) posting {
+	if i, found := slices.BinarySearch(p, at); found {
 		p = slices.Delete(p, i, i+1)
 	}
 	if len(p) < cap(p)/4 {
@@ -46,9 +46,9 @@ func (p posting) without(s slot) posting {
 // table is a set of records with its indexes. It does no locking, and only its one
 // writer may call prepare.
 type table struct {
-	records []*Record // by slot; nil where the slot is in free
-	free    []slot
-	names   names
+	records []*Record // by row; nil where the row is in free
+	free    []row
+	keys    keyIndex
 
 	// No map or posting in the indexes is empty.
 	namespaces postings
@@ -61,10 +61,10 @@ type table struct {
 // postings is an index by one string.
 type postings map[string]posting
 
-func (p postings) add(value string, s slot) { p[value] = p[value].with(s) }
+func (p postings) add(value string, at row) { p[value] = p[value].with(at) }
 
-func (p postings) remove(value string, s slot) {
-	if p[value] = p[value].without(s); len(p[value]) == 0 {
+func (p postings) remove(value string, at row) {
+	if p[value] = p[value].without(at); len(p[value]) == 0 {
 		delete(p, value)
 	}
 }
@@ -88,25 +88,25 @@ func newTable(size int) table {
 func (t *table) len() int { return len(t.records) - len(t.free) }
 
 func (t *table) get(key types.NamespacedName) *Record {
-	if s, ok := t.names.find(key, t.records); ok {
-		return t.records[s]
+	if at, ok := t.keys.find(key, t.records); ok {
+		return t.records[at]
 	}
 	return nil
 }
 
 // in yields the records of a namespace, or of all if it is empty.
-func (t *table) in(namespace string) iter.Seq2[slot, *Record] {
-	return func(yield func(slot, *Record) bool) {
+func (t *table) in(namespace string) iter.Seq2[row, *Record] {
+	return func(yield func(row, *Record) bool) {
 		if namespace != "" {
-			for _, s := range t.namespaces[namespace] {
-				if !yield(s, t.records[s]) {
+			for _, at := range t.namespaces[namespace] {
+				if !yield(at, t.records[at]) {
 					return
 				}
 			}
 			return
 		}
-		for s, r := range t.records {
-			if r != nil && !yield(slot(s), r) {
+		for at, r := range t.records {
+			if r != nil && !yield(row(at), r) {
 				return
 			}
 		}
@@ -146,22 +146,22 @@ func (t *table) labelsOf(r *Record) []string {
 }
 
 func (t *table) apply(e edit) {
-	s, exists := t.names.find(e.key, t.records)
+	at, exists := t.keys.find(e.key, t.records)
 	switch {
 	case e.record != nil && !exists:
-		s = t.insert(e.record)
+		at = t.insert(e.record)
 	case e.record == nil && exists:
-		t.names.remove(e.key, t.records)
-		t.namespaces.remove(e.key.Namespace, s)
-		t.free = append(t.free, s)
+		t.keys.remove(e.key, t.records)
+		t.namespaces.remove(e.key.Namespace, at)
+		t.free = append(t.free, at)
 	case !exists:
 		return
 	}
-	t.records[s] = e.record
+	t.records[at] = e.record
 
 	for pair := range slices.Chunk(e.oldLabels, 2) {
 		if values := t.labels[pair[0]]; values != nil {
-			if values.remove(pair[1], s); len(values) == 0 {
+			if values.remove(pair[1], at); len(values) == 0 {
 				delete(t.labels, pair[0])
 			}
 		}
@@ -170,26 +170,26 @@ func (t *table) apply(e edit) {
 		if t.labels[pair[0]] == nil {
 			t.labels[pair[0]] = postings{}
 		}
-		t.labels[pair[0]].add(pair[1], s)
+		t.labels[pair[0]].add(pair[1], at)
 	}
 	for i, index := range t.fields {
 		if e.record == nil {
-			index.set(s, fieldValues{})
+			index.set(at, fieldValues{})
 		} else {
-			index.set(s, e.fields[i])
+			index.set(at, e.fields[i])
 		}
 	}
 }
 
-func (t *table) insert(r *Record) slot {
-	s := slot(len(t.records))
+func (t *table) insert(r *Record) row {
+	at := row(len(t.records))
 	if last := len(t.free) - 1; last >= 0 {
-		s, t.free = t.free[last], t.free[:last]
-		t.records[s] = r
+		at, t.free = t.free[last], t.free[:last]
+		t.records[at] = r
 	} else {
 		t.records = append(t.records, r)
 	}
-	t.names.add(s, t.records)
-	t.namespaces.add(r.Key().Namespace, s)
-	return s
+	t.keys.add(at, t.records)
+	t.namespaces.add(r.Key().Namespace, at)
+	return at
 }

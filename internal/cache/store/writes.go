@@ -8,24 +8,57 @@ import (
 	"github.com/vane/vane/internal/encoding/raw"
 )
 
-// Begin returns the ticket for a request about key.
-func (s *Store) Begin(key types.NamespacedName) Ticket {
-	s.writing.Lock()
-	defer s.writing.Unlock()
-	t := Ticket{began: s.now()}
-	if r := s.watched(key); r != nil {
-		t.watched = r.uid()
-	}
-	return t
+// This file takes the responses to our own writes. Here is one key with a watch that lags:
+//
+//	   what happens                    call        watched  visible  the store keeps
+//	 1 the watch delivers v5           Apply       v5       v5
+//	 2 our update returns v7           Wrote       v5       v7       an assumption until v7
+//	 3 someone else's v6 is delivered  Apply       v6       v7       the same
+//	 4 v7 is delivered                 Apply       v7       v7
+//	 5 our patch loses its response    Invalidate  v7       v7       an invalidation
+//	 6 a read lists the key, gets v8   Refresh     v7       v8       an assumption until v8
+//	 7 our delete returns a Status     Removed     v7       none     a tombstone for the UID
+//	 8 v8 is delivered                 Apply       v8       none     the same
+//	 9 the delete is delivered         Apply       none     none
+//
+// Handlers hear of steps 1, 3, 4, 8 and 9, as they would without the writes. Readers never see
+// v6, and between steps 5 and 6 they wait.
+//
+// With a selector, the event of step 9 may mean only that the object has left it, and would
+// not come at all if it had left before. So that tombstone, like an invalidation that no read
+// asks about, stays until SetExpiry has given it a version and the watch has got there.
+//
+// Requests overlap, and responses arrive in any order. Versions order them where they can.
+// Elsewhere the Request tells whether one began after an entry was made. If neither decides,
+// the key is invalidated.
+
+// Request is taken before a request is sent. The response is at least as new as all that any
+// store was told before. The zero Request claims nothing.
+type Request struct {
+	began tick
+	// The object that this store's watch had under the request's key, if it had one.
+	store   *Store
+	watched uidHash
 }
 
-// plain reports whether the server's versions can't be ordered. Reads then get the
-// watched view.
-func (s *Store) plain() bool { return s.position&opaque != 0 }
+// Begin returns the Request for a scope.
+func (s *Store) Begin(scope Scope) Request {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	req := Request{began: now()}
+	if r := s.watched(scope.Key()); r != nil {
+		req.store, req.watched = s, r.uid()
+	}
+	return req
+}
+
+// unordered reports whether the server's versions can't be ordered. Writes are then ignored,
+// and reads get the watched state.
+func (s *Store) unordered() bool { return s.position&opaque != 0 }
 
 // Wrote shows the object that a write returned. If it isn't selected by the watch's
 // selectors, it is shown as absent.
-func (s *Store) Wrote(t Ticket, item *raw.Item, selected bool) {
+func (s *Store) Wrote(req Request, item *raw.Item, selected bool) {
 	var record *Record
 	if selected {
 		record = s.newRecord(item)
@@ -34,113 +67,114 @@ func (s *Store) Wrote(t Ticket, item *raw.Item, selected bool) {
 
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	if !version.Ordered() || s.plain() {
+	if !version.Ordered() || s.unordered() {
 		return
 	}
-	if s.learn(t, key, identify(item.Meta.UID), version) {
+	if s.accept(req, key, hashUID(item.Meta.UID), version) {
 		s.show(key, record)
 	}
-	s.retire()
-	if d, ok := s.doubts[key]; ok && d.placed <= t.began {
-		s.dropDoubt(key)
+	s.expire()
+	if inv, ok := s.invalid[Scope(key)]; ok && inv.made <= req.began {
+		s.endInvalidation(Scope(key))
 	}
 }
 
-// learn takes the server's word that key held an object, or none if uid is 0, at version. It
+// accept takes the server's word that key held an object, or noObject, at version. It
 // reports whether that is news, which the caller must then show.
-func (s *Store) learn(t Ticket, key types.NamespacedName, uid identity, version Version) bool {
-	m, floor := s.marks.Get(key), s.floor(key.Namespace)
+func (s *Store) accept(req Request, key types.NamespacedName, uid uidHash, version Version) bool {
+	a, refreshed := s.assumed.Get(key), s.refreshedAt(key.Namespace)
 	switch {
-	case t.began < s.restored:
+	case req.began < s.restored:
 		// The version may belong to the history that was lost.
-		s.doubt(key, 0)
+		s.invalidate(Scope(key), NoVersion)
 		return false
-	case m != nil && m.dead != 0 && t.began < m.placed:
+	case a != nil && a.kind == tombstone && req.began < a.made:
 		// The request overlapped the removal, and either may have come first.
-		if uid != m.dead {
-			s.doubt(key, 0)
+		if uid != a.removed {
+			s.invalidate(Scope(key), NoVersion)
 		}
 		return false
-	case m != nil && m.dead != 0:
-		if version = max(version, floor); s.reached(version) {
-			s.unmark(m)
+	case a != nil && a.kind == tombstone:
+		if s.reached(max(version, refreshed)) {
+			s.endAssumption(a)
 			return false
 		}
-	case s.reached(version), version <= floor, m != nil && version <= m.until:
+		if s.movedSince(key, version) {
+			return false
+		}
+		version = max(version, refreshed)
+	case s.reached(version), version <= refreshed, s.movedSince(key, version), a != nil && version <= a.until:
 		return false
 	}
-	s.mark(key, version, 0)
+	s.assume(&assumption{kind: atVersion, key: key, until: version})
 	return true
 }
 
 // Removed hides an object that a write has removed for certain.
-func (s *Store) Removed(t Ticket, key types.NamespacedName, uid types.UID) {
-	dead := identify([]byte(uid))
+func (s *Store) Removed(req Request, key types.NamespacedName, uid types.UID) {
+	removed := hashUID([]byte(uid))
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	m, visible, watched := s.marks.Get(key), s.table.get(key), s.watched(key)
+	a, visible, watched := s.assumed.Get(key), s.table.get(key), s.watched(key)
 	switch {
-	case s.plain():
-	case t.began < s.restored:
-		s.doubt(key, 0)
-	case !s.filtered && t.watched == dead && (watched == nil || watched.uid() != dead):
+	case s.unordered():
+	case req.began < s.restored:
+		s.invalidate(Scope(key), NoVersion)
+	case !s.filtered && req.store == s && req.watched == removed && (watched == nil || watched.uid() != removed):
 		// The event came before the response.
-	case visible != nil && visible.uid() == dead, visible == nil && m == nil:
-		s.mark(key, 0, dead)
+	case visible != nil && visible.uid() == removed, visible == nil && a == nil:
+		s.assume(&assumption{kind: tombstone, key: key, until: NoVersion, removed: removed})
 		s.show(key, nil)
-	case m == nil || m.dead != dead:
+	case a == nil || a.removed != removed:
 		// The key shows another object, which may be an earlier or a later one.
-		s.doubt(key, 0)
+		s.invalidate(Scope(key), NoVersion)
 	}
 }
 
-// Doubt notes a write whose result is unknown, to a key or, if the name is empty, to
-// a namespace. The version is the write's, or zero.
-func (s *Store) Doubt(t Ticket, scope types.NamespacedName, version Version) {
+// Invalidate notes a write whose result is unknown. The version is the write's, or NoVersion.
+func (s *Store) Invalidate(req Request, scope Scope, version Version) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	if t.began < s.restored {
-		version = 0
+	if req.began < s.restored {
+		version = NoVersion
 	}
-	if !s.plain() && version&opaque == 0 && !s.reached(version) {
-		s.doubt(scope, version)
+	if !s.unordered() && version&opaque == 0 && !s.reached(version) {
+		s.invalidate(scope, version)
 	}
 }
 
-// DoubtDeleted notes a delete of the object that had the given version under key, when the
+// InvalidateDeleted notes a delete of the object that had the given version under key, when the
 // response doesn't say whether a finalizer or a grace period has kept it.
-func (s *Store) DoubtDeleted(t Ticket, key types.NamespacedName, version Version) {
+func (s *Store) InvalidateDeleted(req Request, key types.NamespacedName, version Version) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	_, doubted := s.doubts[key]
+	_, invalid := s.invalid[Scope(key)]
 	switch {
-	case s.plain():
-	case doubted || t.began < s.restored || !version.Ordered():
-		s.doubt(key, 0)
+	case s.unordered():
+	case invalid || req.began < s.restored || !version.Ordered():
+		s.invalidate(Scope(key), NoVersion)
 	case s.reached(version) && s.watched(key) == nil && s.table.get(key) == nil, s.table.get(key).lingersAfter(version):
 		// The event came before the response.
 	default:
-		s.setDoubt(key, doubt{placed: s.now(), deletedAfter: version})
+		s.setInvalidation(Scope(key), invalidation{kind: unconfirmedDelete, made: now(), lastSeen: version})
 	}
 }
 
-// Doubts returns the scopes to refresh before a read of a key or, if the name is
-// empty, of a namespace. None is wider than the read.
-func (s *Store) Doubts(read types.NamespacedName) []types.NamespacedName {
+// Invalidated returns the scopes to refresh before a read. None is wider than the read.
+func (s *Store) Invalidated(read Scope) (scopes []Scope) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	if len(s.doubts) == 0 {
+	if len(s.invalid) == 0 {
 		return nil
 	}
-	for _, scope := range around(read) {
-		if d, ok := s.doubts[scope]; ok && !d.cleared[read] && !d.cleared[types.NamespacedName{Namespace: read.Namespace}] {
-			return []types.NamespacedName{read}
+	for _, scope := range read.enclosing() {
+		if inv, ok := s.invalid[scope]; ok && !inv.except[read] && !inv.except[InNamespace(read.Namespace)] {
+			return []Scope{read}
 		}
 	}
-	var scopes []types.NamespacedName
-	if read.Name == "" {
-		for scope := range s.doubts {
-			if covers(read, scope) {
+	if !read.IsKey() {
+		for scope := range s.invalid {
+			if read.contains(scope) {
 				scopes = append(scopes, scope)
 			}
 		}
@@ -148,45 +182,44 @@ func (s *Store) Doubts(read types.NamespacedName) []types.NamespacedName {
 	return scopes
 }
 
-// Unbounded reports whether a tombstone or doubt has no version at which to end.
-// One whose event never comes needs Bound.
-func (s *Store) Unbounded() bool {
+// NeedsExpiry reports whether a tombstone or an invalidation has no version at which to end.
+func (s *Store) NeedsExpiry() bool {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	for m := range s.marks.Values() {
-		if m.until == 0 {
+	for a := range s.assumed.Values() {
+		if a.until == NoVersion {
 			return true
 		}
 	}
-	for _, d := range s.doubts {
-		if d.until == 0 {
+	for _, inv := range s.invalid {
+		if inv.until == NoVersion {
 			return true
 		}
 	}
 	return false
 }
 
-// Bound takes the server's current version, which is no older than any write that
-// had finished when t was taken.
-func (s *Store) Bound(t Ticket, head Version) {
+// SetExpiry gives them one. head is the server's current version, which is no older than any
+// write that had finished when req began.
+func (s *Store) SetExpiry(req Request, head Version) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	if !head.Ordered() || t.began < s.restored {
+	if !head.Ordered() || req.began < s.restored {
 		return
 	}
-	for m := range s.marks.Values() {
-		if m.until == 0 && m.placed <= t.began {
-			m.until = head
-			s.schedule(m.key, head)
+	for a := range s.assumed.Values() {
+		if a.until == NoVersion && a.made <= req.began {
+			a.until = head
+			s.expireAt(head, Scope(a.key))
 		}
 	}
-	for scope, d := range s.doubts {
-		if d.until == 0 && d.placed <= t.began {
-			d.until = head
-			s.setDoubt(scope, d)
+	for scope, inv := range s.invalid {
+		if inv.until == NoVersion && inv.made <= req.began {
+			inv.until = head
+			s.setInvalidation(scope, inv)
 		}
 	}
-	s.retire()
+	s.expire()
 }
 
 // ForgetWrites empties a store that has had no list, and for which none is under way.
@@ -194,19 +227,26 @@ func (s *Store) Bound(t Ticket, head Version) {
 func (s *Store) ForgetWrites() {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	for _, m := range slices.Collect(s.marks.Values()) {
-		s.unmark(m)
+	for _, a := range slices.Collect(s.assumed.Values()) {
+		s.endAssumption(a)
 	}
-	s.dropDoubtsIn(types.NamespacedName{}, Ticket{began: s.now()})
-	s.due = nil
+	s.validate(Everything, now())
+	s.forgetVersions()
 }
 
-// Newest returns the highest version that the server has shown, by watch or answer.
+// Newest returns the highest version that the server has shown, by watch or response.
 func (s *Store) Newest() Version {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	if len(s.due) > 0 {
-		return max(s.position, s.due[len(s.due)-1].at)
+	if len(s.expiries) > 0 {
+		return max(s.position, s.expiries[len(s.expiries)-1].at)
 	}
 	return s.position
+}
+
+// Shows reports whether reads show every change up to v, by the watch or by a refresh.
+func (s *Store) Shows(v Version) bool {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	return v.Ordered() && !s.unordered() && v <= max(s.position, s.refreshed[Everything])
 }

@@ -55,7 +55,7 @@ func TestReadsNeverGoBackInAnyInterleaving(t *testing.T) {
 		for _, action := range []func(){w.foreignWrite, w.ownWrite, w.ownWrite, w.step, w.step, w.step, w.deliver, w.read, w.read} {
 			actions = append(actions, slices.Repeat([]func(){action}, 1+rng.IntN(6))...)
 		}
-		actions = append(actions, w.relist, w.bound, w.deleteAll)
+		actions = append(actions, w.relist, w.setExpiry, w.deleteAll)
 		for range 80 {
 			pick(rng, actions...)()
 		}
@@ -140,7 +140,7 @@ func (w *world) raise(key types.NamespacedName, version int) {
 
 func (w *world) ownWrite() {
 	key, id := pick(w.rng, worldKeys...), len(w.log)
-	ticket := w.store.Begin(key)
+	req := w.store.Begin(Scope(key))
 	w.note("write %d of %s begins", id, key)
 	w.later(func() {
 		o, removed := w.mutate(key)
@@ -152,13 +152,13 @@ func (w *world) ownWrite() {
 			response := pick(w.rng, "whole", "whole", "whole", "whole", "lost", "only a version")
 			switch {
 			case response == "lost":
-				w.store.Doubt(ticket, key, 0)
+				w.store.Invalidate(req, Scope(key), 0)
 			case removed:
-				w.store.Removed(ticket, key, o.UID)
+				w.store.Removed(req, key, o.UID)
 			case response == "whole":
-				w.store.Wrote(ticket, itemOf(o), w.selects(o))
+				w.store.Wrote(req, itemOf(o), w.selects(o))
 			default:
-				w.store.Doubt(ticket, key, versionOf(o))
+				w.store.Invalidate(req, Scope(key), versionOf(o))
 			}
 			w.note("write %d, at version %d, is answered: %s", id, version, response)
 			w.raise(key, version)
@@ -167,12 +167,12 @@ func (w *world) ownWrite() {
 }
 
 func (w *world) deleteAll() {
-	scope := types.NamespacedName{Namespace: "x"}
-	ticket := w.store.Begin(scope)
+	scope := InNamespace("x")
+	req := w.store.Begin(scope)
 	w.later(func() {
 		removed, before := map[types.NamespacedName]int{}, map[types.NamespacedName]Version{}
 		for _, key := range worldKeys {
-			if old := w.stored(key, w.head()); covers(scope, key) && old != nil {
+			if old := w.stored(key, w.head()); scope.contains(Scope(key)) && old != nil {
 				before[key] = versionOf(old)
 				w.history = append(w.history, revision{key: key})
 				w.note("server: %d removes %s in bulk", w.head(), key)
@@ -183,11 +183,11 @@ func (w *world) deleteAll() {
 			named := w.rng.IntN(2) == 0
 			w.note("the bulk removal of %v is answered, with their names: %v", removed, named)
 			if !named {
-				w.store.Doubt(ticket, scope, 0)
+				w.store.Invalidate(req, scope, 0)
 			}
 			for key, version := range removed {
 				if named {
-					w.store.DoubtDeleted(ticket, key, before[key])
+					w.store.InvalidateDeleted(req, key, before[key])
 				}
 				w.raise(key, version)
 			}
@@ -220,13 +220,13 @@ func (w *world) deliver() {
 }
 
 // list reads a scope in one later step, and finishes in another.
-func (w *world) list(scope types.NamespacedName, finish func(*Listing, int)) {
+func (w *world) list(scope Scope, finish func(*Listing, int)) {
 	listing, id := w.store.BeginListing(false), len(w.log)
 	w.note("list %d of %s begins", id, scope)
 	w.later(func() {
 		version := w.head()
 		for _, key := range worldKeys {
-			if o := w.selected(key, version); o != nil && covers(scope, key) {
+			if o := w.selected(key, version); o != nil && scope.contains(Scope(key)) {
 				listing.Add(itemOf(o))
 			}
 		}
@@ -242,7 +242,7 @@ func (w *world) relist() {
 		return
 	}
 	w.listing = true
-	w.list(types.NamespacedName{}, func(listing *Listing, version int) {
+	w.list(Everything, func(listing *Listing, version int) {
 		w.note("it was a relist")
 		w.handler.apply(w.T, listing.Replace(Version(version)))
 		w.listing, w.delivered = false, version
@@ -252,13 +252,13 @@ func (w *world) relist() {
 	})
 }
 
-func (w *world) bound() {
-	ticket := w.store.Begin(types.NamespacedName{})
+func (w *world) setExpiry() {
+	req := w.store.Begin(Everything)
 	w.later(func() {
 		head := w.head()
 		w.later(func() {
-			w.note("bound at %d", head)
-			w.store.Bound(ticket, Version(head))
+			w.note("expiry at %d", head)
+			w.store.SetExpiry(req, Version(head))
 		})
 	})
 }
@@ -284,13 +284,13 @@ func (w *world) read() {
 		w.fail("a read of %s gave %v, which it never was from version %d on", key, got, floor)
 	}
 	attempt = func() {
-		if len(w.store.Doubts(key)) == 0 {
+		if len(w.store.Invalidated(Scope(key))) == 0 {
 			look()
 			return
 		}
 		// A List refreshes more than the key.
-		scopes := around(key)
-		scope := pick(w.rng, key, scopes[0], scopes[1], key)
+		scopes := Scope(key).enclosing()
+		scope := pick(w.rng, scopes[0], scopes[1], scopes[2], scopes[2])
 		w.list(scope, func(listing *Listing, version int) {
 			if listing.Refresh(scope, Version(version)) {
 				look()
@@ -310,7 +310,7 @@ func (w *world) catchUp() {
 		w.deliver()
 	}
 	w.store.Advance(Version(w.head()))
-	w.store.Bound(w.store.Begin(types.NamespacedName{}), Version(w.head()))
+	w.store.SetExpiry(w.store.Begin(Everything), Version(w.head()))
 
 	want := mirror{}
 	for _, key := range worldKeys {
@@ -325,7 +325,7 @@ func (w *world) catchUp() {
 	if !maps.EqualFunc(want, w.handler, sameState) {
 		w.fail("the changes add up to %v, want %v", w.handler, want)
 	}
-	if s := w.store; s.marks.Len()+len(s.doubts)+len(s.floors)+len(s.due) > 0 {
-		w.fail("left over: %d marks, doubts %v, floors %v, deadlines %v", s.marks.Len(), s.doubts, s.floors, s.due)
+	if s := w.store; s.assumed.Len()+len(s.invalid)+len(s.refreshed)+len(s.expiries) > 0 {
+		w.fail("left over: %d assumptions, invalidations %v, refreshes %v, expiries %v", s.assumed.Len(), s.invalid, s.refreshed, s.expiries)
 	}
 }
