@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
 
+	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/testing/faultproxy"
 	"github.com/vane/vane/internal/testing/testapi"
 	"github.com/vane/vane/internal/testing/testenv"
@@ -188,8 +189,8 @@ func TestAFailingWatchIsReportedAndHoldsUpOnlyItsKind(t *testing.T) {
 	})
 	_, err := f.cache.GetInformer(t.Context(), &corev1.Secret{}, cache.BlockUntilSynced(false))
 	f.must(err)
-	if !f.cache.(interface{ WaitForCacheSettled(context.Context) bool }).WaitForCacheSettled(t.Context()) {
-		t.Error("the cache didn't settle")
+	if !f.cache.(hooks.Cache).WaitUntilSyncedOrFailed(t.Context()) {
+		t.Error("the cache doesn't say that it is failing")
 	}
 	f.wantListed("", &corev1.ConfigMapList{})
 

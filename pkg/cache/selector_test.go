@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/testing/faultproxy"
 	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/cache"
@@ -267,9 +268,8 @@ func TestWithoutAccessToNamespacesReadsNameTheRule(t *testing.T) {
 	f.config = testenv.User(t, f.namespace)
 	a := f.tenant("a").granted().join()
 	f.build(f.selecting(cache.Options{})).informer(&corev1.ConfigMap{})
-	if !f.run().cache.(interface{ WaitForCacheSettled(context.Context) bool }).WaitForCacheSettled(t.Context()) {
-		t.Error("the cache didn't settle")
-	}
+	f.run()
+	testenv.Eventually(t, "the cache to start, and say that it is failing", func() bool { return f.cache.(hooks.Cache).WaitUntilSyncedOrFailed(t.Context()) })
 	_, informerErr := f.cache.GetInformer(t.Context(), &corev1.ConfigMap{})
 	for _, err := range []error{informerErr, a.get("a"), f.client.List(t.Context(), &corev1.ConfigMapList{})} {
 		if !apierrors.IsForbidden(err) || !strings.Contains(err.Error(), `resources: ["namespaces"]`) {
