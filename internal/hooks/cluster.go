@@ -7,42 +7,10 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 
-	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/cache/informer"
 )
-
-// Cache is a cache of Vane's, with no wrapper around it.
-type Cache interface {
-	Identity() *Identity
-	// Clusters returns those in which it has registered.
-	Clusters() []*Cluster
-	// Informers returns all that it has now.
-	Informers() []*informer.Informer
-	// TopicOf returns what a read into obj would read from.
-	TopicOf(obj runtime.Object) (change.Topic, error)
-
-	// BeginWrite is called before a request is sent, and what it returns after.
-	BeginWrite(Write) (finish func([]change.WriteResult))
-	// MissedWrites makes reads show all that has been written to those kinds.
-	MissedWrites(kinds Kinds)
-
-	// AllowAbsence makes it no failure that the server lacks obj's kind.
-	AllowAbsence(obj runtime.Object)
-	// WaitUntilSyncedOrFailed is WaitForCacheSync that gives up on informers which fail.
-	WaitUntilSyncedOrFailed(ctx context.Context) (failing bool)
-
-	// Expect notes, until the cache starts, that a source will want obj's kind.
-	Expect(obj runtime.Object) (withdraw func())
-	// Expects reports whether any such note stands.
-	Expects() bool
-	// Prefill starts the informers of those kinds, and reports whether it has started all.
-	Prefill() (done bool)
-	// DropPrefilled stops those of them that nobody has used.
-	DropPrefilled()
-}
 
 // Cluster is what the caches and clients of one cluster.Cluster or manager share.
 // It is safe for concurrent use.

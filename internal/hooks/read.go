@@ -12,8 +12,8 @@ import (
 // Read is a Get or a List that is about to be made.
 type Read struct {
 	Cluster *Identity
-	Kind   schema.GroupVersionKind
-	Topic change.Topic
+	Kind    schema.GroupVersionKind
+	Topic   change.Topic
 
 	// Key has no name for a List, and then no namespace for all of them.
 	Key    types.NamespacedName

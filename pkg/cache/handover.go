@@ -8,12 +8,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/vane/vane/internal/cache/informer"
+	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/replica/handover"
 )
 
-var _ handover.Cache = (*informerCache)(nil)
-
-func (c *informerCache) Watches() (watches []handover.Partition) {
+func (c *informerCache) Partitions() (all []hooks.Partition) {
 	if !c.hasStarted() {
 		return nil
 	}
@@ -22,21 +21,21 @@ func (c *informerCache) Watches() (watches []handover.Partition) {
 			continue
 		}
 		for _, p := range inf.Partitions() {
-			watches = append(watches, handoverWatch{p, c, inf.Kind().GroupKind()})
+			all = append(all, partition{p, c, inf.Kind().GroupKind()})
 		}
 	}
-	return watches
+	return all
 }
 
-// handoverWatch is a partition of an informer as a hand-over sees it.
-type handoverWatch struct {
+// partition is a partition of an informer as a hand-over sees it.
+type partition struct {
 	*informer.Partition
 	cache *informerCache
 	kind  schema.GroupKind
 }
 
 // Name is stored in Leases, so it must be the same in every release.
-func (w handoverWatch) Name() string {
+func (w partition) Name() string {
 	e := w.Endpoint
 	var byLabels, byFields string
 	if e.Labels != nil {
@@ -52,7 +51,7 @@ func (w handoverWatch) Name() string {
 	return handover.PartitionName(w.kind, scope...)
 }
 
-func (w handoverWatch) Reach(ctx context.Context, version uint64, listAt time.Time) error {
+func (w partition) Reach(ctx context.Context, version uint64, listAt time.Time) error {
 	return w.Partition.Reach(ctx, version, listAt, func(err error) {
 		logr.FromContextOrDiscard(w.cache.ctx).Error(err, "Could not catch up with another replica; the new slots wait", "kind", w.kind.String())
 	})

@@ -15,7 +15,7 @@ const catchUpWait = 5 * time.Second
 // handoverCaches returns the caches that can catch up with another replica.
 func (m *manager) handoverCaches() (all []handover.Cache) {
 	for _, c := range m.hooks.Caches() {
-		all = append(all, c.(handover.Cache))
+		all = append(all, c)
 	}
 	return all
 }

@@ -18,6 +18,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/vane/vane/internal/hooks"
 )
 
 const (
@@ -34,27 +36,10 @@ const (
 // shows all that a holder wrote. Nothing is known of a partition that it lacks.
 type Versions map[string]uint64
 
-// Partition is the part of an informer that one list and watch keep filled.
-type Partition interface {
-	// Name is the result of PartitionName.
-	Name() string
-	// Written returns a version from which on an equal partition shows every write that this
-	// one's cache was told of, or zero if it can't find one before ctx ends.
-	Written(ctx context.Context) uint64
-	// Require makes reads show at least the given version or, given zero, the server's
-	// present state. It doesn't block: a read that comes too early asks the server.
-	Require(version uint64)
-	// CatchUp does ahead of reads what Require has left for them, and waits for the watch
-	// until listAt before it lists. After an error, reads still are never stale.
-	CatchUp(ctx context.Context, listAt time.Time) error
-	// Reach is Require and CatchUp in one, but holds up no read meanwhile.
-	Reach(ctx context.Context, version uint64, listAt time.Time) error
-}
-
 // Cache is a cache that can take part in a hand-over.
 type Cache interface {
-	// Watches returns those that have begun. Any other will begin with a consistent list.
-	Watches() []Partition
+	// Partitions returns those that have begun. Any other will begin with a consistent list.
+	Partitions() []hooks.Partition
 }
 
 // PartitionName names a partition alike in every replica. The scope is all else that decides
@@ -70,13 +55,13 @@ func PartitionName(kind schema.GroupKind, scope ...string) string {
 func Written(ctx context.Context, caches []Cache, unseen []schema.GroupKind) Versions {
 	ctx, cancel := context.WithTimeout(ctx, writtenWait)
 	defer cancel()
-	partitions := slices.DeleteFunc(partitionsOf(caches), func(p Partition) bool {
+	partitions := slices.DeleteFunc(partitionsOf(caches), func(p hooks.Partition) bool {
 		return slices.ContainsFunc(unseen, func(kind schema.GroupKind) bool { return strings.HasPrefix(p.Name(), kind.String()+"/") })
 	})
 	partitions = partitions[:min(len(partitions), maxPartitions)]
 
 	versions, unknown := Versions{}, map[string]bool{}
-	for i, version := range each(partitions, func(p Partition) uint64 { return p.Written(ctx) }) {
+	for i, version := range each(partitions, func(p hooks.Partition) uint64 { return p.Written(ctx) }) {
 		// Of two caches with equal partitions, only one may have been told of a write.
 		name := partitions[i].Name()
 		versions[name] = max(versions[name], version)
@@ -102,7 +87,7 @@ func Require(caches []Cache, versions Versions) (catchUp func(context.Context) e
 		p.Require(versions[p.Name()])
 	}
 	return func(ctx context.Context) error {
-		return errors.Join(each(partitions, func(p Partition) error {
+		return errors.Join(each(partitions, func(p hooks.Partition) error {
 			return p.CatchUp(ctx, listAt(now, versions[p.Name()], requireWait))
 		})...)
 	}
@@ -112,7 +97,7 @@ func Require(caches []Cache, versions Versions) (catchUp func(context.Context) e
 // That holds after an error too, unless ctx has ended. Earlier reads don't wait.
 func Reach(ctx context.Context, caches []Cache, versions Versions) error {
 	now := time.Now()
-	return errors.Join(each(partitionsOf(caches), func(p Partition) error {
+	return errors.Join(each(partitionsOf(caches), func(p hooks.Partition) error {
 		version := versions[p.Name()]
 		return p.Reach(ctx, version, listAt(now, version, reachWait))
 	})...)
@@ -125,15 +110,15 @@ func listAt(now time.Time, version uint64, wait time.Duration) time.Time {
 	return now.Add(wait)
 }
 
-func partitionsOf(caches []Cache) (partitions []Partition) {
+func partitionsOf(caches []Cache) (partitions []hooks.Partition) {
 	for _, c := range caches {
-		partitions = append(partitions, c.Watches()...)
+		partitions = append(partitions, c.Partitions()...)
 	}
 	return partitions
 }
 
 // each calls f for several partitions at a time, and returns the results in their order.
-func each[T any](partitions []Partition, f func(Partition) T) []T {
+func each[T any](partitions []hooks.Partition, f func(hooks.Partition) T) []T {
 	results := make([]T, len(partitions))
 	turns := make(chan struct{}, maxParallel)
 	var calls sync.WaitGroup

@@ -1,0 +1,61 @@
+package hooks
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/cache/informer"
+)
+
+// Cache is a cache of Vane's, with no wrapper around it.
+type Cache interface {
+	Identity() *Identity
+	// Clusters returns those in which it has registered.
+	Clusters() []*Cluster
+	// Informers returns all that it has now.
+	Informers() []*informer.Informer
+	// Partitions returns those that have begun. Any other will begin with a consistent list.
+	Partitions() []Partition
+	// TopicOf returns what a read into obj would read from.
+	TopicOf(obj runtime.Object) (change.Topic, error)
+
+	// BeginWrite is called before a request is sent, and what it returns after.
+	BeginWrite(Write) (finish func([]change.WriteResult))
+	// MissedWrites makes reads show all that has been written to those kinds.
+	MissedWrites(kinds Kinds)
+
+	// AllowAbsence makes it no failure that the server lacks obj's kind.
+	AllowAbsence(obj runtime.Object)
+	// WaitUntilSyncedOrFailed is WaitForCacheSync that gives up on informers which fail.
+	WaitUntilSyncedOrFailed(ctx context.Context) (failing bool)
+
+	// Expect notes, until the cache starts, that a source will want obj's kind.
+	Expect(obj runtime.Object) (withdraw func())
+	// Expects reports whether any such note stands.
+	Expects() bool
+	// Prefill starts the informers of those kinds, and reports whether it has started all.
+	Prefill() (done bool)
+	// DropPrefilled stops those of them that nobody has used.
+	DropPrefilled()
+}
+
+// Partition is the part of an informer that one list and watch keep filled, as a
+// hand-over between replicas sees it.
+type Partition interface {
+	// Name is alike in every replica.
+	Name() string
+	// Written returns a version from which on an equal partition shows every write that this
+	// one's cache was told of, or zero if it can't find one before ctx ends.
+	Written(ctx context.Context) uint64
+	// Require makes reads show at least the given version or, given zero, the server's
+	// present state. It doesn't block: a read that comes too early asks the server.
+	Require(version uint64)
+	// CatchUp does ahead of reads what Require has left for them, and waits for the watch
+	// until listAt before it lists. After an error, reads still are never stale.
+	CatchUp(ctx context.Context, listAt time.Time) error
+	// Reach is Require and CatchUp in one, but holds up no read meanwhile.
+	Reach(ctx context.Context, version uint64, listAt time.Time) error
+}
