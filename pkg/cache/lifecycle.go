@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 
 	"github.com/go-logr/logr"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 
+	"github.com/vane/vane/internal/cache/listwatch"
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/pkg/client/apiutil"
 	"github.com/vane/vane/pkg/log"
@@ -156,4 +158,22 @@ func (c *informerCache) await(ctx context.Context, orFailed bool) bool {
 		}
 	}
 	return c.ctx.Err() == nil
+}
+
+// connect returns what gives each watch its connection to the server.
+//
+// A QPS in config holds for each watch apart, so that kinds don't wait for each other's
+// lists. Without one there is no limit: client-go's default of 5 a second would hold up
+// the reads that check a write, and all the namespaces of a NamespaceSelector.
+func connect(config *rest.Config, httpClient *http.Client) (func() (*listwatch.Server, error), error) {
+	if config = rest.CopyConfig(config); config.QPS == 0 {
+		config.QPS = -1
+	}
+	shared, err := listwatch.NewServer(config, httpClient)
+	return func() (*listwatch.Server, error) {
+		if config.QPS < 0 || config.RateLimiter != nil {
+			return shared, nil
+		}
+		return listwatch.NewServer(config, httpClient)
+	}, err
 }

@@ -4,14 +4,17 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"sync"
 
 	"github.com/go-logr/logr"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/replica/election"
 	"github.com/vane/vane/internal/replica/handover"
 	"github.com/vane/vane/pkg/cluster"
 	"github.com/vane/vane/pkg/leaderelection"
+	"github.com/vane/vane/pkg/metrics"
 )
 
 // leadership is the manager's side of leader election. Only Start's goroutine
@@ -130,5 +133,40 @@ func (e *leadership) resign(ctx context.Context, caches []handover.Cache, slotsI
 	}
 	if err := e.elector.EndReservation(ctx, slotsIdle); err != nil {
 		e.log.Error(err, "Could not end the lease's reservation; a leader with other sharded controllers will wait for it to run out")
+	}
+}
+
+var (
+	leading = prometheus.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "leader_election_master_status",
+		Help: "1 if this process holds the named lease, and 0 if it stands by.",
+	}, []string{"name"})
+	slowRenewals = prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "leader_election_slowpath_total",
+		Help: "Renewals of the named lease that had to read it before writing.",
+	}, []string{"name"})
+)
+
+func init() { metrics.Registry.MustRegister(leading, slowRenewals) }
+
+// elections counts, by name, the managers that have not stopped.
+var elections = struct {
+	sync.Mutex
+	named map[string]int
+}{named: map[string]int{}}
+
+// electionMetrics returns the series of a name. They go when its last user calls release.
+func electionMetrics(name string) (_ election.Metrics, release func()) {
+	elections.Lock()
+	defer elections.Unlock()
+	elections.named[name]++
+	return election.Metrics{Leading: leading.WithLabelValues(name), SlowPath: slowRenewals.WithLabelValues(name)}, func() {
+		elections.Lock()
+		defer elections.Unlock()
+		if elections.named[name]--; elections.named[name] == 0 {
+			delete(elections.named, name)
+			leading.DeleteLabelValues(name)
+			slowRenewals.DeleteLabelValues(name)
+		}
 	}
 }
