@@ -30,8 +30,8 @@ type site struct {
 
 func TestBuiltInControllers(t *testing.T) {
 	t.Parallel()
-	env := &envtest.Environment{BuiltInControllers: true}
-	client := start(t, env)
+	env := testenv.Environment(t)
+	client := clientFor(t, env.Config)
 	for name, scenario := range map[string]func(*testing.T, site){
 		"a Deployment rolls out and is collected":          deploymentRollsOut,
 		"a StatefulSet's namespace can be deleted":         statefulSetNamespaceIsDeleted,

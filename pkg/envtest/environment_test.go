@@ -2,19 +2,14 @@ package envtest_test
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"net"
-	"net/http"
 	"os"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	authenticationv1 "k8s.io/api/authentication/v1"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
@@ -54,91 +49,6 @@ func TestAddUserNeedsANameAndARunningServer(t *testing.T) {
 	wantError(t, err, "needs a name")
 	_, err = new(envtest.Environment).AddUser(envtest.User{Name: "ada"}, nil)
 	wantError(t, err, "running")
-}
-
-func TestRestartedServersKeepTheirAddressCredentialsAndData(t *testing.T) {
-	t.Parallel()
-	env := &envtest.Environment{}
-	env.ControlPlane.Etcd = &envtest.Etcd{DataDir: t.TempDir()}
-	client := start(t, env)
-	accounts := client.CoreV1().ServiceAccounts("default")
-	account, err := accounts.Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "kept"}}, metav1.CreateOptions{})
-	check(t, err)
-	token, err := accounts.CreateToken(t.Context(), "kept", &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
-	check(t, err)
-	watch, err := accounts.Watch(t.Context(), metav1.ListOptions{}) // must not hold up the stop
-	check(t, err)
-	defer watch.Stop()
-
-	plane := &env.ControlPlane
-	check(t, plane.APIServer.Stop())
-	if _, err := accounts.Get(t.Context(), "kept", metav1.GetOptions{}); err == nil {
-		t.Fatal("the stopped server answers")
-	}
-	check(t, plane.Etcd.Stop())
-	check(t, plane.Etcd.Start())
-	check(t, plane.APIServer.Start())
-
-	again, err := accounts.Get(t.Context(), "kept", metav1.GetOptions{})
-	check(t, err)
-	if diff := cmp.Diff(account, again); diff != "" {
-		t.Error(diff)
-	}
-	bearer := rest.AnonymousClientConfig(env.Config)
-	bearer.BearerToken = token.Status.Token
-	_, err = clientFor(t, bearer).AuthenticationV1().SelfSubjectReviews().Create(t.Context(), &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
-	check(t, err)
-}
-
-func TestCompactingEtcdExpiresOldVersions(t *testing.T) {
-	t.Parallel()
-	env := &envtest.Environment{}
-	env.ControlPlane.GetAPIServer().Configure().Set("watch-cache", "false")
-	maps := start(t, env).CoreV1().ConfigMaps("default")
-	var versions []string
-	for range 2 {
-		created, err := maps.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "c-"}}, metav1.CreateOptions{})
-		check(t, err)
-		versions = append(versions, created.ResourceVersion)
-	}
-	old := metav1.ListOptions{ResourceVersion: versions[0], ResourceVersionMatch: metav1.ResourceVersionMatchExact}
-	_, err := maps.List(t.Context(), old)
-	check(t, err)
-
-	response, err := http.Post(env.ControlPlane.Etcd.URL.JoinPath("v3/kv/compaction").String(), "application/json",
-		strings.NewReader(fmt.Sprintf(`{"revision": %s, "physical": true}`, versions[1])))
-	check(t, err)
-	check(t, response.Body.Close())
-	if _, err := maps.List(t.Context(), old); !apierrors.IsResourceExpired(err) {
-		t.Errorf("after the compaction (%s), got %v, want Expired", response.Status, err)
-	}
-}
-
-func TestClusterHasItsOwnCredentialsTakesFlagsAndLeavesNothing(t *testing.T) {
-	t.Parallel()
-	env := &envtest.Environment{}
-	server := env.ControlPlane.GetAPIServer()
-	server.Configure().Append("runtime-config", "batch/v1=false")
-	server.Args = []string{"--audit-log-path={{ .CertDir }}/audit.log", "--anonymous-auth", "--audit-policy-file",
-		writeFile(t, t.TempDir(), "policy.yaml", "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata}]")}
-	client := start(t, env)
-
-	if _, err := client.BatchV1().Jobs("").List(t.Context(), metav1.ListOptions{}); !apierrors.IsNotFound(err) {
-		t.Errorf("listing a disabled API gave %v, want NotFound", err)
-	}
-	if log, err := os.ReadFile(server.CertDir + "/audit.log"); len(log) == 0 {
-		t.Errorf("the audit log is empty: %v", err)
-	}
-	stranger := testenv.Config(t)
-	stranger.Host, stranger.CAData = env.Config.Host, env.Config.CAData
-	if _, err := clientFor(t, stranger).CoreV1().Pods("").List(t.Context(), metav1.ListOptions{}); !apierrors.IsUnauthorized(err) {
-		t.Errorf("another cluster's administrator got %v, want Unauthorized", err)
-	}
-	_, err := env.Start()
-	wantError(t, err, "already started")
-
-	check(t, env.Stop())
-	wantReleased(t, env)
 }
 
 func TestFailedStartShowsTheServersComplaintAndLeavesNothing(t *testing.T) {

@@ -1,5 +1,13 @@
 package faulttest_test
 
-import "testing"
+import (
+	"testing"
 
-func TestTheExamplePasses(t *testing.T) { testProfiler(t) }
+	"github.com/vane/vane/internal/testing/testenv"
+)
+
+func TestTheExamplePasses(t *testing.T) {
+	testenv.SkipIfShort(t)
+	t.Parallel()
+	testProfiler(t)
+}

@@ -2,6 +2,7 @@ package webhook_test
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"path/filepath"
 	goruntime "runtime"
@@ -13,6 +14,7 @@ import (
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
@@ -27,6 +29,8 @@ import (
 
 func TestMain(m *testing.M) {
 	log.SetLogger(logr.Discard())
+	// The tests mostly wait for the API server, which holds back a new CRD's first objects for 2 s.
+	utilruntime.Must(flag.Set("test.parallel", "8"))
 	testenv.Main(m)
 }
 

@@ -111,7 +111,7 @@ func TestARolloutToSelfManagedCanBeUndoneAndFinished(t *testing.T) {
 func TestTheOtherCALeavesEveryBundleInTheEnd(t *testing.T) {
 	t.Parallel()
 	d, other := newDeployment(t), newCA(t)
-	d.selfManaged.Lifetime = 20 * time.Second
+	d.selfManaged.Lifetime = 10 * time.Second
 	d.installTrusting(t, other.CertPEM)
 	began := time.Now()
 	d.start(t, 2)

@@ -3,8 +3,12 @@ package webhook_test
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"crypto/tls"
+	"crypto/x509"
+	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -16,6 +20,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	certutil "k8s.io/client-go/util/cert"
 
+	"github.com/vane/vane/internal/pki"
+	"github.com/vane/vane/internal/testing/metrictest"
 	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/manager"
 	"github.com/vane/vane/pkg/webhook"
@@ -25,6 +31,22 @@ func (d *deployment) patchSecret(t *testing.T, patch string) {
 	t.Helper()
 	_, err := d.admin.CoreV1().Secrets(d.namespace).Patch(t.Context(), "certs", types.MergePatchType, []byte(patch), metav1.PatchOptions{})
 	must(t, err)
+}
+
+// expireCA spares a test the wait for a renewal. It replaces the Secret's CA by one with the
+// same name and key that ends soon, and returns that.
+func (d *deployment) expireCA(t *testing.T, after time.Duration) *x509.Certificate {
+	t.Helper()
+	data := d.secret(t).Data
+	ca, err := pki.ParseCA(data["ca.crt"], data["ca.key"])
+	must(t, err)
+	ca.Cert.NotAfter = time.Now().Add(after)
+	der, err := x509.CreateCertificate(rand.Reader, ca.Cert, ca.Cert, ca.Key.Public(), ca.Key)
+	must(t, err)
+	cert, err := x509.ParseCertificate(der)
+	must(t, err)
+	d.patchSecret(t, fmt.Sprintf(`{"stringData":{"ca.crt":%q}}`, pki.EncodeCerts(cert)))
+	return cert
 }
 
 // startError returns why a manager stops by itself.
@@ -50,8 +72,9 @@ func TestReplicasThatStartTogetherAgreeOnOneCA(t *testing.T) {
 		t.Errorf("%d CAs, %v", len(cas), err)
 	}
 	for _, r := range replicas {
-		_, err := r.certificate(secret.Data["ca.crt"], loopback)
+		served, err := r.certificate(secret.Data["ca.crt"], loopback)
 		must(t, err)
+		metrictest.Expect(t, float64(served.NotAfter.Unix()), "vane_webhook_certificate_expiry_timestamp_seconds", "secret="+d.namespace+"/certs")
 	}
 	d.awaitWorking(t)
 
@@ -67,18 +90,15 @@ func TestNoCallFailsWhileCertificatesAreRenewed(t *testing.T) {
 	t.Parallel()
 	d := newDeployment(t)
 	d.install(t)
-	// The API server has a tenth of the lifetime to learn of a new CA. So that a slow
-	// one has long enough, the lifetime is long and only the first CA's is short.
-	d.selfManaged.Lifetime = 45 * time.Second
-	_, stop := d.start(t, 1)
+	_, stop := d.start(t, 1) // its CA is valid for a year
 	stop()
-	first, err := certutil.ParseCertsPEM(d.secret(t).Data["ca.crt"])
-	must(t, err)
-	d.selfManaged.Lifetime = 80 * time.Second
+
+	// This gives the API server six seconds to learn of a new CA.
+	d.selfManaged.Lifetime = time.Minute
 	replicas, _ := d.start(t, 3)
 	d.awaitWorking(t)
-
 	stopCalling := d.keepCalling(t)
+	first := d.expireCA(t, 12*time.Second)
 	testenv.Eventually(t, "the renewal to begin", func() bool { return bytes.Count(d.secret(t).Data["ca.crt"], []byte("BEGIN")) > 1 })
 	late, _ := d.start(t, 1)
 	var bundle []byte
@@ -88,7 +108,7 @@ func TestNoCallFailsWhileCertificatesAreRenewed(t *testing.T) {
 		bundle = config.Webhooks[0].ClientConfig.CABundle
 		cas, err := certutil.ParseCertsPEM(bundle)
 		must(t, err)
-		return !cas[0].Equal(first[0])
+		return !slices.ContainsFunc(cas, func(ca *x509.Certificate) bool { return bytes.Equal(ca.SubjectKeyId, first.SubjectKeyId) })
 	})
 	stopCalling()
 

@@ -152,11 +152,14 @@ func EmptyCluster() *rest.Config {
 }
 
 var (
-	environment      = &envtest.Environment{UseExistingCluster: new(false), ControlPlaneStartTimeout: 2 * patience, ControlPlaneStopTimeout: patience}
+	environment = &envtest.Environment{
+		UseExistingCluster: new(false), BuiltInControllers: true, ControlPlaneStartTimeout: 2 * patience, ControlPlaneStopTimeout: patience,
+	}
 	startEnvironment = sync.OnceValues(environment.Start)
 )
 
-// Environment is for tests of envtest itself. It starts a second server for this package alone.
+// Environment is for tests of envtest itself. It starts a second cluster for this package
+// alone, with the built-in controllers.
 func Environment(t testing.TB) *envtest.Environment {
 	t.Helper()
 	SkipIfShort(t)
