@@ -1,14 +1,9 @@
 package client
 
 import (
-	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -16,7 +11,6 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/vane/vane/internal/encoding/protokinds"
-	"github.com/vane/vane/internal/hooks"
 )
 
 // resource is the place on the server where one kind is served.
@@ -111,40 +105,4 @@ func (r resource) object(method string, key ObjectKey, subresource string, optio
 
 func (r resource) namespaced() bool {
 	return r.mapping.Scope.Name() == meta.RESTScopeNameNamespace
-}
-
-// send performs a request. The server's refusals come back as *apierrors.StatusError,
-// which is wrapped only if the kind has been removed.
-func (c *client) send(ctx context.Context, verb string, r resource, req *rest.Request) (resp hooks.Response) {
-	result := doTraced(ctx, verb, r, req).StatusCode(&resp.Code)
-	resp.Body, _ = result.Raw()
-	resp.Err = r.explainNotFound(ctx, result.Error())
-	return resp
-}
-
-// explainNotFound tells a missing object from a kind that was removed after its
-// discovery. The server answers 404 to both, but names only the first.
-func (r resource) explainNotFound(ctx context.Context, err error) error {
-	var refusal *apierrors.StatusError
-	if !apierrors.IsNotFound(err) || !errors.As(err, &refusal) {
-		return err
-	}
-	details := refusal.ErrStatus.Details
-	named := details != nil && details.Name != "" && !apierrors.IsUnexpectedServerError(err)
-	if named || !r.isRemoved(ctx) {
-		return err
-	}
-	// It stays NotFound: the objects went with their kind, and a finalizer may be waiting for that.
-	return fmt.Errorf("%w: %w", err, &meta.NoKindMatchError{GroupKind: r.kind.GroupKind(), SearchedVersions: []string{r.kind.Version}})
-}
-
-// isRemoved reports whether the server's discovery says that it lacks r. It doesn't reset
-// the mapper to find out, whose other users would then fail while the server is in trouble.
-func (r resource) isRemoved(ctx context.Context) bool {
-	body, err := r.endpoint.Get().SetHeader("Accept", runtime.ContentTypeJSON).DoRaw(ctx)
-	var served metav1.APIResourceList
-	if err != nil || json.Unmarshal(body, &served) != nil {
-		return apierrors.IsNotFound(err)
-	}
-	return !slices.ContainsFunc(served.APIResources, func(s metav1.APIResource) bool { return s.Name == r.mapping.Resource.Resource })
 }
