@@ -94,7 +94,7 @@ func TestWhyPrintsTheOldestFirstAndEscapesControlCharacters(t *testing.T) {
 			{Time: at, Controller: "site", Reconcile: &api.Reconcile{
 				Key: site, ID: "1234", Result: api.Error, Error: "\x1b[2J\u202e", Wait: 0.0000123, Duration: 0.12345,
 				Causes: []api.Cause{{Trigger: "retry"}, {Trigger: "echo", Object: &site, Via: "For", Others: 2}},
-				Writes: []api.Write{{Verb: "patch", Object: site, Subresource: "status", Error: "Conflict"}},
+				Writes: []api.Write{{Verb: "patch", Object: site, Subresource: "status", Error: "Conflict"}, {Verb: "update", Object: site, Outcome: api.ChangedNothing}},
 			}},
 			{Time: at.Add(-time.Second), Controller: "site", Filtered: &api.Filtered{Predicate: 1, Cause: api.Cause{
 				Trigger: "update", Object: &pages, Via: "Owns", Change: api.Change{Manager: "helm", Paths: []string{"data.a", "data.b"}, MorePaths: 3},
@@ -120,6 +120,7 @@ Jan 1 15:04:05.000  backup, for ConfigMap shop/pages: succeeded, again in 1m30s 
   why     retry
   why     echo of this Site via For, and 2 more
   wrote   patch status of this Site, which failed: Conflict
+  wrote   update this Site (changed nothing)
   error   \u001b[2J\u202e
   log     reconcileID 1234
 `

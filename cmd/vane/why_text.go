@@ -100,6 +100,9 @@ func (w *timelineWriter) reconcile(at, controller string, r *api.Reconcile) {
 		if write.Subresource != "" {
 			text = write.Subresource + " of " + text
 		}
+		if write.Outcome != "" {
+			text += " (" + string(write.Outcome) + ")"
+		}
 		if write.Error != "" {
 			text += ", which failed: " + write.Error
 		}

@@ -67,7 +67,8 @@ func (w *Write) open(r Response) (body raw.Body, status *metav1.Status, err erro
 	}
 	body, err = raw.Open(r.Body)
 	if err == nil && body.IsStatus() {
-		status, err = body.Object.Status()
+		status = &metav1.Status{}
+		err = body.Object.Unmarshal(status)
 	}
 	switch {
 	case err != nil:

@@ -52,11 +52,11 @@ func (c *client) apply(ctx context.Context, obj runtime.ApplyConfiguration, subr
 	w.skipOwnWrites = options.DisableReadYourWritesConsistency
 	w.preparePatch(options.AsPatchOptions())
 	w.request.SetHeader("Accept", runtime.ContentTypeJSON)
-	got, err := c.commit(ctx, w)
-	if err != nil || len(got.Object.Data) == 0 || got.IsStatus() {
+	response, err := c.commit(ctx, w)
+	if err != nil || len(response.Object.Data) == 0 || response.IsStatus() {
 		return err
 	}
-	if err := decodeConfiguration(got.Object.Data, body); err != nil {
+	if err := decodeConfiguration(response.Object.Data, body); err != nil {
 		return fmt.Errorf("the server applied %s %s, but its response doesn't fit %T: %w", address.Kind, w.Key, body, err)
 	}
 	return nil

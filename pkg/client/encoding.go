@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/vane/vane/internal/encoding/protokinds"
 	"github.com/vane/vane/internal/encoding/raw"
@@ -77,7 +76,7 @@ func decode(object raw.Object, kind schema.GroupVersionKind, into runtime.Object
 		return decodeUnstructured(object.Data, u)
 	}
 	fresh := blank(into)
-	if err := unmarshal(object, fresh); err != nil {
+	if err := object.Unmarshal(fresh); err != nil {
 		return err
 	}
 	switch o := fresh.(type) {
@@ -109,17 +108,6 @@ func decodeUnstructured(body []byte, into runtime.Unstructured) error {
 		into.SetUnstructuredContent(fresh.UnstructuredContent())
 	}
 	return nil
-}
-
-func unmarshal(object raw.Object, into runtime.Object) error {
-	if object.Encoding == raw.JSON {
-		return utiljson.Unmarshal(object.Data, into)
-	}
-	message, ok := into.(protokinds.Message)
-	if !ok {
-		return fmt.Errorf("the server sent protobuf, which %T can't read", into)
-	}
-	return message.Unmarshal(object.Data)
 }
 
 // fits reports whether a response can be read into obj, of the given kind.

@@ -14,17 +14,17 @@ import (
 
 func TestWritesAfterTheReconcileAreFencedAndNotRecorded(t *testing.T) {
 	c, ns := setUp(t)
-	record := &hooks.Run{Fence: hooks.NewFence("ns/lease", time.Now().Add(time.Hour))}
-	ctx := hooks.WithRun(t.Context(), record)
+	run := &hooks.Run{Fence: hooks.NewFence("ns/lease", time.Now().Add(time.Hour))}
+	ctx := hooks.WithRun(t.Context(), run)
 	create := func() error {
 		return c.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: ns, GenerateName: "cm-"}})
 	}
 	must(t, create())
-	equal(t, "writes of the reconcile", len(record.End()), 1)
+	equal(t, "writes of the reconcile", len(run.End()), 1)
 	must(t, create())
-	equal(t, "later writes", len(record.Writes()), 0)
+	equal(t, "later writes", len(run.Writes()), 0)
 
-	record.Fence.Close(errors.New("lost"))
+	run.Fence.Close(errors.New("lost"))
 	if _, fenced := errors.AsType[*client.FencedError](create()); !fenced {
 		t.Error("a write passed the closed fence")
 	}

@@ -81,12 +81,8 @@ func (o *ListOptions) ApplyOptions(opts []ListOption) *ListOptions {
 
 // ApplyToList copies the fields that are set in o.
 func (o *ListOptions) ApplyToList(to *ListOptions) {
-	if o.LabelSelector != nil {
-		to.LabelSelector = o.LabelSelector
-	}
-	if o.FieldSelector != nil {
-		to.FieldSelector = o.FieldSelector
-	}
+	override(&to.LabelSelector, o.LabelSelector)
+	override(&to.FieldSelector, o.FieldSelector)
 	override(&to.Namespace, o.Namespace)
 	override(&to.Limit, o.Limit)
 	override(&to.Continue, o.Continue)

@@ -83,9 +83,7 @@ func (o *SubResourceUpdateOptions) ApplyOptions(opts []SubResourceUpdateOption) 
 // ApplyToSubResourceUpdate copies the fields that are set in o.
 func (o *SubResourceUpdateOptions) ApplyToSubResourceUpdate(to *SubResourceUpdateOptions) {
 	o.ApplyToUpdate(&to.UpdateOptions)
-	if o.SubResourceBody != nil {
-		to.SubResourceBody = o.SubResourceBody
-	}
+	override(&to.SubResourceBody, o.SubResourceBody)
 }
 
 // SubResourcePatchOption adjusts the Patch of a subresource.
@@ -111,9 +109,7 @@ func (o *SubResourcePatchOptions) ApplyOptions(opts []SubResourcePatchOption) *S
 // ApplyToSubResourcePatch copies the fields that are set in o.
 func (o *SubResourcePatchOptions) ApplyToSubResourcePatch(to *SubResourcePatchOptions) {
 	o.ApplyToPatch(&to.PatchOptions)
-	if o.SubResourceBody != nil {
-		to.SubResourceBody = o.SubResourceBody
-	}
+	override(&to.SubResourceBody, o.SubResourceBody)
 }
 
 // SubResourceApplyOption adjusts the Apply of a subresource.
@@ -139,9 +135,7 @@ func (o *SubResourceApplyOptions) ApplyOpts(opts []SubResourceApplyOption) *SubR
 // ApplyToSubResourceApply copies the fields that are set in o.
 func (o *SubResourceApplyOptions) ApplyToSubResourceApply(to *SubResourceApplyOptions) {
 	o.ApplyToApply(&to.ApplyOptions)
-	if o.SubResourceBody != nil {
-		to.SubResourceBody = o.SubResourceBody
-	}
+	override(&to.SubResourceBody, o.SubResourceBody)
 }
 
 // SubResourceUpdateAndPatchOption adjusts the Update or the Patch of a subresource.

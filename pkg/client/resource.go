@@ -8,16 +8,18 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/rest"
 
 	"github.com/vane/vane/internal/encoding/protokinds"
+	"github.com/vane/vane/pkg/client/apiutil"
 )
 
 // resource is the place on the server where one kind is served.
 type resource struct {
 	kind     schema.GroupVersionKind
 	mapping  *meta.RESTMapping
-	endpoint *rest.RESTClient
+	endpoint rest.Interface
 	// protobuf says that the server speaks it for this kind, and that the config allows it.
 	protobuf bool
 }
@@ -51,13 +53,13 @@ func (c *client) resourceFor(gvk schema.GroupVersionKind) (resource, error) {
 	}
 	endpoint, ok := c.endpoints.Load(gvk)
 	if !ok {
-		created, err := c.newEndpoint(gvk.GroupVersion(), statusSerializer())
+		created, err := c.newEndpoint(gvk, statusSerializer())
 		if err != nil {
 			return resource{}, err
 		}
 		endpoint, _ = c.endpoints.LoadOrStore(gvk, created)
 	}
-	return resource{kind: gvk, mapping: mapping, endpoint: endpoint.(*rest.RESTClient), protobuf: c.allowsProtobuf() && protokinds.HasKind(gvk)}, nil
+	return resource{kind: gvk, mapping: mapping, endpoint: endpoint.(rest.Interface), protobuf: c.allowsProtobuf() && protokinds.HasKind(gvk)}, nil
 }
 
 func (c *client) allowsProtobuf() bool {
@@ -75,14 +77,10 @@ func (c *client) mappingFor(gvk schema.GroupVersionKind) (*meta.RESTMapping, err
 	return mapping, nil
 }
 
-func (c *client) newEndpoint(gv schema.GroupVersion, serializer runtime.NegotiatedSerializer) (*rest.RESTClient, error) {
+func (c *client) newEndpoint(kind schema.GroupVersionKind, decoder runtime.NegotiatedSerializer) (rest.Interface, error) {
 	config := rest.CopyConfig(c.config)
-	config.ContentConfig = rest.ContentConfig{ContentType: runtime.ContentTypeJSON, GroupVersion: &gv, NegotiatedSerializer: serializer}
-	config.APIPath = "/apis"
-	if gv.Group == "" {
-		config.APIPath = "/api"
-	}
-	return rest.RESTClientForConfigAndClient(config, notingAttempts(c.httpClient))
+	config.ContentConfig = rest.ContentConfig{ContentType: runtime.ContentTypeJSON, NegotiatedSerializer: decoder}
+	return apiutil.RESTClientForGVK(kind, true, false, config, serializer.CodecFactory{}, notingAttempts(c.httpClient))
 }
 
 // collection starts a request for all objects of a namespace, or of the cluster.

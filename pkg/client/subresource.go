@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -59,20 +60,13 @@ func (s *subresourceClient) Create(ctx context.Context, obj, subResource Object,
 
 func (s *subresourceClient) Update(ctx context.Context, obj Object, opts ...SubResourceUpdateOption) error {
 	options := new(SubResourceUpdateOptions).ApplyOptions(opts)
-	body := obj
-	if options.SubResourceBody != nil {
-		body = addressedTo(obj, options.SubResourceBody)
-	}
+	body := cmp.Or(addressedTo(obj, options.SubResourceBody), obj)
 	return s.client.update(ctx, obj, s.name, body, &options.UpdateOptions)
 }
 
 func (s *subresourceClient) Patch(ctx context.Context, obj Object, patch Patch, opts ...SubResourcePatchOption) error {
 	options := new(SubResourcePatchOptions).ApplyOptions(opts)
-	body := obj
-	if options.SubResourceBody != nil {
-		body = options.SubResourceBody
-	}
-	return s.client.patch(ctx, obj, s.name, body, patch, &options.PatchOptions)
+	return s.client.patch(ctx, obj, s.name, cmp.Or(options.SubResourceBody, obj), patch, &options.PatchOptions)
 }
 
 func (s *subresourceClient) Apply(ctx context.Context, obj runtime.ApplyConfiguration, opts ...SubResourceApplyOption) error {

@@ -41,7 +41,7 @@ func (c *client) create(ctx context.Context, obj Object, subresource string, bod
 	} else {
 		w.request = w.resource.object(http.MethodPost, w.Key, subresource, params)
 	}
-	return c.store(ctx, w, body)
+	return c.sendWhole(ctx, w, body)
 }
 
 func (c *client) update(ctx context.Context, obj Object, subresource string, body Object, options *UpdateOptions) error {
@@ -53,7 +53,7 @@ func (c *client) update(ctx context.Context, obj Object, subresource string, bod
 	w.dryRun, w.skipOwnWrites = params.DryRun, options.DisableReadYourWritesConsistency
 	w.request = w.resource.object(http.MethodPut, w.Key, subresource, params)
 	w.SentVersion = body.GetResourceVersion()
-	return c.store(ctx, w, body)
+	return c.sendWhole(ctx, w, body)
 }
 
 func (c *client) patch(ctx context.Context, obj Object, subresource string, body Object, patch Patch, options *PatchOptions) error {
@@ -147,8 +147,8 @@ func (c *client) bodyKind(body Object) (schema.GroupVersionKind, error) {
 	return c.GroupVersionKindFor(body)
 }
 
-// store sends body whole, and replaces it with the response.
-func (c *client) store(ctx context.Context, w write, body Object) error {
+// sendWhole sends all of body, and replaces it with the response.
+func (c *client) sendWhole(ctx context.Context, w write, body Object) error {
 	kind, err := c.bodyKind(body)
 	if err != nil {
 		return err
@@ -165,12 +165,12 @@ func (c *client) store(ctx context.Context, w write, body Object) error {
 // kind, as is the Status that answers an eviction.
 func (c *client) exchange(ctx context.Context, w write, kind schema.GroupVersionKind, obj Object) error {
 	w.request.SetHeader("Accept", c.accept(w.resource, kind, obj))
-	got, err := c.commit(ctx, w)
-	if err != nil || !fits(got, kind, obj) {
+	response, err := c.commit(ctx, w)
+	if err != nil || !fits(response, kind, obj) {
 		return err
 	}
 	stated := obj.GetObjectKind().GroupVersionKind()
-	if err := decode(got.Object, kind, obj); err != nil {
+	if err := decode(response.Object, kind, obj); err != nil {
 		return fmt.Errorf("the server accepted the %s of %s %s, but its response doesn't fit %T: %w", w.Verb, w.resource.kind.Kind, w.Key, obj, err)
 	}
 	if w.Verb != hooks.Create && obj.GetObjectKind().GroupVersionKind().Empty() {

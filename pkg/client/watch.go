@@ -47,7 +47,7 @@ func (w *watchingClient) Watch(ctx context.Context, list ObjectList, opts ...Lis
 		}
 	}
 	events := &eventDecoder{NegotiatedSerializer: statusSerializer(), kind: r.kind, item: item}
-	if r.endpoint, err = c.newEndpoint(r.kind.GroupVersion(), events); err != nil {
+	if r.endpoint, err = c.newEndpoint(r.kind, events); err != nil {
 		return nil, err
 	}
 	options := new(ListOptions).ApplyOptions(opts)

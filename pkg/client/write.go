@@ -22,7 +22,8 @@ type write struct {
 	skipOwnWrites bool
 }
 
-// commit sends w, reports its outcome, and returns the body of the response. Every write of the client passes here.
+// commit sends w, reports its outcome, and returns the body of the response. Every write
+// of the client passes here.
 func (c *client) commit(ctx context.Context, w write) (raw.Body, error) {
 	if err := w.request.Error(); err != nil {
 		return raw.Body{}, err
@@ -47,8 +48,8 @@ func (c *client) commit(ctx context.Context, w write) (raw.Body, error) {
 	response := c.send(tries.into(ctx), string(w.Verb), w.resource, w.request)
 	response.Repeated = tries.repeated
 	body, results := w.Finish(response)
-	if record := hooks.RunFrom(ctx); record != nil && len(w.dryRun) == 0 {
-		record.Wrote(w.Write)
+	if run := hooks.RunFrom(ctx); run != nil && len(w.dryRun) == 0 {
+		run.Wrote(w.Write)
 	}
 	return body, blameFence(ctx, w.Err)
 }

@@ -21,8 +21,8 @@ import (
 
 func TestWritesAreReportedToTheReconcile(t *testing.T) {
 	c, ns := setUp(t)
-	record := &hooks.Run{}
-	ctx := hooks.WithRun(t.Context(), record)
+	run := &hooks.Run{}
+	ctx := hooks.WithRun(t.Context(), run)
 	cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: ns, GenerateName: "cm-"}}
 	var want []hooks.Write
 	expect := func(w hooks.Write) {
@@ -71,7 +71,7 @@ func TestWritesAreReportedToTheReconcile(t *testing.T) {
 		Verb: hooks.Update, Outcome: change.Updated, Kind: testapi.WidgetKind, Key: client.ObjectKeyFromObject(w), Subresource: "status",
 		SentVersion: sent, UID: w.UID, Version: w.ResourceVersion,
 	})
-	equal(t, "writes", record.Writes(), want)
+	equal(t, "writes", run.Writes(), want)
 }
 
 func TestRefusedAndLostWritesAreReportedWithTheirErrors(t *testing.T) {
@@ -82,14 +82,14 @@ func TestRefusedAndLostWritesAreReportedWithTheirErrors(t *testing.T) {
 		}
 		return nil
 	}), client.Options{})
-	record := &hooks.Run{}
-	ctx, ns := hooks.WithRun(t.Context(), record), testenv.Namespace(t)
+	run := &hooks.Run{}
+	ctx, ns := hooks.WithRun(t.Context(), run), testenv.Namespace(t)
 
 	fails(t, c.Update(ctx, &corev1.ConfigMap{ObjectMeta: named(ns, "a")}), apierrors.IsNotFound)
 	mentions(t, c.Create(ctx, &corev1.ConfigMap{ObjectMeta: named(ns, "a")}), lost.Error())
 	mentions(t, c.Update(ctx, &corev1.ConfigMap{ObjectMeta: named(ns, "")}), "name")
 
-	writes := record.Writes()
+	writes := run.Writes()
 	if len(writes) != 2 || !apierrors.IsNotFound(writes[0].Err) || !errors.Is(writes[1].Err, lost) ||
 		writes[0].Outcome != change.NotStored || writes[1].Outcome != change.Unknown {
 		t.Errorf("got %+v, want the refusal and the loss, and not the request that was never sent", writes)

@@ -12,7 +12,7 @@ const (
 
 	maxSymbols      = 2048
 	maxSymbolLength = 80
-	candidateSlots  = 2048
+	maxCandidates   = 2048
 
 	// Parts of field sets, which a read needs as JSON, are symbols too, within these sizes.
 	minPart, maxPart = 16, 1024
@@ -31,7 +31,7 @@ type Vocabulary struct {
 	mu         sync.Mutex
 	table      *Symbols
 	numbers    map[string]uint16
-	candidates []candidate // by hash; a newcomer takes the slot
+	candidates []candidate // by hash; a new string evicts the one with its index
 	partBytes  int
 
 	family         uint8 // of the object that is being encoded
@@ -44,7 +44,7 @@ type candidate struct {
 	family, families uint8
 }
 
-// Append appends the terse form of JSON text, and returns the table that reads it.
+// Append appends the compact form of JSON text, and returns the table that reads it.
 // Objects of one family are expected to be alike.
 func (v *Vocabulary) Append(dst, text []byte, family uint64) ([]byte, *Symbols) {
 	v.mu.Lock()
@@ -56,7 +56,7 @@ func (v *Vocabulary) Append(dst, text []byte, family uint64) ([]byte, *Symbols) 
 		v.objects, v.hits, v.bestHits = 0, 0, max(v.bestHits, v.hits)
 	}
 	if v.table == nil {
-		v.table, v.numbers, v.candidates, v.bestHits = newSymbols(), map[string]uint16{}, make([]candidate, candidateSlots), 0
+		v.table, v.numbers, v.candidates, v.bestHits = newSymbols(), map[string]uint16{}, make([]candidate, maxCandidates), 0
 		v.partBytes = 0
 	}
 	v.family = uint8(family)
@@ -88,7 +88,7 @@ func (v *Vocabulary) learn(text []byte, hasRoom bool) (number uint16, known bool
 		return number, true
 	}
 	hash := maphash.Bytes(seed, text)
-	switch c := &v.candidates[hash%candidateSlots]; {
+	switch c := &v.candidates[hash%maxCandidates]; {
 	case c.hash != uint16(hash>>48):
 		*c = candidate{hash: uint16(hash >> 48), family: v.family, families: 1}
 	case c.family == v.family:

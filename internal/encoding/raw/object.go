@@ -1,4 +1,4 @@
-// Package raw turns the API server's list and watch responses into raw objects,
+// Package raw cuts the API server's responses into encoded objects,
 // and finds their metadata without decoding them.
 package raw
 
@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/vane/vane/internal/encoding/compactjson"
@@ -23,7 +24,7 @@ const (
 	Terse
 )
 
-// Form is what an endpoint asks the server for. The server may answer in JSON anyway.
+// Form is what a list or a watch asks the server for. The server may answer in JSON anyway.
 type Form uint8
 
 // The forms of a resource.
@@ -116,13 +117,16 @@ func (o Object) Metadata() []byte {
 	return c.Value()
 }
 
-// Status decodes the object as a Status.
-func (o Object) Status() (*metav1.Status, error) {
-	status := &metav1.Status{}
-	if o.Encoding == Protobuf {
-		return status, status.Unmarshal(o.Data)
+// Unmarshal decodes the object with Kubernetes' own decoders.
+func (o Object) Unmarshal(into runtime.Object) error {
+	if o.Encoding != Protobuf {
+		return json.Unmarshal(o.Data, into)
 	}
-	return status, json.Unmarshal(o.Data, status)
+	message, ok := into.(interface{ Unmarshal([]byte) error })
+	if !ok {
+		return fmt.Errorf("the server sent protobuf, which %T can't read", into)
+	}
+	return message.Unmarshal(o.Data)
 }
 
 func (m *Meta) noteAnnotation(key, value []byte) {

@@ -66,11 +66,11 @@ func (w *Watch) Next() (watch.EventType, *Item, error) {
 	if string(name) != string(watch.Error) {
 		return "", nil, fmt.Errorf("a watch event of type %.20q: %w", name, ErrMalformed)
 	}
-	status, err := w.item.Object.Status()
-	if err != nil {
+	failure := &apierrors.StatusError{}
+	if err := w.item.Object.Unmarshal(&failure.ErrStatus); err != nil {
 		return "", nil, fmt.Errorf("reading a watch's error event: %w", err)
 	}
-	return "", nil, &apierrors.StatusError{ErrStatus: *status}
+	return "", nil, failure
 }
 
 func (w *Watch) nextProto() (name, object []byte, err error) {

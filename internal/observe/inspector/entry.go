@@ -130,12 +130,14 @@ func (e *entry) setOutcome(r *schedule.Report, errText string) {
 		kind := schema.GroupKind{Group: strings.Clone(w.Kind.Group), Kind: strings.Clone(w.Kind.Kind)}
 		written := api.Write{
 			Verb: string(w.Verb), Object: objectOf(kind, cloneKey(w.Key)), Version: strings.Clone(w.Kind.Version),
-			Subresource: w.Subresource, Error: redact.Error(w.Err),
+			Subresource: w.Subresource, Outcome: notableOutcomes[w.Outcome], Error: redact.Error(w.Err),
 		}
 		e.outcome.writes[i] = written
 		e.size += writeSize + len(w.Kind.Group) + len(w.Kind.Kind) + len(w.Key.Namespace) + len(w.Key.Name) + len(written.Error)
 	}
 }
+
+var notableOutcomes = map[change.Outcome]api.WriteOutcome{change.Unchanged: api.ChangedNothing, change.Unknown: api.MayHaveBeenStored}
 
 func resultOf(r *schedule.Report) api.Result {
 	switch {

@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/cache/informer"
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/hooks"
@@ -263,4 +264,16 @@ func TestEverythingThatGrowsWithKeysIsBounded(t *testing.T) {
 		t.Errorf("the busy key has %d entries, the newest of which are %+v", busy.Total, busy.Entries)
 	}
 	equal(t, ask[api.Timeline](t, in, "timeline?kind=site&name=0").Total, 1)
+}
+
+func TestAWriteTellsItsOutcomeWhereThatIsNotPlain(t *testing.T) {
+	in := newInspector()
+	play(in, "sites", forKind("", "Site")).reconcile("", "a", schedule.Report{Writes: []hooks.Write{
+		{Outcome: change.Updated}, {Outcome: change.Unchanged}, {Outcome: change.NotStored}, {Outcome: change.Unknown},
+	}})
+	var got []api.WriteOutcome
+	for _, w := range ask[api.Timeline](t, in, "timeline?kind=site&name=a").Entries[0].Reconcile.Writes {
+		got = append(got, w.Outcome)
+	}
+	equal(t, got, []api.WriteOutcome{"", api.ChangedNothing, "", api.MayHaveBeenStored})
 }

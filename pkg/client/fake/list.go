@@ -56,12 +56,12 @@ func (c *fakeClient) requireIndexes(gvk schema.GroupVersionKind, selector fields
 	if selector == nil {
 		return nil
 	}
-	for _, term := range selector.Requirements() {
-		if term.Operator == k8sselection.NotEquals {
+	for _, required := range selector.Requirements() {
+		if required.Operator == k8sselection.NotEquals {
 			return fmt.Errorf(`field selector %s is not in one of the two supported forms "key==val" or "key=val"`, selector)
 		}
-		if c.indexes[indexKey{gvk, term.Field}] == nil {
-			return fmt.Errorf("List on GroupVersionKind %[1]s specifies selector on field %[2]s, but no index with name %[2]s has been registered for GroupVersionKind %[1]s", gvk, term.Field)
+		if c.indexes[indexKey{gvk, required.Field}] == nil {
+			return fmt.Errorf("List on GroupVersionKind %[1]s specifies selector on field %[2]s, but no index with name %[2]s has been registered for GroupVersionKind %[1]s", gvk, required.Field)
 		}
 	}
 	return nil

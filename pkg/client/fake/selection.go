@@ -23,10 +23,10 @@ type selection struct {
 	gvk       schema.GroupVersionKind
 	namespace string
 	labels    labels.Selector
-	fields    []fieldTerm
+	fields    []fieldRequirement
 }
 
-type fieldTerm struct {
+type fieldRequirement struct {
 	values  index
 	want    string
 	negated bool
@@ -40,12 +40,12 @@ func (c *fakeClient) newSelection(gvk schema.GroupVersionKind, o *client.ListOpt
 		return nil, apierrors.NewBadRequest(err.Error())
 	}
 	sel := &selection{gvk: gvk, namespace: o.Namespace, labels: byLabel}
-	for _, term := range byField.Requirements() {
-		values := c.indexes[indexKey{gvk, term.Field}]
+	for _, required := range byField.Requirements() {
+		values := c.indexes[indexKey{gvk, required.Field}]
 		if values == nil {
-			values = valueAt(term.Field)
+			values = valueAt(required.Field)
 		}
-		sel.fields = append(sel.fields, fieldTerm{values, term.Value, term.Operator == k8sselection.NotEquals})
+		sel.fields = append(sel.fields, fieldRequirement{values, required.Value, required.Operator == k8sselection.NotEquals})
 	}
 	return sel, nil
 }
@@ -81,9 +81,9 @@ func (s *selection) matches(doc *document) (bool, error) {
 	if !s.labels.Matches(labels.Set(doc.GetLabels())) {
 		return false, nil
 	}
-	for _, term := range s.fields {
-		values, err := term.values(doc)
-		if err != nil || slices.Contains(values, term.want) == term.negated {
+	for _, required := range s.fields {
+		values, err := required.values(doc)
+		if err != nil || slices.Contains(values, required.want) == required.negated {
 			return false, err
 		}
 	}

@@ -33,7 +33,7 @@ type store struct {
 func newStore(scheme *runtime.Scheme, tracker testing.ObjectTracker, oneCounter bool) *store {
 	s := &store{scheme: scheme, tracker: tracker, shared: tracker != nil}
 	if !s.shared {
-		// The decoder is only for lists given to Add, and seed unpacks those.
+		// The decoder is only for lists given to Add, and seed adds their items instead.
 		s.tracker = testing.NewObjectTracker(anyList{scheme}, nil)
 	}
 	if oneCounter {

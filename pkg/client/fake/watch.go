@@ -41,27 +41,27 @@ func (c *fakeClient) Watch(ctx context.Context, list client.ObjectList, opts ...
 		return source, nil
 	}
 
-	v := &view{sel: sel, blank: &document{}, inside: sets.New[client.ObjectKey]()}
+	f := &filter{sel: sel, blank: &document{}, inside: sets.New[client.ObjectKey]()}
 	if _, partial := list.(*metav1.PartialObjectMetadataList); partial {
-		v.blank = &metav1.PartialObjectMetadata{}
+		f.blank = &metav1.PartialObjectMetadata{}
 	} else if isTyped(list) {
-		v.blank = newObject(c.scheme, gvk)
+		f.blank = newObject(c.scheme, gvk)
 	}
 	for _, doc := range docs {
-		v.inside.Insert(client.ObjectKeyFromObject(doc))
+		f.inside.Insert(client.ObjectKeyFromObject(doc))
 	}
-	return v.relay(ctx, source), nil
+	return f.relay(ctx, source), nil
 }
 
-// view turns the tracker's events into those of one watcher, for whom an
+// filter turns the tracker's events into those of one watcher, for whom an
 // object appears and disappears as it enters and leaves the selection.
-type view struct {
+type filter struct {
 	sel    *selection
 	blank  runtime.Object // an empty object of the watcher's type
 	inside sets.Set[client.ObjectKey]
 }
 
-func (v *view) relay(ctx context.Context, source watch.Interface) watch.Interface {
+func (f *filter) relay(ctx context.Context, source watch.Interface) watch.Interface {
 	events := make(chan watch.Event, watch.DefaultChanSize)
 	proxy := watch.NewProxyWatcher(events)
 	go func() {
@@ -81,7 +81,7 @@ func (v *view) relay(ctx context.Context, source watch.Interface) watch.Interfac
 				if !open {
 					return
 				}
-				pending = append(pending, v.translate(event)...)
+				pending = append(pending, f.translate(event)...)
 			case <-proxy.StopChan():
 				return
 			case <-ctx.Done():
@@ -93,30 +93,30 @@ func (v *view) relay(ctx context.Context, source watch.Interface) watch.Interfac
 }
 
 // translate returns what the watcher sees of event: one event, or none.
-func (v *view) translate(event watch.Event) []watch.Event {
-	doc, err := documentOf(event.Object, v.sel.gvk)
+func (f *filter) translate(event watch.Event) []watch.Event {
+	doc, err := documentOf(event.Object, f.sel.gvk)
 	if err != nil {
 		return failure(err)
 	}
-	matches, err := v.sel.matches(doc)
+	matches, err := f.sel.matches(doc)
 	if err != nil {
 		return failure(err)
 	}
 	key := client.ObjectKeyFromObject(doc)
-	was, is := v.inside.Has(key), matches && event.Type != watch.Deleted
+	was, is := f.inside.Has(key), matches && event.Type != watch.Deleted
 	switch {
 	case was && is:
 		event.Type = watch.Modified
 	case is:
 		event.Type = watch.Added
-		v.inside.Insert(key)
+		f.inside.Insert(key)
 	case was:
 		event.Type = watch.Deleted
-		v.inside.Delete(key)
+		f.inside.Delete(key)
 	default:
 		return nil
 	}
-	event.Object = v.blank.DeepCopyObject()
+	event.Object = f.blank.DeepCopyObject()
 	if err := fill(event.Object, doc); err != nil {
 		return failure(err)
 	}

@@ -38,76 +38,76 @@ type Funcs struct {
 // NewClient returns a client that sends each call to its function in funcs,
 // or to interceptedClient where that function is nil.
 func NewClient(interceptedClient client.WithWatch, funcs Funcs) client.WithWatch {
-	return &intercepted{WithWatch: interceptedClient, hooks: funcs}
+	return &intercepted{WithWatch: interceptedClient, funcs: funcs}
 }
 
 type intercepted struct {
 	client.WithWatch
-	hooks Funcs
+	funcs Funcs
 }
 
 // Unwrap lets fake.AddIndex reach the client underneath.
 func (c *intercepted) Unwrap() client.WithWatch { return c.WithWatch }
 
 func (c *intercepted) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
-	if hook := c.hooks.Get; hook != nil {
-		return hook(ctx, c.WithWatch, key, obj, opts...)
+	if f := c.funcs.Get; f != nil {
+		return f(ctx, c.WithWatch, key, obj, opts...)
 	}
 	return c.WithWatch.Get(ctx, key, obj, opts...)
 }
 
 func (c *intercepted) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
-	if hook := c.hooks.List; hook != nil {
-		return hook(ctx, c.WithWatch, list, opts...)
+	if f := c.funcs.List; f != nil {
+		return f(ctx, c.WithWatch, list, opts...)
 	}
 	return c.WithWatch.List(ctx, list, opts...)
 }
 
 func (c *intercepted) Create(ctx context.Context, obj client.Object, opts ...client.CreateOption) error {
-	if hook := c.hooks.Create; hook != nil {
-		return hook(ctx, c.WithWatch, obj, opts...)
+	if f := c.funcs.Create; f != nil {
+		return f(ctx, c.WithWatch, obj, opts...)
 	}
 	return c.WithWatch.Create(ctx, obj, opts...)
 }
 
 func (c *intercepted) Delete(ctx context.Context, obj client.Object, opts ...client.DeleteOption) error {
-	if hook := c.hooks.Delete; hook != nil {
-		return hook(ctx, c.WithWatch, obj, opts...)
+	if f := c.funcs.Delete; f != nil {
+		return f(ctx, c.WithWatch, obj, opts...)
 	}
 	return c.WithWatch.Delete(ctx, obj, opts...)
 }
 
 func (c *intercepted) DeleteAllOf(ctx context.Context, obj client.Object, opts ...client.DeleteAllOfOption) error {
-	if hook := c.hooks.DeleteAllOf; hook != nil {
-		return hook(ctx, c.WithWatch, obj, opts...)
+	if f := c.funcs.DeleteAllOf; f != nil {
+		return f(ctx, c.WithWatch, obj, opts...)
 	}
 	return c.WithWatch.DeleteAllOf(ctx, obj, opts...)
 }
 
 func (c *intercepted) Update(ctx context.Context, obj client.Object, opts ...client.UpdateOption) error {
-	if hook := c.hooks.Update; hook != nil {
-		return hook(ctx, c.WithWatch, obj, opts...)
+	if f := c.funcs.Update; f != nil {
+		return f(ctx, c.WithWatch, obj, opts...)
 	}
 	return c.WithWatch.Update(ctx, obj, opts...)
 }
 
 func (c *intercepted) Patch(ctx context.Context, obj client.Object, patch client.Patch, opts ...client.PatchOption) error {
-	if hook := c.hooks.Patch; hook != nil {
-		return hook(ctx, c.WithWatch, obj, patch, opts...)
+	if f := c.funcs.Patch; f != nil {
+		return f(ctx, c.WithWatch, obj, patch, opts...)
 	}
 	return c.WithWatch.Patch(ctx, obj, patch, opts...)
 }
 
 func (c *intercepted) Apply(ctx context.Context, obj runtime.ApplyConfiguration, opts ...client.ApplyOption) error {
-	if hook := c.hooks.Apply; hook != nil {
-		return hook(ctx, c.WithWatch, obj, opts...)
+	if f := c.funcs.Apply; f != nil {
+		return f(ctx, c.WithWatch, obj, opts...)
 	}
 	return c.WithWatch.Apply(ctx, obj, opts...)
 }
 
 func (c *intercepted) Watch(ctx context.Context, list client.ObjectList, opts ...client.ListOption) (watch.Interface, error) {
-	if hook := c.hooks.Watch; hook != nil {
-		return hook(ctx, c.WithWatch, list, opts...)
+	if f := c.funcs.Watch; f != nil {
+		return f(ctx, c.WithWatch, list, opts...)
 	}
 	return c.WithWatch.Watch(ctx, list, opts...)
 }
@@ -115,50 +115,50 @@ func (c *intercepted) Watch(ctx context.Context, list client.ObjectList, opts ..
 func (c *intercepted) Status() client.SubResourceWriter { return c.SubResource("status") }
 
 func (c *intercepted) SubResource(name string) client.SubResourceClient {
-	if hook := c.hooks.SubResource; hook != nil {
-		return hook(c.WithWatch, name)
+	if f := c.funcs.SubResource; f != nil {
+		return f(c.WithWatch, name)
 	}
-	return &subResource{parent: c.WithWatch, name: name, hooks: &c.hooks}
+	return &subResource{parent: c.WithWatch, name: name, funcs: &c.funcs}
 }
 
 // subResource intercepts the calls to one named subresource.
 type subResource struct {
 	parent client.Client
 	name   string
-	hooks  *Funcs
+	funcs  *Funcs
 }
 
 func (c *subResource) Get(ctx context.Context, obj, body client.Object, opts ...client.SubResourceGetOption) error {
-	if hook := c.hooks.SubResourceGet; hook != nil {
-		return hook(ctx, c.parent, c.name, obj, body, opts...)
+	if f := c.funcs.SubResourceGet; f != nil {
+		return f(ctx, c.parent, c.name, obj, body, opts...)
 	}
 	return c.parent.SubResource(c.name).Get(ctx, obj, body, opts...)
 }
 
 func (c *subResource) Create(ctx context.Context, obj, body client.Object, opts ...client.SubResourceCreateOption) error {
-	if hook := c.hooks.SubResourceCreate; hook != nil {
-		return hook(ctx, c.parent, c.name, obj, body, opts...)
+	if f := c.funcs.SubResourceCreate; f != nil {
+		return f(ctx, c.parent, c.name, obj, body, opts...)
 	}
 	return c.parent.SubResource(c.name).Create(ctx, obj, body, opts...)
 }
 
 func (c *subResource) Update(ctx context.Context, obj client.Object, opts ...client.SubResourceUpdateOption) error {
-	if hook := c.hooks.SubResourceUpdate; hook != nil {
-		return hook(ctx, c.parent, c.name, obj, opts...)
+	if f := c.funcs.SubResourceUpdate; f != nil {
+		return f(ctx, c.parent, c.name, obj, opts...)
 	}
 	return c.parent.SubResource(c.name).Update(ctx, obj, opts...)
 }
 
 func (c *subResource) Patch(ctx context.Context, obj client.Object, patch client.Patch, opts ...client.SubResourcePatchOption) error {
-	if hook := c.hooks.SubResourcePatch; hook != nil {
-		return hook(ctx, c.parent, c.name, obj, patch, opts...)
+	if f := c.funcs.SubResourcePatch; f != nil {
+		return f(ctx, c.parent, c.name, obj, patch, opts...)
 	}
 	return c.parent.SubResource(c.name).Patch(ctx, obj, patch, opts...)
 }
 
 func (c *subResource) Apply(ctx context.Context, obj runtime.ApplyConfiguration, opts ...client.SubResourceApplyOption) error {
-	if hook := c.hooks.SubResourceApply; hook != nil {
-		return hook(ctx, c.parent, c.name, obj, opts...)
+	if f := c.funcs.SubResourceApply; f != nil {
+		return f(ctx, c.parent, c.name, obj, opts...)
 	}
 	return c.parent.SubResource(c.name).Apply(ctx, obj, opts...)
 }

@@ -87,5 +87,16 @@ type Write struct {
 	Object      Object `json:"object"`
 	Version     string `json:"version"` // of the API
 	Subresource string `json:"subresource,omitempty"`
-	Error       string `json:"error,omitempty"`
+	// Outcome is set where the verb and the error alone would mislead.
+	Outcome WriteOutcome `json:"outcome,omitempty"`
+	Error   string       `json:"error,omitempty"`
 }
+
+// WriteOutcome is what a write's response has proved.
+type WriteOutcome string
+
+// The outcomes that are worth telling.
+const (
+	ChangedNothing    WriteOutcome = "changed nothing"
+	MayHaveBeenStored WriteOutcome = "may have been stored"
+)

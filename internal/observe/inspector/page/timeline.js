@@ -60,7 +60,8 @@ function details(r, name) {
   return [
     detail("Why", r.causes.map(c => cause(c, name))),
     detail("Wrote", (r.writes ?? []).map(w =>
-      h("", h("strong", w.verb), " ", w.subresource && `${w.subresource} of `, name(w.object), w.error && [" ", h("span.error", w.error)])), r.moreWrites),
+      h("", h("strong", w.verb), " ", w.subresource && `${w.subresource} of `, name(w.object),
+        w.outcome && ` (${w.outcome})`, w.error && [" ", h("span.error", w.error)])), r.moreWrites),
     r.error && detail("Error", [h("span.error", r.error)]),
     r.error && r.id && detail("Log", [h("code.muted", `reconcileID ${r.id}`)]),
   ];
