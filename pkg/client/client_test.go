@@ -21,6 +21,7 @@ import (
 )
 
 func TestBadInputIsNamed(t *testing.T) {
+	t.Parallel()
 	ctx := t.Context()
 	_, err := client.New(nil, client.Options{})
 	mentions(t, err, "rest.Config is nil")
@@ -42,6 +43,7 @@ func TestBadInputIsNamed(t *testing.T) {
 }
 
 func TestAKindThatTheServerNeverHadIsNotNotFound(t *testing.T) {
+	t.Parallel()
 	c, ns := setUp(t)
 	kind := schema.GroupVersionKind{Group: ns + ".vane.dev", Version: "v1", Kind: "Widget"}
 	get := func() error {
@@ -60,6 +62,7 @@ func TestAKindThatTheServerNeverHadIsNotNotFound(t *testing.T) {
 }
 
 func TestAnUndecodableObjectIsNamed(t *testing.T) {
+	t.Parallel()
 	c, ns := setUp(t)
 	bad := untyped(testapi.WidgetKind, ns, "bad")
 	bad.Object["spec"] = map[string]any{"size": "plenty"}
@@ -80,6 +83,7 @@ func (markingCache) List(context.Context, client.ObjectList, ...client.ListOptio
 }
 
 func TestCacheOptionsDecideWhereAReadGoes(t *testing.T) {
+	t.Parallel()
 	forEachForm(t, func(t *testing.T, f form) {
 		_, schemaless := f.object.(runtime.Unstructured)
 		for name, test := range map[string]struct {
@@ -101,6 +105,7 @@ func TestCacheOptionsDecideWhereAReadGoes(t *testing.T) {
 }
 
 func TestWarningsGoToTheContextsLoggerOrElseTheClients(t *testing.T) {
+	t.Parallel()
 	var own, carried strings.Builder
 	c := connect(t, testenv.Config(t), client.Options{Log: funcr.New(func(_, line string) { own.WriteString(line) }, funcr.Options{})})
 	ns := testenv.Namespace(t)

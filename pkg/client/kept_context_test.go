@@ -13,6 +13,7 @@ import (
 )
 
 func TestWritesAfterTheReconcileAreFencedAndNotRecorded(t *testing.T) {
+	t.Parallel()
 	c, ns := setUp(t)
 	run := &hooks.Run{Fence: hooks.NewFence("ns/lease", time.Now().Add(time.Hour))}
 	ctx := hooks.WithRun(t.Context(), run)

@@ -31,6 +31,7 @@ func ExampleMergeFrom() {
 }
 
 func TestAStrategicPatchKeepsOthersListItemsAndAMergePatchDoesNot(t *testing.T) {
+	t.Parallel()
 	c, ns := setUp(t)
 	d := createDeployment(t, c, ns)
 	base := d.DeepCopy()

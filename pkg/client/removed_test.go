@@ -19,6 +19,7 @@ import (
 
 // A finalizer that deletes a child with IgnoreNotFound must end, though the child's CRD went first.
 func TestTheObjectsOfADeletedCRDAreNotFound(t *testing.T) {
+	t.Parallel()
 	admin, ns := setUp(t)
 	for _, groupStays := range []bool{true, false} {
 		kind := schema.GroupVersionKind{Group: testenv.Namespace(t) + ".vane.dev", Version: "v1", Kind: "Widget"}
@@ -54,6 +55,7 @@ func TestTheObjectsOfADeletedCRDAreNotFound(t *testing.T) {
 
 // An owner handler needs the mapper for each event, and drops the event if that fails.
 func TestA404LeavesTheMapperWhatItKnows(t *testing.T) {
+	t.Parallel()
 	var down atomic.Bool
 	c := connect(t, observed(t, func(*http.Request, *http.Response) error {
 		if down.Load() {

@@ -34,6 +34,7 @@ func createDeployment(t *testing.T, c client.Client, ns string) *appsv1.Deployme
 }
 
 func TestStatusWritesChangeOnlyTheStatus(t *testing.T) {
+	t.Parallel()
 	c, ns := setUp(t)
 	w := createWidget(t, c, ns, "w")
 	w.Spec.Color, w.Status.Phase = "blue", "Updated"
@@ -52,6 +53,7 @@ func TestStatusWritesChangeOnlyTheStatus(t *testing.T) {
 }
 
 func TestScaleIsReadAndWrittenForBuiltInAndCustomKinds(t *testing.T) {
+	t.Parallel()
 	c, ns := setUp(t)
 	ctx, scales := t.Context(), c.SubResource("scale")
 	for _, obj := range []client.Object{createDeployment(t, c, ns), createWidget(t, c, ns, "w")} {
@@ -78,6 +80,7 @@ func TestScaleIsReadAndWrittenForBuiltInAndCustomKinds(t *testing.T) {
 }
 
 func TestTokensBindingsAndEvictionsAreCreated(t *testing.T) {
+	t.Parallel()
 	c, ns := setUp(t)
 	ctx := t.Context()
 	account := &corev1.ServiceAccount{ObjectMeta: named(ns, "robot")}
@@ -99,6 +102,7 @@ func TestTokensBindingsAndEvictionsAreCreated(t *testing.T) {
 }
 
 func TestApplyConflictsUnlessForced(t *testing.T) {
+	t.Parallel()
 	c, ns := setUp(t)
 	setting := func(value string) *corev1ac.ConfigMapApplyConfiguration {
 		return corev1ac.ConfigMap("a", ns).WithData(map[string]string{"key": value})

@@ -70,6 +70,7 @@ func listed(t *testing.T, c client.Client, list client.ObjectList, opts ...clien
 }
 
 func TestAnObjectIsCreatedUpdatedPatchedAndDeleted(t *testing.T) {
+	t.Parallel()
 	forEachForm(t, func(t *testing.T, f form) {
 		c, ns := setUp(t)
 		ctx, obj := t.Context(), f.new(ns, "a")
@@ -109,6 +110,7 @@ func TestAnObjectIsCreatedUpdatedPatchedAndDeleted(t *testing.T) {
 }
 
 func TestListAndDeleteAllOfSelect(t *testing.T) {
+	t.Parallel()
 	forEachForm(t, func(t *testing.T, f form) {
 		c, ns := setUp(t)
 		in := client.InNamespace(ns)
@@ -135,6 +137,7 @@ func TestListAndDeleteAllOfSelect(t *testing.T) {
 }
 
 func TestASelectorOfNothingDeletesNothing(t *testing.T) {
+	t.Parallel()
 	c, ns := setUp(t)
 	w := createWidget(t, c, ns, "kept")
 	for _, nothing := range []client.DeleteAllOfOption{
@@ -150,6 +153,7 @@ func TestASelectorOfNothingDeletesNothing(t *testing.T) {
 // An optional selector in a spec becomes labels.Nothing(), and operators rely on a
 // live List that ignores it.
 func TestASelectorOfNothingListsEverythingOnTheServer(t *testing.T) {
+	t.Parallel()
 	c, ns := setUp(t)
 	createWidget(t, c, ns, "any")
 	for _, nothing := range []client.ListOption{
@@ -160,6 +164,7 @@ func TestASelectorOfNothingListsEverythingOnTheServer(t *testing.T) {
 }
 
 func TestWatchDeliversEventsInTheFormOfItsList(t *testing.T) {
+	t.Parallel()
 	forEachForm(t, func(t *testing.T, f form) {
 		c, ns := setUp(t)
 		events, err := c.Watch(t.Context(), f.list, &client.ListOptions{Raw: testenv.WatchStart(t)}, client.InNamespace(ns), client.HasLabels{"watched"})
@@ -176,6 +181,7 @@ func TestWatchDeliversEventsInTheFormOfItsList(t *testing.T) {
 }
 
 func TestAWatchFromAnExpiredVersionDeliversTheStatus(t *testing.T) {
+	t.Parallel()
 	c, ns := setUp(t)
 	// The server's history of this kind begins with its CRD, long after version 1.
 	events, err := c.Watch(t.Context(), &testapi.WidgetList{}, &client.ListOptions{Namespace: ns, Raw: &metav1.ListOptions{ResourceVersion: "1"}})
@@ -187,6 +193,7 @@ func TestAWatchFromAnExpiredVersionDeliversTheStatus(t *testing.T) {
 }
 
 func TestDeleteSendsItsOptions(t *testing.T) {
+	t.Parallel()
 	c, ns := setUp(t)
 	pod := &corev1.Pod{ObjectMeta: named(ns, "p"), Spec: corev1.PodSpec{NodeName: "n", Containers: []corev1.Container{{Name: "c", Image: "i"}}}}
 	must(t, c.Create(t.Context(), pod))
@@ -197,6 +204,7 @@ func TestDeleteSendsItsOptions(t *testing.T) {
 }
 
 func TestAClusterScopedKindIgnoresNamespaces(t *testing.T) {
+	t.Parallel()
 	c, ns := setUp(t)
 	must(t, c.Create(t.Context(), &rbacv1.ClusterRole{ObjectMeta: named("", ns)}))
 	must(t, c.Get(t.Context(), client.ObjectKey{Namespace: "any", Name: ns}, &rbacv1.ClusterRole{}))
@@ -204,6 +212,7 @@ func TestAClusterScopedKindIgnoresNamespaces(t *testing.T) {
 }
 
 func TestOnlyUpdatesKeepATypedObjectsStatedKind(t *testing.T) {
+	t.Parallel()
 	c, ns := setUp(t)
 	w := createWidget(t, c, ns, "w")
 	equal(t, "after Create", w.Kind, "")
@@ -214,6 +223,7 @@ func TestOnlyUpdatesKeepATypedObjectsStatedKind(t *testing.T) {
 }
 
 func TestProtobufIsUsedForTypedBuiltInKinds(t *testing.T) {
+	t.Parallel()
 	const json, protobuf = runtime.ContentTypeJSON, runtime.ContentTypeProtobuf
 	ns := testenv.Namespace(t)
 	for _, test := range []struct {

@@ -34,6 +34,7 @@ func changes(t *testing.T, c client.Client, w *testapi.Widget) map[string]func()
 }
 
 func TestADryRunClientStoresNothing(t *testing.T) {
+	t.Parallel()
 	live, ns := setUp(t)
 	w := createWidget(t, live, ns, "w")
 	for _, c := range []client.Client{
@@ -52,6 +53,7 @@ func TestADryRunClientStoresNothing(t *testing.T) {
 }
 
 func TestTheDefaultFieldOwnerYieldsToTheCalls(t *testing.T) {
+	t.Parallel()
 	live, ns := setUp(t)
 	c := client.WithFieldOwner(live, "default")
 	for name := range changes(t, c, &testapi.Widget{}) {
@@ -63,6 +65,7 @@ func TestTheDefaultFieldOwnerYieldsToTheCalls(t *testing.T) {
 }
 
 func TestTheDefaultFieldValidationYieldsToTheCalls(t *testing.T) {
+	t.Parallel()
 	live, ns := setUp(t)
 	w := createWidget(t, live, ns, "w")
 	typo := client.RawPatch(types.MergePatchType, []byte(`{"status":{"phaze":"x"}}`))
@@ -79,6 +82,7 @@ func TestTheDefaultFieldValidationYieldsToTheCalls(t *testing.T) {
 }
 
 func TestANamespacedClientStaysInItsNamespace(t *testing.T) {
+	t.Parallel()
 	live, ns := setUp(t)
 	ctx, other := t.Context(), testenv.Namespace(t)
 	c := client.NewNamespacedClient(client.WithFieldOwner(live, "test"), ns)

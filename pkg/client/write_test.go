@@ -20,6 +20,7 @@ import (
 )
 
 func TestWritesAreReportedToTheReconcile(t *testing.T) {
+	t.Parallel()
 	c, ns := setUp(t)
 	run := &hooks.Run{}
 	ctx := hooks.WithRun(t.Context(), run)
@@ -75,6 +76,7 @@ func TestWritesAreReportedToTheReconcile(t *testing.T) {
 }
 
 func TestRefusedAndLostWritesAreReportedWithTheirErrors(t *testing.T) {
+	t.Parallel()
 	lost := errors.New("the response was lost")
 	c := connect(t, observed(t, func(req *http.Request, _ *http.Response) error {
 		if req.Method == http.MethodPost {
@@ -113,6 +115,7 @@ func (o *observingCache) BeginWrite(w hooks.Write) func([]change.WriteResult) {
 }
 
 func TestTheCacheIsToldOfWritesUnlessThatIsTurnedOff(t *testing.T) {
+	t.Parallel()
 	config, ns := testenv.Config(t), testenv.Namespace(t)
 	cache := &observingCache{identity: hooks.Identify(config, nil)}
 	on := connect(t, config, client.Options{Cache: &client.CacheOptions{Reader: cache}, FieldOwner: "test"})

@@ -20,6 +20,7 @@ func (b backend) data(key, value string) *corev1ac.ConfigMapApplyConfiguration {
 }
 
 func TestApplyTracksWhoOwnsEachField(t *testing.T) {
+	t.Parallel()
 	onBoth(t, func(t *testing.T, c backend) {
 		ctx := t.Context()
 		refused(t, c.Apply(ctx, c.data("x", "1")), metav1.StatusReasonInvalid)
@@ -36,6 +37,7 @@ func TestApplyTracksWhoOwnsEachField(t *testing.T) {
 }
 
 func TestApplyMergesBuiltInListsByKey(t *testing.T) {
+	t.Parallel()
 	onBoth(t, func(t *testing.T, c backend) {
 		create(t, c, c.deployment("a"))
 		config := appsv1ac.Deployment("a", c.namespace).WithSpec(appsv1ac.DeploymentSpec().
@@ -48,6 +50,7 @@ func TestApplyMergesBuiltInListsByKey(t *testing.T) {
 }
 
 func TestApplyAsAPatch(t *testing.T) {
+	t.Parallel()
 	onBoth(t, func(t *testing.T, c backend) {
 		cm := c.configMap("a")
 		patch := func(text string) error {
@@ -62,6 +65,7 @@ func TestApplyAsAPatch(t *testing.T) {
 }
 
 func TestApplyKeepsSpecAndStatusApart(t *testing.T) {
+	t.Parallel()
 	onBoth(t, func(t *testing.T, c backend) {
 		both := func(value string) runtime.ApplyConfiguration {
 			return client.ApplyConfigurationFromUnstructured(c.unstructured(testapi.WidgetKind, "a", map[string]any{
@@ -86,6 +90,7 @@ func TestApplyKeepsSpecAndStatusApart(t *testing.T) {
 }
 
 func TestApplyCanRemoveTheLastFinalizer(t *testing.T) {
+	t.Parallel()
 	onBoth(t, func(t *testing.T, c backend) {
 		must(t, c.Apply(t.Context(), c.data("x", "1").WithFinalizers(hold), alice))
 		must(t, c.Delete(t.Context(), c.configMap("a")))

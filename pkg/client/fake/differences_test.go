@@ -83,6 +83,7 @@ var onlyTheServer = map[string]func(t *testing.T, c backend) bool{
 }
 
 func TestOnlyTheServer(t *testing.T) {
+	t.Parallel()
 	for name, holds := range onlyTheServer {
 		t.Run(name, func(t *testing.T) {
 			onBoth(t, func(t *testing.T, c backend) { equal(t, holds(t, c), c.real) })

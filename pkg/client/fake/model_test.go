@@ -67,6 +67,7 @@ func history(t *testing.T, c backend, seed uint64) []string {
 }
 
 func TestRandomWritesEndAsOnTheServer(t *testing.T) {
+	t.Parallel()
 	for seed := range uint64(2) {
 		histories := map[bool][]string{}
 		onBoth(t, func(t *testing.T, c backend) { histories[c.real] = history(t, c, seed) })

@@ -16,6 +16,7 @@ import (
 var widgetListKind = testapi.GroupVersion.WithKind("WidgetList")
 
 func TestGetGivesEveryRepresentation(t *testing.T) {
+	t.Parallel()
 	onBoth(t, func(t *testing.T, c backend) {
 		w := create(t, c, c.widget("a"))
 		equal(t, stored(t, c, w).Spec.Color, "red")
@@ -35,6 +36,7 @@ func TestGetGivesEveryRepresentation(t *testing.T) {
 }
 
 func TestGetReplacesItsTargetAndSharesNothing(t *testing.T) {
+	t.Parallel()
 	onBoth(t, func(t *testing.T, c backend) {
 		cm := create(t, c, c.configMap("a"))
 		cm.Data["local"] = "edit"
@@ -44,6 +46,7 @@ func TestGetReplacesItsTargetAndSharesNothing(t *testing.T) {
 }
 
 func TestListSelectsSortsAndPages(t *testing.T) {
+	t.Parallel()
 	onBoth(t, func(t *testing.T, c backend) {
 		for name, tier := range map[string]string{"c": "web", "a": "web", "b": "db"} {
 			w := c.widget(name)
@@ -82,6 +85,7 @@ func nextEvent(t *testing.T, w watch.Interface) watch.Event {
 }
 
 func TestWatchReportsEachChange(t *testing.T) {
+	t.Parallel()
 	onBoth(t, func(t *testing.T, c backend) {
 		events, err := c.Watch(t.Context(), &testapi.WidgetList{}, &client.ListOptions{Raw: testenv.WatchStart(t)}, client.InNamespace(c.namespace))
 		must(t, err)
@@ -96,6 +100,7 @@ func TestWatchReportsEachChange(t *testing.T) {
 }
 
 func TestWatchFollowsObjectsInAndOutOfItsSelector(t *testing.T) {
+	t.Parallel()
 	onBoth(t, func(t *testing.T, c backend) {
 		list := &unstructured.UnstructuredList{}
 		list.SetGroupVersionKind(widgetListKind)

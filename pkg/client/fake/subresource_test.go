@@ -15,6 +15,7 @@ import (
 )
 
 func TestStatusIsWrittenOnlyThroughItsSubresource(t *testing.T) {
+	t.Parallel()
 	onBoth(t, func(t *testing.T, c backend) {
 		w := create(t, c, c.widget("a"))
 		stale := w.DeepCopy()
@@ -35,6 +36,7 @@ func TestStatusIsWrittenOnlyThroughItsSubresource(t *testing.T) {
 }
 
 func TestOnlySomeKindsHaveAStatusSubresource(t *testing.T) {
+	t.Parallel()
 	onBoth(t, func(t *testing.T, c backend) {
 		refused(t, c.Status().Update(t.Context(), create(t, c, c.configMap("a"))), metav1.StatusReasonNotFound)
 		d := create(t, c, c.deployment("a"))
@@ -45,6 +47,7 @@ func TestOnlySomeKindsHaveAStatusSubresource(t *testing.T) {
 }
 
 func TestScaleReadsAndWritesTheReplicaCount(t *testing.T) {
+	t.Parallel()
 	onBoth(t, func(t *testing.T, c backend) {
 		ctx, sub := t.Context(), c.SubResource("scale")
 		d := create(t, c, c.deployment("a"))
@@ -71,6 +74,7 @@ func TestScaleReadsAndWritesTheReplicaCount(t *testing.T) {
 }
 
 func TestPodAndServiceAccountSubresources(t *testing.T) {
+	t.Parallel()
 	onBoth(t, func(t *testing.T, c backend) {
 		account := create(t, c, &corev1.ServiceAccount{ObjectMeta: c.meta("runner")})
 		token := &authenticationv1.TokenRequest{}

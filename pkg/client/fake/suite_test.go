@@ -1,6 +1,7 @@
 package fake_test
 
 import (
+	"sync"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -20,7 +21,10 @@ import (
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
-var scheme = testapi.Scheme()
+var (
+	scheme         = testapi.Scheme()
+	installWidgets sync.Once
+)
 
 const (
 	hold  = "test.vane.dev/hold"
@@ -41,9 +45,9 @@ func onBoth(t *testing.T, test func(t *testing.T, c backend)) {
 		test(t, on(newBuilder().WithStatusSubresource(&testapi.Widget{}).WithReturnManagedFields()))
 	})
 	t.Run("server", func(t *testing.T) {
-		testenv.InstallCRD(t, testapi.CRD())
 		c, err := client.NewWithWatch(testenv.Config(t), client.Options{Scheme: scheme})
 		must(t, err)
+		installWidgets.Do(func() { testenv.InstallCRD(t, testapi.CRD()) })
 		test(t, backend{WithWatch: c, namespace: testenv.Namespace(t), real: true})
 	})
 }

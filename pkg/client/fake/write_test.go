@@ -13,6 +13,7 @@ import (
 )
 
 func TestCreateNeedsAFreeName(t *testing.T) {
+	t.Parallel()
 	onBoth(t, func(t *testing.T, c backend) {
 		create(t, c, c.widget("a"))
 		refused(t, c.Create(t.Context(), c.widget("a")), metav1.StatusReasonAlreadyExists)
@@ -27,6 +28,7 @@ func TestCreateNeedsAFreeName(t *testing.T) {
 }
 
 func TestUpdateNeedsTheCurrentVersion(t *testing.T) {
+	t.Parallel()
 	onBoth(t, func(t *testing.T, c backend) {
 		w := create(t, c, c.widget("a"))
 		stale := w.DeepCopy()
@@ -41,6 +43,7 @@ func TestUpdateNeedsTheCurrentVersion(t *testing.T) {
 }
 
 func TestSomeBuiltInKindsUpdateWithoutAVersion(t *testing.T) {
+	t.Parallel()
 	onBoth(t, func(t *testing.T, c backend) {
 		create(t, c, c.configMap("a"))
 		cm := &corev1.ConfigMap{ObjectMeta: c.meta("a")}
@@ -54,6 +57,7 @@ func TestSomeBuiltInKindsUpdateWithoutAVersion(t *testing.T) {
 }
 
 func TestEachPatchTypeMergesItsOwnWay(t *testing.T) {
+	t.Parallel()
 	onBoth(t, func(t *testing.T, c backend) {
 		d := create(t, c, c.deployment("a"))
 		images := func() (all []string) {
@@ -74,6 +78,7 @@ func TestEachPatchTypeMergesItsOwnWay(t *testing.T) {
 }
 
 func TestPatchIsRefusedWithItsCause(t *testing.T) {
+	t.Parallel()
 	onBoth(t, func(t *testing.T, c backend) {
 		w := create(t, c, c.widget("a"))
 		stale := w.DeepCopy()
@@ -90,6 +95,7 @@ func TestPatchIsRefusedWithItsCause(t *testing.T) {
 }
 
 func TestUnknownFieldsAreDroppedUnlessValidationIsStrict(t *testing.T) {
+	t.Parallel()
 	onBoth(t, func(t *testing.T, c backend) {
 		u := c.unstructured(testapi.WidgetKind, "a", map[string]any{"spec": map[string]any{"color": "red", "shade": "dark"}})
 		refused(t, c.Create(t.Context(), u, client.FieldValidation(metav1.FieldValidationStrict)), metav1.StatusReasonBadRequest)
@@ -99,6 +105,7 @@ func TestUnknownFieldsAreDroppedUnlessValidationIsStrict(t *testing.T) {
 }
 
 func TestDryRunChangesNothing(t *testing.T) {
+	t.Parallel()
 	onBoth(t, func(t *testing.T, c backend) {
 		w := create(t, c, c.widget("a"))
 		edited := w.DeepCopy()
@@ -117,6 +124,7 @@ func TestDryRunChangesNothing(t *testing.T) {
 }
 
 func TestFinalizersHoldAnObjectUntilTheLastIsRemoved(t *testing.T) {
+	t.Parallel()
 	onBoth(t, func(t *testing.T, c backend) {
 		for name, release := range map[string]func(*testapi.Widget) error{
 			"update": func(w *testapi.Widget) error { w.Finalizers = nil; return c.Update(t.Context(), w) },
@@ -136,6 +144,7 @@ func TestFinalizersHoldAnObjectUntilTheLastIsRemoved(t *testing.T) {
 }
 
 func TestDeleteChecksPreconditions(t *testing.T) {
+	t.Parallel()
 	onBoth(t, func(t *testing.T, c backend) {
 		w := c.widget("a")
 		w.UID = "replaced-by-a-server"
@@ -148,6 +157,7 @@ func TestDeleteChecksPreconditions(t *testing.T) {
 }
 
 func TestDeleteAllOfSparesWhatItDoesNotSelect(t *testing.T) {
+	t.Parallel()
 	onBoth(t, func(t *testing.T, c backend) {
 		for _, name := range []string{"a", "b", "c", "held"} {
 			w := c.widget(name)

@@ -79,6 +79,7 @@ func TestCreateOrPatchStoresSpecAndStatusTogether(t *testing.T) {
 }
 
 func TestCreateOrPatchKeepsAConcurrentStatusChange(t *testing.T) {
+	t.Parallel()
 	c, ns := setUp(t)
 	w := widget(ns, "w")
 	must(t, c.Create(t.Context(), w))
@@ -99,6 +100,7 @@ func TestCreateOrPatchKeepsAConcurrentStatusChange(t *testing.T) {
 }
 
 func TestAFailingOrRenamingMutationWritesNothing(t *testing.T) {
+	t.Parallel()
 	c, ns := setUp(t)
 	for _, converge := range []converger{controllerutil.CreateOrUpdate, controllerutil.CreateOrPatch} {
 		w := widget(ns, "w")
