@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/vane/vane/internal/testing/testapi"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/client"
 )
 
@@ -67,6 +68,7 @@ func history(t *testing.T, c backend, seed uint64) []string {
 }
 
 func TestRandomWritesEndAsOnTheServer(t *testing.T) {
+	testenv.SkipIfShort(t)
 	t.Parallel()
 	for seed := range uint64(2) {
 		histories := map[bool][]string{}
