@@ -1,72 +1,105 @@
-// Apicheck prints the incompatible changes between two copies of a module, and fails
-// if there are any:
+// Apicheck prints the changes between two copies of a module that would break a program
+// which uses it, and fails if there are any:
 //
-//	apicheck APIDIFF OLD NEW
+//	apicheck [-accept FILE] OLD NEW
 //
-// APIDIFF is the program golang.org/x/exp/cmd/apidiff. On its own, that succeeds whatever
-// it finds, and doesn't look into the internal types that public packages expose.
+// It follows the rules of golang.org/x/exp/apidiff, with one difference that makes it a tool
+// of its own: a type of an internal package is known by the public names that lead to it.
+// So such a type may move or be renamed, but may not lose a field or a method.
+//
+// FILE lists the changes that are meant, one on a line as apicheck prints them. Lines that
+// begin with # are comments.
 package main
 
 import (
 	"errors"
+	"flag"
 	"fmt"
+	"go/ast"
+	"go/types"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
+
+	"golang.org/x/tools/go/packages"
+
+	"github.com/vane/vane/hack/internal/typecheck"
 )
 
 func main() {
-	if err := run(os.Args[1:]); err != nil {
+	accept := flag.String("accept", "", "the `file` of the changes that are meant")
+	if flag.Parse(); flag.NArg() != 2 {
+		fmt.Fprintln(os.Stderr, "usage: apicheck [-accept FILE] OLD NEW")
+		os.Exit(2)
+	}
+	if err := run(flag.Arg(0), flag.Arg(1), *accept); err != nil {
 		fmt.Fprintln(os.Stderr, "apicheck:", err)
 		os.Exit(1)
 	}
 }
 
-func run(args []string) error {
-	if len(args) != 3 {
-		return errors.New("name the apidiff program, and the old and the new module's directories")
-	}
-	apidiff, oldDir, newDir := args[0], args[1], args[2]
-	old, err := loadSurface(oldDir)
-	if err != nil {
-		return fmt.Errorf("load %s: %w", oldDir, err)
-	}
-	scratch, err := os.MkdirTemp("", "vane-api-")
-	if err != nil {
+func run(oldDir, newDir, acceptFile string) error {
+	old, oldErr := load(oldDir)
+	current, newErr := load(newDir)
+	accepted, acceptErr := readAccepted(acceptFile)
+	if err := errors.Join(oldErr, newErr, acceptErr); err != nil {
 		return err
 	}
-	defer os.RemoveAll(scratch)
-	oldData, newData := filepath.Join(scratch, "old"), filepath.Join(scratch, "new")
-	if _, err := output(oldDir, apidiff, "-m", "-w", oldData, old.module); err != nil {
-		return err
+	breaks := compare(old, current)
+	var problems []string
+	for _, line := range breaks {
+		if !slices.Contains(accepted, line) {
+			problems = append(problems, line)
+		}
 	}
-	if _, err := output(newDir, apidiff, "-m", "-w", newData, old.module); err != nil {
-		return err
+	for _, line := range accepted {
+		if !slices.Contains(breaks, line) {
+			problems = append(problems, fmt.Sprintf("%s lists a change that was not made: %s", acceptFile, line))
+		}
 	}
-	public, err := output(scratch, apidiff, "-m", "-incompatible", oldData, newData)
-	if err != nil {
-		return err
+	if len(problems) > 0 {
+		return fmt.Errorf("%s has incompatible changes:\n%s", old.module, strings.Join(problems, "\n"))
 	}
-	all, err := output(scratch, apidiff, "-m", "-incompatible", "-allow-internal", oldData, newData)
-	if err != nil {
-		return err
-	}
-	if breaks := old.breaks(public, all); len(breaks) > 0 {
-		return fmt.Errorf("%s has incompatible changes:\n%s", old.module, strings.Join(breaks, "\n"))
-	}
-	fmt.Println(old.module, "has no incompatible changes")
+	fmt.Printf("%s: %d public packages, and no incompatible change but the %d accepted\n", old.module, len(old.public), len(accepted))
 	return nil
 }
 
-// output runs a program in dir, and returns the lines that it printed.
-func output(dir, program string, args ...string) ([]string, error) {
-	cmd := exec.Command(program, args...)
-	cmd.Dir = dir
-	out, err := cmd.Output()
-	if failure, ok := errors.AsType[*exec.ExitError](err); ok {
-		return nil, fmt.Errorf("apidiff in %s: %w\n%s", dir, err, failure.Stderr)
+func readAccepted(file string) (lines []string, err error) {
+	if file == "" {
+		return nil, nil
 	}
-	return slices.Collect(strings.FieldsFuncSeq(string(out), func(r rune) bool { return r == '\n' })), err
+	text, err := os.ReadFile(file)
+	for line := range strings.Lines(string(text)) {
+		if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "#") {
+			lines = append(lines, line)
+		}
+	}
+	return lines, err
 }
+
+// An api is the packages of a module that other modules are meant to import.
+type api struct {
+	module string
+	public map[string]*types.Package // by import path
+}
+
+// load reads declarations only, which takes seconds where compiling takes minutes.
+func load(dir string) (*api, error) {
+	loaded, err := typecheck.Load(packages.Config{Dir: dir}, func(*ast.File) bool { return false })
+	if err != nil {
+		return nil, fmt.Errorf("load %s: %w", dir, err)
+	}
+	a := &api{public: map[string]*types.Package{}}
+	for _, pkg := range loaded {
+		a.module = pkg.Module.Path
+		if pkg.Name != "main" && !isInternal(pkg.PkgPath) && !strings.HasPrefix(pkg.PkgPath, a.module+"/examples/") {
+			a.public[pkg.PkgPath] = pkg.Types
+		}
+	}
+	if len(a.public) == 0 {
+		return nil, fmt.Errorf("%s has no public package", dir)
+	}
+	return a, nil
+}
+
+func isInternal(path string) bool { return strings.Contains(path+"/", "/internal/") }

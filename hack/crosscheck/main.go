@@ -1,15 +1,17 @@
 // Crosscheck type-checks the module in the current directory for $GOOS and $GOARCH,
 // with its tests and all that they import. It reads source and generates no code, so
 // it takes seconds where a first build for that system takes minutes. It can't find
-// what only the assembler or the linker would.
+// what only the assembler or the linker would, and trusts the bodies of generated functions.
 package main
 
 import (
-	"errors"
 	"fmt"
+	"go/ast"
 	"os"
 
 	"golang.org/x/tools/go/packages"
+
+	"github.com/vane/vane/hack/internal/typecheck"
 )
 
 func main() {
@@ -20,23 +22,6 @@ func main() {
 }
 
 func check(dir string, env []string) error {
-	// With both NeedSyntax and NeedDeps, nothing is compiled for its export data.
-	const mode = packages.NeedName | packages.NeedImports | packages.NeedDeps | packages.NeedSyntax | packages.NeedTypes | packages.NeedModule
-	loaded, err := packages.Load(&packages.Config{Mode: mode, Dir: dir, Env: env, Tests: true}, "./...")
-	if err != nil {
-		return err
-	}
-	if len(loaded) == 0 {
-		return errors.New("found no packages")
-	}
-	var errs []error
-	seen := map[packages.Error]bool{} // a package is loaded both with and without its tests
-	for pkg := range packages.Postorder(loaded) {
-		for _, err := range pkg.Errors {
-			if !seen[err] {
-				seen[err], errs = true, append(errs, err)
-			}
-		}
-	}
-	return errors.Join(errs...)
+	_, err := typecheck.Load(packages.Config{Dir: dir, Env: env, Tests: true}, func(file *ast.File) bool { return !ast.IsGenerated(file) })
+	return err
 }
