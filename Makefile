@@ -1,10 +1,7 @@
-# CI runs the three parts of `make check`.
+# .ci/run runs the two parts of `make check` side by side.
 
-NESTED := bench bridge
-
-
-MODULES := . $(NESTED) test hack
-PUBLIC := . bridge
+NESTED := bench bridge hack
+MODULES := . $(NESTED) test
 TARGETS := darwin/arm64 windows/amd64
 
 # What apidiff and test/upgrade compare with.
@@ -12,12 +9,10 @@ LAST_RELEASE := 62e9e1412b8e4715f93c55570cefe2a6ced7601e
 
 LINT_VERSION := 2.12.2
 HELM_VERSION := 4.2.4
-APIDIFF_VERSION := 0.0.0-20261121134650-e1094eeca1b5
 
 # Tools are kept beside Go's build cache. SCRATCH is this checkout's own place there.
 TOOLS := $(shell go env GOCACHE)-tools
 SCRATCH := $(TOOLS)/checkout-$(firstword $(shell pwd -P | cksum))
-APIDIFF := $(TOOLS)/apidiff-$(APIDIFF_VERSION)/apidiff
 BUILT_HELM := $(TOOLS)/helm-$(HELM_VERSION)/helm
 BUILT_LINT := $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
 
@@ -34,33 +29,44 @@ each = set -e; for module in $(1); do (cd $$module && echo "== $$module: $(2)" &
 # The command gets the target in $$system, to pass to env.
 each_target = set -e; for target in $(TARGETS); do system="GOOS=$${target%/*} GOARCH=$${target\#*/} CGO_ENABLED=0"; $(1); done
 
-.PHONY: check check-static check-running test test-nested test-browser test-chart test-install race vet lint cross cross-types apidiff tidy generate bench soak
+.PHONY: check check-static check-running test test-short test-race test-safe test-nested test-e2e test-install soak
+.PHONY: vet lint cross cross-types apidiff last-release tidy generate bench
 
-check: test check-static check-running
+check: check-static test-short test-race check-running
 
-check-static: vet lint cross-types
+check-static: vet lint cross-types apidiff
 
-check-running: test-nested test-browser test-chart test-install race
+check-running: test-safe test-nested test-e2e test-install
 	$(MAKE) soak SOAK_DURATION=1m SOAK_SEED=1
 
 test:
 	go test -timeout 30m ./...
 
+# With these variables a server can be neither started nor built, also in a package that doesn't use testenv.
+NO_SERVER := a test that starts a server must call testenv.SkipIfShort
+test-short:
+	TEST_ASSET_KUBE_APISERVER='$(NO_SERVER)' TEST_ASSET_ETCD='$(NO_SERVER)' VANE_CACHE_DIR=/dev/null go test -short ./...
+
+test-race:
+	go test -race -timeout 30m ./...
+
+# The decoder without unsafe.
+SAFE_TAG := vane_safe
+test-safe:
+	go test -tags $(SAFE_TAG) ./internal/encoding/...
+
 test-nested:
 	@$(call each,$(NESTED),go test -timeout 30m ./...)
 
-# It needs Chromium on the PATH, or in CHROMIUM.
-test-browser:
-	cd test && go test -timeout 30m ./browser
-
-test-chart: $(filter $(BUILT_HELM),$(HELM))
-	cd test && HELM=$(HELM) go test -count=1 -timeout 30m ./chart
+# These tests drive programs that they build, which neither the race detector nor go test's cache can see into.
+# browser needs Chromium on the PATH, or in CHROMIUM. test/install is run by test-install.
+E2E := browser chart docs upgrade
+test-e2e: $(filter $(BUILT_HELM),$(HELM)) last-release
+	cd test && HELM=$(HELM) go test -count=1 -timeout 30m $(addprefix ./,$(E2E))
+	cd test && go test -race -timeout 30m $$(go list ./... | grep -v $(foreach name,$(E2E) install,-e '/test/$(name)$$' -e '/test/$(name)/'))
 
 test-install:
 	.ci/install
-
-race:
-	go test -race -timeout 30m ./...
 
 # Faults against a real server, with the race detector. docs/soak.md describes it.
 SOAK_DURATION ?= 20m
@@ -70,10 +76,12 @@ soak:
 
 vet:
 	@$(call each,$(MODULES),go vet ./...)
+	go vet -tags $(SAFE_TAG) ./internal/encoding/...
 	$(IN_PROGRAM) go vet .
 
 lint: $(filter $(BUILT_LINT),$(LINT))
 	@$(call each,$(MODULES),$(LINT_RUN))
+	$(LINT_RUN) --build-tags $(SAFE_TAG) ./internal/encoding/decode/...
 	$(IN_PROGRAM) $(LINT_RUN)
 
 # Builds everything for each target. Vet stands in for a build of the tests.
@@ -87,15 +95,18 @@ cross-types:
 	@$(call each_target,$(call each,$(MODULES),env $$system $(SCRATCH)/crosscheck); \
 		echo "== control plane: $$system"; $(IN_PROGRAM) env $$system $(SCRATCH)/crosscheck)
 
-# Compares the working tree with the commit BASE. That is always unpacked in one place, for the sake of the build cache.
-apidiff: $(APIDIFF)
-	$(if $(BASE),,$(error name the commit to compare with, as in: make apidiff BASE=main))
-	rm -rf $(SCRATCH)/base && mkdir -p $(SCRATCH)/base
-	git archive -o $(SCRATCH)/base.tar '$(BASE)' && tar -x -f $(SCRATCH)/base.tar -C $(SCRATCH)/base
+# Compares the working tree's API with that of the commit BASE.
+BASE ?= $(LAST_RELEASE)
+apidiff: last-release
 	go build -C hack -o $(SCRATCH)/apicheck ./apicheck
-	@status=0; for module in $(PUBLIC); do \
-		[ ! -d $(SCRATCH)/base/$$module ] || $(SCRATCH)/apicheck $(APIDIFF) $(SCRATCH)/base/$$module $$module || status=1; \
-	done; exit $$status
+	@set -e; base=$$(mktemp -d); trap 'rm -rf "$$base"' EXIT; \
+		git archive -o "$$base/tar" '$(BASE)'; tar -x -f "$$base/tar" -C "$$base"; \
+		$(SCRATCH)/apicheck $(if $(filter $(LAST_RELEASE),$(BASE)),-accept hack/apicheck/accepted.txt) "$$base" .; \
+		$(SCRATCH)/apicheck "$$base/bridge" bridge
+
+# A shallow clone lacks it.
+last-release:
+	@git cat-file -e '$(LAST_RELEASE)^{commit}' 2>/dev/null || git fetch origin $(LAST_RELEASE)
 
 tidy:
 	@$(call each,$(MODULES),go mod tidy)
@@ -113,6 +124,3 @@ $(BUILT_LINT):
 
 $(BUILT_HELM):
 	GOBIN=$(@D) go install helm.sh/helm/v4/cmd/helm@v$(HELM_VERSION)
-
-$(APIDIFF):
-	GOBIN=$(@D) go install golang.org/x/exp/cmd/apidiff@v$(APIDIFF_VERSION)

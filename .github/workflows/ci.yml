@@ -19,6 +19,7 @@ jobs:
     steps:
       - uses: actions/checkout@v5
         with:
+          fetch-depth: 0 # apidiff and test/upgrade need the last release
           persist-credentials: false
       - uses: actions/setup-go@v6
         with:
