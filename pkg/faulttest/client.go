@@ -32,7 +32,7 @@ func (c defaultingClient) in(namespace string) client.Client {
 	return c.Client
 }
 
-// of leaves the error of a bad configuration to the client.
+// of returns the client for a configuration. If that is malformed, Apply will say so.
 func (c defaultingClient) of(config runtime.ApplyConfiguration) client.Client {
 	var object metav1.PartialObjectMetadata
 	if data, err := json.Marshal(config); err == nil {

@@ -11,8 +11,8 @@ import (
 // maxMismatches is how many fields of one object a report shows.
 const maxMismatches = 8
 
-// group is the objects that can't be told apart by name. Without a name, it is those of
-// a kind whose names differ between clean runs.
+// group stands for the objects that have one name once it is normalized, as those from one
+// generateName do. With no name, it has the objects of a kind whose names differ between clean runs.
 type group struct{ apiGroup, kind, name string }
 
 func (g group) String() string {
@@ -67,11 +67,12 @@ func valuesOf(members []member) (all []*fieldValue) {
 	return all
 }
 
-// pooled moves the objects of the groups that loose selects into their kind's nameless one.
-func (s state) pooled(loose func(group) bool) state {
+// withoutNames returns a state in which the objects of the selected groups are in the nameless
+// group of their kind.
+func (s state) withoutNames(randomName func(group) bool) state {
 	result := state{}
 	for g, members := range s {
-		if loose(g) {
+		if randomName(g) {
 			g.name = ""
 		}
 		result[g] = append(result[g], members...)
@@ -82,12 +83,12 @@ func (s state) pooled(loose func(group) bool) state {
 // expect returns what the states of clean runs have in common, and in which numbers of
 // objects they disagree.
 func expect(clean ...state) (common state, disagreements []string) {
-	loose := func(g group) bool {
+	randomName := func(g group) bool {
 		return slices.ContainsFunc(clean, func(s state) bool { return len(s[g]) == 0 })
 	}
-	common = clean[0].pooled(loose)
+	common = clean[0].withoutNames(randomName)
 	for _, other := range clean[1:] {
-		other = other.pooled(loose)
+		other = other.withoutNames(randomName)
 		for _, g := range groupsOf(common, other) {
 			if len(common[g]) != len(other[g]) {
 				disagreements = append(disagreements, fmt.Sprintf("%s: one run has %s, and another has %s", g.kind, countAndNames(common[g]), countAndNames(other[g])))
@@ -103,7 +104,7 @@ func expect(clean ...state) (common state, disagreements []string) {
 
 // differences says in words how got departs from want.
 func differences(want, got state) (lines []string) {
-	got = got.pooled(func(g group) bool { return len(want[g]) == 0 && len(want[group{g.apiGroup, g.kind, ""}]) > 0 })
+	got = got.withoutNames(func(g group) bool { return len(want[g]) == 0 && len(want[group{g.apiGroup, g.kind, ""}]) > 0 })
 	for _, g := range groupsOf(want, got) {
 		wants, gots := want[g], got[g]
 		switch {

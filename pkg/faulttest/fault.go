@@ -22,7 +22,7 @@ const (
 	gap       faultType = "gap_in"
 )
 
-// action is what is alike in the writes of different runs. Names are no part of it,
+// action identifies the same sort of write in different runs. Names are no part of it,
 // since they may be random.
 type action struct {
 	step        int // 0 is the operator's start
@@ -42,10 +42,11 @@ type point struct {
 type fault struct {
 	what faultType
 	point
-	// target tells the point's write from others of its action that will change nothing.
+	// target is the name that the write has in all clean runs, if there is one. It tells that
+	// write from others of its action which will turn out to change nothing.
 	target string
 	last   int
-	kind   string // tells the resource from all others in the plan
+	kind   string // names the resource, with its group if the plan has another of that kind
 }
 
 func (f fault) ofWatch() bool { return f.what == lag || f.what == gap }
@@ -173,7 +174,7 @@ func watchFaults(steps []*stepLog, first int) (faults []fault) {
 		add(lag, first)
 		add(lag, first+1)
 		add(gap, first)
-		// A state is swallowed if the gap lasts until the kind changes again.
+		// The operator misses a state only if the gap lasts until the kind changes again.
 		later := steps[first+1:]
 		if next := slices.IndexFunc(later, func(s *stepLog) bool { return s.events[resource] }); next >= 0 {
 			add(gap, first+1+next)

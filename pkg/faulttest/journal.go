@@ -30,7 +30,8 @@ type journal struct {
 	made map[ref]bool
 	// primaries are the kinds that were given to a builder's For.
 	primaries map[schema.GroupKind]bool
-	// versions numbers the versions in the order in which they were first seen.
+	// versions numbers the resource versions in the order in which they were first seen. A
+	// write that returns one from before it was sent has changed nothing.
 	versions map[version]int
 
 	// These concern the current step.
@@ -59,7 +60,7 @@ func (j *journal) beginStep() {
 	j.counts, j.lastBody, j.reads = map[action]int{}, map[string][]byte{}, map[ref]int{}
 }
 
-// noteVersion returns the number of a version.
+// noteVersion returns the number of a version, which it adds if it is new.
 func (j *journal) noteVersion(v version) int {
 	if _, ok := j.versions[v]; !ok {
 		j.versions[v] = len(j.versions)
@@ -86,8 +87,8 @@ func (r *run) beginWrite(call apiCall, req *http.Request, op *instance) *write {
 	return &write{apiCall: call, asked: asked, target: req.Method + req.URL.Path, next: point{a, r.counts[a] + 1}, versionsBefore: len(r.versions), operator: op}
 }
 
-// finishWrite records a write that has succeeded. It returns the write's point if that
-// is the operator's and is news, and says whether it may have changed anything.
+// finishWrite notes a write that has succeeded, and says whether it may have changed anything.
+// It returns a point if the write is the operator's, and doesn't merely repeat its last one.
 func (r *run) finishWrite(w *write, code int, response []byte) (at point, changed bool) {
 	done := hooks.Write{
 		Verb: writeVerbs[w.verb], Subresource: w.subresource, Key: types.NamespacedName{Namespace: w.namespace, Name: w.name},
@@ -151,7 +152,7 @@ func (r *run) limitWrites(count int) {
 		limit = 100 + 10*len(r.baseline.runs[0].steps[r.step].writes)
 	}
 	if count > limit/2 {
-		r.releaseLocked()
+		r.releaseLocked() // the loop may only be waiting for the held events
 	}
 	if count > limit {
 		r.abort(fmt.Errorf("it never settles: it has made more than %d writes, and the timeline shows the last", limit))
@@ -195,7 +196,7 @@ func (r *run) noteStepWrite(w *write, code int) {
 	clear(r.reads)
 }
 
-// noteStepUse records a read of a step's, or a write that has failed.
+// noteStepUse notes a read of a step's, or a write that has failed.
 func (r *run) noteStepUse(call apiCall) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

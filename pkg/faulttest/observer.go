@@ -12,7 +12,7 @@ import (
 	"github.com/vane/vane/internal/control/schedule"
 )
 
-// Observe implements [run.Observer].
+// Observe implements [schedule.Observer].
 func (op *instance) Observe(c schedule.Controller) schedule.ControllerObserver {
 	op.mu.Lock()
 	defer op.mu.Unlock()
@@ -21,7 +21,7 @@ func (op *instance) Observe(c schedule.Controller) schedule.ControllerObserver {
 	return controllerObserver{op, &c}
 }
 
-// controllerObserver notes a controller's kind, and puts its troubles on the timeline.
+// controllerObserver notes a controller's kind, and puts its errors and hot loops on the timeline.
 type controllerObserver struct {
 	instance   *instance
 	controller *schedule.Controller

@@ -85,7 +85,7 @@ func parseRequest(req *http.Request) (call apiCall, ok bool) {
 	return call, call.verb != "" && call.resource.Resource != "" && !passing
 }
 
-// untracked reports whether a resource records what happened, or stores nothing.
+// untracked reports whether a resource is an Event, or a review that stores nothing.
 func untracked(r schema.GroupResource) bool {
 	return r.Resource == "events" && (r.Group == "" || r.Group == "events.k8s.io") ||
 		r.Group == "authentication.k8s.io" || r.Group == "authorization.k8s.io"

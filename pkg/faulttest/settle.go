@@ -149,8 +149,8 @@ func (r *run) awaitIdle(ctx context.Context) (*instance, int64, error) {
 	}
 }
 
-// idle follows the path of an event, so that none can slip from a part that it has yet
-// to look at into one that it has passed.
+// idle reports whether the operator has nothing to do now. It checks handlers, queues and
+// writes in the order in which work passes through them, so that none slips past unseen.
 func (r *run) idle(op *instance) (w waiting, ok bool) {
 	if op == nil {
 		return w, false
@@ -160,7 +160,7 @@ func (r *run) idle(op *instance) (w waiting, ok bool) {
 		r.progress.noteBusy("%s has not started", "the manager")
 		return w, false
 	}
-	// At full speed, a loop soon ends or proves endless.
+	// The delays of a hot loop are skipped, so that it soon ends or proves endless.
 	if op.slowed.Swap(false) {
 		op.hurry()
 	}
@@ -188,7 +188,8 @@ func (r *run) idle(op *instance) (w waiting, ok bool) {
 	return w, r.activity.inFlight.Load() == 0 && !op.dead.Load()
 }
 
-// caughtUp takes a failed request for a cache that has not, since the operator may have crashed.
+// caughtUp reports whether each cache holds what the server does. A failed request counts
+// as a no and not as an error, since the operator may just have crashed.
 func (r *run) caughtUp(ctx context.Context, op *instance) bool {
 	errBehind := errors.New("it is behind the server")
 	held := r.holding()
@@ -211,7 +212,7 @@ func (r *run) caughtUp(ctx context.Context, op *instance) bool {
 	return checks.Wait() == nil
 }
 
-// snapshot reads what this run or a clean one has had to do with so far.
+// snapshot reads what this run or a clean one has touched so far.
 func (r *run) snapshot(ctx context.Context) (snapshot, error) {
 	r.mu.Lock()
 	in := union(r.scope)

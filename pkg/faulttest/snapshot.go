@@ -30,7 +30,7 @@ type snapshot struct {
 	listed    map[schema.GroupKind]bool // the kinds of which it has all in the namespace
 }
 
-// scope is what a run has to do with.
+// scope selects the objects of a snapshot.
 type scope struct {
 	// resources are those that the operator or a step has read or written.
 	resources resourceSet

@@ -14,10 +14,18 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// stagger parts the starts of two clean runs, so that a clock reads differently in them.
+// stagger is the time between the starts of two clean runs, so that a value which an
+// operator takes from the clock differs between them.
 const stagger = 1500 * time.Millisecond
 
-// suite is all the runs of a scenario.
+// suite is all the runs of a scenario. It goes through these stages:
+//
+//  1. Two clean runs, without a fault, become the baseline. Each has a journal of the
+//     operator's writes and events, and a snapshot of the objects after each step.
+//  2. planFaults makes a list of faults from those journals.
+//  3. Each fault gets a run, whose transport injects it. After each step the run waits for
+//     the operator to settle, and compares its snapshot with the baseline's.
+//  4. Before a failure is reported, two slower clean runs confirm the baseline.
 type suite struct {
 	Scenario
 	server *server
@@ -50,7 +58,7 @@ func newSuite(scenario Scenario, cleanup func(func())) (s *suite, err error) {
 	return s, s.server.checkIgnored(s.Ignore)
 }
 
-// plan makes the clean runs, and returns the faults that they give occasion for.
+// plan makes the clean runs, and returns the faults to try.
 func (s *suite) plan(ctx context.Context) ([]fault, error) {
 	base := &baseline{ignored: s.Ignore}
 	for len(base.runs) < 2 {
@@ -158,9 +166,10 @@ func (s *suite) try(ctx context.Context, f fault) verdict {
 type baseline struct {
 	runs    []*run
 	ignored []string
-	// patient says that some of them have waited for late work, and overrules that they
-	// have proved the quick ones wrong.
-	patient, overrules bool
+	// patient says that some of the runs have waited out Patience after each step.
+	patient bool
+	// overrules says that those contradict the first two clean runs, which are left out.
+	overrules bool
 }
 
 // divergence is the failure of a run that has settled in another state.
@@ -173,7 +182,7 @@ func (d *divergence) Error() string {
 	return "it settled in another state than runs without a fault do:\n\n" + indent(d.lines)
 }
 
-// scope returns what the runs have had to do with, up to a step.
+// scope returns what the runs have read or written, up to a step.
 func (b *baseline) scope(step int) scope {
 	var scopes []scope
 	for _, r := range b.runs {

@@ -28,8 +28,8 @@ func (r *run) configFor(op *instance) *rest.Config {
 	return config
 }
 
-// transport records a run's requests, hides other runs, and lets the fault in. It
-// doesn't offer its inner transport, whose connections other runs share.
+// transport puts a run's requests into its journal, hides other runs, and injects the fault.
+// It has no WrappedRoundTripper, so that no manager closes connections that other runs share.
 type transport struct {
 	*run
 	sender *instance // nil for the steps
@@ -129,7 +129,7 @@ func (tr *transport) write(req *http.Request, call apiCall) (*http.Response, err
 	if err := req.Context().Err(); err != nil {
 		return nil, err
 	}
-	// A write that is sent is seen through, so that its outcome is known.
+	// A write that has been sent is not cancelled, so that the journal learns its outcome.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(req.Context()), tr.Timeout)
 	defer cancel()
 	if call.namespace != tr.namespace {

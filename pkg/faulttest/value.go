@@ -16,8 +16,8 @@ const (
 	varying       // it differs between clean runs
 )
 
-// fieldValue is a value without what is accidental in it. Merging those of clean runs leaves
-// what they agree on. A nil *fieldValue is an absent value.
+// fieldValue is an object or a field of one, as the normalizer leaves it. Merging those of
+// clean runs leaves what they agree on. A nil *fieldValue is an absent value.
 type fieldValue struct {
 	form   form
 	text   string // of a scalar, as JSON
@@ -51,7 +51,7 @@ func merge(a, b *fieldValue) *fieldValue {
 	return a
 }
 
-// mismatch is a field in which a value departs from a fieldValue.
+// mismatch is a field in which a value differs from the expected one.
 type mismatch struct {
 	path      string
 	want, got *fieldValue

@@ -15,7 +15,8 @@ import (
 	"github.com/vane/vane/internal/encoding/raw"
 )
 
-// holdLimit is how long a step, or the operator after it, may be busy during a hold.
+// holdLimit is how long a step, or the operator after it, may be busy during a hold: the
+// time in which a watch fault keeps events from the operator.
 func (r *run) holdLimit() time.Duration { return min(8*r.Patience, r.Timeout/2) }
 
 // holding reports whether a watch fault is keeping events from the operator.
@@ -122,7 +123,7 @@ func (s *stream) next() ([]byte, error) {
 	return append(encoded, '\n'), err
 }
 
-// admit records an event, and waits while it is held. An initial list never is: the
+// admit notes an event, and waits while it is held. An initial list never is: the
 // read that has started it would wait too.
 func (s *stream) admit(eventType string, object ref, resourceVersion string) error {
 	r := s.run

@@ -38,7 +38,7 @@ var (
 // isWorkload reports whether o's conditions tell the history of its rollouts.
 func isWorkload(o object) bool { return slices.Contains(workloads, o.resource) }
 
-// isHistory reports whether o records an earlier template, which an operator may skip.
+// isHistory reports whether o holds an earlier template, which an operator may skip.
 func isHistory(o object) bool {
 	return o.resource == appsv1.Resource("controllerrevisions") && metav1.GetControllerOfNoCopy(o) != nil ||
 		o.resource == replicaSets && metav1.GetControllerOfNoCopy(o) != nil && o.number("spec", "replicas") == 0

@@ -1,5 +1,5 @@
 // Package controlplane builds, finds and starts the programs of a local
-// Kubernetes cluster, and provides the ports and certificates that they need.
+// Kubernetes cluster, and reserves their ports.
 package controlplane
 
 import (

@@ -40,7 +40,7 @@ type sourceID struct {
 	kind      schema.GroupVersionKind
 }
 
-// controller is the [run.ControllerObserver] of one controller.
+// controller is the [schedule.ControllerObserver] of one controller.
 type controller struct {
 	*controllerRef
 	inspector *Inspector

@@ -47,7 +47,7 @@ type entry struct {
 	owner     atomic.Pointer[string] // see ownerName
 }
 
-// cause is a run.Cause that holds nothing of unknown size.
+// cause is a schedule.Cause that holds nothing of unknown size.
 type cause struct {
 	trigger schedule.Trigger
 	source  *sourceID            // nil for a retry or a timer of the controller's own

@@ -33,7 +33,7 @@ type Operator struct {
 	Resources func(context.Context, schema.GroupVersion) ([]metav1.APIResource, error)
 }
 
-// Inspector is a [run.Observer]. It is safe for concurrent use.
+// Inspector is a [schedule.Observer]. It is safe for concurrent use.
 type Inspector struct {
 	operator Operator
 	started  time.Time
@@ -49,7 +49,7 @@ func New(operator Operator) *Inspector {
 	return &Inspector{operator: operator, started: time.Now(), history: history{limits: defaultLimits}}
 }
 
-// Observe implements [run.Observer].
+// Observe implements [schedule.Observer].
 func (in *Inspector) Observe(described schedule.Controller) schedule.ControllerObserver {
 	in.mu.Lock()
 	defer in.mu.Unlock()

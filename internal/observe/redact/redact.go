@@ -22,31 +22,31 @@ const (
 )
 
 // Error returns the text of err without the values of objects that it quotes. The
-// errors of the server and of the cache are told again from their parts. In the rest,
+// errors of the server and of the cache are rebuilt from their fields. In the rest,
 // whatever is marked as a value is hidden; a value that stands bare can't be recognised.
 func Error(err error) string {
 	if err == nil {
 		return ""
 	}
 	// Sprint survives an Error method that panics.
-	text := Clip(retell(fmt.Sprint(err), knownErrors(nil, err)), maxErrorText)
+	text := Clip(replaceKnown(fmt.Sprint(err), knownErrors(nil, err)), maxErrorText)
 	// The clone lets go of the long text.
 	return strings.Clone(strings.ToValidUTF8(text, ""))
 }
 
-// retelling is the text of an error, and what to show in its place.
-type retelling struct{ text, safe string }
+// replacement is the text of an error, and what to show in its place.
+type replacement struct{ text, safe string }
 
-func knownErrors(known []retelling, err error) []retelling {
+func knownErrors(known []replacement, err error) []replacement {
 	switch err := err.(type) { //nolint:errorlint // This is the walk through the wrapped errors.
 	case *apierrors.StatusError:
 		if err != nil && err.Error() != "" {
-			known = append(known, retelling{err.Error(), retellStatus(err.ErrStatus)})
+			known = append(known, replacement{err.Error(), describeStatus(err.ErrStatus)})
 		}
 	case *informer.UndecodableError:
 		safe := *err
 		safe.Cause = fmt.Errorf("%s%s", decodedField.FindString(err.Cause.Error()), hidden)
-		known = append(known, retelling{err.Error(), safe.Error()})
+		known = append(known, replacement{err.Error(), safe.Error()})
 	case interface{ Unwrap() error }:
 		known = knownErrors(known, err.Unwrap())
 	case interface{ Unwrap() []error }:
@@ -61,12 +61,12 @@ func knownErrors(known []retelling, err error) []retelling {
 	return known
 }
 
-// retell stops at the first part that it has to cut short, since what follows may
+// replaceKnown stops at the first part that it has to cut short, since what follows may
 // belong to the same value.
-func retell(text string, known []retelling) string {
+func replaceKnown(text string, known []replacement) string {
 	var out strings.Builder
 	for out.Len() <= maxErrorText {
-		at, next := len(text), retelling{}
+		at, next := len(text), replacement{}
 		for _, k := range known {
 			if i := strings.Index(text, k.text); i >= 0 && (i < at || i == at && len(k.text) > len(next.text)) {
 				at, next = i, k
@@ -87,13 +87,13 @@ var (
 	decodedField = regexp.MustCompile(`^field [^\s:]+: `)
 	// rbacDenial names only a user, a verb, a resource and a namespace.
 	rbacDenial = regexp.MustCompile(`^\S+( "[^"]*")? is forbidden: User "[^"]*" cannot \w+ resource "[^"]*" in API group "[^"]*"( in the namespace "[^"]*"| at the cluster scope)`)
-	refuser    = regexp.MustCompile(`admission webhook "[^"]*" denied the request|ValidatingAdmissionPolicy '[^']*' with binding '[^']*' denied request|failed calling webhook "[^"]*"|exceeded quota|violates PodSecurity|because it is being terminated|the object has been modified`)
+	safePhrase    = regexp.MustCompile(`admission webhook "[^"]*" denied the request|ValidatingAdmissionPolicy '[^']*' with binding '[^']*' denied request|failed calling webhook "[^"]*"|exceeded quota|violates PodSecurity|because it is being terminated|the object has been modified`)
 	// listKey is how the path of a conflict selects an element: by its values.
 	listKey = regexp.MustCompile(`\[[^\]]*=.*\]`)
 )
 
-// retellStatus leaves out the server's message, except for phrases that hold only names.
-func retellStatus(s metav1.Status) string {
+// describeStatus leaves out the server's message, except for phrases that hold only names.
+func describeStatus(s metav1.Status) string {
 	if denial := rbacDenial.FindString(s.Message); denial != "" {
 		return denial
 	}
@@ -102,7 +102,7 @@ func retellStatus(s metav1.Status) string {
 		text = fmt.Sprintf("status %d", s.Code)
 	}
 	var details []string
-	if phrase := refuser.FindString(s.Message); phrase != "" {
+	if phrase := safePhrase.FindString(s.Message); phrase != "" {
 		details = append(details, phrase)
 	}
 	if d := s.Details; d != nil {

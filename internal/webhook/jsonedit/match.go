@@ -7,21 +7,21 @@ import (
 
 const unmatched = -1
 
-// These keep the cost of comparing by likeness linear.
+// These keep the cost of comparing by similarity linear.
 const (
 	// maxReach is how many changed items on either side an item is compared with. It
 	// shrinks where an edit touches so many that there would be over maxCandidates pairs.
 	maxReach      = 16
 	maxCandidates = 1 << 17
 
-	// likenessDepth is how many levels of an item count. Deeper ones would be read again
+	// similarityDepth is how many levels of an item count. Deeper ones would be read again
 	// for every list around them.
-	likenessDepth = 8
+	similarityDepth = 8
 )
 
 // match returns, for each item of after, the index of the item of before that it came
 // from, or unmatched. An item's unknown fields follow it by this, when the edit inserts,
-// removes or reorders. Go values have no identity, so it goes by likeness.
+// removes or reorders. Go values have no identity, so it goes by similarity.
 func match(before, after []value) []int {
 	m := matching{source: slices.Repeat([]int{unmatched}, len(after)), taken: make([]bool, len(before))}
 	if len(before) == len(after) {
@@ -33,7 +33,7 @@ func match(before, after []value) []int {
 	}
 	m.pairByKey(before, after, content)
 	m.pairByKey(before, after, name)
-	m.pairByLikeness(before, after)
+	m.pairBySimilarity(before, after)
 	// An item that changed beyond recognition but kept its place.
 	for i := range min(len(before), len(after)) {
 		m.pair(i, i)
@@ -97,45 +97,45 @@ func name(item value) value {
 	return value{}
 }
 
-// pairByLikeness joins items that kept at least half of their values: the most alike
+// pairBySimilarity joins items that kept at least half of their values: the most alike
 // first, and among those the nearest.
-func (m *matching) pairByLikeness(before, after []value) {
-	type candidate struct{ from, to, likeness, distance int }
+func (m *matching) pairBySimilarity(before, after []value) {
+	type candidate struct{ from, to, similarity, distance int }
 	var candidates []candidate
 	olds, news := m.rest()
 	reach := min(maxReach, maxCandidates/(2*len(olds)+1))
 	for rank, from := range olds {
 		for other := max(0, rank-reach); other < min(len(news), rank+reach+1); other++ {
 			to := news[other]
-			if score := likeness(before[from], after[to], likenessDepth); score >= 0 {
+			if score := similarity(before[from], after[to], similarityDepth); score >= 0 {
 				candidates = append(candidates, candidate{from, to, score, max(rank-other, other-rank)})
 			}
 		}
 	}
 	slices.SortStableFunc(candidates, func(a, b candidate) int {
-		return cmp.Or(b.likeness-a.likeness, a.distance-b.distance)
+		return cmp.Or(b.similarity-a.similarity, a.distance-b.distance)
 	})
 	for _, c := range candidates {
 		m.pair(c.from, c.to)
 	}
 }
 
-// likeness counts the values of old that edited kept, less those that it changed.
+// similarity counts the values of old that edited kept, less those that it changed.
 // Additions, and zero values that were filled in, are what defaulting does: they count
 // neither way.
-func likeness(old, edited value, depth int) int {
+func similarity(old, edited value, depth int) int {
 	score := 0
 	switch {
 	case depth < 0 || isZero(old):
 	case old.is('{'):
 		fields := edited.object()
 		for key, field := range old.members() {
-			score += likeness(field, fields.get(key), depth-1)
+			score += similarity(field, fields.get(key), depth-1)
 		}
 	case old.is('['):
 		olds, news := old.items(), edited.items()
 		for i := range min(len(olds), len(news)) {
-			score += likeness(olds[i], news[i], depth-1)
+			score += similarity(olds[i], news[i], depth-1)
 		}
 	case old.same(edited):
 		score = 1

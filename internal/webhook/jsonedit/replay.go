@@ -85,7 +85,7 @@ func (r *replayer) writeObject(t reflect.Type, original, before, after object) {
 	for key, edited := range after.fields() {
 		written, old, m := original.get(key), before.get(key), memberOf(t, key)
 		switch {
-		case !isMissing(written) || !old.same(edited) || !m.staysOut(edited):
+		case !isMissing(written) || !old.same(edited) || !m.omitsZero(edited):
 			r.key(key)
 			r.write(m.goType, written, old, edited)
 		case written.exists():
@@ -115,10 +115,10 @@ type member struct {
 	required bool // by a schema that is made from the type
 }
 
-// staysOut reports whether a document that lacks the member is better off without its zero value.
+// omitsZero reports whether a document that lacks the member is better off without its zero value.
 // Go writes a struct even if it is optional. That lets the server fill in the defaults of its
 // fields, but if one of them is required, the server would judge a value that nobody chose.
-func (m member) staysOut(zero value) bool {
+func (m member) omitsZero(zero value) bool {
 	if zero.is('n') {
 		return true
 	}

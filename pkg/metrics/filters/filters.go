@@ -52,7 +52,7 @@ type guard struct {
 }
 
 func (g *guard) ServeHTTP(w http.ResponseWriter, req *http.Request) {
-	status, refusal := g.judge(req)
+	status, refusal := g.decide(req)
 	if status == http.StatusOK {
 		g.next.ServeHTTP(w, req)
 		return
@@ -63,8 +63,8 @@ func (g *guard) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	http.Error(w, refusal, status)
 }
 
-// judge gives the cause of a failed review to the log, and not to the caller.
-func (g *guard) judge(req *http.Request) (status int, refusal string) {
+// decide gives the cause of a failed review to the log, and not to the caller.
+func (g *guard) decide(req *http.Request) (status int, refusal string) {
 	token := bearerToken(req.Header.Get("Authorization"))
 	if token == "" {
 		return http.StatusUnauthorized, "Unauthorized"
@@ -101,8 +101,8 @@ func bearerToken(header string) string {
 }
 
 const (
-	rememberYes = time.Minute
-	rememberNo  = 10 * time.Second
+	allowedTTL = time.Minute
+	deniedTTL  = 10 * time.Second
 	maxAnswers  = 1024
 )
 
@@ -144,7 +144,7 @@ func newReviewer(config *rest.Config, httpClient *http.Client) (*reviewer, error
 
 // authenticate returns nil for a token that the server does not accept.
 func (r *reviewer) authenticate(ctx context.Context, token string) (*authnv1.UserInfo, error) {
-	return remembered(r.users, []byte(token), func() (*authnv1.UserInfo, error) {
+	return cached(r.users, []byte(token), func() (*authnv1.UserInfo, error) {
 		review, err := r.tokens.Create(ctx, &authnv1.TokenReview{Spec: authnv1.TokenReviewSpec{Token: token}}, metav1.CreateOptions{})
 		if err != nil || !review.Status.Authenticated {
 			return nil, err
@@ -168,14 +168,14 @@ func (r *reviewer) authorize(ctx context.Context, user *authnv1.UserInfo, verb, 
 	if err != nil {
 		return false, err
 	}
-	return remembered(r.decisions, question, func() (bool, error) {
+	return cached(r.decisions, question, func() (bool, error) {
 		review, err := r.access.Create(ctx, &authzv1.SubjectAccessReview{Spec: spec}, metav1.CreateOptions{})
 		return err == nil && review.Status.Allowed, err
 	})
 }
 
-// remembered returns a recent answer to question, or asks. The zero answer is a no.
-func remembered[A comparable](answers *cache.LRUExpireCache, question []byte, ask func() (A, error)) (A, error) {
+// cached returns a recent answer to question, or asks. The zero answer is a no.
+func cached[A comparable](answers *cache.LRUExpireCache, question []byte, ask func() (A, error)) (A, error) {
 	key := sha256.Sum256(question)
 	if known, ok := answers.Get(key); ok {
 		return known.(A), nil
@@ -186,9 +186,9 @@ func remembered[A comparable](answers *cache.LRUExpireCache, question []byte, as
 	case err != nil:
 		return no, err
 	case answer == no:
-		answers.Add(key, answer, rememberNo)
+		answers.Add(key, answer, deniedTTL)
 	default:
-		answers.Add(key, answer, rememberYes)
+		answers.Add(key, answer, allowedTTL)
 	}
 	return answer, nil
 }

@@ -33,9 +33,9 @@ import (
 // Each of those has a limit of its own.
 var limits = review.Limits{Body: 256 << 20, Content: 256 << 20}
 
-// question is a ConversionReview whose objects are split one at a time, so that a list
+// lazyReview is a ConversionReview whose objects are split one at a time, so that a list
 // of millions of small values fails at the first.
-type question struct {
+type lazyReview struct {
 	metav1.TypeMeta `json:",inline"`
 	Request         *struct {
 		UID               types.UID       `json:"uid"`
@@ -72,7 +72,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		r = r.Clone(r.Context())
 		r.Header = http.Header{"Content-Type": {runtime.ContentTypeJSON}}
 	}
-	var in question
+	var in lazyReview
 	refusal := review.Read(w, r, limits, &in)
 	if refusal == nil && in.Request == nil {
 		refusal = &review.Refusal{Code: http.StatusBadRequest, Err: errors.New("the ConversionReview has no request")}
