@@ -63,13 +63,6 @@ func NewCA(name string, valid Validity) (*CA, error) {
 	return &CA{Pair: *pair}, nil
 }
 
-// Pool returns a pool that trusts this authority alone.
-func (ca *CA) Pool() *x509.CertPool {
-	pool := x509.NewCertPool()
-	pool.AddCert(ca.Cert)
-	return pool
-}
-
 // IssueServing issues a server's certificate for the given DNS names and IP addresses.
 func (ca *CA) IssueServing(hosts []string, valid Validity) (*Pair, error) {
 	if len(hosts) == 0 {

@@ -36,14 +36,14 @@ func TestCertificatesAreValidOnlyForTheirPurpose(t *testing.T) {
 		opts  x509.VerifyOptions
 		valid bool
 	}{
-		"DNS name":         {serving, x509.VerifyOptions{Roots: ca.Pool(), DNSName: "hook.ns.svc"}, true},
-		"IP address":       {serving, x509.VerifyOptions{Roots: ca.Pool(), DNSName: "127.0.0.1"}, true},
-		"client":           {client, x509.VerifyOptions{Roots: ca.Pool(), KeyUsages: asClient}, true},
-		"other name":       {serving, x509.VerifyOptions{Roots: ca.Pool(), DNSName: "other"}, false},
-		"other CA":         {serving, x509.VerifyOptions{Roots: newCA(t).Pool()}, false},
-		"too late":         {serving, x509.VerifyOptions{Roots: ca.Pool(), CurrentTime: time.Now().Add(2 * time.Minute)}, false},
-		"server as client": {serving, x509.VerifyOptions{Roots: ca.Pool(), KeyUsages: asClient}, false},
-		"client as server": {client, x509.VerifyOptions{Roots: ca.Pool()}, false},
+		"DNS name":         {serving, x509.VerifyOptions{Roots: trusting(ca), DNSName: "hook.ns.svc"}, true},
+		"IP address":       {serving, x509.VerifyOptions{Roots: trusting(ca), DNSName: "127.0.0.1"}, true},
+		"client":           {client, x509.VerifyOptions{Roots: trusting(ca), KeyUsages: asClient}, true},
+		"other name":       {serving, x509.VerifyOptions{Roots: trusting(ca), DNSName: "other"}, false},
+		"other CA":         {serving, x509.VerifyOptions{Roots: trusting(newCA(t))}, false},
+		"too late":         {serving, x509.VerifyOptions{Roots: trusting(ca), CurrentTime: time.Now().Add(2 * time.Minute)}, false},
+		"server as client": {serving, x509.VerifyOptions{Roots: trusting(ca), KeyUsages: asClient}, false},
+		"client as server": {client, x509.VerifyOptions{Roots: trusting(ca)}, false},
 	} {
 		if _, err := tc.pair.Cert.Verify(tc.opts); (err == nil) != tc.valid {
 			t.Errorf("%s: got %v, want valid=%t", name, err, tc.valid)
@@ -67,4 +67,10 @@ func TestParseCAAcceptsOnlyAnAuthorityWithItsKey(t *testing.T) {
 	if _, err := pki.ParseCA(leaf.CertPEM, leaf.KeyPEM); err == nil {
 		t.Error("accepted a serving certificate")
 	}
+}
+
+func trusting(ca *pki.CA) *x509.CertPool {
+	pool := x509.NewCertPool()
+	pool.AddCert(ca.Cert)
+	return pool
 }

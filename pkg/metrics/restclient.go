@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -94,9 +93,9 @@ func histogram(name, help string, buckets []float64, labels ...string) *promethe
 func turnOn[V any, P interface {
 	*V
 	prometheus.Collector
-}](slot *atomic.Pointer[V], series P) {
-	if slot.Load() == nil {
-		Registry.MustRegister(series)
-		slot.Store(series)
+}](series *restmetrics.Series[V], vector P) {
+	if series.Load() == nil {
+		Registry.MustRegister(vector)
+		series.Store(vector)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"io"
 	"net"
@@ -35,7 +36,7 @@ func serve(t *testing.T, options webhook.Options) (server webhook.Server, stop f
 
 // get makes one request on a new connection.
 func get(url string, ca *pki.CA, identity ...tls.Certificate) (string, error) {
-	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: ca.Pool(), Certificates: identity}, ForceAttemptHTTP2: true}
+	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: trusting(ca), Certificates: identity}, ForceAttemptHTTP2: true}
 	defer transport.CloseIdleConnections()
 	response, err := (&http.Client{Transport: transport}).Get(url)
 	if err != nil {
@@ -165,7 +166,7 @@ func TestOversizedBodyIsRefusedBeforeItIsSentAndTheServerStaysUp(t *testing.T) {
 	server.Register("/admit", &webhook.Admission{Handler: admission.HandlerFunc(
 		func(context.Context, admission.Request) admission.Response { return webhook.Allowed("") })})
 
-	conn, err := tls.Dial("tcp", fmt.Sprint(loopback, ":", options.Port), &tls.Config{RootCAs: ca.Pool()})
+	conn, err := tls.Dial("tcp", fmt.Sprint(loopback, ":", options.Port), &tls.Config{RootCAs: trusting(ca)})
 	must(t, err)
 	defer conn.Close()
 	fmt.Fprintf(conn, "POST /admit HTTP/1.1\r\nHost: test\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n", 64<<20+1)
@@ -211,4 +212,10 @@ controller_runtime_webhook_requests_total code=500 0`
 	if got := strings.Join(got, "\n"); got != want {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
+}
+
+func trusting(ca *pki.CA) *x509.CertPool {
+	pool := x509.NewCertPool()
+	pool.AddCert(ca.Cert)
+	return pool
 }

@@ -87,7 +87,7 @@ var (
 	decodedField = regexp.MustCompile(`^field [^\s:]+: `)
 	// rbacDenial names only a user, a verb, a resource and a namespace.
 	rbacDenial = regexp.MustCompile(`^\S+( "[^"]*")? is forbidden: User "[^"]*" cannot \w+ resource "[^"]*" in API group "[^"]*"( in the namespace "[^"]*"| at the cluster scope)`)
-	safePhrase    = regexp.MustCompile(`admission webhook "[^"]*" denied the request|ValidatingAdmissionPolicy '[^']*' with binding '[^']*' denied request|failed calling webhook "[^"]*"|exceeded quota|violates PodSecurity|because it is being terminated|the object has been modified`)
+	safePhrase = regexp.MustCompile(`admission webhook "[^"]*" denied the request|ValidatingAdmissionPolicy '[^']*' with binding '[^']*' denied request|failed calling webhook "[^"]*"|exceeded quota|violates PodSecurity|because it is being terminated|the object has been modified`)
 	// listKey is how the path of a conflict selects an element: by its values.
 	listKey = regexp.MustCompile(`\[[^\]]*=.*\]`)
 )

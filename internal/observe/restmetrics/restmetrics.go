@@ -17,13 +17,13 @@ import (
 	hooks "k8s.io/client-go/tools/metrics"
 )
 
-// The series that the hooks feed. One that is nil is off. They can be set at
-// any time, unlike the hooks, which client-go reads without a lock.
+// The series that the hooks feed. They can be set at any time,
+// unlike the hooks, which client-go reads without a lock.
 var (
-	Results, Retries            atomic.Pointer[prometheus.CounterVec]   // code, method or verb, host
-	Latency, RateLimiterLatency atomic.Pointer[prometheus.HistogramVec] // verb, host
-	RequestSize, ResponseSize   atomic.Pointer[prometheus.HistogramVec] // verb, host
-	ResolverLatency             atomic.Pointer[prometheus.HistogramVec] // host
+	Results, Retries            Series[prometheus.CounterVec]   // code, method or verb, host
+	Latency, RateLimiterLatency Series[prometheus.HistogramVec] // verb, host
+	RequestSize, ResponseSize   Series[prometheus.HistogramVec] // verb, host
+	ResolverLatency             Series[prometheus.HistogramVec] // host
 )
 
 var mu sync.Mutex
@@ -34,107 +34,106 @@ func Attach() {
 	mu.Lock()
 	defer mu.Unlock()
 	if _, ours := hooks.RequestResult.(result); !ours {
-		hooks.RequestResult = result{newTap(&Results), hooks.RequestResult}
+		hooks.RequestResult = result{Results.newFeed(), hooks.RequestResult}
 	}
 	if _, ours := hooks.RequestRetry.(retry); !ours {
-		hooks.RequestRetry = retry{newTap(&Retries), hooks.RequestRetry}
+		hooks.RequestRetry = retry{Retries.newFeed(), hooks.RequestRetry}
 	}
 	if _, ours := hooks.RequestLatency.(latency); !ours {
-		hooks.RequestLatency = latency{newTap(&Latency), hooks.RequestLatency}
+		hooks.RequestLatency = latency{Latency.newFeed(), hooks.RequestLatency}
 	}
 	if _, ours := hooks.RateLimiterLatency.(latency); !ours {
-		hooks.RateLimiterLatency = latency{newTap(&RateLimiterLatency), hooks.RateLimiterLatency}
+		hooks.RateLimiterLatency = latency{RateLimiterLatency.newFeed(), hooks.RateLimiterLatency}
 	}
 	if _, ours := hooks.RequestSize.(size); !ours {
-		hooks.RequestSize = size{newTap(&RequestSize), hooks.RequestSize}
+		hooks.RequestSize = size{RequestSize.newFeed(), hooks.RequestSize}
 	}
 	if _, ours := hooks.ResponseSize.(size); !ours {
-		hooks.ResponseSize = size{newTap(&ResponseSize), hooks.ResponseSize}
+		hooks.ResponseSize = size{ResponseSize.newFeed(), hooks.ResponseSize}
 	}
 	if _, ours := hooks.ResolverLatency.(resolver); !ours {
-		hooks.ResolverLatency = resolver{newTap(&ResolverLatency), hooks.ResolverLatency}
+		hooks.ResolverLatency = resolver{ResolverLatency.newFeed(), hooks.ResolverLatency}
 	}
 }
 
-// A tap is one wrapper's way to its series. Whoever displaced a wrapper may
-// still call it, so only the newest tap on a series is open.
-type tap[V any] struct {
-	series *atomic.Pointer[V]
-	closed *atomic.Bool
+// Series holds a Prometheus vector, or nil while the metric is off.
+type Series[V any] struct {
+	atomic.Pointer[V]
+	feeds atomic.Int32 // how many there have been
 }
 
-var newest = map[any]*atomic.Bool{} // by series; guarded by mu
-
-func newTap[V any](series *atomic.Pointer[V]) tap[V] {
-	if older := newest[series]; older != nil {
-		older.Store(true)
-	}
-	newest[series] = new(atomic.Bool)
-	return tap[V]{series, newest[series]}
+// feed is one wrapper's access to a series. A library that has replaced a wrapper may still
+// call it, so only the newest feed counts, and no request is counted twice.
+type feed[V any] struct {
+	series *Series[V]
+	number int32
 }
 
-func (t tap[V]) open() *V {
-	if t.closed.Load() {
+func (s *Series[V]) newFeed() feed[V] { return feed[V]{s, s.feeds.Add(1)} }
+
+// vector returns nil if there is nothing to count in.
+func (f feed[V]) vector() *V {
+	if f.number != f.series.feeds.Load() {
 		return nil
 	}
-	return t.series.Load()
+	return f.series.Load()
 }
 
 type result struct {
-	tap[prometheus.CounterVec]
+	feed[prometheus.CounterVec]
 	next hooks.ResultMetric
 }
 
 func (h result) Increment(ctx context.Context, code, method, host string) {
-	if series := h.open(); series != nil {
+	if series := h.vector(); series != nil {
 		series.WithLabelValues(code, method, host).Inc()
 	}
 	h.next.Increment(ctx, code, method, host)
 }
 
 type retry struct {
-	tap[prometheus.CounterVec]
+	feed[prometheus.CounterVec]
 	next hooks.RetryMetric
 }
 
 func (h retry) IncrementRetry(ctx context.Context, code, method, host string) {
-	if series := h.open(); series != nil {
+	if series := h.vector(); series != nil {
 		series.WithLabelValues(code, method, host).Inc()
 	}
 	h.next.IncrementRetry(ctx, code, method, host)
 }
 
 type latency struct {
-	tap[prometheus.HistogramVec]
+	feed[prometheus.HistogramVec]
 	next hooks.LatencyMetric
 }
 
 func (h latency) Observe(ctx context.Context, verb string, u url.URL, took time.Duration) {
-	if series := h.open(); series != nil {
+	if series := h.vector(); series != nil {
 		series.WithLabelValues(verb, u.Host).Observe(took.Seconds())
 	}
 	h.next.Observe(ctx, verb, u, took)
 }
 
 type size struct {
-	tap[prometheus.HistogramVec]
+	feed[prometheus.HistogramVec]
 	next hooks.SizeMetric
 }
 
 func (h size) Observe(ctx context.Context, verb, host string, bytes float64) {
-	if series := h.open(); series != nil {
+	if series := h.vector(); series != nil {
 		series.WithLabelValues(verb, host).Observe(bytes)
 	}
 	h.next.Observe(ctx, verb, host, bytes)
 }
 
 type resolver struct {
-	tap[prometheus.HistogramVec]
+	feed[prometheus.HistogramVec]
 	next hooks.ResolverLatencyMetric
 }
 
 func (h resolver) Observe(ctx context.Context, host string, took time.Duration) {
-	if series := h.open(); series != nil {
+	if series := h.vector(); series != nil {
 		series.WithLabelValues(host).Observe(took.Seconds())
 	}
 	h.next.Observe(ctx, host, took)

@@ -103,7 +103,7 @@ func bearerToken(header string) string {
 const (
 	allowedTTL = time.Minute
 	deniedTTL  = 10 * time.Second
-	maxAnswers  = 1024
+	maxAnswers = 1024
 )
 
 // reviewer asks the API server who a caller is and what it may do. It remembers
