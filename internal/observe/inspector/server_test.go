@@ -99,6 +99,7 @@ func TestOtherHostsAndMethodsAreRefused(t *testing.T) {
 			if allowed && resp.Code != http.StatusOK || !allowed && resp.Code != http.StatusForbidden {
 				t.Errorf("%s for the host %q: status %d", path, host, resp.Code)
 			}
+			equal(t, resp.Header().Get("Cross-Origin-Resource-Policy"), "same-origin")
 			if policy := resp.Header().Get("Content-Security-Policy"); !strings.HasPrefix(policy, "default-src 'none'") || strings.Contains(policy, "unsafe") {
 				t.Errorf("%s has the policy %q", path, policy)
 			}
