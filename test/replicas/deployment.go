@@ -1,9 +1,12 @@
 //go:build unix
 
+// Package replicas runs an operator as several real processes against the real API
+// server, does to them what happens to Pods, and checks their journals.
 package replicas
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -16,11 +19,87 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/vane/vane/internal/testing/testenv"
+	"github.com/vane/vane/pkg/client"
+	"github.com/vane/vane/test/replicas/operator"
 )
 
-// process is a replica, as the test sees it.
-type process struct {
+var must = testenv.Must
+
+// There are enough keys that none of three replicas is left without one: the odds are below 1 in 10⁵.
+const (
+	shardedKeys = 32
+	soloKeys    = 4
+	keys        = shardedKeys + soloKeys
+
+	editInterval = 30 * time.Millisecond
+)
+
+// Deployment keeps a number of replicas running, in a namespace with objects for them.
+type Deployment struct {
+	Client    client.Client
+	Namespace string
+	Live      []*Process // those that should be at work
+
+	t       *testing.T
+	timing  operator.Timing
+	objects []*corev1.ConfigMap
+	edits   int
+	all     []*Process
+}
+
+// NewDeployment creates the objects, and starts no replica.
+func NewDeployment(t *testing.T, timing operator.Timing) *Deployment {
+	c, err := client.New(testenv.Config(t), client.Options{})
+	must(t, err)
+	d := &Deployment{Client: c, Namespace: testenv.Namespace(t), t: t, timing: timing}
+	for i := range keys {
+		controller := operator.Sharded
+		if i%(keys/soloKeys) == 0 {
+			controller = operator.Solo
+		}
+		d.objects = append(d.objects, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: d.Namespace, Name: fmt.Sprint(controller, "-", i)}})
+		must(t, c.Create(t.Context(), d.objects[i]))
+	}
+	return d
+}
+
+// KeepChanging edits the objects in turn until stop is called, or the test ends.
+func (d *Deployment) KeepChanging() (stop func()) {
+	changing, cancel := context.WithCancel(d.t.Context())
+	var work sync.WaitGroup
+	d.t.Cleanup(work.Wait)
+	work.Go(func() {
+		for ; changing.Err() == nil; d.edits++ {
+			patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"data":{"want":"%d"}}`, d.edits))
+			if err := d.Client.Patch(context.WithoutCancel(changing), d.objects[d.edits%keys], patch); err != nil {
+				d.t.Error(err)
+				return
+			}
+			time.Sleep(editInterval)
+		}
+	})
+	return func() {
+		cancel()
+		work.Wait()
+	}
+}
+
+// Pod says how to run a replica.
+type Pod struct {
+	// Program must call operator.RunIfAsked. It is the test's own binary if empty.
+	Program     string
+	WebhookPort int
+}
+
+// Process is a replica, as the test sees it.
+type Process struct {
+	Pod
+
 	t      *testing.T
 	name   string
 	cmd    *exec.Cmd
@@ -30,28 +109,25 @@ type process struct {
 	log    bytes.Buffer // may be read once it has exited
 
 	mu      sync.Mutex
-	journal []entry
+	journal []operator.Entry
 }
 
-// deployment keeps a number of replicas running.
-type deployment struct {
-	t         *testing.T
-	namespace string
-	all       []*process
-	live      []*process // those that should be at work
-}
-
-func (d *deployment) start() *process {
+// Start adds a replica.
+func (d *Deployment) Start(pod Pod) *Process {
 	t := d.t
 	server, err := url.Parse(testenv.Config(t).Host)
 	must(t, err)
-	p := &process{t: t, name: fmt.Sprint("replica ", len(d.all)), proxy: newProxy(t, server.Host), exited: make(chan struct{})}
-	text, err := json.Marshal(settings{Kubeconfig: testenv.KubeConfig(t), Namespace: d.namespace, Proxy: p.proxy.address})
+	p := &Process{Pod: pod, t: t, name: fmt.Sprint("replica ", len(d.all)), proxy: newProxy(t, server.Host), exited: make(chan struct{})}
+	settings, err := json.Marshal(operator.Settings{
+		Timing: d.timing, Kubeconfig: testenv.KubeConfig(t), Namespace: d.Namespace, Proxy: p.proxy.address, WebhookPort: pod.WebhookPort,
+	})
 	must(t, err)
-	self, err := os.Executable()
-	must(t, err)
-	p.cmd = exec.Command(self)
-	p.cmd.Env, p.cmd.Stderr = append(os.Environ(), replicaVariable+"="+string(text)), &p.log
+	if pod.Program == "" {
+		pod.Program, err = os.Executable()
+		must(t, err)
+	}
+	p.cmd = exec.Command(pod.Program)
+	p.cmd.Env, p.cmd.Stderr = append(os.Environ(), operator.SettingsVariable+"="+string(settings)), &p.log
 	p.input, err = p.cmd.StdinPipe()
 	must(t, err)
 	output, err := p.cmd.StdoutPipe()
@@ -59,8 +135,8 @@ func (d *deployment) start() *process {
 	must(t, p.cmd.Start())
 	go func() {
 		defer close(p.exited)
-		var e entry
-		for lines := json.NewDecoder(output); lines.Decode(&e) == nil; e = (entry{}) {
+		var e operator.Entry
+		for lines := json.NewDecoder(output); lines.Decode(&e) == nil; e = (operator.Entry{}) {
 			p.mu.Lock()
 			p.journal = append(p.journal, e)
 			p.mu.Unlock()
@@ -77,88 +153,124 @@ func (d *deployment) start() *process {
 			t.Logf("the end of %s's log:\n%s", p.name, log[max(0, len(log)-3000):])
 		}
 	})
-	d.all, d.live = append(d.all, p), append(d.live, p)
+	d.all, d.Live = append(d.all, p), append(d.Live, p)
 	return p
 }
 
-func (d *deployment) retire(p *process) {
-	d.live = slices.DeleteFunc(d.live, func(other *process) bool { return other == p })
+// Stop ends a replica in order.
+func (d *Deployment) Stop(p *Process) {
+	d.retire(p)
+	p.signal(syscall.SIGTERM)
+	d.Await(p.name+" to stop", p.hasExited)
 }
 
-// await is Eventually, and restarts replicas as a kubelet would. On a busy machine a
+func (d *Deployment) retire(p *Process) {
+	d.Live = slices.DeleteFunc(d.Live, func(other *Process) bool { return other == p })
+}
+
+// Await is Eventually, and restarts replicas as a kubelet would. On a busy machine a
 // leader can lose its lease without the test's help.
-func (d *deployment) await(what string, cond func() bool) {
+func (d *Deployment) Await(what string, cond func() bool) {
 	d.t.Helper()
 	testenv.Eventually(d.t, what, func() bool {
-		for _, p := range slices.Clone(d.live) {
+		for _, p := range slices.Clone(d.Live) {
 			if p.hasExited() {
 				if !bytes.Contains(p.log.Bytes(), []byte("leader election lost")) {
 					d.t.Fatalf("%s has exited", p.name)
 				}
 				d.retire(p)
-				d.start()
+				d.Start(p.Pod)
 			}
 		}
 		return cond()
 	})
 }
 
-// leader returns the live replica that renewed the election's Lease last, or nil.
-func (d *deployment) leader() (leader *process) {
-	var latest time.Time
-	for _, p := range d.live {
-		for _, t := range tenuresIn(p.entries()) {
-			if t.lease == electionID && t.until.After(latest) && time.Now().Before(t.until) {
-				leader, latest = p, t.until
+// Leader waits for a live replica to lead, and returns the one that renewed the election's Lease last.
+func (d *Deployment) Leader() (leader *Process) {
+	d.t.Helper()
+	d.Await("a leader", func() bool {
+		latest := time.Now()
+		for _, p := range d.Live {
+			for _, t := range termsIn(p.entries(), d.timing.RenewDeadline) {
+				if t.lease == operator.ElectionID && t.until.After(latest) {
+					leader, latest = p, t.until
+				}
 			}
 		}
-	}
+		return leader != nil
+	})
 	return leader
 }
 
-func (d *deployment) pick(leads bool) (p *process) {
-	d.await("a leader", func() bool { p = d.leader(); return p != nil })
-	return d.live[slices.IndexFunc(d.live, func(other *process) bool { return other == p == leads })]
-}
-
-// awaitWork waits until, from now on, the live replicas have each written and have
-// between them written every key.
-func (d *deployment) awaitWork(after string, keys int) {
+// AwaitWork waits until, from now on, the live replicas have between them written every
+// key, and each has written one, but for those that may be idle.
+func (d *Deployment) AwaitWork(after string, mayBeIdle ...*Process) {
 	d.t.Helper()
 	since := time.Now()
-	d.await("all keys to be served after "+after, func() bool {
+	d.Await("all keys to be served after "+after, func() bool {
 		written, idle := map[string]bool{}, false
-		for _, p := range d.live {
-			writes := p.since(since, stored)
+		for _, p := range d.Live {
+			writes := p.since(since, operator.Stored)
 			for _, e := range writes {
 				written[e.Key] = true
 			}
-			idle = idle || len(writes) == 0
+			idle = idle || len(writes) == 0 && !slices.Contains(mayBeIdle, p)
 		}
 		return !idle && len(written) == keys
 	})
 	d.t.Logf("%s: all keys served after %s", after, time.Since(since).Round(time.Millisecond))
 }
 
-func (p *process) entries() []entry {
+// AwaitConvergence waits until the last edit of every object has been reconciled.
+func (d *Deployment) AwaitConvergence() {
+	d.t.Helper()
+	d.Await("every object to converge", func() bool {
+		var list corev1.ConfigMapList
+		must(d.t, d.Client.List(d.t.Context(), &list, client.InNamespace(d.Namespace)))
+		return !slices.ContainsFunc(list.Items, func(cm corev1.ConfigMap) bool { return cm.Data["have"] != cm.Data["want"] })
+	})
+}
+
+// Finish stops all replicas, and fails the test if their journals show a key on two replicas at
+// once, a stale read after a hand-over or a write without a lease, or too few hand-overs to tell.
+func (d *Deployment) Finish() {
+	d.t.Helper()
+	var turns []turn
+	for len(d.Live) > 0 {
+		d.Stop(d.Live[0])
+	}
+	for _, p := range d.all {
+		turns = append(turns, d.turnsOf(p)...)
+	}
+	faults, handOvers := faultsIn(turns)
+	for _, fault := range faults[:min(len(faults), 20)] {
+		d.t.Error(fault)
+	}
+	d.t.Logf("%d reconciles on %d replicas, with %d hand-overs of a key", len(turns), len(d.all), handOvers)
+	if handOvers < keys/2 {
+		d.t.Error("too few keys have moved")
+	}
+}
+
+func (d *Deployment) turnsOf(p *Process) []turn {
+	return turnsIn(p.name, p.entries(), d.timing.RenewDeadline)
+}
+
+func (p *Process) entries() []operator.Entry {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return slices.Clone(p.journal)
 }
 
-func (p *process) since(at time.Time, s step) []entry {
-	return slices.DeleteFunc(p.entries(), func(e entry) bool { return e.Step != s || e.At.Before(at) })
+func (p *Process) since(at time.Time, s operator.Step) []operator.Entry {
+	return slices.DeleteFunc(p.entries(), func(e operator.Entry) bool { return e.Step != s || e.At.Before(at) })
 }
 
 // signal fails only for a process that has exited, which the waits deal with.
-func (p *process) signal(s syscall.Signal) { _ = p.cmd.Process.Signal(s) }
+func (p *Process) signal(s syscall.Signal) { _ = p.cmd.Process.Signal(s) }
 
-func (p *process) tell(command string) {
-	_, err := fmt.Fprintln(p.input, command)
-	must(p.t, err)
-}
-
-func (p *process) hasExited() bool {
+func (p *Process) hasExited() bool {
 	select {
 	case <-p.exited:
 		return true

@@ -1,178 +1,150 @@
 //go:build unix
 
-// Package replicas runs an operator as several real processes against the real API
-// server, does to them what happens to Pods, and checks their journals.
 package replicas
 
 import (
-	"context"
 	"fmt"
-	"os"
 	"slices"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/go-logr/logr"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/testing/testenv"
-	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/log"
+	"github.com/vane/vane/test/replicas/operator"
 )
 
 func TestMain(m *testing.M) {
-	if text := os.Getenv(replicaVariable); text != "" {
-		if err := runReplica(text); err != nil {
-			fmt.Fprintln(os.Stderr, err)
-			os.Exit(1)
-		}
-		return
-	}
+	operator.RunIfAsked()
 	log.SetLogger(logr.Discard())
+	testenv.SideBySide(4)
 	testenv.Main(m)
 }
 
-var must = testenv.Must
+// role tells a failure's victim.
+type role string
 
-// There are enough keys that no replica is left without one: the odds are below 1 in 10⁵.
 const (
-	shardedKeys = 48
-	keys        = shardedKeys + 6
+	follower role = "a follower"
+	leader   role = "the leader"
 )
 
-// keepChanging creates the objects, and edits them in turn until stop is called.
-func keepChanging(t *testing.T, c client.Client, namespace string) (stop func()) {
-	var objects []*corev1.ConfigMap
-	for i := range keys {
-		name := fmt.Sprint(sharded, "-", i)
-		if i%(keys/(keys-shardedKeys)) == 0 {
-			name = fmt.Sprint(solo, "-", i)
-		}
-		objects = append(objects, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}})
-		must(t, c.Create(t.Context(), objects[i]))
-	}
-	changing, cancel := context.WithCancel(t.Context())
-	var work sync.WaitGroup
-	work.Go(func() {
-		for i := 0; changing.Err() == nil; i++ {
-			patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"data":{"want":"%d"}}`, i))
-			if err := c.Patch(context.WithoutCancel(changing), objects[i%keys], patch); err != nil {
-				t.Error(err)
-				return
-			}
-			time.Sleep(20 * time.Millisecond)
-		}
-	})
-	return func() {
-		cancel()
-		work.Wait()
-	}
+func (d *Deployment) pick(r role) *Process {
+	leading := d.Leader()
+	return d.Live[slices.IndexFunc(d.Live, func(p *Process) bool { return (p == leading) == (r == leader) })]
 }
 
-// stop ends a replica in order.
-func (d *deployment) stop(p *process) {
-	d.retire(p)
-	p.signal(syscall.SIGTERM)
-	d.await(p.name+" to stop", p.hasExited)
+func (d *Deployment) kill(r role) {
+	victim := d.pick(r)
+	d.retire(victim)
+	victim.signal(syscall.SIGKILL)
+}
+
+func (p *Process) tell(command string) {
+	_, err := fmt.Fprintln(p.input, command)
+	must(p.t, err)
 }
 
 // strand keeps a replica from working, in the middle of a reconcile, until the others have
 // taken over its keys. Then it lets the reconcile go on, which must find its write refused.
-func (d *deployment) strand(how string, leads bool, disable func(*process) (enable func())) {
-	t, p, since := d.t, d.pick(leads), time.Now()
-	p.tell(holdCommand)
+func (d *Deployment) strand(how string, r role, disable func(*Process) (enable func())) {
+	t, p, since := d.t, d.pick(r), time.Now()
+	how += " " + string(r)
+	p.tell(operator.HoldCommand)
 	d.retire(p)
-	d.await("reconciles to be held", func() bool { return len(p.since(since, held)) >= map[bool]int{false: 1, true: 2}[leads] })
+	controllers := map[role]int{follower: 1, leader: 2}[r]
+	d.Await("reconciles to be held", func() bool { return len(p.since(since, operator.Held)) >= controllers })
 	enable := disable(p)
 	defer enable()
-	d.awaitWork(how, keys)
-	p.tell(resumeCommand)
+	d.AwaitWork(how)
+	p.tell(operator.ResumeCommand)
 	enable()
 
 	var stranded []turn
-	d.await("the held reconciles to end", func() bool {
-		stranded = slices.DeleteFunc(turnsIn(p.name, p.entries()), func(run turn) bool { return !run.steps[held].At.After(since) })
-		return !slices.ContainsFunc(stranded, func(run turn) bool { return !run.did(ended) })
+	d.Await("the held reconciles to end", func() bool {
+		stranded = slices.DeleteFunc(d.turnsOf(p), func(run turn) bool { return !run.steps[operator.Held].At.After(since) })
+		return !slices.ContainsFunc(stranded, func(run turn) bool { return !run.did(operator.Ended) })
 	})
 	for _, run := range stranded {
-		if run.did(sent) || !run.did(refused) {
+		if run.did(operator.Sent) || !run.did(operator.Refused) {
 			t.Errorf("%s: the write of %s was not refused", how, run)
 		}
 	}
 	// A replica that has lost only its slots joins again, and a leader fails.
-	if d.live = append(d.live, p); leads {
+	if d.Live = append(d.Live, p); r == leader {
 		testenv.Eventually(t, "the leader to exit", p.hasExited)
 	}
-	d.awaitWork("the return from "+how, keys)
+	d.AwaitWork("the return from " + how)
 }
 
-func pause(p *process) (resume func()) {
+func pause(p *Process) (resume func()) {
 	p.signal(syscall.SIGSTOP)
 	return func() { p.signal(syscall.SIGCONT) }
 }
 
-func cutOff(p *process) (mend func()) { return p.proxy.cutOff() }
+func cutOff(p *Process) (mend func()) { return p.proxy.cutOff() }
 
-func TestReplicasShareKeysThroughEveryFailure(t *testing.T) {
-	d := &deployment{t: t, namespace: testenv.Namespace(t)}
-	c, err := client.New(testenv.Config(t), client.Options{})
-	must(t, err)
-	stopChanging := keepChanging(t, c, d.namespace)
-	defer stopChanging()
+// deploy starts three replicas, one after the other, while the objects change. Each test
+// has its own, since most of its time goes into waiting for Leases to run out.
+func deploy(t *testing.T) (d *Deployment, stopChanging func()) {
+	t.Parallel()
+	d = NewDeployment(t, operator.Timing{LeaseDuration: 6 * time.Second, RenewDeadline: 5 * time.Second, RetryPeriod: time.Second})
+	stopChanging = d.KeepChanging()
+	d.Start(Pod{})
+	d.AwaitWork("the first start")
+	d.Start(Pod{})
+	d.Start(Pod{})
+	d.AwaitWork("two joins")
+	return d, stopChanging
+}
 
-	for range 3 {
-		d.start()
-		d.awaitWork("a join", keys)
+func TestReplicasThatStopInOrderHandOverTheirKeys(t *testing.T) {
+	d, stopChanging := deploy(t)
+	for _, r := range []role{follower, leader} {
+		d.Stop(d.pick(r))
+		d.AwaitWork("a clean stop of " + string(r))
+		d.Start(Pod{})
+		d.AwaitWork("a join")
 	}
-	for _, role := range []string{"a follower", "the leader"} {
-		leads := role == "the leader"
-		d.stop(d.pick(leads))
-		d.awaitWork("a clean stop of "+role, keys)
-		d.start()
-		d.awaitWork("a join", keys)
-
-		victim := d.pick(leads)
-		d.retire(victim)
-		victim.signal(syscall.SIGKILL)
-		d.start()
-		d.awaitWork("SIGKILL of "+role, keys)
-
-		d.strand("SIGSTOP of "+role, leads, pause)
-		d.strand("cutting off "+role, leads, cutOff)
+	for _, old := range slices.Clone(d.Live) {
+		d.Start(Pod{})
+		d.Stop(old)
 	}
-	for _, old := range slices.Clone(d.live) {
-		d.start()
-		d.stop(old)
-	}
-	d.awaitWork("a rolling restart", keys)
+	d.AwaitWork("a rolling restart")
 
-	// The last changes meet one more failure, so that nothing but the take-over brings them about.
-	victim := d.pick(true)
-	d.retire(victim)
-	victim.signal(syscall.SIGKILL)
+	// The last changes meet a crash, so that nothing but the take-over brings them about.
+	d.kill(leader)
 	since := time.Now()
-	d.await("changes after the last failure", func() bool { return len(d.live[0].since(since, stored)) > shardedKeys/2 })
+	d.Await("changes after the crash", func() bool { return len(d.Live[0].since(since, operator.Stored)) > shardedKeys/2 })
 	stopChanging()
-	d.await("every object to converge", func() bool {
-		var list corev1.ConfigMapList
-		must(t, c.List(t.Context(), &list, client.InNamespace(d.namespace)))
-		return !slices.ContainsFunc(list.Items, func(cm corev1.ConfigMap) bool { return cm.Data["have"] != cm.Data["want"] })
-	})
+	d.AwaitConvergence()
+	d.Finish()
+}
 
-	var turns []turn
-	for _, p := range d.all {
-		d.stop(p)
-		turns = append(turns, turnsIn(p.name, p.entries())...)
+func TestKeysOfAReplicaThatCrashesMove(t *testing.T) {
+	d, stopChanging := deploy(t)
+	for _, r := range []role{follower, leader} {
+		d.kill(r)
+		d.Start(Pod{})
+		d.AwaitWork("SIGKILL of " + string(r))
 	}
-	faults, handOvers := faultsIn(turns)
-	for _, fault := range faults[:min(len(faults), 20)] {
-		t.Error(fault)
-	}
-	if t.Logf("%d reconciles on %d replicas, with %d hand-overs of a key", len(turns), len(d.all), handOvers); handOvers < keys {
-		t.Error("too few keys have moved")
+	stopChanging()
+	d.AwaitConvergence()
+	d.Finish()
+}
+
+func TestAReplicaThatIsPausedOrCutOffLosesItsKeysAndItsWrites(t *testing.T) {
+	t.Parallel()
+	for how, disable := range map[string]func(*Process) func(){"pausing": pause, "cutting off": cutOff} {
+		t.Run(how, func(t *testing.T) {
+			d, stopChanging := deploy(t)
+			d.strand(how, follower, disable)
+			d.strand(how, leader, disable)
+			stopChanging()
+			d.AwaitConvergence()
+			d.Finish()
+		})
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -52,6 +53,10 @@ func Main(m *testing.M, ignored ...goleak.Option) {
 	}
 	os.Exit(code)
 }
+
+// SideBySide lets n parallel tests run at once, unless -parallel is given. The default is the
+// number of cores, which is too few for tests that mostly wait. Call it before Main.
+func SideBySide(n int) { utilruntime.Must(flag.Set("test.parallel", strconv.Itoa(n))) }
 
 // forbidServers fails any test that would start a server or build one. It skips the
 // examples, which can't skip themselves.

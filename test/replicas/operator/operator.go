@@ -1,6 +1,8 @@
-//go:build unix
-
-package replicas
+// Package operator is the program that the tests of replicas and of upgrades run. It writes a
+// journal of its reconciles and renewals.
+//
+// It is also built against the last release, so it uses only what that release's docs show.
+package operator
 
 import (
 	"bufio"
@@ -14,6 +16,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -27,7 +30,6 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	ctrl "github.com/vane/vane"
-	"github.com/vane/vane/internal/testing/faultproxy"
 	"github.com/vane/vane/pkg/builder"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
@@ -35,16 +37,14 @@ import (
 	"github.com/vane/vane/pkg/metrics/server"
 	"github.com/vane/vane/pkg/predicate"
 	"github.com/vane/vane/pkg/reconcile"
+	"github.com/vane/vane/pkg/webhook"
 )
 
 const (
-	// replicaVariable makes the test's binary a replica. It holds the settings.
-	replicaVariable = "VANE_TEST_REPLICA"
-
-	electionID    = "operator"
-	leaseDuration = 6 * time.Second
-	renewDeadline = 5 * time.Second
-	retryPeriod   = time.Second
+	// SettingsVariable holds a replica's Settings as JSON.
+	SettingsVariable = "VANE_TEST_REPLICA"
+	// ElectionID names the leader's Lease.
+	ElectionID = "operator"
 
 	// watchLag keeps every cache behind, so that a start without a catch-up would be stale.
 	watchLag = 300 * time.Millisecond
@@ -53,23 +53,76 @@ const (
 
 // The two controllers. Each has the ConfigMaps whose names begin with its own.
 const (
-	sharded = "sharded"
-	solo    = "solo"
+	Sharded = "sharded"
+	Solo    = "solo"
 )
 
 // The lines that a replica takes on its input.
 const (
-	holdCommand   = "hold" // the next reconcile of each controller stops before its write
-	resumeCommand = "resume"
+	HoldCommand   = "hold" // the next reconcile of each controller stops before its write
+	ResumeCommand = "resume"
 )
 
-type settings struct {
-	Kubeconfig []byte
-	Namespace  string
-	Proxy      string // all connections go there
+// The webhook has its certificates in a Secret of the replicas' namespace, and its
+// MutatingWebhookConfiguration has that namespace's name.
+const (
+	CertificatesSecret = "certificates"
+	WebhookPath        = "/mutate--v1-configmap"
+	// PortAnnotation is where the webhook puts the port of the replica that answered.
+	PortAnnotation = "port"
+)
+
+// Timing has the election's options.
+type Timing struct{ LeaseDuration, RenewDeadline, RetryPeriod time.Duration }
+
+// Settings are what one replica is started with.
+type Settings struct {
+	Timing
+	Kubeconfig  []byte
+	Namespace   string
+	Proxy       string // all connections go there
+	WebhookPort int    // zero for no webhook
 }
 
-// replica is the operator under test. It writes its journal to its output.
+// Step is what an Entry tells of.
+type Step string
+
+// The steps of a reconcile, and the one of a Lease.
+const (
+	Began   Step = "began"
+	Read    Step = "read"
+	Held    Step = "held"
+	Sent    Step = "sent" // At is from before the write was given to the client
+	Stored  Step = "stored"
+	Refused Step = "refused"
+	Ended   Step = "ended"
+	Renewed Step = "renewed" // Key is the Lease
+)
+
+// Entry is one line of a replica's journal. All replicas read this machine's clock.
+type Entry struct {
+	Step     Step
+	Run      int64
+	Key      string
+	Version  string
+	At       time.Time
+	Answered time.Time `json:",omitzero"`
+}
+
+// RunIfAsked makes this process a replica if SettingsVariable is set, and then never returns.
+func RunIfAsked() {
+	text := os.Getenv(SettingsVariable)
+	if text == "" {
+		return
+	}
+	if err := run(text); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+// replica writes its journal to its output.
 type replica struct {
 	client client.Client
 
@@ -82,8 +135,8 @@ type replica struct {
 	running sync.RWMutex // read-locked by each reconcile
 }
 
-func runReplica(text string) error {
-	var s settings
+func run(text string) error {
+	var s Settings
 	if err := json.Unmarshal([]byte(text), &s); err != nil {
 		return err
 	}
@@ -96,14 +149,18 @@ func runReplica(text string) error {
 		return new(net.Dialer).DialContext(ctx, network, s.Proxy)
 	}
 	r := &replica{journal: json.NewEncoder(os.Stdout)}
-	faultproxy.New(config).Handle(r.roundTrip)
+	config.Wrap(func(server http.RoundTripper) http.RoundTripper { return transport{r, server} })
 
 	ctrl.SetLogger(funcr.New(func(_, line string) { fmt.Fprintln(os.Stderr, line) }, funcr.Options{LogTimestamp: true}))
 	mgr, err := ctrl.NewManager(config, ctrl.Options{
 		Metrics:        server.Options{BindAddress: "0"},
 		Cache:          cache.Options{DefaultNamespaces: map[string]cache.Config{s.Namespace: {}}},
-		LeaderElection: true, LeaderElectionNamespace: s.Namespace, LeaderElectionID: electionID, LeaderElectionReleaseOnCancel: true,
-		LeaseDuration: new(leaseDuration), RenewDeadline: new(renewDeadline), RetryPeriod: new(retryPeriod),
+		LeaderElection: true, LeaderElectionNamespace: s.Namespace, LeaderElectionID: ElectionID, LeaderElectionReleaseOnCancel: true,
+		LeaseDuration: &s.LeaseDuration, RenewDeadline: &s.RenewDeadline, RetryPeriod: &s.RetryPeriod,
+		WebhookServer: webhook.NewServer(webhook.Options{Host: "127.0.0.1", Port: s.WebhookPort, SelfManaged: &webhook.SelfManaged{
+			Secret:                        types.NamespacedName{Namespace: s.Namespace, Name: CertificatesSecret},
+			MutatingWebhookConfigurations: []string{s.Namespace},
+		}}),
 	})
 	if err != nil {
 		return err
@@ -111,11 +168,16 @@ func runReplica(text string) error {
 	r.client = mgr.GetClient()
 	named := func(name string) *builder.Builder {
 		return ctrl.NewControllerManagedBy(mgr).Named(name).For(&corev1.ConfigMap{}).
-			WithEventFilter(predicate.NewPredicateFuncs(func(obj client.Object) bool { return controllerOf(obj.GetName()) == name })).
+			WithEventFilter(predicate.NewPredicateFuncs(func(obj client.Object) bool { return ControllerOf(obj.GetName()) == name })).
 			WithOptions(controller.Options{MaxConcurrentReconciles: 4, DisableLoopDamping: true})
 	}
-	if err := errors.Join(named(sharded).Sharded().Complete(r), named(solo).Complete(r)); err != nil {
+	if err := errors.Join(named(Sharded).Sharded().Complete(r), named(Solo).Complete(r)); err != nil {
 		return err
+	}
+	if s.WebhookPort != 0 {
+		if err := ctrl.NewWebhookManagedBy(mgr, &corev1.ConfigMap{}).WithDefaulter(portStamp(s.WebhookPort)).Complete(); err != nil {
+			return err
+		}
 	}
 	go r.obey(os.Stdin)
 	err = mgr.Start(ctrl.SetupSignalHandler())
@@ -124,7 +186,15 @@ func runReplica(text string) error {
 	return err
 }
 
-func controllerOf(key string) string {
+type portStamp int
+
+func (p portStamp) Default(_ context.Context, cm *corev1.ConfigMap) error {
+	cm.Annotations = map[string]string{PortAnnotation: strconv.Itoa(int(p))}
+	return nil
+}
+
+// ControllerOf returns the controller that has the ConfigMap of that name.
+func ControllerOf(key string) string {
 	name, _, _ := strings.Cut(key, "-")
 	return name
 }
@@ -132,8 +202,8 @@ func controllerOf(key string) string {
 func (r *replica) obey(commands io.Reader) {
 	for lines := bufio.NewScanner(commands); lines.Scan(); {
 		r.mu.Lock()
-		if lines.Text() == holdCommand {
-			r.holds, r.resumed = map[string]bool{sharded: true, solo: true}, make(chan struct{})
+		if lines.Text() == HoldCommand {
+			r.holds, r.resumed = map[string]bool{Sharded: true, Solo: true}, make(chan struct{})
 		} else {
 			r.holds = nil
 			close(r.resumed)
@@ -143,7 +213,7 @@ func (r *replica) obey(commands io.Reader) {
 	os.Exit(1) // The test is gone.
 }
 
-func (r *replica) record(e entry) {
+func (r *replica) write(e Entry) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if err := r.journal.Encode(e); err != nil {
@@ -156,36 +226,36 @@ func (r *replica) record(e entry) {
 func (r *replica) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	r.running.RLock()
 	defer r.running.RUnlock()
-	e := entry{Run: r.runs.Add(1), Key: req.Name}
-	note := func(what step, at time.Time, version string) {
+	e := Entry{Run: r.runs.Add(1), Key: req.Name}
+	note := func(what Step, at time.Time, version string) {
 		e.Step, e.At, e.Version = what, at, version
-		r.record(e)
+		r.write(e)
 	}
-	note(began, time.Now(), "")
-	defer func() { note(ended, time.Now(), "") }()
+	note(Began, time.Now(), "")
+	defer func() { note(Ended, time.Now(), "") }()
 
 	var cm corev1.ConfigMap
 	if err := r.client.Get(ctx, req.NamespacedName, &cm); err != nil {
 		return reconcile.Result{}, err
 	}
-	note(read, time.Now(), cm.ResourceVersion)
+	note(Read, time.Now(), cm.ResourceVersion)
 	if cm.Data["have"] == cm.Data["want"] {
 		return reconcile.Result{}, nil
 	}
-	if resumed := r.hold(controllerOf(req.Name)); resumed != nil {
-		note(held, time.Now(), "")
+	if resumed := r.hold(ControllerOf(req.Name)); resumed != nil {
+		note(Held, time.Now(), "")
 		<-resumed
 	} else {
 		time.Sleep(workTime)
 	}
 
 	asked := time.Now()
-	stubborn := context.WithValue(context.WithoutCancel(ctx), onSend{}, func() { note(sent, asked, "") })
+	stubborn := context.WithValue(context.WithoutCancel(ctx), onSend{}, func() { note(Sent, asked, "") })
 	err := r.client.Patch(stubborn, &cm, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"data":{"have":%q}}`, cm.Data["want"])))
 	if _, fenced := errors.AsType[*client.FencedError](err); fenced {
-		note(refused, time.Now(), "")
+		note(Refused, time.Now(), "")
 	} else if err == nil {
-		note(stored, time.Now(), cm.ResourceVersion)
+		note(Stored, time.Now(), cm.ResourceVersion)
 	}
 	return reconcile.Result{}, err
 }
@@ -203,18 +273,23 @@ func (r *replica) hold(controller string) (resumed <-chan struct{}) {
 // onSend is the context key of a function to call when a request has passed the client.
 type onSend struct{}
 
-// roundTrip notes what really leaves the process, so that the checks trust none of Vane's own bookkeeping.
-func (r *replica) roundTrip(req *http.Request, server http.RoundTripper) (*http.Response, error) {
+// transport notes what really leaves the process, so that the checks trust none of Vane's own bookkeeping.
+type transport struct {
+	*replica
+	server http.RoundTripper
+}
+
+func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if call, ok := req.Context().Value(onSend{}).(func()); ok {
 		call()
 	}
 	at, lease := time.Now(), renewedBy(req)
-	resp, err := server.RoundTrip(req)
+	resp, err := t.server.RoundTrip(req)
 	switch {
 	case err != nil:
 	case lease != "" && resp.StatusCode < http.StatusMultipleChoices:
-		r.record(entry{Step: renewed, Key: lease, At: at, Answered: time.Now()})
-	case faultproxy.IsWatch(req) && path.Base(req.URL.Path) == "configmaps":
+		t.write(Entry{Step: Renewed, Key: lease, At: at, Answered: time.Now()})
+	case req.URL.Query().Has("watch") && path.Base(req.URL.Path) == "configmaps":
 		resp.Body = lagging(resp.Body)
 	}
 	return resp, err
