@@ -29,7 +29,10 @@ import (
 	"github.com/vane/vane/pkg/reconcile"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+func TestMain(m *testing.M) {
+	testenv.SideBySide(8)
+	testenv.Main(m)
+}
 
 // site is a running manager over a namespace of its own.
 type site struct {

@@ -51,6 +51,7 @@ func (s *tapped) toSecrets(ctx context.Context, _ client.Object) (keys []reconci
 }
 
 func TestAReadThatIsRefusedLosesNoWakeUp(t *testing.T) {
+	t.Parallel()
 	for name, watch := range map[string]func(*tapped, *builder.Builder){
 		"in a map function": func(s *tapped, b *builder.Builder) {
 			b.Watches(&testapi.Widget{}, handler.EnqueueRequestsFromMapFunc(s.toSecrets))
@@ -75,6 +76,7 @@ func TestAReadThatIsRefusedLosesNoWakeUp(t *testing.T) {
 }
 
 func TestAReplayKeepsItsPlaceAmongTheEvents(t *testing.T) {
+	t.Parallel()
 	const objects = 30
 	s := newForbidden(t)
 	for i := range objects {
@@ -112,6 +114,7 @@ func TestAReplayKeepsItsPlaceAmongTheEvents(t *testing.T) {
 }
 
 func TestAControllerThatAHandlerStartsHearsOfHolesInItsLists(t *testing.T) {
+	t.Parallel()
 	s := newTapped(t, cache.Options{})
 	s.put("bad", "red", "plenty")
 	inner, err := controller.NewUnmanaged(s.namespace+"-inner", controller.Options{

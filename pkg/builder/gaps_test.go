@@ -29,6 +29,7 @@ import (
 )
 
 func TestAnEventThatIsGivenUpDoesNotHideItsObject(t *testing.T) {
+	t.Parallel()
 	s := newTapped(t, cache.Options{})
 	var broken atomic.Bool
 	broken.Store(true)
@@ -49,6 +50,7 @@ func TestAnEventThatIsGivenUpDoesNotHideItsObject(t *testing.T) {
 }
 
 func TestARelistReportsAnObjectThatReadsDifferently(t *testing.T) {
+	t.Parallel()
 	s := newTapped(t, cache.Options{})
 	crd := testapi.CRDInGroup(s.namespace + ".vane.dev")
 	testenv.InstallCRD(t, crd.DeepCopy())
@@ -83,6 +85,7 @@ func TestARelistReportsAnObjectThatReadsDifferently(t *testing.T) {
 }
 
 func TestARelistWakesTheKeysThatReadAnOwnWriteWhichItSkips(t *testing.T) {
+	t.Parallel()
 	label := func(value string) client.Patch { return mergePatch(`{"metadata":{"labels":{"tier":%q}}}`, value) }
 	for name, c := range map[string]struct {
 		existed bool
@@ -168,6 +171,7 @@ func (s *tapped) stickOn(obj client.Object, until <-chan struct{}) {
 }
 
 func TestAStuckHandlersBacklogIsBoundedAndLosesNoWakeUp(t *testing.T) {
+	t.Parallel()
 	const churned = 20_000
 	s := newTapped(t, cache.Options{})
 	unstick := make(chan struct{})
@@ -205,6 +209,7 @@ func TestAStuckHandlersBacklogIsBoundedAndLosesNoWakeUp(t *testing.T) {
 }
 
 func TestPredicatesMissNoChangeThatAMergeUndoes(t *testing.T) {
+	t.Parallel()
 	s := newTapped(t, cache.Options{})
 	unstick := make(chan struct{})
 	recolored := predicate.Funcs{
@@ -230,6 +235,7 @@ func TestPredicatesMissNoChangeThatAMergeUndoes(t *testing.T) {
 }
 
 func TestAnUpdateIsNotMergedIntoItsCreate(t *testing.T) {
+	t.Parallel()
 	s := newTapped(t, cache.Options{})
 	unstick := make(chan struct{})
 	turnedRed := predicate.Funcs{

@@ -111,6 +111,7 @@ func (c *classes) expect(want ...string) {
 }
 
 func TestAMendedObjectMustPassThePredicates(t *testing.T) {
+	t.Parallel()
 	for name, play := range map[string]func(*classes){
 		"another's": func(c *classes) {
 			c.set("blue", "plenty")
@@ -161,6 +162,7 @@ func TestAMendedObjectMustPassThePredicates(t *testing.T) {
 }
 
 func TestAMendedChildDropsOnlyTheRetryThatItAloneCaused(t *testing.T) {
+	t.Parallel()
 	t.Run("alone", func(t *testing.T) {
 		c := newClasses(t, func(b *builder.Builder) { b.For(&corev1.ConfigMap{}).Owns(&testapi.Widget{}, red) })
 		c.set("blue", "plenty")
@@ -195,6 +197,7 @@ func TestAMendedChildDropsOnlyTheRetryThatItAloneCaused(t *testing.T) {
 }
 
 func TestAMendedObjectAlsoPassesAsAnUpdateOfItsLastGoodVersion(t *testing.T) {
+	t.Parallel()
 	wasOrIsRed := predicate.Funcs{
 		CreateFunc: func(e event.CreateEvent) bool { return isRed(e.Object) },
 		UpdateFunc: func(e event.UpdateEvent) bool { return isRed(e.ObjectOld) || isRed(e.ObjectNew) },
@@ -208,6 +211,7 @@ func TestAMendedObjectAlsoPassesAsAnUpdateOfItsLastGoodVersion(t *testing.T) {
 }
 
 func TestAMendedObjectIsACreateToPredicatesOfMetadataToo(t *testing.T) {
+	t.Parallel()
 	c := newClasses(t, func(b *builder.Builder) {
 		b.For(&testapi.Widget{}, builder.WithPredicates(predicate.LabelChangedPredicate{}))
 	})
@@ -218,6 +222,7 @@ func TestAMendedObjectIsACreateToPredicatesOfMetadataToo(t *testing.T) {
 }
 
 func TestAMapFunctionThatTripsOverAStandInHearsOfTheMendedObject(t *testing.T) {
+	t.Parallel()
 	s := newTapped(t, cache.Options{})
 	s.put("w", "red", "1")
 	bySize := handler.TypedEnqueueRequestsFromMapFunc(func(_ context.Context, w *testapi.Widget) []reconcile.Request {
@@ -233,6 +238,7 @@ func TestAMapFunctionThatTripsOverAStandInHearsOfTheMendedObject(t *testing.T) {
 }
 
 func TestOneBadObjectHidesNoOtherFromAMapFunction(t *testing.T) {
+	t.Parallel()
 	s := newTapped(t, cache.Options{})
 	s.must(s.GetFieldIndexer().IndexField(t.Context(), &testapi.Widget{}, "color", func(obj client.Object) []string {
 		return []string{obj.(*testapi.Widget).Spec.Color}

@@ -88,6 +88,7 @@ func (s *tapped) wholeWrites() map[string]func(client.Object) error {
 }
 
 func TestNoClientCanWriteAStandInBack(t *testing.T) {
+	t.Parallel()
 	failing := cache.Options{DefaultTransform: func(any) (any, error) { return nil, errors.New("no") }}
 	t.Run("custom", func(t *testing.T) {
 		s := newTapped(t, cache.Options{})
@@ -146,6 +147,7 @@ func (s *tapped) expectRefusals(stored, watched client.Object, writes map[string
 }
 
 func TestAPatchFromAStandInMayChangeOnlyMetadata(t *testing.T) {
+	t.Parallel()
 	s := newTapped(t, cache.Options{})
 	s.put("w", "red", "plenty")
 	informer, err := s.GetCache().GetInformer(t.Context(), &testapi.Widget{})

@@ -159,6 +159,7 @@ func (r *readers) expect(after string, want ...string) {
 }
 
 func TestReadsWakeTheirKeysAndNoOthers(t *testing.T) {
+	t.Parallel()
 	r := newReaders(t)
 	r.must(r.GetFieldIndexer().IndexField(t.Context(), &corev1.ConfigMap{}, "team", func(obj client.Object) []string {
 		return strings.Fields(obj.(*corev1.ConfigMap).Data["teams"])
@@ -192,6 +193,7 @@ func TestReadsWakeTheirKeysAndNoOthers(t *testing.T) {
 }
 
 func TestReadsOfTheCacheItselfAreTracked(t *testing.T) {
+	t.Parallel()
 	r := newReaders(t)
 	r.add("get", func(ctx context.Context) error {
 		return client.IgnoreNotFound(r.GetCache().Get(ctx, r.key("a"), &corev1.ConfigMap{}))
@@ -219,6 +221,7 @@ func (c liveAccounts) Get(ctx context.Context, key client.ObjectKey, obj client.
 	return c.Cache.Get(ctx, key, obj, opts...)
 }
 
+// It reads a metric of the whole process, and so runs alone.
 func TestKindThatAWrapperKeepsFromTheCacheIsNotWatched(t *testing.T) {
 	r := newReaders(t)
 	c, err := client.New(testenv.Config(t), client.Options{Cache: &client.CacheOptions{Reader: liveAccounts{r.GetCache(), r.direct}}})
@@ -238,6 +241,7 @@ func TestKindThatAWrapperKeepsFromTheCacheIsNotWatched(t *testing.T) {
 }
 
 func TestNamespaceListsAndClusterScopedGetsAreTracked(t *testing.T) {
+	t.Parallel()
 	r := newReaders(t)
 	r.add("list", func(ctx context.Context) error {
 		return r.GetClient().List(ctx, &corev1.ServiceAccountList{}, client.InNamespace(r.namespace))
@@ -254,6 +258,7 @@ func TestNamespaceListsAndClusterScopedGetsAreTracked(t *testing.T) {
 }
 
 func TestSuccessReplacesTheDependenciesAndFailureAddsToThem(t *testing.T) {
+	t.Parallel()
 	r := newReaders(t)
 	a, b, c := r.configMap("a"), r.configMap("b"), r.configMap("c")
 	r.must(errors.Join(r.direct.Create(t.Context(), a), r.direct.Create(t.Context(), b), r.direct.Create(t.Context(), c)))
@@ -277,6 +282,7 @@ func TestSuccessReplacesTheDependenciesAndFailureAddsToThem(t *testing.T) {
 }
 
 func TestOwnObjectIsLeftToThePredicatesAndTakesItsDependenciesAlong(t *testing.T) {
+	t.Parallel()
 	r := newReaders(t)
 	own, sibling := &corev1.Secret{ObjectMeta: r.meta("key")}, &corev1.Secret{ObjectMeta: r.meta("sibling")}
 	own.Labels, sibling.Labels = map[string]string{"kin": "yes"}, map[string]string{"kin": "yes"}
@@ -298,6 +304,7 @@ func TestOwnObjectIsLeftToThePredicatesAndTakesItsDependenciesAlong(t *testing.T
 }
 
 func TestOwnWriteToATrackedObjectDoesNotSkipBackoff(t *testing.T) {
+	t.Parallel()
 	r := newReaders(t)
 	r.must(r.GetClient().Create(t.Context(), r.configMap("a")))
 	r.settle()
@@ -317,6 +324,7 @@ func TestOwnWriteToATrackedObjectDoesNotSkipBackoff(t *testing.T) {
 }
 
 func TestFirstReadOfAKindCausesNoSecondRun(t *testing.T) {
+	t.Parallel()
 	r := newReaders(t)
 	r.create(&corev1.ServiceAccount{}, "old", "", false)
 	get := func(name string) script {
@@ -333,6 +341,7 @@ func TestFirstReadOfAKindCausesNoSecondRun(t *testing.T) {
 }
 
 func TestTrackingOutlivesTheRemovalOfAnInformer(t *testing.T) {
+	t.Parallel()
 	r := newReaders(t)
 	var seen atomic.Bool
 	r.add("key", func(ctx context.Context) error {
@@ -346,6 +355,7 @@ func TestTrackingOutlivesTheRemovalOfAnInformer(t *testing.T) {
 }
 
 func TestReadPastTheCacheWarnsOncePerKind(t *testing.T) {
+	t.Parallel()
 	r := newReaders(t)
 	for _, name := range []string{"one", "two"} {
 		r.add(name, func(ctx context.Context) error {
@@ -375,6 +385,7 @@ func (s *site) lines(text string) []string {
 }
 
 func TestKeysOfAnyTypeAreTracked(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, config.Controller{})
 	byName := handler.TypedEnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) []string { return []string{obj.GetName()} })
 	s.must(builder.TypedControllerManagedBy[string](s).Named(s.namespace).Watches(&corev1.Secret{}, byName).TrackReads().

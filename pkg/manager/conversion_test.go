@@ -45,7 +45,7 @@ func relabel(w http.ResponseWriter, req *http.Request) {
 
 func TestCacheSyncsThroughTheManagersOwnConversionWebhook(t *testing.T) {
 	t.Parallel()
-	certDir, address := t.TempDir(), freeAddress(t)
+	certDir, address := t.TempDir(), freeAddress()
 	host, portText, err := net.SplitHostPort(address)
 	must(t, err)
 	port, err := strconv.Atoi(portText)

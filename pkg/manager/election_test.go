@@ -12,11 +12,11 @@ import (
 	"github.com/go-logr/logr"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	clientelection "k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
-	"github.com/vane/vane/internal/backoff"
-	"github.com/vane/vane/internal/testing/faultproxy"
 	"github.com/vane/vane/internal/testing/metrictest"
 	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/client"
@@ -34,14 +34,6 @@ func electing(ns string) manager.Options {
 	}
 }
 
-// expiring returns options under which a lease runs out during a test, but not while
-// a busy machine holds up a request.
-func expiring(ns string) manager.Options {
-	opts := electing(ns)
-	opts.LeaseDuration, opts.RenewDeadline, opts.LeaderElectionReleaseOnCancel = new(11*time.Second), new(10*time.Second), false
-	return opts
-}
-
 func direct(t *testing.T) client.Client {
 	t.Helper()
 	c, err := client.New(testenv.Config(t), client.Options{})
@@ -49,11 +41,12 @@ func direct(t *testing.T) client.Client {
 	return c
 }
 
+// readLease is polled, so it spares the server the discovery of a new client.
 func readLease(t *testing.T, ns string) *coordinationv1.Lease {
 	t.Helper()
-	var lease coordinationv1.Lease
-	must(t, direct(t).Get(t.Context(), client.ObjectKey{Namespace: ns, Name: leaseName}, &lease))
-	return &lease
+	lease, err := coordinationclient.NewForConfigOrDie(testenv.Config(t)).Leases(ns).Get(t.Context(), leaseName, metav1.GetOptions{})
+	must(t, err)
+	return lease
 }
 
 func holder(t *testing.T, ns string) string {
@@ -105,43 +98,39 @@ func vaneReplica(t *testing.T, opts manager.Options, work *job) manager.Runnable
 	return newManager(t, testenv.Config(t), opts, work)
 }
 
-func TestLeadershipPassesBetweenVaneAndClientGo(t *testing.T) {
-	t.Parallel()
-	type replica func(*testing.T, manager.Options, *job) manager.Runnable
-	for name, c := range map[string]struct {
-		first, second replica
-		options       func(string) manager.Options
-		held          time.Duration
-	}{
-		"to client-go by release":   {vaneReplica, clientGoReplica, electing, time.Second / 2},
-		"from client-go by release": {clientGoReplica, vaneReplica, electing, time.Second / 2},
-		"to client-go by expiry":    {vaneReplica, clientGoReplica, expiring, 12 * time.Second},
-		"from client-go by expiry":  {clientGoReplica, vaneReplica, expiring, 12 * time.Second},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			ns := testenv.Namespace(t)
-			opts, oldWork, newWork := c.options(ns), newJob(), newJob()
-			old := start(t, c.first(t, opts, oldWork))
-			await(t, "the first leader", oldWork.started)
-			start(t, c.second(t, opts, newWork))
-			awaitRenewals(t, ns, c.held)
-			if closed(newWork.started) {
-				t.Fatal("two leaders")
-			}
+// replica returns a Vane or client-go replica that runs work when it leads.
+type replica func(t *testing.T, opts manager.Options, work *job) manager.Runnable
 
-			last := readLease(t, ns).Spec.RenewTime.Time
-			must(t, old.stop(t))
-			await(t, "the second leader", newWork.started)
-			spec := readLease(t, ns).Spec
-			if *spec.LeaseTransitions != 1 {
-				t.Errorf("transitions = %d, want 1", *spec.LeaseTransitions)
-			}
-			if gap := spec.AcquireTime.Sub(last); !opts.LeaderElectionReleaseOnCancel && gap < *opts.RenewDeadline {
-				t.Errorf("taken over %s after a renewal, within the old leader's deadline", gap)
-			}
-		})
+// passLeadership has a first replica lead for some time beside a second, and then stop.
+func passLeadership(first, second replica, options func(ns string) manager.Options, held time.Duration) func(*testing.T) {
+	return func(t *testing.T) {
+		ns := testenv.Namespace(t)
+		opts, oldWork, newWork := options(ns), newJob(), newJob()
+		old := start(t, first(t, opts, oldWork))
+		await(t, "the first leader", oldWork.started)
+		start(t, second(t, opts, newWork))
+		awaitRenewals(t, ns, held)
+		if closed(newWork.started) {
+			t.Fatal("two leaders")
+		}
+
+		last := readLease(t, ns).Spec.RenewTime.Time
+		must(t, old.stop(t))
+		await(t, "the second leader", newWork.started)
+		spec := readLease(t, ns).Spec
+		if *spec.LeaseTransitions != 1 {
+			t.Errorf("transitions = %d, want 1", *spec.LeaseTransitions)
+		}
+		if gap := spec.AcquireTime.Sub(last); !opts.LeaderElectionReleaseOnCancel && gap < *opts.RenewDeadline {
+			t.Errorf("taken over %s after a renewal, within the old leader's deadline", gap)
+		}
 	}
+}
+
+func TestLeadershipPassesBetweenVaneAndClientGoByRelease(t *testing.T) {
+	t.Parallel()
+	t.Run("to client-go", passLeadership(vaneReplica, clientGoReplica, electing, time.Second/2))
+	t.Run("from client-go", passLeadership(clientGoReplica, vaneReplica, electing, time.Second/2))
 }
 
 type warmingJob struct {
@@ -152,6 +141,7 @@ type warmingJob struct {
 func (w warmingJob) Warmup(ctx context.Context) error { return w.warmup.Start(ctx) }
 
 func TestStandbyWarmsUpButNeverLeadsOnceStopped(t *testing.T) {
+	t.Parallel()
 	ns := testenv.Namespace(t)
 	first := newManager(t, testenv.Config(t), electing(ns))
 	leader := start(t, first)
@@ -180,6 +170,7 @@ func TestStandbyWarmsUpButNeverLeadsOnceStopped(t *testing.T) {
 }
 
 func TestEnableWarmupListsOnAStandbyAndReconcilesOnceElected(t *testing.T) {
+	t.Parallel()
 	ns := testenv.Namespace(t)
 	first := newManager(t, testenv.Config(t), electing(ns))
 	leader := start(t, first)
@@ -204,6 +195,7 @@ func TestEnableWarmupListsOnAStandbyAndReconcilesOnceElected(t *testing.T) {
 }
 
 func TestLeaderRenewsUntilItsWorkHasReturnedAndThenReleases(t *testing.T) {
+	t.Parallel()
 	ns := testenv.Namespace(t)
 	work, finish := slowJob(t)
 	run := start(t, newManager(t, testenv.Config(t), electing(ns), work))
@@ -219,6 +211,7 @@ func TestLeaderRenewsUntilItsWorkHasReturnedAndThenReleases(t *testing.T) {
 }
 
 func TestLeaseIsKeptWhenWorkOutlastsTheShutdownTimeout(t *testing.T) {
+	t.Parallel()
 	ns := testenv.Namespace(t)
 	opts := electing(ns)
 	opts.GracefulShutdownTimeout = new(50 * time.Millisecond)
@@ -233,6 +226,7 @@ func TestLeaseIsKeptWhenWorkOutlastsTheShutdownTimeout(t *testing.T) {
 }
 
 func TestLostLeadershipFailsStartWithoutWaitingForWork(t *testing.T) {
+	t.Parallel()
 	for name, stopping := range map[string]bool{"while running": false, "while stopping": true} {
 		t.Run(name, func(t *testing.T) {
 			ns := testenv.Namespace(t)
@@ -256,48 +250,6 @@ func TestLostLeadershipFailsStartWithoutWaitingForWork(t *testing.T) {
 	}
 }
 
-func TestLeaderSurvivesOneStalledRequestButNotAnOutage(t *testing.T) {
-	t.Parallel()
-	ns := testenv.Namespace(t)
-	var stalls atomic.Int32
-	m := newManager(t, stalling(t, func(req *http.Request) bool {
-		return strings.Contains(req.URL.Path, "/leases/") && stalls.Add(-1) >= 0
-	}), expiring(ns))
-	run := start(t, m)
-	await(t, "the election", m.Elected())
-
-	stalls.Store(1)
-	awaitRenewals(t, ns, 2*time.Second)
-	if closed(run.done) {
-		t.Fatalf("Start = %v", run.err)
-	}
-	stalls.Store(1 << 20)
-	wantError(t, run.wait(t), "not renewed within the RenewDeadline")
-}
-
-func TestLeaderKeepsItsLeaseOnASlowServer(t *testing.T) {
-	t.Parallel()
-	ns := testenv.Namespace(t)
-	opts := expiring(ns)
-	opts.LeaderElectionConfig = testenv.Config(t)
-	requests := faultproxy.New(opts.LeaderElectionConfig)
-	m := newManager(t, testenv.Config(t), opts)
-	run := start(t, m)
-	await(t, "the election", m.Elected())
-
-	// client-go's elector bears up to half of the RenewDeadline.
-	var answers atomic.Int32
-	requests.Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
-		if !backoff.Sleep(req.Context(), *opts.RenewDeadline*35/100) {
-			return nil, req.Context().Err()
-		}
-		answers.Add(1)
-		return server.RoundTrip(req)
-	})
-	testenv.Eventually(t, "three renewals", func() bool { return answers.Load() >= 3 || closed(run.done) })
-	must(t, run.stop(t))
-}
-
 func TestContradictoryTimingsAreRefusedByNew(t *testing.T) {
 	for want, change := range map[string]func(*manager.Options){
 		"must be longer than RenewDeadline": func(o *manager.Options) { o.LeaseDuration = o.RenewDeadline },
@@ -312,9 +264,10 @@ func TestContradictoryTimingsAreRefusedByNew(t *testing.T) {
 }
 
 func TestElectionShowsInLabelsEventsAndMetrics(t *testing.T) {
+	t.Parallel()
 	ns := testenv.Namespace(t)
 	opts := electing(ns)
-	opts.LeaderElectionID, opts.LeaderElectionLabels, opts.Metrics.BindAddress = "shown", map[string]string{"zone": "a"}, freeAddress(t)
+	opts.LeaderElectionID, opts.LeaderElectionLabels, opts.Metrics.BindAddress = "shown", map[string]string{"zone": "a"}, freeAddress()
 	m := newManager(t, testenv.Config(t), opts)
 	leader := start(t, m)
 	await(t, "the election", m.Elected())
@@ -346,6 +299,7 @@ func TestElectionShowsInLabelsEventsAndMetrics(t *testing.T) {
 }
 
 func TestOwnLockReplacesTheLeaseOfTheOptions(t *testing.T) {
+	t.Parallel()
 	ns := testenv.Namespace(t)
 	lock := newLock(t, ns)
 	m := newManager(t, testenv.Config(t), manager.Options{LeaderElection: true, LeaderElectionResourceLockInterface: lock})

@@ -106,6 +106,7 @@ func TestWarmingThatHangsNeitherFailsNorDelaysAStandby(t *testing.T) {
 }
 
 func TestStandbyWatchesTheLeaseOrElsePolls(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		verbs  []string
 		period time.Duration
@@ -140,6 +141,7 @@ func rewrite(p *peer, c client.Client, changed, deleted string) reconcile.Func {
 }
 
 func TestSuccessorWithALaggingWatchSeesWhatTheLeaderWrote(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct{ crash, leaderLags, ownClient bool }{
 		"after a release":                     {},
 		"after a crash":                       {crash: true},
@@ -177,6 +179,7 @@ func TestSuccessorWithALaggingWatchSeesWhatTheLeaderWrote(t *testing.T) {
 }
 
 func TestLeaderStoppedBeforeItsTermReleasesAndVouchesForNothing(t *testing.T) {
+	t.Parallel()
 	for name, answered := range map[string]bool{"once it has won": true, "before its claim is answered": false} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -243,6 +246,7 @@ func TestLeaderStoppedBeforeItsTermReleasesAndVouchesForNothing(t *testing.T) {
 }
 
 func TestReadsFailRatherThanGoStaleWhileACatchUpCannotList(t *testing.T) {
+	t.Parallel()
 	for _, sharded := range []bool{false, true} {
 		t.Run(fmt.Sprint("sharded ", sharded), func(t *testing.T) {
 			t.Parallel()

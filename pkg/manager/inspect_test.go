@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -40,9 +41,11 @@ type inspected struct {
 	user               client.Client
 }
 
+var installWidgets sync.Once
+
 func newInspected(t *testing.T, opts manager.Options) *inspected {
-	testenv.InstallCRD(t, testapi.CRD())
-	in := &inspected{t: t, address: freeAddress(t), namespace: testenv.Namespace(t)}
+	installWidgets.Do(func() { testenv.InstallCRD(t, testapi.CRD()) })
+	in := &inspected{t: t, address: freeAddress(), namespace: testenv.Namespace(t)}
 	opts.Scheme, opts.InspectBindAddress, opts.LeaderElectionNamespace = testapi.Scheme(), in.address, in.namespace
 	opts.Cache.DefaultNamespaces = map[string]cache.Config{in.namespace: {}}
 	opts.Controller.SkipNameValidation = new(true)
@@ -120,6 +123,7 @@ func factsOf(line api.Timeline) (facts []string) {
 var reconcileNothing = reconcile.Func(func(context.Context, reconcile.Request) (reconcile.Result, error) { return reconcile.Result{}, nil })
 
 func TestTheInspectorTellsCausesWritesAndFilteredEvents(t *testing.T) {
+	t.Parallel()
 	in := newInspected(t, manager.Options{})
 	c := client.WithFieldOwner(in.GetClient(), "the-operator")
 	must(t, builder.ControllerManagedBy(in).
@@ -171,6 +175,7 @@ func TestTheInspectorTellsCausesWritesAndFilteredEvents(t *testing.T) {
 }
 
 func TestTheInspectorShowsNoValueThatAnErrorQuotes(t *testing.T) {
+	t.Parallel()
 	in := newInspected(t, manager.Options{})
 	c := in.GetClient()
 	raw := func(apiVersion, kind, name, rest string) *unstructured.Unstructured {
@@ -206,6 +211,7 @@ func TestTheInspectorShowsNoValueThatAnErrorQuotes(t *testing.T) {
 }
 
 func TestTheInspectorComparesObjectsThatExistOnlyDecoded(t *testing.T) {
+	t.Parallel()
 	in := newInspected(t, manager.Options{Cache: cache.Options{DefaultTransform: func(obj any) (any, error) {
 		obj.(*corev1.ConfigMap).Finalizers = []string{} // its bytes would give back nil
 		return obj, nil
@@ -220,6 +226,7 @@ func TestTheInspectorComparesObjectsThatExistOnlyDecoded(t *testing.T) {
 }
 
 func TestLargeObjectsDontOutgrowTheInspectorsHistory(t *testing.T) {
+	t.Parallel()
 	in := newInspected(t, manager.Options{})
 	must(t, builder.ControllerManagedBy(in).For(&corev1.Secret{}).Complete(reconcileNothing))
 	large := &corev1.Secret{ObjectMeta: in.named("large")}
@@ -241,6 +248,7 @@ func TestLargeObjectsDontOutgrowTheInspectorsHistory(t *testing.T) {
 }
 
 func TestTheInspectorNamesTheHoldersOfTheLeaseAndTheShards(t *testing.T) {
+	t.Parallel()
 	in := newInspected(t, manager.Options{LeaderElection: true, LeaderElectionID: "inspected"})
 	must(t, builder.ControllerManagedBy(in).For(&testapi.Widget{}).Sharded().Complete(reconcileNothing))
 	start(t, in)
@@ -252,7 +260,7 @@ func TestTheInspectorNamesTheHoldersOfTheLeaseAndTheShards(t *testing.T) {
 }
 
 func TestTheInspectorsAddressComesFromTheOptionOrTheVariable(t *testing.T) {
-	address := freeAddress(t)
+	address := freeAddress()
 	_, port, err := net.SplitHostPort(address)
 	must(t, err)
 	t.Setenv("VANE_INSPECT", ":"+port)

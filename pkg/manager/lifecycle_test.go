@@ -94,7 +94,7 @@ func TestCancellingAtAnyStageLeavesNoGoroutine(t *testing.T) {
 	for name, stage := range stages {
 		t.Run(name, func(t *testing.T) {
 			opts := electing(testenv.Namespace(t))
-			opts.HealthProbeBindAddress, opts.PprofBindAddress, opts.Metrics.BindAddress = freeAddress(t), "127.0.0.1:0", "127.0.0.1:0"
+			opts.HealthProbeBindAddress, opts.PprofBindAddress, opts.Metrics.BindAddress = freeAddress(), "127.0.0.1:0", "127.0.0.1:0"
 			opts.Controller = config.Controller{SkipNameValidation: new(true), CacheSyncTimeout: time.Hour}
 			// client-go pools connections for the whole process.
 			before := []goleak.Option{
@@ -122,7 +122,7 @@ func (w webhookJob) Start(ctx context.Context) error { return w.job.Start(ctx) }
 
 func TestProbesAndWebhooksStartBeforeCachesAndRunnablesAfter(t *testing.T) {
 	config, asked := stallingSecrets(t)
-	hooks, work, probes := newJob(), newJob(), freeAddress(t)
+	hooks, work, probes := newJob(), newJob(), freeAddress()
 	m := newManager(t, config, manager.Options{
 		HealthProbeBindAddress: probes,
 		WebhookServer:          webhookJob{webhook.NewServer(webhook.Options{}), hooks},
@@ -158,7 +158,7 @@ func TestWebhookServerRunsOnlyIfAskedFor(t *testing.T) {
 func TestStoppingWorkStillHasItsCacheWebhooksAndProbes(t *testing.T) {
 	ns := testenv.Namespace(t)
 	work, finish := slowJob(t)
-	hooks, probes := newJob(), freeAddress(t)
+	hooks, probes := newJob(), freeAddress()
 	m := newManager(t, testenv.Config(t), manager.Options{
 		HealthProbeBindAddress: probes,
 		WebhookServer:          webhookJob{webhook.NewServer(webhook.Options{}), hooks},

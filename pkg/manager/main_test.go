@@ -2,12 +2,11 @@ package manager_test
 
 import (
 	"context"
+	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -21,6 +20,7 @@ import (
 
 func TestMain(m *testing.M) {
 	log.SetLogger(logr.Discard())
+	testenv.SideBySide(8)
 	testenv.Main(m)
 }
 
@@ -157,19 +157,7 @@ func stallingSecrets(t *testing.T) (*rest.Config, <-chan struct{}) {
 	}), asked.Done()
 }
 
-var handedOut sync.Map
-
-func freeAddress(t *testing.T) string {
-	t.Helper()
-	for {
-		l, err := net.Listen("tcp", "127.0.0.1:0")
-		must(t, err)
-		must(t, l.Close())
-		if _, used := handedOut.LoadOrStore(l.Addr().String(), true); !used {
-			return l.Addr().String()
-		}
-	}
-}
+func freeAddress() string { return fmt.Sprint("127.0.0.1:", testenv.FreePort()) }
 
 // get returns status 0 if nothing answers.
 func get(address, path string) (status int, body string) {

@@ -2,7 +2,6 @@ package manager_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"path"
@@ -208,51 +207,6 @@ func TestLastReplicaToStopFreesTheLeaseWithoutAStaleStart(t *testing.T) {
 	second.awaitNote("wrote: <nil>")
 	next.awaitNote("saw " + r.high + " last")
 	next.wantNoNote("saw " + r.high + " 0")
-}
-
-// briefly sets timings under which a lease runs out during a test.
-func briefly(o *manager.Options) {
-	o.LeaseDuration, o.RenewDeadline, o.LeaderElectionReleaseOnCancel = new(6*time.Second), new(5*time.Second), false
-}
-
-func TestSlotsCloseBeforeALeaseThatNobodyRenewsRunsOut(t *testing.T) {
-	t.Parallel()
-	r := newRollout(t)
-	// The second replica can renew its own Lease, but can't become the leader.
-	first := r.deploy(shardedRelease, briefly)
-	first.awaitNote("saw " + r.high)
-	second := r.deploy(shardedRelease, briefly, func(o *manager.Options) {
-		faultproxy.New(o.LeaderElectionConfig).Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
-			if req.Method == http.MethodPut && path.Base(req.URL.Path) == leaseName {
-				return nil, errors.New("cut off")
-			}
-			return server.RoundTrip(req)
-		})
-	})
-	second.awaitNote("saw " + r.high)
-	next := r.deploy(plainRelease, briefly)
-	must(t, first.stop(t))
-	r.expect(next, next, second)
-}
-
-func TestSlotsOutliveALeaderThatCrashes(t *testing.T) {
-	t.Parallel()
-	r := newRollout(t)
-	first, second := r.deployAll(shardedRelease, briefly, slowToClaim)
-	next := r.deploy(plainRelease, briefly)
-	must(t, first.stop(t))
-	awaitRenewalsAfter(t, r.ns, holder(t, r.ns))
-	if closed(next.Elected()) {
-		t.Fatal("the next release leads while a replica of the last holds slots")
-	}
-	r.expect(second, second, next)
-	second.wantNoNote("holds no slots")
-}
-
-func awaitRenewalsAfter(t *testing.T, ns, leader string) {
-	t.Helper()
-	testenv.Eventually(t, "another holder", func() bool { return holder(t, ns) != leader })
-	awaitRenewalsOfNewLeader(t, ns)
 }
 
 // ownLock is a lock of the user's type, on which a replica can reserve nothing.

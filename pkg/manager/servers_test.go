@@ -21,7 +21,7 @@ func TestProbesPprofAndMetricsAreServedOnAStandby(t *testing.T) {
 	start(t, leader)
 	await(t, "the leader", leader.Elected())
 
-	probes, pprof, metrics := freeAddress(t), freeAddress(t), freeAddress(t)
+	probes, pprof, metrics := freeAddress(), freeAddress(), freeAddress()
 	opts := electing(ns)
 	opts.HealthProbeBindAddress, opts.PprofBindAddress, opts.Metrics.BindAddress = probes, pprof, metrics
 	opts.LivenessEndpointName, opts.ReadinessEndpointName = "health", "/health/ready/"
@@ -57,7 +57,7 @@ func TestAddressInUseIsReportedAndHoldsNoOther(t *testing.T) {
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	defer taken.Close()
-	probes := freeAddress(t)
+	probes := freeAddress()
 
 	_, err = manager.New(testenv.Config(t), manager.Options{
 		HealthProbeBindAddress: probes, PprofBindAddress: taken.Addr().String(), Metrics: metricsserver.Options{BindAddress: "0"},

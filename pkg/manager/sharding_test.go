@@ -50,7 +50,7 @@ func shardedPeer(t *testing.T, ns string, tunings ...func(*manager.Options)) *pe
 	return p.runs(p.configMaps().Sharded(), p)
 }
 
-// awaitShares waits until the peer's table gives the replicas these numbers of slots.
+// awaitShares waits until the peer's assignment gives the replicas these numbers of slots.
 func (p *peer) awaitShares(want ...int) {
 	p.t.Helper()
 	testenv.Eventually(p.t, fmt.Sprint("shares of ", want), func() bool {
@@ -112,7 +112,7 @@ func TestEachKeyAndItsChildrenBelongToOneReplica(t *testing.T) {
 	testenv.Eventually(t, "the Lease of the replica that left to go", func() bool {
 		var leases coordinationv1.LeaseList
 		must(t, direct(t).List(t.Context(), &leases, client.InNamespace(ns)))
-		return len(leases.Items) == 3 // the election's, the table's and the first replica's
+		return len(leases.Items) == 3 // the election's, the assignment's and the first replica's
 	})
 	first.wantNoNote(`"error"=`)
 	second.wantNoNote(`"error"=`)
@@ -205,7 +205,7 @@ func TestNewHolderReconcilesEveryKeyThatItCanKnow(t *testing.T) {
 	}
 }
 
-func TestSlotsCanBeGatheredAtTheLeaderAndOutliveTheirTable(t *testing.T) {
+func TestSlotsCanBeGatheredAtTheLeaderAndOutliveTheirAssignment(t *testing.T) {
 	t.Parallel()
 	ns := testenv.Namespace(t)
 	first := shardedPeer(t, ns)
@@ -230,7 +230,7 @@ func TestSlotsCanBeGatheredAtTheLeaderAndOutliveTheirTable(t *testing.T) {
 	patchLease(t, ns, `{"metadata":{"annotations":null}}`)
 	third.awaitNote(tookHalf)
 	must(t, direct(t).Delete(t.Context(), &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: leaseName + "-shards-configmap"}}))
-	testenv.Eventually(t, "slots from a new table", func() bool { return len(third.noted("Took over slots")) > 1 })
+	testenv.Eventually(t, "slots from a new assignment", func() bool { return len(third.noted("Took over slots")) > 1 })
 	third.awaitShares(512, 512)
 }
 

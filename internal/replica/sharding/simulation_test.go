@@ -8,6 +8,14 @@ import (
 	"time"
 )
 
+// seeds returns how many of n worlds to run: all, or a fifth under -short.
+func seeds(n uint64) uint64 {
+	if testing.Short() {
+		return n / 5
+	}
+	return n
+}
+
 // disturb does what may happen to a deployment. Deleting the assignment and a member's Lease
 // together can't be made safe, so each world sees only one of the two.
 func (w *world) disturb(deletesAssignment bool) {
@@ -69,7 +77,7 @@ func (w *world) even() bool {
 
 func TestNoFaultGivesASlotTwoHoldersOrAStaleStart(t *testing.T) {
 	var lists, waits int
-	for seed := range uint64(200) {
+	for seed := range seeds(200) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			w := newWorld(t, seed)
 			w.faulty = true
@@ -91,7 +99,7 @@ func TestNoFaultGivesASlotTwoHoldersOrAStaleStart(t *testing.T) {
 
 func TestNoRolloutGivesAKeyTwoHoldersOrNone(t *testing.T) {
 	var unshardedTerms, vacancies int
-	for seed := range uint64(50) {
+	for seed := range seeds(50) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			w := newWorld(t, seed)
 			w.faulty = true
