@@ -14,10 +14,10 @@ func TestEachFaultShowsInTheJournals(t *testing.T) {
 	const renewDeadline = 5 * time.Second
 	at := func(seconds int) time.Time { return time.Unix(int64(1000+seconds), 0) }
 	renewal := func(seconds int) operator.Entry {
-		return entry{Step: operator.Renewed, Key: operator.ElectionID, At: at(seconds), Answered: at(seconds)}
+		return operator.Entry{Step: operator.Renewed, Key: operator.ElectionID, At: at(seconds), Answered: at(seconds)}
 	}
 	do := func(s operator.Step, seconds int, version string) operator.Entry {
-		return entry{Step: s, Run: 1, Key: operator.Solo + "-0", At: at(seconds), Version: version}
+		return operator.Entry{Step: s, Run: 1, Key: operator.Solo + "-0", At: at(seconds), Version: version}
 	}
 	for want, journals := range map[string][2][]operator.Entry{
 		"had no lease":     {{do(operator.Began, 1, "")}},
