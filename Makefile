@@ -55,15 +55,16 @@ SAFE_TAG := vane_safe
 test-safe:
 	go test -tags $(SAFE_TAG) ./internal/encoding/...
 
+# go test's cache doesn't notice a change to a file outside the module, which these and the next read.
 test-nested:
-	@$(call each,$(NESTED),go test -timeout 30m ./...)
+	@$(call each,$(NESTED),go test -count=1 -timeout 30m ./...)
 
-# These tests drive programs that they build, which neither the race detector nor go test's cache can see into.
+# The tests in E2E drive programs that they build, where the race detector would see nothing.
 # browser needs Chromium on the PATH, or in CHROMIUM. test/install is run by test-install.
 E2E := browser chart docs upgrade
 test-e2e: $(filter $(BUILT_HELM),$(HELM)) last-release
 	cd test && HELM=$(HELM) go test -count=1 -timeout 30m $(addprefix ./,$(E2E))
-	cd test && go test -race -timeout 30m $$(go list ./... | grep -v $(foreach name,$(E2E) install,-e '/test/$(name)$$' -e '/test/$(name)/'))
+	cd test && go test -count=1 -race -timeout 30m $$(go list ./... | grep -v $(foreach name,$(E2E) install,-e '/test/$(name)$$' -e '/test/$(name)/'))
 
 test-install:
 	.ci/install
