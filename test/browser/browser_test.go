@@ -1,5 +1,4 @@
-// Package browser tests the inspector's page in headless Chromium. It is a module
-// of its own, so that Vane doesn't depend on a browser's driver.
+// Package browser tests the inspector's page in headless Chromium.
 package browser
 
 import (

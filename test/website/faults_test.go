@@ -1,4 +1,5 @@
-package controller_test
+// Package website_test takes the Website example through every fault that faulttest knows.
+package website_test
 
 import (
 	"context"
@@ -16,19 +17,17 @@ import (
 	ctrl "github.com/vane/vane"
 	websitev1 "github.com/vane/vane/examples/website/api/v1"
 	"github.com/vane/vane/examples/website/controller"
-	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/faulttest"
 )
 
 func TestFaults(t *testing.T) {
-	testenv.SkipIfShort(t)
 	scheme := runtime.NewScheme()
 	if err := errors.Join(clientgoscheme.AddToScheme(scheme), websitev1.AddToScheme(scheme)); err != nil {
 		t.Fatal(err)
 	}
 	faulttest.Run(t, faulttest.Scenario{
-		CRDPaths:  []string{"../chart/crds"},
+		CRDPaths:  []string{"../../examples/website/chart/crds"},
 		Options:   ctrl.Options{Scheme: scheme},
 		Setup:     controller.Setup,
 		Invariant: everyEntryHasItsSite,
