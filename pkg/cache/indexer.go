@@ -47,7 +47,7 @@ func (x indexer) GetByKey(key string) (item any, exists bool, err error) {
 }
 
 func (x indexer) List() []any {
-	items, _ := x.selected(informer.Selection{}) // only a selection by fields can fail
+	items, _ := x.selected(informer.Selector{}) // only a selection by fields can fail
 	return items
 }
 
@@ -55,13 +55,13 @@ func (x indexer) ListKeys() []string { return keysOf(x.List()) }
 
 func (x indexer) ByIndex(name, value string) ([]any, error) {
 	if name != toolscache.NamespaceIndex {
-		return x.selected(informer.Selection{Fields: fields.OneTermEqualSelector(name, value)})
+		return x.selected(informer.Selector{Fields: fields.OneTermEqualSelector(name, value)})
 	}
 	// An empty namespace selects all, but is the value of cluster-scoped objects only.
 	if value == "" && x.namespaced {
 		return nil, nil
 	}
-	return x.selected(informer.Selection{Namespace: value})
+	return x.selected(informer.Selector{Namespace: value})
 }
 
 func (x indexer) IndexKeys(name, value string) ([]string, error) {
@@ -115,7 +115,7 @@ func (x indexer) GetIndexers() toolscache.Indexers {
 	return all
 }
 
-func (x indexer) selected(sel informer.Selection) ([]any, error) {
+func (x indexer) selected(sel informer.Selector) ([]any, error) {
 	objects, err := x.view.view.PeekAll(sel)
 	items := make([]any, len(objects))
 	for i, obj := range objects {

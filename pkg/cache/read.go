@@ -100,7 +100,8 @@ func (c *informerCache) list(ctx context.Context, key viewKey, into listTarget, 
 		return err
 	}
 	selection := informer.Selection{
-		Namespace: options.Namespace, Labels: options.LabelSelector, Fields: options.FieldSelector, Limit: int(options.Limit),
+		Selector: informer.Selector{Namespace: options.Namespace, Labels: options.LabelSelector, Fields: options.FieldSelector},
+		Limit:    int(options.Limit),
 	}
 	if selection.After, err = parseContinue(options.Continue); err != nil {
 		return err

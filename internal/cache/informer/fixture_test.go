@@ -2,6 +2,7 @@ package informer_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -22,6 +23,7 @@ import (
 	"github.com/vane/vane/internal/cache/listwatch"
 	"github.com/vane/vane/internal/cache/reflector"
 	"github.com/vane/vane/internal/encoding/decode"
+	"github.com/vane/vane/internal/encoding/raw"
 	"github.com/vane/vane/internal/testing/faultproxy"
 	"github.com/vane/vane/internal/testing/testenv"
 )
@@ -158,6 +160,15 @@ func (f *fixture) create(name, value string) *corev1.ConfigMap {
 	created, err := f.server.Create(f.Context(), configMap(name, value), metav1.CreateOptions{})
 	f.must(err)
 	return created
+}
+
+// item returns an object as the response to a typed write has it.
+func (f *fixture) item(obj *corev1.ConfigMap) *raw.Item {
+	f.Helper()
+	data, err := obj.Marshal()
+	item := &raw.Item{Object: raw.Object{Encoding: raw.Protobuf, Data: data}}
+	f.must(errors.Join(err, item.Object.Scan(&item.Meta)))
+	return item
 }
 
 func (f *fixture) update(name, value string) {

@@ -182,7 +182,12 @@ func TestAQuietWatchIsLeftOpenAndLooksHealthy(t *testing.T) {
 	f.narrow = func(p *informer.PartitionConfig) { p.Endpoint.Resource.Resource = "limitranges" }
 	f.start(reflector.Options{Streaming: true, IdleTimeout: 6 * time.Second})
 	watches, requests := f.watches(), len(f.tap.Requests())
-	testenv.Eventually(t, "more than the limit of silence to pass", func() bool { return len(f.tap.Requests()) >= requests+4 })
+	longest, restarted := time.Duration(0), false
+	testenv.Eventually(t, "more than the limit of silence to pass, and the time since the last contact to start again", func() bool {
+		silence := f.view.Stats().Silence
+		longest, restarted = max(longest, silence), restarted || silence < longest
+		return restarted && len(f.tap.Requests()) >= requests+3
+	})
 	if f.watches() != watches {
 		t.Errorf("the watch was opened again: %v", f.tap.Requests())
 	}
@@ -191,10 +196,4 @@ func TestAQuietWatchIsLeftOpenAndLooksHealthy(t *testing.T) {
 			t.Errorf("the silence has cost %v", r)
 		}
 	}
-	longest := f.view.Stats().Silence
-	testenv.Eventually(t, "the time since the last contact to start again", func() bool {
-		silence := f.view.Stats().Silence
-		longest = max(longest, silence)
-		return silence < longest
-	})
 }

@@ -70,7 +70,7 @@ func TestAListWhoseIndexIsRemovedDoesNotLookEmpty(t *testing.T) {
 	listOne(t, s, "{}")
 	var items []corev1.ConfigMap
 	list := func() error {
-		_, err := v.List(t.Context(), Selection{Fields: fields.OneTermEqualSelector("all", "yes")}, reflect.ValueOf(&items).Elem(), ReadOptions{})
+		_, err := v.List(t.Context(), Selection{Selector: Selector{Fields: fields.OneTermEqualSelector("all", "yes")}}, reflect.ValueOf(&items).Elem(), ReadOptions{})
 		return err
 	}
 	if err := list(); err != nil || len(items) != 1 {

@@ -25,7 +25,7 @@ func (v *View) Peek(key types.NamespacedName) (runtime.Object, error) {
 
 // PeekAll returns the objects that a namespace and fields select, sorted by key. One
 // that can't be decoded has a stand-in, so that it doesn't look deleted.
-func (v *View) PeekAll(sel Selection) ([]runtime.Object, error) {
+func (v *View) PeekAll(sel Selector) ([]runtime.Object, error) {
 	query, _, err := v.query(sel)
 	if err != nil {
 		return nil, err

@@ -9,8 +9,6 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/apimachinery/pkg/types"
@@ -137,9 +135,7 @@ func (v *View) read(h hit, obj runtime.Object, opts ReadOptions) error {
 
 // Selection is what a List asks for.
 type Selection struct {
-	Namespace string
-	Labels    labels.Selector
-	Fields    fields.Selector
+	Selector
 	// After and Limit cut a page from the objects, which are sorted by key.
 	After types.NamespacedName
 	Limit int
@@ -210,12 +206,12 @@ func compareKeys(a, b types.NamespacedName) int {
 // find returns the matching records, and an error for each object or namespace
 // that might have added to them.
 func (v *View) find(ctx context.Context, sel Selection, opts ReadOptions) (hits []hit, unsure []error, err error) {
-	query, selectable, err := v.query(sel)
+	query, selectable, err := v.query(sel.Selector)
 	if err != nil {
 		return nil, nil, err
 	}
 	partitions, unsure, err := v.partitionsToRead(ctx, store.InNamespace(sel.Namespace), opts, func(set *partitionSet) ([]*Partition, bool) {
-		return set.forList(Selector{sel.Namespace, sel.Labels, sel.Fields}, v.opts.OwnNamespacesOnly)
+		return set.forList(sel.Selector, v.opts.OwnNamespacesOnly)
 	})
 	if err != nil || !selectable {
 		return nil, nil, err
@@ -250,7 +246,7 @@ func (v *View) whyUnindexed(r *store.Record) error {
 	return &UndecodableError{Kind: v.Kind(), Key: r.Key(), Cause: errors.New("an index function failed on it")}
 }
 
-func (v *View) query(sel Selection) (query store.Query, selectable bool, err error) {
+func (v *View) query(sel Selector) (query store.Query, selectable bool, err error) {
 	query.Namespace, selectable = sel.Namespace, true
 	if sel.Labels != nil && !IsCustom(sel.Labels) {
 		query.Labels, selectable = sel.Labels.Requirements()

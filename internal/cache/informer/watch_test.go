@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -18,10 +19,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/cache/informer"
 	"github.com/vane/vane/internal/cache/reflector"
 	"github.com/vane/vane/internal/encoding/raw"
@@ -60,6 +61,7 @@ func expire(req *http.Request, _ http.RoundTripper) (*http.Response, error) {
 func isStreamingList(req *http.Request) bool { return req.URL.Query().Has("sendInitialEvents") }
 
 func TestARelistReportsWhatChangedInTheGap(t *testing.T) {
+	t.Parallel()
 	tooLarge := apierrors.NewTimeoutError("Too large resource version", 0)
 	tooLarge.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: metav1.CauseTypeResourceVersionTooLarge}}
 	for name, failure := range map[string]faultproxy.Handler{
@@ -129,6 +131,7 @@ func TestListsStandInForAWatchThatCannotWork(t *testing.T) {
 		"an event can't be sent": apierrors.NewInternalError(errors.New("conversion failed")),
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			f := newFixture(t, &corev1.ConfigMap{})
 			f.tap.Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
 				if faultproxy.IsWatch(req) {
@@ -145,6 +148,7 @@ func TestListsStandInForAWatchThatCannotWork(t *testing.T) {
 }
 
 func TestAStreamingListFallsBackToPages(t *testing.T) {
+	t.Parallel()
 	for name, failure := range map[string]faultproxy.Handler{
 		"refused": refuse(apierrors.NewInvalid(schema.GroupKind{Kind: "ListOptions"}, "", nil)),
 		"never finished": func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
@@ -183,6 +187,7 @@ func endAfter(n int64) faultproxy.Handler {
 }
 
 func TestADisturbedWatchResumesWithoutARelist(t *testing.T) {
+	t.Parallel()
 	for name, failure := range map[string]faultproxy.Handler{
 		"cut inside a frame": endAfter(50), "ended by the server": endAfter(0), "429": refuse(apierrors.NewTooManyRequests("busy", 1)),
 	} {
@@ -225,12 +230,14 @@ func TestAWatchResumesFromItsLastBookmark(t *testing.T) {
 		f.tap.Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
 			return server.RoundTrip(faultproxy.WithQuery(req, "timeoutSeconds", "3"))
 		})
+		other := newFixture(f.T, f.example)
 		f.start(streaming)
-		elsewhere := newFixture(f.T, f.example).create("a", "1")
+		elsewhere := other.create("a", "1")
 		testenv.Eventually(f, "a watch from a version that only a bookmark can have brought", func() bool {
-			requests := f.tap.Requests()
-			from := requests[len(requests)-1].Query.Get("resourceVersion")
-			return len(from) > len(elsewhere.ResourceVersion) || len(from) == len(elsewhere.ResourceVersion) && from >= elsewhere.ResourceVersion
+			return slices.ContainsFunc(f.tap.Requests(), func(r faultproxy.Request) bool {
+				order, err := resourceversion.CompareResourceVersion(r.Query.Get("resourceVersion"), elsewhere.ResourceVersion)
+				return r.Query.Has("watch") && err == nil && order >= 0
+			})
 		})
 	})
 }
@@ -262,12 +269,7 @@ func TestARestoreRelistsAndForgetsOwnWrites(t *testing.T) {
 	f.expect("add a=1")
 
 	f.tap.Hold()
-	key := types.NamespacedName{Namespace: f.namespace, Name: "w"}
-	write := f.view.BeginWrite(key)
-	data, err := f.create("w", "1").Marshal()
-	item := &raw.Item{Object: raw.Object{Encoding: raw.Protobuf, Data: data}}
-	f.must(errors.Join(err, item.Object.Scan(&item.Meta)))
-	f.view.FinishWrite(write, &change.WriteResult{Outcome: change.Created, Kind: f.view.Kind(), Key: key, Item: item})
+	f.ownWrite("w", "1")
 	if got := f.cached("w"); got != "1" {
 		t.Fatalf("the write reads as %q", got)
 	}
