@@ -18,6 +18,7 @@ import (
 )
 
 func TestANamespaceWithoutARoleHidesNoOtherFromAMapFunction(t *testing.T) {
+	t.Parallel()
 	f, mapped := newSelecting(t), &journal{}
 	f.tenant("a").granted().join()
 	f.tenant("b").join()

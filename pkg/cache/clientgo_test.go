@@ -19,6 +19,7 @@ import (
 )
 
 func TestAnInformerServesClientGosListers(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t).build(cache.Options{})
 	shared := f.informer(&corev1.ConfigMap{}).(toolscache.SharedIndexInformer)
 	store := shared.GetIndexer()
@@ -63,6 +64,7 @@ func TestAnInformerServesClientGosListers(t *testing.T) {
 }
 
 func TestABadObjectDoesNotLookDeletedInAnInformersStore(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t).build(cache.Options{})
 	f.must(f.other.Create(t.Context(), f.widget("bad", "1")))
 	f.must(f.other.Patch(t.Context(), formWith(formsOf(testapi.WidgetKind)[1], f.key("bad")),
@@ -77,6 +79,7 @@ func TestABadObjectDoesNotLookDeletedInAnInformersStore(t *testing.T) {
 }
 
 func TestAnInformerTakesAWatchErrorHandlerOfItsOwn(t *testing.T) {
+	t.Parallel()
 	f, handled := newFixture(t), &journal{}
 	f.config = testenv.User(t, f.namespace)
 	f.build(cache.Options{})
@@ -88,6 +91,7 @@ func TestAnInformerTakesAWatchErrorHandlerOfItsOwn(t *testing.T) {
 }
 
 func TestAFieldIndexNamedNamespaceLeavesListersTheirs(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t).build(cache.Options{})
 	f.must(f.other.Create(t.Context(), f.configMap("a", "1")))
 	f.must(f.cache.IndexField(t.Context(), &corev1.ConfigMap{}, toolscache.NamespaceIndex, byValue))

@@ -106,6 +106,7 @@ func (f *fixture) awaitAccess(namespace, resource string) {
 }
 
 func TestAForbiddenReadFailsAtOnceAndWorksOnceGranted(t *testing.T) {
+	t.Parallel()
 	for name, bookmarks := range map[string]bool{"streaming": true, "paged": false} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
@@ -126,6 +127,7 @@ func TestAForbiddenReadFailsAtOnceAndWorksOnceGranted(t *testing.T) {
 }
 
 func TestAnUnknownKindIsNeverNotFound(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t).build(cache.Options{}).start()
 	if err := f.cache.Get(t.Context(), f.key("a"), &apiextensionsv1.CustomResourceDefinition{}); !runtime.IsNotRegisteredError(err) {
 		t.Errorf("a type that the scheme lacks gave %v", err)
@@ -152,6 +154,7 @@ func TestAnUnknownKindIsNeverNotFound(t *testing.T) {
 }
 
 func TestAListThatTheServerRejectsFailsReadsAtOnce(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t).build(cache.Options{DefaultFieldSelector: fields.OneTermEqualSelector("spec.nonsense", "x")}).start()
 	if err := f.cache.List(t.Context(), &corev1.ConfigMapList{}); !apierrors.IsBadRequest(err) || !strings.Contains(err.Error(), "spec.nonsense") {
 		t.Errorf("got %v", err)
@@ -211,6 +214,7 @@ func TestAFailingWatchIsReportedAndHoldsUpOnlyItsKind(t *testing.T) {
 }
 
 func TestAWatchErrorHandlerReplacesTheLog(t *testing.T) {
+	t.Parallel()
 	f, handled := newFixture(t), &journal{}
 	f.config = testenv.User(t, f.namespace)
 	f.build(cache.Options{DefaultWatchErrorHandler: func(_ context.Context, r *toolscache.Reflector, err error) {

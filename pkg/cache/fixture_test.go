@@ -1,6 +1,7 @@
 package cache_test
 
 import (
+	"flag"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 
@@ -26,7 +28,12 @@ import (
 	"github.com/vane/vane/pkg/metrics"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+// Most tests here wait for the server, so more of them than there are cores run at once. Those
+// that read the process's metrics, or all namespaces, are not parallel.
+func TestMain(m *testing.M) {
+	utilruntime.Must(flag.Set("test.parallel", "8"))
+	testenv.Main(m)
+}
 
 var (
 	scheme        = testapi.Scheme()

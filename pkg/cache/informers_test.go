@@ -16,6 +16,7 @@ import (
 )
 
 func TestEachHandlerGetsTheObjectsAndThenTheChanges(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t).build(cache.Options{})
 	f.must(f.other.Create(t.Context(), f.configMap("a", "1")))
 	inf, early := f.informer(&corev1.ConfigMap{}), &journal{}
@@ -44,6 +45,7 @@ func TestEachHandlerGetsTheObjectsAndThenTheChanges(t *testing.T) {
 }
 
 func TestAHandlerThatPanicsGetsTheEventAgain(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t).build(cache.Options{}).start()
 	var calls atomic.Int32
 	_, err := f.informer(&corev1.ConfigMap{}).AddEventHandler(toolscache.ResourceEventHandlerFuncs{AddFunc: func(any) {
@@ -60,6 +62,7 @@ func TestAHandlerThatPanicsGetsTheEventAgain(t *testing.T) {
 }
 
 func TestResyncRepeatsObjectsToHandlersThatWantIt(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t).build(cache.Options{ByObject: map[client.Object]cache.ByObject{&corev1.ConfigMap{}: {SyncPeriod: new(time.Second)}}}).start()
 	f.must(f.other.Create(t.Context(), f.configMap("a", "1")))
 	never := &journal{}
@@ -71,6 +74,7 @@ func TestResyncRepeatsObjectsToHandlersThatWantIt(t *testing.T) {
 }
 
 func TestRemovingAnInformerSparesTheOtherForms(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t).build(cache.Options{}).start()
 	forms := formsOf(testapi.WidgetKind)
 	typed, loose := f.informer(forms[0].object), f.informer(forms[1].object)
@@ -93,6 +97,7 @@ func TestRemovingAnInformerSparesTheOtherForms(t *testing.T) {
 }
 
 func TestARemovedInformerTakesNoIndex(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t).build(cache.Options{}).start()
 	removed := f.informer(&corev1.ConfigMap{})
 	f.must(f.cache.RemoveInformer(t.Context(), &corev1.ConfigMap{}))
@@ -102,6 +107,7 @@ func TestARemovedInformerTakesNoIndex(t *testing.T) {
 }
 
 func TestABusyIndexFunctionHoldsUpNoRead(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t).build(cache.Options{}).start()
 	forms := formsOf(testapi.WidgetKind)
 	entered, release := make(chan struct{}), make(chan struct{})

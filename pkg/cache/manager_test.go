@@ -76,6 +76,7 @@ func (f *fixture) breakWatchesForGood() {
 }
 
 func TestAGenerationPredicateSeesAnObjectReplacedWhileTheWatchWasDown(t *testing.T) {
+	t.Parallel()
 	f, seen := newFixture(t), &journal{}
 	f.must(f.other.Create(t.Context(), f.widget("a", "old")))
 	f.manage(cache.Options{}, func(mgr manager.Manager) error {
@@ -94,6 +95,7 @@ func TestAGenerationPredicateSeesAnObjectReplacedWhileTheWatchWasDown(t *testing
 }
 
 func TestAManagersWritesShowInEveryCacheThatItRuns(t *testing.T) {
+	t.Parallel()
 	f, elsewhere := newFixture(t), newFixture(t)
 	var selective, remote cache.Cache
 	f.manage(cache.Options{}, func(mgr manager.Manager) (err error) {
@@ -124,6 +126,7 @@ func TestAManagersWritesShowInEveryCacheThatItRuns(t *testing.T) {
 }
 
 func TestAReconcilerThatReadsAForbiddenKindFailsAtOnceAndRecovers(t *testing.T) {
+	t.Parallel()
 	f, seen := newFixture(t), &journal{}
 	f.config = testenv.User(t, f.namespace)
 	f.grant("list", "watch")
@@ -144,6 +147,7 @@ func TestAReconcilerThatReadsAForbiddenKindFailsAtOnceAndRecovers(t *testing.T) 
 }
 
 func TestKeysOfANamespaceThatLeftRestUntilItJoinsAgain(t *testing.T) {
+	t.Parallel()
 	f, seen := newSelecting(t), &journal{}
 	a, b := f.tenant("a").granted().join(), f.tenant("b").granted().join()
 	f.tenant("ungranted").join()

@@ -3,6 +3,7 @@ package cache_test
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -12,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/vane/vane/internal/hooks"
+	"github.com/vane/vane/internal/replica/handover"
 	"github.com/vane/vane/internal/testing/testapi"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
@@ -53,6 +56,7 @@ func TestTheMostSpecificSettingWins(t *testing.T) {
 }
 
 func TestOptionsThatCannotWorkAreRefused(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t)
 	for want, byObject := range map[string]map[client.Object]cache.ByObject{
 		"cluster-scoped": {&corev1.Node{}: {Namespaces: map[string]cache.Config{"a": {}}}},
@@ -69,6 +73,7 @@ func TestOptionsThatCannotWorkAreRefused(t *testing.T) {
 }
 
 func TestWithoutBookmarksNoneAreAskedFor(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t).build(cache.Options{DefaultEnableWatchBookmarks: new(false)}).start()
 	f.wantListed("", &corev1.ConfigMapList{})
 	f.must(f.other.Create(t.Context(), f.configMap("a", "1")))
@@ -81,6 +86,7 @@ func TestWithoutBookmarksNoneAreAskedFor(t *testing.T) {
 }
 
 func TestStrippingManagedFieldsKeepsTheRest(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t).build(cache.Options{DefaultTransform: cache.TransformStripManagedFields()}).start()
 	f.must(errors.Join(f.other.Create(t.Context(), f.configMap("a", "1")), f.other.Create(t.Context(), f.widget("a", "1"))))
 	for _, form := range append(formsOf(configMapKind), formsOf(testapi.WidgetKind)...) {
@@ -92,6 +98,7 @@ func TestStrippingManagedFieldsKeepsTheRest(t *testing.T) {
 }
 
 func TestReadsGiveExactlyWhatATransformReturned(t *testing.T) {
+	t.Parallel()
 	precise := metav1.Unix(1700000000, 123)
 	f := newFixture(t).build(cache.Options{DefaultTransform: func(in any) (any, error) {
 		obj := in.(client.Object)
@@ -132,4 +139,25 @@ func TestReadsGiveExactlyWhatATransformReturned(t *testing.T) {
 		}
 	}
 	f.wantListed("inexact=transformed plain=transformed", &testapi.WidgetList{}, client.MatchingLabels{"value": "transformed"})
+}
+
+// Replicas of different releases find each other's versions by these names, in a Lease.
+func TestPartitionsKeepTheirStoredNames(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t).build(cache.Options{
+		DefaultLabelSelector: valueIs("1"), DefaultFieldSelector: fields.OneTermNotEqualSelector("metadata.name", "x"),
+		DefaultNamespaces: map[string]cache.Config{"b": {}, "a": {FieldSelector: fields.Everything()}, cache.AllNamespaces: {}},
+	})
+	f.informer(&corev1.ConfigMap{})
+	var got []string
+	for _, p := range f.start().cache.(hooks.Cache).Partitions() {
+		got = append(got, p.Name())
+	}
+	name := func(namespace, byFields string) string {
+		return handover.PartitionName(configMapKind.GroupKind(), strings.TrimSuffix(f.config.Host, "/")+"/", namespace, "value=1", byFields)
+	}
+	want := []string{name("", "metadata.name!=x,metadata.namespace!=a,metadata.namespace!=b"), name("a", ""), name("b", "metadata.name!=x")}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
 }

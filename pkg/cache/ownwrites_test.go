@@ -38,6 +38,7 @@ func (f *fixture) stall(objects ...client.Object) (release func()) {
 }
 
 func TestEveryFormReadsTheWritesOfEveryFormWhileTheWatchStalls(t *testing.T) {
+	t.Parallel()
 	for _, kind := range []schema.GroupVersionKind{configMapKind, testapi.WidgetKind} {
 		f, second, forms := newFixture(t), newFixture(t), formsOf(kind)
 		f.build(cache.Options{DefaultNamespaces: map[string]cache.Config{f.namespace: {}, second.namespace: {}}}).start()
@@ -85,6 +86,7 @@ func TestEveryFormReadsTheWritesOfEveryFormWhileTheWatchStalls(t *testing.T) {
 }
 
 func TestOrdinaryWritesNeedNoRequestToBeRead(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t).build(cache.Options{DefaultTransform: func(in any) (any, error) {
 		in.(client.Object).SetAnnotations(map[string]string{"transformed": "yes"})
 		return in, nil
@@ -114,6 +116,7 @@ func (f *fixture) pod(name string) *corev1.Pod {
 }
 
 func TestSubresourceWritesAreRead(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t).build(cache.Options{}).start()
 	f.stall(&testapi.Widget{}, &corev1.Pod{})
 	widget, pod := f.widget("a", "1"), f.pod("a")
@@ -130,6 +133,7 @@ func TestSubresourceWritesAreRead(t *testing.T) {
 }
 
 func TestDeletesReadAsTheServerHasThem(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t).build(cache.Options{}).start()
 	f.stall(&corev1.ConfigMap{}, &testapi.Widget{}, &corev1.Pod{}, &corev1.Namespace{})
 	terminating := func(obj client.Object) {
@@ -169,6 +173,7 @@ func TestDeletesReadAsTheServerHasThem(t *testing.T) {
 }
 
 func TestADeleteEventOutranksAnEarlierWritesResponse(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t).build(cache.Options{}).start()
 	events := f.events(&corev1.ConfigMap{})
 	f.tap.Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
@@ -184,6 +189,7 @@ func TestADeleteEventOutranksAnEarlierWritesResponse(t *testing.T) {
 }
 
 func TestARelistDropsAWriteWhoseEventsNeverCame(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t).build(cache.Options{}).start()
 	events := f.events(&testapi.Widget{})
 	f.stall()
@@ -206,6 +212,7 @@ func TestARelistDropsAWriteWhoseEventsNeverCame(t *testing.T) {
 
 // The loser of the race gets a terminating Pod with the version from before either delete.
 func TestADeleteThatRacesWithAnothersStillReadsAsTerminating(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t).build(cache.Options{}).start()
 	f.stall(&corev1.Pod{})
 	for round := range 30 {
@@ -222,6 +229,7 @@ func TestADeleteThatRacesWithAnothersStillReadsAsTerminating(t *testing.T) {
 }
 
 func TestWritesThatTheCacheWillNeverSeeLeaveItAlone(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t).build(cache.Options{DefaultLabelSelector: valueIs("in")}).start()
 	f.stall(&corev1.ConfigMap{})
 	f.must(f.client.Create(t.Context(), f.configMap("dry", "in"), client.DryRunAll))
@@ -239,6 +247,7 @@ func TestWritesThatTheCacheWillNeverSeeLeaveItAlone(t *testing.T) {
 }
 
 func TestAnObjectThatLeavesTheSelectorIsGoneAtOnce(t *testing.T) {
+	t.Parallel()
 	for name, opts := range map[string]cache.Options{
 		"labels": {DefaultLabelSelector: valueIs("in")},
 		"fields": {DefaultFieldSelector: fields.OneTermEqualSelector("spec.color", "in")},
@@ -262,6 +271,7 @@ func TestAnObjectThatLeavesTheSelectorIsGoneAtOnce(t *testing.T) {
 }
 
 func TestAWriteWithALostResponseIsCheckedByTheNextRead(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t)
 	f.config = testenv.User(t, f.namespace)
 	f.grant("list", "watch", "create", "delete") // but not get
@@ -309,6 +319,7 @@ func TestAWriteWithALostResponseIsCheckedByTheNextRead(t *testing.T) {
 }
 
 func TestReadingOwnWritesCanBeTurnedOff(t *testing.T) {
+	t.Parallel()
 	type wrapped struct{ cache.Cache }
 	f := newFixture(t).build(cache.Options{}).start()
 	f.stall(&corev1.ConfigMap{})

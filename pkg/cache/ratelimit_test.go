@@ -15,6 +15,7 @@ import (
 )
 
 func TestQPSHoldsForEachWatchApart(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t)
 	// A watch may list once, and without bookmarks it has to.
 	f.config.QPS, f.config.Burst = 1e-6, 1
@@ -38,6 +39,7 @@ func TestQPSHoldsForEachWatchApart(t *testing.T) {
 }
 
 func TestListsAreNotThrottledWithoutQPS(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t)
 	unlimited := rest.CopyConfig(f.config)
 	f.config.QPS, f.config.Burst = 0, 0

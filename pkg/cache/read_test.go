@@ -20,6 +20,7 @@ import (
 )
 
 func TestAReadEqualsTheServersInEveryForm(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t).build(cache.Options{}).start()
 	configMap := f.configMap("a", "1")
 	configMap.BinaryData = map[string][]byte{"key": {0, 1, 2}}
@@ -61,6 +62,7 @@ type either struct {
 func (e either) Matches(l labels.Labels) bool { return e.Selector.Matches(l) || e.second.Matches(l) }
 
 func TestListAsksASelectorOfTheUsersOwnType(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t).build(cache.Options{})
 	for name, value := range map[string]string{"a": "1", "b": "2", "c": "3"} {
 		f.must(f.other.Create(t.Context(), f.configMap(name, value)))
@@ -70,6 +72,7 @@ func TestListAsksASelectorOfTheUsersOwnType(t *testing.T) {
 }
 
 func TestListSelectsByLabelsIndexesAndPages(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t).build(cache.Options{})
 	f.must(f.cache.IndexField(t.Context(), &corev1.ConfigMap{}, "before", byValue))
 	for name, value := range map[string]string{"a": "1", "b": "2", "c": "1"} {
@@ -108,6 +111,7 @@ func TestListSelectsByLabelsIndexesAndPages(t *testing.T) {
 }
 
 func TestReadsAreCopiesUnlessSharingIsAsked(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t).build(cache.Options{ByObject: map[client.Object]cache.ByObject{&testapi.Widget{}: {UnsafeDisableDeepCopy: new(true)}}}).start()
 	f.must(errors.Join(f.client.Create(t.Context(), f.configMap("a", "1")), f.client.Create(t.Context(), f.widget("a", "1"))))
 	shared := func(obj client.Object, opts ...client.GetOption) bool {
@@ -126,6 +130,7 @@ func TestReadsAreCopiesUnlessSharingIsAsked(t *testing.T) {
 }
 
 func TestAReadNeedsAStartedCacheAndMaybeAnInformer(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t).build(cache.Options{ReaderFailOnMissingInformer: true})
 	if _, ok := errors.AsType[*cache.ErrCacheNotStarted](f.cache.List(t.Context(), &corev1.ConfigMapList{})); !ok {
 		t.Error("a read before Start didn't give ErrCacheNotStarted")
@@ -143,6 +148,7 @@ func TestAReadNeedsAStartedCacheAndMaybeAnInformer(t *testing.T) {
 }
 
 func TestReadsTolerateANilContext(t *testing.T) {
+	t.Parallel()
 	for name, selected := range map[string]bool{"in one namespace": false, "in selected namespaces": true} {
 		t.Run(name, func(t *testing.T) {
 			f, opts := newFixture(t), cache.Options{}

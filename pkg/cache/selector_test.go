@@ -97,6 +97,7 @@ func (in tenant) awaitLeft(name string) {
 }
 
 func TestNamespacesJoinAndLeaveWhileTheCacheRuns(t *testing.T) {
+	t.Parallel()
 	f := newSelecting(t)
 	a, b := f.tenant("a").granted().join(), f.tenant("b").granted()
 	f.build(f.selecting(cache.Options{}))
@@ -131,6 +132,7 @@ func TestNamespacesJoinAndLeaveWhileTheCacheRuns(t *testing.T) {
 }
 
 func TestANamespaceThatFlapsNeverLooksEmptyAndLosesNoObject(t *testing.T) {
+	t.Parallel()
 	f := newSelecting(t)
 	f.tenant("stays").granted().join()
 	flapping := f.tenant("flaps").granted()
@@ -168,6 +170,7 @@ func TestANamespaceThatFlapsNeverLooksEmptyAndLosesNoObject(t *testing.T) {
 }
 
 func TestADeletedNamespaceLeavesOnlyWhenItIsGone(t *testing.T) {
+	t.Parallel()
 	f := newSelecting(t)
 	a := f.tenant("a").granted().join()
 	events := f.build(f.selecting(cache.Options{})).start().events(&corev1.ConfigMap{})
@@ -191,6 +194,7 @@ func TestADeletedNamespaceLeavesOnlyWhenItIsGone(t *testing.T) {
 }
 
 func TestANamespaceWithoutARoleSparesTheOthersButShowsInLists(t *testing.T) {
+	t.Parallel()
 	f := newSelecting(t)
 	a, b := f.tenant("a").granted().join(), f.tenant("b").join()
 	f.build(f.selecting(cache.Options{})).informer(&corev1.ConfigMap{})
@@ -220,6 +224,7 @@ func TestANamespaceWithoutARoleSparesTheOthersButShowsInLists(t *testing.T) {
 }
 
 func TestAListWaitsForAJoiningNamespaceUntilItFailsOrLeaves(t *testing.T) {
+	t.Parallel()
 	f := newSelecting(t)
 	f.tenant("a").granted().join()
 	b := f.tenant("b").granted()
@@ -264,6 +269,7 @@ func TestAListWaitsForAJoiningNamespaceUntilItFailsOrLeaves(t *testing.T) {
 }
 
 func TestWithoutAccessToNamespacesReadsNameTheRule(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t)
 	f.config = testenv.User(t, f.namespace)
 	a := f.tenant("a").granted().join()
@@ -281,6 +287,7 @@ func TestWithoutAccessToNamespacesReadsNameTheRule(t *testing.T) {
 }
 
 func TestOtherSettingsApplyInSelectedNamespacesButDoNotSelectThem(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t)
 	a := f.tenant("a")
 	f.must(errors.Join(f.other.Create(t.Context(), a.configMap("unselected", "2")), f.other.Create(t.Context(), &corev1.Secret{ObjectMeta: f.meta("s", "1")})))
@@ -299,6 +306,7 @@ func TestOtherSettingsApplyInSelectedNamespacesButDoNotSelectThem(t *testing.T) 
 }
 
 func TestNamespaceSelectorsThatCannotWorkAreRefused(t *testing.T) {
+	t.Parallel()
 	for want, opts := range map[string]cache.Options{
 		"DefaultNamespaces": {NamespaceSelector: valueIs("a"), DefaultNamespaces: map[string]cache.Config{"a": {}}},
 		"matches nothing":   {NamespaceSelector: labels.Nothing()},

@@ -104,7 +104,7 @@ func TestAMapFunctionReadsWhileTheServerIsInTrouble(t *testing.T) {
 
 			f.failWrite(unavailable, func() error { return f.client.Update(t.Context(), f.configMap("a", "2")) })
 			f.tap.Handle(trouble)
-			// At a second each, these would outlast the test's patience.
+			// At a second each, these would outlast the test's time limit.
 			const events = 150
 			for i := range events {
 				f.must(f.other.Create(t.Context(), f.widget(fmt.Sprint("w", i), "1")))
@@ -120,7 +120,7 @@ func TestAMapFunctionReadsWhileTheServerIsInTrouble(t *testing.T) {
 	}
 }
 
-func TestAReconcileAsksForTheNameInDoubtAndHonoursRetryAfter(t *testing.T) {
+func TestAReconcileAsksForTheInvalidatedNameAndHonoursRetryAfter(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t).build(cache.Options{}).start()
 	f.must(f.other.Create(t.Context(), f.configMap("other", "1")))
@@ -165,14 +165,22 @@ func TestAReconcileGivesUpOnAServerThatDoesNotHelp(t *testing.T) {
 			f.failWrite(unavailable, func() error { return f.client.Create(t.Context(), f.configMap("a", "1")) })
 			f.tap.Handle(trouble)
 			first := len(f.tap.Requests())
+			ctx := f.inReconcile()
+			if want == "deadline exceeded" {
+				// Package informer tests the cache's own limit, on a fake clock.
+				limited, cancel := context.WithTimeout(ctx, time.Second)
+				defer cancel()
+				ctx = limited
+			}
 			for retries := map[string]int{"busy": 5, "deadline exceeded": 1}[want]; retries > 0; retries-- {
-				if err := f.client.Get(f.inReconcile(), f.key("a"), &corev1.ConfigMap{}); err == nil || !strings.Contains(err.Error(), want) {
+				if err := f.client.Get(ctx, f.key("a"), &corev1.ConfigMap{}); err == nil || !strings.Contains(err.Error(), want) {
 					t.Fatalf("got %v", err)
 				}
 			}
 			if err := f.client.Get(f.inReconcile(), f.key("b"), &corev1.ConfigMap{}); !apierrors.IsNotFound(err) {
-				t.Errorf("a name that is not in doubt gave %v", err)
+				t.Errorf("a name that was not written gave %v", err)
 			}
+			testenv.Eventually(t, "the request", func() bool { return len(f.askedSince(first)) > 0 })
 			if got := f.askedSince(first); len(got) != 1 {
 				t.Errorf("the reads asked for %q", got)
 			}
@@ -180,7 +188,7 @@ func TestAReconcileGivesUpOnAServerThatDoesNotHelp(t *testing.T) {
 	}
 }
 
-func TestAGetAsksOnceForItsNameWhenTheWholeNamespaceIsInDoubt(t *testing.T) {
+func TestAGetAsksOnceForItsNameWhenTheWholeNamespaceIsInvalidated(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t).build(cache.Options{}).start()
 	f.must(errors.Join(f.other.Create(t.Context(), f.configMap("a", "1")), f.other.Create(t.Context(), f.configMap("b", "2"))))
@@ -200,7 +208,7 @@ func TestAGetAsksOnceForItsNameWhenTheWholeNamespaceIsInDoubt(t *testing.T) {
 	f.wantListed("", &corev1.ConfigMapList{})
 }
 
-func TestDeleteAllOfPutsInDoubtOnlyWhatItNames(t *testing.T) {
+func TestDeleteAllOfInvalidatesOnlyWhatItNames(t *testing.T) {
 	t.Parallel()
 	for _, form := range formsOf(configMapKind) {
 		f := newFixture(t).build(cache.Options{}).start()

@@ -14,6 +14,7 @@ import (
 )
 
 func TestAStuckHandlersBacklogIsBoundedAndStillAddsUp(t *testing.T) {
+	t.Parallel()
 	const objects, events = 7, 10 * mergingDepth
 	s, b := store.New(store.Options{Packer: &compress.Packer{}}), &backlog{}
 	known := map[types.NamespacedName]*store.Record{}
@@ -67,6 +68,7 @@ func TestAStuckHandlersBacklogIsBoundedAndStillAddsUp(t *testing.T) {
 }
 
 func TestABacklogOfCreatesAndDeletesIsBoundedAndMarksItsGap(t *testing.T) {
+	t.Parallel()
 	s, b := store.New(store.Options{Packer: &compress.Packer{}}), &backlog{}
 	rng := rand.New(rand.NewPCG(1, 2))
 	exists, known := []int{}, map[types.NamespacedName]*store.Record{}
@@ -114,6 +116,7 @@ func TestABacklogOfCreatesAndDeletesIsBoundedAndMarksItsGap(t *testing.T) {
 }
 
 func TestNoUpdateOvertakesTheCreateFromANamespaceThatJoinedAgain(t *testing.T) {
+	t.Parallel()
 	s, b := store.New(store.Options{Packer: &compress.Packer{}}), &backlog{}
 	next := func(version int) store.Change {
 		item := &raw.Item{Object: raw.Object{Data: fmt.Appendf(nil, `{"metadata":{"name":"a","resourceVersion":"%d"}}`, version)}}

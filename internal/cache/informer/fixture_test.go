@@ -3,6 +3,7 @@ package informer_test
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"net/http"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -28,7 +30,11 @@ import (
 	"github.com/vane/vane/internal/testing/testenv"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+// Most tests here wait for the server, so more of them than there are cores run at once.
+func TestMain(m *testing.M) {
+	utilruntime.Must(flag.Set("test.parallel", "8"))
+	testenv.Main(m)
+}
 
 // fixture is an informer of the ConfigMaps of one namespace, behind a tap.
 type fixture struct {
@@ -171,10 +177,11 @@ func (f *fixture) item(obj *corev1.ConfigMap) *raw.Item {
 	return item
 }
 
-func (f *fixture) update(name, value string) {
+func (f *fixture) update(name, value string) *corev1.ConfigMap {
 	f.Helper()
-	_, err := f.server.Update(f.Context(), configMap(name, value), metav1.UpdateOptions{})
+	updated, err := f.server.Update(f.Context(), configMap(name, value), metav1.UpdateOptions{})
 	f.must(err)
+	return updated
 }
 
 func (f *fixture) delete(name string) {

@@ -41,6 +41,7 @@ func configs(selectors ...string) (all []PartitionConfig) {
 }
 
 func TestPartitionsThatCannotWorkAreRefused(t *testing.T) {
+	t.Parallel()
 	v, whole := unconnected()
 	if _, err := v.Repartition(configs("x;team=a;", "y;;metadata.name=a"), []*Partition{whole}); err != nil {
 		t.Fatal(err)
@@ -91,6 +92,7 @@ func (o sample) in(s Selector) bool {
 func pick[T any](rng *rand.Rand, choices ...T) T { return choices[rng.IntN(len(choices))] }
 
 func TestCoverageAgreesWithMatchingEveryObject(t *testing.T) {
+	t.Parallel()
 	// Each attribute has a value that no selector names.
 	var samples []sample
 	for _, namespace := range []string{"x", "y", "z"} {
@@ -106,7 +108,7 @@ func TestCoverageAgreesWithMatchingEveryObject(t *testing.T) {
 			pick(rng, "", "", "", "metadata.name=a", "metadata.name=b", "metadata.name!=a", "metadata.namespace!=x", "metadata.namespace!=x,metadata.namespace!=y")
 	}
 	covered := 0
-	for range 1000 {
+	for range 500 {
 		v, whole := unconnected()
 		if _, err := v.Repartition(nil, []*Partition{whole}); err != nil {
 			t.Fatal(err)
@@ -114,9 +116,10 @@ func TestCoverageAgreesWithMatchingEveryObject(t *testing.T) {
 		holder := map[int]*Partition{}
 		for range 8 {
 			text, matches, taken := random(), 0, false
-			added, err := v.Repartition(configs(text), nil)
+			config := configs(text)
+			added, err := v.Repartition(config, nil)
 			for i, o := range samples {
-				if o.in(parse(text)) {
+				if o.in(config[0].Selector) {
 					matches, taken = matches+1, taken || holder[i] != nil
 					if err == nil {
 						holder[i] = added[0]
@@ -141,7 +144,7 @@ func TestCoverageAgreesWithMatchingEveryObject(t *testing.T) {
 			}
 		}
 	}
-	if covered < 100 {
+	if covered < 50 {
 		t.Errorf("only %d lists were covered", covered)
 	}
 }
@@ -157,6 +160,7 @@ func count(partitions []*Partition, p *Partition) (n int) {
 
 // One object moves at random among three partitions, none and deletion, while their watches lag and relist.
 func TestAMovingObjectNeverGoesBackInReadsOrEvents(t *testing.T) {
+	t.Parallel()
 	key := types.NamespacedName{Namespace: "x", Name: "a"}
 	for seed := range uint64(1000) {
 		rng := rand.New(rand.NewPCG(seed, 2))

@@ -25,6 +25,7 @@ import (
 
 	"github.com/vane/vane/internal/cache/informer"
 	"github.com/vane/vane/internal/cache/reflector"
+	"github.com/vane/vane/internal/cache/store"
 	"github.com/vane/vane/internal/encoding/raw"
 	"github.com/vane/vane/internal/testing/faultproxy"
 	"github.com/vane/vane/internal/testing/testenv"
@@ -257,12 +258,9 @@ func TestARestoreRelistsAndForgetsOwnWrites(t *testing.T) {
 	old, err := backup.ConfigMaps(f.namespace).Create(t.Context(), configMap("a", "0"), metav1.CreateOptions{})
 	f.must(err)
 
-	var behind int
-	_, err = fmt.Sscan(old.ResourceVersion, &behind)
-	f.must(err)
-	f.create("a", "1")
-	for i := range behind + 100 {
-		f.update("a", fmt.Sprint(i%2+2))
+	behind := store.ParseVersion(old.ResourceVersion)
+	for i, version := 0, store.ParseVersion(f.create("a", "1").ResourceVersion); version < behind+100; i++ {
+		version = store.ParseVersion(f.update("a", fmt.Sprint(i%2+2)).ResourceVersion)
 	}
 	f.update("a", "1")
 	f.start(streaming)

@@ -99,6 +99,7 @@ var selectors = []string{
 }
 
 func TestStoreEqualsAPlainMap(t *testing.T) {
+	t.Parallel()
 	for seed := range uint64(100) {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) { compareWithMap(t, rand.New(rand.NewPCG(seed, 0))) })
 	}
@@ -196,7 +197,7 @@ func checkQuery(t *testing.T, rng *rand.Rand, s *Store, index *Index, all mirror
 	}
 }
 
-func TestVersionsThatAreNotNumbersGivePlainReads(t *testing.T) {
+func TestVersionsThatAreNotNumbersGiveReadsOfTheWatchedState(t *testing.T) {
 	s := New(Options{Packer: &compress.Packer{}})
 	o := &object{ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "1", ResourceVersion: "abc"}}
 	listing := s.BeginListing(false)

@@ -44,6 +44,7 @@ type world struct {
 var worldKeys = []types.NamespacedName{{Namespace: "x", Name: "a"}, {Namespace: "x", Name: "b"}, {Namespace: "y", Name: "a"}}
 
 func TestReadsNeverGoBackInAnyInterleaving(t *testing.T) {
+	t.Parallel()
 	for seed := range uint64(5000) {
 		rng := rand.New(rand.NewPCG(seed, 1))
 		w := &world{T: t, rng: rng, filtered: seed%2 == 1, handler: mirror{}, history: make([]revision, 2), floor: map[types.NamespacedName]int{}}
