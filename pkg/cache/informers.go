@@ -157,7 +157,7 @@ func (c *informerCache) addView(key viewKey, prefill bool) (*view, error) {
 		c.informers[sharing] = inf
 	}
 	if c.optional[key] != nil {
-		inf.AllowAbsence(context.Background())
+		inf.AllowAbsence()
 	}
 	if c.ctx != nil && inf.stop == nil {
 		c.run(inf)

@@ -70,21 +70,20 @@ func (cc *cacheCollector) Collect(out chan<- prometheus.Metric) {
 	caches := slices.Collect(maps.Keys(cc.caches))
 	cc.mu.Unlock()
 
-	byKind := map[schema.GroupVersionKind]informer.Stats{}
+	byKind := map[schema.GroupVersionKind]informer.Report{}
 	for _, c := range caches {
 		for _, inf := range c.currentInformers() {
-			stats, total := inf.Stats(), byKind[inf.Kind()]
-			byKind[inf.Kind()] = informer.Stats{
-				Objects:     total.Objects + stats.Objects,
-				Undecodable: total.Undecodable + stats.Undecodable,
-				Silence:     max(total.Silence, stats.Silence),
-			}
+			r, total := inf.Report(), byKind[inf.Kind()]
+			total.Objects += r.Objects
+			total.UndecodableKeys = append(total.UndecodableKeys, r.UndecodableKeys...)
+			total.Silence = max(total.Silence, r.Silence)
+			byKind[inf.Kind()] = total
 		}
 	}
 	for kind, stats := range byKind {
 		labels := kindLabels(kind)
 		out <- prometheus.MustNewConstMetric(objectsDesc, prometheus.GaugeValue, float64(stats.Objects), labels...)
-		out <- prometheus.MustNewConstMetric(undecodableDesc, prometheus.GaugeValue, float64(stats.Undecodable), labels...)
+		out <- prometheus.MustNewConstMetric(undecodableDesc, prometheus.GaugeValue, float64(len(stats.UndecodableKeys)), labels...)
 		out <- prometheus.MustNewConstMetric(silenceDesc, prometheus.GaugeValue, stats.Silence.Seconds(), labels...)
 	}
 }

@@ -1,7 +1,6 @@
 package cache
 
 import (
-	"context"
 	"fmt"
 	"maps"
 
@@ -23,7 +22,7 @@ func (c *informerCache) AllowAbsence(obj runtime.Object) {
 		c.optional[key] = toolscache.Indexers{}
 	}
 	if v := c.views[key]; v != nil {
-		v.informer.AllowAbsence(context.Background())
+		v.informer.AllowAbsence()
 	}
 }
 

@@ -46,8 +46,9 @@ type fixture struct {
 	server    corev1client.ConfigMapInterface
 	view      *informer.View
 
-	// narrow may be set before the start.
-	narrow func(*informer.PartitionConfig)
+	// These two may be set before the start.
+	resource string
+	narrow   func(*informer.PartitionConfig)
 
 	mu     sync.Mutex
 	events []string
@@ -67,7 +68,7 @@ func inEveryForm(t *testing.T, test func(*fixture)) {
 }
 
 func newFixture(t *testing.T, example runtime.Object) *fixture {
-	f := &fixture{T: t, namespace: testenv.Namespace(t), example: example, config: testenv.Config(t)}
+	f := &fixture{T: t, namespace: testenv.Namespace(t), example: example, resource: "configmaps", config: testenv.Config(t)}
 	f.server = corev1client.NewForConfigOrDie(f.config).ConfigMaps(f.namespace)
 	f.tap = faultproxy.New(f.config)
 	return f
@@ -90,7 +91,7 @@ func (f *fixture) partition(opts reflector.Options) informer.PartitionConfig {
 	opts.Bookmarks = true
 	return informer.PartitionConfig{
 		Selector:  informer.Selector{Namespace: f.namespace},
-		Endpoint:  listwatch.Endpoint{Server: server, Resource: corev1.SchemeGroupVersion.WithResource("configmaps"), Form: f.goType().Form(), Namespaced: true},
+		Endpoint:  listwatch.Endpoint{Server: server, Resource: corev1.SchemeGroupVersion.WithResource(f.resource), Form: f.goType().Form(), Namespaced: true},
 		Reflector: opts,
 	}
 }

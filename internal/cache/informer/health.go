@@ -144,12 +144,10 @@ func (p *Partition) explain(err error) error {
 	}
 }
 
-// AllowAbsence makes it no failure, until ctx ends, that the server doesn't serve the
-// kind. The informer then drops its objects, keeps its handlers and indexes, and asks
-// for the kind at a steady pace.
-func (inf *Informer) AllowAbsence(ctx context.Context) {
-	inf.optional.Add(1)
-	context.AfterFunc(ctx, func() { inf.optional.Add(-1) })
+// AllowAbsence makes it no failure that the server doesn't serve the kind. The informer then
+// drops its objects, keeps its handlers and indexes, and asks for the kind at a steady pace.
+func (inf *Informer) AllowAbsence() {
+	inf.optional.Store(true)
 	for _, p := range inf.Partitions() {
 		if p.absence() != nil {
 			p.reflector.Hurry()
@@ -158,7 +156,7 @@ func (inf *Informer) AllowAbsence(ctx context.Context) {
 }
 
 // Optional implements reflector.Sink.
-func (p *Partition) Optional() bool { return p.inf.optional.Load() > 0 }
+func (p *Partition) Optional() bool { return p.inf.optional.Load() }
 
 // absentAsAllowed reports whether err says that a kind is absent which is allowed to be.
 func (p *Partition) absentAsAllowed(err error) bool { return p.Optional() && apierrors.IsNotFound(err) }

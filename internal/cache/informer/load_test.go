@@ -158,7 +158,7 @@ func TestAWatchCacheThatLagsNeverMakesAListStale(t *testing.T) {
 func TestASilentWatchIsGivenUpWhenTheServersVersionGoesBack(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, &metav1.PartialObjectMetadata{})
-	f.narrow = func(p *informer.PartitionConfig) { p.Endpoint.Resource.Resource = "podtemplates" }
+	f.resource = "podtemplates"
 	f.start(reflector.Options{Streaming: true, IdleTimeout: 4 * time.Second})
 	var probes atomic.Int32
 	f.tap.Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
@@ -179,12 +179,12 @@ func TestASilentWatchIsGivenUpWhenTheServersVersionGoesBack(t *testing.T) {
 func TestAQuietWatchIsLeftOpenAndLooksHealthy(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, &metav1.PartialObjectMetadata{})
-	f.narrow = func(p *informer.PartitionConfig) { p.Endpoint.Resource.Resource = "limitranges" }
+	f.resource = "limitranges"
 	f.start(reflector.Options{Streaming: true, IdleTimeout: 6 * time.Second})
 	watches, requests := f.watches(), len(f.tap.Requests())
 	longest, restarted := time.Duration(0), false
 	testenv.Eventually(t, "more than the limit of silence to pass, and the time since the last contact to start again", func() bool {
-		silence := f.view.Stats().Silence
+		silence := f.view.Report().Silence
 		longest, restarted = max(longest, silence), restarted || silence < longest
 		return restarted && len(f.tap.Requests()) >= requests+3
 	})

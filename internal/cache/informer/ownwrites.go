@@ -19,10 +19,10 @@ type Write = store.Request
 // BeginWrite is called before a request about key is sent.
 func (inf *Informer) BeginWrite(key types.NamespacedName) Write {
 	// What one store begins holds for the others too.
-	if partitions := inf.partitions.Load().mayHold(store.Scope(key)); len(partitions) > 0 {
-		return partitions[0].store.Begin(store.Scope(key))
+	if p := inf.lookup(key).partition; p != nil {
+		return p.store.Begin(store.Scope(key))
 	}
-	return Write{}
+	return store.NewRequest()
 }
 
 // FinishWrite makes reads show the result of a write to the informer's kind, in any

@@ -96,9 +96,9 @@ func TestAnObjectThatARelistMendsIsNoLongerCounted(t *testing.T) {
 		if _, failed := errors.AsType[*UndecodableError](err); failed != (step.undecodable == 1) {
 			t.Fatalf("with %s, Get gave %v", step.data, err)
 		}
-		if r := v.Report(); r.Undecodable != step.undecodable || len(r.UndecodableKeys) != step.undecodable || reports != step.reports {
-			t.Errorf("with %s, %d are counted, %v named and %d reported; want %d, and %d reported",
-				step.data, r.Undecodable, r.UndecodableKeys, reports, step.undecodable, step.reports)
+		if r := v.Report(); len(r.UndecodableKeys) != step.undecodable || reports != step.reports {
+			t.Errorf("with %s, %v are named and %d reported; want %d, and %d reported",
+				step.data, r.UndecodableKeys, reports, step.undecodable, step.reports)
 		}
 	}
 }

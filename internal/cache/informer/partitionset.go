@@ -180,15 +180,31 @@ func (set *partitionSet) add(p *Partition) {
 	}
 }
 
-func (set *partitionSet) checkDisjoint(p *Partition) error {
-	rivals := set.all
-	if namespace, ok := p.covers.namespaces.single(); ok {
-		name, _ := p.covers.names.single()
-		rivals = set.mayHold(store.Scope{Namespace: namespace, Name: name})
+// candidates returns the group's partitions that may have a name, or all if that is empty.
+func (g *partitionGroup) candidates(name string) [2][]*Partition {
+	switch {
+	case g == nil:
+		return [2][]*Partition{}
+	case name == "":
+		return [2][]*Partition{g.all}
 	}
-	for _, rival := range rivals {
-		if p.covers.overlaps(&rival.covers) {
-			return fmt.Errorf("an object could also be in %+v: make one selector exclude the other", rival.Selector)
+	return [2][]*Partition{g.byName[name], g.anyName}
+}
+
+func (set *partitionSet) checkDisjoint(p *Partition) error {
+	groups := []*partitionGroup{&set.anyNamespace}
+	if namespace, ok := p.covers.namespaces.single(); ok {
+		groups = append(groups, set.byNamespace[namespace])
+	} else {
+		groups = slices.AppendSeq(groups, maps.Values(set.byNamespace))
+	}
+	name, _ := p.covers.names.single()
+	for _, group := range groups {
+		lists := group.candidates(name)
+		for _, rival := range slices.Concat(lists[:]...) {
+			if p.covers.overlaps(&rival.covers) {
+				return fmt.Errorf("an object could also be in %+v: make one selector exclude the other", rival.Selector)
+			}
 		}
 	}
 	return nil
@@ -198,14 +214,7 @@ func (set *partitionSet) checkDisjoint(p *Partition) error {
 // not change the slice.
 func (set *partitionSet) mayHold(scope store.Scope) (found []*Partition) {
 	for _, group := range [...]*partitionGroup{set.byNamespace[scope.Namespace], &set.anyNamespace} {
-		if group == nil {
-			continue
-		}
-		lists := [2][]*Partition{group.all}
-		if scope.IsKey() {
-			lists = [...][]*Partition{group.byName[scope.Name], group.anyName}
-		}
-		for _, list := range lists {
+		for _, list := range group.candidates(scope.Name) {
 			for i, p := range list {
 				switch {
 				case !p.covers.allows(scope):
@@ -220,8 +229,8 @@ func (set *partitionSet) mayHold(scope store.Scope) (found []*Partition) {
 	return found
 }
 
-// otherNamespaces stands for all those that no selector names. No real name has a space.
-const otherNamespaces = "other namespaces"
+// unnamed stands for all the namespaces, or names, that no selector has. It is not a valid one.
+const unnamed = "/"
 
 // forList returns the partitions that have all the selected objects between them, if there are such.
 //
@@ -234,7 +243,7 @@ func (set *partitionSet) forList(sel Selector, ownNamespacesOnly bool) (found []
 	}
 	name, _ := wanted.names.single()
 	in := func(namespace string) []*Partition {
-		candidates := set.mayHold(store.Scope{Namespace: namespace, Name: name})
+		candidates := set.mayHold(store.Scope{Namespace: namespace, Name: cmp.Or(name, unnamed)})
 		if i := slices.IndexFunc(candidates, func(p *Partition) bool { return p.covers.includes(&wanted) }); i >= 0 {
 			return candidates[i : i+1 : i+1]
 		}
@@ -247,7 +256,7 @@ func (set *partitionSet) forList(sel Selector, ownNamespacesOnly bool) (found []
 	if ownNamespacesOnly && !set.divided {
 		return set.all, true
 	}
-	rest := in(otherNamespaces)
+	rest := in(unnamed)
 	if rest == nil && (!ownNamespacesOnly || len(set.anyNamespace.all) > 0) {
 		return nil, false
 	}

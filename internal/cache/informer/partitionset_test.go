@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	toolscache "k8s.io/client-go/tools/cache"
 
 	"github.com/vane/vane/internal/cache/change"
@@ -52,7 +53,7 @@ func (f *fixture) where(byLabels, byFields string) informer.Selector {
 // add puts a partition in place of others, and waits for its list and its watch.
 func (f *fixture) add(sel informer.Selector, replaced ...*informer.Partition) part {
 	f.Helper()
-	own := &fixture{T: f.T, example: f.example, config: testenv.Config(f.T)}
+	own := &fixture{T: f.T, example: f.example, resource: f.resource, config: testenv.Config(f.T)}
 	tap := faultproxy.New(own.config)
 	config := own.partition(streaming)
 	config.Selector = sel
@@ -375,4 +376,31 @@ func TestAPartitionThatJoinsIsWaitedForAndResynced(t *testing.T) {
 		t.Errorf("a read before its list gave %q", value)
 	}
 	testenv.Eventually(t, "a resync", func() bool { return len(resynced) > 0 })
+}
+
+func TestAnObjectMovesBetweenPartitionsByAFieldOfTheServers(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, &metav1.PartialObjectMetadata{})
+	f.resource = "pods"
+	pods := corev1client.NewForConfigOrDie(testenv.Config(t)).Pods(f.namespace)
+	pod, err := pods.Create(t.Context(), &corev1.Pod{
+		ObjectMeta: configMap("a", "1").ObjectMeta, Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "c", Image: "i"}}},
+	}, metav1.CreateOptions{})
+	f.must(err)
+	f.startEmpty()
+	pending, others := f.add(f.where("", "status.phase=Pending")), f.add(f.where("", "status.phase!=Pending"))
+	f.expect("add a=1")
+
+	pending.tap.Hold()
+	release := others.tap.Hold()
+	f.lostWrite("a", func() {
+		pod.Status.Phase, pod.Labels["value"] = corev1.PodRunning, "2"
+		_, err = pods.UpdateStatus(t.Context(), pod, metav1.UpdateOptions{})
+		f.must(err)
+	})
+	f.wantGet("a", "2")
+	release()
+	f.expect("update a=2")
+	f.remove(others)
+	f.wantGet("a", notCovered)
 }

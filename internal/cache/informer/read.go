@@ -89,8 +89,8 @@ func (inf *Informer) partitionsToRead(
 func (v *View) Get(ctx context.Context, key types.NamespacedName, obj runtime.Object, opts ReadOptions) error {
 	scope := store.Scope(key)
 	if key.Name == "" {
-		// No object has such a name, and no write can change that. The server wouldn't take it either.
-		scope.Name, opts.SkipRefresh = "/", true
+		// It is NotFound, whatever was written. As a scope, it would be the whole namespace.
+		scope.Name, opts.SkipRefresh = unnamed, true
 	}
 	partitions, _, err := v.partitionsToRead(ctx, scope, opts, func(set *partitionSet) ([]*Partition, bool) {
 		found := set.mayHold(scope)

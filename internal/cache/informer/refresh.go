@@ -78,22 +78,22 @@ func (r *refresher) serve(ctx context.Context) (wait func()) {
 
 // join returns the refresh of scope, and begins one with list if there is none. If it
 // may not, it says why, and how long that lasts.
-func (r *refresher) join(scope store.Scope, list func(context.Context, store.Scope) error) (_ *refresh, pause time.Duration, _ error) {
+func (r *refresher) join(scope store.Scope, list func(context.Context, store.Scope) error) (_ *refresh, isNew bool, pause time.Duration, _ error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.ctx == nil || r.ctx.Err() != nil {
-		return nil, 0, errStopped
+		return nil, false, 0, errStopped
 	}
 	if active := r.active[scope]; active != nil {
-		return active, 0, nil
+		return active, false, 0, nil
 	}
 	if pause := time.Until(r.resume); pause > 0 {
-		return nil, pause, r.failure
+		return nil, false, pause, r.failure
 	}
 	ctx, started := r.ctx, &refresh{began: time.Now(), done: make(chan struct{})}
 	r.active[scope] = started
 	r.running.Go(func() { r.finish(scope, started, list(ctx, scope)) })
-	return started, 0, nil
+	return started, true, 0, nil
 }
 
 func (r *refresher) finish(scope store.Scope, finished *refresh, err error) {
@@ -183,7 +183,7 @@ func (p *Partition) awaitRefresh(ctx context.Context, scope store.Scope, w readW
 		deadline = w.since.Add(strictWait)
 	}
 	for overlaps := 0; !needless(); {
-		r, pause, err := p.refresher.join(scope, p.list)
+		r, isNew, pause, err := p.refresher.join(scope, p.list)
 		if err != nil {
 			// The request needs time too.
 			if pause == 0 || pause+briefWait/2 > time.Until(deadline) {
@@ -195,7 +195,7 @@ func (p *Partition) awaitRefresh(ctx context.Context, scope store.Scope, w readW
 			continue
 		}
 		// An earlier refresh may have missed what this read must show.
-		earlier, limit := !r.began.After(w.since), deadline
+		earlier, limit := !isNew && !r.began.After(w.since), deadline
 		if earlier && !w.strict {
 			// One slow refresh must not cost each of a handler's events a second.
 			limit = r.began.Add(briefWait)

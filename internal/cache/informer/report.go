@@ -14,54 +14,35 @@ import (
 	"github.com/vane/vane/internal/encoding/raw"
 )
 
-// Stats describe an informer.
-type Stats struct {
-	Objects, Undecodable int
+// Report describes an informer, for its metrics and for a person.
+type Report struct {
+	Kind    schema.GroupVersionKind
+	Form    raw.Form
+	Synced  bool
+	Objects int
+	// UndecodableKeys are sorted. They are of objects that fail in any view.
+	UndecodableKeys []types.NamespacedName
 	// Silence is the longest time that one of its watches has heard nothing.
 	Silence time.Duration
-}
-
-// Stats returns the current figures.
-func (inf *Informer) Stats() (stats Stats) {
-	for _, p := range inf.Partitions() {
-		stats.Objects += p.store.Len()
-		stats.Silence = max(stats.Silence, p.silence())
-	}
-	stats.Undecodable = len(inf.undecodableInAnyView())
-	return stats
-}
-
-// undecodableInAnyView returns sorted keys, each once.
-func (inf *Informer) undecodableInAnyView() (keys []types.NamespacedName) {
-	for _, v := range inf.currentViews() {
-		keys = append(keys, v.undecodableKeys()...)
-	}
-	slices.SortFunc(keys, compareKeys)
-	return slices.Compact(keys)
-}
-
-// Report describes an informer for a person.
-type Report struct {
-	Stats
-	Kind   schema.GroupVersionKind
-	Form   raw.Form
-	Synced bool
 	// Err is why one of its watches is failing.
 	Err error
-	// UndecodableKeys are sorted.
-	UndecodableKeys []types.NamespacedName
 }
 
 // Report returns the current state.
 func (inf *Informer) Report() Report {
-	r := Report{Stats: inf.Stats(), Kind: inf.Kind(), Form: inf.opts.Type.Form(), Synced: closed(inf.synced)}
+	r := Report{Kind: inf.Kind(), Form: inf.opts.Type.Form(), Synced: closed(inf.synced)}
 	for _, p := range inf.Partitions() {
-		if err := p.health.Load().err; err != nil {
+		r.Objects += p.store.Len()
+		r.Silence = max(r.Silence, p.silence())
+		if err := p.health.Load().err; err != nil && r.Err == nil {
 			r.Err = p.explain(err)
-			break
 		}
 	}
-	r.UndecodableKeys = inf.undecodableInAnyView()
+	for _, v := range inf.currentViews() {
+		r.UndecodableKeys = append(r.UndecodableKeys, v.undecodableKeys()...)
+	}
+	slices.SortFunc(r.UndecodableKeys, compareKeys)
+	r.UndecodableKeys = slices.Compact(r.UndecodableKeys)
 	return r
 }
 
@@ -76,11 +57,6 @@ func (inf *Informer) Bytes() int {
 
 // handlerWait is how long Drained waits for a handler's call to return.
 const handlerWait = 20 * time.Millisecond
-
-// Group is the informers of a cache, for a test that must know when they are quiet.
-type Group interface {
-	AllInformers() []*Informer
-}
 
 // CaughtUp reports whether the watches have delivered what the server holds now. It
 // lists the objects, since a quiet watch reaches the server's version only with its

@@ -41,11 +41,14 @@ type Request struct {
 	watched uidHash
 }
 
-// Begin returns the Request for a scope.
+// NewRequest returns a Request that begins now.
+func NewRequest() Request { return Request{began: now()} }
+
+// Begin is NewRequest, but also notes which object the scope has, if it is a key.
 func (s *Store) Begin(scope Scope) Request {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	req := Request{began: now()}
+	req := NewRequest()
 	if r := s.watched(scope.Key()); r != nil {
 		req.store, req.watched = s, r.uid()
 	}
