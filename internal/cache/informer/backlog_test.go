@@ -16,7 +16,7 @@ import (
 func TestAStuckHandlersBacklogIsBoundedAndStillAddsUp(t *testing.T) {
 	t.Parallel()
 	const objects, events = 7, 10 * mergingDepth
-	s, b := store.New(store.Options{Packer: &compress.Packer{}}), &backlog{}
+	s, b := store.New(store.Options{Compressor: &compress.Compressor{}}), &backlog{}
 	known := map[types.NamespacedName]*store.Record{}
 	take := func(n int) {
 		for ; n > 0; n-- {
@@ -69,7 +69,7 @@ func TestAStuckHandlersBacklogIsBoundedAndStillAddsUp(t *testing.T) {
 
 func TestABacklogOfCreatesAndDeletesIsBoundedAndMarksItsGap(t *testing.T) {
 	t.Parallel()
-	s, b := store.New(store.Options{Packer: &compress.Packer{}}), &backlog{}
+	s, b := store.New(store.Options{Compressor: &compress.Compressor{}}), &backlog{}
 	rng := rand.New(rand.NewPCG(1, 2))
 	exists, known := []int{}, map[types.NamespacedName]*store.Record{}
 	untold := false // an object was dropped since the last entry with a gap
@@ -117,7 +117,7 @@ func TestABacklogOfCreatesAndDeletesIsBoundedAndMarksItsGap(t *testing.T) {
 
 func TestNoUpdateOvertakesTheCreateFromANamespaceThatJoinedAgain(t *testing.T) {
 	t.Parallel()
-	s, b := store.New(store.Options{Packer: &compress.Packer{}}), &backlog{}
+	s, b := store.New(store.Options{Compressor: &compress.Compressor{}}), &backlog{}
 	next := func(version int) store.Change {
 		item := &raw.Item{Object: raw.Object{Data: fmt.Appendf(nil, `{"metadata":{"name":"a","resourceVersion":"%d"}}`, version)}}
 		if err := item.Object.Scan(&item.Meta); err != nil {

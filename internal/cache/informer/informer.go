@@ -61,9 +61,9 @@ type Options struct {
 // All other locks of this package guard one structure each. While one of them is held,
 // none of the above is taken but a store's mu.
 type Informer struct {
-	opts   Options
-	packer compress.Packer
-	log    atomic.Pointer[logr.Logger]
+	opts       Options
+	compressor compress.Compressor
+	log        atomic.Pointer[logr.Logger]
 
 	optional atomic.Bool // the kind may be absent
 
@@ -147,7 +147,7 @@ func (inf *Informer) Run(ctx context.Context) {
 }
 
 func (inf *Informer) upkeep(ctx context.Context) {
-	inf.packer.Trim()
+	inf.compressor.Trim()
 	for _, v := range inf.currentViews() {
 		v.shared.age()
 	}

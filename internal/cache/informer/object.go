@@ -83,7 +83,7 @@ func resourceVersion(r *store.Record) (text string) {
 func (o stored) Metadata() runtime.Object {
 	buf := compress.NewBuffer()
 	defer buf.Release()
-	obj, err := o.view.Type.Metadata(o.record.Unpack(buf))
+	obj, err := o.view.Type.Metadata(o.record.Decompress(buf))
 	if named, ok := obj.(interface {
 		SetNamespace(string)
 		SetName(string)
@@ -98,7 +98,7 @@ func (o stored) Metadata() runtime.Object {
 func (o stored) ManagedFields() ([]metav1.ManagedFieldsEntry, bool) {
 	buf := compress.NewBuffer()
 	defer buf.Release()
-	return o.record.Unpack(buf).AsJSON().ManagedFields()
+	return o.record.Decompress(buf).AsJSON().ManagedFields()
 }
 
 func (o stored) Undecoded() change.Stored { return o }
@@ -135,7 +135,7 @@ func Keep(e change.Event) (k Kept, bytes int, ok bool) {
 	if o, ours := e.New.(stored); ours {
 		k.goType, k.new = o.view.Type, o.record
 	}
-	bytes, ok = store.Change{Old: k.old, New: k.new}.Pins()
+	bytes, ok = store.Change{Old: k.old, New: k.new}.Retains()
 	if !ok || k.goType == nil {
 		return Kept{}, 0, false
 	}
@@ -165,5 +165,5 @@ func (o detached) Whole() (runtime.Object, error) {
 	buf := compress.NewBuffer()
 	defer buf.Release()
 	obj := o.view.Type.New()
-	return obj, o.view.Type.Decode(o.record.Unpack(buf), obj)
+	return obj, o.view.Type.Decode(o.record.Decompress(buf), obj)
 }

@@ -91,9 +91,9 @@ func newPartition(inf *Informer, config PartitionConfig) (*Partition, error) {
 	p.Endpoint = sel.restrict(config.Endpoint)
 	p.fields, _ = Selector{Namespace: sel.Namespace, Fields: p.Endpoint.Fields}.coverage()
 	p.store = store.New(store.Options{
-		Packer:    &inf.packer,
-		Transform: p.storeTransform(),
-		Filtered:  p.Endpoint.Labels != nil && !p.Endpoint.Labels.Empty() || !p.fields.byKey(),
+		Compressor: &inf.compressor,
+		Transform:  p.storeTransform(),
+		Filtered:   p.Endpoint.Labels != nil && !p.Endpoint.Labels.Empty() || !p.fields.byKey(),
 	})
 	for _, v := range inf.currentViews() {
 		for _, index := range v.indexes {

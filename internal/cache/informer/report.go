@@ -48,11 +48,11 @@ func (inf *Informer) Report() Report {
 
 // Bytes returns the size of the records, which it has to visit.
 func (inf *Informer) Bytes() int {
-	var scale compress.Scale
+	var sizer compress.Sizer
 	for _, p := range inf.Partitions() {
-		p.store.Weigh(&scale)
+		p.store.AddSizes(&sizer)
 	}
-	return scale.Bytes
+	return sizer.Bytes
 }
 
 // handlerWait is how long Drained waits for a handler's call to return.

@@ -128,7 +128,7 @@ func (v *View) decodeInto(r *store.Record, obj runtime.Object) (err error) {
 	switch outcome := r.Outcome(); {
 	case outcome == nil:
 		buf := compress.NewBuffer()
-		object := r.Unpack(buf)
+		object := r.Decompress(buf)
 		err = v.Type.DecodeSharing(object, buf.Origin(), obj)
 		buf.Release()
 	case outcome.Err != nil:

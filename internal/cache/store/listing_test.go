@@ -9,7 +9,7 @@ import (
 )
 
 func TestARelistReplacesJustTheRecordsThatReadDifferently(t *testing.T) {
-	s := New(Options{Packer: &compress.Packer{}})
+	s := New(Options{Compressor: &compress.Compressor{}})
 	list := func(unit string) (*Record, []Change) {
 		item := &raw.Item{Object: raw.Object{Data: fmt.Appendf(nil, `{"metadata":{"name":"a","uid":"1","resourceVersion":"5"},"unit":%q}`, unit)}}
 		if err := item.Object.Scan(&item.Meta); err != nil {

@@ -53,8 +53,8 @@ func hashUID(uid []byte) uidHash { return uidHash(maphash.Bytes(seed, uid)>>(64-
 // Record is one version of an object. It is immutable, so reads and events share it.
 type Record struct {
 	// Its header is the hash of the UID, the version as a uvarint, and the name.
-	packed compress.Packed
-	common unique.Handle[common]
+	compressed compress.Compressed
+	common     unique.Handle[common]
 }
 
 // hashSize is the number of bytes kept of a UID's hash. It is only ever compared with
@@ -71,12 +71,12 @@ type common struct {
 
 func (r *Record) uid() uidHash {
 	var hash [8]byte
-	copy(hash[:], r.packed.Header()[:hashSize])
+	copy(hash[:], r.compressed.Header()[:hashSize])
 	return uidHash(binary.LittleEndian.Uint64(hash[:]))
 }
 
 func (r *Record) versionAndName() (version Version, name string) {
-	rest := r.packed.Header()[hashSize:]
+	rest := r.compressed.Header()[hashSize:]
 	for i := 0; ; i++ {
 		if version |= Version(rest[i]&0x7f) << (7 * i); rest[i] < 0x80 {
 			return version, rest[i+1:]
@@ -108,10 +108,10 @@ func (r *Record) Outcome() *Outcome { return r.common.Value().outcome }
 // SameObject reports whether both records have one UID.
 func (r *Record) SameObject(other *Record) bool { return r.uid() == other.uid() }
 
-// Unpack returns the object's bytes, which are valid as long as buf is.
-func (r *Record) Unpack(buf *compress.Buffer) raw.Object {
+// Decompress returns the object's bytes, which are valid as long as buf is.
+func (r *Record) Decompress(buf *compress.Buffer) raw.Object {
 	c := r.common.Value()
-	return raw.Object{Encoding: c.encoding, Data: r.packed.Unpack(buf), Symbols: c.symbols}
+	return raw.Object{Encoding: c.encoding, Data: r.compressed.Decompress(buf), Symbols: c.symbols}
 }
 
 // Scan passes the object's metadata to use, which must not keep it.
@@ -120,7 +120,7 @@ func (r *Record) Scan(use func(*raw.Meta)) {
 	defer buf.Release()
 	meta := raw.Meta{Labels: make([]raw.Label, 0, 8)}
 	// The same bytes were scanned when the record was made.
-	_ = r.Unpack(buf).ForScan().Scan(&meta)
+	_ = r.Decompress(buf).ForScan().Scan(&meta)
 	use(&meta)
 }
 
@@ -142,12 +142,12 @@ func (r *Record) is(item *raw.Item) bool {
 func (r *Record) holds(data []byte) bool {
 	buf := compress.NewBuffer()
 	defer buf.Release()
-	object := r.Unpack(buf)
-	if object.Encoding != raw.Terse {
+	object := r.Decompress(buf)
+	if object.Encoding != raw.CompactJSON {
 		return bytes.Equal(object.Data, data)
 	}
-	text := terseScratch.Get().(*[]byte)
-	defer terseScratch.Put(text)
+	text := compactScratch.Get().(*[]byte)
+	defer compactScratch.Put(text)
 	var reader compactjson.Reader
 	reader.Reset(object.Data, object.Symbols)
 	*text = reader.AppendJSON((*text)[:0])
@@ -157,7 +157,7 @@ func (r *Record) holds(data []byte) bool {
 func sameBytes(a, b *Record) bool {
 	buf := compress.NewBuffer()
 	defer buf.Release()
-	return a.holds(b.Unpack(buf).AsJSON().Data)
+	return a.holds(b.Decompress(buf).AsJSON().Data)
 }
 
 // Transform changes an object before it is stored. It returns the bytes to store,
@@ -168,9 +168,9 @@ func keyOf(item *raw.Item) types.NamespacedName {
 	return types.NamespacedName{Namespace: string(item.Meta.Namespace), Name: string(item.Meta.Name)}
 }
 
-var terseScratch = sync.Pool{New: func() any { return new([]byte) }}
+var compactScratch = sync.Pool{New: func() any { return new([]byte) }}
 
-// newRecord transforms and packs an item. It takes no lock of the store.
+// newRecord transforms and compresses an item. It takes no lock of the store.
 func (s *Store) newRecord(item *raw.Item) *Record { return s.recordUnless(nil, item) }
 
 // recordUnless is newRecord, but returns known if that has the same content.
@@ -189,13 +189,13 @@ func (s *Store) recordUnless(known *Record, item *raw.Item) *Record {
 
 	family := family(meta)
 	if c.encoding = object.Encoding; c.encoding == raw.JSON {
-		c.encoding = raw.Terse
-		scratch := terseScratch.Get().(*[]byte)
-		defer terseScratch.Put(scratch)
-		*scratch, c.symbols = s.packer.Vocabulary.Append((*scratch)[:0], object.Data, family)
+		c.encoding = raw.CompactJSON
+		scratch := compactScratch.Get().(*[]byte)
+		defer compactScratch.Put(scratch)
+		*scratch, c.symbols = s.compressor.Vocabulary.Append((*scratch)[:0], object.Data, family)
 		object.Data = *scratch
 	}
-	return &Record{s.packer.Pack(family, uint32(uid>>1), header, object.Data), unique.Make(c)}
+	return &Record{s.compressor.Compress(family, uint32(uid>>1), header, object.Data), unique.Make(c)}
 }
 
 // family guesses which objects are alike: those of one controller, or else those

@@ -19,9 +19,9 @@ import (
 // Store is safe for concurrent use, but only one goroutine may feed it the watch:
 // Apply, Advance and relists.
 type Store struct {
-	packer    *compress.Packer
-	transform Transform
-	filtered  bool
+	compressor *compress.Compressor
+	transform  Transform
+	filtered   bool
 
 	// Every change holds writing throughout, and mu only while it alters what
 	// readers see. So either lock suffices for reading, and index functions, which
@@ -40,8 +40,8 @@ type Store struct {
 
 // Options configure a store.
 type Options struct {
-	// Packer may be shared by the stores of one kind.
-	Packer *compress.Packer
+	// Compressor may be shared by the stores of one kind.
+	Compressor *compress.Compressor
 	// Transform may be nil.
 	Transform Transform
 	// Filtered says that the watch has a selector, so that a delete event may mean
@@ -52,7 +52,7 @@ type Options struct {
 // New returns an empty store.
 func New(opts Options) *Store {
 	return &Store{
-		packer: opts.Packer, transform: opts.Transform, filtered: opts.Filtered,
+		compressor: opts.Compressor, transform: opts.Transform, filtered: opts.Filtered,
 		table:   newTable(0),
 		invalid: map[Scope]invalidation{},
 	}
@@ -141,7 +141,7 @@ func (s *Store) watched(key types.NamespacedName) *Record {
 
 // Apply takes an event of the watch, and appends what it changed to changes.
 func (s *Store) Apply(changes []Change, item *raw.Item, deleted bool) []Change {
-	// The echo of our own write has been packed already. But a response need not be byte
+	// The echo of our own write has been compressed already. But a response need not be byte
 	// for byte what the watch sends, and events must not depend on which came first.
 	known := s.Get(keyOf(item))
 	if deleted || !known.is(item) {
@@ -246,9 +246,9 @@ func (s *Store) publish(edits []edit) {
 // recordSize is the size of a Record itself.
 const recordSize = 32
 
-// Weigh adds the visible records to the scale. It leaves out the indexes, and the
+// AddSizes adds the visible records to the sizer. It leaves out the indexes, and the
 // decoded objects that stand in for what a transform's bytes can't hold.
-func (s *Store) Weigh(scale *compress.Scale) {
+func (s *Store) AddSizes(sizer *compress.Sizer) {
 	s.mu.RLock()
 	records := make([]*Record, 0, s.table.len())
 	for _, r := range s.table.in("") {
@@ -256,15 +256,15 @@ func (s *Store) Weigh(scale *compress.Scale) {
 	}
 	s.mu.RUnlock()
 	for _, r := range records {
-		scale.Add(r.packed)
+		sizer.Add(r.compressed)
 	}
-	scale.Bytes += len(records) * recordSize
+	sizer.Bytes += len(records) * recordSize
 }
 
-// Pins returns the most memory that holding both sides of c can keep alive. It is not
+// Retains returns the most memory that holding both sides of c can keep alive. It is not
 // known if one of them has an Outcome.
-func (c Change) Pins() (bytes int, known bool) {
-	var sides [2]compress.Packed
+func (c Change) Retains() (bytes int, known bool) {
+	var sides [2]compress.Compressed
 	for i, r := range [2]*Record{c.Old, c.New} {
 		if r == nil {
 			continue
@@ -272,7 +272,7 @@ func (c Change) Pins() (bytes int, known bool) {
 		if r.Outcome() != nil {
 			return 0, false
 		}
-		sides[i] = r.packed
+		sides[i] = r.compressed
 	}
-	return 2*recordSize + sides[0].Pins(sides[1]), true
+	return 2*recordSize + sides[0].Retains(sides[1]), true
 }

@@ -44,7 +44,7 @@ func objectOf(r *Record) *object {
 	buf := compress.NewBuffer()
 	defer buf.Release()
 	o := &object{}
-	if err := o.Unmarshal(r.Unpack(buf).Data); err != nil {
+	if err := o.Unmarshal(r.Decompress(buf).Data); err != nil {
 		panic(err)
 	}
 	return o
@@ -106,7 +106,7 @@ func TestStoreEqualsAPlainMap(t *testing.T) {
 }
 
 func compareWithMap(t *testing.T, rng *rand.Rand) {
-	s, want, handler := New(Options{Packer: &compress.Packer{}}), mirror{}, mirror{}
+	s, want, handler := New(Options{Compressor: &compress.Compressor{}}), mirror{}, mirror{}
 	var index *Index
 	version := 0
 	// mutate changes want, and returns the event.
@@ -198,7 +198,7 @@ func checkQuery(t *testing.T, rng *rand.Rand, s *Store, index *Index, all mirror
 }
 
 func TestVersionsThatAreNotNumbersGiveReadsOfTheWatchedState(t *testing.T) {
-	s := New(Options{Packer: &compress.Packer{}})
+	s := New(Options{Compressor: &compress.Compressor{}})
 	o := &object{ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "1", ResourceVersion: "abc"}}
 	listing := s.BeginListing(false)
 	listing.Add(itemOf(o))
@@ -217,7 +217,7 @@ func TestVersionsThatAreNotNumbersGiveReadsOfTheWatchedState(t *testing.T) {
 }
 
 func TestAfterARestoreContentDecidesWhatChanged(t *testing.T) {
-	s := New(Options{Packer: &compress.Packer{}})
+	s := New(Options{Compressor: &compress.Compressor{}})
 	o := &object{ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "1", ResourceVersion: "5"}}
 	lost := &object{ObjectMeta: metav1.ObjectMeta{Name: "b", UID: "2", ResourceVersion: "20"}}
 	s.Apply(nil, itemOf(o), false)

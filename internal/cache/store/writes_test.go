@@ -48,7 +48,7 @@ func TestReadsNeverGoBackInAnyInterleaving(t *testing.T) {
 	for seed := range uint64(5000) {
 		rng := rand.New(rand.NewPCG(seed, 1))
 		w := &world{T: t, rng: rng, filtered: seed%2 == 1, handler: mirror{}, history: make([]revision, 2), floor: map[types.NamespacedName]int{}}
-		w.store = New(Options{Packer: &compress.Packer{}, Filtered: w.filtered})
+		w.store = New(Options{Compressor: &compress.Compressor{}, Filtered: w.filtered})
 		w.note("seed %d", seed)
 		w.relist()
 		// Each run has its own mix, so that some have a watch that is all but stalled.

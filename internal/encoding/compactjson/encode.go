@@ -12,7 +12,7 @@ import (
 	"github.com/vane/vane/internal/encoding/jsonscan"
 )
 
-// Append appends the terse form of JSON text, with no symbols.
+// Append appends the compact form of JSON text, with no symbols.
 func Append(dst, text []byte) []byte { return appendDocument(dst, text, nil) }
 
 func appendDocument(dst, text []byte, v *Vocabulary) []byte {

@@ -1,7 +1,7 @@
 // Package compress compresses the objects of one kind against each other.
 //
 // An object is either a base, compressed with a dictionary of its kind, or a delta
-// against the base of its family. A packed object holds what it needs to be unpacked,
+// against the base of its family. A compressed object holds what it needs to be decompressed,
 // so bases and dictionaries are freed with the last object that uses them.
 package compress
 
@@ -23,34 +23,34 @@ import (
 const (
 	// maxDelta is the size above which objects are not compared with their siblings.
 	maxDelta = 128 << 10
-	// Objects below the size small are packed more thoroughly, since a few bytes are much
+	// Objects below the size small are compressed more thoroughly, since a few bytes are much
 	// of their cost. For Pods, that would add a fifteenth to the CPU of a start.
 	small = 1500
-	// A small base stays compressed until its members have set crowd bits, which takes
-	// about 16 of them.
-	crowd = 13
+	// A small base stays compressed until this many bits of its members field are set,
+	// which takes about 16 objects.
+	manyMembers = 13
 )
 
-// Packed is a compressed object, and a header that is not compressed. It is immutable.
-type Packed struct {
+// Compressed is an object, and a header that is stored as it is. It is immutable.
+type Compressed struct {
 	base *base
 	// data is the header's length, the header, and a delta unless the object is the
 	// base itself. They share an allocation.
 	data string
 }
 
-func newPacked(b *base, header, delta []byte) Packed {
+func newCompressed(b *base, header, delta []byte) Compressed {
 	var length [binary.MaxVarintLen64]byte
-	return Packed{b, string(binary.AppendUvarint(length[:0], uint64(len(header)))) + string(header) + string(delta)}
+	return Compressed{b, string(binary.AppendUvarint(length[:0], uint64(len(header)))) + string(header) + string(delta)}
 }
 
-func (p Packed) split() (header, delta string) {
+func (p Compressed) split() (header, delta string) {
 	length, rest := cutUvarint(p.data)
 	return rest[:length], rest[length:]
 }
 
-// Header returns the header that was given to Pack.
-func (p Packed) Header() string {
+// Header returns the header that was given to Compress.
+func (p Compressed) Header() string {
 	header, _ := p.split()
 	return header
 }
@@ -58,10 +58,10 @@ func (p Packed) Header() string {
 type base struct {
 	form atomic.Pointer[form]
 
-	// The Packer's mutex guards these.
+	// The Compressor's mutex guards these.
 	cost    int32  // its size when it was made
 	deltas  int32  // the size of the deltas against it, in all
-	regret  int32  // what they have cost beyond those of a fresh base
+	excess  int32  // what they have cost beyond deltas against a fresh base
 	members uint32 // a bit for each object that has used it, by hash
 }
 
@@ -79,14 +79,14 @@ func newBase(data []byte, dict *s2.Dict) *base {
 	return b
 }
 
-// Buffer holds unpacked bytes.
+// Buffer holds decompressed bytes.
 type Buffer struct {
 	base, object []byte
 	runs         []Run
 	lasting      []byte // the base of runs, if readers may share it
 }
 
-// Origin describes what was last unpacked into the buffer, and is valid as long as that is.
+// Origin describes what was last decompressed into the buffer, and is valid as long as that is.
 func (b *Buffer) Origin() Origin {
 	if b.lasting == nil {
 		return Origin{}
@@ -99,17 +99,17 @@ var buffers = sync.Pool{New: func() any { return new(Buffer) }}
 // NewBuffer returns a buffer, which the caller should release.
 func NewBuffer() *Buffer { return buffers.Get().(*Buffer) }
 
-// Release ends the use of the buffer and of all that was unpacked into it.
+// Release ends the use of the buffer and of all that was decompressed into it.
 func (b *Buffer) Release() {
 	b.lasting = nil
 	buffers.Put(b)
 }
 
-// Unpack returns the object's bytes. They must not be changed, and are valid until
+// Decompress returns the object's bytes. They must not be changed, and are valid until
 // buf is used again or released.
-func (p Packed) Unpack(buf *Buffer) []byte {
+func (p Compressed) Decompress(buf *Buffer) []byte {
 	f := p.base.form.Load()
-	data := f.unpack(buf)
+	data := f.decompress(buf)
 	_, delta := p.split()
 	if buf.lasting = nil; delta == "" {
 		return data
@@ -121,9 +121,9 @@ func (p Packed) Unpack(buf *Buffer) []byte {
 	return buf.object
 }
 
-func (b *base) unpack(buf *Buffer) []byte { return b.form.Load().unpack(buf) }
+func (b *base) decompress(buf *Buffer) []byte { return b.form.Load().decompress(buf) }
 
-func (f *form) unpack(buf *Buffer) []byte {
+func (f *form) decompress(buf *Buffer) []byte {
 	var err error
 	switch f.dict {
 	case uncompressed:
@@ -139,10 +139,10 @@ func (f *form) unpack(buf *Buffer) []byte {
 	return buf.base
 }
 
-// Packer packs the objects of one kind. Its zero value is ready, and it is safe for
+// Compressor holds what the objects of one kind share. Its zero value is ready, and it is safe for
 // concurrent use.
-type Packer struct {
-	// Vocabulary makes the kind's JSON terse, which callers do before they pack it.
+type Compressor struct {
+	// Vocabulary makes the kind's JSON compact, which callers do before they compress it.
 	Vocabulary compactjson.Vocabulary
 
 	mu       sync.Mutex
@@ -154,7 +154,7 @@ type Packer struct {
 	inUse     sync.Pool
 }
 
-// workspace is the scratch memory of Pack.
+// workspace is the scratch memory of Compress.
 type workspace struct {
 	matcher    matcher
 	matched    *base // the matcher's
@@ -165,9 +165,9 @@ type workspace struct {
 	out              []byte
 }
 
-// Pack compresses data, which it doesn't keep. Objects of one family are expected
+// Compress compresses data, which it doesn't keep. Objects of one family are expected
 // to be alike, and object tells them apart. A wrong guess in either costs only space.
-func (p *Packer) Pack(family uint64, object uint32, header, data []byte) Packed {
+func (p *Compressor) Compress(family uint64, object uint32, header, data []byte) Compressed {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	w := p.workspace.Value()
@@ -185,13 +185,13 @@ func (p *Packer) Pack(family uint64, object uint32, header, data []byte) Packed 
 		// A list brings siblings one after the other.
 		if w.matched != b {
 			w.matched = b
-			w.matcher.reset(b.unpack(&w.matchedBuf))
+			w.matcher.reset(b.decompress(&w.matchedBuf))
 		}
 		w.out = w.matcher.appendDelta(w.out[:0], data)
 		if b.accepts(len(w.out)) {
 			b.members |= member
 			b.grow(len(w.out), w.matcher.base)
-			return newPacked(b, header, w.out)
+			return newCompressed(b, header, w.out)
 		}
 	}
 
@@ -205,7 +205,7 @@ func (p *Packer) Pack(family uint64, object uint32, header, data []byte) Packed 
 		p.families[family] = handle
 		p.trainer.learn(w, handle, int(b.cost))
 	}
-	return newPacked(b, header, nil)
+	return newCompressed(b, header, nil)
 }
 
 // accepts decides between a delta of the given size and a new base. A family drifts
@@ -213,23 +213,23 @@ func (p *Packer) Pack(family uint64, object uint32, header, data []byte) Packed 
 // would, the family gets one.
 func (b *base) accepts(delta int) bool {
 	cost := int(b.cost)
-	b.regret += int32(max(0, delta-cost/2))
-	return delta < cost && int(b.regret) < cost
+	b.excess += int32(max(0, delta-cost/2))
+	return delta < cost && int(b.excess) < cost
 }
 
 // grow notes a delta. Most reads are of the members of large families, and most of the
-// time to unpack one goes to its base. So a large base is kept uncompressed once
+// time to decompress one goes to its base. So a large base is kept uncompressed once
 // that costs no more than four times its deltas, and a small one once many share the cost.
-func (b *base) grow(delta int, unpacked []byte) {
+func (b *base) grow(delta int, decompressed []byte) {
 	b.deltas = min(b.deltas+int32(delta), maxDelta)
-	worthIt := 4*int(b.deltas) >= len(unpacked) && (len(unpacked) >= small || bits.OnesCount32(b.members) >= crowd)
+	worthIt := 4*int(b.deltas) >= len(decompressed) && (len(decompressed) >= small || bits.OnesCount32(b.members) >= manyMembers)
 	if worthIt && b.form.Load().dict != uncompressed {
-		b.form.Store(&form{bytes.Clone(unpacked), uncompressed})
+		b.form.Store(&form{bytes.Clone(decompressed), uncompressed})
 	}
 }
 
-// Rest frees the scratch memory. The end of a list is when a process needs the most.
-func (p *Packer) Rest() {
+// FreeScratch frees the scratch memory. The end of a list is when a process needs the most.
+func (p *Compressor) FreeScratch() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if w := p.workspace.Value(); w != nil {
@@ -238,7 +238,7 @@ func (p *Packer) Rest() {
 }
 
 // Trim forgets the families that have no objects left.
-func (p *Packer) Trim() {
+func (p *Compressor) Trim() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.sweep(); len(p.families) == 0 {
@@ -246,7 +246,7 @@ func (p *Packer) Trim() {
 	}
 }
 
-func (p *Packer) sweep() {
+func (p *Compressor) sweep() {
 	maps.DeleteFunc(p.families, func(_ uint64, b weak.Pointer[base]) bool { return b.Value() == nil })
 	// Maps don't shrink.
 	live := make(map[uint64]weak.Pointer[base], len(p.families))
@@ -258,10 +258,10 @@ func (p *Packer) sweep() {
 // a part of a base keeps all of it.
 const maxShared = 16 << 10
 
-// Origin tells which parts of an unpacked object are copies of memory that never
+// Origin tells which parts of a decompressed object are copies of memory that never
 // changes, so that a reader can share that in place of making a copy of its own.
 type Origin struct {
-	// Object is what was unpacked, and Base what its Runs were copied from.
+	// Object is what was decompressed, and Base what its Runs were copied from.
 	Object, Base []byte
 	// Runs are in the order of the object.
 	Runs []Run

@@ -10,10 +10,10 @@ import (
 	"weak"
 )
 
-func unpacked(p Packed) []byte {
+func decompressed(p Compressed) []byte {
 	buf := NewBuffer()
 	defer buf.Release()
-	return bytes.Clone(p.Unpack(buf))
+	return bytes.Clone(p.Decompress(buf))
 }
 
 func randomText(rng *rand.Rand, n int) []byte {
@@ -61,8 +61,8 @@ func TestEveryObjectUnpacksToItsBytes(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 1))
 	common := randomText(rng, 1500)
 	families := map[uint64][]byte{}
-	var packer Packer
-	var packed []Packed
+	var compressor Compressor
+	var compressed []Compressed
 	var want [][]byte
 	for range 3000 {
 		family := rng.Uint64N(300)
@@ -72,11 +72,11 @@ func TestEveryObjectUnpacksToItsBytes(t *testing.T) {
 		}
 		families[family] = mutate(rng, families[family])
 		want = append(want, families[family])
-		packed = append(packed, packer.Pack(family, rng.Uint32N(3), []byte("header"), families[family]))
+		compressed = append(compressed, compressor.Compress(family, rng.Uint32N(3), []byte("header"), families[family]))
 	}
 	deltas, withDictionary := 0, 0
-	for i, p := range packed {
-		if !bytes.Equal(unpacked(p), want[i]) || p.Header() != "header" {
+	for i, p := range compressed {
+		if !bytes.Equal(decompressed(p), want[i]) || p.Header() != "header" {
 			t.Fatalf("object %d came back changed", i)
 		}
 		if _, delta := p.split(); delta != "" {
@@ -92,25 +92,25 @@ func TestEveryObjectUnpacksToItsBytes(t *testing.T) {
 }
 
 func TestAnObjectWithoutSiblingsKeepsNoOldBase(t *testing.T) {
-	var packer Packer
+	var compressor Compressor
 	data := randomText(rand.New(rand.NewPCG(2, 2)), 1000)
-	first := packer.Pack(1, 1, nil, data)
-	if again := packer.Pack(1, 1, nil, data); again.base == first.base {
+	first := compressor.Compress(1, 1, nil, data)
+	if again := compressor.Compress(1, 1, nil, data); again.base == first.base {
 		t.Error("its update is a delta against its old version")
-	} else if sibling := packer.Pack(1, 2, nil, data); sibling.base != again.base {
+	} else if sibling := compressor.Compress(1, 2, nil, data); sibling.base != again.base {
 		t.Error("a sibling doesn't share its base")
 	}
 }
 
 func TestAFamilyThatHasDriftedGetsANewBase(t *testing.T) {
 	rng := rand.New(rand.NewPCG(3, 3))
-	var packer Packer
+	var compressor Compressor
 	data := randomText(rng, 1000)
-	first := packer.Pack(1, 0, nil, data)
+	first := compressor.Compress(1, 0, nil, data)
 	drifted := append(randomText(rng, 800), data[800:]...)
-	var last Packed
+	var last Compressed
 	for i := range uint32(10) {
-		last = packer.Pack(1, i+1, nil, drifted)
+		last = compressor.Compress(1, i+1, nil, drifted)
 	}
 	if last.base == first.base || len(last.data) > 10 {
 		t.Errorf("after the drift a sibling still takes %d bytes", len(last.data))
@@ -119,11 +119,11 @@ func TestAFamilyThatHasDriftedGetsANewBase(t *testing.T) {
 
 func TestDictionariesFollowTheObjectsAndAreFreedWithThem(t *testing.T) {
 	rng := rand.New(rand.NewPCG(4, 4))
-	var packer Packer
-	fill := func() (all []Packed) {
+	var compressor Compressor
+	fill := func() (all []Compressed) {
 		common := randomText(rng, 3000)
 		for i := range 1000 {
-			all = append(all, packer.Pack(rng.Uint64(), 0, nil, fmt.Appendf(randomText(rng, 50), "%s%d", common, i)))
+			all = append(all, compressor.Compress(rng.Uint64(), 0, nil, fmt.Appendf(randomText(rng, 50), "%s%d", common, i)))
 		}
 		if size := all[len(all)-1].base.cost; size > 200 {
 			t.Fatalf("an object that is nearly all common text takes %d bytes", size)
@@ -143,7 +143,7 @@ func TestDictionariesFollowTheObjectsAndAreFreedWithThem(t *testing.T) {
 	runtime.KeepAlive(current)
 	runtime.GC()
 	runtime.GC() // for the pool
-	if packer.Trim(); len(packer.families) > 0 || packer.trainer.dict != nil {
-		t.Error("the packer keeps families or a dictionary without any object")
+	if compressor.Trim(); len(compressor.families) > 0 || compressor.trainer.dict != nil {
+		t.Error("the compressor keeps families or a dictionary without any object")
 	}
 }

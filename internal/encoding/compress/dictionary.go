@@ -77,19 +77,19 @@ func (t *trainer) learn(w *workspace, b weak.Pointer[base], size int) {
 	t.samples, t.seen, t.stored = t.samples[:0], 0, 0
 }
 
-// trial builds a dictionary from most samples, and adopts it if it packs the others
-// clearly better than they were packed.
+// trial builds a dictionary from most samples, and adopts it if it compresses the others
+// clearly better than they were compressed.
 func (t *trainer) trial(w *workspace) {
-	var judges []*base
+	var heldOut []*base
 	// s2 wants the offset of a first match ahead of the content, and room behind it.
 	content := make([]byte, 1, s2.MaxDictSize+32)
 	for i, sample := range t.samples {
 		switch b := sample.Value(); {
 		case b == nil:
 		case i%4 == 3:
-			judges = append(judges, b)
+			heldOut = append(heldOut, b)
 		default:
-			content = appendNovel(w, content, b.unpack(&w.buf))
+			content = appendNovel(w, content, b.decompress(&w.buf))
 		}
 	}
 	encoder := s2.NewDict(content)
@@ -97,25 +97,25 @@ func (t *trainer) trial(w *workspace) {
 		return
 	}
 	before, after := 0, 0
-	for _, b := range judges {
-		w.out = encode(encoder, w.out, b.unpack(&w.buf))
+	for _, b := range heldOut {
+		w.out = encode(encoder, w.out, b.decompress(&w.buf))
 		before, after = before+int(b.cost), after+len(w.out)
 	}
 	if after < before-before/8 {
 		t.content = append(make([]byte, 0, len(content)+32), content...)
 		t.dict = s2.NewDict(t.content)
-		t.repack(w, encoder)
+		t.recompress(w, encoder)
 	}
 }
 
-// repack gives the samples the new dictionary. They are most of a small kind's bases.
-func (t *trainer) repack(w *workspace, encoder *s2.Dict) {
+// recompress gives the samples the new dictionary. They are most of a small kind's bases.
+func (t *trainer) recompress(w *workspace, encoder *s2.Dict) {
 	for _, sample := range t.samples {
 		b := sample.Value()
 		if b == nil || b.form.Load().dict == uncompressed {
 			continue
 		}
-		if w.out = encode(encoder, w.out, b.unpack(&w.buf)); len(w.out) < len(b.form.Load().data) {
+		if w.out = encode(encoder, w.out, b.decompress(&w.buf)); len(w.out) < len(b.form.Load().data) {
 			b.form.Store(&form{bytes.Clone(w.out), t.dict})
 		}
 	}

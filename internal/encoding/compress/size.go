@@ -7,15 +7,15 @@ import (
 // baseOverhead is the size of a base without its data.
 const baseOverhead = 56
 
-// Scale adds up the memory of packed objects, and counts what they share once.
-type Scale struct {
+// Sizer adds up the memory of compressed objects, and counts what they share once.
+type Sizer struct {
 	Bytes int
 	bases map[*base]bool
 	dicts map[*s2.Dict]bool
 }
 
-// Add puts p on the scale.
-func (s *Scale) Add(p Packed) {
+// Add counts the memory of p.
+func (s *Sizer) Add(p Compressed) {
 	s.Bytes += len(p.data)
 	if s.bases[p.base] {
 		return
@@ -32,10 +32,10 @@ func (s *Scale) Add(p Packed) {
 	}
 }
 
-// Pins returns the most memory that holding p and other, either of which may be zero,
+// Retains returns the most memory that holding p and other, either of which may be zero,
 // can keep alive, apart from dictionaries. A base counts as uncompressed, which it
 // may become later.
-func (p Packed) Pins(other Packed) int {
+func (p Compressed) Retains(other Compressed) int {
 	size := len(p.data) + len(other.data) + p.base.maxSize()
 	if other.base != p.base {
 		size += other.base.maxSize()
@@ -50,8 +50,8 @@ func (b *base) maxSize() int {
 	f := b.form.Load()
 	size := cap(f.data)
 	if f.dict != uncompressed {
-		if unpacked, err := s2.DecodedLen(f.data); err == nil && unpacked <= maxDelta {
-			size = max(size, unpacked)
+		if decompressed, err := s2.DecodedLen(f.data); err == nil && decompressed <= maxDelta {
+			size = max(size, decompressed)
 		}
 	}
 	return baseOverhead + size

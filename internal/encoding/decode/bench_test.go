@@ -28,7 +28,7 @@ func BenchmarkDecode(b *testing.B) {
 	}
 	for name, object := range map[string]raw.Object{
 		"protobuf": {Encoding: raw.Protobuf, Data: message},
-		"json":     {Encoding: raw.Terse, Data: compactjson.Append(nil, text)},
+		"json":     {Encoding: raw.CompactJSON, Data: compactjson.Append(nil, text)},
 	} {
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()

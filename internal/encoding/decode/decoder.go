@@ -15,7 +15,7 @@ import (
 	"github.com/vane/vane/internal/encoding/raw"
 )
 
-// decoder is the state of one decoding. It reads JSON in its terse form.
+// decoder is the state of one decoding. It reads JSON in its compact form.
 type decoder struct {
 	compactjson.Reader
 	arena
@@ -30,7 +30,7 @@ var decoders = sync.Pool{New: func() any { return new(decoder) }}
 // newDecoder returns a decoder at the start of object. The caller releases it.
 func newDecoder(object raw.Object) *decoder {
 	d := decoders.Get().(*decoder)
-	if object.Encoding != raw.Terse {
+	if object.Encoding != raw.CompactJSON {
 		d.converted = compactjson.Append(d.converted[:0], object.Data)
 		object.Data = d.converted
 	}

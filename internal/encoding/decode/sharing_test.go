@@ -21,8 +21,8 @@ import (
 // have from their base begin and end anywhere.
 func TestSiblingsThatShareStringsReadAsKubernetesDecodesThem(t *testing.T) {
 	pods := For(corev1.SchemeGroupVersion.WithKind("Pod"), &corev1.Pod{})
-	for _, encoding := range []raw.Encoding{raw.Protobuf, raw.Terse} {
-		var packer compress.Packer
+	for _, encoding := range []raw.Encoding{raw.Protobuf, raw.CompactJSON} {
+		var compressor compress.Compressor
 		shared := 0
 		for seed := range int64(12) {
 			rng := rand.New(rand.NewSource(seed))
@@ -43,12 +43,12 @@ func TestSiblingsThatShareStringsReadAsKubernetesDecodesThem(t *testing.T) {
 				} else {
 					data, err = json.Marshal(pod)
 					err = errors.Join(err, json.Unmarshal(data, want))
-					data, object.Symbols = packer.Vocabulary.Append(nil, data, uint64(seed))
+					data, object.Symbols = compressor.Vocabulary.Append(nil, data, uint64(seed))
 				}
 				pods.SetKind(want)
 
 				buf, got := compress.NewBuffer(), &corev1.Pod{}
-				object.Data = packer.Pack(uint64(seed), member, nil, data).Unpack(buf)
+				object.Data = compressor.Compress(uint64(seed), member, nil, data).Decompress(buf)
 				if err := errors.Join(err, pods.DecodeSharing(object, buf.Origin(), got)); err != nil {
 					t.Fatal(err)
 				}
@@ -71,10 +71,10 @@ func TestSiblingsThatShareStringsReadAsKubernetesDecodesThem(t *testing.T) {
 func TestOneTypeReadsObjectsOfManyTables(t *testing.T) {
 	maps := For(corev1.SchemeGroupVersion.WithKind("ConfigMap"), &corev1.ConfigMap{})
 	texts := []string{`{"metadata":{"name":"a","namespace":"b"}}`, `{"metadata":{"namespace":"b","name":"a"}}`}
-	var packers [2]compress.Packer
+	var compressors [2]compress.Compressor
 	for round := range 40 {
-		object, got := raw.Object{Encoding: raw.Terse}, &corev1.ConfigMap{}
-		object.Data, object.Symbols = packers[round%2].Vocabulary.Append(nil, []byte(texts[round%2]), uint64(round))
+		object, got := raw.Object{Encoding: raw.CompactJSON}, &corev1.ConfigMap{}
+		object.Data, object.Symbols = compressors[round%2].Vocabulary.Append(nil, []byte(texts[round%2]), uint64(round))
 		if err := maps.Decode(object, got); err != nil || got.Name != "a" || got.Namespace != "b" {
 			t.Fatalf("round %d: got %s/%s, %v", round, got.Namespace, got.Name, err)
 		}

@@ -18,7 +18,7 @@ type structPlan struct {
 	fields []field
 	byName map[string]int
 	// bySymbol spares most lookups in byName. Its length is a power of two. A cell is zero,
-	// or a terse.SymbolID that ends in the cell's number, and then a byte for its field.
+	// or a compactjson.SymbolID that ends in the cell's number, and then a byte for its field.
 	bySymbol []atomic.Uint64
 }
 

@@ -80,7 +80,7 @@ func (t *Type) Decode(object raw.Object, into runtime.Object) error {
 	return t.DecodeSharing(object, compress.Origin{}, into)
 }
 
-// DecodeSharing is Decode for an unpacked object, whose strings may share the memory of its origin.
+// DecodeSharing is Decode for a decompressed object, whose strings may share the memory of its origin.
 func (t *Type) DecodeSharing(object raw.Object, origin compress.Origin, into runtime.Object) (err error) {
 	target := reflect.ValueOf(into)
 	if target.Type() != t.goType {

@@ -124,7 +124,7 @@ func FuzzJSONReadsAsKubernetesDecodesIt(f *testing.F) {
 		var scratch []byte
 		got := &awkward{hidden: "stale"}
 		// Strings and parts of field sets become symbols, until the table is full.
-		object := raw.Object{Encoding: raw.Terse}
+		object := raw.Object{Encoding: raw.CompactJSON}
 		for range 7 {
 			family++
 			scratch, object.Symbols = vocabulary.Append(nil, data, family)

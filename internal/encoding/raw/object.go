@@ -20,8 +20,8 @@ type Encoding uint8
 const (
 	JSON Encoding = iota
 	Protobuf
-	// Terse is JSON as the cache keeps it. Call AsJSON before any other method.
-	Terse
+	// CompactJSON is JSON as the cache keeps it. Call AsJSON before any other method.
+	CompactJSON
 )
 
 // Form is what a list or a watch asks the server for. The server may answer in JSON anyway.
@@ -41,12 +41,12 @@ func (f Form) String() string { return [...]string{"json", "protobuf", "metadata
 type Object struct {
 	Encoding Encoding
 	Data     []byte
-	Symbols  *compactjson.Symbols // for Terse
+	Symbols  *compactjson.Symbols // for CompactJSON
 }
 
-// AsJSON turns a terse object back into JSON, and returns any other as it is.
+// AsJSON turns compact JSON back into JSON, and returns any other object as it is.
 func (o Object) AsJSON() Object {
-	if o.Encoding != Terse {
+	if o.Encoding != CompactJSON {
 		return o
 	}
 	var r compactjson.Reader
@@ -56,7 +56,7 @@ func (o Object) AsJSON() Object {
 
 // ForScan is AsJSON, but may leave out whatever Scan doesn't read.
 func (o Object) ForScan() Object {
-	if o.Encoding != Terse {
+	if o.Encoding != CompactJSON {
 		return o
 	}
 	var r compactjson.Reader

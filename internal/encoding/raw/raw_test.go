@@ -207,9 +207,9 @@ func FuzzResponsesEndWithoutPanic(f *testing.F) {
 			}
 			_, _ = item.Object.ManagedFields()
 			var short Meta
-			if kept := (Object{Encoding: Terse, Data: compactjson.Append(nil, item.Object.Data)}); item.Object.Encoding == JSON {
+			if kept := (Object{Encoding: CompactJSON, Data: compactjson.Append(nil, item.Object.Data)}); item.Object.Encoding == JSON {
 				if err := kept.ForScan().Scan(&short); err != nil || fmt.Sprint(short) != fmt.Sprint(item.Meta) {
-					t.Errorf("the terse form scans as %v, not %v: %v", short, item.Meta, err)
+					t.Errorf("the compact form scans as %v, not %v: %v", short, item.Meta, err)
 				}
 			}
 			var again Meta
