@@ -11,6 +11,7 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 
 	"github.com/vane/vane/internal/cache/informer"
+	"github.com/vane/vane/internal/control/link"
 	"github.com/vane/vane/internal/encoding/decode"
 	"github.com/vane/vane/pkg/log"
 	"github.com/vane/vane/pkg/metrics"
@@ -94,6 +95,8 @@ func (c *informerCache) reportingOptions(t *decode.Type) informer.Options {
 		Type:          t,
 		OnUndecodable: func() { decodeErrors.WithLabelValues(kindLabels(t.Kind())...).Inc() },
 		OnPanic:       func() { handlerPanics.WithLabelValues(kindLabels(t.Kind())...).Inc() },
+		InHandler:     link.InHandler,
+		OnReadFailed:  link.ReadFailed,
 	}
 }
 

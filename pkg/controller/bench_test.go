@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/control/link"
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/testing/testapi"
 	"github.com/vane/vane/pkg/controller"
@@ -48,7 +49,7 @@ func BenchmarkWaitingKey(b *testing.B) {
 	object := decoded{&testapi.Widget{}}
 	wake := func(e change.Event) func(requests, reconcile.Request) {
 		return func(q requests, key reconcile.Request) {
-			q.(schedule.Inbox[reconcile.Request]).Wake(key, schedule.Cause{Change: e})
+			q.(*link.Queue[reconcile.Request]).Wake(key, schedule.Cause{Change: e})
 		}
 	}
 	for name, add := range map[string]func(requests, reconcile.Request){

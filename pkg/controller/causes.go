@@ -2,14 +2,12 @@ package controller
 
 import (
 	"fmt"
-	"strings"
 
 	"go.opentelemetry.io/otel/trace"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/pkg/reconcile"
-	"github.com/vane/vane/pkg/source"
 )
 
 // maxLoggedCauses keeps a log line short. The inspector and traces have the rest.
@@ -65,14 +63,6 @@ func (c *controller[request]) report(span trace.Span, r schedule.Report) {
 	for _, o := range c.observers {
 		o.Finished(r)
 	}
-}
-
-func watchOf[request comparable](src source.TypedSource[request]) *schedule.Source {
-	if d, ok := src.(schedule.Describer); ok {
-		return new(d.Describe())
-	}
-	name, _, _ := strings.Cut(strings.TrimPrefix(fmt.Sprintf("%T", src), "*"), "[")
-	return &schedule.Source{Name: strings.Replace(name, "source.Typed", "source.", 1)}
 }
 
 func nameOf[request comparable](key request) types.NamespacedName {

@@ -30,7 +30,6 @@ import (
 	"github.com/vane/vane/pkg/handler"
 	"github.com/vane/vane/pkg/log"
 	"github.com/vane/vane/pkg/manager"
-	"github.com/vane/vane/pkg/metrics/server"
 	"github.com/vane/vane/pkg/predicate"
 	"github.com/vane/vane/pkg/reconcile"
 	"github.com/vane/vane/pkg/source"
@@ -88,16 +87,12 @@ func (w *witness) await(t *testing.T, causes ...string) (found schedule.Report) 
 }
 
 // observed replaces the operator's manager with one that tells a witness.
-func (o *operator) observed() *witness {
+func (o *operator) observed(tunings ...func(*manager.Options)) *witness {
 	w := &witness{}
-	var err error
-	o.Manager, err = manager.New(o.GetConfig(), manager.Options{
-		Scheme: o.GetScheme(), Logger: o.book.logger(), Metrics: server.Options{BindAddress: "0"}, Cache: o.cacheOptions(),
-		Client:      client.Options{FieldOwner: "operator"},
-		BaseContext: func() context.Context { return schedule.WithObserver(context.Background(), w) },
-	})
-	check(o.t, err)
-	o.Client = o.GetClient()
+	o.manage(o.GetConfig(), append(tunings, func(options *manager.Options) {
+		options.Client.FieldOwner = "operator"
+		options.BaseContext = func() context.Context { return schedule.WithObserver(context.Background(), w) }
+	})...)
 	return w
 }
 

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
-	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/control/link"
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/pkg/log"
@@ -45,8 +45,8 @@ func (c *runContext[request]) Value(key any) any {
 	if key == (hooks.RunKey{}) {
 		return &c.record
 	}
-	if key == (change.HandlerKey{}) {
-		return nil // A handler may have started this controller.
+	if key == (link.ContextKey{}) {
+		return nil // A source or its handler may have started this controller.
 	}
 	if loggerOnly.Value(key) == nil {
 		return c.Context.Value(key)

@@ -17,7 +17,7 @@ import (
 	"github.com/go-logr/logr"
 	"k8s.io/utils/ptr"
 
-	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/control/link"
 	"github.com/vane/vane/internal/nilable"
 	"github.com/vane/vane/pkg/manager"
 	"github.com/vane/vane/pkg/reconcile"
@@ -97,7 +97,7 @@ type controller[request comparable] struct {
 	hosting
 	shards atomic.Pointer[slotFilter[request]] // nil unless it was started sharded
 
-	replays change.Replays // of its sources, unless it was started sharded
+	replays link.Replays
 }
 
 func newController[request comparable](name string, options TypedOptions[request]) (*controller[request], error) {

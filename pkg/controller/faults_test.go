@@ -24,6 +24,7 @@ import (
 	"github.com/vane/vane/pkg/controller"
 	"github.com/vane/vane/pkg/controller/controllerutil"
 	"github.com/vane/vane/pkg/handler"
+	"github.com/vane/vane/pkg/manager"
 	"github.com/vane/vane/pkg/predicate"
 	"github.com/vane/vane/pkg/reconcile"
 	"github.com/vane/vane/pkg/source"
@@ -74,6 +75,7 @@ func TestForbiddenKindHoldsUpOnlyItsControllerUntilGranted(t *testing.T) {
 func TestManagerFailsWithTheCauseAfterCacheSyncTimeout(t *testing.T) {
 	t.Parallel()
 	o, _ := restricted(t)
+	o.manage(o.GetConfig(), func(options *manager.Options) { options.Controller.CacheSyncTimeout = 2 * time.Second })
 	// An early GetInformer starts the kind with the cache, so its failure is known
 	// before the controller's time begins.
 	_, err := o.GetCache().GetInformer(t.Context(), &corev1.Secret{})

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/control/link"
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/testing/testapi"
 	"github.com/vane/vane/internal/testing/testenv"
@@ -71,9 +72,9 @@ func TestKeptContextKeepsNothingOfItsReconcileOrOfLaterWrites(t *testing.T) {
 		return reconcile.Result{}, errors.Join(patch(ctx), patch(ctx))
 	})})
 	check(t, err)
-	var inbox schedule.Inbox[reconcile.Request]
+	var keys *link.Queue[reconcile.Request]
 	check(t, c.Watch(source.Func(func(_ context.Context, q requests) error {
-		inbox = q.(schedule.Inbox[reconcile.Request])
+		keys = q.(*link.Queue[reconcile.Request])
 		return nil
 	})))
 	check(t, o.outsider.Create(t.Context(), &testapi.Widget{ObjectMeta: o.meta("w")}))
@@ -82,7 +83,7 @@ func TestKeptContextKeepsNothingOfItsReconcileOrOfLaterWrites(t *testing.T) {
 	for i, name := range []string{"other", "w", "other"} {
 		w := &testapi.Widget{ObjectMeta: o.meta(name)}
 		enroll(&objects, w)
-		inbox.Wake(named(name), schedule.Cause{Change: change.Event{New: decoded{w}}})
+		keys.Wake(named(name), schedule.Cause{Change: change.Event{New: decoded{w}}})
 		testenv.Eventually(t, "a run", func() bool { return o.runs.Load() > int64(i) })
 	}
 

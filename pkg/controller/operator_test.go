@@ -47,22 +47,28 @@ func newOperator(t *testing.T) *operator {
 
 func newOperatorOn(t *testing.T, own, admin *rest.Config, namespace string) *operator {
 	o := &operator{t: t, name: namespace}
+	o.manage(own)
 	var err error
-	o.Manager, err = manager.New(own, manager.Options{
-		Scheme:  testapi.Scheme(),
-		Logger:  o.book.logger(),
-		Metrics: server.Options{BindAddress: "0"},
-		Cache:   o.cacheOptions(),
-	})
-	check(t, err)
-	o.Client = o.GetClient()
 	o.outsider, err = client.New(admin, client.Options{Scheme: o.GetScheme(), FieldOwner: "outsider"})
 	check(t, err)
 	return o
 }
 
-func (o *operator) cacheOptions() cache.Options {
-	return cache.Options{DefaultNamespaces: map[string]cache.Config{o.name: {}}}
+// manage gives the operator a new manager.
+func (o *operator) manage(config *rest.Config, tunings ...func(*manager.Options)) {
+	options := manager.Options{
+		Scheme:  testapi.Scheme(),
+		Logger:  o.book.logger(),
+		Metrics: server.Options{BindAddress: "0"},
+		Cache:   cache.Options{DefaultNamespaces: map[string]cache.Config{o.name: {}}},
+	}
+	for _, tune := range tunings {
+		tune(&options)
+	}
+	var err error
+	o.Manager, err = manager.New(config, options)
+	check(o.t, err)
+	o.Client = o.GetClient()
 }
 
 func (o *operator) meta(name string) metav1.ObjectMeta {

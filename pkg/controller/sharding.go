@@ -4,17 +4,14 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"k8s.io/client-go/util/workqueue"
 
 	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/control/readtrack"
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/replica/sharding"
 	"github.com/vane/vane/pkg/metrics"
-	"github.com/vane/vane/pkg/queue"
 )
 
 var (
@@ -30,7 +27,6 @@ type slotFilter[request comparable] struct {
 	controller *controller[request]
 	group      *sharding.Group
 
-	replays change.Replays
 	// A replay queues only the keys of the slots that came with its take-over.
 	takeOvers uint32
 	cameWith  [sharding.Slots]atomic.Uint32
@@ -57,7 +53,7 @@ func (c *controller[request]) runSharded(ctx context.Context, group *sharding.Gr
 		defer metrics.Registry.Unregister(held)
 	}
 
-	ctx, stop := context.WithCancel(s.replays.Into(ctx))
+	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	stopped := make(chan error, 1)
 	go func() {
@@ -79,14 +75,14 @@ func (s *slotFilter[request]) Gained(ctx context.Context, slots sharding.Set) {
 	c := s.controller
 	s.taken.Add(float64(slots.Len()))
 	s.takeOvers++
-	in, cause := &inbox[request]{Queue: c.scheduler.Queue(), controller: c}, schedule.Cause{Change: change.Event{InitialList: true, Replay: s.takeOvers}}
+	cause := schedule.Cause{Change: change.Event{InitialList: true, Replay: s.takeOvers}}
 	for slot := range slots.All() {
 		s.cameWith[slot].Store(s.takeOvers)
 		for _, key := range append(s.fromEvents.Keys(slot), s.fromElsewhere.Keys(slot)...) {
-			in.Wake(key, cause)
+			c.scheduler.Add(key, cause, schedule.AddOpts{Priority: schedule.PriorityOf(cause.Change)})
 		}
 	}
-	if err := s.replays.Run(ctx, s.takeOvers); err != nil {
+	if err := c.replays.Run(ctx, s.takeOvers); err != nil {
 		c.log.Error(err, "Could not go over the cached objects for the new slots")
 	}
 }
@@ -116,6 +112,8 @@ func (c *controller[request]) processInSlot(ctx context.Context, s *slotFilter[r
 func (s *slotFilter[request]) admits(key request, cause schedule.Cause) bool {
 	slot := sharding.SlotOf(key)
 	switch e := cause.Change; {
+	case cause.Inferred && e.Latest() != nil:
+		s.fromEvents.Note(slot, key) // if it is not the event's, no replay brings it back
 	case e.Replay != 0 && e.Replay != s.cameWith[slot].Load():
 		return false
 	case schedule.Unchanged(e):
@@ -125,51 +123,4 @@ func (s *slotFilter[request]) admits(key request, cause schedule.Cause) bool {
 		s.forgotten.Add(float64(s.fromElsewhere.Note(slot, key)))
 	}
 	return s.group.Open().Has(slot)
-}
-
-// sourceQueue returns the queue as a source is to see it.
-func (c *controller[request]) sourceQueue(in *inbox[request]) workqueue.TypedRateLimitingInterface[request] {
-	if s := c.shards.Load(); s != nil {
-		return shardedInbox[request]{inbox: in, shards: s}
-	}
-	return in
-}
-
-// shardedInbox is an inbox that takes only this replica's keys.
-type shardedInbox[request comparable] struct {
-	*inbox[request]
-	shards *slotFilter[request]
-}
-
-func (in shardedInbox[request]) Add(key request) { in.AddWithOpts(queue.AddOpts{}, key) }
-
-func (in shardedInbox[request]) AddAfter(key request, delay time.Duration) {
-	in.AddWithOpts(queue.AddOpts{After: delay}, key)
-}
-
-func (in shardedInbox[request]) AddRateLimited(key request) {
-	in.AddWithOpts(queue.AddOpts{RateLimited: true}, key)
-}
-
-func (in shardedInbox[request]) AddWithOpts(o queue.AddOpts, keys ...request) {
-	for _, key := range keys {
-		if in.shards.admits(key, in.cause) {
-			in.inbox.AddWithOpts(o, key)
-		}
-	}
-}
-
-func (in shardedInbox[request]) Wake(key request, cause schedule.Cause) {
-	if in.shards.admits(key, cause) {
-		in.inbox.Wake(key, cause)
-	}
-}
-
-func (in shardedInbox[request]) Because(cause schedule.Cause) workqueue.TypedRateLimitingInterface[request] {
-	in.inbox = in.inbox.Because(cause).(*inbox[request])
-	return in
-}
-
-func (in shardedInbox[request]) Scope(ctx context.Context) context.Context {
-	return in.shards.replays.Into(in.inbox.Scope(ctx))
 }

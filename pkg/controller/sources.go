@@ -4,7 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
+	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/control/link"
+	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/pkg/source"
 )
 
@@ -61,14 +65,41 @@ func (c *controller[request]) syncSource(ctx context.Context, src source.TypedSo
 
 func (c *controller[request]) startSource(src source.TypedSource[request]) error {
 	c.log.Info("Starting EventSource", "source", describe(src))
-	watch := watchOf(src)
+	queue := c.queueFor(sourceOf(src))
 	for _, o := range c.observers {
-		o.SourceStarting(watch)
+		o.SourceStarting(queue.Source)
 	}
-	if err := src.Start(c.sourcesCtx, c.sourceQueue(&inbox[request]{Queue: c.scheduler.Queue(), controller: c, watch: watch})); err != nil {
+	if err := src.Start(queue.Into(c.sourcesCtx), queue); err != nil {
 		return fmt.Errorf("starting %s: %w", describe(src), err)
 	}
 	return nil
+}
+
+// queueFor returns the queue as a source is to see it.
+func (c *controller[request]) queueFor(src *schedule.Source) *link.Queue[request] {
+	l := &link.Link{Source: src, Log: c.log, Lifetime: c.sourcesCtx, Go: c.spawn, Replays: &c.replays}
+	l.Filtered = func(e change.Event, predicate int) {
+		for _, o := range c.observers {
+			o.Filtered(src, e.Undecoded(), predicate)
+		}
+	}
+	target := &link.Target[request]{Link: l, Schedule: c.scheduler.Add, NameOf: nameOf[request]}
+	if slots := c.shards.Load(); slots != nil {
+		target.Schedule = func(key request, cause schedule.Cause, o schedule.AddOpts) {
+			if slots.admits(key, cause) {
+				c.scheduler.Add(key, cause, o)
+			}
+		}
+	}
+	return &link.Queue[request]{PriorityQueue: c.scheduler.Queue(), Target: target}
+}
+
+func sourceOf[request comparable](src source.TypedSource[request]) *schedule.Source {
+	if d, ok := src.(schedule.Describer); ok {
+		return new(d.Describe())
+	}
+	name, _, _ := strings.Cut(strings.TrimPrefix(fmt.Sprintf("%T", src), "*"), "[")
+	return &schedule.Source{Name: strings.Replace(name, "source.Typed", "source.", 1)}
 }
 
 func describe[request comparable](src source.TypedSource[request]) string {

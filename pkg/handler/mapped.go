@@ -37,13 +37,13 @@ type mapped[object any, request comparable] struct {
 func (m *mapped[object, request]) ReadsOnlyMetadata() metaonly.Answer { return m.onlyMetadata }
 
 func (m *mapped[object, request]) Create(ctx context.Context, e event.TypedCreateEvent[object], q workqueue.TypedRateLimitingInterface[request]) {
-	addDistinct(lowerIf(e.IsInInitialList, q), m.keysOf(ctx, e.Object))
+	addDistinct(forCreate(e, q), m.keysOf(ctx, e.Object))
 }
 
 func (m *mapped[object, request]) Update(ctx context.Context, e event.TypedUpdateEvent[object], q workqueue.TypedRateLimitingInterface[request]) {
 	// Copied, since a map function may return a slice that it uses again.
 	keys := append(make([]request, 0, 2), m.keysOf(ctx, e.ObjectOld)...)
-	addDistinct(lowerIf(isResync(e), q), append(keys, m.keysOf(ctx, e.ObjectNew)...))
+	addDistinct(forUpdate(e, q), append(keys, m.keysOf(ctx, e.ObjectNew)...))
 }
 
 func (m *mapped[object, request]) Delete(ctx context.Context, e event.TypedDeleteEvent[object], q workqueue.TypedRateLimitingInterface[request]) {

@@ -20,7 +20,7 @@ type TypedEnqueueRequestForObject[object client.Object] struct{}
 
 // Create queues the new object.
 func (h *TypedEnqueueRequestForObject[object]) Create(ctx context.Context, e event.TypedCreateEvent[object], q workqueue.TypedRateLimitingInterface[reconcile.Request]) {
-	h.enqueue(ctx, e.Object, lowerIf(e.IsInInitialList, q))
+	h.enqueue(ctx, e.Object, forCreate(e, q))
 }
 
 // Update queues the changed object.
@@ -29,7 +29,7 @@ func (h *TypedEnqueueRequestForObject[object]) Update(ctx context.Context, e eve
 	if nilable.IsNil(obj) {
 		obj = e.ObjectOld
 	}
-	h.enqueue(ctx, obj, lowerIf(isResync(e), q))
+	h.enqueue(ctx, obj, forUpdate(e, q))
 }
 
 // Delete queues the deleted object.

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/vane/vane/internal/cache/redeliver"
+	"github.com/vane/vane/internal/control/link"
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/nilable"
 	"github.com/vane/vane/pkg/client"
@@ -103,16 +104,16 @@ func (c *channel[object, request]) Start(ctx context.Context, queue workqueue.Ty
 	if err := checkHandling(c.handler, c.predicates); err != nil {
 		return fmt.Errorf("source.Channel %w", err)
 	}
-	ctx = scope(ctx, queue)
+	ctx, controller := link.Open(ctx, queue)
 	s := subscriber[object]{buffer: make(chan event.TypedGenericEvent[object], c.bufferSize), stopped: ctx.Done()}
 	c.mu.Lock()
 	c.subscribers = append(slices.Clip(c.subscribers), s)
 	c.mu.Unlock()
 
-	spawn(queue, func() { c.read(ctx) })
-	spawn(queue, func() {
+	controller.Go(func() { c.read(ctx) })
+	controller.Go(func() {
 		defer c.unsubscribe(s)
-		c.consume(ctx, s, queue)
+		c.consume(ctx, controller, s, queue)
 	})
 	return nil
 }
@@ -158,11 +159,13 @@ func (c *channel[object, request]) broadcast(e event.TypedGenericEvent[object]) 
 	}
 }
 
-func (c *channel[object, request]) consume(ctx context.Context, s subscriber[object], queue workqueue.TypedRateLimitingInterface[request]) {
+func (c *channel[object, request]) consume(ctx context.Context, controller *link.Link, s subscriber[object], queue workqueue.TypedRateLimitingInterface[request]) {
 	events := redeliver.New(ctx, redeliver.Handler[any, event.TypedGenericEvent[object]]{
-		Handle: guarded(ctx, queue, func(e event.TypedGenericEvent[object]) {
+		Handle: link.Guard(ctx, controller, func(e event.TypedGenericEvent[object]) {
 			if firstToRefuse(c.predicates, false, predicate.TypedPredicate[object].Generic, e) == none {
-				c.handler.Generic(ctx, e, queue)
+				handlerQueue, done := link.Handling(controller, queue, schedule.Cause{}, nil)
+				defer done()
+				c.handler.Generic(ctx, e, handlerQueue)
 			}
 		}),
 		Key: func(e event.TypedGenericEvent[object]) any { return identity(e.Object) },

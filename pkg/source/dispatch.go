@@ -13,6 +13,7 @@ import (
 
 	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/cache/redeliver"
+	"github.com/vane/vane/internal/control/link"
 	"github.com/vane/vane/internal/control/metaonly"
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/pkg/event"
@@ -25,10 +26,12 @@ import (
 // dispatcher takes an informer's changes through predicates to a handler, and
 // decodes no more of each object than those will read.
 type dispatcher[object any, request comparable] struct {
-	ctx     context.Context
-	handler handler.TypedEventHandler[object, request]
-	queue   workqueue.TypedRateLimitingInterface[request]
-	inbox   schedule.Inbox[request] // nil unless the queue is a controller's
+	ctx        context.Context
+	handler    handler.TypedEventHandler[object, request]
+	queue      workqueue.TypedRateLimitingInterface[request]
+	controller *link.Link
+	// ownHandler says that the handler gives the keys of unchanged objects low priority.
+	ownHandler bool
 
 	predicates     []predicate.TypedPredicate[object]
 	userPredicates bool // some of them run the user's code
@@ -40,30 +43,31 @@ type dispatcher[object any, request comparable] struct {
 
 func newListener[object any, request comparable](
 	ctx context.Context,
+	controller *link.Link,
 	queue workqueue.TypedRateLimitingInterface[request],
 	h handler.TypedEventHandler[object, request],
 	predicates []predicate.TypedPredicate[object],
 ) *listener {
 	d := &dispatcher[object, request]{
-		ctx: ctx, handler: h, queue: queue, predicates: predicates, lastGood: map[types.NamespacedName]change.Object{},
+		ctx: ctx, handler: h, queue: queue, controller: controller, ownHandler: metaonly.OwnHandler(h),
+		predicates: predicates, lastGood: map[types.NamespacedName]change.Object{},
 	}
-	d.inbox, _ = queue.(schedule.Inbox[request])
 	d.userPredicates = slices.ContainsFunc(predicates, func(p predicate.TypedPredicate[object]) bool { return !metaonly.Predicate(p) })
 	d.onlyMetadata = metaonly.Handler(h) && !d.userPredicates
 
 	handle := d.dispatch
 	if !d.onlyMetadata {
-		handle = guarded(ctx, queue, handle)
+		handle = link.Guard(ctx, controller, handle)
 	}
-	if inbox, ok := queue.(schedule.Inbox[reconcile.Request]); ok && len(predicates) == 0 && metaonly.ObjectHandler(h) {
+	if own, ok := any(queue).(*link.Queue[reconcile.Request]); ok && len(predicates) == 0 && metaonly.ObjectHandler(h) {
 		handle = func(e change.Event) {
-			inbox.Wake(reconcile.Request{NamespacedName: keyOf(e)}, schedule.Cause{Change: e})
+			own.Wake(reconcile.Request{NamespacedName: keyOf(e)}, schedule.Cause{Change: e})
 		}
 	}
 	return &listener{
-		ctx:    ctx,
-		events: redeliver.Changes(ctx, handle, func(e change.Event, p redeliver.Panic) { reportPanic(ctx, kindOf(e), keyOf(e), p) }),
-		onGap:  func() { spawn(queue, func() { replayAll(ctx) }) },
+		ctx:        ctx,
+		events:     redeliver.Changes(ctx, handle, func(e change.Event, p redeliver.Panic) { reportPanic(ctx, kindOf(e), keyOf(e), p) }),
+		controller: controller,
 	}
 }
 
@@ -131,31 +135,39 @@ func (d *dispatcher[object, request]) unfiltered() schedule.Unfiltered {
 func (d *dispatcher[object, request]) deliver(e change.Event, before, after side[object], orCreate bool) {
 	broken := before.broken || after.broken
 	created := event.TypedCreateEvent[object]{Object: after.obj, IsInInitialList: e.InitialList}
-	cause, refuser := schedule.Cause{Change: e}, none
+	deleted := event.TypedDeleteEvent[object]{Object: before.obj, DeleteStateUnknown: e.StateUnknown}
+	updated := event.TypedUpdateEvent[object]{ObjectOld: before.obj, ObjectNew: after.obj}
+	refuser := none
+	switch {
+	case !before.present:
+		refuser = firstToRefuse(d.predicates, broken, predicate.TypedPredicate[object].Create, created)
+	case !after.present:
+		refuser = firstToRefuse(d.predicates, broken, predicate.TypedPredicate[object].Delete, deleted)
+	case !orCreate || firstToRefuse(d.predicates, broken, predicate.TypedPredicate[object].Create, created) != none:
+		refuser = firstToRefuse(d.predicates, broken, predicate.TypedPredicate[object].Update, updated)
+	}
+	if refuser != none {
+		d.controller.Filtered(e, refuser)
+		return
+	}
+
+	cause := schedule.Cause{Change: e}
 	if after.broken {
 		cause.Unfiltered = d.unfiltered()
 	}
+	var priority *int
+	if d.ownHandler {
+		priority = schedule.PriorityOf(e)
+	}
+	queue, done := link.Handling(d.controller, d.queue, cause, priority)
+	defer done()
 	switch {
 	case !before.present:
-		if refuser = firstToRefuse(d.predicates, broken, predicate.TypedPredicate[object].Create, created); refuser == none {
-			d.handler.Create(d.ctx, created, d.queueFor(cause))
-		}
+		d.handler.Create(d.ctx, created, queue)
 	case !after.present:
-		deleted := event.TypedDeleteEvent[object]{Object: before.obj, DeleteStateUnknown: e.StateUnknown}
-		if refuser = firstToRefuse(d.predicates, broken, predicate.TypedPredicate[object].Delete, deleted); refuser == none {
-			d.handler.Delete(d.ctx, deleted, d.queueFor(cause))
-		}
+		d.handler.Delete(d.ctx, deleted, queue)
 	default:
-		updated := event.TypedUpdateEvent[object]{ObjectOld: before.obj, ObjectNew: after.obj}
-		if !orCreate || firstToRefuse(d.predicates, broken, predicate.TypedPredicate[object].Create, created) != none {
-			refuser = firstToRefuse(d.predicates, broken, predicate.TypedPredicate[object].Update, updated)
-		}
-		if refuser == none {
-			d.handler.Update(d.ctx, updated, d.queueFor(cause))
-		}
-	}
-	if refuser != none && d.inbox != nil {
-		d.inbox.Filtered(e, refuser)
+		d.handler.Update(d.ctx, updated, queue)
 	}
 }
 
@@ -175,13 +187,6 @@ func (d *dispatcher[object, request]) decode(version change.Object) (s side[obje
 		return s, fmt.Errorf("the informer holds %T, but the handler takes %s", decoded, reflect.TypeFor[object]())
 	}
 	return s, nil
-}
-
-func (d *dispatcher[object, request]) queueFor(cause schedule.Cause) workqueue.TypedRateLimitingInterface[request] {
-	if d.inbox == nil {
-		return d.queue
-	}
-	return d.inbox.Because(cause)
 }
 
 // none is the index of no predicate.

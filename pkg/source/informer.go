@@ -8,6 +8,7 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 
+	"github.com/vane/vane/internal/control/link"
 	"github.com/vane/vane/internal/nilable"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
@@ -36,13 +37,13 @@ func (s *TypedInformer[object, request]) Start(ctx context.Context, queue workqu
 	if err := checkHandling(s.Handler, s.Predicates); err != nil {
 		return fmt.Errorf("source.Informer %w", err)
 	}
-	ctx = scope(ctx, queue)
-	registration, err := newListener(ctx, queue, s.Handler, s.Predicates).listenTo(s.Informer)
+	ctx, controller := link.Open(ctx, queue)
+	registration, err := newListener(ctx, controller, queue, s.Handler, s.Predicates).listenTo(s.Informer)
 	if err != nil {
 		return fmt.Errorf("registering with the informer: %w", err)
 	}
 	if ctx.Done() != nil {
-		spawn(queue, func() { unregisterWhenDone(ctx, s.Informer, registration) })
+		controller.Go(func() { unregisterWhenDone(ctx, s.Informer, registration) })
 	}
 	return nil
 }

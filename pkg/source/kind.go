@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/vane/vane/internal/backoff"
+	"github.com/vane/vane/internal/control/link"
 	"github.com/vane/vane/internal/nilable"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
@@ -100,15 +101,15 @@ func (k *kind[object, request]) Start(ctx context.Context, queue workqueue.Typed
 		return fmt.Errorf("source.Kind %w", err)
 	}
 	k.Claim()
-	ctx = scope(ctx, queue)
+	ctx, controller := link.Open(ctx, queue)
 	s := &subscription{stopped: ctx.Done(), synced: make(chan struct{})}
 	s.markSynced = sync.OnceFunc(func() { close(s.synced) })
 	k.mu.Lock()
 	k.latest = s
 	k.mu.Unlock()
 
-	l := newListener(ctx, queue, k.handler, k.predicates)
-	spawn(queue, func() { k.run(ctx, s, l) })
+	l := newListener(ctx, controller, queue, k.handler, k.predicates)
+	controller.Go(func() { k.run(ctx, s, l) })
 	return nil
 }
 

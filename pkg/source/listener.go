@@ -10,6 +10,7 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 
 	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/control/link"
 	"github.com/vane/vane/internal/nilable"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/log"
@@ -18,9 +19,9 @@ import (
 // listener is what a source registers with an informer. Vane's informers call
 // OnChange. Others call client-go's three methods, which translate to it.
 type listener struct {
-	ctx    context.Context
-	events deliverer
-	onGap  func() // may be nil
+	ctx        context.Context
+	events     deliverer
+	controller *link.Link // nil for a replay
 }
 
 var (
@@ -30,8 +31,8 @@ var (
 
 func (l *listener) OnChange(e change.Event) {
 	l.events.Deliver(e)
-	if e.Gap && l.onGap != nil {
-		l.onGap()
+	if e.Gap && l.controller != nil {
+		l.controller.Go(func() { l.controller.Replays.MakeUp(l.ctx) })
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	toolscache "k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/util/workqueue"
 
 	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/pkg/cache"
@@ -25,7 +24,7 @@ func (l *listener) listenTo(informer cache.Informer) (toolscache.ResourceEventHa
 	registering.Add(1)
 	defer registering.Done()
 	// The offer comes first, so that no event is missed by both.
-	change.OfferReplay(l.ctx, func(ctx context.Context, number uint32) error {
+	l.controller.Replays.Offer(l.ctx, func(ctx context.Context, number uint32) error {
 		registering.Wait()
 		if !registered {
 			return nil
@@ -69,19 +68,6 @@ func (l *listener) replayBeside(ctx context.Context, informer cache.Informer, nu
 		go finish() // A kind that can't be listed must not hold up the others.
 	}
 	return nil
-}
-
-// replayAll has all the sources of ctx's controller go over their objects, as after a
-// restart. That wakes the keys which lost events would have.
-func replayAll(ctx context.Context) {
-	if err := change.ReplayAll(ctx); err != nil && ctx.Err() == nil {
-		log.FromContext(ctx).Error(err, "Could not go over the cached objects to make up for lost events")
-	}
-}
-
-// guarded returns handle, with a replay to follow if a read fails in it.
-func guarded[E any, request comparable](ctx context.Context, queue workqueue.TypedRateLimitingInterface[request], handle func(E)) func(E) {
-	return change.Guarded(change.NewGuard(ctx, func(work func()) { spawn(queue, work) }, func() { replayAll(ctx) }), handle)
 }
 
 // deliverer is where a listener sends its events.

@@ -14,8 +14,6 @@ import (
 
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/vane/vane/internal/cache/change"
-	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/pkg/reconcile"
 )
 
@@ -54,22 +52,4 @@ func (f TypedFunc[request]) Start(ctx context.Context, queue workqueue.TypedRate
 // String names the source in logs.
 func (f TypedFunc[request]) String() string {
 	return fmt.Sprintf("func source: %p", f)
-}
-
-// scope returns the context of a source and its handler. It ends with the queue's controller,
-// if it has one: a source of the user's may start one of ours with a context that lasts longer.
-func scope[request comparable](ctx context.Context, queue workqueue.TypedRateLimitingInterface[request]) context.Context {
-	if inbox, ok := queue.(schedule.Inbox[request]); ok {
-		ctx = inbox.Scope(ctx)
-	}
-	return context.WithValue(ctx, change.HandlerKey{}, true)
-}
-
-// spawn runs work in a goroutine, for which the queue's controller waits if it has one.
-func spawn[request comparable](queue workqueue.TypedRateLimitingInterface[request], work func()) {
-	if inbox, ok := queue.(schedule.Inbox[request]); ok {
-		inbox.Go(work)
-	} else {
-		go work()
-	}
 }

@@ -3,6 +3,8 @@
 package change
 
 import (
+	"context"
+
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -65,4 +67,12 @@ type Object interface {
 // Calls to one handler never overlap. One that runs the user's code must recover its panics.
 type Handler interface {
 	OnChange(Event)
+}
+
+// Replayer is a handler's registration with one of Vane's informers.
+type Replayer interface {
+	// Replay gives the handler a create for each cached object, marked with the number, in
+	// order with its other events. It returns when the handler has had them, or has been
+	// removed, or ctx has ended.
+	Replay(ctx context.Context, number uint32)
 }

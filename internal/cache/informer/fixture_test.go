@@ -112,7 +112,10 @@ func (f *fixture) start(opts reflector.Options) {
 func (f *fixture) startWith(partitions ...informer.PartitionConfig) {
 	f.Helper()
 	t := f.goType()
-	inf, err := informer.New(informer.Options{Type: t, Partitions: partitions, OnError: func(_ context.Context, err error) { f.Log(err) }})
+	inf, err := informer.New(informer.Options{
+		Type: t, Partitions: partitions, OnError: func(_ context.Context, err error) { f.Log(err) },
+		InHandler: func(ctx context.Context) bool { return ctx.Value(handlerKey{}) != nil },
+	})
 	f.must(err)
 	f.view = inf.NewView(t)
 	_, err = f.view.AddHandler(toolscache.ResourceEventHandlerFuncs{
@@ -240,3 +243,6 @@ func inPages(h faultproxy.Handler) faultproxy.Handler {
 		return h(req, server)
 	}
 }
+
+// handlerKey marks the context of a handler.
+type handlerKey struct{}

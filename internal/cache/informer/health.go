@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/cache/reflector"
 	"github.com/vane/vane/internal/cache/store"
 )
@@ -77,7 +76,7 @@ func (p *Partition) failsReads(ctx context.Context, h *health) bool {
 		return reflector.Refused(h.err) || reflector.Unsupported(h.err) || apierrors.IsUnauthorized(h.err) || p.BestEffort
 	case apierrors.IsForbidden(h.err):
 		// A permission that stays revoked leaves the partition stale for good.
-		return time.Since(h.forbidden) >= forbiddenGrace && !change.InHandler(ctx)
+		return time.Since(h.forbidden) >= forbiddenGrace && !p.inf.opts.inHandler(ctx)
 	default:
 		return apierrors.IsNotFound(h.err)
 	}

@@ -46,7 +46,15 @@ type Options struct {
 	OnUndecodable func()
 	// OnPanic is called for each panic of a handler.
 	OnPanic func()
+
+	// InHandler, if set, knows the contexts of event handlers. They can't retry, so their
+	// reads get what is cached where others get an error.
+	InHandler func(context.Context) bool
+	// OnReadFailed, if set, is told of a read that is not Strict, and will fail until recovered is closed.
+	OnReadFailed func(recovered <-chan struct{})
 }
+
+func (o *Options) inHandler(ctx context.Context) bool { return o.InHandler != nil && o.InHandler(ctx) }
 
 // Informer is the cache of one kind in one wire form. It is safe for concurrent use.
 //

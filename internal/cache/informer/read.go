@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/cache/store"
 )
 
@@ -36,8 +35,8 @@ type ReadOptions struct {
 func (p *Partition) prepare(ctx context.Context, read store.Scope, opts ReadOptions, w *readWait) error {
 	recovered := p.health.Load().recovered
 	err := p.ready(ctx)
-	if err != nil && !opts.Strict && recovered != nil {
-		change.ReadFailed(recovered)
+	if err != nil && !opts.Strict && recovered != nil && p.inf.opts.OnReadFailed != nil {
+		p.inf.opts.OnReadFailed(recovered)
 	}
 	if err != nil || opts.SkipRefresh {
 		return err
@@ -178,7 +177,7 @@ func (v *View) List(ctx context.Context, sel Selection, items reflect.Value, opt
 	}
 	items.Set(slice.Slice(0, n))
 
-	if len(failures) > 0 && !change.InHandler(ctx) {
+	if len(failures) > 0 && !v.opts.inHandler(ctx) {
 		err = &IncompleteError{gaps: len(failures), named: failures[:min(len(failures), maxNamedErrors)]}
 	}
 	return last, err

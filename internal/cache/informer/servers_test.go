@@ -17,7 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/cache/informer"
 	"github.com/vane/vane/internal/cache/reflector"
 	"github.com/vane/vane/internal/testing/faultproxy"
@@ -151,7 +150,7 @@ func TestReadsFailOnceARefusalHasLasted(t *testing.T) {
 		return strings.Contains(f.cached("a"), `verbs: ["list", "watch"]`)
 	})
 	key := types.NamespacedName{Namespace: f.namespace, Name: "a"}
-	if err := f.view.Get(context.WithValue(t.Context(), change.HandlerKey{}, true), key, &corev1.ConfigMap{}, informer.ReadOptions{}); err != nil {
+	if err := f.view.Get(context.WithValue(t.Context(), handlerKey{}, true), key, &corev1.ConfigMap{}, informer.ReadOptions{}); err != nil {
 		t.Errorf("a map function would lose its event to %v", err)
 	}
 

@@ -42,9 +42,13 @@ func Handler[H any](h H) bool {
 	return ObjectHandler(h)
 }
 
+// OwnHandler reports whether h is of a type of package handler.
+func OwnHandler[H any](h H) bool {
+	v := reflect.Indirect(reflect.ValueOf(h))
+	return v.IsValid() && v.Type().PkgPath() == handlerPackage
+}
+
 // ObjectHandler reports whether h is the handler that queues an object's own key.
 func ObjectHandler[H any](h H) bool {
-	v := reflect.Indirect(reflect.ValueOf(h))
-	return v.IsValid() && v.Type().PkgPath() == handlerPackage &&
-		strings.HasPrefix(v.Type().Name(), "TypedEnqueueRequestForObject[")
+	return OwnHandler(h) && strings.HasPrefix(reflect.Indirect(reflect.ValueOf(h)).Type().Name(), "TypedEnqueueRequestForObject[")
 }

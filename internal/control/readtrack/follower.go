@@ -104,7 +104,7 @@ func (f *follower[K]) OnChange(e change.Event) {
 
 	for _, k := range woken {
 		if !f.primary || objectOf(k) != key {
-			t.inbox.Wake(k, schedule.Cause{Change: e})
+			t.queue.Wake(k, schedule.Cause{Change: e})
 		}
 	}
 }
@@ -199,7 +199,7 @@ func (f *follower[K]) mend() {
 	f.skipped = nil
 	t.mu.Unlock()
 	for _, k := range woken {
-		t.inbox.Wake(k, schedule.Cause{})
+		t.queue.Wake(k, schedule.Cause{})
 	}
 }
 

@@ -11,14 +11,14 @@ import (
 // depend on something, and is not safe for concurrent use.
 type graph[K comparable] struct {
 	readers shrink.Map[K, *reader[K]]
-	links   shrink.Map[ends[K], *link[K]]
+	links   shrink.Map[ends[K], *edge[K]]
 	visit   uint64 // counts the calls of dependents
 }
 
 // reader is a key that has read.
 type reader[K comparable] struct {
 	key     K
-	links   []*link[K]
+	links   []*edge[K]
 	running int
 	runs    uint64 // begun so far
 	visit   uint64 // the last that found it
@@ -29,7 +29,7 @@ type ends[K comparable] struct {
 	dependency *dependency[K]
 }
 
-type link[K comparable] struct {
+type edge[K comparable] struct {
 	ends[K]
 	at  int    // in the dependency's links
 	run uint64 // the reader's last that made this read
@@ -51,7 +51,7 @@ func (g *graph[K]) begin(key K) *reader[K] {
 func (g *graph[K]) depend(r *reader[K], d *dependency[K]) {
 	l := g.links.Get(ends[K]{r, d})
 	if l == nil {
-		l = &link[K]{ends: ends[K]{r, d}, at: len(d.links)}
+		l = &edge[K]{ends: ends[K]{r, d}, at: len(d.links)}
 		g.links.Set(l.ends, l)
 		r.links, d.links = append(r.links, l), append(d.links, l)
 	}
@@ -61,16 +61,16 @@ func (g *graph[K]) depend(r *reader[K], d *dependency[K]) {
 // finish ends r's run of that number. One that succeeded keeps only what it has read itself.
 func (g *graph[K]) finish(r *reader[K], run uint64, succeeded bool) {
 	r.running--
-	g.prune(r, func(l *link[K]) bool { return succeeded && l.run < run })
+	g.prune(r, func(l *edge[K]) bool { return succeeded && l.run < run })
 }
 
 // forget drops all that r has read.
 func (g *graph[K]) forget(r *reader[K]) {
-	g.prune(r, func(*link[K]) bool { return true })
+	g.prune(r, func(*edge[K]) bool { return true })
 }
 
-func (g *graph[K]) prune(r *reader[K], obsolete func(*link[K]) bool) {
-	r.links = trimmed(slices.DeleteFunc(r.links, func(l *link[K]) bool {
+func (g *graph[K]) prune(r *reader[K], obsolete func(*edge[K]) bool) {
+	r.links = trimmed(slices.DeleteFunc(r.links, func(l *edge[K]) bool {
 		if !obsolete(l) {
 			return false
 		}
@@ -82,7 +82,7 @@ func (g *graph[K]) prune(r *reader[K], obsolete func(*link[K]) bool) {
 	}
 }
 
-func (g *graph[K]) unlink(l *link[K]) {
+func (g *graph[K]) unlink(l *edge[K]) {
 	g.links.Delete(l.ends)
 	d := l.dependency
 	last := len(d.links) - 1

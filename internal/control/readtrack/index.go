@@ -14,7 +14,7 @@ import (
 // dependency is an object or a selection that at least one key has read.
 type dependency[K comparable] struct {
 	index *index[K]
-	links []*link[K] // links[i].at == i
+	links []*edge[K] // links[i].at == i
 
 	object types.NamespacedName // unless there is a selection
 

@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/control/link"
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/pkg/log"
@@ -40,7 +41,7 @@ type Tracker[K comparable] struct {
 
 	mu        sync.Mutex
 	ctx       context.Context // nil until Start
-	inbox     schedule.Inbox[K]
+	queue     *link.Queue[K]
 	graph     graph[K]
 	followers map[change.Topic]*follower[K]
 	own       *follower[K] // of the primary's topic, from the first tracked read on
@@ -63,14 +64,14 @@ func (t *Tracker[K]) Describe() schedule.Source { return schedule.Source{Name: "
 
 // Start wakes keys in a controller's queue until ctx ends.
 func (t *Tracker[K]) Start(ctx context.Context, queue workqueue.TypedRateLimitingInterface[K]) error {
-	inbox, ok := queue.(schedule.Inbox[K])
+	own, ok := queue.(*link.Queue[K])
 	if !ok {
 		return errors.New("reads can be tracked only for a controller")
 	}
 	t.mu.Lock()
-	t.ctx, t.inbox = ctx, inbox
+	t.ctx, t.queue = ctx, own
 	t.mu.Unlock()
-	inbox.Go(func() { t.upkeep(ctx) })
+	own.Go(func() { t.upkeep(ctx) })
 	return nil
 }
 

@@ -13,9 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/workqueue"
 
 	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/control/link"
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/pkg/reconcile"
@@ -79,8 +79,6 @@ func (n named) Metadata() runtime.Object  { return &metav1.PartialObjectMetadata
 
 // stage is a tracker with one key, "own", and the queue that it wakes.
 type stage struct {
-	workqueue.TypedRateLimitingInterface[reconcile.Request]
-	schedule.Inbox[reconcile.Request]
 	t          *testing.T
 	tracker    *Tracker[reconcile.Request]
 	own, other *scripted
@@ -90,8 +88,12 @@ type stage struct {
 	wakes chan reconcile.Request
 }
 
-func (s *stage) Wake(key reconcile.Request, _ schedule.Cause) { s.wakes <- key }
-func (s *stage) Go(work func())                               { go work() }
+func (s *stage) queue() *link.Queue[reconcile.Request] {
+	return &link.Queue[reconcile.Request]{Target: &link.Target[reconcile.Request]{
+		Link:     &link.Link{Go: func(work func()) { go work() }},
+		Schedule: func(key reconcile.Request, _ schedule.Cause, _ schedule.AddOpts) { s.wakes <- key },
+	}}
+}
 
 func (s *stage) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
 	return reconcile.Result{}, hooks.RunFrom(ctx).Tracker().Track(s.read, s.while)
@@ -104,7 +106,7 @@ func onStage(t *testing.T, test func(*stage)) {
 		s.while = func() error { return nil }
 		s.tracker = New[reconcile.Request](s, &Primary{Kind: s.own.Kind().GroupKind(), Topic: s.own})
 		ctx, stop := context.WithCancel(t.Context())
-		if err := s.tracker.Start(ctx, s); err != nil {
+		if err := s.tracker.Start(ctx, s.queue()); err != nil {
 			t.Fatal(err)
 		}
 		test(s)

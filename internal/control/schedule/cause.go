@@ -58,6 +58,8 @@ type Cause struct {
 	Others int
 	// Unfiltered is set if the event has skipped predicates, because its object doesn't decode.
 	Unfiltered Unfiltered
+	// Inferred says that the key came through a queue of the user's, and most likely for Change.
+	Inferred bool
 }
 
 // Unfiltered says which keys an event queues that has skipped predicates.

@@ -1,4 +1,4 @@
-package change
+package link
 
 import (
 	"context"
@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"github.com/go-logr/logr"
 )
 
 // Replays lets a controller have its informer sources go over their objects again, so
@@ -16,7 +18,7 @@ type Replays struct {
 	mu      sync.Mutex
 	offered map[*Replay]struct{}
 
-	// One call of ReplayAll runs at a time, and one waits.
+	// One call of MakeUp runs at a time, and one waits.
 	running sync.Mutex
 	waiting atomic.Bool
 }
@@ -24,26 +26,8 @@ type Replays struct {
 // Replay gives a handler a create for each cached object, marked with the number.
 type Replay func(ctx context.Context, number uint32) error
 
-// Replayer is a handler's registration with one of Vane's informers.
-type Replayer interface {
-	// Replay is a Replay in order with the handler's other events. It returns when the
-	// handler has had it, or has been removed, or ctx has ended.
-	Replay(ctx context.Context, number uint32)
-}
-
-type replaysKey struct{}
-
-// Into returns a context for sources whose replays r is to collect.
-func (r *Replays) Into(ctx context.Context) context.Context {
-	return context.WithValue(ctx, replaysKey{}, r)
-}
-
-// OfferReplay adds replay, until ctx ends, to the Replays of ctx if it has any.
-func OfferReplay(ctx context.Context, replay Replay) {
-	r, ok := ctx.Value(replaysKey{}).(*Replays)
-	if !ok {
-		return
-	}
+// Offer adds replay, until ctx ends.
+func (r *Replays) Offer(ctx context.Context, replay Replay) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.offered == nil {
@@ -57,16 +41,18 @@ func OfferReplay(ctx context.Context, replay Replay) {
 	})
 }
 
-// ReplayAll runs the Replays of ctx, if it has any, with the number zero.
-func ReplayAll(ctx context.Context) error {
-	r, ok := ctx.Value(replaysKey{}).(*Replays)
-	if !ok || r.waiting.Swap(true) {
-		return nil
+// MakeUp runs all replays with the number zero, as after a restart. That wakes the keys which
+// lost events would have. It logs a failure to ctx's logger.
+func (r *Replays) MakeUp(ctx context.Context) {
+	if r.waiting.Swap(true) {
+		return
 	}
 	r.running.Lock()
 	defer r.running.Unlock()
 	r.waiting.Store(false)
-	return r.Run(ctx, 0)
+	if err := r.Run(ctx, 0); err != nil && ctx.Err() == nil {
+		logr.FromContextOrDiscard(ctx).Error(err, "Could not go over the cached objects to make up for lost events")
+	}
 }
 
 // Run runs all replays side by side, and waits for them.

@@ -1,0 +1,75 @@
+// Package link ties a source to the controller that has started it.
+//
+// A source's Start gets a context and a queue, and the controller puts the source's [Link]
+// into both. So a source of the user's may start one of Vane's with a context of its own or
+// with a queue of its own, and that one still reaches the controller.
+package link
+
+import (
+	"context"
+
+	"github.com/go-logr/logr"
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/control/schedule"
+)
+
+// Link is what a controller offers one of its sources, and those that this one starts.
+type Link struct {
+	Source *schedule.Source
+	Log    logr.Logger
+	// Lifetime ends when the controller stops.
+	Lifetime context.Context
+	// Go runs work, which must end with Lifetime, in a goroutine for which the controller waits when it stops.
+	Go func(work func())
+	// Filtered says that the source's predicate at that index has rejected an event.
+	Filtered func(e change.Event, predicate int)
+	// Replays are those of all the controller's sources.
+	Replays *Replays
+
+	inFlight inFlight
+}
+
+// ContextKey is the key under which a context carries a link.
+type ContextKey struct{}
+
+type carried struct {
+	link      *Link
+	inHandler bool
+}
+
+// Into returns the context for the Start of l's source.
+func (l *Link) Into(ctx context.Context) context.Context {
+	return context.WithValue(ctx, ContextKey{}, carried{link: l})
+}
+
+// InHandler reports whether ctx is one that a source has given its handler.
+func InHandler(ctx context.Context) bool {
+	if ctx == nil { // as operators' tests pass to cached reads
+		return false
+	}
+	c, _ := ctx.Value(ContextKey{}).(carried)
+	return c.inHandler
+}
+
+// Open is called with the arguments of a source's Start. It returns the source's link, and the
+// context for its work and its handler, which also ends when the controller stops. A source
+// that no controller has started gets a link to none.
+func Open[K comparable](ctx context.Context, queue workqueue.TypedRateLimitingInterface[K]) (context.Context, *Link) {
+	c, _ := ctx.Value(ContextKey{}).(carried)
+	l := c.link
+	if own, ok := queue.(*Queue[K]); ok {
+		l = own.Link
+	} else if l == nil {
+		l = &Link{Lifetime: ctx, Go: func(work func()) { go work() }, Filtered: func(change.Event, int) {}, Replays: &Replays{}}
+		return context.WithValue(ctx, ContextKey{}, carried{inHandler: true}), l
+	}
+	if ctx.Done() != l.Lifetime.Done() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithCancel(ctx)
+		unlink := context.AfterFunc(l.Lifetime, cancel)
+		context.AfterFunc(ctx, func() { unlink() })
+	}
+	return context.WithValue(ctx, ContextKey{}, carried{link: l, inHandler: true}), l
+}

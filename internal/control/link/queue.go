@@ -1,0 +1,77 @@
+package link
+
+import (
+	"cmp"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/vane/vane/internal/control/schedule"
+)
+
+// Target is where the keys of a controller's source go.
+type Target[K comparable] struct {
+	*Link
+	// Schedule takes a key with its cause.
+	Schedule func(K, schedule.Cause, schedule.AddOpts)
+	// NameOf returns the object that a key names, if any.
+	NameOf func(K) types.NamespacedName
+}
+
+// Queue is a controller's queue as one source and its handler see it: what they add has a cause.
+type Queue[K comparable] struct {
+	schedule.PriorityQueue[K]
+	*Target[K]
+	cause schedule.Cause
+}
+
+// Handling returns the queue for the handler of an event, in place of the one that its source
+// was started with. Until done is called, what the handler adds has that cause. priority is the
+// one that it would ask for, which a queue of the user's may be unable to pass on.
+func Handling[K comparable](
+	l *Link, queue workqueue.TypedRateLimitingInterface[K], cause schedule.Cause, priority *int,
+) (_ workqueue.TypedRateLimitingInterface[K], done func()) {
+	switch own, ok := queue.(*Queue[K]); {
+	case ok && cause.Change.Latest() != nil:
+		return &Queue[K]{PriorityQueue: own.PriorityQueue, Target: own.Target, cause: cause}, func() {}
+	case ok || l.Source == nil: // there is nothing to tell, or no controller
+		return queue, func() {}
+	default:
+		// The handler may rely on the type of the user's queue, and so gets that itself.
+		return queue, l.inFlight.begin(&flight{event: cause.Change, priority: priority})
+	}
+}
+
+// Wake adds key as Vane's own handlers would.
+func (q *Queue[K]) Wake(key K, cause schedule.Cause) {
+	cause.Source = q.Source
+	q.Schedule(key, cause, schedule.AddOpts{Priority: schedule.PriorityOf(cause.Change)})
+}
+
+// Add queues key.
+func (q *Queue[K]) Add(key K) { q.add(key, schedule.AddOpts{}) }
+
+// AddAfter queues key after a delay.
+func (q *Queue[K]) AddAfter(key K, delay time.Duration) { q.add(key, schedule.AddOpts{After: delay}) }
+
+// AddRateLimited counts a failure, and queues key after its back-off.
+func (q *Queue[K]) AddRateLimited(key K) { q.add(key, schedule.AddOpts{RateLimited: true}) }
+
+// AddWithOpts queues keys with a delay, back-off or priority.
+func (q *Queue[K]) AddWithOpts(o schedule.AddOpts, keys ...K) {
+	for _, key := range keys {
+		q.add(key, o)
+	}
+}
+
+func (q *Queue[K]) add(key K, o schedule.AddOpts) {
+	cause := q.cause
+	if cause.Change.Latest() == nil && q.inFlight.used.Load() {
+		if f := q.match(key, q.NameOf(key)); f != nil {
+			cause, o.Priority = schedule.Cause{Change: f.event, Inferred: true}, cmp.Or(o.Priority, f.priority)
+		}
+	}
+	cause.Source = q.Source
+	q.Schedule(key, cause, o)
+}
