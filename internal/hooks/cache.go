@@ -20,7 +20,7 @@ type Cache interface {
 	// Partitions returns those that have begun. Any other will begin with a consistent list.
 	Partitions() []Partition
 	// TopicOf returns what a read into obj would read from.
-	TopicOf(obj runtime.Object) (change.Topic, error)
+	TopicOf(obj runtime.Object) (Topic, error)
 
 	// BeginWrite is called before a request is sent, and what it returns after.
 	BeginWrite(Write) (finish func([]change.WriteResult))

@@ -18,8 +18,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/uuid"
-
-	"github.com/vane/vane/internal/cache/change"
 )
 
 // Run is what is known of one reconcile. It is safe for concurrent use, since
@@ -107,7 +105,7 @@ func (r *Run) Writes() []Write {
 type Read struct {
 	Cluster *Identity
 	Kind    schema.GroupVersionKind
-	Topic   change.Topic
+	Topic   Topic
 
 	// Key has no name for a List, and then no namespace for all of them.
 	Key    types.NamespacedName

@@ -154,11 +154,11 @@ func (b *TypedBuilder[request]) Build(r reconcile.TypedReconciler[request]) (con
 		options.Reconciler = whileServed(kind.GroupKind(), options.Reconciler)
 	}
 	if b.trackReads {
-		tracker, err := b.tracker(kind, sources, options.Reconciler)
+		tracker, err := b.tracker(kind, sources)
 		if err != nil {
 			return nil, fmt.Errorf("building a controller: TrackReads: %w", err)
 		}
-		options.Reconciler, sources = tracker, append(sources, tracker)
+		options.Reconciler, sources = tracked(tracker, options.Reconciler), append(sources, tracker)
 	}
 	return controller.NewTyped(name, completeBeforeAdd[request]{Manager: b.mgr, sources: sources, sharded: b.sharded}, options)
 }

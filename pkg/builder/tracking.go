@@ -1,7 +1,10 @@
 package builder
 
 import (
+	"context"
+
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/control/readtrack"
 	"github.com/vane/vane/internal/hooks"
@@ -22,13 +25,19 @@ func (b *TypedBuilder[request]) TrackReads() *TypedBuilder[request] {
 	return b
 }
 
-// tracker returns the reconciler, and source, that tracks the reads of r. With For, the
-// first of the sources is that of kind.
-func (b *TypedBuilder[request]) tracker(kind schema.GroupVersionKind, sources []source.TypedSource[request], r reconcile.TypedReconciler[request]) (*readtrack.Tracker[request], error) {
+// tracker returns the source that tracks reads. With For, the first of the sources is that of kind.
+func (b *TypedBuilder[request]) tracker(kind schema.GroupVersionKind, sources []source.TypedSource[request]) (*readtrack.Tracker[request], error) {
 	if len(b.primary) == 0 {
-		return readtrack.New(r, nil), nil
+		return readtrack.New[request](nil), nil
 	}
-	primary := &readtrack.Primary{Cluster: hooks.Identify(b.mgr.GetConfig(), b.mgr.GetHTTPClient()), Kind: kind.GroupKind()}
+	// check has made sure that request is reconcile.Request.
+	primary := &readtrack.Primary[request]{
+		Cluster: hooks.Identify(b.mgr.GetConfig(), b.mgr.GetHTTPClient()), Kind: kind.GroupKind(),
+		ObjectOf: func(key request) types.NamespacedName { return any(key).(reconcile.Request).NamespacedName },
+		KeyOf: func(object types.NamespacedName) request {
+			return any(reconcile.Request{NamespacedName: object}).(request)
+		},
+	}
 	if answer := sources[0].(kindSource).Locate(); answer != nil && answer.Cache != nil {
 		topic, err := answer.Cache.TopicOf(answer.Object)
 		if err != nil {
@@ -36,5 +45,16 @@ func (b *TypedBuilder[request]) tracker(kind schema.GroupVersionKind, sources []
 		}
 		primary.Cluster, primary.Topic = answer.Cache.Identity(), topic
 	}
-	return readtrack.New(r, primary), nil
+	return readtrack.New(primary), nil
+}
+
+// tracked returns r, with tracker hearing of its reads.
+func tracked[request comparable](tracker *readtrack.Tracker[request], r reconcile.TypedReconciler[request]) reconcile.TypedReconciler[request] {
+	return reconcile.TypedFunc[request](func(ctx context.Context, key request) (result reconcile.Result, err error) {
+		err = tracker.Run(ctx, key, func() (err error) {
+			result, err = r.Reconcile(ctx, key)
+			return err
+		})
+		return result, err
+	})
 }

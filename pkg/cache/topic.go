@@ -5,7 +5,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/cache/informer"
 	"github.com/vane/vane/internal/hooks"
 )
@@ -16,7 +15,7 @@ type topic struct {
 	key   viewKey
 }
 
-func (c *informerCache) TopicOf(obj runtime.Object) (change.Topic, error) {
+func (c *informerCache) TopicOf(obj runtime.Object) (hooks.Topic, error) {
 	key, err := c.keyOf(obj)
 	return topic{c, key}, err
 }
@@ -28,7 +27,7 @@ func (c *informerCache) describe(kind viewKey, key types.NamespacedName) hooks.R
 
 func (t topic) Kind() schema.GroupVersionKind { return t.key.kind }
 
-func (t topic) Follow(h change.Follower) (change.Feed, error) {
+func (t topic) Follow(h hooks.Follower) (hooks.Feed, error) {
 	v, err := t.cache.viewToRead(t.key)
 	if err != nil {
 		return nil, err
@@ -40,7 +39,7 @@ func (t topic) Follow(h change.Follower) (change.Feed, error) {
 	return feed{v.view, listener, v.namespaced}, nil
 }
 
-// feed is a handler's registration as a change.Feed.
+// feed is a handler's registration as a hooks.Feed.
 type feed struct {
 	*informer.View
 	listener   *informer.Listener

@@ -3,12 +3,12 @@ package controller
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/vane/vane/internal/cache/change"
-	"github.com/vane/vane/internal/control/readtrack"
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/replica/sharding"
 	"github.com/vane/vane/pkg/metrics"
@@ -36,6 +36,9 @@ type slotFilter[request comparable] struct {
 	fromEvents, fromElsewhere sharding.Recent[request]
 
 	taken, forgotten prometheus.Counter
+
+	mu         sync.Mutex
+	forgetters []func(stays func(request) bool)
 }
 
 // runSharded is runUntil for only the keys that group gives this replica.
@@ -87,12 +90,20 @@ func (s *slotFilter[request]) Gained(ctx context.Context, slots sharding.Set) {
 	}
 }
 
-// Lost forgets what the keys of other replicas have read.
+// Lost lets the sources forget the keys of other replicas.
 func (s *slotFilter[request]) Lost() {
-	if tracker, ok := s.controller.options.Reconciler.(*readtrack.Tracker[request]); ok {
-		open := s.group.Open()
-		tracker.Retain(func(key request) bool { return open.Has(sharding.SlotOf(key)) })
+	open := s.group.Open()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, forget := range s.forgetters {
+		forget(func(key request) bool { return open.Has(sharding.SlotOf(key)) })
 	}
+}
+
+func (s *slotFilter[request]) onKeysLost(forget func(stays func(request) bool)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.forgetters = append(s.forgetters, forget)
 }
 
 // processInSlot is process if the key's slot is still ours.

@@ -83,8 +83,9 @@ func (c *controller[request]) queueFor(src *schedule.Source) *link.Queue[request
 			o.Filtered(src, e.Undecoded(), predicate)
 		}
 	}
-	target := &link.Target[request]{Link: l, Schedule: c.scheduler.Add, NameOf: nameOf[request]}
+	target := &link.Target[request]{Link: l, Schedule: c.scheduler.Add, NameOf: nameOf[request], OnKeysLost: func(func(func(request) bool)) {}}
 	if slots := c.shards.Load(); slots != nil {
+		target.OnKeysLost = slots.onKeysLost
 		target.Schedule = func(key request, cause schedule.Cause, o schedule.AddOpts) {
 			if slots.admits(key, cause) {
 				c.scheduler.Add(key, cause, o)

@@ -17,6 +17,8 @@ type Target[K comparable] struct {
 	Schedule func(K, schedule.Cause, schedule.AddOpts)
 	// NameOf returns the object that a key names, if any.
 	NameOf func(K) types.NamespacedName
+	// OnKeysLost has forget called whenever keys have gone to another replica, with a test for those that stay.
+	OnKeysLost func(forget func(stays func(K) bool))
 }
 
 // Queue is a controller's queue as one source and its handler see it: what they add has a cause.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/control/schedule"
+	"github.com/vane/vane/internal/hooks"
 )
 
 const (
@@ -22,13 +23,13 @@ const (
 // follower turns the changes of one topic into wakes.
 type follower[K comparable] struct {
 	tracker *Tracker[K]
-	topic   change.Topic
+	topic   hooks.Topic
 	primary bool // its objects are those that the keys name
 	first   sync.Once
 
 	// The rest is guarded by the tracker's mu.
-	tried bool        // the first attempt to follow is over
-	feed  change.Feed // nil while the topic can't be followed
+	tried bool       // the first attempt to follow is over
+	feed  hooks.Feed // nil while the topic can't be followed
 	index index[K]
 	// stale says that keys may have missed something that no event will tell them.
 	// They are all woken once the kind can be read.
@@ -39,7 +40,7 @@ type follower[K comparable] struct {
 
 // follower returns the follower of a topic, which has tried to follow it. The caller
 // holds mu, which is released for that attempt: it may ask the server for the kind.
-func (t *Tracker[K]) follower(topic change.Topic, primary bool) *follower[K] {
+func (t *Tracker[K]) follower(topic hooks.Topic, primary bool) *follower[K] {
 	for {
 		f := t.followers[topic]
 		if f == nil {
@@ -79,7 +80,7 @@ func (f *follower[K]) OnChange(e change.Event) {
 	t.mu.Lock()
 	feed := f.feed
 	if f == t.own && e.New == nil {
-		t.forgetIfGone(t.graph.readers.Get(keyOf[K](key)))
+		t.forgetIfGone(t.graph.readers.Get(t.primary.KeyOf(key)))
 	}
 	// A read sees the first list, or fails and makes us stale. Later initial lists are
 	// those of namespaces that join.
@@ -103,13 +104,13 @@ func (f *follower[K]) OnChange(e change.Event) {
 	t.mu.Unlock()
 
 	for _, k := range woken {
-		if !f.primary || objectOf(k) != key {
+		if !f.primary || t.primary.ObjectOf(k) != key {
 			t.queue.Wake(k, schedule.Cause{Change: e})
 		}
 	}
 }
 
-// OnSkipped implements [change.Follower].
+// OnSkipped implements [hooks.Follower].
 func (f *follower[K]) OnSkipped(keys []types.NamespacedName) {
 	f.tracker.mu.Lock()
 	defer f.tracker.mu.Unlock()
@@ -117,7 +118,7 @@ func (f *follower[K]) OnSkipped(keys []types.NamespacedName) {
 }
 
 // traitsOf decodes as much of the event's versions as the selections ask about.
-func traitsOf(e change.Event, feed change.Feed, byLabel bool, byField []string) (versions []traits) {
+func traitsOf(e change.Event, feed hooks.Feed, byLabel bool, byField []string) (versions []traits) {
 	for _, obj := range []change.Object{e.Old, e.New} {
 		if obj == nil {
 			continue

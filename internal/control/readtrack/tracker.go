@@ -11,55 +11,55 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/control/link"
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/hooks"
-	"github.com/vane/vane/pkg/log"
-	"github.com/vane/vane/pkg/reconcile"
 )
 
 // Primary is the kind whose objects a controller's keys name. A key is never woken
 // for its own object, and has no dependencies without it.
-type Primary struct {
+type Primary[K comparable] struct {
 	Cluster *hooks.Identity
 	Kind    schema.GroupKind
 	// Topic is nil if the manager's cache is not Vane's.
-	Topic change.Topic
+	Topic hooks.Topic
+	// ObjectOf returns the object that a key names, and KeyOf the key that names an object.
+	ObjectOf func(K) types.NamespacedName
+	KeyOf    func(types.NamespacedName) K
 }
 
-// Tracker stands in for the reconciler of one controller, and is one of its sources.
+// Tracker hears of the reads of one controller's reconciles, and is one of its sources.
 type Tracker[K comparable] struct {
-	reconciler reconcile.TypedReconciler[K]
-	primary    *Primary // nil unless K is reconcile.Request
+	primary *Primary[K] // may be nil
 
 	mu        sync.Mutex
 	ctx       context.Context // nil until Start
 	queue     *link.Queue[K]
 	graph     graph[K]
-	followers map[change.Topic]*follower[K]
+	followers map[hooks.Topic]*follower[K]
 	own       *follower[K] // of the primary's topic, from the first tracked read on
 	warned    map[schema.GroupKind]bool
 }
 
-// New returns a tracker of the reconciler's reads. primary may be nil.
-func New[K comparable](reconciler reconcile.TypedReconciler[K], primary *Primary) *Tracker[K] {
+// New returns a tracker. primary may be nil.
+func New[K comparable](primary *Primary[K]) *Tracker[K] {
 	return &Tracker[K]{
-		reconciler: reconciler, primary: primary,
-		followers: map[change.Topic]*follower[K]{}, warned: map[schema.GroupKind]bool{},
+		primary:   primary,
+		followers: map[hooks.Topic]*follower[K]{}, warned: map[schema.GroupKind]bool{},
 	}
 }
 
 // String names the source in logs.
 func (t *Tracker[K]) String() string { return "tracked reads" }
 
-// Describe implements [run.Describer].
+// Describe implements [schedule.Describer].
 func (t *Tracker[K]) Describe() schedule.Source { return schedule.Source{Name: "TrackReads"} }
 
 // Start wakes keys in a controller's queue until ctx ends.
@@ -71,21 +71,22 @@ func (t *Tracker[K]) Start(ctx context.Context, queue workqueue.TypedRateLimitin
 	t.mu.Lock()
 	t.ctx, t.queue = ctx, own
 	t.mu.Unlock()
+	own.OnKeysLost(t.retain)
 	own.Go(func() { t.upkeep(ctx) })
 	return nil
 }
 
-// Reconcile calls the reconciler, and tracks its reads if a worker is the caller.
-func (t *Tracker[K]) Reconcile(ctx context.Context, key K) (reconcile.Result, error) {
-	record := hooks.RunFrom(ctx)
-	if !record.Running() || record.Tracker() != nil {
-		return t.reconciler.Reconcile(ctx, key)
+// Run calls reconcile, and tracks the reads that it makes with ctx if that is a worker's.
+func (t *Tracker[K]) Run(ctx context.Context, key K, reconcile func() error) error {
+	run := hooks.RunFrom(ctx)
+	if !run.Running() || run.Tracker() != nil {
+		return reconcile()
 	}
 	t.mu.Lock()
 	r := t.graph.begin(key)
 	p := &pass[K]{tracker: t, ctx: ctx, reader: r, number: r.runs, over: t.ctx == nil}
 	t.mu.Unlock()
-	record.TrackWith(p)
+	run.TrackWith(p)
 
 	succeeded := false // also after a panic
 	defer func() {
@@ -95,19 +96,9 @@ func (t *Tracker[K]) Reconcile(ctx context.Context, key K) (reconcile.Result, er
 		t.graph.finish(r, p.number, succeeded)
 		t.forgetIfGone(r)
 	}()
-	result, err := t.reconciler.Reconcile(ctx, key)
+	err := reconcile()
 	succeeded = err == nil
-	return result, err
-}
-
-// objectOf returns the object that a key names. There must be a primary.
-func objectOf[K comparable](key K) types.NamespacedName {
-	return any(key).(reconcile.Request).NamespacedName
-}
-
-// keyOf returns the key that names an object. There must be a primary.
-func keyOf[K comparable](object types.NamespacedName) K {
-	return any(reconcile.Request{NamespacedName: object}).(K)
+	return err
 }
 
 func (t *Tracker[K]) isPrimary(r hooks.Read) bool {
@@ -119,7 +110,7 @@ func (t *Tracker[K]) forgetIfGone(r *reader[K]) {
 	if t.own == nil || r == nil || r.running > 0 || len(r.links) == 0 {
 		return
 	}
-	if feed := t.own.feed; feed != nil && !feed.Stopped() && !feed.Has(objectOf(r.key)) {
+	if feed := t.own.feed; feed != nil && !feed.Stopped() && !feed.Has(t.primary.ObjectOf(r.key)) {
 		t.graph.forget(r)
 	}
 }
@@ -134,8 +125,8 @@ func (t *Tracker[K]) sweep() {
 	}
 }
 
-// Retain forgets what the keys have read that are neither running nor accepted by keep.
-func (t *Tracker[K]) Retain(keep func(K) bool) {
+// retain forgets what the keys have read that are neither running nor accepted by keep.
+func (t *Tracker[K]) retain(keep func(K) bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, r := range slices.Collect(t.graph.readers.Values()) {
@@ -203,7 +194,7 @@ func (p *pass[K]) note(r hooks.Read) (f *follower[K], synced bool) {
 }
 
 func (p *pass[K]) isOwnObject(r hooks.Read) bool {
-	return p.tracker.isPrimary(r) && r.Key == objectOf(p.reader.key)
+	return p.tracker.isPrimary(r) && r.Key == p.tracker.primary.ObjectOf(p.reader.key)
 }
 
 func (p *pass[K]) Untracked(r hooks.Read) {
@@ -218,7 +209,7 @@ func (p *pass[K]) Untracked(r hooks.Read) {
 	}
 	t.mu.Unlock()
 	if news {
-		log.FromContext(p.ctx).Info("Warning: TrackReads can't track a read that goes past the cache, so changes of what it returned wake no key. "+
+		logr.FromContextOrDiscard(p.ctx).Info("Warning: TrackReads can't track a read that goes past the cache, so changes of what it returned wake no key. "+
 			"Read the kind through the cached client, or watch it", "readKind", kind.String())
 	}
 }

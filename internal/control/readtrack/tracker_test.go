@@ -26,7 +26,7 @@ import (
 
 // scripted is a topic and its feed.
 type scripted struct {
-	change.Feed
+	hooks.Feed
 	kind string
 
 	mu             sync.Mutex
@@ -51,7 +51,7 @@ func (s *scripted) Stopped() (stopped bool) {
 	return stopped
 }
 
-func (s *scripted) Follow(h change.Follower) (change.Feed, error) {
+func (s *scripted) Follow(h hooks.Follower) (hooks.Feed, error) {
 	if s.Stopped() {
 		return nil, context.Canceled
 	}
@@ -90,13 +90,10 @@ type stage struct {
 
 func (s *stage) queue() *link.Queue[reconcile.Request] {
 	return &link.Queue[reconcile.Request]{Target: &link.Target[reconcile.Request]{
-		Link:     &link.Link{Go: func(work func()) { go work() }},
-		Schedule: func(key reconcile.Request, _ schedule.Cause, _ schedule.AddOpts) { s.wakes <- key },
+		Link:       &link.Link{Go: func(work func()) { go work() }},
+		OnKeysLost: func(func(func(reconcile.Request) bool)) {},
+		Schedule:   func(key reconcile.Request, _ schedule.Cause, _ schedule.AddOpts) { s.wakes <- key },
 	}}
-}
-
-func (s *stage) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
-	return reconcile.Result{}, hooks.RunFrom(ctx).Tracker().Track(s.read, s.while)
 }
 
 func onStage(t *testing.T, test func(*stage)) {
@@ -104,7 +101,11 @@ func onStage(t *testing.T, test func(*stage)) {
 		s := &stage{t: t, own: &scripted{kind: "Own"}, other: &scripted{kind: "Other"}, wakes: make(chan reconcile.Request, 10)}
 		s.read = hooks.Read{Kind: s.other.Kind(), Topic: s.other, Key: types.NamespacedName{Name: "dep"}}
 		s.while = func() error { return nil }
-		s.tracker = New[reconcile.Request](s, &Primary{Kind: s.own.Kind().GroupKind(), Topic: s.own})
+		s.tracker = New(&Primary[reconcile.Request]{
+			Kind: s.own.Kind().GroupKind(), Topic: s.own,
+			ObjectOf: func(key reconcile.Request) types.NamespacedName { return key.NamespacedName },
+			KeyOf:    func(object types.NamespacedName) reconcile.Request { return reconcile.Request{NamespacedName: object} },
+		})
 		ctx, stop := context.WithCancel(t.Context())
 		if err := s.tracker.Start(ctx, s.queue()); err != nil {
 			t.Fatal(err)
@@ -118,7 +119,8 @@ func onStage(t *testing.T, test func(*stage)) {
 }
 
 func (s *stage) run() {
-	_, _ = s.tracker.Reconcile(hooks.WithRun(s.t.Context(), &hooks.Run{}), keyOf[reconcile.Request](types.NamespacedName{Name: "own"}))
+	ctx, key := hooks.WithRun(s.t.Context(), &hooks.Run{}), s.tracker.primary.KeyOf(types.NamespacedName{Name: "own"})
+	_ = s.tracker.Run(ctx, key, func() error { return hooks.RunFrom(ctx).Tracker().Track(s.read, s.while) })
 }
 
 func (s *stage) expectWakes(want int) {
@@ -231,7 +233,7 @@ func TestNothingIsKeptForAKeyWhoseObjectIsGone(t *testing.T) {
 }
 
 func TestRetainForgetsOnlyIdleKeysThatAreNotKept(t *testing.T) {
-	tracker := New[string](nil, nil)
+	tracker := New[string](nil)
 	var ix index[string]
 	for _, key := range []string{"kept", "lost", "running"} {
 		r := tracker.graph.begin(key)
@@ -239,7 +241,7 @@ func TestRetainForgetsOnlyIdleKeysThatAreNotKept(t *testing.T) {
 			tracker.graph.finish(r, r.runs, true)
 		}
 	}
-	tracker.Retain(func(key string) bool { return key == "kept" })
+	tracker.retain(func(key string) bool { return key == "kept" })
 	woken := tracker.graph.dependents(nil, ix.all)
 	if slices.Sort(woken); !slices.Equal(woken, []string{"kept", "running"}) || tracker.graph.readers.Len() != 2 {
 		t.Errorf("%d keys are left, and a change wakes %v", tracker.graph.readers.Len(), woken)

@@ -1,8 +1,10 @@
-package change
+package hooks
 
 import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vane/vane/internal/cache/change"
 )
 
 // Topic is one kind of one cache, as one Go type reads it. Topics are comparable.
@@ -15,7 +17,7 @@ type Topic interface {
 
 // Follower is a Handler that must hear of all that reads have shown.
 type Follower interface {
-	Handler
+	change.Handler
 	// OnSkipped names objects of which reads may have shown a version that no event will
 	// have: a write of ours, which a relist has passed over. It holds up the cache, and
 	// may be called during OnChange.
@@ -35,7 +37,7 @@ type Feed interface {
 	Has(key types.NamespacedName) bool
 	// IndexValues returns the values of a field index for an object of an event.
 	// It fails where a List by that index would report the object as undecodable.
-	IndexValues(field string, obj Object) ([]string, error)
+	IndexValues(field string, obj change.Object) ([]string, error)
 	// Close ends the registration.
 	Close()
 }
