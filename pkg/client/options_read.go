@@ -23,10 +23,7 @@ type GetOptions struct {
 
 // ApplyOptions applies opts to o in order, and returns o.
 func (o *GetOptions) ApplyOptions(opts []GetOption) *GetOptions {
-	for _, opt := range opts {
-		opt.ApplyToGet(o)
-	}
-	return o
+	return applyAll(o, opts, GetOption.ApplyToGet)
 }
 
 // ApplyToGet copies the fields that are set in o.
@@ -73,10 +70,7 @@ type ListOptions struct {
 
 // ApplyOptions applies opts to o in order, and returns o.
 func (o *ListOptions) ApplyOptions(opts []ListOption) *ListOptions {
-	for _, opt := range opts {
-		opt.ApplyToList(o)
-	}
-	return o
+	return applyAll(o, opts, ListOption.ApplyToList)
 }
 
 // ApplyToList copies the fields that are set in o.

@@ -18,10 +18,7 @@ type SubResourceGetOptions struct {
 
 // ApplyOptions applies opts to o in order, and returns o.
 func (o *SubResourceGetOptions) ApplyOptions(opts []SubResourceGetOption) *SubResourceGetOptions {
-	for _, opt := range opts {
-		opt.ApplyToSubResourceGet(o)
-	}
-	return o
+	return applyAll(o, opts, SubResourceGetOption.ApplyToSubResourceGet)
 }
 
 // ApplyToSubResourceGet copies the fields that are set in o.
@@ -49,10 +46,7 @@ type SubResourceCreateOptions struct {
 
 // ApplyOptions applies opts to o in order, and returns o.
 func (o *SubResourceCreateOptions) ApplyOptions(opts []SubResourceCreateOption) *SubResourceCreateOptions {
-	for _, opt := range opts {
-		opt.ApplyToSubResourceCreate(o)
-	}
-	return o
+	return applyAll(o, opts, SubResourceCreateOption.ApplyToSubResourceCreate)
 }
 
 // ApplyToSubResourceCreate copies the fields that are set in o.
@@ -74,10 +68,7 @@ type SubResourceUpdateOptions struct {
 
 // ApplyOptions applies opts to o in order, and returns o.
 func (o *SubResourceUpdateOptions) ApplyOptions(opts []SubResourceUpdateOption) *SubResourceUpdateOptions {
-	for _, opt := range opts {
-		opt.ApplyToSubResourceUpdate(o)
-	}
-	return o
+	return applyAll(o, opts, SubResourceUpdateOption.ApplyToSubResourceUpdate)
 }
 
 // ApplyToSubResourceUpdate copies the fields that are set in o.
@@ -100,10 +91,7 @@ type SubResourcePatchOptions struct {
 
 // ApplyOptions applies opts to o in order, and returns o.
 func (o *SubResourcePatchOptions) ApplyOptions(opts []SubResourcePatchOption) *SubResourcePatchOptions {
-	for _, opt := range opts {
-		opt.ApplyToSubResourcePatch(o)
-	}
-	return o
+	return applyAll(o, opts, SubResourcePatchOption.ApplyToSubResourcePatch)
 }
 
 // ApplyToSubResourcePatch copies the fields that are set in o.
@@ -126,10 +114,7 @@ type SubResourceApplyOptions struct {
 
 // ApplyOpts applies opts to o in order, and returns o.
 func (o *SubResourceApplyOptions) ApplyOpts(opts []SubResourceApplyOption) *SubResourceApplyOptions {
-	for _, opt := range opts {
-		opt.ApplyToSubResourceApply(o)
-	}
-	return o
+	return applyAll(o, opts, SubResourceApplyOption.ApplyToSubResourceApply)
 }
 
 // ApplyToSubResourceApply copies the fields that are set in o.

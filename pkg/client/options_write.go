@@ -25,10 +25,7 @@ type CreateOptions struct {
 
 // ApplyOptions applies opts to o in order, and returns o.
 func (o *CreateOptions) ApplyOptions(opts []CreateOption) *CreateOptions {
-	for _, opt := range opts {
-		opt.ApplyToCreate(o)
-	}
-	return o
+	return applyAll(o, opts, CreateOption.ApplyToCreate)
 }
 
 // ApplyToCreate copies the fields that are set in o.
@@ -73,10 +70,7 @@ type UpdateOptions struct {
 
 // ApplyOptions applies opts to o in order, and returns o.
 func (o *UpdateOptions) ApplyOptions(opts []UpdateOption) *UpdateOptions {
-	for _, opt := range opts {
-		opt.ApplyToUpdate(o)
-	}
-	return o
+	return applyAll(o, opts, UpdateOption.ApplyToUpdate)
 }
 
 // ApplyToUpdate copies the fields that are set in o.
@@ -123,10 +117,7 @@ type PatchOptions struct {
 
 // ApplyOptions applies opts to o in order, and returns o.
 func (o *PatchOptions) ApplyOptions(opts []PatchOption) *PatchOptions {
-	for _, opt := range opts {
-		opt.ApplyToPatch(o)
-	}
-	return o
+	return applyAll(o, opts, PatchOption.ApplyToPatch)
 }
 
 // ApplyToPatch copies the fields that are set in o.
@@ -171,10 +162,7 @@ type ApplyOptions struct {
 
 // ApplyOptions applies opts to o in order, and returns o.
 func (o *ApplyOptions) ApplyOptions(opts []ApplyOption) *ApplyOptions {
-	for _, opt := range opts {
-		opt.ApplyToApply(o)
-	}
-	return o
+	return applyAll(o, opts, ApplyOption.ApplyToApply)
 }
 
 // ApplyToApply copies the fields that are set in o.
@@ -213,10 +201,7 @@ type DeleteOptions struct {
 
 // ApplyOptions applies opts to o in order, and returns o.
 func (o *DeleteOptions) ApplyOptions(opts []DeleteOption) *DeleteOptions {
-	for _, opt := range opts {
-		opt.ApplyToDelete(o)
-	}
-	return o
+	return applyAll(o, opts, DeleteOption.ApplyToDelete)
 }
 
 // ApplyToDelete copies the fields that are set in o.
@@ -255,16 +240,21 @@ type DeleteAllOfOptions struct {
 
 // ApplyOptions applies opts to o in order, and returns o.
 func (o *DeleteAllOfOptions) ApplyOptions(opts []DeleteAllOfOption) *DeleteAllOfOptions {
-	for _, opt := range opts {
-		opt.ApplyToDeleteAllOf(o)
-	}
-	return o
+	return applyAll(o, opts, DeleteAllOfOption.ApplyToDeleteAllOf)
 }
 
 // ApplyToDeleteAllOf copies the fields that are set in o.
 func (o *DeleteAllOfOptions) ApplyToDeleteAllOf(to *DeleteAllOfOptions) {
 	o.ApplyToList(&to.ListOptions)
 	o.ApplyToDelete(&to.DeleteOptions)
+}
+
+// applyAll applies opts to o in order, by the method that they have for it, and returns o.
+func applyAll[Option, Options any](o *Options, opts []Option, method func(Option, *Options)) *Options {
+	for _, opt := range opts {
+		method(opt, o)
+	}
+	return o
 }
 
 // override sets *to unless value is zero.

@@ -95,9 +95,7 @@ type diff struct {
 
 func newDiff(patchType types.PatchType, base Object, opts []MergeFromOption) *diff {
 	d := &diff{patchType: patchType, base: base}
-	for _, opt := range opts {
-		opt.ApplyToMergeFrom(&d.options)
-	}
+	applyAll(&d.options, opts, MergeFromOption.ApplyToMergeFrom)
 	return d
 }
 
