@@ -18,9 +18,11 @@ type Write = store.Request
 
 // BeginWrite is called before a request about key is sent.
 func (inf *Informer) BeginWrite(key types.NamespacedName) Write {
-	// What one store begins holds for the others too.
-	if p := inf.lookup(key).partition; p != nil {
-		return p.store.Begin(store.Scope(key))
+	if scope := store.Scope(key); scope.IsKey() {
+		// What one store begins holds for the others too.
+		if partitions := inf.partitions.Load().mayHold(scope); len(partitions) > 0 {
+			return partitions[0].store.Begin(scope)
+		}
 	}
 	return store.NewRequest()
 }

@@ -218,6 +218,8 @@ func (set *partitionSet) mayHold(scope store.Scope) (found []*Partition) {
 			for i, p := range list {
 				switch {
 				case !p.covers.allows(scope):
+				case scope.IsKey() && p.covers.byKey():
+					return list[i : i+1 : i+1] // any other would overlap it
 				case found == nil:
 					found = list[i : i+1 : i+1] // the usual case allocates nothing
 				default:
@@ -237,10 +239,14 @@ const unnamed = "/"
 // In each namespace, one partition must have them all. Two that share a key by labels don't add
 // up: their watches run apart, so an object that moves could be missing from both.
 func (set *partitionSet) forList(sel Selector, ownNamespacesOnly bool) (found []*Partition, covered bool) {
-	var wanted coverage
-	if set.divided {
-		wanted, _ = sel.coverage()
+	if !set.divided && sel.Namespace != metav1.NamespaceAll {
+		found = set.mayHold(store.InNamespace(sel.Namespace))
+		return found, found != nil
 	}
+	if !set.divided && ownNamespacesOnly {
+		return set.all, true
+	}
+	wanted, _ := sel.coverage()
 	name, _ := wanted.names.single()
 	in := func(namespace string) []*Partition {
 		candidates := set.mayHold(store.Scope{Namespace: namespace, Name: cmp.Or(name, unnamed)})
@@ -252,9 +258,6 @@ func (set *partitionSet) forList(sel Selector, ownNamespacesOnly bool) (found []
 	if sel.Namespace != metav1.NamespaceAll {
 		found = in(sel.Namespace)
 		return found, found != nil
-	}
-	if ownNamespacesOnly && !set.divided {
-		return set.all, true
 	}
 	rest := in(unnamed)
 	if rest == nil && (!ownNamespacesOnly || len(set.anyNamespace.all) > 0) {

@@ -62,21 +62,20 @@ func (inf *Informer) partitionsToRead(
 		return nil, nil, inf.notCovered(read)
 	}
 	w := &readWait{strict: opts.Strict}
-	failed := sets.Set[*Partition]{}
+	var failed []*Partition
 	for _, p := range chosen {
 		switch err := p.prepare(ctx, read, opts, w); {
 		case p.hasLeft():
 			return inf.partitionsToRead(ctx, read, opts, choose)
 		case err == nil:
 		case p.BestEffort && read == store.Everything:
-			failed.Insert(p)
-			gaps = append(gaps, err)
+			failed, gaps = append(failed, p), append(gaps, err)
 		default:
 			return nil, nil, err
 		}
 	}
-	if len(gaps) > 0 {
-		chosen = slices.DeleteFunc(slices.Clone(chosen), failed.Has)
+	if len(failed) > 0 {
+		chosen = slices.DeleteFunc(slices.Clone(chosen), sets.New(failed...).Has)
 	}
 	return chosen, gaps, nil
 }

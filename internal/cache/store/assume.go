@@ -59,25 +59,28 @@ type overlay struct {
 }
 
 // assumption says that the visible state of a key is newer than the watched one. As in
-// kube-scheduler's assume cache, it stands until the watch confirms it.
+// kube-scheduler's assume cache, it stands until the watch confirms it. There are two kinds:
+//
+//   - One at a version shows an object, or its absence, as the server had it at until.
+//   - A tombstone hides a removed object. It begins at NoVersion, since the server doesn't
+//     say at which version it removed one.
 type assumption struct {
-	kind    assumptionKind
 	key     types.NamespacedName
 	watched *Record // the watched state, which it hides; nil if the watch has no such object
 	until   Version
 	made    tick
-	removed uidHash // for a tombstone
+	removed uidHash // noObject, unless it is a tombstone
 }
 
-type assumptionKind uint8
+func atVersion(key types.NamespacedName, version Version) *assumption {
+	return &assumption{key: key, until: version, removed: noObject}
+}
 
-const (
-	// atVersion shows an object, or its absence, as the server had it at the version in until.
-	atVersion assumptionKind = iota
-	// tombstone hides a removed object. It begins at NoVersion, since the server doesn't say
-	// at which version it removed one.
-	tombstone
-)
+func tombstone(key types.NamespacedName, removed uidHash) *assumption {
+	return &assumption{key: key, until: NoVersion, removed: removed}
+}
+
+func (a *assumption) isTombstone() bool { return a.removed != noObject }
 
 // invalidation says that the visible state of a scope may be older than a write of ours, so
 // that a read must refresh it first.
@@ -125,7 +128,7 @@ func (s *Store) hiding(key types.NamespacedName, version Version) *assumption {
 		return a
 	}
 	if at := s.refreshedAt(key.Namespace); version <= at {
-		return s.assume(&assumption{kind: atVersion, key: key, until: at})
+		return s.assume(atVersion(key, at))
 	}
 	return nil
 }
@@ -146,7 +149,7 @@ func (s *Store) endAssumption(a *assumption) {
 // checkTombstone looks at what the watch has said about the key of an assumption.
 func (s *Store) checkTombstone(a *assumption, record *Record, deleted bool) {
 	switch {
-	case a.kind != tombstone:
+	case !a.isTombstone():
 	case record.uid() == a.removed && deleted && !s.filtered:
 		s.endAssumption(a)
 	case record.uid() != a.removed && !deleted:

@@ -204,7 +204,7 @@ func (s *Store) MovedOut(key types.NamespacedName, version Version) (watched *Re
 		s.expireAt(version, Scope(key))
 	}
 	watched = s.watched(key)
-	if a := s.assumed.Get(key); a != nil && (a.kind == tombstone || a.until > version) {
+	if a := s.assumed.Get(key); a != nil && (a.isTombstone() || a.until > version) {
 		a.watched = nil // readers have seen something later still
 		return watched, false
 	}

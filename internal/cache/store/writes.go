@@ -91,13 +91,13 @@ func (s *Store) accept(req Request, key types.NamespacedName, uid uidHash, versi
 		// The version may belong to the history that was lost.
 		s.invalidate(Scope(key), NoVersion)
 		return false
-	case a != nil && a.kind == tombstone && req.began < a.made:
+	case a != nil && a.isTombstone() && req.began < a.made:
 		// The request overlapped the removal, and either may have come first.
 		if uid != a.removed {
 			s.invalidate(Scope(key), NoVersion)
 		}
 		return false
-	case a != nil && a.kind == tombstone:
+	case a != nil && a.isTombstone():
 		if s.reached(max(version, refreshed)) {
 			s.endAssumption(a)
 			return false
@@ -109,7 +109,7 @@ func (s *Store) accept(req Request, key types.NamespacedName, uid uidHash, versi
 	case s.reached(version), version <= refreshed, s.movedSince(key, version), a != nil && version <= a.until:
 		return false
 	}
-	s.assume(&assumption{kind: atVersion, key: key, until: version})
+	s.assume(atVersion(key, version))
 	return true
 }
 
@@ -126,7 +126,7 @@ func (s *Store) Removed(req Request, key types.NamespacedName, uid types.UID) {
 	case !s.filtered && req.store == s && req.watched == removed && (watched == nil || watched.uid() != removed):
 		// The event came before the response.
 	case visible != nil && visible.uid() == removed, visible == nil && a == nil:
-		s.assume(&assumption{kind: tombstone, key: key, until: NoVersion, removed: removed})
+		s.assume(tombstone(key, removed))
 		s.show(key, nil)
 	case a == nil || a.removed != removed:
 		// The key shows another object, which may be an earlier or a later one.
