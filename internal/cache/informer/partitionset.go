@@ -213,15 +213,16 @@ func (set *partitionSet) checkDisjoint(p *Partition) error {
 // mayHold returns the partitions that may have objects of a key or namespace. The caller must
 // not change the slice.
 func (set *partitionSet) mayHold(scope store.Scope) (found []*Partition) {
+	if len(set.all) == 1 && set.all[0].covers.allows(scope) {
+		return set.all
+	}
 	for _, group := range [...]*partitionGroup{set.byNamespace[scope.Namespace], &set.anyNamespace} {
 		for _, list := range group.candidates(scope.Name) {
 			for i, p := range list {
 				switch {
 				case !p.covers.allows(scope):
-				case scope.IsKey() && p.covers.byKey():
-					return list[i : i+1 : i+1] // any other would overlap it
 				case found == nil:
-					found = list[i : i+1 : i+1] // the usual case allocates nothing
+					found = list[i : i+1 : i+1] // one match allocates nothing
 				default:
 					found = append(found, p)
 				}

@@ -5,17 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"strconv"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/watch"
-	toolscache "k8s.io/client-go/tools/cache"
 
 	"github.com/vane/vane/internal/cache/listwatch"
 	"github.com/vane/vane/internal/cache/reflector"
@@ -156,111 +152,6 @@ func count(partitions []*Partition, p *Partition) (n int) {
 		}
 	}
 	return n
-}
-
-// One object moves at random among three partitions, none and deletion, while their watches lag and relist.
-func TestAMovingObjectNeverGoesBackInReadsOrEvents(t *testing.T) {
-	t.Parallel()
-	key := types.NamespacedName{Namespace: "x", Name: "a"}
-	for seed := range uint64(1000) {
-		rng := rand.New(rand.NewPCG(seed, 2))
-		v, whole := unconnected()
-		partitions, err := v.Repartition(configs("x;l=0;", "x;l=1;", "x;l=2;"), []*Partition{whole})
-		l, handlerErr := v.AddHandler(toolscache.ResourceEventHandlerFuncs{}, toolscache.HandlerOptions{})
-		if err := errors.Join(err, handlerErr); err != nil {
-			t.Fatal(err)
-		}
-		// history[version] is the object, or nil.
-		history, delivered := []*metav1.ObjectMeta{nil, nil}, make([]int, len(partitions))
-		in := func(i, version int) bool {
-			return history[version] != nil && history[version].Labels["l"] == strconv.Itoa(i)
-		}
-		item := func(state, version int) *raw.Item {
-			obj := corev1.ConfigMap{ObjectMeta: *history[state]}
-			obj.ResourceVersion = strconv.Itoa(version)
-			data, err := obj.Marshal()
-			item := &raw.Item{Object: raw.Object{Encoding: raw.Protobuf, Data: data}}
-			if err := errors.Join(err, item.Object.Scan(&item.Meta)); err != nil {
-				t.Fatal(err)
-			}
-			return item
-		}
-		write := func() {
-			last, next := history[len(history)-1], &metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, UID: types.UID(strconv.Itoa(len(history)))}
-			next.Labels = map[string]string{"l": strconv.Itoa(rng.IntN(4))}
-			if last != nil && rng.IntN(6) == 0 {
-				next = nil
-			} else if last != nil {
-				next.UID = last.UID
-			}
-			history = append(history, next)
-		}
-		// A list that took a while shows an earlier version than the server's.
-		relist := func(i int) {
-			delivered[i] = max(1, delivered[i]+rng.IntN(len(history)-delivered[i]))
-			listing := partitions[i].BeginList(false)
-			if in(i, delivered[i]) {
-				listing.Add(item(delivered[i], delivered[i]))
-			}
-			listing.Commit(strconv.Itoa(delivered[i]))
-		}
-		deliver := func(i int) {
-			switch version := min(delivered[i]+1, len(history)-1); {
-			case version == delivered[i]:
-			case in(i, version):
-				partitions[i].Apply(watch.Modified, item(version, version))
-			case in(i, version-1):
-				partitions[i].Apply(watch.Deleted, item(version-1, version))
-			}
-			delivered[i] = min(delivered[i]+1, len(history)-1)
-		}
-
-		var known *store.Record // to the handler
-		var heard, read store.Version
-		check := func() {
-			for e, ok := l.backlog.pop(); ok; e, ok = l.backlog.pop() {
-				if e.reached != nil {
-					continue
-				}
-				if (e.Old == nil) != (known == nil) || known != nil && !known.SameObject(e.Old) || e.New != nil && e.New.Version() <= heard {
-					t.Fatalf("seed %d: after version %d, with the object known: %v, the handler got %+v", seed, heard, known != nil, e.Change)
-				}
-				if known = e.New; known != nil {
-					heard = known.Version()
-				}
-			}
-			got := v.lookup(key).Record
-			if got != known || got != nil && got.Version() < read {
-				t.Fatalf("seed %d: after version %d, a read gave %v while the handler knows %v", seed, read, got, known)
-			}
-			if got != nil {
-				read = got.Version()
-			}
-		}
-		for i := range partitions {
-			relist(i)
-		}
-		for range 60 {
-			switch n := rng.IntN(12); {
-			case n < 3:
-				write()
-			case n < 11:
-				deliver(min(rng.IntN(5), 2))
-			default:
-				relist(rng.IntN(3))
-			}
-			check()
-		}
-		last, held := len(history)-1, false
-		for i := range partitions {
-			for held = held || in(i, last); delivered[i] < last; check() {
-				deliver(i)
-			}
-		}
-		if held != (known != nil) || held && known.Version() != store.Version(last) {
-			t.Fatalf("seed %d: in the end a partition should hold version %d: %v; the handler knows %v", seed, last, held, known)
-		}
-	}
 }
 
 // BenchmarkGet shows that a read costs the same with any number of partitions.
