@@ -164,6 +164,36 @@ func (d *Deployment) Stop(p *Process) {
 	d.Await(p.name+" to stop", p.hasExited)
 }
 
+// HandOver stops a replica that is at work while the watches of the others are frozen, and waits
+// until those have read the keys that it wrote meanwhile. So only the take-over can queue these
+// keys, and only a catch-up can keep the reads from being stale.
+func (d *Deployment) HandOver(p *Process) {
+	d.t.Helper()
+	waiting := map[string]bool{operator.Sharded: true, operator.Solo: d.Leader() == p}
+	d.retire(p)
+	for _, other := range d.Live {
+		other.tell(operator.FreezeCommand)
+	}
+	frozen := time.Now()
+	d.Await("a write by each controller of "+p.name, func() bool {
+		for _, e := range p.since(frozen, operator.Stored) {
+			waiting[operator.ControllerOf(e.Key)] = false
+		}
+		return !waiting[operator.Sharded] && !waiting[operator.Solo]
+	})
+	d.Stop(p)
+	for _, write := range p.since(frozen, operator.Stored) {
+		d.Await("the next holder to read "+write.Key, func() bool {
+			return slices.ContainsFunc(d.Live, func(other *Process) bool {
+				return slices.ContainsFunc(other.since(write.At, operator.Read), func(e operator.Entry) bool { return e.Key == write.Key })
+			})
+		})
+	}
+	for _, other := range d.Live {
+		other.tell(operator.ThawCommand)
+	}
+}
+
 func (d *Deployment) retire(p *Process) {
 	d.Live = slices.DeleteFunc(d.Live, func(other *Process) bool { return other == p })
 }
@@ -265,6 +295,11 @@ func (p *Process) entries() []operator.Entry {
 
 func (p *Process) since(at time.Time, s operator.Step) []operator.Entry {
 	return slices.DeleteFunc(p.entries(), func(e operator.Entry) bool { return e.Step != s || e.At.Before(at) })
+}
+
+func (p *Process) tell(command string) {
+	_, err := fmt.Fprintln(p.input, command)
+	must(p.t, err)
 }
 
 // signal fails only for a process that has exited, which the waits deal with.

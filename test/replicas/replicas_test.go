@@ -3,7 +3,6 @@
 package replicas
 
 import (
-	"fmt"
 	"slices"
 	"syscall"
 	"testing"
@@ -40,11 +39,6 @@ func (d *Deployment) kill(r role) {
 	victim := d.pick(r)
 	d.retire(victim)
 	victim.signal(syscall.SIGKILL)
-}
-
-func (p *Process) tell(command string) {
-	_, err := fmt.Fprintln(p.input, command)
-	must(p.t, err)
 }
 
 // strand keeps a replica from working, in the middle of a reconcile, until the others have
@@ -103,7 +97,7 @@ func deploy(t *testing.T) (d *Deployment, stopChanging func()) {
 func TestReplicasThatStopInOrderHandOverTheirKeys(t *testing.T) {
 	d, stopChanging := deploy(t)
 	for _, r := range []role{follower, leader} {
-		d.Stop(d.pick(r))
+		d.HandOver(d.pick(r))
 		d.AwaitWork("a clean stop of " + string(r))
 		d.Start(Pod{})
 		d.AwaitWork("a join")

@@ -171,7 +171,7 @@ func (s *webhookService) remove(p *replicas.Process) {
 	s.mu.Lock()
 	s.ready = slices.DeleteFunc(s.ready, func(other *replicas.Process) bool { return other == p })
 	s.mu.Unlock()
-	s.Stop(p)
+	s.HandOver(p)
 }
 
 // certificates returns the Secret's CA, and what each webhook trusts.

@@ -61,6 +61,8 @@ const (
 const (
 	HoldCommand   = "hold" // the next reconcile of each controller stops before its write
 	ResumeCommand = "resume"
+	FreezeCommand = "freeze" // the watches of ConfigMaps bring nothing
+	ThawCommand   = "thaw"
 )
 
 // The webhook has its certificates in a Secret of the replicas' namespace, and its
@@ -131,6 +133,7 @@ type replica struct {
 	holds   map[string]bool // by controller
 	resumed chan struct{}
 
+	frozen  atomic.Bool
 	runs    atomic.Int64
 	running sync.RWMutex // read-locked by each reconcile
 }
@@ -202,11 +205,14 @@ func ControllerOf(key string) string {
 func (r *replica) obey(commands io.Reader) {
 	for lines := bufio.NewScanner(commands); lines.Scan(); {
 		r.mu.Lock()
-		if lines.Text() == HoldCommand {
+		switch lines.Text() {
+		case HoldCommand:
 			r.holds, r.resumed = map[string]bool{Sharded: true, Solo: true}, make(chan struct{})
-		} else {
+		case ResumeCommand:
 			r.holds = nil
 			close(r.resumed)
+		case FreezeCommand, ThawCommand:
+			r.frozen.Store(lines.Text() == FreezeCommand)
 		}
 		r.mu.Unlock()
 	}
@@ -290,7 +296,7 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	case lease != "" && resp.StatusCode < http.StatusMultipleChoices:
 		t.write(Entry{Step: Renewed, Key: lease, At: at, Answered: time.Now()})
 	case req.URL.Query().Has("watch") && path.Base(req.URL.Path) == "configmaps":
-		resp.Body = lagging(resp.Body)
+		resp.Body = t.lagging(resp.Body)
 	}
 	return resp, err
 }
@@ -315,8 +321,8 @@ func renewedBy(req *http.Request) string {
 	return ""
 }
 
-// lagging returns a body that brings what the given one does, watchLag later.
-func lagging(body io.ReadCloser) io.ReadCloser {
+// lagging returns a body that brings what the given one does, watchLag later or after a freeze.
+func (r *replica) lagging(body io.ReadCloser) io.ReadCloser {
 	type chunk struct {
 		data []byte
 		err  error
@@ -335,6 +341,9 @@ func lagging(body io.ReadCloser) io.ReadCloser {
 	go func() {
 		for c := range chunks {
 			time.Sleep(time.Until(c.due))
+			for r.frozen.Load() {
+				time.Sleep(watchLag / 10)
+			}
 			if _, err := input.Write(c.data); err != nil || c.err != nil {
 				input.CloseWithError(c.err)
 				body.Close()
