@@ -31,7 +31,7 @@ type Config struct {
 	// Relist is the longest time between two lists, and so for which a watch that has gone
 	// silent is trusted.
 	Relist time.Duration
-	// Retry is the shortest time between two attempts.
+	// Retry is the shortest time between two lists, or two watches.
 	Retry time.Duration
 	// Failed is told of an error. It may block, to put off the next attempt.
 	Failed func(context.Context, error)
@@ -50,11 +50,17 @@ func Start(ctx context.Context, config Config) (m *Mirror, stop func()) {
 	// Apart from the errors that go to Failed, what the reflector says is routine.
 	log := config.Log.V(1)
 	ctx, cancel := context.WithCancel(logr.NewContext(context.WithoutCancel(ctx), log))
+	var lastWatch time.Time
 	reflector := toolscache.NewReflectorWithOptions(
 		listWatch{&toolscache.ListWatch{
 			// The reflector's options would let a lagging server answer.
-			ListWithContextFunc:  func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) { return config.List(ctx) },
-			WatchFuncWithContext: config.Watch,
+			ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) { return config.List(ctx) },
+			WatchFuncWithContext: func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+				// The reflector would not pause after a watch that brings an event and ends at once.
+				backoff.Sleep(ctx, config.Retry-time.Since(lastWatch))
+				lastWatch = time.Now()
+				return config.Watch(ctx, opts)
+			},
 		}},
 		&coordinationv1.Lease{},
 		toolscache.NewUndeltaStore(m.replace, toolscache.MetaNamespaceKeyFunc),

@@ -91,6 +91,11 @@ func TestEventsAreAppliedAndEachWatchGoesOnFromWhatIsShown(t *testing.T) {
 
 		s.watcher.Stop()
 		synctest.Wait()
+		if len(s.requests) != 2 {
+			t.Errorf("the next watch came without a pause: %v", s.requests)
+		}
+		time.Sleep(time.Second)
+		synctest.Wait()
 		s.set(lease("c", "9"))
 		s.watcher.Error(&apierrors.NewResourceExpired("too old").ErrStatus)
 		time.Sleep(time.Second)
