@@ -1,4 +1,4 @@
-# .ci/run runs the two parts of `make check` side by side.
+# .ci/run does what `make check` does, with some parts side by side.
 
 NESTED := bench bridge hack
 MODULES := . $(NESTED) test
@@ -29,15 +29,14 @@ each = set -e; for module in $(1); do (cd $$module && echo "== $$module: $(2)" &
 # The command gets the target in $$system, to pass to env.
 each_target = set -e; for target in $(TARGETS); do system="GOOS=$${target%/*} GOARCH=$${target\#*/} CGO_ENABLED=0"; $(1); done
 
-.PHONY: check check-static check-running test test-short test-race test-safe test-nested test-e2e test-install soak
+.PHONY: check check-static check-running test test-short test-race test-safe test-nested test-e2e test-install test-soak soak
 .PHONY: vet lint cross cross-types apidiff last-release tidy generate bench
 
 check: check-static test-short test-race check-running
 
 check-static: vet lint cross-types apidiff
 
-check-running: test-safe test-nested test-e2e test-install
-	$(MAKE) soak SOAK_DURATION=1m SOAK_SEED=1
+check-running: test-e2e test-install test-nested test-soak test-safe
 
 test:
 	go test -timeout 30m ./...
@@ -68,6 +67,9 @@ test-e2e: $(filter $(BUILT_HELM),$(HELM)) last-release
 
 test-install:
 	.ci/install
+
+test-soak:
+	$(MAKE) soak SOAK_DURATION=1m SOAK_SEED=1
 
 # Faults against a real server, with the race detector. docs/soak.md describes it.
 SOAK_DURATION ?= 20m

@@ -13,12 +13,7 @@ import (
 	"github.com/vane/vane/internal/testing/testenv"
 )
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testenv.Must
 
 // The tests here show that figures come out. They judge none.
 

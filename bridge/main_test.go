@@ -31,12 +31,7 @@ func onBothCaches(t *testing.T, test func(t *testing.T, newCache cache.NewCacheF
 	t.Run("bridge", func(t *testing.T) { test(t, bridge.NewCache) })
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testenv.Must
 
 // runUntilCleanup runs start, and waits for it at the end of the test.
 func runUntilCleanup(t *testing.T, start func(context.Context) error) {

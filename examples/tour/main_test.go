@@ -27,12 +27,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Must
 
 func writeFile(t *testing.T, content []byte) string {
 	path := filepath.Join(t.TempDir(), "kubeconfig")

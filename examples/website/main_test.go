@@ -33,12 +33,7 @@ import (
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Must
 
 // startOperator runs the operator with the generated roles and no other
 // permission, until the test ends. It returns an administrator's client.

@@ -17,6 +17,7 @@ import (
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 
 	websitev1 "github.com/vane/vane/examples/website/api/v1"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/envtest"
 )
@@ -100,12 +101,7 @@ func (c *cluster) get(t *testing.T, obj client.Object) {
 	must(t, c.Get(t.Context(), client.ObjectKey{Namespace: namespace, Name: operator}, obj))
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Must
 
 func write(t *testing.T, path, text string) string {
 	t.Helper()
