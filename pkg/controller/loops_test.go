@@ -34,6 +34,12 @@ import (
 	"github.com/vane/vane/pkg/reconcile"
 )
 
+// Most tests here find their loop after fewer steps than the default. Package schedule tests that
+// number, and so do two of them.
+const freeSteps = 100
+
+var soon = controller.WithFreeSteps(controller.Options{}, freeSteps)
+
 // annotate sets an annotation, or removes it if value is empty.
 func annotate(ctx context.Context, c client.Client, obj client.Object, key, value string) error {
 	text := "null"
@@ -106,10 +112,10 @@ func TestWorkOfAThousandStepsIsNotSlowed(t *testing.T) {
 
 func TestShortWorkOfAKeyThatHasPolledForLongIsNotSlowed(t *testing.T) {
 	t.Parallel()
-	const polls, children = 1100, 10
+	const polls, children = freeSteps + 50, 10
 	o := newOperator(t)
 	var made atomic.Int64
-	b := builder.ControllerManagedBy(o.Manager).Named(o.name).
+	b := builder.ControllerManagedBy(o.Manager).Named(o.name).WithOptions(soon).
 		For(&testapi.Widget{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).Owns(&corev1.ConfigMap{})
 	o.run(b, func(ctx context.Context, w *testapi.Widget) (reconcile.Result, error) {
 		if o.runs.Load() < polls {
@@ -144,14 +150,14 @@ func TestAnsweringABusyWriterForLongIsNoLoop(t *testing.T) {
 	t.Parallel()
 	o := newOperator(t)
 	var answers atomic.Int64
-	o.run(o.widgets(controller.Options{}), func(ctx context.Context, w *testapi.Widget) (reconcile.Result, error) {
+	o.run(o.widgets(soon), func(ctx context.Context, w *testapi.Widget) (reconcile.Result, error) {
 		if w.Annotations["seen"] == w.Annotations["sent"] {
 			return reconcile.Result{}, nil
 		}
 		defer answers.Add(1)
 		return reconcile.Result{}, annotate(ctx, o.Client, w, "seen", w.Annotations["sent"])
 	})
-	for i := 0; answers.Load() < 1200; i++ {
+	for i := 0; answers.Load() < 2*freeSteps; i++ {
 		check(t, annotate(t.Context(), o.outsider, &testapi.Widget{ObjectMeta: o.meta("w")}, "sent", strconv.Itoa(i)))
 		o.expectNoDamping()
 	}
@@ -166,7 +172,11 @@ func TestStatusThatNeverSettlesIsSlowedAndReported(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			o := newOperator(t)
-			o.run(o.widgets(controller.Options{}), func(ctx context.Context, w *testapi.Widget) (reconcile.Result, error) {
+			options := soon
+			if name == "update" {
+				options = controller.Options{}
+			}
+			o.run(o.widgets(options), func(ctx context.Context, w *testapi.Widget) (reconcile.Result, error) {
 				return reconcile.Result{}, write(ctx, o, w)
 			})
 			o.expectDamping(`"fields"=["status.message"]`, `"rewrittenObject"="`+o.name+`/w"`)
@@ -178,16 +188,18 @@ func TestStatusThatNeverSettlesIsSlowedAndReported(t *testing.T) {
 func TestControllerCanOptOutOfDamping(t *testing.T) {
 	t.Parallel()
 	o := newOperator(t)
-	o.run(o.widgets(controller.Options{DisableLoopDamping: true}), func(ctx context.Context, w *testapi.Widget) (reconcile.Result, error) {
+	options := soon
+	options.DisableLoopDamping = true
+	o.run(o.widgets(options), func(ctx context.Context, w *testapi.Widget) (reconcile.Result, error) {
 		return reconcile.Result{}, statusWrites["update"](ctx, o, w)
 	})
-	o.runUntil("more runs than a loop gets", func() bool { o.expectNoDamping(); return o.runs.Load() >= 1100 })
+	o.runUntil("more runs than a loop gets", func() bool { o.expectNoDamping(); return o.runs.Load() >= freeSteps+50 })
 }
 
 func TestCreatingAndDeletingAChildForEverIsSlowed(t *testing.T) {
 	t.Parallel()
 	o := newOperator(t)
-	o.run(o.widgets(controller.Options{}).Owns(&corev1.ConfigMap{}), func(ctx context.Context, w *testapi.Widget) (reconcile.Result, error) {
+	o.run(o.widgets(soon).Owns(&corev1.ConfigMap{}), func(ctx context.Context, w *testapi.Widget) (reconcile.Result, error) {
 		child := &corev1.ConfigMap{ObjectMeta: o.meta("child")}
 		if err := o.Get(ctx, client.ObjectKeyFromObject(child), child); !apierrors.IsNotFound(err) {
 			return reconcile.Result{}, errors.Join(err, o.Delete(ctx, child))
@@ -216,8 +228,8 @@ func TestControllersThatEachStampTheirOwnAnnotationAreBothSlowed(t *testing.T) {
 		return annotate(ctx, c, w, key, "hunter"+w.ResourceVersion)
 	}
 	o := newOperator(t)
-	rival := o.rival(controller.Options{}, func(ctx context.Context, c client.Client, w *testapi.Widget) error { return stamp(ctx, c, w, "b") })
-	o.run(o.widgets(controller.Options{}), func(ctx context.Context, w *testapi.Widget) (reconcile.Result, error) {
+	rival := o.rival(soon, func(ctx context.Context, c client.Client, w *testapi.Widget) error { return stamp(ctx, c, w, "b") })
+	o.run(o.widgets(soon), func(ctx context.Context, w *testapi.Widget) (reconcile.Result, error) {
 		return reconcile.Result{}, stamp(ctx, o.Client, w, "a")
 	})
 	expectNobodyBlamed(t, o.expectDamping(`"fields"=["metadata.annotations.a"]`))
@@ -239,7 +251,7 @@ func TestControllersThatStampEachOthersObjectAreSlowed(t *testing.T) {
 	check(t, rival.Complete(reconcile.Func(func(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
 		return reconcile.Result{}, annotate(ctx, o.Client, &testapi.Widget{ObjectMeta: o.meta("w")}, "stamp", o.secret())
 	})))
-	o.run(o.widgets(controller.Options{}), func(ctx context.Context, _ *testapi.Widget) (reconcile.Result, error) {
+	o.run(o.widgets(soon), func(ctx context.Context, _ *testapi.Widget) (reconcile.Result, error) {
 		return reconcile.Result{}, annotate(ctx, o.Client, &corev1.ConfigMap{ObjectMeta: o.meta("other")}, "stamp", o.secret())
 	})
 	expectNobodyBlamed(t, o.expectDamping(`"rewrittenObject"="`+o.name+`/other"`))
@@ -258,7 +270,7 @@ func TestControllersThatUndoEachOtherAreReportedWithTheRival(t *testing.T) {
 	o.rival(controller.Options{DisableLoopDamping: true}, func(ctx context.Context, c client.Client, w *testapi.Widget) error {
 		return insist(ctx, c, w, "hunter-blue")
 	})
-	o.run(o.widgets(controller.Options{}), func(ctx context.Context, w *testapi.Widget) (reconcile.Result, error) {
+	o.run(o.widgets(soon), func(ctx context.Context, w *testapi.Widget) (reconcile.Result, error) {
 		return reconcile.Result{}, insist(ctx, o.Client, w, "hunter-red")
 	})
 	o.expectDamping(`"fields"=["spec.color"]`, `"otherFieldManager"="painter"`)
@@ -299,7 +311,7 @@ func TestStampedTemplateIsSlowedThoughKubernetesAnswersAndThatIsNotBlamed(t *tes
 				return len(child.GetManagedFields()) > 1
 			})
 
-			o.run(o.widgets(controller.Options{}).Owns(child), func(ctx context.Context, w *testapi.Widget) (reconcile.Result, error) {
+			o.run(o.widgets(soon).Owns(child), func(ctx context.Context, w *testapi.Widget) (reconcile.Result, error) {
 				stamped := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "apps/v1", "kind": kind}}
 				stamped.SetNamespace(o.name)
 				stamped.SetName("web")

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"fmt"
 
 	"k8s.io/client-go/util/workqueue"
@@ -11,7 +12,10 @@ import (
 )
 
 func (c *controller[request]) newScheduler() (*schedule.Scheduler[request], error) {
-	o := schedule.Options[request]{DampLoops: !c.options.DisableLoopDamping, OnCause: c.reportCause}
+	o := schedule.Options[request]{OnCause: c.reportCause}
+	if !c.options.DisableLoopDamping {
+		o.FreeSteps = cmp.Or(c.options.freeSteps, schedule.DefaultFreeSteps)
+	}
 	o.RateLimiter, o.IgnorePriorities = c.options.RateLimiter, !ptr.Deref(c.options.UsePriorityQueue, true)
 	if c.options.NewQueue == nil {
 		o.Meter = queuemetrics.New(c.name)

@@ -31,8 +31,14 @@ type world struct {
 	onDecode   func()
 }
 
+const freeSteps = DefaultFreeSteps
+
 func newScheduler[K comparable](damp bool, onCause func(K, Cause, Decision)) *Scheduler[K] {
-	return New(Options[K]{QueueOptions: QueueOptions[K]{Meter: noMeter{}}, DampLoops: damp, OnCause: onCause})
+	o := Options[K]{QueueOptions: QueueOptions[K]{Meter: noMeter{}}, OnCause: onCause}
+	if damp {
+		o.FreeSteps = freeSteps
+	}
+	return New(o)
 }
 
 func inWorld(t *testing.T, test func(*testing.T, *world)) {

@@ -44,7 +44,9 @@ type history struct {
 	expiry *time.Timer // the Scheduler's, to forget an idle key
 }
 
-func newHistory(damp bool) *history { return &history{writes: ownWrites{}, damp: damp} }
+func newHistory(freeSteps int) *history {
+	return &history{writes: ownWrites{}, damp: freeSteps > 0, loop: loopDetector{freeSteps: freeSteps}}
+}
 
 func (h *history) empty() bool { return len(h.writes) == 0 }
 

@@ -122,7 +122,7 @@ func (u *unfiltered) explains(o Outcome) bool {
 // rules are the decisions about a controller's keys. They have no lock and no clock.
 type rules struct {
 	causeIndex
-	dampLoops bool
+	freeSteps int
 	// working is false on a standby, which would otherwise keep old versions of objects until it is elected.
 	working bool
 }
@@ -172,7 +172,7 @@ func (r *rules) end(k *keyState, start *Start, o Outcome) []heldEvent {
 		d.unfiltered = start.unfiltered
 	}
 	if d.history == nil && len(o.Writes) > 0 {
-		d.history = newHistory(r.dampLoops)
+		d.history = newHistory(r.freeSteps)
 	}
 	if d.history != nil {
 		d.history.finish(start.Began, o)

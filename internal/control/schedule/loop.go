@@ -6,8 +6,8 @@ import (
 )
 
 const (
-	// freeSteps lets work of a thousand steps through, with its beginning and its end.
-	freeSteps = 1024
+	// DefaultFreeSteps lets work of a thousand steps through, with its beginning and its end.
+	DefaultFreeSteps = 1024
 	// loopDelay is the least time from one step of a loop to the next.
 	loopDelay = 5 * time.Second
 	// answerTime is for how long after a step an event may be an answer to it.
@@ -31,7 +31,7 @@ const (
 	// A key that others keep busy is held again at each multiple of a period. That is minRecheck
 	// for a quick key, and for any other is doubled until it has room for freeSteps.
 	minRecheck = 10 * time.Second
-	quickStep  = time.Minute / freeSteps
+	quickStep  = time.Minute / DefaultFreeSteps
 )
 
 // loopDetector finds out whether a key is in a loop, by counting its steps: the runs that
@@ -49,6 +49,8 @@ const (
 // Of three in a loop, any two go on without the third. So further holds come at set times of
 // the clock, when the others are held as well.
 type loopDetector struct {
+	freeSteps int
+
 	lastStep time.Time // when it ended
 	// byOwn and byOthers say whose events have come since a run last got its work done.
 	byOwn, byOthers bool
@@ -77,7 +79,7 @@ func (d *loopDetector) suspected() bool { return d.wakesItself > 0 && d.unsettle
 
 // nearLoop reports whether a loop may soon have to be described.
 func (d *loopDetector) nearLoop() bool {
-	return d.alone || d.busy || d.solo+d.wakesItself > 0 && d.unsettled > unexaminedSteps || d.answers > freeSteps-countedSteps
+	return d.alone || d.busy || d.solo+d.wakesItself > 0 && d.unsettled > unexaminedSteps || d.answers > d.freeSteps-countedSteps
 }
 
 // ownEvent returns how long an event waits that the key has brought on itself.
@@ -127,10 +129,10 @@ func (d *loopDetector) meanStep() time.Duration { return d.took / time.Duration(
 // holdDue reports whether the events after a step that has ended now are held.
 func (d *loopDetector) holdDue(now time.Time) bool {
 	if d.holds > 0 || !d.busy || d.answers == 0 {
-		return d.holds > 0 || d.answers > freeSteps
+		return d.holds > 0 || d.answers > d.freeSteps
 	}
 	period := minRecheck
-	for step := d.meanStep(); step > quickStep && period < freeSteps*step; {
+	for step := d.meanStep(); step > quickStep && period < time.Duration(d.freeSteps)*step; {
 		period *= 2
 	}
 	return now.Truncate(period).After(d.lastStep)
@@ -169,7 +171,7 @@ func (d *loopDetector) stepped(began, ended time.Time) {
 	} else if d.wakesItself > 0 {
 		d.wakesItself--
 	}
-	d.alone = d.alone || d.wakesItself > 0 && d.unsettled > freeSteps
+	d.alone = d.alone || d.wakesItself > 0 && d.unsettled > d.freeSteps
 
 	if d.byOthers && !d.holding {
 		d.answers++

@@ -194,10 +194,10 @@ func (q *Queue[K, S]) awaitReady() bool {
 
 // Done says that the worker has finished with key.
 func (q *Queue[K, S]) Done(key K) {
-	hash, now := hashOf(key), q.now()
+	now := q.now()
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if e := q.table.entries.find(key, hash); e != nil {
+	if e := q.table.findRunning(key); e != nil {
 		q.done(e, now)
 	}
 }

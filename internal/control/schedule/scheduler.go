@@ -16,8 +16,8 @@ type Options[K comparable] struct {
 	// Custom, if set, is the user's queue. It then orders the keys and counts their failures,
 	// and the entries have the rest.
 	Custom workqueue.TypedRateLimitingInterface[K]
-	// DampLoops slows the keys that are in a hot loop.
-	DampLoops bool
+	// FreeSteps is after how many runs that write a key in a hot loop is slowed. Zero means never.
+	FreeSteps int
 	// OnCause is told of each cause, once it is decided on.
 	OnCause func(K, Cause, Decision)
 }
@@ -60,7 +60,7 @@ func New[K comparable](options Options[K]) *Scheduler[K] {
 		options.QueueOptions = QueueOptions[K]{Meter: options.Meter}
 	}
 	s.own = NewQueue[K, keyState](options.QueueOptions)
-	s.rules = rules{causeIndex: newCauseIndex(s.own.start), dampLoops: options.DampLoops}
+	s.rules = rules{causeIndex: newCauseIndex(s.own.start), freeSteps: options.FreeSteps}
 	return s
 }
 

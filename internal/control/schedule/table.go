@@ -151,6 +151,18 @@ func (t *table[K, S]) take(now time.Duration) (e *entry[K, S], waited time.Durat
 	return e, now - e.due
 }
 
+// findRunning returns key's entry, if it has one. Among a few running keys it finds one
+// sooner than it could hash it.
+func (t *table[K, S]) findRunning(key K) *entry[K, S] {
+	const few = 4
+	for _, e := range t.running[:min(len(t.running), few)] {
+		if e.key == key {
+			return e.entry
+		}
+	}
+	return t.entries.find(key, hashOf(key))
+}
+
 // done takes a running entry back from its worker.
 func (t *table[K, S]) done(e *entry[K, S], now time.Duration) (worked time.Duration) {
 	worked = now - t.running[e.position].at

@@ -1,0 +1,7 @@
+package controller
+
+// WithFreeSteps returns o with another number of steps that a hot loop takes at full speed.
+func WithFreeSteps(o Options, n int) Options {
+	o.freeSteps = n
+	return o
+}
