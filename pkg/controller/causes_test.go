@@ -45,7 +45,7 @@ type witness struct {
 }
 
 func (w *witness) Observe(c schedule.Controller) schedule.ControllerObserver {
-	w.controller = c
+	w.locked(func() { w.controller = c })
 	return w
 }
 func (*witness) SourceStarting(*schedule.Source)             {}

@@ -25,7 +25,7 @@ func ReconcileIDFromContext(ctx context.Context) types.UID {
 }
 
 // runContext is the context of one reconcile, in one allocation. Its logger is
-// made when first asked for: that costs more than all the rest of a turn.
+// made when first asked for: that costs more than all else that surrounds a reconcile.
 type runContext[request comparable] struct {
 	context.Context
 	key       request
@@ -33,7 +33,7 @@ type runContext[request comparable] struct {
 	newLogger func(*request) logr.Logger
 
 	mu     sync.Mutex
-	causes []schedule.Cause // until the turn ends
+	causes []schedule.Cause // until the reconcile has been reported
 	once   sync.Once
 	logger any // a logr.Logger, boxed once
 }

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
-	"github.com/vane/vane/internal/testing/metrictest"
 	"github.com/vane/vane/internal/testing/testapi"
 	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/builder"
@@ -23,7 +22,10 @@ import (
 	"github.com/vane/vane/pkg/reconcile"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+func TestMain(m *testing.M) {
+	testenv.SideBySide(8) // a slowed loop waits for 5 s between its runs
+	testenv.Main(m)
+}
 
 // operator is a manager over one namespace of a real cluster.
 type operator struct {
@@ -107,6 +109,5 @@ func (o *operator) recolor(color string) {
 
 // delayed returns how many events the controller has held back for a reason.
 func (o *operator) delayed(reason string) float64 {
-	n, _ := metrictest.Sum(o.t, "vane_controller_delayed_events_total", "controller="+o.name, "reason="+reason)
-	return n
+	return controller.DelayedEvents(o.name, reason)
 }

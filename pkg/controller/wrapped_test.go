@@ -193,10 +193,11 @@ func TestWrappersKeepCausesEchoesAndLowPriority(t *testing.T) {
 			check(t, b.WatchesRawSource(p.source).WatchesRawSource(workers).Complete(p.reconciler))
 			background(t, o.Start)
 
-			testenv.Eventually(t, "the initial list at low priority", func() bool {
-				n, _ := metrictest.Sum(t, "workqueue_depth", "name="+o.name, "priority=-100")
-				return n == 1
+			testenv.Eventually(t, "the initial list", func() (ok bool) {
+				w.locked(func() { ok = w.controller.Queued != nil && w.controller.Queued() == 1 })
+				return ok
 			})
+			metrictest.Expect(t, 1, "workqueue_depth", "name="+o.name, "priority=-100")
 			close(workers)
 			w.awaitCause(t, "initial list")
 			testenv.Eventually(t, "the first echo", func() bool { return o.delayed("backoff") == 1 })

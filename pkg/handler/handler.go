@@ -22,7 +22,7 @@ import (
 type EventHandler = TypedEventHandler[client.Object, reconcile.Request]
 
 // TypedEventHandler adds keys to a queue in answer to events. Its methods hold up
-// the watch's later events, so they should be quick. They must not change the
+// the source's later events, so they should be quick. They must not change the
 // event's objects. One that panics gets the event again, with back-off.
 type TypedEventHandler[object any, request comparable] interface {
 	Create(context.Context, event.TypedCreateEvent[object], workqueue.TypedRateLimitingInterface[request])

@@ -1,7 +1,7 @@
 // Package predicate filters events before they reach a handler. A predicate has no
 // effect on what the cache holds: cache.Options selects that.
 //
-// The ready-made predicates of this package read only metadata, so a watch that
+// The ready-made predicates of this package read only metadata, so a source that
 // uses no others needn't decode its objects.
 package predicate
 

@@ -11,6 +11,6 @@
 // Two shells add the lock, the clock and the timers. [Queue] is the table alone, and is what
 // package queue gives to users. [Scheduler] is that same Queue with a keyState in each entry.
 //
-// The lock is the last in any order: under it nothing is decoded, and no observer, rate
-// limiter or queue of the user's is called.
+// The lock is the last in any order: under it no objects are compared, and no observer,
+// rate limiter or queue of the user's is called.
 package schedule

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -81,7 +82,16 @@ func (s snapshot) Whole() (runtime.Object, error) {
 	if s.world.onDecode != nil {
 		s.world.onDecode()
 	}
-	return s.widget, nil
+	// Loops compare many thousands of versions, which is far quicker in this form.
+	settings := map[string]any{}
+	for name, value := range s.widget.Spec.Settings {
+		settings[name] = value
+	}
+	return &unstructured.Unstructured{Object: map[string]any{
+		"metadata": map[string]any{"generation": s.widget.Generation},
+		"spec":     map[string]any{"color": s.widget.Spec.Color, "settings": settings},
+		"status":   map[string]any{"message": s.widget.Status.Message},
+	}}, nil
 }
 
 // edit changes the widget, and returns the conditional write and the event of that.

@@ -198,9 +198,14 @@ func TestEndlessLoopIsDownToARunEveryFewSecondsWithinAMinute(t *testing.T) {
 		},
 	}
 	const ms = time.Millisecond
+	speeds := [][2]time.Duration{{10 * ms, 15 * ms}, {2 * ms, 2 * ms}, {15 * ms, 15 * ms}, {2 * ms, 25 * ms}, {25 * ms, 2 * ms}}
+	if testing.Short() {
+		speeds = speeds[:1]
+	}
 	for name, begin := range loops {
-		for _, takes := range [][2]time.Duration{{2 * ms, 2 * ms}, {15 * ms, 15 * ms}, {2 * ms, 25 * ms}, {25 * ms, 2 * ms}, {10 * ms, 15 * ms}} {
+		for _, takes := range speeds {
 			t.Run(fmt.Sprint(name, takes), func(t *testing.T) {
+				t.Parallel()
 				onStage(t, func(t *testing.T, s *stage) {
 					from := time.Now().Add(time.Minute)
 					begin(s, takes[0], takes[1])

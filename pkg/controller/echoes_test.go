@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/util/workqueue"
 
+	"github.com/vane/vane/internal/testing/metrictest"
 	"github.com/vane/vane/internal/testing/testapi"
 	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/client"
@@ -53,6 +54,7 @@ func TestOwnWriteDoesNotSkipBackoffButAnEditDoes(t *testing.T) {
 			testenv.Eventually(t, "the first echo", func() bool { return o.delayed("backoff") == 1 })
 			o.recolor("red")
 			testenv.Eventually(t, "the second echo", func() bool { return o.delayed("backoff") == 2 })
+			metrictest.Expect(t, 2, "vane_controller_delayed_events_total", "controller="+o.name, "reason=backoff")
 			if runs := o.runs.Load(); runs != 2 {
 				t.Errorf("%d runs, want one for the create and one for the edit", runs)
 			}
