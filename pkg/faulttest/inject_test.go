@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -120,7 +121,7 @@ func TestACheckSeesWhatIsOutsideTheCluster(t *testing.T) {
 func TestALoopThatOnlyAFaultStartsIsCaught(t *testing.T) {
 	t.Parallel()
 	const name = "step1_crash_after_create_ConfigMap"
-	all := mustExplore(t, scenario(t, operator(simply(func(ctx context.Context, o widgetOperator, w *testapi.Widget) error {
+	s := scenario(t, operator(simply(func(ctx context.Context, o widgetOperator, w *testapi.Widget) error {
 		if w.Status.Phase == "Ready" {
 			return nil
 		}
@@ -129,8 +130,9 @@ func TestALoopThatOnlyAFaultStartsIsCaught(t *testing.T) {
 		}
 		w.Status.Replicas++
 		return o.Status().Update(ctx, w)
-	})), createWidget), name)
-	all.expect(t, name, failed, "never settles", "more than 120 writes", "refused, AlreadyExists")
+	})), createWidget)
+	s.Timeout = 10 * time.Minute // the count of writes is to end it, also on a busy machine
+	mustExplore(t, s, name).expect(t, name, failed, "never settles", "more than 120 writes", "refused, AlreadyExists")
 }
 
 func TestAnOperatorThatExitsAfterAFaultIsRestarted(t *testing.T) {

@@ -25,7 +25,7 @@ import (
 // Most tests wait out Patience, so more run at a time than there are CPUs. Those whose runs
 // need the cluster to themselves aren't parallel, since each run would wait for all others.
 func TestMain(m *testing.M) {
-	utilruntime.Must(flag.Set("test.parallel", "16"))
+	utilruntime.Must(flag.Set("test.parallel", "8"))
 	testenv.Main(m)
 }
 
