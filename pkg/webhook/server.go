@@ -109,7 +109,7 @@ func (s *DefaultServer) Start(ctx context.Context) error {
 	config, certs, err := o.tlsConfig(ctx)
 	if err != nil {
 		if ctx.Err() != nil {
-			return nil //nolint:nilerr // being stopped while starting is no failure
+			return nil // being stopped while starting is no failure
 		}
 		return fmt.Errorf("webhook server: %w", err)
 	}
