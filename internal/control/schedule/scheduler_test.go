@@ -58,9 +58,10 @@ func (r *reference) wake(key int, trigger Trigger) {
 func (r *reference) event(key int, trigger Trigger) {
 	k := r.keys[key]
 	write, e := k.world.edit(stamp)
-	if trigger == InitialList {
+	switch trigger {
+	case InitialList:
 		e = change.Event{New: e.New, InitialList: true}
-	} else if trigger == Echo {
+	case Echo:
 		k.writes = append(k.writes, write)
 	}
 	r.scheduler.Add(key, Cause{Change: e}, AddOpts{Priority: PriorityOf(e)})
@@ -234,10 +235,8 @@ func (b *broken) StillUndecodable() bool   { return !b.mended }
 
 func TestKeyQueuedOnlyForAnUndecodableObjectNeedNotRunOnceThatIsMended(t *testing.T) {
 	type add = func(*world, Cause)
-	var (
-		bad   add = func(w *world, c Cause) { w.scheduler.Add("key", c, AddOpts{}) }
-		other add = func(w *world, _ Cause) { w.scheduler.Add("key", Cause{}, AddOpts{}) }
-	)
+	bad := func(w *world, c Cause) { w.scheduler.Add("key", c, AddOpts{}) }
+	other := func(w *world, _ Cause) { w.scheduler.Add("key", Cause{}, AddOpts{}) }
 	fails := func(err error) add {
 		return func(w *world, _ Cause) {
 			run, _ := w.scheduler.Next()
