@@ -10,6 +10,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/vane/vane/internal/cache/change"
 )
 
 // object is a JSON object as Kubernetes decodes it.
@@ -46,6 +48,16 @@ func Between(before, after runtime.Object) (*Diff, error) {
 	}
 	d.compare(nil, d.before, d.after)
 	return d, nil
+}
+
+// Of compares the two sides of an update, or their metadata if one can't be decoded.
+func Of(e change.Event) (*Diff, error) {
+	before, oldErr := e.Old.Whole()
+	after, newErr := e.New.Whole()
+	if oldErr != nil || newErr != nil {
+		return Between(e.Old.Metadata(), e.New.Metadata())
+	}
+	return Between(before, after)
 }
 
 // Only returns the part of the difference whose paths keep accepts.
