@@ -66,7 +66,7 @@ func newListener[object any, request comparable](
 	}
 	return &listener{
 		ctx:        ctx,
-		events:     redeliver.Changes(ctx, handle, func(e change.Event, p redeliver.Panic) { reportPanic(ctx, kindOf(e), keyOf(e), p) }),
+		deliver:    redeliver.Changes(ctx, handle, func(e change.Event, p redeliver.Panic) { reportPanic(ctx, kindOf(e), keyOf(e), p) }).Deliver,
 		controller: controller,
 	}
 }

@@ -23,7 +23,7 @@ import (
 // OnChange. Others call client-go's three methods, which translate to it.
 type listener struct {
 	ctx        context.Context
-	events     deliverer
+	deliver    func(change.Event)
 	controller *link.Link // nil for a replay
 }
 
@@ -33,7 +33,7 @@ var (
 )
 
 func (l *listener) OnChange(e change.Event) {
-	l.events.Deliver(e)
+	l.deliver(e)
 	if e.Gap && l.controller != nil {
 		l.controller.Go(func() { l.controller.Replays.MakeUp(l.ctx) })
 	}
@@ -122,7 +122,12 @@ func (l *listener) replayBeside(ctx context.Context, informer cache.Informer, nu
 		return nil
 	}
 	synced := informer.HasSynced()
-	registration, err := informer.AddEventHandler(&listener{ctx: l.ctx, events: replayed{l.events, number}})
+	registration, err := informer.AddEventHandler(&listener{ctx: l.ctx, deliver: func(e change.Event) {
+		if e.InitialList { // later changes reach the first listener anyway
+			e.Replay = number
+			l.deliver(e)
+		}
+	}})
 	if err != nil {
 		return fmt.Errorf("registering with the informer: %w", err)
 	}
@@ -143,20 +148,4 @@ func (l *listener) replayBeside(ctx context.Context, informer cache.Informer, nu
 		go finish() // A kind that can't be listed must not hold up the others.
 	}
 	return nil
-}
-
-// deliverer is where a listener sends its events.
-type deliverer interface{ Deliver(change.Event) }
-
-// replayed passes on only an initial list. Later changes reach the first listener anyway.
-type replayed struct {
-	deliverer
-	number uint32
-}
-
-func (r replayed) Deliver(e change.Event) {
-	if e.InitialList {
-		e.Replay = r.number
-		r.deliverer.Deliver(e)
-	}
 }
