@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/cache/informer"
@@ -13,21 +14,24 @@ import (
 // Cache is a cache of Vane's, with no wrapper around it.
 type Cache interface {
 	Identity() *Identity
-	// Clusters returns those in which it has registered.
+	// Stopped reports whether the context of its Start has ended.
+	Stopped() bool
+	// Clusters returns the clusters in which it has registered.
 	Clusters() []*Cluster
-	// Informers returns all that it has now.
+	// Informers returns the informers that it has now.
 	Informers() []*informer.Informer
-	// Partitions returns those that have begun. Any other will begin with a consistent list.
+	// Partitions returns the partitions that have started. Any other will begin with a consistent list.
 	Partitions() []Partition
 	// TopicOf returns what a read into obj would read from.
 	TopicOf(obj runtime.Object) (Topic, error)
 
-	// BeginWrite is called before a request is sent, and what it returns after.
+	// BeginWrite is called before a request is sent, and finish after the response.
 	BeginWrite(Write) (finish func([]change.WriteResult))
-	// MissedWrites makes reads show all that has been written to those kinds.
-	MissedWrites(kinds Kinds)
+	// MissedWrites makes reads show all that has been written to that kind. It waits
+	// for the kind's index functions.
+	MissedWrites(kind schema.GroupKind)
 
-	// AllowAbsence makes it no failure that the server lacks obj's kind.
+	// AllowAbsence lets the server lack obj's kind, without errors.
 	AllowAbsence(obj runtime.Object)
 	// WaitUntilSyncedOrFailed is WaitForCacheSync that gives up on informers which fail.
 	WaitUntilSyncedOrFailed(ctx context.Context) (failing bool)
@@ -38,17 +42,17 @@ type Cache interface {
 	Expects() bool
 	// Prefill starts the informers of those kinds, and reports whether it has started all.
 	Prefill() (done bool)
-	// DropPrefilled stops those of them that nobody has used.
+	// DropPrefilled stops the informers that Prefill has started and nobody has used.
 	DropPrefilled()
 }
 
 // Partition is the part of an informer that one list and watch keep filled, as a
 // hand-over between replicas sees it.
 type Partition interface {
-	// Name is alike in every replica.
+	// Name is the same in every replica.
 	Name() string
-	// Written returns a version from which on an equal partition shows every write that this
-	// one's cache was told of, or zero if it can't find one before ctx ends.
+	// Written returns the version that another replica's partition must reach to show every
+	// write that this cache was told of, or zero if it can't find that out before ctx ends.
 	Written(ctx context.Context) uint64
 	// Require makes reads show at least the given version or, given zero, the server's
 	// present state. It doesn't block: a read that comes too early asks the server.

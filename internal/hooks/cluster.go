@@ -16,8 +16,8 @@ import (
 // It is safe for concurrent use.
 //
 // A cache registers when it is made with the Cluster in its options, and when it is started
-// with the Cluster in its context. So a manager's Cluster also has the caches that were
-// added to it, which may be of any identity.
+// with the Cluster in its context. Once started, it is also registered with the managers
+// that run that Cluster. So a manager has caches of any identity.
 type Cluster struct {
 	// Config must not be changed.
 	Config   *rest.Config
@@ -27,6 +27,8 @@ type Cluster struct {
 
 	// WarnedOfCache is set by whoever first logs that its cache is not Vane's.
 	WarnedOfCache atomic.Bool
+
+	outer atomic.Pointer[Cluster] // the manager that runs it, if any
 
 	mu     sync.Mutex
 	caches []Cache // replaced, never changed in place
@@ -38,8 +40,8 @@ func NewCluster(config *rest.Config, id Identity, httpClient *http.Client) *Clus
 	return &Cluster{Config: config, Identity: &id}
 }
 
-// Identify is [Identify] for a cache or client that was handed c, which may be nil.
-// The program may have changed its other options since.
+// Identify returns the identity of a cache or client that has c, or nil, in its options.
+// That is c's, unless a NewCache or NewClient function has changed the connection.
 func (c *Cluster) Identify(config *rest.Config, supplied *http.Client) *Identity {
 	id := Identify(config, supplied)
 	if c != nil && c.Identity.Compare(id) == Same {
@@ -69,7 +71,7 @@ func (c *Cluster) Caches() []Cache {
 	return c.caches
 }
 
-// Informers returns those of all its caches.
+// Informers returns the informers of all its caches.
 func (c *Cluster) Informers() (all []*informer.Informer) {
 	for _, cache := range c.Caches() {
 		all = append(all, cache.Informers()...)
@@ -77,17 +79,33 @@ func (c *Cluster) Informers() (all []*informer.Informer) {
 	return all
 }
 
-type clustersKey struct{}
-
-// WithCluster returns a context for what c starts. c comes first, before those that ctx has.
-func WithCluster(ctx context.Context, c *Cluster) context.Context {
-	return context.WithValue(ctx, clustersKey{}, appendNew([]*Cluster{c}, ClustersFrom(ctx)...))
+// StartedWith is given the context of the Start of c's cluster or manager, and so learns
+// which manager runs c. The first one stays.
+func (c *Cluster) StartedWith(ctx context.Context) {
+	if outer := ClusterFrom(ctx); outer != c {
+		c.outer.CompareAndSwap(nil, outer)
+	}
 }
 
-// ClustersFrom returns those that have started the work of ctx, the nearest first.
-func ClustersFrom(ctx context.Context) []*Cluster {
-	clusters, _ := ctx.Value(clustersKey{}).([]*Cluster)
-	return clusters
+// AndOuter returns c, the manager that runs it, the one that runs that, and so on. c may be nil.
+func (c *Cluster) AndOuter() (all []*Cluster) {
+	for ; c != nil; c = c.outer.Load() {
+		all = append(all, c)
+	}
+	return all
+}
+
+type clusterKey struct{}
+
+// WithCluster returns a context for what c starts.
+func WithCluster(ctx context.Context, c *Cluster) context.Context {
+	return context.WithValue(ctx, clusterKey{}, c)
+}
+
+// ClusterFrom returns the cluster or manager that has started the work of ctx, or nil.
+func ClusterFrom(ctx context.Context) *Cluster {
+	c, _ := ctx.Value(clusterKey{}).(*Cluster)
+	return c
 }
 
 func appendNew[T comparable](to []T, values ...T) []T {

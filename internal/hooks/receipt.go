@@ -7,61 +7,73 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// Receipt tells who has answered a read that went through a wrapper. A wrapper may send
-// each kind elsewhere, so only a read can tell.
-type Receipt struct {
-	outer  *Receipt
-	probe  bool
-	signed atomic.Pointer[Answer]
-}
-
-// Answer is who has answered a read.
+// Answer is who answers a read that went through a wrapper. A wrapper may send each
+// kind elsewhere, so only a read can tell.
 type Answer struct {
-	// Cache is nil if a client of Vane's has asked the server.
+	// Cache is nil if a client of Vane's asks the server.
 	Cache Cache
-	// Object is what was read into, which the wrapper may have replaced.
+	// Object is what is read into. The wrapper may have replaced it, or may be reading
+	// another kind for its own purposes.
 	Object runtime.Object
 }
 
-type receiptKey struct{}
-
-// WithReceipt returns the context for one read.
-func WithReceipt(ctx context.Context) (context.Context, *Receipt) {
-	r := &Receipt{}
-	r.outer, _ = ctx.Value(receiptKey{}).(*Receipt)
-	r.probe = r.outer != nil && r.outer.probe
-	return context.WithValue(ctx, receiptKey{}, r), r
+// receipt takes the place of the Run in the context of a read, so that a read without
+// one pays for no second search of its context.
+type receipt struct {
+	run   *Run
+	outer *receipt
+	check func(Answer) error
 }
 
-// Answer returns nil if the read has reached nothing of Vane's.
-func (r *Receipt) Answer() *Answer { return r.signed.Load() }
+// WithReceipt returns the context for one read. Each cache or client of Vane's that it
+// reaches calls check before it reads, and returns check's error.
+func WithReceipt(ctx context.Context, check func(Answer) error) context.Context {
+	run, outer := runAndReceipt(ctx)
+	return context.WithValue(ctx, RunKey{}, &receipt{run: run, outer: outer, check: check})
+}
 
-// Sign is called by whoever is about to answer a read. If that is only a probe, it
-// returns the error to answer with.
-func Sign(ctx context.Context, cache Cache, obj runtime.Object) error {
-	if ctx == nil {
-		return nil
+// Sign is called by whoever is about to answer a read. It also does the work of [RunFrom].
+func Sign(ctx context.Context, cache Cache, obj runtime.Object) (*Run, error) {
+	run, r := runAndReceipt(ctx)
+	for ; r != nil; r = r.outer {
+		if err := r.check(Answer{Cache: cache, Object: obj}); err != nil {
+			return nil, err
+		}
 	}
-	first, _ := ctx.Value(receiptKey{}).(*Receipt)
-	for r := first; r != nil; r = r.outer {
-		r.signed.Store(&Answer{Cache: cache, Object: obj})
+	return run, nil
+}
+
+func runAndReceipt(ctx context.Context) (*Run, *receipt) {
+	if ctx == nil { // as operators' tests pass it to cached reads
+		return nil, nil
 	}
-	if first != nil && first.probe {
-		return context.Canceled
+	switch v := ctx.Value(RunKey{}).(type) {
+	case *Run:
+		return v, nil
+	case *receipt:
+		return v.run, v
 	}
-	return nil
+	return nil, nil
 }
 
 // ProbeName is a name for a probe to ask for.
 const ProbeName = "vane-probe"
 
-// Probe returns who would answer a read, or nil if nothing of Vane's would. The read gets
-// a context that has ended, so that it makes no request. Another kind of cache may start an
-// informer all the same, unless it is yet to be started itself: so probe early.
-func Probe(read func(context.Context) error) *Answer {
-	r := &Receipt{probe: true}
-	ctx, cancel := context.WithCancel(context.WithValue(context.Background(), receiptKey{}, r))
+// Probe returns who would answer a read, or nil if it reaches nothing of Vane's. The read
+// gets a context that has ended, so that it makes no request. Another library's cache that
+// is running may start an informer all the same, so probe before caches start.
+func Probe(read func(context.Context)) (answer *Answer) {
+	var last atomic.Pointer[Answer]
+	ctx, cancel := context.WithCancel(WithReceipt(context.Background(), func(a Answer) error {
+		last.Store(&a)
+		return context.Canceled
+	}))
 	cancel()
-	_ = read(ctx)
-	return r.Answer()
+	defer func() {
+		// The program has not asked for this read, and a test's stand-in may have no Get.
+		_ = recover()
+		answer = last.Load()
+	}()
+	read(ctx)
+	return nil
 }

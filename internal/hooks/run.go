@@ -4,7 +4,7 @@
 //
 //   - A [Cluster] goes into the options of a cache and a client, and into the context of Start.
 //   - A [Run] rides on the context of one reconcile, and a [Term] on that of a leader's work.
-//   - A [Receipt] rides on the context of one read, and tells which cache has answered it.
+//   - A receipt rides on the context of one read, and tells which cache answers it: see [WithReceipt].
 package hooks
 
 import (
@@ -44,14 +44,10 @@ func WithRun(ctx context.Context, r *Run) context.Context {
 	return context.WithValue(ctx, RunKey{}, r)
 }
 
-// RunFrom returns the reconcile that ctx belongs to, or nil. Operators'
-// tests pass a nil ctx to cached reads, and it belongs to none.
+// RunFrom returns the reconcile that ctx belongs to, or nil. ctx may be nil.
 func RunFrom(ctx context.Context) *Run {
-	if ctx == nil {
-		return nil
-	}
-	r, _ := ctx.Value(RunKey{}).(*Run)
-	return r
+	run, _ := runAndReceipt(ctx)
+	return run
 }
 
 // ID returns the reconcile's unique name, which is drawn on first use.

@@ -2,9 +2,9 @@ package hooks
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -12,48 +12,63 @@ import (
 	"github.com/vane/vane/internal/cache/change"
 )
 
-// Kinds is a set of kinds.
-type Kinds = sets.Set[schema.GroupKind]
-
 // Writer tells caches of the writes of one client: those that it reads from, and all
 // that share a Cluster with them or with it. It is safe for concurrent use.
 type Writer struct {
 	identity *Identity
 	cluster  *Cluster // may be nil
-	late     atomic.Int32
 
+	// mu comes before a cache's lock and a Cluster's. It is never held while waiting for
+	// a store, since an index function holds its store and may read through the client.
 	mu      sync.Mutex
-	readers []Cache
-	written Kinds
+	written kinds
+	// readers has the caches that the client reads from, each with the kinds that were
+	// written before that was known, and have not been read since.
+	readers map[Cache]kinds
 }
+
+type kinds = sets.Set[schema.GroupKind]
 
 // NewWriter returns the Writer of a client. cluster is nil if it was handed none.
 func NewWriter(identity *Identity, cluster *Cluster) *Writer {
-	return &Writer{identity: identity, cluster: cluster, written: Kinds{}}
+	return &Writer{identity: identity, cluster: cluster, written: kinds{}, readers: map[Cache]kinds{}}
 }
 
-// ReadsFrom notes that the client reads from cache, which then shows all its writes so far
-// and from now on. It reports false if that is the cache of another cluster.
-func (w *Writer) ReadsFrom(cache Cache) bool {
+// ReadsFrom is called before the client reads a kind from cache, which then shows all its
+// writes of that kind. It reports false if that is the cache of another cluster.
+func (w *Writer) ReadsFrom(cache Cache, kind schema.GroupKind) bool {
+	missed, ok := w.noteReader(cache, kind)
+	if missed {
+		cache.MissedWrites(kind)
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.readers[cache].Delete(kind)
+	}
+	return ok
+}
+
+// noteReader reports whether cache has missed a write of kind, and whether it can show any.
+func (w *Writer) noteReader(cache Cache, kind schema.GroupKind) (missed, ok bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if slices.Contains(w.readers, cache) {
-		return true
+	if _, known := w.readers[cache]; !known {
+		if !w.mayShowIn(cache) {
+			return false, false
+		}
+		// A wrapper may start and stop caches for as long as the program runs.
+		maps.DeleteFunc(w.readers, func(c Cache, _ kinds) bool { return c.Stopped() })
+		if w.cluster != nil && slices.Contains(w.cluster.Caches(), cache) {
+			w.readers[cache] = nil // It registered before its first list.
+		} else {
+			w.readers[cache] = w.written.Clone()
+		}
 	}
-	if cache.Identity().Compare(w.identity) == Different {
-		return false
-	}
-	if len(w.written) > 0 && !slices.Contains(w.caches(), cache) {
-		cache.MissedWrites(w.written)
-		w.late.Add(1)
-	}
-	w.readers = append(w.readers, cache)
-	return true
+	return w.readers[cache].Has(kind), true
 }
 
-// LateCaches counts the caches that ReadsFrom was told of only after they had missed a write.
-// A read during which it has grown may have been stale.
-func (w *Writer) LateCaches() int32 { return w.late.Load() }
+func (w *Writer) mayShowIn(cache Cache) bool {
+	return cache.Identity().Compare(w.identity) != Different
+}
 
 // HasCaches reports whether any cache hears of the writes.
 func (w *Writer) HasCaches() bool {
@@ -62,21 +77,25 @@ func (w *Writer) HasCaches() bool {
 	return len(w.caches()) > 0
 }
 
-// caches needs mu.
-func (w *Writer) caches() []Cache {
-	all := slices.Clone(w.readers)
-	for _, cluster := range w.clusters() {
-		all = appendNew(all, cluster.Caches()...)
+// caches returns the caches that hear of the writes. It needs mu.
+func (w *Writer) caches() (all []Cache) {
+	for reader := range w.readers {
+		all = append(all, reader)
 	}
-	return slices.DeleteFunc(all, func(c Cache) bool { return c.Identity().Compare(w.identity) == Different })
+	for _, cluster := range w.clusters() {
+		for _, cache := range cluster.Caches() {
+			if !slices.Contains(all, cache) && w.mayShowIn(cache) {
+				all = append(all, cache)
+			}
+		}
+	}
+	return all
 }
 
-// clusters needs mu.
-func (w *Writer) clusters() (all []*Cluster) {
-	if w.cluster != nil {
-		all = append(all, w.cluster)
-	}
-	for _, reader := range w.readers {
+// clusters returns the clusters whose caches hear of the writes. It needs mu.
+func (w *Writer) clusters() []*Cluster {
+	all := w.cluster.AndOuter()
+	for reader := range w.readers {
 		all = appendNew(all, reader.Clusters()...)
 	}
 	return all
@@ -90,9 +109,10 @@ func (w *Writer) Reaches(ctx context.Context) bool {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if started := ClustersFrom(ctx); len(started) > 0 {
-		return slices.Contains(w.clusters(), started[0])
+	if manager := ClusterFrom(ctx); manager != nil {
+		return slices.Contains(w.clusters(), manager)
 	}
+	// An unmanaged controller has joined the term of a manager that it met through a cache.
 	return slices.ContainsFunc(w.clusters(), func(c *Cluster) bool { return c.Term.Load() != nil })
 }
 

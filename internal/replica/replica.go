@@ -4,6 +4,7 @@ package replica
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/replica/sharding"
@@ -17,6 +18,8 @@ type Host interface {
 	// turn, or leave it out. If anything reaches the host, Adopt calls c.JoinHost.
 	Adopt(c Controller, add func() error) error
 
+	// Starting counts the controllers that have joined, and have yet to start their sources.
+	Starting() *atomic.Int32
 	// Elects reports whether there is a leader election.
 	Elects() bool
 	// OnEveryReplica has work run once the caches are ready, ahead of the election.
@@ -38,11 +41,11 @@ type Controller interface {
 
 // Source is a controller's source that reads from a cache.
 type Source interface {
-	// Claim says that its controller can see it, and so decides whether it is warmed. It
-	// reports whether the cache has expected the source until now, see [hooks.Cache].
+	// Claim leaves it to the controller whether a standby fills the source's cache. It reports
+	// whether that was left to the cache's Prefill until now.
 	Claim() (expected bool)
-	// Locate returns who answers the reads of its kind, which may be nil. The first call
-	// is a [hooks.Probe].
+	// Locate returns the cache of Vane's that answers the reads of its kind, or nil. The
+	// first call is a [hooks.Probe].
 	Locate() *hooks.Answer
 	// Warm starts filling the cache, without waiting for it. It reports false while an
 	// optional kind is absent.

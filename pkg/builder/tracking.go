@@ -38,7 +38,7 @@ func (b *TypedBuilder[request]) tracker(kind schema.GroupVersionKind, sources []
 			return any(reconcile.Request{NamespacedName: object}).(request)
 		},
 	}
-	if answer := sources[0].(kindSource).Locate(); answer != nil && answer.Cache != nil {
+	if answer := sources[0].(kindSource).Locate(); answer != nil {
 		topic, err := answer.Cache.TopicOf(answer.Object)
 		if err != nil {
 			return nil, err

@@ -24,9 +24,7 @@ func New(config *rest.Config, opts Options) (Cache, error) {
 	if err != nil {
 		return nil, fmt.Errorf("create a cache: %w", err)
 	}
-	if opts.Hooks != nil {
-		c.register(opts.Hooks)
-	}
+	c.register(opts.Hooks)
 	return c, nil
 }
 
@@ -77,7 +75,10 @@ func (c *informerCache) Start(ctx context.Context) error {
 		logger = logger.WithValues("cluster", c.identity.Name)
 	}
 	c.ctx = logr.NewContext(ctx, logger)
-	c.register(hooks.ClustersFrom(ctx)...)
+	// Its own cluster knows by now which manager runs it.
+	for _, cluster := range append(slices.Clip(c.clusters), hooks.ClusterFrom(ctx)) {
+		c.register(cluster)
+	}
 	defer c.unregister()
 	for _, inf := range c.informers {
 		c.run(inf)
@@ -94,9 +95,10 @@ func (c *informerCache) Start(ctx context.Context) error {
 	return nil
 }
 
-// register needs mu, once the cache is shared.
-func (c *informerCache) register(clusters ...*hooks.Cluster) {
-	for _, cluster := range clusters {
+// register adds the cache to a cluster, which may be nil, and to the managers that run that.
+// It needs mu, once the cache is shared.
+func (c *informerCache) register(with *hooks.Cluster) {
+	for _, cluster := range with.AndOuter() {
 		if !slices.Contains(c.clusters, cluster) {
 			c.clusters = append(slices.Clip(c.clusters), cluster)
 			cluster.Register(c)
@@ -115,6 +117,8 @@ func (c *informerCache) Clusters() []*hooks.Cluster {
 	defer c.mu.RUnlock()
 	return c.clusters
 }
+
+func (c *informerCache) Stopped() bool { return c.hasStarted() && c.ctx.Err() != nil }
 
 func (c *informerCache) Identity() *hooks.Identity { return c.identity }
 

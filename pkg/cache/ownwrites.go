@@ -25,12 +25,10 @@ func (c *informerCache) BeginWrite(w hooks.Write) func([]change.WriteResult) {
 	}
 }
 
-func (c *informerCache) MissedWrites(kinds hooks.Kinds) {
-	for kind := range kinds {
-		for _, inf := range c.informersOf(kind) {
-			for _, p := range inf.Partitions() {
-				p.Require(0)
-			}
+func (c *informerCache) MissedWrites(kind schema.GroupKind) {
+	for _, inf := range c.informersOf(kind) {
+		for _, p := range inf.Partitions() {
+			p.Require(0)
 		}
 	}
 }

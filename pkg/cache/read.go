@@ -36,14 +36,14 @@ func (c *informerCache) viewToRead(key viewKey) (*view, error) {
 }
 
 func (c *informerCache) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
-	if err := hooks.Sign(ctx, c, obj); err != nil {
+	run, err := hooks.Sign(ctx, c, obj)
+	if err != nil {
 		return err
 	}
 	kind, err := c.keyOf(obj)
 	if err != nil {
 		return err
 	}
-	run := hooks.RunFrom(ctx)
 	if tracker := run.Tracker(); tracker != nil && key.Name != "" {
 		return tracker.Track(c.describe(kind, key), func() error { return c.get(ctx, run, kind, key, obj, opts) })
 	}
@@ -67,7 +67,8 @@ func (c *informerCache) get(ctx context.Context, run *hooks.Run, kind viewKey, k
 }
 
 func (c *informerCache) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
-	if err := hooks.Sign(ctx, c, list); err != nil {
+	run, err := hooks.Sign(ctx, c, list)
+	if err != nil {
 		return err
 	}
 	listKey, err := c.keyOf(list)
@@ -79,12 +80,12 @@ func (c *informerCache) List(ctx context.Context, list client.ObjectList, opts .
 		return err
 	}
 	target, options := listTarget{list, listKey.kind, items}, (&client.ListOptions{}).ApplyOptions(opts)
-	if tracker := hooks.RunFrom(ctx).Tracker(); tracker != nil {
+	if tracker := run.Tracker(); tracker != nil {
 		read := c.describe(key, types.NamespacedName{Namespace: options.Namespace})
 		read.Labels, read.Fields = options.LabelSelector, options.FieldSelector
-		return tracker.Track(read, func() error { return c.list(ctx, key, target, options) })
+		return tracker.Track(read, func() error { return c.list(ctx, run, key, target, options) })
 	}
-	return c.list(ctx, key, target, options)
+	return c.list(ctx, run, key, target, options)
 }
 
 // listTarget is a list to read into, with its kind and its settable Items.
@@ -94,7 +95,7 @@ type listTarget struct {
 	items reflect.Value
 }
 
-func (c *informerCache) list(ctx context.Context, key viewKey, into listTarget, options *client.ListOptions) error {
+func (c *informerCache) list(ctx context.Context, run *hooks.Run, key viewKey, into listTarget, options *client.ListOptions) error {
 	v, err := c.viewToRead(key)
 	if err != nil {
 		return err
@@ -107,7 +108,7 @@ func (c *informerCache) list(ctx context.Context, key viewKey, into listTarget, 
 		return err
 	}
 	last, err := v.view.List(ctx, selection, into.items, informer.ReadOptions{
-		Share: options.UnsafeDisableDeepCopy, SkipRefresh: options.DisableReadYourWritesConsistency, Strict: hooks.RunFrom(ctx).Running(),
+		Share: options.UnsafeDisableDeepCopy, SkipRefresh: options.DisableReadYourWritesConsistency, Strict: run.Running(),
 	})
 	if _, partial := errors.AsType[*informer.IncompleteError](err); err != nil && !partial {
 		return err

@@ -2,8 +2,10 @@ package client
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
@@ -54,14 +56,23 @@ func (c *client) useCache(options Options) error {
 	c.ownWrites = hooks.NewWriter(c.identity, options.Hooks)
 	switch {
 	case bare:
-		return c.checkAnswer(&hooks.Answer{Cache: cache}, "")
+		return c.checkAnswer(&hooks.Answer{Cache: cache}, schema.GroupKind{})
 	case c.cache.required && !c.ownWrites.HasCaches():
-		// Any kind serves, since each read is checked again.
-		return c.checkAnswer(hooks.Probe(func(ctx context.Context) error {
-			return o.Reader.Get(ctx, ObjectKey{Name: hooks.ProbeName}, &corev1.Namespace{})
-		}), "")
+		return c.checkWrapper()
 	}
 	return nil
+}
+
+// checkWrapper finds out early about a Reader with no cache of Vane's behind it. Any kind
+// serves for that, since each read is checked again.
+func (c *client) checkWrapper() (err error) {
+	answer := hooks.Probe(func(ctx context.Context) {
+		err = c.cache.Get(ctx, ObjectKey{Name: hooks.ProbeName}, &corev1.Namespace{})
+	})
+	if answer == nil && errors.Is(err, context.Canceled) {
+		return nil // The wrapper has stopped at the probe's context.
+	}
+	return c.checkAnswer(answer, schema.GroupKind{})
 }
 
 // isCached reports whether reads into obj go to the cache. An object whose kind
@@ -80,54 +91,57 @@ func (c *client) isCached(obj runtime.Object) bool {
 	return err == nil && !c.cache.uncached[gvk]
 }
 
-// readWrapped makes a read into obj through a wrapper, and learns who has answered it.
+// readWrapped makes a read into obj through a wrapper, and checks each cache that it reaches.
 func (c *client) readWrapped(ctx context.Context, key ObjectKey, obj runtime.Object, read func(context.Context) error) error {
 	if ctx == nil { // as operators' tests pass it
 		ctx = context.Background()
 	}
-	var late int32
-	if c.ownWrites != nil {
-		late = c.ownWrites.LateCaches()
-	}
-	signed, receipt := hooks.WithReceipt(ctx)
-	err := read(signed)
-	answer := receipt.Answer()
-	if answer == nil {
-		c.noteUntracked(ctx, key, obj)
-	}
-	// A wrapper may refuse a read by itself, which says nothing of where others go.
-	if c.ownWrites == nil || answer == nil && err != nil {
+	gvk, _ := c.itemKind(obj) // an unknown kind is empty
+	kind := gvk.GroupKind()
+	var answered atomic.Bool
+	err := read(hooks.WithReceipt(ctx, func(answer hooks.Answer) error {
+		if other, err := c.itemKind(answer.Object); err == nil && other.GroupKind() != kind {
+			return nil // a read of the wrapper's own
+		}
+		answered.Store(true)
+		return c.checkAnswer(&answer, kind)
+	}))
+	if answered.Load() {
 		return err
 	}
-	kind, _ := c.itemKind(obj) // an unknown one is reported with the whole Reader
-	if err := c.checkAnswer(answer, kind.Kind); err != nil {
-		return err
+	c.noteUntracked(ctx, key, obj)
+	if err != nil {
+		return err // A wrapper may refuse a read by itself, which says nothing of where others go.
 	}
-	if c.ownWrites.LateCaches() != late {
-		return read(ctx)
-	}
-	return err
+	return c.checkAnswer(nil, kind)
 }
 
-// checkAnswer makes sure that whoever answers the reads of a kind shows the client's writes.
-// If that can't be, it returns an error or logs, as the options say. An empty kind is all.
-func (c *client) checkAnswer(answer *hooks.Answer, kind string) error {
+// checkAnswer makes whoever answers the reads of a kind show the client's writes. If it can't,
+// it returns an error or logs, as the options say. An empty kind stands for all.
+func (c *client) checkAnswer(answer *hooks.Answer, kind schema.GroupKind) error {
+	if c.ownWrites == nil {
+		return nil
+	}
 	cause := "they don't reach a cache of Vane's with their context"
 	if answer != nil {
-		if answer.Cache == nil || c.ownWrites.ReadsFrom(answer.Cache) {
+		if answer.Cache == nil || c.ownWrites.ReadsFrom(answer.Cache, kind) {
 			return nil
 		}
 		cause = fmt.Sprintf("the cache watches the cluster %s, and the client writes to %s", answer.Cache.Identity(), c.identity)
 	}
-	reads := fmt.Sprintf("reads through %T", c.cache.Reader)
-	if kind != "" && c.ownWrites.HasCaches() {
-		reads += " of the kind " + kind
+	// With no cache of Vane's at all, one line tells of all kinds, and the manager may have logged it.
+	reads, none := fmt.Sprintf("reads through %T", c.cache.Reader), !c.ownWrites.HasCaches()
+	if !none && !kind.Empty() {
+		reads += " of the kind " + kind.Kind
 	}
 	if c.cache.required {
 		return fmt.Errorf("EnableReadYourWritesConsistency is true, but %s can't show the client's writes: %s", reads, cause)
 	}
 	_, warned := c.cache.warned.LoadOrStore(reads, nil)
-	if !warned && (c.cache.cluster == nil || c.ownWrites.HasCaches() || !c.cache.cluster.WarnedOfCache.Swap(true)) {
+	if !warned && none && c.cache.cluster != nil {
+		warned = c.cache.cluster.WarnedOfCache.Swap(true)
+	}
+	if !warned {
 		c.cache.log.Info("Warning: "+reads+" may miss the client's own writes until their events arrive", "cause", cause)
 	}
 	return nil

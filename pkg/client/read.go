@@ -24,7 +24,7 @@ func (c *client) Get(ctx context.Context, key ObjectKey, obj Object, opts ...Get
 }
 
 func (c *client) getLive(ctx context.Context, key ObjectKey, obj Object, opts []GetOption) error {
-	if err := hooks.Sign(ctx, nil, obj); err != nil {
+	if _, err := hooks.Sign(ctx, nil, obj); err != nil {
 		return err
 	}
 	c.noteUntracked(ctx, key, obj)
@@ -47,7 +47,7 @@ func (c *client) List(ctx context.Context, list ObjectList, opts ...ListOption) 
 }
 
 func (c *client) listLive(ctx context.Context, list ObjectList, opts []ListOption) error {
-	if err := hooks.Sign(ctx, nil, list); err != nil {
+	if _, err := hooks.Sign(ctx, nil, list); err != nil {
 		return err
 	}
 	c.noteUntracked(ctx, ObjectKey{}, list)

@@ -126,6 +126,7 @@ func (c *cluster) Start(ctx context.Context) error {
 	}
 	defer closeIdleConnections(c.httpClient.Transport)
 	defer c.stopRecording()
+	c.hooks.StartedWith(ctx)
 	return c.cache.Start(hooks.WithCluster(ctx, c.hooks))
 }
 

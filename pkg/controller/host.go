@@ -56,6 +56,9 @@ func (c *controller[request]) JoinHost(h replica.Host, warmsUp bool) error {
 	c.joining.Do(func() {
 		c.mu.Lock()
 		c.host = h
+		if c.sourcesCtx == nil {
+			h.Starting().Add(1) // until openOnce
+		}
 		c.mu.Unlock()
 		waiting, _ := c.waitingFrom(0)
 		for _, src := range waiting {
@@ -83,10 +86,11 @@ func (c *controller[request]) joinedHost() replica.Host {
 func (c *controller[request]) startSharded(ctx context.Context) error {
 	err := errNoHost
 	// A manager that is running may start it before Adopt has returned.
-	if h := cmp.Or(c.joinedHost(), c.offered); h != nil {
+	h := cmp.Or(c.joinedHost(), c.offered)
+	if h != nil {
 		err = c.JoinHost(h, true)
 	}
-	if err == nil && hooks.TermFrom(ctx).Fence != nil {
+	if err == nil && isLeadersWork(ctx, h) {
 		c.close()
 		err = errors.New("it is Sharded, but was started on the leader only: the Runnable that wraps it must pass on NeedLeaderElection")
 	}
@@ -94,6 +98,12 @@ func (c *controller[request]) startSharded(ctx context.Context) error {
 		return fmt.Errorf("controller %q: %w", c.name, err)
 	}
 	return c.runSharded(ctx, c.group)
+}
+
+// isLeadersWork reports whether ctx has h's own term, and not that of a manager which runs h.
+func isLeadersWork(ctx context.Context, h replica.Host) bool {
+	term := h.Cluster().Term.Load()
+	return term != nil && term.Fence == hooks.TermFrom(ctx).Fence
 }
 
 // runUnmanaged makes a controller that was started on the leader part of the leader's work.

@@ -136,6 +136,9 @@ func (c *controller[request]) openOnce(ctx context.Context) error {
 			State: scheduler.State, Queued: scheduler.Queue().Len, Hurry: scheduler.Hurry,
 		}))
 	}
+	if c.host != nil {
+		c.host.Starting().Add(-1)
+	}
 	c.sourcesCtx, c.endSources = context.WithCancel(log.IntoContext(ctx, c.log))
 	sources := c.waiting
 	c.waiting = nil

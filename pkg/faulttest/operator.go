@@ -12,7 +12,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/go-logr/logr"
 	"github.com/go-logr/logr/funcr"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
@@ -21,7 +20,7 @@ import (
 	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/cache/informer"
 	"github.com/vane/vane/internal/control/schedule"
-	"github.com/vane/vane/internal/hooks"
+	"github.com/vane/vane/internal/replica"
 	"github.com/vane/vane/pkg/manager"
 	"github.com/vane/vane/pkg/webhook"
 )
@@ -41,9 +40,8 @@ type instance struct {
 
 	mu          sync.Mutex
 	started     <-chan struct{} // nil until Setup has returned
-	awaited     int             // controllers that the manager has, and has yet to start
 	controllers []*schedule.Controller
-	cluster     *hooks.Cluster // nil until there is a manager
+	host        replica.Host // nil until there is a manager
 }
 
 // keepOperatorRunning starts the operator, and again after each crash, until the run ends.
@@ -86,9 +84,9 @@ func (op *instance) start(ctx context.Context) error {
 		return fmt.Errorf("the manager could not be made: %w", err)
 	}
 	op.mu.Lock()
-	op.cluster = mgr.GetControllerOptions().Hooks.Cluster()
+	op.host = mgr.GetControllerOptions().Hooks
 	op.mu.Unlock()
-	if err := r.Setup(observedManager{mgr, op}); err != nil {
+	if err := r.Setup(mgr); err != nil {
 		return fmt.Errorf("the Scenario's Setup failed: %w", err)
 	}
 	op.mu.Lock()
@@ -125,37 +123,13 @@ func (unservedWebhooks) Start(ctx context.Context) error {
 	return nil
 }
 
-// observedManager tells an instance which controllers to wait for.
-type observedManager struct {
-	manager.Manager
-	instance *instance
-}
-
-// managedController is what a controller of any key type has.
-type managedController interface {
-	GetLogger() logr.Logger
-	Warmup(context.Context) error
-}
-
-func (m observedManager) Add(r manager.Runnable) error {
-	if err := m.Manager.Add(r); err != nil {
-		return err
-	}
-	if _, ok := r.(managedController); ok {
-		m.instance.mu.Lock()
-		defer m.instance.mu.Unlock()
-		m.instance.awaited++
-	}
-	return nil
-}
-
 func (op *instance) informers() []*informer.Informer {
 	op.mu.Lock()
 	defer op.mu.Unlock()
-	if op.cluster == nil {
+	if op.host == nil {
 		return nil
 	}
-	return op.cluster.Informers()
+	return op.host.Cluster().Informers()
 }
 
 // running returns the controllers, and whether all have started.
@@ -164,7 +138,7 @@ func (op *instance) running() ([]*schedule.Controller, bool) {
 	defer op.mu.Unlock()
 	select {
 	case <-op.started:
-		return slices.Clone(op.controllers), op.awaited <= 0 && !op.dead.Load()
+		return slices.Clone(op.controllers), op.host.Starting().Load() == 0 && !op.dead.Load()
 	default:
 		return nil, false
 	}
@@ -174,7 +148,6 @@ func (op *instance) running() ([]*schedule.Controller, bool) {
 func (op *instance) Observe(c schedule.Controller) schedule.ControllerObserver {
 	op.mu.Lock()
 	defer op.mu.Unlock()
-	op.awaited--
 	op.controllers = append(op.controllers, &c)
 	return controllerObserver{op, &c}
 }

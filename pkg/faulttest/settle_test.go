@@ -13,6 +13,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/vane/vane/internal/backoff"
 	"github.com/vane/vane/internal/testing/testapi"
 	"github.com/vane/vane/pkg/builder"
 	"github.com/vane/vane/pkg/cache"
@@ -168,4 +169,24 @@ func TestCleanRunsThatDisagreeInNumbersAreReported(t *testing.T) {
 		}
 		return err
 	})), createWidget), "two runs without any fault have different numbers of objects", "ConfigMap: one run has")
+}
+
+// lateStarts wraps each runnable, and starts it after a delay.
+type lateStarts struct{ manager.Manager }
+
+func (m lateStarts) Add(r manager.Runnable) error {
+	return m.Manager.Add(manager.RunnableFunc(func(ctx context.Context) error {
+		backoff.Sleep(ctx, 2*time.Second)
+		return r.Start(ctx)
+	}))
+}
+
+// The write is a point for a fault only if the clean runs have waited for the controller.
+func TestAWrappedControllerIsWaitedFor(t *testing.T) {
+	t.Parallel()
+	setup := operator(simply(func(ctx context.Context, o widgetOperator, w *testapi.Widget) error {
+		return o.ensure(ctx, childOf(w, ""))
+	}))
+	all := mustExplore(t, scenario(t, func(mgr manager.Manager) error { return setup(lateStarts{mgr}) }, createWidget), crashAfterChild)
+	all.expect(t, crashAfterChild, passed)
 }

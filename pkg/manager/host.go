@@ -15,13 +15,16 @@ type host struct {
 	m *manager
 	// added counts the runnables that Add has taken, and warmers those with a Warmup.
 	added, warmers atomic.Int64
+	starting       atomic.Int32
 	noPrefill      atomic.Bool
 }
 
 func (h *host) Cluster() *hooks.Cluster { return h.m.hooks }
+func (h *host) Starting() *atomic.Int32 { return &h.starting }
 func (h *host) Elects() bool            { return h.m.election.elector != nil }
 func (h *host) ForbidPrefill()          { h.noPrefill.Store(true) }
 
+// Adopt can't recognize c in a wrapper, so it looks at what Add has taken meanwhile.
 func (h *host) Adopt(c replica.Controller, add func() error) error {
 	added, warmers := h.added.Load(), h.warmers.Load()
 	if err := add(); err != nil || h.added.Load() == added {
@@ -38,7 +41,7 @@ func (h *host) OnEveryReplica(name string, work func(context.Context) error) {
 var prefillRetries = backoff.Doubling{First: 50 * time.Millisecond, Limit: 10 * time.Second}
 
 // prefill has a standby fill the caches of the sources that no controller has claimed.
-// The leader then gives its controllers as long to use them as they have to sync.
+// A CacheSyncTimeout after the election, it stops the informers that are still unused.
 func (h *host) prefill(ctx context.Context) error {
 	for attempt, done := 0, false; !done && h.m.hooks.Term.Load() == nil && !h.noPrefill.Load(); attempt++ {
 		done = true

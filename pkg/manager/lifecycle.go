@@ -28,6 +28,8 @@ func (m *manager) Start(ctx context.Context) error {
 
 	defer m.election.dropMetrics()
 	base := m.opts.BaseContext()
+	m.hooks.StartedWith(ctx)
+	m.hooks.StartedWith(base)
 	running, stop := context.WithCancel(ctx)
 	defer stop()
 	defer context.AfterFunc(base, stop)()

@@ -213,3 +213,39 @@ func TestAShardedControllerGoesThroughAnOverriddenAdd(t *testing.T) {
 	unreachable := ownDefaults{wrappingManager{newPeer(t, ns).Manager, count}}
 	wantError(t, forConfigMaps(unreachable).Sharded().Complete(p), "must pass on the result of GetControllerOptions")
 }
+
+func TestTheCacheOfAnAddedManagerIsWarmedAndCaughtUp(t *testing.T) {
+	t.Parallel()
+	ns := testenv.Namespace(t)
+	createAll(t, ns, "old", "a")
+	leader, standby := leadingPeer(t, ns), newPeer(t, ns)
+	inner := newPeer(t, ns, func(o *manager.Options) { o.LeaderElection = false })
+	must(t, standby.Add(inner.Manager))
+	standby.runs(watching(standby, configMapSource(inner)), inner)
+	await(t, "the inner manager", inner.Elected())
+	filled(t, inner.GetCache())
+	defer inner.tap.Hold()()
+	must(t, leader.GetClient().Update(t.Context(), valued(ns, "a", "new")))
+
+	must(t, leader.stop(t))
+	standby.awaitNote("saw a ")
+	standby.wantNoNote("saw a old")
+	standby.wantNoNote("Warning")
+}
+
+func TestAManagerInsideALeadersWorkRunsShardedControllers(t *testing.T) {
+	t.Parallel()
+	ns := testenv.Namespace(t)
+	createAll(t, ns, "old", "a")
+	outer, contexts := newPeer(t, testenv.Namespace(t)), make(chan context.Context, 1)
+	must(t, outer.Add(manager.RunnableFunc(func(ctx context.Context) error {
+		contexts <- ctx
+		return nil
+	})))
+	start(t, outer.Manager)
+	leading := <-contexts
+	inner := newPeer(t, ns, func(o *manager.Options) { o.BaseContext = func() context.Context { return leading } })
+	inner.runs(inner.configMaps().Sharded(), inner)
+	testenv.Eventually(t, "a reconcile", func() bool { return closed(inner.done) || len(inner.noted("saw a old")) > 0 })
+	must(t, inner.stop(t))
+}

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/vane/vane/internal/control/schedule"
@@ -60,11 +61,21 @@ func (o *origin) Locate() *hooks.Answer {
 		if !o.usable() {
 			return
 		}
-		o.answer = hooks.Probe(func(ctx context.Context) error {
-			return o.cache.Get(ctx, client.ObjectKey{Name: hooks.ProbeName}, o.obj.DeepCopyObject().(client.Object))
+		answer := hooks.Probe(func(ctx context.Context) {
+			_ = o.cache.Get(ctx, client.ObjectKey{Name: hooks.ProbeName}, o.obj.DeepCopyObject().(client.Object))
 		})
+		if answer != nil && answer.Cache != nil && !differInKind(answer.Cache, o.obj, answer.Object) {
+			o.answer = answer
+		}
 	})
 	return o.answer
+}
+
+// differInKind tells a wrapper's own read from the one that it was asked for.
+func differInKind(c hooks.Cache, asked, read runtime.Object) bool {
+	a, errA := c.TopicOf(asked)
+	b, errB := c.TopicOf(read)
+	return errA == nil && errB == nil && a.Kind().GroupKind() != b.Kind().GroupKind()
 }
 
 // Warm implements [replica.Source].
@@ -99,7 +110,7 @@ func (o *origin) Describe() schedule.Source {
 // and tells the cache so.
 func (o *origin) AllowAbsence() {
 	o.optional = true
-	if answer := o.Locate(); answer != nil && answer.Cache != nil {
+	if answer := o.Locate(); answer != nil {
 		answer.Cache.AllowAbsence(answer.Object)
 	}
 }

@@ -47,11 +47,11 @@ type SelfManaged struct {
 
 // load returns once there is a certificate, and the named objects trust it.
 func (m *SelfManaged) load(ctx context.Context) (httpserve.CertSource, error) {
-	clusters := hooks.ClustersFrom(ctx)
-	if len(clusters) == 0 {
+	cluster := hooks.ClusterFrom(ctx)
+	if cluster == nil {
 		return nil, errors.New("it needs a manager's connection to the cluster: set the server as manager.Options.WebhookServer")
 	}
-	rotator, err := selfcert.New(clusters[0].Config, selfcert.Options(*m), logger(), expiry)
+	rotator, err := selfcert.New(cluster.Config, selfcert.Options(*m), logger(), expiry)
 	if err != nil {
 		return nil, err
 	}
