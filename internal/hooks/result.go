@@ -143,6 +143,9 @@ func (w *Write) objectResult(body raw.Body, code int) change.WriteResult {
 	default:
 		result.Outcome, result.Item, result.MetadataOnly = w.updateOutcome(result.Version), item, metadataOnly
 	}
+	if result.Outcome == change.Accepted && result.Version == w.SentVersion {
+		result.Version = "" // It was there before this write, so its event is not our doing.
+	}
 	return result
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -62,6 +63,7 @@ func TestWhatAResponseProves(t *testing.T) {
 		"token":            {Write{Verb: Create, Key: a, Subresource: "token"}, ok(object("TokenRequest", "")), change.NotStored, nil},
 		"no body":          {update, ok(""), change.Accepted, []summary{{change.Accepted, "a  "}}},
 		"unreadable body":  {update, ok("<html>"), change.Unknown, []summary{{change.Unknown, "a  "}}},
+		"body cut short":   {update, ok(strings.TrimSuffix(object("Pod", ""), "}") + `,"spec":{"a`), change.Unknown, []summary{{change.Unknown, "a  "}}},
 		"failure, in 200":  {update, ok(`{"apiVersion":"v1","kind":"Status","status":"Failure","code":409}`), change.NotStored, nil},
 		"refusal":          {update, Response{Err: conflict}, change.NotStored, nil},
 		"refusal of retry": {update, Response{Err: conflict, Repeated: true}, change.Unknown, []summary{{change.Unknown, "a  "}}},
@@ -74,6 +76,14 @@ func TestWhatAResponseProves(t *testing.T) {
 		"delete of a Namespace": {
 			Write{Verb: Delete, Key: a, Kind: schema.GroupVersionKind{Version: "v1", Kind: "Namespace"}}, ok(object("Namespace", deleted)),
 			change.Accepted, []summary{{change.Accepted, "a u 2"}},
+		},
+		"update of a terminating Namespace, in vain or its last": {
+			Write{Verb: Update, Key: a, SentVersion: "2", Kind: schema.GroupVersionKind{Version: "v1", Kind: "Namespace"}}, ok(object("Namespace", deleted)),
+			change.Accepted, []summary{{change.Accepted, "a u "}},
+		},
+		"another kind, in vain": {
+			Write{Verb: Update, Key: a, SentVersion: "2", Subresource: "other"}, ok(object("Other", "")),
+			change.Accepted, []summary{{change.Accepted, "a u "}},
 		},
 
 		"empty collection":   {removeAll, ok(list("")), change.NotStored, nil},

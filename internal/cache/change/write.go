@@ -19,7 +19,8 @@ const (
 	// There is no UID or Version.
 	NotStored
 	// Accepted: the write has succeeded, but the response doesn't prove what became of the
-	// object, as with an eviction. UID and Version are what it states, if anything.
+	// object, as with an eviction. UID and Version are what it states, if anything, but
+	// never the version that the request has sent.
 	Accepted
 	// Created: the object is new, at Version.
 	Created

@@ -22,6 +22,7 @@ type Body struct {
 }
 
 // Open finds the type and the object in a body of either encoding, without copying it.
+// It reads to the end, so that a body which was cut short is an error.
 func Open(data []byte) (Body, error) {
 	object, declared, err := unwrap(data)
 	if err != nil || object.Encoding == Protobuf {
@@ -32,7 +33,7 @@ func Open(data []byte) (Body, error) {
 	}
 	body := Body{Object: object}
 	c := jsonscan.At(object.Data)
-	for c.Expect('{'); (body.Type.APIVersion == "" || body.Type.Kind == "") && c.More('}'); {
+	for c.Expect('{'); c.More('}'); {
 		switch key := c.Key(); {
 		case c.Null():
 		case string(key) == "apiVersion":
@@ -44,7 +45,7 @@ func Open(data []byte) (Body, error) {
 		}
 	}
 	if c.Failed() {
-		return Body{}, fmt.Errorf("reading a body's kind: %w", ErrMalformed)
+		return Body{}, fmt.Errorf("reading a JSON body: %w", ErrMalformed)
 	}
 	return body, nil
 }
