@@ -81,7 +81,7 @@ func (m *moves) run() {
 			m.deliver(i)
 		}
 		p.store.Advance(store.Version(m.head()))
-		p.store.SetExpiry(store.NewRequest(), store.Version(m.head()))
+		p.store.SetExpiry(p.store.Begin(store.Everything), store.Version(m.head()))
 	}
 	if read := m.view.lookup(movingKey).Record; held != (m.known != nil) || read != m.known || held && read.Version() != store.Version(m.head()) {
 		m.Fatalf("seed %d: a partition should hold version %d: %v; the handler knows %v, and a read gives %v", m.seed, m.head(), held, m.known, read)

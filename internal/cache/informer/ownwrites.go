@@ -12,19 +12,17 @@ import (
 	"github.com/vane/vane/internal/encoding/raw"
 )
 
-// Write is a request that is under way. The zero Write is one that began before the informer
+// Write is a request that is under way. The zero Write is one that began before its partition
 // existed. Package store has a timeline of own writes.
 type Write = store.Request
 
 // BeginWrite is called before a request about key is sent.
 func (inf *Informer) BeginWrite(key types.NamespacedName) Write {
-	if scope := store.Scope(key); scope.IsKey() {
-		// What one store begins holds for the others too.
-		if partitions := inf.partitions.Load().mayHold(scope); len(partitions) > 0 {
-			return partitions[0].store.Begin(scope)
-		}
+	// The stores share one clock, so any of them can take the Request that another has begun.
+	if partitions := inf.partitions.Load().mayHold(store.Scope(key)); len(partitions) > 0 {
+		return partitions[0].store.Begin(store.Scope(key))
 	}
-	return store.NewRequest()
+	return Write{}
 }
 
 // FinishWrite makes reads show the result of a write to the informer's kind, in any

@@ -33,13 +33,13 @@ type Partitioner interface {
 type NotCoveredError struct {
 	Kind string
 	Read store.Scope
-	// UnknownNamespace says that no partition has any object of the read's namespace.
-	UnknownNamespace bool
+	// unknownNamespace says that no partition has any object of the read's namespace.
+	unknownNamespace bool
 }
 
 func (e *NotCoveredError) Error() string {
 	switch {
-	case e.UnknownNamespace:
+	case e.unknownNamespace:
 		// Operators look for these words, to fall back on a live read.
 		return fmt.Sprintf("can't read %s in %q because of unknown namespace for the cache: add it to the cache's options, or read from the API server",
 			e.Kind, e.Read.Namespace)
@@ -53,9 +53,7 @@ func (e *NotCoveredError) Error() string {
 
 func (inf *Informer) notCovered(read store.Scope) error {
 	err := &NotCoveredError{Kind: inf.Kind().Kind, Read: read}
-	if set := inf.partitions.Load(); read != store.Everything {
-		err.UnknownNamespace = set.byNamespace[read.Namespace] == nil && len(set.mayHold(store.InNamespace(read.Namespace))) == 0
-	}
+	err.unknownNamespace = read != store.Everything && inf.partitions.Load().mayHold(store.InNamespace(read.Namespace)) == nil
 	if inf.opts.Partitioner != nil {
 		return inf.opts.Partitioner.Explain(err)
 	}
@@ -82,7 +80,7 @@ func (inf *Informer) wantedPartitions(ctx context.Context) (set *partitionSet, e
 func (inf *Informer) Repartition(add []PartitionConfig, remove []*Partition) (added []*Partition, err error) {
 	inf.layout.Lock()
 	defer inf.layout.Unlock()
-	set, leaving := &partitionSet{byNamespace: map[string]*partitionGroup{}, namespaces: sets.New[string]()}, sets.New(remove...)
+	set, leaving := &partitionSet{byNamespace: map[string]*partitionGroup{}}, sets.New(remove...)
 	for _, p := range inf.Partitions() {
 		if !leaving.Has(p) {
 			set.add(p)
@@ -106,7 +104,7 @@ func (inf *Informer) Repartition(add []PartitionConfig, remove []*Partition) (ad
 	inf.mu.Lock()
 	defer inf.mu.Unlock()
 	inf.partitions.Store(set)
-	// A write that has missed a new partition is in its list, which begins only now.
+	// The new partitions list only now, so their lists have every write that they were not told of.
 	inf.startPartitions(added)
 	for p := range leaving {
 		close(p.left)
@@ -139,14 +137,14 @@ func (inf *Informer) startPartitions(partitions []*Partition) {
 // partitionSet is the partitions of an informer at one time, of which no two overlap.
 // It doesn't change once the informer has it.
 //
-// A partition is filed under its namespace and its name, where it has just one. So a lookup
-// has to go through only those that share a key by other means, such as labels.
+// A partition that selects one namespace, or one name, is filed under it. So the cost of a
+// lookup grows only with the partitions that select by other means, such as labels.
 type partitionSet struct {
-	all          []*Partition
+	all []*Partition
+	// byNamespace has a group for each namespace that a selector names. It is empty if
+	// selectors only exclude the namespace.
 	byNamespace  map[string]*partitionGroup
 	anyNamespace partitionGroup
-	// namespaces has each one that a selector names, whether to include or exclude it.
-	namespaces sets.Set[string]
 	// divided says that a partition has only a part of a namespace.
 	divided bool
 }
@@ -163,11 +161,14 @@ var undecided = &partitionSet{}
 func (set *partitionSet) add(p *Partition) {
 	set.all = append(set.all, p)
 	set.divided = set.divided || !p.covers.includes(&coverage{})
-	maps.Copy(set.namespaces, p.covers.namespaces.listed)
+	for namespace := range p.covers.namespaces.listed {
+		if set.byNamespace[namespace] == nil {
+			set.byNamespace[namespace] = &partitionGroup{}
+		}
+	}
 	group := &set.anyNamespace
 	if namespace, ok := p.covers.namespaces.single(); ok {
-		group = cmp.Or(set.byNamespace[namespace], &partitionGroup{})
-		set.byNamespace[namespace] = group
+		group = set.byNamespace[namespace]
 	}
 	group.all = append(group.all, p)
 	if name, ok := p.covers.names.single(); ok {
@@ -213,10 +214,12 @@ func (set *partitionSet) checkDisjoint(p *Partition) error {
 // mayHold returns the partitions that may have objects of a key or namespace. The caller must
 // not change the slice.
 func (set *partitionSet) mayHold(scope store.Scope) (found []*Partition) {
-	if len(set.all) == 1 && set.all[0].covers.allows(scope) {
-		return set.all
+	own := set.byNamespace[scope.Namespace]
+	if !set.divided {
+		// The namespace is whole in a partition of its own, in the one for all others, or in none.
+		return cmp.Or(own, &set.anyNamespace).all
 	}
-	for _, group := range [...]*partitionGroup{set.byNamespace[scope.Namespace], &set.anyNamespace} {
+	for _, group := range [...]*partitionGroup{own, &set.anyNamespace} {
 		for _, list := range group.candidates(scope.Name) {
 			for i, p := range list {
 				switch {
@@ -232,13 +235,13 @@ func (set *partitionSet) mayHold(scope store.Scope) (found []*Partition) {
 	return found
 }
 
-// unnamed stands for all the namespaces, or names, that no selector has. It is not a valid one.
+// unnamed stands for any namespace or name that no selector mentions. No object can have it.
 const unnamed = "/"
 
-// forList returns the partitions that have all the selected objects between them, if there are such.
+// forList returns the partitions that a List must read, and whether they have all that it selects.
 //
-// In each namespace, one partition must have them all. Two that share a key by labels don't add
-// up: their watches run apart, so an object that moves could be missing from both.
+// Within a namespace, a single partition must have it all. Two that divide a namespace by labels
+// are not enough: each has its own watch, so an object whose labels change can be in neither for a moment.
 func (set *partitionSet) forList(sel Selector, ownNamespacesOnly bool) (found []*Partition, covered bool) {
 	if !set.divided && sel.Namespace != metav1.NamespaceAll {
 		found = set.mayHold(store.InNamespace(sel.Namespace))
@@ -265,7 +268,7 @@ func (set *partitionSet) forList(sel Selector, ownNamespacesOnly bool) (found []
 		return nil, false
 	}
 	found = rest
-	for _, namespace := range sets.List(set.namespaces) {
+	for _, namespace := range slices.Sorted(maps.Keys(set.byNamespace)) {
 		switch here := in(namespace); {
 		case here == nil:
 			return nil, false
@@ -289,8 +292,5 @@ func newest(partitions []*Partition, key types.NamespacedName) (h hit) {
 
 // lookup returns what is cached now under a key.
 func (inf *Informer) lookup(key types.NamespacedName) hit {
-	if key.Name == "" {
-		return hit{}
-	}
 	return newest(inf.partitions.Load().mayHold(store.Scope(key)), key)
 }

@@ -44,6 +44,16 @@ func (p *Partition) prepare(ctx context.Context, read store.Scope, opts ReadOpti
 	return p.refreshInvalid(ctx, read, w)
 }
 
+// prepared reports whether a read of a key or namespace can skip partitionsToRead, as nearly all
+// can: it needs one partition, whose watch works, and no own write waits for a refresh.
+func prepared(partitions []*Partition, read store.Scope) bool {
+	if len(partitions) != 1 {
+		return false
+	}
+	h := partitions[0].health.Load()
+	return h.synced && h.err == nil && len(partitions[0].store.Invalidated(read)) == 0
+}
+
 // partitionsToRead returns the partitions that choose picks, each prepared for the read. In a
 // read of everything, a best-effort one that can't be read is left out, with its error in gaps.
 func (inf *Informer) partitionsToRead(
@@ -51,7 +61,7 @@ func (inf *Informer) partitionsToRead(
 ) (ready []*Partition, gaps []error, err error) {
 	chosen, covered := choose(inf.partitions.Load())
 	if inf.opts.Partitioner != nil && (!covered || read == store.Everything) {
-		// A partition may be about to join. No kind may deny a namespace that another has shown.
+		// A partition may be about to join. Once one kind can be read in a namespace, all must be.
 		set, err := inf.wantedPartitions(ctx)
 		if err != nil {
 			return nil, nil, err
@@ -82,20 +92,23 @@ func (inf *Informer) partitionsToRead(
 
 // Get replaces obj, which is of the view's type, with the cached object.
 //
-// It returns NotFound only if a partition would have the object if it existed. That holds for
-// none that selects by labels or other fields which change.
-func (v *View) Get(ctx context.Context, key types.NamespacedName, obj runtime.Object, opts ReadOptions) error {
+// NotFound means that the key belongs to a partition, which lacks it. A partition that selects by
+// labels, or by other fields that change, can't tell that: it gives a *NotCoveredError instead.
+func (v *View) Get(ctx context.Context, key types.NamespacedName, obj runtime.Object, opts ReadOptions) (err error) {
 	scope := store.Scope(key)
 	if key.Name == "" {
-		// It is NotFound, whatever was written. As a scope, it would be the whole namespace.
+		// No object has an empty name, and as a scope it would mean the whole namespace.
 		scope.Name, opts.SkipRefresh = unnamed, true
 	}
-	partitions, _, err := v.partitionsToRead(ctx, scope, opts, func(set *partitionSet) ([]*Partition, bool) {
-		found := set.mayHold(scope)
-		return found, len(found) > 0
-	})
-	if err != nil {
-		return err
+	partitions := v.partitions.Load().mayHold(scope)
+	if !prepared(partitions, scope) {
+		partitions, _, err = v.partitionsToRead(ctx, scope, opts, func(set *partitionSet) ([]*Partition, bool) {
+			found := set.mayHold(scope)
+			return found, found != nil
+		})
+		if err != nil {
+			return err
+		}
 	}
 	h := newest(partitions, key)
 	if p := h.partition; h.Record == nil {
@@ -142,18 +155,20 @@ type Selection struct {
 // List sets items, a slice of the view's objects or of pointers to them, to the
 // selected objects. If a limit cut them short, last is the key to go on from.
 //
-// It fails if the partitions don't cover the selection, whose fields are taken for the server's
-// fields of the same names.
+// It fails if the partitions don't cover the selection. To decide that, it takes an index to
+// mean the same as the server's field of that name.
 //
 // It leaves out objects that can't be decoded, and best-effort partitions that can't be
-// read. The error is then an *IncompleteError. A handler gets none, since its event would
-// then reach none of the other objects' keys.
+// read. The error is then an *IncompleteError. An event handler gets no such error: it would
+// give up, and enqueue nothing for the objects that could be read.
 func (v *View) List(ctx context.Context, sel Selection, items reflect.Value, opts ReadOptions) (last *types.NamespacedName, err error) {
 	hits, failures, err := v.find(ctx, sel, opts)
 	if err != nil {
 		return nil, err
 	}
-	hits = slices.DeleteFunc(hits, func(h hit) bool { return compareKeys(h.Key(), sel.After) <= 0 })
+	if sel.After.Name != "" {
+		hits = slices.DeleteFunc(hits, func(h hit) bool { return compareKeys(h.Key(), sel.After) <= 0 })
+	}
 	slices.SortFunc(hits, func(a, b hit) int { return compareKeys(a.Key(), b.Key()) })
 	if sel.Limit > 0 && len(hits) > sel.Limit {
 		hits = hits[:sel.Limit]
@@ -208,9 +223,14 @@ func (v *View) find(ctx context.Context, sel Selection, opts ReadOptions) (hits 
 	if err != nil {
 		return nil, nil, err
 	}
-	partitions, unsure, err := v.partitionsToRead(ctx, store.InNamespace(sel.Namespace), opts, func(set *partitionSet) ([]*Partition, bool) {
+	scope := store.InNamespace(sel.Namespace)
+	choose := func(set *partitionSet) ([]*Partition, bool) {
 		return set.forList(sel.Selector, v.opts.OwnNamespacesOnly)
-	})
+	}
+	partitions, _ := choose(v.partitions.Load())
+	if scope == store.Everything || !prepared(partitions, scope) {
+		partitions, unsure, err = v.partitionsToRead(ctx, scope, opts, choose)
+	}
 	if err != nil || !selectable {
 		return nil, nil, err
 	}

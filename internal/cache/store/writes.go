@@ -41,14 +41,11 @@ type Request struct {
 	watched uidHash
 }
 
-// NewRequest returns a Request that begins now.
-func NewRequest() Request { return Request{began: now()} }
-
-// Begin is NewRequest, but also notes which object the scope has, if it is a key.
+// Begin returns a Request that begins now. If scope is a key, it notes which object that has.
 func (s *Store) Begin(scope Scope) Request {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	req := NewRequest()
+	req := Request{began: now()}
 	if r := s.watched(scope.Key()); r != nil {
 		req.store, req.watched = s, r.uid()
 	}
