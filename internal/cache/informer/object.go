@@ -51,8 +51,8 @@ func (o *objects) sides() (old, current change.Object) {
 	return old, current
 }
 
-// readAlike reports whether a relist has given one version in other bytes that mean the
-// same to the view, as a list and a watch may spell an object differently.
+// readAlike reports whether both sides have one version, and decode to equal objects. A relist
+// reports such a change when the list has encoded an object otherwise than the watch did.
 func (o *objects) readAlike() bool {
 	before, after := o.old.record, o.new.record
 	if before == nil || after == nil || before == after || before.Version() != after.Version() {
@@ -98,7 +98,15 @@ func (o stored) Metadata() runtime.Object {
 func (o stored) ManagedFields() ([]metav1.ManagedFieldsEntry, bool) {
 	buf := compress.NewBuffer()
 	defer buf.Release()
-	return o.record.Decompress(buf).AsJSON().ManagedFields()
+	object := o.record.Decompress(buf)
+	if object.Encoding == raw.Protobuf {
+		return object.ProtoManagedFields()
+	}
+	var meta metav1.ObjectMeta
+	if decode.ObjectMeta(object, &meta) != nil {
+		return nil, false
+	}
+	return meta.ManagedFields, meta.DeletionTimestamp != nil
 }
 
 func (o stored) Undecoded() change.Stored { return o }

@@ -34,7 +34,7 @@ type Type struct {
 }
 
 var (
-	objectMetaPlan      = compile(reflect.TypeFor[metav1.ObjectMeta]())
+	partialObjectPlan   = compile(reflect.TypeFor[metav1.PartialObjectMetadata]())
 	objectMetaProtoPlan = compileProto(reflect.TypeFor[metav1.ObjectMeta]())
 )
 
@@ -127,11 +127,9 @@ func (t *Type) SetKind(obj runtime.Object) {
 func (t *Type) Metadata(object raw.Object) (runtime.Object, error) {
 	into := t.New()
 	defer t.SetKind(into)
-	object = object.AsJSON()
-	data := object.Metadata()
 
 	if u, ok := into.(*unstructured.Unstructured); ok {
-		metadata, err := decodeUnstructured(raw.Object{Data: data})
+		metadata, err := decodeUnstructured(raw.Object{Data: object.AsJSON().Metadata()})
 		delete(metadata, "managedFields")
 		u.Object = map[string]any{"metadata": metadata}
 		return u, err
@@ -139,23 +137,29 @@ func (t *Type) Metadata(object raw.Object) (runtime.Object, error) {
 	accessor, ok := into.(metav1.ObjectMetaAccessor)
 	if !ok {
 		// The type keeps its metadata in a way of its own.
-		if object.Encoding != raw.JSON {
+		if object.Encoding == raw.Protobuf {
 			return into, fmt.Errorf("%s has no ObjectMeta", t.goType)
 		}
-		return into, t.Decode(raw.Object{Data: fmt.Appendf(nil, `{"metadata":%s}`, data)}, into)
+		return into, t.Decode(object.AsJSON().OnlyMetadata(), into)
 	}
 	metadata, ok := accessor.GetObjectMeta().(*metav1.ObjectMeta)
 	if !ok || metadata == nil {
 		return into, fmt.Errorf("%s has no ObjectMeta", t.goType)
 	}
-	var err error
-	if object.Encoding == raw.Protobuf {
-		err = decodeProto(objectMetaProtoPlan, data, compress.Origin{}, reflect.ValueOf(metadata))
-	} else {
-		err = decodeJSON(objectMetaPlan, raw.Object{Data: data}, compress.Origin{}, reflect.ValueOf(metadata))
-	}
+	err := ObjectMeta(object, metadata)
 	metadata.ManagedFields = nil
 	return into, err
+}
+
+// ObjectMeta decodes the metadata of an object of any kind. into must be empty.
+func ObjectMeta(object raw.Object, into *metav1.ObjectMeta) error {
+	if object.Encoding == raw.Protobuf {
+		return decodeProto(objectMetaProtoPlan, object.Metadata(), compress.Origin{}, reflect.ValueOf(into))
+	}
+	var partial metav1.PartialObjectMetadata
+	err := decodeJSON(partialObjectPlan, object, compress.Origin{}, reflect.ValueOf(&partial))
+	*into = partial.ObjectMeta
+	return err
 }
 
 // ErrInexact says that decoding the bytes would not give the object back.

@@ -2,7 +2,6 @@ package raw
 
 import (
 	"slices"
-	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -64,12 +63,9 @@ func appendExcept(dst, data []byte, number protowire.Number) []byte {
 	return dst
 }
 
-// ManagedFields decodes the object's managedFields, less their API versions, and says
-// whether it has a deletion timestamp. Malformed data has neither.
-func (o Object) ManagedFields() (entries []metav1.ManagedFieldsEntry, terminating bool) {
-	if o.Encoding != Protobuf {
-		return jsonManagedFields(o.Metadata())
-	}
+// ProtoManagedFields decodes the managedFields of an object in protobuf, and says whether
+// it has a deletion timestamp. That is quicker than decoding all its metadata.
+func (o Object) ProtoManagedFields() (entries []metav1.ManagedFieldsEntry, terminating bool) {
 	for m := (message{rest: o.Metadata()}); m.next(); {
 		switch m.number {
 		case metaDeletionTimestamp:
@@ -79,56 +75,8 @@ func (o Object) ManagedFields() (entries []metav1.ManagedFieldsEntry, terminatin
 			if entry.Unmarshal(m.bytes) != nil {
 				return nil, false
 			}
-			entry.APIVersion, entry.FieldsType = "", ""
 			entries = append(entries, entry)
 		}
 	}
 	return entries, terminating
-}
-
-func jsonManagedFields(metadata []byte) (entries []metav1.ManagedFieldsEntry, terminating bool) {
-	c := jsonscan.At(metadata)
-	for c.Expect('{'); c.More('}'); {
-		switch key := string(c.Key()); {
-		case c.Null():
-		case key == "deletionTimestamp":
-			terminating = len(c.Text()) > 0
-		case key == "managedFields":
-			for c.Expect('['); c.More(']'); {
-				entries = append(entries, jsonManager(&c))
-			}
-		default:
-			c.Value()
-		}
-	}
-	if c.Failed() {
-		return nil, false
-	}
-	return entries, terminating
-}
-
-func jsonManager(c *jsonscan.Cursor) (entry metav1.ManagedFieldsEntry) {
-	for c.Expect('{'); c.More('}'); {
-		key := c.Key()
-		if c.Null() {
-			continue
-		}
-		switch string(key) {
-		case "manager":
-			entry.Manager = string(c.Text())
-		case "operation":
-			entry.Operation = metav1.ManagedFieldsOperationType(c.Text())
-		case "subresource":
-			entry.Subresource = string(c.Text())
-		case "time":
-			if at, err := time.Parse(time.RFC3339, string(c.Text())); err == nil {
-				entry.Time = &metav1.Time{Time: at}
-			}
-		case "fieldsV1":
-			entry.FieldsV1 = metav1.NewFieldsV1(string(c.Value()))
-		default:
-			c.Value()
-		}
-	}
-	return entry
 }

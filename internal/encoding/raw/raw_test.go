@@ -202,10 +202,14 @@ func FuzzResponsesEndWithoutPanic(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
 		check := func(item *Item) {
-			if entries, _ := item.Object.WithoutManagedFields().ManagedFields(); len(entries) > 0 {
-				t.Errorf("%d managedFields are left after cutting them", len(entries))
+			if cut := item.Object.WithoutManagedFields(); cut.Encoding == Protobuf {
+				if entries, _ := cut.ProtoManagedFields(); len(entries) > 0 {
+					t.Errorf("%d managedFields are left after cutting them", len(entries))
+				}
+				_, _ = item.Object.ProtoManagedFields()
+			} else if _, left := jsonMember(cut.Metadata(), "managedFields"); left {
+				t.Errorf("managedFields are left after cutting them: %s", cut.Data)
 			}
-			_, _ = item.Object.ManagedFields()
 			var short Meta
 			if kept := (Object{Encoding: CompactJSON, Data: compactjson.Append(nil, item.Object.Data)}); item.Object.Encoding == JSON {
 				if err := kept.ForScan().Scan(&short); err != nil || fmt.Sprint(short) != fmt.Sprint(item.Meta) {
