@@ -52,8 +52,8 @@ type backlog struct {
 	live, resyncs, briefs, gaps int
 }
 
-// latest are a key's last entries in the overflow, as far as they are a create and an update
-// from the watch.
+// latest are a key's create and update from the watch that wait in the overflow, with no other
+// entry of the key after them. Either may be nil.
 type latest struct{ create, update *list.Element }
 
 // push adds an entry. shared, if given, holds its objects for all handlers of view.
@@ -105,9 +105,11 @@ func (b *backlog) count(e entry, n int) {
 	}
 }
 
-// pushOverflow folds an update into the waiting update of its object. A delete stands, since
-// a reader may have seen the object even if the handler hasn't. Past maxBrief it takes the
-// waiting create and update away instead, and one entry tells of all such objects.
+// pushOverflow merges an update into the waiting update of its object.
+//
+// A delete is queued even if the object's create still waits, since a reader may have seen the
+// object. Once maxBrief such deletes wait, further objects that come and go are dropped whole,
+// and one entry with gap set stands for them all.
 func (b *backlog) pushOverflow(e entry) {
 	key := e.key()
 	last := b.latest[key]

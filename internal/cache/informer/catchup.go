@@ -20,8 +20,8 @@ const storePoll = 2 * time.Millisecond
 // reachDelay is how long Reach waits for the watch after a list has failed.
 var reachDelay = backoff.Doubling{First: time.Second, Limit: 15 * time.Second}
 
-// Written returns a version from which on an equal partition, in any process, shows every
-// write that this one was told of. It returns zero if it can't find one before ctx ends.
+// Written returns the version that the same partition in another process must reach, to show
+// every write that this one was told of. It returns zero if it can't find one before ctx ends.
 func (p *Partition) Written(ctx context.Context) uint64 {
 	if !p.health.Load().synced || p.refreshInvalid(ctx, store.Everything, &readWait{strict: true}) != nil {
 		return 0
@@ -30,7 +30,7 @@ func (p *Partition) Written(ctx context.Context) uint64 {
 	if !poll(ctx, func() bool { return !p.store.NeedsExpiry() }) {
 		return 0
 	}
-	// The position itself may be a bookmark's, which other watches reach a minute later.
+	// The delivered version may be a bookmark's, which other watches reach only a minute later.
 	version := p.store.Newest()
 	if version <= p.store.Delivered() {
 		version = store.Version(p.changed.Load())

@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	// refusalLifetime is how long a refusal answers reads before one asks the server again.
+	// refusalLifetime is how long reads get the server's last refusal. A later one makes the
+	// reflector try again at once.
 	refusalLifetime = 250 * time.Millisecond
 	// forbiddenGrace is how long reads of a synced partition go on while its watch is forbidden.
 	// An API server that has just started forbids all until its RBAC has synced.
@@ -71,8 +72,8 @@ func (p *Partition) failsReads(ctx context.Context, h *health) bool {
 	case h.err == nil:
 		return false
 	case !h.synced:
-		// Waiting for a first list is in vain if the request is at fault, and for one
-		// partition of many it would tie up the workers of all.
+		// A first list that the server rejects won't come soon. And a wait for one best-effort
+		// partition would tie up the workers that the others need.
 		return reflector.Refused(h.err) || reflector.Unsupported(h.err) || apierrors.IsUnauthorized(h.err) || p.BestEffort
 	case apierrors.IsForbidden(h.err):
 		// A permission that stays revoked leaves the partition stale for good.

@@ -50,13 +50,15 @@ type Options struct {
 	// InHandler, if set, knows the contexts of event handlers. They can't retry, so their
 	// reads get what is cached where others get an error.
 	InHandler func(context.Context) bool
-	// OnReadFailed, if set, is told of a read that is not Strict, and will fail until recovered is closed.
+	// OnReadFailed, if set, is called when a broken watch fails a read that is not Strict.
+	// recovered is closed when that watch works again, or ends.
 	OnReadFailed func(recovered <-chan struct{})
 }
 
 func (o *Options) inHandler(ctx context.Context) bool { return o.InHandler != nil && o.InHandler(ctx) }
 
-// Informer is the cache of one kind in one wire form. It is safe for concurrent use.
+// Informer is the cache of one kind in one form: JSON, protobuf or metadata only.
+// It is safe for concurrent use.
 //
 // Locks are taken in this order:
 //
@@ -64,10 +66,10 @@ func (o *Options) inHandler(ctx context.Context) bool { return o.InHandler != ni
 //  2. Informer.mu
 //  3. a store's writing, and then its mu
 //
-// Transforms and index functions may run under layout, mu and writing. A read takes none of
-// those three, and a write takes only writing. The user's handlers run under no lock.
-// All other locks of this package guard one structure each. While one of them is held,
-// none of the above is taken but a store's mu.
+// Transforms and index functions may run under layout, mu and writing, so a read takes only a
+// store's mu. An own write, and the refresh that a read may wait for, take only a store's two
+// locks. The user's handlers run under no lock. Every other lock of this package guards one
+// structure, and whoever holds one takes none of the above, except a store's mu.
 type Informer struct {
 	opts       Options
 	compressor compress.Compressor
@@ -83,7 +85,7 @@ type Informer struct {
 	layout     sync.Mutex
 	partitions atomic.Pointer[partitionSet] // replaced under layout and mu
 
-	// viewsMu is apart from those, so that NewView never waits for the user's code.
+	// viewsMu is never held while the user's code runs, so NewView never waits for that.
 	viewsMu sync.Mutex
 	views   atomic.Pointer[[]*View] // replaced under viewsMu
 

@@ -56,7 +56,7 @@ func (p *Partition) finishWrite(w Write, result *change.WriteResult) {
 		}
 	}
 	// The loser of two racing deletes of a Pod gets it back terminating, but with the
-	// version from before either, which the store takes for old news.
+	// version from before either, which the store ignores as outdated.
 	if result.Item != nil && result.Item.Meta.Terminating && p.showsAlive(result) {
 		p.store.Invalidate(w, scope, store.NoVersion)
 	}

@@ -84,7 +84,8 @@ func newPartition(inf *Informer, config PartitionConfig) (*Partition, error) {
 	case sel.Namespace != metav1.NamespaceAll && !config.Endpoint.Namespaced:
 		return nil, errors.New("the kind is cluster-scoped")
 	case !covers.byKey() && !config.Reflector.Bookmarks:
-		// What a store remembers of the objects of other partitions ends only as its watch advances.
+		// A store remembers each object that has moved until its own watch gets that far, which a
+		// quiet watch does only by bookmarks.
 		return nil, errors.New("selecting by labels, or by fields other than name and namespace, needs watch bookmarks")
 	}
 	p := &Partition{PartitionConfig: config, covers: covers, inf: inf, left: make(chan struct{}), stop: func() {}, pending: true, created: time.Now()}
@@ -203,7 +204,7 @@ func (p *Partition) resolveMoves(changes []store.Change) (resolved []store.Chang
 			switch {
 			case other == p:
 			case c.New == nil:
-				// A relist also reports own writes that it lacks, and these may have moved on.
+				// A relist reports a delete for an own write that it lacks, but the object may only have moved.
 				heldElsewhere = heldElsewhere || other.store.Watches(key)
 			default:
 				old, skipped := other.store.MovedOut(key, c.New.Version())

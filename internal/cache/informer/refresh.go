@@ -161,7 +161,7 @@ func (p *Partition) refreshInvalid(ctx context.Context, read store.Scope, w *rea
 	if w.since.IsZero() {
 		w.since = time.Now()
 	}
-	// In one order, reads get stuck on the same slow refresh and not each on another.
+	// All reads go in the same order, so that they share a slow refresh instead of each starting one.
 	slices.SortFunc(scopes, func(a, b store.Scope) int { return compareKeys(a.Key(), b.Key()) })
 	for _, scope := range scopes {
 		switch err := p.awaitRefresh(orBackground(ctx), scope, *w, func() bool { return len(p.store.Invalidated(scope)) == 0 }); {
@@ -185,7 +185,7 @@ func (p *Partition) awaitRefresh(ctx context.Context, scope store.Scope, w readW
 	for overlaps := 0; !needless(); {
 		r, isNew, pause, err := p.refresher.join(scope, p.list)
 		if err != nil {
-			// The request needs time too.
+			// Wait out the back-off only if that leaves time for the request.
 			if pause == 0 || pause+briefWait/2 > time.Until(deadline) {
 				return err
 			}
@@ -194,7 +194,7 @@ func (p *Partition) awaitRefresh(ctx context.Context, scope store.Scope, w readW
 			}
 			continue
 		}
-		// An earlier refresh may have missed what this read must show.
+		// A refresh that began before this read may have missed a write, so another must follow it.
 		earlier, limit := !isNew && !r.began.After(w.since), deadline
 		if earlier && !w.strict {
 			// One slow refresh must not cost each of a handler's events a second.

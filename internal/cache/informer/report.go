@@ -103,8 +103,8 @@ func (inf *Informer) Drained() bool {
 	return !slices.ContainsFunc(listeners, func(l *Listener) bool { return !l.backlog.drained() })
 }
 
-// drained costs the delivery of events nothing: a listener takes a token only between
-// calls of its handler, and the second send proves that it has taken one since.
+// drained reports whether the backlog is empty and its handler idle. A listener receives from
+// wake only when it is idle, and wake holds one token, so two sends in a row prove that.
 func (b *backlog) drained() bool {
 	b.mu.Lock()
 	empty := b.next == len(b.entries)

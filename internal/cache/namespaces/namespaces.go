@@ -159,8 +159,11 @@ func (f *follower) Await(ctx context.Context, inf *informer.Informer, orFailed b
 	if !source.Await(ctx, orFailed) {
 		return false
 	}
-	// A source that has failed or stopped leaves nothing to wait for, and nor does an informer that has stopped.
-	return !toolscache.IsDone(source.HasSyncedChecker()) || f.catchUp(ctx, inf) == nil || ctx.Err() == nil
+	if !toolscache.IsDone(source.HasSyncedChecker()) {
+		return true // it has failed or stopped
+	}
+	// catchUp also fails when the informer stops, which leaves nothing to wait for.
+	return f.catchUp(ctx, inf) == nil || ctx.Err() == nil
 }
 
 func (f *follower) Explain(err *informer.NotCoveredError) error {

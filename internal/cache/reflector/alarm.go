@@ -104,7 +104,7 @@ func (r *Reflector) keepQuietWatch(ctx context.Context, alarm *alarm) {
 			continue
 		}
 		if version, err := cachedVersion(ctx, r.source); err == nil {
-			// One that moves, even below ours, may be that of a server that was restored.
+			// The version must stand still: one that grows, yet stays below ours, may mean a restore.
 			if first = cmp.Or(first, version); version == first && r.sink.Current(version) {
 				alarm.postpone(r.opts.IdleTimeout)
 			}

@@ -45,11 +45,11 @@ func now() tick { return tick(clock.Add(1)) }
 // its version. One that is still at NoVersion gets a version from SetExpiry.
 type overlay struct {
 	assumed shrink.Map[types.NamespacedName, *assumption]
-	// refreshed has the version of the last refresh of a namespace, or of Everything. Events
-	// up to there are old news to readers, and change only the watched state.
+	// refreshed has the version of the last refresh of a namespace, or of Everything. Readers
+	// have seen past the events up to there, which change only the watched state.
 	refreshed map[Scope]Version
-	// moved has the version at which another store's watch has last delivered a key. Events
-	// up to there are old news to handlers too, and change nothing.
+	// moved has the version at which another store's watch has last delivered a key. Handlers
+	// too have seen past the key's events up to there, which change nothing.
 	moved shrink.Map[types.NamespacedName, Version]
 	// expiries is sorted. It has an entry for each version in the maps above and among the
 	// invalidations, and may have outdated ones too.
@@ -110,7 +110,7 @@ type expiry struct {
 }
 
 // reached reports whether the watch has delivered every change up to v.
-func (s *Store) reached(v Version) bool { return v != NoVersion && v <= s.position }
+func (s *Store) reached(v Version) bool { return v != NoVersion && v <= s.Delivered() }
 
 func (s *Store) refreshedAt(namespace string) Version {
 	return max(s.refreshed[InNamespace(namespace)], s.refreshed[Everything])
@@ -178,8 +178,9 @@ func (s *Store) endInvalidation(scope Scope) {
 	delete(s.invalid, scope)
 }
 
-// validate takes a response about a whole scope, to a request that began at the given time.
-// It ends the earlier invalidations inside the scope, and takes the scope out of wider ones.
+// validate notes that the store shows the server's answer for a whole scope, to a request that
+// began at the given time. Of the invalidations made before then, those inside the scope end,
+// and the wider ones no longer apply to it.
 func (s *Store) validate(scope Scope, began tick) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -229,7 +230,7 @@ func (s *Store) expire() {
 	}
 }
 
-// forgetVersions drops what only says that a version is old news.
+// forgetVersions drops the refreshes, moves and expiries, for when their versions no longer apply.
 func (s *Store) forgetVersions() {
 	s.refreshed, s.moved, s.expiries = nil, shrink.Map[types.NamespacedName, Version]{}, nil
 }

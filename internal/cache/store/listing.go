@@ -73,7 +73,7 @@ func (l *Listing) Replace(version Version) []Change {
 	if version == NoVersion {
 		version = opaque
 	}
-	forget := l.restored || !version.Ordered() || s.position.Ordered() && version < s.position
+	forget := l.restored || !version.Ordered() || s.Delivered().Ordered() && version < s.Delivered()
 	if !forget && s.moved.Len() > 0 {
 		l.dropMoved()
 	}

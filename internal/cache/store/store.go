@@ -31,11 +31,9 @@ type Store struct {
 	table   table // the visible state
 	invalid map[Scope]invalidation
 
-	// The rest needs only writing.
-	position Version // the watch has delivered every change up to here
+	// The rest changes under writing alone.
 	overlay
-
-	delivered atomic.Uint64 // position, for those who can't take writing
+	delivered atomic.Uint64 // a Version: the watch has delivered every change up to here
 }
 
 // Options configure a store.
@@ -141,8 +139,8 @@ func (s *Store) watched(key types.NamespacedName) *Record {
 
 // Apply takes an event of the watch, and appends what it changed to changes.
 func (s *Store) Apply(changes []Change, item *raw.Item, deleted bool) []Change {
-	// The echo of our own write has been compressed already. But a response need not be byte
-	// for byte what the watch sends, and events must not depend on which came first.
+	// If the event is that of our own write, the store has its record already. That is reused
+	// only if the bytes are equal, so that handlers get the same whichever came first.
 	known := s.Get(keyOf(item))
 	if deleted || !known.is(item) {
 		known = nil
@@ -222,7 +220,6 @@ func (s *Store) Advance(version Version) {
 }
 
 func (s *Store) advance(version Version) {
-	s.position = version
 	s.delivered.Store(uint64(version))
 	s.expire()
 }

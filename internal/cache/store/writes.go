@@ -32,8 +32,8 @@ import (
 // Elsewhere the Request tells whether one began after an entry was made. If neither decides,
 // the key is invalidated.
 
-// Request is taken before a request is sent. The response is at least as new as all that any
-// store was told before. The zero Request claims nothing.
+// Request marks the time just before a request is sent. Its response is at least as new as all
+// that any store was told before then. The zero Request is earlier than everything.
 type Request struct {
 	began tick
 	// The object that this store's watch had under the request's key, if it had one.
@@ -54,7 +54,7 @@ func (s *Store) Begin(scope Scope) Request {
 
 // unordered reports whether the server's versions can't be ordered. Writes are then ignored,
 // and reads get the watched state.
-func (s *Store) unordered() bool { return s.position&opaque != 0 }
+func (s *Store) unordered() bool { return s.Delivered()&opaque != 0 }
 
 // Wrote shows the object that a write returned. If it isn't selected by the watch's
 // selectors, it is shown as absent.
@@ -79,8 +79,8 @@ func (s *Store) Wrote(req Request, item *raw.Item, selected bool) {
 	}
 }
 
-// accept takes the server's word that key held an object, or noObject, at version. It
-// reports whether that is news, which the caller must then show.
+// accept takes a response by which key had the object uid, or noObject, at version. It reports
+// whether that is later than what readers see. The caller must then show it.
 func (s *Store) accept(req Request, key types.NamespacedName, uid uidHash, version Version) bool {
 	a, refreshed := s.assumed.Get(key), s.refreshedAt(key.Namespace)
 	switch {
@@ -199,8 +199,8 @@ func (s *Store) NeedsExpiry() bool {
 	return false
 }
 
-// SetExpiry gives them one. head is the server's current version, which is no older than any
-// write that had finished when req began.
+// SetExpiry lets the tombstones and invalidations that have no version end at head. That is the
+// server's current version, which is no older than any write that had finished when req began.
 func (s *Store) SetExpiry(req Request, head Version) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
@@ -239,14 +239,14 @@ func (s *Store) Newest() Version {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	if len(s.expiries) > 0 {
-		return max(s.position, s.expiries[len(s.expiries)-1].at)
+		return max(s.Delivered(), s.expiries[len(s.expiries)-1].at)
 	}
-	return s.position
+	return s.Delivered()
 }
 
 // Shows reports whether reads show every change up to v, by the watch or by a refresh.
 func (s *Store) Shows(v Version) bool {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	return v.Ordered() && !s.unordered() && v <= max(s.position, s.refreshed[Everything])
+	return v.Ordered() && !s.unordered() && v <= max(s.Delivered(), s.refreshed[Everything])
 }
