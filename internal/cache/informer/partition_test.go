@@ -2,13 +2,16 @@ package informer
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"reflect"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -99,6 +102,30 @@ func TestAnObjectThatARelistMendsIsNoLongerCounted(t *testing.T) {
 		if r := v.Report(); len(r.UndecodableKeys) != step.undecodable || reports != step.reports {
 			t.Errorf("with %s, %v are named and %d reported; want %d, and %d reported",
 				step.data, r.UndecodableKeys, reports, step.undecodable, step.reports)
+		}
+	}
+}
+
+func TestAStoredObjectTellsItsManagersInEitherEncoding(t *testing.T) {
+	t.Parallel()
+	obj := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
+		Name: "a", ResourceVersion: "1", DeletionTimestamp: new(metav1.Unix(1, 0)),
+		ManagedFields: []metav1.ManagedFieldsEntry{{Manager: "helm", Time: new(metav1.Unix(2, 0)), FieldsV1: metav1.NewFieldsV1(`{"f:data":{}}`)}},
+	}}
+	asJSON, jsonErr := json.Marshal(obj)
+	asProtobuf, protobufErr := obj.Marshal()
+	for encoding, data := range map[raw.Encoding][]byte{raw.JSON: asJSON, raw.Protobuf: asProtobuf} {
+		v, p := unconnected()
+		item := &raw.Item{Object: raw.Object{Encoding: encoding, Data: data}}
+		if err := errors.Join(jsonErr, protobufErr, item.Object.Scan(&item.Meta)); err != nil {
+			t.Fatal(err)
+		}
+		listing := p.BeginList(false)
+		listing.Add(item)
+		listing.Commit("1")
+		entries, terminating := stored{v, p.store.Watched()[0]}.ManagedFields()
+		if !terminating || !equality.Semantic.DeepEqual(entries, obj.ManagedFields) {
+			t.Errorf("encoding %d gave %v, terminating: %v", encoding, entries, terminating)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package informer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/fields"
 
 	"github.com/vane/vane/internal/backoff"
 	"github.com/vane/vane/internal/cache/reflector"
@@ -114,7 +116,9 @@ func (r *refresher) finish(scope store.Scope, finished *refresh, err error) {
 // list is the work of a refresh. It lists even a single object, since an account that can
 // fill the cache may not be allowed to get.
 func (p *Partition) list(ctx context.Context, scope store.Scope) error {
+	part := Selector{Namespace: cmp.Or(scope.Namespace, p.Endpoint.Namespace)}
 	if scope.IsKey() {
+		part.Fields = fields.OneTermEqualSelector("metadata.name", scope.Name)
 		limited, cancel := context.WithTimeout(ctx, keyTimeout)
 		defer cancel()
 		ctx = limited
@@ -125,7 +129,7 @@ func (p *Partition) list(ctx context.Context, scope store.Scope) error {
 	defer alarm.Stop()
 
 	var listing *store.Listing
-	version, err := reflector.ListFresh(ctx, p.Endpoint.Narrow(scope.Namespace, scope.Name), reflector.DefaultPageSize, func() func(*raw.Item) {
+	version, err := reflector.ListFresh(ctx, part.restrict(p.Endpoint), reflector.DefaultPageSize, func() func(*raw.Item) {
 		listing = p.store.BeginRefresh()
 		return func(item *raw.Item) {
 			listing.Add(item)

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	toolscache "k8s.io/client-go/tools/cache"
 
 	"github.com/vane/vane/internal/cache/store"
 )
@@ -23,11 +24,7 @@ type UndecodableError struct {
 }
 
 func (e *UndecodableError) Error() string {
-	name := e.Key.Name
-	if e.Key.Namespace != "" {
-		name = e.Key.String()
-	}
-	return fmt.Sprintf("%s %s can't be decoded: %v", e.Kind.Kind, name, e.Cause)
+	return fmt.Sprintf("%s %s can't be decoded: %v", e.Kind.Kind, toolscache.NamespacedNameAsObjectName(e.Key), e.Cause)
 }
 
 // undecodableSet remembers the objects that were reported, each by its last record that failed.

@@ -76,21 +76,6 @@ type Endpoint struct {
 	Fields     fields.Selector
 }
 
-// Narrow returns the endpoint for one namespace of e, and for one name if given.
-func (e Endpoint) Narrow(namespace, name string) Endpoint {
-	if namespace != "" {
-		e.Namespace = namespace
-	}
-	if name != "" {
-		byName := fields.OneTermEqualSelector("metadata.name", name)
-		if e.Fields != nil && !e.Fields.Empty() {
-			byName = fields.AndSelectors(byName, e.Fields)
-		}
-		e.Fields = byName
-	}
-	return e
-}
-
 // List requests one page, and passes its items to each.
 func (e Endpoint) List(ctx context.Context, opts metav1.ListOptions, each func(*raw.Item)) (metav1.ListMeta, error) {
 	body, err := e.open(ctx, opts)
