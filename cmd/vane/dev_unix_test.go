@@ -86,7 +86,8 @@ func TestDevAppliesManifestsRunsTheCommandAndPassesOnItsSignalAndStatus(t *testi
 func TestDevClusterDiesWithVane(t *testing.T) {
 	testenv.SkipIfShort(t)
 	t.Parallel()
-	cmd := vaneDev()
+	cmd, temp := vaneDev(), t.TempDir()
+	cmd.Env = append(cmd.Env, "TMPDIR="+temp)
 	kubeconfig := strings.Trim(startDev(t, cmd, "export KUBECONFIG="), "'")
 	client := connect(t, kubeconfig)
 	if _, err := client.ServerVersion(); err != nil {
@@ -96,8 +97,9 @@ func TestDevClusterDiesWithVane(t *testing.T) {
 	_ = cmd.Wait()
 	testenv.Eventually(t, "the server and its files to go", func() bool {
 		_, statErr := os.Stat(kubeconfig)
+		left, _ := os.ReadDir(temp)
 		_, err := client.ServerVersion()
-		return errors.Is(err, syscall.ECONNREFUSED) && errors.Is(statErr, fs.ErrNotExist)
+		return errors.Is(err, syscall.ECONNREFUSED) && errors.Is(statErr, fs.ErrNotExist) && len(left) == 0
 	})
 }
 

@@ -68,6 +68,7 @@ type APIServer struct {
 	authority    *pki.CA
 	signingKey   []byte
 	scratch      scratchDir
+	otherScratch []string // an Environment's directories, to remove too if this process is killed
 	authnRunning bool
 	process      *process.Process
 }
@@ -134,7 +135,7 @@ func (s *APIServer) prepare() (*controlplane.Server, error) {
 	}
 	server := &controlplane.Server{
 		Program: controlplane.APIServer, Path: s.Path, Args: args.AsStrings(s.defaultFlags()),
-		Out: s.Out, Err: s.Err, Scratch: s.scratch.paths(),
+		Out: s.Out, Err: s.Err, Scratch: append(s.scratch.paths(), s.otherScratch...),
 		Client: client, Timeout: cmp.Or(s.StartTimeout, defaultStartTimeout),
 	}
 	// The server reports ready a moment before it has made its own namespaces.

@@ -154,6 +154,7 @@ func (te *Environment) startLocal() error {
 	if err := te.configureServers(); err != nil {
 		return err
 	}
+	te.ControlPlane.APIServer.otherScratch = []string{te.WebhookInstallOptions.certDir}
 	if err := te.ControlPlane.Start(); err != nil {
 		return err
 	}
