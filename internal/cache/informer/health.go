@@ -9,7 +9,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/cache/reflector"
 	"github.com/vane/vane/internal/cache/store"
@@ -195,21 +194,12 @@ func (p *Partition) dropAbsentKind(err error) {
 	inf.checkSynced()
 }
 
-// reportReturn tells handlers what has become of the objects that they knew, given
-// the creates of a kind that is served again. The caller holds mu.
-func (p *Partition) reportReturn(creates []store.Change) {
-	if len(p.lastKnown) == 0 {
-		return
-	}
-	listed := make(map[types.NamespacedName]*store.Record, len(creates))
-	for _, c := range creates {
-		if c.New != nil {
-			listed[c.New.Key()] = c.New
-		}
-	}
+// reportReturn tells handlers what has become of the objects that they knew, once a kind that
+// was absent has been listed again. The caller holds mu.
+func (p *Partition) reportReturn() {
 	var changes []store.Change
 	for _, known := range p.lastKnown {
-		if now := listed[known.Key()]; now == nil || !now.SameObject(known) {
+		if now := p.store.GetWatched(known.Key()); now == nil || !now.SameObject(known) {
 			changes = append(changes, store.Change{Old: known, StateUnknown: true})
 		} else if now.Version() != known.Version() {
 			changes = append(changes, store.Change{Old: known, New: now})

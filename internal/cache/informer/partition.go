@@ -174,7 +174,7 @@ func (l listing) Commit(version string) {
 	changes := l.Replace(store.ParseVersion(version))
 	// Whoever hears of a change must be able to read it.
 	p.setHealth(true, nil)
-	p.reportReturn(changes)
+	p.reportReturn()
 	p.publish(changes, first)
 	if !first {
 		inf.reportSkipped(l.Skipped())
@@ -205,7 +205,7 @@ func (p *Partition) resolveMoves(changes []store.Change) (resolved []store.Chang
 			case other == p:
 			case c.New == nil:
 				// A relist reports a delete for an own write that it lacks, but the object may only have moved.
-				heldElsewhere = heldElsewhere || other.store.Watches(key)
+				heldElsewhere = heldElsewhere || other.store.GetWatched(key) != nil
 			default:
 				old, skipped := other.store.MovedOut(key, c.New.Version())
 				if old != nil {

@@ -182,11 +182,11 @@ func (s *Store) Apply(changes []Change, item *raw.Item, deleted bool) []Change {
 	return changes
 }
 
-// Watches reports whether the watched state has an object under key.
-func (s *Store) Watches(key types.NamespacedName) bool {
+// GetWatched returns the watched record of a key, or nil.
+func (s *Store) GetWatched(key types.NamespacedName) *Record {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	return s.watched(key) != nil
+	return s.watched(key)
 }
 
 // MovedOut takes the news that the watch of another store, whose selector excludes this one's,
