@@ -104,6 +104,7 @@ func slotsCloseBeforeALeaseThatNobodyRenewsRunsOut(t *testing.T) {
 	second.awaitNote("saw " + r.high)
 	next := r.deploy(plainRelease, briefly)
 	must(t, first.stop(t))
+	await(t, "the next release to lead", next.Elected()) // Until then the second may keep its slots.
 	r.expect(next, next, second)
 }
 
