@@ -11,6 +11,7 @@ import (
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/replica"
+	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/source"
 )
 
@@ -30,7 +31,8 @@ func (c *controller[request]) wantsWarmth() bool {
 	return c.NeedLeaderElection() && ptr.Deref(c.options.EnableWarmup, true)
 }
 
-// prepare settles who warms a source that is yet to start. It may be called again.
+// prepare decides who fills the cache of a source on a standby: the controller if it can see
+// the source, else the manager, or nobody if EnableWarmup is false. It may be called again.
 func (c *controller[request]) prepare(src source.TypedSource[request]) {
 	h := c.joinedHost()
 	own, visible := src.(replica.Source)
@@ -47,8 +49,11 @@ func (c *controller[request]) prepare(src source.TypedSource[request]) {
 
 // isOpaque reports whether src is the program's own, and so may have others inside.
 func isOpaque[request comparable](src source.TypedSource[request]) bool {
-	_, known := src.(schedule.Describer)
-	return !known
+	switch src.(type) {
+	case schedule.Describer, *source.TypedInformer[client.Object, request]:
+		return false
+	}
+	return true
 }
 
 // standBy keeps the caches of the sources filled, until the controller is started or ctx ends.
@@ -102,8 +107,8 @@ func (c *controller[request]) warmable(src source.TypedSource[request]) replica.
 	return nil
 }
 
-// reportColdStart is called by Start. It logs if the controller has waited for the election
-// in a wrapper that hid it from the manager, and nothing has made up for that.
+// reportColdStart is called by Start. It logs if a wrapper has hidden the controller from
+// the manager, so that its sources or its caches were not ready when it was elected.
 func (c *controller[request]) reportColdStart(ctx context.Context) {
 	term := hooks.TermFrom(ctx)
 	c.mu.Lock()

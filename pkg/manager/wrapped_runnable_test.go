@@ -249,3 +249,17 @@ func TestAManagerInsideALeadersWorkRunsShardedControllers(t *testing.T) {
 	testenv.Eventually(t, "a reconcile", func() bool { return closed(inner.done) || len(inner.noted("saw a old")) > 0 })
 	must(t, inner.stop(t))
 }
+
+func TestAStandbyHasNothingToSayOfAnInformerSource(t *testing.T) {
+	t.Parallel()
+	ns := testenv.Namespace(t)
+	leadingPeer(t, ns)
+	standby := newPeer(t, ns)
+	informer, err := standby.GetCache().GetInformer(t.Context(), &corev1.ConfigMap{})
+	must(t, err)
+	// The standby looks at the sources in order.
+	standby.runs(watching(standby, &source.Informer{Informer: informer, Handler: &handler.EnqueueRequestForObject{}}).
+		WatchesRawSource(source.Kind(standby.GetCache(), &corev1.Secret{}, &handler.TypedEnqueueRequestForObject[*corev1.Secret]{})), standby)
+	testenv.Eventually(t, "the standby to watch Secrets", func() bool { return standby.requests("secrets", true) > 0 })
+	standby.wantNoNote("can't tell")
+}
