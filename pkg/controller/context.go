@@ -18,8 +18,8 @@ import (
 // ReconcileIDFromContext returns the ID that marks the log lines of the reconcile
 // that ctx belongs to, or "" outside of one.
 func ReconcileIDFromContext(ctx context.Context) types.UID {
-	if record := hooks.RunFrom(ctx); record != nil {
-		return record.ID()
+	if run := hooks.RunFrom(ctx); run != nil {
+		return run.ID()
 	}
 	return ""
 }
@@ -29,7 +29,7 @@ func ReconcileIDFromContext(ctx context.Context) types.UID {
 type runContext[request comparable] struct {
 	context.Context
 	key       request
-	record    hooks.Run
+	run       hooks.Run
 	newLogger func(*request) logr.Logger
 
 	mu     sync.Mutex
@@ -43,7 +43,7 @@ var loggerOnly = logr.NewContext(context.Background(), logr.Discard())
 
 func (c *runContext[request]) Value(key any) any {
 	if key == (hooks.RunKey{}) {
-		return &c.record
+		return &c.run
 	}
 	if key == (link.ContextKey{}) {
 		return nil // A source or its handler may have started this controller.
@@ -55,7 +55,7 @@ func (c *runContext[request]) Value(key any) any {
 		c.mu.Lock()
 		causes := c.causes
 		c.mu.Unlock()
-		c.logger = c.newLogger(new(c.key)).WithValues("reconcileID", c.record.ID(), "causes", inWords(causes, maxLoggedCauses))
+		c.logger = c.newLogger(new(c.key)).WithValues("reconcileID", c.run.ID(), "causes", inWords(causes, maxLoggedCauses))
 	})
 	return c.logger
 }

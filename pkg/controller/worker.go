@@ -69,14 +69,14 @@ func (c *controller[request]) process(parent context.Context, run *schedule.Run[
 
 	parent, span := c.startSpan(parent)
 	ctx := &runContext[request]{Context: parent, key: run.Key, causes: run.Causes, newLogger: c.options.LogConstructor}
-	ctx.record.Fence = fence
+	ctx.run.Fence = fence
 	defer ctx.dropCauses()
 	trace := c.log.V(traceLevel).Enabled()
 	if trace {
 		log.FromContext(ctx).V(traceLevel).Info("Reconciling")
 	}
 	result, err := c.Reconcile(ctx, run.Key)
-	writes, took := ctx.record.End(), time.Since(run.Began)
+	writes, took := ctx.run.End(), time.Since(run.Began)
 	c.metrics.seconds.Observe(took.Seconds())
 
 	outcome = schedule.Outcome{Ended: run.Began.Add(took), Writes: writes, Err: err}
@@ -87,7 +87,7 @@ func (c *controller[request]) process(parent context.Context, run *schedule.Run[
 	}
 	if span.IsRecording() || len(c.observers) > 0 {
 		report := schedule.Report{
-			Key: nameOf(run.Key), ID: ctx.record.DrawnID(), Causes: run.Causes, Began: run.Began, Wait: run.Wait(), Took: took, Writes: writes,
+			Key: nameOf(run.Key), ID: ctx.run.DrawnID(), Causes: run.Causes, Began: run.Began, Wait: run.Wait(), Took: took, Writes: writes,
 			Err: err, Retried: outcome.BackingOff,
 		}
 		if err == nil {
