@@ -51,6 +51,7 @@ func Main(m *testing.M, ignored ...goleak.Option) {
 		fmt.Fprintln(os.Stderr, err)
 		code = 1
 	}
+	_ = lock.Close() // only now has the package left its server alone
 	os.Exit(code)
 }
 
@@ -97,7 +98,7 @@ func findLeaks(ignored []goleak.Option) error {
 }
 
 var (
-	lock          *os.File // on a server of the pool, held until the process ends
+	lock          *os.File // on the server that was borrowed from the pool
 	stopOwnServer func()   // if there is no pool
 
 	borrowed = sync.OnceValues(func() (*server, error) {
