@@ -38,6 +38,12 @@ func (s *server) set(current *coordinationv1.Lease) {
 	s.current = current
 }
 
+func (s *server) requested() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.requests)
+}
+
 func (s *server) config() Config {
 	return Config{
 		List: func(context.Context) (*coordinationv1.LeaseList, error) {
@@ -51,6 +57,8 @@ func (s *server) config() Config {
 			}, nil
 		},
 		Watch: func(_ context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+			s.mu.Lock()
+			defer s.mu.Unlock()
 			s.requests, s.watcher = append(s.requests, "watch from "+opts.ResourceVersion), watch.NewFake()
 			return s.watcher, nil
 		},
@@ -91,8 +99,8 @@ func TestEventsAreAppliedAndEachWatchGoesOnFromWhatIsShown(t *testing.T) {
 
 		s.watcher.Stop()
 		synctest.Wait()
-		if len(s.requests) != 2 {
-			t.Errorf("the next watch came without a pause: %v", s.requests)
+		if got := s.requested(); len(got) != 2 {
+			t.Errorf("the next watch came without a pause: %v", got)
 		}
 		time.Sleep(time.Second)
 		synctest.Wait()
@@ -100,7 +108,7 @@ func TestEventsAreAppliedAndEachWatchGoesOnFromWhatIsShown(t *testing.T) {
 		s.watcher.Error(&apierrors.NewResourceExpired("too old").ErrStatus)
 		time.Sleep(time.Second)
 		wantChangeTo(t, m, "c@9")
-		if diff := cmp.Diff([]string{"list", "watch from 1", "watch from 3", "list", "watch from 9"}, s.requests); diff != "" {
+		if diff := cmp.Diff([]string{"list", "watch from 1", "watch from 3", "list", "watch from 9"}, s.requested()); diff != "" {
 			t.Error(diff)
 		}
 	})
