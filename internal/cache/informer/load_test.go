@@ -176,8 +176,9 @@ func TestASilentWatchIsGivenUpWhenTheServersVersionGoesBack(t *testing.T) {
 }
 
 // Nothing else in this package touches LimitRanges, so the server sends no bookmark for them.
+// It runs alone: with other tests writing, a late progress report of etcd can take the server's
+// watch cache past the list. Then a bookmark is owed, and comes a minute too late for this test.
 func TestAQuietWatchIsLeftOpenAndLooksHealthy(t *testing.T) {
-	t.Parallel()
 	f := newFixture(t, &metav1.PartialObjectMetadata{})
 	f.resource = "limitranges"
 	f.start(reflector.Options{Streaming: true, IdleTimeout: 6 * time.Second})
