@@ -14,7 +14,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -42,6 +41,17 @@ type lazyReview struct {
 		DesiredAPIVersion string          `json:"desiredAPIVersion"`
 		Objects           json.RawMessage `json:"objects"`
 	} `json:"request"`
+}
+
+// answer is a ConversionReview with its response. Every operator that uses the builder links
+// this package, and apiextensions' own type would bring all of CustomResourceDefinition along.
+type answer struct {
+	metav1.TypeMeta `json:",inline"`
+	Response        struct {
+		UID              types.UID              `json:"uid"`
+		ConvertedObjects []runtime.RawExtension `json:"convertedObjects"`
+		Result           metav1.Status          `json:"result"`
+	} `json:"response"`
 }
 
 var panics = promauto.With(metrics.Registry).NewCounter(prometheus.CounterOpts{
@@ -83,13 +93,15 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
-	response := &apiextensionsv1.ConversionResponse{UID: in.Request.UID, Result: metav1.Status{Status: metav1.StatusSuccess}}
+	out := answer{TypeMeta: in.TypeMeta}
+	response := &out.Response
+	response.UID, response.Result = in.Request.UID, metav1.Status{Status: metav1.StatusSuccess}
 	var err error
 	if response.ConvertedObjects, err = h.convertAll(log.IntoContext(r.Context(), logger), in.Request.Objects, in.Request.DesiredAPIVersion); err != nil {
 		logger.Error(err, "Conversion failed", "requestID", in.Request.UID)
 		response.Result = metav1.Status{Status: metav1.StatusFailure, Message: err.Error()}
 	}
-	if err := review.Write(w, &apiextensionsv1.ConversionReview{TypeMeta: in.TypeMeta, Response: response}); err != nil {
+	if err := review.Write(w, &out); err != nil {
 		logger.Error(err, "Could not answer", "requestID", in.Request.UID)
 	}
 }
