@@ -7,15 +7,13 @@ import (
 	"io"
 	"net"
 	"net/url"
-	"os"
-	"path/filepath"
 	"time"
 
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/util/keyutil"
 
 	"github.com/vane/vane/internal/localcluster/controlplane"
 	"github.com/vane/vane/internal/localcluster/process"
+	"github.com/vane/vane/internal/localcluster/setup"
 	"github.com/vane/vane/internal/pki"
 )
 
@@ -66,7 +64,6 @@ type APIServer struct {
 	args         Arguments
 	port         *controlplane.Port
 	authority    *pki.CA
-	signingKey   []byte
 	scratch      scratchDir
 	otherScratch []string // an Environment's directories, to remove too if this process is killed
 	authnRunning bool
@@ -108,7 +105,7 @@ func (s *APIServer) Stop() error {
 	return errors.Join(err, s.scratch.remove())
 }
 
-func (s *APIServer) prepare() (*controlplane.Server, error) {
+func (s *APIServer) prepare() (_ *controlplane.Server, err error) {
 	args := s.args.clone()
 	if err := s.chooseAddress(args); err != nil {
 		return nil, err
@@ -119,7 +116,14 @@ func (s *APIServer) prepare() (*controlplane.Server, error) {
 	if err := appendTemplates(args, s.Args, s); err != nil {
 		return nil, err
 	}
-	if err := s.writeCredentials(); err != nil {
+	if s.authority == nil {
+		if s.authority, err = pki.NewCA("vane-apiserver-ca", setup.Validity()); err != nil {
+			return nil, err
+		}
+	}
+	s.CA = s.authority.CertPEM
+	defaults, ready, err := setup.APIServer(s.URL("https", "/"), s.EtcdURL, s.CertDir, s.authority)
+	if err != nil {
 		return nil, err
 	}
 	if err := s.startAuthn(args); err != nil {
@@ -133,16 +137,11 @@ func (s *APIServer) prepare() (*controlplane.Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	server := &controlplane.Server{
-		Program: controlplane.APIServer, Path: s.Path, Args: args.AsStrings(s.defaultFlags()),
+	return &controlplane.Server{
+		Program: controlplane.APIServer, Path: s.Path, Args: args.AsStrings(defaults),
 		Out: s.Out, Err: s.Err, Scratch: append(s.scratch.paths(), s.otherScratch...),
-		Client: client, Timeout: cmp.Or(s.StartTimeout, defaultStartTimeout),
-	}
-	// The server reports ready a moment before it has made its own namespaces.
-	for _, path := range []string{"/readyz", "/api/v1/namespaces/default", "/api/v1/namespaces/kube-system"} {
-		server.ReadyURLs = append(server.ReadyURLs, s.URL("https", path).String())
-	}
-	return server, nil
+		ReadyURLs: ready, Client: client, Timeout: cmp.Or(s.StartTimeout, defaultStartTimeout),
+	}, nil
 }
 
 func (s *APIServer) chooseAddress(args *Arguments) (err error) {
@@ -157,31 +156,9 @@ func (s *APIServer) chooseAddress(args *Arguments) (err error) {
 	return nil
 }
 
-const (
-	servingCertFile = "apiserver.crt"
-	servingKeyFile  = "apiserver.key"
-	signingKeyFile  = "service-accounts.key"
-)
-
-func (s *APIServer) writeCredentials() (err error) {
-	if s.authority == nil {
-		if s.signingKey, err = keyutil.MakeEllipticPrivateKeyPEM(); err != nil {
-			return err
-		}
-		if s.authority, err = pki.NewCA("vane-apiserver-ca", validity()); err != nil {
-			return err
-		}
-	}
-	s.CA = s.authority.CertPEM
-	return errors.Join(
-		writeServingPair(s.authority, s.file(servingCertFile), s.file(servingKeyFile), s.Address),
-		os.WriteFile(s.file(signingKeyFile), s.signingKey, 0o600),
-	)
-}
-
 func (s *APIServer) startAuthn(args *Arguments) error {
 	if s.Authn == nil {
-		authority, err := pki.NewCA("vane-client-ca", validity())
+		authority, err := pki.NewCA("vane-client-ca", setup.Validity())
 		if err != nil {
 			return err
 		}
@@ -196,37 +173,6 @@ func (s *APIServer) startAuthn(args *Arguments) error {
 	s.authnRunning = true
 	return nil
 }
-
-func (s *APIServer) defaultFlags() map[string][]string {
-	bind := s.Address
-	if bind == "localhost" { // the flag takes only IP addresses
-		bind = controlplane.Loopback
-	}
-	return map[string][]string{
-		"etcd-servers":                     {s.EtcdURL.String()},
-		"bind-address":                     {bind},
-		"secure-port":                      {s.Port},
-		"cert-dir":                         {s.CertDir},
-		"tls-cert-file":                    {s.file(servingCertFile)},
-		"tls-private-key-file":             {s.file(servingKeyFile)},
-		"service-account-issuer":           {s.URL("https", "/").String()},
-		"service-account-key-file":         {s.file(signingKeyFile)},
-		"service-account-signing-key-file": {s.file(signingKeyFile)},
-		"authorization-mode":               {"RBAC"},
-		"allow-privileged":                 {"true"},
-		"service-cluster-ip-range":         {"10.0.0.0/16"},
-		// With this plugin, no Pod can be made until its service account exists.
-		"disable-admission-plugins": {"ServiceAccount"},
-		// Left to itself, the server looks for a default route and fails offline.
-		// Endpoints may not hold a loopback address, so it publishes none.
-		"advertise-address":        {controlplane.Loopback},
-		"endpoint-reconciler-type": {"none"},
-		// Without this, one open watch delays the shutdown by a minute.
-		"shutdown-send-retry-after": {"true"},
-	}
-}
-
-func (s *APIServer) file(name string) string { return filepath.Join(s.CertDir, name) }
 
 // configFor returns a copy of base that reaches this server as user.
 func (s *APIServer) configFor(user User, base *rest.Config) (*rest.Config, error) {

@@ -30,7 +30,7 @@ type site struct {
 
 func TestBuiltInControllers(t *testing.T) {
 	t.Parallel()
-	env := testenv.Environment(t)
+	env := sharedEnvironment(t)
 	client := clientFor(t, env.Config)
 	for name, scenario := range map[string]func(*testing.T, site){
 		"a Deployment rolls out and is collected":          deploymentRollsOut,

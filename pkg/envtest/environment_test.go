@@ -21,7 +21,7 @@ import (
 )
 
 func TestAddedUserIsKnownByNameAndGroupsButHasNoRights(t *testing.T) {
-	user, err := testenv.Environment(t).AddUser(envtest.User{Name: "ada", Groups: []string{"devs"}}, &rest.Config{QPS: 7, Burst: 7})
+	user, err := sharedEnvironment(t).AddUser(envtest.User{Name: "ada", Groups: []string{"devs"}}, &rest.Config{QPS: 7, Burst: 7})
 	check(t, err)
 	if user.Config().QPS != 7 {
 		t.Errorf("QPS is %v, want the base's 7", user.Config().QPS)
@@ -45,7 +45,7 @@ func TestAddedUserIsKnownByNameAndGroupsButHasNoRights(t *testing.T) {
 }
 
 func TestAddUserNeedsANameAndARunningServer(t *testing.T) {
-	_, err := testenv.Environment(t).AddUser(envtest.User{}, nil)
+	_, err := sharedEnvironment(t).AddUser(envtest.User{}, nil)
 	wantError(t, err, "needs a name")
 	_, err = new(envtest.Environment).AddUser(envtest.User{Name: "ada"}, nil)
 	wantError(t, err, "running")
@@ -106,7 +106,7 @@ func TestEtcdRefusesDataOfAnotherFormat(t *testing.T) {
 }
 
 func TestEtcdRefusesAnAddressInUse(t *testing.T) {
-	taken := testenv.Environment(t).ControlPlane.Etcd.URL
+	taken := sharedEnvironment(t).ControlPlane.Etcd.URL
 	wantError(t, (&envtest.Etcd{URL: taken}).Start(), taken.Host)
 }
 

@@ -16,6 +16,7 @@ import (
 
 	"github.com/vane/vane/internal/localcluster/controlplane"
 	"github.com/vane/vane/internal/localcluster/process"
+	"github.com/vane/vane/internal/localcluster/setup"
 )
 
 // dataFormat is the version of what an Etcd.DataDir holds: etcd's own files,
@@ -77,17 +78,13 @@ func (e *Etcd) start() (err error) {
 	if err := e.scratch.ensure(&e.DataDir, "vane-etcd-"); err != nil {
 		return fmt.Errorf("make etcd's data directory: %w", err)
 	}
-	defaults := map[string][]string{
-		"data-dir":              {e.DataDir},
-		"listen-client-urls":    {e.URL.String()},
-		"advertise-client-urls": {e.URL.String()},
-		"listen-peer-urls":      {"http://" + net.JoinHostPort(controlplane.Loopback, "0")},
+	disposable := e.DataDir == e.scratch.path
+	if !disposable {
+		if err := checkDataFormat(e.DataDir); err != nil {
+			return err
+		}
 	}
-	if e.DataDir == e.scratch.path {
-		defaults["unsafe-no-fsync"] = []string{"true"}
-	} else if err := checkDataFormat(e.DataDir); err != nil {
-		return err
-	}
+	defaults, ready := setup.Etcd(e.URL, e.DataDir, disposable)
 	args := e.args.clone()
 	if err := appendTemplates(args, e.Args, e); err != nil {
 		return fmt.Errorf("start etcd: %w", err)
@@ -95,8 +92,7 @@ func (e *Etcd) start() (err error) {
 	e.process, err = controlplane.Server{
 		Program: controlplane.Etcd, Path: e.Path, Args: args.AsStrings(defaults),
 		Out: e.Out, Err: e.Err, Scratch: e.scratch.paths(),
-		ReadyURLs: []string{e.URL.JoinPath("health").String()},
-		Timeout:   cmp.Or(e.StartTimeout, defaultStartTimeout),
+		ReadyURLs: ready, Timeout: cmp.Or(e.StartTimeout, defaultStartTimeout),
 	}.Start()
 	return err
 }

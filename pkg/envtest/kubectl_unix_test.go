@@ -7,7 +7,6 @@ import (
 	"os"
 	"testing"
 
-	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/envtest"
 )
 
@@ -15,7 +14,7 @@ func TestKubectlIsGivenTheUsersKubeconfig(t *testing.T) {
 	script := writeFile(t, t.TempDir(), "kubectl", "#!/bin/sh\ncat \"${1#--kubeconfig=}\"; shift; printf %s \"$*\" >&2; exit 3\n")
 	check(t, os.Chmod(script, 0o700))
 	t.Setenv("TEST_ASSET_KUBECTL", script)
-	user, err := testenv.Environment(t).AddUser(envtest.User{Name: "ada"}, nil)
+	user, err := sharedEnvironment(t).AddUser(envtest.User{Name: "ada"}, nil)
 	check(t, err)
 	kubectl, err := user.Kubectl()
 	check(t, err)

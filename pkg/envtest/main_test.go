@@ -1,9 +1,11 @@
 package envtest_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -16,7 +18,35 @@ import (
 	"github.com/vane/vane/pkg/envtest"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+func TestMain(m *testing.M) { testenv.Main(stoppingShared{m}) }
+
+var (
+	shared = &envtest.Environment{
+		UseExistingCluster: new(false), BuiltInControllers: true, ControlPlaneStartTimeout: 4 * time.Minute, ControlPlaneStopTimeout: 2 * time.Minute,
+	}
+	startShared = sync.OnceValues(shared.Start)
+)
+
+// sharedEnvironment is a running one, with the built-in controllers.
+func sharedEnvironment(t *testing.T) *envtest.Environment {
+	t.Helper()
+	testenv.SkipIfShort(t)
+	_, err := startShared()
+	check(t, err)
+	return shared
+}
+
+// stoppingShared stops it after the tests, and before the search for leaked goroutines.
+type stoppingShared struct{ *testing.M }
+
+func (m stoppingShared) Run() int {
+	code := m.M.Run()
+	if err := shared.Stop(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	return code
+}
 
 // start starts env, as a local cluster unless it says otherwise, until the test ends.
 func start(t *testing.T, env *envtest.Environment) *kubernetes.Clientset {
@@ -45,12 +75,7 @@ func clientFor(t *testing.T, config *rest.Config) *kubernetes.Clientset {
 	return client
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testenv.Must
 
 func wantError(t *testing.T, err error, parts ...string) {
 	t.Helper()

@@ -15,6 +15,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/vane/vane/internal/localcluster/controlplane"
+	"github.com/vane/vane/internal/localcluster/setup"
 	"github.com/vane/vane/internal/pki"
 )
 
@@ -61,7 +62,7 @@ func (c certificateAuthn) AddUser(user User, baseCfg *rest.Config) (*rest.Config
 	if user.Name == "" {
 		return nil, errors.New("a user needs a name")
 	}
-	pair, err := c.authority.IssueClient(user.Name, user.Groups, validity())
+	pair, err := c.authority.IssueClient(user.Name, user.Groups, setup.Validity())
 	if err != nil {
 		return nil, err
 	}

@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/vane/vane/internal/localcluster/controlplane"
+	"github.com/vane/vane/internal/localcluster/setup"
 	"github.com/vane/vane/internal/pki"
 )
 
@@ -177,7 +178,7 @@ func (o *WebhookInstallOptions) chooseAddress() (err error) {
 
 func (o *WebhookInstallOptions) writeCertificate() (err error) {
 	if o.authority == nil {
-		if o.authority, err = pki.NewCA("vane-webhook-ca", validity()); err != nil {
+		if o.authority, err = pki.NewCA("vane-webhook-ca", setup.Validity()); err != nil {
 			return err
 		}
 	}
@@ -187,7 +188,7 @@ func (o *WebhookInstallOptions) writeCertificate() (err error) {
 		}
 	}
 	o.LocalServingCertDir, o.LocalServingCAData = o.certDir, o.authority.CertPEM
-	return writeServingPair(o.authority, filepath.Join(o.certDir, "tls.crt"), filepath.Join(o.certDir, "tls.key"),
+	return setup.WriteServingPair(o.authority, filepath.Join(o.certDir, "tls.crt"), filepath.Join(o.certDir, "tls.key"),
 		o.LocalServingHost, o.LocalServingHostExternalName)
 }
 

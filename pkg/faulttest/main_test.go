@@ -2,7 +2,6 @@ package faulttest
 
 import (
 	"context"
-	"flag"
 	"maps"
 	"slices"
 	"strings"
@@ -12,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
 	"github.com/vane/vane/internal/testing/testapi"
 	"github.com/vane/vane/internal/testing/testenv"
@@ -25,7 +23,7 @@ import (
 // Most tests wait out Patience, so more run at a time than there are CPUs. Those whose runs
 // need the cluster to themselves aren't parallel, since each run would wait for all others.
 func TestMain(m *testing.M) {
-	utilruntime.Must(flag.Set("test.parallel", "8"))
+	testenv.SideBySide(8)
 	testenv.Main(m)
 }
 

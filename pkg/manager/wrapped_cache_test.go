@@ -24,7 +24,6 @@ import (
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/cluster"
-	"github.com/vane/vane/pkg/envtest"
 	"github.com/vane/vane/pkg/manager"
 	"github.com/vane/vane/pkg/reconcile"
 )
@@ -380,11 +379,7 @@ func behindOneAddress(t *testing.T, servers ...*rest.Config) (configs []*rest.Co
 func TestAWriteDoesNotShowInAnotherClusterBehindTheSameAddress(t *testing.T) {
 	t.Parallel()
 	ns := testenv.Namespace(t)
-	other := &envtest.Environment{UseExistingCluster: new(false)}
-	otherConfig, err := other.Start()
-	must(t, err)
-	t.Cleanup(func() { must(t, other.Stop()) })
-	configs := behindOneAddress(t, testenv.Config(t), otherConfig)
+	configs := behindOneAddress(t, testenv.Config(t), testenv.SecondServer(t))
 
 	second, err := cluster.New(configs[1], func(o *cluster.Options) { o.Name, o.Cache = "second", inNamespace(ns) })
 	must(t, err)

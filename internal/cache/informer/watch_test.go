@@ -29,7 +29,6 @@ import (
 	"github.com/vane/vane/internal/encoding/raw"
 	"github.com/vane/vane/internal/testing/faultproxy"
 	"github.com/vane/vane/internal/testing/testenv"
-	"github.com/vane/vane/pkg/envtest"
 )
 
 var streaming = reflector.Options{Streaming: true}
@@ -248,12 +247,9 @@ func TestARestoreRelistsAndForgetsOwnWrites(t *testing.T) {
 	testenv.SkipIfShort(t)
 	t.Parallel()
 	f := newFixture(t, &corev1.ConfigMap{})
-	restored := &envtest.Environment{UseExistingCluster: new(false), ControlPlaneStartTimeout: 4 * time.Minute}
-	config, err := restored.Start()
-	f.must(err)
-	t.Cleanup(func() { f.must(restored.Stop()) })
+	config := testenv.SecondServer(t)
 	backup := corev1client.NewForConfigOrDie(config)
-	_, err = backup.Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: f.namespace}}, metav1.CreateOptions{})
+	_, err := backup.Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: f.namespace}}, metav1.CreateOptions{})
 	f.must(err)
 	old, err := backup.ConfigMaps(f.namespace).Create(t.Context(), configMap("a", "0"), metav1.CreateOptions{})
 	f.must(err)

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -21,15 +22,19 @@ import (
 // to itself until its process ends. So there are only as many servers as packages that
 // run at once.
 //
-// Server N has two files in Dir. Whoever holds the lock on N.lock has borrowed it, and
-// N.json describes it once it runs. It is run by a keeper: a second process of the test
-// binary that first needed it, which lasts as long as Owner.
+// Each server has a file in Dir, which describes it. Whoever holds the lock on that file
+// has borrowed it. It is run by a keeper: a second process of the test binary that first
+// needed it, which lasts as long as Owner.
 type pool struct {
 	Dir   string
 	Owner int // the ID of the go command's process
 }
 
-var goWorkDir = regexp.MustCompile(`^go-build\d+$`)
+var (
+	goWorkDir = regexp.MustCompile(`^go-build\d+$`)
+	// Once the go command has been killed, our parent is a process such as init, which never ends.
+	firstParent = os.Getppid()
+)
 
 // poolOfThisRun finds the pool in the directory where go test links its binaries. The go
 // command makes a new, private one for each run, so no other run can find these servers.
@@ -42,7 +47,7 @@ func poolOfThisRun() (_ pool, found bool) {
 	if err != nil || !goWorkDir.MatchString(filepath.Base(work)) || runtime.GOOS == "windows" {
 		return pool{}, false
 	}
-	return pool{Dir: filepath.Join(work, "servers-"+strconv.Itoa(os.Getppid())), Owner: os.Getppid()}, true
+	return pool{Dir: filepath.Join(work, "servers-"+strconv.Itoa(firstParent)), Owner: firstParent}, true
 }
 
 // borrow returns a server that is as good as new. It is given back when lock is closed,
@@ -52,15 +57,14 @@ func (p pool) borrow(from programs) (_ *server, lock *os.File, err error) {
 		return nil, nil, err
 	}
 	for n := 0; ; n++ {
-		name := filepath.Join(p.Dir, strconv.Itoa(n))
-		lock, err := os.OpenFile(name+".lock", os.O_RDWR|os.O_CREATE, 0o600)
+		lock, err := os.OpenFile(filepath.Join(p.Dir, strconv.Itoa(n)+".json"), os.O_RDWR|os.O_CREATE, 0o600)
 		if err != nil {
 			return nil, nil, err
 		}
 		locked, err := controlplane.TryLock(lock)
 		if locked {
 			var s *server
-			if s, err = p.prepare(name+".json", from); err == nil {
+			if s, err = p.prepare(lock, from); err == nil {
 				return s, lock, nil
 			}
 		}
@@ -71,20 +75,21 @@ func (p pool) borrow(from programs) (_ *server, lock *os.File, err error) {
 	}
 }
 
-// prepare resets the server that file describes, or starts it.
-func (p pool) prepare(file string, from programs) (*server, error) {
-	description, err := os.ReadFile(file)
-	if errors.Is(err, fs.ErrNotExist) {
-		return p.startKeeper(file, from)
+// prepare resets the server that file describes. If there is none, or it has died, it starts one.
+func (p pool) prepare(file *os.File, from programs) (*server, error) {
+	if s := new(server); json.NewDecoder(file).Decode(s) == nil {
+		err := s.reset()
+		if err == nil {
+			return s, nil
+		}
+		fmt.Fprintln(os.Stderr, "testenv: starting a new server, after this error:", err)
 	}
+	s, err := p.startKeeper(from)
 	if err != nil {
 		return nil, err
 	}
-	s := &server{}
-	if err := json.Unmarshal(description, s); err != nil {
-		return nil, fmt.Errorf("read %s: %w", file, err)
-	}
-	return s, s.reset()
+	_, err = file.Seek(0, io.SeekStart)
+	return s, errors.Join(err, file.Truncate(0), json.NewEncoder(file).Encode(s))
 }
 
 // keeperVariable holds a keeperOrder, and makes a test binary a keeper.
@@ -104,7 +109,7 @@ type keeperReply struct {
 // initialEnviron is free of what a test sets for itself, such as a TMPDIR that ends with it.
 var initialEnviron = os.Environ()
 
-func (p pool) startKeeper(file string, from programs) (*server, error) {
+func (p pool) startKeeper(from programs) (*server, error) {
 	binary, binaryErr := os.Executable()
 	order, orderErr := json.Marshal(keeperOrder{p, from})
 	if err := errors.Join(binaryErr, orderErr); err != nil {
@@ -128,14 +133,7 @@ func (p pool) startKeeper(file string, from programs) (*server, error) {
 	if reply.Server == nil {
 		return nil, errors.New(reply.Error)
 	}
-	description, err := json.Marshal(reply.Server)
-	if err == nil {
-		err = os.WriteFile(file+".new", description, 0o600)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return reply.Server, os.Rename(file+".new", file)
+	return reply.Server, nil
 }
 
 // This comes before any TestMain, so a keeper runs none of its package's code.
@@ -160,11 +158,11 @@ func keep(order keeperOrder) error {
 	if err != nil {
 		return err
 	}
-	s, stop, err := startServer(order.Programs)
+	s, err := startServer(order.Programs)
 	if err != nil {
 		return err
 	}
-	defer stop()
+	defer s.stop()
 	// If the test has died meanwhile, this raises SIGPIPE, and nobody learns of the server.
 	if err := json.NewEncoder(os.Stdout).Encode(keeperReply{Server: s}); err != nil {
 		return err

@@ -3,7 +3,9 @@
 package testenv
 
 import (
+	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -135,5 +137,35 @@ func TestAPoolLendsEachServerToOneAtATimeAndEndsWithItsOwner(t *testing.T) {
 func TestGoTestProvidesAPool(t *testing.T) {
 	if _, found := poolOfThisRun(); !found {
 		t.Error("found no pool, so each package starts a server: has go test changed where it puts its binaries?")
+	}
+}
+
+func TestAServerThatHasDiedIsReplaced(t *testing.T) {
+	p := pool{Dir: t.TempDir(), Owner: os.Getpid()}
+	dead, err := json.Marshal(server{Etcd: etcd(fmt.Sprint("http://127.0.0.1:", FreePort()))})
+	Must(t, errors.Join(err, os.WriteFile(filepath.Join(p.Dir, "0.json"), dead, 0o600)))
+
+	absent := filepath.Join(p.Dir, "absent")
+	if _, _, err := p.borrow(programs{APIServer: absent, Etcd: absent}); err == nil || !strings.Contains(err.Error(), absent) {
+		t.Errorf("got %v, want an attempt to start another", err)
+	}
+}
+
+// An orphan's new parent is a process such as init, which never ends.
+func TestAPoolKeepsItsOwnerAfterThatIsKilled(t *testing.T) {
+	const childVariable = "VANE_TEST_ORPHAN"
+	if os.Getenv(childVariable) != "" {
+		shell := os.Getppid()
+		Must(t, syscall.Kill(shell, syscall.SIGKILL))
+		Eventually(t, "a new parent", func() bool { return os.Getppid() != shell })
+		p, _ := poolOfThisRun()
+		fmt.Println("the owner is", p.Owner, "now")
+		return
+	}
+	shell := exec.Command("/bin/sh", "-c", `"$@"; true`, "sh", os.Args[0], "-test.run=^"+t.Name()+"$")
+	shell.Env = append(os.Environ(), childVariable+"=1")
+	output, _ := shell.CombinedOutput() // it reports the kill
+	if want := fmt.Sprintln("the owner is", shell.Process.Pid, "now"); !strings.Contains(string(output), want) {
+		t.Errorf("got %q, want %q", output, want)
 	}
 }

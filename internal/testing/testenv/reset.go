@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"slices"
 	"strings"
 	"time"
@@ -17,7 +16,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
 )
 
 // rememberInitial waits for the objects that a server makes for itself after it is ready.
@@ -45,12 +43,7 @@ func (s *server) reset() error {
 	if err := s.restoreObjects(); err != nil {
 		return fmt.Errorf("reset the test server: %w", err)
 	}
-	config, err := s.config()
-	if err != nil {
-		return err
-	}
-	config.Dial = new(net.Dialer).DialContext // so that client-go shares these connections with no test
-	connections, err := rest.HTTPClientFor(config)
+	config, connections, err := s.connect()
 	if err != nil {
 		return err
 	}

@@ -3,14 +3,21 @@ package testenv
 import (
 	"context"
 	"errors"
+	"net"
+	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
-	"time"
+	"strconv"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"k8s.io/client-go/tools/clientcmd/api"
+
 	"github.com/vane/vane/internal/localcluster/controlplane"
+	"github.com/vane/vane/internal/localcluster/process"
+	"github.com/vane/vane/internal/localcluster/setup"
 	"github.com/vane/vane/internal/pki"
 	"github.com/vane/vane/pkg/envtest"
 )
@@ -18,11 +25,15 @@ import (
 // A server is all that a process needs to use an API server which another one runs.
 type server struct {
 	KubeConfig []byte // an administrator's
-	// The server trusts the client certificates that this authority signs.
-	UserCACert, UserCAKey []byte
-	Etcd                  etcd
+	// This authority has signed the server's certificate, and the server trusts the users that it signs.
+	CACert, CAKey []byte
+	Etcd          etcd
 	// Initial is what etcd held when the server was new.
 	Initial map[string][]byte
+
+	// Only the process that runs the server has these.
+	dir     string
+	running []*process.Process
 }
 
 // programs are the paths of a control plane's executables.
@@ -38,35 +49,81 @@ func findPrograms() (found programs, err error) {
 	return found, err
 }
 
-// startServer runs a server until stop is called or this process ends.
-func startServer(from programs) (_ *server, stop func(), err error) {
-	// The data is of no use afterwards, so the programs get no time to shut down.
-	plane := &envtest.ControlPlane{
-		APIServer: &envtest.APIServer{Path: from.APIServer, StartTimeout: 2 * patience, StopTimeout: time.Nanosecond},
-		Etcd:      &envtest.Etcd{Path: from.Etcd, StartTimeout: 2 * patience, StopTimeout: time.Nanosecond},
-	}
-	users, err := pki.NewCA("vane-test-users", validity())
+// startServer runs a server until it is stopped or this process ends.
+//
+// It does without envtest's servers, whose Args are text/templates. A binary that can execute a
+// template has to keep every exported method, and takes half as long again to link.
+func startServer(from programs) (*server, error) {
+	dir, err := os.MkdirTemp("", "vane-test-server-")
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	plane.APIServer.Authn = userAuthority{users}
-	if err := plane.Start(); err != nil {
-		return nil, nil, err
+	s := &server{dir: dir}
+	if err := s.start(from); err != nil {
+		s.stop()
+		return nil, err
 	}
-	stop = func() { _ = plane.Stop() } // it reports the kill
-	s := &server{UserCACert: users.CertPEM, UserCAKey: users.KeyPEM, Etcd: etcd(plane.Etcd.URL.String())}
-	admin, err := plane.AddUser(envtest.User{Name: "admin", Groups: []string{"system:masters"}}, nil)
+	return s, nil
+}
+
+func (s *server) stop() {
+	for _, p := range s.running {
+		p.Kill() // the data is of no use afterwards
+	}
+	_ = os.RemoveAll(s.dir)
+}
+
+func (s *server) run(program controlplane.Server, flags setup.Flags) error {
+	program.Args, program.Scratch, program.Timeout = envtest.EmptyArguments().AsStrings(flags), []string{s.dir}, 2*patience
+	p, err := program.Start()
 	if err == nil {
-		s.KubeConfig, err = admin.KubeConfig()
+		s.running = append(s.running, p)
 	}
-	if err == nil {
-		err = s.rememberInitial()
+	return err
+}
+
+func (s *server) start(from programs) error {
+	address := func(scheme string) *url.URL {
+		return &url.URL{Scheme: scheme, Host: net.JoinHostPort(controlplane.Loopback, strconv.Itoa(FreePort()))}
 	}
+	etcdURL, self := address("http"), address("https")
+	flags, ready := setup.Etcd(etcdURL, filepath.Join(s.dir, "etcd"), true)
+	if err := s.run(controlplane.Server{Program: controlplane.Etcd, Path: from.Etcd, ReadyURLs: ready}, flags); err != nil {
+		return err
+	}
+
+	authority, err := pki.NewCA("vane-test-ca", setup.Validity())
 	if err != nil {
-		stop()
-		return nil, nil, err
+		return err
 	}
-	return s, stop, nil
+	s.Etcd, s.CACert, s.CAKey = etcd(etcdURL.String()), authority.CertPEM, authority.KeyPEM
+	admin, err := authority.IssueClient("admin", []string{"system:masters"}, setup.Validity())
+	if err != nil {
+		return err
+	}
+	const name = "testenv"
+	if s.KubeConfig, err = clientcmd.Write(api.Config{
+		CurrentContext: name,
+		Contexts:       map[string]*api.Context{name: {Cluster: name, AuthInfo: name}},
+		Clusters:       map[string]*api.Cluster{name: {Server: self.String(), CertificateAuthorityData: s.CACert}},
+		AuthInfos:      map[string]*api.AuthInfo{name: {ClientCertificateData: admin.CertPEM, ClientKeyData: admin.KeyPEM}},
+	}); err != nil {
+		return err
+	}
+	_, client, err := s.connect()
+	if err != nil {
+		return err
+	}
+	flags, ready, err = setup.APIServer(self, etcdURL, s.dir, authority)
+	usersCA := filepath.Join(s.dir, "users.crt")
+	if err := errors.Join(err, os.WriteFile(usersCA, s.CACert, 0o600)); err != nil {
+		return err
+	}
+	flags["client-ca-file"] = []string{usersCA}
+	if err := s.run(controlplane.Server{Program: controlplane.APIServer, Path: from.APIServer, ReadyURLs: ready, Client: client}, flags); err != nil {
+		return err
+	}
+	return s.rememberInitial()
 }
 
 func (s *server) config() (*rest.Config, error) {
@@ -78,35 +135,27 @@ func (s *server) config() (*rest.Config, error) {
 	return config, nil
 }
 
+// connect returns an administrator's client that shares its connections with no test.
+func (s *server) connect() (*rest.Config, *http.Client, error) {
+	config, err := s.config()
+	if err != nil {
+		return nil, nil, err
+	}
+	config.Dial = new(net.Dialer).DialContext // client-go caches no transport that has a dialer
+	client, err := rest.HTTPClientFor(config)
+	return config, client, err
+}
+
 func (s *server) userConfig(name string) (*rest.Config, error) {
-	users, caErr := pki.ParseCA(s.UserCACert, s.UserCAKey)
+	authority, caErr := pki.ParseCA(s.CACert, s.CAKey)
 	config, configErr := s.config()
 	if err := errors.Join(caErr, configErr); err != nil {
 		return nil, err
 	}
-	return userAuthority{users}.AddUser(envtest.User{Name: name}, config)
-}
-
-func validity() pki.Validity { return pki.ValidFor(365 * 24 * time.Hour) }
-
-// userAuthority is an envtest.Authn whose key can be handed to other processes.
-type userAuthority struct{ *pki.CA }
-
-func (a userAuthority) Configure(dir string, args *envtest.Arguments) error {
-	file := filepath.Join(dir, "users.crt")
-	args.Set("client-ca-file", file)
-	return os.WriteFile(file, a.CertPEM, 0o600)
-}
-
-func (a userAuthority) AddUser(user envtest.User, base *rest.Config) (*rest.Config, error) {
-	pair, err := a.IssueClient(user.Name, user.Groups, validity())
+	pair, err := authority.IssueClient(name, nil, setup.Validity())
 	if err != nil {
 		return nil, err
 	}
-	config := rest.CopyConfig(base)
 	config.CertData, config.KeyData = pair.CertPEM, pair.KeyPEM
 	return config, nil
 }
-
-func (userAuthority) Start() error { return nil }
-func (userAuthority) Stop() error  { return nil }

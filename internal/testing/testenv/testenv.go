@@ -35,21 +35,19 @@ const patience = 2 * time.Minute
 
 // Main is the body of TestMain. It runs the tests, fails if a goroutine is left that
 // none of ignored covers, and exits.
-func Main(m *testing.M, ignored ...goleak.Option) {
+func Main(m interface{ Run() int }, ignored ...goleak.Option) {
 	if flag.Parse(); testing.Short() {
 		forbidServers()
 	}
 	code := m.Run()
-	if stopOwnServer != nil {
-		stopOwnServer()
+	if ownServer != nil {
+		ownServer.stop()
 	}
-	err := environment.Stop()
-	if err == nil && code == 0 {
-		err = findLeaks(ignored)
-	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		code = 1
+	if code == 0 {
+		if err := findLeaks(ignored); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			code = 1
+		}
 	}
 	_ = lock.Close() // only now has the package left its server alone
 	os.Exit(code)
@@ -98,20 +96,21 @@ func findLeaks(ignored []goleak.Option) error {
 }
 
 var (
-	lock          *os.File // on the server that was borrowed from the pool
-	stopOwnServer func()   // if there is no pool
+	lock      *os.File // on the server that was borrowed from the pool
+	ownServer *server  // if there is no pool
 
 	borrowed = sync.OnceValues(func() (*server, error) {
 		from, err := findPrograms()
 		if err != nil {
 			return nil, err
 		}
-		var s *server
-		if pool, found := poolOfThisRun(); found {
-			s, lock, err = pool.borrow(from)
-		} else {
-			s, stopOwnServer, err = startServer(from)
+		pool, found := poolOfThisRun()
+		if !found {
+			ownServer, err = startServer(from)
+			return ownServer, err
 		}
+		var s *server
+		s, lock, err = pool.borrow(from)
 		return s, err
 	})
 )
@@ -157,21 +156,18 @@ func EmptyCluster() *rest.Config {
 	return config
 }
 
-var (
-	environment = &envtest.Environment{
-		UseExistingCluster: new(false), BuiltInControllers: true, ControlPlaneStartTimeout: 2 * patience, ControlPlaneStopTimeout: patience,
-	}
-	startEnvironment = sync.OnceValues(environment.Start)
-)
-
-// Environment is for tests of envtest itself. It starts a second cluster for this package
-// alone, with the built-in controllers.
-func Environment(t testing.TB) *envtest.Environment {
+// SecondServer starts a new server, which lasts as long as the test, and returns its Config.
+func SecondServer(t testing.TB) *rest.Config {
 	t.Helper()
 	SkipIfShort(t)
-	_, err := startEnvironment()
+	from, err := findPrograms()
 	Must(t, err)
-	return environment
+	s, err := startServer(from)
+	Must(t, err)
+	t.Cleanup(s.stop)
+	config, err := s.config()
+	Must(t, err)
+	return config
 }
 
 // ports keeps what FreePort has reserved from the garbage collector, which would free it.
@@ -191,15 +187,11 @@ var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 func Namespace(t testing.TB) string {
 	t.Helper()
 	client, err := corev1client.NewForConfig(Config(t))
-	if err != nil {
-		t.Fatal(err)
-	}
+	Must(t, err)
 	prefix := fmt.Sprintf("%.40s-", notInName.ReplaceAllString(strings.ToLower(t.Name()), "-"))
 	namespace, err := client.Namespaces().Create(t.Context(),
 		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: prefix}}, metav1.CreateOptions{})
-	if err != nil {
-		t.Fatal(err)
-	}
+	Must(t, err)
 	return namespace.Name
 }
 
@@ -207,9 +199,8 @@ func Namespace(t testing.TB) string {
 func InstallCRD(t testing.TB, crd *apiextensionsv1.CustomResourceDefinition) {
 	t.Helper()
 	options := envtest.CRDInstallOptions{CRDs: []*apiextensionsv1.CustomResourceDefinition{crd}, MaxTime: patience}
-	if _, err := envtest.InstallCRDs(Config(t), options); err != nil {
-		t.Fatal(err)
-	}
+	_, err := envtest.InstallCRDs(Config(t), options)
+	Must(t, err)
 }
 
 // Must ends the test if there is an error.
