@@ -101,6 +101,7 @@ type Informer struct {
 // New returns an informer that starts with Run. It fails where Repartition would.
 func New(opts Options) (*Informer, error) {
 	inf := &Informer{opts: opts, synced: make(chan struct{}), stopped: make(chan struct{})}
+	inf.opts.Partitions = nil // each partition has a copy
 	inf.log.Store(&logr.Logger{})
 	inf.views.Store(new([]*View))
 	inf.partitions.Store(undecided)

@@ -90,7 +90,7 @@ func newPartition(inf *Informer, config PartitionConfig) (*Partition, error) {
 	}
 	p := &Partition{PartitionConfig: config, covers: covers, inf: inf, left: make(chan struct{}), stop: func() {}, pending: true, created: time.Now()}
 	p.Endpoint = sel.restrict(config.Endpoint)
-	p.fields, _ = Selector{Namespace: sel.Namespace, Fields: p.Endpoint.Fields}.coverage()
+	p.fields, _ = Selector{Fields: p.Endpoint.Fields}.coverage()
 	p.store = store.New(store.Options{
 		Compressor: &inf.compressor,
 		Transform:  p.storeTransform(),

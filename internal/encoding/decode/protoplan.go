@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"strconv"
 	"strings"
+	"sync"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	corev1 "k8s.io/api/core/v1"
@@ -69,7 +70,17 @@ const maxFieldNumber = 255
 // protoCompiler remembers its plans, so that recursive types end.
 type protoCompiler map[reflect.Type]*messagePlan
 
-func compileProto(t reflect.Type) *messagePlan { return protoCompiler{}.plan(t) }
+// All kinds share one compiler, since they share most of their types.
+var (
+	protoPlans   = protoCompiler{}
+	protoPlansMu sync.Mutex
+)
+
+func compileProto(t reflect.Type) *messagePlan {
+	protoPlansMu.Lock()
+	defer protoPlansMu.Unlock()
+	return protoPlans.plan(t)
+}
 
 func (c protoCompiler) plan(t reflect.Type) *messagePlan {
 	if p, seen := c[t]; seen {

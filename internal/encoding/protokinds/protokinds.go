@@ -5,22 +5,37 @@ import (
 	"reflect"
 	"sync"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 )
 
 var (
 	mu sync.RWMutex
-	// known is not client-go's global scheme, to which programs add custom resources.
-	known = sync.OnceValue(func() *runtime.Scheme {
-		s := runtime.NewScheme()
-		if err := clientgoscheme.AddToScheme(s); err != nil {
-			panic(err)
-		}
-		return s
+	// known doesn't come from client-go's global scheme, to which programs add custom resources.
+	known = sync.OnceValue(func() goTypes {
+		builtIn := goTypes{}
+		utilruntime.Must(builtIn.add(clientgoscheme.AddToScheme))
+		return builtIn
 	})
 )
+
+// goTypes is the one part of a scheme that is needed here, at a third of its size.
+type goTypes map[schema.GroupVersionKind]reflect.Type
+
+func (types goTypes) add(addToScheme func(*runtime.Scheme) error) error {
+	scheme := runtime.NewScheme()
+	err := addToScheme(scheme)
+	for kind, t := range scheme.AllKnownTypes() {
+		// Every group version also has the options of requests, which are no resources.
+		if t.PkgPath() != reflect.TypeFor[metav1.ListOptions]().PkgPath() {
+			types[kind] = t
+		}
+	}
+	return err
+}
 
 // Message is what generated protobuf code provides.
 type Message interface {
@@ -32,7 +47,7 @@ type Message interface {
 func Add(addToScheme func(*runtime.Scheme) error) error {
 	mu.Lock()
 	defer mu.Unlock()
-	return addToScheme(known())
+	return known().add(addToScheme)
 }
 
 // HasKind reports whether the server speaks protobuf for gvk.
@@ -54,5 +69,5 @@ func Has(gvk schema.GroupVersionKind, obj runtime.Object) bool {
 func goType(gvk schema.GroupVersionKind) reflect.Type {
 	mu.RLock()
 	defer mu.RUnlock()
-	return known().AllKnownTypes()[gvk]
+	return known()[gvk]
 }

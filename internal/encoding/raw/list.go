@@ -24,7 +24,7 @@ func ReadList(body io.Reader, each func(*Item)) (metav1.ListMeta, error) {
 		return metav1.ListMeta{}, fmt.Errorf("reading a list: %w", cutShort(err))
 	}
 	// Reaching the end lets an HTTP/1 connection be used again.
-	_, _ = io.CopyN(io.Discard, body, quietBuffer)
+	_, _ = io.CopyN(io.Discard, body, busyBuffer)
 	return l.meta, nil
 }
 

@@ -13,7 +13,7 @@ const (
 	// maxObject bounds the buffer. etcd stores objects of 1.5 MB by default.
 	maxObject = 128 << 20
 	// The buffer of a quiet stream is small. It grows while reads fill it.
-	quietBuffer, busyBuffer = 4 << 10, 32 << 10
+	quietBuffer, busyBuffer = 1 << 10, 32 << 10
 )
 
 // reader buffers a response one object at a time. What it returns is valid until
