@@ -35,8 +35,8 @@ type partition struct {
 }
 
 // Name is stored in Leases, so it must be the same in every release.
-func (w partition) Name() string {
-	e := w.Endpoint
+func (p partition) Name() string {
+	e := p.Endpoint
 	var byLabels, byFields string
 	if e.Labels != nil {
 		byLabels = e.Labels.String()
@@ -45,14 +45,14 @@ func (w partition) Name() string {
 		byFields = e.Fields.String()
 	}
 	scope := []string{e.Server.Address(), e.Namespace, byLabels, byFields}
-	if name := w.cache.identity.Name; name != "" {
+	if name := p.cache.identity.Name; name != "" {
 		scope = append(scope, name)
 	}
-	return handover.PartitionName(w.kind, scope...)
+	return handover.PartitionName(p.kind, scope...)
 }
 
-func (w partition) Reach(ctx context.Context, version uint64, listAt time.Time) error {
-	return w.Partition.Reach(ctx, version, listAt, func(err error) {
-		logr.FromContextOrDiscard(w.cache.ctx).Error(err, "Could not catch up with another replica; the new slots wait", "kind", w.kind.String())
+func (p partition) Reach(ctx context.Context, version uint64, listAt time.Time) error {
+	return p.Partition.Reach(ctx, version, listAt, func(err error) {
+		logr.FromContextOrDiscard(p.cache.ctx).Error(err, "Could not catch up with another replica; the new slots wait", "kind", p.kind.String())
 	})
 }

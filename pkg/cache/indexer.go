@@ -106,10 +106,7 @@ func (x indexer) ListIndexFuncValues(name string) []string {
 }
 
 func (x indexer) GetIndexers() toolscache.Indexers {
-	all := toolscache.Indexers{}
-	for name, valuesOf := range x.indexers.Range {
-		all[name.(string)] = valuesOf.(toolscache.IndexFunc)
-	}
+	all := x.view.view.Indexers()
 	// Listers rely on this name, whatever a field index of that name holds.
 	all[toolscache.NamespaceIndex] = toolscache.MetaNamespaceIndexFunc
 	return all

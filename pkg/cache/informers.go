@@ -17,6 +17,7 @@ import (
 	"github.com/vane/vane/internal/cache/informer"
 	"github.com/vane/vane/internal/cache/listwatch"
 	"github.com/vane/vane/internal/cache/namespaces"
+	"github.com/vane/vane/internal/control/link"
 	"github.com/vane/vane/internal/encoding/decode"
 	"github.com/vane/vane/internal/encoding/raw"
 	"github.com/vane/vane/internal/hooks"
@@ -74,12 +75,19 @@ type sharedInformer struct {
 	onWatchError atomic.Pointer[toolscache.WatchErrorHandlerWithContext] // points to nil for none
 }
 
-func (c *informerCache) newInformer(key informerKey, opts informer.Options) (_ *sharedInformer, err error) {
+// addInformer ties a new informer to the log and the metrics. It needs mu, once the cache is shared.
+func (c *informerCache) addInformer(key informerKey, opts informer.Options) (_ *sharedInformer, err error) {
 	inf := &sharedInformer{key: key}
 	inf.onWatchError.Store(&c.onWatchError)
 	opts.OnError = inf.errorReporter(opts.Type)
-	inf.Informer, err = informer.New(opts)
-	return inf, err
+	opts.OnUndecodable = func() { decodeErrors.WithLabelValues(kindLabels(key.kind)...).Inc() }
+	opts.OnPanic = func() { handlerPanics.WithLabelValues(kindLabels(key.kind)...).Inc() }
+	opts.InHandler, opts.OnReadFailed = link.InHandler, link.ReadFailed
+	if inf.Informer, err = informer.New(opts); err != nil {
+		return nil, err
+	}
+	c.informers[key] = inf
+	return inf, nil
 }
 
 func (c *informerCache) currentInformers() []*sharedInformer {
@@ -132,7 +140,7 @@ func (c *informerCache) addView(key viewKey, prefill bool) (*view, error) {
 		return nil, fmt.Errorf("the cache can't find %s on the server: %w", key.kind.Kind, err)
 	}
 	t := decode.For(key.kind, reflect.New(key.goType.Elem()).Interface().(runtime.Object))
-	opts, sharing, err := c.informerOptions(t, mapping)
+	opts, sharing, err := c.informerOptions(c.settings, t, mapping)
 	if err != nil {
 		return nil, err
 	}
@@ -150,11 +158,10 @@ func (c *informerCache) addView(key viewKey, prefill bool) (*view, error) {
 		return nil, fmt.Errorf("the cache has stopped, and has no informer for %s", key.kind.Kind)
 	}
 	if inf == nil {
-		if inf, err = c.newInformer(sharing, opts); err != nil {
+		if inf, err = c.addInformer(sharing, opts); err != nil {
 			return nil, err
 		}
 		inf.unused.Store(prefill)
-		c.informers[sharing] = inf
 	}
 	if c.optional[key] != nil {
 		inf.AllowAbsence()

@@ -86,8 +86,8 @@ func (c *informerCache) Start(ctx context.Context) error {
 	close(c.started)
 	c.mu.Unlock()
 
-	runningCaches.add(c)
-	defer runningCaches.remove(c)
+	runningCaches.caches.Store(c, nil)
+	defer runningCaches.caches.Delete(c)
 	<-ctx.Done()
 	// Whoever takes the lock after this sees that ctx has ended, and starts nothing.
 	c.currentInformers()

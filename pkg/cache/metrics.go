@@ -2,8 +2,6 @@ package cache
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -11,7 +9,6 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 
 	"github.com/vane/vane/internal/cache/informer"
-	"github.com/vane/vane/internal/control/link"
 	"github.com/vane/vane/internal/encoding/decode"
 	"github.com/vane/vane/pkg/log"
 	"github.com/vane/vane/pkg/metrics"
@@ -37,27 +34,14 @@ var (
 	silenceDesc     = prometheus.NewDesc("vane_cache_seconds_since_last_contact",
 		"Seconds since the kind's quietest watch heard from the server.", kindLabelNames, nil)
 
-	runningCaches = &cacheCollector{caches: map[*informerCache]bool{}}
+	runningCaches = &cacheCollector{}
 )
 
 func init() { metrics.Registry.MustRegister(watchErrors, decodeErrors, handlerPanics, runningCaches) }
 
 // cacheCollector reports the informers of all running caches, by kind.
 type cacheCollector struct {
-	mu     sync.Mutex
-	caches map[*informerCache]bool
-}
-
-func (cc *cacheCollector) add(c *informerCache) {
-	cc.mu.Lock()
-	defer cc.mu.Unlock()
-	cc.caches[c] = true
-}
-
-func (cc *cacheCollector) remove(c *informerCache) {
-	cc.mu.Lock()
-	defer cc.mu.Unlock()
-	delete(cc.caches, c)
+	caches sync.Map // whose keys are *informerCache
 }
 
 func (*cacheCollector) Describe(descs chan<- *prometheus.Desc) {
@@ -67,13 +51,9 @@ func (*cacheCollector) Describe(descs chan<- *prometheus.Desc) {
 }
 
 func (cc *cacheCollector) Collect(out chan<- prometheus.Metric) {
-	cc.mu.Lock()
-	caches := slices.Collect(maps.Keys(cc.caches))
-	cc.mu.Unlock()
-
 	byKind := map[schema.GroupVersionKind]informer.Report{}
-	for _, c := range caches {
-		for _, inf := range c.currentInformers() {
+	for c := range cc.caches.Range {
+		for _, inf := range c.(*informerCache).currentInformers() {
 			r, total := inf.Report(), byKind[inf.Kind()]
 			total.Objects += r.Objects
 			total.UndecodableKeys = append(total.UndecodableKeys, r.UndecodableKeys...)
@@ -86,17 +66,6 @@ func (cc *cacheCollector) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(objectsDesc, prometheus.GaugeValue, float64(stats.Objects), labels...)
 		out <- prometheus.MustNewConstMetric(undecodableDesc, prometheus.GaugeValue, float64(len(stats.UndecodableKeys)), labels...)
 		out <- prometheus.MustNewConstMetric(silenceDesc, prometheus.GaugeValue, stats.Silence.Seconds(), labels...)
-	}
-}
-
-// reportingOptions returns options that tie an informer to the log and the metrics.
-func (c *informerCache) reportingOptions(t *decode.Type) informer.Options {
-	return informer.Options{
-		Type:          t,
-		OnUndecodable: func() { decodeErrors.WithLabelValues(kindLabels(t.Kind())...).Inc() },
-		OnPanic:       func() { handlerPanics.WithLabelValues(kindLabels(t.Kind())...).Inc() },
-		InHandler:     link.InHandler,
-		OnReadFailed:  link.ReadFailed,
 	}
 }
 

@@ -5,10 +5,9 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/vane/vane/internal/cache/informer"
-	"github.com/vane/vane/internal/cache/listwatch"
 	"github.com/vane/vane/internal/cache/namespaces"
 	"github.com/vane/vane/internal/encoding/decode"
 	"github.com/vane/vane/internal/encoding/raw"
@@ -27,25 +26,20 @@ func (c *informerCache) selectNamespaces(opts Options) error {
 		return errors.New("NamespaceSelector and DefaultNamespaces both choose the namespaces: " +
 			"set only one, and use ByObject.Namespaces for the kinds that need others")
 	}
-	config := Config{
+	own := &settings{defaults: Config{
 		LabelSelector: opts.NamespaceSelector, EnableWatchBookmarks: opts.DefaultEnableWatchBookmarks,
 		Transform: TransformStripManagedFields(),
-	}
-	server, err := c.serverOfWatch()
-	if err != nil {
-		return err
-	}
-	partition, err := config.partition(listwatch.Endpoint{Server: server, Resource: corev1.SchemeGroupVersion.WithResource("namespaces"), Form: selectionKey.form})
+	}}
+	options, _, err := c.informerOptions(own, decode.For(selectionKey.kind, &metav1.PartialObjectMetadata{}), &meta.RESTMapping{
+		GroupVersionKind: selectionKey.kind, Resource: corev1.SchemeGroupVersion.WithResource("namespaces"), Scope: meta.RESTScopeRoot,
+	})
 	if err != nil {
 		return fmt.Errorf("NamespaceSelector: %w", err)
 	}
-	options := c.reportingOptions(decode.For(selectionKey.kind, &metav1.PartialObjectMetadata{}))
-	options.Resource, options.Partitions = partition.Endpoint.Resource.GroupResource(), []informer.PartitionConfig{partition}
-	source, err := c.newInformer(selectionKey, options)
+	source, err := c.addInformer(selectionKey, options)
 	if err != nil {
 		return err
 	}
-	c.informers[selectionKey] = source
 	c.selected, err = namespaces.Select(source.NewView(options.Type), opts.NamespaceSelector)
 	return err
 }

@@ -10,17 +10,14 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	clientfeatures "k8s.io/client-go/features"
-	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
 
 	"github.com/vane/vane/internal/cache/informer"
 	"github.com/vane/vane/internal/cache/listwatch"
 	"github.com/vane/vane/internal/cache/reflector"
 	"github.com/vane/vane/internal/encoding/decode"
-	"github.com/vane/vane/internal/nilable"
 	"github.com/vane/vane/pkg/client/apiutil"
 )
 
@@ -86,7 +83,7 @@ func (s *settings) followsDefaultNamespaces(mapping *meta.RESTMapping) bool {
 	return mapping.Scope.Name() == meta.RESTScopeNameNamespace && s.byKind[mapping.GroupVersionKind].Namespaces == nil
 }
 
-// configs returns the settings of each watch of a kind, by namespace.
+// configs returns the settings of each partition of a kind, by namespace.
 func (s *settings) configs(mapping *meta.RESTMapping) (map[string]Config, error) {
 	byObject := s.byKind[mapping.GroupVersionKind]
 	ofKind := Config{
@@ -113,10 +110,10 @@ func (s *settings) configs(mapping *meta.RESTMapping) (map[string]Config, error)
 
 // informerOptions returns the options of a kind's informer, and what a view must have in
 // common with another to share it.
-func (c *informerCache) informerOptions(t *decode.Type, mapping *meta.RESTMapping) (informer.Options, informerKey, error) {
-	key, opts := informerKey{kind: t.Kind(), form: t.Form()}, c.reportingOptions(t)
-	opts.Resource, opts.OwnNamespacesOnly = mapping.Resource.GroupResource(), true
-	configs, err := c.settings.configs(mapping)
+func (c *informerCache) informerOptions(s *settings, t *decode.Type, mapping *meta.RESTMapping) (informer.Options, informerKey, error) {
+	key := informerKey{kind: t.Kind(), form: t.Form()}
+	opts := informer.Options{Type: t, Resource: mapping.Resource.GroupResource(), OwnNamespacesOnly: true}
+	configs, err := s.configs(mapping)
 	if err != nil {
 		return opts, key, err
 	}
@@ -141,13 +138,13 @@ func (c *informerCache) informerOptions(t *decode.Type, mapping *meta.RESTMappin
 		}
 		opts.Partitions = append(opts.Partitions, partition)
 	}
-	if c.selected != nil && c.settings.followsDefaultNamespaces(mapping) {
+	if c.selected != nil && s.followsDefaultNamespaces(mapping) {
 		opts.Partitioner, opts.Partitions = c.selected.Partitioner(opts.Partitions[0]), nil
 	}
 	return opts, key, nil
 }
 
-// outside selects the objects of all namespaces but these. Its text is part of a watch's
+// outside selects the objects of all namespaces but these. Its text is part of a partition's
 // name in a hand-over, which is stored.
 func outside(namespaces []string) fields.Selector {
 	var terms []fields.Selector
@@ -157,7 +154,7 @@ func outside(namespaces []string) fields.Selector {
 	return fields.AndSelectors(terms...)
 }
 
-// partition returns the watch that c describes, on an endpoint that has no selectors yet.
+// partition returns the partition that c describes, on an endpoint that has no selectors yet.
 func (c Config) partition(endpoint listwatch.Endpoint) (informer.PartitionConfig, error) {
 	if informer.MatchesNothing(c.LabelSelector) || informer.MatchesNothing(c.FieldSelector) {
 		return informer.PartitionConfig{}, fmt.Errorf("a selector for %s matches nothing, which the server can't be asked for", endpoint.Resource.Resource)
@@ -172,26 +169,10 @@ func (c Config) partition(endpoint listwatch.Endpoint) (informer.PartitionConfig
 		ShareObjects: ptr.Deref(c.UnsafeDisableDeepCopy, false),
 		Resync:       ptr.Deref(c.SyncPeriod, defaultSyncPeriod),
 	}
-	switch {
-	case c.Transform == nil:
-	case reflect.ValueOf(c.Transform).Pointer() == reflect.ValueOf(stripManagedFields).Pointer():
+	if reflect.ValueOf(c.Transform).Pointer() == reflect.ValueOf(stripManagedFields).Pointer() {
 		partition.StripManagedFields = true
-	default:
-		partition.Transform = objectTransform(c.Transform)
+	} else {
+		partition.Transform = c.Transform
 	}
 	return partition, nil
-}
-
-func objectTransform(transform toolscache.TransformFunc) func(runtime.Object) (runtime.Object, error) {
-	return func(in runtime.Object) (runtime.Object, error) {
-		out, err := transform(in)
-		if err != nil {
-			return nil, err
-		}
-		obj, ok := out.(runtime.Object)
-		if !ok || nilable.IsNil(obj) {
-			return nil, fmt.Errorf("it returned %T, not an object", out)
-		}
-		return obj, nil
-	}
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -27,7 +26,6 @@ type view struct {
 	view       *informer.View
 	informer   *sharedInformer
 	namespaced bool
-	indexers   sync.Map // of toolscache.IndexFunc, by name
 	// addPostponed, if set, adds the indexes from before the kind was installed. That
 	// runs the user's code, so it is called outside the cache's lock.
 	addPostponed func() error
@@ -100,19 +98,7 @@ func (c *informerCache) IndexField(_ context.Context, obj client.Object, field s
 	return err
 }
 
-func (v *view) AddIndexers(indexers toolscache.Indexers) error {
-	indexes := make(map[string]informer.IndexFunc, len(indexers))
-	for name, values := range indexers {
-		indexes[name] = func(obj runtime.Object) ([]string, error) { return values(obj) }
-	}
-	if err := v.view.AddIndexes(indexes); err != nil {
-		return err
-	}
-	for name, values := range indexers {
-		v.indexers.Store(name, values)
-	}
-	return nil
-}
+func (v *view) AddIndexers(indexers toolscache.Indexers) error { return v.view.AddIndexers(indexers) }
 
 func (v *view) AddEventHandler(handler toolscache.ResourceEventHandler) (toolscache.ResourceEventHandlerRegistration, error) {
 	return v.AddEventHandlerWithOptions(handler, toolscache.HandlerOptions{})

@@ -44,6 +44,7 @@ type backlog struct {
 	mu      sync.Mutex
 	entries []entry // entries[next:] are waiting, and are empty only if overflow is too
 	next    int
+	busy    bool // the handler has not come back for more since it got an entry
 	// overflow holds the entries, as *entry, that come after those. They can still be merged.
 	overflow list.List
 	latest   map[types.NamespacedName]latest
@@ -172,7 +173,8 @@ func (b *backlog) take(at *list.Element) entry {
 func (b *backlog) pop() (e entry, ok bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.next == len(b.entries) {
+	b.busy = b.next < len(b.entries)
+	if !b.busy {
 		return entry{}, false
 	}
 	e, b.entries[b.next] = b.entries[b.next], entry{}
@@ -196,4 +198,11 @@ func (b *backlog) acceptsResync() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.resyncs == 0
+}
+
+// drained reports whether the handler has returned from all entries.
+func (b *backlog) drained() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return !b.busy && b.next == len(b.entries)
 }

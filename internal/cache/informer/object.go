@@ -152,26 +152,15 @@ func Keep(e change.Event) (k Kept, bytes int, ok bool) {
 
 // Event returns an event with only the two sides set. The zero Kept has neither.
 func (k Kept) Event() (e change.Event) {
-	view := &View{Type: k.goType}
+	// An informer without partitions has none of the objects, and so reports no failed decode.
+	inf := &Informer{opts: Options{Type: k.goType}}
+	inf.partitions.Store(undecided)
+	view := &View{Informer: inf, Type: k.goType}
 	if k.old != nil {
-		e.Old = detached{stored{view, k.old}}
+		e.Old = stored{view, k.old}
 	}
 	if k.new != nil {
-		e.New = detached{stored{view, k.new}}
+		e.New = stored{view, k.new}
 	}
 	return e
-}
-
-// detached is a record whose view has no informer to report a failed decode to.
-type detached struct{ stored }
-
-func (o detached) Undecoded() change.Stored { return o }
-
-func (o detached) StillUndecodable() bool { return false }
-
-func (o detached) Whole() (runtime.Object, error) {
-	buf := compress.NewBuffer()
-	defer buf.Release()
-	obj := o.view.Type.New()
-	return obj, o.view.Type.Decode(o.record.Decompress(buf), obj)
 }

@@ -10,9 +10,9 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
+	toolscache "k8s.io/client-go/tools/cache"
 
 	"github.com/vane/vane/internal/cache/listwatch"
 	"github.com/vane/vane/internal/cache/reflector"
@@ -35,7 +35,7 @@ type PartitionConfig struct {
 	BestEffort bool
 
 	// At most one of these is set. The second needs no decoding.
-	Transform          func(runtime.Object) (runtime.Object, error)
+	Transform          toolscache.TransformFunc
 	StripManagedFields bool
 
 	// ShareObjects makes reads return shallow copies of one decoded object.
@@ -97,8 +97,8 @@ func newPartition(inf *Informer, config PartitionConfig) (*Partition, error) {
 		Filtered:   p.Endpoint.Labels != nil && !p.Endpoint.Labels.Empty() || !p.fields.byKey(),
 	})
 	for _, v := range inf.currentViews() {
-		for _, index := range v.indexes {
-			p.store.AddIndex(index)
+		for _, index := range v.currentIndexes() {
+			p.store.AddIndex(&index.Index)
 		}
 	}
 	p.reflector = reflector.New(p.Endpoint, p, p.Reflector)

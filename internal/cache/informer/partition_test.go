@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"reflect"
+	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,11 +15,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
 
+	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/encoding/decode"
 	"github.com/vane/vane/internal/encoding/raw"
 )
@@ -67,7 +69,7 @@ func TestARefusalEndsBeforeHandlersHearOfTheList(t *testing.T) {
 
 func TestAListWhoseIndexIsRemovedDoesNotLookEmpty(t *testing.T) {
 	v, s := unconnected()
-	if err := v.AddIndexes(map[string]IndexFunc{"all": func(runtime.Object) ([]string, error) { return []string{"yes"}, nil }}); err != nil {
+	if err := v.AddIndexers(toolscache.Indexers{"all": func(any) ([]string, error) { return []string{"yes"}, nil }}); err != nil {
 		t.Fatal(err)
 	}
 	listOne(t, s, "{}")
@@ -128,4 +130,40 @@ func TestAStoredObjectTellsItsManagersInEitherEncoding(t *testing.T) {
 			t.Errorf("encoding %d gave %v, terminating: %v", encoding, entries, terminating)
 		}
 	}
+}
+
+func TestAKeptObjectThatDoesNotDecodeIsReportedToNoInformer(t *testing.T) {
+	t.Parallel()
+	v, p := unconnected()
+	v.opts.OnUndecodable = func() { t.Error("the informer has heard of it") }
+	listOne(t, p, `{"k":1}`)
+	kept, _, ok := Keep(change.Event{New: stored{v, p.store.Watched()[0]}})
+	if !ok {
+		t.Fatal("the event can't be kept")
+	}
+	if _, err := kept.Event().New.Whole(); err == nil || !strings.Contains(err.Error(), "field data.k") {
+		t.Errorf("decoding gave %v", err)
+	}
+}
+
+func TestAnInformerIsNotDrainedWhileAHandlerRuns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		v, p := unconnected()
+		release := make(chan struct{})
+		listOne(t, p, "{}")
+		l, err := v.AddHandler(toolscache.ResourceEventHandlerFuncs{DeleteFunc: func(any) { <-release }}, toolscache.HandlerOptions{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		waiting := v.Drained()
+		go l.run(t.Context())
+		p.BeginList(false).Commit("2")
+		synctest.Wait()
+		running := v.Drained()
+		close(release)
+		synctest.Wait()
+		if idle := v.Drained(); waiting || running || !idle {
+			t.Errorf("drained with events waiting: %t, with the last one running: %t, and after it: %t", waiting, running, idle)
+		}
+	})
 }

@@ -14,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -36,11 +35,11 @@ type part struct {
 // startEmpty runs an informer without partitions, with the indexes "value" and "metadata.name".
 func (f *fixture) startEmpty() {
 	f.startWith()
-	f.must(f.view.AddIndexes(map[string]informer.IndexFunc{
-		"value": func(obj runtime.Object) ([]string, error) {
+	f.must(f.view.AddIndexers(toolscache.Indexers{
+		"value": func(obj any) ([]string, error) {
 			return []string{obj.(metav1.Object).GetLabels()["value"]}, nil
 		},
-		"metadata.name": func(obj runtime.Object) ([]string, error) { return []string{obj.(metav1.Object).GetName()}, nil },
+		"metadata.name": func(obj any) ([]string, error) { return []string{obj.(metav1.Object).GetName()}, nil },
 	}))
 }
 

@@ -53,20 +53,14 @@ func (v *View) PeekAll(sel Selector) ([]runtime.Object, error) {
 // SyncedVersion returns the version that all the watches have reached, or "" if
 // there is none.
 func (inf *Informer) SyncedVersion() string {
-	var lowest store.Version
+	var reached []store.Version
 	for _, p := range inf.Partitions() {
-		reached := p.store.Delivered()
-		if !reached.Ordered() {
-			return ""
-		}
-		if lowest == 0 || reached < lowest {
-			lowest = reached
-		}
+		reached = append(reached, p.store.Delivered())
 	}
-	if lowest == 0 {
+	if len(reached) == 0 || !slices.Min(reached).Ordered() || !slices.Max(reached).Ordered() {
 		return ""
 	}
-	return strconv.FormatUint(uint64(lowest), 10)
+	return strconv.FormatUint(uint64(slices.Min(reached)), 10)
 }
 
 // Has reports whether an object is cached.

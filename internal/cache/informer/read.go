@@ -276,17 +276,15 @@ func (v *View) query(sel Selector) (query store.Query, selectable bool, err erro
 	if len(requirements) == 0 {
 		return query, selectable && sel.Fields.Empty(), nil
 	}
-	v.indexMu.RLock()
-	defer v.indexMu.RUnlock()
 	for _, r := range requirements {
 		if r.Operator != selection.Equals && r.Operator != selection.DoubleEquals {
 			return query, false, fmt.Errorf("%q: non-exact field matches are not supported by the cache, which selects by equality", sel.Fields)
 		}
-		index := v.indexes[r.Field]
+		index := v.currentIndexes()[r.Field]
 		if index == nil {
 			return query, false, fmt.Errorf("listing %s: Index with name field:%s does not exist; add it with IndexField, on the Go type that is listed", v.Kind().Kind, r.Field)
 		}
-		query.Fields = append(query.Fields, store.FieldMatch{Index: index, Value: r.Value})
+		query.Fields = append(query.Fields, store.FieldMatch{Index: &index.Index, Value: r.Value})
 	}
 	return query, selectable, nil
 }

@@ -55,9 +55,6 @@ func (inf *Informer) Bytes() int {
 	return sizer.Bytes
 }
 
-// handlerWait is how long Drained waits for a handler's call to return.
-const handlerWait = 20 * time.Millisecond
-
 // CaughtUp reports whether the watches have delivered what the server holds now. It
 // lists the objects, since a quiet watch reaches the server's version only with its
 // next bookmark. A watch that the server refuses has nothing to catch up with.
@@ -98,28 +95,6 @@ func (p *Partition) caughtUp(ctx context.Context) (bool, error) {
 // that wait for another attempt after a panic don't count.
 func (inf *Informer) Drained() bool {
 	inf.mu.Lock()
-	listeners := slices.Clone(inf.listeners)
-	inf.mu.Unlock()
-	return !slices.ContainsFunc(listeners, func(l *Listener) bool { return !l.backlog.drained() })
-}
-
-// drained reports whether the backlog is empty and its handler idle. A listener receives from
-// wake only when it is idle, and wake holds one token, so two sends in a row prove that.
-func (b *backlog) drained() bool {
-	b.mu.Lock()
-	empty := b.next == len(b.entries)
-	b.mu.Unlock()
-	if !empty {
-		return false
-	}
-	limit := time.NewTimer(handlerWait)
-	defer limit.Stop()
-	for range 2 {
-		select {
-		case b.wake <- struct{}{}:
-		case <-limit.C:
-			return false
-		}
-	}
-	return true
+	defer inf.mu.Unlock()
+	return !slices.ContainsFunc(inf.listeners, func(l *Listener) bool { return !l.backlog.drained() })
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/vane/vane/internal/cache/store"
 	"github.com/vane/vane/internal/encoding/decode"
 	"github.com/vane/vane/internal/encoding/raw"
+	"github.com/vane/vane/internal/nilable"
 )
 
 func (p *Partition) storeTransform() store.Transform {
@@ -32,8 +33,11 @@ func (p *Partition) transform(object raw.Object) (raw.Object, *store.Outcome) {
 		return object.OnlyMetadata(), &store.Outcome{Err: err}
 	}
 	p.transforming.Lock()
-	obj, err := guard(p.Transform, obj)
+	result, err := guard(p.Transform, obj)
 	p.transforming.Unlock()
+	if obj, _ = result.(runtime.Object); err == nil && nilable.IsNil(obj) {
+		err = fmt.Errorf("it returned %T, not an object", result)
+	}
 	if err != nil {
 		return object.OnlyMetadata(), &store.Outcome{Err: fmt.Errorf("the cache's transform failed: %w", err)}
 	}
@@ -51,7 +55,7 @@ func (p *Partition) transform(object raw.Object) (raw.Object, *store.Outcome) {
 }
 
 // guard calls a function of the user's, and returns its panic as an error.
-func guard[T any](f func(runtime.Object) (T, error), obj runtime.Object) (result T, err error) {
+func guard[T any](f func(any) (T, error), obj runtime.Object) (result T, err error) {
 	defer func() {
 		if r := recover(); r != nil {
 			err = fmt.Errorf("panic: %v", r)

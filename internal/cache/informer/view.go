@@ -2,6 +2,7 @@ package informer
 
 import (
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"sync"
@@ -9,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	toolscache "k8s.io/client-go/tools/cache"
 
 	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/cache/store"
@@ -27,14 +29,19 @@ type View struct {
 
 	removed atomic.Bool
 
-	// indexes changes under both indexMu and the informer's layout.
-	indexMu sync.RWMutex
-	indexes map[string]*store.Index
+	indexes atomic.Pointer[map[string]*index] // by name; replaced under the informer's layout
+}
+
+// index is a store's index, with the user's function behind it.
+type index struct {
+	store.Index
+	function toolscache.IndexFunc
 }
 
 // NewView adds a view.
 func (inf *Informer) NewView(t *decode.Type) *View {
-	v := &View{Informer: inf, Type: t, indexes: map[string]*store.Index{}}
+	v := &View{Informer: inf, Type: t}
+	v.indexes.Store(&map[string]*index{})
 	inf.viewsMu.Lock()
 	defer inf.viewsMu.Unlock()
 	inf.views.Store(new(append(slices.Clone(inf.currentViews()), v)))
@@ -50,9 +57,9 @@ func (v *View) Close() {
 
 	v.layout.Lock()
 	defer v.layout.Unlock()
-	for _, index := range v.indexes {
+	for _, index := range v.currentIndexes() {
 		for _, p := range v.Partitions() {
-			p.store.RemoveIndex(index)
+			p.store.RemoveIndex(&index.Index)
 		}
 	}
 	v.mu.Lock()
@@ -63,44 +70,50 @@ func (v *View) Close() {
 // Stopped reports whether the view is closed or its informer has stopped.
 func (v *View) Stopped() bool { return v.removed.Load() || closed(v.stopped) }
 
-// IndexFunc returns the values under which an object is found.
-type IndexFunc func(runtime.Object) ([]string, error)
+func (v *View) currentIndexes() map[string]*index { return *v.indexes.Load() }
 
-// AddIndexes adds all the indexes, or none if one of their names is taken.
-func (v *View) AddIndexes(indexes map[string]IndexFunc) error {
+// AddIndexers adds all the indexes, or none if one of their names is taken.
+func (v *View) AddIndexers(indexers toolscache.Indexers) error {
 	v.layout.Lock()
 	defer v.layout.Unlock()
 	if v.removed.Load() {
 		return fmt.Errorf("adding an index for %s: %w", v.Kind().Kind, errStopped)
 	}
-	for name := range indexes {
-		if v.indexes[name] != nil {
+	all := maps.Clone(v.currentIndexes())
+	for name := range indexers {
+		if all[name] != nil {
 			return fmt.Errorf("indexer conflict: %s already has an index named %q", v.Kind().Kind, name)
 		}
 	}
-	for name, values := range indexes {
-		index := &store.Index{Decoder: v, Values: func(obj runtime.Object) ([]string, error) {
-			found, err := guard(values, obj)
+	for name, function := range indexers {
+		values := func(obj runtime.Object) ([]string, error) {
+			found, err := guard(function, obj)
 			if err != nil {
 				v.log.Load().Error(err, "An index function failed; lists by this index report the object", "index", name)
 			}
 			return found, err
-		}}
-		for _, p := range v.Partitions() {
-			p.store.AddIndex(index)
 		}
-		v.indexMu.Lock()
-		v.indexes[name] = index
-		v.indexMu.Unlock()
+		all[name] = &index{store.Index{Decoder: v, Values: values}, function}
+		for _, p := range v.Partitions() {
+			p.store.AddIndex(&all[name].Index)
+		}
 	}
+	v.indexes.Store(&all)
 	return nil
+}
+
+// Indexers returns the functions of the indexes, in a new map.
+func (v *View) Indexers() toolscache.Indexers {
+	all := toolscache.Indexers{}
+	for name, index := range v.currentIndexes() {
+		all[name] = index.function
+	}
+	return all
 }
 
 // IndexValues returns the values under which an index has obj, or none if there is no such index.
 func (v *View) IndexValues(name string, obj change.Object) ([]string, error) {
-	v.indexMu.RLock()
-	index := v.indexes[name]
-	v.indexMu.RUnlock()
+	index := v.currentIndexes()[name]
 	if index == nil {
 		return nil, nil
 	}
