@@ -21,6 +21,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 
+	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/control/link"
+	"github.com/vane/vane/internal/control/schedule"
+	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/testing/faultproxy"
 	"github.com/vane/vane/internal/testing/metrictest"
 	"github.com/vane/vane/internal/testing/testapi"
@@ -32,13 +36,41 @@ import (
 	"github.com/vane/vane/pkg/envtest"
 	"github.com/vane/vane/pkg/predicate"
 	"github.com/vane/vane/pkg/reconcile"
+	"github.com/vane/vane/pkg/source"
 )
 
-// Most tests here find their loop after fewer steps than the default. Package schedule tests that
-// number, and so do two of them.
-const freeSteps = 100
+// realSteps is how many steps are left to a key after a head start.
+const realSteps = 100
 
-var soon = controller.WithFreeSteps(controller.Options{}, freeSteps)
+// headStart makes up all but the last steps that a key gets at full speed, which spares the server
+// a thousand writes. Each is a create, its echo, and another's event. Two tests do without it.
+type headStart struct {
+	queue *link.Queue[reconcile.Request]
+	steps int
+}
+
+// nearLimit gives the widget of b's controller a head start.
+func (o *operator) nearLimit(b *builder.Builder) *builder.Builder {
+	o.headStart = &headStart{steps: schedule.FreeSteps - realSteps}
+	return b.WatchesRawSource(source.Func(func(_ context.Context, q requests) error {
+		o.headStart.queue = q.(*link.Queue[reconcile.Request])
+		return nil
+	}))
+}
+
+// step reports false once the head start is over, or if there is none.
+func (h *headStart) step(ctx context.Context, w *testapi.Widget) bool {
+	if h == nil || h.steps == 0 {
+		return false
+	}
+	h.steps--
+	made := &testapi.Widget{ObjectMeta: metav1.ObjectMeta{UID: types.UID(strconv.Itoa(h.steps)), ResourceVersion: "1"}}
+	hooks.RunFrom(ctx).Wrote(hooks.Write{Verb: hooks.Create, Outcome: change.Created, UID: made.UID, Version: made.ResourceVersion})
+	key := reconcile.Request{NamespacedName: client.ObjectKeyFromObject(w)}
+	h.queue.Wake(key, schedule.Cause{Change: change.Event{New: decoded{made}}})
+	h.queue.Add(key)
+	return true
+}
 
 // annotate sets an annotation, or removes it if value is empty.
 func annotate(ctx context.Context, c client.Client, obj client.Object, key, value string) error {
@@ -112,12 +144,12 @@ func TestWorkOfAThousandStepsIsNotSlowed(t *testing.T) {
 
 func TestShortWorkOfAKeyThatHasPolledForLongIsNotSlowed(t *testing.T) {
 	t.Parallel()
-	const polls, children = freeSteps + 50, 10
+	const polls, children = realSteps + 50, 10
 	o := newOperator(t)
 	var made atomic.Int64
-	b := builder.ControllerManagedBy(o.Manager).Named(o.name).WithOptions(soon).
+	b := builder.ControllerManagedBy(o.Manager).Named(o.name).
 		For(&testapi.Widget{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).Owns(&corev1.ConfigMap{})
-	o.run(b, func(ctx context.Context, w *testapi.Widget) (reconcile.Result, error) {
+	o.run(o.nearLimit(b), func(ctx context.Context, w *testapi.Widget) (reconcile.Result, error) {
 		if o.runs.Load() < polls {
 			return reconcile.Result{RequeueAfter: time.Millisecond}, statusWrites["patch"](ctx, o, w)
 		} else if made.Load() == children {
@@ -150,14 +182,14 @@ func TestAnsweringABusyWriterForLongIsNoLoop(t *testing.T) {
 	t.Parallel()
 	o := newOperator(t)
 	var answers atomic.Int64
-	o.run(o.widgets(soon), func(ctx context.Context, w *testapi.Widget) (reconcile.Result, error) {
+	o.run(o.nearLimit(o.widgets(controller.Options{})), func(ctx context.Context, w *testapi.Widget) (reconcile.Result, error) {
 		if w.Annotations["seen"] == w.Annotations["sent"] {
 			return reconcile.Result{}, nil
 		}
 		defer answers.Add(1)
 		return reconcile.Result{}, annotate(ctx, o.Client, w, "seen", w.Annotations["sent"])
 	})
-	for i := 0; answers.Load() < 2*freeSteps; i++ {
+	for i := 0; answers.Load() < 2*realSteps; i++ {
 		check(t, annotate(t.Context(), o.outsider, &testapi.Widget{ObjectMeta: o.meta("w")}, "sent", strconv.Itoa(i)))
 		o.expectNoDamping()
 	}
@@ -172,11 +204,11 @@ func TestStatusThatNeverSettlesIsSlowedAndReported(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			o := newOperator(t)
-			options := soon
-			if name == "update" {
-				options = controller.Options{}
+			b := o.widgets(controller.Options{})
+			if name != "update" {
+				b = o.nearLimit(b)
 			}
-			o.run(o.widgets(options), func(ctx context.Context, w *testapi.Widget) (reconcile.Result, error) {
+			o.run(b, func(ctx context.Context, w *testapi.Widget) (reconcile.Result, error) {
 				return reconcile.Result{}, write(ctx, o, w)
 			})
 			o.expectDamping(`"fields"=["status.message"]`, `"rewrittenObject"="`+o.name+`/w"`)
@@ -188,18 +220,16 @@ func TestStatusThatNeverSettlesIsSlowedAndReported(t *testing.T) {
 func TestControllerCanOptOutOfDamping(t *testing.T) {
 	t.Parallel()
 	o := newOperator(t)
-	options := soon
-	options.DisableLoopDamping = true
-	o.run(o.widgets(options), func(ctx context.Context, w *testapi.Widget) (reconcile.Result, error) {
+	o.run(o.nearLimit(o.widgets(controller.Options{DisableLoopDamping: true})), func(ctx context.Context, w *testapi.Widget) (reconcile.Result, error) {
 		return reconcile.Result{}, statusWrites["update"](ctx, o, w)
 	})
-	o.runUntil("more runs than a loop gets", func() bool { o.expectNoDamping(); return o.runs.Load() >= freeSteps+50 })
+	o.runUntil("more runs than a loop gets", func() bool { o.expectNoDamping(); return o.runs.Load() >= realSteps+50 })
 }
 
 func TestCreatingAndDeletingAChildForEverIsSlowed(t *testing.T) {
 	t.Parallel()
 	o := newOperator(t)
-	o.run(o.widgets(soon).Owns(&corev1.ConfigMap{}), func(ctx context.Context, w *testapi.Widget) (reconcile.Result, error) {
+	o.run(o.nearLimit(o.widgets(controller.Options{})).Owns(&corev1.ConfigMap{}), func(ctx context.Context, w *testapi.Widget) (reconcile.Result, error) {
 		child := &corev1.ConfigMap{ObjectMeta: o.meta("child")}
 		if err := o.Get(ctx, client.ObjectKeyFromObject(child), child); !apierrors.IsNotFound(err) {
 			return reconcile.Result{}, errors.Join(err, o.Delete(ctx, child))
@@ -214,10 +244,9 @@ func (o *operator) rival(options controller.Options, f func(context.Context, cli
 	r := newOperatorOn(o.t, testenv.Config(o.t), testenv.Config(o.t), o.name)
 	r.name += "-rival"
 	painter := client.WithFieldOwner(r.Client, "painter")
-	check(o.t, r.widgets(options).Complete(reconcile.AsReconciler(r.Client, widgetFunc(func(ctx context.Context, w *testapi.Widget) (reconcile.Result, error) {
-		r.runs.Add(1)
+	check(o.t, r.nearLimit(r.widgets(options)).Complete(r.reconciler(func(ctx context.Context, w *testapi.Widget) (reconcile.Result, error) {
 		return reconcile.Result{}, f(ctx, painter, w)
-	}))))
+	})))
 	background(o.t, r.Start)
 	return r
 }
@@ -228,8 +257,8 @@ func TestControllersThatEachStampTheirOwnAnnotationAreBothSlowed(t *testing.T) {
 		return annotate(ctx, c, w, key, "hunter"+w.ResourceVersion)
 	}
 	o := newOperator(t)
-	rival := o.rival(soon, func(ctx context.Context, c client.Client, w *testapi.Widget) error { return stamp(ctx, c, w, "b") })
-	o.run(o.widgets(soon), func(ctx context.Context, w *testapi.Widget) (reconcile.Result, error) {
+	rival := o.rival(controller.Options{}, func(ctx context.Context, c client.Client, w *testapi.Widget) error { return stamp(ctx, c, w, "b") })
+	o.run(o.nearLimit(o.widgets(controller.Options{})), func(ctx context.Context, w *testapi.Widget) (reconcile.Result, error) {
 		return reconcile.Result{}, stamp(ctx, o.Client, w, "a")
 	})
 	expectNobodyBlamed(t, o.expectDamping(`"fields"=["metadata.annotations.a"]`))
@@ -251,7 +280,7 @@ func TestControllersThatStampEachOthersObjectAreSlowed(t *testing.T) {
 	check(t, rival.Complete(reconcile.Func(func(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
 		return reconcile.Result{}, annotate(ctx, o.Client, &testapi.Widget{ObjectMeta: o.meta("w")}, "stamp", o.secret())
 	})))
-	o.run(o.widgets(soon), func(ctx context.Context, _ *testapi.Widget) (reconcile.Result, error) {
+	o.run(o.nearLimit(o.widgets(controller.Options{})), func(ctx context.Context, _ *testapi.Widget) (reconcile.Result, error) {
 		return reconcile.Result{}, annotate(ctx, o.Client, &corev1.ConfigMap{ObjectMeta: o.meta("other")}, "stamp", o.secret())
 	})
 	expectNobodyBlamed(t, o.expectDamping(`"rewrittenObject"="`+o.name+`/other"`))
@@ -270,7 +299,7 @@ func TestControllersThatUndoEachOtherAreReportedWithTheRival(t *testing.T) {
 	o.rival(controller.Options{DisableLoopDamping: true}, func(ctx context.Context, c client.Client, w *testapi.Widget) error {
 		return insist(ctx, c, w, "hunter-blue")
 	})
-	o.run(o.widgets(soon), func(ctx context.Context, w *testapi.Widget) (reconcile.Result, error) {
+	o.run(o.nearLimit(o.widgets(controller.Options{})), func(ctx context.Context, w *testapi.Widget) (reconcile.Result, error) {
 		return reconcile.Result{}, insist(ctx, o.Client, w, "hunter-red")
 	})
 	o.expectDamping(`"fields"=["spec.color"]`, `"otherFieldManager"="painter"`)
@@ -311,7 +340,7 @@ func TestStampedTemplateIsSlowedThoughKubernetesAnswersAndThatIsNotBlamed(t *tes
 				return len(child.GetManagedFields()) > 1
 			})
 
-			o.run(o.widgets(soon).Owns(child), func(ctx context.Context, w *testapi.Widget) (reconcile.Result, error) {
+			o.run(o.nearLimit(o.widgets(controller.Options{})).Owns(child), func(ctx context.Context, w *testapi.Widget) (reconcile.Result, error) {
 				stamped := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "apps/v1", "kind": kind}}
 				stamped.SetNamespace(o.name)
 				stamped.SetName("web")

@@ -38,6 +38,7 @@ type operator struct {
 	book      logbook
 	runs      atomic.Int64
 	lastColor atomic.Value // in the widget of the latest run
+	headStart *headStart   // may be nil
 }
 
 var installWidgets sync.Once
@@ -91,12 +92,19 @@ func (f widgetFunc) Reconcile(ctx context.Context, w *testapi.Widget) (reconcile
 func (o *operator) run(b *builder.Builder, f widgetFunc) {
 	// The server tracks no field managers for an object that was created empty.
 	check(o.t, o.outsider.Create(o.t.Context(), &testapi.Widget{ObjectMeta: o.meta("w"), Spec: testapi.WidgetSpec{Replicas: 1}}))
-	check(o.t, b.Complete(reconcile.AsReconciler(o.Client, widgetFunc(func(ctx context.Context, w *testapi.Widget) (reconcile.Result, error) {
+	check(o.t, b.Complete(o.reconciler(f)))
+	background(o.t, o.Start)
+}
+
+func (o *operator) reconciler(f widgetFunc) reconcile.Reconciler {
+	return reconcile.AsReconciler(o.Client, widgetFunc(func(ctx context.Context, w *testapi.Widget) (reconcile.Result, error) {
+		if o.headStart.step(ctx, w) {
+			return reconcile.Result{}, nil
+		}
 		o.runs.Add(1)
 		o.lastColor.Store(w.Spec.Color)
 		return f(ctx, w)
-	}))))
-	background(o.t, o.Start)
+	}))
 }
 
 // recolor edits the widget from outside, and waits for a run that sees it.

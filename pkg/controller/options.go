@@ -76,8 +76,6 @@ type TypedOptions[request comparable] struct {
 	// DisableLoopDamping lets a key whose writes keep waking it run at full speed,
 	// unreported. By default such a key is slowed after more than 1,000 runs that write.
 	DisableLoopDamping bool
-
-	freeSteps int // if set, replaces that number
 }
 
 // DefaultFromConfig fills the unset fields from a manager's settings.

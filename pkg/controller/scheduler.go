@@ -1,7 +1,6 @@
 package controller
 
 import (
-	"cmp"
 	"fmt"
 
 	"go.opentelemetry.io/otel/trace"
@@ -9,25 +8,26 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/ptr"
 
+	"github.com/vane/vane/internal/control/keyqueue"
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/observe/queuemetrics"
 	"github.com/vane/vane/pkg/reconcile"
 )
 
 func (c *controller[request]) newScheduler() (*schedule.Scheduler[request], error) {
-	o := schedule.Options[request]{OnCause: c.reportCause}
-	if !c.options.DisableLoopDamping {
-		o.FreeSteps = cmp.Or(c.options.freeSteps, schedule.DefaultFreeSteps)
+	limiter := c.options.RateLimiter
+	o := schedule.Options[request]{
+		Queue:     keyqueue.Options[request]{RateLimiter: limiter, IgnorePriorities: !ptr.Deref(c.options.UsePriorityQueue, true)},
+		DampLoops: !c.options.DisableLoopDamping, OnCause: c.reportCause,
 	}
-	o.RateLimiter, o.IgnorePriorities = c.options.RateLimiter, !ptr.Deref(c.options.UsePriorityQueue, true)
 	if c.options.NewQueue == nil {
-		o.Meter = queuemetrics.New(c.name)
+		o.Queue.Meter = queuemetrics.New(c.name)
 		return schedule.New(o), nil
 	}
-	if o.RateLimiter == nil {
-		o.RateLimiter = workqueue.NewTypedItemExponentialFailureRateLimiter[request](schedule.DefaultBackoff.First, schedule.DefaultBackoff.Limit)
+	if limiter == nil {
+		limiter = workqueue.NewTypedItemExponentialFailureRateLimiter[request](keyqueue.DefaultBackoff.First, keyqueue.DefaultBackoff.Limit)
 	}
-	o.Custom, o.Meter = c.options.NewQueue(c.name, o.RateLimiter), queuemetrics.New("") // it has its own metrics
+	o.Custom, o.Queue.Meter = c.options.NewQueue(c.name, limiter), queuemetrics.New("") // it has its own metrics
 	if o.Custom == nil {
 		return nil, fmt.Errorf("controller %q: Options.NewQueue returned nil", c.name)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/control/keyqueue"
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/replica/sharding"
 	"github.com/vane/vane/pkg/metrics"
@@ -82,7 +83,7 @@ func (s *slotFilter[request]) Gained(ctx context.Context, slots sharding.Set) {
 	for slot := range slots.All() {
 		s.cameWith[slot].Store(s.takeOvers)
 		for _, key := range append(s.fromEvents.Keys(slot), s.fromElsewhere.Keys(slot)...) {
-			c.scheduler.Add(key, cause, schedule.AddOpts{Priority: schedule.PriorityOf(cause.Change)})
+			c.scheduler.Add(key, cause, keyqueue.AddOpts{Priority: schedule.PriorityOf(cause.Change)})
 		}
 	}
 	if err := c.replays.Run(ctx, s.takeOvers); err != nil {
@@ -107,16 +108,16 @@ func (s *slotFilter[request]) onKeysLost(forget func(stays func(request) bool)) 
 }
 
 // processInSlot is process if the key's slot is still ours.
-func (c *controller[request]) processInSlot(ctx context.Context, s *slotFilter[request], run *schedule.Run[request]) {
-	fence, exit := s.group.Enter(sharding.SlotOf(run.Key))
+func (c *controller[request]) processInSlot(ctx context.Context, s *slotFilter[request], task *schedule.Task[request]) {
+	fence, exit := s.group.Enter(sharding.SlotOf(task.Key))
 	if fence == nil {
-		c.skip(run)
+		c.skip(task)
 		return
 	}
 	defer exit()
 	ctx, release := fence.Bind(ctx)
 	defer release()
-	c.process(ctx, run, fence)
+	c.process(ctx, task, fence)
 }
 
 // admits remembers key, and reports whether it is for this replica.

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/control/keyqueue"
 	"github.com/vane/vane/internal/control/link"
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/pkg/source"
@@ -86,13 +87,13 @@ func (c *controller[request]) queueFor(src *schedule.Source) *link.Queue[request
 	target := &link.Target[request]{Link: l, Schedule: c.scheduler.Add, NameOf: nameOf[request], OnKeysLost: func(func(func(request) bool)) {}}
 	if slots := c.shards.Load(); slots != nil {
 		target.OnKeysLost = slots.onKeysLost
-		target.Schedule = func(key request, cause schedule.Cause, o schedule.AddOpts) {
+		target.Schedule = func(key request, cause schedule.Cause, o keyqueue.AddOpts) {
 			if slots.admits(key, cause) {
 				c.scheduler.Add(key, cause, o)
 			}
 		}
 	}
-	return &link.Queue[request]{PriorityQueue: c.scheduler.Queue(), Target: target}
+	return &link.Queue[request]{Interface: c.scheduler.Queue(), Target: target}
 }
 
 func sourceOf[request comparable](src source.TypedSource[request]) *schedule.Source {

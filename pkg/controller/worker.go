@@ -29,66 +29,66 @@ var (
 // work reconciles keys until ctx ends. Keys that are still queued then are left.
 func (c *controller[request]) work(ctx context.Context, fence *hooks.Fence) {
 	for {
-		run, ok := c.scheduler.Next()
+		task, ok := c.scheduler.Next()
 		if !ok {
 			return
 		}
 		if ctx.Err() != nil || fence.Check() != nil {
-			c.scheduler.Skip(&run)
+			c.scheduler.Skip(&task)
 			return
 		}
-		if run.Needless {
-			c.skip(&run)
+		if task.Needless {
+			c.skip(&task)
 		} else if s := c.shards.Load(); s != nil {
-			c.processInSlot(ctx, s, &run)
+			c.processInSlot(ctx, s, &task)
 		} else {
-			c.process(ctx, &run, fence)
+			c.process(ctx, &task, fence)
 		}
 	}
 }
 
 // skip hands a key back to the scheduler without a reconcile.
-func (c *controller[request]) skip(run *schedule.Run[request]) {
+func (c *controller[request]) skip(task *schedule.Task[request]) {
 	for _, o := range c.observers {
-		o.Dropped(nameOf(run.Key))
+		o.Dropped(nameOf(task.Key))
 	}
-	c.scheduler.Skip(run)
+	c.scheduler.Skip(task)
 }
 
 // process reconciles a key, reports on that, and hands the key back to the scheduler.
-func (c *controller[request]) process(parent context.Context, run *schedule.Run[request], fence *hooks.Fence) {
-	outcome := schedule.Outcome{Ended: run.Began}
-	defer func() { c.scheduler.Finish(run, outcome) }()
+func (c *controller[request]) process(parent context.Context, task *schedule.Task[request], fence *hooks.Fence) {
+	end := schedule.End{Ended: task.Began}
+	defer func() { c.scheduler.Finish(task, end) }()
 	c.metrics.active.Inc()
 	defer c.metrics.active.Dec()
 
-	c.metrics.count(run.Causes)
+	c.metrics.count(task.Causes)
 	for _, o := range c.observers {
-		o.Began(nameOf(run.Key), run.Began)
+		o.Began(nameOf(task.Key), task.Began)
 	}
 
 	parent, span := c.startSpan(parent)
-	ctx := &runContext[request]{Context: parent, key: run.Key, causes: run.Causes, newLogger: c.options.LogConstructor}
+	ctx := &runContext[request]{Context: parent, key: task.Key, causes: task.Causes, newLogger: c.options.LogConstructor}
 	ctx.run.Fence = fence
 	defer ctx.dropCauses()
 	trace := c.log.V(traceLevel).Enabled()
 	if trace {
 		log.FromContext(ctx).V(traceLevel).Info("Reconciling")
 	}
-	result, err := c.Reconcile(ctx, run.Key)
-	writes, took := ctx.run.End(), time.Since(run.Began)
+	result, err := c.Reconcile(ctx, task.Key)
+	writes, took := ctx.run.End(), time.Since(task.Began)
 	c.metrics.seconds.Observe(took.Seconds())
 
-	outcome = schedule.Outcome{Ended: run.Began.Add(took), Writes: writes, Err: err}
+	end = schedule.End{Ended: task.Began.Add(took), Writes: writes, Err: err}
 	if err != nil {
-		outcome.BackingOff = c.failed(ctx, result, run.Priority, err)
+		end.BackingOff = c.failed(ctx, result, task.Priority, err)
 	} else {
-		c.succeeded(run.Key, result, run.Priority)
+		c.succeeded(task.Key, result, task.Priority)
 	}
 	if span.IsRecording() || len(c.observers) > 0 {
 		report := schedule.Report{
-			Key: nameOf(run.Key), ID: ctx.run.DrawnID(), Causes: run.Causes, Began: run.Began, Wait: run.Wait(), Took: took, Writes: writes,
-			Err: err, Retried: outcome.BackingOff,
+			Key: nameOf(task.Key), ID: ctx.run.DrawnID(), Causes: task.Causes, Began: task.Began, Wait: task.Wait(), Took: took, Writes: writes,
+			Err: err, Retried: end.BackingOff,
 		}
 		if err == nil {
 			report.RequeueAfter, report.Retried = max(0, result.RequeueAfter), result.RequeueAfter <= 0 && wantsRequeue(result)

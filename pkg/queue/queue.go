@@ -10,7 +10,7 @@ import (
 	"github.com/go-logr/logr"
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/vane/vane/internal/control/schedule"
+	"github.com/vane/vane/internal/control/keyqueue"
 	"github.com/vane/vane/internal/observe/queuemetrics"
 	"github.com/vane/vane/pkg/metrics"
 )
@@ -19,7 +19,7 @@ func init() { queuemetrics.ServeFrom(metrics.Registry) }
 
 // LowPriority is the priority of keys whose object hasn't changed: those of the
 // initial list and of resyncs. It is -100, and the default priority is zero.
-const LowPriority = schedule.LowPriority
+const LowPriority = keyqueue.LowPriority
 
 // Queue is a work queue with delays, back-off and priorities, safe for concurrent use.
 //
@@ -45,7 +45,7 @@ type Queue[T comparable] interface {
 //   - RateLimited, a bool, counts a failure, and delays the key by its back-off, or by After
 //     if that is set and shorter.
 //   - Priority, an *int, is higher for more urgent keys. Nil means zero.
-type AddOpts = schedule.AddOpts
+type AddOpts = keyqueue.AddOpts
 
 // Opts configures a queue.
 type Opts[T comparable] struct {
@@ -72,5 +72,5 @@ func New[T comparable](name string, opts ...Opt[T]) Queue[T] {
 	if o.MetricProvider != nil {
 		meter = queuemetrics.Provided(name, o.MetricProvider)
 	}
-	return schedule.NewQueue[T, struct{}](schedule.QueueOptions[T]{RateLimiter: o.RateLimiter, Meter: meter, Log: o.Log})
+	return keyqueue.New[T, struct{}](keyqueue.Options[T]{RateLimiter: o.RateLimiter, Meter: meter, Log: o.Log})
 }

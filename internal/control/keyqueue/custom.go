@@ -1,17 +1,17 @@
-package schedule
+package keyqueue
 
 import "k8s.io/client-go/util/workqueue"
 
-// PriorityQueue has the methods of package queue's Queue.
-type PriorityQueue[K comparable] interface {
+// Interface has the methods of package queue's Queue.
+type Interface[K comparable] interface {
 	workqueue.TypedRateLimitingInterface[K]
 	AddWithOpts(o AddOpts, keys ...K)
 	GetWithPriority() (key K, priority int, shutdown bool)
 }
 
-// withPriorities returns q itself if it has priorities, and otherwise q with the methods for them.
-func withPriorities[K comparable](q workqueue.TypedRateLimitingInterface[K]) PriorityQueue[K] {
-	if prioritized, ok := q.(PriorityQueue[K]); ok {
+// WithPriorities returns q itself if it has priorities, and otherwise q with the methods for them.
+func WithPriorities[K comparable](q workqueue.TypedRateLimitingInterface[K]) Interface[K] {
+	if prioritized, ok := q.(Interface[K]); ok {
 		return prioritized
 	}
 	return plainQueue[K]{q}

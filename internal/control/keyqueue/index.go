@@ -1,4 +1,4 @@
-package schedule
+package keyqueue
 
 import "hash/maphash"
 
@@ -11,38 +11,38 @@ func hashOf[K comparable](key K) uint32 { return uint32(maphash.Comparable(seed,
 // index finds the entry of a key. Unlike a map, it hashes a key once for its whole stay,
 // and gives its memory back.
 type index[K, S comparable] struct {
-	buckets []*entry[K, S] // chained by sameBucket; the length is a power of two
+	buckets []*Entry[K, S] // chained by sameBucket; the length is a power of two
 	len     int
 }
 
-func (x *index[K, S]) bucket(hash uint32) **entry[K, S] {
+func (x *index[K, S]) bucket(hash uint32) **Entry[K, S] {
 	return &x.buckets[hash&uint32(len(x.buckets)-1)]
 }
 
-func (x *index[K, S]) find(key K, hash uint32) *entry[K, S] {
+func (x *index[K, S]) find(key K, hash uint32) *Entry[K, S] {
 	if x.len == 0 {
 		return nil
 	}
 	e := *x.bucket(hash)
-	for e != nil && (e.hash != hash || e.key != key) {
+	for e != nil && (e.hash != hash || e.Key != key) {
 		e = e.sameBucket
 	}
 	return e
 }
 
-func (x *index[K, S]) add(e *entry[K, S]) {
+func (x *index[K, S]) add(e *Entry[K, S]) {
 	if x.len++; x.len > len(x.buckets) {
 		x.resize(max(minBuckets, 4*len(x.buckets)))
 	}
 	x.link(e)
 }
 
-func (x *index[K, S]) link(e *entry[K, S]) {
+func (x *index[K, S]) link(e *Entry[K, S]) {
 	head := x.bucket(e.hash)
 	e.sameBucket, *head = *head, e
 }
 
-func (x *index[K, S]) remove(e *entry[K, S]) {
+func (x *index[K, S]) remove(e *Entry[K, S]) {
 	link := x.bucket(e.hash)
 	for *link != e {
 		link = &(*link).sameBucket
@@ -55,7 +55,7 @@ func (x *index[K, S]) remove(e *entry[K, S]) {
 
 func (x *index[K, S]) resize(n int) {
 	old := x.buckets
-	x.buckets = make([]*entry[K, S], n)
+	x.buckets = make([]*Entry[K, S], n)
 	for _, e := range old {
 		for e != nil {
 			next := e.sameBucket
@@ -65,13 +65,11 @@ func (x *index[K, S]) resize(n int) {
 	}
 }
 
-// all yields each entry. None may be added or removed meanwhile.
-func (x *index[K, S]) all(yield func(*entry[K, S]) bool) {
+// each visits the entries. None may be added or removed meanwhile.
+func (x *index[K, S]) each(visit func(*Entry[K, S])) {
 	for _, e := range x.buckets {
 		for ; e != nil; e = e.sameBucket {
-			if !yield(e) {
-				return
-			}
+			visit(e)
 		}
 	}
 }

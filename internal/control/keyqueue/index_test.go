@@ -1,4 +1,4 @@
-package schedule
+package keyqueue
 
 import (
 	"math/rand/v2"
@@ -8,12 +8,12 @@ import (
 func TestIndexEqualsAMapWhileItGrowsAndShrinks(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 1))
 	var x index[int, struct{}]
-	want := map[int]*entry[int, struct{}]{}
+	want := map[int]*Entry[int, struct{}]{}
 	const keys = 5000
 	for _, adding := range []bool{true, false, true, false} {
 		for _, key := range rng.Perm(keys) {
 			if adding {
-				want[key] = &entry[int, struct{}]{key: key, hash: hashOf(key)}
+				want[key] = &Entry[int, struct{}]{Key: key, hash: hashOf(key)}
 				x.add(want[key])
 			} else {
 				x.remove(want[key])

@@ -1,4 +1,4 @@
-package schedule
+package keyqueue
 
 import (
 	"cmp"
@@ -33,30 +33,30 @@ func (r *readySet[K, S]) find(priority int) (int, bool) {
 	})
 }
 
-func (r *readySet[K, S]) push(e *entry[K, S]) {
-	i, ok := r.find(e.priority)
+func (r *readySet[K, S]) push(e *Entry[K, S]) {
+	i, ok := r.find(e.Priority)
 	if !ok {
-		r.levels = slices.Insert(r.levels, i, level[K, S]{priority: e.priority})
+		r.levels = slices.Insert(r.levels, i, level[K, S]{priority: e.Priority})
 	}
 	r.levels[i].push(e)
 	r.len++
 }
 
-func (r *readySet[K, S]) remove(e *entry[K, S]) {
-	i, _ := r.find(e.priority)
+func (r *readySet[K, S]) remove(e *Entry[K, S]) {
+	i, _ := r.find(e.Priority)
 	r.removeAt(i, e)
 }
 
-func (r *readySet[K, S]) removeAt(i int, e *entry[K, S]) {
+func (r *readySet[K, S]) removeAt(i int, e *Entry[K, S]) {
 	r.levels[i].remove(e)
 	r.len--
-	if r.levels[i].len == 0 && e.priority != 0 && e.priority != LowPriority {
+	if r.levels[i].len == 0 && e.Priority != 0 && e.Priority != LowPriority {
 		r.levels = slices.Delete(r.levels, i, i+1)
 	}
 }
 
 // pop removes the entry whose turn it is. The set must not be empty.
-func (r *readySet[K, S]) pop() *entry[K, S] {
+func (r *readySet[K, S]) pop() *Entry[K, S] {
 	i := 0
 	for r.levels[i].len == 0 {
 		i++
@@ -84,11 +84,11 @@ func (r *readySet[K, S]) longestWaitingBelow(top int) int {
 
 // list is a first-in, first-out list of entries.
 type list[K, S comparable] struct {
-	first, last *entry[K, S]
+	first, last *Entry[K, S]
 	len         int
 }
 
-func (l *list[K, S]) push(e *entry[K, S]) {
+func (l *list[K, S]) push(e *Entry[K, S]) {
 	e.prev, e.next = l.last, nil
 	if l.last == nil {
 		l.first = e
@@ -99,7 +99,7 @@ func (l *list[K, S]) push(e *entry[K, S]) {
 	l.len++
 }
 
-func (l *list[K, S]) remove(e *entry[K, S]) {
+func (l *list[K, S]) remove(e *Entry[K, S]) {
 	if e.prev == nil {
 		l.first = e.next
 	} else {
@@ -115,7 +115,7 @@ func (l *list[K, S]) remove(e *entry[K, S]) {
 }
 
 // delayHeap holds the delayed entries, the first due on top.
-type delayHeap[K, S comparable] []*entry[K, S]
+type delayHeap[K, S comparable] []*Entry[K, S]
 
 func (h *delayHeap[K, S]) Len() int           { return len(*h) }
 func (h *delayHeap[K, S]) Less(i, j int) bool { return (*h)[i].due < (*h)[j].due }
@@ -127,7 +127,7 @@ func (h *delayHeap[K, S]) Swap(i, j int) {
 }
 
 func (h *delayHeap[K, S]) Push(x any) {
-	e := x.(*entry[K, S])
+	e := x.(*Entry[K, S])
 	e.position = int32(len(*h))
 	*h = append(*h, e)
 }

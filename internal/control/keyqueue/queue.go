@@ -1,4 +1,9 @@
-package schedule
+// Package keyqueue is the work queue: one entry for each key, under one lock.
+//
+// A table decides when a key is due and which goes next, from its inputs and the time alone.
+// [Queue] adds the lock, the clock and the timer. Package queue gives it to users as it is, and
+// a controller's scheduler keeps the rest of what it knows of a key in the same entry.
+package keyqueue
 
 import (
 	"sync"
@@ -37,8 +42,8 @@ type Meter interface {
 	Start(inspect func(func(Gauges))) (stop func())
 }
 
-// QueueOptions configures a Queue.
-type QueueOptions[K comparable] struct {
+// Options configures a Queue.
+type Options[K comparable] struct {
 	// RateLimiter, if set, counts failures and replaces DefaultBackoff.
 	RateLimiter workqueue.TypedRateLimiter[K]
 	// IgnorePriorities gives all keys the priority zero.
@@ -49,9 +54,9 @@ type QueueOptions[K comparable] struct {
 }
 
 // Queue is a table with a lock and a clock. Package queue states its guarantees. S is what
-// else is kept for each key.
+// its owner keeps for each key, and reaches through Lock, LockNext and Each.
 type Queue[K, S comparable] struct {
-	options   QueueOptions[K]
+	options   Options[K]
 	start     time.Time
 	stopMeter func()
 	// failing counts the entries with failures. It spares Forget the lock after most successes.
@@ -66,8 +71,8 @@ type Queue[K, S comparable] struct {
 	timerDue time.Duration // zero unless it is set; then no later than the first delayed key's
 }
 
-// NewQueue returns an empty queue. It has no goroutine.
-func NewQueue[K, S comparable](options QueueOptions[K]) *Queue[K, S] {
+// New returns an empty queue. It has no goroutine.
+func New[K, S comparable](options Options[K]) *Queue[K, S] {
 	options.Log = options.Log.V(5)
 	q := &Queue[K, S]{options: options, start: time.Now(), table: table[K, S]{ready: newReadySet[K, S]()}}
 	q.hasWork.L, q.drained.L = &q.mu, &q.mu
@@ -109,6 +114,26 @@ func (q *Queue[K, S]) advance() {
 	q.notify(now)
 }
 
+// Lock locks the queue, and returns key's entry, which may be new. Unlock must follow.
+func (q *Queue[K, S]) Lock(key K) *Entry[K, S] {
+	hash := hashOf(key)
+	q.mu.Lock()
+	return q.table.entry(key, hash)
+}
+
+// Unlock drops e if nothing is left to know of its key, and unlocks the queue.
+func (q *Queue[K, S]) Unlock(e *Entry[K, S]) {
+	q.table.tidy(e)
+	q.mu.Unlock()
+}
+
+// Each calls visit with every entry, under the lock.
+func (q *Queue[K, S]) Each(visit func(*Entry[K, S])) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.table.entries.each(visit)
+}
+
 // Add queues key.
 func (q *Queue[K, S]) Add(key K) { q.AddWithOpts(AddOpts{}, key) }
 
@@ -121,25 +146,28 @@ func (q *Queue[K, S]) AddRateLimited(key K) { q.AddWithOpts(AddOpts{RateLimited:
 // AddWithOpts queues keys with a delay, back-off or priority.
 func (q *Queue[K, S]) AddWithOpts(o AddOpts, keys ...K) {
 	for _, key := range keys {
-		hash, limit, now := hashOf(key), q.askLimiter(key, o), q.now()
-		q.mu.Lock()
-		e := q.table.entry(key, hash)
+		limit, now := q.AskLimiter(key, o), q.now()
+		e := q.Lock(key)
 		q.add(e, o, limit, now)
-		q.table.tidy(e)
-		q.mu.Unlock()
+		q.Unlock(e)
 	}
 }
 
-// askLimiter returns the back-off that the user's rate limiter gives key, if o needs one.
-func (q *Queue[K, S]) askLimiter(key K, o AddOpts) time.Duration {
+// AskLimiter returns the back-off that the user's rate limiter gives key, if o needs one.
+// It is called without the lock.
+func (q *Queue[K, S]) AskLimiter(key K, o AddOpts) time.Duration {
 	if !o.RateLimited || q.options.RateLimiter == nil {
 		return 0
 	}
 	return q.options.RateLimiter.When(key)
 }
 
-// add is called with mu held, and with askLimiter's answer.
-func (q *Queue[K, S]) add(e *entry[K, S], o AddOpts, limit, now time.Duration) {
+// AddLocked is AddWithOpts for a locked entry, with AskLimiter's answer. A delay counts from since.
+func (q *Queue[K, S]) AddLocked(e *Entry[K, S], o AddOpts, limit time.Duration, since time.Time) {
+	q.add(e, o, limit, since.Sub(q.start))
+}
+
+func (q *Queue[K, S]) add(e *Entry[K, S], o AddOpts, limit, now time.Duration) {
 	if o.RateLimited && q.options.RateLimiter == nil {
 		limit = DefaultBackoff.Delay(int(e.failures))
 		if e.failures++; e.failures == 1 {
@@ -168,14 +196,12 @@ func (q *Queue[K, S]) Get() (key K, shutdown bool) {
 
 // GetWithPriority is Get that also tells the priority that the key had.
 func (q *Queue[K, S]) GetWithPriority() (key K, priority int, shutdown bool) {
-	q.mu.Lock()
-	if !q.awaitReady() {
-		q.mu.Unlock()
+	if !q.lockReady() {
 		return key, 0, true
 	}
 	e, waited := q.table.take(q.now())
 	q.options.Meter.Taken(waited)
-	key, priority = e.key, e.priority
+	key, priority = e.Key, e.Priority
 	q.mu.Unlock()
 
 	if log := q.options.Log; log.Enabled() {
@@ -184,12 +210,29 @@ func (q *Queue[K, S]) GetWithPriority() (key K, priority int, shutdown bool) {
 	return key, priority, false
 }
 
-// awaitReady reports false if no entry will be ready any more. The caller holds mu.
-func (q *Queue[K, S]) awaitReady() bool {
-	for q.table.ready.len == 0 && !q.table.stopped {
+// LockNext is Get that returns the key's entry, with the queue locked. Once no key will come
+// any more, it returns nil and holds no lock.
+func (q *Queue[K, S]) LockNext() (_ *Entry[K, S], at time.Time) {
+	if !q.lockReady() {
+		return nil, at
+	}
+	at = time.Now()
+	e, waited := q.table.take(at.Sub(q.start))
+	q.options.Meter.Taken(waited)
+	return e, at
+}
+
+// lockReady locks the queue once an entry is ready, or reports that none will be any more.
+func (q *Queue[K, S]) lockReady() bool {
+	q.mu.Lock()
+	for q.table.ready.len == 0 {
+		if q.table.stopped {
+			q.mu.Unlock()
+			return false
+		}
 		q.hasWork.Wait()
 	}
-	return q.table.ready.len > 0
+	return true
 }
 
 // Done says that the worker has finished with key.
@@ -199,16 +242,18 @@ func (q *Queue[K, S]) Done(key K) {
 	defer q.mu.Unlock()
 	if e := q.table.findRunning(key); e != nil {
 		q.done(e, now)
+		q.table.tidy(e)
 	}
 }
 
-// done is called with mu held. e must not be used afterwards.
-func (q *Queue[K, S]) done(e *entry[K, S], now time.Duration) {
+// DoneLocked is Done for a locked entry.
+func (q *Queue[K, S]) DoneLocked(e *Entry[K, S]) { q.done(e, q.now()) }
+
+func (q *Queue[K, S]) done(e *Entry[K, S], now time.Duration) {
 	if e.place == running {
 		q.options.Meter.Finished(q.table.done(e, now))
 		q.notify(now)
 	}
-	q.table.tidy(e)
 	if q.table.stopped && len(q.table.running) == 0 {
 		q.drained.Broadcast()
 	}

@@ -1,4 +1,4 @@
-package schedule
+package keyqueue
 
 import (
 	"testing"
@@ -62,7 +62,7 @@ func TestQueueAgreesWithAPlainModel(t *testing.T) {
 }
 
 func play(t *testing.T, seed int, script []operation) {
-	q := NewQueue[int, struct{}](QueueOptions[int]{Meter: noMeter{}})
+	q := New[int, struct{}](Options[int]{Meter: noMeter{}})
 	defer q.ShutDown()
 	m := model{due: map[int]time.Time{}, priority: map[int]int{}, running: map[int]bool{}}
 	sinceLower := fairTurn // turns since one went to less than the top priority
@@ -99,10 +99,10 @@ func play(t *testing.T, seed int, script []operation) {
 		if got, want := q.Len(), len(m.ready()); got != want {
 			t.Fatalf("seed %d, step %d: %d keys are ready, want %d", seed, step, got, want)
 		}
-		for e := range q.table.entries.all {
-			if _, pending := m.due[e.key]; !pending && !m.running[e.key] {
-				t.Fatalf("seed %d, step %d: idle key %d is still held", seed, step, e.key)
+		q.Each(func(e *Entry[int, struct{}]) {
+			if _, pending := m.due[e.Key]; !pending && !m.running[e.Key] {
+				t.Fatalf("seed %d, step %d: idle key %d is still held", seed, step, e.Key)
 			}
-		}
+		})
 	}
 }

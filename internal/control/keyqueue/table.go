@@ -1,4 +1,4 @@
-package schedule
+package keyqueue
 
 import (
 	"container/heap"
@@ -25,17 +25,18 @@ const (
 	running              // with a worker
 )
 
-// entry is all that is known of one key. Every waiting key has one, so its size counts.
-type entry[K, S comparable] struct {
-	state S // the shell's; it keeps the entry in the table unless it is zero
-	key   K
+// Entry is all that is known of one key. Every waiting key has one, so its size counts.
+// Only State may be changed from outside, and none of it is used without the queue's lock.
+type Entry[K, S comparable] struct {
+	State S // keeps the entry in the queue unless it is zero
+	Key   K
 
-	// priority and due describe the next run, while the entry is pending.
-	priority int
+	// Priority and due describe the next run, while the entry is pending.
+	Priority int
 	due      time.Duration // for a ready entry, when it became so
 
-	sameBucket *entry[K, S]
-	prev, next *entry[K, S] // while it is ready
+	sameBucket *Entry[K, S]
+	prev, next *Entry[K, S] // while it is ready
 	hash       uint32
 	position   int32 // in the table's delayed or running
 	failures   int32 // since the last success, unless the user's rate limiter counts them
@@ -43,6 +44,9 @@ type entry[K, S comparable] struct {
 	place   place
 	pending bool // always if delayed or ready, and if running once it has been added again
 }
+
+// Ready reports whether a worker could take the key now.
+func (e *Entry[K, S]) Ready() bool { return e.place == ready }
 
 // table orders the runs of keys. It has no lock and no clock: times are durations since
 // some start, and its caller tells it which one is now.
@@ -59,42 +63,42 @@ type table[K, S comparable] struct {
 }
 
 type taken[K, S comparable] struct {
-	*entry[K, S]
+	*Entry[K, S]
 	at time.Duration
 }
 
 // entry returns key's entry, which is idle if it is new. Such a one must be added or tidied.
-func (t *table[K, S]) entry(key K, hash uint32) *entry[K, S] {
+func (t *table[K, S]) entry(key K, hash uint32) *Entry[K, S] {
 	e := t.entries.find(key, hash)
 	if e != nil {
 		return e
 	}
 	if e = t.spare.last; e == nil {
-		e = &entry[K, S]{}
+		e = &Entry[K, S]{}
 	} else {
 		t.spare.remove(e)
 	}
-	e.key, e.hash = key, hash
+	e.Key, e.hash = key, hash
 	t.entries.add(e)
 	return e
 }
 
 // tidy removes e if nothing is left to know of its key. e must not be used afterwards.
-func (t *table[K, S]) tidy(e *entry[K, S]) {
+func (t *table[K, S]) tidy(e *Entry[K, S]) {
 	var none S
-	if e.place != idle || e.failures > 0 || e.state != none {
+	if e.place != idle || e.failures > 0 || e.State != none {
 		return
 	}
 	t.entries.remove(e)
 	if t.spare.len < maxSpare {
-		*e = entry[K, S]{}
+		*e = Entry[K, S]{}
 		t.spare.push(e)
 	}
 }
 
 // add asks for a run after delay. If one is pending, that gets the earlier time and the
 // higher priority.
-func (t *table[K, S]) add(e *entry[K, S], priority int, delay, now time.Duration) {
+func (t *table[K, S]) add(e *Entry[K, S], priority int, delay, now time.Duration) {
 	if t.stopped {
 		return
 	}
@@ -103,29 +107,29 @@ func (t *table[K, S]) add(e *entry[K, S], priority int, delay, now time.Duration
 		due = now + min(delay, maxDelay)
 	}
 	if e.pending {
-		priority, due = max(priority, e.priority), min(due, e.due)
+		priority, due = max(priority, e.Priority), min(due, e.due)
 	}
 	switch {
-	case e.place == ready && priority > e.priority:
+	case e.place == ready && priority > e.Priority:
 		t.ready.remove(e)
-		e.priority = priority
+		e.Priority = priority
 		t.ready.push(e)
 	case e.place == ready:
 	case e.place == running:
-		e.pending, e.priority, e.due = true, priority, due
+		e.pending, e.Priority, e.due = true, priority, due
 	case e.place == delayed && due == e.due:
-		e.priority = priority
+		e.Priority = priority
 	default:
 		if e.place == delayed {
 			heap.Remove(&t.delayed, int(e.position))
 		}
-		e.pending, e.priority, e.due = true, priority, due
+		e.pending, e.Priority, e.due = true, priority, due
 		t.enqueue(e, now)
 	}
 }
 
 // enqueue places a pending entry that is neither delayed, ready nor running.
-func (t *table[K, S]) enqueue(e *entry[K, S], now time.Duration) {
+func (t *table[K, S]) enqueue(e *Entry[K, S], now time.Duration) {
 	if e.due > now {
 		e.place = delayed
 		heap.Push(&t.delayed, e)
@@ -139,12 +143,12 @@ func (t *table[K, S]) enqueue(e *entry[K, S], now time.Duration) {
 // advance makes the entries ready that are due.
 func (t *table[K, S]) advance(now time.Duration) {
 	for len(t.delayed) > 0 && t.delayed[0].due <= now {
-		t.enqueue(heap.Pop(&t.delayed).(*entry[K, S]), now)
+		t.enqueue(heap.Pop(&t.delayed).(*Entry[K, S]), now)
 	}
 }
 
 // take gives a worker the entry that goes next. One must be ready.
-func (t *table[K, S]) take(now time.Duration) (e *entry[K, S], waited time.Duration) {
+func (t *table[K, S]) take(now time.Duration) (e *Entry[K, S], waited time.Duration) {
 	e = t.ready.pop()
 	e.place, e.pending, e.position = running, false, int32(len(t.running))
 	t.running = append(t.running, taken[K, S]{e, now})
@@ -153,18 +157,18 @@ func (t *table[K, S]) take(now time.Duration) (e *entry[K, S], waited time.Durat
 
 // findRunning returns key's entry, if it has one. Among a few running keys it finds one
 // sooner than it could hash it.
-func (t *table[K, S]) findRunning(key K) *entry[K, S] {
+func (t *table[K, S]) findRunning(key K) *Entry[K, S] {
 	const few = 4
 	for _, e := range t.running[:min(len(t.running), few)] {
-		if e.key == key {
-			return e.entry
+		if e.Key == key {
+			return e.Entry
 		}
 	}
 	return t.entries.find(key, hashOf(key))
 }
 
 // done takes a running entry back from its worker.
-func (t *table[K, S]) done(e *entry[K, S], now time.Duration) (worked time.Duration) {
+func (t *table[K, S]) done(e *Entry[K, S], now time.Duration) (worked time.Duration) {
 	worked = now - t.running[e.position].at
 	last := len(t.running) - 1
 	t.running[last].position = e.position

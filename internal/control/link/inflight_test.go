@@ -9,6 +9,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/control/keyqueue"
 	"github.com/vane/vane/internal/control/schedule"
 )
 
@@ -32,7 +33,7 @@ func newWrapper() *wrapper {
 	w.TypedRateLimitingInterface = &Queue[string]{Target: &Target[string]{
 		Link:   w.link,
 		NameOf: func(key string) types.NamespacedName { return types.NamespacedName{Name: key} },
-		Schedule: func(key string, c schedule.Cause, _ schedule.AddOpts) {
+		Schedule: func(key string, c schedule.Cause, _ keyqueue.AddOpts) {
 			if c.Inferred {
 				key += " for " + c.Change.New.Key().Name
 			}

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 
+	"github.com/vane/vane/internal/control/keyqueue"
 	"github.com/vane/vane/internal/control/schedule"
 )
 
@@ -14,7 +15,7 @@ import (
 type Target[K comparable] struct {
 	*Link
 	// Schedule takes a key with its cause.
-	Schedule func(K, schedule.Cause, schedule.AddOpts)
+	Schedule func(K, schedule.Cause, keyqueue.AddOpts)
 	// NameOf returns the object that a key names, if any.
 	NameOf func(K) types.NamespacedName
 	// OnKeysLost has forget called whenever keys have gone to another replica, with a test for those that stay.
@@ -23,7 +24,7 @@ type Target[K comparable] struct {
 
 // Queue is a controller's queue as one source and its handler see it: what they add has a cause.
 type Queue[K comparable] struct {
-	schedule.PriorityQueue[K]
+	keyqueue.Interface[K]
 	*Target[K]
 	cause schedule.Cause
 }
@@ -36,7 +37,7 @@ func Handling[K comparable](
 ) (_ workqueue.TypedRateLimitingInterface[K], done func()) {
 	switch own, ok := queue.(*Queue[K]); {
 	case ok && cause.Change.Latest() != nil:
-		return &Queue[K]{PriorityQueue: own.PriorityQueue, Target: own.Target, cause: cause}, func() {}
+		return &Queue[K]{Interface: own.Interface, Target: own.Target, cause: cause}, func() {}
 	case ok || l.Source == nil: // there is nothing to tell, or no controller
 		return queue, func() {}
 	default:
@@ -48,26 +49,26 @@ func Handling[K comparable](
 // Wake adds key as Vane's own handlers would.
 func (q *Queue[K]) Wake(key K, cause schedule.Cause) {
 	cause.Source = q.Source
-	q.Schedule(key, cause, schedule.AddOpts{Priority: schedule.PriorityOf(cause.Change)})
+	q.Schedule(key, cause, keyqueue.AddOpts{Priority: schedule.PriorityOf(cause.Change)})
 }
 
 // Add queues key.
-func (q *Queue[K]) Add(key K) { q.add(key, schedule.AddOpts{}) }
+func (q *Queue[K]) Add(key K) { q.add(key, keyqueue.AddOpts{}) }
 
 // AddAfter queues key after a delay.
-func (q *Queue[K]) AddAfter(key K, delay time.Duration) { q.add(key, schedule.AddOpts{After: delay}) }
+func (q *Queue[K]) AddAfter(key K, delay time.Duration) { q.add(key, keyqueue.AddOpts{After: delay}) }
 
 // AddRateLimited counts a failure, and queues key after its back-off.
-func (q *Queue[K]) AddRateLimited(key K) { q.add(key, schedule.AddOpts{RateLimited: true}) }
+func (q *Queue[K]) AddRateLimited(key K) { q.add(key, keyqueue.AddOpts{RateLimited: true}) }
 
 // AddWithOpts queues keys with a delay, back-off or priority.
-func (q *Queue[K]) AddWithOpts(o schedule.AddOpts, keys ...K) {
+func (q *Queue[K]) AddWithOpts(o keyqueue.AddOpts, keys ...K) {
 	for _, key := range keys {
 		q.add(key, o)
 	}
 }
 
-func (q *Queue[K]) add(key K, o schedule.AddOpts) {
+func (q *Queue[K]) add(key K, o keyqueue.AddOpts) {
 	cause := q.cause
 	if cause.Change.Latest() == nil && q.inFlight.used.Load() {
 		if f := q.match(key, q.NameOf(key)); f != nil {

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/control/keyqueue"
 	"github.com/vane/vane/internal/control/link"
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/hooks"
@@ -92,7 +93,7 @@ func (s *stage) queue() *link.Queue[reconcile.Request] {
 	return &link.Queue[reconcile.Request]{Target: &link.Target[reconcile.Request]{
 		Link:       &link.Link{Go: func(work func()) { go work() }},
 		OnKeysLost: func(func(func(reconcile.Request) bool)) {},
-		Schedule:   func(key reconcile.Request, _ schedule.Cause, _ schedule.AddOpts) { s.wakes <- key },
+		Schedule:   func(key reconcile.Request, _ schedule.Cause, _ keyqueue.AddOpts) { s.wakes <- key },
 	}}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/control/fielddiff"
+	"github.com/vane/vane/internal/control/keyqueue"
 )
 
 // Trigger is the sort of a cause. The values label a metric.
@@ -75,7 +76,7 @@ const (
 // Unchanged reports whether an event is of the initial list or a resync.
 func Unchanged(e change.Event) bool { return e.InitialList || e.Resync }
 
-var lowPriority = new(LowPriority)
+var lowPriority = new(keyqueue.LowPriority)
 
 // PriorityOf returns the priority at which Vane's handlers and sources add the keys of an
 // event: low if nothing has changed, and otherwise nil, the default. The result must

@@ -164,6 +164,9 @@ func (x *causeIndex) count(k *keyState, state *State) {
 			woken = true
 		}
 	}
+	if k.details != nil && k.phase != waiting {
+		state.Running++
+	}
 	if retry {
 		state.Retries++
 	}

@@ -20,9 +20,11 @@ func stateOf(x *causeIndex, keys ...*keyState) (state State) {
 	return state
 }
 
+// begin returns the start of a run, which ends at once.
 func begin(r *rules, k *keyState, now time.Time) *Start {
 	start := &Start{Began: now}
 	r.begin(k, start)
+	k.phase = waiting
 	return start
 }
 

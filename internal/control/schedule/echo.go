@@ -111,16 +111,11 @@ func (o ownWrites) author(u *update) (w *ownWrite, certain bool) {
 		from := u.Old.ResourceVersion()
 		return w, o.leadBack(u.New, func(w *ownWrite) bool { return w.SentVersion == from })
 	}
-	d := u.diff()
-	asked := slices.Clone(d.Paths)
-	if w.Verb == hooks.Patch && w.Subresource != "scale" {
-		asked = d.Within(w.PatchType, w.PatchBody)
-	}
-	asked = slices.DeleteFunc(asked, func(p fielddiff.Path) bool { return !w.reaches(p) })
-	if len(asked) == 0 {
+	asked := u.askedBy(w)
+	if asked == 0 {
 		return nil, false
 	}
-	return w, len(asked) == len(d.Paths)
+	return w, asked == len(u.diff().Paths)
 }
 
 func isRewrite(w hooks.Write) bool {
@@ -147,6 +142,30 @@ func (w *ownWrite) reaches(path fielddiff.Path) bool {
 type update struct {
 	change.Event
 	compared *fielddiff.Diff
+
+	write   *ownWrite // of the new version, if any
+	askedOf *ownWrite // the write for which asked was counted
+	asked   int
+}
+
+// prepare does the costly part of a judgement, so that it needn't be done under the lock.
+func (u *update) prepare() {
+	u.diff()
+	if u.write != nil && u.write.SentVersion == "" {
+		u.askedBy(u.write)
+	}
+}
+
+// askedBy counts the changed fields that an unconditional write has asked for.
+func (u *update) askedBy(w *ownWrite) int {
+	if u.askedOf != w {
+		paths := slices.Clone(u.diff().Paths)
+		if w.Verb == hooks.Patch && w.Subresource != "scale" {
+			paths = u.diff().Within(w.PatchType, w.PatchBody)
+		}
+		u.askedOf, u.asked = w, len(slices.DeleteFunc(paths, func(p fielddiff.Path) bool { return !w.reaches(p) }))
+	}
+	return u.asked
 }
 
 // isEdit reports whether e has two versions to compare.

@@ -16,14 +16,16 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/control/keyqueue"
 	"github.com/vane/vane/internal/hooks"
+	"github.com/vane/vane/internal/observe/queuemetrics"
 	"github.com/vane/vane/internal/testing/testapi"
 )
 
 // world is one widget, and the scheduler of one key that it wakes.
 type world struct {
 	scheduler  *Scheduler[string]
-	current    Run[string]
+	current    Task[string]
 	widget     *testapi.Widget
 	adds       []time.Duration
 	loops      []Loop
@@ -32,14 +34,14 @@ type world struct {
 	onDecode   func()
 }
 
-const freeSteps = DefaultFreeSteps
-
 func newScheduler[K comparable](damp bool, onCause func(K, Cause, Decision)) *Scheduler[K] {
-	o := Options[K]{QueueOptions: QueueOptions[K]{Meter: noMeter{}}, OnCause: onCause}
-	if damp {
-		o.FreeSteps = freeSteps
-	}
-	return New(o)
+	return New(Options[K]{Queue: keyqueue.Options[K]{Meter: queuemetrics.New("")}, DampLoops: damp, OnCause: onCause})
+}
+
+// known counts the keys that have an entry.
+func known[K comparable](s *Scheduler[K]) (n int) {
+	s.own.Each(func(*keyqueue.Entry[K, keyState]) { n++ })
+	return n
 }
 
 func inWorld(t *testing.T, test func(*testing.T, *world)) {
@@ -55,13 +57,8 @@ func inWorld(t *testing.T, test func(*testing.T, *world)) {
 				w.loops = append(w.loops, *d.Loop)
 			}
 		})
-		w.onDecode = func() {
-			if mu := &w.scheduler.own.mu; mu.TryLock() {
-				mu.Unlock()
-			} else {
-				t.Error("an object was decoded under the scheduler's lock")
-			}
-		}
+		// This deadlocks if an object is decoded under the scheduler's lock.
+		w.onDecode = func() { w.scheduler.State() }
 		defer w.scheduler.Close()
 		test(t, w)
 	})
@@ -123,7 +120,7 @@ func (w *world) begin() {
 }
 
 func (w *world) end(fails bool, writes ...hooks.Write) {
-	w.scheduler.Finish(&w.current, Outcome{Ended: time.Now(), Writes: writes, BackingOff: fails})
+	w.scheduler.Finish(&w.current, End{Ended: time.Now(), Writes: writes, BackingOff: fails})
 }
 
 // absorbed stands for an event that added no key.
@@ -132,7 +129,7 @@ const absorbed = time.Duration(-1)
 // deliver returns the delay with which e added the key.
 func (w *world) deliver(e change.Event) time.Duration {
 	w.adds = nil
-	w.scheduler.Add("key", Cause{Change: e}, AddOpts{})
+	w.scheduler.Add("key", Cause{Change: e}, keyqueue.AddOpts{})
 	if len(w.adds) == 0 {
 		return absorbed
 	}
@@ -232,9 +229,9 @@ func TestEchoOfAnEarlierRunIsStillKnown(t *testing.T) {
 
 func TestKeyThatLoopsAloneIsSuspectedThenSlowedAndReportedOnce(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
-		for step := 1; step <= freeSteps+10; step++ {
+		for step := 1; step <= FreeSteps+10; step++ {
 			delay := w.spin(stamp)
-			if slowed := step > freeSteps; slowed && delay != loopDelay || !slowed && delay != 0 {
+			if slowed := step > FreeSteps; slowed && delay != loopDelay || !slowed && delay != 0 {
 				t.Fatalf("the echo of step %d waited %s", step, delay)
 			}
 			if suspected := w.suspicions > 0; suspected != (step >= suspectSteps) {
@@ -261,7 +258,7 @@ func TestKeyThatLoopsAloneIsSuspectedThenSlowedAndReportedOnce(t *testing.T) {
 		}
 
 		w.run(false) // it settles
-		for range freeSteps {
+		for range FreeSteps {
 			if got := w.spin(stamp); got != 0 {
 				t.Fatalf("a key that had settled was delayed by %s", got)
 			}
@@ -272,7 +269,7 @@ func TestKeyThatLoopsAloneIsSuspectedThenSlowedAndReportedOnce(t *testing.T) {
 func TestStatusReportsOnARewrittenSpecAreSlowedTooAndNotBlamed(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		var delay time.Duration
-		for range freeSteps + 1 {
+		for range FreeSteps + 1 {
 			w.spin(recolor)
 			_, answer := w.edit(stamp)
 			delay = w.deliver(answer)
@@ -290,7 +287,7 @@ func TestEditOfAnotherFieldPassesAFightAndDoesNotEndIt(t *testing.T) {
 			_, answer := w.edit(stamp)
 			return w.deliver(answer)
 		}
-		for range freeSteps + 10 {
+		for range FreeSteps + 10 {
 			time.Sleep(round())
 		}
 		round()
@@ -317,14 +314,14 @@ func TestObjectsAreNotDecodedForAShortChain(t *testing.T) {
 func TestIdleKeyIsForgotten(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.run(true)
-		if w.scheduler.own.table.entries.len != 0 {
+		if known(w.scheduler) != 0 {
 			t.Error("a key that never wrote is remembered")
 		}
 		w.spin(stamp)
 		w.run(false)
 		time.Sleep(answerTime)
 		synctest.Wait()
-		if w.scheduler.own.table.entries.len != 0 {
+		if known(w.scheduler) != 0 {
 			t.Error("a key is remembered after it has settled")
 		}
 	})

@@ -8,7 +8,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/control/fielddiff"
 )
 
@@ -44,10 +43,6 @@ type history struct {
 	expiry *time.Timer // the Scheduler's, to forget an idle key
 }
 
-func newHistory(freeSteps int) *history {
-	return &history{writes: ownWrites{}, damp: freeSteps > 0, loop: loopDetector{freeSteps: freeSteps}}
-}
-
 func (h *history) empty() bool { return len(h.writes) == 0 }
 
 // awaitsRun reports whether the key is sure to run again.
@@ -61,7 +56,7 @@ func (h *history) retention() time.Duration {
 	return answerTime
 }
 
-func (h *history) finish(began time.Time, o Outcome) {
+func (h *history) finish(began time.Time, o End) {
 	h.runs++
 	retried := h.backingOff
 	h.backingOff, h.selfConflict = o.BackingOff, false
@@ -94,14 +89,15 @@ func (h *history) finish(began time.Time, o Outcome) {
 	}
 }
 
-// compares reports whether judge may have to compare the two sides of e.
-func (h *history) compares(e change.Event) bool {
-	if !isEdit(e) {
+// compares reports whether judge may have to compare the two sides of u. It notes the write
+// that may have made u, for [update.prepare].
+func (h *history) compares(u *update) bool {
+	if !isEdit(u.Event) {
 		return false
 	}
-	w := h.writes[version{e.New.UID(), e.New.ResourceVersion()}]
-	return h.fields != nil || h.newSpecs[e.New.UID()] != 0 ||
-		w != nil && (w.SentVersion == "" || h.loop.unsettled > unexaminedSteps)
+	u.write = h.writes[version{u.New.UID(), u.New.ResourceVersion()}]
+	return h.fields != nil || h.newSpecs[u.New.UID()] != 0 ||
+		u.write != nil && (u.write.SentVersion == "" || h.loop.unsettled > unexaminedSteps)
 }
 
 // judge decides on an event that arrives while the key is not running.

@@ -3,10 +3,12 @@ package schedule
 import (
 	"errors"
 	"maps"
+	"sync/atomic"
 	"time"
 
 	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/cache/informer"
+	"github.com/vane/vane/internal/control/keyqueue"
 )
 
 const (
@@ -33,16 +35,25 @@ type details struct {
 	// unfiltered is set while the key is queued only because of objects that don't decode.
 	unfiltered *unfiltered
 
-	running bool
+	phase phase
 	// held are the events of the current run. The responses that tell which are
 	// echoes may not have arrived yet, and the key can't run again before it ends.
 	held      []heldEvent
 	heldBytes int
 }
 
+// phase says whether a worker has a key.
+type phase uint8
+
+const (
+	waiting     phase = iota
+	reconciling       // its events are held
+	finishing         // the reconcile has returned, and those events are being judged
+)
+
 type heldEvent struct {
 	cause Cause
-	opts  AddOpts
+	opts  keyqueue.AddOpts
 }
 
 func (k *keyState) detailed() *details {
@@ -52,9 +63,16 @@ func (k *keyState) detailed() *details {
 	return k.details
 }
 
+func (d *details) forgetHistory() {
+	if d.history != nil && d.history.expiry != nil {
+		d.history.expiry.Stop()
+	}
+	d.history = nil
+}
+
 // shrink lets go of empty details.
 func (k *keyState) shrink() {
-	if d := k.details; d != nil && !d.running && d.causes == nil && d.history == nil && d.unfiltered == nil {
+	if d := k.details; d != nil && d.phase == waiting && d.causes == nil && d.history == nil && d.unfiltered == nil {
 		k.details = nil
 	}
 }
@@ -62,7 +80,7 @@ func (k *keyState) shrink() {
 func (k *keyState) hasCause() bool { return k.brief != 0 || k.details != nil && k.causes != nil }
 
 // hold keeps an event until the run ends, and reports false if there is no room.
-func (d *details) hold(c Cause, o AddOpts) bool {
+func (d *details) hold(c Cause, o keyqueue.AddOpts) bool {
 	if d.heldBytes >= maxHeld {
 		return false
 	}
@@ -114,7 +132,7 @@ func (u *unfiltered) allMended() bool {
 // explains reports whether the retry or timer that a run has asked for is also only for the
 // objects' sake. An owner or a mapped key has work of its own, unless it did nothing but fail
 // on such an object.
-func (u *unfiltered) explains(o Outcome) bool {
+func (u *unfiltered) explains(o End) bool {
 	_, undecodable := errors.AsType[*informer.UndecodableError](o.Err)
 	return u.own || undecodable && len(o.Writes) == 0
 }
@@ -122,16 +140,16 @@ func (u *unfiltered) explains(o Outcome) bool {
 // rules are the decisions about a controller's keys. They have no lock and no clock.
 type rules struct {
 	causeIndex
-	freeSteps int
+	damp bool // hot loops are slowed
 	// working is false on a standby, which would otherwise keep old versions of objects until it is elected.
-	working bool
+	working atomic.Bool
 }
 
 // wake decides on a cause, and notes it unless it is held. u is c's event.
-func (r *rules) wake(k *keyState, c *Cause, u *update, o AddOpts, now time.Time) (d Decision, held bool) {
+func (r *rules) wake(k *keyState, c *Cause, u *update, o keyqueue.AddOpts, now time.Time) (d Decision, held bool) {
 	switch {
 	case k.details == nil || c.Trigger == Timer || c.Trigger == Retry:
-	case k.running:
+	case k.phase == reconciling:
 		if k.hold(*c, o) {
 			return d, true
 		}
@@ -143,7 +161,7 @@ func (r *rules) wake(k *keyState, c *Cause, u *update, o AddOpts, now time.Time)
 	}
 	k.noteUnfiltered(c)
 	kept := *c
-	if r.working && !Unchanged(c.Change) {
+	if r.working.Load() && !Unchanged(c.Change) {
 		kept.Change = c.Change.Undecoded()
 	} else {
 		kept.Change = change.Event{}
@@ -159,26 +177,26 @@ func (r *rules) begin(k *keyState, start *Start) {
 		start.Causes = []Cause{{Trigger: Unknown, At: start.Began}}
 	}
 	start.unfiltered, k.unfiltered = k.unfiltered, nil
-	k.running = true
+	k.phase = reconciling
 	if k.history != nil {
 		k.history.woken = false
 	}
 }
 
 // end notes how a run has ended, and returns the events that were held, to be judged now.
-func (r *rules) end(k *keyState, start *Start, o Outcome) []heldEvent {
+func (r *rules) end(k *keyState, start *Start, o End) []heldEvent {
 	d := k.detailed()
 	if start.unfiltered != nil && r.onlyRequeued(k) && start.unfiltered.explains(o) {
 		d.unfiltered = start.unfiltered
 	}
 	if d.history == nil && len(o.Writes) > 0 {
-		d.history = newHistory(r.freeSteps)
+		d.history = &history{writes: ownWrites{}, damp: r.damp}
 	}
 	if d.history != nil {
 		d.history.finish(start.Began, o)
 	}
 	held := d.held
-	d.running, d.held, d.heldBytes = false, nil, 0
+	d.phase, d.held, d.heldBytes = finishing, nil, 0
 	return held
 }
 

@@ -6,8 +6,8 @@ import (
 )
 
 const (
-	// DefaultFreeSteps lets work of a thousand steps through, with its beginning and its end.
-	DefaultFreeSteps = 1024
+	// FreeSteps lets work of a thousand steps through, with its beginning and its end.
+	FreeSteps = 1024
 	// loopDelay is the least time from one step of a loop to the next.
 	loopDelay = 5 * time.Second
 	// answerTime is for how long after a step an event may be an answer to it.
@@ -29,28 +29,26 @@ const (
 	// maxHolds bounds that count, so that a few edits in a row end the holds.
 	maxHolds = 5
 	// A key that others keep busy is held again at each multiple of a period. That is minRecheck
-	// for a quick key, and for any other is doubled until it has room for freeSteps.
+	// for a quick key, and for any other is doubled until it has room for FreeSteps.
 	minRecheck = 10 * time.Second
-	quickStep  = time.Minute / DefaultFreeSteps
+	quickStep  = time.Minute / FreeSteps
 )
 
 // loopDetector finds out whether a key is in a loop, by counting its steps: the runs that
 // change something. There are two kinds of loop.
 //
-// A key loops alone if it wakes itself, and has taken freeSteps steps without a run that
+// A key loops alone if it wakes itself, and has taken FreeSteps steps without a run that
 // found nothing to do. Until there is such a run, its own events wait for loopDelay, and so
 // do the usual answers of others.
 //
 // A key loops with others if they answer each of its steps. That looks just like a healthy
-// key that answers a busy writer, until the key stands still. So after freeSteps answers, all
+// key that answers a busy writer, until the key stands still. So after FreeSteps answers, all
 // of its events are held. A busy writer goes on, which ends the hold at once. In a loop the
 // others fall silent, and the next step is held too.
 //
 // Of three in a loop, any two go on without the third. So further holds come at set times of
 // the clock, when the others are held as well.
 type loopDetector struct {
-	freeSteps int
-
 	lastStep time.Time // when it ended
 	// byOwn and byOthers say whose events have come since a run last got its work done.
 	byOwn, byOthers bool
@@ -79,7 +77,7 @@ func (d *loopDetector) suspected() bool { return d.wakesItself > 0 && d.unsettle
 
 // nearLoop reports whether a loop may soon have to be described.
 func (d *loopDetector) nearLoop() bool {
-	return d.alone || d.busy || d.solo+d.wakesItself > 0 && d.unsettled > unexaminedSteps || d.answers > d.freeSteps-countedSteps
+	return d.alone || d.busy || d.solo+d.wakesItself > 0 && d.unsettled > unexaminedSteps || d.answers > FreeSteps-countedSteps
 }
 
 // ownEvent returns how long an event waits that the key has brought on itself.
@@ -129,10 +127,10 @@ func (d *loopDetector) meanStep() time.Duration { return d.took / time.Duration(
 // holdDue reports whether the events after a step that has ended now are held.
 func (d *loopDetector) holdDue(now time.Time) bool {
 	if d.holds > 0 || !d.busy || d.answers == 0 {
-		return d.holds > 0 || d.answers > d.freeSteps
+		return d.holds > 0 || d.answers > FreeSteps
 	}
 	period := minRecheck
-	for step := d.meanStep(); step > quickStep && period < time.Duration(d.freeSteps)*step; {
+	for step := d.meanStep(); step > quickStep && period < FreeSteps*step; {
 		period *= 2
 	}
 	return now.Truncate(period).After(d.lastStep)
@@ -171,7 +169,7 @@ func (d *loopDetector) stepped(began, ended time.Time) {
 	} else if d.wakesItself > 0 {
 		d.wakesItself--
 	}
-	d.alone = d.alone || d.wakesItself > 0 && d.unsettled > d.freeSteps
+	d.alone = d.alone || d.wakesItself > 0 && d.unsettled > FreeSteps
 
 	if d.byOthers && !d.holding {
 		d.answers++

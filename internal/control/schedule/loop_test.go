@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/control/keyqueue"
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/testing/testapi"
 )
@@ -84,7 +85,7 @@ func (s *stage) write(changes settings) (write hooks.Write) {
 		actors = s.actors
 	})
 	for _, a := range actors {
-		a.scheduler.Add("key", Cause{Change: e}, AddOpts{})
+		a.scheduler.Add("key", Cause{Change: e}, keyqueue.AddOpts{})
 	}
 	return write
 }
@@ -112,7 +113,7 @@ func (s *stage) controller(takes time.Duration, damped bool, decide func(setting
 				s.sleep(takes)
 				writes = []hooks.Write{s.write(changes)}
 			}
-			a.scheduler.Finish(&run, Outcome{Ended: time.Now(), Writes: writes})
+			a.scheduler.Finish(&run, End{Ended: time.Now(), Writes: writes})
 		}
 	})
 	return a
@@ -235,7 +236,7 @@ func TestSlowLoopIsSlowedAfterItsFreeSteps(t *testing.T) {
 		a := s.controller(time.Second, true, stamps("a"))
 		time.Sleep(time.Hour)
 		s.locked(func() {
-			if most := freeSteps + int(time.Hour/loopDelay); len(a.runs) > most || a.warnings != 1 {
+			if most := FreeSteps + int(time.Hour/loopDelay); len(a.runs) > most || a.warnings != 1 {
 				t.Errorf("%d runs and %d warnings", len(a.runs), a.warnings)
 			}
 		})
@@ -288,7 +289,7 @@ func TestWriterThatSlowsDownOrIsIrregularIsNoLoop(t *testing.T) {
 	pauses := map[string]func(edit int) time.Duration{
 		"random": func(int) time.Duration { return time.Duration(random.ExpFloat64() * float64(200*time.Millisecond)) },
 	}
-	for _, burst := range []int{freeSteps - 20, freeSteps - 1, freeSteps, freeSteps + 1, freeSteps + 3} {
+	for _, burst := range []int{FreeSteps - 20, FreeSteps - 1, FreeSteps, FreeSteps + 1, FreeSteps + 3} {
 		pauses[fmt.Sprint("a burst of ", burst)] = func(edit int) time.Duration {
 			if edit < burst {
 				return 10 * time.Millisecond

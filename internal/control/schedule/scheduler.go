@@ -1,3 +1,14 @@
+// Package schedule decides when each key of a controller runs, and remembers why.
+//
+// All that is known of a key is one entry of a [keyqueue.Queue], under one lock: when it is due,
+// its priority, its failures, the causes of its next run, and what it has lately written. The
+// decisions are plain functions of their inputs and the time:
+//
+//	keyState    why a key is to run                      key.go, causes.go
+//	history     which events it has brought on itself    history.go, echo.go, loop.go
+//
+// [Scheduler] carries them out. The lock is the last in any order: under it no objects are
+// compared, and no observer, rate limiter or queue of the user's is called.
 package schedule
 
 import (
@@ -5,19 +16,20 @@ import (
 
 	"k8s.io/client-go/util/workqueue"
 
+	"github.com/vane/vane/internal/control/keyqueue"
 	"github.com/vane/vane/internal/hooks"
 )
 
 // Options configures a Scheduler.
 type Options[K comparable] struct {
-	// QueueOptions with IgnorePriorities stand in for client-go's queue, in which a key's
-	// timer outlasts an earlier run.
-	QueueOptions[K]
+	// Queue with IgnorePriorities stands in for client-go's, in which a key's timer outlasts
+	// an earlier run.
+	Queue keyqueue.Options[K]
 	// Custom, if set, is the user's queue. It then orders the keys and counts their failures,
 	// and the entries have the rest.
 	Custom workqueue.TypedRateLimitingInterface[K]
-	// FreeSteps is after how many runs that write a key in a hot loop is slowed. Zero means never.
-	FreeSteps int
+	// DampLoops says whether a key in a hot loop is slowed.
+	DampLoops bool
 	// OnCause is told of each cause, once it is decided on.
 	OnCause func(K, Cause, Decision)
 }
@@ -43,29 +55,27 @@ type Decision struct {
 // It knows only the keys that are queued, running or backing off, and those that have written
 // and are a few seconds past their last run, or a minute in a loop.
 type Scheduler[K comparable] struct {
-	own     *Queue[K, keyState]
-	custom  PriorityQueue[K] // may be nil
-	onCause func(K, Cause, Decision)
+	own         *keyqueue.Queue[K, keyState]
+	custom      keyqueue.Interface[K] // may be nil
+	keepsTimers bool
+	onCause     func(K, Cause, Decision)
 
-	// The queue's mu guards these.
-	rules   rules
-	running int
+	rules rules // guarded by own's lock
 }
 
 // New returns a scheduler that knows no keys. It has no goroutine.
-func New[K comparable](options Options[K]) *Scheduler[K] {
-	s := &Scheduler[K]{onCause: options.OnCause}
-	if options.Custom != nil {
-		s.custom = withPriorities(options.Custom)
-		options.QueueOptions = QueueOptions[K]{Meter: options.Meter}
+func New[K comparable](o Options[K]) *Scheduler[K] {
+	s := &Scheduler[K]{onCause: o.OnCause, rules: rules{causeIndex: newCauseIndex(time.Now()), damp: o.DampLoops}}
+	if o.Custom != nil {
+		s.custom = keyqueue.WithPriorities(o.Custom)
+		o.Queue = keyqueue.Options[K]{Meter: o.Queue.Meter}
 	}
-	s.own = NewQueue[K, keyState](options.QueueOptions)
-	s.rules = rules{causeIndex: newCauseIndex(s.own.start), freeSteps: options.FreeSteps}
+	s.own, s.keepsTimers = keyqueue.New[K, keyState](o.Queue), o.Queue.IgnorePriorities
 	return s
 }
 
 // Queue returns the queue that orders the keys. What is added to it directly has no cause.
-func (s *Scheduler[K]) Queue() PriorityQueue[K] {
+func (s *Scheduler[K]) Queue() keyqueue.Interface[K] {
 	if s.custom != nil {
 		return s.custom
 	}
@@ -73,7 +83,7 @@ func (s *Scheduler[K]) Queue() PriorityQueue[K] {
 }
 
 // Add asks for a run of key. With a delay or back-off in o, that is the cause, and stands.
-func (s *Scheduler[K]) Add(key K, c Cause, o AddOpts) {
+func (s *Scheduler[K]) Add(key K, c Cause, o keyqueue.AddOpts) {
 	now := time.Now()
 	switch {
 	case o.RateLimited:
@@ -83,15 +93,15 @@ func (s *Scheduler[K]) Add(key K, c Cause, o AddOpts) {
 	default:
 		c.Trigger, c.At = TriggerOf(c.Change), now
 	}
-	s.wake(key, hashOf(key), &c, o, now)
+	s.wake(key, &c, o, now)
 }
 
-func (s *Scheduler[K]) wake(key K, hash uint32, c *Cause, o AddOpts, now time.Time) {
-	u, limit := &update{Event: c.Change}, s.own.askLimiter(key, o)
-	d, result := s.decide(key, hash, c, u, o, limit, now)
+func (s *Scheduler[K]) wake(key K, c *Cause, o keyqueue.AddOpts, now time.Time) {
+	u, limit := &update{Event: c.Change}, s.own.AskLimiter(key, o)
+	d, result := s.decide(key, c, u, o, limit, now)
 	if result == needsDiff {
-		u.diff()
-		d, result = s.decide(key, hash, c, u, o, limit, now)
+		u.prepare()
+		d, result = s.decide(key, c, u, o, limit, now)
 	}
 	if result == isHeld {
 		return
@@ -99,7 +109,7 @@ func (s *Scheduler[K]) wake(key K, hash uint32, c *Cause, o AddOpts, now time.Ti
 	s.onCause(key, *c, d)
 	switch o.After += d.Delay; {
 	case s.custom == nil || d.LeftToRetry:
-	case o == AddOpts{}:
+	case o == keyqueue.AddOpts{}:
 		s.custom.Add(key)
 	default:
 		s.custom.AddWithOpts(o, key)
@@ -115,30 +125,27 @@ const (
 	needsDiff          // nothing has changed: the event's objects must be compared first, without the lock
 )
 
-func (s *Scheduler[K]) decide(key K, hash uint32, c *Cause, u *update, o AddOpts, limit time.Duration, now time.Time) (Decision, progress) {
-	q := s.own
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	e := q.table.entry(key, hash)
-	if k := e.state.details; k != nil && !k.running && k.history != nil && u.compared == nil && k.history.compares(u.Event) {
+func (s *Scheduler[K]) decide(key K, c *Cause, u *update, o keyqueue.AddOpts, limit time.Duration, now time.Time) (Decision, progress) {
+	e := s.own.Lock(key)
+	defer s.own.Unlock(e)
+	if k := e.State.details; k != nil && k.phase != reconciling && k.history != nil && u.compared == nil && k.history.compares(u) {
 		return Decision{}, needsDiff
 	}
-	d, held := s.rules.wake(&e.state, c, u, o, now)
+	d, held := s.rules.wake(&e.State, c, u, o, now)
 	if held {
 		return d, isHeld
 	}
 	if o.After += d.Delay; s.custom == nil && !d.LeftToRetry {
-		q.add(e, o, limit, now.Sub(q.start))
+		s.own.AddLocked(e, o, limit, now)
 	}
 	return d, decided
 }
 
-// Run is one run of a key.
-type Run[K comparable] struct {
+// Task is a key that a worker has taken.
+type Task[K comparable] struct {
 	Key      K
 	Priority int
 	Start
-	hash uint32
 }
 
 // Start describes the start of a run.
@@ -161,8 +168,8 @@ func (s *Start) Wait() (wait time.Duration) {
 	return wait
 }
 
-// Outcome is how a run ended.
-type Outcome struct {
+// End describes the end of a run.
+type End struct {
 	Ended  time.Time
 	Writes []hooks.Write
 	Err    error
@@ -172,150 +179,107 @@ type Outcome struct {
 
 // Next waits for a key to run, and reports false once the queue is shut down.
 // Finish or Skip must follow.
-func (s *Scheduler[K]) Next() (run Run[K], ok bool) {
-	if s.custom != nil {
-		var shutdown bool
-		if run.Key, run.Priority, shutdown = s.custom.GetWithPriority(); shutdown {
-			return run, false
+func (s *Scheduler[K]) Next() (t Task[K], ok bool) {
+	var e *keyqueue.Entry[K, keyState]
+	if s.custom == nil {
+		if e, t.Began = s.own.LockNext(); e == nil {
+			return t, false
 		}
-	}
-	ok = s.begin(&run)
-	run.Needless = run.unfiltered != nil && run.unfiltered.allMended()
-	return run, ok
-}
-
-func (s *Scheduler[K]) begin(run *Run[K]) bool {
-	q := s.own
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if s.custom == nil && !q.awaitReady() {
-		return false
-	}
-	run.Began = time.Now()
-	var e *entry[K, keyState]
-	if s.custom != nil {
-		e = q.table.entry(run.Key, hashOf(run.Key))
+		t.Key, t.Priority = e.Key, e.Priority
 	} else {
-		var waited time.Duration
-		e, waited = q.table.take(run.Began.Sub(q.start))
-		q.options.Meter.Taken(waited)
-		run.Key, run.Priority = e.key, e.priority
+		var shutdown bool
+		if t.Key, t.Priority, shutdown = s.custom.GetWithPriority(); shutdown {
+			return t, false
+		}
+		e, t.Began = s.own.Lock(t.Key), time.Now()
 	}
-	run.hash = e.hash
-	s.rules.begin(&e.state, &run.Start)
-	s.running++
-	return true
+	s.rules.begin(&e.State, &t.Start)
+	s.own.Unlock(e)
+	t.Needless = t.unfiltered != nil && t.unfiltered.allMended()
+	return t, true
 }
 
 // Finish ends a run, whose retry or timer has been added, and decides on the events that came meanwhile.
-func (s *Scheduler[K]) Finish(run *Run[K], o Outcome) {
-	if s.own.options.IgnorePriorities && !run.earlyTimer.IsZero() {
-		s.Add(run.Key, Cause{}, AddOpts{After: max(time.Until(run.earlyTimer), 1)})
+func (s *Scheduler[K]) Finish(t *Task[K], end End) {
+	if s.keepsTimers && !t.earlyTimer.IsZero() {
+		s.Add(t.Key, Cause{}, keyqueue.AddOpts{After: max(time.Until(t.earlyTimer), 1)})
 	}
-	s.finish(run, o)
+	s.finish(t, end)
 }
 
 // Skip ends a run that didn't take place. The key's failures start again.
-func (s *Scheduler[K]) Skip(run *Run[K]) {
-	s.Queue().Forget(run.Key)
-	s.finish(run, Outcome{Ended: run.Began})
+func (s *Scheduler[K]) Skip(t *Task[K]) {
+	s.Queue().Forget(t.Key)
+	s.finish(t, End{Ended: t.Began})
 }
 
-func (s *Scheduler[K]) finish(run *Run[K], o Outcome) {
-	q, now := s.own, s.own.now()
-	q.mu.Lock()
-	held := s.rules.end(&q.table.entry(run.Key, run.hash).state, &run.Start, o)
-	if len(held) == 0 {
-		s.release(run, now)
+func (s *Scheduler[K]) finish(t *Task[K], end End) {
+	e := s.own.Lock(t.Key)
+	if held := s.rules.end(&e.State, &t.Start, end); len(held) > 0 {
+		// The key stays with its worker while these are judged, so that they lead to one run.
+		s.own.Unlock(e)
+		for i := range held {
+			s.wake(t.Key, &held[i].cause, held[i].opts, end.Ended)
+		}
+		e = s.own.Lock(t.Key)
 	}
-	q.mu.Unlock()
-
-	// The key stays with its worker while these are judged, so that they lead to one run.
-	for i := range held {
-		s.wake(run.Key, run.hash, &held[i].cause, held[i].opts, o.Ended)
-	}
-	if len(held) > 0 {
-		q.mu.Lock()
-		s.release(run, q.now())
-		q.mu.Unlock()
-	}
+	s.release(e)
+	s.own.Unlock(e)
 	if s.custom != nil {
-		s.custom.Done(run.Key)
+		s.custom.Done(t.Key)
 	}
 }
 
-// release takes a key back from its worker. The caller holds the lock.
-func (s *Scheduler[K]) release(run *Run[K], now time.Duration) {
-	e := s.own.table.entry(run.Key, run.hash)
-	k := e.state.detailed()
+// release takes the key of a locked entry back from its worker.
+func (s *Scheduler[K]) release(e *keyqueue.Entry[K, keyState]) {
+	k := e.State.detailed()
+	k.phase = waiting
 	switch h := k.history; {
 	case h == nil:
 	case h.empty():
 		k.forgetHistory()
 	case h.awaitsRun():
 	case h.expiry == nil:
-		key := run.Key
+		key := e.Key
 		h.expiry = time.AfterFunc(h.retention(), func() { s.expire(key, h) })
 	default:
 		h.expiry.Reset(h.retention())
 	}
-	e.state.shrink()
-	s.own.done(e, now)
-	s.running--
+	e.State.shrink()
+	s.own.DoneLocked(e)
 }
 
 // expire forgets what a key has written, unless it has become busy again.
 func (s *Scheduler[K]) expire(key K, h *history) {
-	q := s.own
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	e := q.table.entry(key, hashOf(key))
-	if k := e.state.details; k != nil && k.history == h && !k.running && !h.awaitsRun() {
+	e := s.own.Lock(key)
+	defer s.own.Unlock(e)
+	if k := e.State.details; k != nil && k.history == h && k.phase == waiting && !h.awaitsRun() {
 		k.forgetHistory()
-		e.state.shrink()
+		e.State.shrink()
 	}
-	q.table.tidy(e)
-}
-
-func (d *details) forgetHistory() {
-	if d.history != nil && d.history.expiry != nil {
-		d.history.expiry.Stop()
-	}
-	d.history = nil
 }
 
 // StartWork says that the controller's sources have synced, and that its workers start.
-func (s *Scheduler[K]) StartWork() {
-	s.own.mu.Lock()
-	defer s.own.mu.Unlock()
-	s.rules.working = true
-}
+func (s *Scheduler[K]) StartWork() { s.rules.working.Store(true) }
 
 // State returns what there is to do. It visits every key.
 func (s *Scheduler[K]) State() State {
-	q := s.own
-	q.mu.Lock()
-	state := State{Started: s.rules.working, Running: s.running}
-	for e := range q.table.entries.all {
-		s.rules.count(&e.state, &state)
-	}
-	q.mu.Unlock()
+	state := State{Started: s.rules.working.Load()}
+	s.own.Each(func(e *keyqueue.Entry[K, keyState]) { s.rules.count(&e.State, &state) })
 	state.Queued = s.Queue().Len()
 	return state
 }
 
 // Hurry queues at once the keys that wait for a retry, a timer or the end of a delay.
 func (s *Scheduler[K]) Hurry() {
-	q, now := s.own, s.own.now()
 	var keys []K
-	q.mu.Lock()
-	for e := range q.table.entries.all {
-		if e.state.hasCause() && e.place != ready {
-			e.state.timer = min(e.state.timer, now)
-			keys = append(keys, e.key)
+	now := time.Since(s.rules.start)
+	s.own.Each(func(e *keyqueue.Entry[K, keyState]) {
+		if e.State.hasCause() && !e.Ready() {
+			e.State.timer = min(e.State.timer, now)
+			keys = append(keys, e.Key)
 		}
-	}
-	q.mu.Unlock()
+	})
 	for _, key := range keys {
 		s.Queue().Add(key)
 	}
@@ -324,13 +288,10 @@ func (s *Scheduler[K]) Hurry() {
 // Close shuts the queue down, and stops all timers. No key may be running.
 func (s *Scheduler[K]) Close() {
 	s.Queue().ShutDown()
-	q := s.own
-	q.ShutDown()
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	for e := range q.table.entries.all {
-		if e.state.details != nil {
-			e.state.forgetHistory()
+	s.own.ShutDown()
+	s.own.Each(func(e *keyqueue.Entry[K, keyState]) {
+		if e.State.details != nil {
+			e.State.forgetHistory()
 		}
-	}
+	})
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -16,27 +17,49 @@ import (
 
 	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/cache/informer"
+	"github.com/vane/vane/internal/control/keyqueue"
 	"github.com/vane/vane/internal/hooks"
+	"github.com/vane/vane/internal/observe/queuemetrics"
 	"github.com/vane/vane/internal/testing/testapi"
 )
 
-// plainKey is the plain meaning of a key's entry. Its place in the queue is the model's.
+// plainKey is the plain meaning of a key's entry. Its place in the queue is kept beside it.
 type plainKey struct {
 	world      world
 	causes     map[Trigger]int
 	timer      time.Time
 	failures   int
 	backingOff bool
-	run        *Run[int]
+	run        *Task[int]
 	writes     []hooks.Write
 	held       []Trigger
 }
 
 // reference drives a Scheduler, and works out beside it what that must do.
 type reference struct {
-	model
 	scheduler *Scheduler[int]
 	keys      []*plainKey
+
+	due      map[int]time.Time // of the pending keys
+	priority map[int]int
+	running  map[int]bool
+}
+
+func (r *reference) add(key, priority int, due time.Time) {
+	if earlier, pending := r.due[key]; pending {
+		priority, due = max(priority, r.priority[key]), slices.MinFunc([]time.Time{earlier, due}, time.Time.Compare)
+	}
+	r.due[key], r.priority[key] = due, priority
+}
+
+// ready returns the priority of each key that a worker could take.
+func (r *reference) ready() map[int]int {
+	ready := maps.Clone(r.priority)
+	maps.DeleteFunc(ready, func(key, _ int) bool {
+		due, pending := r.due[key]
+		return !pending || r.running[key] || due.After(time.Now())
+	})
+	return ready
 }
 
 func (r *reference) wake(key int, trigger Trigger) {
@@ -47,7 +70,7 @@ func (r *reference) wake(key int, trigger Trigger) {
 		return
 	case trigger == InitialList:
 		k.causes[trigger] = 1
-		r.add(key, LowPriority, time.Now())
+		r.add(key, keyqueue.LowPriority, time.Now())
 		return
 	case trigger != Echo || !k.backingOff:
 		r.add(key, 0, time.Now())
@@ -64,12 +87,12 @@ func (r *reference) event(key int, trigger Trigger) {
 	case Echo:
 		k.writes = append(k.writes, write)
 	}
-	r.scheduler.Add(key, Cause{Change: e}, AddOpts{Priority: PriorityOf(e)})
+	r.scheduler.Add(key, Cause{Change: e}, keyqueue.AddOpts{Priority: PriorityOf(e)})
 	r.wake(key, trigger)
 }
 
 func (r *reference) setTimer(key int, after time.Duration) {
-	r.scheduler.Add(key, Cause{}, AddOpts{After: after})
+	r.scheduler.Add(key, Cause{}, keyqueue.AddOpts{After: after})
 	r.add(key, 0, time.Now().Add(after))
 	if k, due := r.keys[key], time.Now().Add(after); k.timer.IsZero() || due.Before(k.timer) {
 		k.timer = due
@@ -97,7 +120,7 @@ func (r *reference) next() error {
 func (r *reference) finish(key int, failed bool) {
 	k := r.keys[key]
 	if failed {
-		r.scheduler.Add(key, Cause{}, AddOpts{RateLimited: true})
+		r.scheduler.Add(key, Cause{}, keyqueue.AddOpts{RateLimited: true})
 		r.add(key, 0, time.Now().Add(5*time.Millisecond<<k.failures))
 		k.causes[Retry] = 1
 		k.failures++
@@ -105,7 +128,7 @@ func (r *reference) finish(key int, failed bool) {
 		r.scheduler.Queue().Forget(key)
 		k.failures = 0
 	}
-	r.scheduler.Finish(k.run, Outcome{Ended: time.Now(), Writes: k.writes, BackingOff: failed})
+	r.scheduler.Finish(k.run, End{Ended: time.Now(), Writes: k.writes, BackingOff: failed})
 	delete(r.running, key)
 	k.run, k.writes, k.backingOff = nil, nil, failed
 	for _, trigger := range k.held {
@@ -162,7 +185,7 @@ func TestSchedulerAgreesWithAPlainReference(t *testing.T) {
 	for seed := range uint64(100) {
 		synctest.Test(t, func(t *testing.T) {
 			r := &reference{
-				model:     model{due: map[int]time.Time{}, priority: map[int]int{}, running: map[int]bool{}},
+				due: map[int]time.Time{}, priority: map[int]int{}, running: map[int]bool{},
 				scheduler: newScheduler(true, func(int, Cause, Decision) {}),
 			}
 			defer r.scheduler.Close()
@@ -191,7 +214,7 @@ func TestSchedulerAgreesWithAPlainReference(t *testing.T) {
 					}
 				}
 			}
-			if n := r.scheduler.own.table.entries.len; n > 0 {
+			if n := known(r.scheduler); n > 0 {
 				t.Errorf("seed %d: %d idle keys are still known", seed, n)
 			}
 		})
@@ -201,13 +224,13 @@ func TestSchedulerAgreesWithAPlainReference(t *testing.T) {
 func TestCustomQueueOrdersTheKeysAndTheSchedulerKeepsTheirCauses(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		custom := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](time.Hour, time.Hour))
-		w.scheduler = New(Options[string]{QueueOptions: QueueOptions[string]{Meter: noMeter{}}, Custom: custom, OnCause: w.scheduler.onCause})
+		w.scheduler = New(Options[string]{Queue: keyqueue.Options[string]{Meter: queuemetrics.New("")}, Custom: custom, OnCause: w.scheduler.onCause})
 		defer w.scheduler.Close()
 		w.scheduler.StartWork()
 		w.begin()
 		write, echo := w.edit(stamp)
 		w.deliver(echo)
-		w.scheduler.Add("key", Cause{}, AddOpts{RateLimited: true})
+		w.scheduler.Add("key", Cause{}, keyqueue.AddOpts{RateLimited: true})
 		w.end(true, write)
 
 		failed := time.Now()
@@ -217,7 +240,7 @@ func TestCustomQueueOrdersTheKeysAndTheSchedulerKeepsTheirCauses(t *testing.T) {
 		}
 		w.scheduler.Skip(&run)
 		time.Sleep(time.Minute)
-		if state := w.scheduler.State(); state != (State{Started: true}) || w.scheduler.own.table.entries.len > 0 {
+		if state := w.scheduler.State(); state != (State{Started: true}) || known(w.scheduler) > 0 {
 			t.Errorf("the key is still known, and the state is %+v", state)
 		}
 	})
@@ -235,13 +258,13 @@ func (b *broken) StillUndecodable() bool   { return !b.mended }
 
 func TestKeyQueuedOnlyForAnUndecodableObjectNeedNotRunOnceThatIsMended(t *testing.T) {
 	type add = func(*world, Cause)
-	bad := func(w *world, c Cause) { w.scheduler.Add("key", c, AddOpts{}) }
-	other := func(w *world, _ Cause) { w.scheduler.Add("key", Cause{}, AddOpts{}) }
+	bad := func(w *world, c Cause) { w.scheduler.Add("key", c, keyqueue.AddOpts{}) }
+	other := func(w *world, _ Cause) { w.scheduler.Add("key", Cause{}, keyqueue.AddOpts{}) }
 	fails := func(err error) add {
 		return func(w *world, _ Cause) {
 			run, _ := w.scheduler.Next()
-			w.scheduler.Add("key", Cause{}, AddOpts{RateLimited: true})
-			w.scheduler.Finish(&run, Outcome{Ended: time.Now(), Err: err, BackingOff: true})
+			w.scheduler.Add("key", Cause{}, keyqueue.AddOpts{RateLimited: true})
+			w.scheduler.Finish(&run, End{Ended: time.Now(), Err: err, BackingOff: true})
 		}
 	}
 	onIt, otherwise := fails(&informer.UndecodableError{}), fails(errors.New("no disk"))

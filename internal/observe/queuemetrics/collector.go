@@ -13,7 +13,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/vane/vane/internal/control/schedule"
+	"github.com/vane/vane/internal/control/keyqueue"
 )
 
 // maxDepthSeries bounds the priority label. Lower priorities are summed as "other".
@@ -107,7 +107,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 }
 
 func (g *group) sum() (totals, gauges) {
-	all, now := g.retired, gauges{Gauges: schedule.Gauges{Depth: map[int]int{}}}
+	all, now := g.retired, gauges{Gauges: keyqueue.Gauges{Depth: map[int]int{}}}
 	for _, read := range g.live {
 		t, one := (*read)()
 		all.merge(t)
@@ -148,7 +148,7 @@ func (h *histogram) metric(desc *prometheus.Desc, name string) prometheus.Metric
 
 // gauges describes a queue at one moment.
 type gauges struct {
-	schedule.Gauges
+	keyqueue.Gauges
 	unranked *int // the depth of a queue that has no priorities
 }
 

@@ -6,24 +6,24 @@ import (
 
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/vane/vane/internal/control/schedule"
+	"github.com/vane/vane/internal/control/keyqueue"
 )
 
 // New returns the meter of one of Vane's queues. Unless name is empty, the queue shows in the
 // metrics until it is shut down.
-func New(name string) schedule.Meter { return &ownMeter{name: name} }
+func New(name string) keyqueue.Meter { return &ownMeter{name: name} }
 
 type ownMeter struct {
 	totals
 	name string
 }
 
-func (m *ownMeter) Start(inspect func(func(schedule.Gauges))) (stop func()) {
+func (m *ownMeter) Start(inspect func(func(keyqueue.Gauges))) (stop func()) {
 	if m.name == "" {
 		return func() {}
 	}
 	return register(m.name, func() (t totals, g gauges) {
-		inspect(func(now schedule.Gauges) { t, g.Gauges = m.totals, now })
+		inspect(func(now keyqueue.Gauges) { t, g.Gauges = m.totals, now })
 		return t, g
 	})
 }
@@ -37,7 +37,7 @@ type providedMeter struct {
 }
 
 // Provided returns a meter that reports to p.
-func Provided(name string, p workqueue.MetricsProvider) schedule.Meter {
+func Provided(name string, p workqueue.MetricsProvider) keyqueue.Meter {
 	return &providedMeter{
 		depth:      p.NewDepthMetric(name),
 		adds:       p.NewAddsMetric(name),
@@ -64,7 +64,7 @@ func (m *providedMeter) Finished(d time.Duration) { m.worked.Observe(d.Seconds()
 
 // Start keeps the gauges of running work fresh until stop is called, since a
 // provider can't ask for them.
-func (m *providedMeter) Start(inspect func(func(schedule.Gauges))) (stop func()) {
+func (m *providedMeter) Start(inspect func(func(keyqueue.Gauges))) (stop func()) {
 	const interval = 500 * time.Millisecond
 	var (
 		mu    sync.Mutex
@@ -76,7 +76,7 @@ func (m *providedMeter) Start(inspect func(func(schedule.Gauges))) (stop func())
 		mu.Lock()
 		defer mu.Unlock()
 		if timer != nil {
-			inspect(func(g schedule.Gauges) {
+			inspect(func(g keyqueue.Gauges) {
 				m.unfinished.Set(g.Unfinished.Seconds())
 				m.longest.Set(g.Longest.Seconds())
 			})
