@@ -68,13 +68,19 @@ func TLSConfig(options []func(*tls.Config)) (config *tls.Config, hasCertificate 
 	return config, config.GetCertificate != nil || len(config.Certificates) > 0
 }
 
-// ServeTLS is Serve over TLS. Unless certs is nil, it runs certs meanwhile, and serves its certificate.
-func ServeTLS(ctx context.Context, server *http.Server, listener net.Listener, grace *time.Duration, config *tls.Config, certs CertSource) error {
-	group, ctx := errgroup.WithContext(ctx)
+// Run is Serve for a server from New. Its requests get the values of ctx, but not its end,
+// so that they can finish. Unless config is nil, it serves TLS. Unless certs is nil, it runs
+// certs meanwhile, and serves its certificate.
+func Run(ctx context.Context, server *http.Server, listener net.Listener, grace time.Duration, config *tls.Config, certs CertSource) error {
+	server.BaseContext = func(net.Listener) context.Context { return context.WithoutCancel(ctx) }
+	if config != nil {
+		listener = tls.NewListener(listener, config)
+	}
+	group, running := errgroup.WithContext(ctx)
 	if certs != nil {
 		config.GetCertificate = certs.GetCertificate
-		group.Go(func() error { return certs.Start(ctx) })
+		group.Go(func() error { return certs.Start(running) })
 	}
-	group.Go(func() error { return Serve(ctx, server, tls.NewListener(listener, config), grace) })
+	group.Go(func() error { return Serve(running, server, listener, &grace) })
 	return group.Wait()
 }

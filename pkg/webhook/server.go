@@ -126,5 +126,5 @@ func (s *DefaultServer) Start(ctx context.Context) error {
 	// Readiness fails as soon as the server is told to stop, while it finishes its requests.
 	defer context.AfterFunc(ctx, func() { s.serving.Store(false) })()
 	logger().Info("Serving webhooks", "address", listener.Addr().String())
-	return httpserve.ServeTLS(ctx, server, listener, new(callTimeout), config, certs)
+	return httpserve.Run(ctx, server, listener, callTimeout, config, certs)
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/vane/vane/internal/pki"
 	"github.com/vane/vane/internal/testing/testenv"
+	"github.com/vane/vane/pkg/manager"
 	"github.com/vane/vane/pkg/metrics"
 	"github.com/vane/vane/pkg/webhook"
 	"github.com/vane/vane/pkg/webhook/admission"
@@ -157,6 +158,18 @@ func TestStopLetsARequestFinishAndFailsReadiness(t *testing.T) {
 	close(release)
 	if got := <-answer; got != "cancelled: <nil>, failed: <nil>" {
 		t.Error(got)
+	}
+}
+
+func TestRequestsHaveTheValuesOfTheServersContext(t *testing.T) {
+	type tenant struct{}
+	options, ca := optionsWithFiles(t)
+	server := webhook.NewServer(options)
+	server.Register("/tenant", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.Context().Value(tenant{})) }))
+	run(t, manager.RunnableFunc(func(ctx context.Context) error { return server.Start(context.WithValue(ctx, tenant{}, "shop")) }))
+	awaitServing(t, server)
+	if got, err := get(urlOf(options.Port, "/tenant"), ca); got != "shop" {
+		t.Errorf("got %q, %v", got, err)
 	}
 }
 

@@ -183,10 +183,7 @@ func (s *server) serve(ctx context.Context) error {
 	s.mu.Unlock()
 
 	logger.Info("Serving metrics server", "bindAddress", listener.Addr().String(), "secure", s.opts.SecureServing)
-	if secure != nil {
-		return httpserve.ServeTLS(ctx, httpserve.New(mux), listener, new(httpserve.Grace), secure, certs)
-	}
-	return httpserve.Serve(ctx, httpserve.New(mux), listener, new(httpserve.Grace))
+	return httpserve.Run(ctx, httpserve.New(mux), listener, httpserve.Grace, secure, certs)
 }
 
 // routes fixes the set of handlers, and puts each behind the filter.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -33,6 +34,9 @@ func TestMain(m *testing.M) {
 
 var must = testenv.Must
 
+// testName is a key in the context that serve starts a server with.
+type testName struct{}
+
 // serve runs a server for the length of the test, and returns its address.
 func serve(t *testing.T, opts server.Options) string {
 	t.Helper()
@@ -40,7 +44,7 @@ func serve(t *testing.T, opts server.Options) string {
 	s, err := server.NewServer(opts, nil, nil)
 	must(t, err)
 	done := make(chan error)
-	go func() { done <- s.Start(t.Context()) }()
+	go func() { done <- s.Start(context.WithValue(t.Context(), testName{}, t.Name())) }()
 	t.Cleanup(func() { must(t, <-done) })
 	address := s.(interface{ GetBindAddr() string }).GetBindAddr
 	testenv.Eventually(t, "the server listens", func() bool { return address() != "" })
@@ -79,6 +83,14 @@ func TestServesRuntimeAndUsersOwnWorkQueueMetrics(t *testing.T) {
 		if !strings.Contains(body, want) {
 			t.Errorf("no %s", want)
 		}
+	}
+}
+
+func TestRequestsHaveTheValuesOfTheServersContext(t *testing.T) {
+	tell := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.Context().Value(testName{})) })
+	address := serve(t, server.Options{ExtraHandlers: map[string]http.Handler{"/name": tell}})
+	if got := get(t, "http://"+address+"/name").body; got != t.Name() {
+		t.Errorf("got %q", got)
 	}
 }
 
