@@ -3,6 +3,7 @@
 package review
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,46 +12,57 @@ import (
 	"net/http"
 
 	kjson "k8s.io/apimachinery/pkg/util/json"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 )
 
-// Refusal says why a request can't be handled.
-type Refusal struct {
-	Code int32 // an HTTP status
-	Err  error
-}
+var (
+	errEmpty    = errors.New("request body is empty")
+	errTooLarge = errors.New("request body is larger than the limit")
+)
 
 // Read decodes the body of r into review. It stops reading at either limit.
-func Read[T any](w http.ResponseWriter, r *http.Request, limits Limits, review *T) *Refusal {
-	malformed := func(err error) *Refusal { return &Refusal{http.StatusBadRequest, err} }
-	tooLarge := func() *Refusal {
-		return &Refusal{http.StatusRequestEntityTooLarge, fmt.Errorf(
-			"request body is larger than the limit of %d bytes, or of %d with each escape counted as one", limits.Body, limits.Content)}
-	}
-
+func Read[T any](w http.ResponseWriter, r *http.Request, limits Limits, review *T) error {
 	if r.Body == nil || r.Body == http.NoBody {
-		return malformed(errors.New("request body is empty"))
+		return errEmpty
 	}
 	contentType := r.Header.Get("Content-Type")
 	if mediaType, _, _ := mime.ParseMediaType(contentType); mediaType != "application/json" {
-		return malformed(fmt.Errorf("content type is %q, expected application/json", contentType))
+		return fmt.Errorf("content type is %q, expected application/json", contentType)
 	}
 	if r.ContentLength > limits.Body {
-		return tooLarge()
+		return limits.exceeded()
 	}
 	body, err := io.ReadAll(&contentReader{body: http.MaxBytesReader(w, r.Body, limits.Body), limit: limits.Content})
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return tooLarge()
+		return limits.exceeded()
 	}
 	if err != nil {
-		return malformed(fmt.Errorf("reading the request body: %w", err))
+		return fmt.Errorf("reading the request body: %w", err)
 	}
 	if len(body) == 0 {
-		return malformed(errors.New("request body is empty"))
+		return errEmpty
 	}
 	if err := kjson.Unmarshal(body, review); err != nil {
-		return malformed(fmt.Errorf("request body is malformed: %w", err))
+		return fmt.Errorf("request body is malformed: %w", err)
 	}
 	return nil
+}
+
+// Status returns the HTTP status for a request that is refused with err.
+func Status(err error) int32 {
+	if errors.Is(err, errTooLarge) {
+		return http.StatusRequestEntityTooLarge
+	}
+	return http.StatusBadRequest
+}
+
+// Recovered turns a handler's panic into an error. Call it from the deferred function, where the stack is
+// still the panic's: Kubernetes' panic handlers log that, and a program may have added a crash reporter to them.
+func Recovered(ctx context.Context, cause any) error {
+	for _, handle := range utilruntime.PanicHandlers {
+		handle(ctx, cause)
+	}
+	return fmt.Errorf("panic: %v [recovered]", cause)
 }
 
 // Write sends review. If that can't be encoded, the caller gets a plain HTTP error.
@@ -79,6 +91,10 @@ type Limits struct {
 	// Content counts each of JSON's escapes as one byte. Only escapes make an honest body
 	// far larger than its objects, and they are cheap to decode, where values are not.
 	Content int64
+}
+
+func (l Limits) exceeded() error {
+	return fmt.Errorf("%w of %d bytes, or of %d with each escape counted as one", errTooLarge, l.Body, l.Content)
 }
 
 // contentSize measures JSON text that may come in pieces.

@@ -23,17 +23,15 @@ const reviewKind = "AdmissionReview"
 func (wh *Webhook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// The two versions have the same fields.
 	var in admissionv1.AdmissionReview
-	refusal := review.Read(w, r, limits, &in)
-	if refusal == nil {
-		if err := checkReview(&in); err != nil {
-			refusal = &review.Refusal{Code: http.StatusBadRequest, Err: err}
-		}
+	err := review.Read(w, r, limits, &in)
+	if err == nil {
+		err = checkReview(&in)
 	}
 
 	var response Response
-	if refusal != nil {
-		wh.logger(nil).Error(refusal.Err, "Refused a request")
-		response = Errored(refusal.Code, refusal.Err)
+	if err != nil {
+		wh.logger(nil).Error(err, "Refused a request")
+		response = Errored(review.Status(err), err)
 	} else {
 		ctx := r.Context()
 		if wh.WithContextFunc != nil {

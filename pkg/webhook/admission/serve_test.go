@@ -3,15 +3,18 @@ package admission_test
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
 
+	"github.com/go-logr/logr"
 	"github.com/go-logr/logr/funcr"
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/vane/vane/pkg/log"
@@ -120,6 +123,22 @@ func counted(t *testing.T, name string) (sum float64) {
 		}
 	}
 	return sum
+}
+
+func TestRecoveredPanicIsLoggedAndReachesKubernetesPanicHandlers(t *testing.T) {
+	var reported, logged string
+	defer func(usual []func(context.Context, any)) { utilruntime.PanicHandlers = usual }(utilruntime.PanicHandlers)
+	utilruntime.PanicHandlers = append(utilruntime.PanicHandlers, func(_ context.Context, cause any) { reported += fmt.Sprint(cause) })
+	hook := &admission.Webhook{
+		Handler: admission.HandlerFunc(func(context.Context, admission.Request) admission.Response { panic("boom") }),
+		LogConstructor: func(logr.Logger, *admission.Request) logr.Logger {
+			return funcr.New(func(_, line string) { logged += line }, funcr.Options{})
+		},
+	}
+	hook.Handle(t.Context(), creating("{}"))
+	if reported != "boom" || strings.Count(logged, `"stacktrace"`) != 1 || !strings.Contains(logged, t.Name()) {
+		t.Errorf("reported %q, and logged %s", reported, logged)
+	}
 }
 
 func TestPanicIsCountedAndRejectsUnlessRecoveryIsOff(t *testing.T) {

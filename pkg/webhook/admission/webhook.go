@@ -8,9 +8,7 @@ package admission
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
-	"runtime/debug"
 
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
@@ -18,6 +16,7 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/klog/v2"
 
+	"github.com/vane/vane/internal/webhook/review"
 	"github.com/vane/vane/pkg/log"
 	"github.com/vane/vane/pkg/metrics"
 )
@@ -87,9 +86,7 @@ func (wh *Webhook) call(ctx context.Context, req Request) (response Response) {
 		if wh.RecoverPanic != nil && !*wh.RecoverPanic {
 			panic(cause)
 		}
-		err := fmt.Errorf("panic: %v [recovered]", cause)
-		log.FromContext(ctx).Error(err, "The handler panicked", "stacktrace", string(debug.Stack()))
-		response = Errored(http.StatusInternalServerError, err)
+		response = Errored(http.StatusInternalServerError, review.Recovered(ctx, cause))
 	}()
 	return wh.Handler.Handle(ctx, req)
 }

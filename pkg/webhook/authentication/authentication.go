@@ -96,9 +96,9 @@ func (wh *Webhook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		req      Request
 		response Response
 	)
-	if refusal := review.Read(w, r, limits, &req.TokenReview); refusal != nil {
-		logger.Error(refusal.Err, "Refused a request")
-		response = Errored(refusal.Err)
+	if err := review.Read(w, r, limits, &req.TokenReview); err != nil {
+		logger.Error(err, "Refused a request")
+		response = Errored(err)
 	} else if req.Spec.Token == "" {
 		response = Errored(errors.New("token is empty"))
 	} else {

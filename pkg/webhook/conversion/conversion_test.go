@@ -14,6 +14,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
 	gizmo "github.com/vane/vane/internal/testing/testgizmo"
 	"github.com/vane/vane/pkg/client"
@@ -122,6 +123,17 @@ func TestFailureNamesTheObjectAndTheCause(t *testing.T) {
 		if got.Result.Status != "Failure" || !strings.Contains(got.Result.Message, tc.want) || got.ConvertedObjects != nil {
 			t.Errorf("want %q, got %+v", tc.want, got)
 		}
+	}
+}
+
+func TestPanicReachesKubernetesPanicHandlers(t *testing.T) {
+	var reported string
+	defer func(usual []func(context.Context, any)) { utilruntime.PanicHandlers = usual }(utilruntime.PanicHandlers)
+	utilruntime.PanicHandlers = append(utilruntime.PanicHandlers, func(_ context.Context, cause any) { reported += fmt.Sprint(cause) })
+	boom := func(context.Context, *gizmo.V2, *gizmo.V1) error { panic("boom") }
+	convert(t, handlerWith(t, conversion.NewSpokeConverter(&gizmo.V2{}, nil, boom), spoke(&gizmo.V3{}, new(int))), "v1", twoHours["v2"])
+	if reported != "boom" {
+		t.Errorf("reported %q", reported)
 	}
 }
 

@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"runtime/debug"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -83,20 +82,19 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		r.Header = http.Header{"Content-Type": {runtime.ContentTypeJSON}}
 	}
 	var in lazyReview
-	refusal := review.Read(w, r, limits, &in)
-	if refusal == nil && in.Request == nil {
-		refusal = &review.Refusal{Code: http.StatusBadRequest, Err: errors.New("the ConversionReview has no request")}
+	err := review.Read(w, r, limits, &in)
+	if err == nil && in.Request == nil {
+		err = errors.New("the ConversionReview has no request")
 	}
-	if refusal != nil {
-		logger.Error(refusal.Err, "Refused a request")
-		http.Error(w, refusal.Err.Error(), int(refusal.Code))
+	if err != nil {
+		logger.Error(err, "Refused a request")
+		http.Error(w, err.Error(), int(review.Status(err)))
 		return
 	}
 
 	out := answer{TypeMeta: in.TypeMeta}
 	response := &out.Response
 	response.UID, response.Result = in.Request.UID, metav1.Status{Status: metav1.StatusSuccess}
-	var err error
 	if response.ConvertedObjects, err = h.convertAll(log.IntoContext(r.Context(), logger), in.Request.Objects, in.Request.DesiredAPIVersion); err != nil {
 		logger.Error(err, "Conversion failed", "requestID", in.Request.UID)
 		response.Result = metav1.Status{Status: metav1.StatusFailure, Message: err.Error()}
@@ -137,8 +135,7 @@ func (h *handler) convert(ctx context.Context, raw []byte, wanted schema.GroupVe
 	defer func() {
 		if cause := recover(); cause != nil {
 			panics.Inc()
-			err = fmt.Errorf("panic: %v [recovered]", cause)
-			log.FromContext(ctx).Error(err, "A conversion panicked", "stacktrace", string(debug.Stack()))
+			err = review.Recovered(ctx, cause)
 		}
 	}()
 
