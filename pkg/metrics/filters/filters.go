@@ -15,17 +15,23 @@ import (
 	"github.com/go-logr/logr"
 	authnv1 "k8s.io/api/authentication/v1"
 	authzv1 "k8s.io/api/authorization/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/cache"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	authnclient "k8s.io/client-go/kubernetes/typed/authentication/v1"
 	authzclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/vane/vane/internal/backoff"
 	metricsserver "github.com/vane/vane/pkg/metrics/server"
 )
 
 // reviewTimeout limits the two reviews of one request together.
 const reviewTimeout = 10 * time.Second
+
+// retryDelay leaves room for five attempts within reviewTimeout.
+var retryDelay = backoff.Doubling{First: 500 * time.Millisecond, Limit: 4 * time.Second}
 
 // WithAuthenticationAndAuthorization is a FilterProvider that admits a request
 // only if the API server knows its bearer token, and RBAC grants that user the
@@ -41,30 +47,22 @@ func WithAuthenticationAndAuthorization(config *rest.Config, httpClient *http.Cl
 		return nil, fmt.Errorf("creating the clients for access reviews: %w", err)
 	}
 	return func(log logr.Logger, handler http.Handler) (http.Handler, error) {
-		return &guard{reviews: reviews, log: log, next: handler}, nil
+		return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+			status, refusal := reviews.decide(req, log)
+			if status == http.StatusOK {
+				handler.ServeHTTP(w, req)
+				return
+			}
+			if status == http.StatusUnauthorized {
+				w.Header().Set("WWW-Authenticate", "Bearer")
+			}
+			http.Error(w, refusal, status)
+		}), nil
 	}, nil
 }
 
-type guard struct {
-	reviews *reviewer
-	log     logr.Logger
-	next    http.Handler
-}
-
-func (g *guard) ServeHTTP(w http.ResponseWriter, req *http.Request) {
-	status, refusal := g.decide(req)
-	if status == http.StatusOK {
-		g.next.ServeHTTP(w, req)
-		return
-	}
-	if status == http.StatusUnauthorized {
-		w.Header().Set("WWW-Authenticate", "Bearer")
-	}
-	http.Error(w, refusal, status)
-}
-
 // decide gives the cause of a failed review to the log, and not to the caller.
-func (g *guard) decide(req *http.Request) (status int, refusal string) {
+func (r *reviewer) decide(req *http.Request, log logr.Logger) (status int, refusal string) {
 	token := bearerToken(req.Header.Get("Authorization"))
 	if token == "" {
 		return http.StatusUnauthorized, "Unauthorized"
@@ -72,17 +70,17 @@ func (g *guard) decide(req *http.Request) (status int, refusal string) {
 	ctx, cancel := context.WithTimeout(req.Context(), reviewTimeout)
 	defer cancel()
 
-	user, err := g.reviews.authenticate(ctx, token)
+	user, err := r.authenticate(ctx, token)
 	if err != nil {
-		g.log.Error(err, "Could not review a token; the operator needs to create tokenreviews.authentication.k8s.io")
+		log.Error(err, "Could not review a token; the operator needs to create tokenreviews.authentication.k8s.io")
 		return http.StatusInternalServerError, "Authentication failed"
 	}
 	if user == nil {
 		return http.StatusUnauthorized, "Unauthorized"
 	}
-	allowed, err := g.reviews.authorize(ctx, user, strings.ToLower(req.Method), req.URL.Path)
+	allowed, err := r.authorize(ctx, user, strings.ToLower(req.Method), req.URL.Path)
 	if err != nil {
-		g.log.Error(err, "Could not review access; the operator needs to create subjectaccessreviews.authorization.k8s.io", "user", user.Username)
+		log.Error(err, "Could not review access; the operator needs to create subjectaccessreviews.authorization.k8s.io", "user", user.Username)
 		return http.StatusInternalServerError, "Authorization for user " + user.Username + " failed"
 	}
 	if !allowed {
@@ -144,7 +142,7 @@ func newReviewer(config *rest.Config, httpClient *http.Client) (*reviewer, error
 
 // authenticate returns nil for a token that the server does not accept.
 func (r *reviewer) authenticate(ctx context.Context, token string) (*authnv1.UserInfo, error) {
-	return cached(r.users, []byte(token), func() (*authnv1.UserInfo, error) {
+	return cached(ctx, r.users, []byte(token), func() (*authnv1.UserInfo, error) {
 		review, err := r.tokens.Create(ctx, &authnv1.TokenReview{Spec: authnv1.TokenReviewSpec{Token: token}}, metav1.CreateOptions{})
 		if err != nil || !review.Status.Authenticated {
 			return nil, err
@@ -168,20 +166,23 @@ func (r *reviewer) authorize(ctx context.Context, user *authnv1.UserInfo, verb, 
 	if err != nil {
 		return false, err
 	}
-	return cached(r.decisions, question, func() (bool, error) {
+	return cached(ctx, r.decisions, question, func() (bool, error) {
 		review, err := r.access.Create(ctx, &authzv1.SubjectAccessReview{Spec: spec}, metav1.CreateOptions{})
 		return err == nil && review.Status.Allowed, err
 	})
 }
 
 // cached returns a recent answer to question, or asks. The zero answer is a no.
-func cached[A comparable](answers *cache.LRUExpireCache, question []byte, ask func() (A, error)) (A, error) {
+func cached[A comparable](ctx context.Context, answers *cache.LRUExpireCache, question []byte, ask func() (A, error)) (A, error) {
 	key := sha256.Sum256(question)
 	if known, ok := answers.Get(key); ok {
 		return known.(A), nil
 	}
 	var no A
 	answer, err := ask()
+	for failures := 0; isTransient(err) && backoff.Sleep(ctx, retryDelay.Delay(failures)); failures++ {
+		answer, err = ask()
+	}
 	switch {
 	case err != nil:
 		return no, err
@@ -191,4 +192,10 @@ func cached[A comparable](answers *cache.LRUExpireCache, question []byte, ask fu
 		answers.Add(key, answer, allowedTTL)
 	}
 	return answer, nil
+}
+
+// isTransient covers what client-go doesn't repeat for a POST. It does when the server sends Retry-After.
+func isTransient(err error) bool {
+	return apierrors.IsInternalError(err) || apierrors.IsTimeout(err) || apierrors.IsTooManyRequests(err) ||
+		utilnet.IsConnectionReset(err) || utilnet.IsHTTP2ConnectionLost(err)
 }

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/go-logr/logr"
@@ -61,10 +62,15 @@ func newToken(t *testing.T, scraper bool) string {
 type counting struct {
 	http.RoundTripper
 	requests int
+	// fault, if set, answers every other request, beginning with the first.
+	fault func() (*http.Response, error)
 }
 
 func (c *counting) RoundTrip(req *http.Request) (*http.Response, error) {
 	c.requests++
+	if c.fault != nil && c.requests%2 == 1 {
+		return c.fault()
+	}
 	return c.RoundTripper.RoundTrip(req)
 }
 
@@ -107,6 +113,26 @@ func TestOnlyWhatRBACGrantsPassesAndAnswersAreRemembered(t *testing.T) {
 		wantStatus(t, handler, http.MethodGet, "/metrics", stranger, http.StatusForbidden)
 		wantStatus(t, handler, http.MethodGet, "/metrics", "not-a-token", http.StatusUnauthorized)
 		wantStatus(t, handler, http.MethodGet, "/metrics", "", http.StatusUnauthorized)
+	}
+}
+
+func TestAReviewThatFailsOnceIsRepeated(t *testing.T) {
+	token := newToken(t, true)
+	status := func(code int) func() (*http.Response, error) {
+		return func() (*http.Response, error) { return &http.Response{StatusCode: code, Body: http.NoBody}, nil }
+	}
+	for name, fault := range map[string]func() (*http.Response, error){
+		"reset":          func() (*http.Response, error) { return nil, syscall.ECONNRESET },
+		"internal error": status(http.StatusInternalServerError),
+		"timeout":        status(http.StatusGatewayTimeout),
+		"throttled":      status(http.StatusTooManyRequests),
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			handler, reviews := guarded(t, testenv.Config(t), logr.Discard())
+			reviews.fault = fault
+			wantStatus(t, handler, http.MethodGet, "/metrics", token, http.StatusOK)
+		})
 	}
 }
 
