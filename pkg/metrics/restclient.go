@@ -3,7 +3,6 @@ package metrics
 import (
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -37,8 +36,6 @@ func RegisterRESTClientMetrics(metrics ...RESTClientMetric) {
 	RegisterRESTClientMetricsWithOptions(RESTClientMetricsOptions{}, metrics...)
 }
 
-var registering sync.Mutex
-
 // RegisterRESTClientMetricsWithOptions is [RegisterRESTClientMetrics] with
 // options. Like Prometheus's MustRegister, it panics if it is misused.
 func RegisterRESTClientMetricsWithOptions(opts RESTClientMetricsOptions, metrics ...RESTClientMetric) {
@@ -54,22 +51,20 @@ func RegisterRESTClientMetricsWithOptions(opts RESTClientMetricsOptions, metrics
 	}
 	bytes := append([]float64{64, 256, 512}, prometheus.ExponentialBuckets(1024, 4, 8)...)
 
-	registering.Lock()
-	defer registering.Unlock()
 	for _, metric := range metrics {
 		switch metric {
 		case MetricRequestLatency:
-			turnOn(&restmetrics.Latency, histogram("request_duration_seconds", "Time that a request to the API server took.", seconds, "verb", "host"))
+			restmetrics.Latency.TurnOn(Registry, histogram("request_duration_seconds", "Time that a request to the API server took.", seconds, "verb", "host"))
 		case MetricDNSResolutionLatency:
-			turnOn(&restmetrics.ResolverLatency, histogram("dns_resolution_duration_seconds", "Time that resolving the API server's name took.", seconds, "host"))
+			restmetrics.ResolverLatency.TurnOn(Registry, histogram("dns_resolution_duration_seconds", "Time that resolving the API server's name took.", seconds, "host"))
 		case MetricRequestSize:
-			turnOn(&restmetrics.RequestSize, histogram("request_size_bytes", "Size of a request's body.", bytes, "verb", "host"))
+			restmetrics.RequestSize.TurnOn(Registry, histogram("request_size_bytes", "Size of a request's body.", bytes, "verb", "host"))
 		case MetricResponseSize:
-			turnOn(&restmetrics.ResponseSize, histogram("response_size_bytes", "Size of a response's body.", bytes, "verb", "host"))
+			restmetrics.ResponseSize.TurnOn(Registry, histogram("response_size_bytes", "Size of a response's body.", bytes, "verb", "host"))
 		case MetricRateLimiterLatency:
-			turnOn(&restmetrics.RateLimiterLatency, histogram("rate_limiter_duration_seconds", "Time that a request waited for the client's rate limiter.", seconds, "verb", "host"))
+			restmetrics.RateLimiterLatency.TurnOn(Registry, histogram("rate_limiter_duration_seconds", "Time that a request waited for the client's rate limiter.", seconds, "verb", "host"))
 		case MetricRequestRetry:
-			turnOn(&restmetrics.Retries, prometheus.NewCounterVec(prometheus.CounterOpts{
+			restmetrics.Retries.TurnOn(Registry, prometheus.NewCounterVec(prometheus.CounterOpts{
 				Name: "rest_client_request_retries_total",
 				Help: "Requests to the API server that were retries.",
 			}, []string{"code", "verb", "host"}))
@@ -88,14 +83,4 @@ func histogram(name, help string, buckets []float64, labels ...string) *promethe
 		NativeHistogramMaxBucketNumber:  100,
 		NativeHistogramMinResetDuration: time.Hour,
 	}, labels)
-}
-
-func turnOn[V any, P interface {
-	*V
-	prometheus.Collector
-}](series *restmetrics.Series[V], vector P) {
-	if series.Load() == nil {
-		Registry.MustRegister(vector)
-		series.Store(vector)
-	}
 }

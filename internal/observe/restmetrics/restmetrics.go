@@ -17,13 +17,13 @@ import (
 	hooks "k8s.io/client-go/tools/metrics"
 )
 
-// The series that the hooks feed. They can be set at any time,
+// The series that the hooks feed. They can be turned on at any time,
 // unlike the hooks, which client-go reads without a lock.
 var (
-	Results, Retries            Series[prometheus.CounterVec]   // code, method or verb, host
-	Latency, RateLimiterLatency Series[prometheus.HistogramVec] // verb, host
-	RequestSize, ResponseSize   Series[prometheus.HistogramVec] // verb, host
-	ResolverLatency             Series[prometheus.HistogramVec] // host
+	Results, Retries            Series // counters by code, method or verb, and host
+	Latency, RateLimiterLatency Series // histograms by verb and host
+	RequestSize, ResponseSize   Series // histograms by verb and host
+	ResolverLatency             Series // a histogram by host
 )
 
 var mu sync.Mutex
@@ -33,108 +33,90 @@ var mu sync.Mutex
 func Attach() {
 	mu.Lock()
 	defer mu.Unlock()
-	if _, ours := hooks.RequestResult.(result); !ours {
-		hooks.RequestResult = result{Results.newFeed(), hooks.RequestResult}
-	}
-	if _, ours := hooks.RequestRetry.(retry); !ours {
-		hooks.RequestRetry = retry{Retries.newFeed(), hooks.RequestRetry}
-	}
-	if _, ours := hooks.RequestLatency.(latency); !ours {
-		hooks.RequestLatency = latency{Latency.newFeed(), hooks.RequestLatency}
-	}
-	if _, ours := hooks.RateLimiterLatency.(latency); !ours {
-		hooks.RateLimiterLatency = latency{RateLimiterLatency.newFeed(), hooks.RateLimiterLatency}
-	}
-	if _, ours := hooks.RequestSize.(size); !ours {
-		hooks.RequestSize = size{RequestSize.newFeed(), hooks.RequestSize}
-	}
-	if _, ours := hooks.ResponseSize.(size); !ours {
-		hooks.ResponseSize = size{ResponseSize.newFeed(), hooks.ResponseSize}
-	}
-	if _, ours := hooks.ResolverLatency.(resolver); !ours {
-		hooks.ResolverLatency = resolver{ResolverLatency.newFeed(), hooks.ResolverLatency}
+	attach[result](&hooks.RequestResult, &Results)
+	attach[retry](&hooks.RequestRetry, &Retries)
+	attach[latency](&hooks.RequestLatency, &Latency)
+	attach[latency](&hooks.RateLimiterLatency, &RateLimiterLatency)
+	attach[size](&hooks.RequestSize, &RequestSize)
+	attach[size](&hooks.ResponseSize, &ResponseSize)
+	attach[resolver](&hooks.ResolverLatency, &ResolverLatency)
+}
+
+// attach wraps the hook in a W, which must implement H.
+func attach[W ~wrapper[H], H any](hook *H, series *Series) {
+	if _, ours := any(*hook).(W); !ours {
+		*hook = any(W{feed{series, series.feeds.Add(1)}, *hook}).(H)
 	}
 }
 
-// Series holds a Prometheus vector, or nil while the metric is off.
-type Series[V any] struct {
-	atomic.Pointer[V]
-	feeds atomic.Int32 // how many there have been
+// Series is one metric. It is off until it is given a vector.
+type Series struct {
+	vector atomic.Value // a *prometheus.CounterVec or a *prometheus.HistogramVec
+	feeds  atomic.Int32 // how many there have been
+}
+
+// TurnOn registers vector and feeds it from now on, unless the series is on already.
+func (s *Series) TurnOn(registry prometheus.Registerer, vector prometheus.Collector) {
+	if s.vector.CompareAndSwap(nil, vector) {
+		registry.MustRegister(vector)
+	}
 }
 
 // feed is one wrapper's access to a series. A library that has replaced a wrapper may still
 // call it, so only the newest feed counts, and no request is counted twice.
-type feed[V any] struct {
-	series *Series[V]
+type feed struct {
+	series *Series
 	number int32
 }
 
-func (s *Series[V]) newFeed() feed[V] { return feed[V]{s, s.feeds.Add(1)} }
-
-// vector returns nil if there is nothing to count in.
-func (f feed[V]) vector() *V {
+func (f feed) add(value float64, labels ...string) {
 	if f.number != f.series.feeds.Load() {
-		return nil
+		return
 	}
-	return f.series.Load()
+	switch vector := f.series.vector.Load().(type) {
+	case *prometheus.CounterVec:
+		vector.WithLabelValues(labels...).Add(value)
+	case *prometheus.HistogramVec:
+		vector.WithLabelValues(labels...).Observe(value)
+	}
 }
 
-type result struct {
-	feed[prometheus.CounterVec]
-	next hooks.ResultMetric
+// wrapper feeds a series, and passes the call on to what the hook held before.
+type wrapper[H any] = struct {
+	feed
+	next H
 }
+
+// Each of client-go's interfaces has a method of its own, and so needs a type.
+type (
+	result   wrapper[hooks.ResultMetric]
+	retry    wrapper[hooks.RetryMetric]
+	latency  wrapper[hooks.LatencyMetric]
+	size     wrapper[hooks.SizeMetric]
+	resolver wrapper[hooks.ResolverLatencyMetric]
+)
 
 func (h result) Increment(ctx context.Context, code, method, host string) {
-	if series := h.vector(); series != nil {
-		series.WithLabelValues(code, method, host).Inc()
-	}
+	h.add(1, code, method, host)
 	h.next.Increment(ctx, code, method, host)
 }
 
-type retry struct {
-	feed[prometheus.CounterVec]
-	next hooks.RetryMetric
-}
-
 func (h retry) IncrementRetry(ctx context.Context, code, method, host string) {
-	if series := h.vector(); series != nil {
-		series.WithLabelValues(code, method, host).Inc()
-	}
+	h.add(1, code, method, host)
 	h.next.IncrementRetry(ctx, code, method, host)
 }
 
-type latency struct {
-	feed[prometheus.HistogramVec]
-	next hooks.LatencyMetric
-}
-
 func (h latency) Observe(ctx context.Context, verb string, u url.URL, took time.Duration) {
-	if series := h.vector(); series != nil {
-		series.WithLabelValues(verb, u.Host).Observe(took.Seconds())
-	}
+	h.add(took.Seconds(), verb, u.Host)
 	h.next.Observe(ctx, verb, u, took)
 }
 
-type size struct {
-	feed[prometheus.HistogramVec]
-	next hooks.SizeMetric
-}
-
 func (h size) Observe(ctx context.Context, verb, host string, bytes float64) {
-	if series := h.vector(); series != nil {
-		series.WithLabelValues(verb, host).Observe(bytes)
-	}
+	h.add(bytes, verb, host)
 	h.next.Observe(ctx, verb, host, bytes)
 }
 
-type resolver struct {
-	feed[prometheus.HistogramVec]
-	next hooks.ResolverLatencyMetric
-}
-
 func (h resolver) Observe(ctx context.Context, host string, took time.Duration) {
-	if series := h.vector(); series != nil {
-		series.WithLabelValues(host).Observe(took.Seconds())
-	}
+	h.add(took.Seconds(), host)
 	h.next.Observe(ctx, host, took)
 }

@@ -34,7 +34,7 @@ func TestEachRequestIsCountedOnceByUsAndByAnotherLibrary(t *testing.T) {
 			original := hooks.RequestResult
 			defer func() { hooks.RequestResult = original }()
 			ours := prometheus.NewCounterVec(prometheus.CounterOpts{Name: "requests"}, []string{"code", "method", "host"})
-			Results.Store(ours)
+			Results.vector.Store(ours)
 
 			var other library
 			initialize(&other)

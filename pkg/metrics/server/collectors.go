@@ -14,18 +14,16 @@ import (
 // a program which uses only Vane's client or cache keeps client-go's hooks for
 // itself. It is done at init, since client-go reads its hooks without a lock.
 func init() {
-	requests := prometheus.NewCounterVec(prometheus.CounterOpts{
+	restmetrics.Results.TurnOn(metrics.Registry, prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "rest_client_requests_total",
 		Help: "Requests to the API server, by status code, method and host.",
-	}, []string{"code", "method", "host"})
+	}, []string{"code", "method", "host"}))
+	restmetrics.Attach()
 
 	metrics.Registry.MustRegister(
-		requests,
 		collectors.NewGoCollector(collectors.WithGoCollectorRuntimeMetrics(collectors.MetricsAll)),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 	)
-	restmetrics.Results.Store(requests)
-	restmetrics.Attach()
 	queuemetrics.ServeFrom(metrics.Registry)
 	workqueue.SetProvider(queuemetrics.Provider)
 }
