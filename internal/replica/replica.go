@@ -24,8 +24,9 @@ type Host interface {
 	Elects() bool
 	// OnEveryReplica has work run once the caches are ready, ahead of the election.
 	OnEveryReplica(name string, work func(context.Context) error)
-	// ForbidPrefill keeps a standby from filling caches for sources that it can't see.
-	ForbidPrefill()
+	// AddOpaqueSource tells of a source of the program's own, which may have others inside.
+	// A standby then fills the caches of all unclaimed sources, unless any call had warm false.
+	AddOpaqueSource(warm bool)
 	// AddShardGroup has the replicas divide the keys of a controller.
 	AddShardGroup(controller string) (*sharding.Group, error)
 }

@@ -71,6 +71,11 @@ func (cc *cacheCollector) Collect(out chan<- prometheus.Metric) {
 
 func (inf *sharedInformer) errorReporter(t *decode.Type) func(context.Context, error) {
 	return func(ctx context.Context, err error) {
+		if inf.unused.Load() {
+			// The program may never watch this kind. If it does, the next attempt is reported.
+			log.FromContext(ctx).V(1).Info("Can't fill a cache ahead of the election", "kind", t.Kind().GroupKind().String(), "error", err)
+			return
+		}
 		watchErrors.WithLabelValues(kindLabels(t.Kind())...).Inc()
 		handler := *inf.onWatchError.Load()
 		if handler == nil {

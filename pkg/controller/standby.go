@@ -42,8 +42,8 @@ func (c *controller[request]) prepare(src source.TypedSource[request]) {
 	if visible && c.standsBy(h) {
 		own.Locate() // now, while the caches have not started
 	}
-	if h != nil && isOpaque(src) && c.NeedLeaderElection() && !c.wantsWarmth() {
-		h.ForbidPrefill()
+	if h != nil && isOpaque(src) && c.NeedLeaderElection() {
+		h.AddOpaqueSource(c.wantsWarmth())
 	}
 }
 

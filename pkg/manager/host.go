@@ -16,13 +16,21 @@ type host struct {
 	// added counts the runnables that Add has taken, and warmers those with a Warmup.
 	added, warmers atomic.Int64
 	starting       atomic.Int32
-	noPrefill      atomic.Bool
+	// opaque says that the leader's work has a runnable or a source that may have sources
+	// inside, and keepCold that one of those must not be warmed.
+	opaque, keepCold atomic.Bool
 }
 
 func (h *host) Cluster() *hooks.Cluster { return h.m.hooks }
 func (h *host) Starting() *atomic.Int32 { return &h.starting }
 func (h *host) Elects() bool            { return h.m.election.elector != nil }
-func (h *host) ForbidPrefill()          { h.noPrefill.Store(true) }
+
+func (h *host) AddOpaqueSource(warm bool) {
+	if !warm {
+		h.keepCold.Store(true)
+	}
+	h.opaque.Store(true)
+}
 
 // Adopt can't recognize c in a wrapper, so it looks at what Add has taken meanwhile.
 func (h *host) Adopt(c replica.Controller, add func() error) error {
@@ -37,18 +45,18 @@ func (h *host) OnEveryReplica(name string, work func(context.Context) error) {
 	h.m.groups[replicaWork].add(task{name: name, run: work})
 }
 
-// prefillRetries paces the attempts on kinds that the server lacks.
+// prefillRetries paces the looks for work that is added late, and for kinds that the server lacks.
 var prefillRetries = backoff.Doubling{First: 50 * time.Millisecond, Limit: 10 * time.Second}
 
-// prefill has a standby fill the caches of the sources that no controller has claimed.
-// A CacheSyncTimeout after the election, it stops the informers that are still unused.
+// prefill has a standby fill the caches of the sources that no controller has claimed, if
+// there is anything that could hold them. A CacheSyncTimeout after the election, it stops
+// the informers that are still unused.
 func (h *host) prefill(ctx context.Context) error {
-	for attempt, done := 0, false; !done && h.m.hooks.Term.Load() == nil && !h.noPrefill.Load(); attempt++ {
-		done = true
-		for _, c := range h.m.hooks.Caches() {
-			done = c.Prefill() && done
+	for attempt := 0; h.m.hooks.Term.Load() == nil && !h.keepCold.Load(); attempt++ {
+		if h.opaque.Load() && h.prefillCaches() {
+			break
 		}
-		if !done && !backoff.Sleep(ctx, prefillRetries.Delay(attempt)) {
+		if !backoff.Sleep(ctx, prefillRetries.Delay(attempt)) {
 			return nil
 		}
 	}
@@ -62,4 +70,12 @@ func (h *host) prefill(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+func (h *host) prefillCaches() (done bool) {
+	done = true
+	for _, c := range h.m.hooks.Caches() {
+		done = c.Prefill() && done
+	}
+	return done
 }

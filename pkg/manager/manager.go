@@ -154,12 +154,16 @@ func (m *manager) Add(r Runnable) error {
 	if r == nil {
 		return errors.New("cannot add a nil Runnable")
 	}
-	if c, ok := r.(replica.Controller); ok {
+	c, isController := r.(replica.Controller)
+	if isController {
 		if err := c.JoinHost(m.host, true); err != nil {
 			return err
 		}
 	}
 	p, filled := phaseOf(r), cacheOf(r)
+	if p == leaderWork && !isController {
+		m.host.opaque.Store(true)
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.stopping {

@@ -2,11 +2,16 @@ package manager_test
 
 import (
 	"context"
+	"errors"
+	"net/http"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/vane/vane/internal/testing/faultproxy"
@@ -42,6 +47,9 @@ func (ownDefaults) GetControllerOptions() config.Controller {
 }
 
 func onlyStart(r manager.Runnable) manager.Runnable { return manager.RunnableFunc(r.Start) }
+
+// mayHoldAController has a standby fill the caches of all sources that it knows of.
+var mayHoldAController = manager.RunnableFunc(func(context.Context) error { return nil })
 
 func configMapSource(p *peer) source.SyncingSource {
 	return source.Kind[client.Object](p.GetCache(), &corev1.ConfigMap{}, &handler.EnqueueRequestForObject{})
@@ -115,6 +123,10 @@ func TestAStandbyLeavesColdWhatIsNotToBeWarmed(t *testing.T) {
 		"a controller that the manager's wrapper leaves out": {setUp: func(p *peer) error {
 			return forConfigMaps(wrappingManager{p.Manager, func(manager.Runnable) manager.Runnable { return nil }}).Complete(p)
 		}},
+		"a source that is never used, where nothing is wrapped": {setUp: func(p *peer) error {
+			configMapSource(p)
+			return nil
+		}},
 		"a source that is made when it starts": {log: "can't tell what a source watches", setUp: func(p *peer) error {
 			return watching(p, source.Func(func(ctx context.Context, q workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
 				return configMapSource(p).Start(ctx, q)
@@ -156,6 +168,7 @@ func TestTheInformerOfASourceThatNeverStartsIsDropped(t *testing.T) {
 	standby.Manager = newManager(t, config, opts)
 	configMapSource(standby)
 	source.Kind(standby.GetCache(), &corev1.Secret{}, &handler.TypedEnqueueRequestForObject[*corev1.Secret]{})
+	must(t, standby.Add(mayHoldAController))
 	start(t, standby.Manager)
 	await(t, "the standby to list", asked)
 	testenv.Eventually(t, "the standby to watch", func() bool { return standby.tap.OpenWatches() > 0 && standby.requests("configmaps", true) > 0 })
@@ -165,6 +178,29 @@ func TestTheInformerOfASourceThatNeverStartsIsDropped(t *testing.T) {
 	must(t, leader.stop(t))
 	await(t, "the election", standby.Elected())
 	testenv.Eventually(t, "the watches to end", func() bool { return standby.tap.OpenWatches() == 0 })
+}
+
+func TestAForbiddenKindIsNoErrorUntilItsSourceStarts(t *testing.T) {
+	t.Parallel()
+	ns := testenv.Namespace(t)
+	leader := leadingPeer(t, ns)
+	var reported atomic.Int32
+	standby := newPeer(t, ns, func(o *manager.Options) {
+		o.Cache.DefaultWatchErrorHandler = func(context.Context, *toolscache.Reflector, error) { reported.Add(1) }
+	})
+	standby.tap.Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
+		if strings.HasSuffix(req.URL.Path, "/configmaps") {
+			return faultproxy.Refuse(req, apierrors.NewForbidden(corev1.Resource("configmaps"), "", errors.New("no role")).ErrStatus)
+		}
+		return server.RoundTrip(req)
+	})
+	standby.runs(watching(standby, source.Func(configMapSource(standby).Start)), standby)
+	testenv.Eventually(t, "several refusals", func() bool { return standby.requests("configmaps", true)+standby.requests("configmaps", false) > 3 })
+	if n := reported.Load(); n > 0 {
+		t.Errorf("%d errors were reported of a kind that the program may never watch", n)
+	}
+	must(t, leader.stop(t))
+	testenv.Eventually(t, "the error", func() bool { return reported.Load() > 0 })
 }
 
 func TestEnableWarmupIsKeptThroughAWrapperOrReported(t *testing.T) {
