@@ -1,5 +1,6 @@
-// Installcheck is the operator that .ci/install copies into a new module, so it
-// imports only what a user can. It marks each ConfigMap as seen.
+// Install is the operator that .ci/install copies into a new module, once as it is and once with
+// controller-runtime's imports and the bridge. So it uses only what both libraries export.
+// It marks each ConfigMap as seen.
 package main
 
 import (
