@@ -15,7 +15,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
-	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/discovery"
+	admissionclient "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 )
 
 // rememberInitial waits for the objects that a server makes for itself after it is ready.
@@ -48,14 +50,17 @@ func (s *server) reset() error {
 		return err
 	}
 	defer utilnet.CloseIdleConnectionsFor(connections.Transport)
-	client, err := kubernetes.NewForConfigAndClient(config, connections)
-	if err != nil {
+	// The whole clientset would add a hundred packages to each test binary.
+	kinds, kindsErr := discovery.NewDiscoveryClientForConfigAndClient(config, connections)
+	core, coreErr := corev1client.NewForConfigAndClient(config, connections)
+	admission, admissionErr := admissionclient.NewForConfigAndClient(config, connections)
+	if err := errors.Join(kindsErr, coreErr, admissionErr); err != nil {
 		return err
 	}
-	if err := s.awaitDiscovery(client); err != nil {
+	if err := s.awaitDiscovery(kinds); err != nil {
 		return err
 	}
-	return awaitAdmission(client)
+	return awaitAdmission(admission, core.ConfigMaps("default"))
 }
 
 // restoreObjects writes each key by itself, because a watch that resumes would lose
@@ -83,9 +88,9 @@ func (s *server) restoreObjects() error {
 }
 
 // awaitDiscovery waits until the server offers no API that it didn't at first.
-func (s *server) awaitDiscovery(client kubernetes.Interface) error {
+func (s *server) awaitDiscovery(client *discovery.DiscoveryClient) error {
 	return retry("wait for the test server to forget its CRDs", func() error {
-		groups, err := client.Discovery().ServerGroups()
+		groups, err := client.ServerGroups()
 		if err != nil {
 			return err
 		}
@@ -103,7 +108,7 @@ func (s *server) awaitDiscovery(client kubernetes.Interface) error {
 // awaitAdmission waits until the server calls no webhook whose configuration is gone. The
 // server learns of configurations in order, so that is once it calls a newer one. This
 // marker names a Service that doesn't exist, and matches only one request of ours.
-func awaitAdmission(client kubernetes.Interface) error {
+func awaitAdmission(client *admissionclient.AdmissionregistrationV1Client, configMaps corev1client.ConfigMapInterface) error {
 	ctx := context.Background()
 	name := strings.ToLower(rand.Text()) + ".testenv.vane.dev"
 	marked := metav1.ObjectMeta{Name: name, Labels: map[string]string{name: ""}}
@@ -119,7 +124,7 @@ func awaitAdmission(client kubernetes.Interface) error {
 	}
 	awaitCall := func(webhook string) error {
 		return retry("wait for the test server to forget its webhooks", func() error {
-			_, err := client.CoreV1().ConfigMaps("default").Create(ctx, &corev1.ConfigMap{ObjectMeta: marked}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+			_, err := configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: marked}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 			if err == nil || !strings.Contains(err.Error(), `"`+webhook+`"`) {
 				return errors.Join(errors.New("it doesn't call "+webhook), err)
 			}
@@ -128,7 +133,7 @@ func awaitAdmission(client kubernetes.Interface) error {
 	}
 
 	// A mutating webhook that fails hides the validating ones, so it comes second.
-	validating := client.AdmissionregistrationV1().ValidatingWebhookConfigurations()
+	validating := client.ValidatingWebhookConfigurations()
 	if _, err := validating.Create(ctx, &admissionv1.ValidatingWebhookConfiguration{
 		ObjectMeta: marked, Webhooks: []admissionv1.ValidatingWebhook{hook},
 	}, metav1.CreateOptions{}); err != nil {
@@ -137,7 +142,7 @@ func awaitAdmission(client kubernetes.Interface) error {
 	if err := awaitCall(hook.Name); err != nil {
 		return err
 	}
-	mutating := client.AdmissionregistrationV1().MutatingWebhookConfigurations()
+	mutating := client.MutatingWebhookConfigurations()
 	if _, err := mutating.Create(ctx, &admissionv1.MutatingWebhookConfiguration{
 		ObjectMeta: marked, Webhooks: []admissionv1.MutatingWebhook{{
 			Name: "mutating." + name, ClientConfig: hook.ClientConfig, ObjectSelector: hook.ObjectSelector, Rules: hook.Rules,

@@ -214,11 +214,10 @@ func Must(t testing.TB, err error) {
 // Eventually waits until cond holds, and fails the test if it never does.
 func Eventually(t testing.TB, what string, cond func() bool) {
 	t.Helper()
-	deadline := time.Now().Add(patience)
-	for pause := time.Millisecond; !cond(); pause = min(2*pause, 100*time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("timed out after %s waiting for: %s", patience, what)
+	Must(t, retry("wait for "+what, func() error {
+		if !cond() {
+			return errors.New("timed out")
 		}
-		time.Sleep(pause)
-	}
+		return nil
+	}))
 }
