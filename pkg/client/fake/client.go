@@ -41,17 +41,22 @@ func (c *fakeClient) IsObjectNamespaced(obj runtime.Object) (bool, error) {
 
 // Get needs none of its options: every read is current, and a copy.
 func (c *fakeClient) Get(_ context.Context, key client.ObjectKey, obj client.Object, _ ...client.GetOption) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	gvk, err := c.GroupVersionKindFor(obj)
-	if err != nil {
-		return err
-	}
-	doc, err := c.store.get(gvk, key)
+	doc, err := c.read(key, obj)
 	if err != nil {
 		return err
 	}
 	return c.respond(obj, doc)
+}
+
+// read returns the stored object of obj's kind.
+func (c *fakeClient) read(key client.ObjectKey, obj runtime.Object) (*document, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	gvk, err := c.GroupVersionKindFor(obj)
+	if err != nil {
+		return nil, err
+	}
+	return c.store.get(gvk, key)
 }
 
 // respond replaces target with what callers may see of doc.

@@ -101,38 +101,11 @@ func (c *fakeClient) getScale(obj, body client.Object) error {
 	if !isScale(body) {
 		return wrongBody(body, "Scale")
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	req, err := c.newRequest(obj, subScale, "", "")
-	if err != nil {
-		return err
-	}
-	live, err := c.store.get(req.gvk, req.key)
+	live, err := c.read(client.ObjectKeyFromObject(obj), obj)
 	if err != nil {
 		return err
 	}
 	return c.respondScale(live, obj, body)
-}
-
-func (c *fakeClient) updateScale(obj, body client.Object, o *metav1.UpdateOptions) error {
-	if !isScale(body) {
-		return wrongBody(body, "Scale")
-	}
-	scale, err := toDocument(body)
-	if err != nil {
-		return err
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	req, err := c.newRequest(obj, subScale, o.FieldManager, o.FieldValidation)
-	if err != nil || len(o.DryRun) > 0 {
-		return err
-	}
-	live, err := c.store.get(req.gvk, req.key)
-	if err != nil {
-		return err
-	}
-	return c.rescale(req, live, scale, obj, body)
 }
 
 func (c *fakeClient) patchScale(req request, live *document, patchType types.PatchType, patch []byte, body client.Object) error {

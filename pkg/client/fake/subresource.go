@@ -62,7 +62,10 @@ func (s subResource) Update(_ context.Context, obj client.Object, opts ...client
 	body := cmp.Or(o.SubResourceBody, obj)
 	switch s.name {
 	case subScale:
-		return s.c.updateScale(obj, body, o.AsUpdateOptions())
+		if !isScale(body) {
+			return wrongBody(body, "Scale")
+		}
+		return s.c.update(obj, body, subScale, o.AsUpdateOptions())
 	case "ephemeralcontainers", "finalize", "resize": // these write parts of the spec
 		return s.c.update(obj, body, s.name, o.AsUpdateOptions())
 	default:
@@ -82,8 +85,6 @@ func (s subResource) Apply(_ context.Context, obj runtime.ApplyConfiguration, op
 
 // requireParent returns NotFound unless obj is a stored object of the given core kind.
 func (s subResource) requireParent(obj client.Object, kind string) error {
-	s.c.mu.Lock()
-	defer s.c.mu.Unlock()
 	req, err := s.c.newRequest(obj, s.name, "", "")
 	if err != nil {
 		return err
@@ -91,7 +92,7 @@ func (s subResource) requireParent(obj client.Object, kind string) error {
 	if req.gvk.GroupKind() != (schema.GroupKind{Kind: kind}) {
 		return req.notFound()
 	}
-	_, err = s.c.store.get(req.gvk, req.key)
+	_, err = s.c.read(req.key, obj)
 	return err
 }
 

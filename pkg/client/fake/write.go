@@ -128,7 +128,9 @@ func (c *fakeClient) update(obj, body client.Object, sub string, o *metav1.Updat
 
 	live, err := c.store.get(req.gvk, req.key)
 	switch {
-	case apierrors.IsNotFound(err) && createdByUpdate.Has(req.gvk.GroupKind()):
+	case err == nil && sub == subScale:
+		return c.rescale(req, live, doc, obj, body)
+	case apierrors.IsNotFound(err) && sub != subScale && createdByUpdate.Has(req.gvk.GroupKind()):
 		doc, err = c.insert(req, doc)
 	case err == nil:
 		if _, partial := body.(*metav1.PartialObjectMetadata); partial {
