@@ -25,7 +25,7 @@ func (r *run) injects(what faultType, w *write, at point) bool {
 	due := r.fault.point == at
 	if what != crash && what != lost && r.fault.target != "" {
 		// These come before it shows whether the write changes anything.
-		due = w.asked == r.fault.target && at.action == r.fault.action && at.nth >= r.fault.nth
+		due = w.target == r.fault.target && at.action == r.fault.action && at.nth >= r.fault.nth
 	}
 	if w.operator == nil || r.fault.what != what || !due || r.injectedAt != "" {
 		return false

@@ -36,7 +36,7 @@ type journal struct {
 
 	// These concern the current step.
 	counts   map[action]int
-	lastBody map[string][]byte // by method and path
+	lastBody map[string][]byte // by endpoint
 	reads    map[ref]int       // of the step, since its last write
 }
 
@@ -71,8 +71,8 @@ func (j *journal) noteVersion(v version) int {
 // write is a request that may change the cluster, on its way through the transport.
 type write struct {
 	apiCall
-	target         string // its method and path
-	asked          string // the name in the request, with the run's namespace replaced
+	endpoint       string // its method and path
+	target         string // the name in the request, with the run's namespace replaced
 	next           point  // what it will be if it changes something
 	versionsBefore int    // how many versions had been seen when it was sent
 	operator       *instance
@@ -83,8 +83,10 @@ func (r *run) beginWrite(call apiCall, req *http.Request, op *instance) *write {
 	defer r.mu.Unlock()
 	r.written[call.resource] = true // now, since its event may come before its response
 	a := action{r.step, call.verb, call.resource, call.subresource}
-	asked := call.replace(r.namespace, ownNamespace).name
-	return &write{apiCall: call, asked: asked, target: req.Method + req.URL.Path, next: point{a, r.counts[a] + 1}, versionsBefore: len(r.versions), operator: op}
+	return &write{
+		apiCall: call, endpoint: req.Method + req.URL.Path, target: call.replace(r.namespace, ownNamespace).name,
+		next: point{a, r.counts[a] + 1}, versionsBefore: len(r.versions), operator: op,
+	}
 }
 
 // finishWrite notes a write that has succeeded, and says whether it may have changed anything.
@@ -111,9 +113,9 @@ func (r *run) finishWrite(w *write, code int, response []byte) (at point, change
 	}
 	removed := done.Outcome == change.Removed || done.Outcome == change.Accepted && w.verb == remove
 	// A repeated apply returns a new version if someone else has edited the object.
-	last, sent := r.lastBody[w.target]
+	last, sent := r.lastBody[w.endpoint]
 	repeated := sent && bytes.Equal(last, w.body) && code != http.StatusCreated && !removed
-	r.lastBody[w.target] = w.body
+	r.lastBody[w.endpoint] = w.body
 	if w.operator == nil {
 		r.noteStepWrite(w, code)
 	}
@@ -140,7 +142,7 @@ func (r *run) finishWrite(w *write, code int, response []byte) (at point, change
 	r.counts[at.action]++
 	at.nth = r.counts[at.action]
 	step := r.steps[r.step]
-	step.writes = append(step.writes, loggedWrite{at, w.asked, w.conditional, r.describe(w.apiCall)})
+	step.writes = append(step.writes, loggedWrite{at, w.target, w.conditional, r.describe(w.apiCall)})
 	r.limitWrites(len(step.writes))
 	return at, true
 }

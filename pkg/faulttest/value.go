@@ -164,7 +164,7 @@ func (s *fieldValue) label() string {
 	return "[]"
 }
 
-// String returns a form like JSON, which is the same for equal valuesOf.
+// String returns a form like JSON, which is the same for equal values.
 func (s *fieldValue) String() string {
 	var parts []string
 	switch s.form {
