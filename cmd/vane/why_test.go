@@ -28,12 +28,12 @@ func runWhy(args ...string) (string, error) {
 func serveInspector(t *testing.T) string {
 	in := inspector.New(inspector.Operator{Informers: func() []*informer.Informer { return nil }})
 	c := in.Observe(schedule.Controller{Name: "site"})
-	watch := &schedule.Source{Name: "For", Kind: schema.GroupVersionKind{Kind: "Site"}}
-	c.SourceStarting(watch)
+	source := &schedule.Source{Name: "For", Kind: schema.GroupVersionKind{Kind: "Site"}}
+	c.SourceStarting(source)
 	for i := range 6 {
 		c.Finished(schedule.Report{
 			Key: types.NamespacedName{Namespace: []string{"east", "west"}[i%2], Name: "web"}, Began: time.Now(),
-			Causes: []schedule.Cause{{Trigger: schedule.Resync, Source: watch}}, Err: errors.New("no disk"),
+			Causes: []schedule.Cause{{Trigger: schedule.Resync, Source: source}}, Err: errors.New("no disk"),
 		})
 	}
 	server := httptest.NewServer(in.Handler())
@@ -93,7 +93,7 @@ func TestWhyPrintsTheOldestFirstAndEscapesControlCharacters(t *testing.T) {
 		Entries: []api.Entry{
 			{Time: at, Controller: "site", Reconcile: &api.Reconcile{
 				Key: site, ID: "1234", Result: api.Error, Error: "\x1b[2J\u202e", Wait: 0.0000123, Duration: 0.12345,
-				Causes: []api.Cause{{Trigger: "retry"}, {Trigger: "echo", Object: &site, Via: "For", Others: 2}},
+				Causes: []api.Cause{{Trigger: "retry"}, {Trigger: "take_over"}, {Trigger: "echo", Object: &site, Via: "For", Others: 2}},
 				Writes: []api.Write{{Verb: "patch", Object: site, Subresource: "status", Error: "Conflict"}, {Verb: "update", Object: site, Outcome: api.ChangedNothing}},
 			}},
 			{Time: at.Add(-time.Second), Controller: "site", Filtered: &api.Filtered{Predicate: 1, Cause: api.Cause{
@@ -118,6 +118,7 @@ Jan 1 15:04:05.000  backup, for ConfigMap shop/pages: succeeded, again in 1m30s 
 
 15:04:05.000  site: failed (waited 12µs, ran 120ms)
   why     retry
+  why     take over
   why     echo of this Site via For, and 2 more
   wrote   patch status of this Site, which failed: Conflict
   wrote   update this Site (changed nothing)

@@ -117,7 +117,7 @@ func (w *timelineWriter) reconcile(at, controller string, r *api.Reconcile) {
 	}
 }
 
-var triggerWords = map[string]string{"initial_list": "initial list", "source": "request"}
+var triggerWords = map[string]string{"initial_list": "initial list", "take_over": "take over", "source": "request"}
 
 func (w *timelineWriter) cause(label string, c api.Cause) {
 	text := cmp.Or(triggerWords[c.Trigger], c.Trigger)

@@ -67,7 +67,7 @@ function details(r, name) {
   ];
 }
 
-const triggers = { initial_list: "initial list", source: "request" };
+const triggers = { initial_list: "initial list", take_over: "take over", source: "request" };
 
 function cause(c, name) {
   return h("",
