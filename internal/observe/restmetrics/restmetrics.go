@@ -69,14 +69,16 @@ type feed struct {
 	number int32
 }
 
-func (f feed) add(value float64, labels ...string) {
-	if f.number != f.series.feeds.Load() {
-		return
+func (f feed) isNewest() bool { return f.number == f.series.feeds.Load() }
+
+func (f feed) count(labels ...string) {
+	if vector, on := f.series.vector.Load().(*prometheus.CounterVec); on && f.isNewest() {
+		vector.WithLabelValues(labels...).Inc()
 	}
-	switch vector := f.series.vector.Load().(type) {
-	case *prometheus.CounterVec:
-		vector.WithLabelValues(labels...).Add(value)
-	case *prometheus.HistogramVec:
+}
+
+func (f feed) observe(value float64, labels ...string) {
+	if vector, on := f.series.vector.Load().(*prometheus.HistogramVec); on && f.isNewest() {
 		vector.WithLabelValues(labels...).Observe(value)
 	}
 }
@@ -97,26 +99,26 @@ type (
 )
 
 func (h result) Increment(ctx context.Context, code, method, host string) {
-	h.add(1, code, method, host)
+	h.count(code, method, host)
 	h.next.Increment(ctx, code, method, host)
 }
 
 func (h retry) IncrementRetry(ctx context.Context, code, method, host string) {
-	h.add(1, code, method, host)
+	h.count(code, method, host)
 	h.next.IncrementRetry(ctx, code, method, host)
 }
 
 func (h latency) Observe(ctx context.Context, verb string, u url.URL, took time.Duration) {
-	h.add(took.Seconds(), verb, u.Host)
+	h.observe(took.Seconds(), verb, u.Host)
 	h.next.Observe(ctx, verb, u, took)
 }
 
 func (h size) Observe(ctx context.Context, verb, host string, bytes float64) {
-	h.add(bytes, verb, host)
+	h.observe(bytes, verb, host)
 	h.next.Observe(ctx, verb, host, bytes)
 }
 
 func (h resolver) Observe(ctx context.Context, host string, took time.Duration) {
-	h.add(took.Seconds(), host)
+	h.observe(took.Seconds(), host)
 	h.next.Observe(ctx, host, took)
 }
