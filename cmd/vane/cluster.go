@@ -89,7 +89,7 @@ func (c *clusterFlags) suggest(ctx context.Context, word string) []string {
 	if err != nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, completionPatience)
+	ctx, cancel := context.WithTimeout(ctx, completionTimeout)
 	defer cancel()
 	words, _ := kindwatch.Suggest(ctx, config, namespace, word)
 	return words

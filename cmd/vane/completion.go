@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// completionPatience is how long a press of Tab waits for a server.
-const completionPatience = 5 * time.Second
+// completionTimeout is how long a press of Tab waits for a server.
+const completionTimeout = 5 * time.Second
 
 var (
 	completeFiles       = cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault)

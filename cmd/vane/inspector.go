@@ -20,9 +20,9 @@ import (
 )
 
 const (
-	defaultInspector  = "localhost:8082"
-	inspectorPatience = 30 * time.Second
-	maxAnswerBytes    = 64 << 20
+	defaultInspector = "localhost:8082"
+	inspectorTimeout = 30 * time.Second
+	maxAnswerBytes   = 64 << 20
 )
 
 // inspectorAddress takes what VANE_INSPECT takes, and the URL that a browser shows.
@@ -42,7 +42,7 @@ func inspectorAddress(flag string) (string, error) {
 }
 
 func fetchTimeline(ctx context.Context, address string, query url.Values) (api.Timeline, error) {
-	ctx, cancel := context.WithTimeout(ctx, inspectorPatience)
+	ctx, cancel := context.WithTimeout(ctx, inspectorTimeout)
 	defer cancel()
 	return fetch(ctx, address, "timeline", query, func(t api.Timeline) bool { return t.Object.Name != "" })
 }
@@ -53,7 +53,7 @@ func fetchKeys(ctx context.Context, inspector, search string) []api.Key {
 	if err != nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, completionPatience)
+	ctx, cancel := context.WithTimeout(ctx, completionTimeout)
 	defer cancel()
 	keys, _ := fetch(ctx, address, "keys", url.Values{"q": {search}, "limit": {"1000"}}, func(k api.Keys) bool { return !k.Now.IsZero() })
 	return keys.Keys

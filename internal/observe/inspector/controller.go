@@ -77,28 +77,29 @@ func newController(in *Inspector, name string, described schedule.Controller) *c
 	return c
 }
 
-func (c *controller) SourceStarting(w *schedule.Source) {
-	if w.Name == viaFor {
-		c.primary.Store(new(w.Kind))
+func (c *controller) SourceStarting(source *schedule.Source) {
+	if source.Name == viaFor {
+		c.primary.Store(new(source.Kind))
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.sourceOf(w, w.Kind)
+	c.meterOf(source, source.Kind)
 }
 
-// sourceOf is called with mu held. kind is that of an event, and may be empty.
-func (c *controller) sourceOf(source *schedule.Source, kind schema.GroupVersionKind) *sourceMeter {
+// meterOf returns the meter of a source's events of that kind, and adds it if need be. The kind
+// matters only for a source that has none of its own. It is called with mu held.
+func (c *controller) meterOf(source *schedule.Source, kind schema.GroupVersionKind) *sourceMeter {
 	if source.Kind.Kind != "" {
 		kind = source.Kind
 	}
-	for _, w := range c.sources {
-		if w.id.described == source && w.id.kind == kind {
-			return w
+	for _, m := range c.sources {
+		if m.id.described == source && m.id.kind == kind {
+			return m
 		}
 	}
-	w := &sourceMeter{id: &sourceID{source, kind}}
-	c.sources = append(c.sources, w)
-	return w
+	m := &sourceMeter{id: &sourceID{source, kind}}
+	c.sources = append(c.sources, m)
+	return m
 }
 
 func (c *controller) Woke(_ types.NamespacedName, cause schedule.Cause) {
@@ -107,13 +108,13 @@ func (c *controller) Woke(_ types.NamespacedName, cause schedule.Cause) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.sourceOf(cause.Source, cause.Change.Kind).woke.total++
+	c.meterOf(cause.Source, cause.Change.Kind).woke.total++
 }
 
 func (c *controller) Filtered(source *schedule.Source, event change.Event, predicate int) {
 	c.mu.Lock()
-	w := c.sourceOf(source, event.Kind)
-	w.filtered.total++
+	m := c.meterOf(source, event.Kind)
+	m.filtered.total++
 	c.mu.Unlock()
 
 	e := newEntry(time.Now())
@@ -121,8 +122,8 @@ func (c *controller) Filtered(source *schedule.Source, event change.Event, predi
 	e.size += ownerSize
 	// The record of an owned object also tells whose it is.
 	worthKeeping := event.New != nil && !event.InitialList && !event.Resync || source.Name == viaOwns
-	e.addCause(cause{trigger: schedule.TriggerOf(event), source: w.id}, event, worthKeeping)
-	e.setSubject(subject{c.controllerRef, w.id, event.Latest().Key()})
+	e.addCause(cause{trigger: schedule.TriggerOf(event), source: m.id}, event, worthKeeping)
+	e.setSubject(subject{c.controllerRef, m.id, event.Latest().Key()})
 	c.inspector.history.add(e)
 }
 
@@ -156,7 +157,7 @@ func (c *controller) Finished(r schedule.Report) {
 	for i := range r.Causes {
 		var id *sourceID
 		if cause := &r.Causes[i]; cause.Source != nil {
-			id = c.sourceOf(cause.Source, cause.Change.Kind).id
+			id = c.meterOf(cause.Source, cause.Change.Kind).id
 		}
 		sources = append(sources, id)
 	}

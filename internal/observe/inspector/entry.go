@@ -26,12 +26,12 @@ const (
 	causeSize   = 128
 	outcomeSize = 128
 	writeSize   = 192
-	// ownerSize allows for the name that a filtered event may come to hold.
+	// ownerSize allows for the name that ownerName may later store in the entry of a filtered event.
 	ownerSize = 272
 )
 
 // entry is a finished reconcile or, if its subject has a source, a filtered event, which
-// is then its one cause. Only its owner changes once it is in the history.
+// is then its one cause. Once it is in the history, only the field owner changes.
 type entry struct {
 	subject subject
 	number  uint64
@@ -88,7 +88,7 @@ func (e *entry) addCause(c cause, event change.Event, worthKeeping bool) {
 	e.causes = append(e.causes, c)
 }
 
-// setSubject comes after the causes, since one of them has usually paid for the key's text.
+// setSubject is called after addCause, so that it can share the key's strings with the first cause.
 func (e *entry) setSubject(s subject) {
 	if len(e.causes) > 0 && e.causes[0].key == s.key {
 		s.key = e.causes[0].key

@@ -31,7 +31,7 @@ type history struct {
 	added uint64
 }
 
-// item repeats what makeRoom needs of an entry, which spares it a cache miss for each.
+// item repeats what makeRoom needs of an entry, so that it needn't follow 50,000 pointers.
 type item struct {
 	entry   *entry
 	subject uint64 // a hash

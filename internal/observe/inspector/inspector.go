@@ -94,7 +94,7 @@ func (in *Inspector) Sample(ctx context.Context) {
 
 const (
 	overviewSamples = 60
-	// Of each urgency, the overview has this many keys, so that no sort hides another.
+	// The overview has this many keys of each urgency, so that many looping ones don't hide a failing one.
 	attentionEach = 4
 	maxExamples   = 10
 )

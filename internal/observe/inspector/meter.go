@@ -93,9 +93,9 @@ func (c *controller) sample(now time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.meter.sample(depth)
-	for _, w := range c.sources {
-		w.woke.sample()
-		w.filtered.sample()
+	for _, source := range c.sources {
+		source.woke.sample()
+		source.filtered.sample()
 	}
 	maps.DeleteFunc(c.loops, func(_ types.NamespacedName, l *loop) bool { return now.Sub(l.slowed) > loopMemory })
 }
@@ -118,15 +118,16 @@ func (c *controller) summary(active []api.Key, samples int) api.Controller {
 	m := &c.meter
 	s.Reconciles, s.Errors, s.Rate, s.ErrorRate = m.reconciles.total, m.errors.total, m.reconciles.rate(), m.errors.rate()
 	s.Samples = append([]api.Sample{}, m.samples[max(0, len(m.samples)-samples):]...)
-	for _, w := range c.sources {
+	for _, source := range c.sources {
 		// A source that has no kind of its own is shown as those of its events.
-		if w.id.kind.Kind == "" && w.woke.total == 0 && slices.ContainsFunc(c.sources, func(other *sourceMeter) bool { return other != w && other.id.described == w.id.described }) {
+		ofItsEvents := func(other *sourceMeter) bool { return other != source && other.id.described == source.id.described }
+		if source.id.kind.Kind == "" && source.woke.total == 0 && slices.ContainsFunc(c.sources, ofItsEvents) {
 			continue
 		}
 		s.Sources = append(s.Sources, api.Source{
-			Kind: kindOf(w.id.kind.GroupKind()), Via: w.id.described.Name,
-			Events: w.woke.total + w.filtered.total, Rate: w.woke.rate() + w.filtered.rate(),
-			Filtered: w.filtered.total, FilteredRate: w.filtered.rate(),
+			Kind: kindOf(source.id.kind.GroupKind()), Via: source.id.described.Name,
+			Events: source.woke.total + source.filtered.total, Rate: source.woke.rate() + source.filtered.rate(),
+			Filtered: source.filtered.total, FilteredRate: source.filtered.rate(),
 		})
 	}
 	// Sources start side by side, so their order says nothing. This one begins with For and Owns.

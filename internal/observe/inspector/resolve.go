@@ -53,8 +53,8 @@ func (in *Inspector) knownKinds(entries []*entry) map[schema.GroupKind]string {
 	sources := map[*sourceID]bool{nil: true}
 	for _, e := range entries {
 		for i := range e.causes {
-			if w := e.causes[i].source; !sources[w] {
-				sources[w], kinds[w.kind.GroupKind()] = true, w.kind.Version
+			if id := e.causes[i].source; !sources[id] {
+				sources[id], kinds[id.kind.GroupKind()] = true, id.kind.Version
 			}
 		}
 		if e.outcome != nil {

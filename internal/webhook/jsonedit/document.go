@@ -46,7 +46,7 @@ func parse(texts ...[]byte) ([]value, error) {
 	return roots, nil
 }
 
-// maxNodes counts the marks that a node can follow.
+// maxNodes bounds the number of nodes: each but the root follows one of { [ : and the comma.
 func maxNodes(text []byte) int {
 	n := 1
 	for c := jsonscan.At(text); c.Peek() != 0; {

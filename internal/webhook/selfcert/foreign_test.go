@@ -28,7 +28,7 @@ func TestAForeignCAStaysForThirtyDaysOfRunning(t *testing.T) {
 	other := namedCA(t, "other").Cert
 	stored := advanced(t, yearly, state{}, time.Time{}, epoch)
 	now := epoch
-	// runFor passes every hour, each time as a replica that knows only the Secret.
+	// runFor syncs every hour, each time as a replica that knows only the Secret.
 	runFor := func(d time.Duration, found ...*x509.Certificate) (kept bool) {
 		for end := now.Add(d); now.Before(end); now = now.Add(time.Hour) {
 			stored.foreign = yearly.observe(stored.foreign, found, now)

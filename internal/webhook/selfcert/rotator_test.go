@@ -152,7 +152,7 @@ func TestPropagationStartsAgainWhenABundleIsLostOrCannotBeWritten(t *testing.T) 
 	k.published = k.published.Add(-k.policy.propagation())
 	must(t, k.sync(t.Context()))
 	if k.current.renewing() {
-		t.Error("didn't switch once the bundle had settled")
+		t.Error("didn't switch once the bundle had propagated")
 	}
 }
 

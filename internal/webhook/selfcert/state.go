@@ -62,7 +62,7 @@ func (p policy) switchAt(s state, published time.Time) time.Time {
 	return latest
 }
 
-// advance returns the complete state that should watchObject s at now, with a serving
+// advance returns the complete state that should follow s at now, with a serving
 // certificate that covers hosts. Since published, the signer of s has been in every
 // bundle; it is zero if it isn't.
 func (p policy) advance(s state, hosts []string, published, now time.Time) (state, error) {

@@ -7,7 +7,7 @@ import { overview } from "./overview.js";
 import { card, empty, link, query } from "./parts.js";
 import { timeline } from "./timeline.js";
 
-const period = 1000, patience = 15000;
+const period = 1000, timeout = 15000;
 
 const pages = new Map([
   ["", { section: "overview", render: overview }],
@@ -23,7 +23,7 @@ const [main, search, live, offline] = ["main", "#search", "#live", "#offline"].m
 class Refusal extends Error {}
 
 async function get(endpoint, parameters = {}) {
-  const response = await fetch(`api/v1/${endpoint}${query(parameters)}`, { signal: AbortSignal.timeout(patience) });
+  const response = await fetch(`api/v1/${endpoint}${query(parameters)}`, { signal: AbortSignal.timeout(timeout) });
   const body = await response.json();
   if (!response.ok) throw new Refusal(body.message);
   return body;
