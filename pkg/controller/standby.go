@@ -19,8 +19,6 @@ import (
 // that the server lacked.
 var warmRetries = backoff.Doubling{First: 50 * time.Millisecond, Limit: 10 * time.Second}
 
-const coldStartRemedy = "this replica will list after it is elected"
-
 // standsBy reports whether h, which may be nil, has the controller fill its caches while it waits to be elected.
 func (c *controller[request]) standsBy(h replica.Host) bool {
 	return h != nil && h.Elects() && c.NeedLeaderElection() && c.options.EnableWarmup == nil
@@ -99,12 +97,20 @@ func (c *controller[request]) warmable(src source.TypedSource[request]) replica.
 			return own
 		}
 		if len(caches) > 0 { // otherwise the manager has said so
-			c.log.Info("Warning: a source reads from no cache of Vane's that the manager runs; "+coldStartRemedy, "source", describe(src))
+			c.log.Info("Warning: a source reads from no cache of Vane's that the manager runs; this replica will list after it is elected", "source", describe(src))
 		}
-	case isOpaque(src) && !slices.ContainsFunc(caches, hooks.Cache.Expects):
-		c.log.Info("A standby can't tell what a source watches; if that is a cache, "+coldStartRemedy+", unless EnableWarmup is true", "source", describe(src))
+	default:
+		c.reportIfOpaque(src, caches)
 	}
 	return nil
+}
+
+// reportIfOpaque logs a source of the program's own, unless the manager is filling a cache that it may use.
+func (c *controller[request]) reportIfOpaque(src source.TypedSource[request], caches []hooks.Cache) {
+	if isOpaque(src) && !slices.ContainsFunc(caches, hooks.Cache.Expects) {
+		c.log.Info("A standby can't tell what a source reads. If it has a source.Kind that is made late or is on a wrapped cache, "+
+			"that kind is listed after the election, unless EnableWarmup is true", "source", describe(src))
+	}
 }
 
 // reportColdStart is called by Start. It logs if a wrapper has hidden the controller from
@@ -125,6 +131,10 @@ func (c *controller[request]) reportColdStart(ctx context.Context) {
 		c.log.Error(nil, "EnableWarmup is true, but the sources start only now: the Runnable that wraps the controller must pass on Warmup")
 	} else if slices.ContainsFunc(waiting, unexpected) {
 		c.log.Info("Warning: the controller's caches were not filled ahead of the election, since it reached the manager in a wrapper")
+	} else if manager := hooks.ClusterFrom(ctx); manager != nil {
+		for _, src := range waiting {
+			c.reportIfOpaque(src, manager.Caches())
+		}
 	}
 }
 

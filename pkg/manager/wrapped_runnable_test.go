@@ -17,6 +17,7 @@ import (
 	"github.com/vane/vane/internal/testing/faultproxy"
 	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/builder"
+	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/config"
 	"github.com/vane/vane/pkg/controller"
@@ -53,6 +54,10 @@ var mayHoldAController = manager.RunnableFunc(func(context.Context) error { retu
 
 func configMapSource(p *peer) source.SyncingSource {
 	return source.Kind[client.Object](p.GetCache(), &corev1.ConfigMap{}, &handler.EnqueueRequestForObject{})
+}
+
+func wrappedOnAWrappedCache(p *peer) source.Source {
+	return source.Func(source.Kind[client.Object](struct{ cache.Cache }{p.GetCache()}, &corev1.ConfigMap{}, &handler.EnqueueRequestForObject{}).Start)
 }
 
 func forConfigMaps(m manager.Manager) *builder.Builder {
@@ -127,10 +132,17 @@ func TestAStandbyLeavesColdWhatIsNotToBeWarmed(t *testing.T) {
 			configMapSource(p)
 			return nil
 		}},
-		"a source that is made when it starts": {log: "can't tell what a source watches", setUp: func(p *peer) error {
+		"a source that is made when it starts": {log: "can't tell what a source reads", setUp: func(p *peer) error {
 			return watching(p, source.Func(func(ctx context.Context, q workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
 				return configMapSource(p).Start(ctx, q)
 			})).Complete(p)
+		}},
+		"a wrapped source on a wrapped cache": {log: "can't tell what a source reads", setUp: func(p *peer) error {
+			return watching(p, wrappedOnAWrappedCache(p)).Complete(p)
+		}},
+		"the same, and a manager that hides itself both ways": {log: "can't tell what a source reads", setUp: func(p *peer) error {
+			hidden := ownDefaults{wrappingManager{p.Manager, onlyStart}}
+			return builder.ControllerManagedBy(hidden).Named("raw").WatchesRawSource(wrappedOnAWrappedCache(p)).Complete(p)
 		}},
 		"a manager that hides itself both ways": {log: "since it reached the manager in a wrapper", setUp: func(p *peer) error {
 			return forConfigMaps(ownDefaults{wrappingManager{p.Manager, onlyStart}}).Complete(p)
