@@ -17,8 +17,12 @@ import (
 //	   └───────────────────────── inFlight ──────────────────────────────┘
 //
 // A key that reaches the Queue while a handler is at work is taken to be that handler's. That
-// is an inference, since another goroutine may add a key just then. So it explains each key
-// once only, which lets the second of two adds wake the key whatever the first was taken for.
+// is an inference: another goroutine may add a key just then, which would wait for its retry if
+// the event is an echo. So it is made only as far as the source's past allows:
+//
+//   - An event explains each key once, so the second of two adds wakes the key in any case.
+//   - Once a key has come with no handler at work, an event explains only its own object's key.
+//   - If an event had led to no key before that, keys may come late, and none is explained.
 type inFlight struct {
 	used atomic.Bool // spares the adds of all other sources the lock
 
@@ -26,9 +30,9 @@ type inFlight struct {
 	flights []*flight
 	// unanswered says that some event has led to no key during its flight.
 	unanswered bool
-	// deferred says that keys come after their events, so that nothing can be inferred.
-	deferred bool
-	warned   bool
+	// strays says that some key has come outside any flight, and deferred that it may have been such an event's.
+	strays, deferred bool
+	warned           bool
 }
 
 // flight is an event whose handler is at work.
@@ -57,7 +61,7 @@ func (l *Link) match(key any, name types.NamespacedName) *flight {
 	if warn {
 		l.Log.Info("Warning: a source has a queue of its own, and Vane can't tell which events its keys come from. They run as usual, "+
 			"but without a cause or low priority, and the events of their own writes skip their back-off. "+
-			"Let that queue pass on each key before its Add returns, and give each inner source a Watch of its own", "source", l.Source.Name)
+			"Let that queue pass on each key before its Add returns, and give each inner source, and the keys that come from none, a Watch of their own", "source", l.Source.Name)
 	}
 	return f
 }
@@ -65,14 +69,16 @@ func (l *Link) match(key any, name types.NamespacedName) *flight {
 func (in *inFlight) match(key any, name types.NamespacedName) (_ *flight, warn bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
+	if len(in.flights) == 0 {
+		in.strays, in.deferred = true, in.deferred || in.unanswered
+	}
 	candidates := in.flights
-	if len(candidates) > 1 {
+	if len(candidates) > 1 || in.strays {
 		candidates = slices.DeleteFunc(slices.Clone(candidates), func(f *flight) bool {
 			return f.event.Latest() == nil || f.event.Latest().Key() != name
 		})
 	}
-	in.deferred = in.deferred || len(in.flights) == 0 && in.unanswered
-	if in.deferred || len(in.flights) > 1 && len(candidates) != 1 {
+	if in.deferred || len(in.flights) > 0 && len(candidates) != 1 {
 		warn, in.warned = !in.warned, true
 		return nil, warn
 	}

@@ -75,6 +75,15 @@ func TestKeysGetTheCauseOfAnEventInFlightOnlyWhereThatIsLikely(t *testing.T) {
 				done()
 			}
 		}, []string{"tick", "a for a", "tick", "a for a"}},
+		"but then one that comes during another object's event may be such a key": {func(w *wrapper) {
+			done := w.handling("child")
+			w.Add("owner")
+			done()
+			w.Add("tick")
+			defer w.handling("child")()
+			w.Add("owner")
+			w.Add("tick")
+		}, []string{"owner for child", "tick", "warning", "owner", "tick"}},
 		"none once a key has come after its event": {func(w *wrapper) {
 			w.handling("a")()
 			w.Add("a")
