@@ -111,7 +111,8 @@ func isLeadersWork(ctx context.Context, h replica.Host) bool {
 func (c *controller[request]) runUnmanaged(ctx context.Context) error {
 	work, done := hooks.FollowTerm(ctx, "the controller "+c.name)
 	err := c.runUntil(work)
-	if done(); err == nil {
+	done()
+	if err == nil {
 		<-ctx.Done()
 	}
 	return err

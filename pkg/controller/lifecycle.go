@@ -96,7 +96,7 @@ func (c *controller[request]) runUntil(ctx context.Context) error {
 	}
 	<-ctx.Done()
 	c.log.Info("Stopping; waiting for running reconciles")
-	c.scheduler.Queue().ShutDown()
+	c.scheduler.ShutDown()
 	workers.Wait()
 	c.log.Info("All workers finished")
 	return nil
@@ -181,7 +181,7 @@ func (c *controller[request]) close() {
 		c.mu.Unlock()
 		if open {
 			c.endSources()
-			c.scheduler.Queue().ShutDown()
+			c.scheduler.ShutDown()
 			c.tasks.Wait()
 			c.scheduler.Close()
 			for _, o := range c.observers {

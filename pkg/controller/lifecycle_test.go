@@ -9,6 +9,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"k8s.io/client-go/util/workqueue"
+
 	"github.com/vane/vane/internal/testing/metrictest"
 	"github.com/vane/vane/pkg/controller"
 	"github.com/vane/vane/pkg/event"
@@ -189,4 +191,47 @@ func TestBadOptionsAreNamed(t *testing.T) {
 	wantError(t, err, "CacheSyncTimeout")
 	_, err = controller.New("x", nil, controller.Options{Reconciler: r})
 	wantError(t, err, "needs a manager")
+}
+
+// fragileQueue can be shut down only once, like controller-runtime's priority queue.
+type fragileQueue struct {
+	requests
+	shutDowns *atomic.Int32
+}
+
+func (q fragileQueue) ShutDown() {
+	q.shutDowns.Add(1)
+	q.requests.ShutDown()
+}
+
+func TestQueueOfTheUsersIsShutDownOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var shutDowns atomic.Int32
+		c, _ := counting(t, controller.Options{NewQueue: func(_ string, limiter workqueue.TypedRateLimiter[reconcile.Request]) requests {
+			return fragileQueue{workqueue.NewTypedRateLimitingQueue(limiter), &shutDowns}
+		}})
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		check(t, c.Start(ctx))
+		if n := shutDowns.Load(); n != 1 {
+			t.Errorf("it was shut down %d times", n)
+		}
+	})
+}
+
+func TestStoppingResetsNoBackOff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		limiter := workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](time.Millisecond, time.Hour)
+		c, _ := counting(t, controller.Options{RateLimiter: limiter}, source.Func(func(_ context.Context, q requests) error {
+			q.Add(named("running"))
+			q.AddRateLimited(named("waiting"))
+			return nil
+		}))
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second/2)
+		defer cancel()
+		check(t, c.Start(ctx))
+		if n := limiter.NumRequeues(named("waiting")); n != 1 {
+			t.Errorf("the limiter has %d failures of a key that never ran", n)
+		}
+	})
 }

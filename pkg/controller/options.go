@@ -48,7 +48,7 @@ type TypedOptions[request comparable] struct {
 	RateLimiter workqueue.TypedRateLimiter[request]
 
 	// NewQueue, if set, makes the queue when the controller starts. Priorities apply
-	// only if the result is a queue.Queue. Sources and handlers get a view of the
+	// only if the result is a queue.Queue. Sources and handlers get a wrapper of the
 	// result, not the value itself.
 	NewQueue func(controllerName string, rateLimiter workqueue.TypedRateLimiter[request]) workqueue.TypedRateLimitingInterface[request]
 

@@ -47,11 +47,12 @@ func (c *controller[request]) work(ctx context.Context, fence *hooks.Fence) {
 	}
 }
 
-// skip hands a key back to the scheduler without a reconcile.
+// skip hands a key back to the scheduler without a reconcile. Its failures start again.
 func (c *controller[request]) skip(task *schedule.Task[request]) {
 	for _, o := range c.observers {
 		o.Dropped(nameOf(task.Key))
 	}
+	c.scheduler.Queue().Forget(task.Key)
 	c.scheduler.Skip(task)
 }
 

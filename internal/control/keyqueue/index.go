@@ -31,7 +31,8 @@ func (x *index[K, S]) find(key K, hash uint32) *Entry[K, S] {
 }
 
 func (x *index[K, S]) add(e *Entry[K, S]) {
-	if x.len++; x.len > len(x.buckets) {
+	x.len++
+	if x.len > len(x.buckets) {
 		x.resize(max(minBuckets, 4*len(x.buckets)))
 	}
 	x.link(e)
@@ -48,7 +49,8 @@ func (x *index[K, S]) remove(e *Entry[K, S]) {
 		link = &(*link).sameBucket
 	}
 	*link = e.sameBucket
-	if x.len--; len(x.buckets) > 16*minBuckets && x.len < len(x.buckets)/64 {
+	x.len--
+	if len(x.buckets) > 16*minBuckets && x.len < len(x.buckets)/64 {
 		x.resize(len(x.buckets) / 16)
 	}
 }
@@ -65,11 +67,13 @@ func (x *index[K, S]) resize(n int) {
 	}
 }
 
-// each visits the entries. None may be added or removed meanwhile.
-func (x *index[K, S]) each(visit func(*Entry[K, S])) {
+// all yields each entry. None may be added or removed meanwhile.
+func (x *index[K, S]) all(yield func(*Entry[K, S]) bool) {
 	for _, e := range x.buckets {
 		for ; e != nil; e = e.sameBucket {
-			visit(e)
+			if !yield(e) {
+				return
+			}
 		}
 	}
 }

@@ -127,11 +127,20 @@ func (q *Queue[K, S]) Unlock(e *Entry[K, S]) {
 	q.mu.Unlock()
 }
 
-// Each calls visit with every entry, under the lock.
+// Each calls visit with every entry, under the lock, and drops those that it has emptied.
 func (q *Queue[K, S]) Each(visit func(*Entry[K, S])) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.table.entries.each(visit)
+	var emptied []*Entry[K, S]
+	for e := range q.table.entries.all {
+		visit(e)
+		if e.empty() {
+			emptied = append(emptied, e)
+		}
+	}
+	for _, e := range emptied {
+		q.table.tidy(e)
+	}
 }
 
 // Add queues key.
@@ -170,7 +179,8 @@ func (q *Queue[K, S]) AddLocked(e *Entry[K, S], o AddOpts, limit time.Duration, 
 func (q *Queue[K, S]) add(e *Entry[K, S], o AddOpts, limit, now time.Duration) {
 	if o.RateLimited && q.options.RateLimiter == nil {
 		limit = DefaultBackoff.Delay(int(e.failures))
-		if e.failures++; e.failures == 1 {
+		e.failures++
+		if e.failures == 1 {
 			q.failing.Add(1)
 		}
 	}

@@ -99,10 +99,10 @@ func play(t *testing.T, seed int, script []operation) {
 		if got, want := q.Len(), len(m.ready()); got != want {
 			t.Fatalf("seed %d, step %d: %d keys are ready, want %d", seed, step, got, want)
 		}
-		q.Each(func(e *Entry[int, struct{}]) {
+		for e := range q.table.entries.all {
 			if _, pending := m.due[e.Key]; !pending && !m.running[e.Key] {
 				t.Fatalf("seed %d, step %d: idle key %d is still held", seed, step, e.Key)
 			}
-		})
+		}
 	}
 }

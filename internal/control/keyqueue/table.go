@@ -48,6 +48,12 @@ type Entry[K, S comparable] struct {
 // Ready reports whether a worker could take the key now.
 func (e *Entry[K, S]) Ready() bool { return e.place == ready }
 
+// empty reports whether nothing is left to know of the key.
+func (e *Entry[K, S]) empty() bool {
+	var none S
+	return e.place == idle && e.failures == 0 && e.State == none
+}
+
 // table orders the runs of keys. It has no lock and no clock: times are durations since
 // some start, and its caller tells it which one is now.
 type table[K, S comparable] struct {
@@ -83,10 +89,9 @@ func (t *table[K, S]) entry(key K, hash uint32) *Entry[K, S] {
 	return e
 }
 
-// tidy removes e if nothing is left to know of its key. e must not be used afterwards.
+// tidy removes e if it is empty. e must not be used afterwards.
 func (t *table[K, S]) tidy(e *Entry[K, S]) {
-	var none S
-	if e.place != idle || e.failures > 0 || e.State != none {
+	if !e.empty() {
 		return
 	}
 	t.entries.remove(e)

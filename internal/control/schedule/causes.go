@@ -14,6 +14,9 @@ const (
 	maxDetailed = 16
 	// maxOrigins is the number of bits in a keyState's brief.
 	maxOrigins = 32
+	// dropTime is after how long a key that is due, and that an empty queue of the user's has not handed
+	// out, counts as dropped. The time of a retry is known only to that queue, so it gets longer.
+	dropTime, retryDropTime = time.Minute, time.Hour
 )
 
 // origin is what is left of a cause that names no object, but for its time.
@@ -56,6 +59,11 @@ func (x *causeIndex) bit(c *Cause) uint32 {
 }
 
 func (x *causeIndex) milliseconds(t time.Time) uint32 { return uint32(t.Sub(x.start).Milliseconds()) }
+
+// briefAge returns the time since the first of k's brief causes that is no timer.
+func (x *causeIndex) briefAge(k *keyState, now time.Time) time.Duration {
+	return time.Duration(max(0, int32(x.milliseconds(now)-k.since))) * time.Millisecond
+}
 
 // note adds c to the causes of k's next run.
 func (x *causeIndex) note(k *keyState, c Cause) {
@@ -109,7 +117,7 @@ func (x *causeIndex) take(k *keyState, now time.Time) (causes []Cause, early tim
 		o := x.origins[bits.TrailingZeros32(brief)]
 		c := Cause{Trigger: o.trigger, Source: o.source}
 		if o.trigger != Timer {
-			c.At = now.Add(-time.Duration(max(0, int32(x.milliseconds(now)-k.since))) * time.Millisecond)
+			c.At = now.Add(-x.briefAge(k, now))
 		} else if c.At = x.start.Add(k.timer); c.At.After(now) {
 			early = c.At
 			continue
@@ -144,6 +152,25 @@ func (x *causeIndex) all(k *keyState) iter.Seq[origin] {
 			}
 		}
 	}
+}
+
+// overdue reports whether k is not running, and should have been long ago.
+func (x *causeIndex) overdue(k *keyState, now time.Time) bool {
+	var state State
+	x.count(k, &state)
+	limit := dropTime
+	if state.Retries > 0 {
+		limit = retryDropTime
+	}
+	switch {
+	case state.Running > 0 || !k.hasCause():
+		return false
+	case state.Timers > 0:
+		return now.Sub(state.NextTimer) > limit
+	case k.brief != 0:
+		return x.briefAge(k, now) > limit
+	}
+	return now.Sub(k.causes[0].At) > limit
 }
 
 // count adds k to a controller's state.

@@ -63,8 +63,12 @@ func (k *keyState) detailed() *details {
 	return k.details
 }
 
+// forgetHistory does nothing to nil details.
 func (d *details) forgetHistory() {
-	if d.history != nil && d.history.expiry != nil {
+	if d == nil || d.history == nil {
+		return
+	}
+	if d.history.expiry != nil {
 		d.history.expiry.Stop()
 	}
 	d.history = nil

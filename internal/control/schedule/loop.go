@@ -153,7 +153,8 @@ func (d *loopDetector) stepped(began, ended time.Time) {
 		d.busy = true
 	}
 
-	if d.unechoed++; d.byOwn {
+	d.unechoed++
+	if d.byOwn {
 		d.unechoed = 0
 	} else if d.unechoed >= rememberedRuns {
 		d.unsettled, d.wakesItself, d.alone = 0, 0, false // Timers or others drive it.

@@ -12,6 +12,8 @@
 package schedule
 
 import (
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/client-go/util/workqueue"
@@ -60,7 +62,9 @@ type Scheduler[K comparable] struct {
 	keepsTimers bool
 	onCause     func(K, Cause, Decision)
 
-	rules rules // guarded by own's lock
+	rules    rules        // guarded by own's lock
+	swept    atomic.Int64 // when forgetDropped last looked, as a time since rules.start
+	stopping sync.Once
 }
 
 // New returns a scheduler that knows no keys. It has no goroutine.
@@ -93,7 +97,26 @@ func (s *Scheduler[K]) Add(key K, c Cause, o keyqueue.AddOpts) {
 	default:
 		c.Trigger, c.At = TriggerOf(c.Change), now
 	}
+	if s.custom != nil {
+		s.forgetDropped(now)
+	}
 	s.wake(key, &c, o, now)
+}
+
+// forgetDropped looks, at most once in dropTime, for keys that the user's queue has filtered out or
+// replaced by others. No run would ever take their causes. While that queue has a backlog, any key may be in it.
+func (s *Scheduler[K]) forgetDropped(now time.Time) {
+	elapsed := now.Sub(s.rules.start)
+	if elapsed-time.Duration(s.swept.Load()) < dropTime || s.custom.Len() > 0 {
+		return
+	}
+	s.swept.Store(int64(elapsed))
+	s.own.Each(func(e *keyqueue.Entry[K, keyState]) {
+		if s.rules.overdue(&e.State, now) {
+			e.State.forgetHistory()
+			e.State = keyState{}
+		}
+	})
 }
 
 func (s *Scheduler[K]) wake(key K, c *Cause, o keyqueue.AddOpts, now time.Time) {
@@ -107,7 +130,8 @@ func (s *Scheduler[K]) wake(key K, c *Cause, o keyqueue.AddOpts, now time.Time) 
 		return
 	}
 	s.onCause(key, *c, d)
-	switch o.After += d.Delay; {
+	o.After += d.Delay
+	switch {
 	case s.custom == nil || d.LeftToRetry:
 	case o == keyqueue.AddOpts{}:
 		s.custom.Add(key)
@@ -135,7 +159,8 @@ func (s *Scheduler[K]) decide(key K, c *Cause, u *update, o keyqueue.AddOpts, li
 	if held {
 		return d, isHeld
 	}
-	if o.After += d.Delay; s.custom == nil && !d.LeftToRetry {
+	if s.custom == nil && !d.LeftToRetry {
+		o.After += d.Delay
 		s.own.AddLocked(e, o, limit, now)
 	}
 	return d, decided
@@ -207,11 +232,8 @@ func (s *Scheduler[K]) Finish(t *Task[K], end End) {
 	s.finish(t, end)
 }
 
-// Skip ends a run that didn't take place. The key's failures start again.
-func (s *Scheduler[K]) Skip(t *Task[K]) {
-	s.Queue().Forget(t.Key)
-	s.finish(t, End{Ended: t.Began})
-}
+// Skip ends a run that didn't take place.
+func (s *Scheduler[K]) Skip(t *Task[K]) { s.finish(t, End{Ended: t.Began}) }
 
 func (s *Scheduler[K]) finish(t *Task[K], end End) {
 	e := s.own.Lock(t.Key)
@@ -285,13 +307,12 @@ func (s *Scheduler[K]) Hurry() {
 	}
 }
 
+// ShutDown shuts the queue down once, however often it is called: the user's may panic the second time.
+func (s *Scheduler[K]) ShutDown() { s.stopping.Do(s.Queue().ShutDown) }
+
 // Close shuts the queue down, and stops all timers. No key may be running.
 func (s *Scheduler[K]) Close() {
-	s.Queue().ShutDown()
+	s.ShutDown()
 	s.own.ShutDown()
-	s.own.Each(func(e *keyqueue.Entry[K, keyState]) {
-		if e.State.details != nil {
-			e.State.forgetHistory()
-		}
-	})
+	s.own.Each(func(e *keyqueue.Entry[K, keyState]) { e.State.forgetHistory() })
 }

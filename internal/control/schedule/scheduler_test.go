@@ -246,6 +246,52 @@ func TestCustomQueueOrdersTheKeysAndTheSchedulerKeepsTheirCauses(t *testing.T) {
 	})
 }
 
+// sieve is a queue of the user's that drops all keys but "kept".
+type sieve struct {
+	workqueue.TypedRateLimitingInterface[string]
+}
+
+func (q sieve) Add(key string) {
+	if key == "kept" {
+		q.TypedRateLimitingInterface.Add(key)
+	}
+}
+
+func (sieve) AddAfter(string, time.Duration) {}
+func (sieve) AddRateLimited(string)          {}
+
+func TestKeysThatACustomQueueDropsAreForgotten(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		custom := sieve{workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedItemBasedRateLimiter[string]())}
+		s := New(Options[string]{Queue: keyqueue.Options[string]{Meter: queuemetrics.New("")}, Custom: custom, OnCause: w.scheduler.onCause})
+		defer s.Close()
+		s.StartWork()
+		_, edit := w.edit(stamp)
+		s.Add("kept", Cause{Change: edit}, keyqueue.AddOpts{})
+		s.Add("edited", Cause{Change: edit}, keyqueue.AddOpts{})
+		s.Add("listed", Cause{Change: change.Event{New: edit.New, InitialList: true}}, keyqueue.AddOpts{})
+		s.Add("timer", Cause{}, keyqueue.AddOpts{After: 30 * time.Minute})
+		s.Add("retry", Cause{}, keyqueue.AddOpts{RateLimited: true})
+		expectAfter := func(pause time.Duration, want int) {
+			t.Helper()
+			time.Sleep(pause)
+			s.Add("latest", Cause{}, keyqueue.AddOpts{})
+			if got := known(s) - 1; got != want {
+				t.Errorf("%d earlier keys are known, want %d", got, want)
+			}
+		}
+		expectAfter(5*time.Minute, 5) // The queue has a backlog.
+		task, _ := s.Next()
+		if got := fmt.Sprint(task.Causes); got != "[update of w]" {
+			t.Errorf("the key that has waited runs for %s", got)
+		}
+		s.Finish(&task, End{Ended: time.Now()})
+		expectAfter(5*time.Minute, 2)
+		expectAfter(30*time.Minute, 1)
+		expectAfter(30*time.Minute, 0)
+	})
+}
+
 // broken is an object that doesn't decode, until it is mended.
 type broken struct {
 	change.Stored

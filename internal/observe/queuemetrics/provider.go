@@ -33,8 +33,8 @@ func (q *clientGoQueue) read() (totals, gauges) {
 
 // instrument is any of client-go's metric types.
 type instrument struct {
-	queue  *clientGoQueue
-	record func(q *clientGoQueue, value float64)
+	queue *clientGoQueue
+	apply func(q *clientGoQueue, value float64)
 }
 
 func (i instrument) Inc()              { i.Set(1) }
@@ -44,10 +44,10 @@ func (i instrument) Observe(v float64) { i.Set(v) }
 func (i instrument) Set(v float64) {
 	i.queue.mu.Lock()
 	defer i.queue.mu.Unlock()
-	i.record(i.queue, v)
+	i.apply(i.queue, v)
 }
 
-func (p *provider) instrument(name string, record func(*clientGoQueue, float64)) instrument {
+func (p *provider) instrument(name string, apply func(*clientGoQueue, float64)) instrument {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	q := p.queues[name]
@@ -56,7 +56,7 @@ func (p *provider) instrument(name string, record func(*clientGoQueue, float64))
 		p.queues[name] = q
 		register(name, q.read)
 	}
-	return instrument{queue: q, record: record}
+	return instrument{queue: q, apply: apply}
 }
 
 func (p *provider) NewDepthMetric(name string) workqueue.GaugeMetric {
