@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	mendPeriod  = 2 * time.Second
-	sweepPeriod = time.Minute
+	repairPeriod = 2 * time.Second
+	sweepPeriod  = time.Minute
 )
 
 // follower turns the changes of one topic into wakes.
@@ -52,7 +52,7 @@ func (t *Tracker[K]) follower(topic hooks.Topic, primary bool) *follower[K] {
 		}
 		t.mu.Unlock()
 		f.first.Do(f.follow)
-		t.mu.Lock() // and look again, since mend drops one that has failed
+		t.mu.Lock() // and look again, since repair drops one that has failed
 	}
 }
 
@@ -89,7 +89,7 @@ func (f *follower[K]) OnChange(e change.Event) {
 		return
 	}
 	f.stale = f.stale || e.Gap
-	var versions []traits
+	var versions []attributes
 	if f.index.selections.Len() > 0 {
 		byLabel, byField := f.index.labelUses > 0, slices.Collect(maps.Keys(f.index.fieldUses))
 		// A List may have held a version that the merge has dropped.
@@ -97,7 +97,7 @@ func (f *follower[K]) OnChange(e change.Event) {
 		// Index functions are the user's code. A selection that is added meanwhile
 		// is read after this change.
 		t.mu.Unlock()
-		versions = traitsOf(e, feed, byLabel, byField)
+		versions = attributesOf(e, feed, byLabel, byField)
 		t.mu.Lock()
 	}
 	woken := t.graph.dependents(nil, f.index.concerned(key, versions))
@@ -117,13 +117,13 @@ func (f *follower[K]) OnSkipped(keys []types.NamespacedName) {
 	f.skipped = append(f.skipped, keys...)
 }
 
-// traitsOf decodes as much of the event's versions as the selections ask about.
-func traitsOf(e change.Event, feed hooks.Feed, byLabel bool, byField []string) (versions []traits) {
+// attributesOf decodes as much of the event's versions as the selections ask about.
+func attributesOf(e change.Event, feed hooks.Feed, byLabel bool, byField []string) (versions []attributes) {
 	for _, obj := range []change.Object{e.Old, e.New} {
 		if obj == nil {
 			continue
 		}
-		version := traits{namespace: obj.Key().Namespace}
+		version := attributes{namespace: obj.Key().Namespace}
 		if byLabel {
 			if metadata, ok := obj.Metadata().(metav1.Object); ok {
 				version.labels = metadata.GetLabels()
@@ -141,19 +141,20 @@ func traitsOf(e change.Event, feed hooks.Feed, byLabel bool, byField []string) (
 	return versions
 }
 
-// upkeep does what no event prompts, and ends the registrations when ctx ends.
-func (t *Tracker[K]) upkeep(ctx context.Context) {
-	mend, sweep := time.NewTicker(mendPeriod), time.NewTicker(sweepPeriod)
-	defer mend.Stop()
+// maintain does what no event prompts, and ends the registrations when ctx ends.
+func (t *Tracker[K]) maintain(ctx context.Context) {
+	repair, sweep := time.NewTicker(repairPeriod), time.NewTicker(sweepPeriod)
+	defer repair.Stop()
 	defer sweep.Stop()
 	for {
 		select {
-		case <-mend.C:
+		case <-repair.C:
 			for _, f := range t.currentFollowers() {
-				f.mend()
+				f.repair()
 			}
 		case <-sweep.C:
-			t.sweep()
+			// Objects may go without an event, as those of a namespace do when it leaves the cache.
+			t.retain(func(key K) bool { return !t.isGone(key) })
 		case <-ctx.Done():
 			for _, f := range t.currentFollowers() {
 				f.close()
@@ -169,10 +170,10 @@ func (t *Tracker[K]) currentFollowers() []*follower[K] {
 	return slices.Collect(maps.Values(t.followers))
 }
 
-// mend follows a kind that was missing or whose informer was removed, for as long as
+// repair follows a kind that was missing or whose informer was removed, for as long as
 // keys depend on it, and wakes them when they can read it again. It also wakes those
 // that no event will.
-func (f *follower[K]) mend() {
+func (f *follower[K]) repair() {
 	t := f.tracker
 	t.mu.Lock()
 	if f.feed != nil && f.feed.Stopped() {

@@ -11,14 +11,14 @@ import (
 // depend on something, and is not safe for concurrent use.
 type graph[K comparable] struct {
 	readers shrink.Map[K, *reader[K]]
-	links   shrink.Map[ends[K], *edge[K]]
+	edges   shrink.Map[ends[K], *edge[K]]
 	visit   uint64 // counts the calls of dependents
 }
 
 // reader is a key that has read.
 type reader[K comparable] struct {
 	key     K
-	links   []*edge[K]
+	edges   []*edge[K]
 	running int
 	runs    uint64 // begun so far
 	visit   uint64 // the last that found it
@@ -31,7 +31,7 @@ type ends[K comparable] struct {
 
 type edge[K comparable] struct {
 	ends[K]
-	at  int    // in the dependency's links
+	at  int    // in the dependency's edges
 	run uint64 // the reader's last that made this read
 }
 
@@ -49,11 +49,11 @@ func (g *graph[K]) begin(key K) *reader[K] {
 
 // depend notes a read of r's current run.
 func (g *graph[K]) depend(r *reader[K], d *dependency[K]) {
-	l := g.links.Get(ends[K]{r, d})
+	l := g.edges.Get(ends[K]{r, d})
 	if l == nil {
-		l = &edge[K]{ends: ends[K]{r, d}, at: len(d.links)}
-		g.links.Set(l.ends, l)
-		r.links, d.links = append(r.links, l), append(d.links, l)
+		l = &edge[K]{ends: ends[K]{r, d}, at: len(d.edges)}
+		g.edges.Set(l.ends, l)
+		r.edges, d.edges = append(r.edges, l), append(d.edges, l)
 	}
 	l.run = r.runs
 }
@@ -70,26 +70,26 @@ func (g *graph[K]) forget(r *reader[K]) {
 }
 
 func (g *graph[K]) prune(r *reader[K], obsolete func(*edge[K]) bool) {
-	r.links = trimmed(slices.DeleteFunc(r.links, func(l *edge[K]) bool {
+	r.edges = trimmed(slices.DeleteFunc(r.edges, func(l *edge[K]) bool {
 		if !obsolete(l) {
 			return false
 		}
 		g.unlink(l)
 		return true
 	}))
-	if r.running == 0 && len(r.links) == 0 {
+	if r.running == 0 && len(r.edges) == 0 {
 		g.readers.Delete(r.key)
 	}
 }
 
 func (g *graph[K]) unlink(l *edge[K]) {
-	g.links.Delete(l.ends)
+	g.edges.Delete(l.ends)
 	d := l.dependency
-	last := len(d.links) - 1
-	d.links[l.at] = d.links[last]
-	d.links[l.at].at = l.at
-	d.links[last] = nil
-	if d.links = trimmed(d.links[:last]); last == 0 {
+	last := len(d.edges) - 1
+	d.edges[l.at] = d.edges[last]
+	d.edges[l.at].at = l.at
+	d.edges[last] = nil
+	if d.edges = trimmed(d.edges[:last]); last == 0 {
 		d.index.remove(d)
 	}
 }
@@ -106,7 +106,7 @@ func trimmed[E any](s []E) []E {
 func (g *graph[K]) dependents(keys []K, dependencies iter.Seq[*dependency[K]]) []K {
 	g.visit++
 	for d := range dependencies {
-		for _, l := range d.links {
+		for _, l := range d.edges {
 			if l.reader.visit != g.visit {
 				l.reader.visit = g.visit
 				keys = append(keys, l.reader.key)

@@ -20,7 +20,7 @@ type query struct {
 	byField fields.Set
 }
 
-func (q query) covers(key types.NamespacedName, version traits) bool {
+func (q query) covers(key types.NamespacedName, version attributes) bool {
 	if q.key.Name != "" {
 		return q.key == key
 	}
@@ -91,8 +91,8 @@ func TestAChangeFindsExactlyTheKeysThatReadIt(t *testing.T) {
 					Namespace: rapid.SampledFrom([]string{"", "n", "m"}).Draw(t, "namespace"),
 					Name:      rapid.SampledFrom([]string{"x", "y"}).Draw(t, "name"),
 				}
-				versions := rapid.SliceOfN(rapid.Custom(func(t *rapid.T) traits {
-					return traits{
+				versions := rapid.SliceOfN(rapid.Custom(func(t *rapid.T) attributes {
+					return attributes{
 						namespace: key.Namespace,
 						labels:    rapid.MapOf(someName, someValue).Draw(t, "labels"),
 						fields:    rapid.MapOf(someName, rapid.SliceOfN(someValue, 0, 2)).Draw(t, "fields"),
@@ -116,7 +116,7 @@ func TestAChangeFindsExactlyTheKeysThatReadIt(t *testing.T) {
 		for key := range model {
 			run(key, nil, true)
 		}
-		if left := g.readers.Len() + g.links.Len() + x.filed.Len() + x.labelUses + len(x.fieldUses); left > 0 || !x.empty() {
+		if left := g.readers.Len() + g.edges.Len() + x.byKey.Len() + x.labelUses + len(x.fieldUses); left > 0 || !x.empty() {
 			t.Fatalf("something is left of keys that read nothing: %+v, %+v", g, x)
 		}
 	})
@@ -129,7 +129,7 @@ func TestAnEventLooksAtFewOfManySimilarSelections(t *testing.T) {
 		query{byLabel: setOf(i).AsSelector()}.addTo(&x)
 	}
 	// One for each label, at most.
-	if n := len(slices.Collect(x.candidates(&traits{namespace: "n", labels: setOf(5000)}))); n < 1 || n > 3 {
+	if n := len(slices.Collect(x.candidates(&attributes{namespace: "n", labels: setOf(5000)}))); n < 1 || n > 3 {
 		t.Errorf("%d selections were looked at", n)
 	}
 }

@@ -14,13 +14,13 @@ import (
 // dependency is an object or a selection that at least one key has read.
 type dependency[K comparable] struct {
 	index *index[K]
-	links []*edge[K] // links[i].at == i
+	edges []*edge[K] // edges[i].at == i
 
 	object types.NamespacedName // unless there is a selection
 
 	selection *selection
 	id        string
-	terms     []term // under which it is filed
+	indexKeys []indexKey // under which it is indexed
 }
 
 // index finds the dependencies of one kind that a change concerns. It is not safe
@@ -28,7 +28,7 @@ type dependency[K comparable] struct {
 type index[K comparable] struct {
 	objects    shrink.Map[types.NamespacedName, *dependency[K]]
 	selections shrink.Map[string, *dependency[K]]
-	filed      shrink.Map[term, []*dependency[K]]
+	byKey      shrink.Map[indexKey, []*dependency[K]]
 
 	// These count the requirements of all selections, to tell what an event must decode.
 	labelUses int
@@ -55,19 +55,19 @@ func (x *index[K]) selection(s *selection) *dependency[K] {
 		return d
 	}
 	d := &dependency[K]{index: x, selection: s.clone(), id: id}
-	// Of "app=shop,instance=7", the term that fewer others have is the one that tells them apart.
-	d.terms = slices.MinFunc(d.selection.filings(), func(a, b []term) int { return cmp.Compare(x.crowd(a), x.crowd(b)) })
-	for _, t := range d.terms {
-		x.filed.Set(t, append(x.filed.Get(t), d))
+	// Of "app=shop,instance=7", the key that fewer others have is the one that tells them apart.
+	d.indexKeys = slices.MinFunc(d.selection.indexChoices(), func(a, b []indexKey) int { return cmp.Compare(x.selectionsUnder(a), x.selectionsUnder(b)) })
+	for _, t := range d.indexKeys {
+		x.byKey.Set(t, append(x.byKey.Get(t), d))
 	}
 	x.selections.Set(id, d)
 	x.countUses(d.selection, 1)
 	return d
 }
 
-func (x *index[K]) crowd(terms []term) (n int) {
-	for _, t := range terms {
-		n += len(x.filed.Get(t))
+func (x *index[K]) selectionsUnder(indexKeys []indexKey) (n int) {
+	for _, t := range indexKeys {
+		n += len(x.byKey.Get(t))
 	}
 	return n
 }
@@ -89,11 +89,11 @@ func (x *index[K]) remove(d *dependency[K]) {
 		x.objects.Delete(d.object)
 		return
 	}
-	for _, t := range d.terms {
-		if rest := slices.DeleteFunc(x.filed.Get(t), func(other *dependency[K]) bool { return other == d }); len(rest) > 0 {
-			x.filed.Set(t, rest)
+	for _, t := range d.indexKeys {
+		if rest := slices.DeleteFunc(x.byKey.Get(t), func(other *dependency[K]) bool { return other == d }); len(rest) > 0 {
+			x.byKey.Set(t, rest)
 		} else {
-			x.filed.Delete(t)
+			x.byKey.Delete(t)
 		}
 	}
 	x.selections.Delete(d.id)
@@ -102,7 +102,7 @@ func (x *index[K]) remove(d *dependency[K]) {
 
 // concerned yields the dependencies on an object, and on the selections that hold
 // one of the given versions of it. It may yield one more than once.
-func (x *index[K]) concerned(key types.NamespacedName, versions []traits) iter.Seq[*dependency[K]] {
+func (x *index[K]) concerned(key types.NamespacedName, versions []attributes) iter.Seq[*dependency[K]] {
 	return func(yield func(*dependency[K]) bool) {
 		if d := x.objects.Get(key); d != nil && !yield(d) {
 			return
@@ -137,13 +137,13 @@ func (x *index[K]) mayConcern(keys []types.NamespacedName) iter.Seq[*dependency[
 }
 
 // candidates yields the selections that may hold an object.
-func (x *index[K]) candidates(version *traits) iter.Seq[*dependency[K]] {
+func (x *index[K]) candidates(version *attributes) iter.Seq[*dependency[K]] {
 	if version.unindexed {
 		return x.selections.Values()
 	}
 	return func(yield func(*dependency[K]) bool) {
-		for t := range version.terms {
-			for _, d := range x.filed.Get(t) {
+		for t := range version.indexKeys {
+			for _, d := range x.byKey.Get(t) {
 				if !yield(d) {
 					return
 				}

@@ -82,8 +82,8 @@ func (s *selection) clone() *selection {
 	return c
 }
 
-// traits are what selections can ask about one version of an object.
-type traits struct {
+// attributes are what selections can ask about one version of an object.
+type attributes struct {
 	namespace string
 	labels    labels.Set
 	fields    map[string][]string
@@ -91,7 +91,7 @@ type traits struct {
 	unindexed bool
 }
 
-func (s *selection) matches(t *traits) bool {
+func (s *selection) matches(t *attributes) bool {
 	for i := range s.labels {
 		if !s.labels[i].Matches(t.labels) {
 			return false
@@ -105,61 +105,61 @@ func (s *selection) matches(t *traits) bool {
 	return s.namespace == "" || s.namespace == t.namespace
 }
 
-// term is something that an object has. Selections are filed under terms, so that
-// an event finds them by looking up those of its object.
-type term struct {
+// indexKey is something that an object has, such as a label with its value. Selections are indexed
+// by these, so that an event finds them by looking up those of its object.
+type indexKey struct {
 	namespace   string // empty for any
-	sort        termSort
+	of          keyType
 	name, value string
 }
 
-type termSort uint8
+type keyType uint8
 
 const (
-	anyObject termSort = iota
+	anyObject keyType = iota
 	labelKey
 	labelValue
 	fieldValue
 )
 
-// filings returns the ways to file s. Each is a set of terms of which every matching
+// indexChoices returns the ways to index s. Each is a set of keys of which every matching
 // object has one.
-func (s *selection) filings() (ways [][]term) {
+func (s *selection) indexChoices() (ways [][]indexKey) {
 	for _, r := range s.fields {
-		ways = append(ways, []term{{s.namespace, fieldValue, r.Field, r.Value}})
+		ways = append(ways, []indexKey{{s.namespace, fieldValue, r.Field, r.Value}})
 	}
 	for i := range s.labels {
 		switch r := &s.labels[i]; {
 		case isEquality(r.Operator()):
-			var terms []term
+			var indexKeys []indexKey
 			for value := range r.Values() {
-				terms = append(terms, term{s.namespace, labelValue, r.Key(), value})
+				indexKeys = append(indexKeys, indexKey{s.namespace, labelValue, r.Key(), value})
 			}
-			ways = append(ways, terms)
+			ways = append(ways, indexKeys)
 		case !r.Matches(labels.Set{}):
-			ways = append(ways, []term{{namespace: s.namespace, sort: labelKey, name: r.Key()}})
+			ways = append(ways, []indexKey{{namespace: s.namespace, of: labelKey, name: r.Key()}})
 		}
 	}
 	if len(ways) == 0 {
-		ways = [][]term{{{namespace: s.namespace}}}
+		ways = [][]indexKey{{{namespace: s.namespace}}}
 	}
 	return ways
 }
 
-// terms yields the object's terms, for its own namespace and for any.
-func (t *traits) terms(yield func(term) bool) {
+// indexKeys yields those of the object, for its own namespace and for any.
+func (t *attributes) indexKeys(yield func(indexKey) bool) {
 	for _, namespace := range slices.Compact([]string{"", t.namespace}) {
-		if !yield(term{namespace: namespace}) {
+		if !yield(indexKey{namespace: namespace}) {
 			return
 		}
 		for key, value := range t.labels {
-			if !yield(term{namespace, labelValue, key, value}) || !yield(term{namespace: namespace, sort: labelKey, name: key}) {
+			if !yield(indexKey{namespace, labelValue, key, value}) || !yield(indexKey{namespace: namespace, of: labelKey, name: key}) {
 				return
 			}
 		}
 		for field, values := range t.fields {
 			for _, value := range values {
-				if !yield(term{namespace, fieldValue, field, value}) {
+				if !yield(indexKey{namespace, fieldValue, field, value}) {
 					return
 				}
 			}

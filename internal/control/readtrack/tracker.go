@@ -72,7 +72,7 @@ func (t *Tracker[K]) Start(ctx context.Context, queue workqueue.TypedRateLimitin
 	t.ctx, t.queue = ctx, own
 	t.mu.Unlock()
 	own.OnKeysLost(t.retain)
-	own.Go(func() { t.upkeep(ctx) })
+	own.Go(func() { t.maintain(ctx) })
 	return nil
 }
 
@@ -105,27 +105,19 @@ func (t *Tracker[K]) isPrimary(r hooks.Read) bool {
 	return t.primary != nil && t.primary.Kind == r.Kind.GroupKind() && t.primary.Cluster.Compare(r.Cluster) == hooks.Same
 }
 
+// isGone reports whether the object that key names is known not to be cached. The caller holds mu.
+func (t *Tracker[K]) isGone(key K) bool {
+	return t.own != nil && t.own.feed != nil && !t.own.feed.Stopped() && !t.own.feed.Has(t.primary.ObjectOf(key))
+}
+
 // forgetIfGone is called with mu held. A running key is left to the end of its run.
 func (t *Tracker[K]) forgetIfGone(r *reader[K]) {
-	if t.own == nil || r == nil || r.running > 0 || len(r.links) == 0 {
-		return
-	}
-	if feed := t.own.feed; feed != nil && !feed.Stopped() && !feed.Has(t.primary.ObjectOf(r.key)) {
+	if r != nil && r.running == 0 && len(r.edges) > 0 && t.isGone(r.key) {
 		t.graph.forget(r)
 	}
 }
 
-// sweep forgets the keys whose objects went without an event, as those of a
-// namespace do when it leaves the cache.
-func (t *Tracker[K]) sweep() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, r := range slices.Collect(t.graph.readers.Values()) {
-		t.forgetIfGone(r)
-	}
-}
-
-// retain forgets what the keys have read that are neither running nor accepted by keep.
+// retain forgets what the keys have read that are neither running nor accepted by keep, which is called with mu held.
 func (t *Tracker[K]) retain(keep func(K) bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

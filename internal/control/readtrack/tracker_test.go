@@ -126,7 +126,7 @@ func (s *stage) run() {
 
 func (s *stage) expectWakes(want int) {
 	s.t.Helper()
-	if time.Sleep(3 * mendPeriod); len(s.wakes) != want {
+	if time.Sleep(3 * repairPeriod); len(s.wakes) != want {
 		s.t.Fatalf("%d wakes so far, want %d", len(s.wakes), want)
 	}
 }
@@ -198,7 +198,7 @@ func TestListWithASelectorOfTheUsersOwnTypeMissesNoChange(t *testing.T) {
 func TestAStoppedCacheIsLetGoWithItsLastReader(t *testing.T) {
 	onStage(t, func(s *stage) {
 		held := func() bool {
-			time.Sleep(2 * mendPeriod)
+			time.Sleep(2 * repairPeriod)
 			return slices.ContainsFunc(s.tracker.currentFollowers(), func(f *follower[reconcile.Request]) bool { return f.topic == s.other })
 		}
 		s.run()
