@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -319,6 +320,19 @@ func TestRunnablesGetTheBaseContextsValues(t *testing.T) {
 		return errors.New(value)
 	}))
 	wantError(t, start(t, m).wait(t), "from the base")
+}
+
+func TestProbesGetTheBaseContextsValues(t *testing.T) {
+	type key struct{}
+	address := freeAddress()
+	m := newManager(t, testenv.Config(t), manager.Options{HealthProbeBindAddress: address, BaseContext: func() context.Context {
+		return context.WithValue(context.Background(), key{}, "from the base")
+	}})
+	must(t, m.AddHealthzCheck("value", func(r *http.Request) error { return fmt.Errorf("%v", r.Context().Value(key{})) }))
+	start(t, m)
+	if _, body := get(address, "/healthz/value"); !strings.Contains(body, "from the base") {
+		t.Errorf("got %q", body)
+	}
 }
 
 func TestEndOfTheBaseContextStopsTheManager(t *testing.T) {

@@ -78,7 +78,10 @@ func (m *manager) addDiagnosticServers() error {
 		bound = append(bound, &Server{Name: s.name, Server: httpserve.New(s.handler), Listener: listener, ShutdownTimeout: new(httpserve.Grace)})
 	}
 	for _, s := range bound {
-		m.groups[servers].add(taskFor(s))
+		m.groups[servers].add(task{name: "the " + s.Name + " server", run: func(ctx context.Context) error {
+			s.Server.BaseContext = func(net.Listener) context.Context { return context.WithoutCancel(ctx) }
+			return s.Start(ctx)
+		}})
 	}
 	return nil
 }
