@@ -5,9 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"time"
 
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/utils/ptr"
 
 	"github.com/vane/vane/internal/cache/namespaces"
@@ -172,7 +172,11 @@ func (c *controller[request]) Reconcile(ctx context.Context, key request) (resul
 // panicked reports a panic, and turns it into an error if the options say so.
 func (c *controller[request]) panicked(ctx context.Context, value any) error {
 	c.metrics.panics.Inc()
-	log.FromContext(ctx).Error(nil, "Observed a panic", "panic", fmt.Sprint(value), "stacktrace", string(debug.Stack()))
+	// Kubernetes' own handler logs the stack, and a program may have added a crash reporter.
+	ctx = log.IntoContext(ctx, log.FromContext(ctx))
+	for _, handle := range utilruntime.PanicHandlers {
+		handle(ctx, value)
+	}
 	if !ptr.Deref(c.options.RecoverPanic, true) {
 		panic(value)
 	}

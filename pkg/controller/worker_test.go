@@ -14,6 +14,7 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/go-logr/logr/funcr"
 	"k8s.io/apimachinery/pkg/types"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/vane/vane/internal/testing/metrictest"
@@ -232,6 +233,21 @@ func TestContextHasLoggerIDAndTimeLimit(t *testing.T) {
 		}
 		metrictest.Expect(t, 2, "controller_runtime_reconcile_timeouts_total", "controller="+t.Name())
 	})
+}
+
+func TestPanicIsLoggedOnceAndReachesKubernetesPanicHandlers(t *testing.T) {
+	var reported, logged string
+	defer func(usual []func(context.Context, any)) { utilruntime.PanicHandlers = usual }(utilruntime.PanicHandlers)
+	utilruntime.PanicHandlers = append(utilruntime.PanicHandlers, func(_ context.Context, value any) { reported += fmt.Sprint(value) })
+	c, err := controller.NewUnmanaged(t.Name(), controller.Options{
+		SkipNameValidation: new(true),
+		Reconciler:         reconcile.Func(func(context.Context, reconcile.Request) (reconcile.Result, error) { panic("boom") }),
+	})
+	check(t, err)
+	_, err = c.Reconcile(log.IntoContext(t.Context(), funcr.New(func(_, line string) { logged += line }, funcr.Options{})), named("a"))
+	if err == nil || reported != "boom" || strings.Count(logged, `"stacktrace"`) != 1 || !strings.Contains(logged, t.Name()) {
+		t.Errorf("returned %v, reported %q, and logged %s", err, reported, logged)
+	}
 }
 
 func TestPanicIsPassedOnIfRecoveryIsOff(t *testing.T) {

@@ -8,7 +8,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/types"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
 	"github.com/vane/vane/internal/backoff"
 	"github.com/vane/vane/internal/cache/change"
@@ -169,6 +171,10 @@ func (d *Deliverer[K, E]) try(event E) (p *Panic) {
 	defer func() {
 		if value := recover(); value != nil {
 			p = &Panic{Value: value, Stack: debug.Stack()}
+			// These may include a crash reporter. The log line is OnPanic's, which knows more.
+			for _, handle := range utilruntime.PanicHandlers {
+				handle(logr.NewContext(d.ctx, logr.Discard()), value)
+			}
 		}
 	}()
 	d.handler.Handle(event)

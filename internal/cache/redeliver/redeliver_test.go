@@ -2,11 +2,16 @@ package redeliver
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/go-logr/logr/funcr"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 )
 
 // flaky panics on an event as often as failures says. An event's key is its first letter.
@@ -55,6 +60,19 @@ func TestEventComesAgainInOrderWhileOtherKeysGoOn(t *testing.T) {
 			t.Errorf("reported %+v", f.panics)
 		}
 	})
+}
+
+func TestPanicReachesKubernetesPanicHandlersAndIsNotLoggedTwice(t *testing.T) {
+	var reported, logged string
+	defer func(usual []func(context.Context, any)) { utilruntime.PanicHandlers = usual }(utilruntime.PanicHandlers)
+	utilruntime.PanicHandlers = append(utilruntime.PanicHandlers, func(_ context.Context, value any) { reported += fmt.Sprint(value) })
+	synctest.Test(t, func(t *testing.T) {
+		f := &flaky{failures: map[string]int{"a1": 1}}
+		f.start(logr.NewContext(t.Context(), funcr.New(func(_, line string) { logged += line }, funcr.Options{}))).Deliver("a1")
+	})
+	if reported != "not now" || logged != "" {
+		t.Errorf("reported %q, and logged %q", reported, logged)
+	}
 }
 
 func TestEventThatAlwaysPanicsIsGivenUp(t *testing.T) {
