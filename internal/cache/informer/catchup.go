@@ -56,9 +56,7 @@ func (p *Partition) Require(version uint64) {
 // CatchUp does ahead of reads what Require has left for them. It waits for the watch until
 // listAt, and then lists. After an error, reads still are never stale.
 func (p *Partition) CatchUp(ctx context.Context, listAt time.Time) error {
-	waiting, cancel := context.WithDeadline(ctx, listAt)
-	defer cancel()
-	if poll(waiting, func() bool { return len(p.store.Invalidated(store.Everything)) == 0 }) {
+	if pollUntil(ctx, listAt, func() bool { return len(p.store.Invalidated(store.Everything)) == 0 }) {
 		return nil
 	}
 	// A first list may yet make ours needless, and reads wait for it anyway.
@@ -76,9 +74,7 @@ func (p *Partition) CatchUp(ctx context.Context, listAt time.Time) error {
 func (p *Partition) Reach(ctx context.Context, version uint64, listAt time.Time, retrying func(error)) error {
 	asked := time.Now()
 	shown := func() bool { return p.store.Shows(store.Version(version)) }
-	waiting, cancel := context.WithDeadline(ctx, listAt)
-	defer cancel()
-	if poll(waiting, shown) {
+	if pollUntil(ctx, listAt, shown) {
 		return nil
 	}
 	// Invalidating the store would hold up every read, so a list that may yet work is tried
@@ -98,9 +94,7 @@ func (p *Partition) Reach(ctx context.Context, version uint64, listAt time.Time,
 			continue
 		}
 		retrying(err)
-		waiting, cancel := context.WithTimeout(ctx, wait.Jitter(reachDelay.Delay(failures), 1))
-		reached := poll(waiting, shown)
-		if cancel(); reached {
+		if pollUntil(ctx, time.Now().Add(wait.Jitter(reachDelay.Delay(failures), 1)), shown) {
 			return nil
 		}
 	}
@@ -110,10 +104,11 @@ func (p *Partition) Reach(ctx context.Context, version uint64, listAt time.Time,
 
 // poll reports whether done came true before ctx ended.
 func poll(ctx context.Context, done func() bool) bool {
-	for !done() {
-		if !backoff.Sleep(ctx, storePoll) {
-			return false
-		}
-	}
-	return true
+	return wait.PollUntilContextCancel(ctx, storePoll, true, func(context.Context) (bool, error) { return done(), nil }) == nil
+}
+
+func pollUntil(ctx context.Context, deadline time.Time, done func() bool) bool {
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	return poll(ctx, done)
 }

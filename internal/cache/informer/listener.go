@@ -27,6 +27,7 @@ const minResync = time.Second
 // Listener is the registration of a handler, which it calls from a goroutine of its own.
 type Listener struct {
 	view    *View
+	own     change.Handler // nil if handler needs its objects decoded
 	handler toolscache.ResourceEventHandler
 	opts    toolscache.HandlerOptions
 	skipped func([]types.NamespacedName) // may be nil
@@ -45,7 +46,8 @@ func (v *View) AddHandler(handler toolscache.ResourceEventHandler, opts toolscac
 	if handler == nil {
 		return nil, errors.New("the event handler is nil")
 	}
-	return v.addListener(&Listener{handler: handler, opts: opts})
+	own, _ := handler.(change.Handler)
+	return v.addListener(&Listener{own: own, handler: handler, opts: opts})
 }
 
 // Subscribe registers a handler of undecoded events, which gets no resyncs.
@@ -54,14 +56,7 @@ func (v *View) AddHandler(handler toolscache.ResourceEventHandler, opts toolscac
 // event will have: an own write that a relist has passed over. It is called under the
 // informer's lock, and possibly during a call of the handler.
 func (v *View) Subscribe(handler change.Handler, skipped func([]types.NamespacedName)) (*Listener, error) {
-	return v.addListener(&Listener{
-		handler: changeHandler{Handler: handler}, skipped: skipped, opts: toolscache.HandlerOptions{ResyncPeriod: new(time.Duration)},
-	})
-}
-
-type changeHandler struct {
-	toolscache.ResourceEventHandlerFuncs
-	change.Handler
+	return v.addListener(&Listener{own: handler, skipped: skipped, opts: toolscache.HandlerOptions{ResyncPeriod: new(time.Duration)}})
 }
 
 // reportSkipped tells subscribers what a relist has passed over. The caller holds mu.
@@ -234,8 +229,8 @@ func (l *Listener) resync(ctx context.Context, period time.Duration) {
 // delivery returns the function that takes the handler's events. A [change.Handler] answers
 // for its own panics. Any other handler gets the event again.
 func (l *Listener) delivery(ctx context.Context) func(change.Event) {
-	if own, ok := l.handler.(change.Handler); ok {
-		return own.OnChange
+	if l.own != nil {
+		return l.own.OnChange
 	}
 	return redeliver.Changes(ctx, l.handleDecoded, l.logPanic).Deliver
 }

@@ -83,23 +83,18 @@ func unwrap(data []byte) (object Object, declared []byte, err error) {
 
 // enterEnvelope is unwrap for a body that is too large to hold. It reads up to the
 // message, and returns the message's length.
-func (r *reader) enterEnvelope() (length uint64, err error) {
-	magic, err := r.take(uint64(len(protoMagic)))
-	if err != nil {
-		return 0, err
+func (r *reader) enterEnvelope() uint64 {
+	if string(r.take(uint64(len(protoMagic)))) != protoMagic {
+		r.fail(ErrMalformed)
 	}
-	if string(magic) != protoMagic {
-		return 0, ErrMalformed
-	}
-	for {
-		number, length, err := r.protoHeader()
-		if err != nil || number == envelopeRaw {
-			return length, err
+	for r.err == nil {
+		number, length := r.protoHeader()
+		if number == envelopeRaw {
+			return length
 		}
-		if _, err := r.take(length); err != nil {
-			return 0, err
-		}
+		r.take(length)
 	}
+	return 0
 }
 
 // Wrap returns the body for a protobuf message of the given type.

@@ -11,17 +11,14 @@ import (
 // ReadList passes each item of a list response to each, as it arrives, and returns
 // the list's metadata. A response that ends early is an error.
 func ReadList(body io.Reader, each func(*Item)) (metav1.ListMeta, error) {
-	l := list{r: reader{src: body}, each: each}
-	start, err := l.r.peek(1)
-	if err == nil {
-		if start[0] == protoMagic[0] {
-			err = l.readProto()
-		} else {
-			err = l.readJSON()
-		}
+	l := list{reader: reader{src: body}, each: each}
+	if l.peekByte() == protoMagic[0] {
+		l.readProto()
+	} else {
+		l.readJSON()
 	}
-	if err != nil {
-		return metav1.ListMeta{}, fmt.Errorf("reading a list: %w", cutShort(err))
+	if l.err != nil {
+		return metav1.ListMeta{}, fmt.Errorf("reading a list: %w", cutShort(l.err))
 	}
 	// Reaching the end lets an HTTP/1 connection be used again.
 	_, _ = io.CopyN(io.Discard, body, busyBuffer)
@@ -29,105 +26,61 @@ func ReadList(body io.Reader, each func(*Item)) (metav1.ListMeta, error) {
 }
 
 type list struct {
-	r    reader
+	reader
 	each func(*Item)
 	item Item
 	meta metav1.ListMeta
 }
 
-func (l *list) emit(object Object) error {
+func (l *list) emit(object Object) {
 	l.item.Object = object
-	if err := object.Scan(&l.item.Meta); err != nil {
-		return err
+	l.fail(object.Scan(&l.item.Meta))
+	if l.err == nil {
+		l.each(&l.item)
 	}
-	l.each(&l.item)
-	return nil
 }
 
-func (l *list) readProto() error {
-	size, err := l.r.enterEnvelope()
-	if err != nil {
-		return err
-	}
-	for start := l.r.read; uint64(l.r.read-start) < size; {
-		number, length, err := l.r.protoHeader()
-		if err != nil {
-			return err
-		}
-		data, err := l.r.take(length)
-		switch {
-		case err != nil:
-		case number == objectMetadata:
-			err = l.meta.Unmarshal(data)
-		case number == listItems:
-			err = l.emit(Object{Encoding: Protobuf, Data: data})
-		}
-		if err != nil {
-			return err
+func (l *list) readProto() {
+	size := l.enterEnvelope()
+	for start := l.read; l.err == nil && l.read-start < size; {
+		number, length := l.protoHeader()
+		switch data := l.take(length); number {
+		case objectMetadata:
+			l.fail(l.meta.Unmarshal(data))
+		case listItems:
+			l.emit(Object{Encoding: Protobuf, Data: data})
 		}
 	}
-	return nil
 }
 
-func (l *list) readJSON() error {
-	if ok, err := l.r.jsonMark('{'); err != nil {
-		return err
-	} else if !ok {
-		return ErrMalformed
+func (l *list) readJSON() {
+	if !l.jsonMark('{') {
+		l.fail(ErrMalformed)
 	}
 	isList := false
-	for {
-		if end, err := l.r.jsonMark('}'); err != nil {
-			return err
-		} else if end {
-			break
-		}
-		key, err := l.r.jsonValue()
-		if err != nil {
-			return err
-		}
-		switch string(key) {
+	for l.err == nil && !l.jsonMark('}') {
+		switch string(l.jsonValue()) {
 		case `"items"`:
-			isList, err = true, l.readJSONItems()
+			isList = true
+			l.readJSONItems()
 		case `"metadata"`:
-			var value []byte
-			if value, err = l.r.jsonValue(); err == nil {
-				err = json.Unmarshal(value, &l.meta)
-			}
+			l.fail(json.Unmarshal(l.jsonValue(), &l.meta))
 		default:
-			_, err = l.r.jsonValue()
-		}
-		if err != nil {
-			return err
+			l.jsonValue()
 		}
 	}
 	// Taking some other document for an empty list would empty the cache.
 	if !isList && l.meta.ResourceVersion == "" {
-		return fmt.Errorf("the response has neither items nor a version: %w", ErrMalformed)
+		l.fail(fmt.Errorf("the response has neither items nor a version: %w", ErrMalformed))
 	}
-	return nil
 }
 
-func (l *list) readJSONItems() error {
-	if isArray, err := l.r.jsonMark('['); err != nil {
-		return err
-	} else if !isArray {
-		value, err := l.r.jsonValue()
-		if err == nil && string(value) != "null" {
-			return ErrMalformed
+func (l *list) readJSONItems() {
+	if l.jsonMark('[') {
+		for l.err == nil && !l.jsonMark(']') {
+			l.emit(Object{Encoding: JSON, Data: l.jsonValue()})
 		}
-		return err
-	}
-	for {
-		if end, err := l.r.jsonMark(']'); end || err != nil {
-			return err
-		}
-		data, err := l.r.jsonValue()
-		if err != nil {
-			return err
-		}
-		if err := l.emit(Object{Encoding: JSON, Data: data}); err != nil {
-			return err
-		}
+	} else if string(l.jsonValue()) != "null" {
+		l.fail(ErrMalformed)
 	}
 }

@@ -17,22 +17,31 @@ const (
 )
 
 // reader buffers a response one object at a time. What it returns is valid until
-// its next call.
+// its next call. After a failure it returns nothing more, so that a caller need only
+// check err before it trusts a result.
 type reader struct {
+	err  error // the first failure; io.EOF only if nothing was unread
 	src  io.Reader
 	buf  []byte // buf[pos:] is unread
 	pos  int
-	read int64 // bytes consumed since the start
-	busy bool  // the last read filled the buffer
+	read uint64 // bytes consumed since the start
+	busy bool   // the last read filled the buffer
 }
 
-// fill reads at least one more byte. It returns io.EOF only if nothing is unread.
-func (r *reader) fill() error {
+func (r *reader) fail(err error) {
+	if r.err == nil {
+		r.err = err
+	}
+}
+
+// fill reads at least one more byte.
+func (r *reader) fill() {
 	unread := r.buf[r.pos:]
 	size := cap(r.buf)
 	switch {
 	case len(unread) >= maxObject:
-		return fmt.Errorf("an object is larger than %d MB", maxObject>>20)
+		r.fail(fmt.Errorf("an object is larger than %d MB", maxObject>>20))
+		return
 	case len(unread) == size, r.busy && size < busyBuffer:
 		size = max(2*size, quietBuffer)
 	case len(unread) == 0 && !r.busy && size > busyBuffer:
@@ -49,9 +58,9 @@ func (r *reader) fill() error {
 	r.buf = r.buf[:len(r.buf)+n]
 	r.busy = len(r.buf) == size
 	if len(unread) > 0 {
-		return cutShort(err)
+		err = cutShort(err)
 	}
-	return err
+	r.fail(err)
 }
 
 // cutShort turns the end of the stream into an error, for use inside a frame.
@@ -62,88 +71,77 @@ func cutShort(err error) error {
 	return err
 }
 
-func (r *reader) peek(n int) ([]byte, error) {
-	for len(r.buf)-r.pos < n {
-		if err := r.fill(); err != nil {
-			return nil, err
+func (r *reader) peek(n int) []byte {
+	for ; r.err == nil; r.fill() {
+		if len(r.buf)-r.pos >= n {
+			return r.buf[r.pos : r.pos+n]
 		}
 	}
-	return r.buf[r.pos : r.pos+n], nil
+	return nil
 }
 
-func (r *reader) skip(n int) {
-	r.pos += n
-	r.read += int64(n)
-}
-
-func (r *reader) take(n uint64) ([]byte, error) {
-	if n > maxObject {
-		return nil, fmt.Errorf("a frame of %d bytes: %w", n, ErrMalformed)
+// peekByte returns the next byte unconsumed, or zero.
+func (r *reader) peekByte() byte {
+	if data := r.peek(1); data != nil {
+		return data[0]
 	}
-	data, err := r.peek(int(n))
-	r.skip(len(data))
-	return data, cutShort(err)
+	return 0
+}
+
+func (r *reader) take(n uint64) []byte {
+	if n > maxObject {
+		r.fail(fmt.Errorf("a frame of %d bytes: %w", n, ErrMalformed))
+	}
+	data := r.peek(int(n))
+	r.pos += len(data)
+	r.read += uint64(len(data))
+	return data
 }
 
 // ReadByte lets encoding/binary read varints.
 func (r *reader) ReadByte() (byte, error) {
-	data, err := r.take(1)
-	if err != nil {
-		return 0, err
+	if data := r.take(1); data != nil {
+		return data[0], nil
 	}
-	return data[0], nil
+	return 0, r.err
 }
 
 // protoHeader reads the tag and length of a length-delimited field, which is the
 // only type that envelopes and lists have.
-func (r *reader) protoHeader() (number, length uint64, err error) {
+func (r *reader) protoHeader() (number, length uint64) {
 	tag, err := binary.ReadUvarint(r)
-	if err != nil {
-		return 0, 0, err
-	}
+	r.fail(err)
 	if tag&7 != 2 {
-		return 0, 0, ErrMalformed
+		r.fail(ErrMalformed)
 	}
 	length, err = binary.ReadUvarint(r)
-	return tag >> 3, length, err
+	r.fail(err)
+	return tag >> 3, length
 }
 
 // jsonPeek skips white space and separators, and returns the next byte unconsumed.
-func (r *reader) jsonPeek() (byte, error) {
-	for {
-		data, err := r.peek(1)
-		if err != nil {
-			return 0, err
+func (r *reader) jsonPeek() byte {
+	for ; ; r.take(1) {
+		if c := r.peekByte(); r.err != nil || c > ' ' && c != ',' && c != ':' {
+			return c
 		}
-		if c := data[0]; c > ' ' && c != ',' && c != ':' {
-			return c, nil
-		}
-		r.skip(1)
 	}
 }
 
 // jsonMark consumes mark if it comes next.
-func (r *reader) jsonMark(mark byte) (bool, error) {
-	c, err := r.jsonPeek()
-	if err == nil && c == mark {
-		r.skip(1)
-	}
-	return c == mark, cutShort(err)
+func (r *reader) jsonMark(mark byte) bool {
+	return r.jsonPeek() == mark && r.take(1) != nil
 }
 
-func (r *reader) jsonValue() ([]byte, error) {
-	if _, err := r.jsonPeek(); err != nil {
-		return nil, err
-	}
-	for extent := (jsonscan.Extent{}); ; {
+func (r *reader) jsonValue() []byte {
+	r.jsonPeek()
+	for extent := (jsonscan.Extent{}); r.err == nil; r.fill() {
 		if n, ok := extent.Scan(r.buf[r.pos:]); ok {
 			if n == 0 {
-				return nil, ErrMalformed
+				r.fail(ErrMalformed)
 			}
 			return r.take(uint64(n))
 		}
-		if err := r.fill(); err != nil {
-			return nil, err
-		}
 	}
+	return nil
 }

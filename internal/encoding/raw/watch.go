@@ -1,6 +1,7 @@
 package raw
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -37,24 +38,18 @@ func (w *Watch) Close() { _ = w.body.Close() }
 // Next returns the next event. It returns io.EOF if the server ended the watch
 // between two events, and an error event as its StatusError.
 func (w *Watch) Next() (watch.EventType, *Item, error) {
-	if w.r.read == 0 {
-		// A protobuf frame starts with the top byte of its length, which is below
-		// every character that JSON may start with.
-		first, err := w.r.peek(1)
-		if err != nil {
-			return "", nil, err
-		}
-		if first[0] < '\t' {
-			w.encoding = Protobuf
-		}
+	// A protobuf frame starts with the top byte of its length, which is below
+	// every character that JSON may start with.
+	if w.r.read == 0 && w.r.peekByte() < '\t' {
+		w.encoding = Protobuf
 	}
 	next := w.nextJSON
 	if w.encoding == Protobuf {
 		next = w.nextProto
 	}
-	name, data, err := next()
-	if err != nil {
-		return "", nil, err
+	name, data, ok := next()
+	if !ok {
+		return "", nil, cmp.Or(w.r.err, fmt.Errorf("reading a watch event: %w", ErrMalformed))
 	}
 	w.item.Object = Object{Encoding: w.encoding, Data: data}
 
@@ -73,29 +68,22 @@ func (w *Watch) Next() (watch.EventType, *Item, error) {
 	return "", nil, failure
 }
 
-func (w *Watch) nextProto() (name, object []byte, err error) {
-	header, err := w.r.peek(4)
-	if err != nil {
-		return nil, nil, err
+func (w *Watch) nextProto() (name, object []byte, ok bool) {
+	header := w.r.peek(4)
+	if header == nil {
+		return nil, nil, false
 	}
-	frame, err := w.r.take(4 + uint64(binary.BigEndian.Uint32(header)))
-	if err != nil {
-		return nil, nil, err
+	frame := w.r.take(4 + uint64(binary.BigEndian.Uint32(header)))
+	if frame == nil {
+		return nil, nil, false
 	}
 	event := frame[4:]
 	wrapped, err := Unwrap(protoField(protoField(event, eventObject), extensionRaw))
-	if err != nil || wrapped.Encoding != Protobuf {
-		return nil, nil, fmt.Errorf("reading a watch event: %w", ErrMalformed)
-	}
-	return protoField(event, eventType), wrapped.Data, nil
+	return protoField(event, eventType), wrapped.Data, err == nil && wrapped.Encoding == Protobuf
 }
 
-func (w *Watch) nextJSON() (name, object []byte, err error) {
-	frame, err := w.r.jsonValue()
-	if err != nil {
-		return nil, nil, err
-	}
-	c := jsonscan.At(frame)
+func (w *Watch) nextJSON() (name, object []byte, ok bool) {
+	c := jsonscan.At(w.r.jsonValue())
 	for c.Expect('{'); c.More('}'); {
 		switch string(c.Key()) {
 		case "type":
@@ -106,8 +94,5 @@ func (w *Watch) nextJSON() (name, object []byte, err error) {
 			c.Value()
 		}
 	}
-	if c.Failed() {
-		return nil, nil, fmt.Errorf("reading a watch event: %w", ErrMalformed)
-	}
-	return name, object, nil
+	return name, object, !c.Failed()
 }
