@@ -82,8 +82,10 @@ func (p *Partition) Reach(ctx context.Context, version uint64, listAt time.Time,
 	for failures := 0; p.health.Load().synced; failures++ {
 		err := p.awaitRefresh(ctx, store.Everything, readWait{strict: true, since: asked}, shown)
 		switch {
-		case err == nil || ctx.Err() != nil:
+		case err == nil:
 			return nil
+		case ctx.Err() != nil:
+			return ctx.Err()
 		case errors.Is(err, errOverlaps), errors.Is(err, errStopped):
 			p.Require(version)
 			return nil
