@@ -62,14 +62,22 @@ func newToken(t *testing.T, scraper bool) string {
 type counting struct {
 	http.RoundTripper
 	requests int
-	// fault, if set, answers every other request, beginning with the first.
-	fault func() (*http.Response, error)
+	fault    *fault // if set, of every other request, beginning with the first
+}
+
+// fault is an error of the connection, or else an HTTP status.
+type fault struct {
+	err    error
+	status int
 }
 
 func (c *counting) RoundTrip(req *http.Request) (*http.Response, error) {
 	c.requests++
 	if c.fault != nil && c.requests%2 == 1 {
-		return c.fault()
+		if c.fault.err != nil {
+			return nil, c.fault.err
+		}
+		return &http.Response{StatusCode: c.fault.status, Body: http.NoBody}, nil
 	}
 	return c.RoundTripper.RoundTrip(req)
 }
@@ -118,14 +126,11 @@ func TestOnlyWhatRBACGrantsPassesAndAnswersAreRemembered(t *testing.T) {
 
 func TestAReviewThatFailsOnceIsRepeated(t *testing.T) {
 	token := newToken(t, true)
-	status := func(code int) func() (*http.Response, error) {
-		return func() (*http.Response, error) { return &http.Response{StatusCode: code, Body: http.NoBody}, nil }
-	}
-	for name, fault := range map[string]func() (*http.Response, error){
-		"reset":          func() (*http.Response, error) { return nil, syscall.ECONNRESET },
-		"internal error": status(http.StatusInternalServerError),
-		"timeout":        status(http.StatusGatewayTimeout),
-		"throttled":      status(http.StatusTooManyRequests),
+	for name, fault := range map[string]*fault{
+		"reset":          {err: syscall.ECONNRESET},
+		"internal error": {status: http.StatusInternalServerError},
+		"timeout":        {status: http.StatusGatewayTimeout},
+		"throttled":      {status: http.StatusTooManyRequests},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
