@@ -9,7 +9,6 @@ package hooks
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -70,7 +69,8 @@ func (r *Run) DrawnID() types.UID {
 // Running reports whether there is a reconcile, and it has not returned.
 func (r *Run) Running() bool { return r != nil && !r.ended.Load() }
 
-// End says that the reconcile has returned. It hands over the writes, and keeps none.
+// End says that the reconcile has returned. It hands over the writes, in the order in which
+// they finished, and keeps none.
 func (r *Run) End() []Write {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -88,13 +88,6 @@ func (r *Run) Wrote(w Write) {
 	if r.Running() {
 		r.writes = append(r.writes, w)
 	}
-}
-
-// Writes returns the writes so far, in the order in which they finished.
-func (r *Run) Writes() []Write {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return slices.Clone(r.writes)
 }
 
 // Read is a Get or a List that is about to be made.

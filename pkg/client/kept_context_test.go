@@ -23,7 +23,7 @@ func TestWritesAfterTheReconcileAreFencedAndNotRecorded(t *testing.T) {
 	must(t, create())
 	equal(t, "writes of the reconcile", len(run.End()), 1)
 	must(t, create())
-	equal(t, "later writes", len(run.Writes()), 0)
+	equal(t, "later writes", len(run.End()), 0)
 
 	run.Fence.Close(errors.New("lost"))
 	if _, fenced := errors.AsType[*client.FencedError](create()); !fenced {

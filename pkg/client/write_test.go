@@ -72,7 +72,7 @@ func TestWritesAreReportedToTheReconcile(t *testing.T) {
 		Verb: hooks.Update, Outcome: change.Updated, Kind: testapi.WidgetKind, Key: client.ObjectKeyFromObject(w), Subresource: "status",
 		SentVersion: sent, UID: w.UID, Version: w.ResourceVersion,
 	})
-	equal(t, "writes", run.Writes(), want)
+	equal(t, "writes", run.End(), want)
 }
 
 func TestRefusedAndLostWritesAreReportedWithTheirErrors(t *testing.T) {
@@ -91,7 +91,7 @@ func TestRefusedAndLostWritesAreReportedWithTheirErrors(t *testing.T) {
 	mentions(t, c.Create(ctx, &corev1.ConfigMap{ObjectMeta: named(ns, "a")}), lost.Error())
 	mentions(t, c.Update(ctx, &corev1.ConfigMap{ObjectMeta: named(ns, "")}), "name")
 
-	writes := run.Writes()
+	writes := run.End()
 	if len(writes) != 2 || !apierrors.IsNotFound(writes[0].Err) || !errors.Is(writes[1].Err, lost) ||
 		writes[0].Outcome != change.NotStored || writes[1].Outcome != change.Unknown {
 		t.Errorf("got %+v, want the refusal and the loss, and not the request that was never sent", writes)
