@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/go-logr/logr"
+	"github.com/google/go-cmp/cmp"
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 
@@ -66,7 +67,7 @@ func TestTheReferenceListsEveryMetricWithItsLabels(t *testing.T) {
 	for _, row := range tableRow.FindAllStringSubmatch(string(page), -1) {
 		documented[row[1]] = labelsIn(row[2])
 	}
-	if diff := testenv.Diff(registered, documented); diff != "" {
+	if diff := cmp.Diff(registered, documented); diff != "" {
 		t.Errorf("the metrics differ (-registered +docs/metrics.md):\n%s", diff)
 	}
 }

@@ -10,11 +10,11 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/go-logr/logr/funcr"
+	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/vane/vane/internal/testing/testenv"
 	gizmo "github.com/vane/vane/internal/testing/testgizmo"
 	"github.com/vane/vane/pkg/builder"
 	"github.com/vane/vane/pkg/log"
@@ -100,7 +100,7 @@ func TestWebhookPathsAreKubebuildersAndEachIsRegisteredOnce(t *testing.T) {
 		"/mutate--v1-pod", "/validate--v1-pod", "/second_opinion/v-1",
 		"/mutate-example-com-v2-gizmo", "/convert", "/validate-example-com-v1-gizmo",
 	}
-	if diff := testenv.Diff(want, host.server.paths); diff != "" {
+	if diff := cmp.Diff(want, host.server.paths); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -14,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/vane/vane/internal/testing/testapi"
-	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
 )
@@ -37,7 +37,7 @@ func TestAReadEqualsTheServersInEveryForm(t *testing.T) {
 			got.SetAnnotations(map[string]string{"stale": "must go"})
 			f.must(errors.Join(f.other.Get(t.Context(), f.key("a"), want), f.cache.Get(t.Context(), f.key("a"), got)))
 			want.GetObjectKind().SetGroupVersionKind(kind)
-			if diff := testenv.Diff(want, got); diff != "" || len(got.GetManagedFields()) == 0 && kind == testapi.WidgetKind {
+			if diff := cmp.Diff(want, got); diff != "" || len(got.GetManagedFields()) == 0 && kind == testapi.WidgetKind {
 				t.Errorf("%s as %s: %s", kind.Kind, form, diff)
 			}
 			f.wantListed(describe(want), form.list)

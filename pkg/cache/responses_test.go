@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
 	admissionv1 "k8s.io/api/admission/v1"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
@@ -49,7 +50,7 @@ func TestAJSONResponseShowsInNeitherEventsNorReadsOfAProtobufWatch(t *testing.T)
 	f := newFixture(t).build(cache.Options{}).start()
 	updates := make(chan string, 1)
 	_, err := f.informer(&appsv1.StatefulSet{}).AddEventHandler(toolscache.ResourceEventHandlerFuncs{UpdateFunc: func(old, current any) {
-		updates <- testenv.Diff(old.(*appsv1.StatefulSet).Spec, current.(*appsv1.StatefulSet).Spec)
+		updates <- cmp.Diff(old.(*appsv1.StatefulSet).Spec, current.(*appsv1.StatefulSet).Spec)
 	}})
 	f.must(err)
 	release := f.stall()
@@ -70,7 +71,7 @@ func TestAJSONResponseShowsInNeitherEventsNorReadsOfAProtobufWatch(t *testing.T)
 		t.Errorf("the event of a new label changes the spec:\n%s", diff)
 	}
 	f.must(f.client.Get(t.Context(), f.key("a"), &late))
-	if diff := testenv.Diff(early.Spec, late.Spec); diff != "" || f.requests("statefulsets", false) > 0 {
+	if diff := cmp.Diff(early.Spec, late.Spec); diff != "" || f.requests("statefulsets", false) > 0 {
 		t.Errorf("after %d requests, the read after the apply differs from a later one:\n%s", f.requests("statefulsets", false), diff)
 	}
 }

@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -149,7 +149,7 @@ func TestAPIServerStoresOnlyTheDefaultersChangesAndRoomForDefaults(t *testing.T)
 	} {
 		got, err := c.create(t, "v1", name, tc.fields, metav1.CreateOptions{})
 		must(t, err)
-		if diff := testenv.Diff(tc.want, got.Object["spec"]); diff != "" || got.GetLabels()["example.com/seen"] != "yes" {
+		if diff := cmp.Diff(tc.want, got.Object["spec"]); diff != "" || got.GetLabels()["example.com/seen"] != "yes" {
 			t.Errorf("%s: labels %v, spec (-want +got):\n%s", name, got.GetLabels(), diff)
 		}
 	}
@@ -182,7 +182,7 @@ func TestAPIServerPassesOnVerdictsAndWarnings(t *testing.T) {
 	must(t, err)
 	must(t, c.in("v1").Delete(t.Context(), "plain", metav1.DeleteOptions{}))
 
-	if want := []string{"time runs forwards", "goodbye, plain"}; !slices.Equal(c.warnings, want) {
+	if want := []string{"time runs forwards", "goodbye, plain"}; !cmp.Equal(c.warnings, want) {
 		t.Errorf("warnings %q, want %q", c.warnings, want)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -106,7 +107,7 @@ func TestADefaulterSuppliesRequiredZerosAndRoomForTheSchemasDefaults(t *testing.
 			}
 			if got, err := c.create(t, "v1", name, fields, dryRun); err != nil {
 				t.Errorf("%s with %s: %v", name, fields, err)
-			} else if diff := testenv.Diff(want, got.Object["spec"]); diff != "" {
+			} else if diff := cmp.Diff(want, got.Object["spec"]); diff != "" {
 				t.Errorf("%s with %s (-want +got):\n%s", name, fields, diff)
 			}
 		}

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -80,7 +81,7 @@ func TestReplicasThatStartTogetherAgreeOnOneCA(t *testing.T) {
 	stop()
 	d.start(t, 1)
 	must(t, d.callAll(t))
-	if diff := testenv.Diff(secret, d.secret(t)); diff != "" {
+	if diff := cmp.Diff(secret, d.secret(t)); diff != "" {
 		t.Errorf("a restart changed the Secret:\n%s", diff)
 	}
 }

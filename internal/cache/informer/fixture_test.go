@@ -10,6 +10,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -152,7 +153,7 @@ func (f *fixture) expect(want ...string) {
 	byObject := func(a, b string) int { return int(objectIn(a)) - int(objectIn(b)) }
 	slices.SortStableFunc(got, byObject)
 	slices.SortStableFunc(want, byObject)
-	if diff := testenv.Diff(want, got); diff != "" {
+	if diff := cmp.Diff(want, got); diff != "" {
 		f.Fatal(diff)
 	}
 }

@@ -51,8 +51,8 @@ func findPrograms() (found programs, err error) {
 
 // startServer runs a server until it is stopped or this process ends.
 //
-// It does without envtest's servers, whose Args are text/templates. A binary that looks up
-// methods by reflection has to keep every exported one, which makes it 60% larger and slower to link.
+// It does without envtest's servers, whose Args are text/templates. A binary that can execute a
+// template has to keep every exported method, which makes it larger and slower to link.
 func startServer(from programs) (*server, error) {
 	dir, err := os.MkdirTemp("", "vane-test-server-")
 	if err != nil {

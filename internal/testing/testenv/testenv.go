@@ -6,12 +6,10 @@
 package testenv
 
 import (
-	"cmp"
 	"errors"
 	"flag"
 	"fmt"
 	"os"
-	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
@@ -24,7 +22,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/diff"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
@@ -212,22 +209,6 @@ func Must(t testing.TB, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
-}
-
-// Diff returns "" if the values are deeply equal, and otherwise the lines that differ (-want +got).
-// go-cmp would slow the link of a large test binary, as a template does (see startServer).
-func Diff(want, got any) string {
-	if reflect.DeepEqual(want, got) {
-		return ""
-	}
-	lines := func(value any) any {
-		if text, ok := value.(string); ok {
-			return strings.Split(text, "\n")
-		}
-		return value
-	}
-	// It compares their JSON, which doesn't show every difference.
-	return cmp.Or(diff.Diff(lines(want), lines(got)), fmt.Sprintf("-%#v\n+%#v", want, got))
 }
 
 // Eventually waits until cond holds, and fails the test if it never does.

@@ -1,7 +1,6 @@
 package testenv_test
 
 import (
-	"strings"
 	"testing"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -24,24 +23,5 @@ func TestOnlyTheAdministratorSeesAFreshNamespace(t *testing.T) {
 	_, err := corev1client.NewForConfigOrDie(testenv.User(t, "nobody")).Namespaces().Get(t.Context(), name, metav1.GetOptions{})
 	if !apierrors.IsForbidden(err) {
 		t.Errorf("a new user got %v, want Forbidden", err)
-	}
-}
-
-func TestDiffShowsEveryDifference(t *testing.T) {
-	for _, test := range []struct {
-		want, got any
-		shows     string
-	}{
-		{"a\nb", "a\nc", `+ "c"`},
-		{map[string]int{"a": 1}, map[string]int{"a": 2}, `+ "a": 2`},
-		{int64(1), 1.0, "+1"},
-		{metav1.ObjectMeta{}, metav1.ObjectMeta{Labels: map[string]string{}}, "Labels:map[string]string{}"},
-	} {
-		if diff := testenv.Diff(test.want, test.got); !strings.Contains(diff, test.shows) {
-			t.Errorf("got %q, want it to show %q", diff, test.shows)
-		}
-		if diff := testenv.Diff(test.got, test.got); diff != "" {
-			t.Errorf("%v differs from itself: %s", test.got, diff)
-		}
 	}
 }

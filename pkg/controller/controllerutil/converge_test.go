@@ -7,6 +7,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -52,7 +53,7 @@ func follow(t *testing.T, converge converger, steps []step) {
 		if have := (step{stored.Spec.Color, stored.Status.Phase, got}); have != s {
 			t.Errorf("got %v, want %v", have, s)
 		}
-		if diff := testenv.Diff(stored, w); diff != "" {
+		if diff := cmp.Diff(stored, w); diff != "" {
 			t.Errorf("%v: the caller's object isn't the stored one:\n%s", s, diff)
 		}
 	}

@@ -6,13 +6,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/testing/testapi"
-	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/controller/controllerutil"
 )
 
@@ -61,7 +61,7 @@ func TestAnObjectHasOneControllerAndManyOwners(t *testing.T) {
 	if controllerutil.RemoveControllerReference(other, child, scheme) == nil {
 		t.Error("removed a plain owner as the controller")
 	}
-	if diff := testenv.Diff(want, child.OwnerReferences); diff != "" {
+	if diff := cmp.Diff(want, child.OwnerReferences); diff != "" {
 		t.Fatal(diff)
 	}
 

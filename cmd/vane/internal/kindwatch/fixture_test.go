@@ -7,6 +7,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
@@ -53,7 +54,7 @@ func (o *output) equals(t *testing.T, namespace, want string) {
 	want = strings.ReplaceAll(strings.TrimPrefix(want, "\n"), "NS", namespace)
 	lines := strings.Split(strings.TrimSpace(want), "\n")
 	o.await(t, lines[len(lines)-1])
-	if diff := testenv.Diff(want, clock.ReplaceAllString(o.String(), "")); diff != "" {
+	if diff := cmp.Diff(want, clock.ReplaceAllString(o.String(), "")); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
