@@ -49,8 +49,11 @@ func TestEventComesAgainInOrderWhileOtherKeysGoOn(t *testing.T) {
 			d.Deliver(e)
 		}
 		pass(79 * time.Millisecond) // 10+20+40 for a1, and 10 for a2
-		if want := []string{"b1", "a1"}; !slices.Equal(f.handled, want) {
-			t.Errorf("handled %v, want %v", f.handled, want)
+		d.mu.Lock()                 // a retry is still to come
+		handled := slices.Clone(f.handled)
+		d.mu.Unlock()
+		if want := []string{"b1", "a1"}; !slices.Equal(handled, want) {
+			t.Errorf("handled %v, want %v", handled, want)
 		}
 		pass(time.Millisecond)
 		if want := []string{"b1", "a1", "a2", "a3"}; !slices.Equal(f.handled, want) || d.backlogs.Len() != 0 {
