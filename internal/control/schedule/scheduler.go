@@ -63,7 +63,7 @@ type Scheduler[K comparable] struct {
 	onCause     func(K, Cause, Decision)
 
 	rules    rules        // guarded by own's lock
-	swept    atomic.Int64 // when forgetDropped last looked, as a time since rules.start
+	sweepDue atomic.Int64 // when forgetDropped may look again, as a time since rules.start
 	stopping sync.Once
 }
 
@@ -107,10 +107,14 @@ func (s *Scheduler[K]) Add(key K, c Cause, o keyqueue.AddOpts) {
 // replaced by others. No run would ever take their causes. While that queue has a backlog, any key may be in it.
 func (s *Scheduler[K]) forgetDropped(now time.Time) {
 	elapsed := now.Sub(s.rules.start)
-	if elapsed-time.Duration(s.swept.Load()) < dropTime || s.custom.Len() > 0 {
+	if elapsed < time.Duration(s.sweepDue.Load()) {
 		return
 	}
-	s.swept.Store(int64(elapsed))
+	if s.custom.Len() > 0 {
+		s.sweepDue.Store(int64(elapsed + time.Second)) // Len may be too costly for each add
+		return
+	}
+	s.sweepDue.Store(int64(elapsed + dropTime))
 	s.own.Each(func(e *keyqueue.Entry[K, keyState]) {
 		if s.rules.overdue(&e.State, now) {
 			e.State.forgetHistory()

@@ -292,6 +292,34 @@ func TestKeysThatACustomQueueDropsAreForgotten(t *testing.T) {
 	})
 }
 
+// measured is a queue of the user's that counts the calls of Len, which may walk the whole queue.
+type measured struct {
+	workqueue.TypedRateLimitingInterface[string]
+	calls int
+}
+
+func (q *measured) Len() int {
+	q.calls++
+	return q.TypedRateLimitingInterface.Len()
+}
+
+func TestACustomQueuesBacklogIsNotMeasuredAtEachAdd(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		custom := &measured{TypedRateLimitingInterface: workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedItemBasedRateLimiter[string]())}
+		s := New(Options[string]{Queue: keyqueue.Options[string]{Meter: queuemetrics.New("")}, Custom: custom, OnCause: w.scheduler.onCause})
+		defer s.Close()
+		s.Add("waiting", Cause{}, keyqueue.AddOpts{})
+		time.Sleep(5 * time.Minute)
+		custom.calls = 0
+		for range 100 {
+			s.Add("another", Cause{}, keyqueue.AddOpts{})
+		}
+		if custom.calls > 1 {
+			t.Errorf("100 adds made %d calls of Len", custom.calls)
+		}
+	})
+}
+
 // broken is an object that doesn't decode, until it is mended.
 type broken struct {
 	change.Stored
