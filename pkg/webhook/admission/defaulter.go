@@ -11,7 +11,7 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/vane/vane/internal/webhook/jsonedit"
+	"github.com/vane/vane/internal/encoding/jsonedit"
 )
 
 // Defaulter changes objects of type T before they are stored.

@@ -12,7 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/vane/vane/internal/webhook/jsonedit"
+	"github.com/vane/vane/internal/encoding/jsonedit"
 )
 
 // Response is a handler's verdict and, from a mutating webhook, its changes.
