@@ -33,6 +33,7 @@ type Run struct {
 	mu     sync.Mutex
 	id     types.UID
 	writes []Write
+	caches readCaches
 }
 
 // RunKey is the key of a context's *Run.
@@ -77,7 +78,7 @@ func (r *Run) End() []Write {
 	r.ended.Store(true)
 	r.tracker.Store(nil)
 	writes := r.writes
-	r.writes = nil
+	r.writes, r.caches = nil, readCaches{}
 	return writes
 }
 

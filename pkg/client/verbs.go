@@ -93,19 +93,6 @@ func (c *client) Delete(ctx context.Context, obj Object, opts ...DeleteOption) e
 	return c.delete(ctx, w, obj, new(DeleteOptions).ApplyOptions(opts))
 }
 
-func (c *client) DeleteAllOf(ctx context.Context, obj Object, opts ...DeleteAllOfOption) error {
-	w, err := c.newWrite(hooks.DeleteCollection, obj, "")
-	if err != nil {
-		return err
-	}
-	options := new(DeleteAllOfOptions).ApplyOptions(opts)
-	options.DeleteOptions.DisableReadYourWritesConsistency = options.DeleteOptions.DisableReadYourWritesConsistency ||
-		options.ListOptions.DisableReadYourWritesConsistency
-	w.Key = ObjectKey{Namespace: options.Namespace}
-	w.request = w.resource.collection(http.MethodDelete, options.Namespace, options.asDeleteSelection())
-	return c.delete(ctx, w, obj, &options.DeleteOptions)
-}
-
 func (c *client) delete(ctx context.Context, w write, obj Object, options *DeleteOptions) error {
 	params := options.AsDeleteOptions()
 	body, err := json.Marshal(params)
