@@ -35,6 +35,9 @@ func WithReceipt(ctx context.Context, check func(Answer) error) context.Context 
 // Sign is called by whoever is about to answer a read. It also does the work of [RunFrom].
 func Sign(ctx context.Context, cache Cache, obj runtime.Object) (*Run, error) {
 	run, r := runAndReceipt(ctx)
+	if run != nil && cache != nil {
+		run.readsFrom(cache)
+	}
 	for ; r != nil; r = r.outer {
 		if err := r.check(Answer{Cache: cache, Object: obj}); err != nil {
 			return nil, err

@@ -50,16 +50,19 @@ func (c *client) apply(ctx context.Context, obj runtime.ApplyConfiguration, subr
 	}
 	w.PatchType, w.PatchBody = types.ApplyPatchType, data
 	w.skipOwnWrites = options.DisableReadYourWritesConsistency
-	w.preparePatch(options.AsPatchOptions())
-	w.request.SetHeader("Accept", runtime.ContentTypeJSON)
-	response, err := c.commit(ctx, w)
-	if err != nil || len(response.Object.Data) == 0 || response.IsStatus() {
-		return err
+	p := patching{client: c, write: w, params: options.AsPatchOptions(), read: address}
+	p.exchange = func(w write) error {
+		w.request.SetHeader("Accept", runtime.ContentTypeJSON)
+		response, err := c.commit(ctx, w)
+		if err != nil || len(response.Object.Data) == 0 || response.IsStatus() {
+			return err
+		}
+		if err := decodeConfiguration(response.Object.Data, body); err != nil {
+			return fmt.Errorf("the server applied %s %s, but its response doesn't fit %T: %w", address.Kind, w.Key, body, err)
+		}
+		return nil
 	}
-	if err := decodeConfiguration(response.Object.Data, body); err != nil {
-		return fmt.Errorf("the server applied %s %s, but its response doesn't fit %T: %w", address.Kind, w.Key, body, err)
-	}
-	return nil
+	return p.run(ctx)
 }
 
 // describe returns the kind and key that an apply configuration states, and its JSON.

@@ -27,16 +27,15 @@ type cachedReads struct {
 	// required says that the program has asked to read its own writes.
 	required bool
 
-	cluster *hooks.Cluster // may be nil
-	log     logr.Logger
-	warned  sync.Map // of the reads that checkAnswer has logged
+	log    logr.Logger
+	warned sync.Map // of the reads that checkAnswer has logged
 }
 
 func (c *client) useCache(options Options) error {
 	o := options.Cache
 	c.cache = &cachedReads{
 		Reader: o.Reader, uncached: map[schema.GroupVersionKind]bool{}, unstructured: o.Unstructured,
-		required: ptr.Deref(o.EnableReadYourWritesConsistency, false), cluster: options.Hooks, log: options.Log,
+		required: ptr.Deref(o.EnableReadYourWritesConsistency, false), log: options.Log,
 	}
 	if options.Log.IsZero() {
 		c.cache.log = log.Log
@@ -138,8 +137,8 @@ func (c *client) checkAnswer(answer *hooks.Answer, kind schema.GroupKind) error 
 		return fmt.Errorf("EnableReadYourWritesConsistency is true, but %s can't show the client's writes: %s", reads, cause)
 	}
 	_, warned := c.cache.warned.LoadOrStore(reads, nil)
-	if !warned && none && c.cache.cluster != nil {
-		warned = c.cache.cluster.WarnedOfCache.Swap(true)
+	if !warned && none && c.cluster != nil {
+		warned = c.cluster.WarnedOfCache.Swap(true)
 	}
 	if !warned {
 		c.cache.log.Info("Warning: "+reads+" may miss the client's own writes until their events arrive", "cause", cause)

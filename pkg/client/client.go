@@ -79,8 +79,9 @@ type client struct {
 	mapper     meta.RESTMapper
 
 	identity  *hooks.Identity
-	cache     *cachedReads  // nil if there is none
-	ownWrites *hooks.Writer // nil if no cache is to be told of writes
+	cluster   *hooks.Cluster // may be nil
+	cache     *cachedReads   // nil if there is none
+	ownWrites *hooks.Writer  // nil if no cache is to be told of writes
 
 	// endpoints maps a kind to its *rest.RESTClient. Each kind has its own, and
 	// so its own share of config.QPS.
@@ -92,7 +93,7 @@ func newClient(config *rest.Config, options Options) (*client, error) {
 		return nil, errors.New("create a client: the rest.Config is nil")
 	}
 	c := &client{config: rest.CopyConfig(config), httpClient: options.HTTPClient, scheme: options.Scheme, mapper: options.Mapper}
-	c.identity = options.Hooks.Identify(config, options.HTTPClient)
+	c.cluster, c.identity = options.Hooks, options.Hooks.Identify(config, options.HTTPClient)
 	if c.config.UserAgent == "" {
 		c.config.UserAgent = rest.DefaultKubernetesUserAgent()
 	}

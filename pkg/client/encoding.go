@@ -49,12 +49,8 @@ func (c *client) accept(r resource, kind schema.GroupVersionKind, obj runtime.Ob
 
 // encode returns obj as a request body, without changing it.
 func encode(r resource, kind schema.GroupVersionKind, obj Object) (body []byte, contentType string, err error) {
-	switch o := obj.(type) {
-	case *metav1.PartialObjectMetadata:
+	if _, partial := obj.(*metav1.PartialObjectMetadata); partial {
 		return nil, "", fmt.Errorf("a PartialObjectMetadata can't be stored as a whole %s: use Patch, or the full object", kind.Kind)
-	case runtime.Unstructured:
-		body, err = json.Marshal(o.UnstructuredContent())
-		return body, runtime.ContentTypeJSON, err
 	}
 	if r.protobuf && protokinds.Has(kind, obj) {
 		if body, err = obj.(protokinds.Message).Marshal(); err == nil {
@@ -62,11 +58,18 @@ func encode(r resource, kind schema.GroupVersionKind, obj Object) (body []byte, 
 		}
 		return body, runtime.ContentTypeProtobuf, err
 	}
+	body, err = encodeJSON(kind, obj)
+	return body, runtime.ContentTypeJSON, err
+}
+
+func encodeJSON(kind schema.GroupVersionKind, obj Object) ([]byte, error) {
+	if u, ok := obj.(runtime.Unstructured); ok {
+		return json.Marshal(u.UnstructuredContent())
+	}
 	stamped := blank(obj)
 	assign(stamped, obj)
 	stamped.GetObjectKind().SetGroupVersionKind(kind)
-	body, err = json.Marshal(stamped)
-	return body, runtime.ContentTypeJSON, err
+	return json.Marshal(stamped)
 }
 
 // decode replaces into, which is of the given kind, with object. After an error it

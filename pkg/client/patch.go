@@ -69,8 +69,9 @@ type MergeFromWithOptimisticLock struct{}
 // ApplyToMergeFrom implements [MergeFromOption].
 func (MergeFromWithOptimisticLock) ApplyToMergeFrom(o *MergeFromOptions) { o.OptimisticLock = true }
 
-// MergeFrom sends the difference from obj as a JSON merge patch, which replaces a
-// changed list whole. obj is not copied: pass a deep copy taken before the change.
+// MergeFrom sends the difference from obj as a JSON merge patch, which replaces a changed list
+// whole. A manager's client, and any in a reconcile, merges finalizers and owner references instead.
+// obj is not copied: pass a deep copy taken before the change.
 func MergeFrom(obj Object) Patch {
 	return MergeFromWithOptions(obj)
 }
@@ -100,6 +101,9 @@ func newDiff(patchType types.PatchType, base Object, opts []MergeFromOption) *di
 }
 
 func (d *diff) Type() types.PatchType { return d.patchType }
+
+// Base is for the fake client.
+func (d *diff) Base() Object { return d.base }
 
 func (d *diff) Data(obj Object) ([]byte, error) {
 	patch, err := d.compute(obj)

@@ -7,10 +7,13 @@ import (
 	"fmt"
 	"net/http"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/vane/vane/internal/encoding/merge"
 	"github.com/vane/vane/internal/hooks"
 )
 
@@ -41,7 +44,10 @@ func (c *client) create(ctx context.Context, obj Object, subresource string, bod
 	} else {
 		w.request = w.resource.object(http.MethodPost, w.Key, subresource, params)
 	}
-	return c.sendWhole(ctx, w, body)
+	if subresource == "" {
+		return c.sendWhole(ctx, w, body, "")
+	}
+	return c.onObject(ctx, w, obj.GetUID(), func(uid types.UID) error { return c.sendWhole(ctx, w, body, uid) })
 }
 
 func (c *client) update(ctx context.Context, obj Object, subresource string, body Object, options *UpdateOptions) error {
@@ -53,7 +59,15 @@ func (c *client) update(ctx context.Context, obj Object, subresource string, bod
 	w.dryRun, w.skipOwnWrites = params.DryRun, options.DisableReadYourWritesConsistency
 	w.request = w.resource.object(http.MethodPut, w.Key, subresource, params)
 	w.SentVersion = body.GetResourceVersion()
-	return c.sendWhole(ctx, w, body)
+	return c.onObject(ctx, w, obj.GetUID(), func(uid types.UID) error {
+		switch source, err := c.sourceOfUpdate(ctx, w, body); {
+		case err != nil:
+			return err
+		case source.Stored != nil:
+			return c.sendRestored(ctx, w, body, source)
+		}
+		return c.sendWhole(ctx, w, body, uid)
+	})
 }
 
 func (c *client) patch(ctx context.Context, obj Object, subresource string, body Object, patch Patch, options *PatchOptions) error {
@@ -73,15 +87,15 @@ func (c *client) patch(ctx context.Context, obj Object, subresource string, body
 		return fmt.Errorf("compute the patch for %s %s: %w", w.resource.kind.Kind, w.Key, err)
 	}
 	w.skipOwnWrites = options.DisableReadYourWritesConsistency
-	w.preparePatch(options.AsPatchOptions())
-	return c.exchange(ctx, w, kind, body)
-}
-
-func (w *write) preparePatch(params *metav1.PatchOptions) {
-	w.dryRun = params.DryRun
-	w.SentVersion = patchCondition(w.PatchType, w.PatchBody)
-	w.request = w.resource.object(http.MethodPatch, w.Key, w.Subresource, params).
-		SetHeader("Content-Type", string(w.PatchType)).Body(w.PatchBody)
+	p := patching{client: c, write: w, params: options.AsPatchOptions(), read: obj}
+	p.exchange = func(w write) error { return c.exchange(ctx, w, kind, body) }
+	switch patch := patch.(type) {
+	case *diff:
+		p.base, p.edited = patch.base, body
+	case wholeObject:
+		p.edited = body
+	}
+	return p.run(ctx)
 }
 
 func (c *client) Delete(ctx context.Context, obj Object, opts ...DeleteOption) error {
@@ -90,7 +104,18 @@ func (c *client) Delete(ctx context.Context, obj Object, opts ...DeleteOption) e
 		return err
 	}
 	w.request = w.resource.object(http.MethodDelete, w.Key, "", nil)
-	return c.delete(ctx, w, obj, new(DeleteOptions).ApplyOptions(opts))
+	options := new(DeleteOptions).ApplyOptions(opts)
+	stated := copyOf(options.AsDeleteOptions().Preconditions)
+	if stated.UID != nil {
+		return c.delete(ctx, w, obj, options)
+	}
+	return c.onObject(ctx, w, obj.GetUID(), func(uid types.UID) error {
+		options := *options
+		if uid != "" {
+			options.Preconditions = &metav1.Preconditions{UID: &uid, ResourceVersion: stated.ResourceVersion}
+		}
+		return c.delete(ctx, w, obj, &options)
+	})
 }
 
 func (c *client) delete(ctx context.Context, w write, obj Object, options *DeleteOptions) error {
@@ -120,7 +145,11 @@ func (c *client) newWrite(verb hooks.Verb, obj Object, subresource string) (writ
 	if err != nil {
 		return write{}, err
 	}
-	return write{Write: hooks.Write{Verb: verb, Key: ObjectKeyFromObject(obj), Subresource: subresource}, resource: r}, nil
+	w := write{Write: hooks.Write{Verb: verb, Kind: r.kind, Key: ObjectKeyFromObject(obj), Subresource: subresource}, resource: r}
+	if !r.namespaced() {
+		w.Key.Namespace = ""
+	}
+	return w, nil
 }
 
 // bodyKind is like GroupVersionKindFor, but lets an unstructured subresource go without a kind.
@@ -134,18 +163,44 @@ func (c *client) bodyKind(body Object) (schema.GroupVersionKind, error) {
 	return c.GroupVersionKindFor(body)
 }
 
-// sendWhole sends all of body, and replaces it with the response.
-func (c *client) sendWhole(ctx context.Context, w write, body Object) error {
+// sendWhole sends all of body, and replaces it with the response. uid, if set, is that of the object meant.
+func (c *client) sendWhole(ctx context.Context, w write, body Object, uid types.UID) error {
 	kind, err := c.bodyKind(body)
 	if err != nil {
 		return err
 	}
-	data, contentType, err := encode(w.resource, kind, body)
+	data, contentType, err := encode(w.resource, kind, withUID(body, uid))
 	if err != nil {
 		return fmt.Errorf("%s %s %s: %w", w.Verb, w.resource.kind.Kind, w.Key, err)
 	}
 	w.request.SetHeader("Content-Type", contentType).Body(data)
 	return c.exchange(ctx, w, kind, body)
+}
+
+// sendRestored sends the stored object with the program's edits, and replaces obj with the response.
+func (c *client) sendRestored(ctx context.Context, w write, obj Object, source merge.Source) (err error) {
+	edited, err := encodeJSON(w.Kind, obj)
+	if err != nil {
+		return fmt.Errorf("update %s %s: %w", w.Kind.Kind, w.Key, err)
+	}
+	var sent []byte
+	// A schema may have come to require a field that the stored object lacks, and that the type
+	// writes. So an invalid object is sent again with the type's zero fields, if there are any.
+	for _, fill := range [...]bool{w.Subresource == "status", true} {
+		data, failure := source.Restore(edited, fill)
+		if failure != nil {
+			return fmt.Errorf("update %s %s: %w", w.Kind.Kind, w.Key, failure)
+		}
+		if len(data) <= len(sent) {
+			break
+		}
+		sent = data
+		w.request.SetHeader("Content-Type", runtime.ContentTypeJSON).Body(sent)
+		if err = c.exchange(ctx, w, w.Kind, obj); !apierrors.IsInvalid(err) {
+			break
+		}
+	}
+	return err
 }
 
 // exchange commits w, and reads the response into obj unless it is of another
@@ -163,5 +218,6 @@ func (c *client) exchange(ctx context.Context, w write, kind schema.GroupVersion
 	if w.Verb != hooks.Create && obj.GetObjectKind().GroupVersionKind().Empty() {
 		obj.GetObjectKind().SetGroupVersionKind(stated)
 	}
+	c.tagResponse(ctx, kind, response.Object, obj)
 	return nil
 }

@@ -20,6 +20,8 @@ type write struct {
 	dryRun   []string
 	// skipOwnWrites is the call's DisableReadYourWritesConsistency.
 	skipOwnWrites bool
+	// tentative says that the client has put conditions on it, and will try again if they fail.
+	tentative bool
 }
 
 // commit sends w, reports its outcome, and returns the body of the response. Every write
@@ -27,10 +29,6 @@ type write struct {
 func (c *client) commit(ctx context.Context, w write) (raw.Body, error) {
 	if err := w.request.Error(); err != nil {
 		return raw.Body{}, err
-	}
-	w.Kind = w.resource.kind
-	if !w.resource.namespaced() {
-		w.Key.Namespace = ""
 	}
 	ctx, release, err := c.passFence(ctx, &w)
 	if err != nil {
@@ -48,7 +46,7 @@ func (c *client) commit(ctx context.Context, w write) (raw.Body, error) {
 	response := c.send(tries.into(ctx), string(w.Verb), w.resource, w.request)
 	response.Repeated = tries.repeated
 	body, results := w.Finish(response)
-	if run := hooks.RunFrom(ctx); run != nil && len(w.dryRun) == 0 {
+	if run := hooks.RunFrom(ctx); run != nil && len(w.dryRun) == 0 && (!w.tentative || !failedCondition(w.Err)) {
 		run.Wrote(w.Write)
 	}
 	return body, blameFence(ctx, w.Err)

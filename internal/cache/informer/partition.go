@@ -48,8 +48,9 @@ type PartitionConfig struct {
 type Partition struct {
 	// PartitionConfig's Endpoint is here what is watched: the Selector and the filter together.
 	PartitionConfig
-	covers    coverage // the Selector
-	fields    coverage // the field selector that is watched
+	endpoint  *listwatch.Endpoint // a copy of it, which doesn't keep the partition alive
+	covers    coverage            // the Selector
+	fields    coverage            // the field selector that is watched
 	inf       *Informer
 	store     *store.Store
 	reflector *reflector.Reflector
@@ -90,6 +91,7 @@ func newPartition(inf *Informer, config PartitionConfig) (*Partition, error) {
 	}
 	p := &Partition{PartitionConfig: config, covers: covers, inf: inf, left: make(chan struct{}), stop: func() {}, pending: true, created: time.Now()}
 	p.Endpoint = sel.restrict(config.Endpoint)
+	p.endpoint = new(p.Endpoint)
 	p.fields, _ = Selector{Fields: p.Endpoint.Fields}.coverage()
 	p.store = store.New(store.Options{
 		Compressor: &inf.compressor,

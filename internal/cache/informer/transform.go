@@ -1,6 +1,7 @@
 package informer
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"reflect"
@@ -16,7 +17,9 @@ import (
 func (p *Partition) storeTransform() store.Transform {
 	switch {
 	case p.StripManagedFields:
-		return func(object raw.Object) (raw.Object, *store.Outcome) { return object.WithoutManagedFields(), nil }
+		return func(object raw.Object) (raw.Object, *store.Outcome, bool) {
+			return object.WithoutManagedFields(), nil, false
+		}
 	case p.Transform != nil:
 		return p.transform
 	default:
@@ -24,14 +27,15 @@ func (p *Partition) storeTransform() store.Transform {
 	}
 }
 
-// transform stores the user's result as bytes where they give it back exactly, and
-// as it is otherwise.
-func (p *Partition) transform(object raw.Object) (raw.Object, *store.Outcome) {
+// transform stores the user's result as bytes where they give it back exactly, and as it is otherwise.
+// If it differs by its managedFields at most, those are the server's bytes, which a write needs.
+func (p *Partition) transform(object raw.Object) (_ raw.Object, _ *store.Outcome, altered bool) {
 	t := p.inf.opts.Type
 	obj := t.New()
 	if err := t.Decode(object, obj); err != nil {
-		return object.OnlyMetadata(), &store.Outcome{Err: err}
+		return object.OnlyMetadata(), &store.Outcome{Err: err}, false
 	}
+	before, _ := t.Marshal(obj) // if it fails, so does Encode
 	p.transforming.Lock()
 	result, err := guard(p.Transform, obj)
 	p.transforming.Unlock()
@@ -39,18 +43,22 @@ func (p *Partition) transform(object raw.Object) (raw.Object, *store.Outcome) {
 		err = fmt.Errorf("it returned %T, not an object", result)
 	}
 	if err != nil {
-		return object.OnlyMetadata(), &store.Outcome{Err: fmt.Errorf("the cache's transform failed: %w", err)}
+		return object.OnlyMetadata(), &store.Outcome{Err: fmt.Errorf("the cache's transform failed: %w", err)}, false
 	}
 	if reflect.TypeOf(obj) == t.GoType() {
 		t.SetKind(obj)
 	}
 	switch encoded, err := t.Encode(obj); {
-	case err == nil:
-		return encoded, nil
 	case errors.Is(err, decode.ErrInexact):
-		return encoded.OnlyMetadata(), &store.Outcome{Object: obj}
+		return encoded.OnlyMetadata(), &store.Outcome{Object: obj}, true
+	case err != nil:
+		return object.OnlyMetadata(), &store.Outcome{Object: obj}, true
+	case bytes.Equal(encoded.Data, before.Data):
+		return object, nil, false
+	case bytes.Equal(encoded.Data, before.WithoutManagedFields().Data):
+		return object.WithoutManagedFields(), nil, false
 	default:
-		return object.OnlyMetadata(), &store.Outcome{Object: obj}
+		return encoded, nil, true
 	}
 }
 

@@ -126,7 +126,7 @@ func (v *View) IndexValues(name string, obj change.Object) ([]string, error) {
 
 // Decode returns the record's object, which the caller must not change.
 func (v *View) Decode(r *store.Record) (runtime.Object, error) {
-	if outcome := r.Outcome(); outcome != nil && outcome.Err == nil {
+	if outcome := r.Outcome(); outcome != nil && outcome.Err == nil && reflect.TypeOf(outcome.Object) != v.Type.GoType() {
 		return outcome.Object, nil
 	}
 	obj := v.Type.New()
@@ -151,6 +151,9 @@ func (v *View) decodeInto(r *store.Record, obj runtime.Object) (err error) {
 	}
 	if err != nil {
 		return v.reportUndecodable(r, err)
+	}
+	if r.Altered() {
+		v.tagTransformed(obj, r)
 	}
 	return nil
 }

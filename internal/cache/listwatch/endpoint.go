@@ -2,6 +2,7 @@
 package listwatch
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
@@ -124,7 +126,28 @@ func (e Endpoint) Version(ctx context.Context, opts metav1.ListOptions) (string,
 	return meta.ResourceVersion, err
 }
 
-func (e Endpoint) open(ctx context.Context, opts metav1.ListOptions) (io.ReadCloser, error) {
+// Get returns an object in JSON, whatever its labels, or nil if there is none of that name. It lists
+// that name, which is all that the account is known to be allowed, and follows Retry-After.
+func (e Endpoint) Get(ctx context.Context, key types.NamespacedName) (object []byte, err error) {
+	byName := fields.OneTermEqualSelector("metadata.name", key.Name)
+	if e.Fields != nil && !e.Fields.Empty() {
+		byName = fields.AndSelectors(e.Fields, byName)
+	}
+	e.Form, e.Namespace, e.Labels, e.Fields = raw.AsJSON, key.Namespace, nil, byName
+	body, err := e.request(metav1.ListOptions{}).Stream(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer body.Close()
+	_, err = raw.ReadList(body, func(item *raw.Item) {
+		if string(item.Meta.Name) == key.Name {
+			object = bytes.Clone(item.Object.Data)
+		}
+	})
+	return object, err
+}
+
+func (e Endpoint) request(opts metav1.ListOptions) *rest.Request {
 	if e.Labels != nil {
 		opts.LabelSelector = e.Labels.String()
 	}
@@ -135,12 +158,16 @@ func (e Endpoint) open(ctx context.Context, opts metav1.ListOptions) (io.ReadClo
 	if e.Resource.Group == "" {
 		root = "/api"
 	}
-	request := e.Server.client.Get().
+	return e.Server.client.Get().
 		AbsPath(root, e.Resource.Group, e.Resource.Version).
 		NamespaceIfScoped(e.Namespace, e.Namespace != "").
 		Resource(e.Resource.Resource).
 		SpecificallyVersionedParams(&opts, metav1.ParameterCodec, metav1.SchemeGroupVersion).
 		SetHeader("Accept", accept(e.Form, opts.Watch))
+}
+
+func (e Endpoint) open(ctx context.Context, opts metav1.ListOptions) (io.ReadCloser, error) {
+	request := e.request(opts)
 	// Callers pace their own attempts. But one would lose the pages that it has, so a
 	// later page follows Retry-After here.
 	if opts.Continue == "" {

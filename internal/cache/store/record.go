@@ -67,6 +67,7 @@ type common struct {
 	encoding  raw.Encoding
 	symbols   *compactjson.Symbols
 	outcome   *Outcome
+	altered   bool
 }
 
 func (r *Record) uid() uidHash {
@@ -104,6 +105,9 @@ func (r *Record) Version() Version {
 
 // Outcome returns nil for a record whose bytes are the object.
 func (r *Record) Outcome() *Outcome { return r.common.Value().outcome }
+
+// Altered reports whether a transform has changed more of the object than its managedFields.
+func (r *Record) Altered() bool { return r.common.Value().altered }
 
 // SameObject reports whether both records have one UID.
 func (r *Record) SameObject(other *Record) bool { return r.uid() == other.uid() }
@@ -160,9 +164,9 @@ func sameBytes(a, b *Record) bool {
 	return a.holds(b.Decompress(buf).AsJSON().Data)
 }
 
-// Transform changes an object before it is stored. It returns the bytes to store,
-// and an Outcome if they don't tell all.
-type Transform func(raw.Object) (raw.Object, *Outcome)
+// Transform changes an object before it is stored. It returns the bytes to store, an Outcome
+// if they don't tell all, and the record's [Record.Altered].
+type Transform func(raw.Object) (_ raw.Object, _ *Outcome, altered bool)
 
 func keyOf(item *raw.Item) types.NamespacedName {
 	return types.NamespacedName{Namespace: string(item.Meta.Namespace), Name: string(item.Meta.Name)}
@@ -178,7 +182,7 @@ func (s *Store) recordUnless(known *Record, item *raw.Item) *Record {
 	meta, object := &item.Meta, item.Object
 	c := common{namespace: string(meta.Namespace)}
 	if s.transform != nil {
-		object, c.outcome = s.transform(object)
+		object, c.outcome, c.altered = s.transform(object)
 	}
 	if known != nil && c.outcome == nil && known.Outcome() == nil && known.holds(object.Data) {
 		return known
@@ -214,4 +218,17 @@ func family(meta *raw.Meta) uint64 {
 		// Such as the ConfigMap of one name in every namespace.
 		return maphash.Bytes(seed, meta.Name)
 	}
+}
+
+// KeyOf returns the key of the object with that UID, if it is visible. It searches the whole store.
+func (s *Store) KeyOf(uid types.UID) (key types.NamespacedName, found bool) {
+	hash := hashUID([]byte(uid))
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for _, r := range s.table.in("") {
+		if r.uid() == hash {
+			return r.Key(), true
+		}
+	}
+	return key, false
 }

@@ -171,14 +171,7 @@ func (t *Type) Encode(obj runtime.Object) (raw.Object, error) {
 	if reflect.TypeOf(obj) != t.goType {
 		return raw.Object{}, fmt.Errorf("got a %T where a %s was expected", obj, t.goType)
 	}
-	var object raw.Object
-	var err error
-	if t.form == raw.AsJSON {
-		object.Data, err = json.Marshal(obj)
-	} else {
-		object.Encoding = raw.Protobuf
-		object.Data, err = obj.(protokinds.Message).Marshal()
-	}
+	object, err := t.Marshal(obj)
 	if err != nil {
 		return raw.Object{}, err
 	}
@@ -186,4 +179,15 @@ func (t *Type) Encode(obj runtime.Object) (raw.Object, error) {
 		return object, ErrInexact
 	}
 	return object, nil
+}
+
+// Marshal is Encode without its checks.
+func (t *Type) Marshal(obj runtime.Object) (object raw.Object, err error) {
+	if t.form == raw.AsJSON {
+		object.Data, err = json.Marshal(obj)
+	} else {
+		object.Encoding = raw.Protobuf
+		object.Data, err = obj.(protokinds.Message).Marshal()
+	}
+	return object, err
 }

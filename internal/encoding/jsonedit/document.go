@@ -1,5 +1,5 @@
-// Package jsonedit makes the patches of mutating webhooks, in time and memory that are
-// proportional to the documents, however deep or wide those are.
+// Package jsonedit carries the edit of a Go value over to the JSON that it was read from, and
+// makes JSON patches. Time and memory are proportional to the documents, however deep or wide those are.
 package jsonedit
 
 import (
@@ -187,4 +187,22 @@ func (o object) fields() iter.Seq2[value, value] {
 			}
 		}
 	}
+}
+
+// output is JSON text under construction.
+type output struct{ out []byte }
+
+func (o *output) copy(v value) { o.out = append(o.out, v.raw()...) }
+
+// separate writes a comma, unless a container has only just been opened.
+func (o *output) separate() {
+	if last := o.out[len(o.out)-1]; last != '{' && last != '[' {
+		o.out = append(o.out, ',')
+	}
+}
+
+func (o *output) key(key value) {
+	o.separate()
+	o.copy(key)
+	o.out = append(o.out, ':')
 }

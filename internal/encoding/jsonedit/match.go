@@ -23,7 +23,25 @@ const (
 // from, or unmatched. An item's unknown fields follow it by this, when the edit inserts,
 // removes or reorders. Go values have no identity, so it goes by similarity.
 func match(before, after []value) []int {
-	m := matching{source: slices.Repeat([]int{unmatched}, len(after)), taken: make([]bool, len(before))}
+	m := matchByKey(before, after, name)
+	m.pairTheRest(before, after)
+	return m.source
+}
+
+// matchIdentical is match for an edit that may replace items, which a defaulter doesn't: two
+// with different identities are one only if it has kept its place and all its other values.
+func matchIdentical(before, after []value) []int {
+	m := matchByKey(before, after, identity)
+	m.apart = func(from, to int) bool {
+		old, edited := identity(before[from]), identity(after[to])
+		return old.exists() && edited.exists() && (from != to || !onlyRenamed(before[from], after[to]))
+	}
+	m.pairTheRest(before, after)
+	return m.source
+}
+
+func matchByKey(before, after []value, key func(item value) value) *matching {
+	m := newMatching(len(before), len(after))
 	if len(before) == len(after) {
 		for i := range after {
 			if before[i].same(after[i]) {
@@ -32,23 +50,32 @@ func match(before, after []value) []int {
 		}
 	}
 	m.pairByKey(before, after, content)
-	m.pairByKey(before, after, name)
+	m.pairByKey(before, after, key)
+	return m
+}
+
+func (m *matching) pairTheRest(before, after []value) {
 	m.pairBySimilarity(before, after)
 	// An item that changed beyond recognition but kept its place.
 	for i := range min(len(before), len(after)) {
 		m.pair(i, i)
 	}
-	return m.source
 }
 
 type matching struct {
 	source []int  // by index in after
 	taken  []bool // by index in before
+	// apart, if set, rules pairs out.
+	apart func(from, to int) bool
+}
+
+func newMatching(before, after int) *matching {
+	return &matching{source: slices.Repeat([]int{unmatched}, after), taken: make([]bool, before)}
 }
 
 // pair joins two items, unless either has a partner.
 func (m *matching) pair(from, to int) {
-	if !m.taken[from] && m.source[to] == unmatched {
+	if !m.taken[from] && m.source[to] == unmatched && (m.apart == nil || !m.apart(from, to)) {
 		m.taken[from], m.source[to] = true, from
 	}
 }
@@ -88,13 +115,38 @@ func (m *matching) pairByKey(before, after []value, key func(item value) value) 
 func content(item value) value { return item }
 
 // name is what identifies an item in most of Kubernetes' lists.
-func name(item value) value {
+func name(item value) value { return textOf(item, `"name"`) }
+
+// identity is an item's name, or the type of a condition.
+func identity(item value) value {
+	if id := name(item); id.exists() || !textOf(item, `"status"`).exists() {
+		return id
+	}
+	return textOf(item, `"type"`)
+}
+
+func hasIdentity(item value) bool { return identity(item).exists() }
+
+// textOf returns the item's member with that quoted key, if it is a string and not empty.
+func textOf(item value, quoted string) value {
 	for key, field := range item.members() {
-		if string(key.raw()) == `"name"` && field.is('"') && !isZero(field) {
+		if string(key.raw()) == quoted && field.is('"') && !isZero(field) {
 			return field
 		}
 	}
 	return value{}
+}
+
+// onlyRenamed reports whether an item has values beside its name, and has kept them all.
+func onlyRenamed(old, edited value) (kept bool) {
+	id, fields := name(old), edited.object()
+	for key, field := range old.members() {
+		if field != id && !field.same(fields.get(key)) {
+			return false
+		}
+		kept = kept || field != id && !isZero(field)
+	}
+	return kept
 }
 
 // pairBySimilarity joins items that kept at least half of their values: the most alike

@@ -1,11 +1,8 @@
 package jsonedit
 
 import (
-	"cmp"
 	"reflect"
-	"slices"
 	"strings"
-	"sync"
 )
 
 // Edit is a change that was made to a Go value.
@@ -31,29 +28,14 @@ func (e Edit) Replay(original []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := replayer{prune: e.Prune, out: make([]byte, 0, max(len(original), len(e.After)))}
+	r := replayer{e.Prune, output{make([]byte, 0, max(len(original), len(e.After)))}}
 	r.write(e.Type, roots[0], roots[1], roots[2])
 	return r.out, nil
 }
 
 type replayer struct {
 	prune bool
-	out   []byte
-}
-
-func (r *replayer) copy(v value) { r.out = append(r.out, v.raw()...) }
-
-// separate writes a comma, unless a container has only just been opened.
-func (r *replayer) separate() {
-	if last := r.out[len(r.out)-1]; last != '{' && last != '[' {
-		r.out = append(r.out, ',')
-	}
-}
-
-func (r *replayer) key(key value) {
-	r.separate()
-	r.copy(key)
-	r.out = append(r.out, ':')
+	output
 }
 
 func isMissing(v value) bool { return !v.exists() || v.is('n') }
@@ -109,12 +91,6 @@ func (r *replayer) writeList(t reflect.Type, original, before, after []value) {
 	r.out = append(r.out, ']')
 }
 
-// member is what a Go type says of one key. It is zero if the type says nothing.
-type member struct {
-	goType   reflect.Type
-	required bool // by a schema that is made from the type
-}
-
 // omitsZero reports whether a document that lacks the member is better off without its zero value.
 // Go writes a struct even if it is optional. That lets the server fill in the defaults of its
 // fields, but if one of them is required, the server would judge a value that nobody chose.
@@ -135,53 +111,4 @@ func (m member) omitsZero(zero value) bool {
 		}
 	}
 	return !zero.is('{')
-}
-
-// structs maps a reflect.Type to its map[string]member.
-var structs sync.Map
-
-func memberOf(t reflect.Type, key value) member {
-	if t = indirect(t); t == nil || t.Kind() != reflect.Struct {
-		return member{goType: itemType(t)}
-	}
-	return membersOf(t)[string(key.text())]
-}
-
-// membersOf includes those of inlined structs. Of two with one name, the shallower counts.
-func membersOf(t reflect.Type) map[string]member {
-	if known, ok := structs.Load(t); ok {
-		return known.(map[string]member)
-	}
-	members := map[string]member{}
-	inlined := []reflect.Type{t}
-	for i := 0; i < len(inlined); i++ {
-		for f := range inlined[i].Fields() {
-			tag := strings.Split(f.Tag.Get("json"), ",")
-			name, inner := cmp.Or(tag[0], f.Name), indirect(f.Type)
-			if f.Anonymous && tag[0] == "" && inner.Kind() == reflect.Struct {
-				if !slices.Contains(inlined, inner) {
-					inlined = append(inlined, inner)
-				}
-			} else if _, taken := members[name]; !taken && f.IsExported() && name != "-" {
-				members[name] = member{f.Type, !slices.Contains(tag[1:], "omitempty") && !slices.Contains(tag[1:], "omitzero")}
-			}
-		}
-	}
-	structs.Store(t, members)
-	return members
-}
-
-// itemType returns the type of what a list or map holds, and nil for other types.
-func itemType(t reflect.Type) reflect.Type {
-	if t = indirect(t); t != nil && (t.Kind() == reflect.Slice || t.Kind() == reflect.Array || t.Kind() == reflect.Map) {
-		return t.Elem()
-	}
-	return nil
-}
-
-func indirect(t reflect.Type) reflect.Type {
-	for t != nil && t.Kind() == reflect.Pointer {
-		t = t.Elem()
-	}
-	return t
 }

@@ -1,0 +1,78 @@
+// Package merge makes a write change what the program has changed, and nothing else.
+//
+// A Go value is not the stored object. Its type may lack fields, a cache's transform may have dropped
+// some, and others may have written since it was read. A [Source] puts back what the value doesn't show,
+// and a [Patch] leaves alone what others have added. Neither makes a request.
+package merge
+
+import (
+	"encoding/json"
+	"reflect"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/vane/vane/internal/encoding/jsonedit"
+)
+
+// Source is what a Go value was read from.
+type Source struct {
+	// Stored is the object as the server has it, in JSON. It may lack its managedFields.
+	Stored []byte
+	// Shown is what a transform made of it for the program, in JSON, or nil without one.
+	Shown []byte
+	// Type is the value's: a pointer to a struct, which may be unstructured.
+	Type reflect.Type
+}
+
+// Restore takes the encoding of the edited value, and returns the stored object with that edit.
+//
+// With fill, the zero fields that the type always writes count as set. A status needs that: a
+// program that reports `ready: false` can't be told from one that never looked at the field.
+func (s Source) Restore(edited []byte, fill bool) ([]byte, error) {
+	decoded, err := s.reencode(s.Stored)
+	if err != nil {
+		// No value of this type was read from it, so this one is meant to replace it.
+		return edited, nil //nolint:nilerr // as above
+	}
+	if s.Shown != nil {
+		shown, err := s.reencode(s.Shown)
+		if err != nil {
+			return nil, err
+		}
+		// First the value that the program would have had without the transform.
+		edited, err = jsonedit.Carry{Before: shown, After: edited, Type: schemaOf(s.Type), Transformed: true}.Into(decoded)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return jsonedit.Carry{Before: decoded, After: edited, Type: schemaOf(s.Type), Fill: fill}.Into(s.Stored)
+}
+
+// reencode returns a document as the type writes it. It has no kind, so that the edit seems to set
+// one: the items of a list may lack it.
+func (s Source) reencode(document []byte) ([]byte, error) {
+	obj := reflect.New(s.Type.Elem()).Interface().(runtime.Object)
+	if u, ok := obj.(runtime.Unstructured); ok {
+		var content map[string]any
+		if err := utiljson.Unmarshal(document, &content); err != nil {
+			return nil, err
+		}
+		u.SetUnstructuredContent(content)
+	} else if err := utiljson.Unmarshal(document, obj); err != nil {
+		return nil, err
+	}
+	obj.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
+	return json.Marshal(obj)
+}
+
+// schemaOf returns the Go type that describes the fields of t's values. Of an unstructured
+// object, only the metadata is known.
+func schemaOf(t reflect.Type) reflect.Type {
+	if t.Implements(reflect.TypeFor[runtime.Unstructured]()) {
+		return reflect.TypeFor[metav1.PartialObjectMetadata]()
+	}
+	return t
+}

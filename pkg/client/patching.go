@@ -1,0 +1,282 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"reflect"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/vane/vane/internal/backoff"
+	"github.com/vane/vane/internal/encoding/merge"
+	"github.com/vane/vane/internal/nilable"
+)
+
+const (
+	// maxFittings is how often a patch is fitted to an object whose lists others keep changing.
+	maxFittings = 30
+	// maxPins is how often a version is required only to prove a UID. On an object that is busier
+	// than that, the read just before the patch must be proof enough.
+	maxPins = 4
+	// maxSteps is the server's limit for a JSON patch.
+	maxSteps = 10_000
+)
+
+var refitDelay = backoff.Doubling{First: time.Millisecond, Limit: 100 * time.Millisecond}
+
+// patching sends one patch so that it changes what the program has changed, on the object that it
+// read. Most go out as they are, with the UID added. The others are right only for the object as the
+// client knows it, and say so. If that fails, the client reads the object and fits them again:
+//
+//	the patch                                         goes out as
+//	replaces a list, or empties a map, of which the   a JSON patch that tests those values
+//	  program may not have seen all
+//	is for a subresource that ignores the UID         a JSON patch that tests the UID, or if it is
+//	                                                    no merge patch, pinned to a version
+type patching struct {
+	client   *client
+	write    write // with the patch as the program gave it
+	params   *metav1.PatchOptions
+	exchange func(write) error
+
+	// read gives the address. The other two are the values that the patch was computed from, if any.
+	read, base, edited Object
+
+	source source
+	patch  merge.Patch
+}
+
+// request is a patch as it goes out.
+type request struct {
+	patchType types.PatchType
+	body      []byte
+	// fitted says that it has conditions of the client's, which may fail. pinned says that one is a version.
+	fitted, pinned bool
+}
+
+func (p *patching) run(ctx context.Context) error {
+	w := &p.write
+	w.dryRun, w.SentVersion = p.params.DryRun, patchCondition(w.PatchType, w.PatchBody)
+	if !p.client.servesController(ctx) {
+		return p.send(request{patchType: w.PatchType, body: w.PatchBody})
+	}
+	uid := p.read.GetUID()
+	if nilable.IsNil(p.base) {
+		p.base = nil
+	} else {
+		uid = cmp.Or(uid, p.base.GetUID())
+	}
+	if stated := metadataOf(w.PatchBody).UID; len(stated) > 0 && string(stated) != string(uid) {
+		uid = "" // The program has a precondition of its own.
+	}
+	return p.client.onObject(ctx, *w, uid, func(uid types.UID) error {
+		if err := p.prepare(ctx, uid); err != nil {
+			return err
+		}
+		return p.sendUntilItFits(ctx, uid)
+	})
+}
+
+func (p *patching) send(r request) error {
+	w := p.write
+	w.tentative = r.fitted
+	if r.pinned {
+		w.SentVersion = patchCondition(r.patchType, r.body)
+	}
+	w.request = w.resource.object(http.MethodPatch, w.Key, w.Subresource, p.params).
+		SetHeader("Content-Type", string(r.patchType)).Body(r.body)
+	return p.exchange(w)
+}
+
+// needsProof reports whether it takes a condition of the client's to keep the patch from a successor.
+func (p *patching) needsProof(uid types.UID) bool {
+	return uid != "" && p.write.SentVersion == "" && p.write.ignoresUID()
+}
+
+// prepare gathers what fitting needs. Most patches need nothing.
+func (p *patching) prepare(ctx context.Context, uid types.UID) (err error) {
+	w := p.write
+	p.patch, p.source = merge.Patch{Body: w.PatchBody}, source{}
+	computed := p.edited != nil && w.PatchType != types.ApplyPatchType && !merge.OnlySets(w.PatchBody)
+	if w.PatchType == types.JSONPatchType || !computed && !p.needsProof(uid) {
+		return nil
+	}
+	if computed {
+		p.patch.Type = reflect.TypeOf(p.edited)
+		if p.patch.Edited, err = json.Marshal(p.edited); err == nil && p.base != nil {
+			p.patch.Base, err = json.Marshal(p.base)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if w.Subresource == "scale" {
+		p.source.Stored = []byte(`{"metadata":{},"spec":{}}`)
+		return nil
+	}
+	seen := cmp.Or(p.base, p.read)
+	if p.source, err = p.client.sourceOf(ctx, w, seen); err != nil {
+		return err
+	}
+	_, partial := seen.(*metav1.PartialObjectMetadata)
+	_, schemaless := seen.(runtime.Unstructured)
+	if computed && !partial && (!schemaless || p.source.Shown != nil) && merge.Replaces(w.PatchBody) {
+		if err := p.client.complete(ctx, w, &p.source); err != nil {
+			return err
+		}
+	} else {
+		p.source.Type = nil
+	}
+	if p.source.Stored == nil {
+		// What the program has seen is a guess, which the conditions test.
+		p.source.Type = nil
+		p.source.Stored, err = json.Marshal(seen)
+	}
+	return err
+}
+
+func (p *patching) sendUntilItFits(ctx context.Context, uid types.UID) error {
+	w, pin := p.write, false
+	for attempt := 0; ; attempt++ {
+		r, err := p.fit(uid, pin, attempt < maxPins)
+		if err != nil {
+			return fmt.Errorf("patch %s %s: %w", w.Kind.Kind, w.Key, err)
+		}
+		err = errNoVersion
+		if !r.pinned || p.version() != "" {
+			err = p.send(r)
+		}
+		// The server doesn't say which step has failed, and compares versions before UIDs.
+		mayBeOther := uid != "" && (r.patchType == types.JSONPatchType || w.SentVersion != "")
+		if !failedCondition(err) || refusesUID(err, uid) || !r.fitted && !mayBeOther {
+			return err
+		}
+		ours := r.fitted && (r.pinned || !apierrors.IsConflict(err))
+		if ours && attempt > 1 && !backoff.Sleep(ctx, wait.Jitter(refitDelay.Delay(attempt), 1)) {
+			return ctx.Err()
+		}
+		current, failure := p.client.current(ctx, w)
+		switch stated := metadataOf(current); {
+		case failure == nil && uid != "" && string(stated.UID) != string(uid):
+			return errOtherObject
+		case apierrors.IsNotFound(failure), failure != nil && ours:
+			return failure
+		case !ours:
+			return err
+		case attempt == maxFittings:
+			return apierrors.NewConflict(w.resource.mapping.Resource.GroupResource(), w.Key.Name,
+				errors.New("others keep changing the lists that the patch has to be merged with"))
+		default:
+			// If the object hasn't changed, the server has failed the patch for a reason of its own.
+			// For a JSON patch, a merge patch is left to try.
+			if pin = string(stated.ResourceVersion) == p.version(); pin && r.pinned {
+				return err
+			}
+			p.source.Stored = current
+		}
+	}
+}
+
+// errNoVersion stands for the refusal of a patch that has no version to be pinned to.
+var errNoVersion = apierrors.NewConflict(metav1.SchemeGroupVersion.WithResource("").GroupResource(), "", errors.New("the server gives the object no resourceVersion"))
+
+func (p *patching) version() string { return string(metadataOf(p.source.Stored).ResourceVersion) }
+
+// fit returns the request for the object as it is known now. With pin, that is no JSON patch of the client's.
+func (p *patching) fit(uid types.UID, pin, mayPinForUID bool) (r request, err error) {
+	r = request{patchType: p.write.PatchType, body: p.write.PatchBody}
+	needsProof := p.needsProof(uid)
+	r.pinned = needsProof && mayPinForUID
+	switch r.patchType {
+	case types.JSONPatchType:
+		r.pinned = false
+		if guarded, err := merge.TestingUID(r.body, uid); err == nil && uid != "" {
+			r.body = guarded
+		}
+		return r, nil
+	case types.MergePatchType:
+		if p.source.Stored == nil || !json.Valid(r.body) {
+			break
+		}
+		fitted, err := p.patch.Fit(p.source.Source)
+		if err != nil {
+			return r, err
+		}
+		if steps, n, err := fitted.JSONPatch(uid); (fitted.Conditional() || needsProof) && !pin && n <= maxSteps {
+			return request{patchType: types.JSONPatchType, body: steps, fitted: true}, err
+		}
+		r.pinned = r.pinned || fitted.Conditional() && p.write.SentVersion == ""
+		if r.body, err = fitted.MergePatch(); err != nil {
+			return r, err
+		}
+	case types.StrategicMergePatchType:
+		if p.patch.Base == nil {
+			break
+		}
+		if r.body, err = p.patch.Strategic(p.source.Source); err == nil && p.write.SentVersion != "" {
+			r.body, err = merge.WithMetadata(r.body, "resourceVersion", p.write.SentVersion)
+		}
+		if err != nil {
+			return r, err
+		}
+	case types.ApplyPatchType:
+		if p.write.Subresource == "" {
+			return r, nil // It may create the object, unless it states a UID itself.
+		}
+		if converted, err := yaml.ToJSON(r.body); err == nil && uid != "" {
+			r.body, r.pinned = converted, r.pinned && patchCondition(r.patchType, converted) == ""
+		}
+	default:
+		return request{patchType: r.patchType, body: r.body}, nil
+	}
+	return r.addressed(uid, p.version()), nil
+}
+
+// addressed adds the UID and, if r is pinned, the version. A body that is no JSON object is left for the server to refuse.
+func (r request) addressed(uid types.UID, version string) request {
+	body, err := r.body, error(nil)
+	if uid != "" {
+		body, err = merge.WithMetadata(body, "uid", string(uid))
+	}
+	if err == nil && r.pinned {
+		body, err = merge.WithMetadata(body, "resourceVersion", version)
+	}
+	if err != nil {
+		return request{patchType: r.patchType, body: r.body}
+	}
+	return request{patchType: r.patchType, body: body, fitted: r.pinned, pinned: r.pinned}
+}
+
+// failedCondition reports whether a version was outdated, or a step of a JSON patch has failed.
+// For that, the server has only its general words.
+func failedCondition(err error) bool {
+	return apierrors.IsConflict(err) || apierrors.IsInvalid(err) && strings.HasPrefix(err.Error(), "the server rejected our request")
+}
+
+// current returns the JSON that w would change.
+func (c *client) current(ctx context.Context, w write) ([]byte, error) {
+	subresource := w.Subresource
+	if subresource == "status" {
+		subresource = ""
+	}
+	req := w.resource.object(http.MethodGet, w.Key, subresource, nil)
+	resp := c.send(ctx, "get", w.resource, req.SetHeader("Accept", runtime.ContentTypeJSON))
+	if apierrors.IsForbidden(resp.Err) {
+		// An account that may only patch gets the object from a patch that does nothing.
+		req = w.resource.object(http.MethodPatch, w.Key, w.Subresource, &metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}).
+			SetHeader("Content-Type", string(types.MergePatchType)).Body([]byte("{}"))
+		resp = c.send(ctx, "patch", w.resource, req.SetHeader("Accept", runtime.ContentTypeJSON))
+	}
+	return resp.Body, resp.Err
+}
