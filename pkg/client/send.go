@@ -2,19 +2,11 @@ package client
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"net/http"
-	"slices"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 
 	"github.com/vane/vane/internal/hooks"
@@ -28,33 +20,6 @@ func (c *client) send(ctx context.Context, verb string, r resource, req *rest.Re
 	resp.Body, _ = result.Raw()
 	resp.Err = r.explainNotFound(ctx, result.Error())
 	return resp
-}
-
-// explainNotFound tells a missing object from a kind that was removed after its
-// discovery. The server answers 404 to both, but names only the first.
-func (r resource) explainNotFound(ctx context.Context, err error) error {
-	var refusal *apierrors.StatusError
-	if !apierrors.IsNotFound(err) || !errors.As(err, &refusal) {
-		return err
-	}
-	details := refusal.ErrStatus.Details
-	named := details != nil && details.Name != "" && !apierrors.IsUnexpectedServerError(err)
-	if named || !r.isRemoved(ctx) {
-		return err
-	}
-	// It stays NotFound: the objects went with their kind, and a finalizer may be waiting for that.
-	return fmt.Errorf("%w: %w", err, &meta.NoKindMatchError{GroupKind: r.kind.GroupKind(), SearchedVersions: []string{r.kind.Version}})
-}
-
-// isRemoved reports whether the server's discovery says that it lacks r. It doesn't reset
-// the mapper to find out, whose other users would then fail while the server is in trouble.
-func (r resource) isRemoved(ctx context.Context) bool {
-	body, err := r.endpoint.Get().SetHeader("Accept", runtime.ContentTypeJSON).DoRaw(ctx)
-	var served metav1.APIResourceList
-	if err != nil || json.Unmarshal(body, &served) != nil {
-		return apierrors.IsNotFound(err)
-	}
-	return !slices.ContainsFunc(served.APIResources, func(s metav1.APIResource) bool { return s.Name == r.mapping.Resource.Resource })
 }
 
 const tracerName = "github.com/vane/vane/pkg/client"
