@@ -83,6 +83,8 @@ type client struct {
 	cache     *cachedReads   // nil if there is none
 	ownWrites *hooks.Writer  // nil if no cache is to be told of writes
 
+	notFounds notFounds
+
 	// endpoints maps a kind to its *rest.RESTClient. Each kind has its own, and
 	// so its own share of config.QPS.
 	endpoints sync.Map
@@ -94,6 +96,7 @@ func newClient(config *rest.Config, options Options) (*client, error) {
 	}
 	c := &client{config: rest.CopyConfig(config), httpClient: options.HTTPClient, scheme: options.Scheme, mapper: options.Mapper}
 	c.cluster, c.identity = options.Hooks, options.Hooks.Identify(config, options.HTTPClient)
+	c.notFounds.log = options.Log
 	if c.config.UserAgent == "" {
 		c.config.UserAgent = rest.DefaultKubernetesUserAgent()
 	}

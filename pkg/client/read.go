@@ -52,6 +52,6 @@ func (c *client) read(ctx context.Context, r resource, req *rest.Request, kind s
 	if err != nil {
 		return fmt.Errorf("decode %s into %T: %w", req.URL().Path, into, err)
 	}
-	c.tagResponse(ctx, r.kind, object, into)
+	c.remember(ctx, r.kind, object, into)
 	return nil
 }

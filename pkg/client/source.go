@@ -16,7 +16,6 @@ import (
 	"github.com/vane/vane/internal/encoding/merge"
 	"github.com/vane/vane/internal/encoding/protokinds"
 	"github.com/vane/vane/internal/encoding/raw"
-	"github.com/vane/vane/internal/encoding/tag"
 	"github.com/vane/vane/internal/hooks"
 )
 
@@ -35,28 +34,15 @@ func (c *client) servesController(ctx context.Context) bool {
 	return c.cluster != nil || c.cache != nil || hooks.RunFrom(ctx) != nil
 }
 
-// response is an object as the server sent it, less its managedFields.
-type response struct {
-	kind schema.GroupVersionKind
-	json []byte
-}
-
-var responses tag.Table[response]
-
-// tagResponse keeps the JSON of a decoded object, or of each item of a list, while the program has a copy of that.
-func (c *client) tagResponse(ctx context.Context, kind schema.GroupVersionKind, sent raw.Object, decoded runtime.Object) {
+// remember keeps the JSON of a decoded object, or of each item of a list, while the program has a copy of that.
+func (c *client) remember(ctx context.Context, kind schema.GroupVersionKind, sent raw.Object, decoded runtime.Object) {
 	if sent.Encoding != raw.JSON || !c.servesController(ctx) {
 		return
-	}
-	attach := func(sent raw.Object, obj metav1.Object) {
-		if version := obj.GetResourceVersion(); version != "" {
-			obj.SetResourceVersion(responses.Attach(version, response{kind, bytes.Clone(sent.WithoutManagedFields().Data)}))
-		}
 	}
 	switch obj := decoded.(type) {
 	case *metav1.PartialObjectMetadata, *metav1.PartialObjectMetadataList:
 	case Object:
-		attach(sent, obj)
+		merge.Remember(obj, kind, sent)
 	default:
 		// The list has just been decoded from these bytes.
 		items, _ := meta.ExtractList(obj)
@@ -65,7 +51,7 @@ func (c *client) tagResponse(ctx context.Context, kind schema.GroupVersionKind, 
 				return
 			}
 			if obj, ok := items[0].(metav1.Object); ok && obj.GetName() == string(item.Meta.Name) {
-				attach(item.Object, obj)
+				merge.Remember(obj, kind, item.Object)
 			}
 			items = items[1:]
 		})
@@ -81,8 +67,8 @@ type source struct {
 
 func (c *client) sourceOf(ctx context.Context, w write, obj Object) (s source, err error) {
 	s.Type = reflect.TypeOf(obj)
-	if sent := responses.Lookup(obj.GetResourceVersion()); sent.kind == w.Kind && describes(sent.json, w.Key, obj) {
-		s.Stored = sent.json
+	if sent := merge.Recall(obj, w.Kind); describes(sent, w.Key, obj) {
+		s.Stored = sent
 	}
 	if origin := informer.TransformedFrom(obj); origin != nil && origin.Type.Kind() == w.Kind && origin.Key() == w.Key {
 		if _, converted := obj.(runtime.Unstructured); converted {

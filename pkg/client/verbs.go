@@ -218,6 +218,6 @@ func (c *client) exchange(ctx context.Context, w write, kind schema.GroupVersion
 	if w.Verb != hooks.Create && obj.GetObjectKind().GroupVersionKind().Empty() {
 		obj.GetObjectKind().SetGroupVersionKind(stated)
 	}
-	c.tagResponse(ctx, kind, response.Object, obj)
+	c.remember(ctx, kind, response.Object, obj)
 	return nil
 }
