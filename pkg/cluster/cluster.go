@@ -16,8 +16,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/record"
 
 	"github.com/vane/vane/internal/hooks"
+	"github.com/vane/vane/internal/observe/recording"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/recorder"
@@ -52,14 +54,13 @@ type Cluster interface {
 	// before Start.
 	GetAPIReader() client.Reader
 
-	// Start runs the cache until ctx ends. Events that are recorded after it
-	// has returned are dropped.
+	// Start runs the cache until ctx ends, and then writes the events that are
+	// left, for up to five seconds. Later ones are dropped. A manager that is
+	// stopping does this for its clusters, once all else has stopped.
 	Start(ctx context.Context) error
 }
 
 type cluster struct {
-	*recorders
-
 	hooks      *hooks.Cluster
 	httpClient *http.Client
 	scheme     *runtime.Scheme
@@ -67,6 +68,7 @@ type cluster struct {
 	cache      cache.Cache
 	client     client.Client
 	apiReader  client.Reader
+	recorders  *recording.Recorders
 	started    atomic.Bool
 }
 
@@ -105,7 +107,7 @@ func New(config *rest.Config, opts ...Option) (Cluster, error) {
 	if c.apiReader, err = client.New(config, direct); err != nil {
 		return nil, fmt.Errorf("creating the API reader: %w", err)
 	}
-	if c.recorders, err = newRecorders(config, &o); err != nil {
+	if c.recorders, err = recording.New(config, o.HTTPClient, o.Scheme, o.EventBroadcaster, o.Logger.WithName("events")); err != nil {
 		return nil, fmt.Errorf("creating the event recorders: %w", err)
 	}
 	return c, nil
@@ -120,12 +122,22 @@ func (c *cluster) GetFieldIndexer() client.FieldIndexer { return c.cache }
 func (c *cluster) GetRESTMapper() meta.RESTMapper       { return c.mapper }
 func (c *cluster) GetAPIReader() client.Reader          { return c.apiReader }
 
+func (c *cluster) GetEventRecorderFor(name string) record.EventRecorder {
+	return c.recorders.Core(name)
+}
+
+func (c *cluster) GetEventRecorder(name string) recorder.EventRecorder {
+	return c.recorders.Recorder(name)
+}
+
 func (c *cluster) Start(ctx context.Context) error {
 	if c.started.Swap(true) {
 		return errors.New("the cluster was already started: it runs once, so add it to one manager only")
 	}
-	defer closeIdleConnections(c.httpClient.Transport)
-	defer c.stopRecording()
+	defer hooks.Finally(ctx, func(ctx context.Context) {
+		c.recorders.Stop(ctx)
+		closeIdleConnections(c.httpClient.Transport)
+	})
 	c.hooks.StartedWith(ctx)
 	return c.cache.Start(hooks.WithCluster(ctx, c.hooks))
 }

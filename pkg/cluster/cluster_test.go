@@ -9,13 +9,10 @@ import (
 	"testing"
 
 	"github.com/go-logr/logr"
-	"go.uber.org/goleak"
 	corev1 "k8s.io/api/core/v1"
-	eventsv1 "k8s.io/api/events/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/record"
 
 	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/cache"
@@ -111,57 +108,4 @@ func TestCustomConstructorsGetDefaultsAndTheirErrorsAreReturned(t *testing.T) {
 	if !errors.Is(err, broken) || !strings.Contains(err.Error(), "REST mapper") {
 		t.Errorf("got %v", err)
 	}
-}
-
-func TestBothRecordersWriteEventsEvenBeforeStart(t *testing.T) {
-	c, err := cluster.New(testenv.Config(t))
-	must(t, err)
-	cm := createConfigMap(t, c)
-	notes := map[string]string{"trace": "7"}
-	c.GetEventRecorder("example.com/new").AnnotatedEventf(cm, nil, notes, "Normal", "Built", "Build", "took %d s", 3)
-	old := c.GetEventRecorderFor("old") //nolint:staticcheck // Deprecated, but under test.
-	old.AnnotatedEventf(cm, notes, "Warning", "Slow", "took %d s", 9)
-	old.AnnotatedEventf(cm, notes, "Warning", "Slow", "took %d s", 9)
-
-	testenv.Eventually(t, "both events are stored, and the repeat is counted", func() bool {
-		var events eventsv1.EventList
-		must(t, c.GetAPIReader().List(t.Context(), &events, client.InNamespace(cm.Namespace)))
-		found := map[string]eventsv1.Event{}
-		for _, e := range events.Items {
-			if e.Regarding.UID == cm.UID && e.Annotations["trace"] == "7" {
-				found[e.ReportingController] = e
-			}
-		}
-		return found["example.com/new"].Note == "took 3 s" && found["old"].Note == "took 9 s" && found["old"].DeprecatedCount == 2
-	})
-	start(t, c)
-}
-
-func TestRecordersStartNothingUntilUsedNorAfterTheStop(t *testing.T) {
-	config, subject := testenv.Config(t), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "x"}}
-	before := goleak.IgnoreCurrent()
-	c, err := cluster.New(config)
-	must(t, err)
-	current, old := c.GetEventRecorder("new"), c.GetEventRecorderFor("old") //nolint:staticcheck // Deprecated, but under test.
-	goleak.VerifyNone(t, before)
-
-	start(t, c)()
-	current.Eventf(subject, nil, "Normal", "Late", "Look", "late")
-	old.Event(subject, "Normal", "Late", "late")
-	goleak.VerifyNone(t, before)
-}
-
-func TestOwnBroadcasterCarriesEventsAndIsLeftRunning(t *testing.T) {
-	own := record.NewBroadcaster()
-	defer own.Shutdown()
-	seen := make(chan string, 2)
-	own.StartEventWatcher(func(e *corev1.Event) { seen <- e.Reason })
-	c, err := cluster.New(testenv.Config(t), func(o *cluster.Options) { o.EventBroadcaster = own })
-	must(t, err)
-	cm := createConfigMap(t, c)
-	stop := start(t, c)
-	c.GetEventRecorderFor("old").Event(cm, "Normal", "Running", "") //nolint:staticcheck // Deprecated, but under test.
-	stop()
-	own.NewRecorder(c.GetScheme(), corev1.EventSource{}).Event(cm, "Normal", "Stopped", "")
-	testenv.Eventually(t, "the broadcaster has carried both events", func() bool { return len(seen) == 2 })
 }

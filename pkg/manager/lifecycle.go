@@ -58,6 +58,7 @@ func (m *manager) Start(ctx context.Context) error {
 // so that they can be ended in order.
 func (m *manager) runnableContext(base context.Context) context.Context {
 	ctx := hooks.WithCluster(context.WithoutCancel(base), m.hooks)
+	ctx = hooks.WithLastSteps(ctx, &m.lastSteps)
 	if _, err := logr.FromContext(ctx); err != nil {
 		ctx = logr.NewContext(ctx, m.log)
 	}
@@ -176,6 +177,8 @@ func (m *manager) shutDown() error {
 	}
 
 	m.log.Info("Stopping")
+	m.lastSteps.Gather()
+	defer m.lastSteps.Run(patience)
 	// Work of every replica may hand its last results to the leader's, and either may need
 	// a controller of its own for its clean-up. All must be over before the lease goes.
 	if err := m.stopPhases(patience, replicaWork, leaderWork, unmanagedWork); err != nil {

@@ -8,7 +8,7 @@
 //  3. the runnables that run on every replica
 //  4. once elected, the controllers and the leader's other runnables
 //
-// It stops them in the order 3, 4, 2, 1.
+// It stops them in the order 3, 4, 2, 1, and then writes the events that are left.
 package manager
 
 import (
@@ -88,6 +88,7 @@ type manager struct {
 	opts          Options
 	log           logr.Logger
 	groups        [phaseCount]*group
+	lastSteps     hooks.LastSteps
 	election      *leadership
 	probes        *probes
 	metrics       metricsserver.Server // nil when turned off

@@ -13,7 +13,9 @@ type EventRecorder interface {
 	events.AnnotatedEventRecorder
 }
 
-// Provider hands out recorders. Recording never blocks, and is best effort.
+// Provider hands out recorders. Recording never blocks. A text that is too long
+// for the server is cut, repeats are counted, and a flood of events about one object
+// is limited. A % in a format without arguments stays as it is.
 type Provider interface {
 	// GetEventRecorderFor returns a recorder of core/v1 Events whose source
 	// component is name.
@@ -22,7 +24,7 @@ type Provider interface {
 	GetEventRecorderFor(name string) record.EventRecorder
 
 	// GetEventRecorder returns a recorder whose reporting controller is name.
-	// The server wants a qualified name that, with a dash and the host name
-	// after it, has at most 128 characters.
+	// If that is not a qualified name, as the server wants, it is cut to 63
+	// characters, with dashes for all but letters and digits.
 	GetEventRecorder(name string) EventRecorder
 }
