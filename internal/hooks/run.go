@@ -17,6 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/uuid"
+
+	"github.com/vane/vane/internal/cache/informer"
 )
 
 // Run is what is known of one reconcile. It is safe for concurrent use, since
@@ -26,6 +28,8 @@ type Run struct {
 	// Fence is the lease that the reconcile runs under, or nil. It is set before the
 	// reconcile begins.
 	Fence *Fence
+	// Lags is what informers have yet to show of the events that woke it. It is set by then too.
+	Lags informer.Lags
 
 	ended   atomic.Bool // set with mu held
 	tracker atomic.Pointer[Tracker]
@@ -69,6 +73,14 @@ func (r *Run) DrawnID() types.UID {
 
 // Running reports whether there is a reconcile, and it has not returned.
 func (r *Run) Running() bool { return r != nil && !r.ended.Load() }
+
+// ReadOptions returns what a cached read needs to know of the reconcile. r may be nil.
+func (r *Run) ReadOptions() informer.ReadOptions {
+	if !r.Running() {
+		return informer.ReadOptions{}
+	}
+	return informer.ReadOptions{Strict: true, Lags: r.Lags}
+}
 
 // End says that the reconcile has returned. It hands over the writes, in the order in which
 // they finished, and keeps none.

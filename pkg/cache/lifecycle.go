@@ -128,7 +128,13 @@ func (*informerCache) NeedLeaderElection() bool { return false }
 func (c *informerCache) run(inf *sharedInformer) {
 	ctx, cancel := context.WithCancel(c.ctx)
 	inf.stop = cancel
-	c.running.Go(func() { inf.Run(ctx) })
+	c.running.Go(func() {
+		if !inf.key.private {
+			runningInformers.add(inf.Informer, c.identity)
+			defer runningInformers.remove(inf.Informer)
+		}
+		inf.Run(ctx)
+	})
 }
 
 func (c *informerCache) hasStarted() bool {

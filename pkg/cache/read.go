@@ -58,7 +58,7 @@ func (c *informerCache) get(ctx context.Context, run *hooks.Run, kind viewKey, k
 	if !v.namespaced {
 		key.Namespace = ""
 	}
-	read := informer.ReadOptions{Strict: run.Running()}
+	read := run.ReadOptions()
 	if len(opts) > 0 {
 		options := (&client.GetOptions{}).ApplyOptions(opts)
 		read.Share, read.SkipRefresh = options.UnsafeDisableDeepCopy, options.DisableReadYourWritesConsistency
@@ -107,9 +107,9 @@ func (c *informerCache) list(ctx context.Context, run *hooks.Run, key viewKey, i
 	if selection.After, err = parseContinue(options.Continue); err != nil {
 		return err
 	}
-	last, err := v.view.List(ctx, selection, into.items, informer.ReadOptions{
-		Share: options.UnsafeDisableDeepCopy, SkipRefresh: options.DisableReadYourWritesConsistency, Strict: run.Running(),
-	})
+	read := run.ReadOptions()
+	read.Share, read.SkipRefresh = options.UnsafeDisableDeepCopy, options.DisableReadYourWritesConsistency
+	last, err := v.view.List(ctx, selection, into.items, read)
 	if _, partial := errors.AsType[*informer.IncompleteError](err); err != nil && !partial {
 		return err
 	}

@@ -145,6 +145,17 @@ func TestCausesNameTheObjectTheWatchAndTheFieldManager(t *testing.T) {
 	}
 }
 
+func TestRequeueAfterAnExpiryThatHasPassedIsReportedAsARetry(t *testing.T) {
+	o := newOperator(t)
+	w := o.observed()
+	o.run(o.widgets(controller.Options{}), func(_ context.Context, widget *testapi.Widget) (reconcile.Result, error) {
+		return reconcile.Result{RequeueAfter: time.Until(widget.CreationTimestamp.Time)}, nil
+	})
+	if r := w.await(t, "retry"); !r.Retried || r.RequeueAfter != 0 || r.Err != nil {
+		t.Errorf("the run was reported as %+v", r)
+	}
+}
+
 func TestRetriesTimersAndEventsDuringARunAreCauses(t *testing.T) {
 	o := newOperator(t)
 	w := o.observed()

@@ -70,7 +70,7 @@ func (c *controller[request]) process(parent context.Context, task *schedule.Tas
 
 	parent, span := c.startSpan(parent)
 	ctx := &runContext[request]{Context: parent, key: task.Key, causes: task.Causes, newLogger: c.options.LogConstructor}
-	ctx.run.Fence = fence
+	ctx.run.Fence, ctx.run.Lags = fence, task.Lags
 	defer ctx.dropCauses()
 	trace := c.log.V(traceLevel).Enabled()
 	if trace {
@@ -92,7 +92,7 @@ func (c *controller[request]) process(parent context.Context, task *schedule.Tas
 			Err: err, Retried: end.BackingOff,
 		}
 		if err == nil {
-			report.RequeueAfter, report.Retried = max(0, result.RequeueAfter), result.RequeueAfter <= 0 && wantsRequeue(result)
+			report.RequeueAfter, report.Retried = max(0, result.RequeueAfter), backsOff(result)
 		}
 		c.report(span, report)
 	}
@@ -107,7 +107,7 @@ func (c *controller[request]) succeeded(key request, result reconcile.Result, pr
 		c.metrics.requeuedAfter.Inc()
 		c.scheduler.Queue().Forget(key)
 		c.requeue(key, queue.AddOpts{After: result.RequeueAfter, Priority: result.Priority}, priority)
-	case wantsRequeue(result):
+	case backsOff(result):
 		c.metrics.requeued.Inc()
 		c.requeue(key, queue.AddOpts{RateLimited: true, Priority: result.Priority}, priority)
 	default:
@@ -120,7 +120,7 @@ func (c *controller[request]) succeeded(key request, result reconcile.Result, pr
 func (c *controller[request]) failed(ctx *runContext[request], result reconcile.Result, priority int, err error) bool {
 	c.metrics.failed.Inc()
 	c.metrics.errors.Inc()
-	if result.RequeueAfter > 0 || wantsRequeue(result) {
+	if result.RequeueAfter > 0 || backsOff(result) {
 		log.FromContext(ctx).Info("Warning: the reconciler returned an error and also asked for a requeue. Only the error counts")
 	}
 	log.FromContext(ctx).Error(err, "Reconciler error")
@@ -141,8 +141,10 @@ func leftTheCache[request comparable](key request, err error) bool {
 	return ok && namespaces.IsUnselected(err, req.Namespace)
 }
 
-func wantsRequeue(result reconcile.Result) bool {
-	return result.Requeue //nolint:staticcheck // Deprecated, but still honoured.
+// backsOff reports whether result asks for a run after the key's back-off. A time that has passed
+// does: the reconciler may compute it again on each run, and a run at once would be a hot loop.
+func backsOff(result reconcile.Result) bool {
+	return result.RequeueAfter < 0 || result.RequeueAfter == 0 && result.Requeue //nolint:staticcheck // Deprecated, but still honoured.
 }
 
 // requeue adds key again, at the priority that it had unless o names another.

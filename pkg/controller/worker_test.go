@@ -157,10 +157,37 @@ func TestResultsDecideWhenAKeyRunsAgain(t *testing.T) {
 	})
 }
 
-func TestPrioritiesApplyUnlessTheQueueHasNone(t *testing.T) {
-	clientGo := func(_ string, limiter workqueue.TypedRateLimiter[reconcile.Request]) requests {
-		return workqueue.NewTypedRateLimitingQueue(limiter)
+func clientGo(_ string, limiter workqueue.TypedRateLimiter[reconcile.Request]) requests {
+	return workqueue.NewTypedRateLimitingQueue(limiter)
+}
+
+func TestRequeueAfterATimeThatHasPassedBacksOff(t *testing.T) {
+	for name, options := range map[string]controller.Options{
+		"default": {}, "no priorities": {UsePriorityQueue: new(false)}, "client-go": {NewQueue: clientGo},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				var runs journal[time.Duration]
+				begin := time.Now()
+				q := runAlone(t, options, func(context.Context, reconcile.Request) (reconcile.Result, error) {
+					if runs.add(time.Since(begin)) == 5 {
+						return reconcile.Result{}, nil
+					}
+					return reconcile.Result{RequeueAfter: time.Until(begin.Add(-time.Nanosecond))}, nil
+				})
+				q.Add(named("a"))
+				time.Sleep(time.Minute)
+				if got, want := fmt.Sprint(runs.all()), "[0s 5ms 15ms 35ms 75ms]"; got != want {
+					t.Errorf("ran at %s, want %s", got, want)
+				}
+				metrictest.Expect(t, 4, "controller_runtime_reconcile_total", "controller="+t.Name(), "result=requeue")
+				metrictest.Expect(t, 0, "controller_runtime_reconcile_errors_total", "controller="+t.Name())
+			})
+		})
 	}
+}
+
+func TestPrioritiesApplyUnlessTheQueueHasNone(t *testing.T) {
 	for name, c := range map[string]struct {
 		options controller.Options
 		want    string

@@ -24,7 +24,8 @@ type Result struct {
 	// Deprecated: Use RequeueAfter.
 	Requeue bool
 
-	// RequeueAfter, if positive, runs the key again after that time at the latest.
+	// RequeueAfter, if positive, runs the key again after that time at the latest. If it is
+	// negative, as time.Until is for a time that has passed, the key runs again after its back-off.
 	RequeueAfter time.Duration
 
 	// Priority is the key's priority when it is queued again, after an error too.

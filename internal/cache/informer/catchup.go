@@ -50,7 +50,11 @@ func (p *Partition) Require(version uint64) {
 	if !required.Ordered() {
 		required = store.NoVersion
 	}
-	p.store.Invalidate(p.store.Begin(store.Everything), store.Everything, required)
+	p.require(store.Everything, required)
+}
+
+func (p *Partition) require(scope store.Scope, version store.Version) {
+	p.store.Invalidate(p.store.Begin(scope), scope, version)
 }
 
 // CatchUp does ahead of reads what Require has left for them. It waits for the watch until

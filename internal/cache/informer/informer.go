@@ -76,6 +76,7 @@ type Informer struct {
 	log        atomic.Pointer[logr.Logger]
 
 	optional atomic.Bool // the kind may be absent
+	siblings atomic.Pointer[[]Sibling]
 
 	synced  chan struct{} // closed when no partition is pending for the first time
 	stopped chan struct{}

@@ -96,7 +96,7 @@ func newPartition(inf *Informer, config PartitionConfig) (*Partition, error) {
 	p.store = store.New(store.Options{
 		Compressor: &inf.compressor,
 		Transform:  p.storeTransform(),
-		Filtered:   p.Endpoint.Labels != nil && !p.Endpoint.Labels.Empty() || !p.fields.byKey(),
+		Filtered:   p.filtered(),
 	})
 	for _, v := range inf.currentViews() {
 		for _, index := range v.currentIndexes() {
@@ -114,6 +114,11 @@ func (p *Partition) run(ctx context.Context) {
 	defer wait()
 	p.reflector.Run(ctx)
 	p.endHealth()
+}
+
+// filtered reports whether an update can take an object out of the watch.
+func (p *Partition) filtered() bool {
+	return p.Endpoint.Labels != nil && !p.Endpoint.Labels.Empty() || !p.fields.byKey()
 }
 
 func (p *Partition) hasLeft() bool { return closed(p.left) }

@@ -28,6 +28,8 @@ type ReadOptions struct {
 	// Strict fails the read if the server can't be asked about such a write. Any other
 	// read waits for the server for a second at most, and then shows what is cached.
 	Strict bool
+	// Lags are those of the reconcile that reads. They hold in spite of SkipRefresh.
+	Lags Lags
 }
 
 // prepare makes the partition fit for a read of a key or namespace.
@@ -98,6 +100,8 @@ func (v *View) Get(ctx context.Context, key types.NamespacedName, obj runtime.Ob
 	if key.Name == "" {
 		// No object has an empty name, and as a scope it would mean the whole namespace.
 		scope.Name, opts.SkipRefresh = unnamed, true
+	} else if refresh := opts.Lags.await(ctx, v.Informer, scope); refresh {
+		opts.SkipRefresh = false
 	}
 	partitions := v.partitions.Load().mayHold(scope)
 	if !prepared(partitions, scope) {
@@ -161,6 +165,9 @@ type Selection struct {
 // read. The error is then an *IncompleteError. An event handler gets no such error: it would
 // give up, and enqueue nothing for the objects that could be read.
 func (v *View) List(ctx context.Context, sel Selection, items reflect.Value, opts ReadOptions) (last *types.NamespacedName, err error) {
+	if refresh := opts.Lags.await(ctx, v.Informer, store.InNamespace(sel.Namespace)); refresh {
+		opts.SkipRefresh = false
+	}
 	hits, failures, err := v.find(ctx, sel, opts)
 	if err != nil {
 		return nil, err

@@ -153,7 +153,7 @@ type readWait struct {
 	since time.Time
 }
 
-// refreshInvalid refreshes whatever own writes have invalidated in the scope of a read.
+// refreshInvalid refreshes whatever own writes and lags have invalidated in the scope of a read.
 func (p *Partition) refreshInvalid(ctx context.Context, read store.Scope, w *readWait) error {
 	scopes := p.store.Invalidated(read)
 	if len(scopes) == 0 {
@@ -171,7 +171,7 @@ func (p *Partition) refreshInvalid(ctx context.Context, read store.Scope, w *rea
 		switch err := p.awaitRefresh(orBackground(ctx), scope, *w, func() bool { return len(p.store.Invalidated(scope)) == 0 }); {
 		case err == nil:
 		case w.strict && !errors.Is(err, errStopped):
-			return fmt.Errorf("checking the outcome of an earlier write: %w", p.explain(err))
+			return fmt.Errorf("asking the server for a change that the watch has yet to deliver: %w", p.explain(err))
 		default:
 			return nil
 		}

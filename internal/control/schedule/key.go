@@ -34,6 +34,8 @@ type details struct {
 	history *history // nil unless the key has written lately
 	// unfiltered is set while the key is queued only because of objects that don't decode.
 	unfiltered *unfiltered
+	// lags are those of every event for the next run, however little is kept of its cause.
+	lags informer.Lags
 
 	phase phase
 	// held are the events of the current run. The responses that tell which are
@@ -76,12 +78,19 @@ func (d *details) forgetHistory() {
 
 // shrink lets go of empty details.
 func (k *keyState) shrink() {
-	if d := k.details; d != nil && d.phase == waiting && d.causes == nil && d.history == nil && d.unfiltered == nil {
+	if d := k.details; d != nil && d.phase == waiting && d.causes == nil && d.history == nil && d.unfiltered == nil && d.lags == nil {
 		k.details = nil
 	}
 }
 
 func (k *keyState) hasCause() bool { return k.brief != 0 || k.details != nil && k.causes != nil }
+
+func (k *keyState) noteLags(lags informer.Lags) {
+	if len(lags) > 0 {
+		d := k.detailed()
+		d.lags = d.lags.Add(lags)
+	}
+}
 
 // hold keeps an event until the run ends, and reports false if there is no room.
 func (d *details) hold(c Cause, o keyqueue.AddOpts) bool {
@@ -181,6 +190,7 @@ func (r *rules) begin(k *keyState, start *Start) {
 		start.Causes = []Cause{{Trigger: Unknown, At: start.Began}}
 	}
 	start.unfiltered, k.unfiltered = k.unfiltered, nil
+	start.Lags, k.lags = k.lags, nil
 	k.phase = reconciling
 	if k.history != nil {
 		k.history.woken = false

@@ -18,6 +18,7 @@ import (
 
 	"k8s.io/client-go/util/workqueue"
 
+	"github.com/vane/vane/internal/cache/informer"
 	"github.com/vane/vane/internal/control/keyqueue"
 	"github.com/vane/vane/internal/hooks"
 )
@@ -88,7 +89,7 @@ func (s *Scheduler[K]) Queue() keyqueue.Interface[K] {
 
 // Add asks for a run of key. With a delay or back-off in o, that is the cause, and stands.
 func (s *Scheduler[K]) Add(key K, c Cause, o keyqueue.AddOpts) {
-	now := time.Now()
+	now, lags := time.Now(), informer.LagsBehind(c.Change)
 	switch {
 	case o.RateLimited:
 		c = Cause{Trigger: Retry, Source: c.Source, At: now}
@@ -100,7 +101,7 @@ func (s *Scheduler[K]) Add(key K, c Cause, o keyqueue.AddOpts) {
 	if s.custom != nil {
 		s.forgetDropped(now)
 	}
-	s.wake(key, &c, o, now)
+	s.wake(key, &c, lags, o, now)
 }
 
 // forgetDropped looks, at most once in dropTime, for keys that the user's queue has filtered out or
@@ -123,12 +124,12 @@ func (s *Scheduler[K]) forgetDropped(now time.Time) {
 	})
 }
 
-func (s *Scheduler[K]) wake(key K, c *Cause, o keyqueue.AddOpts, now time.Time) {
+func (s *Scheduler[K]) wake(key K, c *Cause, lags informer.Lags, o keyqueue.AddOpts, now time.Time) {
 	u, limit := &update{Event: c.Change}, s.own.AskLimiter(key, o)
-	d, result := s.decide(key, c, u, o, limit, now)
+	d, result := s.decide(key, c, lags, u, o, limit, now)
 	if result == needsDiff {
 		u.prepare()
-		d, result = s.decide(key, c, u, o, limit, now)
+		d, result = s.decide(key, c, lags, u, o, limit, now)
 	}
 	if result == isHeld {
 		return
@@ -153,12 +154,15 @@ const (
 	needsDiff          // nothing has changed: the event's objects must be compared first, without the lock
 )
 
-func (s *Scheduler[K]) decide(key K, c *Cause, u *update, o keyqueue.AddOpts, limit time.Duration, now time.Time) (Decision, progress) {
+func (s *Scheduler[K]) decide(
+	key K, c *Cause, lags informer.Lags, u *update, o keyqueue.AddOpts, limit time.Duration, now time.Time,
+) (Decision, progress) {
 	e := s.own.Lock(key)
 	defer s.own.Unlock(e)
 	if k := e.State.details; k != nil && k.phase != reconciling && k.history != nil && u.compared == nil && k.history.compares(u) {
 		return Decision{}, needsDiff
 	}
+	e.State.noteLags(lags)
 	d, held := s.rules.wake(&e.State, c, u, o, now)
 	if held {
 		return d, isHeld
@@ -181,6 +185,8 @@ type Task[K comparable] struct {
 type Start struct {
 	Began  time.Time
 	Causes []Cause // at least one
+	// Lags is what informers had yet to show of the events, and of those that a run before has left unread.
+	Lags informer.Lags
 	// Needless says that the key was queued only for objects that didn't decode, and that
 	// those are mended or gone.
 	Needless bool
@@ -240,14 +246,18 @@ func (s *Scheduler[K]) Finish(t *Task[K], end End) {
 func (s *Scheduler[K]) Skip(t *Task[K]) { s.finish(t, End{Ended: t.Began}) }
 
 func (s *Scheduler[K]) finish(t *Task[K], end End) {
+	unread := t.Lags.Remaining()
 	e := s.own.Lock(t.Key)
 	if held := s.rules.end(&e.State, &t.Start, end); len(held) > 0 {
 		// The key stays with its worker while these are judged, so that they lead to one run.
 		s.own.Unlock(e)
 		for i := range held {
-			s.wake(t.Key, &held[i].cause, held[i].opts, end.Ended)
+			s.wake(t.Key, &held[i].cause, nil, held[i].opts, end.Ended)
 		}
 		e = s.own.Lock(t.Key)
+	}
+	if e.State.hasCause() {
+		e.State.noteLags(unread) // the next run, such as a retry, goes on with this one's work
 	}
 	s.release(e)
 	s.own.Unlock(e)
