@@ -147,49 +147,57 @@ func (p *patching) prepare(ctx context.Context, uid types.UID) (err error) {
 }
 
 func (p *patching) sendUntilItFits(ctx context.Context, uid types.UID) error {
-	w, pin := p.write, false
-	for attempt := 0; ; attempt++ {
+	w := p.write
+	if p.needsProof(uid) && w.PatchType != types.MergePatchType && w.PatchType != types.JSONPatchType && p.version() == "" {
+		if err := p.readAgain(ctx, uid); err != nil {
+			return err
+		}
+	}
+	for attempt, pin := 0, false; attempt < maxFittings; attempt++ {
 		r, err := p.fit(uid, pin, attempt < maxPins)
 		if err != nil {
 			return fmt.Errorf("patch %s %s: %w", w.Kind.Kind, w.Key, err)
 		}
-		err = errNoVersion
-		if !r.pinned || p.version() != "" {
-			err = p.send(r)
-		}
-		// The server doesn't say which step has failed, and compares versions before UIDs.
-		mayBeOther := uid != "" && (r.patchType == types.JSONPatchType || w.SentVersion != "")
-		if !failedCondition(err) || refusesUID(err, uid) || !r.fitted && !mayBeOther {
-			return err
-		}
-		ours := r.fitted && (r.pinned || !apierrors.IsConflict(err))
-		if ours && attempt > 1 && !backoff.Sleep(ctx, wait.Jitter(refitDelay.Delay(attempt), 1)) {
+		refusal := p.send(r)
+		switch {
+		case !failedCondition(refusal), refusesUID(refusal, uid):
+			return refusal
+		case !r.fitted || !r.pinned && apierrors.IsConflict(refusal):
+			return p.explain(ctx, uid, refusal)
+		case attempt > 1 && !backoff.Sleep(ctx, wait.Jitter(refitDelay.Delay(attempt), 1)):
 			return ctx.Err()
 		}
-		current, failure := p.client.current(ctx, w)
-		switch stated := metadataOf(current); {
-		case failure == nil && uid != "" && string(stated.UID) != string(uid):
-			return errOtherObject
-		case apierrors.IsNotFound(failure), failure != nil && ours:
-			return failure
-		case !ours:
+		fittedTo := p.version()
+		if err := p.readAgain(ctx, uid); err != nil {
 			return err
-		case attempt == maxFittings:
-			return apierrors.NewConflict(w.resource.mapping.Resource.GroupResource(), w.Key.Name,
-				errors.New("others keep changing the lists that the patch has to be merged with"))
-		default:
-			// If the object hasn't changed, the server has failed the patch for a reason of its own.
-			// For a JSON patch, a merge patch is left to try.
-			if pin = string(stated.ResourceVersion) == p.version(); pin && r.pinned {
-				return err
-			}
-			p.source.Stored = current
+		}
+		// If the object hasn't changed, the server had a reason of its own. A merge patch may do better than a JSON patch.
+		if pin = p.version() == fittedTo; pin && r.pinned {
+			return refusal
 		}
 	}
+	return apierrors.NewConflict(w.resource.mapping.Resource.GroupResource(), w.Key.Name,
+		errors.New("others keep changing the lists that the patch has to be merged with"))
 }
 
-// errNoVersion stands for the refusal of a patch that has no version to be pinned to.
-var errNoVersion = apierrors.NewConflict(metav1.SchemeGroupVersion.WithResource("").GroupResource(), "", errors.New("the server gives the object no resourceVersion"))
+// explain returns the error for a condition of the program's own that has failed. The cause may be a
+// successor: the server compares versions before UIDs, and doesn't say which step of a JSON patch has failed.
+func (p *patching) explain(ctx context.Context, uid types.UID, refusal error) error {
+	if uid != "" && (p.write.SentVersion != "" || p.write.PatchType == types.JSONPatchType) {
+		if err := p.readAgain(ctx, uid); errors.Is(err, errOtherObject) || apierrors.IsNotFound(err) {
+			return err
+		}
+	}
+	return refusal
+}
+
+func (p *patching) readAgain(ctx context.Context, uid types.UID) (err error) {
+	p.source.Stored, err = p.client.current(ctx, p.write)
+	if err == nil && uid != "" && string(metadataOf(p.source.Stored).UID) != string(uid) {
+		return errOtherObject
+	}
+	return err
+}
 
 func (p *patching) version() string { return string(metadataOf(p.source.Stored).ResourceVersion) }
 
@@ -246,6 +254,7 @@ func (p *patching) fit(uid types.UID, pin, mayPinForUID bool) (r request, err er
 // addressed adds the UID and, if r is pinned, the version. A body that is no JSON object is left for the server to refuse.
 func (r request) addressed(uid types.UID, version string) request {
 	body, err := r.body, error(nil)
+	r.pinned = r.pinned && version != ""
 	if uid != "" {
 		body, err = merge.WithMetadata(body, "uid", string(uid))
 	}

@@ -185,7 +185,7 @@ func (c *client) sendRestored(ctx context.Context, w write, obj Object, source m
 	}
 	var sent []byte
 	// A schema may have come to require a field that the stored object lacks, and that the type
-	// writes. So an invalid object is sent again with the type's zero fields, if there are any.
+	// writes. So such an object is sent again with the type's zero fields, if there are any.
 	for _, fill := range [...]bool{w.Subresource == "status", true} {
 		data, failure := source.Restore(edited, fill)
 		if failure != nil {
@@ -196,7 +196,7 @@ func (c *client) sendRestored(ctx context.Context, w write, obj Object, source m
 		}
 		sent = data
 		w.request.SetHeader("Content-Type", runtime.ContentTypeJSON).Body(sent)
-		if err = c.exchange(ctx, w, w.Kind, obj); !apierrors.IsInvalid(err) {
+		if err = c.exchange(ctx, w, w.Kind, obj); !apierrors.HasStatusCause(err, metav1.CauseTypeFieldValueRequired) {
 			break
 		}
 	}

@@ -2,8 +2,11 @@ package client_test
 
 import (
 	"bytes"
+	"context"
+	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,6 +16,9 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 
+	"github.com/vane/vane/internal/hooks"
+	"github.com/vane/vane/internal/testing/testapi"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/client"
 )
 
@@ -50,5 +56,51 @@ func BenchmarkUpdate(b *testing.B) {
 				}
 			}
 		})
+	}
+}
+
+// BenchmarkCustomResourceWrite measures what it costs to keep a custom resource's unknown fields. A
+// client of a tool keeps none.
+func BenchmarkCustomResourceWrite(b *testing.B) {
+	stored := &testapi.Widget{ObjectMeta: metav1.ObjectMeta{
+		Namespace: "shop", Name: "web", UID: "0b5c1f0e-6f1d-4c59-9d0b-3a4f7c2e8a11", ResourceVersion: "1234",
+		ManagedFields: []metav1.ManagedFieldsEntry{{Manager: "operator", Operation: "Update", Time: new(metav1.Now())}},
+	}}
+	stored.SetGroupVersionKind(testapi.WidgetKind)
+	stored.Spec.Settings = map[string]string{}
+	owned := map[string]struct{}{}
+	for i := range 30 {
+		stored.Spec.Settings[fmt.Sprint("setting-", i)], owned[fmt.Sprint("f:setting-", i)] = "a value of the usual size", struct{}{}
+	}
+	stored.ManagedFields[0].FieldsV1 = metav1.NewFieldsV1(mustJSON(owned))
+	for _, name := range []string{"Ready", "Progressing", "Degraded"} {
+		stored.Status.Conditions = append(stored.Status.Conditions, metav1.Condition{Type: name, Status: "True", Reason: name, LastTransitionTime: metav1.Now()})
+	}
+	response := mustJSON(stored)
+	server := roundTripper(func(*http.Request) (*http.Response, error) {
+		return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(response))}, nil
+	})
+	c, err := client.New(&rest.Config{Host: "127.0.0.1", QPS: -1, Transport: server}, client.Options{
+		Scheme: testapi.Scheme(), Mapper: testrestmapper.TestOnlyStaticRESTMapper(testapi.Scheme()),
+	})
+	testenv.Must(b, err)
+	reconcile := inReconcile(b.Context())
+	hooks.RunFrom(reconcile).End() // or it would collect every write
+	for caller, ctx := range map[string]context.Context{"tool": b.Context(), "reconcile": reconcile} {
+		w := &testapi.Widget{}
+		testenv.Must(b, c.Get(ctx, client.ObjectKeyFromObject(stored), w))
+		for verb, write := range map[string]func(base *testapi.Widget) error{
+			"update":       func(*testapi.Widget) error { return c.Update(ctx, w) },
+			"status patch": func(base *testapi.Widget) error { return c.Status().Patch(ctx, w, client.MergeFrom(base)) },
+		} {
+			b.Run(verb+"/"+caller, func(b *testing.B) {
+				b.ReportAllocs()
+				for b.Loop() {
+					base := w.DeepCopy()
+					w.Status.Conditions[0].Message = "changed"
+					testenv.Must(b, write(base))
+				}
+			})
+		}
 	}
 }

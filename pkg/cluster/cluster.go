@@ -103,7 +103,7 @@ func New(config *rest.Config, opts ...Option) (Cluster, error) {
 	if c.client, err = o.NewClient(config, o.clientOptions(c.hooks, c.mapper, c.cache)); err != nil {
 		return nil, fmt.Errorf("creating the client: %w", err)
 	}
-	direct := client.Options{HTTPClient: o.HTTPClient, Scheme: o.Scheme, Mapper: c.mapper}
+	direct := client.Options{HTTPClient: o.HTTPClient, Scheme: o.Scheme, Mapper: c.mapper, Hooks: c.hooks}
 	if c.apiReader, err = client.New(config, direct); err != nil {
 		return nil, fmt.Errorf("creating the API reader: %w", err)
 	}

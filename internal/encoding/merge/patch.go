@@ -41,6 +41,11 @@ func OnlySets(body []byte) bool {
 // lists and maps. Only then can it erase a field that its Go value doesn't show.
 func Replaces(body []byte) bool {
 	changes, _ := parse(body) // the server will refuse what isn't JSON
+	return replacesOutsideMetadata(changes)
+}
+
+func replacesOutsideMetadata(changes tree) bool {
+	changes = maps.Clone(changes)
 	delete(changes, "metadata")
 	return replaces(changes)
 }
@@ -70,23 +75,26 @@ type operation struct {
 
 // Fit returns the patch that makes the program's changes in source's object.
 func (p Patch) Fit(source Source) (*Fitted, error) {
+	changes, err := parse(p.Body)
+	if err != nil {
+		return nil, err
+	}
+	source.Stored, source.Shown = only(changes, source.Stored), only(changes, source.Shown)
 	var restored []byte
-	if p.Edited != nil && source.Type != nil && Replaces(p.Body) {
-		var err error
-		if restored, err = source.Restore(p.Edited, true); err != nil {
+	if p.Edited != nil && source.Type != nil && replacesOutsideMetadata(changes) {
+		if restored, err = source.Restore(only(changes, p.Edited), true); err != nil {
 			return nil, err
 		}
 	}
-	var trees [4]tree
-	for i, document := range [...][]byte{p.Body, source.Stored, p.Base, restored} {
-		var err error
+	var trees [3]tree
+	for i, document := range [...][]byte{source.Stored, only(changes, p.Base), restored} {
 		if trees[i], err = parse(document); err != nil {
 			return nil, err
 		}
 	}
-	f := &Fitted{changes: trees[0], stored: trees[1]}
+	f := &Fitted{changes: changes, stored: trees[0]}
 	if p.Edited != nil {
-		f.fit("", schemaOf(p.Type), f.changes, f.stored, trees[2], trees[3])
+		f.fit("", schemaOf(p.Type), changes, f.stored, trees[1], trees[2])
 	}
 	return f, nil
 }

@@ -15,11 +15,12 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/vane/vane/internal/encoding/jsonedit"
+	"github.com/vane/vane/internal/encoding/raw"
 )
 
 // Source is what a Go value was read from.
 type Source struct {
-	// Stored is the object as the server has it, in JSON. It may lack its managedFields.
+	// Stored is the object as the server has it, in JSON.
 	Stored []byte
 	// Shown is what a transform made of it for the program, in JSON, or nil without one.
 	Shown []byte
@@ -32,6 +33,8 @@ type Source struct {
 // With fill, the zero fields that the type always writes count as set. A status needs that: a
 // program that reports `ready: false` can't be told from one that never looked at the field.
 func (s Source) Restore(edited []byte, fill bool) ([]byte, error) {
+	// They are often half of the object. Those of the value count, and if it has none the server keeps its own.
+	s.Stored = raw.Object{Data: s.Stored}.WithoutManagedFields().Data
 	decoded, err := s.reencode(s.Stored)
 	if err != nil {
 		// No value of this type was read from it, so this one is meant to replace it.
@@ -51,8 +54,8 @@ func (s Source) Restore(edited []byte, fill bool) ([]byte, error) {
 	return jsonedit.Carry{Before: decoded, After: edited, Type: schemaOf(s.Type), Fill: fill}.Into(s.Stored)
 }
 
-// reencode returns a document as the type writes it. It has no kind, so that the edit seems to set
-// one: the items of a list may lack it.
+// reencode returns a document as the type writes it, but so that the edit seems to set its kind, UID and
+// version. The items of a list may lack the first, and the others must be those that the program has read.
 func (s Source) reencode(document []byte) ([]byte, error) {
 	obj := reflect.New(s.Type.Elem()).Interface().(runtime.Object)
 	if u, ok := obj.(runtime.Unstructured); ok {
@@ -65,6 +68,10 @@ func (s Source) reencode(document []byte) ([]byte, error) {
 		return nil, err
 	}
 	obj.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
+	if named, ok := obj.(metav1.Object); ok {
+		named.SetUID("?")
+		named.SetResourceVersion("?")
+	}
 	return json.Marshal(obj)
 }
 

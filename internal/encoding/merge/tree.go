@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+
+	"github.com/vane/vane/internal/encoding/jsonscan"
 )
 
 // tree is a JSON object. Its numbers keep their spelling.
@@ -19,6 +21,22 @@ func parse(document []byte) (t tree, err error) {
 	decoder.UseNumber()
 	err = decoder.Decode(&t)
 	return t, err
+}
+
+// only cuts a document down to the members that changes has. Most patches have one, and parsing is what costs.
+func only(changes tree, document []byte) []byte {
+	if document == nil {
+		return nil
+	}
+	kept, c := []byte{'{'}, jsonscan.At(document)
+	for c.Expect('{'); c.More('}'); {
+		start := c.Offset()
+		_, changed := changes[string(c.Key())]
+		if c.Value(); changed {
+			kept = append(append(kept, document[start:c.Offset()]...), ',')
+		}
+	}
+	return append(bytes.TrimSuffix(kept, []byte{','}), '}')
 }
 
 func asTree(value any) tree {
