@@ -110,6 +110,11 @@ func TestAnOldCopyLeavesItsSuccessorAlone(t *testing.T) {
 				obj.SetName(name)
 				obj.SetGenerateName("old-")
 				must(t, c.Create(ctx, obj))
+				if pod, ok := obj.(*corev1.Pod); ok {
+					// The server would retry the eviction of a pending successor for ten seconds.
+					pod.Status.Phase = corev1.PodRunning
+					must(t, c.Status().Update(ctx, pod))
+				}
 				return obj
 			}
 			unchanged := func(obj client.Object) bool {

@@ -3,6 +3,7 @@ package merge
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -92,9 +93,12 @@ func byIdentity(items []any) map[string]any {
 }
 
 func identity(item any) string {
-	if reference := asTree(item); reference != nil {
-		item = reference["uid"]
+	switch reference := asTree(item); {
+	case reference == nil:
+		return fmt.Sprint(item)
+	case reference["uid"] == "": // as the fake client allows
+		return fmt.Sprint(reference["kind"], "/", reference["name"])
+	default:
+		return fmt.Sprint(reference["uid"])
 	}
-	text, _ := item.(string)
-	return text
 }
