@@ -156,8 +156,8 @@ func outside(namespaces []string) fields.Selector {
 
 // partition returns the partition that c describes, on an endpoint that has no selectors yet.
 func (c Config) partition(endpoint listwatch.Endpoint) (informer.PartitionConfig, error) {
-	if informer.MatchesNothing(c.LabelSelector) || informer.MatchesNothing(c.FieldSelector) {
-		return informer.PartitionConfig{}, fmt.Errorf("a selector for %s matches nothing, which the server can't be asked for", endpoint.Resource.Resource)
+	if err := (informer.Selector{Labels: c.LabelSelector, Fields: c.FieldSelector}).Check(); err != nil {
+		return informer.PartitionConfig{}, fmt.Errorf("the cache can't use its selector for %s: %w", endpoint.Resource.Resource, err)
 	}
 	endpoint.Labels, endpoint.Fields = c.LabelSelector, c.FieldSelector
 	partition := informer.PartitionConfig{

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/vane/vane/internal/cache/selectors"
 	"github.com/vane/vane/internal/hooks"
 )
 
@@ -13,9 +14,15 @@ func (c *client) DeleteAllOf(ctx context.Context, obj Object, opts ...DeleteAllO
 		return err
 	}
 	options := new(DeleteAllOfOptions).ApplyOptions(opts)
+	err = selectors.CheckDelete(w.resource.kind.Kind, w.resource.namespaced(), options.Namespace, options.LabelSelector, options.FieldSelector)
+	if err != nil {
+		return err
+	}
 	options.DeleteOptions.DisableReadYourWritesConsistency = options.DeleteOptions.DisableReadYourWritesConsistency ||
 		options.ListOptions.DisableReadYourWritesConsistency
 	w.Key = ObjectKey{Namespace: options.Namespace}
-	w.request = w.resource.collection(http.MethodDelete, options.Namespace, options.asDeleteSelection())
-	return c.delete(ctx, w, obj, &options.DeleteOptions)
+	params := options.AsListOptions()
+	params.Watch, params.Limit, params.Continue = false, options.Limit, options.Continue
+	w.request = w.resource.collection(http.MethodDelete, options.Namespace, params)
+	return c.explainUnknownField(c.delete(ctx, w, obj, &options.DeleteOptions))
 }

@@ -111,12 +111,12 @@ func (s GracePeriodSeconds) ApplyToDeleteAllOf(o *DeleteAllOfOptions) {
 	s.ApplyToDelete(&o.DeleteOptions)
 }
 
-// Preconditions restrict a delete to one UID or resource version.
+// Preconditions restrict a delete to one UID or resource version. If there are several, all must hold.
 type Preconditions metav1.Preconditions
 
 // ApplyToDelete implements [DeleteOption].
 func (p Preconditions) ApplyToDelete(o *DeleteOptions) {
-	o.Preconditions = new(metav1.Preconditions(p))
+	o.require(new(metav1.Preconditions(p)))
 }
 
 // ApplyToDeleteAllOf implements [DeleteAllOfOption].

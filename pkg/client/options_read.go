@@ -1,9 +1,13 @@
 package client
 
 import (
+	"cmp"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/vane/vane/internal/cache/selectors"
 )
 
 // GetOption adjusts a Get.
@@ -51,7 +55,7 @@ type ListOptions struct {
 	// LabelSelector keeps the objects whose labels match. Nil keeps all.
 	LabelSelector labels.Selector
 	// FieldSelector keeps the objects whose fields match. A cache needs an index
-	// for each field: see [FieldIndexer].
+	// for each field but metadata.name and metadata.namespace: see [FieldIndexer].
 	FieldSelector fields.Selector
 	// Namespace is the one namespace to look in. Empty means all.
 	Namespace string
@@ -63,8 +67,8 @@ type ListOptions struct {
 	UnsafeDisableDeepCopy *bool
 	// DisableReadYourWritesConsistency is set by the option of that name.
 	DisableReadYourWritesConsistency bool
-	// Raw is sent to the server, under the other fields that are set. Its Limit
-	// and Continue are always replaced.
+	// Raw is sent to the server, under the other fields that are set. In a List, its Limit
+	// and Continue are always replaced. A cache uses its selectors.
 	Raw *metav1.ListOptions
 }
 
@@ -75,7 +79,7 @@ func (o *ListOptions) ApplyOptions(opts []ListOption) *ListOptions {
 
 // ApplyToList copies the fields that are set in o.
 func (o *ListOptions) ApplyToList(to *ListOptions) {
-	override(&to.LabelSelector, o.LabelSelector)
+	override(&to.LabelSelector, unwrapLabels(o.LabelSelector))
 	override(&to.FieldSelector, o.FieldSelector)
 	override(&to.Namespace, o.Namespace)
 	override(&to.Limit, o.Limit)
@@ -85,33 +89,28 @@ func (o *ListOptions) ApplyToList(to *ListOptions) {
 	override(&to.Raw, o.Raw)
 }
 
-// AsListOptions returns what is sent to the server.
+// AsListOptions returns what is sent to the server. A selector for nothing becomes a
+// contradiction, and one with an invalid key a text that the server refuses.
 func (o *ListOptions) AsListOptions() *metav1.ListOptions {
 	if o == nil {
 		return &metav1.ListOptions{}
 	}
+	to, _ := o.params()
+	return to
+}
+
+// params is AsListOptions, and also tells what is wrong with a selector.
+func (o *ListOptions) params() (*metav1.ListOptions, error) {
 	to := copyOf(o.Raw)
+	var labelErr, fieldErr error
 	if o.LabelSelector != nil {
-		to.LabelSelector = o.LabelSelector.String()
+		to.LabelSelector, labelErr = selectors.LabelText(o.LabelSelector)
 	}
 	if o.FieldSelector != nil {
-		to.FieldSelector = o.FieldSelector.String()
+		to.FieldSelector, fieldErr = selectors.FieldText(o.FieldSelector)
 	}
 	if !to.Watch {
 		to.Limit, to.Continue = o.Limit, o.Continue
 	}
-	return to
-}
-
-// asDeleteSelection is AsListOptions for DeleteAllOf. A selector that matches nothing
-// prints as "", which the server takes for everything, so it is sent as a contradiction.
-func (o *ListOptions) asDeleteSelection() *metav1.ListOptions {
-	to := o.AsListOptions()
-	if o.LabelSelector != nil && to.LabelSelector == "" && !o.LabelSelector.Empty() {
-		to.LabelSelector = "none,!none"
-	}
-	if o.FieldSelector != nil && to.FieldSelector == "" && !o.FieldSelector.Empty() {
-		to.FieldSelector = "metadata.name=none,metadata.name!=none"
-	}
-	return to
+	return to, cmp.Or(labelErr, fieldErr)
 }

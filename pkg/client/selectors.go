@@ -4,16 +4,18 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
+
+	"github.com/vane/vane/internal/cache/selectors"
 )
 
-// InNamespace selects the objects of one namespace.
+// InNamespace selects the objects of one namespace. It says nothing about a cluster-scoped kind.
 type InNamespace string
 
 // ApplyToList implements [ListOption].
 func (n InNamespace) ApplyToList(o *ListOptions) { o.Namespace = string(n) }
 
 // ApplyToDeleteAllOf implements [DeleteAllOfOption].
-func (n InNamespace) ApplyToDeleteAllOf(o *DeleteAllOfOptions) { n.ApplyToList(&o.ListOptions) }
+func (n InNamespace) ApplyToDeleteAllOf(o *DeleteAllOfOptions) { o.narrow(n) }
 
 // AsSelector returns the same selection as a field selector.
 func (n InNamespace) AsSelector() fields.Selector {
@@ -21,7 +23,7 @@ func (n InNamespace) AsSelector() fields.Selector {
 }
 
 // MatchingLabels selects the objects that have all these labels. It narrows the
-// label selection of earlier options.
+// label selection of earlier options. A value that no label can have selects nothing.
 type MatchingLabels map[string]string
 
 // ApplyToList implements [ListOption].
@@ -31,7 +33,7 @@ func (m MatchingLabels) ApplyToList(o *ListOptions) {
 }
 
 // ApplyToDeleteAllOf implements [DeleteAllOfOption].
-func (m MatchingLabels) ApplyToDeleteAllOf(o *DeleteAllOfOptions) { m.ApplyToList(&o.ListOptions) }
+func (m MatchingLabels) ApplyToDeleteAllOf(o *DeleteAllOfOptions) { o.narrow(m) }
 
 // HasLabels selects the objects that have all these label keys, with any value.
 // It narrows the label selection of earlier options.
@@ -41,7 +43,7 @@ type HasLabels []string
 func (m HasLabels) ApplyToList(o *ListOptions) {
 	required := make(labels.Requirements, len(m))
 	for i, key := range m {
-		// An invalid key is kept, for the server to refuse: dropping it would
+		// An invalid key is kept, to be refused: dropping it would
 		// widen the selection, and DeleteAllOf with it.
 		exists, _ := labels.NewRequirement(key, selection.Exists, nil)
 		required[i] = *exists
@@ -50,37 +52,42 @@ func (m HasLabels) ApplyToList(o *ListOptions) {
 }
 
 // ApplyToDeleteAllOf implements [DeleteAllOfOption].
-func (m HasLabels) ApplyToDeleteAllOf(o *DeleteAllOfOptions) { m.ApplyToList(&o.ListOptions) }
+func (m HasLabels) ApplyToDeleteAllOf(o *DeleteAllOfOptions) { o.narrow(m) }
 
 func (o *ListOptions) requireLabels(required labels.Requirements) {
-	if o.LabelSelector == nil {
-		o.LabelSelector = labels.NewSelector()
-	}
-	o.LabelSelector = o.LabelSelector.Add(required...)
+	o.LabelSelector = selectors.AndLabels(o.LabelSelector, labels.NewSelector().Add(required...))
 }
 
-// MatchingLabelsSelector replaces the label selection. A nil Selector is labels.Nothing(),
-// for which a cache lists nothing and DeleteAllOf deletes nothing. The server can't be
-// told of it in a List or a Watch, and gives everything.
+// MatchingLabelsSelector replaces the label selection of a read, and narrows that of a delete.
+// A nil Selector is labels.Nothing(), which selects nothing.
 type MatchingLabelsSelector struct {
 	labels.Selector
 }
 
 // ApplyToList implements [ListOption].
 func (m MatchingLabelsSelector) ApplyToList(o *ListOptions) {
-	o.LabelSelector = m.Selector
-	if m.Selector == nil {
-		o.LabelSelector = labels.Nothing()
+	o.LabelSelector = unwrapLabels(m)
+}
+
+// unwrapLabels takes off a MatchingLabelsSelector, which would pass for a type of the user's own.
+func unwrapLabels(s labels.Selector) labels.Selector {
+	switch m := s.(type) {
+	case *MatchingLabelsSelector:
+		return unwrapLabels(*m)
+	case MatchingLabelsSelector:
+		if m.Selector == nil {
+			return labels.Nothing()
+		}
+		return unwrapLabels(m.Selector)
 	}
+	return s
 }
 
 // ApplyToDeleteAllOf implements [DeleteAllOfOption].
-func (m MatchingLabelsSelector) ApplyToDeleteAllOf(o *DeleteAllOfOptions) {
-	m.ApplyToList(&o.ListOptions)
-}
+func (m MatchingLabelsSelector) ApplyToDeleteAllOf(o *DeleteAllOfOptions) { o.narrow(m) }
 
-// MatchingFields replaces the field selection with these exact values. A cache
-// looks them up in its indexes: see [FieldIndexer].
+// MatchingFields selects these exact values. It replaces the field selection of a read, and
+// narrows that of a delete. A cache looks them up in its indexes: see [FieldIndexer].
 type MatchingFields fields.Set
 
 // ApplyToList implements [ListOption].
@@ -89,10 +96,10 @@ func (m MatchingFields) ApplyToList(o *ListOptions) {
 }
 
 // ApplyToDeleteAllOf implements [DeleteAllOfOption].
-func (m MatchingFields) ApplyToDeleteAllOf(o *DeleteAllOfOptions) { m.ApplyToList(&o.ListOptions) }
+func (m MatchingFields) ApplyToDeleteAllOf(o *DeleteAllOfOptions) { o.narrow(m) }
 
-// MatchingFieldsSelector replaces the field selection. A nil Selector is fields.Nothing(),
-// which works as in [MatchingLabelsSelector].
+// MatchingFieldsSelector replaces the field selection of a read, and narrows that of a delete.
+// A nil Selector is fields.Nothing(), which selects nothing.
 type MatchingFieldsSelector struct {
 	fields.Selector
 }
@@ -106,9 +113,7 @@ func (m MatchingFieldsSelector) ApplyToList(o *ListOptions) {
 }
 
 // ApplyToDeleteAllOf implements [DeleteAllOfOption].
-func (m MatchingFieldsSelector) ApplyToDeleteAllOf(o *DeleteAllOfOptions) {
-	m.ApplyToList(&o.ListOptions)
-}
+func (m MatchingFieldsSelector) ApplyToDeleteAllOf(o *DeleteAllOfOptions) { o.narrow(m) }
 
 // Limit is the greatest number of items that a List returns.
 type Limit int64

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -130,37 +129,13 @@ func TestListAndDeleteAllOfSelect(t *testing.T) {
 		equal(t, "first page", listed(t, c, f.list, in, client.Limit(2)), "a b")
 		equal(t, "second page", listed(t, c, f.list, in, client.Continue(f.list.GetContinue())), "c")
 		equal(t, "the last page's token", f.list.GetContinue(), "")
+		byField := client.MatchingFieldsSelector{Selector: in.AsSelector()}
+		equal(t, "first page of a namespace field", listed(t, c, f.list, byField, client.Limit(2)), "a b")
+		equal(t, "its second page", listed(t, c, f.list, byField, client.Limit(2), client.Continue(f.list.GetContinue())), "c")
 
 		must(t, c.DeleteAllOf(t.Context(), f.object, in, client.MatchingLabels{"app": "web"}))
 		equal(t, "after DeleteAllOf", listed(t, c, f.list, in), "c")
 	})
-}
-
-func TestASelectorOfNothingDeletesNothing(t *testing.T) {
-	t.Parallel()
-	c, ns := setUp(t)
-	w := createWidget(t, c, ns, "kept")
-	for _, nothing := range []client.DeleteAllOfOption{
-		client.MatchingLabelsSelector{}, client.MatchingLabelsSelector{Selector: labels.Nothing()},
-		client.MatchingFieldsSelector{}, client.MatchingFieldsSelector{Selector: fields.Nothing()}, client.HasLabels{""},
-	} {
-		must(t, c.DeleteAllOf(t.Context(), w, client.InNamespace(ns), nothing))
-	}
-	fails(t, c.DeleteAllOf(t.Context(), w, client.InNamespace(ns), client.HasLabels{"no/such/key"}), apierrors.IsBadRequest)
-	equal(t, "widgets", listed(t, c, &testapi.WidgetList{}, client.InNamespace(ns)), "kept")
-}
-
-// An optional selector in a spec becomes labels.Nothing(), and operators rely on a
-// live List that ignores it.
-func TestASelectorOfNothingListsEverythingOnTheServer(t *testing.T) {
-	t.Parallel()
-	c, ns := setUp(t)
-	createWidget(t, c, ns, "any")
-	for _, nothing := range []client.ListOption{
-		client.MatchingLabelsSelector{}, client.MatchingLabelsSelector{Selector: labels.Nothing()}, client.MatchingFieldsSelector{},
-	} {
-		equal(t, "widgets", listed(t, c, &testapi.WidgetList{}, client.InNamespace(ns), nothing), "any")
-	}
 }
 
 func TestWatchDeliversEventsInTheFormOfItsList(t *testing.T) {

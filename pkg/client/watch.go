@@ -51,10 +51,13 @@ func (w *watchingClient) Watch(ctx context.Context, list ObjectList, opts ...Lis
 		return nil, err
 	}
 	options := new(ListOptions).ApplyOptions(opts)
-	params := options.AsListOptions()
+	params, err := options.params()
+	if err != nil {
+		return nil, err
+	}
 	params.Watch, params.Limit, params.Continue = true, 0, ""
 	stream, err := r.collection(http.MethodGet, options.Namespace, params).SetHeader("Accept", c.accept(r, r.kind, item)).Watch(ctx)
-	return stream, r.explainNotFound(ctx, err)
+	return stream, c.explainUnknownField(r.explainNotFound(ctx, err))
 }
 
 // eventDecoder decodes the object of each event, once client-go has framed it.

@@ -104,6 +104,7 @@ func TestANamespacedClientStaysInItsNamespace(t *testing.T) {
 	mentions(t, c.Delete(ctx, outside), "confined")
 	must(t, c.DeleteAllOf(ctx, outside, client.InNamespace(other)))
 	equal(t, "the object outside", stored(t, live, outside), outside)
+	equal(t, "widgets after a delete in another namespace", listed(t, c, &testapi.WidgetList{}), "inside")
 
 	role := &rbacv1.ClusterRole{ObjectMeta: named("", ns)}
 	must(t, c.Create(ctx, role))

@@ -80,7 +80,7 @@ func newPartition(inf *Informer, config PartitionConfig) (*Partition, error) {
 	switch {
 	case !exact:
 		return nil, errors.New("a label selector with > or <, or of a type of its own, can't be compared with others: list the values with `in`")
-	case MatchesNothing(sel.Labels) || MatchesNothing(sel.Fields) || !covers.overlaps(&coverage{}):
+	case sel.Check() != nil || !covers.overlaps(&coverage{}):
 		return nil, errors.New("it matches nothing")
 	case sel.Namespace != metav1.NamespaceAll && !config.Endpoint.Namespaced:
 		return nil, errors.New("the kind is cluster-scoped")

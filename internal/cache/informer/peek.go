@@ -26,13 +26,13 @@ func (v *View) Peek(key types.NamespacedName) (runtime.Object, error) {
 // PeekAll returns the objects that a namespace and fields select, sorted by key. One
 // that can't be decoded has a stand-in, so that it doesn't look deleted.
 func (v *View) PeekAll(sel Selector) ([]runtime.Object, error) {
-	query, _, err := v.query(sel)
+	q, err := v.query(sel)
 	if err != nil {
 		return nil, err
 	}
 	var records []*store.Record
 	for _, p := range v.Partitions() {
-		matches, unindexed := p.store.Select(query)
+		matches, unindexed := q.run(p.store)
 		if len(unindexed) > 0 {
 			return nil, v.whyUnindexed(unindexed[0])
 		}

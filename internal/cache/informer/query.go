@@ -4,20 +4,26 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
 
+	"github.com/vane/vane/internal/cache/selectors"
 	"github.com/vane/vane/internal/cache/store"
+	"github.com/vane/vane/internal/encoding/raw"
 )
 
 // find returns the matching records, and an error for each object or namespace
 // that might have added to them.
 func (v *View) find(ctx context.Context, sel Selection, opts ReadOptions) (hits []hit, unsure []error, err error) {
-	query, selectable, err := v.query(sel.Selector)
+	q, err := v.query(sel.Selector)
 	if err != nil {
 		return nil, nil, err
 	}
+	sel.Namespace = q.Namespace
 	scope := store.InNamespace(sel.Namespace)
 	choose := func(set *partitionSet) ([]*Partition, bool) {
 		return set.forList(sel.Selector, v.opts.OwnNamespacesOnly)
@@ -26,14 +32,11 @@ func (v *View) find(ctx context.Context, sel Selection, opts ReadOptions) (hits 
 	if scope == store.Everything || !prepared(partitions, scope) {
 		partitions, unsure, err = v.partitionsToRead(ctx, scope, opts, choose)
 	}
-	if err != nil || !selectable {
+	if err != nil || q.nothing {
 		return nil, nil, err
 	}
 	for _, p := range partitions {
-		matches, unindexed := p.store.Select(query)
-		if IsCustom(sel.Labels) {
-			matches, unindexed = matching(matches, sel.Labels), matching(unindexed, sel.Labels)
-		}
+		matches, unindexed := q.run(p.store)
 		if err := p.absence(); err != nil {
 			return nil, nil, err // the partition was emptied during this read
 		}
@@ -45,7 +48,7 @@ func (v *View) find(ctx context.Context, sel Selection, opts ReadOptions) (hits 
 			unsure = append(unsure, v.whyUnindexed(r))
 		}
 	}
-	if len(query.Fields) > 0 && v.removed.Load() {
+	if len(q.Fields) > 0 && v.removed.Load() {
 		// The index may have gone before it was asked.
 		return nil, nil, v.errStopped()
 	}
@@ -59,27 +62,82 @@ func (v *View) whyUnindexed(r *store.Record) error {
 	return &UndecodableError{Kind: v.Kind(), Key: r.Key(), Cause: errors.New("an index function failed on it")}
 }
 
-func (v *View) query(sel Selector) (query store.Query, selectable bool, err error) {
-	query.Namespace, selectable = sel.Namespace, true
-	if sel.Labels != nil && !IsCustom(sel.Labels) {
-		query.Labels, selectable = sel.Labels.Requirements()
+// query is a Selector as a view answers it: from the store's indexes, as far as those go.
+type query struct {
+	store.Query
+	nothing bool
+	// These are tested on each record that the store gives.
+	byKey  fields.Requirements
+	custom labels.Selector
+}
+
+func (v *View) query(sel Selector) (q query, err error) {
+	q.Namespace = sel.Namespace
+	if selectors.IsCustom(sel.Labels) {
+		q.custom = sel.Labels
+	} else if sel.Labels != nil {
+		var selectable bool
+		q.Labels, selectable = sel.Labels.Requirements()
+		q.nothing = !selectable
 	}
 	if sel.Fields == nil {
-		return query, selectable, nil
+		return q, nil
 	}
-	requirements := sel.Fields.Requirements()
-	if len(requirements) == 0 {
-		return query, selectable && sel.Fields.Empty(), nil
-	}
-	for _, r := range requirements {
-		if r.Operator != selection.Equals && r.Operator != selection.DoubleEquals {
-			return query, false, fmt.Errorf("%q: non-exact field matches are not supported by the cache, which selects by equality", sel.Fields)
+	q.nothing = q.nothing || selectors.HasNothing(sel.Fields)
+	for _, r := range sel.Fields.Requirements() {
+		exact := r.Operator == selection.Equals || r.Operator == selection.DoubleEquals
+		switch index := v.currentIndexes()[r.Field]; {
+		case exact && index != nil:
+			q.Fields = append(q.Fields, store.FieldMatch{Index: &index.Index, Value: r.Value})
+		case selectors.IsKeyField(r.Field):
+			q.byKey = append(q.byKey, r)
+			if exact && r.Field == selectors.NameField {
+				q.Name = r.Value
+			} else if exact && q.Namespace == "" {
+				q.Namespace = r.Value
+			}
+		case !exact:
+			// An index may leave out objects, or have several values for one, so it can't tell what the server would.
+			return q, fmt.Errorf("%q: non-exact field matches are not supported by the cache, except on %s and %s", sel.Fields, selectors.NameField, selectors.NamespaceField)
+		default:
+			return q, fmt.Errorf("listing %s: Index with name field:%s does not exist; add it with IndexField, on the Go type that is listed (%s), since each type has its own indexes",
+				v.Kind().Kind, r.Field, v.Type.GoType())
 		}
-		index := v.currentIndexes()[r.Field]
-		if index == nil {
-			return query, false, fmt.Errorf("listing %s: Index with name field:%s does not exist; add it with IndexField, on the Go type that is listed", v.Kind().Kind, r.Field)
-		}
-		query.Fields = append(query.Fields, store.FieldMatch{Index: &index.Index, Value: r.Value})
 	}
-	return query, selectable, nil
+	return q, nil
+}
+
+// run returns the matching records, and those that an index couldn't read.
+func (q *query) run(s *store.Store) (matches, unindexed []*store.Record) {
+	matches, unindexed = s.Select(q.Query)
+	if q.byKey == nil && q.custom == nil {
+		return matches, unindexed
+	}
+	return slices.DeleteFunc(matches, q.rejects), slices.DeleteFunc(unindexed, q.rejects)
+}
+
+func (q *query) rejects(r *store.Record) bool {
+	for _, required := range q.byKey {
+		if !selectors.MatchesKey(required, r.Key()) {
+			return true
+		}
+	}
+	if q.custom == nil {
+		return false
+	}
+	var set labels.Set
+	r.Scan(func(meta *raw.Meta) { set = labelSet(meta) })
+	return !q.custom.Matches(set)
+}
+
+// UsesIndex reports whether the informer's view of a Go type can answer a field selector, and
+// has an index for it.
+func (inf *Informer) UsesIndex(goType reflect.Type, byField fields.Selector) bool {
+	return slices.ContainsFunc(inf.currentViews(), func(v *View) bool {
+		if v.Type.GoType() != goType {
+			return false
+		}
+		q, err := v.query(Selector{Fields: byField})
+		return err == nil && len(q.Fields) > 0
+	})
 }

@@ -1,9 +1,8 @@
 package informer
 
 import (
+	"cmp"
 	"maps"
-	"reflect"
-	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -12,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/vane/vane/internal/cache/listwatch"
+	"github.com/vane/vane/internal/cache/selectors"
 	"github.com/vane/vane/internal/cache/store"
 	"github.com/vane/vane/internal/encoding/raw"
 )
@@ -39,6 +39,11 @@ func (s Selector) restrict(e listwatch.Endpoint) listwatch.Endpoint {
 		e.Fields = fields.AndSelectors(e.Fields, s.Fields)
 	}
 	return e
+}
+
+// Check fails unless the server would select by s's text just what s selects.
+func (s Selector) Check() error {
+	return cmp.Or(selectors.CheckLabels(s.Labels), selectors.CheckFields(s.Fields))
 }
 
 // coverage is a Selector in a form that can be compared with others: the values that it allows
@@ -72,7 +77,7 @@ func (s Selector) coverage() (c coverage, exact bool) {
 			c.require(attribute{key: r.Field}, allowed)
 		}
 	}
-	exact = !IsCustom(s.Labels)
+	exact = !selectors.IsCustom(s.Labels)
 	if s.Labels == nil || !exact {
 		return c, exact
 	}
@@ -96,9 +101,9 @@ func (s Selector) coverage() (c coverage, exact bool) {
 
 func (c *coverage) require(a attribute, allowed valueSet) {
 	switch a {
-	case attribute{key: "metadata.namespace"}:
+	case attribute{key: selectors.NamespaceField}:
 		c.namespaces = c.namespaces.intersect(allowed)
-	case attribute{key: "metadata.name"}:
+	case attribute{key: selectors.NameField}:
 		c.names = c.names.intersect(allowed)
 	default:
 		if c.mutable == nil {
@@ -183,36 +188,10 @@ func (s valueSet) intersect(other valueSet) valueSet {
 	return s
 }
 
-var labelsPackage = reflect.TypeFor[labels.Set]().PkgPath()
-
-// IsCustom reports whether a selector is of the user's own type. Its Matches may say
-// what its Requirements can't, such as "or", so no index of labels is of use for it.
-func IsCustom(selector labels.Selector) bool {
-	return selector != nil && reflect.TypeOf(selector).PkgPath() != labelsPackage
-}
-
-// matching filters records in place.
-func matching(records []*store.Record, selector labels.Selector) []*store.Record {
-	return slices.DeleteFunc(records, func(r *store.Record) bool {
-		var set labels.Set
-		r.Scan(func(meta *raw.Meta) { set = labelSet(meta) })
-		return !selector.Matches(set)
-	})
-}
-
 func labelSet(meta *raw.Meta) labels.Set {
 	set := make(labels.Set, len(meta.Labels))
 	for _, label := range meta.Labels {
 		set[string(label.Key)] = string(label.Value)
 	}
 	return set
-}
-
-// MatchesNothing finds the selectors, of labels or fields, that would be sent as an empty
-// string, which the server takes to mean everything.
-func MatchesNothing(s interface {
-	Empty() bool
-	String() string
-}) bool {
-	return s != nil && !s.Empty() && s.String() == ""
 }

@@ -6,11 +6,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // Query selects the objects that meet all its conditions.
 type Query struct {
 	Namespace string // empty for all
+	Name      string // empty for any
 	Labels    labels.Requirements
 	Fields    []FieldMatch
 }
@@ -30,6 +32,9 @@ func (s *Store) Select(q Query) (matches, unsure []*Record) {
 	t := &s.table
 
 	var required, excluded, unknown []posting
+	if q.Name != "" {
+		required = append(required, t.named(q.Namespace, q.Name))
+	}
 	for i := range q.Labels {
 		if p, wanted := t.labelPosting(&q.Labels[i]); wanted {
 			required = append(required, p)
@@ -72,6 +77,24 @@ func (s *Store) Select(q Query) (matches, unsure []*Record) {
 		}
 	}
 	return matches, unsure
+}
+
+// named returns the objects of one name, in a namespace or in all.
+func (t *table) named(namespace, name string) (p posting) {
+	add := func(namespace string) {
+		if at, found := t.keys.find(types.NamespacedName{Namespace: namespace, Name: name}, t.records); found {
+			p = append(p, at)
+		}
+	}
+	if namespace != "" {
+		add(namespace)
+		return p
+	}
+	for namespace := range t.namespaces {
+		add(namespace)
+	}
+	slices.Sort(p)
+	return p
 }
 
 // labelPosting returns the objects that a requirement wants, or those that it doesn't.

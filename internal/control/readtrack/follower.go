@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/cache/selectors"
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/hooks"
 )
@@ -123,7 +124,7 @@ func attributesOf(e change.Event, feed hooks.Feed, byLabel bool, byField []strin
 		if obj == nil {
 			continue
 		}
-		version := attributes{namespace: obj.Key().Namespace}
+		version := attributes{namespace: obj.Key().Namespace, name: obj.Key().Name}
 		if byLabel {
 			if metadata, ok := obj.Metadata().(metav1.Object); ok {
 				version.labels = metadata.GetLabels()
@@ -134,6 +135,9 @@ func attributesOf(e change.Event, feed hooks.Feed, byLabel bool, byField []strin
 		}
 		for _, field := range byField {
 			values, err := feed.IndexValues(field, obj)
+			if selectors.IsKeyField(field) {
+				values = append(slices.Clip(values), selectors.KeyValue(field, obj.Key())) // the cache needs no index for it
+			}
 			version.fields[field], version.unindexed = values, version.unindexed || err != nil
 		}
 		versions = append(versions, version)

@@ -9,15 +9,16 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	operator "k8s.io/apimachinery/pkg/selection"
+	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/vane/vane/internal/cache/informer"
+	"github.com/vane/vane/internal/cache/selectors"
 )
 
 // selection is what a List asks for.
 type selection struct {
 	namespace string // empty for all
 	labels    labels.Requirements
-	fields    fields.Requirements // equalities only
+	fields    fields.Requirements // equalities, and != on the fields of the key
 }
 
 // newSelection reports false for a List whose result no change can affect: one that
@@ -25,7 +26,7 @@ type selection struct {
 func newSelection(namespace string, byLabel labels.Selector, byField fields.Selector) (s selection, ok bool) {
 	s.namespace = namespace
 	// Any labels may satisfy a custom selector.
-	if byLabel != nil && !informer.IsCustom(byLabel) {
+	if byLabel != nil && !selectors.IsCustom(byLabel) {
 		if s.labels, ok = byLabel.Requirements(); !ok {
 			return s, false
 		}
@@ -35,7 +36,8 @@ func newSelection(namespace string, byLabel labels.Selector, byField fields.Sele
 	}
 	s.fields = slices.Clone(byField.Requirements())
 	slices.SortFunc(s.fields, func(a, b fields.Requirement) int { return cmp.Compare(a.Field, b.Field) })
-	return s, len(s.fields) > 0 && !slices.ContainsFunc(s.fields, func(r fields.Requirement) bool { return !isEquality(r.Operator) })
+	refused := func(r fields.Requirement) bool { return !isEquality(r.Operator) && !selectors.IsKeyField(r.Field) }
+	return s, !selectors.HasNothing(byField) && !slices.ContainsFunc(s.fields, refused)
 }
 
 func isEquality(op operator.Operator) bool {
@@ -59,6 +61,7 @@ func (s *selection) id() string {
 	}
 	for _, r := range s.fields {
 		put('f', r.Field)
+		put('o', string(r.Operator))
 		put('v', r.Value)
 	}
 	return string(id)
@@ -77,7 +80,7 @@ func (s *selection) clone() *selection {
 		c.labels = append(c.labels, *r)
 	}
 	for _, r := range s.fields {
-		c.fields = append(c.fields, fields.Requirement{Field: strings.Clone(r.Field), Value: strings.Clone(r.Value)})
+		c.fields = append(c.fields, fields.Requirement{Field: strings.Clone(r.Field), Operator: r.Operator, Value: strings.Clone(r.Value)})
 	}
 	return c
 }
@@ -85,10 +88,18 @@ func (s *selection) clone() *selection {
 // attributes are what selections can ask about one version of an object.
 type attributes struct {
 	namespace string
+	name      string
 	labels    labels.Set
 	fields    map[string][]string
 	// unindexed says that an index failed on the object, so it may have any field value.
 	unindexed bool
+}
+
+func (t *attributes) meets(r fields.Requirement) bool {
+	if !isEquality(r.Operator) {
+		return selectors.MatchesKey(r, types.NamespacedName{Namespace: t.namespace, Name: t.name})
+	}
+	return t.unindexed || slices.Contains(t.fields[r.Field], r.Value)
 }
 
 func (s *selection) matches(t *attributes) bool {
@@ -98,7 +109,7 @@ func (s *selection) matches(t *attributes) bool {
 		}
 	}
 	for _, r := range s.fields {
-		if !t.unindexed && !slices.Contains(t.fields[r.Field], r.Value) {
+		if !t.meets(r) {
 			return false
 		}
 	}
@@ -126,7 +137,9 @@ const (
 // object has one.
 func (s *selection) indexChoices() (ways [][]indexKey) {
 	for _, r := range s.fields {
-		ways = append(ways, []indexKey{{s.namespace, fieldValue, r.Field, r.Value}})
+		if isEquality(r.Operator) {
+			ways = append(ways, []indexKey{{s.namespace, fieldValue, r.Field, r.Value}})
+		}
 	}
 	for i := range s.labels {
 		switch r := &s.labels[i]; {

@@ -174,12 +174,12 @@ func (p *pass[K]) note(r hooks.Read) (f *follower[K], synced bool) {
 	if f = t.follower(r.Topic, t.isPrimary(r)); p.over {
 		return nil, false
 	}
+	if f.feed != nil && !f.feed.Namespaced() {
+		r.Key.Namespace, s.namespace = "", ""
+	}
 	if r.Key.Name == "" {
 		t.graph.depend(p.reader, f.index.selection(&s))
 	} else {
-		if f.feed != nil && !f.feed.Namespaced() {
-			r.Key.Namespace = ""
-		}
 		t.graph.depend(p.reader, f.index.object(r.Key))
 	}
 	return f, f.feed != nil && f.feed.Synced()

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -246,5 +247,34 @@ func TestRetainForgetsOnlyIdleKeysThatAreNotKept(t *testing.T) {
 	woken := tracker.graph.dependents(nil, ix.all)
 	if slices.Sort(woken); !slices.Equal(woken, []string{"kept", "running"}) || tracker.graph.readers.Len() != 2 {
 		t.Errorf("%d keys are left, and a change wakes %v", tracker.graph.readers.Len(), woken)
+	}
+}
+
+// keyed is a topic with no index, of a cluster-scoped kind.
+type keyed struct{ *scripted }
+
+func (keyed) Namespaced() bool                                    { return false }
+func (keyed) IndexValues(string, change.Object) ([]string, error) { return nil, nil }
+
+func (k keyed) Follow(h hooks.Follower) (hooks.Feed, error) {
+	_, err := k.scripted.Follow(h)
+	return k, err
+}
+
+func TestAListByTheKeyIsWokenByWhatItSelects(t *testing.T) {
+	for _, test := range []struct{ namespace, byField string }{
+		{"", "metadata.name=dep"},
+		{"", "metadata.name!=another"},
+		{"ignored", "metadata.name!=another,metadata.namespace="},
+	} {
+		onStage(t, func(s *stage) {
+			s.read.Topic, s.read.Key = keyed{s.other}, types.NamespacedName{Namespace: test.namespace}
+			s.read.Fields = fields.ParseSelectorOrDie(test.byField)
+			s.run()
+			s.other.handler.OnChange(change.Event{New: named{name: "another"}})
+			s.expectWakes(0)
+			s.other.handler.OnChange(change.Event{New: named{name: "dep"}})
+			s.expectWakes(1)
+		})
 	}
 }

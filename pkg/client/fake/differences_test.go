@@ -64,8 +64,8 @@ var onlyTheServer = map[string]func(t *testing.T, c backend) bool{
 		config := client.ApplyConfigurationFromUnstructured(c.unstructured(testapi.WidgetKind, "a", nil))
 		return c.Status().Apply(t.Context(), config, alice) != nil
 	},
-	"lists by name without an index": func(t *testing.T, c backend) bool {
-		return c.List(t.Context(), &testapi.WidgetList{}, client.MatchingFields{"metadata.name": "a"}) == nil
+	"lists by a selectable field without an index": func(t *testing.T, c backend) bool {
+		return c.List(t.Context(), &testapi.WidgetList{}, client.MatchingFields{"spec.color": "red"}) == nil
 	},
 	"starts a watch with the existing objects": func(t *testing.T, c backend) bool {
 		create(t, c, c.widget("a"))

@@ -1,7 +1,6 @@
 package fake
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -13,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	k8sselection "k8s.io/apimachinery/pkg/selection"
 
+	"github.com/vane/vane/internal/cache/selectors"
 	"github.com/vane/vane/pkg/client"
 )
 
@@ -57,6 +57,9 @@ func (c *fakeClient) requireIndexes(gvk schema.GroupVersionKind, selector fields
 		return nil
 	}
 	for _, required := range selector.Requirements() {
+		if selectors.IsKeyField(required.Field) {
+			continue
+		}
 		if required.Operator == k8sselection.NotEquals {
 			return fmt.Errorf(`field selector %s is not in one of the two supported forms "key==val" or "key=val"`, selector)
 		}
@@ -74,11 +77,13 @@ const tokenPrefix = "after:"
 // the token for the rest.
 func (c *fakeClient) page(sel *selection, o *client.ListOptions) (docs []*document, next string, err error) {
 	limit, token := o.Limit, o.Continue
-	if o.Raw != nil {
-		limit, token = cmp.Or(limit, o.Raw.Limit), cmp.Or(token, o.Raw.Continue)
-	}
 	if docs, err = c.selected(sel); err != nil {
 		return nil, "", err
+	}
+	if limit > 0 || token != "" { // whole lists keep the tracker's order, which tests rely on
+		slices.SortFunc(docs, func(a, b *document) int {
+			return selectors.CompareKeys(client.ObjectKeyFromObject(a), client.ObjectKeyFromObject(b))
+		})
 	}
 	if token != "" {
 		last, ours := strings.CutPrefix(token, tokenPrefix)
@@ -87,7 +92,7 @@ func (c *fakeClient) page(sel *selection, o *client.ListOptions) (docs []*docume
 		}
 		namespace, name, _ := strings.Cut(last, "/")
 		docs = slices.DeleteFunc(docs, func(doc *document) bool {
-			return cmp.Or(cmp.Compare(doc.GetNamespace(), namespace), cmp.Compare(doc.GetName(), name)) <= 0
+			return selectors.CompareKeys(client.ObjectKeyFromObject(doc), client.ObjectKey{Namespace: namespace, Name: name}) <= 0
 		})
 	}
 	if limit > 0 && int64(len(docs)) > limit {

@@ -6,14 +6,13 @@ import (
 	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	k8sselection "k8s.io/apimachinery/pkg/selection"
 
+	"github.com/vane/vane/internal/cache/selectors"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/client/apiutil"
 )
@@ -35,11 +34,20 @@ type fieldRequirement struct {
 // newSelection reads a field through its index, or else as a path into the
 // object, as a server would.
 func (c *fakeClient) newSelection(gvk schema.GroupVersionKind, o *client.ListOptions) (*selection, error) {
-	byLabel, byField, err := selectors(o)
+	byLabel, byField, err := selectors.OrRaw(o.LabelSelector, o.FieldSelector, o.Raw)
 	if err != nil {
-		return nil, apierrors.NewBadRequest(err.Error())
+		return nil, err
 	}
-	sel := &selection{gvk: gvk, namespace: o.Namespace, labels: byLabel}
+	sel := &selection{gvk: gvk, namespace: o.Namespace, labels: selectors.AndLabels(byLabel, labels.Everything())}
+	if namespaced, known := c.declaredScope(gvk); known && !namespaced {
+		sel.namespace = ""
+	}
+	if byField == nil {
+		return sel, nil
+	}
+	if selectors.HasNothing(byField) {
+		sel.labels = labels.Nothing()
+	}
 	for _, required := range byField.Requirements() {
 		values := c.indexes[indexKey{gvk, required.Field}]
 		if values == nil {
@@ -48,23 +56,6 @@ func (c *fakeClient) newSelection(gvk schema.GroupVersionKind, o *client.ListOpt
 		sel.fields = append(sel.fields, fieldRequirement{values, required.Value, required.Operator == k8sselection.NotEquals})
 	}
 	return sel, nil
-}
-
-// selectors falls back to the raw options for each selector that o lacks.
-func selectors(o *client.ListOptions) (byLabel labels.Selector, byField fields.Selector, err error) {
-	var rawLabels, rawFields string
-	if o.Raw != nil {
-		rawLabels, rawFields = o.Raw.LabelSelector, o.Raw.FieldSelector
-	}
-	if byLabel = o.LabelSelector; byLabel == nil {
-		if byLabel, err = labels.Parse(rawLabels); err != nil {
-			return nil, nil, err
-		}
-	}
-	if byField = o.FieldSelector; byField == nil {
-		byField, err = fields.ParseSelector(rawFields)
-	}
-	return byLabel, byField, err
 }
 
 func valueAt(path string) index {

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/vane/vane/internal/cache/selectors"
 	"github.com/vane/vane/pkg/client"
 )
 
@@ -23,7 +24,11 @@ func (c *fakeClient) Watch(ctx context.Context, list client.ObjectList, opts ...
 	if err != nil {
 		return nil, err
 	}
-	sel, err := c.newSelection(gvk, new(client.ListOptions).ApplyOptions(opts))
+	o := new(client.ListOptions).ApplyOptions(opts)
+	if err := selectors.CheckText(o.LabelSelector, o.FieldSelector); err != nil {
+		return nil, err
+	}
+	sel, err := c.newSelection(gvk, o)
 	if err != nil {
 		return nil, err
 	}
@@ -35,7 +40,7 @@ func (c *fakeClient) Watch(ctx context.Context, list client.ObjectList, opts ...
 	if err != nil {
 		return nil, err
 	}
-	if isTyped(list) && sel.labels.Empty() && len(sel.fields) == 0 {
+	if isTyped(list) && sel.labels.Empty() && !selectors.IsCustom(sel.labels) && len(sel.fields) == 0 {
 		// The tracker's events are right as they are, and need no goroutine.
 		context.AfterFunc(ctx, source.Stop)
 		return source, nil

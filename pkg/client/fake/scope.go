@@ -1,0 +1,38 @@
+package fake
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/vane/vane/internal/encoding/protokinds"
+	"github.com/vane/vane/pkg/client/apiutil"
+)
+
+// clusterScoped names the stored built-in kinds that have no namespace.
+var clusterScoped = sets.New(
+	"CSIDriver", "CSINode", "CertificateSigningRequest", "ClusterRole", "ClusterRoleBinding", "ClusterTrustBundle", "ComponentStatus",
+	"DeviceClass", "DeviceTaintRule", "FlowSchema", "IPAddress", "IngressClass", "MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding",
+	"MutatingWebhookConfiguration", "Namespace", "Node", "PersistentVolume", "PriorityClass", "PriorityLevelConfiguration",
+	"ResourcePoolStatusRequest", "ResourceSlice", "RuntimeClass", "ServiceCIDR", "StorageClass", "StorageVersion", "StorageVersionMigration",
+	"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "ValidatingWebhookConfiguration", "VolumeAttachment", "VolumeAttributesClass",
+)
+
+// declaredScope tells the scope of a kind that the mapper knows, or that is built in.
+func (c *fakeClient) declaredScope(gvk schema.GroupVersionKind) (namespaced, known bool) {
+	if namespaced, err := apiutil.IsGVKNamespaced(gvk, c.mapper); err == nil {
+		return namespaced, true
+	}
+	return !clusterScoped.Has(gvk.Kind), protokinds.HasKind(gvk)
+}
+
+// deletesAsNamespaced reports whether a DeleteAllOf in a namespace, or in none, is of a namespaced
+// kind. Where that is not declared, it is so if the call or a stored object has a namespace.
+func (c *fakeClient) deletesAsNamespaced(gvk schema.GroupVersionKind, namespace string) (bool, error) {
+	if namespaced, known := c.declaredScope(gvk); known {
+		return namespaced, nil
+	}
+	docs, err := c.store.list(gvk, "")
+	return namespace != "" || slices.ContainsFunc(docs, func(doc *document) bool { return doc.GetNamespace() != "" }), err
+}
