@@ -35,13 +35,14 @@ type details struct {
 	// unfiltered is set while the key is queued only because of objects that don't decode.
 	unfiltered *unfiltered
 	// lags are those of every event for the next run, however little is kept of its cause.
-	lags informer.Lags
+	// Few keys have any, and so they are behind a pointer.
+	lags *informer.Lags
 
-	phase phase
 	// held are the events of the current run. The responses that tell which are
 	// echoes may not have arrived yet, and the key can't run again before it ends.
 	held      []heldEvent
-	heldBytes int
+	heldBytes int32
+	phase     phase
 }
 
 // phase says whether a worker has a key.
@@ -86,10 +87,14 @@ func (k *keyState) shrink() {
 func (k *keyState) hasCause() bool { return k.brief != 0 || k.details != nil && k.causes != nil }
 
 func (k *keyState) noteLags(lags informer.Lags) {
-	if len(lags) > 0 {
-		d := k.detailed()
-		d.lags = d.lags.Add(lags)
+	if len(lags) == 0 {
+		return
 	}
+	d := k.detailed()
+	if d.lags == nil {
+		d.lags = new(informer.Lags)
+	}
+	*d.lags = d.lags.Add(lags)
 }
 
 // hold keeps an event until the run ends, and reports false if there is no room.
@@ -105,7 +110,7 @@ func (d *details) hold(c Cause, o keyqueue.AddOpts) bool {
 	if !known && c.Change.Latest() != nil {
 		bytes = decodedSize
 	}
-	d.held, d.heldBytes = append(d.held, heldEvent{c, o}), d.heldBytes+heldSize+bytes
+	d.held, d.heldBytes = append(d.held, heldEvent{c, o}), d.heldBytes+heldSize+int32(min(bytes, maxHeld))
 	return true
 }
 
@@ -190,7 +195,9 @@ func (r *rules) begin(k *keyState, start *Start) {
 		start.Causes = []Cause{{Trigger: Unknown, At: start.Began}}
 	}
 	start.unfiltered, k.unfiltered = k.unfiltered, nil
-	start.Lags, k.lags = k.lags, nil
+	if k.lags != nil {
+		start.Lags, k.lags = *k.lags, nil
+	}
 	k.phase = reconciling
 	if k.history != nil {
 		k.history.woken = false
