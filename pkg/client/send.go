@@ -18,7 +18,9 @@ import (
 func (c *client) send(ctx context.Context, verb string, r resource, req *rest.Request) (resp hooks.Response) {
 	result := doTraced(ctx, verb, r, req).StatusCode(&resp.Code)
 	resp.Body, _ = result.Raw()
-	resp.Err = r.explainNotFound(ctx, result.Error())
+	if err := result.Error(); err != nil {
+		resp.Err = c.notFounds.explain(ctx, r, req.URL(), err)
+	}
 	return resp
 }
 
