@@ -52,6 +52,9 @@ func (c *fakeClient) applyAndRespond(req request, config *document, o *metav1.Pa
 	req.verb = verbApply
 	req.force = o.Force != nil && *o.Force
 	req.dryRun = len(o.DryRun) > 0
+	if req.sub == "" || req.uid == "" {
+		req.uid = config.GetUID() // It may create the object, unless it states a UID itself.
+	}
 	if req.sub == subScale {
 		return c.applyScale(req, config, target)
 	}
@@ -71,8 +74,8 @@ func (c *fakeClient) apply(req request, config *document) (*document, error) {
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("an apply patch must set apiVersion %q and kind %q, not %q and %q",
 			req.gvk.GroupVersion(), req.gvk.Kind, got.GroupVersion(), got.Kind))
 	}
-	if req.sub == subStatus && !c.withStatus.Has(req.gvk) {
-		return nil, req.notFound()
+	if err := c.requireSubresource(req); err != nil {
+		return nil, err
 	}
 	if name := config.GetName(); name != "" && name != req.key.Name {
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("the apply patch for %q names %q", req.key.Name, name))
@@ -80,8 +83,8 @@ func (c *fakeClient) apply(req request, config *document) (*document, error) {
 	config.SetName(req.key.Name)
 	config.SetNamespace(req.key.Namespace)
 
-	live, err := c.store.get(req.gvk, req.key)
-	if apierrors.IsNotFound(err) {
+	live, mayCreate, err := c.target(req)
+	if mayCreate && (req.sub == "" || !req.dryRun) {
 		return c.applyNew(req, config)
 	}
 	if err != nil {

@@ -14,7 +14,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/managedfields"
+	"k8s.io/apimachinery/pkg/util/sets"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/testing"
 
@@ -163,6 +165,7 @@ func (f *ClientBuilder) build() (*fakeClient, error) {
 		withStatus:    builtInStatusKinds(),
 		managedFields: f.managedFields,
 		indexes:       indexes{},
+		warned:        sets.New[schema.GroupVersionKind](),
 	}
 	maps.Copy(c.indexes, f.indexes)
 	c.store = newStore(c.scheme, f.tracker, f.oneCounter)
@@ -180,7 +183,7 @@ func (f *ClientBuilder) build() (*fakeClient, error) {
 		c.withStatus.Insert(gvk)
 	}
 	for _, obj := range f.seeds {
-		if err := c.store.seed(obj); err != nil {
+		if err := c.seed(obj); err != nil {
 			return nil, fmt.Errorf("adding %T: %w", obj, err)
 		}
 	}

@@ -25,6 +25,7 @@ type fakeClient struct {
 	mu      sync.Mutex
 	store   *store
 	indexes indexes
+	warned  sets.Set[schema.GroupVersionKind] // that they have no status subresource
 }
 
 func (c *fakeClient) Scheme() *runtime.Scheme { return c.scheme }

@@ -43,9 +43,6 @@ var onlyTheServer = map[string]func(t *testing.T, c backend) bool{
 		must(t, c.Update(t.Context(), w))
 		return w.ResourceVersion == before
 	},
-	"checks a dry run": func(t *testing.T, c backend) bool {
-		return c.Delete(t.Context(), c.widget("absent"), client.DryRunAll) != nil
-	},
 	"waits for dependents in a foreground delete": func(t *testing.T, c backend) bool {
 		w := create(t, c, c.widget("a"))
 		must(t, c.Delete(t.Context(), w, client.PropagationPolicy(metav1.DeletePropagationForeground)))

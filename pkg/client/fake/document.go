@@ -106,22 +106,6 @@ func toObject(scheme *runtime.Scheme, doc *document) (runtime.Object, error) {
 	return obj, nil
 }
 
-// conform returns doc as its Go type would keep it. Fields that the type lacks
-// are dropped, or refused if strict.
-func conform(scheme *runtime.Scheme, doc *document, strict bool) (*document, error) {
-	obj, err := toObject(scheme, doc)
-	if err != nil {
-		return nil, err
-	}
-	if strict && isTyped(obj) {
-		scratch := newObject(scheme, doc.GroupVersionKind())
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(doc.Object, scratch, true); err != nil {
-			return nil, undecodable(doc, err)
-		}
-	}
-	return documentOf(obj, doc.GroupVersionKind())
-}
-
 func undecodable(doc *document, cause error) error {
 	return apierrors.NewBadRequest(fmt.Sprintf("%q is not a valid %s: %v", doc.GetName(), doc.GetKind(), cause))
 }

@@ -4,6 +4,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/vane/vane/internal/encoding/protokinds"
 )
 
 // These tables say how built-in kinds depart from a plain custom resource.
@@ -49,6 +51,26 @@ var scalable = groupKinds(map[string][]string{
 	"":     {"ReplicationController"},
 	"apps": {"Deployment", "ReplicaSet", "StatefulSet"},
 })
+
+// The names of these kinds are DNS labels, or any segment of a path. Others' are DNS subdomains.
+var (
+	namedByLabel = groupKinds(map[string][]string{"": {"Namespace", "Service"}, "apps": {"StatefulSet"}})
+	namedFreely  = groupKinds(map[string][]string{
+		"":                          {"Event"},
+		"apiregistration.k8s.io":    {"APIService"},
+		"certificates.k8s.io":       {"CertificateSigningRequest", "ClusterTrustBundle"},
+		"coordination.k8s.io":       {"LeaseCandidate"},
+		"networking.k8s.io":         {"IPAddress"},
+		"policy":                    {"PodDisruptionBudget"},
+		"rbac.authorization.k8s.io": {"ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding"},
+		"storage.k8s.io":            {"CSIDriver"},
+	})
+)
+
+// isBuiltIn tells the kinds of Kubernetes from custom resources.
+func isBuiltIn(gvk schema.GroupVersionKind) bool {
+	return protokinds.HasKind(gvk) || gvk.Group == "apiextensions.k8s.io" || gvk.Group == "apiregistration.k8s.io"
+}
 
 func groupKinds(byGroup map[string][]string) sets.Set[schema.GroupKind] {
 	all := sets.New[schema.GroupKind]()

@@ -5,17 +5,19 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 
+	"github.com/vane/vane/internal/encoding/merge"
+	"github.com/vane/vane/internal/nilable"
 	"github.com/vane/vane/pkg/client"
 )
 
@@ -45,16 +47,25 @@ func (c *fakeClient) patch(obj, body client.Object, sub string, patch client.Pat
 		}
 		return c.applyAndRespond(req, config, o, body)
 	}
-	if len(o.DryRun) > 0 {
-		return nil
+	req.verb, req.dryRun = verbPatch, len(o.DryRun) > 0
+	if err := req.validatePatchType(patch.Type()); req.dryRun && err != nil {
+		return err
 	}
-	req.verb = verbPatch
-	live, err := c.store.get(req.gvk, req.key)
+	base := baseOf(patch)
+	if req.uid == "" && base != nil {
+		req.uid = base.GetUID()
+	}
+	live, _, err := c.target(req)
 	if err != nil {
 		return err
 	}
 	if sub == subScale {
 		return c.patchScale(req, live, patch.Type(), data, body)
+	}
+	if (base != nil || patch == client.Merge) && !merge.OnlySets(data) {
+		if data, err = c.fit(req, live, patch.Type(), data, base, body); err != nil {
+			return err
+		}
 	}
 	doc, err := patched(live, patch.Type(), data, newObject(c.scheme, req.gvk))
 	if err != nil {
@@ -66,11 +77,46 @@ func (c *fakeClient) patch(obj, body client.Object, sub string, patch client.Pat
 	return c.respond(body, doc)
 }
 
-func checkPatchOptions(o *metav1.PatchOptions, patchType types.PatchType) error {
-	if errs := validation.ValidatePatchOptions(o, patchType); len(errs) > 0 {
-		return apierrors.NewInvalid(schema.GroupKind{Group: metav1.GroupName, Kind: "PatchOptions"}, "", errs)
+// baseOf returns the value that a patch is the difference from, or nil.
+func baseOf(patch client.Patch) client.Object {
+	if computed, ok := patch.(interface{ Base() client.Object }); ok && !nilable.IsNil(computed.Base()) {
+		return computed.Base()
 	}
 	return nil
+}
+
+// fit makes a patch that was computed from Go values leave alone what they don't show of live. base may be nil.
+func (c *fakeClient) fit(req request, live *document, patchType types.PatchType, data []byte, base, edited client.Object) (_ []byte, err error) {
+	p := merge.Patch{Body: data, Type: reflect.TypeOf(edited)}
+	if p.Edited, err = json.Marshal(edited); err == nil && base != nil {
+		p.Base, err = json.Marshal(base)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if patchType == types.StrategicMergePatchType {
+		var stated metav1.PartialObjectMetadata
+		if data, err = p.Strategic(merge.Source{}); err != nil || json.Unmarshal(p.Body, &stated) != nil || stated.ResourceVersion == "" {
+			return data, err
+		}
+		return merge.WithMetadata(data, "resourceVersion", stated.ResourceVersion)
+	}
+	var source merge.Source
+	if source.Stored, err = json.Marshal(live.Object); err != nil {
+		return nil, err
+	}
+	if isTyped(edited) && c.store.hasUnknownFields(req) {
+		source.Type = p.Type
+	}
+	fitted, err := p.Fit(source)
+	if err != nil {
+		return nil, err
+	}
+	return fitted.MergePatch()
+}
+
+func checkPatchOptions(o *metav1.PatchOptions, patchType types.PatchType) error {
+	return invalidOptions("PatchOptions", validation.ValidatePatchOptions(o, patchType))
 }
 
 // patched returns a patched copy of live. The tags of goType guide a strategic merge.

@@ -139,7 +139,7 @@ func (c *fakeClient) applyScale(req request, scale *document, target any) error 
 	if err := requireScalable(req.gvk); err != nil {
 		return err
 	}
-	if _, err := c.store.get(req.gvk, req.key); err != nil {
+	if _, _, err := c.target(req); err != nil {
 		return err
 	}
 	config := &document{}

@@ -28,10 +28,18 @@ type store struct {
 	tracker testing.ObjectTracker
 	shared  bool    // the tracker is the caller's
 	counter *uint64 // the last version given, or nil if objects count their own
+	uids    uids
+	// whole has the documents with fields that the tracker's Go types can't hold.
+	whole map[address]*document
+}
+
+type address struct {
+	gvk schema.GroupVersionKind
+	key client.ObjectKey
 }
 
 func newStore(scheme *runtime.Scheme, tracker testing.ObjectTracker, oneCounter bool) *store {
-	s := &store{scheme: scheme, tracker: tracker, shared: tracker != nil}
+	s := &store{scheme: scheme, tracker: tracker, shared: tracker != nil, uids: uids{}, whole: map[address]*document{}}
 	if !s.shared {
 		// The decoder is only for lists given to Add, and seed adds their items instead.
 		s.tracker = testing.NewObjectTracker(anyList{scheme}, nil)
@@ -65,10 +73,11 @@ func (s *store) nextVersion(current string) (string, error) {
 }
 
 // seed stores an object, or the items of a list, with none of the rules of a create.
-func (s *store) seed(obj runtime.Object) error {
+func (c *fakeClient) seed(obj runtime.Object) error {
+	s := c.store
 	// An unstructured object counts as a list if it merely has a field called items.
 	if meta.IsListType(obj) && hasNoName(obj) {
-		return meta.EachListItem(obj, s.seed)
+		return meta.EachListItem(obj, c.seed)
 	}
 	object, err := meta.Accessor(obj)
 	if err != nil {
@@ -94,6 +103,9 @@ func (s *store) seed(obj runtime.Object) error {
 		object.SetResourceVersion(version)
 	}
 	doc, err := documentOf(obj, gvk)
+	if err == nil && !isTyped(obj) {
+		doc, err = c.conform(nil, doc, "")
+	}
 	if err != nil {
 		return err
 	}
@@ -101,6 +113,7 @@ func (s *store) seed(obj runtime.Object) error {
 	if err != nil {
 		return err
 	}
+	s.remember(doc)
 	if meta.IsListType(stored) {
 		return s.tracker.Create(resourceOf(gvk), stored, object.GetNamespace())
 	}
@@ -117,8 +130,33 @@ func (s *store) get(gvk schema.GroupVersionKind, key client.ObjectKey) (*documen
 	if err != nil {
 		return nil, err
 	}
-	return documentOf(obj, gvk)
+	return s.recall(obj, gvk)
 }
+
+// remember notes what the tracker forgets of a stored document.
+func (s *store) remember(doc *document) {
+	at := address{doc.GroupVersionKind(), client.ObjectKeyFromObject(doc)}
+	s.uids.note(doc.GetUID(), at, false)
+	delete(s.whole, at)
+	if !isBuiltIn(at.gvk) && len(unknownFields(s.scheme, doc)) > 0 {
+		s.whole[at] = doc.DeepCopy()
+	}
+}
+
+// recall returns the document for an object of the tracker, which the test may have changed there.
+func (s *store) recall(obj runtime.Object, gvk schema.GroupVersionKind) (*document, error) {
+	doc, err := documentOf(obj, gvk)
+	if err != nil {
+		return nil, err
+	}
+	if whole := s.whole[address{gvk, client.ObjectKeyFromObject(doc)}]; whole != nil && whole.GetResourceVersion() == doc.GetResourceVersion() {
+		return withUnknownFields(s.scheme, doc, whole)
+	}
+	return doc, nil
+}
+
+// hasUnknownFields reports whether the stored object has fields that its Go type lacks.
+func (s *store) hasUnknownFields(req request) bool { return s.whole[address{req.gvk, req.key}] != nil }
 
 // list returns the objects of a namespace, or of all, ordered by namespace and name.
 func (s *store) list(gvk schema.GroupVersionKind, namespace string) ([]*document, error) {
@@ -132,7 +170,7 @@ func (s *store) list(gvk schema.GroupVersionKind, namespace string) ([]*document
 	}
 	var docs []*document
 	err = meta.EachListItem(list, func(obj runtime.Object) error {
-		doc, err := documentOf(obj, gvk)
+		doc, err := s.recall(obj, gvk)
 		docs = append(docs, doc)
 		return err
 	})
@@ -154,8 +192,12 @@ func (s *store) put(req request, doc *document, create bool) error {
 	default:
 		err = s.tracker.Patch(resource, obj, namespace, metav1.PatchOptions{FieldManager: req.manager})
 	}
-	if err != nil || !s.shared || req.verb != verbApply {
+	if err != nil {
 		return err
+	}
+	s.remember(doc)
+	if !s.shared || req.verb != verbApply {
+		return nil
 	}
 	return s.restoreOwners(req, doc)
 }
@@ -171,6 +213,12 @@ func (s *store) restoreOwners(req request, doc *document) error {
 	return s.put(req, doc, false)
 }
 
-func (s *store) remove(gvk schema.GroupVersionKind, key client.ObjectKey) error {
-	return s.tracker.Delete(resourceOf(gvk), key.Namespace, key.Name)
+func (s *store) remove(live *document) error {
+	at := address{live.GroupVersionKind(), client.ObjectKeyFromObject(live)}
+	if err := s.tracker.Delete(resourceOf(at.gvk), at.key.Namespace, at.key.Name); err != nil {
+		return err
+	}
+	s.uids.note(live.GetUID(), at, true)
+	delete(s.whole, at)
+	return nil
 }

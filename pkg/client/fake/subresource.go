@@ -11,10 +11,12 @@ import (
 	policyv1beta1 "k8s.io/api/policy/v1beta1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/vane/vane/pkg/client"
+	"github.com/vane/vane/pkg/log"
 )
 
 func (c *fakeClient) Status() client.SubResourceWriter { return c.SubResource(subStatus) }
@@ -35,21 +37,25 @@ func (s subResource) unsupported(verb string) error {
 	return fmt.Errorf("the fake client cannot %s subresource %q: supply it with interceptor.Funcs", verb, s.name)
 }
 
-func (s subResource) Get(ctx context.Context, obj, body client.Object, _ ...client.SubResourceGetOption) error {
+func (s subResource) Get(_ context.Context, obj, body client.Object, _ ...client.SubResourceGetOption) error {
 	switch s.name {
 	case subScale:
 		return s.c.getScale(obj, body)
 	case subStatus:
-		return s.c.Get(ctx, client.ObjectKeyFromObject(obj), body)
+		return s.c.getStatus(obj, body)
 	default:
 		return s.unsupported("get")
 	}
 }
 
 func (s subResource) Create(_ context.Context, obj, body client.Object, opts ...client.SubResourceCreateOption) error {
+	o := new(client.SubResourceCreateOptions).ApplyOptions(opts).AsCreateOptions()
+	if err := invalidOptions("CreateOptions", validation.ValidateCreateOptions(o)); len(o.DryRun) > 0 && err != nil {
+		return err
+	}
 	switch s.name {
 	case "eviction":
-		return s.evict(obj, body, new(client.SubResourceCreateOptions).ApplyOptions(opts).AsCreateOptions())
+		return s.evict(obj, body, o)
 	case "token":
 		return s.issueToken(obj, body)
 	default:
@@ -83,8 +89,43 @@ func (s subResource) Apply(_ context.Context, obj runtime.ApplyConfiguration, op
 	return s.c.applyConfiguration(obj, cmp.Or(o.SubResourceBody, obj), s.name, o.AsPatchOptions())
 }
 
+func (c *fakeClient) getStatus(obj, body client.Object) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	req, err := c.newRequest(obj, subStatus, "", "")
+	if err != nil {
+		return err
+	}
+	live, err := c.store.get(req.gvk, req.key)
+	if err != nil {
+		return err
+	}
+	if err := c.requireSubresource(req); err != nil {
+		return err
+	}
+	return c.respond(body, live)
+}
+
+// requireSubresource refuses a request for the status of a kind that doesn't keep it apart.
+func (c *fakeClient) requireSubresource(req request) error {
+	if req.sub != subStatus || c.withStatus.Has(req.gvk) {
+		return nil
+	}
+	cause := fmt.Sprintf("the kind %s of %s has no status subresource: give it one with the fake client's WithStatusSubresource",
+		req.gvk.Kind, req.gvk.GroupVersion())
+	if !c.warned.Has(req.gvk) {
+		c.warned.Insert(req.gvk)
+		log.Log.Info("Warning: requests for a subresource get NotFound, also for objects that exist", "cause", cause)
+	}
+	err := req.notFound()
+	err.ErrStatus.Message += ": " + cause
+	return err
+}
+
 // requireParent returns NotFound unless obj is a stored object of the given core kind.
 func (s subResource) requireParent(obj client.Object, kind string) error {
+	s.c.mu.Lock()
+	defer s.c.mu.Unlock()
 	req, err := s.c.newRequest(obj, s.name, "", "")
 	if err != nil {
 		return err
@@ -92,7 +133,7 @@ func (s subResource) requireParent(obj client.Object, kind string) error {
 	if req.gvk.GroupKind() != (schema.GroupKind{Kind: kind}) {
 		return req.notFound()
 	}
-	_, err = s.c.read(req.key, obj)
+	_, _, err = s.c.target(req)
 	return err
 }
 
@@ -107,10 +148,12 @@ func (s subResource) evict(pod, body client.Object, o *metav1.CreateOptions) err
 	default:
 		return wrongBody(body, "Eviction")
 	}
-	if err := s.requireParent(pod, "Pod"); err != nil || len(o.DryRun) > 0 {
+	if err := s.requireParent(pod, "Pod"); err != nil {
 		return err
 	}
-	return s.c.delete(pod, cmp.Or(wanted, &metav1.DeleteOptions{}))
+	options := cmp.Or(wanted.DeepCopy(), &metav1.DeleteOptions{})
+	options.DryRun = append(options.DryRun, o.DryRun...)
+	return s.c.delete(pod, options)
 }
 
 func (s subResource) issueToken(account, body client.Object) error {

@@ -1,6 +1,7 @@
 package fake_test
 
 import (
+	"strings"
 	"testing"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -10,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	appsv1ac "k8s.io/client-go/applyconfigurations/apps/v1"
 	autoscalingv1ac "k8s.io/client-go/applyconfigurations/autoscaling/v1"
+	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
 
 	"github.com/vane/vane/pkg/client"
 )
@@ -92,5 +94,21 @@ func TestPodAndServiceAccountSubresources(t *testing.T) {
 
 		must(t, c.SubResource("eviction").Create(t.Context(), pod, &policyv1.Eviction{ObjectMeta: c.meta("a")}))
 		gone(t, c, pod)
+	})
+}
+
+func TestAMissingStatusSubresourceIsNamed(t *testing.T) {
+	t.Parallel()
+	onBoth(t, func(t *testing.T, c backend) {
+		ctx, status, configMap := t.Context(), c.SubResource("status"), create(t, c, c.configMap("a"))
+		for _, err := range []error{
+			status.Update(ctx, configMap),
+			status.Patch(ctx, configMap, merge(`{}`)),
+			status.Apply(ctx, corev1ac.ConfigMap("a", c.namespace), alice),
+			status.Get(ctx, configMap, &corev1.ConfigMap{}),
+		} {
+			refused(t, err, metav1.StatusReasonNotFound)
+			equal(t, strings.Contains(err.Error(), "ConfigMap of v1 has no status subresource"), true)
+		}
 	})
 }

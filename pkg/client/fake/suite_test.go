@@ -7,12 +7,14 @@ import (
 	"github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/testing/testapi"
 	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/client"
@@ -45,11 +47,22 @@ func onBoth(t *testing.T, test func(t *testing.T, c backend)) {
 		test(t, on(newBuilder().WithStatusSubresource(&testapi.Widget{}).WithReturnManagedFields()))
 	})
 	t.Run("server", func(t *testing.T) {
-		c, err := client.NewWithWatch(testenv.Config(t), client.Options{Scheme: scheme})
+		// The fake stands for a manager's client.
+		config := testenv.Config(t)
+		c, err := client.NewWithWatch(config, client.Options{Scheme: scheme, Hooks: hooks.NewCluster(config, hooks.Identity{}, nil)})
 		must(t, err)
-		installWidgets.Do(func() { testenv.InstallCRD(t, testapi.CRD()) })
+		installWidgets.Do(func() { testenv.InstallCRD(t, widgetCRD()) })
 		test(t, backend{WithWatch: c, namespace: testenv.Namespace(t), real: true})
 	})
+}
+
+// widgetCRD adds the field extra, which the Go type lacks, to the status and to its conditions.
+func widgetCRD() *apiextensionsv1.CustomResourceDefinition {
+	crd := testapi.CRD()
+	status := crd.Spec.Versions[0].Schema.OpenAPIV3Schema.Properties["status"].Properties
+	status["extra"] = apiextensionsv1.JSONSchemaProps{Type: "string"}
+	status["conditions"].Items.Schema.Properties["extra"] = status["extra"]
+	return crd
 }
 
 func newBuilder() *fake.ClientBuilder { return fake.NewClientBuilder().WithScheme(scheme) }

@@ -7,7 +7,9 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -30,28 +32,30 @@ const (
 
 // request says what one write is aimed at, and with which options.
 type request struct {
-	verb    verb
-	gvk     schema.GroupVersionKind
-	key     client.ObjectKey
-	sub     string
-	manager string
-	strict  bool
-	force   bool
-	dryRun  bool
+	verb            verb
+	gvk             schema.GroupVersionKind
+	key             client.ObjectKey
+	uid             types.UID // of the object that the caller has read, if it has one
+	sub             string
+	manager         string
+	fieldValidation string
+	force           bool
+	dryRun          bool
 }
 
-func (c *fakeClient) newRequest(obj client.Object, sub, manager, validation string) (request, error) {
+func (c *fakeClient) newRequest(obj client.Object, sub, manager, fieldValidation string) (request, error) {
 	gvk, err := c.GroupVersionKindFor(obj)
 	return request{
-		gvk:     gvk,
-		key:     client.ObjectKeyFromObject(obj),
-		sub:     sub,
-		manager: manager,
-		strict:  validation == metav1.FieldValidationStrict,
+		gvk:             gvk,
+		key:             client.ObjectKeyFromObject(obj),
+		uid:             obj.GetUID(),
+		sub:             sub,
+		manager:         manager,
+		fieldValidation: fieldValidation,
 	}, err
 }
 
-func (r request) notFound() error {
+func (r request) notFound() *apierrors.StatusError {
 	return apierrors.NewNotFound(resourceOf(r.gvk).GroupResource(), r.key.Name)
 }
 
@@ -75,7 +79,10 @@ func (c *fakeClient) Create(_ context.Context, obj client.Object, opts ...client
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	req, err := c.newRequest(obj, "", o.FieldManager, o.FieldValidation)
-	if err != nil || len(o.DryRun) > 0 {
+	if err != nil {
+		return err
+	}
+	if err := req.asDryRun(o.DryRun, "CreateOptions", validation.ValidateCreateOptions(o)); err != nil {
 		return err
 	}
 	doc, err := documentOf(obj, req.gvk)
@@ -113,7 +120,10 @@ func (c *fakeClient) update(obj, body client.Object, sub string, o *metav1.Updat
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	req, err := c.newRequest(obj, sub, o.FieldManager, o.FieldValidation)
-	if err != nil || len(o.DryRun) > 0 {
+	if err != nil {
+		return err
+	}
+	if err := req.asDryRun(o.DryRun, "UpdateOptions", validation.ValidateUpdateOptions(o)); err != nil {
 		return err
 	}
 	if err := req.requireName(); err != nil {
@@ -126,19 +136,18 @@ func (c *fakeClient) update(obj, body client.Object, sub string, o *metav1.Updat
 	doc.SetName(req.key.Name)
 	doc.SetNamespace(req.key.Namespace)
 
-	live, err := c.store.get(req.gvk, req.key)
+	live, mayCreate, err := c.target(req)
 	switch {
+	case err == nil && differ(doc.GetUID(), live.GetUID()):
+		return req.conflict(fmt.Errorf("the update is for the UID %s, but the object has %s", doc.GetUID(), live.GetUID()))
 	case err == nil && sub == subScale:
 		return c.rescale(req, live, doc, obj, body)
-	case apierrors.IsNotFound(err) && sub != subScale && createdByUpdate.Has(req.gvk.GroupKind()):
+	case mayCreate && sub != subScale && createdByUpdate.Has(req.gvk.GroupKind()):
 		doc, err = c.insert(req, doc)
 	case err == nil:
-		if _, partial := body.(*metav1.PartialObjectMetadata); partial {
-			whole := live.DeepCopy()
-			copyField(whole, doc, "metadata")
-			doc = whole
+		if doc, err = c.complete(req, body, live, doc); err == nil {
+			doc, err = c.replace(req, live, doc)
 		}
-		doc, err = c.replace(req, live, doc)
 	}
 	if err != nil {
 		return err
@@ -148,6 +157,19 @@ func (c *fakeClient) update(obj, body client.Object, sub string, o *metav1.Updat
 	}
 	c.acknowledge(body, doc)
 	return nil
+}
+
+// complete returns doc, which was encoded from body, with what body's type can't show of live.
+func (c *fakeClient) complete(req request, body client.Object, live, doc *document) (*document, error) {
+	if _, partial := body.(*metav1.PartialObjectMetadata); partial {
+		whole := live.DeepCopy()
+		copyField(whole, doc, "metadata")
+		return whole, nil
+	}
+	if isTyped(body) && c.store.hasUnknownFields(req) {
+		return withUnknownFields(c.scheme, doc, live)
+	}
+	return doc, nil
 }
 
 // insert stores a new object and returns it as stored.
@@ -162,7 +184,7 @@ func (c *fakeClient) insert(req request, doc *document) (*document, error) {
 		return nil, apierrors.NewAlreadyExists(resourceOf(req.gvk).GroupResource(), req.key.Name)
 	}
 	doc.SetDeletionTimestamp(nil)
-	doc, err := conform(c.scheme, doc, req.strict)
+	doc, err := c.conform(nil, doc, req.fieldValidation)
 	if err != nil {
 		return nil, err
 	}
@@ -172,8 +194,8 @@ func (c *fakeClient) insert(req request, doc *document) (*document, error) {
 // replace stores doc in the place of live, as far as the request may change
 // it, and returns it as stored.
 func (c *fakeClient) replace(req request, live, doc *document) (*document, error) {
-	if req.sub == subStatus && !c.withStatus.Has(req.gvk) {
-		return nil, req.notFound()
+	if err := c.requireSubresource(req); err != nil {
+		return nil, err
 	}
 	if key := client.ObjectKeyFromObject(doc); key != req.key {
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("a write to %s cannot rename it to %s", req.key, key))
@@ -185,9 +207,12 @@ func (c *fakeClient) replace(req request, live, doc *document) (*document, error
 	if !unconditional && doc.GetResourceVersion() != live.GetResourceVersion() {
 		return nil, req.conflict(errors.New("object was modified"))
 	}
-	doc, err := conform(c.scheme, c.confine(req, live, doc), req.strict)
+	doc, err := c.conform(live, c.confine(req, live, doc), req.fieldValidation)
 	if err != nil {
 		return nil, err
+	}
+	if differ(doc.GetUID(), live.GetUID()) {
+		return nil, req.invalid(field.Invalid(field.NewPath("metadata", "uid"), doc.GetUID(), "field is immutable"))
 	}
 	if !doc.GetDeletionTimestamp().Equal(live.GetDeletionTimestamp()) {
 		return nil, req.invalid(field.Invalid(field.NewPath("metadata", "deletionTimestamp"), doc.GetDeletionTimestamp(), "field is immutable"))
@@ -226,7 +251,7 @@ func (c *fakeClient) commit(req request, live, doc *document) (*document, error)
 	}
 	if req.dryRun {
 		doc.SetResourceVersion(current)
-		return doc, nil
+		return doc, req.validateMetadata(live, doc)
 	}
 	version, err := c.store.nextVersion(current)
 	if err != nil {
@@ -234,7 +259,7 @@ func (c *fakeClient) commit(req request, live, doc *document) (*document, error)
 	}
 	doc.SetResourceVersion(version)
 	if doc.GetDeletionTimestamp() != nil && len(doc.GetFinalizers()) == 0 {
-		return doc, c.store.remove(req.gvk, req.key)
+		return doc, c.store.remove(live)
 	}
 	return doc, c.store.put(req, doc, live == nil)
 }
