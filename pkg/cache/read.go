@@ -63,7 +63,7 @@ func (c *informerCache) get(ctx context.Context, run *hooks.Run, kind viewKey, k
 		options := (&client.GetOptions{}).ApplyOptions(opts)
 		read.Share, read.SkipRefresh = options.UnsafeDisableDeepCopy, options.DisableReadYourWritesConsistency
 	}
-	return v.view.Get(ctx, key, obj, read)
+	return v.orFiltered(ctx, key, obj, v.view.Get(ctx, key, obj, read))
 }
 
 func (c *informerCache) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {

@@ -3,31 +3,29 @@ package controllerutil
 import (
 	"context"
 	"fmt"
-	"maps"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/pkg/client"
+	"github.com/vane/vane/pkg/log"
 )
 
 // MutateFn changes an object, which it has captured, into its desired state. It
-// must leave the name and namespace alone. A field that it clears and that the
-// server then defaults counts as a change on every call.
+// must leave the name and namespace alone, and may be called twice. A field that it
+// clears and that the server then defaults costs a write on every call.
 type MutateFn func() error
 
-// OperationResult says what [CreateOrUpdate] or [CreateOrPatch] wrote.
+// OperationResult says what [CreateOrUpdate] or [CreateOrPatch] changed.
 type OperationResult string
 
 const (
-	// OperationResultNone says that nothing was written.
+	// OperationResultNone says that nothing was written, or that the write changed nothing.
 	OperationResultNone OperationResult = "unchanged"
 	// OperationResultCreated says that the object is new.
 	OperationResultCreated OperationResult = "created"
-	// OperationResultUpdated says that the object changed, but not its status.
+	// OperationResultUpdated says that the object changed. From CreateOrPatch, it also
+	// says that the status didn't.
 	OperationResultUpdated OperationResult = "updated"
 	// OperationResultUpdatedStatus says that both the object and its status changed.
 	OperationResultUpdatedStatus OperationResult = "updatedStatus"
@@ -37,114 +35,132 @@ const (
 
 // CreateOrUpdate reads obj by its key and calls f. It then creates obj if it
 // didn't exist, or updates it if f changed it. The read replaces obj, so set all
-// but the key inside f. A status subresource is not written.
+// but the key inside f.
+//
+// A status subresource is written only for an object that is new or has no status yet,
+// and only if the account may. If that fails, the result still tells of the first write.
+//
+// An object that a selector keeps out of the cache is updated too, and gets that selector's
+// labels back, if it has an owner that f gives it and no other controller. For any other,
+// the error is an AlreadyExists that names the selector.
 func CreateOrUpdate(ctx context.Context, c client.Client, obj client.Object, f MutateFn) (OperationResult, error) {
-	before, result, err := createOrMutate(ctx, c, obj, f)
+	before, result, err := createOrMutate(ctx, c, obj, f, updateStatus, patchStatus)
 	if before == nil || equality.Semantic.DeepEqual(before, obj) {
 		return result, err
 	}
-	if err := c.Update(ctx, obj); err != nil {
-		return OperationResultNone, err
+	e, err := newEdit(before, obj)
+	if err != nil {
+		return result, err
 	}
-	return OperationResultUpdated, nil
+	conditional := obj.GetResourceVersion() == before.GetResourceVersion()
+	if err := c.Update(ctx, obj); err != nil {
+		return result, err
+	}
+	if conditional && e.anyChangeIn(obj) || e.tookEffect(c, obj) {
+		result = OperationResultUpdated
+	}
+	if !hasNoStatus(obj) {
+		return result, nil
+	}
+	stored, err := storeFirstStatus(ctx, c, obj, e.status().after, updateStatus, patchStatus)
+	if stored {
+		result = OperationResultUpdated
+	}
+	if apierrors.IsForbidden(err) {
+		return result, nil // It was logged when the object was created.
+	}
+	return result, err
 }
 
 // CreateOrPatch is like [CreateOrUpdate], but sends merge patches: one if f
-// changed the object, and another if it changed the status of an object that
-// existed. If the second fails, the result still tells of the first.
+// changed the object, and another for what it changed in the status, also of an
+// object that has one. If the second fails, the result still tells of the first.
 func CreateOrPatch(ctx context.Context, c client.Client, obj client.Object, f MutateFn) (OperationResult, error) {
-	before, result, err := createOrMutate(ctx, c, obj, f)
+	before, result, err := createOrMutate(ctx, c, obj, f, patchStatus, updateStatus)
 	if before == nil {
 		return result, err
 	}
-	// The status patch is fixed now, because the first response replaces obj.
-	main, status, err := splitPatches(before, obj)
+	e, err := newEdit(before, obj)
 	if err != nil {
-		return OperationResultNone, fmt.Errorf("compute the patch for %s: %w", nameOf(obj), err)
-	}
-	if main != nil {
-		if err := c.Patch(ctx, obj, main); err != nil {
-			return result, err
-		}
-		result = OperationResultUpdated
-	}
-	if status == nil {
-		return result, nil
-	}
-	if err := c.Status().Patch(ctx, obj, status); err != nil {
 		return result, err
 	}
-	if main != nil {
-		return OperationResultUpdatedStatus, nil
+	main, status := e.main(), e.status()
+	var mainChanged, statusChanged bool
+	switch {
+	case !main.isEmpty():
+		// It carries the status too, for kinds that don't keep that apart.
+		if err := c.Patch(ctx, obj, client.MergeFrom(before)); err != nil {
+			return result, err
+		}
+		mainChanged = main.tookEffect(c, obj)
+		if before, err = status.replayOn(obj); before != nil {
+			statusChanged, err = writeStatus(ctx, c, before, obj, patchStatus)
+		} else if err == nil {
+			statusChanged = status.tookEffect(c, obj)
+		}
+	case !status.isEmpty():
+		statusChanged, err = patchOnlyStatus(ctx, c, status, obj)
 	}
-	return OperationResultUpdatedStatusOnly, nil
+	switch {
+	case mainChanged && statusChanged:
+		result = OperationResultUpdatedStatus
+	case mainChanged:
+		result = OperationResultUpdated
+	case statusChanged:
+		result = OperationResultUpdatedStatusOnly
+	}
+	return result, err
 }
 
 // createOrMutate returns obj as it was before f. That is nil if no work is left,
 // because obj was created or a step failed.
-func createOrMutate(ctx context.Context, c client.Client, obj client.Object, f MutateFn) (before client.Object, _ OperationResult, _ error) {
-	key := client.ObjectKeyFromObject(obj)
-	switch err := c.Get(ctx, key, obj); {
+func createOrMutate(ctx context.Context, c client.Client, obj client.Object, f MutateFn, usual, other statusVerb) (before client.Object, _ OperationResult, _ error) {
+	switch err := c.Get(ctx, client.ObjectKeyFromObject(obj), obj); {
 	case err == nil:
-		before = obj.DeepCopyObject().(client.Object)
-		key = client.ObjectKeyFromObject(obj) // a cluster-scoped object has lost any namespace
+		return mutateStored(obj, f)
 	case !apierrors.IsNotFound(err):
 		return nil, OperationResultNone, err
 	}
-	if f != nil {
-		if err := f(); err != nil {
-			return nil, OperationResultNone, err
-		}
-	}
-	if changed := client.ObjectKeyFromObject(obj); changed != key {
-		return nil, OperationResultNone, fmt.Errorf("MutateFn cannot mutate object name and/or object namespace: it changed %s to %s", key, changed)
-	}
-	if before != nil {
-		return before, OperationResultNone, nil
-	}
-	if err := c.Create(ctx, obj); err != nil {
+	if err := mutate(obj, f); err != nil {
 		return nil, OperationResultNone, err
 	}
-	return nil, OperationResultCreated, nil
+	wanted, err := contentOf(obj)
+	if err != nil {
+		return nil, OperationResultNone, err
+	}
+	if err := c.Create(ctx, obj); err != nil {
+		relabel, err := loadHiddenChild(ctx, c, obj, err)
+		if err != nil {
+			return nil, OperationResultNone, err
+		}
+		return mutateStored(obj, func() error { relabel(); return mutate(obj, f) })
+	}
+	_, err = storeFirstStatus(ctx, c, obj, wanted.status(), usual, other)
+	if apierrors.IsForbidden(err) {
+		log.FromContext(ctx).Info("Warning: the status of a new object was not stored", "object", nameOf(obj), "cause", err.Error())
+		err = nil
+	}
+	return nil, OperationResultCreated, err
 }
 
-// splitPatches returns the changes outside and inside the status. Each is nil if there are none.
-func splitPatches(before, after client.Object) (main, status client.Patch, err error) {
-	oldMain, oldStatus, err := splitStatus(before)
-	if err != nil {
-		return nil, nil, err
+func mutateStored(obj client.Object, f MutateFn) (before client.Object, _ OperationResult, _ error) {
+	before = obj.DeepCopyObject().(client.Object)
+	if err := mutate(obj, f); err != nil {
+		return nil, OperationResultNone, err
 	}
-	newMain, newStatus, err := splitStatus(after)
-	if err != nil {
-		return nil, nil, err
-	}
-	if status, err = difference(oldStatus, newStatus); err != nil {
-		return nil, nil, err
-	}
-	if main, err = difference(oldMain, newMain); main != nil {
-		// It carries the status too, for kinds that don't keep that apart.
-		main = client.MergeFrom(before)
-	}
-	return main, status, err
+	return before, OperationResultNone, nil
 }
 
-func splitStatus(obj client.Object) (main, status *unstructured.Unstructured, err error) {
-	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
-	if err != nil {
-		return nil, nil, err
+func mutate(obj client.Object, f MutateFn) error {
+	if f == nil {
+		return nil
 	}
-	main, status = &unstructured.Unstructured{Object: maps.Clone(content)}, &unstructured.Unstructured{Object: map[string]any{}}
-	if value, ok := content["status"]; ok {
-		delete(main.Object, "status")
-		status.Object["status"] = value
+	key := client.ObjectKeyFromObject(obj)
+	if err := f(); err != nil {
+		return err
 	}
-	return main, status, nil
-}
-
-func difference(before, after client.Object) (client.Patch, error) {
-	data, err := client.MergeFrom(before).Data(after)
-	if err != nil || string(data) == "{}" {
-		return nil, err
+	if changed := client.ObjectKeyFromObject(obj); changed != key {
+		return fmt.Errorf("MutateFn cannot mutate object name and/or object namespace: it changed %s to %s", key, changed)
 	}
-	return client.RawPatch(types.MergePatchType, data), nil
+	return nil
 }

@@ -10,7 +10,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/rest"
 
+	"github.com/vane/vane/internal/testing/faultproxy"
 	"github.com/vane/vane/internal/testing/testapi"
 	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/client"
@@ -23,12 +25,55 @@ var must = testenv.Must
 
 var installWidgets sync.Once
 
-func setUp(t *testing.T) (client.Client, string) {
+func setUp(t *testing.T) (client.WithWatch, string) {
 	t.Helper()
 	installWidgets.Do(func() { testenv.InstallCRD(t, testapi.CRD()) })
-	c, err := client.New(testenv.Config(t), client.Options{Scheme: scheme})
+	return connect(t, testenv.Config(t)), testenv.Namespace(t)
+}
+
+func connect(t *testing.T, config *rest.Config) client.WithWatch {
+	t.Helper()
+	c, err := client.NewWithWatch(config, client.Options{Scheme: scheme})
 	must(t, err)
-	return c, testenv.Namespace(t)
+	return c
+}
+
+func stored[T client.Object](t *testing.T, c client.Client, obj T) T {
+	t.Helper()
+	fresh := obj.DeepCopyObject().(T)
+	must(t, c.Get(t.Context(), client.ObjectKeyFromObject(obj), fresh))
+	return fresh
+}
+
+// whole returns a Widget with the fields that its Go type lacks.
+func whole(t *testing.T, c client.Client, w *testapi.Widget) *unstructured.Unstructured {
+	t.Helper()
+	u := &unstructured.Unstructured{}
+	u.SetGroupVersionKind(testapi.WidgetKind)
+	must(t, c.Get(t.Context(), client.ObjectKeyFromObject(w), u))
+	return u
+}
+
+func equal[T any](t *testing.T, got, want T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("-want +got:\n%s", diff)
+	}
+}
+
+// methods returns those of the requests after the first few.
+func methods(tap *faultproxy.Tap, after int) (all []string) {
+	for _, r := range tap.Requests()[after:] {
+		all = append(all, r.Method)
+	}
+	return all
+}
+
+// withBoth runs test for each helper, with the verb that it needs.
+func withBoth(t *testing.T, test func(t *testing.T, converge converger, verb string)) {
+	t.Parallel()
+	t.Run("update", func(t *testing.T) { test(t, controllerutil.CreateOrUpdate, "update") })
+	t.Run("patch", func(t *testing.T) { test(t, controllerutil.CreateOrPatch, "patch") })
 }
 
 type converger func(context.Context, client.Client, client.Object, controllerutil.MutateFn) (controllerutil.OperationResult, error)

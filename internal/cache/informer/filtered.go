@@ -1,0 +1,88 @@
+package informer
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vane/vane/internal/cache/listwatch"
+	"github.com/vane/vane/internal/cache/reflector"
+	"github.com/vane/vane/internal/cache/store"
+	"github.com/vane/vane/internal/encoding/merge"
+	"github.com/vane/vane/internal/encoding/raw"
+)
+
+// Filter is the selectors of a watch. Either may be nil.
+type Filter struct {
+	Labels labels.Selector
+	Fields fields.Selector
+}
+
+func (f *Filter) String() string {
+	var parts []string
+	if f.Labels != nil && !f.Labels.Empty() {
+		parts = append(parts, fmt.Sprintf("label selector %q", f.Labels))
+	}
+	if f.Fields != nil && !f.Fields.Empty() {
+		parts = append(parts, fmt.Sprintf("field selector %q", f.Fields))
+	}
+	return strings.Join(parts, " and ")
+}
+
+// GetFiltered looks on the server for an object that the user's selectors keep out of the
+// cache. If there is one, it replaces obj with it, untransformed, and returns those selectors.
+// It returns nil if the object doesn't exist, or if only its event is late.
+func (v *View) GetFiltered(ctx context.Context, key types.NamespacedName, obj runtime.Object) (*Filter, error) {
+	partitions := v.partitions.Load().mayHold(store.Scope(key))
+	if len(partitions) != 1 || !partitions[0].mayFilter(key) {
+		return nil, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, keyTimeout)
+	defer cancel()
+	watched := partitions[0].Endpoint
+	filter := &Filter{watched.Labels, watched.Fields}
+	whole := watched
+	whole.Labels, whole.Fields = nil, nil
+
+	// Only the server knows what a field selector means.
+	selected, err := listKey(ctx, watched, key, func(raw.Object) error { return nil })
+	exists := selected
+	if err == nil && !selected {
+		exists, err = listKey(ctx, whole, key, func(found raw.Object) error {
+			if err := v.Type.Decode(found, obj); err != nil {
+				return err
+			}
+			merge.Remember(obj.(metav1.Object), v.Kind(), found)
+			return nil
+		})
+	}
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("checking whether the cache's %s hides it: %w", filter, err)
+	case selected || !exists:
+		return nil, nil
+	}
+	return filter, nil
+}
+
+// mayFilter reports whether an object of that key could exist, and not be watched.
+func (p *Partition) mayFilter(key types.NamespacedName) bool {
+	return p.Endpoint.Labels != nil && !p.Endpoint.Labels.Empty() || !p.fields.byKey() || !p.fields.allows(store.Scope(key))
+}
+
+// listKey passes an object to use, if e has it. An account that can fill the cache may not be allowed to get.
+func listKey(ctx context.Context, e listwatch.Endpoint, key types.NamespacedName, use func(raw.Object) error) (found bool, err error) {
+	one := Selector{Namespace: key.Namespace, Fields: fields.OneTermEqualSelector("metadata.name", key.Name)}
+	var useErr error
+	_, err = reflector.ListConsistent(ctx, one.restrict(e), 0, func(item *raw.Item) { found, useErr = true, use(item.Object) })
+	if err != nil {
+		return false, err
+	}
+	return found, useErr
+}

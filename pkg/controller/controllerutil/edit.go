@@ -1,0 +1,191 @@
+package controllerutil
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/vane/vane/internal/hooks"
+	"github.com/vane/vane/pkg/client"
+)
+
+// content is an object, or a part of one, as JSON has it. It lacks the kind and the resource version.
+type content map[string]any
+
+func contentOf(obj client.Object) (content, error) {
+	var all map[string]any
+	data, err := json.Marshal(obj)
+	if err == nil {
+		err = utiljson.Unmarshal(data, &all)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("encode %s: %w", nameOf(obj), err)
+	}
+	delete(all, "apiVersion")
+	delete(all, "kind")
+	unstructured.RemoveNestedField(all, "metadata", "resourceVersion")
+	return all, nil
+}
+
+// status returns c with no other field, and without an empty status.
+func (c content) status() content {
+	if fields, isObject := c["status"].(map[string]any); c["status"] == nil || isObject && len(fields) == 0 {
+		return content{}
+	}
+	return content{"status": c["status"]}
+}
+
+func (c content) withoutStatus() content {
+	rest := maps.Clone(c)
+	delete(rest, "status")
+	return rest
+}
+
+// edit is a change to base that is about to be written. It keeps its own copy, since the
+// server's answer replaces the changed object.
+type edit struct {
+	base          client.Object
+	before, after content
+}
+
+func newEdit(base, changed client.Object) (e edit, err error) {
+	e.base = base
+	if e.before, err = contentOf(base); err == nil {
+		e.after, err = contentOf(changed)
+	}
+	return e, err
+}
+
+func (e edit) main() edit    { return edit{e.base, e.before.withoutStatus(), e.after.withoutStatus()} }
+func (e edit) status() edit  { return edit{e.base, e.before.status(), e.after.status()} }
+func (e edit) isEmpty() bool { return reflect.DeepEqual(e.before, e.after) }
+
+// replayOn makes the same change to obj, and returns obj as it was. That is nil if obj
+// has the change already, or after an error.
+func (e edit) replayOn(obj client.Object) (before client.Object, _ error) {
+	if e.isEmpty() {
+		return nil, nil
+	}
+	replayed, err := e.replayed(obj)
+	if err != nil {
+		return nil, fmt.Errorf("set the status of %s: %w", nameOf(obj), err)
+	}
+	if rest, err := newEdit(obj, replayed); err != nil || rest.isEmpty() {
+		return nil, err
+	}
+	before = obj.DeepCopyObject().(client.Object)
+	assign(obj, replayed)
+	return before, nil
+}
+
+func (e edit) replayed(obj client.Object) (client.Object, error) {
+	patch, err := client.MergeFrom(&unstructured.Unstructured{Object: e.before}).Data(&unstructured.Unstructured{Object: e.after})
+	if err != nil {
+		return nil, err
+	}
+	data, err := json.Marshal(obj)
+	if err == nil {
+		data, err = jsonpatch.MergePatch(data, patch)
+	}
+	if err != nil {
+		return nil, err
+	}
+	replayed := blank(obj)
+	err = utiljson.Unmarshal(data, replayed)
+	replayed.SetResourceVersion(obj.GetResourceVersion()) // By this very string, the client knows what was read.
+	return replayed, err
+}
+
+// anyChangeIn is for the answer to a write that was conditional on the base's version, so that
+// all that is new in it is that write's doing. The fake client gives a new version to each write.
+func (e edit) anyChangeIn(answer client.Object) bool {
+	if answer.GetResourceVersion() == e.base.GetResourceVersion() {
+		return false
+	}
+	stored, err := contentOf(answer)
+	return err != nil || !reflect.DeepEqual(stored, e.before)
+}
+
+// tookEffect tells from the answer to a write whether it changed anything. The version alone
+// doesn't: a new one may be someone else's, and a dry run or the last finalizer's removal has none.
+func (e edit) tookEffect(c client.Client, answer client.Object) bool {
+	stored, err := contentOf(answer)
+	if err != nil || e.isEmpty() {
+		return err != nil
+	}
+	differs := differsWhereEdited(map[string]any(e.before), map[string]any(e.after), map[string]any(stored)) ||
+		e.after["stringData"] != nil && !reflect.DeepEqual(e.before["data"], stored["data"]) // of a Secret
+	switch {
+	case answer.GetResourceVersion() != e.base.GetResourceVersion():
+		// After two changes, the second may be ours, which has undone the first.
+		return differs || answer.GetGeneration() > e.base.GetGeneration()+1
+	case answer.GetDeletionTimestamp() != nil && len(answer.GetFinalizers()) < len(e.base.GetFinalizers()):
+		return true
+	}
+	// It was a dry run, or the edit only put back what a transform hides.
+	return differs && !isTransformed(c, answer)
+}
+
+// differsWhereEdited compares stored with before, in the places where after differs from before.
+func differsWhereEdited(before, after, stored any) bool {
+	was, wasObject := before.(map[string]any)
+	is, isObject := after.(map[string]any)
+	if !wasObject || !isObject {
+		return !reflect.DeepEqual(before, after) && !reflect.DeepEqual(before, stored)
+	}
+	got, _ := stored.(map[string]any)
+	for _, fields := range []map[string]any{was, is} {
+		for name := range fields {
+			if differsWhereEdited(was[name], is[name], got[name]) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// isTransformed reports whether c reads obj's kind from a cache that has a transform for it.
+func isTransformed(c client.Client, obj client.Object) bool {
+	if len(obj.GetManagedFields()) == 0 {
+		return false // No server has answered, and a test's mock expects no further call.
+	}
+	kind, err := c.GroupVersionKindFor(obj)
+	answer := hooks.Probe(func(ctx context.Context) { _ = c.Get(ctx, client.ObjectKeyFromObject(obj), blank(obj)) })
+	if err != nil || answer == nil || answer.Cache == nil {
+		return false
+	}
+	for _, inf := range answer.Cache.Informers() {
+		for _, p := range inf.Partitions() {
+			if inf.Kind() == kind && p.Transform != nil {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// blank returns an empty object of obj's type and kind.
+func blank(obj client.Object) client.Object {
+	var empty client.Object = &unstructured.Unstructured{}
+	if _, schemaless := obj.(runtime.Unstructured); !schemaless {
+		empty = reflect.New(reflect.TypeOf(obj).Elem()).Interface().(client.Object)
+	}
+	empty.GetObjectKind().SetGroupVersionKind(obj.GetObjectKind().GroupVersionKind())
+	return empty
+}
+
+// assign makes obj, which the caller and its MutateFn hold, a shallow copy of from.
+func assign(obj, from client.Object) {
+	if u, ok := obj.(runtime.Unstructured); ok {
+		u.SetUnstructuredContent(from.(runtime.Unstructured).UnstructuredContent())
+		return
+	}
+	reflect.ValueOf(obj).Elem().Set(reflect.ValueOf(from).Elem())
+}

@@ -1,0 +1,86 @@
+package controllerutil
+
+import (
+	"context"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/vane/vane/pkg/client"
+)
+
+// statusVerb is a way to write the status of obj, which was before when it was read.
+type statusVerb func(ctx context.Context, c client.Client, before, obj client.Object) error
+
+func updateStatus(ctx context.Context, c client.Client, _, obj client.Object) error {
+	return c.Status().Update(ctx, obj)
+}
+
+func patchStatus(ctx context.Context, c client.Client, before, obj client.Object) error {
+	return c.Status().Patch(ctx, obj, client.MergeFrom(before))
+}
+
+func writeStatus(ctx context.Context, c client.Client, before, obj client.Object, verb statusVerb) (changed bool, _ error) {
+	e, err := newEdit(before, obj)
+	if err == nil {
+		err = verb(ctx, c, before, obj)
+	}
+	return err == nil && e.tookEffect(c, obj), err
+}
+
+// patchOnlyStatus sends an edit of the status alone, whether or not the kind keeps that apart.
+func patchOnlyStatus(ctx context.Context, c client.Client, status edit, obj client.Object) (changed bool, _ error) {
+	err := patchStatus(ctx, c, status.base, obj)
+	if !apierrors.IsNotFound(err) {
+		return err == nil && status.tookEffect(c, obj), err
+	}
+	switch second := c.Patch(ctx, obj, client.MergeFrom(status.base)); {
+	case second == nil && status.tookEffect(c, obj):
+		return true, nil
+	case second == nil, apierrors.IsNotFound(second), apierrors.IsForbidden(second):
+		return false, err
+	default:
+		return false, second
+	}
+}
+
+// storeFirstStatus lays the wanted status over the defaults in obj, which is the server's answer
+// to a write that may have dropped it. If that changes nothing, it sends no request. The error is
+// Forbidden only if the account has neither verb. After an error, obj is as it was.
+func storeFirstStatus(ctx context.Context, c client.Client, obj client.Object, wanted content, usual, other statusVerb) (changed bool, _ error) {
+	if len(wanted) == 0 {
+		return false, nil
+	}
+	before, err := edit{before: zeroStatus(obj), after: wanted}.replayOn(obj)
+	if before == nil {
+		return false, err
+	}
+	changed, err = writeStatus(ctx, c, before, obj, usual)
+	// An update conflicts with another controller that is quick, and a patch leaves out zero
+	// values, which the schema may require.
+	if apierrors.IsForbidden(err) || apierrors.IsConflict(err) || apierrors.IsInvalid(err) {
+		var second error
+		if changed, second = writeStatus(ctx, c, before, obj, other); !apierrors.IsForbidden(second) {
+			err = second
+		}
+	}
+	if err == nil {
+		return changed, nil
+	}
+	assign(obj, before)
+	if apierrors.IsNotFound(err) || apierrors.IsMethodNotSupported(err) {
+		return false, nil // The kind has no such subresource, or the create was a dry run.
+	}
+	return false, fmt.Errorf("store the status of %s: %w", nameOf(obj), err)
+}
+
+func hasNoStatus(obj client.Object) bool {
+	current, err := contentOf(obj)
+	return err == nil && edit{before: zeroStatus(obj), after: current.status()}.isEmpty()
+}
+
+// zeroStatus returns the status that obj's type has when nothing is set.
+func zeroStatus(obj client.Object) content {
+	zero, _ := contentOf(blank(obj)) // If that can't be encoded, no status is zero.
+	return zero.status()
+}
