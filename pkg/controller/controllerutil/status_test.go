@@ -6,8 +6,10 @@ import (
 	"net/http"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -154,4 +156,33 @@ func TestCreateOrPatchKeepsWhatItHasNotSeen(t *testing.T) {
 	})
 	equal(t, apierrors.IsNotFound(err), true)
 	equal(t, stored(t, admin, w).Status.Phase, "")
+}
+
+func TestTheFirstStatusGoesOverTheServersDefaults(t *testing.T) {
+	withBoth(t, func(t *testing.T, converge converger, _ string) {
+		c, ns := setUp(t)
+		claim := &corev1.PersistentVolumeClaim{ObjectMeta: widget(ns, "a").ObjectMeta}
+		_, err := converge(t.Context(), c, claim, func() error {
+			claim.Spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
+			claim.Spec.Resources.Requests = corev1.ResourceList{"storage": resource.MustParse("1Gi")}
+			claim.Status.AccessModes = claim.Spec.AccessModes
+			return nil
+		})
+		must(t, err)
+		equal(t, stored(t, c, claim).Status, corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimPending, AccessModes: claim.Spec.AccessModes})
+	})
+}
+
+func TestADryRunMaySetAFirstStatus(t *testing.T) {
+	withBoth(t, func(t *testing.T, converge converger, _ string) {
+		c, ns := setUp(t)
+		for _, ctx := range []context.Context{t.Context(), hooks.WithRun(t.Context(), &hooks.Run{})} {
+			w, d := widget(ns, "w"), deployment(ns)
+			for _, obj := range []client.Object{w, d} {
+				result, err := converge(ctx, client.NewDryRunClient(c), obj, func() error { w.Status.Phase, d.Status.Replicas = "New", 1; return nil })
+				must(t, err)
+				equal(t, result, controllerutil.OperationResultCreated)
+			}
+		}
+	})
 }
