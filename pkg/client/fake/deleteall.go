@@ -19,7 +19,7 @@ func (c *fakeClient) DeleteAllOf(_ context.Context, obj client.Object, opts ...c
 	o := all.AsDeleteOptions()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	req, err := c.newRequest(obj, "", "", "")
+	req, err := c.newDeleteRequest(obj, o)
 	if err != nil {
 		return err
 	}
@@ -38,7 +38,7 @@ func (c *fakeClient) DeleteAllOf(_ context.Context, obj client.Object, opts ...c
 		return err
 	}
 	docs, _, err := c.page(sel, &all.ListOptions)
-	if err != nil || len(o.DryRun) > 0 {
+	if err != nil {
 		return err
 	}
 	for _, live := range docs {

@@ -61,6 +61,7 @@ func TestADryRunFailsWhereTheWriteWould(t *testing.T) {
 				"update":        dry.Update(ctx, old.DeepCopy()),
 				"patch":         dry.Patch(ctx, old.DeepCopy(), locked),
 				"delete":        dry.Delete(ctx, old, oldVersion),
+				"delete all":    dry.DeleteAllOf(ctx, old, client.InNamespace(c.namespace), oldVersion),
 				"update status": dry.Status().Update(ctx, old.DeepCopy()),
 				"patch status":  dry.Status().Patch(ctx, old.DeepCopy(), locked),
 				"update scale":  scale.Update(ctx, d, client.WithSubResourceBody(oldScale)),
@@ -78,6 +79,7 @@ func TestADryRunFailsWhereTheWriteWould(t *testing.T) {
 				"update options": dry.Update(ctx, current(), client.FieldOwner(strings.Repeat("a", 129))),
 				"patch options":  dry.Patch(ctx, current(), merge(`{}`), client.ForceOwnership),
 				"delete options": dry.Delete(ctx, current(), client.PropagationPolicy("Sideways")),
+				"delete all":     dry.DeleteAllOf(ctx, old, client.InNamespace(c.namespace), client.PropagationPolicy("Sideways")),
 				"dry run value":  c.Create(ctx, c.widget("b"), &client.CreateOptions{DryRun: []string{"Some"}}),
 			},
 			metav1.StatusReasonUnsupportedMediaType: {

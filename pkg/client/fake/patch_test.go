@@ -61,3 +61,17 @@ func TestAMergedListKeepsItsOptimisticLock(t *testing.T) {
 		}
 	})
 }
+
+func TestOwnersWithoutUIDsAreToldApart(t *testing.T) {
+	t.Parallel()
+	owners := func(names ...string) (all []metav1.OwnerReference) {
+		for _, name := range names {
+			all = append(all, metav1.OwnerReference{APIVersion: "v1", Kind: "Pod", Name: name})
+		}
+		return all
+	}
+	current, base, edited := local.widget("a"), local.widget("a"), local.widget("a")
+	current.OwnerReferences, base.OwnerReferences, edited.OwnerReferences = owners("a", "theirs"), owners("a"), owners("a", "ours")
+	must(t, newBuilder().WithObjects(current).Build().Patch(t.Context(), edited, client.MergeFrom(base)))
+	equal(t, edited.OwnerReferences, owners("a", "theirs", "ours"))
+}
