@@ -62,7 +62,8 @@ type Writer interface {
 	Update(ctx context.Context, obj Object, opts ...UpdateOption) error
 	// Patch sends the change that patch derives from obj.
 	Patch(ctx context.Context, obj Object, patch Patch, opts ...PatchOption) error
-	// DeleteAllOf deletes the objects of obj's kind that opts select.
+	// DeleteAllOf deletes the objects of obj's kind that all of opts select. A namespaced
+	// kind needs [InNamespace]: of obj, only the kind counts.
 	DeleteAllOf(ctx context.Context, obj Object, opts ...DeleteAllOfOption) error
 }
 

@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/vane/vane/internal/cache/selectors"
-	"github.com/vane/vane/internal/encoding/protokinds"
 	"github.com/vane/vane/pkg/client"
 )
 
@@ -56,7 +55,7 @@ var withOwnFields = sets.New("CertificateSigningRequest", "ClusterTrustBundle", 
 
 // requireServerFields refuses a field that the server is known to lack, index or not.
 func requireServerFields(gvk schema.GroupVersionKind, byField fields.Selector) error {
-	if byField == nil || !protokinds.HasKind(gvk) || withOwnFields.Has(gvk.Kind) {
+	if byField == nil || !isBuiltIn(gvk) || withOwnFields.Has(gvk.Kind) {
 		return nil
 	}
 	for _, required := range byField.Requirements() {

@@ -2,6 +2,7 @@ package fake
 
 import (
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -12,8 +13,8 @@ import (
 
 // clusterScoped names the stored built-in kinds that have no namespace.
 var clusterScoped = sets.New(
-	"CSIDriver", "CSINode", "CertificateSigningRequest", "ClusterRole", "ClusterRoleBinding", "ClusterTrustBundle", "ComponentStatus",
-	"DeviceClass", "DeviceTaintRule", "FlowSchema", "IPAddress", "IngressClass", "MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding",
+	"APIService", "CSIDriver", "CSINode", "CertificateSigningRequest", "ClusterRole", "ClusterRoleBinding", "ClusterTrustBundle", "ComponentStatus",
+	"CustomResourceDefinition", "DeviceClass", "DeviceTaintRule", "FlowSchema", "IPAddress", "IngressClass", "MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding",
 	"MutatingWebhookConfiguration", "Namespace", "Node", "PersistentVolume", "PriorityClass", "PriorityLevelConfiguration",
 	"ResourcePoolStatusRequest", "ResourceSlice", "RuntimeClass", "ServiceCIDR", "StorageClass", "StorageVersion", "StorageVersionMigration",
 	"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "ValidatingWebhookConfiguration", "VolumeAttachment", "VolumeAttributesClass",
@@ -24,7 +25,12 @@ func (c *fakeClient) declaredScope(gvk schema.GroupVersionKind) (namespaced, kno
 	if namespaced, err := apiutil.IsGVKNamespaced(gvk, c.mapper); err == nil {
 		return namespaced, true
 	}
-	return !clusterScoped.Has(gvk.Kind), protokinds.HasKind(gvk)
+	return !clusterScoped.Has(gvk.Kind), isBuiltIn(gvk)
+}
+
+// isBuiltIn looks at the group too, since a program may declare protobuf for kinds of its own.
+func isBuiltIn(gvk schema.GroupVersionKind) bool {
+	return protokinds.HasKind(gvk) && (!strings.Contains(gvk.Group, ".") || strings.HasSuffix(gvk.Group, ".k8s.io"))
 }
 
 // deletesAsNamespaced reports whether a DeleteAllOf in a namespace, or in none, is of a namespaced
