@@ -55,7 +55,7 @@ var withOwnFields = sets.New("CertificateSigningRequest", "ClusterTrustBundle", 
 
 // requireServerFields refuses a field that the server is known to lack, index or not.
 func requireServerFields(gvk schema.GroupVersionKind, byField fields.Selector) error {
-	if byField == nil || !isBuiltIn(gvk) || withOwnFields.Has(gvk.Kind) {
+	if byField == nil || !isKubernetesKind(gvk) || withOwnFields.Has(gvk.Kind) {
 		return nil
 	}
 	for _, required := range byField.Requirements() {

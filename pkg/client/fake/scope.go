@@ -25,11 +25,11 @@ func (c *fakeClient) declaredScope(gvk schema.GroupVersionKind) (namespaced, kno
 	if namespaced, err := apiutil.IsGVKNamespaced(gvk, c.mapper); err == nil {
 		return namespaced, true
 	}
-	return !clusterScoped.Has(gvk.Kind), isBuiltIn(gvk)
+	return !clusterScoped.Has(gvk.Kind), isKubernetesKind(gvk)
 }
 
-// isBuiltIn looks at the group too, since a program may declare protobuf for kinds of its own.
-func isBuiltIn(gvk schema.GroupVersionKind) bool {
+// isKubernetesKind looks at the group too, since a program may declare protobuf for kinds of its own.
+func isKubernetesKind(gvk schema.GroupVersionKind) bool {
 	return protokinds.HasKind(gvk) && (!strings.Contains(gvk.Group, ".") || strings.HasSuffix(gvk.Group, ".k8s.io"))
 }
 
