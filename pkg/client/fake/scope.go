@@ -7,7 +7,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/vane/vane/internal/encoding/protokinds"
 	"github.com/vane/vane/pkg/client/apiutil"
 )
 
@@ -28,9 +27,9 @@ func (c *fakeClient) declaredScope(gvk schema.GroupVersionKind) (namespaced, kno
 	return !clusterScoped.Has(gvk.Kind), isKubernetesKind(gvk)
 }
 
-// isKubernetesKind looks at the group too, since a program may declare protobuf for kinds of its own.
+// isKubernetesKind is isBuiltIn, less the aggregated APIs for which a program has declared protobuf.
 func isKubernetesKind(gvk schema.GroupVersionKind) bool {
-	return protokinds.HasKind(gvk) && (!strings.Contains(gvk.Group, ".") || strings.HasSuffix(gvk.Group, ".k8s.io"))
+	return isBuiltIn(gvk) && (!strings.Contains(gvk.Group, ".") || strings.HasSuffix(gvk.Group, ".k8s.io"))
 }
 
 // deletesAsNamespaced reports whether a DeleteAllOf in a namespace, or in none, is of a namespaced
