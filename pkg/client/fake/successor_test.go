@@ -26,8 +26,8 @@ func succeed[T client.Object](t *testing.T, c backend, obj T, successor types.UI
 
 func TestAnOldCopyLeavesItsSuccessorAlone(t *testing.T) {
 	t.Parallel()
-	for _, successor := range []types.UID{"new", ""} {
-		onBoth(t, func(t *testing.T, c backend) {
+	with := func(successor types.UID) func(*testing.T, backend) {
+		return func(t *testing.T, c backend) {
 			ctx := t.Context()
 			oldWidget, w := succeed(t, c, c.widget("a"), successor)
 			oldDeployment, d := succeed(t, c, c.deployment("a"), successor)
@@ -67,8 +67,12 @@ func TestAnOldCopyLeavesItsSuccessorAlone(t *testing.T) {
 			must(t, c.Patch(ctx, c.widget("a"), merge(`{"spec":{"color":"blue"}}`)))
 			must(t, c.Delete(ctx, c.widget("a")))
 			gone(t, c, w)
-		})
+		}
 	}
+	onBoth(t, with("new"))
+	t.Run("fake, where only the first has a UID", func(t *testing.T) {
+		with("")(t, on(newBuilder().WithStatusSubresource(&testapi.Widget{})))
+	})
 }
 
 func TestAUIDIsCheckedUnlessItWasCopiedFromAnotherObject(t *testing.T) {
