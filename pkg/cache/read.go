@@ -79,7 +79,11 @@ func (c *informerCache) List(ctx context.Context, list client.ObjectList, opts .
 	if err != nil {
 		return err
 	}
-	target, options := listTarget{list, listKey.kind, items}, (&client.ListOptions{}).ApplyOptions(opts)
+	options, err := listOptions(opts)
+	if err != nil {
+		return err
+	}
+	target := listTarget{list, listKey.kind, items}
 	if tracker := run.Tracker(); tracker != nil {
 		read := c.describe(key, types.NamespacedName{Namespace: options.Namespace})
 		read.Labels, read.Fields = options.LabelSelector, options.FieldSelector
@@ -99,6 +103,9 @@ func (c *informerCache) list(ctx context.Context, run *hooks.Run, key viewKey, i
 	v, err := c.viewToRead(key)
 	if err != nil {
 		return err
+	}
+	if !v.namespaced {
+		options.Namespace = "" // as the server ignores it
 	}
 	selection := informer.Selection{
 		Selector: informer.Selector{Namespace: options.Namespace, Labels: options.LabelSelector, Fields: options.FieldSelector},

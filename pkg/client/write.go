@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 
@@ -27,7 +28,7 @@ type write struct {
 // commit sends w, reports its outcome, and returns the body of the response. Every write
 // of the client passes here.
 func (c *client) commit(ctx context.Context, w write) (raw.Body, error) {
-	if err := w.request.Error(); err != nil {
+	if err := cmp.Or(w.request.Error(), w.checkNamespace()); err != nil {
 		return raw.Body{}, err
 	}
 	ctx, release, err := c.passFence(ctx, &w)

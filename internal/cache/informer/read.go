@@ -1,7 +1,6 @@
 package informer
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/vane/vane/internal/cache/selectors"
 	"github.com/vane/vane/internal/cache/store"
 )
 
@@ -215,9 +215,4 @@ func (e *IncompleteError) Error() string {
 
 func (e *IncompleteError) Unwrap() []error { return e.named }
 
-func compareKeys(a, b types.NamespacedName) int {
-	if a.Namespace != b.Namespace {
-		return cmp.Compare(a.Namespace, b.Namespace)
-	}
-	return cmp.Compare(a.Name, b.Name)
-}
+func compareKeys(a, b types.NamespacedName) int { return selectors.CompareKeys(a, b) }

@@ -1,0 +1,37 @@
+package client_test
+
+import (
+	"testing"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vane/vane/internal/testing/testapi"
+	"github.com/vane/vane/pkg/client"
+)
+
+func TestAnIncompleteKeyIsRefusedAndIsNoNotFound(t *testing.T) {
+	t.Parallel()
+	c, ns := setUp(t)
+	ctx, empty := t.Context(), client.RawPatch(types.MergePatchType, []byte("{}"))
+	createWidget(t, c, ns, "a")
+	for cause, key := range map[string]client.ObjectKey{"empty namespace": {Name: "a"}, "name": {Namespace: ns}} {
+		obj := untyped(testapi.WidgetKind, key.Namespace, key.Name)
+		config, owner := client.ApplyConfigurationFromUnstructured(obj), client.FieldOwner("test")
+		for verb, err := range map[string]error{
+			"get":           c.Get(ctx, key, obj),
+			"update":        c.Update(ctx, obj),
+			"patch":         c.Patch(ctx, obj, empty),
+			"apply":         c.Apply(ctx, config, owner),
+			"delete":        c.Delete(ctx, obj),
+			"get status":    c.SubResource("status").Get(ctx, obj, obj),
+			"update status": c.Status().Update(ctx, obj),
+			"patch status":  c.Status().Patch(ctx, obj, empty),
+			"apply status":  c.Status().Apply(ctx, config, owner),
+		} {
+			if mentions(t, err, cause); apierrors.IsNotFound(err) {
+				t.Errorf("%s of %q gave NotFound", verb, key)
+			}
+		}
+	}
+}
