@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -19,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/vane/vane/internal/backoff"
+	"github.com/vane/vane/internal/cache/store"
 	"github.com/vane/vane/internal/encoding/merge"
 	"github.com/vane/vane/internal/nilable"
 )
@@ -101,47 +103,52 @@ func (p *patching) send(r request) error {
 
 // needsProof reports whether it takes a condition of the client's to keep the patch from a successor.
 func (p *patching) needsProof(uid types.UID) bool {
-	return uid != "" && p.write.SentVersion == "" && p.write.ignoresUID()
+	return uid != "" && p.write.SentVersion == "" && p.write.ignoresMetadata()
 }
 
 // prepare gathers what fitting needs. Most patches need nothing.
 func (p *patching) prepare(ctx context.Context, uid types.UID) (err error) {
-	w := p.write
+	w, locked := p.write, p.write.SentVersion != ""
 	p.patch, p.source = merge.Patch{Body: w.PatchBody}, source{}
 	computed := p.edited != nil && w.PatchType != types.ApplyPatchType && !merge.OnlySets(w.PatchBody)
-	if w.PatchType == types.JSONPatchType || !computed && !p.needsProof(uid) {
+	switch {
+	case w.PatchType == types.JSONPatchType, !computed && !p.needsProof(uid):
 		return nil
-	}
-	if computed {
-		p.patch.Type = reflect.TypeOf(p.edited)
-		if p.patch.Edited, err = json.Marshal(p.edited); err == nil && p.base != nil {
-			p.patch.Base, err = json.Marshal(p.base)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	if w.Subresource == "scale" {
+	case w.Subresource == "scale":
 		p.source.Stored = []byte(`{"metadata":{},"spec":{}}`)
 		return nil
 	}
-	seen := cmp.Or(p.base, p.read)
-	if p.source, err = p.client.sourceOf(ctx, w, seen); err != nil {
+
+	// A base from another version than the patch states, such as an empty one, is not what the program has read.
+	seen := p.read
+	if p.base != nil && (!locked || p.base.GetResourceVersion() == w.SentVersion) {
+		seen = p.base
+	}
+	// What a transform has dropped from the metadata shows when the conditions fail. A locked patch has none.
+	harmless := store.Metadata
+	if locked && w.PatchType == types.MergePatchType && !w.ignoresMetadata() {
+		harmless = store.Nothing
+	}
+	if p.source, err = p.client.sourceOf(ctx, w, seen, harmless); err != nil {
 		return err
 	}
-	_, partial := seen.(*metav1.PartialObjectMetadata)
-	_, schemaless := seen.(runtime.Unstructured)
-	if computed && !partial && (!schemaless || p.source.Shown != nil) && merge.Replaces(w.PatchBody) {
+	if computed && (locked && p.source.Shown != nil || merge.Replaces(w.PatchBody)) {
 		if err := p.client.complete(ctx, w, &p.source); err != nil {
 			return err
 		}
-	} else {
-		p.source.Type = nil
 	}
 	if p.source.Stored == nil {
 		// What the program has seen is a guess, which the conditions test.
-		p.source.Type = nil
-		p.source.Stored, err = json.Marshal(seen)
+		if p.source.Stored, err = json.Marshal(seen); err != nil {
+			return err
+		}
+	}
+	if !computed {
+		return nil
+	}
+	p.patch.Type, p.patch.Base = cmp.Or(p.source.Type, reflect.TypeOf(p.edited)), p.source.Shown
+	if p.patch.Edited, err = json.Marshal(p.edited); err == nil && p.base != nil && (seen == p.base || w.PatchType != types.MergePatchType) {
+		p.patch.Base, err = json.Marshal(p.base)
 	}
 	return err
 }
@@ -214,17 +221,20 @@ func (p *patching) fit(uid types.UID, pin, mayPinForUID bool) (r request, err er
 		}
 		return r, nil
 	case types.MergePatchType:
-		if p.source.Stored == nil || !json.Valid(r.body) {
+		if p.source.Stored == nil || !json.Valid(r.body) || bytes.TrimSpace(r.body)[0] != '{' {
 			break
 		}
 		fitted, err := p.patch.Fit(p.source.Source)
 		if err != nil {
 			return r, err
 		}
-		if steps, n, err := fitted.JSONPatch(uid); (fitted.Conditional() || needsProof) && !pin && n <= maxSteps {
-			return request{patchType: types.JSONPatchType, body: steps, fitted: true}, err
+		conditional := fitted.Conditional() && p.write.SentVersion == "" // a version is condition enough
+		if (conditional || needsProof) && !pin {
+			if steps, n, err := fitted.JSONPatch(uid); n <= maxSteps {
+				return request{patchType: types.JSONPatchType, body: steps, fitted: true}, err
+			}
 		}
-		r.pinned = r.pinned || fitted.Conditional() && p.write.SentVersion == ""
+		r.pinned = r.pinned || conditional
 		if r.body, err = fitted.MergePatch(); err != nil {
 			return r, err
 		}

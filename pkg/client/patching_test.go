@@ -157,3 +157,26 @@ func TestARawPatchStillReplacesAList(t *testing.T) {
 	o.must(o.Patch(t.Context(), v, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`))))
 	o.want("v", "metadata.finalizers", `null`)
 }
+
+func TestABaseThatIsNotWhatWasReadHidesNoRemoval(t *testing.T) {
+	o := newOperator(t, operatorOptions{verbs: []string{"patch"}})
+	o.store("v", `"spec":{"doors":[{"alarm":1,"name":"a"}]}`)
+	v := read(o, "v", &Vault{})
+	reused := client.MergeFrom(v.DeepCopy())
+	for i, patch := range []client.Patch{reused, reused, client.MergeFrom(&Vault{})} {
+		v.Finalizers = []string{fmt.Sprint("vane.dev/", i)}
+		o.costs("PATCH", func() error { return o.Patch(t.Context(), v, patch) })
+		o.want("v", "metadata.finalizers", fmt.Sprintf(`["vane.dev/%d"]`, i))
+		o.want("v", "spec.doors", `[{"alarm":1,"name":"a"}]`)
+	}
+}
+
+func TestALockedPatchKeepsTheFinalizersThatATransformDropped(t *testing.T) {
+	o := newOperator(t, operatorOptions{verbs: []string{"patch"}, transform: func(obj client.Object) { obj.SetFinalizers(nil) }})
+	o.store("v", `"metadata":{"finalizers":["vane.dev/theirs"]}`)
+	v := read(o, "v", &Vault{})
+	base := v.DeepCopy()
+	v.Finalizers = []string{"vane.dev/ours"}
+	o.must(o.Patch(t.Context(), v, client.MergeFromWithOptions(base, client.MergeFromWithOptimisticLock{})))
+	o.want("v", "metadata.finalizers", `["vane.dev/theirs","vane.dev/ours"]`)
+}

@@ -2,14 +2,18 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
+	"iter"
 	"reflect"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/cache/informer"
 	"github.com/vane/vane/internal/cache/store"
@@ -21,10 +25,11 @@ import (
 
 // This file finds the stored object that a Go value was read from:
 //
-//	the value came from           the server's JSON is
-//	a response                    tagged onto its resourceVersion
-//	a cache                       in that cache, or else the object has changed since
-//	a cache, through a transform  nowhere: that cache asks the server
+//	the value came from             the server's JSON is
+//	a response                      tagged onto the value
+//	a cache, and lacks a field      in the record that is tagged onto the value
+//	a cache, and has all fields     in that cache, where it may still be spelled otherwise
+//	a cache, through a transform    nowhere: that cache asks the server
 //
 // A built-in kind is read as protobuf, and without a transform its Go value is all there is.
 
@@ -34,71 +39,115 @@ func (c *client) servesController(ctx context.Context) bool {
 	return c.cluster != nil || c.cache != nil || hooks.RunFrom(ctx) != nil
 }
 
-// remember keeps the JSON of a decoded object, or of each item of a list, while the program has a copy of that.
+// remember tags a decoded object, or each item of a list, with what a write of it needs to know.
 func (c *client) remember(ctx context.Context, kind schema.GroupVersionKind, sent raw.Object, decoded runtime.Object) {
-	if sent.Encoding != raw.JSON || !c.servesController(ctx) {
+	if !c.servesController(ctx) {
 		return
 	}
-	switch obj := decoded.(type) {
-	case *metav1.PartialObjectMetadata, *metav1.PartialObjectMetadataList:
-	case Object:
-		merge.Remember(obj, kind, sent)
+	objects := []runtime.Object{decoded}
+	_, single := decoded.(Object)
+	if !single {
+		objects, _ = meta.ExtractList(decoded) // without its items, a list has nothing to write
+	}
+	for _, o := range objects {
+		if obj, ok := o.(Object); ok && obj.GetUID() != "" {
+			obj.SetUID(types.UID(places.Attach(string(obj.GetUID()), &place{c.identity, kind.GroupKind(), ObjectKeyFromObject(obj)})))
+		}
+	}
+	switch {
+	case sent.Encoding != raw.JSON || len(objects) == 0:
+	case partialType(objects[0]) == nil && !c.mayConvert(objects[0], kind):
+	case single:
+		merge.Remember(decoded.(Object), kind, sent)
 	default:
-		// The list has just been decoded from these bytes.
-		items, _ := meta.ExtractList(obj)
-		_, _ = raw.ReadList(bytes.NewReader(sent.Data), func(item *raw.Item) {
-			if len(items) == 0 {
+		_, _ = raw.ReadList(bytes.NewReader(sent.Data), func(item *raw.Item) { // these bytes have just been decoded
+			if len(objects) == 0 {
 				return
 			}
-			if obj, ok := items[0].(metav1.Object); ok && obj.GetName() == string(item.Meta.Name) {
+			if obj, ok := objects[0].(Object); ok && obj.GetName() == string(item.Meta.Name) {
 				merge.Remember(obj, kind, item.Object)
 			}
-			items = items[1:]
+			objects = objects[1:]
 		})
 	}
 }
 
-// source is what a value was read from, as far as that is known without a request.
+// partialType returns obj's type if that may show only a part of the object, and else nil.
+func partialType(obj runtime.Object) reflect.Type {
+	switch obj.(type) {
+	case runtime.Unstructured, *metav1.PartialObjectMetadata: // the latter can't be written whole
+		return nil
+	}
+	return reflect.TypeOf(obj)
+}
+
+// mayConvert reports whether obj is unstructured, and the program has a Go type to convert it to.
+func (c *client) mayConvert(obj runtime.Object, kind schema.GroupVersionKind) bool {
+	_, schemaless := obj.(runtime.Unstructured)
+	return schemaless && c.scheme.Recognizes(kind) && !protokinds.HasKind(kind)
+}
+
+// source is what a value was read from. It has no Type if the value shows all that is stored.
 type source struct {
 	merge.Source
-	// cached, if set, can ask the server for what Stored lacks.
+	// cached, if set, can ask the server for the Stored that is missing.
 	cached *informer.Origin
 }
 
-func (c *client) sourceOf(ctx context.Context, w write, obj Object) (s source, err error) {
-	s.Type = reflect.TypeOf(obj)
-	if sent := merge.Recall(obj, w.Kind); describes(sent, w.Key, obj) {
-		s.Stored = sent
-	}
-	if origin := informer.TransformedFrom(obj); origin != nil && origin.Type.Kind() == w.Kind && origin.Key() == w.Key {
-		if _, converted := obj.(runtime.Unstructured); converted {
-			s.Type = origin.Type.GoType()
+// sourceOf makes no request. harmless is what a transform may have altered without any effect on the write.
+func (c *client) sourceOf(ctx context.Context, w write, obj Object, harmless store.Altered) (s source, err error) {
+	s.Type = partialType(obj)
+	read, builtIn := store.ParseVersion(obj.GetResourceVersion()), protokinds.HasKind(w.Kind)
+	if origin := informer.ReadFrom(obj); origin != nil && origin.Type.Kind() == w.Kind && origin.Key() == w.Key {
+		s.Type, s.cached = cmp.Or(s.Type, origin.Type.GoType()), origin
+		switch {
+		case origin.Altered() > harmless:
+			if s.Shown, err = origin.Shown(); err != nil {
+				return s, err
+			}
+		case origin.Version() == read && !builtIn:
+			return source{Source: merge.Source{Stored: origin.Held(), Type: s.Type}}, nil
 		}
-		s.cached = origin
-		s.Shown, err = origin.Shown()
-		return s, err
 	}
-	if s.Stored != nil || protokinds.HasKind(w.Kind) || obj.GetUID() == "" && obj.GetResourceVersion() == "" {
+	if sent := merge.Recall(obj, w.Kind); sent != nil {
+		s.Type, s.Stored = cmp.Or(s.Type, sent.Type), sent.JSON
+		if s.Shown == nil {
+			s.cached = nil
+		}
 		return s, nil
 	}
-	read := store.ParseVersion(obj.GetResourceVersion())
-	for _, cache := range c.cachesInReach(ctx) {
-		if cache.Identity().Compare(c.identity) == hooks.Different {
+	switch {
+	case s.Shown != nil:
+		return s, nil
+	case builtIn, obj.GetUID() == "" && read == store.NoVersion, s.Type == nil && w.Verb == hooks.Update:
+		return source{}, nil
+	}
+	for origin := range c.cachedVersions(ctx, w) {
+		s.cached = origin
+		if origin.Altered() > harmless || origin.Version() < read {
 			continue
 		}
-		for _, inf := range cache.Informers() {
-			if inf.Kind() != w.Kind {
-				continue
-			}
-			if origin := inf.OriginOf(w.Key); origin != nil {
-				s.cached = origin
-				if held := origin.Held(); origin.Version() >= read && describes(held, w.Key, obj) {
-					return source{Source: merge.Source{Stored: held, Type: s.Type}}, nil
+		if held := origin.Held(); held != nil && (obj.GetUID() == "" || string(metadataOf(held).UID) == string(obj.GetUID())) {
+			return source{Source: merge.Source{Stored: held, Type: s.Type}}, nil
+		}
+	}
+	return s, nil
+}
+
+// cachedVersions yields what each informer of the client's cluster has now under the write's key.
+func (c *client) cachedVersions(ctx context.Context, w write) iter.Seq[*informer.Origin] {
+	return func(yield func(*informer.Origin) bool) {
+		for _, cache := range c.cachesInReach(ctx) {
+			for _, inf := range cache.Informers() {
+				if inf.Kind() != w.Kind || cache.Identity().Compare(c.identity) == hooks.Different {
+					continue
+				}
+				if origin := inf.OriginOf(w.Key); origin != nil && !yield(origin) {
+					return
 				}
 			}
 		}
 	}
-	return s, nil
 }
 
 func (c *client) cachesInReach(ctx context.Context) []hooks.Cache {
@@ -107,13 +156,6 @@ func (c *client) cachesInReach(ctx context.Context) []hooks.Cache {
 		all = append(all, c.cache.Reader.(hooks.Cache))
 	}
 	return all
-}
-
-// describes reports whether a document is a version of obj, which has that key.
-func describes(document []byte, key ObjectKey, obj Object) bool {
-	stated := metadataOf(document)
-	return string(stated.Name) == key.Name && string(stated.Namespace) == key.Namespace &&
-		(obj.GetUID() == "" || string(stated.UID) == string(obj.GetUID()))
 }
 
 // metadataOf returns none if the document is no JSON object.
@@ -126,30 +168,33 @@ func metadataOf(document []byte) (stated raw.Meta) {
 
 // complete asks the server for the stored object, if a cache has it only in part or in an older version.
 func (c *client) complete(ctx context.Context, w write, s *source) (err error) {
-	if s.Stored != nil || s.cached == nil {
+	if s.Stored != nil || s.cached == nil || s.Type == nil {
 		return nil
 	}
 	s.Stored, err = s.cached.Fetch(ctx)
 	if err == nil && s.Stored == nil && w.SentVersion == "" {
-		// It may only have left the cache, and no version would stop the write.
-		s.Stored, err = c.current(ctx, w)
+		s.Stored, err = c.current(ctx, w) // since no version would stop the write
 	}
-	if err != nil {
+	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("%s %s %s: read the fields that the cache doesn't hold, so as to keep them: %w", w.Verb, w.Kind.Kind, w.Key, err)
 	}
-	return nil
+	return err
 }
 
 // sourceOfUpdate returns no Stored object if obj is to be sent as it is.
 func (c *client) sourceOfUpdate(ctx context.Context, w write, obj Object) (merge.Source, error) {
 	_, partial := obj.(*metav1.PartialObjectMetadata)
-	_, schemaless := obj.(runtime.Unstructured)
-	if kind, _ := c.bodyKind(obj); kind != w.Kind || partial || !c.servesController(ctx) || schemaless && informer.TransformedFrom(obj) == nil {
+	if kind, _ := c.bodyKind(obj); kind != w.Kind || partial || !c.servesController(ctx) {
 		return merge.Source{}, nil
 	}
-	s, err := c.sourceOf(ctx, w, obj)
-	if err == nil {
-		err = c.complete(ctx, w, &s)
+	harmless := store.Nothing
+	if w.ignoresMetadata() {
+		harmless = store.Metadata
 	}
+	s, err := c.sourceOf(ctx, w, obj, harmless)
+	if err != nil || s.Type == nil {
+		return merge.Source{}, err
+	}
+	err = c.complete(ctx, w, &s)
 	return s.Source, err
 }

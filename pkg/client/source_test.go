@@ -5,6 +5,7 @@ import (
 	"maps"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -58,6 +59,11 @@ func TestUpdateKeepsWhatTheGoTypeLacks(t *testing.T) {
 			o.must(o.GetAPIReader().List(o.Context(), &list, client.InNamespace(o.namespace)))
 			return &list.Items[0]
 		}},
+		"from an informer that has been removed": {operatorOptions{verbs: update}, func(o *operator) *Vault {
+			v := read(o, "v", &Vault{})
+			o.must(o.GetCache().RemoveInformer(o.Context(), v))
+			return v
+		}},
 		"unstructured, and converted": {operatorOptions{verbs: update}, func(o *operator) *Vault {
 			v := &Vault{}
 			o.must(k8sruntime.DefaultUnstructuredConverter.FromUnstructured(read(o, "v", untyped(o.kind, "", "")).Object, v))
@@ -100,6 +106,81 @@ func TestAnyClientKeepsFieldsInAReconcile(t *testing.T) {
 	}
 }
 
+func TestUpdateKeepsTheSpellingOfAnObjectWithNoUnknownField(t *testing.T) {
+	for _, uncached := range [][]client.Object{nil, {&Vault{}}} {
+		o := newOperator(t, operatorOptions{verbs: []string{"get", "update"}, uncached: uncached})
+		// A response of this size is kept only if the Go value doesn't reproduce it.
+		owner := `"owner":"` + strings.Repeat("x", 3000) + `"`
+		for name, spec := range map[string]string{"other": `{"every":"60m",` + owner + `}`, "same": `{"copies":1,` + owner + `}`} {
+			o.store(name, `"spec":`+spec+`,"status":{"ready":true}`)
+			v := read(o, name, &Vault{})
+			v.Labels = map[string]string{"seen": "yes"}
+			o.costs("PUT", func() error { return o.Update(t.Context(), v) })
+			o.want(name, "spec", spec)
+		}
+	}
+}
+
+func TestAnUnstructuredValueIsWholeUnlessItWasConverted(t *testing.T) {
+	for _, uncached := range [][]client.Object{nil, {&Vault{}}} {
+		o := newOperator(t, operatorOptions{verbs: []string{"get", "update", "patch"}, uncached: uncached})
+		o.store("v", newerVault)
+		converted := func(v *Vault) *unstructured.Unstructured {
+			content, err := k8sruntime.DefaultUnstructuredConverter.ToUnstructured(v)
+			o.must(err)
+			u := &unstructured.Unstructured{Object: content}
+			u.SetGroupVersionKind(o.kind)
+			return u
+		}
+		u := converted(read(o, "v", &Vault{}))
+		u.SetLabels(map[string]string{"seen": "yes"})
+		o.must(o.Update(t.Context(), u))
+		o.want("v", "spec", newerSpec)
+
+		v := read(o, "v", &Vault{})
+		base := converted(v)
+		v.Spec.Doors = v.Spec.Doors[:1]
+		o.must(o.Patch(t.Context(), converted(v), client.MergeFrom(base)))
+		o.want("v", "spec.doors", `[{"alarm":1,"name":"a"}]`)
+
+		for _, u := range []*unstructured.Unstructured{read(o, "v", untyped(o.kind, "", "")), nil} {
+			if u == nil {
+				o.edit("v", `{"spec":{"retention":"1y"}}`)
+				u = o.live("v")
+			}
+			unstructured.RemoveNestedField(u.Object, "spec", "retention")
+			o.must(o.Update(t.Context(), u))
+			o.want("v", "spec.retention", `null`)
+		}
+	}
+}
+
+func TestATransformOfTheMetadataCostsOtherWritesNoRequest(t *testing.T) {
+	o := newOperator(t, operatorOptions{verbs: []string{"update", "patch"}, transform: func(obj client.Object) { obj.SetAnnotations(nil) }})
+	o.store("v", `"metadata":{"annotations":{"large":"text"}},"spec":{"doors":[],"retention":"90d"}`)
+	for _, write := range []struct {
+		costs string
+		send  func(base, v *Vault) error
+	}{
+		{"PATCH", func(base, v *Vault) error { return o.Status().Patch(t.Context(), v, client.MergeFrom(base)) }},
+		{"PUT", func(_, v *Vault) error { return o.Status().Update(t.Context(), v) }},
+		{"PATCH", func(base, v *Vault) error { return o.Patch(t.Context(), v, client.MergeFrom(base)) }},
+		{"GET PUT", func(_, v *Vault) error { return o.Update(t.Context(), v) }},
+	} {
+		v := read(o, "v", &Vault{})
+		base := v.DeepCopy()
+		v.Spec.Doors, v.Status.Doors = append(v.Spec.Doors, Door{Name: v.ResourceVersion}), append(v.Status.Doors, Door{Name: v.ResourceVersion})
+		o.costs(write.costs, func() error { return write.send(base, v) })
+		o.want("v", "metadata.annotations", `{"large":"text"}`)
+		o.want("v", "spec.retention", `"90d"`)
+	}
+
+	v := read(o, "v", &Vault{})
+	o.must(o.other.Delete(t.Context(), v))
+	v.ResourceVersion = ""
+	fails(t, o.Update(t.Context(), v), apierrors.IsNotFound)
+}
+
 func TestAValueMadeFromScratchReplacesOnlyWhatItsTypeHas(t *testing.T) {
 	o := newOperator(t, operatorOptions{verbs: []string{"update"}, transform: func(obj client.Object) { obj.(*Vault).Spec.Keys = nil }})
 	o.store("v", `"spec":{"keys":{"old":"1"},"retention":"90d"}`)
@@ -139,7 +220,7 @@ func TestUpdateWritesAZeroFieldThatTheSchemaHasComeToRequire(t *testing.T) {
 	crd := vaultCRD(group, apiextensionsv1.JSONSchemaProps{})
 	testenv.InstallCRD(t, crd)
 	o := newOperator(t, operatorOptions{verbs: []string{"update"}, group: group})
-	o.store("v", `"spec":{"owner":"ann","retention":"90d"}`)
+	o.store("v", `"spec":{"owner":"ann","retention":"90d"},"status":{"ready":true}`)
 	require := `[{"op":"add","path":"/spec/versions/0/schema/openAPIV3Schema/properties/spec/required","value":["copies"]}]`
 	definition := untyped(apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition"), "", crd.Name)
 	o.must(o.other.Patch(t.Context(), definition, client.RawPatch(types.JSONPatchType, []byte(require))))

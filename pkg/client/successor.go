@@ -12,9 +12,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/encoding/protokinds"
+	"github.com/vane/vane/internal/encoding/tag"
 	"github.com/vane/vane/internal/hooks"
 )
 
@@ -57,13 +59,29 @@ func refusesUID(err error, uid types.UID) bool {
 	return false
 }
 
-// livesElsewhere reports whether a cache has the UID under another key, kind or cluster. The program has
-// then copied that object's metadata to address this one, and never read a predecessor.
+// place is where an object was read.
+type place struct {
+	cluster *hooks.Identity
+	kind    schema.GroupKind
+	key     ObjectKey
+}
+
+// places has that of each object from a response, tagged onto its UID.
+var places tag.Table[*place]
+
+func (c *client) isElsewhere(p place, w write) bool {
+	return p.key != w.Key || p.kind != w.Kind.GroupKind() || p.cluster.Compare(c.identity) == hooks.Different
+}
+
+// livesElsewhere reports whether the UID is known as that of an object with another key, kind or cluster. The
+// program has then reused that object's metadata to address this one, and has never read a predecessor.
 func (c *client) livesElsewhere(ctx context.Context, w write, uid types.UID) bool {
+	if read := places.Lookup(string(uid)); read != nil {
+		return c.isElsewhere(*read, w)
+	}
 	for _, cache := range c.cachesInReach(ctx) {
-		remote := cache.Identity().Compare(c.identity) == hooks.Different
 		for _, inf := range cache.Informers() {
-			if key, found := inf.KeyOf(uid); found && (remote || key != w.Key || inf.Kind().GroupKind() != w.Kind.GroupKind()) {
+			if key, found := inf.KeyOf(uid); found && c.isElsewhere(place{cache.Identity(), inf.Kind().GroupKind(), key}, w) {
 				return true
 			}
 		}
@@ -71,16 +89,15 @@ func (c *client) livesElsewhere(ctx context.Context, w write, uid types.UID) boo
 	return false
 }
 
-// ignoresUID reports whether the server passes over the UID in a patch. For these subresources it
-// puts back all of the stored metadata.
-func (w *write) ignoresUID() bool {
+// ignoresMetadata reports whether the server puts back all of the stored metadata, and so passes over a patch's UID.
+func (w *write) ignoresMetadata() bool {
 	return (w.Subresource == "status" || w.Subresource == "scale") &&
 		(!protokinds.HasKind(w.Kind) || w.Kind.Group == "flowcontrol.apiserver.k8s.io")
 }
 
 // withUID returns the body of a request, or a copy that requires the UID where body requires none.
-func withUID(body Object, uid types.UID) Object {
-	if uid == "" || body.GetUID() == uid {
+func withUID(body Object, subresource string, uid types.UID) Object {
+	if uid == "" || body.GetUID() == uid && subresource != "eviction" {
 		return body
 	}
 	body = body.DeepCopyObject().(Object)
@@ -95,7 +112,7 @@ func withUID(body Object, uid types.UID) Object {
 		eviction.DeleteOptions = requiringUID(eviction.DeleteOptions, uid)
 	case *unstructured.Unstructured:
 		path := []string{"deleteOptions", "preconditions", "uid"}
-		if _, stated, _ := unstructured.NestedString(eviction.Object, path...); !stated && eviction.GetKind() == "Eviction" {
+		if _, stated, _ := unstructured.NestedString(eviction.Object, path...); !stated && subresource == "eviction" {
 			_ = unstructured.SetNestedField(eviction.Object, string(uid), path...) // the server refuses what is no object
 		}
 	}

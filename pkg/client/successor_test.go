@@ -157,6 +157,9 @@ func TestAnOldCopyLeavesItsSuccessorAlone(t *testing.T) {
 	check("an eviction", o.Client, pod, func(ctx context.Context, c client.Client, obj client.Object) error {
 		return c.SubResource("eviction").Create(ctx, obj, &policyv1.Eviction{})
 	})
+	check("an eviction with the Pod's metadata", o.Client, pod, func(ctx context.Context, c client.Client, obj client.Object) error {
+		return c.SubResource("eviction").Create(ctx, obj, &policyv1.Eviction{ObjectMeta: obj.(*corev1.Pod).ObjectMeta})
+	})
 	check("an unstructured eviction", o.Client, pod, func(ctx context.Context, c client.Client, obj client.Object) error {
 		return c.SubResource("eviction").Create(ctx, obj, untyped(policyv1.SchemeGroupVersion.WithKind("Eviction"), "", ""))
 	})
@@ -199,7 +202,13 @@ func TestWhatIsStillAddressedByName(t *testing.T) {
 	fails(t, o.Delete(ctx, old, client.Preconditions{UID: &old.UID}), apierrors.IsConflict)
 	fails(t, o.Patch(ctx, old, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"uid":"mine"}}`))), apierrors.IsInvalid)
 
-	// Metadata that was copied from an object that still exists.
+	// One value that serves for several names, with what the last response has left in it.
+	reused := &corev1.ConfigMap{ObjectMeta: named(o.namespace, "")}
+	for _, reused.Name = range []string{create("x").Name, create("y").Name} {
+		o.must(o.Patch(ctx, reused, client.RawPatch(types.MergePatchType, []byte(`{"data":{"a":"b"}}`))))
+	}
+
+	// Metadata that was copied from a cached object.
 	replica := read(o, "a", &corev1.ConfigMap{})
 	replica.Name = create("b").Name
 	o.must(o.Patch(ctx, replica.DeepCopy(), client.RawPatch(types.MergePatchType, []byte(`{"data":{"a":"b"}}`))))

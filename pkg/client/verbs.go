@@ -169,7 +169,7 @@ func (c *client) sendWhole(ctx context.Context, w write, body Object, uid types.
 	if err != nil {
 		return err
 	}
-	data, contentType, err := encode(w.resource, kind, withUID(body, uid))
+	data, contentType, err := encode(w.resource, kind, withUID(body, w.Subresource, uid))
 	if err != nil {
 		return fmt.Errorf("%s %s %s: %w", w.Verb, w.resource.kind.Kind, w.Key, err)
 	}
@@ -184,8 +184,8 @@ func (c *client) sendRestored(ctx context.Context, w write, obj Object, source m
 		return fmt.Errorf("update %s %s: %w", w.Kind.Kind, w.Key, err)
 	}
 	var sent []byte
-	// A schema may have come to require a field that the stored object lacks, and that the type
-	// writes. So such an object is sent again with the type's zero fields, if there are any.
+	// A schema or its rules may need a field that the stored object lacks, and that the type
+	// writes. So an invalid object is sent again with the type's zero fields, if there are any.
 	for _, fill := range [...]bool{w.Subresource == "status", true} {
 		data, failure := source.Restore(edited, fill)
 		if failure != nil {
@@ -196,7 +196,7 @@ func (c *client) sendRestored(ctx context.Context, w write, obj Object, source m
 		}
 		sent = data
 		w.request.SetHeader("Content-Type", runtime.ContentTypeJSON).Body(sent)
-		if err = c.exchange(ctx, w, w.Kind, obj); !apierrors.HasStatusCause(err, metav1.CauseTypeFieldValueRequired) {
+		if err = c.exchange(ctx, w, w.Kind, obj); !apierrors.IsInvalid(err) {
 			break
 		}
 	}
@@ -218,6 +218,8 @@ func (c *client) exchange(ctx context.Context, w write, kind schema.GroupVersion
 	if w.Verb != hooks.Create && obj.GetObjectKind().GroupVersionKind().Empty() {
 		obj.GetObjectKind().SetGroupVersionKind(stated)
 	}
-	c.remember(ctx, kind, response.Object, obj)
+	if kind == w.Kind {
+		c.remember(ctx, kind, response.Object, obj)
+	}
 	return nil
 }

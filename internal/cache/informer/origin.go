@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -25,14 +26,14 @@ type Origin struct {
 	endpoint *listwatch.Endpoint
 }
 
-// transformed has the origin of each object that a transform has altered. The same version may also
-// have been read whole, and only the object itself can tell a field that was dropped from one
-// that the program has cleared.
-var transformed tag.Table[*Origin]
+// origins has the origin of each object that was read in part: through a transform that has altered it, or into
+// a type that lacks one of its fields. The same version may also have been read whole, and only the
+// object itself can tell a field that it never had from one that the program has cleared.
+var origins tag.Table[*Origin]
 
-// tagTransformed tags the UID, which stays when a program takes over a newer version to retry a
+// tagOrigin tags the UID, which stays when a program takes over a newer version to retry a
 // write. A transform may have dropped it, though.
-func (v *View) tagTransformed(decoded runtime.Object, r *store.Record) {
+func (v *View) tagOrigin(decoded runtime.Object, r *store.Record) {
 	obj, ok := decoded.(metav1.Object)
 	partitions := v.partitions.Load().mayHold(store.Scope(r.Key()))
 	if !ok || len(partitions) == 0 || v.Type.Form() == raw.AsMetadata {
@@ -40,18 +41,17 @@ func (v *View) tagTransformed(decoded runtime.Object, r *store.Record) {
 	}
 	switch origin := (&Origin{v.Type, r, partitions[0].endpoint}); {
 	case obj.GetUID() != "":
-		obj.SetUID(types.UID(transformed.Attach(string(obj.GetUID()), origin)))
+		obj.SetUID(types.UID(origins.Attach(string(obj.GetUID()), origin)))
 	case obj.GetResourceVersion() != "":
-		obj.SetResourceVersion(transformed.Attach(obj.GetResourceVersion(), origin))
+		obj.SetResourceVersion(origins.Attach(obj.GetResourceVersion(), origin))
 	default:
-		obj.SetName(transformed.Attach(obj.GetName(), origin))
+		obj.SetName(origins.Attach(obj.GetName(), origin))
 	}
 }
 
-// TransformedFrom returns the origin of an object that a transform has altered, or of a copy
-// of one. It returns nil for any other.
-func TransformedFrom(obj metav1.Object) *Origin {
-	return transformed.Lookup(cmp.Or(string(obj.GetUID()), obj.GetResourceVersion(), obj.GetName()))
+// ReadFrom returns the origin of an object that was read in part, or of a copy of one. It returns nil for any other.
+func ReadFrom(obj metav1.Object) *Origin {
+	return origins.Lookup(cmp.Or(string(obj.GetUID()), obj.GetResourceVersion(), obj.GetName()))
 }
 
 // OriginOf returns what is cached now under a key, or nil.
@@ -78,6 +78,9 @@ func (o *Origin) Key() types.NamespacedName { return o.record.Key() }
 // Version returns the object's resourceVersion.
 func (o *Origin) Version() store.Version { return o.record.Version() }
 
+// Altered returns what a transform has changed.
+func (o *Origin) Altered() store.Altered { return o.record.Altered() }
+
 // Shown returns the object as reads give it, in JSON.
 func (o *Origin) Shown() ([]byte, error) {
 	if outcome := o.record.Outcome(); outcome != nil {
@@ -92,9 +95,9 @@ func (o *Origin) Shown() ([]byte, error) {
 	return json.Marshal(obj)
 }
 
-// Held returns the server's JSON, or nil if the record holds something else.
+// Held returns the record's JSON, which is the server's but for what is altered. It returns nil for protobuf.
 func (o *Origin) Held() []byte {
-	if o.Type.Form() != raw.AsJSON || o.record.Altered() || o.record.Outcome() != nil {
+	if o.Type.Form() != raw.AsJSON || o.record.Outcome() != nil {
 		return nil
 	}
 	buf := compress.NewBuffer()
@@ -102,5 +105,12 @@ func (o *Origin) Held() []byte {
 	return o.record.Decompress(buf).AsJSON().Data
 }
 
-// Fetch returns the JSON that the server has now, or nil if the object is gone or has left the cache's field selector.
-func (o *Origin) Fetch(ctx context.Context) ([]byte, error) { return o.endpoint.Get(ctx, o.Key()) }
+// Fetch returns the JSON that the server has now, or NotFound. It returns neither if
+// the object may only have left the cache's field selector.
+func (o *Origin) Fetch(ctx context.Context) ([]byte, error) {
+	object, err := o.endpoint.Get(ctx, o.Key())
+	if fields := o.endpoint.Fields; object == nil && err == nil && (fields == nil || fields.Empty()) {
+		err = apierrors.NewNotFound(o.endpoint.Resource.GroupResource(), o.Key().Name)
+	}
+	return object, err
+}

@@ -2,14 +2,12 @@ package informer
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"reflect"
 
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/vane/vane/internal/cache/store"
-	"github.com/vane/vane/internal/encoding/decode"
 	"github.com/vane/vane/internal/encoding/raw"
 	"github.com/vane/vane/internal/nilable"
 )
@@ -17,8 +15,8 @@ import (
 func (p *Partition) storeTransform() store.Transform {
 	switch {
 	case p.StripManagedFields:
-		return func(object raw.Object) (raw.Object, *store.Outcome, bool) {
-			return object.WithoutManagedFields(), nil, false
+		return func(object raw.Object) (raw.Object, *store.Outcome, store.Altered) {
+			return object.WithoutManagedFields(), nil, store.Nothing
 		}
 	case p.Transform != nil:
 		return p.transform
@@ -28,14 +26,14 @@ func (p *Partition) storeTransform() store.Transform {
 }
 
 // transform stores the user's result as bytes where they give it back exactly, and as it is otherwise.
-// If it differs by its managedFields at most, those are the server's bytes, which a write needs.
-func (p *Partition) transform(object raw.Object) (_ raw.Object, _ *store.Outcome, altered bool) {
+// If only the metadata differs, the rest stays as the server sent it, so that a write needn't ask for it.
+func (p *Partition) transform(object raw.Object) (raw.Object, *store.Outcome, store.Altered) {
 	t := p.inf.opts.Type
 	obj := t.New()
 	if err := t.Decode(object, obj); err != nil {
-		return object.OnlyMetadata(), &store.Outcome{Err: err}, false
+		return object.OnlyMetadata(), &store.Outcome{Err: err}, store.Anything
 	}
-	before, _ := t.Marshal(obj) // if it fails, so does Encode
+	before, _ := t.Encode(obj) // after a failure, anything counts as altered
 	p.transforming.Lock()
 	result, err := guard(p.Transform, obj)
 	p.transforming.Unlock()
@@ -43,23 +41,26 @@ func (p *Partition) transform(object raw.Object) (_ raw.Object, _ *store.Outcome
 		err = fmt.Errorf("it returned %T, not an object", result)
 	}
 	if err != nil {
-		return object.OnlyMetadata(), &store.Outcome{Err: fmt.Errorf("the cache's transform failed: %w", err)}, false
+		return object.OnlyMetadata(), &store.Outcome{Err: fmt.Errorf("the cache's transform failed: %w", err)}, store.Anything
 	}
 	if reflect.TypeOf(obj) == t.GoType() {
 		t.SetKind(obj)
 	}
-	switch encoded, err := t.Encode(obj); {
-	case errors.Is(err, decode.ErrInexact):
-		return encoded.OnlyMetadata(), &store.Outcome{Object: obj}, true
-	case err != nil:
-		return object.OnlyMetadata(), &store.Outcome{Object: obj}, true
-	case bytes.Equal(encoded.Data, before.Data):
-		return object, nil, false
-	case bytes.Equal(encoded.Data, before.WithoutManagedFields().Data):
-		return object.WithoutManagedFields(), nil, false
-	default:
-		return encoded, nil, true
+	after, err := t.Encode(obj)
+	if err != nil {
+		return object.OnlyMetadata(), &store.Outcome{Object: obj}, store.Anything
 	}
+	kept, altered := after, store.Anything
+	if metadata := after.Metadata(); object.Encoding == after.Encoding && bytes.Equal(before.WithMetadata(metadata).Data, after.Data) {
+		kept, altered = object.WithMetadata(metadata), store.Metadata
+		if bytes.Equal(before.Data, after.Data) || bytes.Equal(before.WithoutManagedFields().Data, after.Data) {
+			altered = store.Nothing
+		}
+	}
+	if !t.Gives(kept, obj) {
+		return after.OnlyMetadata(), &store.Outcome{Object: obj}, store.Anything
+	}
+	return kept, nil, altered
 }
 
 // guard calls a function of the user's, and returns its panic as an error.

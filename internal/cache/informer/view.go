@@ -138,11 +138,12 @@ func (v *View) Decode(r *store.Record) (runtime.Object, error) {
 
 // decodeInto replaces obj with a copy of the record's object.
 func (v *View) decodeInto(r *store.Record, obj runtime.Object) (err error) {
+	var partial bool
 	switch outcome := r.Outcome(); {
 	case outcome == nil:
 		buf := compress.NewBuffer()
 		object := r.Decompress(buf)
-		err = v.Type.DecodeSharing(object, buf.Origin(), obj)
+		partial, err = v.Type.DecodeSharing(object, buf.Origin(), obj)
 		buf.Release()
 	case outcome.Err != nil:
 		err = outcome.Err
@@ -152,8 +153,8 @@ func (v *View) decodeInto(r *store.Record, obj runtime.Object) (err error) {
 	if err != nil {
 		return v.reportUndecodable(r, err)
 	}
-	if r.Altered() {
-		v.tagTransformed(obj, r)
+	if partial || r.Altered() != store.Nothing {
+		v.tagOrigin(obj, r)
 	}
 	return nil
 }

@@ -67,7 +67,7 @@ type common struct {
 	encoding  raw.Encoding
 	symbols   *compactjson.Symbols
 	outcome   *Outcome
-	altered   bool
+	altered   Altered
 }
 
 func (r *Record) uid() uidHash {
@@ -106,8 +106,19 @@ func (r *Record) Version() Version {
 // Outcome returns nil for a record whose bytes are the object.
 func (r *Record) Outcome() *Outcome { return r.common.Value().outcome }
 
-// Altered reports whether a transform has changed more of the object than its managedFields.
-func (r *Record) Altered() bool { return r.common.Value().altered }
+// Altered is how much of an object a transform has changed. The rest of its bytes are the server's.
+type Altered uint8
+
+// The parts that a transform may change.
+const (
+	// Nothing also stands for the loss of the managedFields, which the server keeps in spite of a write.
+	Nothing Altered = iota
+	Metadata
+	Anything
+)
+
+// Altered returns what a transform has changed.
+func (r *Record) Altered() Altered { return r.common.Value().altered }
 
 // SameObject reports whether both records have one UID.
 func (r *Record) SameObject(other *Record) bool { return r.uid() == other.uid() }
@@ -165,8 +176,8 @@ func sameBytes(a, b *Record) bool {
 }
 
 // Transform changes an object before it is stored. It returns the bytes to store, an Outcome
-// if they don't tell all, and the record's [Record.Altered].
-type Transform func(raw.Object) (_ raw.Object, _ *Outcome, altered bool)
+// if they don't tell all, and what it has changed.
+type Transform func(raw.Object) (raw.Object, *Outcome, Altered)
 
 func keyOf(item *raw.Item) types.NamespacedName {
 	return types.NamespacedName{Namespace: string(item.Meta.Namespace), Name: string(item.Meta.Name)}

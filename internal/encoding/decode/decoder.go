@@ -22,6 +22,7 @@ type decoder struct {
 	quantities quantities
 	times      []metav1.Time // not yet handed out
 	converted  []byte
+	skipped    bool     // a member that its struct lacks
 	path       []string // after a failure: where it happened, innermost first
 }
 
@@ -39,27 +40,27 @@ func newDecoder(object raw.Object) *decoder {
 }
 
 func (d *decoder) release() {
-	d.path = nil
+	d.path, d.skipped = nil, false
 	d.shareWith(compress.Origin{})
 	decoders.Put(d)
 }
 
 // decodeJSON fills what target points to, which must be zero. If the plan meets
-// anything unexpected, Kubernetes' decoder has the last word.
-func decodeJSON(p plan, object raw.Object, origin compress.Origin, target reflect.Value) error {
+// anything unexpected, Kubernetes' decoder has the last word. partial says that the target may lack a field.
+func decodeJSON(p plan, object raw.Object, origin compress.Origin, target reflect.Value) (partial bool, _ error) {
 	d := newDecoder(object)
 	d.shareWith(origin)
 	defer d.release()
 	if p(d, refTo(target)) {
-		return nil
+		return d.skipped, nil
 	}
 	target.Elem().SetZero()
 	err := json.Unmarshal(slices.Clone(object.AsJSON().Data), target.Interface())
 	if err != nil && len(d.path) > 0 {
 		slices.Reverse(d.path)
-		return fmt.Errorf("field %s: %w", strings.TrimPrefix(strings.Join(d.path, ""), "."), err)
+		return true, fmt.Errorf("field %s: %w", strings.TrimPrefix(strings.Join(d.path, ""), "."), err)
 	}
-	return err
+	return true, err
 }
 
 // failIn notes a step of the path to a failure, and returns false.

@@ -49,7 +49,8 @@ func TestSiblingsThatShareStringsReadAsKubernetesDecodesThem(t *testing.T) {
 
 				buf, got := compress.NewBuffer(), &corev1.Pod{}
 				object.Data = compressor.Compress(uint64(seed), member, nil, data).Decompress(buf)
-				if err := errors.Join(err, pods.DecodeSharing(object, buf.Origin(), got)); err != nil {
+				_, failure := pods.DecodeSharing(object, buf.Origin(), got)
+				if err := errors.Join(err, failure); err != nil {
 					t.Fatal(err)
 				}
 				clear(buf.Origin().Object) // the result must not point into it

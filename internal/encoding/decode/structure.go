@@ -79,6 +79,7 @@ func (s *structPlan) decode(d *decoder, to ref) bool {
 		}
 		if !known {
 			d.Skip()
+			d.skipped = true
 			continue
 		}
 		// encoding/json merges a repeated member into the earlier one.

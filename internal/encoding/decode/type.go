@@ -5,7 +5,6 @@
 package decode
 
 import (
-	"errors"
 	"fmt"
 	"reflect"
 	"sync"
@@ -77,14 +76,16 @@ func (t *Type) New() runtime.Object {
 // Decode replaces into, which must be of this type, with the object, and sets its
 // kind. into shares no memory with the data. After an error, it is empty.
 func (t *Type) Decode(object raw.Object, into runtime.Object) error {
-	return t.DecodeSharing(object, compress.Origin{}, into)
+	_, err := t.DecodeSharing(object, compress.Origin{}, into)
+	return err
 }
 
 // DecodeSharing is Decode for a decompressed object, whose strings may share the memory of its origin.
-func (t *Type) DecodeSharing(object raw.Object, origin compress.Origin, into runtime.Object) (err error) {
+// partial says that its JSON was seen to have a field that the type lacks.
+func (t *Type) DecodeSharing(object raw.Object, origin compress.Origin, into runtime.Object) (partial bool, err error) {
 	target := reflect.ValueOf(into)
 	if target.Type() != t.goType {
-		return fmt.Errorf("got a %T where a %s was expected", into, t.goType)
+		return false, fmt.Errorf("got a %T where a %s was expected", into, t.goType)
 	}
 	defer func() {
 		if r := recover(); r != nil {
@@ -104,12 +105,12 @@ func (t *Type) DecodeSharing(object raw.Object, origin compress.Origin, into run
 	case isUnstructured:
 		u.Object, err = decodeUnstructured(object)
 	default:
-		err = decodeJSON(t.plan(), object, origin, target)
+		partial, err = decodeJSON(t.plan(), object, origin, target)
 	}
 	if err == nil {
 		t.SetKind(into)
 	}
-	return err
+	return partial, err
 }
 
 // SetKind sets the object's apiVersion and kind.
@@ -157,37 +158,27 @@ func ObjectMeta(object raw.Object, into *metav1.ObjectMeta) error {
 		return decodeProto(objectMetaProtoPlan, object.Metadata(), compress.Origin{}, reflect.ValueOf(into))
 	}
 	var partial metav1.PartialObjectMetadata
-	err := decodeJSON(partialObjectPlan, object, compress.Origin{}, reflect.ValueOf(&partial))
+	_, err := decodeJSON(partialObjectPlan, object, compress.Origin{}, reflect.ValueOf(&partial))
 	*into = partial.ObjectMeta
 	return err
 }
 
-// ErrInexact says that decoding the bytes would not give the object back.
-var ErrInexact = errors.New("the object doesn't survive encoding")
-
-// Encode returns the bytes of obj, whose kind must be set. If they lose something of
-// it, as with a field tagged `json:"-"`, it returns them together with ErrInexact.
-func (t *Type) Encode(obj runtime.Object) (raw.Object, error) {
-	if reflect.TypeOf(obj) != t.goType {
-		return raw.Object{}, fmt.Errorf("got a %T where a %s was expected", obj, t.goType)
-	}
-	object, err := t.Marshal(obj)
-	if err != nil {
-		return raw.Object{}, err
-	}
-	if again := t.New(); t.Decode(object, again) != nil || !reflect.DeepEqual(obj, again) {
-		return object, ErrInexact
-	}
-	return object, nil
-}
-
-// Marshal is Encode without its checks.
-func (t *Type) Marshal(obj runtime.Object) (object raw.Object, err error) {
-	if t.form == raw.AsJSON {
+// Encode returns the bytes of obj, whose kind must be set. They may lose something of it: see [Type.Gives].
+func (t *Type) Encode(obj runtime.Object) (object raw.Object, err error) {
+	switch {
+	case reflect.TypeOf(obj) != t.goType:
+		err = fmt.Errorf("got a %T where a %s was expected", obj, t.goType)
+	case t.form == raw.AsJSON:
 		object.Data, err = json.Marshal(obj)
-	} else {
+	default:
 		object.Encoding = raw.Protobuf
 		object.Data, err = obj.(protokinds.Message).Marshal()
 	}
 	return object, err
+}
+
+// Gives reports whether object decodes to exactly obj. Its own encoding doesn't if it has a field tagged `json:"-"`.
+func (t *Type) Gives(object raw.Object, obj runtime.Object) bool {
+	again := t.New()
+	return t.Decode(object, again) == nil && reflect.DeepEqual(obj, again)
 }

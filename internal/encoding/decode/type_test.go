@@ -176,11 +176,11 @@ func TestEncodeSaysWhenBytesLoseSomething(t *testing.T) {
 	pods := For(corev1.SchemeGroupVersion.WithKind("Pod"), &corev1.Pod{})
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "a"}}
 	pods.SetKind(pod)
-	if _, err := pods.Encode(pod); err != nil {
+	if encoded, err := pods.Encode(pod); err != nil || !pods.Gives(encoded, pod) {
 		t.Errorf("a plain Pod: %v", err)
 	}
 	pod.CreationTimestamp = metav1.Unix(1, 500)
-	if _, err := pods.Encode(pod); !errors.Is(err, ErrInexact) {
+	if encoded, err := pods.Encode(pod); err != nil || pods.Gives(encoded, pod) {
 		t.Errorf("a time with nanoseconds: %v", err)
 	}
 }

@@ -49,7 +49,7 @@ func (c *carrier) write(m member, original, before, after value) {
 		c.copy(original)
 	case after.is('{') && (original.is('{') || isMissing(original)):
 		c.writeObject(m.goType, original.object(), before.object(), after.object())
-	case after.is('[') && original.is('['):
+	case after.is('[') && (original.is('[') || c.Transformed && isMissing(original)):
 		c.writeList(m, original.items(), before.items(), after.items())
 	case untouched:
 		c.copy(original)
@@ -85,7 +85,7 @@ func (c *carrier) writeUnseen(t reflect.Type, key, original, before, after value
 	c.key(key)
 	empty := len(c.out) + len("{}")
 	switch {
-	case isMissing(before):
+	case !before.exists(), before.same(after):
 		c.copy(original)
 		return
 	case original.is('{') && OnlyEmptied(t, string(key.text())):
@@ -112,7 +112,7 @@ func (c *carrier) writeList(m member, original, before, after []value) {
 		clear(hidden)
 	}
 	sources := matchIdentical(before, after)
-	// An edit may add an item that is there already, but hidden.
+	// An edit may add an item that is there already, but hidden. It has then stated all of it.
 	found := newMatching(len(original), len(after))
 	for to, from := range sources {
 		if from != unmatched && places[from] != unmatched {
@@ -147,7 +147,11 @@ func (c *carrier) writeList(m member, original, before, after []value) {
 		switch at := found.source[to]; {
 		case at != unmatched:
 			c.separate()
-			c.write(member{goType: itemType(m.goType)}, original[at], old, edited)
+			if hidden[at] {
+				c.copy(edited)
+			} else {
+				c.write(member{goType: itemType(m.goType)}, original[at], old, edited)
+			}
 			writeHiddenFrom(at + 1)
 		case !old.same(edited): // or else the transform has added it
 			c.separate()

@@ -9,6 +9,7 @@ import (
 )
 
 type carried struct {
+	Meta    struct{}           `json:"metadata,omitzero"`
 	Count   int                `json:"count"`
 	Inner   carriedItem        `json:"inner,omitzero"`
 	Pointer *carriedItem       `json:"pointer,omitempty"`
@@ -20,8 +21,9 @@ type carried struct {
 }
 
 type carriedItem struct {
-	Name string `json:"name,omitempty"`
-	Port int    `json:"port"`
+	Name string             `json:"name,omitempty"`
+	Port int                `json:"port"`
+	More struct{ Port int } `json:"more,omitzero"`
 }
 
 func meaning(t *testing.T, text []byte) (value any) {
@@ -39,16 +41,32 @@ func TestCarry(t *testing.T) {
 		original, before, after, want string
 		transformed, fill             bool
 	}{
-		"a zero field stays absent":   {original: `{}`, before: `{count:0}`, after: `{count:0,args:[]}`, want: `{args:[]}`},
-		"unless it is to be filled":   {original: `{x:1}`, before: `{count:0,map:null}`, after: `{count:0,map:null}`, want: `{x:1,count:0}`, fill: true},
-		"or its struct is new":        {original: `{}`, before: `{inner:{port:0}}`, after: `{inner:{name:a,port:0}}`, want: `{inner:{name:a,port:0}}`},
-		"a pointer is removed whole":  {original: `{pointer:{port:1,x:1}}`, before: `{pointer:{port:1}}`, after: `{}`, want: `{}`},
-		"so is a map's entry":         {original: `{byName:{a:{count:1,x:1}}}`, before: `{byName:{a:{count:1}}}`, after: `{}`, want: `{}`},
-		"a struct is only emptied":    {original: `{inner:{port:1,x:1}}`, before: `{inner:{port:1}}`, after: `{}`, want: `{inner:{x:1}}`},
-		"so is a map":                 {original: `{map:{a:b,c:d}}`, before: `{map:{a:b}}`, after: `{map:null}`, want: `{map:{c:d}}`},
-		"a map with nothing left":     {original: `{map:{a:b}}`, before: `{map:{a:b}}`, after: `{map:null}`, want: `{map:null}`},
-		"a replaced item passes none": {original: `{items:[{name:a,port:1,x:1}]}`, before: `{items:[{name:a,port:1}]}`, after: `{items:[{name:b,port:2}]}`, want: `{items:[{name:b,port:2}]}`},
-		"a renamed one keeps all":     {original: `{items:[{name:a,port:1,x:1}]}`, before: `{items:[{name:a,port:1}]}`, after: `{items:[{name:b,port:1}]}`, want: `{items:[{name:b,port:1,x:1}]}`},
+		"a zero field stays absent":  {original: `{}`, before: `{count:0}`, after: `{count:0,args:[]}`, want: `{args:[]}`},
+		"unless it is to be filled":  {original: `{x:1}`, before: `{count:0,map:null}`, after: `{count:0,map:null}`, want: `{x:1,count:0}`, fill: true},
+		"or its struct is new":       {original: `{}`, before: `{inner:{port:0}}`, after: `{inner:{name:a,port:0}}`, want: `{inner:{name:a,port:0}}`},
+		"a pointer is removed whole": {original: `{pointer:{port:1,x:1}}`, before: `{pointer:{port:1}}`, after: `{}`, want: `{}`},
+		"so is a map's entry":        {original: `{byName:{a:{count:1,x:1}}}`, before: `{byName:{a:{count:1}}}`, after: `{}`, want: `{}`},
+		"a spec is only emptied":     {original: `{inner:{port:1,x:1}}`, before: `{inner:{port:1}}`, after: `{}`, want: `{inner:{x:1}}`},
+		"but not a nested one":       {original: `{inner:{more:{port:1,x:1}}}`, before: `{inner:{more:{port:1}}}`, after: `{inner:{}}`, want: `{inner:{}}`},
+		"a null can be removed":      {original: `{raw:{a:null}}`, before: `{raw:{a:null}}`, after: `{raw:{}}`, want: `{raw:{}}`},
+		"an item with nothing in common is new": {
+			original: `{items:[{host:a,port:1,x:1}]}`, before: `{items:[{host:a,port:1}]}`,
+			after: `{items:[{host:b,port:2}]}`, want: `{items:[{host:b,port:2}]}`,
+		},
+		"so is one that is half alike and elsewhere": {
+			original: `{items:[{host:a,port:1,x:1},{host:k}]}`, before: `{items:[{host:a,port:1},{host:k}]}`,
+			after: `{items:[{host:k},{host:b,port:1}]}`, want: `{items:[{host:k},{host:b,port:1}]}`,
+		},
+		"an item with one value is edited": {original: `{items:[{port:1,x:1}]}`, before: `{items:[{port:1}]}`, after: `{items:[{port:2}]}`, want: `{items:[{port:2,x:1}]}`},
+		"items of one name go by their values": {
+			original: `{items:[{name:a,path:p,x:1},{name:a,path:q,x:2}]}`, before: `{items:[{name:a,path:p},{name:a,path:q}]}`,
+			after: `{items:[{name:a,path:q,port:1}]}`, want: `{items:[{name:a,path:q,port:1,x:2}]}`,
+		},
+		"an added item stays out of a new list": {original: `{}`, before: `{args:[t]}`, after: `{args:[t,a]}`, want: `{args:[a]}`, transformed: true},
+		"a map is only emptied":                 {original: `{map:{a:b,c:d}}`, before: `{map:{a:b}}`, after: `{map:null}`, want: `{map:{c:d}}`},
+		"a map with nothing left":               {original: `{map:{a:b}}`, before: `{map:{a:b}}`, after: `{map:null}`, want: `{map:null}`},
+		"a replaced item passes none":           {original: `{items:[{name:a,port:1,x:1}]}`, before: `{items:[{name:a,port:1}]}`, after: `{items:[{name:b,port:2}]}`, want: `{items:[{name:b,port:2}]}`},
+		"a renamed one keeps all":               {original: `{items:[{name:a,port:1,x:1}]}`, before: `{items:[{name:a,port:1}]}`, after: `{items:[{name:b,port:1}]}`, want: `{items:[{name:b,port:1,x:1}]}`},
 		"conditions go by type": {
 			original: `{items:[{type:a,status:n,x:1},{type:b,status:n,x:2}]}`, before: `{items:[{type:a,status:n},{type:b,status:n}]}`,
 			after: `{items:[{type:b,status:y},{type:c,status:n}]}`, want: `{items:[{type:b,status:y,x:2},{type:c,status:n}]}`,
@@ -62,7 +80,7 @@ func TestCarry(t *testing.T) {
 		"a hidden set is added to": {original: `{set:[a,b]}`, before: `{}`, after: `{set:[b,c]}`, want: `{set:[a,b,c]}`, transformed: true},
 		"so are hidden named items": {
 			original: `{items:[{name:a,port:1},{name:b,port:1,x:1}]}`, before: `{}`, after: `{items:[{name:b,port:2}]}`,
-			want: `{items:[{name:a,port:1},{name:b,port:2,x:1}]}`, transformed: true,
+			want: `{items:[{name:a,port:1},{name:b,port:2}]}`, transformed: true,
 		},
 		"another hidden list is set": {original: `{args:[a,b]}`, before: `{}`, after: `{args:[c]}`, want: `{args:[c]}`, transformed: true},
 	} {

@@ -23,24 +23,62 @@ const (
 // from, or unmatched. An item's unknown fields follow it by this, when the edit inserts,
 // removes or reorders. Go values have no identity, so it goes by similarity.
 func match(before, after []value) []int {
-	m := matchByKey(before, after, name)
-	m.pairTheRest(before, after)
-	return m.source
-}
-
-// matchIdentical is match for an edit that may replace items, which a defaulter doesn't: two
-// with different identities are one only if it has kept its place and all its other values.
-func matchIdentical(before, after []value) []int {
-	m := matchByKey(before, after, identity)
-	m.apart = func(from, to int) bool {
-		old, edited := identity(before[from]), identity(after[to])
-		return old.exists() && edited.exists() && (from != to || !onlyRenamed(before[from], after[to]))
+	m := matchByContent(before, after)
+	m.pairByKey(before, after, name)
+	m.pairBySimilarity(before, after)
+	// An item that changed beyond recognition but kept its place.
+	for i := range min(len(before), len(after)) {
+		m.pair(i, i)
 	}
-	m.pairTheRest(before, after)
 	return m.source
 }
 
-func matchByKey(before, after []value, key func(item value) value) *matching {
+// matchIdentical is match for an edit that may replace items, which a defaulter doesn't. An item is
+// taken for another with a different identity, or with few of its values, only in the same place.
+func matchIdentical(before, after []value) []int {
+	m := matchByContent(before, after)
+	// Where several items have one name, as volume mounts may, their other values come first.
+	count := map[uint64]int{}
+	for _, item := range before {
+		if id := identity(item); id.exists() {
+			count[id.hash()]++
+		}
+	}
+	m.pairByKey(before, after, func(item value) value {
+		if id := identity(item); id.exists() && count[id.hash()] == 1 {
+			return id
+		}
+		return value{}
+	})
+	oldGaps, newGaps := gaps(m.taken, func(taken bool) bool { return taken }), gaps(m.source, func(from int) bool { return from != unmatched })
+	m.apart = func(from, to int) bool {
+		if old, edited := identity(before[from]), identity(after[to]); old.exists() && edited.exists() {
+			return !old.same(edited)
+		}
+		// An item that has also passed another must have kept most of its values.
+		return oldGaps[from] != newGaps[to] && similarity(before[from], after[to], similarityDepth) <= 0
+	}
+	m.pairBySimilarity(before, after)
+	m.pairByKey(before, after, identity)
+	m.apart = func(from, to int) bool { return !editedInPlace(before[from], after[to]) }
+	for i := range min(len(before), len(after)) {
+		m.pair(i, i)
+	}
+	return m.source
+}
+
+// gaps returns, for each item, how many paired ones precede it.
+func gaps[T any](items []T, paired func(T) bool) []int {
+	counts := make([]int, len(items))
+	for i := 1; i < len(items); i++ {
+		if counts[i] = counts[i-1]; paired(items[i-1]) {
+			counts[i]++
+		}
+	}
+	return counts
+}
+
+func matchByContent(before, after []value) *matching {
 	m := newMatching(len(before), len(after))
 	if len(before) == len(after) {
 		for i := range after {
@@ -50,16 +88,7 @@ func matchByKey(before, after []value, key func(item value) value) *matching {
 		}
 	}
 	m.pairByKey(before, after, content)
-	m.pairByKey(before, after, key)
 	return m
-}
-
-func (m *matching) pairTheRest(before, after []value) {
-	m.pairBySimilarity(before, after)
-	// An item that changed beyond recognition but kept its place.
-	for i := range min(len(before), len(after)) {
-		m.pair(i, i)
-	}
 }
 
 type matching struct {
@@ -137,16 +166,15 @@ func textOf(item value, quoted string) value {
 	return value{}
 }
 
-// onlyRenamed reports whether an item has values beside its name, and has kept them all.
-func onlyRenamed(old, edited value) (kept bool) {
-	id, fields := name(old), edited.object()
-	for key, field := range old.members() {
-		if field != id && !field.same(fields.get(key)) {
-			return false
-		}
-		kept = kept || field != id && !isZero(field)
+// editedInPlace reports whether an item has become the one in its place, and was not replaced by it. If it was
+// renamed, it must have other values, and have kept them all. Any other must have kept a value, unless it had only one.
+func editedInPlace(old, edited value) bool {
+	values := similarity(old, old, similarityDepth)
+	kept := (values + similarity(old, edited, similarityDepth)) / 2
+	if hasIdentity(old) && hasIdentity(edited) {
+		return name(old).exists() && kept > 0 && kept == values-1
 	}
-	return kept
+	return kept > 0 || values <= 1
 }
 
 // pairBySimilarity joins items that kept at least half of their values: the most alike

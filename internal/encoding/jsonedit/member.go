@@ -21,11 +21,12 @@ var structs sync.Map
 // MemberType returns the Go type of what t has under a key, or nil if t doesn't say.
 func MemberType(t reflect.Type, key string) reflect.Type { return memberNamed(t, []byte(key)).goType }
 
-// OnlyEmptied reports whether an object that the encoder has left out under a key has merely lost its
-// members. That holds for a field that is a map or a struct. A pointer, or a map's entry, is removed.
+// OnlyEmptied reports whether an object that the encoder has left out under a key has merely lost its members.
+// That holds for a field that is a map, and for a spec or a status. Any other struct, or a map's entry, was removed.
 func OnlyEmptied(t reflect.Type, key string) bool {
 	inner := MemberType(t, key)
-	return kindOf(t) == reflect.Struct && inner != nil && (inner.Kind() == reflect.Map || inner.Kind() == reflect.Struct)
+	return kindOf(t) == reflect.Struct && inner != nil &&
+		(inner.Kind() == reflect.Map || inner.Kind() == reflect.Struct && MemberType(t, "metadata") != nil)
 }
 
 // MergesItems reports whether a strategic merge takes the list under a key item by item.

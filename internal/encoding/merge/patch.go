@@ -79,6 +79,7 @@ func (p Patch) Fit(source Source) (*Fitted, error) {
 	if err != nil {
 		return nil, err
 	}
+	pruneLists(changes)
 	source.Stored, source.Shown = only(changes, source.Stored), only(changes, source.Shown)
 	var restored []byte
 	if p.Edited != nil && source.Type != nil && replacesOutsideMetadata(changes) {

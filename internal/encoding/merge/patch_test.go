@@ -21,7 +21,7 @@ func randomTree(r *rand.Rand, depth int, nulls bool) tree {
 		case choice == 3 && nulls:
 			t[key] = nil
 		case choice == 4:
-			t[key] = []any{"<", r.IntN(2)}
+			t[key] = []any{"<", randomTree(r, 0, nulls)}
 		default:
 			t[key] = r.IntN(2)
 		}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -38,6 +39,26 @@ func only(changes tree, document []byte) []byte {
 		}
 	}
 	return append(bytes.TrimSuffix(kept, []byte{','}), '}')
+}
+
+// pruneLists removes the null members of the objects in a patch's lists, as merging it would.
+func pruneLists(changes tree) {
+	for _, change := range changes {
+		pruneLists(asTree(change))
+		for _, item := range asList(change) {
+			pruneNulls(item)
+		}
+	}
+}
+
+func pruneNulls(value any) {
+	maps.DeleteFunc(asTree(value), func(_ string, member any) bool {
+		pruneNulls(member)
+		return member == nil
+	})
+	for _, item := range asList(value) {
+		pruneNulls(item)
+	}
 }
 
 func asTree(value any) tree {

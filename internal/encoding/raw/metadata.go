@@ -17,23 +17,28 @@ func (o Object) OnlyMetadata() Object {
 	return Object{Encoding: JSON, Data: slices.Concat([]byte(`{"metadata":`), o.Metadata(), []byte(`}`))}
 }
 
+// WithMetadata returns the object with another encoded ObjectMeta, in the same encoding.
+func (o Object) WithMetadata(metadata []byte) Object {
+	if o.Encoding == Protobuf {
+		return Object{Encoding: Protobuf, Data: appendExcept(appendMetadata(make([]byte, 0, len(o.Data)), metadata), o.Data, objectMetadata)}
+	}
+	c, found := jsonMember(o.Data, "metadata")
+	if !found {
+		return o
+	}
+	c.Peek()
+	start := c.Offset()
+	c.Value()
+	return Object{Encoding: JSON, Data: slices.Concat(o.Data[:start], metadata, o.Data[c.Offset():])}
+}
+
 // WithoutManagedFields returns the object with metadata.managedFields cut out.
 func (o Object) WithoutManagedFields() Object {
 	metadata := o.Metadata()
 	if o.Encoding == Protobuf {
-		kept := appendMetadata(make([]byte, 0, len(o.Data)), appendExcept(nil, metadata, metaManagedFields))
-		return Object{Encoding: Protobuf, Data: appendExcept(kept, o.Data, objectMetadata)}
+		return o.WithMetadata(appendExcept(nil, metadata, metaManagedFields))
 	}
-	outer, found := jsonMember(o.Data, "metadata")
-	if !found {
-		return o
-	}
-	outer.Peek()
-	kept := append(make([]byte, 0, len(o.Data)), o.Data[:outer.Offset()]...)
-	outer.Value()
-
-	kept = append(kept, '{')
-	c := jsonscan.At(metadata)
+	kept, c := append(make([]byte, 0, 512), '{'), jsonscan.At(metadata)
 	for c.Expect('{'); c.More('}'); {
 		start := c.Offset()
 		if key, _ := c.Key(), c.Value(); string(key) != "managedFields" {
@@ -46,7 +51,7 @@ func (o Object) WithoutManagedFields() Object {
 	if c.Failed() {
 		return o
 	}
-	return Object{Encoding: JSON, Data: append(append(kept, '}'), o.Data[outer.Offset():]...)}
+	return o.WithMetadata(append(kept, '}'))
 }
 
 func appendMetadata(dst, metadata []byte) []byte {
