@@ -156,7 +156,7 @@ func TestAnUnstructuredValueIsWholeUnlessItWasConverted(t *testing.T) {
 }
 
 func TestATransformOfTheMetadataCostsOtherWritesNoRequest(t *testing.T) {
-	o := newOperator(t, operatorOptions{verbs: []string{"update", "patch"}, transform: func(obj client.Object) { obj.SetAnnotations(nil) }})
+	o := newOperator(t, operatorOptions{verbs: []string{"update", "patch"}, transform: func(obj client.Object) { delete(obj.GetAnnotations(), "large") }})
 	o.store("v", `"metadata":{"annotations":{"large":"text"}},"spec":{"doors":[],"retention":"90d"}`)
 	for _, write := range []struct {
 		costs string

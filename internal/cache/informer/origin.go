@@ -95,9 +95,9 @@ func (o *Origin) Shown() ([]byte, error) {
 	return json.Marshal(obj)
 }
 
-// Held returns the record's JSON, which is the server's but for what is altered. It returns nil for protobuf.
+// Held returns the record's JSON, which is the server's but for altered metadata. It returns nil for any other record.
 func (o *Origin) Held() []byte {
-	if o.Type.Form() != raw.AsJSON || o.record.Outcome() != nil {
+	if o.Type.Form() != raw.AsJSON || o.Altered() == store.Anything {
 		return nil
 	}
 	buf := compress.NewBuffer()

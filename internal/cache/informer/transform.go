@@ -57,10 +57,13 @@ func (p *Partition) transform(object raw.Object) (raw.Object, *store.Outcome, st
 			altered = store.Nothing
 		}
 	}
-	if !t.Gives(kept, obj) {
-		return after.OnlyMetadata(), &store.Outcome{Object: obj}, store.Anything
+	if t.Gives(kept, obj) {
+		return kept, nil, altered
 	}
-	return kept, nil, altered
+	if altered == store.Anything {
+		kept = kept.OnlyMetadata()
+	}
+	return kept, &store.Outcome{Object: obj}, altered
 }
 
 // guard calls a function of the user's, and returns its panic as an error.

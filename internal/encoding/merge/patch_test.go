@@ -63,6 +63,7 @@ func TestAJSONPatchEqualsItsMergePatch(t *testing.T) {
 			want, _ := jsonpatch.MergePatch(document, body)
 			gotTree, _ := parse(got)
 			wantTree, _ := parse(want)
+			pruneNulls(wantTree) // which the library forgets where a list replaces an object
 			if err != nil || !reflect.DeepEqual(gotTree, wantTree) {
 				t.Fatalf("%s as %s turns %s into %s, %v, want %s", body, text, document, got, err, want)
 			}
