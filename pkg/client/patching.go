@@ -1,7 +1,6 @@
 package client
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -17,7 +16,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/vane/vane/internal/backoff"
 	"github.com/vane/vane/internal/cache/store"
@@ -28,24 +26,16 @@ import (
 const (
 	// maxFittings is how often a patch is fitted to an object whose lists others keep changing.
 	maxFittings = 30
-	// maxPins is how often a version is required only to prove a UID. On an object that is busier
-	// than that, the read just before the patch must be proof enough.
-	maxPins = 4
-	// maxSteps is the server's limit for a JSON patch.
-	maxSteps = 10_000
+	// maxVersionGuards is how often a version is required only to prove a UID. On an object that is
+	// busier than that, the read just before the patch must be proof enough.
+	maxVersionGuards = 4
 )
 
 var refitDelay = backoff.Doubling{First: time.Millisecond, Limit: 100 * time.Millisecond}
 
 // patching sends one patch so that it changes what the program has changed, on the object that it
-// read. Most go out as they are, with the UID added. The others are right only for the object as the
-// client knows it, and say so. If that fails, the client reads the object and fits them again:
-//
-//	the patch                                         goes out as
-//	replaces a list, or empties a map, of which the   a JSON patch that tests those values
-//	  program may not have seen all
-//	is for a subresource that ignores the UID         a JSON patch that tests the UID, or if it is
-//	                                                    no merge patch, pinned to a version
+// read. Most go out as they are, with the UID added. The others fit only the object as the client
+// knows it, and get a [guard]. If that fails, the client reads the object and fits them again.
 type patching struct {
 	client   *client
 	write    write // with the patch as the program gave it
@@ -57,14 +47,6 @@ type patching struct {
 
 	source source
 	patch  merge.Patch
-}
-
-// request is a patch as it goes out.
-type request struct {
-	patchType types.PatchType
-	body      []byte
-	// fitted says that it has conditions of the client's, which may fail. pinned says that one is a version.
-	fitted, pinned bool
 }
 
 func (p *patching) run(ctx context.Context) error {
@@ -92,8 +74,8 @@ func (p *patching) run(ctx context.Context) error {
 
 func (p *patching) send(r request) error {
 	w := p.write
-	w.tentative = r.fitted
-	if r.pinned {
+	w.guarded = r.guard != unguarded
+	if r.guard == byVersion {
 		w.SentVersion = patchCondition(r.patchType, r.body)
 	}
 	w.request = w.resource.object(http.MethodPatch, w.Key, w.Subresource, p.params).
@@ -160,8 +142,9 @@ func (p *patching) sendUntilItFits(ctx context.Context, uid types.UID) error {
 			return err
 		}
 	}
-	for attempt, pin := 0, false; attempt < maxFittings; attempt++ {
-		r, err := p.fit(uid, pin, attempt < maxPins)
+	preferred := byTests
+	for attempt := range maxFittings {
+		r, err := p.fit(uid, preferred, p.needsProof(uid) && (attempt < maxVersionGuards || w.PatchType == types.MergePatchType))
 		if err != nil {
 			return fmt.Errorf("patch %s %s: %w", w.Kind.Kind, w.Key, err)
 		}
@@ -169,18 +152,21 @@ func (p *patching) sendUntilItFits(ctx context.Context, uid types.UID) error {
 		switch {
 		case !failedCondition(refusal), refusesUID(refusal, uid):
 			return refusal
-		case !r.fitted || !r.pinned && apierrors.IsConflict(refusal):
+		case !r.guard.mayHaveCaused(refusal):
 			return p.explain(ctx, uid, refusal)
 		case attempt > 1 && !backoff.Sleep(ctx, wait.Jitter(refitDelay.Delay(attempt), 1)):
 			return ctx.Err()
 		}
 		fittedTo := p.version()
-		if err := p.readAgain(ctx, uid); err != nil {
+		switch err := p.readAgain(ctx, uid); {
+		case err != nil:
 			return err
-		}
-		// If the object hasn't changed, the server had a reason of its own. A merge patch may do better than a JSON patch.
-		if pin = p.version() == fittedTo; pin && r.pinned {
-			return refusal
+		case p.version() != fittedTo:
+			preferred = byTests
+		case r.guard == byTests:
+			preferred = byVersion // The guess was wrong, or the server can't follow the JSON patch.
+		default:
+			return refusal // The version was right, so the cause is another, such as a field's owner.
 		}
 	}
 	return apierrors.NewConflict(w.resource.mapping.Resource.GroupResource(), w.Key.Name,
@@ -204,77 +190,6 @@ func (p *patching) readAgain(ctx context.Context, uid types.UID) (err error) {
 		return errOtherObject
 	}
 	return err
-}
-
-func (p *patching) version() string { return string(metadataOf(p.source.Stored).ResourceVersion) }
-
-// fit returns the request for the object as it is known now. With pin, that is no JSON patch of the client's.
-func (p *patching) fit(uid types.UID, pin, mayPinForUID bool) (r request, err error) {
-	r = request{patchType: p.write.PatchType, body: p.write.PatchBody}
-	needsProof := p.needsProof(uid)
-	r.pinned = needsProof && mayPinForUID
-	switch r.patchType {
-	case types.JSONPatchType:
-		r.pinned = false
-		if guarded, err := merge.TestingUID(r.body, uid); err == nil && uid != "" {
-			r.body = guarded
-		}
-		return r, nil
-	case types.MergePatchType:
-		if p.source.Stored == nil || !json.Valid(r.body) || bytes.TrimSpace(r.body)[0] != '{' {
-			break
-		}
-		fitted, err := p.patch.Fit(p.source.Source)
-		if err != nil {
-			return r, err
-		}
-		conditional := fitted.Conditional() && p.write.SentVersion == "" // a version is condition enough
-		if (conditional || needsProof) && !pin {
-			if steps, n, err := fitted.JSONPatch(uid); n <= maxSteps {
-				return request{patchType: types.JSONPatchType, body: steps, fitted: true}, err
-			}
-		}
-		r.pinned = r.pinned || conditional
-		if r.body, err = fitted.MergePatch(); err != nil {
-			return r, err
-		}
-	case types.StrategicMergePatchType:
-		if p.patch.Base == nil {
-			break
-		}
-		if r.body, err = p.patch.Strategic(p.source.Source); err == nil && p.write.SentVersion != "" {
-			r.body, err = merge.WithMetadata(r.body, "resourceVersion", p.write.SentVersion)
-		}
-		if err != nil {
-			return r, err
-		}
-	case types.ApplyPatchType:
-		if p.write.Subresource == "" {
-			return r, nil // It may create the object, unless it states a UID itself.
-		}
-		if converted, err := yaml.ToJSON(r.body); err == nil && uid != "" {
-			r.body, r.pinned = converted, r.pinned && patchCondition(r.patchType, converted) == ""
-		}
-	default:
-		return request{patchType: r.patchType, body: r.body}, nil
-	}
-	return r.addressed(uid, p.version()), nil
-}
-
-// addressed adds the UID and, if r is pinned, the version. A body that is no JSON object is left for the server to refuse.
-func (r request) addressed(uid types.UID, version string) request {
-	body, err := r.body, error(nil)
-	r.pinned = r.pinned && version != ""
-	if uid != "" {
-		body, err = merge.WithMetadata(body, "uid", string(uid))
-	}
-	if err == nil && r.pinned {
-		body, err = merge.WithMetadata(body, "resourceVersion", version)
-	}
-	if err != nil {
-		return request{patchType: r.patchType, body: r.body}
-	}
-	return request{patchType: r.patchType, body: body, fitted: r.pinned, pinned: r.pinned}
 }
 
 // failedCondition reports whether a version was outdated, or a step of a JSON patch has failed.

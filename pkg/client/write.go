@@ -21,8 +21,8 @@ type write struct {
 	dryRun   []string
 	// skipOwnWrites is the call's DisableReadYourWritesConsistency.
 	skipOwnWrites bool
-	// tentative says that the client has put conditions on it, and will try again if they fail.
-	tentative bool
+	// guarded says that the client has put conditions on it, and will try again if they fail.
+	guarded bool
 }
 
 // commit sends w, reports its outcome, and returns the body of the response. Every write
@@ -47,7 +47,7 @@ func (c *client) commit(ctx context.Context, w write) (raw.Body, error) {
 	response := c.send(tries.into(ctx), string(w.Verb), w.resource, w.request)
 	response.Repeated = tries.repeated
 	body, results := w.Finish(response)
-	if run := hooks.RunFrom(ctx); run != nil && len(w.dryRun) == 0 && (!w.tentative || !failedCondition(w.Err)) {
+	if run := hooks.RunFrom(ctx); run != nil && len(w.dryRun) == 0 && (!w.guarded || !failedCondition(w.Err)) {
 		run.Wrote(w.Write)
 	}
 	return body, blameFence(ctx, w.Err)
