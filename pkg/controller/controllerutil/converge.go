@@ -3,6 +3,7 @@ package controllerutil
 import (
 	"context"
 	"fmt"
+	"reflect"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -39,6 +40,7 @@ const (
 //
 // A status subresource is written only for an object that is new or has no status yet,
 // and only if the account may. If that fails, the result still tells of the first write.
+// A status that obj has only as a copy of another object is left out.
 //
 // An object that a selector keeps out of the cache is updated too, and gets that selector's
 // labels back, if it has an owner that f gives it and no other controller. For any other,
@@ -56,7 +58,7 @@ func CreateOrUpdate(ctx context.Context, c client.Client, obj client.Object, f M
 	if err := c.Update(ctx, obj); err != nil {
 		return result, err
 	}
-	if conditional && e.anyChangeIn(obj) || e.tookEffect(c, obj) {
+	if conditional && e.anyChangeIn(obj) || e.tookEffect(obj) {
 		result = OperationResultUpdated
 	}
 	if !hasNoStatus(obj) {
@@ -92,11 +94,11 @@ func CreateOrPatch(ctx context.Context, c client.Client, obj client.Object, f Mu
 		if err := c.Patch(ctx, obj, client.MergeFrom(before)); err != nil {
 			return result, err
 		}
-		mainChanged = main.tookEffect(c, obj)
+		mainChanged = main.tookEffect(obj)
 		if before, err = status.replayOn(obj); before != nil {
 			statusChanged, err = writeStatus(ctx, c, before, obj, patchStatus)
 		} else if err == nil {
-			statusChanged = status.tookEffect(c, obj)
+			statusChanged = status.tookEffect(obj)
 		}
 	case !status.isEmpty():
 		statusChanged, err = patchOnlyStatus(ctx, c, status, obj)
@@ -121,10 +123,7 @@ func createOrMutate(ctx context.Context, c client.Client, obj client.Object, f M
 	case !apierrors.IsNotFound(err):
 		return nil, OperationResultNone, err
 	}
-	if err := mutate(obj, f); err != nil {
-		return nil, OperationResultNone, err
-	}
-	wanted, err := contentOf(obj)
+	wanted, err := mutateNew(obj, f)
 	if err != nil {
 		return nil, OperationResultNone, err
 	}
@@ -135,12 +134,31 @@ func createOrMutate(ctx context.Context, c client.Client, obj client.Object, f M
 		}
 		return mutateStored(obj, func() error { relabel(); return mutate(obj, f) })
 	}
-	_, err = storeFirstStatus(ctx, c, obj, wanted.status(), usual, other)
+	_, err = storeFirstStatus(ctx, c, obj, wanted, usual, other)
 	if apierrors.IsForbidden(err) {
 		log.FromContext(ctx).Info("Warning: the status of a new object was not stored", "object", nameOf(obj), "cause", err.Error())
 		err = nil
 	}
 	return nil, OperationResultCreated, err
+}
+
+// mutateNew returns the status that obj is to start with. A copy of a stored object has that object's,
+// which counts only if f changes it: the copy of a finished Job has yet to run.
+func mutateNew(obj client.Object, f MutateFn) (status content, err error) {
+	var copied content
+	if !obj.GetCreationTimestamp().Time.IsZero() {
+		if copied, err = contentOf(obj); err != nil {
+			return nil, err
+		}
+	}
+	if err := mutate(obj, f); err != nil {
+		return nil, err
+	}
+	wanted, err := contentOf(obj)
+	if err != nil || reflect.DeepEqual(wanted.status(), copied.status()) {
+		return nil, err
+	}
+	return wanted.status(), nil
 }
 
 func mutateStored(obj client.Object, f MutateFn) (before client.Object, _ OperationResult, _ error) {

@@ -1,7 +1,6 @@
 package controllerutil
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -12,7 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/vane/vane/internal/hooks"
+	"github.com/vane/vane/internal/cache/informer"
+	"github.com/vane/vane/internal/cache/store"
 	"github.com/vane/vane/pkg/client"
 )
 
@@ -115,7 +115,7 @@ func (e edit) anyChangeIn(answer client.Object) bool {
 
 // tookEffect tells from the answer to a write whether it changed anything. The version alone
 // doesn't: a new one may be someone else's, and a dry run or the last finalizer's removal has none.
-func (e edit) tookEffect(c client.Client, answer client.Object) bool {
+func (e edit) tookEffect(answer client.Object) bool {
 	stored, err := contentOf(answer)
 	if err != nil || e.isEmpty() {
 		return err != nil
@@ -130,7 +130,8 @@ func (e edit) tookEffect(c client.Client, answer client.Object) bool {
 		return true
 	}
 	// It was a dry run, or the edit only put back what a transform hides.
-	return differs && !isTransformed(c, answer)
+	origin := informer.ReadFrom(e.base)
+	return differs && (origin == nil || origin.Altered() == store.Nothing)
 }
 
 // differsWhereEdited compares stored with before, in the places where after differs from before.
@@ -144,26 +145,6 @@ func differsWhereEdited(before, after, stored any) bool {
 	for _, fields := range []map[string]any{was, is} {
 		for name := range fields {
 			if differsWhereEdited(was[name], is[name], got[name]) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-// isTransformed reports whether c reads obj's kind from a cache that has a transform for it.
-func isTransformed(c client.Client, obj client.Object) bool {
-	if len(obj.GetManagedFields()) == 0 {
-		return false // No server has answered, and a test's mock expects no further call.
-	}
-	kind, err := c.GroupVersionKindFor(obj)
-	answer := hooks.Probe(func(ctx context.Context) { _ = c.Get(ctx, client.ObjectKeyFromObject(obj), blank(obj)) })
-	if err != nil || answer == nil || answer.Cache == nil {
-		return false
-	}
-	for _, inf := range answer.Cache.Informers() {
-		for _, p := range inf.Partitions() {
-			if inf.Kind() == kind && p.Transform != nil {
 				return true
 			}
 		}

@@ -71,6 +71,11 @@ func TestTheResultIsTrue(t *testing.T) {
 		}})
 		check("what a transform hides", stripped, secret, unchanged, func() { secret.Data = map[string][]byte{"k": []byte("2")} })
 		check("a change of that", stripped, secret, updated, func() { secret.Data = map[string][]byte{"k": []byte("3")} })
+		lean := cached(t, testenv.Config(t), ns, cache.Options{DefaultTransform: func(obj any) (any, error) {
+			obj.(client.Object).SetManagedFields(nil)
+			return obj, nil
+		}})
+		check("dry run through a transform", client.NewDryRunClient(lean), d, updated, func() { d.Spec.Paused = true })
 
 		must(t, admin.Delete(t.Context(), secret))
 		check("the last finalizer", admin, secret, updated, func() { secret.Finalizers = nil })

@@ -20,7 +20,8 @@ import (
 // that gives it the selector's labels as they were to be created. Otherwise it returns that
 // error, with what it has learnt. A cache that only lags needs no help: the next call finds obj.
 func loadHiddenChild(ctx context.Context, c client.Client, obj client.Object, refusal error) (relabel func(), _ error) {
-	if !apierrors.IsAlreadyExists(refusal) {
+	// The server allocates ports and charges quota before it looks at the name, and the child holds those.
+	if !apierrors.IsAlreadyExists(refusal) && !apierrors.IsInvalid(refusal) && !apierrors.IsForbidden(refusal) {
 		return nil, refusal
 	}
 	kind, err := c.GroupVersionKindFor(obj)
@@ -68,7 +69,6 @@ func restoreLabels(obj client.Object, wanted labels.Set, selector labels.Selecto
 	all := labels.Merge(obj.GetLabels(), nil)
 	requirements, _ := selector.Requirements()
 	for _, r := range requirements {
-
 		if wanted.Has(r.Key()) && r.Matches(wanted) && !r.Matches(all) {
 			all[r.Key()] = wanted[r.Key()]
 			obj.SetLabels(all)

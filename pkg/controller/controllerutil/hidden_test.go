@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
@@ -177,4 +178,36 @@ func TestTheSelectorIsNotBlamedForALateEvent(t *testing.T) {
 		release()
 		testenv.Eventually(t, "the event", func() bool { return run(t.Context()) == nil })
 	}
+}
+
+func TestAHiddenChildHoldsWhatItsCreateAsksFor(t *testing.T) {
+	withBoth(t, func(t *testing.T, converge converger, _ string) {
+		admin, ns := setUp(t)
+		c := cached(t, testenv.Config(t), ns, cache.Options{DefaultLabelSelector: selected.AsSelector()})
+		meta := metav1.ObjectMeta{Namespace: ns, Name: "a", OwnerReferences: []metav1.OwnerReference{ownedBy("1", true)}}
+		service := &corev1.Service{ObjectMeta: meta, Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeNodePort, Ports: []corev1.ServicePort{{Port: 80}}}}
+		must(t, admin.Create(t.Context(), service))
+		must(t, admin.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: meta}))
+
+		full := corev1.ResourceList{corev1.ResourceConfigMaps: resource.MustParse("1")}
+		quota := &corev1.ResourceQuota{ObjectMeta: meta, Spec: corev1.ResourceQuotaSpec{Hard: full}}
+		must(t, admin.Create(t.Context(), quota))
+		quota.Status = corev1.ResourceQuotaStatus{Hard: full, Used: full}
+		must(t, admin.Status().Update(t.Context(), quota))
+		other := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "other"}}
+		testenv.Eventually(t, "the quota", func() bool {
+			return apierrors.IsForbidden(admin.Create(t.Context(), other.DeepCopy(), client.DryRunAll))
+		})
+
+		samePort := &corev1.Service{ObjectMeta: meta, Spec: corev1.ServiceSpec{Type: service.Spec.Type, Ports: service.Spec.Ports}}
+		for _, child := range []client.Object{samePort, &corev1.ConfigMap{ObjectMeta: meta}} {
+			result, err := converge(t.Context(), c, child, func() error { child.SetLabels(selected); return nil })
+			if err != nil || result != controllerutil.OperationResultUpdated {
+				t.Errorf("%T: got %s, %v", child, result, err)
+			}
+		}
+		if _, err := converge(t.Context(), c, other, nil); !apierrors.IsForbidden(err) || strings.Contains(err.Error(), "selector") {
+			t.Errorf("got the error %v", err)
+		}
+	})
 }

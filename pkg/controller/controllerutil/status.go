@@ -25,17 +25,17 @@ func writeStatus(ctx context.Context, c client.Client, before, obj client.Object
 	if err == nil {
 		err = verb(ctx, c, before, obj)
 	}
-	return err == nil && e.tookEffect(c, obj), err
+	return err == nil && e.tookEffect(obj), err
 }
 
 // patchOnlyStatus sends an edit of the status alone, whether or not the kind keeps that apart.
 func patchOnlyStatus(ctx context.Context, c client.Client, status edit, obj client.Object) (changed bool, _ error) {
 	err := patchStatus(ctx, c, status.base, obj)
 	if !apierrors.IsNotFound(err) {
-		return err == nil && status.tookEffect(c, obj), err
+		return err == nil && status.tookEffect(obj), err
 	}
 	switch second := c.Patch(ctx, obj, client.MergeFrom(status.base)); {
-	case second == nil && status.tookEffect(c, obj):
+	case second == nil && status.tookEffect(obj):
 		return true, nil
 	case second == nil, apierrors.IsNotFound(second), apierrors.IsForbidden(second):
 		return false, err

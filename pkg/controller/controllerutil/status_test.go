@@ -1,6 +1,7 @@
 package controllerutil_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -183,6 +184,25 @@ func TestADryRunMaySetAFirstStatus(t *testing.T) {
 				must(t, err)
 				equal(t, result, controllerutil.OperationResultCreated)
 			}
+		}
+	})
+}
+
+func TestACopyOfAnotherObjectGetsOnlyAStatusThatIsSetForIt(t *testing.T) {
+	withBoth(t, func(t *testing.T, converge converger, _ string) {
+		c, ns := setUp(t)
+		original := widget(ns, "original")
+		original.Status.Phase = "Done"
+		_, err := converge(t.Context(), c, original, nil)
+		must(t, err)
+		equal(t, stored(t, c, original).Status.Phase, "Done")
+
+		for name, want := range map[string]string{"untouched": "", "set": "New"} {
+			copied := original.DeepCopy()
+			copied.Name, copied.UID, copied.ResourceVersion = name, "", ""
+			_, err = converge(t.Context(), c, copied, func() error { copied.Status.Phase = cmp.Or(want, copied.Status.Phase); return nil })
+			must(t, err)
+			equal(t, stored(t, c, copied).Status.Phase, want)
 		}
 	})
 }
