@@ -1,6 +1,7 @@
 package fake
 
 import (
+	"cmp"
 	"net/http"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -47,6 +48,11 @@ func (r request) validateMetadata(live, doc *document) error {
 	faults = append(faults, metav1validation.ValidateLabels(doc.GetLabels(), path.Child("labels"))...)
 	faults = append(faults, validation.ValidateAnnotations(doc.GetAnnotations(), path.Child("annotations"))...)
 	faults = append(faults, validation.ValidateFinalizers(doc.GetFinalizers(), path.Child("finalizers"))...)
+	owners := doc.GetOwnerReferences()
+	for i := range owners {
+		owners[i].UID = cmp.Or(owners[i].UID, "none") // The fake has given the owner none.
+	}
+	faults = append(faults, validation.ValidateOwnerReferences(owners, path.Child("ownerReferences"))...)
 	if len(faults) > 0 {
 		return apierrors.NewInvalid(r.gvk.GroupKind(), r.key.Name, faults)
 	}

@@ -43,8 +43,13 @@ func TestADryRunFailsWhereTheWriteWould(t *testing.T) {
 			return dry.SubResource("eviction").Create(ctx, pod, &policyv1.Eviction{DeleteOptions: o})
 		}
 
+		shared := c.widget("shared")
+		for _, name := range []string{"a", "b"} {
+			shared.OwnerReferences = append(shared.OwnerReferences, metav1.OwnerReference{APIVersion: "v1", Kind: "Pod", Name: name, UID: types.UID(name), Controller: new(true)})
+		}
+
 		for want, errs := range map[metav1.StatusReason]map[string]error{
-			metav1.StatusReasonAlreadyExists: {"create": dry.Create(ctx, c.widget("a"))},
+			metav1.StatusReasonAlreadyExists: {"create": dry.Create(ctx, c.widget("a")), "create a copy": dry.Create(ctx, current())},
 			metav1.StatusReasonNotFound: {
 				"update":        dry.Update(ctx, absent),
 				"patch":         dry.Patch(ctx, absent, merge(`{}`)),
@@ -74,6 +79,7 @@ func TestADryRunFailsWhereTheWriteWould(t *testing.T) {
 				"namespace name": dry.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "a.b"}}),
 				"label":          dry.Patch(ctx, current(), merge(`{"metadata":{"labels":{"a":"two words"}}}`)),
 				"annotation":     dry.Patch(ctx, current(), merge(`{"metadata":{"annotations":{"two words":""}}}`)),
+				"controllers":    dry.Create(ctx, shared),
 				"late finalizer": dry.Patch(ctx, going, merge(`{"metadata":{"finalizers":["test.vane.dev/late"]}}`)),
 				"create options": dry.Create(ctx, c.widget("b"), client.FieldValidation("Picky")),
 				"update options": dry.Update(ctx, current(), client.FieldOwner(strings.Repeat("a", 129))),
@@ -92,6 +98,7 @@ func TestADryRunFailsWhereTheWriteWould(t *testing.T) {
 		}
 
 		must(t, dry.Create(ctx, &rbacv1.Role{ObjectMeta: c.meta("system:Reader")}))
+		must(t, dry.Create(ctx, absent)) // whose version only the storage would refuse
 		must(t, evict(pod, nil))
 		must(t, scale.Patch(ctx, d.DeepCopy(), merge(`{"spec":{"replicas":9}}`), client.WithSubResourceBody(&autoscalingv1.Scale{})))
 		must(t, dry.Patch(ctx, going.DeepCopy(), merge(`{"metadata":{"finalizers":null}}`)))

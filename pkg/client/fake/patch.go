@@ -87,6 +87,14 @@ func baseOf(patch client.Patch) client.Object {
 
 // fit makes a patch that was computed from Go values leave alone what they don't show of live. base may be nil.
 func (c *fakeClient) fit(req request, live *document, patchType types.PatchType, data []byte, base, edited client.Object) (_ []byte, err error) {
+	var stated metav1.PartialObjectMetadata
+	if err := json.Unmarshal(data, &stated); err != nil {
+		return nil, err
+	}
+	lock := stated.ResourceVersion
+	if base != nil && patchType == types.MergePatchType && lock != "" && lock != base.GetResourceVersion() {
+		base = nil // One from another version, such as an empty one, is not what the program has read.
+	}
 	p := merge.Patch{Body: data, Type: reflect.TypeOf(edited)}
 	if p.Edited, err = json.Marshal(edited); err == nil && base != nil {
 		p.Base, err = json.Marshal(base)
@@ -95,11 +103,10 @@ func (c *fakeClient) fit(req request, live *document, patchType types.PatchType,
 		return nil, err
 	}
 	if patchType == types.StrategicMergePatchType {
-		var stated metav1.PartialObjectMetadata
-		if data, err = p.Strategic(merge.Source{}); err != nil || json.Unmarshal(p.Body, &stated) != nil || stated.ResourceVersion == "" {
+		if data, err = p.Strategic(merge.Source{}); err != nil || lock == "" {
 			return data, err
 		}
-		return merge.WithMetadata(data, "resourceVersion", stated.ResourceVersion)
+		return merge.WithMetadata(data, "resourceVersion", lock)
 	}
 	var source merge.Source
 	if source.Stored, err = json.Marshal(live.Object); err != nil {

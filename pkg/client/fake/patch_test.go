@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/vane/vane/internal/testing/testapi"
 	"github.com/vane/vane/pkg/client"
 )
 
@@ -74,4 +75,18 @@ func TestOwnersWithoutUIDsAreToldApart(t *testing.T) {
 	current.OwnerReferences, base.OwnerReferences, edited.OwnerReferences = owners("a", "theirs"), owners("a"), owners("a", "ours")
 	must(t, newBuilder().WithObjects(current).Build().Patch(t.Context(), edited, client.MergeFrom(base)))
 	equal(t, edited.OwnerReferences, owners("a", "theirs", "ours"))
+}
+
+func TestAPatchFromAnotherVersionsBaseStatesItsLists(t *testing.T) {
+	t.Parallel()
+	onBoth(t, func(t *testing.T, c backend) {
+		w := create(t, c, c.widget("a"))
+		for _, base := range []client.Object{w.DeepCopy(), &testapi.Widget{}} {
+			w.Finalizers = []string{hold, "test.vane.dev/done"}
+			must(t, c.Update(t.Context(), w))
+			w.Finalizers = []string{hold}
+			must(t, c.Patch(t.Context(), w, client.MergeFrom(base)))
+			equal(t, w.Finalizers, []string{hold})
+		}
+	})
 }

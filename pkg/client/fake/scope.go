@@ -19,12 +19,24 @@ var clusterScoped = sets.New(
 	"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "ValidatingWebhookConfiguration", "VolumeAttachment", "VolumeAttributesClass",
 )
 
-// declaredScope tells the scope of a kind that the mapper knows, or that is built in.
+// declaredScope tells the scope of a kind that the mapper knows, or that is built in. In a test
+// that leaves out all namespaces, the program can't name one, so no built-in kind needs one.
 func (c *fakeClient) declaredScope(gvk schema.GroupVersionKind) (namespaced, known bool) {
 	if namespaced, err := apiutil.IsGVKNamespaced(gvk, c.mapper); err == nil {
 		return namespaced, true
 	}
-	return !clusterScoped.Has(gvk.Kind), isKubernetesKind(gvk)
+	namespaced = !clusterScoped.Has(gvk.Kind)
+	leftOut := c.store.namespaces.Equal(sets.New(""))
+	return namespaced, isKubernetesKind(gvk) && (!namespaced || !leftOut)
+}
+
+// lacksItsNamespace reports whether a request has no namespace, and an object of its name has one.
+func (c *fakeClient) lacksItsNamespace(req request) bool {
+	if namespaced, known := c.declaredScope(req.gvk); req.key.Namespace != "" || known && !namespaced {
+		return false
+	}
+	docs, _ := c.store.list(req.gvk, "") // a tracker that can't list leaves it at NotFound
+	return slices.ContainsFunc(docs, func(doc *document) bool { return doc.GetName() == req.key.Name })
 }
 
 // isKubernetesKind is isBuiltIn, less the aggregated APIs for which a program has declared protobuf.

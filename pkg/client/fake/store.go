@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/managedfields"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/testing"
 
 	"github.com/vane/vane/pkg/client"
@@ -29,6 +30,8 @@ type store struct {
 	shared  bool    // the tracker is the caller's
 	counter *uint64 // the last version given, or nil if objects count their own
 	uids    uids
+	// namespaces has that of each object ever stored, but for the built-in kinds that have none.
+	namespaces sets.Set[string]
 	// whole has the documents with fields that the tracker's Go types can't hold.
 	whole map[address]*document
 }
@@ -39,7 +42,7 @@ type address struct {
 }
 
 func newStore(scheme *runtime.Scheme, tracker testing.ObjectTracker, oneCounter bool) *store {
-	s := &store{scheme: scheme, tracker: tracker, shared: tracker != nil, uids: uids{}, whole: map[address]*document{}}
+	s := &store{scheme: scheme, tracker: tracker, shared: tracker != nil, uids: uids{}, namespaces: sets.New[string](), whole: map[address]*document{}}
 	if !s.shared {
 		// The decoder is only for lists given to Add, and seed adds their items instead.
 		s.tracker = testing.NewObjectTracker(anyList{scheme}, nil)
@@ -137,6 +140,9 @@ func (s *store) get(gvk schema.GroupVersionKind, key client.ObjectKey) (*documen
 func (s *store) remember(doc *document) {
 	at := address{doc.GroupVersionKind(), client.ObjectKeyFromObject(doc)}
 	s.uids.note(doc.GetUID(), at, false)
+	if !clusterScoped.Has(at.gvk.Kind) {
+		s.namespaces.Insert(at.key.Namespace)
+	}
 	delete(s.whole, at)
 	if !isBuiltIn(at.gvk) && len(unknownFields(s.scheme, doc)) > 0 {
 		s.whole[at] = doc.DeepCopy()

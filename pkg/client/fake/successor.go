@@ -25,14 +25,10 @@ func (u uids) note(uid types.UID, at address, removed bool) {
 
 func (u uids) wasRemoved(uid types.UID, at address) bool { return u[uid][at] }
 
-// livesElsewhere reports whether another object has the UID, so that the caller has only copied its metadata.
-func (u uids) livesElsewhere(uid types.UID, at address) bool {
-	for other, removed := range u[uid] {
-		if other != at && !removed {
-			return true
-		}
-	}
-	return false
+// belongsElsewhere reports whether only other objects have had the UID, so that the caller has only copied its metadata.
+func (u uids) belongsElsewhere(uid types.UID, at address) bool {
+	_, here := u[uid][at]
+	return len(u[uid]) > 0 && !here
 }
 
 // target returns the stored object that a write is meant for. With NotFound, mayCreate says
@@ -41,9 +37,11 @@ func (c *fakeClient) target(req request) (live *document, mayCreate bool, err er
 	live, err = c.store.get(req.gvk, req.key)
 	at, known := address{req.gvk, req.key}, c.store.uids
 	switch {
+	case apierrors.IsNotFound(err) && c.lacksItsNamespace(req):
+		return nil, false, fmt.Errorf("%s %q: an empty namespace may not be set when a resource name is provided", req.gvk.Kind, req.key.Name)
 	case err != nil:
 		return nil, apierrors.IsNotFound(err) && !known.wasRemoved(req.uid, at), err
-	case known.wasRemoved(req.uid, at) && req.uid != live.GetUID(), differ(req.uid, live.GetUID()) && !known.livesElsewhere(req.uid, at):
+	case known.wasRemoved(req.uid, at) && req.uid != live.GetUID(), differ(req.uid, live.GetUID()) && !known.belongsElsewhere(req.uid, at):
 		gone := req.notFound()
 		gone.ErrStatus.Message += fmt.Sprintf(": the one with the UID %s is gone, and any other of that name is left alone", req.uid)
 		return nil, false, gone

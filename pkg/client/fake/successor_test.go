@@ -89,3 +89,15 @@ func TestAUIDIsCheckedUnlessItWasCopiedFromAnotherObject(t *testing.T) {
 	refused(t, c.Update(t.Context(), copied), metav1.StatusReasonConflict)
 	must(t, c.Delete(t.Context(), copied))
 }
+
+func TestTheMetadataOfADeletedParentStillAddressesItsChild(t *testing.T) {
+	t.Parallel()
+	onBoth(t, func(t *testing.T, c backend) {
+		parent, child := c.widget("a"), c.configMap("a")
+		parent.UID, child.UID = "parent", "child"
+		create(t, c, child)
+		must(t, c.Delete(t.Context(), create(t, c, parent)))
+		must(t, c.Delete(t.Context(), &corev1.ConfigMap{ObjectMeta: parent.ObjectMeta}))
+		gone(t, c, child)
+	})
+}

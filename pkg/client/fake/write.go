@@ -177,8 +177,13 @@ func (c *fakeClient) insert(req request, doc *document) (*document, error) {
 	if err := req.requireName(); err != nil {
 		return nil, err
 	}
-	if doc.GetResourceVersion() != "" {
+	if doc.GetResourceVersion() != "" && !req.dryRun { // on a server, it is the storage that refuses it
 		return nil, apierrors.NewBadRequest("resourceVersion can not be set for Create requests")
+	}
+	if req.dryRun && req.key.Namespace == "" {
+		if namespaced, known := c.declaredScope(req.gvk); known && namespaced {
+			return nil, errors.New("an empty namespace may not be set during creation")
+		}
 	}
 	if _, err := c.store.get(req.gvk, req.key); err == nil {
 		return nil, apierrors.NewAlreadyExists(resourceOf(req.gvk).GroupResource(), req.key.Name)

@@ -175,3 +175,33 @@ func TestDeleteAllOfSparesWhatItDoesNotSelect(t *testing.T) {
 		equal(t, widgetNames(t, c), []string{"held"})
 	})
 }
+
+func TestAWriteWithoutItsNamespaceIsRefused(t *testing.T) {
+	t.Parallel()
+	onBoth(t, func(t *testing.T, c backend) {
+		ctx, w := t.Context(), create(t, c, c.widget("a"))
+		w.Namespace = ""
+		for name, err := range map[string]error{
+			"update":         c.Update(ctx, w),
+			"patch":          c.Patch(ctx, w, merge(`{}`)),
+			"patch status":   c.Status().Patch(ctx, w, merge(`{}`)),
+			"delete":         c.Delete(ctx, w),
+			"dry-run create": c.Create(ctx, backend{}.configMap("a"), client.DryRunAll),
+		} {
+			if err == nil || !strings.Contains(err.Error(), "an empty namespace may not be set") {
+				t.Errorf("%s: got the error %v", name, err)
+			}
+		}
+	})
+}
+
+func TestATestMayLeaveOutAllNamespaces(t *testing.T) {
+	t.Parallel()
+	ctx, c := t.Context(), backend{WithWatch: newBuilder().WithObjects(backend{}.widget("parent")).Build()}
+	must(t, c.Create(ctx, c.configMap("a"), client.DryRunAll))
+	child := create(t, c, c.configMap("a"))
+	for range 2 {
+		must(t, c.DeleteAllOf(ctx, child, client.InNamespace("")))
+		refused(t, c.Delete(ctx, child), metav1.StatusReasonNotFound)
+	}
+}
