@@ -3,10 +3,14 @@ package client_test
 import (
 	"testing"
 
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/testing/testapi"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/client"
 )
 
@@ -34,4 +38,19 @@ func TestAnIncompleteKeyIsRefusedAndIsNoNotFound(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestOnlyAControllerIsRefusedANamespaceForAClusterScopedKind(t *testing.T) {
+	t.Parallel()
+	c, ns := setUp(t)
+	crd := testapi.CRDInGroup(ns + ".vane.dev")
+	crd.Spec.Scope = apiextensionsv1.ClusterScoped
+	testenv.InstallCRD(t, crd)
+	w := untyped(schema.GroupVersionKind{Group: crd.Spec.Group, Version: "v1", Kind: "Widget"}, "", "w")
+	must(t, c.Create(t.Context(), w))
+
+	fails(t, c.DeleteAllOf(hooks.WithRun(t.Context(), &hooks.Run{}), w, client.InNamespace(ns)), apierrors.IsBadRequest)
+	must(t, c.Get(t.Context(), client.ObjectKeyFromObject(w), w))
+	must(t, c.DeleteAllOf(t.Context(), w, client.InNamespace(ns)))
+	fails(t, c.Get(t.Context(), client.ObjectKeyFromObject(w), w), apierrors.IsNotFound)
 }

@@ -14,6 +14,9 @@ func (c *client) DeleteAllOf(ctx context.Context, obj Object, opts ...DeleteAllO
 		return err
 	}
 	options := new(DeleteAllOfOptions).ApplyOptions(opts)
+	if !w.resource.namespaced() && !c.servesController(ctx) {
+		options.Namespace = "" // as in a List. Test suites clean up with one loop over kinds and namespaces.
+	}
 	err = selectors.CheckDelete(w.resource.kind.Kind, w.resource.namespaced(), options.Namespace, options.LabelSelector, options.FieldSelector)
 	if err != nil {
 		return err

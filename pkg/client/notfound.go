@@ -36,7 +36,7 @@ const (
 //     answer names nothing.
 //   - A custom resource lacks the subresource. The answer is that for a missing object.
 type notFounds struct {
-	log    logr.Logger // may be zero
+	log    logr.Logger // for a context without one; may be zero
 	known  sync.Map    // subresourceOfKind to discovered
 	warned sync.Map    // of subresourceOfKind
 }
@@ -67,7 +67,7 @@ func (n *notFounds) explain(ctx context.Context, r resource, address *url.URL, e
 	if !protokinds.HasKind(r.kind) && (sub.name == "status" || sub.name == "scale") {
 		cause += fmt.Sprintf(": add subresources.%[1]s to that version of its CRD, as with +kubebuilder:subresource:%[1]s", sub.name)
 	}
-	n.warnOnce(sub, cause)
+	n.warnOnce(ctx, sub, cause)
 	explained := *refusal
 	explained.ErrStatus.Message += ": " + cause
 	return &explained
@@ -104,13 +104,13 @@ func (n *notFounds) isMissing(ctx context.Context, r resource, sub subresourceOf
 	return missing
 }
 
-func (n *notFounds) warnOnce(sub subresourceOfKind, cause string) {
+func (n *notFounds) warnOnce(ctx context.Context, sub subresourceOfKind, cause string) {
 	if _, warned := n.warned.LoadOrStore(sub, nil); warned {
 		return
 	}
-	logger := n.log
-	if logger.IsZero() {
-		logger = log.Log
+	logger := log.FromContext(ctx)
+	if _, err := logr.FromContext(ctx); err != nil && !n.log.IsZero() {
+		logger = n.log
 	}
 	logger.Info("Warning: requests for a subresource get NotFound, also for objects that exist", "cause", cause)
 }

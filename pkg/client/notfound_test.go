@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/go-logr/logr"
 	"github.com/go-logr/logr/funcr"
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -60,7 +61,10 @@ func TestABuiltInKindsMissingSubresourceIsNamed(t *testing.T) {
 	c, ns := setUp(t)
 	configMap := &corev1.ConfigMap{ObjectMeta: named(ns, "a")}
 	must(t, c.Create(t.Context(), configMap))
-	err := c.Status().Update(t.Context(), configMap)
+	var logged string
+	ctx := logr.NewContext(t.Context(), funcr.New(func(_, line string) { logged += line }, funcr.Options{}))
+	err := c.Status().Update(ctx, configMap)
+	equal(t, "warnings in the context's logger", strings.Count(logged, "has no status subresource"), 1)
 	fails(t, err, apierrors.IsNotFound)
 	mentions(t, err, "ConfigMap of v1 has no status subresource")
 }
