@@ -3,6 +3,8 @@ package controllerutil
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -48,7 +50,7 @@ func patchOnlyStatus(ctx context.Context, c client.Client, status edit, obj clie
 // to a write that may have dropped it. If that changes nothing, it sends no request. The error is
 // Forbidden only if the account has neither verb. After an error, obj is as it was.
 func storeFirstStatus(ctx context.Context, c client.Client, obj client.Object, wanted content, usual, other statusVerb) (changed bool, _ error) {
-	if len(wanted) == 0 {
+	if !hasValue(wanted["status"]) {
 		return false, nil
 	}
 	before, err := edit{before: zeroStatus(obj), after: wanted}.replayOn(obj)
@@ -72,6 +74,18 @@ func storeFirstStatus(ctx context.Context, c client.Client, obj client.Object, w
 		return false, nil // The kind has no such subresource, or the create was a dry run.
 	}
 	return false, fmt.Errorf("store the status of %s: %w", nameOf(obj), err)
+}
+
+// hasValue reports whether a piece of JSON has more than null and what is empty. A Go value that
+// was converted to unstructured may have a status of only those, which its schema would refuse.
+func hasValue(v any) bool {
+	switch v := v.(type) {
+	case map[string]any:
+		return slices.ContainsFunc(slices.Collect(maps.Values(v)), hasValue)
+	case []any:
+		return len(v) > 0
+	}
+	return v != nil && v != ""
 }
 
 func hasNoStatus(obj client.Object) bool {

@@ -206,3 +206,27 @@ func TestACopyOfAnotherObjectGetsOnlyAStatusThatIsSetForIt(t *testing.T) {
 		}
 	})
 }
+
+// Such are the status of a converted Go value, and that of a generated manifest.
+func TestAStatusWithoutAValueIsNotWritten(t *testing.T) {
+	withBoth(t, func(t *testing.T, converge converger, _ string) {
+		_, ns := setUp(t)
+		crd := testapi.CRDInGroup(ns + ".vane.dev")
+		fields := crd.Spec.Versions[0].Schema.OpenAPIV3Schema.Properties
+		status := fields["status"]
+		status.Required = []string{"conditions"}
+		fields["status"] = status
+		testenv.InstallCRD(t, crd)
+		c := connect(t, testenv.Config(t))
+		for name, status := range map[string]map[string]any{"null": {"conditions": nil}, "empty": {"phase": "", "conditions": []any{}}} {
+			u := &unstructured.Unstructured{Object: map[string]any{
+				"apiVersion": crd.Spec.Group + "/v1", "kind": "Widget", "metadata": map[string]any{"namespace": ns, "name": name},
+			}}
+			for _, converge := range []converger{converge, controllerutil.CreateOrUpdate} {
+				_, err := converge(t.Context(), c, u, func() error { u.Object["status"] = status; return nil })
+				must(t, err)
+				equal(t, stored(t, c, u).Object["status"], nil)
+			}
+		}
+	})
+}
