@@ -22,6 +22,7 @@ const (
 	entryBytes = 1 << 10
 
 	maxSenders     = 16
+	retriesInRound = maxSenders
 	requestTimeout = 30 * time.Second
 	// retryFor is as long as a server keeps an Event by default.
 	retryFor = time.Hour
@@ -29,10 +30,8 @@ const (
 	abortTimeout = 100 * time.Millisecond
 )
 
-var (
-	retryDelay = backoff.Doubling{First: 250 * time.Millisecond, Limit: 30 * time.Second}
-	flushDelay = backoff.Doubling{First: 250 * time.Millisecond, Limit: 500 * time.Millisecond}
-)
+// retryDelay is the time between two rounds of retries.
+var retryDelay = backoff.Doubling{First: 250 * time.Millisecond, Limit: 30 * time.Second}
 
 // A write brings one Event on the server up to date, whatever was written of it before.
 type write struct {
@@ -67,25 +66,32 @@ func (w *write) send(ctx context.Context, stored bool) error {
 
 // An entry is an Event that waits to be written. It is ready, being sent, or waiting for its retry.
 type entry struct {
-	latest   *write
-	stored   bool // the server is thought to have the Event
-	added    time.Time
-	failures int
-	retry    *time.Timer
+	latest  *write
+	stored  bool // the server is thought to have the Event
+	retried bool // an attempt has failed, and another follows
+	added   time.Time
 }
 
 // An outbox sends writes in the background, in order as far as its number of senders and
 // its retries allow. One Event has one request at a time, and only its latest write is kept.
+//
+// Entries that have failed share one back-off, so the load on a server in trouble doesn't grow with
+// their number. Each round tries a few of them in turn, and each of those that is settled brings on the
+// next. A new entry doesn't wait for them.
 type outbox struct {
 	log    logr.Logger
 	ctx    context.Context // ends when a flush is over
 	cancel context.CancelFunc
 	done   chan struct{} // closed once flushing, with no entries and no senders
+	finish func()        // closes done, once
 
 	mu       sync.Mutex
 	entries  map[types.NamespacedName]*entry
 	bytes    int // of entries
 	ready    []*entry
+	failed   []*entry    // those that wait for a retry, in the order of their last attempts
+	timer    *time.Timer // of the next round; nil until the first failure
+	rounds   int         // since a retry was last settled
 	senders  int
 	limit    int // of senders
 	dropped  int // for want of room, since the outbox was last empty
@@ -94,6 +100,7 @@ type outbox struct {
 
 func newOutbox(senders int, log logr.Logger) *outbox {
 	o := &outbox{log: log, limit: senders, done: make(chan struct{}), entries: map[types.NamespacedName]*entry{}}
+	o.finish = sync.OnceFunc(func() { close(o.done) })
 	o.ctx, o.cancel = context.WithCancel(logr.NewContext(context.Background(), log))
 	return o
 }
@@ -163,27 +170,36 @@ func (o *outbox) sent(e *entry, w *write, err error) {
 		return
 	case err == nil:
 		e.stored = true
-	case mayPass(err) && time.Since(e.added) < retryFor:
-		if e.failures == 0 {
-			o.about(w).Error(err, "Could not write an event; trying again")
-		}
-		o.retryLater(e)
+	case mayPass(err):
+		o.retryLater(e, err)
 		return
 	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 		o.about(w).V(1).Info("Dropping an event, since its namespace is being deleted")
 	default:
 		o.about(w).Error(err, "Could not write an event; dropping it")
 	}
+	if e.retried {
+		e.retried, o.rounds = false, 0
+		o.retry(1)
+	}
 	if e.latest != w {
 		o.enqueue(e)
+	} else {
+		o.remove(e)
+	}
+}
+
+// remove needs o.mu.
+func (o *outbox) remove(e *entry) {
+	delete(o.entries, e.latest.name)
+	o.bytes -= entryBytes + e.latest.size
+	if len(o.entries) > 0 {
 		return
 	}
-	delete(o.entries, w.name)
-	o.bytes -= entryBytes + w.size
-	if len(o.entries) == 0 && o.dropped > 0 {
+	if o.dropped > 0 {
 		o.log.Info("The server has caught up with the events", "dropped", o.dropped)
-		o.dropped = 0
 	}
+	o.dropped, o.rounds = 0, 0
 }
 
 // mayPass reports whether err tells of the server's state, and not of the Event or the account.
@@ -196,32 +212,67 @@ func mayPass(err error) bool {
 	return code == http.StatusTooManyRequests || code >= http.StatusInternalServerError
 }
 
-// retryLater needs o.mu. No sender waits meanwhile, so an Event that always fails holds up no other.
-func (o *outbox) retryLater(e *entry) {
-	delay := retryDelay
-	if o.flushing {
-		delay = flushDelay
+// retryLater needs o.mu.
+func (o *outbox) retryLater(e *entry, err error) {
+	if !e.retried {
+		o.about(e.latest).Error(err, "Could not write an event; trying again")
 	}
-	e.retry = time.AfterFunc(wait.Jitter(delay.Delay(e.failures), 0.25), func() {
+	e.retried, o.failed = true, append(o.failed, e)
+	if len(o.failed) == 1 {
+		o.scheduleRound()
+	}
+}
+
+// scheduleRound needs o.mu.
+func (o *outbox) scheduleRound() {
+	delay := wait.Jitter(retryDelay.Delay(o.rounds), 0.25)
+	if o.timer != nil {
+		o.timer.Reset(delay)
+		return
+	}
+	o.timer = time.AfterFunc(delay, func() {
 		o.mu.Lock()
 		defer o.mu.Unlock()
-		if o.ctx.Err() == nil {
-			o.enqueue(e)
-		}
+		o.beginRound()
 	})
-	e.failures++
+}
+
+// beginRound needs o.mu.
+func (o *outbox) beginRound() {
+	if len(o.failed) == 0 {
+		return
+	}
+	o.rounds++
+	o.retry(retriesInRound)
+	if len(o.failed) > 0 {
+		o.scheduleRound()
+	}
+	o.noteIfDone() // the last entries may have been too old
+}
+
+// retry makes the next n of the failed entries ready, and drops those before them that are too old. It needs o.mu.
+func (o *outbox) retry(n int) {
+	for n > 0 && len(o.failed) > 0 {
+		e := o.failed[0]
+		o.failed[0], o.failed = nil, o.failed[1:]
+		if time.Since(e.added) < retryFor {
+			o.enqueue(e)
+			n--
+		} else {
+			o.about(e.latest).Error(nil, "Could not write an event; dropping it", "triedFor", retryFor)
+			o.remove(e)
+		}
+	}
 }
 
 // flush refuses further writes, and sends those that it has until ctx ends.
 func (o *outbox) flush(ctx context.Context) {
-	defer o.cancel()
 	o.beginFlush()
 	select {
 	case <-o.done:
-		return
 	case <-ctx.Done():
 	}
-	o.abort(ctx.Err())
+	o.endFlush(ctx.Err())
 	select {
 	case <-o.done:
 	case <-time.After(abortTimeout):
@@ -231,40 +282,31 @@ func (o *outbox) flush(ctx context.Context) {
 func (o *outbox) beginFlush() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.flushing, o.limit = true, maxSenders
-	o.ready = append(o.ready, o.cancelRetries()...)
+	o.flushing, o.limit, o.rounds = true, maxSenders, 0
+	o.beginRound()
 	o.addSenders()
 	o.noteIfDone()
 }
 
-func (o *outbox) abort(cause error) {
+// endFlush drops what is left, and cancels the requests.
+func (o *outbox) endFlush(cause error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.cancel()
-	o.ready = nil
-	if len(o.entries) == 0 {
-		return
+	if o.timer != nil {
+		o.timer.Stop()
 	}
-	o.log.Error(cause, "Stopping before the server has taken all events", "dropped", len(o.entries))
-	o.cancelRetries()
-	clear(o.entries)
+	if len(o.entries) > 0 {
+		o.log.Error(cause, "Stopping before the server has taken all events", "dropped", len(o.entries))
+	}
+	o.entries, o.ready, o.failed = nil, nil, nil
 	o.noteIfDone()
-}
-
-// cancelRetries returns the entries that were waiting for one. It needs o.mu.
-func (o *outbox) cancelRetries() (waiting []*entry) {
-	for _, e := range o.entries {
-		if e.retry != nil && e.retry.Stop() {
-			waiting = append(waiting, e)
-		}
-	}
-	return waiting
 }
 
 // noteIfDone needs o.mu.
 func (o *outbox) noteIfDone() {
 	if o.flushing && o.senders == 0 && len(o.entries) == 0 {
-		close(o.done)
+		o.finish()
 	}
 }
 

@@ -193,6 +193,56 @@ func TestEventsThatAlwaysFailHoldUpNoOther(t *testing.T) {
 	})
 }
 
+func TestRetriesDoNotGrowWithTheEventsThatWait(t *testing.T) {
+	const events = 2000
+	inBubble(t, func(s *script) {
+		failAll := func(note string) {
+			s.answer(func(string) int { return 503 })
+			for i := range events {
+				s.record(fmt.Sprint(i), note)
+			}
+			s.take()
+			time.Sleep(10 * time.Minute)
+			if n := len(s.take()); n > 500 {
+				s.t.Errorf("%d retries in ten minutes", n)
+			}
+		}
+		failAll("first outage")
+		s.answer(func(string) int { return 200 })
+		time.Sleep(2 * retryDelay.Limit)
+		if n := len(s.take()); n != events {
+			s.t.Errorf("%d events were sent once the server was back, want %d", n, events)
+		}
+		failAll("second outage")
+		s.wantStopToTake(flushTimeout)
+		if n := len(s.take()); n > 100 {
+			s.t.Errorf("%d retries during the stop", n)
+		}
+	})
+}
+
+func TestARetryGetsItsTurnAmongEventsThatAlwaysFail(t *testing.T) {
+	inBubble(t, func(s *script) {
+		s.answer(func(string) int { return 500 })
+		for i := range 100 {
+			s.record(fmt.Sprint(i), "bad")
+		}
+		time.Sleep(10 * time.Minute)
+		s.record("a", "good")
+		s.take()
+		arrived := false
+		s.answer(func(note string) int {
+			arrived = arrived || note == "good"
+			return map[string]int{"bad": 500, "good": 200}[note]
+		})
+		time.Sleep(5 * time.Minute)
+		if s.take(); !arrived {
+			s.t.Error("the event was not tried again")
+		}
+		s.wantStopToTake(flushTimeout)
+	})
+}
+
 func TestAStopDoesNotWaitOutTheBackOff(t *testing.T) {
 	inBubble(t, func(s *script) {
 		s.answer(func(string) int { return 503 })
