@@ -401,27 +401,54 @@ func TestWatchThatIsALittleLateCostsNoRequest(t *testing.T) {
 	})
 }
 
+// transformed gives the manager's cache a transform.
+func transformed(edit func(client.Object)) func(*manager.Options) {
+	return func(o *manager.Options) {
+		o.Cache.DefaultTransform = func(obj any) (any, error) {
+			edit(obj.(client.Object))
+			return obj, nil
+		}
+	}
+}
+
 func TestEventsOutsideTheReadCachesSelectorCostNoRequest(t *testing.T) {
+	for name, tune := range map[string]func(*manager.Options){
+		"as they are":           func(*manager.Options) {},
+		"without managedFields": transformed(func(obj client.Object) { obj.SetManagedFields(nil) }),
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b := newBehind(t, tune)
+			b.readFromSecondCache(b.GetConfig(), labels.SelectorFromSet(labels.Set{"value": "in"}))
+			b.hold()
+			b.create("a", "out")
+			b.record(b.forMetadata(), b.list)
+			b.expect("")
+			b.update("a", "beside")
+			b.expect("")
+			b.remove("a")
+			b.expect("")
+			b.create("a", "out")
+			b.expect("")
+			if asked := b.refreshes("a"); asked > 0 {
+				t.Errorf("asked %d times for an object that the cache doesn't select", asked)
+			}
+			b.update("a", "in")
+			b.expect("in")
+			b.update("a", "out")
+			b.expect("")
+		})
+	}
+}
+
+func TestEventThatHasLostItsLabelsShowsInACacheThatSelectsByThem(t *testing.T) {
 	t.Parallel()
-	b := newBehind(t)
+	b := newBehind(t, transformed(func(obj client.Object) { obj.SetLabels(nil) }))
 	b.readFromSecondCache(b.GetConfig(), labels.SelectorFromSet(labels.Set{"value": "in"}))
 	b.hold()
-	b.create("a", "out")
+	b.create("a", "in")
 	b.record(b.forMetadata(), b.list)
-	b.expect("")
-	b.update("a", "beside")
-	b.expect("")
-	b.remove("a")
-	b.expect("")
-	b.create("a", "out")
-	b.expect("")
-	if asked := b.refreshes("a"); asked > 0 {
-		t.Errorf("asked %d times for an object that the cache doesn't select", asked)
-	}
-	b.update("a", "in")
 	b.expect("in")
-	b.update("a", "out")
-	b.expect("")
 }
 
 func TestReadOfAnotherObjectCostsNoRequest(t *testing.T) {
