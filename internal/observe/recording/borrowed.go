@@ -23,11 +23,10 @@ type borrowed struct {
 	broadcaster record.EventBroadcaster
 	writer      *coreWriter
 
-	mu        sync.Mutex
-	sending   watch.Interface // nil until the first event
-	barrier   watch.Interface // is there only to be stopped
-	lastAdded time.Time
-	drained   bool
+	mu      sync.Mutex
+	sending watch.Interface // nil until the first event
+	barrier watch.Interface // is there only to be stopped
+	drained bool
 }
 
 func (b *borrowed) add(e *corev1.Event, scheme *runtime.Scheme) {
@@ -40,7 +39,6 @@ func (b *borrowed) add(e *corev1.Event, scheme *runtime.Scheme) {
 		b.sending = b.broadcaster.StartRecordingToSink(b)
 		b.barrier = b.broadcaster.StartEventWatcher(func(*corev1.Event) {})
 	}
-	b.lastAdded = time.Now()
 	b.broadcaster.NewRecorder(scheme, e.Source).WithLogger(b.writer.log).
 		AnnotatedEventf(&e.InvolvedObject, e.Annotations, e.Type, e.Reason, "%s", e.Message)
 }
@@ -49,7 +47,7 @@ func (b *borrowed) add(e *corev1.Event, scheme *runtime.Scheme) {
 func (b *borrowed) drain(ctx context.Context) {
 	b.mu.Lock()
 	b.drained = true
-	sending, busyAt := b.sending, b.lastAdded
+	sending := b.sending
 	b.mu.Unlock()
 	if sending == nil {
 		return
@@ -58,10 +56,11 @@ func (b *borrowed) drain(ctx context.Context) {
 	b.barrier.Stop()
 	sending.Stop()
 	// Nothing tells when the last has been handled, since one that is filtered out never reaches the sink.
-	for len(sending.ResultChan()) > 0 && backoff.Sleep(ctx, time.Millisecond) {
-		busyAt = time.Now()
+	// So wait until the queue stands still. It need not be empty: the user may have shut the broadcaster down.
+	queue := sending.ResultChan()
+	for left := len(queue); backoff.Sleep(ctx, settleTime) && len(queue) < left; {
+		left = len(queue)
 	}
-	backoff.Sleep(ctx, settleTime-time.Since(busyAt))
 }
 
 func (b *borrowed) Create(e *corev1.Event) (*corev1.Event, error) { return b.Patch(e, nil) }

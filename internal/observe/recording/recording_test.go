@@ -2,6 +2,7 @@ package recording
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -19,6 +20,7 @@ import (
 	eventsv1 "k8s.io/api/events/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/record"
 )
 
 // These tests are about time and bounds. Those of pkg/cluster show that the real server takes the requests.
@@ -252,6 +254,26 @@ func TestAStopDoesNotWaitOutTheBackOff(t *testing.T) {
 		s.answer(func(string) int { return 200 })
 		s.wantStopToTake(0)
 		s.want("10m0s POST 1")
+	})
+}
+
+func TestAStopDoesNotWaitForABroadcasterThatHasEnded(t *testing.T) {
+	inBubble(t, func(s *script) {
+		ctx, end := context.WithCancel(s.t.Context())
+		own := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{
+			SpamKeyFunc: func(*corev1.Event) string {
+				<-ctx.Done() // so that it ends with a backlog
+				return ""
+			},
+		}))
+		s.borrowed = &borrowed{broadcaster: own, writer: s.core}
+		for i := range 100 {
+			s.Core("test").Event(&corev1.ObjectReference{Name: "a"}, "Normal", "Seen", fmt.Sprint(i))
+		}
+		synctest.Wait()
+		end()
+		synctest.Wait()
+		s.wantStopToTake(settleTime)
 	})
 }
 
