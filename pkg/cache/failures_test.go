@@ -229,16 +229,10 @@ func TestAWatchErrorHandlerReplacesTheLog(t *testing.T) {
 }
 
 func TestAGetWithoutANamespaceSaysSo(t *testing.T) {
-	c, err := cache.New(testenv.Config(t), cache.Options{})
-	testenv.Must(t, err)
-	ctx, stop := context.WithCancel(t.Context())
-	stopped := make(chan error)
-	go func() { stopped <- c.Start(ctx) }()
-	c.WaitForCacheSync(ctx)
-	err = c.Get(ctx, client.ObjectKey{Name: "a"}, &corev1.ConfigMap{})
+	t.Parallel()
+	f := newFixture(t).build(cache.Options{DefaultNamespaces: map[string]cache.Config{cache.AllNamespaces: {}}}).start()
+	err := f.cache.Get(t.Context(), client.ObjectKey{Name: "a"}, &corev1.ConfigMap{})
 	if !apierrors.IsNotFound(err) || !strings.Contains(err.Error(), "has no namespace") {
 		t.Errorf("got %v", err)
 	}
-	stop()
-	testenv.Must(t, <-stopped)
 }
