@@ -415,6 +415,7 @@ func TestEventsOutsideTheReadCachesSelectorCostNoRequest(t *testing.T) {
 	for name, tune := range map[string]func(*manager.Options){
 		"as they are":           func(*manager.Options) {},
 		"without managedFields": transformed(func(obj client.Object) { obj.SetManagedFields(nil) }),
+		"with an annotation":    transformed(func(obj client.Object) { obj.SetAnnotations(map[string]string{"seen": "yes"}) }),
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -119,17 +119,16 @@ func (p *Partition) concerns(e change.Event, from *Partition, unsure bool) bool 
 		return !unsure || held.SameObject(latest) || e.Old == nil && !e.InitialList
 	case !p.fields.allows(store.Scope(latest.Key())):
 		return false
-	case e.New == nil && from.filtered():
-		// The object may only have left the sibling's selector, and then goes with its old labels.
+	case from.relabels.Load(), e.New == nil && from.filtered():
+		// The labels may not be the server's: an object that leaves a selector goes with its old ones.
 		return true
 	}
-	return p.maySelect(e.New) || p.maySelect(e.Old)
+	return p.selectsVersion(e.New) || p.selectsVersion(e.Old)
 }
 
-// maySelect judges by the labels of obj, which may be nil, unless a transform may have changed them.
-func (p *Partition) maySelect(obj change.Object) (selected bool) {
+func (p *Partition) selectsVersion(obj change.Object) (selected bool) {
 	if r := storedOf(obj).record; r != nil {
-		r.Scan(func(meta *raw.Meta) { selected = r.Altered() != store.Nothing || p.selects(meta) })
+		r.Scan(func(meta *raw.Meta) { selected = p.selects(meta) })
 	}
 	return selected
 }

@@ -71,6 +71,8 @@ type Partition struct {
 	// transforming makes the calls of Transform one at a time, as they are in client-go.
 	// Writers and refreshes make some.
 	transforming sync.Mutex
+	// relabels says that Transform has changed an object's labels, so the records' may not be the server's.
+	relabels atomic.Bool
 }
 
 // newPartition returns an empty partition with every index. The caller holds layout.

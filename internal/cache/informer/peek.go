@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/vane/vane/internal/cache/selectors"
 	"github.com/vane/vane/internal/cache/store"
 )
 
@@ -39,7 +40,7 @@ func (v *View) PeekAll(sel Selector) ([]runtime.Object, error) {
 		records = append(records, matches...)
 	}
 	slices.SortFunc(records, func(a, b *store.Record) int {
-		return cmp.Or(compareKeys(a.Key(), b.Key()), cmp.Compare(b.Version(), a.Version()))
+		return cmp.Or(selectors.CompareKeys(a.Key(), b.Key()), cmp.Compare(b.Version(), a.Version()))
 	})
 	// An object that moves is in two partitions for a moment.
 	records = slices.CompactFunc(records, func(a, b *store.Record) bool { return a.Key() == b.Key() })

@@ -173,9 +173,9 @@ func (v *View) List(ctx context.Context, sel Selection, items reflect.Value, opt
 		return nil, err
 	}
 	if sel.After.Name != "" {
-		hits = slices.DeleteFunc(hits, func(h hit) bool { return compareKeys(h.Key(), sel.After) <= 0 })
+		hits = slices.DeleteFunc(hits, func(h hit) bool { return selectors.CompareKeys(h.Key(), sel.After) <= 0 })
 	}
-	slices.SortFunc(hits, func(a, b hit) int { return compareKeys(a.Key(), b.Key()) })
+	slices.SortFunc(hits, func(a, b hit) int { return selectors.CompareKeys(a.Key(), b.Key()) })
 	if sel.Limit > 0 && len(hits) > sel.Limit {
 		hits = hits[:sel.Limit]
 		last = new(hits[sel.Limit-1].Key())
@@ -214,5 +214,3 @@ func (e *IncompleteError) Error() string {
 }
 
 func (e *IncompleteError) Unwrap() []error { return e.named }
-
-func compareKeys(a, b types.NamespacedName) int { return selectors.CompareKeys(a, b) }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/vane/vane/internal/backoff"
 	"github.com/vane/vane/internal/cache/reflector"
+	"github.com/vane/vane/internal/cache/selectors"
 	"github.com/vane/vane/internal/cache/store"
 	"github.com/vane/vane/internal/encoding/raw"
 )
@@ -166,7 +167,7 @@ func (p *Partition) refreshInvalid(ctx context.Context, read store.Scope, w *rea
 		w.since = time.Now()
 	}
 	// All reads go in the same order, so that they share a slow refresh instead of each starting one.
-	slices.SortFunc(scopes, func(a, b store.Scope) int { return compareKeys(a.Key(), b.Key()) })
+	slices.SortFunc(scopes, func(a, b store.Scope) int { return selectors.CompareKeys(a.Key(), b.Key()) })
 	for _, scope := range scopes {
 		switch err := p.awaitRefresh(orBackground(ctx), scope, *w, func() bool { return len(p.store.Invalidated(scope)) == 0 }); {
 		case err == nil:

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/cache/reflector"
+	"github.com/vane/vane/internal/cache/selectors"
 	"github.com/vane/vane/internal/cache/store"
 	"github.com/vane/vane/internal/encoding/compress"
 	"github.com/vane/vane/internal/encoding/raw"
@@ -41,7 +42,7 @@ func (inf *Informer) Report() Report {
 	for _, v := range inf.currentViews() {
 		r.UndecodableKeys = append(r.UndecodableKeys, v.undecodableKeys()...)
 	}
-	slices.SortFunc(r.UndecodableKeys, compareKeys)
+	slices.SortFunc(r.UndecodableKeys, selectors.CompareKeys)
 	r.UndecodableKeys = slices.Compact(r.UndecodableKeys)
 	return r
 }

@@ -3,8 +3,10 @@ package informer
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"reflect"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/vane/vane/internal/cache/store"
@@ -34,6 +36,7 @@ func (p *Partition) transform(object raw.Object) (raw.Object, *store.Outcome, st
 		return object.OnlyMetadata(), &store.Outcome{Err: err}, store.Anything
 	}
 	before, _ := t.Encode(obj) // after a failure, anything counts as altered
+	labels := maps.Clone(labelsOf(obj))
 	p.transforming.Lock()
 	result, err := guard(p.Transform, obj)
 	p.transforming.Unlock()
@@ -42,6 +45,9 @@ func (p *Partition) transform(object raw.Object) (raw.Object, *store.Outcome, st
 	}
 	if err != nil {
 		return object.OnlyMetadata(), &store.Outcome{Err: fmt.Errorf("the cache's transform failed: %w", err)}, store.Anything
+	}
+	if !maps.Equal(labels, labelsOf(obj)) {
+		p.relabels.Store(true)
 	}
 	if reflect.TypeOf(obj) == t.GoType() {
 		t.SetKind(obj)
@@ -64,6 +70,13 @@ func (p *Partition) transform(object raw.Object) (raw.Object, *store.Outcome, st
 		kept = kept.OnlyMetadata()
 	}
 	return kept, &store.Outcome{Object: obj}, altered
+}
+
+func labelsOf(obj runtime.Object) map[string]string {
+	if o, ok := obj.(metav1.Object); ok {
+		return o.GetLabels()
+	}
+	return nil
 }
 
 // guard calls a function of the user's, and returns its panic as an error.
