@@ -11,7 +11,6 @@ import (
 	"runtime"
 	"strings"
 	"sync"
-	"weak"
 
 	"github.com/vane/vane/internal/shrink"
 )
@@ -22,14 +21,7 @@ const ownAllocation = 16
 // Table holds the values of tagged strings. Its zero value is ready, and it is safe for concurrent use.
 type Table[V any] struct {
 	mu      sync.Mutex
-	entries shrink.Map[uintptr, *entry[V]] // by the address of the string's bytes
-}
-
-type entry[V any] struct {
-	address uintptr
-	// bytes tells the string from a later one at its address, until the entry is dropped.
-	bytes weak.Pointer[byte]
-	value V
+	entries shrink.Map[uintptr, V] // by the address of the string's bytes
 }
 
 // Attach returns a copy of s that has the value, which must not refer to that copy. An empty
@@ -41,37 +33,26 @@ func (t *Table[V]) Attach(s string, value V) string {
 	var tagged strings.Builder
 	tagged.Grow(max(len(s), ownAllocation))
 	tagged.WriteString(s)
-	bytes, address := memoryOf(tagged.String())
-	e := &entry[V]{address, weak.Make(bytes), value}
-	runtime.AddCleanup(bytes, t.drop, e)
+	bytes := reflect.ValueOf(tagged.String())
+	// Unlike a cleanup, a finalizer runs before the address can be used again.
+	runtime.SetFinalizer((*byte)(bytes.UnsafePointer()), t.drop)
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.entries.Set(address, e)
+	t.entries.Set(bytes.Pointer(), value)
 	return tagged.String()
 }
 
-func (t *Table[V]) drop(e *entry[V]) {
+func (t *Table[V]) drop(bytes *byte) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.entries.Get(e.address) == e {
-		t.entries.Delete(e.address)
-	}
+	t.entries.Delete(reflect.ValueOf(bytes).Pointer())
 }
 
 // Lookup returns the value of a string that Attach has returned, and the zero value for any other.
-func (t *Table[V]) Lookup(s string) (value V) {
-	bytes, address := memoryOf(s)
+func (t *Table[V]) Lookup(s string) V {
+	defer runtime.KeepAlive(s)
 	t.mu.Lock()
-	e := t.entries.Get(address)
-	t.mu.Unlock()
-	if e != nil && s != "" && e.bytes.Value() == bytes {
-		return e.value
-	}
-	return value
-}
-
-func memoryOf(s string) (first *byte, address uintptr) {
-	v := reflect.ValueOf(s)
-	return (*byte)(v.UnsafePointer()), v.Pointer()
+	defer t.mu.Unlock()
+	return t.entries.Get(reflect.ValueOf(s).Pointer())
 }
