@@ -7,6 +7,7 @@ import (
 	"slices"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/watch"
@@ -105,6 +106,10 @@ func TestWhichEventsASiblingLagsBehind(t *testing.T) {
 	ofTeam := func(team string) PartitionConfig {
 		return PartitionConfig{Endpoint: listwatch.Endpoint{Labels: labels.SelectorFromSet(labels.Set{"team": team})}}
 	}
+	dropLabels := func(obj any) (any, error) {
+		obj.(metav1.Object).SetLabels(nil)
+		return obj, nil
+	}
 	for name, c := range map[string]struct {
 		from, sibling PartitionConfig
 		unsure        bool
@@ -116,7 +121,8 @@ func TestWhichEventsASiblingLagsBehind(t *testing.T) {
 		"another name":              {sibling: PartitionConfig{Endpoint: listwatch.Endpoint{Fields: fields.OneTermEqualSelector("metadata.name", "b")}}, events: []revision{create}},
 		"another team":              {sibling: ofTeam("blue"), events: []revision{create, remove}},
 		"may have changed teams":    {from: ofTeam("red"), sibling: ofTeam("blue"), events: []revision{create, remove}, want: true},
-		"labels after a transform":  {from: PartitionConfig{Transform: func(obj any) (any, error) { return obj, nil }}, sibling: ofTeam("blue"), events: []revision{create}, want: true},
+		"a transform keeps labels":  {from: PartitionConfig{Transform: func(obj any) (any, error) { return obj, nil }}, sibling: ofTeam("blue"), events: []revision{create}},
+		"a transform drops them":    {from: PartitionConfig{Transform: dropLabels}, sibling: ofTeam("blue"), events: []revision{create}, want: true},
 		"unsure, same object":       {unsure: true, events: []revision{create, update}, shown: []revision{create}, want: true},
 		"unsure, another cluster's": {unsure: true, events: []revision{create, update}, shown: []revision{namesake}},
 		"unsure, perhaps successor": {unsure: true, events: []revision{create}, shown: []revision{namesake}, want: true},
