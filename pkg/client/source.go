@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"iter"
 	"reflect"
@@ -21,6 +23,7 @@ import (
 	"github.com/vane/vane/internal/encoding/protokinds"
 	"github.com/vane/vane/internal/encoding/raw"
 	"github.com/vane/vane/internal/hooks"
+	"github.com/vane/vane/internal/nilable"
 )
 
 // This file finds the stored object that a Go value was read from:
@@ -197,4 +200,30 @@ func (c *client) sourceOfUpdate(ctx context.Context, w write, obj Object) (merge
 	}
 	err = c.complete(ctx, w, &s)
 	return s.Source, err
+}
+
+// asWholeAs returns edited, or if only that has come through a transform, a copy with what base has
+// of the dropped fields. Their difference would otherwise remove those.
+func asWholeAs(base, edited Object) (Object, error) {
+	origin := informer.ReadFrom(edited)
+	if origin == nil || origin.Altered() == store.Nothing || nilable.IsNil(base) || base.GetUID() == "" || base.GetUID() != edited.GetUID() {
+		return edited, nil
+	}
+	if other := informer.ReadFrom(base); other != nil && other.Altered() != store.Nothing {
+		return edited, nil
+	}
+	shown, err := origin.Shown()
+	stored, baseErr := json.Marshal(base)
+	data, editedErr := json.Marshal(edited)
+	if err = errors.Join(err, baseErr, editedErr); err == nil {
+		data, err = merge.Source{Stored: stored, Shown: shown, Type: reflect.TypeOf(edited)}.Restore(data, true)
+	}
+	if err != nil {
+		return nil, err
+	}
+	whole := blank(edited)
+	err = decode(raw.Object{Data: data}, origin.Type.Kind(), whole)
+	whole.GetObjectKind().SetGroupVersionKind(base.GetObjectKind().GroupVersionKind())
+	whole.SetManagedFields(base.GetManagedFields())
+	return whole, err
 }

@@ -15,6 +15,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	k8sruntime "k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -468,4 +469,44 @@ func TestTwoCachesOfOneKindAreToldApart(t *testing.T) {
 	delete(secret.Data, "a")
 	o.must(o.Update(ctx, secret))
 	o.wantSecret("b")
+}
+
+func TestAWholeBaseDoesNotMakeDroppedFieldsLookCleared(t *testing.T) {
+	o := newOperator(t, operatorOptions{verbs: []string{"patch"}, transform: slim})
+	o.store("v", newerVault+`,"metadata":{"annotations":{"large":"text"}}`)
+	var whole VaultList
+	o.must(o.GetAPIReader().List(t.Context(), &whole, client.InNamespace(o.namespace)))
+	v := read(o, "v", &Vault{})
+	v.Spec.Doors[0].Code = "y"
+	o.must(o.Patch(t.Context(), v, client.MergeFrom(&whole.Items[0])))
+	o.want("v", "spec", strings.Replace(newerSpec, `"x"`, `"y"`, 1))
+	o.want("v", "metadata.annotations", `{"large":"text"}`)
+}
+
+func TestAWriteKeepsFieldsAfterItsNamespaceHasLeftTheCache(t *testing.T) {
+	o := newOperator(t, operatorOptions{verbs: []string{"update"}})
+	o.store("v", newerVault)
+	label := func(value string) {
+		patch := client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"labels":{"cached":"`+value+`"}}}`))
+		o.must(o.other.Patch(t.Context(), &corev1.Namespace{ObjectMeta: named("", o.namespace)}, patch))
+	}
+	label(o.namespace)
+	selected, err := cache.New(testenv.Config(t), cache.Options{
+		Scheme: o.GetScheme(), NamespaceSelector: labels.SelectorFromSet(labels.Set{"cached": o.namespace}),
+		DefaultTransform: func(obj any) (any, error) { slim(obj.(client.Object)); return obj, nil },
+	})
+	o.must(err)
+	ctx, stop := context.WithCancel(t.Context())
+	stopped := make(chan error)
+	go func() { stopped <- selected.Start(ctx) }()
+	defer func() { stop(); o.must(<-stopped) }()
+	selected.WaitForCacheSync(ctx)
+
+	v := &Vault{}
+	o.must(selected.Get(ctx, o.key("v"), v))
+	label("no")
+	testenv.Eventually(t, "the namespace to leave", func() bool { return selected.Get(ctx, o.key("v"), &Vault{}) != nil })
+	v.Finalizers = []string{"vane.dev/ours"}
+	o.must(o.Update(ctx, v))
+	o.want("v", "spec", newerSpec)
 }

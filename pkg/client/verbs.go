@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -82,19 +83,23 @@ func (c *client) patch(ctx context.Context, obj Object, subresource string, body
 	if err != nil {
 		return err
 	}
-	w.PatchType = patch.Type()
-	if w.PatchBody, err = patch.Data(body); err != nil {
-		return fmt.Errorf("compute the patch for %s %s: %w", w.resource.kind.Kind, w.Key, err)
-	}
-	w.skipOwnWrites = options.DisableReadYourWritesConsistency
-	p := patching{client: c, write: w, params: options.AsPatchOptions(), read: obj}
+	p := patching{client: c, params: options.AsPatchOptions(), read: obj}
 	p.exchange = func(w write) error { return c.exchange(ctx, w, kind, body) }
 	switch patch := patch.(type) {
 	case *diff:
-		p.base, p.edited = patch.base, body
+		p.base = patch.base
+		p.edited, err = asWholeAs(patch.base, body)
 	case wholeObject:
 		p.edited = body
 	}
+	if err == nil {
+		w.PatchBody, err = patch.Data(cmp.Or(p.edited, body))
+	}
+	if err != nil {
+		return fmt.Errorf("compute the patch for %s %s: %w", w.resource.kind.Kind, w.Key, err)
+	}
+	w.PatchType, w.skipOwnWrites = patch.Type(), options.DisableReadYourWritesConsistency
+	p.write = w
 	return p.run(ctx)
 }
 
