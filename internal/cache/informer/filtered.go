@@ -11,8 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/vane/vane/internal/cache/listwatch"
-	"github.com/vane/vane/internal/cache/reflector"
 	"github.com/vane/vane/internal/cache/store"
 	"github.com/vane/vane/internal/encoding/merge"
 	"github.com/vane/vane/internal/encoding/raw"
@@ -51,38 +49,25 @@ func (v *View) GetFiltered(ctx context.Context, key types.NamespacedName, obj ru
 	whole.Labels, whole.Fields = nil, nil
 
 	// Only the server knows what a field selector means.
-	selected, err := listKey(ctx, watched, key, func(raw.Object) error { return nil })
-	exists := selected
-	if err == nil && !selected {
-		exists, err = listKey(ctx, whole, key, func(found raw.Object) error {
-			if err := v.Type.Decode(found, obj); err != nil {
-				return err
-			}
-			merge.Remember(obj.(metav1.Object), v.Kind(), found)
-			return nil
-		})
+	selected, err := watched.Get(ctx, key)
+	var hidden raw.Object
+	if err == nil && selected.Data == nil {
+		hidden, err = whole.Get(ctx, key)
+	}
+	if err == nil && hidden.Data != nil {
+		err = v.Type.Decode(hidden, obj)
 	}
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("checking whether the cache's %s hides it: %w", filter, err)
-	case selected || !exists:
+	case hidden.Data == nil:
 		return nil, nil
 	}
+	merge.Remember(obj.(metav1.Object), v.Kind(), hidden)
 	return filter, nil
 }
 
 // mayFilter reports whether an object of that key could exist, and not be watched.
 func (p *Partition) mayFilter(key types.NamespacedName) bool {
 	return p.Endpoint.Labels != nil && !p.Endpoint.Labels.Empty() || !p.fields.byKey() || !p.fields.allows(store.Scope(key))
-}
-
-// listKey passes an object to use, if e has it. An account that can fill the cache may not be allowed to get.
-func listKey(ctx context.Context, e listwatch.Endpoint, key types.NamespacedName, use func(raw.Object) error) (found bool, err error) {
-	one := Selector{Namespace: key.Namespace, Fields: fields.OneTermEqualSelector("metadata.name", key.Name)}
-	var useErr error
-	_, err = reflector.ListConsistent(ctx, one.restrict(e), 0, func(item *raw.Item) { found, useErr = true, use(item.Object) })
-	if err != nil {
-		return false, err
-	}
-	return found, useErr
 }

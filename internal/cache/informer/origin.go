@@ -108,9 +108,11 @@ func (o *Origin) Held() []byte {
 // Fetch returns the JSON that the server has now, or NotFound. It returns neither if
 // the object may only have left the cache's field selector.
 func (o *Origin) Fetch(ctx context.Context) ([]byte, error) {
-	object, err := o.endpoint.Get(ctx, o.Key())
-	if fields := o.endpoint.Fields; object == nil && err == nil && (fields == nil || fields.Empty()) {
+	anyLabels := *o.endpoint
+	anyLabels.Form, anyLabels.Labels = raw.AsJSON, nil
+	object, err := anyLabels.Get(ctx, o.Key())
+	if fields := o.endpoint.Fields; object.Data == nil && err == nil && (fields == nil || fields.Empty()) {
 		err = apierrors.NewNotFound(o.endpoint.Resource.GroupResource(), o.Key().Name)
 	}
-	return object, err
+	return object.Data, err
 }

@@ -126,22 +126,22 @@ func (e Endpoint) Version(ctx context.Context, opts metav1.ListOptions) (string,
 	return meta.ResourceVersion, err
 }
 
-// Get returns an object in JSON, whatever its labels, or nil if there is none of that name. It lists
+// Get returns one of the endpoint's objects, with no Data if it has none of that name. It lists
 // that name, which is all that the account is known to be allowed, and follows Retry-After.
-func (e Endpoint) Get(ctx context.Context, key types.NamespacedName) (object []byte, err error) {
+func (e Endpoint) Get(ctx context.Context, key types.NamespacedName) (object raw.Object, err error) {
 	byName := fields.OneTermEqualSelector("metadata.name", key.Name)
 	if e.Fields != nil && !e.Fields.Empty() {
 		byName = fields.AndSelectors(e.Fields, byName)
 	}
-	e.Form, e.Namespace, e.Labels, e.Fields = raw.AsJSON, key.Namespace, nil, byName
+	e.Namespace, e.Fields = key.Namespace, byName
 	body, err := e.request(metav1.ListOptions{}).Stream(ctx)
 	if err != nil {
-		return nil, err
+		return object, err
 	}
 	defer body.Close()
 	_, err = raw.ReadList(body, func(item *raw.Item) {
 		if string(item.Meta.Name) == key.Name {
-			object = bytes.Clone(item.Object.Data)
+			object = raw.Object{Encoding: item.Object.Encoding, Data: bytes.Clone(item.Object.Data)}
 		}
 	})
 	return object, err
