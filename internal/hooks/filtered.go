@@ -4,10 +4,14 @@ import (
 	"context"
 	"sync/atomic"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/vane/vane/internal/cache/informer"
 )
+
+// CauseFiltered is among the causes of a NotFound from a cache whose selectors may hide the object.
+const CauseFiltered metav1.CauseType = "CacheSelector"
 
 // FilteredRead rides on the context of a Get for an object that exists, although a cache has
 // denied it. A cache that misses it again, and has selectors, asks the server for it without them.

@@ -7,7 +7,6 @@ import (
 	"reflect"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -64,13 +63,7 @@ func (c *informerCache) get(ctx context.Context, run *hooks.Run, kind viewKey, k
 		options := (&client.GetOptions{}).ApplyOptions(opts)
 		read.Share, read.SkipRefresh = options.UnsafeDisableDeepCopy, options.DisableReadYourWritesConsistency
 	}
-	err = v.view.Get(ctx, key, obj, read)
-	if missing, ok := err.(*apierrors.StatusError); ok && v.namespaced && key.Namespace == "" && apierrors.IsNotFound(err) { //nolint:errorlint // the view's own
-		// It stays NotFound, since a reconciler would retry any other error for ever.
-		missing.ErrStatus.Message += ": the kind is namespaced, and the key has no namespace"
-		return missing
-	}
-	return v.orFiltered(ctx, key, obj, err)
+	return v.explainNotFound(ctx, key, obj, v.view.Get(ctx, key, obj, read))
 }
 
 func (c *informerCache) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {

@@ -37,13 +37,13 @@ func (f *Filter) String() string {
 // cache. If there is one, it replaces obj with it, untransformed, and returns those selectors.
 // It returns nil if the object doesn't exist, or if only its event is late.
 func (v *View) GetFiltered(ctx context.Context, key types.NamespacedName, obj runtime.Object) (*Filter, error) {
-	partitions := v.partitions.Load().mayHold(store.Scope(key))
-	if len(partitions) != 1 || !partitions[0].mayFilter(key) {
+	p := v.filtering(key)
+	if p == nil {
 		return nil, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, keyTimeout)
 	defer cancel()
-	watched := partitions[0].Endpoint
+	watched := p.Endpoint
 	filter := &Filter{watched.Labels, watched.Fields}
 	whole := watched
 	whole.Labels, whole.Fields = nil, nil
@@ -67,7 +67,14 @@ func (v *View) GetFiltered(ctx context.Context, key types.NamespacedName, obj ru
 	return filter, nil
 }
 
-// mayFilter reports whether an object of that key could exist, and not be watched.
-func (p *Partition) mayFilter(key types.NamespacedName) bool {
-	return p.Endpoint.Labels != nil && !p.Endpoint.Labels.Empty() || !p.fields.byKey() || !p.fields.allows(store.Scope(key))
+// MayFilter reports whether an object of that key could exist, and not be watched.
+func (v *View) MayFilter(key types.NamespacedName) bool { return v.filtering(key) != nil }
+
+// filtering returns the partition of a key, if its selectors may keep that object out.
+func (v *View) filtering(key types.NamespacedName) *Partition {
+	partitions := v.partitions.Load().mayHold(store.Scope(key))
+	if len(partitions) == 1 && (partitions[0].filtered() || !partitions[0].fields.allows(store.Scope(key))) {
+		return partitions[0]
+	}
+	return nil
 }

@@ -117,18 +117,19 @@ func CreateOrPatch(ctx context.Context, c client.Client, obj client.Object, f Mu
 // createOrMutate returns obj as it was before f. That is nil if no work is left,
 // because obj was created or a step failed.
 func createOrMutate(ctx context.Context, c client.Client, obj client.Object, f MutateFn, usual, other statusVerb) (before client.Object, _ OperationResult, _ error) {
-	switch err := c.Get(ctx, client.ObjectKeyFromObject(obj), obj); {
-	case err == nil:
+	missing := c.Get(ctx, client.ObjectKeyFromObject(obj), obj)
+	switch {
+	case missing == nil:
 		return mutateStored(obj, f)
-	case !apierrors.IsNotFound(err):
-		return nil, OperationResultNone, err
+	case !apierrors.IsNotFound(missing):
+		return nil, OperationResultNone, missing
 	}
 	wanted, err := mutateNew(obj, f)
 	if err != nil {
 		return nil, OperationResultNone, err
 	}
 	if err := c.Create(ctx, obj); err != nil {
-		relabel, err := loadHiddenChild(ctx, c, obj, err)
+		relabel, err := loadHiddenChild(ctx, c, obj, missing, err)
 		if err != nil {
 			return nil, OperationResultNone, err
 		}

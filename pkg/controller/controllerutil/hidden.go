@@ -15,11 +15,14 @@ import (
 	"github.com/vane/vane/pkg/client"
 )
 
-// loadHiddenChild takes the error of creating obj, which the cache lacks. If obj is our own child,
+// loadHiddenChild takes the errors of reading and then creating obj. If obj is our own child,
 // hidden by the cache's selector, it replaces obj with the stored object, and returns a function
-// that gives it the selector's labels as they were to be created. Otherwise it returns that
-// error, with what it has learnt. A cache that only lags needs no help: the next call finds obj.
-func loadHiddenChild(ctx context.Context, c client.Client, obj client.Object, refusal error) (relabel func(), _ error) {
+// that gives it the selector's labels as they were to be created. Otherwise it returns the
+// second error, with what it has learnt. A cache that only lags needs no help: the next call finds obj.
+func loadHiddenChild(ctx context.Context, c client.Client, obj client.Object, missing, refusal error) (relabel func(), _ error) {
+	if !apierrors.HasStatusCause(missing, hooks.CauseFiltered) {
+		return nil, refusal
+	}
 	// The server allocates ports and charges quota before it looks at the name, and the child holds those.
 	if !apierrors.IsAlreadyExists(refusal) && !apierrors.IsInvalid(refusal) && !apierrors.IsForbidden(refusal) {
 		return nil, refusal

@@ -211,3 +211,29 @@ func TestAHiddenChildHoldsWhatItsCreateAsksFor(t *testing.T) {
 		}
 	})
 }
+
+// strictClient has only the methods that controller-runtime's helpers call, like a mock that expects no others.
+type strictClient struct {
+	client.Client
+	calls []string
+}
+
+func (c *strictClient) Get(_ context.Context, key client.ObjectKey, _ client.Object, _ ...client.GetOption) error {
+	c.calls = append(c.calls, "Get")
+	return apierrors.NewNotFound(corev1.Resource("configmaps"), key.Name)
+}
+
+func (c *strictClient) Create(_ context.Context, obj client.Object, _ ...client.CreateOption) error {
+	c.calls = append(c.calls, "Create")
+	return apierrors.NewAlreadyExists(corev1.Resource("configmaps"), obj.GetName())
+}
+
+func TestWithoutASelectorAFailedCreateIsTheLastCall(t *testing.T) {
+	withBoth(t, func(t *testing.T, converge converger, _ string) {
+		c := &strictClient{}
+		if _, err := converge(t.Context(), c, widget("shop", "w"), nil); !apierrors.IsAlreadyExists(err) {
+			t.Errorf("got %v", err)
+		}
+		equal(t, c.calls, []string{"Get", "Create"})
+	})
+}
