@@ -13,7 +13,7 @@ import (
 	"golang.org/x/tools/go/packages"
 )
 
-const otherCause = "If this compiled before, an upgrade or an older controller-runtime's API is the cause: see " + guide + "."
+const otherCause = "If this compiled before, an upgrade or an older controller-runtime's API is the cause: see docs/migrating.md in Vane."
 
 const migrateOrBridge = "Migrate it too, or stay on controller-runtime and take only Vane's cache: see docs/bridge.md in Vane."
 
@@ -47,7 +47,7 @@ func (c *checker) diagnose(pkg *packages.Package, holders []string) {
 			continue
 		}
 		if name := missingName(pkg.TypesInfo, nodes); name != "" {
-			p.cause, p.wayOut = "Vane has no "+name, insteadOf(name)
+			p.cause = "Vane has no " + name
 		} else if len(holders) > 0 && strings.Contains(err.Msg, oldModule) {
 			holder := cmp.Or(holderAround(pkg.TypesInfo, nodes, holders), strings.Join(holders, " or "))
 			p.wayOut = holder + " works with controller-runtime's types, and Vane's are not the same.\n" + cmp.Or(successors[holder], migrateOrBridge)

@@ -42,7 +42,7 @@ func (r *report) addMissingPackage(place, importPath string) {
 	}
 	r.missing[importPath] = true
 	name := shortPath(importPath)
-	r.addProblem(problem{place, "Vane has no package " + name, insteadOf(name)})
+	r.addProblem(problem{place, "Vane has no package " + name, otherCause})
 }
 
 func (r *report) print(out io.Writer) {

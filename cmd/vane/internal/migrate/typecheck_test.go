@@ -38,7 +38,7 @@ func TestWhatVaneLacksIsNamedWithItsPlace(t *testing.T) {
 	t.Parallel()
 	out := newProject(t, usesWhatVaneLacks).refused()
 	wantText(t, out,
-		"lacks.go:5: Vane has no package pkg/runtime/inject\n    Pass the client",
+		"lacks.go:5: Vane has no package pkg/runtime/inject\n",
 		"lacks.go:11:9: Vane has no pkg/client.Obscure\n",
 		"lacks.go:12:4: Vane has no pkg/client.Options.Rare\n",
 		"lacks.go:13:24: Vane has no pkg/client.Options.Exotic\n")
