@@ -2,6 +2,8 @@
 
 NESTED := bench bridge hack
 MODULES := . $(NESTED) test
+# The drop-in is generated, so it is checked and never tidied.
+CHECKED := $(MODULES) dropin
 TARGETS := darwin/arm64 windows/amd64
 
 # What apidiff and test/upgrade compare with.
@@ -30,11 +32,11 @@ each = set -e; for module in $(1); do (cd $$module && echo "== $$module: $(2)" &
 each_target = set -e; for target in $(TARGETS); do system="GOOS=$${target%/*} GOARCH=$${target\#*/} CGO_ENABLED=0"; $(1); done
 
 .PHONY: check check-static check-running test test-short test-race test-safe test-nested test-e2e test-install test-soak soak
-.PHONY: vet lint cross cross-types apidiff last-release tidy generate bench
+.PHONY: vet lint cross cross-types apidiff apidiff-dropin last-release tidy generate bench
 
 check: check-static test-short test-race check-running
 
-check-static: vet lint cross-types apidiff
+check-static: vet lint cross-types apidiff apidiff-dropin
 
 check-running: test-e2e test-install test-nested test-soak test-safe
 
@@ -78,12 +80,12 @@ soak:
 	go run -C test -race ./soak --duration $(SOAK_DURATION) --seed $(SOAK_SEED)
 
 vet:
-	@$(call each,$(MODULES),go vet ./...)
+	@$(call each,$(CHECKED),go vet ./...)
 	go vet -tags $(SAFE_TAG) ./internal/encoding/...
 	$(IN_PROGRAM) go vet .
 
 lint: $(filter $(BUILT_LINT),$(LINT))
-	@$(call each,$(MODULES),$(LINT_RUN))
+	@$(call each,$(CHECKED),$(LINT_RUN))
 	$(LINT_RUN) --build-tags $(SAFE_TAG) ./internal/encoding/decode/...
 	$(IN_PROGRAM) $(LINT_RUN)
 
@@ -106,6 +108,13 @@ apidiff: last-release
 		git archive -o "$$base/tar" '$(BASE)'; tar -x -f "$$base/tar" -C "$$base"; \
 		$(SCRATCH)/apicheck $(if $(filter $(LAST_RELEASE),$(BASE)),-accept hack/apicheck/accepted.txt) "$$base" .; \
 		$(SCRATCH)/apicheck "$$base/bridge" bridge
+
+# Compares the drop-in's API with that of the controller-runtime that the bridge requires.
+PEER := sigs.k8s.io/controller-runtime
+apidiff-dropin:
+	go build -C hack -o $(SCRATCH)/apicheck ./apicheck
+	go mod download -C bridge $(PEER)
+	$(SCRATCH)/apicheck "$$(go list -C bridge -m -f '{{.Dir}}' $(PEER))" dropin
 
 # A shallow clone lacks it.
 last-release:

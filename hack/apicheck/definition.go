@@ -3,6 +3,8 @@ package main
 import (
 	"go/types"
 	"slices"
+
+	"github.com/vane/vane/hack/internal/typecheck"
 )
 
 // definition compares what two paired types are made of. Here, unlike in same, things may be added.
@@ -14,7 +16,7 @@ func (c *comparison) definition(p *pair) {
 		}
 		return types.NewTuple(vars...)
 	}
-	c.requireSame(p.route+"'s type parameters", tuple(constraints(p.old.TypeParams())), tuple(constraints(p.new.TypeParams())))
+	c.requireSame(p.route+"'s type parameters", tuple(typecheck.Constraints(p.old.TypeParams())), tuple(typecheck.Constraints(p.new.TypeParams())))
 	switch old := p.old.Underlying().(type) {
 	case *types.Struct:
 		if new, ok := p.new.Underlying().(*types.Struct); ok {
@@ -24,7 +26,7 @@ func (c *comparison) definition(p *pair) {
 		}
 	case *types.Interface:
 		if new, ok := p.new.Underlying().(*types.Interface); ok {
-			c.requireSame(p.route, tuple(typeTerms(old)), tuple(typeTerms(new)))
+			c.requireSame(p.route, tuple(typecheck.TypeTerms(old)), tuple(typecheck.TypeTerms(new)))
 			c.addedMethods(p.route, old, new)
 			c.methods(p)
 			return

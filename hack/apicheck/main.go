@@ -15,13 +15,10 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"go/ast"
 	"go/types"
 	"os"
 	"slices"
 	"strings"
-
-	"golang.org/x/tools/go/packages"
 
 	"github.com/vane/vane/hack/internal/typecheck"
 )
@@ -83,23 +80,14 @@ type api struct {
 	public map[string]*types.Package // by import path
 }
 
-// load reads declarations only, which takes seconds where compiling takes minutes.
 func load(dir string) (*api, error) {
-	loaded, err := typecheck.Load(packages.Config{Dir: dir}, func(*ast.File) bool { return false })
+	public, err := typecheck.LoadPublic(dir)
 	if err != nil {
-		return nil, fmt.Errorf("load %s: %w", dir, err)
+		return nil, err
 	}
-	a := &api{public: map[string]*types.Package{}}
-	for _, pkg := range loaded {
-		a.module = pkg.Module.Path
-		if pkg.Name != "main" && !isInternal(pkg.PkgPath) && !strings.HasPrefix(pkg.PkgPath, a.module+"/examples/") {
-			a.public[pkg.PkgPath] = pkg.Types
-		}
-	}
-	if len(a.public) == 0 {
-		return nil, fmt.Errorf("%s has no public package", dir)
+	a := &api{module: public[0].Module.Path, public: map[string]*types.Package{}}
+	for _, pkg := range public {
+		a.public[pkg.PkgPath] = pkg.Types
 	}
 	return a, nil
 }
-
-func isInternal(path string) bool { return strings.Contains(path+"/", "/internal/") }

@@ -3,9 +3,12 @@ package typecheck
 
 import (
 	"errors"
+	"fmt"
 	"go/ast"
 	"go/parser"
 	"go/token"
+	"slices"
+	"strings"
 	"sync"
 
 	"golang.org/x/tools/go/packages"
@@ -59,3 +62,23 @@ func Load(config packages.Config, checkBodies func(*ast.File) bool) ([]*packages
 	}
 	return loaded, errors.Join(errs...)
 }
+
+// LoadPublic returns the packages of the module in dir that other modules are meant to import.
+// It reads declarations only, which takes seconds where compiling takes minutes.
+func LoadPublic(dir string) ([]*packages.Package, error) {
+	loaded, err := Load(packages.Config{Dir: dir}, func(*ast.File) bool { return false })
+	if err != nil {
+		return nil, fmt.Errorf("load %s: %w", dir, err)
+	}
+	loaded = slices.DeleteFunc(loaded, func(pkg *packages.Package) bool {
+		path := strings.TrimPrefix(pkg.PkgPath, pkg.Module.Path)
+		return pkg.Name == "main" || IsInternal(path) || strings.HasPrefix(path, "/examples/") || strings.HasPrefix(path, "/hack/")
+	})
+	if len(loaded) == 0 {
+		return nil, fmt.Errorf("%s has no public package", dir)
+	}
+	return loaded, nil
+}
+
+// IsInternal reports whether other modules are barred from importing a path.
+func IsInternal(path string) bool { return strings.Contains(path+"/", "/internal/") }
