@@ -32,6 +32,11 @@ func newCache(config *rest.Config, opts Options) (c *informerCache, err error) {
 	if config == nil {
 		return nil, errors.New("the rest.Config is nil")
 	}
+	if opts.NewInformer != nil {
+		return nil, errors.New("cache.Options.NewInformer is set, but Vane's cache stores compact bytes and can't run a client-go informer. " +
+			"Unset it: selectors, DefaultTransform and DefaultWatchErrorHandler shape what is cached, rest.Config.Wrap sees the lists and watches, " +
+			"source.Informer takes an informer of your own, and informertest.FakeInformers stands in for the cache in a test")
+	}
 	if config = rest.CopyConfig(config); config.UserAgent == "" {
 		config.UserAgent = rest.DefaultKubernetesUserAgent()
 	}

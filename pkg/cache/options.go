@@ -74,6 +74,10 @@ type Options struct {
 	// unstructured and metadata-only forms of the kind alike.
 	ByObject map[client.Object]ByObject
 
+	// NewInformer must be nil, or New fails: Vane's informers hold compact bytes, and
+	// can't be replaced by client-go's. The error names what to use instead.
+	NewInformer func(toolscache.ListerWatcher, runtime.Object, time.Duration, toolscache.Indexers) toolscache.SharedIndexInformer
+
 	// Hooks ties the cache to the cluster or manager that makes it, which sets this
 	// field. A NewCache function passes it on with the rest.
 	Hooks *hooks.Cluster

@@ -18,11 +18,9 @@ import (
 
 	"github.com/fsnotify/fsnotify"
 	"github.com/go-logr/logr"
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/vane/vane/pkg/certwatcher/metrics"
 	"github.com/vane/vane/pkg/log"
-	"github.com/vane/vane/pkg/metrics"
 )
 
 const defaultInterval = 10 * time.Second
@@ -30,14 +28,19 @@ const defaultInterval = 10 * time.Second
 // CertWatcher serves the last good pair that it found in two files. A pair that is
 // missing, half-written or mismatched never replaces it.
 type CertWatcher struct {
+	// RWMutex guards the current pair. The methods take it themselves, so don't call
+	// them while you hold it. RLock keeps a new pair out, and Lock stops handshakes too.
+	sync.RWMutex
+	current *tls.Certificate
+
 	certPath, keyPath string
+	interval          atomic.Int64
+	stopped           context.Context // ends when Start returns
+	stop              context.CancelFunc
 
-	current  atomic.Pointer[tls.Certificate]
-	interval atomic.Int64
-
-	// mu makes a read of the files and its result one step, so that an older pair
-	// never overwrites a newer one.
-	mu       sync.Mutex
+	// reading makes a read of the files and its result one step, so that an older pair
+	// never overwrites a newer one. It is taken before RWMutex.
+	reading  sync.Mutex
 	callback func(tls.Certificate)
 }
 
@@ -47,6 +50,7 @@ func New(certPath, keyPath string) (*CertWatcher, error) {
 	if err := cw.ReadCertificate(); err != nil {
 		return nil, err
 	}
+	cw.stopped, cw.stop = context.WithCancel(context.Background())
 	return cw, nil
 }
 
@@ -61,17 +65,23 @@ func (cw *CertWatcher) WithWatchInterval(interval time.Duration) *CertWatcher {
 // in order. It replaces an earlier callback. A callback may call GetCertificate, but
 // neither ReadCertificate nor RegisterCallback.
 func (cw *CertWatcher) RegisterCallback(callback func(tls.Certificate)) {
-	cw.mu.Lock()
-	defer cw.mu.Unlock()
+	cw.reading.Lock()
+	defer cw.reading.Unlock()
 	cw.callback = callback
-	if current := cw.current.Load(); current != nil && callback != nil {
+	if current := cw.served(); current != nil && callback != nil {
 		callback(*current)
 	}
 }
 
 // GetCertificate returns the current pair. It suits tls.Config.GetCertificate.
 func (cw *CertWatcher) GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-	return cw.current.Load(), nil
+	return cw.served(), nil
+}
+
+func (cw *CertWatcher) served() *tls.Certificate {
+	cw.RLock()
+	defer cw.RUnlock()
+	return cw.current
 }
 
 // NeedLeaderElection returns false: every replica needs its certificate.
@@ -79,20 +89,22 @@ func (cw *CertWatcher) NeedLeaderElection() bool { return false }
 
 // ReadCertificate reads the files now. After an error the previous pair stays in use.
 func (cw *CertWatcher) ReadCertificate() error {
-	cw.mu.Lock()
-	defer cw.mu.Unlock()
+	cw.reading.Lock()
+	defer cw.reading.Unlock()
 
-	reads.Inc()
+	metrics.ReadCertificateTotal.Inc()
 	pair, err := readPair(cw.certPath, cw.keyPath)
 	if err != nil {
-		readErrors.Inc()
+		metrics.ReadCertificateErrors.Inc()
 		return fmt.Errorf("loading certificate %s with key %s: %w", cw.certPath, cw.keyPath, err)
 	}
 	// The same certificate implies the same key, since the two were checked to match.
-	if old := cw.current.Load(); old != nil && slices.EqualFunc(old.Certificate, pair.Certificate, bytes.Equal) {
+	if old := cw.served(); old != nil && slices.EqualFunc(old.Certificate, pair.Certificate, bytes.Equal) {
 		return nil
 	}
-	cw.current.Store(&pair)
+	cw.Lock()
+	cw.current = &pair
+	cw.Unlock()
 	logger().Info("Loaded TLS certificate", "cert", cw.certPath, "key", cw.keyPath)
 	if cw.callback != nil {
 		cw.callback(pair)
@@ -127,17 +139,6 @@ func endsInsideBlock(data []byte) bool {
 	}
 }
 
-var (
-	reads = promauto.With(metrics.Registry).NewCounter(prometheus.CounterOpts{
-		Name: "certwatcher_read_certificate_total",
-		Help: "Attempts to read a certificate and its key from their files.",
-	})
-	readErrors = promauto.With(metrics.Registry).NewCounter(prometheus.CounterOpts{
-		Name: "certwatcher_read_certificate_errors_total",
-		Help: "Attempts to read a certificate and its key that failed.",
-	})
-)
-
 // settleTime lets the writer of a pair finish both files before they are read.
 const settleTime = 50 * time.Millisecond
 
@@ -146,6 +147,16 @@ func logger() logr.Logger { return log.Log.WithName("certwatcher") }
 // Start follows the files until ctx ends. Where the system can't notify it of
 // changes, it still finds them at the watch interval.
 func (cw *CertWatcher) Start(ctx context.Context) error {
+	defer cw.stop()
+	cw.follow(ctx)
+	return nil
+}
+
+// Watch follows the files until a call of Start has returned, and so for good if there
+// is none. Start does the same by itself, and can be stopped.
+func (cw *CertWatcher) Watch() { cw.follow(cw.stopped) }
+
+func (cw *CertWatcher) follow(ctx context.Context) {
 	interval := time.Duration(cw.interval.Load())
 	if interval <= 0 {
 		interval = defaultInterval
@@ -178,7 +189,7 @@ func (cw *CertWatcher) Start(ctx context.Context) error {
 
 		select {
 		case <-ctx.Done():
-			return nil
+			return
 		case <-poll.C:
 		case <-changed:
 			time.Sleep(settleTime)

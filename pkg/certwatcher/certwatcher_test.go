@@ -14,6 +14,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/vane/vane/internal/pki"
+	"github.com/vane/vane/pkg/certwatcher/metrics"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -44,7 +45,7 @@ func watch(t *testing.T, dir string, interval time.Duration) *CertWatcher {
 	t.Helper()
 	cw, err := New(paths(dir))
 	must(t, err)
-	readsBefore := testutil.ToFloat64(reads)
+	readsBefore := testutil.ToFloat64(metrics.ReadCertificateTotal)
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan error)
 	go func() { done <- cw.WithWatchInterval(interval).Start(ctx) }()
@@ -52,7 +53,7 @@ func watch(t *testing.T, dir string, interval time.Duration) *CertWatcher {
 		cancel()
 		must(t, <-done)
 	})
-	waitFor(t, "the first read", func() bool { return testutil.ToFloat64(reads) > readsBefore })
+	waitFor(t, "the first read", func() bool { return testutil.ToFloat64(metrics.ReadCertificateTotal) > readsBefore })
 	return cw
 }
 
@@ -90,9 +91,9 @@ func TestDamagedFilesLeaveTheLastGoodPairUntilANewOneComes(t *testing.T) {
 			good := writePair(t, dir)
 			cw := watch(t, dir, time.Hour) // so only a notification can help
 			for range 2 {
-				failures := testutil.ToFloat64(readErrors)
+				failures := testutil.ToFloat64(metrics.ReadCertificateErrors)
 				must(t, damage(paths(dir)))
-				waitFor(t, "a failed read", func() bool { return testutil.ToFloat64(readErrors) > failures })
+				waitFor(t, "a failed read", func() bool { return testutil.ToFloat64(metrics.ReadCertificateErrors) > failures })
 				if !serves(cw, good) {
 					t.Fatal("the good pair is gone")
 				}
@@ -132,9 +133,9 @@ func TestPollingFindsADirectoryThatCameBack(t *testing.T) {
 	writePair(t, dir)
 	cw := watch(t, dir, 10*time.Millisecond)
 
-	failures := testutil.ToFloat64(readErrors)
+	failures := testutil.ToFloat64(metrics.ReadCertificateErrors)
 	must(t, os.RemoveAll(dir))
-	waitFor(t, "failed reads", func() bool { return testutil.ToFloat64(readErrors) > failures+2 })
+	waitFor(t, "failed reads", func() bool { return testutil.ToFloat64(metrics.ReadCertificateErrors) > failures+2 })
 	pair := writePair(t, dir)
 	waitFor(t, "the new pair", func() bool { return serves(cw, pair) })
 }

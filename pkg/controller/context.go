@@ -17,7 +17,7 @@ import (
 
 // ReconcileIDFromContext returns the ID that marks the log lines of the reconcile
 // that ctx belongs to, or "" outside of one.
-func ReconcileIDFromContext(ctx context.Context) types.UID {
+var ReconcileIDFromContext = func(ctx context.Context) types.UID {
 	if run := hooks.RunFrom(ctx); run != nil {
 		return run.ID()
 	}

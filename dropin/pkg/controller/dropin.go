@@ -14,6 +14,7 @@ import (
 	"context"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	_ "unsafe"
 
 	vane "github.com/vane/vane/pkg/controller"
 )
@@ -52,9 +53,11 @@ type Options = vane.Options
 
 // ReconcileIDFromContext returns the ID that marks the log lines of the reconcile
 // that ctx belongs to, or "" outside of one.
-func ReconcileIDFromContext(ctx context.Context) types.UID {
-	return vane.ReconcileIDFromContext(ctx)
-}
+//
+//go:linkname ReconcileIDFromContext github.com/vane/vane/pkg/controller.ReconcileIDFromContext
+var ReconcileIDFromContext func(ctx context.Context) types.UID
+
+var _ = &ReconcileIDFromContext == &vane.ReconcileIDFromContext
 
 // TypedController reconciles the keys that its sources queue. It runs once.
 //

@@ -11,20 +11,13 @@ import (
 	"net/http"
 
 	"github.com/go-logr/logr"
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/klog/v2"
 
 	"github.com/vane/vane/internal/webhook/review"
 	"github.com/vane/vane/pkg/log"
-	"github.com/vane/vane/pkg/metrics"
+	"github.com/vane/vane/pkg/webhook/admission/metrics"
 )
-
-var panics = promauto.With(metrics.Registry).NewCounter(prometheus.CounterOpts{
-	Name: "controller_runtime_webhook_panics_total",
-	Help: "Admission handlers that panicked.",
-})
 
 // Handler judges admission requests. It is called concurrently.
 type Handler interface {
@@ -82,7 +75,7 @@ func (wh *Webhook) call(ctx context.Context, req Request) (response Response) {
 		if cause == nil {
 			return
 		}
-		panics.Inc()
+		metrics.WebhookPanics.WithLabelValues().Inc()
 		if wh.RecoverPanic != nil && !*wh.RecoverPanic {
 			panic(cause)
 		}

@@ -11,8 +11,6 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -24,7 +22,7 @@ import (
 	"github.com/vane/vane/internal/encoding/jsonscan"
 	"github.com/vane/vane/internal/webhook/review"
 	"github.com/vane/vane/pkg/log"
-	"github.com/vane/vane/pkg/metrics"
+	"github.com/vane/vane/pkg/webhook/conversion/metrics"
 )
 
 // limits are higher than admission's, because one review may hold several objects.
@@ -52,11 +50,6 @@ type answer struct {
 		Result           metav1.Status          `json:"result"`
 	} `json:"response"`
 }
-
-var panics = promauto.With(metrics.Registry).NewCounter(prometheus.CounterOpts{
-	Name: "controller_runtime_conversion_webhook_panics_total",
-	Help: "Conversions that panicked.",
-})
 
 // NewWebhookHandler returns a handler of ConversionReviews for the kinds in scheme.
 // A Converter in registry, which may be nil, takes precedence over a type's methods.
@@ -134,7 +127,7 @@ func (h *handler) convertAll(ctx context.Context, objects json.RawMessage, apiVe
 func (h *handler) convert(ctx context.Context, raw []byte, wanted schema.GroupVersion) (_ []byte, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			panics.Inc()
+			metrics.WebhookPanics.WithLabelValues().Inc()
 			err = review.Recovered(ctx, cause)
 		}
 	}()
