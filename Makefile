@@ -32,7 +32,7 @@ each = set -e; for module in $(1); do (cd $$module && echo "== $$module: $(2)" &
 each_target = set -e; for target in $(TARGETS); do system="GOOS=$${target%/*} GOARCH=$${target\#*/} CGO_ENABLED=0"; $(1); done
 
 .PHONY: check check-static check-running test test-short test-race test-safe test-nested test-e2e test-install test-soak soak
-.PHONY: vet lint cross cross-types apidiff apidiff-dropin last-release tidy generate bench
+.PHONY: vet lint cross cross-types apidiff apidiff-dropin last-release tidy generate dropin bench
 
 check: check-static test-short test-race check-running
 
@@ -123,8 +123,11 @@ last-release:
 tidy:
 	@$(call each,$(MODULES),go mod tidy)
 
-generate:
+generate: dropin
 	@$(call each,$(MODULES),go generate ./...)
+
+dropin:
+	go run -C hack ./dropin
 
 # Measures everything, and writes docs/performance.md and docs/scaling.md. TEMPLATES names a file of Pod templates.
 bench:

@@ -121,6 +121,9 @@ func (c *comparison) same(route string, old, new types.Type) bool {
 	oldShape, oldParts := typecheck.Split(old)
 	newShape, newParts := typecheck.Split(new)
 	before, wasNamed := old.(*types.Named)
+	if wasNamed && opaque(before) {
+		return true
+	}
 	after, isNamed := new.(*types.Named)
 	if !wasNamed || !isNamed || !c.mayChange(before) {
 		return oldShape == newShape && all(oldParts, newParts)
@@ -131,6 +134,12 @@ func (c *comparison) same(route string, old, new types.Type) bool {
 		c.pairs[before.Obj()], c.inOrder = p, append(c.inOrder, p)
 	}
 	return p.new == after.Origin() && all(oldParts, newParts)
+}
+
+// opaque reports whether t is a private interface that users can neither implement nor call.
+func opaque(t *types.Named) bool {
+	i, ok := t.Underlying().(*types.Interface)
+	return ok && pkgPath(t) != "" && !t.Obj().Exported() && i.NumMethods() > 0 && !slices.ContainsFunc(slices.Collect(i.Methods()), (*types.Func).Exported)
 }
 
 // mayChange reports whether t's definition is ours to check. Other modules' types are known by name.

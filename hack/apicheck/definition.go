@@ -24,6 +24,11 @@ func (c *comparison) definition(p *pair) {
 			c.methods(p)
 			return
 		}
+	case *types.Basic:
+		if !p.old.Obj().Exported() && p.old.NumMethods() > 0 { // an option, say, which users only pass on
+			c.methods(p)
+			return
+		}
 	case *types.Interface:
 		if new, ok := p.new.Underlying().(*types.Interface); ok {
 			c.requireSame(p.route, tuple(typecheck.TypeTerms(old)), tuple(typecheck.TypeTerms(new)))

@@ -26,6 +26,11 @@ var release = map[string]string{
 		type Key struct{ ID int }
 		type Queue[T comparable] struct{ Head T }
 		func New(size int) *Error { return nil }
+		type Setting func(target)
+		type target interface{ set() }
+		type mode int
+		func (mode) Apply() {}
+		var Quick mode
 		func Wait() {}`,
 	"internal/x/x.go": `package x
 		type Failure struct{ Cause error; Next *Failure }
@@ -67,8 +72,10 @@ func TestOnlyChangesThatUsersNoticeAreBreaks(t *testing.T) {
 		"things are added": {replace: []string{
 			"Name string", "Name, More string", "func Wait() {}", "var Wait = func() {}; func (Flag) More() {}", "interface{ apply() }", "interface{ apply(); More() }",
 		}},
-		"what users can't reach changes": {replace: []string{"Secret int", "", "Shown", "Renamed", "size int", "n int"}},
+		"what users can't reach changes":     {replace: []string{"Secret int", "", "Shown", "Renamed", "size int", "n int"}},
+		"private types are made another way": {replace: []string{"func(target)", "func(*Key)", "mode int", "mode struct{}"}},
 
+		"a private type loses a method": {[]string{"func (mode) Apply() {}", ""}, []string{"m.Quick.Apply: removed"}},
 		"a moved type loses a field and a method": {
 			[]string{"internal/x", "internal/y", "Failure", "Fault", "Cause error;", "", "Retry", "retry"},
 			[]string{"m.Error.Cause: removed", "m.Error.Retry: removed"},

@@ -79,7 +79,7 @@ func (f *file) qualify(pkg *types.Package) string {
 	name := pkg.Name()
 	for _, syntax := range f.source.Syntax {
 		for _, spec := range syntax.Imports {
-			if spec.Name != nil && spec.Path.Value == `"`+pkg.Path()+`"` {
+			if spec.Name != nil && len(spec.Name.Name) > 1 && spec.Path.Value == `"`+pkg.Path()+`"` { // neither . nor _
 				name = spec.Name.Name
 			}
 		}

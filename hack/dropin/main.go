@@ -1,10 +1,8 @@
 // Dropin writes the folder dropin/: a module with controller-runtime's name, in which
 // each exported name stands for the one at the same path in Vane.
 //
-//	go run -C hack ./dropin
+//	make dropin
 package main
-
-//go:generate go run -C .. ./dropin
 
 import (
 	"errors"
