@@ -2,8 +2,10 @@ package migrate
 
 import (
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/mod/modfile"
+	gomodule "golang.org/x/mod/module"
 )
 
 // requiredVersion returns the version of a module that file requires, or "".
@@ -14,6 +16,16 @@ func requiredVersion(file *modfile.File, module string) string {
 		}
 	}
 	return ""
+}
+
+func setRequirement(file *modfile.File, module, version string) error {
+	if requiredVersion(file, module) != "" {
+		return file.AddRequire(module, version)
+	}
+	// AddRequire would put the new line among the indirect requirements.
+	added := &modfile.Require{Mod: gomodule.Version{Path: module, Version: version}}
+	file.SetRequireSeparateIndirect(append(slices.Clone(file.Require), added))
+	return nil
 }
 
 // replacement returns the replace directive in force for a module, or nil.

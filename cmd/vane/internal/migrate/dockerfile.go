@@ -13,7 +13,12 @@ import (
 
 var (
 	golangImage = regexp.MustCompile(`(?:^|/)(?:golang|go-toolset):v?(1\.\d+(?:\.\d+)?)`)
-	goCommand   = regexp.MustCompile(`\bgo\s+(mod\s+download|build|install|test|run|vet)\b|\bmake\b`)
+	// goCommand matches what may compile the module in the current directory.
+	goCommand = regexp.MustCompile(`\bgo\s+(?:-C\s+\S+\s+)?(mod\s+download|build|install|test|run|vet)\b|(?:^|[;&|]\s*|=\S*\s+)make\b|build\S*\.sh\b`)
+	// foreignBuild matches the commands that compile a module from elsewhere.
+	foreignBuild = regexp.MustCompile(`\bgo\s+(install|run)\s[^;&|]*@|\b(git\s+clone|go\s+mod\s+init)\b.*`)
+	changeDir    = regexp.MustCompile(`(?:\bcd|\s-C)\s+"?([^\s";&|]+)`)
+	bindMount    = regexp.MustCompile(`--mount=(\S*type=bind|(target|dst|src|source)=[^\s,]*(,(target|dst|src|source|rw)[^\s,]*)*\s)`)
 )
 
 func isDockerfile(path string) bool {
@@ -21,45 +26,68 @@ func isDockerfile(path string) bool {
 	return (slices.Contains(parts, "dockerfile") || slices.Contains(parts, "containerfile")) && parts[len(parts)-1] != "dockerignore"
 }
 
-// imageNeeds is what an image must provide to build a migrated module.
+// imageNeeds is what an image must provide to build a module. It is zero for
+// one that the migration leaves alone.
 type imageNeeds struct {
-	goVersion string
-	// checkout is the directory that replaces Vane, relative to the module if
-	// it is inside it, or "".
+	goBefore, goAfter string
+	// goMod is its go.mod as a build from the top of the tree would name it.
+	goMod string
+	// checkout is the directory that replaces Vane, or "". A relative one starts
+	// from the build context.
 	checkout string
 	vendored bool
 }
 
-func needsOf(mod *module) imageNeeds {
-	needs := imageNeeds{goVersion: goVersion(mod.after.Go), vendored: vendored(mod.dir)}
-	if replace := replacement(mod.after, vaneModule); replace != nil && replace.New.Version == "" {
-		needs.checkout = path.Clean(replace.New.Path)
+// imageNeeds returns the needs of each module in a build context, by its
+// directory there.
+func (t *tree) imageNeeds(context string) map[string]imageNeeds {
+	all := map[string]imageNeeds{}
+	for _, mod := range t.modules {
+		if !within(context, mod.dir) {
+			continue
+		}
+		var needs imageNeeds
+		if mod.after != nil {
+			needs = imageNeeds{goBefore: goVersion(mod.before.Go), goAfter: goVersion(mod.after.Go), goMod: t.rel(mod.goModPath()), vendored: vendored(mod.dir)}
+			if replace := replacement(mod.after, vaneModule); replace != nil && replace.New.Version == "" {
+				if needs.checkout = replace.New.Path; !filepath.IsAbs(needs.checkout) {
+					needs.checkout = path.Join(relativeTo(context, mod.dir), needs.checkout)
+				}
+			}
+		}
+		all[relativeTo(context, mod.dir)] = needs
 	}
-	return needs
+	return all
 }
 
-// checkDockerfile returns the reasons, each led by its line number, why a
-// Dockerfile can no longer build the module. It assumes that the module's
-// directory is the build context.
-func checkDockerfile(dockerfile []byte, needs imageNeeds) []string {
+// stage is what a build stage has at one of its steps.
+type stage struct {
+	image     string
+	imageLine int
+	workDir   string
+	// copied are the parts of the build context that it holds.
+	copied []string
+	// lacksCheckout is whether an earlier step was blamed for that.
+	lacksCheckout bool
+}
+
+// checkDockerfile returns the reasons, each led by its line number, why the
+// migration keeps a Dockerfile from building one of the modules in its context.
+func checkDockerfile(dockerfile []byte, modules map[string]imageNeeds) []string {
 	text, _ := plainText(dockerfile)
 	var (
 		reasons []string
 		args    = map[string]string{}
-		// settled is whether the stage has the checkout, or was found to lack it.
-		settled bool
+		named   = map[string]*stage{}
+		current = &stage{}
 	)
 	fetchesToolchain := strings.Contains(string(text), "GOTOOLCHAIN=auto")
 	for _, s := range statements(text) {
-		fields := strings.Fields(s.text())
+		fields := slices.DeleteFunc(strings.Fields(s.text()), func(field string) bool { return strings.HasPrefix(field, "--") })
 		if len(fields) < 2 {
 			continue
 		}
-		operands := slices.DeleteFunc(slices.Clone(fields[1:]), func(field string) bool { return strings.HasPrefix(field, "--") })
-		if len(operands) == 0 {
-			continue
-		}
-		switch strings.ToUpper(fields[0]) {
+		switch operands := fields[1:]; strings.ToUpper(fields[0]) {
 		case "ARG":
 			for _, operand := range operands {
 				if name, value, ok := strings.Cut(operand, "="); ok {
@@ -67,22 +95,58 @@ func checkDockerfile(dockerfile []byte, needs imageNeeds) []string {
 				}
 			}
 		case "FROM":
-			settled = needs.checkout == ""
-			image := expand(operands[0], args)
-			if !fetchesToolchain && tooOld(image, needs.goVersion) {
-				reasons = append(reasons, fmt.Sprintf("%d: %s is older than Go %s, which go.mod needs. Use a newer image.", s.line, image, needs.goVersion))
+			current = &stage{image: expand(operands[0], args), imageLine: s.line}
+			if base, ok := named[current.image]; ok {
+				*current = *base
+			} else if fetchesToolchain {
+				current.image = ""
 			}
+			if len(operands) == 3 {
+				named[operands[2]] = current
+			}
+		case "WORKDIR":
+			current.workDir = expand(operands[0], args)
 		case "COPY", "ADD":
-			settled = settled || copies(operands[:len(operands)-1], needs.checkout)
-		case "RUN":
-			command := goCommand.FindStringSubmatch(s.text())
-			if settled || needs.checkout == "" || command == nil || needs.vendored && !strings.HasPrefix(command[1], "mod") {
-				continue
+			if !strings.Contains(s.raw, "--from=") {
+				current.copied = slices.Concat(current.copied, operands[:len(operands)-1])
 			}
-			settled = true
-			reasons = append(reasons, fmt.Sprintf("%d: go.mod replaces Vane with %s, which is not in the image at this step.\n"+
-				"Run `go mod vendor`, copy vendor/ in (see .dockerignore too) and drop `go mod download`, or require a published version.", s.line, needs.checkout))
+		case "RUN":
+			if bindMount.MatchString(s.text()) {
+				current.copied = slices.Concat(current.copied, []string{"."})
+			}
+			reasons = append(reasons, current.run(s.line, strings.Join(operands, " "), modules)...)
 		}
+	}
+	return reasons
+}
+
+// run returns the reasons why a command, which worked before, now fails.
+func (s *stage) run(line int, script string, modules map[string]imageNeeds) (reasons []string) {
+	workDir := s.workDir
+	if match := changeDir.FindStringSubmatch(script); match != nil {
+		workDir = match[1]
+	}
+	dir := "."
+	for nested := range modules {
+		if strings.HasSuffix("/"+path.Clean(workDir), "/"+nested) && (dir == "." || len(nested) > len(dir)) {
+			dir = nested
+		}
+	}
+	needs := modules[dir]
+	command := goCommand.FindStringSubmatch(foreignBuild.ReplaceAllString(script, ""))
+	hasModule := copies(s.copied, path.Join(dir, "go.mod")) || copies(s.copied, needs.goMod)
+	if command == nil || !hasModule || tooOld(s.image, needs.goBefore) {
+		return nil
+	}
+	if tooOld(s.image, needs.goAfter) {
+		reasons = append(reasons, fmt.Sprintf("%d: %s is older than Go %s, which go.mod needs. Use a newer image.", s.imageLine, s.image, needs.goAfter))
+		s.image = "" // blamed once
+	}
+	fromVendor := needs.vendored && !strings.HasPrefix(command[1], "mod")
+	if needs.checkout != "" && !fromVendor && !s.lacksCheckout && !copies(s.copied, needs.checkout) {
+		s.lacksCheckout = true
+		reasons = append(reasons, fmt.Sprintf("%d: go.mod replaces Vane with %s, which is not in the image at this step.\n"+
+			"Run `go mod vendor`, copy vendor/ in (see .dockerignore too) and drop `go mod download`, or require a published version.", line, needs.checkout))
 	}
 	return reasons
 }
@@ -112,10 +176,11 @@ func tooOld(image, needed string) bool {
 	return version.Compare(have, want) < 0
 }
 
-// copies reports whether one of the sources of a COPY holds dir.
-func copies(sources []string, dir string) bool {
-	return filepath.IsLocal(dir) && slices.ContainsFunc(sources, func(source string) bool {
-		source = strings.Trim(source, `[]",`)
-		return within(source, dir) || within(dir, source)
+// copies reports whether one of the sources of a COPY holds name, or a part of it.
+func copies(sources []string, name string) bool {
+	return filepath.IsLocal(name) && slices.ContainsFunc(sources, func(source string) bool {
+		source = path.Clean(strings.Trim(source, `[]",`))
+		matches, _ := path.Match(source, name) // a malformed pattern matches nothing
+		return matches || within(source, name) || within(name, source)
 	})
 }

@@ -1,46 +1,41 @@
 package migrate
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 )
 
-// runGo runs the go command in dir, outside any workspace, and returns what it
-// printed, also on failure.
+var downloading = regexp.MustCompile(`(?m)^go: downloading .*\n`)
+
+// runGo runs the go command in dir, outside any workspace, and returns its output.
 func runGo(ctx context.Context, dir string, args ...string) ([]byte, error) {
-	return runGoWith(ctx, dir, []string{"GOWORK=off"}, args...)
+	out, _, err := runGoWith(ctx, dir, []string{"GOWORK=off"}, args...)
+	return out, err
 }
 
-func runGoWith(ctx context.Context, dir string, env []string, args ...string) ([]byte, error) {
+// runGoWith adds env to the environment, and also returns the standard error.
+func runGoWith(ctx context.Context, dir string, env []string, args ...string) (out []byte, log string, err error) {
 	cmd := exec.CommandContext(ctx, "go", args...)
 	cmd.Dir = dir
 	cmd.Env = append(cmd.Environ(), env...)
-	var stderr bytes.Buffer
+	var stderr strings.Builder
 	cmd.Stderr = &stderr
-	out, err := cmd.Output()
-	if err == nil {
-		return out, nil
+	out, err = cmd.Output()
+	log = strings.TrimSpace(downloading.ReplaceAllString(stderr.String(), ""))
+	switch {
+	case err != nil && ctx.Err() != nil:
+		err = context.Cause(ctx)
+	case err != nil && log != "":
+		err = errors.New(log)
 	}
-	if ctx.Err() != nil {
-		return out, context.Cause(ctx)
-	}
-	var message strings.Builder
-	for line := range strings.Lines(stderr.String()) {
-		if !strings.HasPrefix(line, "go: downloading ") {
-			message.WriteString(line)
-		}
-	}
-	if message.Len() == 0 {
-		return out, err
-	}
-	return out, errors.New(strings.TrimSpace(message.String()))
+	return out, log, err
 }
 
 // writeOverlay stores files in dir, and returns the flag that makes the go

@@ -15,12 +15,6 @@ import (
 // another, so an import that relied on it has to spell it out.
 const oldRootName = "controllerruntime"
 
-// libraryImport is an import of controller-runtime or Vane.
-type libraryImport struct {
-	path string // in Vane
-	line int    // before the rewrite
-}
-
 func inModule(importPath, module string) bool {
 	return importPath == module || strings.HasPrefix(importPath, module+"/")
 }
@@ -35,23 +29,22 @@ func migratedPath(importPath string) string {
 	return vaneModule + strings.TrimPrefix(importPath, oldModule)
 }
 
-// rewriteImports passes each import path of a Go file through rewrite, and
-// returns the new file and its imports of Vane. A file that gofmt had
-// formatted stays formatted. In any other, only the imports change.
-func rewriteImports(name string, src []byte, rewrite func(string) string) ([]byte, []libraryImport, error) {
+// rewriteImports moves the imports of a Go file to Vane, and reports whether it
+// has any of either library. A file that gofmt had formatted stays formatted.
+// In any other, only the imports change.
+func rewriteImports(name string, src []byte) ([]byte, bool, error) {
 	text, style := plainText(src)
 	fset := token.NewFileSet()
 	file, err := parser.ParseFile(fset, name, text, parser.ImportsOnly|parser.SkipObjectResolution)
 	if err != nil {
-		return nil, nil, err
+		return nil, false, err
 	}
 	positions := fset.File(file.FileStart)
 
 	var (
-		out     []byte
-		copied  int
-		imports []libraryImport
-		seen    = map[[2]string]bool{}
+		out    []byte
+		copied int
+		seen   = map[[2]string]bool{}
 	)
 	replace := func(start, end int, with string) {
 		out = append(append(out, text[copied:start]...), with...)
@@ -63,9 +56,9 @@ func rewriteImports(name string, src []byte, rewrite func(string) string) ([]byt
 			spec := spec.(*ast.ImportSpec)
 			oldPath, err := strconv.Unquote(spec.Path.Value)
 			if err != nil {
-				return nil, nil, err
+				return nil, false, err
 			}
-			newPath, local := rewrite(oldPath), localName(spec, oldPath)
+			newPath, local := migratedPath(oldPath), localName(spec, oldPath)
 			if inModule(newPath, vaneModule) {
 				// A half-migrated file can import one package from both libraries.
 				if seen[[2]string{local, newPath}] {
@@ -78,7 +71,6 @@ func rewriteImports(name string, src []byte, rewrite func(string) string) ([]byt
 					continue
 				}
 				seen[[2]string{local, newPath}] = true
-				imports = append(imports, libraryImport{newPath, positions.PositionFor(spec.Pos(), false).Line})
 			}
 			if newPath != oldPath {
 				literal := strconv.Quote(newPath)
@@ -91,15 +83,15 @@ func rewriteImports(name string, src []byte, rewrite func(string) string) ([]byt
 		}
 	}
 	if copied == 0 {
-		return src, imports, nil
+		return src, len(seen) > 0, nil
 	}
 	out = append(out, text[copied:]...)
 	if formatted, err := format.Source(text); err == nil && bytes.Equal(formatted, text) {
 		if out, err = format.Source(out); err != nil {
-			return nil, nil, err
+			return nil, false, err
 		}
 	}
-	return style.restore(out), imports, nil
+	return style.restore(out), len(seen) > 0, nil
 }
 
 // localName is the name that a file uses for a package of either library.

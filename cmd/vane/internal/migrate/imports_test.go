@@ -30,7 +30,7 @@ func goFile(body string) string {
 func TestRewriteImportsChangesOnlyImports(t *testing.T) {
 	for name, test := range importCases {
 		for _, style := range []textStyle{{}, {crlf: true}, {bom: true, crlf: true}} {
-			got, _, err := rewriteImports("p.go", style.restore([]byte(goFile(test.before))), migratedPath)
+			got, _, err := rewriteImports("p.go", style.restore([]byte(goFile(test.before))))
 			if want := style.restore([]byte(goFile(test.after))); err != nil || !bytes.Equal(got, want) {
 				t.Errorf("%s, %+v: got %q, %v; want %q", name, style, got, err, want)
 			}
@@ -51,7 +51,7 @@ func FuzzRewriteImportsLeavesValidGoWithNoOldImport(f *testing.F) {
 		if _, err := parser.ParseFile(token.NewFileSet(), "p.go", src, 0); err != nil {
 			return
 		}
-		once, _, err := rewriteImports("p.go", src, migratedPath)
+		once, _, err := rewriteImports("p.go", src)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -64,7 +64,7 @@ func FuzzRewriteImportsLeavesValidGoWithNoOldImport(f *testing.F) {
 				t.Errorf("%s is still imported", path)
 			}
 		}
-		if twice, _, err := rewriteImports("p.go", once, migratedPath); err != nil || !bytes.Equal(once, twice) {
+		if twice, _, err := rewriteImports("p.go", once); err != nil || !bytes.Equal(once, twice) {
 			t.Errorf("a second rewrite gave %q, %v; want %q", twice, err, once)
 		}
 	})

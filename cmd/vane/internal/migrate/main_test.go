@@ -16,6 +16,9 @@ import (
 	"golang.org/x/tools/txtar"
 )
 
+// prerelease is a second version of the stand-ins for Vane and its drop-in.
+const prerelease = "v0.2.0-rc.1"
+
 // checkout is the source of the stand-in for Vane.
 var checkout string
 
@@ -37,6 +40,11 @@ func serveStandIns(dir string) error {
 	if err != nil {
 		return err
 	}
+	for _, file := range archive.Files {
+		if strings.HasPrefix(file.Name, vaneModule) {
+			archive.Files = append(archive.Files, txtar.File{Name: strings.Replace(file.Name, "v0.1.0", prerelease, 1), Data: file.Data})
+		}
+	}
 	sources, err := txtar.FS(archive)
 	if err != nil {
 		return err
@@ -45,6 +53,9 @@ func serveStandIns(dir string) error {
 		return err
 	}
 	checkout = filepath.Join(dir, "src", vaneModule+"@v0.1.0")
+	if err := os.CopyFS(filepath.Join(checkout, dropInDir), os.DirFS(filepath.Join(dir, "src", vaneModule, "dropin@v0.1.0"))); err != nil {
+		return err
+	}
 	for _, file := range archive.Files {
 		if id, ok := strings.CutSuffix(file.Name, "/go.mod"); ok {
 			if err := publish(filepath.Join(dir, "proxy"), id, file.Data, archive); err != nil {
@@ -78,8 +89,9 @@ func publish(proxy, id string, goMod []byte, archive *txtar.Archive) error {
 	}
 	path, version, _ := strings.Cut(id, "@")
 	dir := filepath.Join(proxy, path, "@v")
-	return errors.Join(w.Close(), os.MkdirAll(dir, 0o755),
-		os.WriteFile(filepath.Join(dir, "list"), []byte(version+"\n"), 0o644),
+	list, err := readIfExists(filepath.Join(dir, "list"))
+	return errors.Join(err, w.Close(), os.MkdirAll(dir, 0o755),
+		os.WriteFile(filepath.Join(dir, "list"), append(list, version+"\n"...), 0o644),
 		os.WriteFile(filepath.Join(dir, version+".info"), fmt.Appendf(nil, `{"Version":%q}`, version), 0o644),
 		os.WriteFile(filepath.Join(dir, version+".mod"), goMod, 0o644),
 		os.WriteFile(filepath.Join(dir, version+".zip"), zipped.Bytes(), 0o644))
@@ -166,11 +178,13 @@ func (p project) snapshot() map[string]string {
 	return files
 }
 
-func (p project) goCommand(dir string, args ...string) {
+func (p project) goCommand(dir string, args ...string) string {
 	p.t.Helper()
-	if out, err := runGoWith(p.t.Context(), filepath.Join(p.dir, dir), nil, args...); err != nil {
+	out, _, err := runGoWith(p.t.Context(), filepath.Join(p.dir, dir), nil, args...)
+	if err != nil {
 		p.t.Fatalf("go %s: %v\n%s", strings.Join(args, " "), err, out)
 	}
+	return string(out)
 }
 
 func (p project) run(opts Options) (string, error) {

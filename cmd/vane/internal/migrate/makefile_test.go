@@ -2,6 +2,8 @@ package migrate
 
 import (
 	"bytes"
+	"cmp"
+	"slices"
 	"testing"
 )
 
@@ -10,45 +12,58 @@ const scaffoldedAssignment = `ENVTEST_VERSION ?= $(shell v='$(call gomodver,sigs
   echo "$$v")
 `
 
-var makefileCases = map[string]struct{ before, after string }{
+var makefileCases = map[string]struct {
+	before, after string
+	left          []int
+}{
 	"continued lines": {
-		"A = 1\n#ENVTEST_VERSION is derived from go.mod\n" + scaffoldedAssignment + "\nB = 2\n",
-		"A = 1\n# ENVTEST_VERSION is the version of setup-envtest.\nENVTEST_VERSION ?= v0.24.1\n\nB = 2\n",
+		before: "A = 1\n#ENVTEST_VERSION is derived from go.mod\n" + scaffoldedAssignment + "\nB = 2\n",
+		after:  "A = 1\n# ENVTEST_VERSION is pinned, as go.mod no longer gives it.\nENVTEST_VERSION ?= v0.24.1\n\nB = 2\n",
 	},
 	"release branch, no last newline": {
-		`export ENVTEST_VERSION:=$(shell go list -m sigs.k8s.io/controller-runtime | awk -F. '{print "release-0." $$4}')`,
-		"export ENVTEST_VERSION:= release-0.24",
+		before: `export ENVTEST_VERSION:=$(shell go list -m sigs.k8s.io/controller-runtime | awk -F. '{print "release-0." $$4}')`,
+		after:  "export ENVTEST_VERSION:= release-0.24",
 	},
-	"pinned already": {before: "ENVTEST_VERSION ?= $(V) # as sigs.k8s.io/controller-runtime\n"},
-	"the tool":       {before: "ENVTEST_PKG = sigs.k8s.io/controller-runtime/tools/setup-envtest@$(V)\n"},
-	"other variable": {before: "LIBRARY = $(call gomodver,sigs.k8s.io/controller-runtime)\n"},
-	"in a recipe":    {before: "test:\n\t" + scaffoldedAssignment},
+	"grep": {
+		before: "SETUP_ENVTEST_VER != grep controller-runtime go.mod | cut -d' ' -f2\n",
+		after:  "SETUP_ENVTEST_VER := v0.24.1\n",
+	},
+	"awk": {
+		before: `CONTROLLER_RUNTIME_VERSION = $(shell awk '/sigs\.k8s\.io\/controller-runtime/ {print $$2}' go.mod)`,
+		after:  "CONTROLLER_RUNTIME_VERSION = v0.24.1",
+	},
+	"other variable": {
+		before: scaffoldedAssignment + "ENVTEST_K8S_VERSION = $(call k8s,$(call gomodver,sigs.k8s.io/controller-runtime))\n",
+		after:  "ENVTEST_VERSION ?= v0.24.1\nENVTEST_K8S_VERSION = $(call k8s,$(call gomodver,sigs.k8s.io/controller-runtime))\n",
+		left:   []int{2},
+	},
+	"reshaped":       {before: "ENVTEST_VERSION = $(shell awk '/controller-runtime/ {print substr($$2, 2)}' go.mod)\n", left: []int{1}},
+	"in a recipe":    {before: "test:\n\t" + scaffoldedAssignment, left: []int{2}},
+	"pinned already": {before: "ENVTEST_VERSION ?= $(V) # as sigs.k8s.io/controller-runtime in go.mod\n# controller-runtime in go.mod\n"},
+	"the tool":       {before: "ENVTEST_VERSION = $(call gomodver,sigs.k8s.io/controller-runtime/tools/setup-envtest)\n"},
 }
 
-func TestPinEnvtestKeepsTheVersionThatWasComputed(t *testing.T) {
+func TestPinVersionsKeepsTheVersionThatWasComputed(t *testing.T) {
 	for name, test := range makefileCases {
-		if test.after == "" {
-			test.after = test.before
-		}
 		for _, style := range []textStyle{{}, {bom: true, crlf: true}} {
-			got := pinEnvtest(style.restore([]byte(test.before)), "v0.24.1")
-			if want := style.restore([]byte(test.after)); !bytes.Equal(got, want) {
-				t.Errorf("%s, %+v: got %q, want %q", name, style, got, want)
+			got, left := pinVersions(style.restore([]byte(test.before)), "v0.24.1")
+			if want := style.restore([]byte(cmp.Or(test.after, test.before))); !bytes.Equal(got, want) || !slices.Equal(left, test.left) {
+				t.Errorf("%s, %+v: got %q and left %v, want %q and %v", name, style, got, left, want, test.left)
 			}
 		}
 	}
 }
 
-func FuzzPinEnvtestTouchesNothingElse(f *testing.F) {
+func FuzzPinVersionsTouchesNothingElse(f *testing.F) {
 	for _, test := range makefileCases {
 		f.Add([]byte(test.before))
 	}
 	f.Fuzz(func(t *testing.T, makefile []byte) {
-		once := pinEnvtest(makefile, "v0.24.1")
-		if !bytes.Contains(makefile, []byte(oldModule)) && !bytes.Equal(once, makefile) {
+		once, _ := pinVersions(makefile, "v0.24.1")
+		if !bytes.Contains(makefile, []byte("controller-runtime")) && !bytes.Equal(once, makefile) {
 			t.Errorf("an unrelated Makefile became %q", once)
 		}
-		if twice := pinEnvtest(once, "v0.25.0"); !bytes.Equal(once, twice) {
+		if twice, _ := pinVersions(once, "v0.25.0"); !bytes.Equal(once, twice) {
 			t.Errorf("a second run gave %q, want %q", twice, once)
 		}
 	})

@@ -30,6 +30,9 @@ type Options struct {
 	// Version is the version of Vane to require. If both it and Local are
 	// empty, a module keeps the Vane that it has, or gets the latest.
 	Version string
+	// KeepImports leaves the Go files as they are, so that they use Vane through
+	// its drop-in.
+	KeepImports bool
 	// DryRun prints the diff instead of applying it.
 	DryRun bool
 	// Force applies the migration even if its result does not compile.
@@ -48,7 +51,7 @@ type migration struct {
 // Run migrates the modules in opts.Dir and tells out what it did and what is
 // left to do by hand. If it returns an error, the tree is as it was.
 func Run(ctx context.Context, opts Options, out io.Writer) error {
-	t, err := scanTree(opts.Dir)
+	t, err := scanTree(opts.Dir, opts.KeepImports)
 	if err != nil {
 		return err
 	}
@@ -105,7 +108,7 @@ func (m *migration) plan(ctx context.Context, modules []*module, progress io.Wri
 			return fmt.Errorf("%s: %w", m.tree.rel(mod.goModPath()), err)
 		}
 	}
-	workspaces, err := m.updateWorkspaces(ctx, modules)
+	workspaces, err := m.updateWorkspaces(modules)
 	if err != nil {
 		return err
 	}

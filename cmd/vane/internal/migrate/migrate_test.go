@@ -173,9 +173,7 @@ func TestVersionDisplacesACheckout(t *testing.T) {
 	wantNoText(t, p.read("go.mod"), "replace")
 }
 
-func TestWorkspaceMembersAreCheckedTogether(t *testing.T) {
-	t.Parallel()
-	p := newProject(t, `
+const workspaceFiles = `
 -- go.work --
 go 1.22.0
 
@@ -198,18 +196,13 @@ import (
 )
 
 func Run(c client.Client) { operator.Run(c) }
-`)
+`
+
+func TestWorkspaceMembersAreCheckedTogether(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, workspaceFiles)
 	wantText(t, p.migrate(Options{}), "go.work: go 1.22.0 -> 1.24.0")
 	p.goCommand("member", "build", "./...")
-}
-
-func TestForkOfControllerRuntimeIsDroppedWithAWarning(t *testing.T) {
-	t.Parallel()
-	p := newProject(t, "")
-	fork := filepath.Join(checkout, "../../..", oldModule+"@v0.24.1")
-	p.write("-- go.mod --\n" + p.read("go.mod") + fmt.Sprintf("replace %s => %q\n", oldModule, fork))
-	wantText(t, p.migrate(Options{}), "What that fork changed is not in Vane")
-	wantNoText(t, p.read("go.mod"), oldModule)
 }
 
 func TestFilesKeepTheirLineEndingsModesAndLinks(t *testing.T) {
@@ -253,15 +246,32 @@ package fixture
 import _ "sigs.k8s.io/controller-runtime"
 -- Dockerfile --
 FROM golang:1.22
+COPY . .
 RUN go mod download
+-- old.Dockerfile --
+FROM golang:1.21
+COPY . .
+RUN go build
+-- tools.Dockerfile --
+FROM golang:1.22
+COPY . .
+RUN cd tools && go build
+-- tools/go.mod --
+module example.com/tools
+-- .ci/go.mod --
+module example.com/ci
+-- .ci/Dockerfile --
+FROM golang:1.22
+COPY . .
+RUN go build
 `)
 	if err := os.WriteFile(filepath.Join(p.dir, "Makefile"), []byte("A = 1\rB = 2\r"), 0o644); err != nil {
 		t.Fatal(err)
 	}
 	out := p.migrate(Options{Local: checkout})
 	wantText(t, out, ".github/dependabot.yml:2: ", "mocks.go:4: //go:generate", "testdata/fixture.go:3: ",
-		"Dockerfile:1: golang:1.22 is older than Go 1.24.0", "Dockerfile:2: go.mod replaces Vane", "Makefile ends its lines with a bare carriage return")
-	wantNoText(t, out, "mocks.go:3")
+		"Dockerfile:1: golang:1.22 is older than Go 1.24.0", "Dockerfile:3: go.mod replaces Vane", "Makefile ends its lines with a bare carriage return")
+	wantNoText(t, out, "mocks.go:3", ".Dockerfile", ".ci/Dockerfile")
 	wantText(t, p.read("testdata/fixture.go"), oldModule)
 }
 

@@ -50,17 +50,19 @@ func (m *migration) reviewOtherFiles() error {
 }
 
 func (m *migration) reviewFile(path string, data []byte) {
-	mod := m.tree.moduleOf(path)
-	if mod != nil && mod.after != nil && !strings.Contains("/"+m.tree.rel(path), "/testdata/") {
-		switch {
-		case isMakefile(path):
-			pinned := pinEnvtest(data, oldVersion(mod))
-			m.changes.setFile(path, data, pinned)
-			data = pinned
-		case isDockerfile(path):
-			for _, reason := range checkDockerfile(data, needsOf(mod)) {
-				m.report.warn("%s can no longer build.\n%[1]s:%s", m.tree.rel(path), reason)
-			}
+	mod, name := m.tree.moduleOf(path), m.tree.rel(path)
+	switch {
+	case mod == nil || strings.Contains("/"+name, "/testdata/"):
+	case isMakefile(path) && mod.after != nil:
+		pinned, left := pinVersions(data, oldVersion(mod))
+		m.changes.setFile(path, data, pinned)
+		data = pinned
+		for _, line := range left {
+			m.report.warn("%s:%d reads controller-runtime's entry in go.mod, which is now replaced or gone.\nCheck the result, or write in the value that it had.", name, line)
+		}
+	case isDockerfile(path):
+		for _, reason := range checkDockerfile(data, m.tree.imageNeeds(mod.dir)) {
+			m.report.warn("%s can no longer build.\n%[1]s:%s", name, reason)
 		}
 	}
 	for i, line := range strings.Split(string(data), "\n") {
@@ -71,6 +73,9 @@ func (m *migration) reviewFile(path string, data []byte) {
 }
 
 func (m *migration) addReference(path string, number int, line string) {
+	if m.tree.keepImports {
+		return // the old paths are still the right ones
+	}
 	excerpt := []rune(strings.TrimSpace(strings.TrimPrefix(line, byteOrderMark)))
 	if len(excerpt) > maxExcerpt {
 		excerpt = append(excerpt[:maxExcerpt], '…')

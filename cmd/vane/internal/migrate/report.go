@@ -10,16 +10,21 @@ import (
 // report is what the user has to know about a migration.
 type report struct {
 	upgrades   []string
+	dropIns    []string
 	references []string
 	warnings   []string
 	problems   []problem
-	// missing holds the imported packages that Vane lacks.
-	missing map[string]bool
+	// missing are the packages whose every import is among the problems.
+	missing []string
 }
 
 // problem is a place that would not compile.
 type problem struct {
 	place, cause, wayOut string
+}
+
+func upgradeDependency(module string) string {
+	return "Move to a release of it that works with the upgrades above: go get " + module + "@VERSION"
 }
 
 func (r *report) warn(format string, args ...any) {
@@ -36,15 +41,6 @@ func (r *report) addProblem(p problem) {
 	}
 }
 
-func (r *report) addMissingPackage(place, importPath string) {
-	if r.missing == nil {
-		r.missing = map[string]bool{}
-	}
-	r.missing[importPath] = true
-	name := shortPath(importPath)
-	r.addProblem(problem{place, "Vane has no package " + name, otherCause})
-}
-
 func (r *report) print(out io.Writer) {
 	section := func(title string, items []string) {
 		if len(items) > 0 {
@@ -59,6 +55,7 @@ func (r *report) print(out io.Writer) {
 		problems = append(problems, fmt.Sprintf("%s: %s\n%s", p.place, p.cause, p.wayOut))
 	}
 	section("Upgrades that Vane forces", r.upgrades)
+	section("Vane's drop-in replaces controller-runtime in", r.dropIns)
 	section("References to controller-runtime that are left as they are", r.references)
 	section("Warnings", r.warnings)
 	section("Does not compile with Vane", problems)

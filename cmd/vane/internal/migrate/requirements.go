@@ -7,7 +7,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"golang.org/x/mod/modfile"
@@ -19,18 +21,34 @@ type draft struct {
 	dir string
 	// overlay is the flag that shows the go command the migrated tree.
 	overlay string
+	// incomplete is whether some imports are known not to resolve.
+	incomplete bool
 }
 
 func (d *draft) goMod() string { return filepath.Join(d.dir, "go.mod") }
 func (d *draft) goSum() string { return filepath.Join(d.dir, "go.sum") }
 
 // run runs a go command, given as in "mod tidy", on the draft.
-func (d *draft) run(ctx context.Context, command string, args ...string) ([]byte, error) {
-	out, err := runGo(ctx, d.mod.dir, slices.Concat(strings.Fields(command), []string{"-modfile=" + d.goMod(), d.overlay}, args)...)
-	if err != nil {
-		return nil, fmt.Errorf("go %s: %w", command, err)
+func (d *draft) run(ctx context.Context, command string, args ...string) (out []byte, log string, err error) {
+	args = slices.Concat(strings.Fields(command), []string{"-modfile=" + d.goMod(), d.overlay}, args)
+	if out, log, err = runGoWith(ctx, d.mod.dir, []string{"GOWORK=off"}, args...); err != nil {
+		return nil, "", fmt.Errorf("go %s: %w", command, err)
 	}
-	return out, nil
+	return out, log, nil
+}
+
+var packageSearch = regexp.MustCompile(`(?m)^go: finding module for package (\S+)`)
+
+// tidy runs `go mod tidy -e`, and returns the packages for which it found no
+// module. Only it sees the imports behind every build tag.
+func (d *draft) tidy(ctx context.Context) (unresolved []string, err error) {
+	_, log, err := d.run(ctx, "mod tidy", "-e")
+	for _, match := range packageSearch.FindAllStringSubmatch(log, -1) {
+		if !strings.Contains(log, "go: found "+match[1]+" in ") {
+			unresolved = append(unresolved, match[1])
+		}
+	}
+	return unresolved, err
 }
 
 func (d *draft) read() (*modfile.File, error) {
@@ -59,6 +77,9 @@ func (m *migration) updateModule(ctx context.Context, mod *module) error {
 	if err != nil {
 		return err
 	}
+	if mod.workspace, err = workspaceOf(ctx, mod); err != nil {
+		return err
+	}
 	d := &draft{mod: mod, dir: dir}
 	goSumPath := filepath.Join(mod.dir, "go.sum")
 	goSum, err := readIfExists(goSumPath)
@@ -70,16 +91,10 @@ func (m *migration) updateModule(ctx context.Context, mod *module) error {
 	if err := errors.Join(os.WriteFile(d.goMod(), plainMod, 0o600), os.WriteFile(d.goSum(), plainSum, 0o600)); err != nil {
 		return err
 	}
-	if err := d.edit(func(file *modfile.File) error { return m.target.addTo(file, mod.dir) }); err != nil {
-		return err
-	}
 	if d.overlay, err = writeOverlay(dir, m.overlay()); err != nil {
 		return err
 	}
-	if err := m.hideMissingPackages(ctx, d); err != nil {
-		return err
-	}
-	if err := m.tidy(ctx, d); err != nil {
+	if err := m.resolve(ctx, d); err != nil {
 		return err
 	}
 
@@ -93,6 +108,7 @@ func (m *migration) updateModule(ctx context.Context, mod *module) error {
 	m.changes.setFile(mod.goModPath(), mod.goMod, modStyle.restore(modfile.Format(mod.after.Syntax)))
 	m.changes.setFile(goSumPath, goSum, sumStyle.restore(newSum))
 	m.reportUpgrades(mod)
+	m.reportReplacements(mod)
 	return m.updateVendor(ctx, d)
 }
 
@@ -112,87 +128,52 @@ func (m *migration) overlay() map[string][]byte {
 	return files
 }
 
-// hideMissingPackages reports the imports of packages that Vane lacks, and
-// keeps them from the go command, which would search the network for them.
-func (m *migration) hideMissingPackages(ctx context.Context, d *draft) error {
-	if _, err := d.run(ctx, "mod download", vaneModule); err != nil {
-		return fmt.Errorf("cannot get Vane; to use a checkout of it, pass --local PATH: %w", err)
-	}
-	out, err := d.run(ctx, "list", "-m", "-mod=mod", "-f={{.Dir}}", vaneModule)
+// resolve adds Vane and its drop-in, lets the go command settle the rest, and
+// takes the drop-in out again if nothing needs it.
+func (m *migration) resolve(ctx context.Context, d *draft) error {
+	err := d.edit(func(file *modfile.File) error { return errors.Join(m.target.addTo(file, d.mod.dir), addDropIn(file)) })
 	if err != nil {
 		return err
 	}
-	vaneDir := strings.TrimSpace(string(out))
-	missing := func(importPath string) bool {
-		if !inModule(importPath, vaneModule) {
-			return false
-		}
-		// Vane's nested modules, such as the bridge, are required on their own.
-		if slices.ContainsFunc(d.mod.before.Require, func(r *modfile.Require) bool {
-			return r.Mod.Path != vaneModule && inModule(importPath, r.Mod.Path)
-		}) {
-			return false
-		}
-		entries, _ := os.ReadDir(filepath.Join(vaneDir, strings.TrimPrefix(importPath, vaneModule)))
-		return !slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return filepath.Ext(e.Name()) == ".go" })
+	if _, _, err := d.run(ctx, "mod download", vaneModule, oldModule); err != nil {
+		return fmt.Errorf("cannot get Vane and its drop-in; choose another with --version or --local: %w", err)
 	}
-
-	files := m.overlay()
-	for _, mod := range m.tree.modules {
-		for _, src := range mod.sources {
-			for _, imp := range src.imports {
-				if !missing(imp.path) {
-					continue
-				}
-				m.report.addMissingPackage(fmt.Sprintf("%s:%d", m.tree.rel(src.path), imp.line), imp.path)
-				files[src.path], _, err = rewriteImports(src.path, src.after, func(importPath string) string {
-					if missing(importPath) {
-						return "unsafe"
-					}
-					return importPath
-				})
-				if err != nil {
-					return err
-				}
-			}
-		}
-	}
-	d.overlay, err = writeOverlay(d.dir, files)
-	return err
-}
-
-// tidy lets the go command settle the requirements. controller-runtime stays
-// until then, so that a dependency that needs it keeps the version it had.
-func (m *migration) tidy(ctx context.Context, d *draft) error {
-	workspace, err := workspaceOf(ctx, d.mod)
-	if err != nil {
+	if _, err := d.tidy(ctx); err != nil {
 		return err
 	}
-	var flags []string
-	if workspace != "" {
-		// Tidying ignores the workspace, so it cannot find the other members.
-		flags = []string{"-e"}
-	}
-	if _, err := d.run(ctx, "mod tidy", flags...); err != nil {
-		return err
-	}
-	var raised, dropped bool
-	err = d.edit(func(file *modfile.File) (err error) {
-		if raised, err = m.raiseCompanions(ctx, d.mod.before, file); err != nil {
-			return err
-		}
-		fork := replacement(d.mod.before, oldModule)
-		if dropped = fork != nil && requiredVersion(file, oldModule) == ""; !dropped {
-			return nil
-		}
-		if fork.New.Path != oldModule {
-			m.report.warn("%s replaced controller-runtime with %s. What that fork changed is not in Vane.", m.tree.rel(d.mod.goModPath()), fork.New)
-		}
-		return dropReplacements(file, oldModule)
+
+	// Tidying has raised Kubernetes, and Vane too if a dependency needs a newer one.
+	err = d.edit(func(file *modfile.File) error {
+		return errors.Join(m.raiseCompanions(ctx, d.mod.before, file), addDropIn(file))
 	})
-	if err == nil && (raised || dropped) {
-		_, err = d.run(ctx, "mod tidy", flags...)
+	if err != nil {
+		return err
 	}
+	raised, err := d.read()
+	if err != nil {
+		return err
+	}
+	unresolved, err := d.tidy(ctx)
+	if err != nil {
+		return err
+	}
+	if d.incomplete, err = m.reportMissingPackages(ctx, d, raised, unresolved); err != nil {
+		return err
+	}
+
+	err = d.edit(func(file *modfile.File) error {
+		reason := needsDropIn(d.mod, file, unresolved)
+		if reason == "" {
+			return dropReplacements(file, oldModule)
+		}
+		m.report.dropIns = append(m.report.dropIns, m.tree.rel(d.mod.goModPath())+", "+reason)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	// Tidying ignores the workspace, so it cannot find the other members.
+	_, _, err = d.run(ctx, "mod tidy", "-e="+strconv.FormatBool(d.incomplete || d.mod.workspace != ""))
 	return err
 }
 

@@ -11,7 +11,7 @@ import (
 	"slices"
 
 	"golang.org/x/mod/modfile"
-	gomodule "golang.org/x/mod/module"
+	"golang.org/x/mod/semver"
 )
 
 // unpublishedVersion is what the go command requires of a module that exists
@@ -42,15 +42,8 @@ func chooseTarget(ctx context.Context, opts Options, modules []*module, scratch 
 		return target{version: unpublishedVersion, dir: dir, relative: !filepath.IsAbs(opts.Local), chosen: true}, nil
 	}
 	if opts.Version == "" {
-		for _, mod := range modules {
-			version := requiredVersion(mod.before, vaneModule)
-			if dir := replacementDir(mod.before, mod.dir, vaneModule); dir != "" {
-				relative := !filepath.IsAbs(replacement(mod.before, vaneModule).New.Path)
-				return target{version: cmp.Or(version, unpublishedVersion), dir: dir, relative: relative}, nil
-			}
-			if version != "" && version != unpublishedVersion {
-				return target{version: version}, nil
-			}
+		if t, ok := currentTarget(modules); ok {
+			return t, nil
 		}
 	}
 	query := vaneModule + "@" + cmp.Or(opts.Version, "latest")
@@ -63,6 +56,31 @@ func chooseTarget(ctx context.Context, opts Options, modules []*module, scratch 
 		return target{}, fmt.Errorf("resolve %s: %w", query, err)
 	}
 	return target{version: resolved.Version, chosen: opts.Version != ""}, nil
+}
+
+// currentTarget returns the Vane that the modules name already, in a line for
+// it or for its drop-in: a checkout, or else the newest version.
+func currentTarget(modules []*module) (target, bool) {
+	versions := []string{unpublishedVersion}
+	for _, mod := range modules {
+		checkout := func(path string) target {
+			return target{version: unpublishedVersion, dir: resolveDir(mod.dir, path), relative: !filepath.IsAbs(path)}
+		}
+		if vane := replacement(mod.before, vaneModule); vane != nil && vane.New.Version == "" {
+			return checkout(vane.New.Path), true
+		}
+		if dropIn := replacement(mod.before, oldModule); dropIn != nil && isDropIn(dropIn.New.Path) {
+			if dropIn.New.Version == "" {
+				return checkout(filepath.Join(dropIn.New.Path, "..")), true
+			}
+			if inModule(dropIn.New.Path, vaneModule) {
+				versions = append(versions, dropIn.New.Version)
+			}
+		}
+		versions = append(versions, requiredVersion(mod.before, vaneModule))
+	}
+	newest := slices.MaxFunc(versions, semver.Compare)
+	return target{version: newest}, newest != unpublishedVersion
 }
 
 func checkoutDir(path string) (string, error) {
@@ -84,12 +102,8 @@ func checkoutDir(path string) (string, error) {
 func (t target) addTo(file *modfile.File, moduleDir string) error {
 	have := requiredVersion(file, vaneModule)
 	published := t.dir == ""
-	if have == "" {
-		// AddRequire would put the new line among the indirect requirements.
-		added := &modfile.Require{Mod: gomodule.Version{Path: vaneModule, Version: t.version}}
-		file.SetRequireSeparateIndirect(append(slices.Clone(file.Require), added))
-	} else if published && (t.chosen || have == unpublishedVersion) {
-		if err := file.AddRequire(vaneModule, t.version); err != nil {
+	if have == "" || published && (t.chosen || semver.Compare(have, t.version) < 0) {
+		if err := setRequirement(file, vaneModule, t.version); err != nil {
 			return err
 		}
 	}

@@ -15,6 +15,8 @@ import (
 type tree struct {
 	root    string // absolute, with no symbolic links
 	modules []*module
+	// keepImports is whether the Go files are to stay as they are.
+	keepImports bool
 	// others are the files that the migration does not rewrite as Go: those in
 	// other languages, and Go files that the go command ignores.
 	others []string
@@ -27,27 +29,30 @@ type module struct {
 	// before is goMod parsed. after is its migrated form, and is nil until
 	// that is planned, or if the module is not affected.
 	before, after *modfile.File
-	// sources are its files that import either library.
+	// workspace is the go.work that it is built with, or "".
+	workspace string
+	// goFiles are all its Go files, and sources those that name either library.
+	goFiles []string
 	sources []*source
 }
 
 func (m *module) goModPath() string { return filepath.Join(m.dir, "go.mod") }
 
-// source is a Go file that imports controller-runtime or Vane.
+// source is a Go file that names controller-runtime or Vane.
 type source struct {
 	path string
 	// target is the file to write: path, unless that is a symbolic link.
-	target        string
-	before, after []byte
-	imports       []libraryImport
+	target         string
+	before, after  []byte
+	importsLibrary bool
 }
 
-func scanTree(dir string) (*tree, error) {
+func scanTree(dir string, keepImports bool) (*tree, error) {
 	root, err := realDir(dir)
 	if err != nil {
 		return nil, err
 	}
-	t := &tree{root: root}
+	t := &tree{root: root, keepImports: keepImports}
 	if err := t.scanDir(root, nil, false); err != nil {
 		return nil, err
 	}
@@ -125,17 +130,21 @@ func (t *tree) scanSource(path string, mod *module) error {
 	if flaw := textFlaw(data); flaw != "" {
 		return fmt.Errorf("%s %s, which the go command rejects", t.rel(path), flaw)
 	}
+	mod.goFiles = append(mod.goFiles, path)
 	if !bytes.Contains(data, []byte(oldModule)) && !bytes.Contains(data, []byte(vaneModule)) {
 		return nil
 	}
-	after, imports, err := rewriteImports(t.rel(path), data, migratedPath)
+	after, imports, err := rewriteImports(t.rel(path), data)
 	if err != nil {
 		return err
+	}
+	if t.keepImports {
+		after = data
 	}
 	if !within(t.root, target) && !bytes.Equal(data, after) {
 		return fmt.Errorf("%s is a link to %s, outside %s; migrate a directory that holds both", t.rel(path), target, t.root)
 	}
-	mod.sources = append(mod.sources, &source{path: path, target: target, before: data, after: after, imports: imports})
+	mod.sources = append(mod.sources, &source{path: path, target: target, before: data, after: after, importsLibrary: imports})
 	return nil
 }
 
@@ -161,7 +170,9 @@ func readModule(dir string) (*module, error) {
 }
 
 // affectedModules returns the modules that import either library or build on
-// one that does, each after those that it builds on.
+// one that does, each after those that it builds on. A module that has
+// controller-runtime only for a dependency may just hold tools, so it counts
+// only if it is the one that was named, or has Vane already.
 func (t *tree) affectedModules() []*module {
 	var affected []*module
 	seen := map[*module]bool{}
@@ -171,7 +182,9 @@ func (t *tree) affectedModules() []*module {
 			return
 		}
 		seen[mod] = true
-		uses := slices.ContainsFunc(mod.sources, func(s *source) bool { return len(s.imports) > 0 })
+		forDependency := slices.ContainsFunc(mod.before.Require, func(r *modfile.Require) bool { return r.Mod.Path == oldModule && r.Indirect })
+		uses := slices.ContainsFunc(mod.sources, func(s *source) bool { return s.importsLibrary }) ||
+			forDependency && (mod.dir == t.root || requiredVersion(mod.before, vaneModule) != "")
 		for _, dep := range t.localDependencies(mod) {
 			visit(dep)
 			uses = uses || slices.Contains(affected, dep)
@@ -198,12 +211,20 @@ func (t *tree) localDependencies(mod *module) []*module {
 	return deps
 }
 
-// moduleOf returns the innermost module around path, or nil.
+// moduleOf returns the module of the nearest go.mod above path, or nil if that
+// is not one of the tree's.
 func (t *tree) moduleOf(path string) *module {
-	for _, mod := range slices.Backward(t.modules) {
-		if within(mod.dir, path) {
-			return mod
-		}
+	dir := filepath.Dir(path)
+	for dir != t.root && !isFile(filepath.Join(dir, "go.mod")) {
+		dir = filepath.Dir(dir)
+	}
+	return t.moduleIn(dir)
+}
+
+// moduleIn returns the module whose go.mod is in dir, or nil.
+func (t *tree) moduleIn(dir string) *module {
+	if i := slices.IndexFunc(t.modules, func(mod *module) bool { return mod.dir == dir }); i >= 0 {
+		return t.modules[i]
 	}
 	return nil
 }

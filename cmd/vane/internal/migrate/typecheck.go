@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"go/ast"
@@ -14,6 +15,8 @@ import (
 
 	"golang.org/x/tools/go/packages"
 )
+
+const otherCause = "If this compiled before, an upgrade or an older controller-runtime's API is the cause: see docs/migrating.md in Vane."
 
 // typeCheck reports what would not compile in mod after the migration. It
 // reads source, which is many times faster than compiling Kubernetes.
@@ -55,7 +58,7 @@ type checker struct {
 
 func (c *checker) unchecked() []*source {
 	return slices.DeleteFunc(slices.Clone(c.mod.sources), func(src *source) bool {
-		return c.checked[src.path] || len(src.imports) == 0
+		return c.checked[src.path] || !src.importsLibrary
 	})
 }
 
@@ -78,32 +81,52 @@ func (c *checker) check(ctx context.Context, tags string, patterns []string) err
 		return err
 	}
 	all := slices.Collect(packages.Postorder(roots))
-	holders := holdersOfOldModule(all)
-	if len(holders) > 0 {
-		c.report.warn("controller-runtime stays in the build of %s, because of %s.\n"+
-			"The two libraries keep separate loggers and metrics registries: call SetLogger of both,\n"+
-			"and note that Vane's metrics server serves only Vane's registry.",
-			c.mod.path, strings.Join(holders, ", "))
-	}
+	c.checkEngine(all)
 	brokenModules := map[string]bool{}
 	for _, pkg := range all {
 		for _, file := range pkg.GoFiles {
 			c.checked[file] = true
 		}
+		errs := slices.DeleteFunc(pkg.Errors, c.needless)
 		switch {
-		case len(pkg.Errors) == 0 || c.report.missing[pkg.PkgPath] || c.trusted(pkg.Dir):
-		case pkg.Module == nil || c.isOurs(pkg.Module.Dir):
-			c.diagnose(pkg, holders)
+		case len(errs) == 0 || slices.Contains(c.report.missing, pkg.PkgPath) || c.trusted(pkg.Dir):
+		case pkg.Module == nil || c.tree.moduleIn(pkg.Module.Dir) != nil:
+			for _, err := range errs {
+				c.report.addProblem(problem{c.tree.rel(cmp.Or(err.Pos, pkg.PkgPath)), err.Msg, otherCause})
+			}
 		case !brokenModules[pkg.Module.Path]:
 			brokenModules[pkg.Module.Path] = true
-			c.report.addProblem(c.brokenDependency(pkg))
+			c.report.addProblem(c.brokenDependency(pkg.Module, errs[0]))
 		}
 	}
 	return nil
 }
 
-func (c *checker) isOurs(moduleDir string) bool {
-	return slices.ContainsFunc(c.tree.modules, func(mod *module) bool { return mod.dir == moduleDir })
+// needless reports whether an error only continues or repeats another. A
+// tools.go imports programs, which is an error only if it is built.
+func (c *checker) needless(err packages.Error) bool {
+	return strings.HasPrefix(err.Msg, "\t") || strings.Contains(err.Msg, "is a program, not an importable package") ||
+		slices.ContainsFunc(c.report.missing, func(path string) bool { return strings.HasPrefix(err.Msg, "could not import "+path+" ") })
+}
+
+// checkEngine finds a controller-runtime in the build that is not the drop-in
+// of its Vane. Only a workspace, which overrides go.mod, can put one there.
+func (c *checker) checkEngine(all []*packages.Package) {
+	used := map[string]*packages.Module{}
+	for _, pkg := range all {
+		if pkg.Module != nil {
+			used[pkg.Module.Path] = cmp.Or(pkg.Module.Replace, pkg.Module)
+		}
+	}
+	old, vane := used[oldModule], used[vaneModule]
+	if old == nil || isDropIn(old.Path) && vane != nil && (old.Version == vane.Version || old.Version == "" || vane.Version == "") {
+		return
+	}
+	c.report.addProblem(problem{
+		place:  c.tree.rel(cmp.Or(c.mod.workspace, c.mod.goModPath())),
+		cause:  fmt.Sprintf("the build has %s, not the drop-in of its Vane", strings.TrimSpace(old.Path+" "+old.Version)),
+		wayOut: "Take any line for controller-runtime out of go.work, and migrate a directory that holds all its members.",
+	})
 }
 
 // trusted reports whether dir holds the standard library or Kubernetes'
@@ -125,31 +148,14 @@ func (c *checker) parse(fset *token.FileSet, name string, src []byte) (*ast.File
 	return file, err
 }
 
-// holdersOfOldModule returns the modules that still import controller-runtime.
-func holdersOfOldModule(all []*packages.Package) []string {
-	holders := map[string]bool{}
-	for _, pkg := range all {
-		if pkg.Module == nil || inModule(pkg.PkgPath, oldModule) {
-			continue
-		}
-		for path := range pkg.Imports {
-			if migratedPath(path) != path {
-				holders[pkg.Module.Path] = true
-			}
-		}
-	}
-	return slices.Sorted(maps.Keys(holders))
-}
-
-func (c *checker) brokenDependency(pkg *packages.Package) problem {
-	dep := pkg.Module
-	wayOut := fmt.Sprintf("Move to a release of it that works with the upgrades above: go get %s@VERSION", dep.Path)
-	if dep.Path == vaneModule {
+func (c *checker) brokenDependency(dep *packages.Module, err packages.Error) problem {
+	wayOut := upgradeDependency(dep.Path)
+	if dep.Path == vaneModule || dep.Path == oldModule {
 		wayOut = "Remove any replace directive that holds one of Vane's requirements at an older version."
 	}
 	return problem{
 		place:  c.tree.rel(c.mod.goModPath()),
-		cause:  fmt.Sprintf("%s %s does not compile: %s", dep.Path, dep.Version, pkg.Errors[0]),
+		cause:  fmt.Sprintf("%s %s does not compile: %s", dep.Path, dep.Version, err),
 		wayOut: wayOut,
 	}
 }

@@ -25,9 +25,9 @@ func lacks(o *client.Options) {
 `
 
 // refused returns the output of a migration that has to fail its type check.
-func (p project) refused() string {
+func (p project) refused(opts Options) string {
 	p.t.Helper()
-	out, err := p.runWithoutChange(Options{})
+	out, err := p.runWithoutChange(opts)
 	if !errors.Is(err, ErrIncompatible) {
 		p.t.Fatalf("got error %v, want ErrIncompatible\n%s", err, out)
 	}
@@ -36,14 +36,13 @@ func (p project) refused() string {
 
 func TestWhatVaneLacksIsNamedWithItsPlace(t *testing.T) {
 	t.Parallel()
-	out := newProject(t, usesWhatVaneLacks).refused()
-	wantText(t, out,
-		"lacks.go:5: Vane has no package pkg/runtime/inject\n",
-		"lacks.go:11:9: Vane has no pkg/client.Obscure\n",
-		"lacks.go:12:4: Vane has no pkg/client.Options.Rare\n",
-		"lacks.go:13:24: Vane has no pkg/client.Options.Exotic\n")
-	if n := strings.Count(out, "lacks.go"); n != 4 {
-		t.Errorf("got %d problems, want 4:\n%s", n, out)
+	for _, opts := range []Options{{}, {KeepImports: true}} {
+		out := newProject(t, usesWhatVaneLacks).refused(opts)
+		wantText(t, out, "lacks.go:5: Vane, like controller-runtime v0.25.3, has no package pkg/runtime/inject\n",
+			"lacks.go:11:9: undefined: client.Obscure\n", "lacks.go:12:4: o.Rare undefined", "lacks.go:13:24: unknown field Exotic")
+		if n := strings.Count(out, "lacks.go"); n != 4 {
+			t.Errorf("got %d problems, want 4:\n%s", n, out)
+		}
 	}
 }
 
@@ -52,7 +51,7 @@ func TestForceMigratesAndStillReports(t *testing.T) {
 	p := newProject(t, usesWhatVaneLacks)
 	p.goCommand(".", "mod", "tidy")
 	p.goCommand(".", "mod", "vendor")
-	wantText(t, p.migrate(Options{Force: true}), "Vane has no pkg/client.Obscure")
+	wantText(t, p.migrate(Options{Force: true}), "undefined: client.Obscure")
 	wantText(t, p.read("lacks.go"), vaneModule+"/pkg/runtime/inject")
 	wantNoText(t, p.read("go.mod")+p.read("vendor/modules.txt"), oldModule)
 }
@@ -60,8 +59,8 @@ func TestForceMigratesAndStillReports(t *testing.T) {
 func TestTestsAndTaggedFilesAreChecked(t *testing.T) {
 	t.Parallel()
 	const body = "package operator\n\nimport \"sigs.k8s.io/controller-runtime/pkg/client\"\n\nvar _ = client.Obscure\n"
-	out := newProject(t, "-- a_test.go --\n"+body+"-- e2e/e2e.go --\n//go:build e2e && !short\n\n"+body+"-- b_plan9.go --\n"+body).refused()
-	wantText(t, out, "a_test.go:5:16: Vane has no", "e2e/e2e.go:7:16: Vane has no", "b_plan9.go is not built on this platform")
+	out := newProject(t, "-- a_test.go --\n"+body+"-- e2e/e2e.go --\n//go:build e2e && !short\n\n"+body+"-- b_plan9.go --\n"+body).refused(Options{})
+	wantText(t, out, "a_test.go:5:16: undefined", "e2e/e2e.go:7:16: undefined", "b_plan9.go is not built on this platform")
 }
 
 // withDependency returns a project that also requires a stand-in module.
@@ -73,47 +72,30 @@ func withDependency(t *testing.T, module, source string) project {
 	return p
 }
 
-func TestPassingOldTypesToADependencyNamesIt(t *testing.T) {
+func TestPackageThatTheUpgradeRemovesIsNamedWithItsFiles(t *testing.T) {
 	t.Parallel()
-	out := withDependency(t, "example.com/helper", `import (
-	"example.com/helper"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-)
+	const cause = ": the upgrade of k8s.io/api from v0.36.0 to v0.37.2 removes the package k8s.io/api/alpha\n"
+	const body = "package operator\n\nimport _ \"k8s.io/api/alpha\"\n"
+	p := withDependency(t, "example.com/scheduler", "import _ \"example.com/scheduler\"\n")
+	out := p.refused(Options{})
+	wantText(t, out, "example.com/scheduler/scheduler.go:3"+cause, "go get example.com/scheduler@")
 
-func uses(c client.Client) { helper.Use(c) }
-`).refused()
-	wantText(t, out, "uses.go:8:41: cannot use c", "example.com/helper works with controller-runtime's types", "docs/bridge.md")
-}
-
-func TestDependencyWhoseWorkVaneDoesGetsItsSuccessor(t *testing.T) {
-	t.Parallel()
-	for module, want := range map[string]string{
-		vaneModule + "/bridge":                         "Remove bridge.NewCache",
-		"github.com/open-policy-agent/cert-controller": "webhook.Options.SelfManaged",
-	} {
-		out := withDependency(t, module, `import (
-	dependency "`+module+`"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-)
-
-func uses(c client.Client) { dependency.Use(c) }
-`).refused()
-		wantText(t, out, module+" works with controller-runtime's types", want)
-		wantNoText(t, out, "Migrate it too")
+	p.write("-- a.go --\n" + body + "-- e2e/b.go --\n//go:build e2e\n\n" + body)
+	p.goCommand(".", "mod", "vendor")
+	for _, opts := range []Options{{}, {KeepImports: true}} {
+		out = p.refused(opts)
+		wantText(t, out, "  a.go:3"+cause, "  e2e/b.go:5"+cause, "scheduler.go:3"+cause)
+		wantNoText(t, out, "1.999", "could not import", "does not compile:")
 	}
-}
 
-func TestDependencyThatKeepsControllerRuntimeGetsAWarning(t *testing.T) {
-	t.Parallel()
-	p := withDependency(t, "example.com/helper", "import \"example.com/helper\"\n\nvar _ = helper.Name()\n")
-	wantText(t, p.migrate(Options{}), "because of example.com/helper", "separate loggers and metrics registries")
-	wantText(t, p.read("go.mod"), oldModule+" v0.24.1 // indirect")
-	p.goCommand(".", "build", "./...")
+	p.migrate(Options{Force: true})
+	wantText(t, p.read("vendor/modules.txt"), "k8s.io/api v0.37.2")
+	wantText(t, p.refused(Options{}), "a.go:3: k8s.io/api v0.37.2 has no package k8s.io/api/alpha")
 }
 
 func TestDependencyThatAnUpgradeBreaksIsNamed(t *testing.T) {
 	t.Parallel()
-	out := withDependency(t, "example.com/stale", "import _ \"example.com/stale\"\n").refused()
+	out := withDependency(t, "example.com/stale", "import _ \"example.com/stale\"\n").refused(Options{})
 	wantText(t, out, "example.com/stale v1.0.0 does not compile", "core.Removed", "go get example.com/stale@")
 }
 

@@ -19,43 +19,36 @@ const mirroredVersion = "v0.25.3"
 // stagingModule matches the modules that are released with Kubernetes 1.N.P as v0.N.P.
 var stagingModule = regexp.MustCompile(`^k8s\.io/[^/]+@v0\.[1-9]\d+\.\d+$`)
 
-// raiseCompanions follows a move to a newer Kubernetes with the requirements
-// that work only with their own release of it: its other modules, and a
-// controller-runtime that a dependency keeps. It reports whether it raised any.
-func (m *migration) raiseCompanions(ctx context.Context, before, file *modfile.File) (bool, error) {
+// raiseCompanions follows a move to a newer Kubernetes with its other modules,
+// which work only with their own release of it.
+func (m *migration) raiseCompanions(ctx context.Context, before, file *modfile.File) error {
 	const anchor = "k8s.io/api"
 	release := requiredVersion(file, anchor)
 	if semver.MajorMinor(release) == semver.MajorMinor(requiredVersion(before, anchor)) {
-		return false, nil
+		return nil
 	}
 	var queries []string
 	for _, require := range file.Require {
-		want := release
-		if require.Mod.Path == oldModule {
-			want = mirroredVersion
-		} else if !stagingModule.MatchString(require.Mod.String()) {
-			continue
-		}
-		if semver.Compare(semver.MajorMinor(require.Mod.Version), semver.MajorMinor(want)) < 0 && replacement(file, require.Mod.Path) == nil {
-			queries = append(queries, require.Mod.Path+"@"+want)
+		behind := semver.Compare(semver.MajorMinor(require.Mod.Version), semver.MajorMinor(release)) < 0
+		if behind && stagingModule.MatchString(require.Mod.String()) && replacement(file, require.Mod.Path) == nil {
+			queries = append(queries, require.Mod.Path+"@"+release)
 		}
 	}
 	if len(queries) == 0 {
-		return false, nil
+		return nil
 	}
 	// A module that has no such release stays; the type check judges it.
 	out, err := runGo(ctx, m.scratch, append([]string{"list", "-m", "-e", "-mod=mod", "-f={{if not .Error}}{{.Path}}@{{.Version}}{{end}}"}, queries...)...)
 	if err != nil {
-		return false, err
+		return err
 	}
-	found := strings.Fields(string(out))
-	for _, query := range found {
+	for query := range strings.FieldsSeq(string(out)) {
 		path, version, _ := strings.Cut(query, "@")
 		if err := file.AddRequire(path, version); err != nil {
-			return false, err
+			return err
 		}
 	}
-	return len(found) > 0, nil
+	return nil
 }
 
 func (m *migration) reportUpgrades(mod *module) {

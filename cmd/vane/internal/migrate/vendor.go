@@ -7,20 +7,19 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"strconv"
 )
 
 func vendored(dir string) bool { return isFile(filepath.Join(dir, "vendor", "modules.txt")) }
 
 // updateVendor plans a new vendor directory for a module that has one.
 func (m *migration) updateVendor(ctx context.Context, d *draft) error {
-	if !vendored(d.mod.dir) {
+	// A vendor directory beside go.work is the workspace's.
+	if !vendored(d.mod.dir) || d.mod.workspace == filepath.Join(d.mod.dir, "go.work") {
 		return nil
 	}
-	if workspace, err := workspaceOf(ctx, d.mod); err != nil || workspace == filepath.Join(d.mod.dir, "go.work") {
-		return err // this vendor directory is the workspace's
-	}
 	fresh := filepath.Join(d.dir, "vendor")
-	if _, err := d.run(ctx, "mod vendor", "-o", fresh); err != nil {
+	if _, _, err := d.run(ctx, "mod vendor", "-e="+strconv.FormatBool(d.incomplete), "-o", fresh); err != nil {
 		return err
 	}
 	// The go command copies files from the disk, not from the overlay.

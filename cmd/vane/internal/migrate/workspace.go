@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"go/version"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,7 +15,7 @@ import (
 
 // workspaceOf returns the go.work that mod is built with, or "".
 func workspaceOf(ctx context.Context, mod *module) (string, error) {
-	out, err := runGoWith(ctx, mod.dir, nil, "env", "GOWORK")
+	out, _, err := runGoWith(ctx, mod.dir, nil, "env", "GOWORK")
 	path := strings.TrimSpace(string(out))
 	if err != nil || path == "" || path == "off" {
 		return "", err
@@ -40,22 +41,16 @@ func readWorkspace(path string) ([]byte, *modfile.WorkFile, error) {
 
 // updateWorkspaces plans the go.work files of the modules, and returns for each
 // module the value of GOWORK to type-check it with.
-func (m *migration) updateWorkspaces(ctx context.Context, modules []*module) (map[*module]string, error) {
+func (m *migration) updateWorkspaces(modules []*module) (map[*module]string, error) {
 	gowork := map[*module]string{}
 	members := map[string][]*module{}
-	var paths []string
 	for _, mod := range modules {
-		path, err := workspaceOf(ctx, mod)
-		if err != nil {
-			return nil, err
-		}
 		gowork[mod] = "off"
-		if path != "" && members[path] == nil {
-			paths = append(paths, path)
+		if mod.workspace != "" {
+			members[mod.workspace] = append(members[mod.workspace], mod)
 		}
-		members[path] = append(members[path], mod)
 	}
-	for _, path := range paths {
+	for _, path := range slices.Sorted(maps.Keys(members)) {
 		file, err := m.updateWorkspace(path, members[path])
 		if err != nil {
 			return nil, err
