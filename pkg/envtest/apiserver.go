@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/url"
+	"strconv"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -41,9 +42,38 @@ type SecureServing struct {
 	Authn
 }
 
+// DefaultKubeAPIServerFlags is a list to append to, for [APIServer.Args]. Its
+// entries repeat defaults that the server has anyway, and Start does not read it.
+//
+// Deprecated: use [APIServer.Configure].
+var DefaultKubeAPIServerFlags = []string{
+	"--advertise-address=" + controlplane.Loopback,
+	"--allow-privileged=true",
+	"--cert-dir={{.CertDir}}",
+	"--disable-admission-plugins=ServiceAccount",
+	"--etcd-servers={{.EtcdURL}}",
+	"--secure-port={{.SecurePort}}",
+	"--service-cluster-ip-range=" + setup.ServiceRange,
+}
+
 // APIServer runs a kube-apiserver.
 type APIServer struct {
 	SecureServing
+
+	// URL is set by Start to the server's address. Setting it yourself asks for
+	// a port without TLS, and is an error like InsecureServing.
+	//
+	// Deprecated: use SecureServing.
+	URL *url.URL
+	// SecurePort overrides SecureServing.Port. Start sets it to the port in use.
+	//
+	// Deprecated: use SecureServing.
+	SecurePort int
+	// InsecureServing asks for a port without TLS. Kubernetes has had none since
+	// 1.20, so Start fails unless this is nil.
+	//
+	// Deprecated: use SecureServing.
+	InsecureServing *ListenAddr
 
 	// Path is the program. By default it is found or built as the package describes.
 	Path string
@@ -68,6 +98,11 @@ type APIServer struct {
 	otherScratch []string // an Environment's directories, to remove too if this process is killed
 	authnRunning bool
 	process      *process.Process
+	// What Start last put into URL and SecurePort, which is no request of the user's.
+	reportedURL  *url.URL
+	reportedPort int
+	// The users that were added while the server was not running.
+	earlyUsers []*rest.Config
 }
 
 // Configure returns the flags, to be changed before Start.
@@ -82,6 +117,9 @@ func (s *APIServer) Start() error {
 	if s.EtcdURL == nil {
 		return errors.New("start kube-apiserver: EtcdURL is not set")
 	}
+	if err := s.refuseInsecure(); err != nil {
+		return err
+	}
 	if err := findProgram(&s.Path, controlplane.APIServer, ""); err != nil {
 		return err
 	}
@@ -91,6 +129,20 @@ func (s *APIServer) Start() error {
 	}
 	if s.process, err = server.Start(); err != nil {
 		return errors.Join(err, s.Stop())
+	}
+	s.URL = s.SecureServing.URL("https", "")
+	s.reportedURL = s.URL
+	for _, config := range s.earlyUsers {
+		s.locate(config)
+	}
+	s.earlyUsers = nil
+	return nil
+}
+
+func (s *APIServer) refuseInsecure() error {
+	if s.InsecureServing != nil || s.URL != nil && s.URL != s.reportedURL {
+		return errors.New("start kube-apiserver: URL and InsecureServing ask for a port without TLS, which Kubernetes has not had since 1.20; " +
+			"choose the address with SecureServing, and connect with the rest.Config of Start or AddUser")
 	}
 	return nil
 }
@@ -107,6 +159,7 @@ func (s *APIServer) Stop() error {
 
 func (s *APIServer) prepare() (_ *controlplane.Server, err error) {
 	args := s.args.clone()
+	s.URL = nil // templates in Args take a URL as the sign of a port without TLS
 	if err := s.chooseAddress(args); err != nil {
 		return nil, err
 	}
@@ -122,7 +175,7 @@ func (s *APIServer) prepare() (_ *controlplane.Server, err error) {
 		}
 	}
 	s.CA = s.authority.CertPEM
-	defaults, ready, err := setup.APIServer(s.URL("https", "/"), s.EtcdURL, s.CertDir, s.authority)
+	defaults, ready, err := setup.APIServer(s.SecureServing.URL("https", "/"), s.EtcdURL, s.CertDir, s.authority)
 	if err != nil {
 		return nil, err
 	}
@@ -146,14 +199,20 @@ func (s *APIServer) prepare() (_ *controlplane.Server, err error) {
 
 func (s *APIServer) chooseAddress(args *Arguments) (err error) {
 	s.Address = cmp.Or(s.Address, controlplane.Loopback)
-	if s.Port = args.last("secure-port", s.Port); s.Port != "" {
-		return controlplane.CheckFree(s.HostPort())
+	if s.SecurePort != 0 && s.SecurePort != s.reportedPort {
+		s.Port = strconv.Itoa(s.SecurePort)
 	}
-	if s.port, err = controlplane.ReservePort(s.Address); err != nil {
+	if s.Port = args.last("secure-port", s.Port); s.Port != "" {
+		err = controlplane.CheckFree(s.HostPort())
+	} else if s.port, err = controlplane.ReservePort(s.Address); err == nil {
+		s.Port = s.port.String()
+	}
+	if err != nil {
 		return err
 	}
-	s.Port = s.port.String()
-	return nil
+	s.SecurePort, err = strconv.Atoi(s.Port)
+	s.reportedPort = s.SecurePort
+	return err
 }
 
 func (s *APIServer) startAuthn(args *Arguments) error {
@@ -180,10 +239,18 @@ func (s *APIServer) configFor(user User, base *rest.Config) (*rest.Config, error
 	if base != nil {
 		config = rest.CopyConfig(base)
 	}
-	config.Host, config.CAData, config.CAFile = s.URL("https", "/").String(), s.CA, ""
+	s.locate(config)
 	config, err := s.AddUser(user, config)
 	if err != nil {
 		return nil, fmt.Errorf("add user %q: %w", user.Name, err)
 	}
+	if !s.authnRunning {
+		s.earlyUsers = append(s.earlyUsers, config)
+	}
 	return config, nil
+}
+
+// locate points config at this server.
+func (s *APIServer) locate(config *rest.Config) {
+	config.Host, config.CAData, config.CAFile = s.SecureServing.URL("https", "/").String(), s.CA, ""
 }

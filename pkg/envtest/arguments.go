@@ -24,7 +24,7 @@ type Arguments struct {
 }
 
 // EmptyArguments returns Arguments that change nothing.
-func EmptyArguments() *Arguments { return &Arguments{} }
+var EmptyArguments = func() *Arguments { return &Arguments{} }
 
 // Append adds values to a flag, after its defaults unless those were replaced.
 func (a *Arguments) Append(key string, values ...string) *Arguments {

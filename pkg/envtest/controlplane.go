@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"net"
+	"net/url"
 	"os"
 	"runtime"
 
@@ -18,11 +19,15 @@ type ControlPlane struct {
 	// APIServer and Etcd are given their defaults if nil.
 	APIServer *APIServer
 	Etcd      *Etcd
-	// KubectlPath is the program for AuthenticatedUser.Kubectl.
+	// KubectlPath is the program for AuthenticatedUser.Kubectl. If it is empty,
+	// Start sets it to the one that it finds, if any.
 	KubectlPath string
 
 	assetsDir   string
 	controllers *process.Process
+	// The administrator behind RESTClientConfig and KubeCtl, from Start on.
+	defaultUser    *AuthenticatedUser
+	defaultKubectl *KubeCtl
 }
 
 // GetAPIServer returns the API server, which it makes if there is none yet.
@@ -43,12 +48,17 @@ func (f *ControlPlane) getEtcd() *Etcd {
 // Start returns when both servers are ready. After an error, neither runs.
 func (f *ControlPlane) Start() error {
 	etcd, server := f.getEtcd(), f.GetAPIServer()
+	if err := server.refuseInsecure(); err != nil {
+		return err
+	}
 	if err := findProgram(&server.Path, controlplane.APIServer, f.assetsDir); err != nil {
 		return err
 	}
 	if err := findProgram(&etcd.Path, controlplane.Etcd, f.assetsDir); err != nil {
 		return err
 	}
+	// Few tests need kubectl. If it is missing, KubeCtl.Run says so.
+	_ = findProgram(&f.KubectlPath, controlplane.Kubectl, f.assetsDir)
 	if err := etcd.Start(); err != nil {
 		return err
 	}
@@ -56,8 +66,39 @@ func (f *ControlPlane) Start() error {
 	if err := server.Start(); err != nil {
 		return errors.Join(err, etcd.Stop())
 	}
+	if err := f.addDefaultUser(); err != nil {
+		return errors.Join(err, f.Stop())
+	}
 	return nil
 }
+
+func (f *ControlPlane) addDefaultUser() (err error) {
+	if f.defaultUser, err = f.AddUser(User{Name: "default", Groups: admin.Groups}, nil); err != nil {
+		return err
+	}
+	f.defaultKubectl, err = f.defaultUser.Kubectl()
+	return err
+}
+
+// APIURL returns the API server's address, or nil before Start.
+//
+// Deprecated: use the Config of a user from [ControlPlane.AddUser].
+func (f *ControlPlane) APIURL() *url.URL { return f.GetAPIServer().URL }
+
+// RESTClientConfig returns an administrator's configuration, after Start.
+//
+// Deprecated: use the Config of a user from [ControlPlane.AddUser].
+func (f *ControlPlane) RESTClientConfig() (*rest.Config, error) {
+	if f.defaultUser == nil {
+		return nil, errors.New("the local control plane has not been started")
+	}
+	return f.defaultUser.Config(), nil
+}
+
+// KubeCtl returns a kubectl that acts as an administrator, or nil before Start.
+//
+// Deprecated: use the Kubectl of a user from [ControlPlane.AddUser].
+func (f *ControlPlane) KubeCtl() *KubeCtl { return f.defaultKubectl }
 
 // Stop stops whatever runs, and removes the temporary directories.
 func (f *ControlPlane) Stop() error {
@@ -76,9 +117,10 @@ func (f *ControlPlane) Stop() error {
 }
 
 // AddUser makes credentials for user. Other settings, such as QPS, are copied
-// from baseConfig, which may be nil.
+// from baseConfig, which may be nil. An Authn of your own may be given users
+// before Start, which then completes their configurations.
 func (f *ControlPlane) AddUser(user User, baseConfig *rest.Config) (*AuthenticatedUser, error) {
-	if f.APIServer == nil || !f.APIServer.authnRunning {
+	if f.APIServer == nil || f.APIServer.Authn == nil {
 		return nil, errors.New("users can be added only to a local control plane that is running")
 	}
 	config, err := f.APIServer.configFor(user, baseConfig)

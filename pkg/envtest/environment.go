@@ -7,6 +7,8 @@
 // KUBEBUILDER_ASSETS, and a BinaryAssetsDirectory that holds it. Otherwise it is
 // built from Go modules, which takes a few minutes once, and kept in the user's
 // cache directory or in VANE_CACHE_DIR. The servers die with the test's process.
+//
+// [Environment.DownloadBinaryAssets] takes the place of all these.
 package envtest
 
 import (
@@ -57,7 +59,21 @@ type Environment struct {
 	WebhookInstallOptions WebhookInstallOptions
 
 	// BinaryAssetsDirectory is a directory that may hold etcd and kube-apiserver.
+	// With DownloadBinaryAssets it keeps the downloads, each version in a
+	// directory of its own, as setup-envtest does.
 	BinaryAssetsDirectory string
+	// DownloadBinaryAssets runs a release of etcd, kube-apiserver and kubectl,
+	// whatever their paths and the environment variables say. Without a
+	// BinaryAssetsDirectory it goes to a temporary one, which Stop removes.
+	DownloadBinaryAssets bool
+	// DownloadBinaryAssetsVersion is the version to download, such as 1.37.0, or
+	// a series such as 1.37 for its latest stable version. The default is the
+	// latest stable version of all.
+	DownloadBinaryAssetsVersion string
+	// DownloadBinaryAssetsIndexURL is where the versions to download are listed.
+	// The default is [DefaultBinaryAssetsIndexURL].
+	DownloadBinaryAssetsIndexURL string
+
 	// UseExistingCluster starts no servers. If nil, USE_EXISTING_CLUSTER decides.
 	UseExistingCluster *bool
 	// ControlPlaneStartTimeout and ControlPlaneStopTimeout limit each server;
@@ -69,8 +85,9 @@ type Environment struct {
 	// output, as does KUBEBUILDER_ATTACH_CONTROL_PLANE_OUTPUT=true.
 	AttachControlPlaneOutput bool
 
-	started  bool
-	existing bool
+	started   bool
+	existing  bool
+	downloads scratchDir
 }
 
 // Start starts the cluster, installs the CRDs and webhooks, and returns an
@@ -154,7 +171,12 @@ func (te *Environment) startLocal() error {
 	if err := te.configureServers(); err != nil {
 		return err
 	}
-	te.ControlPlane.APIServer.otherScratch = []string{te.WebhookInstallOptions.certDir}
+	if te.DownloadBinaryAssets {
+		if err := te.download(); err != nil {
+			return err
+		}
+	}
+	te.ControlPlane.APIServer.otherScratch = append(te.downloads.paths(), te.WebhookInstallOptions.certDir)
 	if err := te.ControlPlane.Start(); err != nil {
 		return err
 	}
@@ -200,7 +222,7 @@ func (te *Environment) Stop() error {
 }
 
 func (te *Environment) release() error {
-	return errors.Join(te.ControlPlane.Stop(), te.WebhookInstallOptions.Cleanup())
+	return errors.Join(te.ControlPlane.Stop(), te.WebhookInstallOptions.Cleanup(), te.downloads.remove())
 }
 
 // AddUser makes credentials for user on the local cluster. Other settings, such

@@ -13,7 +13,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/vane/vane/internal/localcluster/controlplane"
 	"github.com/vane/vane/internal/testing/testenv"
@@ -28,10 +27,8 @@ func TestAddedUserIsKnownByNameAndGroupsButHasNoRights(t *testing.T) {
 	}
 	content, err := user.KubeConfig()
 	check(t, err)
-	fromFile, err := clientcmd.RESTConfigFromKubeConfig(content)
-	check(t, err)
 
-	for _, config := range []*rest.Config{user.Config(), fromFile} {
+	for _, config := range []*rest.Config{user.Config(), configIn(t, content)} {
 		client := clientFor(t, config)
 		review, err := client.AuthenticationV1().SelfSubjectReviews().Create(t.Context(), &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 		check(t, err)
@@ -119,8 +116,7 @@ func TestExistingClusterIsFoundThroughTheEnvironmentAndOutlivesStop(t *testing.T
 	check(t, err)
 	check(t, env.Stop())
 
-	config, err := clientcmd.RESTConfigFromKubeConfig(env.KubeConfig)
-	check(t, err)
+	config := configIn(t, env.KubeConfig)
 	if config.Host != shared.Host {
 		t.Fatalf("joined %s, want %s", config.Host, shared.Host)
 	}

@@ -13,8 +13,12 @@ import (
 func TestKubectlIsGivenTheUsersKubeconfig(t *testing.T) {
 	script := writeFile(t, t.TempDir(), "kubectl", "#!/bin/sh\ncat \"${1#--kubeconfig=}\"; shift; printf %s \"$*\" >&2; exit 3\n")
 	check(t, os.Chmod(script, 0o700))
+	env := sharedEnvironment(t)
+	before := env.ControlPlane.KubectlPath
+	t.Cleanup(func() { env.ControlPlane.KubectlPath = before })
+	env.ControlPlane.KubectlPath = ""
 	t.Setenv("TEST_ASSET_KUBECTL", script)
-	user, err := sharedEnvironment(t).AddUser(envtest.User{Name: "ada"}, nil)
+	user, err := env.AddUser(envtest.User{Name: "ada"}, nil)
 	check(t, err)
 	kubectl, err := user.Kubectl()
 	check(t, err)

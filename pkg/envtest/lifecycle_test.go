@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -16,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/vane/vane/internal/localcluster/controlplane"
 	"github.com/vane/vane/internal/pki"
 	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/envtest"
@@ -49,6 +51,13 @@ func wantUser(t *testing.T, config *rest.Config, name string) {
 	}
 }
 
+func reservePort(t *testing.T) *controlplane.Port {
+	port, err := controlplane.ReservePort(controlplane.Loopback)
+	check(t, err)
+	t.Cleanup(func() { runtime.KeepAlive(port) })
+	return port
+}
+
 // A server takes seconds to start, so this one cluster has every setting, and is started three times.
 func TestLifeOfAClusterWithItsOwnSettings(t *testing.T) {
 	t.Parallel()
@@ -63,7 +72,10 @@ func TestLifeOfAClusterWithItsOwnSettings(t *testing.T) {
 		Set("client-ca-file", writeFile(t, t.TempDir(), "ca.crt", string(authority.CertPEM)))
 	server.Args = []string{"--audit-log-path={{ .CertDir }}/audit.log", "--anonymous-auth", "--audit-policy-file",
 		writeFile(t, t.TempDir(), "policy.yaml", "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata}]")}
+	first, second := reservePort(t), reservePort(t)
+	askForPort(server, first.Number)
 	start(t, env)
+	wantServingAt(t, &env.ControlPlane, first.Number)
 	_, err = env.Start()
 	wantError(t, err, "already started")
 
@@ -79,8 +91,13 @@ func TestLifeOfAClusterWithItsOwnSettings(t *testing.T) {
 	t.Run("it starts again with other authentication, and leaves nothing", func(t *testing.T) {
 		authn := &tokenAuthn{}
 		server.Authn, env.ControlPlane.Etcd.DataDir = authn, ""
+		server.Port = second.String()
+		early, err := env.AddUser(envtest.User{Name: "by-token"}, nil)
+		check(t, err)
 		start(t, env)
+		wantServingAt(t, &env.ControlPlane, second.Number)
 		wantUser(t, env.Config, "by-token")
+		wantUser(t, early.Config(), "by-token")
 		check(t, env.Stop())
 		if authn.calls != "configure start stop" {
 			t.Errorf("the calls were %q", authn.calls)

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/envtest"
@@ -73,6 +74,13 @@ func clientFor(t *testing.T, config *rest.Config) *kubernetes.Clientset {
 	client, err := kubernetes.NewForConfig(config)
 	check(t, err)
 	return client
+}
+
+func configIn(t *testing.T, kubeconfig []byte) *rest.Config {
+	t.Helper()
+	config, err := clientcmd.RESTConfigFromKubeConfig(kubeconfig)
+	check(t, err)
+	return config
 }
 
 var check = testenv.Must

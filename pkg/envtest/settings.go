@@ -3,8 +3,6 @@ package envtest
 import (
 	"fmt"
 	"os"
-	"path/filepath"
-	"runtime"
 	"strconv"
 	"time"
 )
@@ -19,31 +17,6 @@ const (
 	defaultStartTimeout = StartTimeout * time.Second
 	defaultStopTimeout  = StopTimeout * time.Second
 )
-
-// SetupEnvtestDefaultBinaryAssetsDirectory returns the directory under which
-// the setup-envtest tool keeps its downloads.
-func SetupEnvtestDefaultBinaryAssetsDirectory() (string, error) {
-	const name = "kubebuilder-envtest"
-	var base string
-	var err error
-	switch runtime.GOOS {
-	case "windows":
-		base, err = os.UserCacheDir() // %LocalAppData%
-	case "darwin":
-		if base, err = os.UserConfigDir(); err == nil { // ~/Library/Application Support
-			return filepath.Join(base, "io.kubebuilder.envtest"), nil
-		}
-	default:
-		if base = os.Getenv("XDG_DATA_HOME"); base == "" {
-			base, err = os.UserHomeDir()
-			base = filepath.Join(base, ".local", "share")
-		}
-	}
-	if err != nil {
-		return "", fmt.Errorf("find setup-envtest's directory: %w", err)
-	}
-	return filepath.Join(base, name), nil
-}
 
 func boolVariable(name string) (bool, error) {
 	text := os.Getenv(name)

@@ -9,8 +9,8 @@ import (
 func TestSetupEnvtestsDirectoryFollowsXDG(t *testing.T) {
 	t.Setenv("HOME", "/home/user")
 	for dataHome, want := range map[string]string{
-		"":      "/home/user/.local/share/kubebuilder-envtest",
-		"/data": "/data/kubebuilder-envtest",
+		"":      "/home/user/.local/share/kubebuilder-envtest/k8s",
+		"/data": "/data/kubebuilder-envtest/k8s",
 	} {
 		t.Setenv("XDG_DATA_HOME", dataHome)
 		if got, err := envtest.SetupEnvtestDefaultBinaryAssetsDirectory(); err != nil || got != want {

@@ -88,16 +88,14 @@ func (u AuthenticatedUser) KubeConfig() ([]byte, error) { return kubeConfig(u.co
 
 // Kubectl returns a kubectl that acts as this user until the control plane stops.
 func (u *AuthenticatedUser) Kubectl() (*KubeCtl, error) {
-	kubectl := &KubeCtl{Path: u.plane.KubectlPath}
-	if err := findProgram(&kubectl.Path, controlplane.Kubectl, u.plane.assetsDir); err != nil {
-		return nil, err
+	if !u.plane.APIServer.authnRunning {
+		return nil, errors.New("kubectl needs a local control plane that is running")
 	}
 	file, err := u.writeKubeConfig()
 	if err != nil {
 		return nil, err
 	}
-	kubectl.Opts = []string{"--kubeconfig=" + file}
-	return kubectl, nil
+	return &KubeCtl{Path: u.plane.KubectlPath, Opts: []string{"--kubeconfig=" + file}}, nil
 }
 
 func (u *AuthenticatedUser) writeKubeConfig() (string, error) {
@@ -132,7 +130,7 @@ func kubeConfig(c *rest.Config) ([]byte, error) {
 	})
 }
 
-// KubeCtl runs kubectl, which must be installed: Vane does not build it.
+// KubeCtl runs kubectl, which must be installed or downloaded: Vane does not build it.
 type KubeCtl struct {
 	// Path is the program. By default it comes from TEST_ASSET_KUBECTL,
 	// KUBEBUILDER_ASSETS or PATH.

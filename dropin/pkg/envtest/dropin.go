@@ -10,6 +10,8 @@
 // built from Go modules, which takes a few minutes once, and kept in the user's
 // cache directory or in VANE_CACHE_DIR. The servers die with the test's process.
 //
+// [Environment.DownloadBinaryAssets] takes the place of all these.
+//
 // This package stands for [github.com/vane/vane/pkg/envtest].
 package envtest
 
@@ -17,6 +19,7 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/client-go/rest"
+	_ "unsafe"
 
 	vane "github.com/vane/vane/pkg/envtest"
 )
@@ -63,10 +66,30 @@ func CreateCRDs(config *rest.Config, crds []*apiextensionsv1.CustomResourceDefin
 	return vane.CreateCRDs(config, crds)
 }
 
+// DefaultBinaryAssetsIndexURL is the list of the Kubernetes project's own
+// releases of the programs. Start reads this variable each time it needs it.
+//
+//go:linkname DefaultBinaryAssetsIndexURL github.com/vane/vane/pkg/envtest.DefaultBinaryAssetsIndexURL
+var DefaultBinaryAssetsIndexURL string
+
+var _ = &DefaultBinaryAssetsIndexURL == &vane.DefaultBinaryAssetsIndexURL
+
+// DefaultKubeAPIServerFlags is a list to append to, for [APIServer.Args]. Its
+// entries repeat defaults that the server has anyway, and Start does not read it.
+//
+// Deprecated: use [APIServer.Configure].
+//
+//go:linkname DefaultKubeAPIServerFlags github.com/vane/vane/pkg/envtest.DefaultKubeAPIServerFlags
+var DefaultKubeAPIServerFlags []string
+
+var _ = &DefaultKubeAPIServerFlags == &vane.DefaultKubeAPIServerFlags
+
 // EmptyArguments returns Arguments that change nothing.
-func EmptyArguments() *Arguments {
-	return vane.EmptyArguments()
-}
+//
+//go:linkname EmptyArguments github.com/vane/vane/pkg/envtest.EmptyArguments
+var EmptyArguments func() *Arguments
+
+var _ = &EmptyArguments == &vane.EmptyArguments
 
 // An Environment is a cluster for tests. Its zero value is ready to Start.
 //
@@ -84,7 +107,7 @@ func InstallCRDs(config *rest.Config, options CRDInstallOptions) ([]*apiextensio
 	return vane.InstallCRDs(config, options)
 }
 
-// KubeCtl runs kubectl, which must be installed: Vane does not build it.
+// KubeCtl runs kubectl, which must be installed or downloaded: Vane does not build it.
 //
 // Its members are documented at [github.com/vane/vane/pkg/envtest.KubeCtl].
 type KubeCtl = vane.KubeCtl
@@ -105,7 +128,8 @@ func ReadCRDFiles(options *CRDInstallOptions) error {
 type SecureServing = vane.SecureServing
 
 // SetupEnvtestDefaultBinaryAssetsDirectory returns the directory under which
-// the setup-envtest tool keeps its downloads.
+// the setup-envtest tool keeps its downloads. As a BinaryAssetsDirectory, it
+// lets DownloadBinaryAssets share them.
 func SetupEnvtestDefaultBinaryAssetsDirectory() (string, error) {
 	return vane.SetupEnvtestDefaultBinaryAssetsDirectory()
 }

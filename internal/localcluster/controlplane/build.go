@@ -1,5 +1,5 @@
-// Package controlplane builds, finds and starts the programs of a local
-// Kubernetes cluster, and reserves their ports.
+// Package controlplane builds, downloads, finds and starts the programs of a
+// local Kubernetes cluster, and reserves their ports.
 package controlplane
 
 import (
@@ -57,7 +57,7 @@ type compiler func(ctx context.Context, work, output string, progress io.Writer)
 // buildOnce makes dir appear whole or not at all: it is put together aside,
 // under a lock that the system releases if we die, and then renamed.
 func buildOnce(ctx context.Context, dir string, progress io.Writer, compile compiler) error {
-	if complete(dir) {
+	if complete(dir, programs) {
 		now := time.Now()
 		_ = os.Chtimes(dir, now, now) // for prune; a read-only cache is fine
 		return nil
@@ -73,7 +73,7 @@ func buildOnce(ctx context.Context, dir string, progress io.Writer, compile comp
 		return err
 	}
 	defer unlock()
-	if complete(dir) {
+	if complete(dir, programs) {
 		return nil
 	}
 
@@ -83,11 +83,11 @@ func buildOnce(ctx context.Context, dir string, progress io.Writer, compile comp
 		return err
 	}
 	defer os.RemoveAll(work)
-	if err := compile(ctx, work, programs[0].in(staged), progress); err != nil {
+	if err := compile(ctx, work, programs[0].In(staged), progress); err != nil {
 		return err
 	}
 	for _, p := range programs[1:] {
-		if err := linkOrCopy(programs[0].in(staged), p.in(staged)); err != nil {
+		if err := linkOrCopy(programs[0].In(staged), p.In(staged)); err != nil {
 			return err
 		}
 	}
@@ -98,7 +98,7 @@ func buildOnce(ctx context.Context, dir string, progress io.Writer, compile comp
 	return nil
 }
 
-func complete(dir string) bool {
+func complete(dir string, programs []Program) bool {
 	for _, p := range programs {
 		if !p.existsIn(dir) {
 			return false
@@ -123,7 +123,7 @@ func prune(root string) {
 	entries, _ := os.ReadDir(root)
 	for _, entry := range entries {
 		dir := filepath.Join(root, entry.Name())
-		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > unusedLimit && complete(dir) {
+		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > unusedLimit && complete(dir, programs) {
 			_ = os.RemoveAll(dir)
 		}
 	}

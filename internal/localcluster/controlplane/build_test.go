@@ -31,7 +31,7 @@ func writeProgram(_ context.Context, _, output string, _ io.Writer) error {
 func wantBuilt(t *testing.T, dir string) {
 	t.Helper()
 	for _, p := range programs {
-		if data, err := os.ReadFile(p.in(dir)); string(data) != "whole" {
+		if data, err := os.ReadFile(p.In(dir)); string(data) != "whole" {
 			t.Errorf("%s holds %q: %v", p, data, err)
 		}
 	}
@@ -72,18 +72,18 @@ func TestBrokenBuildsAreNeverUsed(t *testing.T) {
 	err := buildOnce(t.Context(), dir, io.Discard, func(_ context.Context, _, output string, _ io.Writer) error {
 		return errors.Join(os.WriteFile(output, []byte("half"), 0o700), io.ErrUnexpectedEOF)
 	})
-	if !errors.Is(err, io.ErrUnexpectedEOF) || complete(dir) {
-		t.Fatalf("got %v, and complete is %v", err, complete(dir))
+	if !errors.Is(err, io.ErrUnexpectedEOF) || complete(dir, programs) {
+		t.Fatalf("got %v, and complete is %v", err, complete(dir, programs))
 	}
 
 	// What a killed builder leaves.
 	staged := filepath.Join(root, "work", "bin")
 	check(t, os.MkdirAll(staged, 0o700))
-	check(t, os.WriteFile(Etcd.in(staged), []byte("half"), 0o700))
+	check(t, os.WriteFile(Etcd.In(staged), []byte("half"), 0o700))
 	check(t, buildOnce(t.Context(), dir, io.Discard, writeProgram))
 	wantBuilt(t, dir)
 
-	check(t, os.Remove(Etcd.in(dir)))
+	check(t, os.Remove(Etcd.In(dir)))
 	check(t, buildOnce(t.Context(), dir, io.Discard, writeProgram))
 	wantBuilt(t, dir)
 }
@@ -129,8 +129,8 @@ func TestANewBuildRemovesOnlyLongUnusedOnes(t *testing.T) {
 
 	check(t, buildOnce(t.Context(), used, io.Discard, nil))
 	check(t, buildOnce(t.Context(), filepath.Join(root, "new"), io.Discard, writeProgram))
-	if complete(unused) || !complete(used) {
-		t.Errorf("kept the unused build: %v; kept the used one: %v", complete(unused), complete(used))
+	if complete(unused, programs) || !complete(used, programs) {
+		t.Errorf("kept the unused build: %v; kept the used one: %v", complete(unused, programs), complete(used, programs))
 	}
 }
 

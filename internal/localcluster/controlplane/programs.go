@@ -37,14 +37,14 @@ func (p Program) Find(ctx context.Context, assetsDir string) (string, error) {
 	}
 	if dir := os.Getenv("KUBEBUILDER_ASSETS"); dir != "" {
 		if p.existsIn(dir) {
-			return filepath.Abs(p.in(dir))
+			return filepath.Abs(p.In(dir))
 		}
 		if p == APIServer || p == Etcd {
 			return "", fmt.Errorf("KUBEBUILDER_ASSETS is %q, which holds no %s; correct it, or unset it to use Kubernetes %s built from source", dir, p, KubernetesVersion)
 		}
 	}
 	if assetsDir != "" && p.existsIn(assetsDir) {
-		return filepath.Abs(p.in(assetsDir))
+		return filepath.Abs(p.In(assetsDir))
 	}
 	if p == Kubectl {
 		path, err := exec.LookPath(string(p))
@@ -57,10 +57,11 @@ func (p Program) Find(ctx context.Context, assetsDir string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return p.in(dir), nil
+	return p.In(dir), nil
 }
 
-func (p Program) in(dir string) string {
+// In returns the path that the program has in dir.
+func (p Program) In(dir string) string {
 	if runtime.GOOS == "windows" {
 		p += ".exe"
 	}
@@ -68,6 +69,6 @@ func (p Program) in(dir string) string {
 }
 
 func (p Program) existsIn(dir string) bool {
-	info, err := os.Stat(p.in(dir))
+	info, err := os.Stat(p.In(dir))
 	return err == nil && info.Mode().IsRegular() && info.Size() > 0
 }

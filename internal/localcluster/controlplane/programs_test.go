@@ -10,7 +10,7 @@ func dirWith(t *testing.T, present ...Program) string {
 	t.Helper()
 	dir := t.TempDir()
 	for _, p := range present {
-		check(t, os.WriteFile(p.in(dir), []byte("program"), 0o700))
+		check(t, os.WriteFile(p.In(dir), []byte("program"), 0o700))
 	}
 	return dir
 }
@@ -23,12 +23,12 @@ func TestExistingProgramsComeFirstInOrder(t *testing.T) {
 	single, assets, field := dirWith(t, APIServer), dirWith(t, APIServer, Etcd), dirWith(t, APIServer)
 	want := func(p Program, assetsDir, dir string) {
 		t.Helper()
-		if got, err := p.Find(t.Context(), assetsDir); got != p.in(dir) {
-			t.Errorf("found %q (%v), want %s", got, err, p.in(dir))
+		if got, err := p.Find(t.Context(), assetsDir); got != p.In(dir) {
+			t.Errorf("found %q (%v), want %s", got, err, p.In(dir))
 		}
 	}
 
-	t.Setenv("TEST_ASSET_KUBE_APISERVER", APIServer.in(single))
+	t.Setenv("TEST_ASSET_KUBE_APISERVER", APIServer.In(single))
 	t.Setenv("KUBEBUILDER_ASSETS", assets)
 	want(APIServer, field, single)
 	t.Setenv("TEST_ASSET_KUBE_APISERVER", "")

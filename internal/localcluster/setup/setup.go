@@ -15,6 +15,9 @@ import (
 	"github.com/vane/vane/internal/pki"
 )
 
+// ServiceRange is where Services get their addresses.
+const ServiceRange = "10.0.0.0/16"
+
 // Flags are the values of a program's flags, by their names without dashes.
 type Flags = map[string][]string
 
@@ -61,7 +64,7 @@ func APIServer(self, etcd *url.URL, certDir string, authority *pki.CA) (flags Fl
 		"service-account-signing-key-file": {signingKey},
 		"authorization-mode":               {"RBAC"},
 		"allow-privileged":                 {"true"},
-		"service-cluster-ip-range":         {"10.0.0.0/16"},
+		"service-cluster-ip-range":         {ServiceRange},
 		// With this plugin, no Pod can be made until its service account exists.
 		"disable-admission-plugins": {"ServiceAccount"},
 		// Left to itself, the server looks for a default route and fails offline.

@@ -6,19 +6,16 @@ import (
 	"reflect"
 	"strings"
 
+	"github.com/onsi/gomega/types"
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// Matcher has the methods of Gomega's matchers, and is accepted wherever they are.
-type Matcher interface {
-	Match(actual any) (success bool, err error)
-	FailureMessage(actual any) string
-	NegatedFailureMessage(actual any) string
-}
+// Matcher is the type of Gomega's matchers.
+type Matcher = types.GomegaMatcher
 
 // EqualObject matches objects of original's Go type that equal it, apart from
 // what the options leave out.
-func EqualObject(original runtime.Object, opts ...EqualObjectOption) Matcher {
+func EqualObject(original runtime.Object, opts ...EqualObjectOption) types.GomegaMatcher {
 	return &objectMatcher{want: original, options: new(EqualObjectOptions).ApplyOptions(opts)}
 }
 

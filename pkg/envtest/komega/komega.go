@@ -2,8 +2,6 @@
 // can poll, and matches objects while ignoring chosen fields:
 //
 //	Eventually(komega.Object(deployment)).Should(HaveField("Status.ReadyReplicas", int32(2)))
-//
-// It does not import Gomega.
 package komega
 
 import (

@@ -5,13 +5,12 @@
 //
 //	Eventually(komega.Object(deployment)).Should(HaveField("Status.ReadyReplicas", int32(2)))
 //
-// It does not import Gomega.
-//
 // This package stands for [github.com/vane/vane/pkg/envtest/komega].
 package komega
 
 import (
 	"context"
+	"github.com/onsi/gomega/types"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	_ "unsafe"
@@ -21,7 +20,7 @@ import (
 
 // EqualObject matches objects of original's Go type that equal it, apart from
 // what the options leave out.
-func EqualObject(original runtime.Object, opts ...EqualObjectOption) Matcher {
+func EqualObject(original runtime.Object, opts ...EqualObjectOption) types.GomegaMatcher {
 	return vane.EqualObject(original, opts...)
 }
 
@@ -73,9 +72,9 @@ func List(list client.ObjectList, opts ...client.ListOption) func() error {
 // Its members are documented at [github.com/vane/vane/pkg/envtest/komega.MatchPaths].
 type MatchPaths = vane.MatchPaths
 
-// Matcher has the methods of Gomega's matchers, and is accepted wherever they are.
+// Matcher is the type of Gomega's matchers.
 //
-// Its members are documented at [github.com/vane/vane/pkg/envtest/komega.Matcher].
+// Its members are documented at [github.com/onsi/gomega/types.GomegaMatcher].
 type Matcher = vane.Matcher
 
 // New returns a Komega that calls c, under the background context.
