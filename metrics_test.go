@@ -76,21 +76,12 @@ func TestTheReferenceListsEveryMetricWithItsLabels(t *testing.T) {
 func runShardedController(t *testing.T) {
 	options := ctrl.Options{LeaderElection: true, LeaderElectionNamespace: testenv.Namespace(t), LeaderElectionID: "metrics"}
 	options.Metrics.BindAddress = "0"
-	mgr, err := ctrl.NewManager(testenv.Config(t), options)
-	if err != nil {
-		t.Fatal(err)
-	}
+	mgr := newManager(t, options)
 	idle := reconcile.Func(func(context.Context, ctrl.Request) (ctrl.Result, error) { return ctrl.Result{}, nil })
 	if err := ctrl.NewControllerManagedBy(mgr).For(&corev1.Secret{}).Sharded().Complete(idle); err != nil {
 		t.Fatal(err)
 	}
-	stopped := make(chan error)
-	go func() { stopped <- mgr.Start(t.Context()) }()
-	t.Cleanup(func() {
-		if err := <-stopped; err != nil {
-			t.Error(err)
-		}
-	})
+	run(t, mgr)
 	testenv.Eventually(t, "the controller to hold slots", func() bool {
 		slots, _ := metrictest.Sum(t, "vane_shard_slots")
 		return slots > 0

@@ -13,6 +13,7 @@ import (
 	"github.com/go-logr/logr/funcr"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	toolscache "k8s.io/client-go/tools/cache"
 
 	"github.com/vane/vane/internal/testing/faultproxy"
 	"github.com/vane/vane/internal/testing/testapi"
@@ -177,4 +178,16 @@ func TestKeysOfANamespaceThatLeftRestUntilItJoinsAgain(t *testing.T) {
 	f.must(f.other.Update(t.Context(), a.configMap("a", "2")))
 	a.join()
 	testenv.Eventually(t, "the key to run again", func() bool { return seen.count("a=2") > 0 })
+}
+
+func TestNewInformerIsRefusedWithWhatToUseInstead(t *testing.T) {
+	t.Parallel()
+	config, options := testenv.Config(t), cache.Options{NewInformer: toolscache.NewSharedIndexInformer}
+	_, ofCache := cache.New(config, options)
+	_, ofManager := manager.New(config, manager.Options{Cache: options})
+	for _, err := range []error{ofCache, ofManager} {
+		if text := fmt.Sprint(err); !strings.Contains(text, "cache.Options.NewInformer") || !strings.Contains(text, "source.Informer") {
+			t.Errorf("got %v", err)
+		}
+	}
 }

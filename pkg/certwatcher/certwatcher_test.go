@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -162,4 +163,53 @@ func TestNewNamesAMissingFile(t *testing.T) {
 	if _, err := New(cert, key); err == nil || !strings.Contains(err.Error(), cert) {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestTheLockGuardsTheServedPair(t *testing.T) {
+	dir := t.TempDir()
+	first := writePair(t, dir)
+	cw, err := New(paths(dir))
+	must(t, err)
+	second := writePair(t, dir)
+
+	cw.RLock()
+	read := make(chan error)
+	go func() { read <- cw.ReadCertificate() }()
+	// A writer that waits keeps new readers out.
+	waitFor(t, "the new pair to wait for the lock", func() bool {
+		free := cw.TryRLock()
+		if free {
+			cw.RUnlock()
+		}
+		return !free
+	})
+	if !cw.current.Leaf.Equal(first.Cert) {
+		t.Error("the pair was replaced under a read lock")
+	}
+	cw.RUnlock()
+	must(t, <-read)
+
+	cw.RegisterCallback(func(tls.Certificate) {
+		if !serves(cw, second) {
+			t.Error("a callback doesn't get the new pair from GetCertificate")
+		}
+	})
+}
+
+func TestWatchFollowsTheFilesUntilStartReturns(t *testing.T) {
+	dir := t.TempDir()
+	writePair(t, dir)
+	cw, err := New(paths(dir))
+	must(t, err)
+	var watching sync.WaitGroup
+	watching.Go(cw.WithWatchInterval(time.Hour).Watch)
+
+	for range 2 { // The first pair may be found by Watch's first read.
+		pair := writePair(t, dir)
+		waitFor(t, "the new pair", func() bool { return serves(cw, pair) })
+	}
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	must(t, cw.Start(ended))
+	watching.Wait()
 }

@@ -13,7 +13,8 @@ type RegistererGatherer interface {
 	prometheus.Gatherer
 }
 
-// Registry holds every metric of Vane, and is what the metrics server serves.
+// Registry holds every metric of Vane, and is what the metrics server serves. A server
+// takes the value that it has at Start. Vane's metrics stay in the first one.
 var Registry RegistererGatherer = prometheus.NewRegistry()
 
 // The work queue metrics are named WorkQueueSubsystem + "_" + key.

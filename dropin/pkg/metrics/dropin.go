@@ -70,7 +70,8 @@ func RegisterRESTClientMetricsWithOptions(opts RESTClientMetricsOptions, metrics
 // Its members are documented at [github.com/vane/vane/pkg/metrics.RegistererGatherer].
 type RegistererGatherer = vane.RegistererGatherer
 
-// Registry holds every metric of Vane, and is what the metrics server serves.
+// Registry holds every metric of Vane, and is what the metrics server serves. A server
+// takes the value that it has at Start. Vane's metrics stay in the first one.
 //
 //go:linkname Registry github.com/vane/vane/pkg/metrics.Registry
 var Registry RegistererGatherer

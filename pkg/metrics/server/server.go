@@ -84,8 +84,9 @@ type Server interface {
 }
 
 type server struct {
-	opts   Options
-	filter Filter // may be nil
+	opts        Options
+	handlerOpts promhttp.HandlerOpts
+	filter      Filter // may be nil
 
 	mu       sync.Mutex
 	started  bool
@@ -109,7 +110,7 @@ func NewServer(o Options, config *rest.Config, httpClient *http.Client) (Server,
 	for _, adjust := range o.HandlerOpts {
 		adjust(&handlerOpts)
 	}
-	s := &server{opts: o, handlers: map[string]http.Handler{metricsPath: promhttp.HandlerFor(metrics.Registry, handlerOpts)}}
+	s := &server{opts: o, handlerOpts: handlerOpts, handlers: map[string]http.Handler{}}
 	for path, handler := range o.ExtraHandlers {
 		if err := s.AddExtraHandler(path, handler); err != nil {
 			return nil, err
@@ -140,7 +141,7 @@ func (s *server) AddExtraHandler(path string, handler http.Handler) error {
 	switch {
 	case s.started:
 		err = errors.New("the server has already started")
-	case s.handlers[path] != nil:
+	case path == metricsPath || s.handlers[path] != nil:
 		err = errors.New("that path is taken")
 	default:
 		err = handle(http.NewServeMux(), path, handler)
@@ -190,6 +191,8 @@ func (s *server) serve(ctx context.Context) error {
 func (s *server) routes(logger logr.Logger) (*http.ServeMux, error) {
 	s.mu.Lock()
 	s.started = true
+	// A program may assign another registry until now.
+	s.handlers[metricsPath] = promhttp.HandlerFor(metrics.Registry, s.handlerOpts)
 	s.mu.Unlock()
 
 	mux := http.NewServeMux()
