@@ -119,7 +119,7 @@ func (te *Environment) start() error {
 
 	if te.UseExistingCluster != nil {
 		te.existing = *te.UseExistingCluster
-	} else if te.existing, err = boolVariable("USE_EXISTING_CLUSTER"); err != nil {
+	} else if te.existing, err = existingClusterVariable(); err != nil {
 		return err
 	}
 	if te.existing {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -17,6 +18,20 @@ const (
 	defaultStartTimeout = StartTimeout * time.Second
 	defaultStopTimeout  = StopTimeout * time.Second
 )
+
+// existingClusterVariable takes no other word for true, as controller-runtime takes
+// none: a suite that has always had a local cluster must not get somebody's own.
+func existingClusterVariable() (bool, error) {
+	const name = "USE_EXISTING_CLUSTER"
+	text := os.Getenv(name)
+	if strings.EqualFold(text, "true") {
+		return true, nil
+	}
+	if existing, err := boolVariable(name); err != nil || existing {
+		return false, fmt.Errorf("%s is %q; want true or false", name, text)
+	}
+	return false, nil
+}
 
 func boolVariable(name string) (bool, error) {
 	text := os.Getenv(name)

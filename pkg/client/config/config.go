@@ -12,6 +12,7 @@ import (
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/util/homedir"
 
 	"github.com/vane/vane/pkg/log"
 )
@@ -21,7 +22,7 @@ import (
 //  1. the file named by --kubeconfig
 //  2. the files named by $KUBECONFIG
 //  3. the Pod's service account, inside a cluster
-//  4. ~/.kube/config
+//  4. ~/.kube/config, or the file that was assigned to [clientcmd.RecommendedHomeFile]
 //
 // Client-side rate limiting is off, because the server has priority and fairness.
 // Set QPS to turn it on.
@@ -67,8 +68,7 @@ func load(flagged, context string, inCluster func() (*rest.Config, error)) (*res
 	if podErr == nil {
 		return config, nil
 	}
-	home := filepath.Join(homeDir(), clientcmd.RecommendedHomeDir, clientcmd.RecommendedFileName)
-	config, err := loadFiles("the default kubeconfig", &clientcmd.ClientConfigLoadingRules{Precedence: []string{home}}, context)
+	config, err := loadFiles("the default kubeconfig", &clientcmd.ClientConfigLoadingRules{Precedence: []string{homeFile()}}, context)
 	switch {
 	case err == nil:
 		return config, nil
@@ -95,13 +95,25 @@ func loadFiles(source string, rules *clientcmd.ClientConfigLoadingRules, context
 	return config, nil
 }
 
-func homeDir() string {
-	home, err := os.UserHomeDir()
-	if err == nil {
-		return home
+// unassignedHomeFile is what client-go puts into RecommendedHomeFile. It is worked out
+// again, because a package that was initialised earlier may have assigned that already.
+var unassignedHomeFile = fileIn(homedir.HomeDir())
+
+// homeFile follows a test that hides the user's kubeconfig in either way: through
+// client-go's variable, or through $HOME, which client-go reads only once.
+func homeFile() string {
+	if clientcmd.RecommendedHomeFile != unassignedHomeFile {
+		return clientcmd.RecommendedHomeFile
 	}
-	if account, err := user.Current(); err == nil {
-		return account.HomeDir
+	home := homedir.HomeDir()
+	if home == "" {
+		if account, err := user.Current(); err == nil {
+			home = account.HomeDir
+		}
 	}
-	return ""
+	return fileIn(home)
+}
+
+func fileIn(home string) string {
+	return filepath.Join(home, clientcmd.RecommendedHomeDir, clientcmd.RecommendedFileName)
 }

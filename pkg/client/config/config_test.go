@@ -56,6 +56,27 @@ func TestSourcesAreTriedInOrder(t *testing.T) {
 	}
 }
 
+func TestARedirectedHomeFileTakesThePlaceOfTheUsersOwn(t *testing.T) {
+	dir := t.TempDir()
+	t.Setenv("HOME", dir)
+	t.Setenv("KUBECONFIG", "")
+	write(t, filepath.Join(dir, ".kube", "config"), "home")
+	before := clientcmd.RecommendedHomeFile
+	t.Cleanup(func() { clientcmd.RecommendedHomeFile = before })
+
+	clientcmd.RecommendedHomeFile = filepath.Join(dir, "redirected")
+	if config, err := load("", "", outside); err == nil || !strings.Contains(err.Error(), "redirected") {
+		t.Errorf("while the file is missing, got %v, %v; want an error that names it", config, err)
+	}
+	write(t, clientcmd.RecommendedHomeFile, "redirected")
+	if config, err := load("", "", outside); err != nil || filepath.Base(config.Host) != "redirected" {
+		t.Errorf("got %v, %v; want the redirected server", config, err)
+	}
+	if config, err := load("", "", inPod); err != nil || filepath.Base(config.Host) != "pod" {
+		t.Errorf("got %v, %v; want the Pod's server, which comes first", config, err)
+	}
+}
+
 func TestAnUnusableSourceIsNamedAndNoOtherClusterIsChosen(t *testing.T) {
 	dir := t.TempDir()
 	t.Setenv("HOME", dir)

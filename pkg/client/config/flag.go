@@ -118,16 +118,11 @@ func (k *kubeconfigFlag) Get() any { return k.String() }
 // Type makes pflag treat the flag as a string.
 func (k *kubeconfigFlag) Type() string { return "string" }
 
+// calledByControllerRuntime looks only at the direct caller of String. The drop-in
+// has the same path, and is further up the stack when it forwards RegisterFlags.
 func calledByControllerRuntime() bool {
-	var stack [8]uintptr
-	frames := runtime.CallersFrames(stack[:runtime.Callers(0, stack[:])])
-	for {
-		frame, more := frames.Next()
-		if strings.Contains(frame.Function, "/controller-runtime/pkg/client/config.") {
-			return true
-		}
-		if !more {
-			return false
-		}
-	}
+	var caller [1]uintptr
+	runtime.Callers(3, caller[:]) // past Callers, this function and String
+	frame, _ := runtime.CallersFrames(caller[:]).Next()
+	return strings.Contains(frame.Function, "/controller-runtime/pkg/client/config.")
 }

@@ -48,7 +48,7 @@ func TestAloneTheFlagLeavesTheEnvironmentAsItIs(t *testing.T) {
 	for parser, parse := range parsers {
 		var ours kubeconfigFlag
 		fs := flag.NewFlagSet("", flag.ContinueOnError)
-		ours.register(fs)
+		other.Forward(func() { ours.register(fs) })
 		if err := parse(fs, []string{"--kubeconfig=wanted"}); err != nil {
 			t.Fatal(err)
 		}

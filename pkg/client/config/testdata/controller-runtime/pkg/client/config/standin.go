@@ -19,3 +19,6 @@ func Init(fs *flag.FlagSet) func() string {
 	}
 	return func() string { return cmp.Or(*path, os.Getenv("KUBECONFIG")) }
 }
+
+// Forward calls Vane from this package's path, as the drop-in does.
+func Forward(call func()) { call() }
