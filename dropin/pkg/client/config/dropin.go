@@ -19,7 +19,7 @@ import (
 //  1. the file named by --kubeconfig
 //  2. the files named by $KUBECONFIG
 //  3. the Pod's service account, inside a cluster
-//  4. ~/.kube/config
+//  4. ~/.kube/config, or the file that was assigned to [clientcmd.RecommendedHomeFile]
 //
 // Client-side rate limiting is off, because the server has priority and fairness.
 // Set QPS to turn it on.
