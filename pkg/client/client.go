@@ -85,9 +85,9 @@ type client struct {
 
 	notFounds notFounds
 
-	// endpoints maps a kind to its *rest.RESTClient. Each kind has its own, and
-	// so its own share of config.QPS.
-	endpoints sync.Map
+	// resources maps each kind that has been used to its resource. Each has its own
+	// endpoint, and so its own share of config.QPS.
+	resources sync.Map
 }
 
 func newClient(config *rest.Config, options Options) (*client, error) {

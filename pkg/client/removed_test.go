@@ -30,7 +30,8 @@ func TestTheObjectsOfADeletedCRDAreNotFound(t *testing.T) {
 			sibling.Name, sibling.Spec.Names = "siblings."+kind.Group, apiextensionsv1.CustomResourceDefinitionNames{Plural: "siblings", Kind: "Sibling"}
 			testenv.InstallCRD(t, sibling)
 		}
-		c := client.NewNamespacedClient(connect(t, testenv.Config(t), client.Options{}), ns)
+		plain := connect(t, testenv.Config(t), client.Options{})
+		c := client.NewNamespacedClient(plain, ns)
 		child := untyped(kind, ns, "child")
 		get := func() error { return c.Get(t.Context(), client.ObjectKeyFromObject(child), child) }
 		testenv.Eventually(t, "the kind to be served", func() bool { return apierrors.IsNotFound(get()) })
@@ -50,6 +51,13 @@ func TestTheObjectsOfADeletedCRDAreNotFound(t *testing.T) {
 				t.Errorf("%s: want NotFound and no match, got %v", verb, err)
 			}
 		}
+
+		testenv.Eventually(t, "the mapper to drop the kind", func() bool {
+			_, _ = c.RESTMapper().RESTMapping(schema.GroupKind{Group: kind.Group, Kind: "Absent"}) // A miss makes it look again.
+			_, err := c.RESTMapper().RESTMapping(kind.GroupKind(), kind.Version)
+			return meta.IsNoMatchError(err)
+		})
+		fails(t, plain.Delete(t.Context(), child), apierrors.IsNotFound)
 	}
 }
 

@@ -48,18 +48,23 @@ func withoutList(gvk schema.GroupVersionKind) schema.GroupVersionKind {
 
 func (c *client) resourceFor(gvk schema.GroupVersionKind) (resource, error) {
 	mapping, err := c.mappingFor(gvk)
-	if err != nil {
-		return resource{}, err
-	}
-	endpoint, ok := c.endpoints.Load(gvk)
+	used, ok := c.resources.Load(gvk)
 	if !ok {
-		created, err := c.newEndpoint(gvk, statusSerializer())
 		if err != nil {
 			return resource{}, err
 		}
-		endpoint, _ = c.endpoints.LoadOrStore(gvk, created)
+		endpoint, err := c.newEndpoint(gvk, statusSerializer())
+		if err != nil {
+			return resource{}, err
+		}
+		used, _ = c.resources.LoadOrStore(gvk, resource{kind: gvk, mapping: mapping, endpoint: endpoint, protobuf: c.allowsProtobuf() && protokinds.HasKind(gvk)})
 	}
-	return resource{kind: gvk, mapping: mapping, endpoint: endpoint.(rest.Interface), protobuf: c.allowsProtobuf() && protokinds.HasKind(gvk)}, nil
+	// A kind that the mapper has dropped keeps its place, where the server answers NotFound.
+	r := used.(resource)
+	if err == nil {
+		r.mapping = mapping
+	}
+	return r, nil
 }
 
 func (c *client) allowsProtobuf() bool {

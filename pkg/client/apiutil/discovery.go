@@ -1,11 +1,7 @@
 package apiutil
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -14,70 +10,84 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
-	"k8s.io/client-go/restmapper"
 )
-
-// anyGroup stands for all groups. No real group can have this name.
-const anyGroup = "*"
 
 type lazyMapper struct {
 	server *discovery.DiscoveryClient
 
-	mu    sync.Mutex // orders the writers of known; never held during a request
-	known atomic.Pointer[catalog]
-}
-
-// catalog is what has been discovered so far. It doesn't change once published.
-type catalog struct {
-	// resources has an entry, perhaps empty, for each group version that answered.
-	resources map[schema.GroupVersion][]metav1.APIResource
-	// order is the server's order of preference, as of the last list of groups.
-	order []schema.GroupVersion
-	// whole holds the groups of which every version has been asked for.
-	whole  map[string]bool
-	mapper meta.RESTMapper
+	firstList sync.Mutex // makes the first look-ups share one list of groups
+	mu        sync.Mutex // orders the writers of known; never held during a request
+	known     atomic.Pointer[catalog]
 }
 
 // Reset forgets all that was discovered.
 func (m *lazyMapper) Reset() {
+	m.update(func(*catalog) *catalog { return &catalog{} })
+}
+
+func (m *lazyMapper) update(next func(*catalog) *catalog) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.known.Store(&catalog{
-		resources: map[schema.GroupVersion][]metav1.APIResource{},
-		whole:     map[string]bool{},
-		mapper:    restmapper.NewDiscoveryRESTMapper(nil),
-	})
+	m.known.Store(next(m.known.Load()))
 }
 
-func (c *catalog) covers(group string, versions []string) bool {
-	for _, version := range versions {
-		if _, asked := c.resources[schema.GroupVersion{Group: group, Version: version}]; !asked {
-			return false
-		}
-	}
-	return len(versions) > 0 || c.whole[group]
+// groupList is the server's answer at /api and /apis.
+type groupList struct {
+	rank map[schema.GroupVersion]int
+	// These are empty unless the server has aggregated discovery.
+	resources map[schema.GroupVersion]*metav1.APIResourceList
+	stale     map[schema.GroupVersion]error
 }
 
-// discover refreshes some versions of a group, or all if none is named. The
-// catalog is usable also when part of that failed.
-func (m *lazyMapper) discover(group string, versions []string) (*catalog, error) {
-	var wanted, order []schema.GroupVersion
-	for _, version := range versions {
-		wanted = append(wanted, schema.GroupVersion{Group: group, Version: version})
-	}
-	if len(versions) == 0 {
-		var err error
-		if order, err = m.listVersions(); err != nil {
-			return m.known.Load(), err
-		}
-		wanted = slices.DeleteFunc(slices.Clone(order), func(gv schema.GroupVersion) bool {
-			return group != anyGroup && gv.Group != group
-		})
-	}
+// settles reports whether the list, which may be nil, leaves nothing to ask about gv.
+func (l *groupList) settles(gv schema.GroupVersion) bool {
+	return l != nil && len(l.resources) > 0 && l.stale[gv] == nil
+}
 
+// listIfNeeded lists the groups for the first query, and for one about all versions of a group
+// once those in the last list are known. Otherwise it returns nil.
+func (m *lazyMapper) listIfNeeded(known *catalog, q query) (*groupList, error) {
+	if known.rank != nil {
+		if len(q.versions) > 0 || known.undescribed(q) {
+			return nil, nil
+		}
+		return m.list(q)
+	}
+	m.firstList.Lock()
+	defer m.firstList.Unlock()
+	if m.known.Load().rank != nil {
+		return nil, nil
+	}
+	return m.list(q)
+}
+
+func (m *lazyMapper) list(q query) (*groupList, error) {
+	groups, resources, stale, err := m.server.GroupsAndMaybeResources()
+	if apierrors.IsNotFound(err) {
+		// Not wrapped, lest a caller conclude that its object is gone.
+		return nil, fmt.Errorf("failed to get server groups: is it a Kubernetes API server? It said: %s", err.Error())
+	}
+	if err != nil {
+		return nil, fmt.Errorf("failed to get server groups: %w", err)
+	}
+	list := &groupList{rank: map[schema.GroupVersion]int{}, resources: resources, stale: stale}
+	for _, group := range groups.Groups {
+		for _, v := range append([]metav1.GroupVersionForDiscovery{group.PreferredVersion}, group.Versions...) {
+			gv := schema.GroupVersion{Group: group.Name, Version: v.Version}
+			if _, seen := list.rank[gv]; !seen && v.Version != "" {
+				list.rank[gv] = len(list.rank)
+			}
+		}
+	}
+	m.update(func(known *catalog) *catalog { return known.withList(q, list) })
+	return list, nil
+}
+
+// describe asks each version for its resources, and keeps the answers even if some fail.
+func (m *lazyMapper) describe(versions []schema.GroupVersion) error {
 	found := map[schema.GroupVersion][]metav1.APIResource{}
 	failed := ErrResourceDiscoveryFailed{}
-	for _, gv := range wanted {
+	for _, gv := range versions {
 		switch list, err := m.server.ServerResourcesForGroupVersion(gv.String()); {
 		case err == nil:
 			found[gv] = list.APIResources
@@ -87,89 +97,21 @@ func (m *lazyMapper) discover(group string, versions []string) (*catalog, error)
 			failed[gv] = err
 		}
 	}
-
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	next := *m.known.Load()
-	next.resources = maps.Clone(next.resources)
-	maps.Copy(next.resources, found)
-	if len(versions) == 0 {
-		next.order = order
-		next.whole = maps.Clone(next.whole)
-		next.whole[group] = len(failed) == 0
+	if len(found) > 0 {
+		m.update(func(known *catalog) *catalog { return known.withResources(found) })
 	}
-	next.mapper = restmapper.NewDiscoveryRESTMapper(next.groups())
-	m.known.Store(&next)
 	if len(failed) > 0 {
-		return &next, &failed
+		return &failed
 	}
-	return &next, nil
-}
-
-// listVersions returns all group versions, each group's preferred one first.
-func (m *lazyMapper) listVersions() ([]schema.GroupVersion, error) {
-	list, err := m.server.ServerGroups()
-	if apierrors.IsNotFound(err) {
-		// Not wrapped, lest a caller conclude that its object is gone.
-		return nil, fmt.Errorf("the server lists no API groups; is it a Kubernetes API server? It said: %s", err.Error())
-	}
-	if err != nil {
-		return nil, fmt.Errorf("list the server's API groups: %w", err)
-	}
-	var order []schema.GroupVersion
-	for _, group := range list.Groups {
-		for _, v := range append([]metav1.GroupVersionForDiscovery{group.PreferredVersion}, group.Versions...) {
-			if gv := (schema.GroupVersion{Group: group.Name, Version: v.Version}); v.Version != "" && !slices.Contains(order, gv) {
-				order = append(order, gv)
-			}
-		}
-	}
-	return order, nil
-}
-
-// groups arranges the catalog for client-go's mapper, in order of preference.
-func (c *catalog) groups() []*restmapper.APIGroupResources {
-	rank := func(gv schema.GroupVersion) int {
-		if i := slices.Index(c.order, gv); i >= 0 {
-			return i
-		}
-		return len(c.order)
-	}
-	var groups []*restmapper.APIGroupResources
-	byName := map[string]*restmapper.APIGroupResources{}
-	for _, gv := range slices.SortedFunc(maps.Keys(c.resources), func(a, b schema.GroupVersion) int {
-		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Group, b.Group), cmp.Compare(a.Version, b.Version))
-	}) {
-		if len(c.resources[gv]) == 0 {
-			continue
-		}
-		version := metav1.GroupVersionForDiscovery{GroupVersion: gv.String(), Version: gv.Version}
-		group := byName[gv.Group]
-		if group == nil {
-			group = &restmapper.APIGroupResources{
-				Group:              metav1.APIGroup{Name: gv.Group, PreferredVersion: version},
-				VersionedResources: map[string][]metav1.APIResource{},
-			}
-			byName[gv.Group] = group
-			groups = append(groups, group)
-		}
-		group.Group.Versions = append(group.Group.Versions, version)
-		group.VersionedResources[gv.Version] = c.resources[gv]
-	}
-	return groups
+	return nil
 }
 
 // ErrResourceDiscoveryFailed says why the server didn't describe some group versions.
 type ErrResourceDiscoveryFailed map[schema.GroupVersion]error
 
-// Error lists the group versions, each with its cause.
+// Error lists the group versions, each with its cause, in client-go's words.
 func (e *ErrResourceDiscoveryFailed) Error() string {
-	causes := make([]string, 0, len(*e))
-	for gv, err := range *e {
-		causes = append(causes, fmt.Sprintf("%s: %v", gv, err))
-	}
-	slices.Sort(causes)
-	return "discover the server's resources: " + strings.Join(causes, "; ")
+	return (&discovery.ErrGroupDiscoveryFailed{Groups: *e}).Error()
 }
 
 // Unwrap returns the causes. A NotFound among them, which concerns an API and

@@ -15,10 +15,11 @@ import (
 // discoveryTimeout bounds requests that meta.RESTMapper gives no context.
 const discoveryTimeout = 30 * time.Second
 
-// NewDynamicRESTMapper returns a mapper that asks the server about a group
-// version when it is first needed, and again whenever it lacks an answer. So it
-// finds kinds that are installed later, and a broken API affects only its own
-// users. It is also a meta.ResettableRESTMapper, and is safe for concurrent use.
+// NewDynamicRESTMapper returns a mapper that discovers the server's kinds when it is first
+// used, and asks about a group again whenever it lacks an answer. So it finds kinds that are
+// installed later, and a broken API affects only its own users. A server without aggregated
+// discovery is asked about each group version when that is first needed.
+// The mapper is also a meta.ResettableRESTMapper, and is safe for concurrent use.
 func NewDynamicRESTMapper(cfg *rest.Config, httpClient *http.Client) (meta.RESTMapper, error) {
 	if err := checkConnection(cfg, httpClient); err != nil {
 		return nil, err
@@ -31,24 +32,27 @@ func NewDynamicRESTMapper(cfg *rest.Config, httpClient *http.Client) (meta.RESTM
 	if err != nil {
 		return nil, fmt.Errorf("create the discovery client: %w", err)
 	}
-	// The aggregated document describes every resource of the cluster, and leaves
-	// out an API that is down as if it didn't exist.
-	server.UseLegacyDiscovery = true
 	m := &lazyMapper{server: server}
 	m.Reset()
 	return m, nil
 }
 
-// lookUp answers from what is known of a group, if that covers the versions and
-// has a match, and otherwise from fresh discovery. No versions means all.
-func lookUp[T any](m *lazyMapper, group string, versions []string, ask func(meta.RESTMapper) (T, error)) (T, error) {
-	if known := m.known.Load(); known.covers(group, versions) {
-		if answer, err := ask(known.mapper); !meta.IsNoMatchError(err) {
-			return answer, err
-		}
+// lookUp answers from what is known, or else from a new list of the groups, or else from
+// what q's versions say of themselves.
+func lookUp[T any](m *lazyMapper, q query, ask func(*catalog) (T, error)) (T, error) {
+	known := m.known.Load()
+	if answer, err := ask(known); !meta.IsNoMatchError(err) && known.covers(q) {
+		return answer, err
 	}
-	fresh, failure := m.discover(group, versions)
-	answer, err := ask(fresh.mapper)
+	list, failure := m.listIfNeeded(known, q)
+	known = m.known.Load()
+	if answer, err := ask(known); !meta.IsNoMatchError(err) && known.covers(q) {
+		return answer, err
+	}
+	if failure == nil || len(q.versions) > 0 { // Named versions need no list.
+		failure = m.describe(slices.DeleteFunc(known.versions(q), list.settles))
+	}
+	answer, err := ask(m.known.Load())
 	if failure != nil && meta.IsNoMatchError(err) {
 		err = failure // the kind may well exist
 	}
@@ -58,12 +62,17 @@ func lookUp[T any](m *lazyMapper, group string, versions []string, ask func(meta
 // lookUpResource is lookUp for a partial resource name, where an empty group
 // means the core group or, failing that, any.
 func lookUpResource[T any](m *lazyMapper, r schema.GroupVersionResource, ask func(meta.RESTMapper) (T, error)) (T, error) {
-	versions := named([]string{r.Version})
-	answer, err := lookUp(m, r.Group, versions, ask)
-	if r.Group == "" && meta.IsNoMatchError(err) {
-		return lookUp(m, anyGroup, nil, ask)
+	askAll := func(known *catalog) (T, error) { return ask(known.mapper(anyGroup)) }
+	q, everything := query{r.Group, named([]string{r.Version})}, query{group: anyGroup}
+	if r.Group != "" {
+		return lookUp(m, q, askAll)
 	}
-	return answer, err
+	if known := m.known.Load(); known.rank == nil || known.undescribed(everything) {
+		if answer, err := lookUp(m, q, askAll); !meta.IsNoMatchError(err) {
+			return answer, err
+		}
+	}
+	return lookUp(m, everything, askAll)
 }
 
 func named(versions []string) []string {
@@ -72,15 +81,15 @@ func named(versions []string) []string {
 
 func (m *lazyMapper) RESTMapping(gk schema.GroupKind, versions ...string) (*meta.RESTMapping, error) {
 	versions = named(versions)
-	return lookUp(m, gk.Group, versions, func(known meta.RESTMapper) (*meta.RESTMapping, error) {
-		return known.RESTMapping(gk, versions...)
+	return lookUp(m, query{gk.Group, versions}, func(known *catalog) (*meta.RESTMapping, error) {
+		return known.mapper(gk.Group).RESTMapping(gk, versions...)
 	})
 }
 
 func (m *lazyMapper) RESTMappings(gk schema.GroupKind, versions ...string) ([]*meta.RESTMapping, error) {
 	versions = named(versions)
-	return lookUp(m, gk.Group, versions, func(known meta.RESTMapper) ([]*meta.RESTMapping, error) {
-		return known.RESTMappings(gk, versions...)
+	return lookUp(m, query{gk.Group, versions}, func(known *catalog) ([]*meta.RESTMapping, error) {
+		return known.mapper(gk.Group).RESTMappings(gk, versions...)
 	})
 }
 
@@ -113,5 +122,5 @@ func (m *lazyMapper) ResourceSingularizer(resource string) (string, error) {
 	if err != nil {
 		return resource, err
 	}
-	return m.known.Load().mapper.ResourceSingularizer(r.Resource)
+	return m.known.Load().mapper(r.Group).ResourceSingularizer(r.Resource)
 }

@@ -1,0 +1,150 @@
+package apiutil
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/restmapper"
+)
+
+// anyGroup stands for all groups. No real group can have this name.
+const anyGroup = "*"
+
+// A query names some versions of a group, or all if it names none.
+type query struct {
+	group    string
+	versions []string
+}
+
+func (q query) inGroup(gv schema.GroupVersion) bool {
+	return q.group == anyGroup || q.group == gv.Group
+}
+
+// catalog is what has been discovered so far. It doesn't change once published.
+type catalog struct {
+	// rank has the versions in the last list of groups, by the server's preference. It is nil before the first.
+	rank map[schema.GroupVersion]int
+	// stale has those of which that list said that they were down, and that haven't answered since.
+	stale map[schema.GroupVersion]error
+	// resources has an entry, perhaps empty, for each version that the server has described.
+	resources map[schema.GroupVersion][]metav1.APIResource
+
+	mappers sync.Map // a group, or anyGroup, to its meta.RESTMapper
+}
+
+// versions returns the versions that q stands for.
+func (c *catalog) versions(q query) []schema.GroupVersion {
+	var all []schema.GroupVersion
+	for _, version := range q.versions {
+		all = append(all, schema.GroupVersion{Group: q.group, Version: version})
+	}
+	if len(all) > 0 {
+		return all
+	}
+	all = slices.AppendSeq(slices.Collect(maps.Keys(c.rank)), maps.Keys(c.stale))
+	return slices.DeleteFunc(all, func(gv schema.GroupVersion) bool { return !q.inGroup(gv) })
+}
+
+// undescribed reports whether the list has a version for q whose resources are not known.
+func (c *catalog) undescribed(q query) bool {
+	return slices.ContainsFunc(c.versions(q), func(gv schema.GroupVersion) bool {
+		_, described := c.resources[gv]
+		return !described && c.isListed(gv)
+	})
+}
+
+func (c *catalog) isListed(gv schema.GroupVersion) bool {
+	_, listed := c.rank[gv]
+	return listed
+}
+
+// covers reports whether a match for q can be trusted, since no better one is left to discover.
+func (c *catalog) covers(q query) bool {
+	if len(q.versions) == 0 {
+		for gv, resources := range c.resources {
+			if q.inGroup(gv) && len(resources) > 0 && !c.isListed(gv) && c.stale[gv] == nil {
+				return false // The list is outdated, and with it the order of the versions.
+			}
+		}
+	}
+	return !c.undescribed(q)
+}
+
+// withList returns the catalog after a list of groups that was made for q. Only a group that
+// was asked about loses anything: programs go on mapping the kinds of a CRD that has been deleted.
+func (c *catalog) withList(q query, list *groupList) *catalog {
+	next := &catalog{rank: list.rank, stale: list.stale, resources: map[schema.GroupVersion][]metav1.APIResource{}}
+	for gv, resources := range c.resources {
+		if !q.inGroup(gv) || next.isListed(gv) || next.stale[gv] != nil {
+			next.resources[gv] = resources
+		}
+	}
+	for gv, described := range list.resources {
+		if q.inGroup(gv) || len(next.resources[gv]) == 0 {
+			next.resources[gv] = described.APIResources
+		}
+	}
+	return next
+}
+
+// withResources returns the catalog after some versions have described themselves.
+func (c *catalog) withResources(found map[schema.GroupVersion][]metav1.APIResource) *catalog {
+	next := &catalog{rank: c.rank, stale: maps.Clone(c.stale), resources: found}
+	for gv := range found {
+		delete(next.stale, gv)
+	}
+	for gv, resources := range c.resources {
+		if _, replaced := found[gv]; !replaced {
+			next.resources[gv] = resources
+		}
+	}
+	return next
+}
+
+// mapper returns client-go's mapper for a group, or for anyGroup. It tries each of its versions
+// in every call, and a client calls it for every request, so it gets no more than it needs.
+func (c *catalog) mapper(group string) meta.RESTMapper {
+	mapper, ok := c.mappers.Load(group)
+	if !ok {
+		mapper, _ = c.mappers.LoadOrStore(group, restmapper.NewDiscoveryRESTMapper(c.groups(query{group: group})))
+	}
+	return mapper.(meta.RESTMapper)
+}
+
+// groups arranges q's part of the catalog in order of preference.
+func (c *catalog) groups(q query) []*restmapper.APIGroupResources {
+	rank := func(gv schema.GroupVersion) int {
+		if i, listed := c.rank[gv]; listed {
+			return i
+		}
+		return math.MaxInt
+	}
+	var groups []*restmapper.APIGroupResources
+	byName := map[string]*restmapper.APIGroupResources{}
+	for _, gv := range slices.SortedFunc(maps.Keys(c.resources), func(a, b schema.GroupVersion) int {
+		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Group, b.Group), cmp.Compare(a.Version, b.Version))
+	}) {
+		if !q.inGroup(gv) || len(c.resources[gv]) == 0 {
+			continue
+		}
+		version := metav1.GroupVersionForDiscovery{GroupVersion: gv.String(), Version: gv.Version}
+		group := byName[gv.Group]
+		if group == nil {
+			group = &restmapper.APIGroupResources{
+				Group:              metav1.APIGroup{Name: gv.Group, PreferredVersion: version},
+				VersionedResources: map[string][]metav1.APIResource{},
+			}
+			byName[gv.Group] = group
+			groups = append(groups, group)
+		}
+		group.Group.Versions = append(group.Group.Versions, version)
+		group.VersionedResources[gv.Version] = c.resources[gv]
+	}
+	return groups
+}
