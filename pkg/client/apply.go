@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"reflect"
 
+	jsonpatch "github.com/evanphx/json-patch/v5"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -33,16 +34,17 @@ func (c *client) Apply(ctx context.Context, obj runtime.ApplyConfiguration, opts
 	return c.apply(ctx, obj, "", nil, new(ApplyOptions).ApplyOptions(opts))
 }
 
-// apply sends body to obj's address. A nil body stands for obj.
+// apply sends body to obj's address, and answers in obj. A nil body stands for obj.
 func (c *client) apply(ctx context.Context, obj runtime.ApplyConfiguration, subresource string, body runtime.ApplyConfiguration, options *ApplyOptions) error {
-	address, data, err := describe(obj)
+	address, stated, err := describe(obj)
 	if err != nil {
 		return err
 	}
-	if body == nil {
-		body = obj
-	} else if _, data, err = describe(body); err != nil {
-		return err
+	sent, data := address, stated
+	if body != nil {
+		if sent, data, err = describe(body); err != nil {
+			return err
+		}
 	}
 	w, err := c.newWrite(hooks.Patch, address, subresource)
 	if err != nil {
@@ -57,8 +59,15 @@ func (c *client) apply(ctx context.Context, obj runtime.ApplyConfiguration, subr
 		if err != nil || len(response.Object.Data) == 0 || response.IsStatus() {
 			return err
 		}
-		if err := decodeConfiguration(response.Object.Data, body); err != nil {
-			return fmt.Errorf("the server applied %s %s, but its response doesn't fit %T: %w", address.Kind, w.Key, body, err)
+		answer := response.Object.Data
+		if sent.Kind != address.Kind {
+			answer, err = overlay(stated, answer)
+		}
+		if err == nil {
+			err = decodeConfiguration(answer, obj)
+		}
+		if err != nil {
+			return fmt.Errorf("the server applied %s %s, but its response doesn't fit %T: %w", address.Kind, w.Key, obj, err)
 		}
 		return nil
 	}
@@ -85,6 +94,24 @@ func describe(obj runtime.ApplyConfiguration) (*metav1.PartialObjectMetadata, []
 		return nil, nil, fmt.Errorf("the apply configuration %T must state its apiVersion and kind", obj)
 	}
 	return address, data, nil
+}
+
+// overlay lays a response of another kind, such as a Scale, over the JSON of its parent, which keeps its kind.
+func overlay(parent, response []byte) ([]byte, error) {
+	var fields map[string]any
+	if err := utiljson.Unmarshal(response, &fields); err != nil {
+		return nil, err
+	}
+	if spec, ok := fields["spec"].(map[string]any); ok && fields["kind"] == "Scale" && spec["replicas"] == nil {
+		spec["replicas"] = 0 // which the server leaves out
+	}
+	delete(fields, "apiVersion")
+	delete(fields, "kind")
+	patch, err := json.Marshal(fields)
+	if err != nil {
+		return nil, err
+	}
+	return jsonpatch.MergePatch(parent, patch)
 }
 
 func decodeConfiguration(body []byte, into runtime.ApplyConfiguration) error {

@@ -74,7 +74,7 @@ type SubResourceReader interface {
 }
 
 // SubResourceWriter writes one subresource. The response replaces the value that
-// was sent: obj, or the separate body if there is one.
+// was sent: obj, or the separate body if there is one. Only Apply always answers in obj.
 type SubResourceWriter interface {
 	// Create posts subResource, such as an Eviction or a TokenRequest, to obj.
 	Create(ctx context.Context, obj Object, subResource Object, opts ...SubResourceCreateOption) error

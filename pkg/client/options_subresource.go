@@ -108,7 +108,8 @@ type SubResourceApplyOption interface {
 // SubResourceApplyOptions are the settings of the Apply of a subresource.
 type SubResourceApplyOptions struct {
 	ApplyOptions
-	// SubResourceBody, if set, is sent in place of the object, and takes the response.
+	// SubResourceBody, if set, is sent in place of the object, and stays as it is. The response
+	// goes into the object. One of another kind, such as a Scale, sets only the fields that it has.
 	SubResourceBody runtime.ApplyConfiguration
 }
 

@@ -423,7 +423,7 @@ type SubResourceUpdateOption = vane.SubResourceUpdateOption
 type SubResourceUpdateOptions = vane.SubResourceUpdateOptions
 
 // SubResourceWriter writes one subresource. The response replaces the value that
-// was sent: obj, or the separate body if there is one.
+// was sent: obj, or the separate body if there is one. Only Apply always answers in obj.
 //
 // Its members are documented at [github.com/vane/vane/pkg/client.SubResourceWriter].
 type SubResourceWriter = vane.SubResourceWriter

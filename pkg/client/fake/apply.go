@@ -17,7 +17,7 @@ func (c *fakeClient) Apply(_ context.Context, obj runtime.ApplyConfiguration, op
 	return c.applyConfiguration(obj, obj, "", new(client.ApplyOptions).ApplyOptions(opts).AsPatchOptions())
 }
 
-// applyConfiguration applies body to obj, or to its subresource, and answers in body.
+// applyConfiguration applies body to obj, or to its subresource, and answers in obj.
 func (c *fakeClient) applyConfiguration(obj, body runtime.ApplyConfiguration, sub string, o *metav1.PatchOptions) error {
 	if err := checkPatchOptions(o, types.ApplyPatchType); err != nil {
 		return err
@@ -36,7 +36,7 @@ func (c *fakeClient) applyConfiguration(obj, body runtime.ApplyConfiguration, su
 	if err != nil {
 		return err
 	}
-	return c.applyAndRespond(req, config, o, body)
+	return c.applyAndRespond(req, config, o, obj)
 }
 
 // parseConfiguration reads the YAML or JSON of an apply patch.
@@ -99,6 +99,9 @@ func (c *fakeClient) apply(req request, config *document) (*document, error) {
 }
 
 func (c *fakeClient) applyNew(req request, config *document) (*document, error) {
+	if uid := config.GetUID(); uid != "" {
+		return nil, req.conflict(fmt.Errorf("uid mismatch: the provided object specified uid %s, and no existing object was found", uid))
+	}
 	req.sub = ""
 	empty, err := c.emptyDocument(req.gvk)
 	if err != nil {

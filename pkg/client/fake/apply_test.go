@@ -5,13 +5,16 @@ import (
 	"slices"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	appsv1ac "k8s.io/client-go/applyconfigurations/apps/v1"
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
 
 	"github.com/vane/vane/internal/testing/testapi"
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/client"
 )
 
@@ -96,5 +99,70 @@ func TestApplyCanRemoveTheLastFinalizer(t *testing.T) {
 		must(t, c.Delete(t.Context(), c.configMap("a")))
 		must(t, c.Apply(t.Context(), c.data("x", "1"), alice))
 		gone(t, c, c.configMap("a"))
+	})
+}
+
+func TestApplyWithAUIDCreatesNothing(t *testing.T) {
+	t.Parallel()
+	onBoth(t, func(t *testing.T, c backend) {
+		if c.real { // A manager's client takes any such UID for that of a deleted object.
+			plain, err := client.NewWithWatch(testenv.Config(t), client.Options{})
+			must(t, err)
+			c.WithWatch = plain
+		}
+		const manifest = `{apiVersion: v1, kind: ConfigMap, metadata: {name: a, uid: unseen}}`
+		for _, err := range []error{
+			c.Apply(t.Context(), c.data("x", "1").WithUID("unseen"), alice),
+			c.Apply(t.Context(), c.data("x", "1").WithUID("unseen"), alice, client.DryRunAll),
+			c.Patch(t.Context(), c.configMap("a"), client.RawPatch(types.ApplyPatchType, []byte(manifest)), alice),
+		} {
+			refused(t, err, metav1.StatusReasonConflict)
+			mentions(t, err, "uid mismatch")
+		}
+		gone(t, c, c.configMap("a"))
+	})
+}
+
+func TestAnObjectAppliedAsTerminatingGoesWithItsFinalizer(t *testing.T) {
+	c, since := on(newBuilder()), metav1.Unix(1000, 0)
+	must(t, c.Apply(t.Context(), c.data("x", "1").WithFinalizers(hold).WithDeletionTimestamp(since), alice))
+	must(t, c.Apply(t.Context(), c.data("x", "2").WithFinalizers(hold).WithDeletionTimestamp(metav1.Now()), alice))
+	equal(t, stored(t, c, c.configMap("a")).DeletionTimestamp, &since)
+	must(t, c.Apply(t.Context(), c.data("x", "2"), alice))
+	gone(t, c, c.configMap("a"))
+}
+
+func TestAnEmptyListOfManagedFieldsClearsThem(t *testing.T) {
+	t.Parallel()
+	onBoth(t, func(t *testing.T, c backend) {
+		ctx := t.Context()
+		update := func(entries []metav1.ManagedFieldsEntry) func(*unstructured.Unstructured) error {
+			return func(u *unstructured.Unstructured) error {
+				u.SetManagedFields(entries)
+				return c.Update(ctx, u)
+			}
+		}
+		for name, test := range map[string]struct {
+			write func(*unstructured.Unstructured) error
+			left  int
+		}{
+			"no-list":     {update(nil), 1},
+			"empty-list":  {update([]metav1.ManagedFieldsEntry{}), 0},
+			"empty-entry": {update([]metav1.ManagedFieldsEntry{{}}), 0},
+			"patch": {func(u *unstructured.Unstructured) error {
+				return c.Patch(ctx, u, merge(`{"metadata":{"managedFields":[]}}`))
+			}, 0},
+			"status": {func(u *unstructured.Unstructured) error {
+				u.SetManagedFields([]metav1.ManagedFieldsEntry{})
+				return c.Status().Update(ctx, u)
+			}, 1},
+		} {
+			t.Run(name, func(t *testing.T) {
+				create(t, c, c.deployment(name))
+				u := stored(t, c, c.unstructured(appsv1.SchemeGroupVersion.WithKind("Deployment"), name, nil))
+				must(t, test.write(u))
+				equal(t, len(stored(t, c, u).GetManagedFields()), test.left)
+			})
+		}
 	})
 }

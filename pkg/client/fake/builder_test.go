@@ -235,3 +235,17 @@ func TestWatchToleratesANilContext(t *testing.T) {
 		t.Errorf("the event is of %q", got.Name)
 	}
 }
+
+func TestYourOwnTrackerTakesInvalidManagedFields(t *testing.T) {
+	misowned := local.configMap("a")
+	misowned.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "bob"}}
+	for _, write := range []func(backend) error{
+		func(c backend) error { return c.Apply(t.Context(), c.data("x", "1"), alice) },
+		func(c backend) error { return c.Patch(t.Context(), c.configMap("a"), merge(`{"data":{"x":"1"}}`)) },
+	} {
+		c := on(newBuilder().WithObjectTracker(clienttesting.NewObjectTracker(scheme, nil)).WithObjects(misowned).WithReturnManagedFields())
+		equal(t, stored(t, c, misowned).ManagedFields, misowned.ManagedFields)
+		must(t, write(c))
+		equal(t, stored(t, c, misowned).Data, map[string]string{"k": "v", "x": "1"})
+	}
+}

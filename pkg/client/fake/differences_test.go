@@ -37,6 +37,16 @@ var onlyTheServer = map[string]func(t *testing.T, c backend) bool{
 		w.Status.Phase = "Ready"
 		return stored(t, c, create(t, c, w)).Status.Phase == ""
 	},
+	"drops the deletion timestamp of an apply that creates": func(t *testing.T, c backend) bool {
+		must(t, c.Apply(t.Context(), c.data("x", "1").WithDeletionTimestamp(metav1.Now()), alice))
+		return stored(t, c, c.configMap("a")).DeletionTimestamp == nil
+	},
+	"never sees a Go type's empty list of managed fields": func(t *testing.T, c backend) bool {
+		w := create(t, c, c.widget("a"))
+		w.ManagedFields = []metav1.ManagedFieldsEntry{}
+		must(t, c.Update(t.Context(), w))
+		return len(stored(t, c, w).ManagedFields) > 0
+	},
 	"keeps the version when nothing changes": func(t *testing.T, c backend) bool {
 		w := create(t, c, c.widget("a"))
 		before := w.ResourceVersion

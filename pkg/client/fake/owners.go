@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/managedfields"
@@ -41,13 +42,25 @@ func (c *fakeClient) recordOwners(req request, live, doc *document) (err error) 
 	return nil
 }
 
+// keepClearing notes in doc that a write has stated an empty list of managed fields, which clears
+// them. One empty entry means the same, and isn't lost when a Go type is encoded.
+func keepClearing(doc *document, stated []metav1.ManagedFieldsEntry) {
+	if stated != nil && len(stated) == 0 {
+		doc.SetManagedFields([]metav1.ManagedFieldsEntry{{}})
+	}
+}
+
 // merge returns live with config applied, or the conflict with another manager.
 func (c *fakeClient) merge(req request, live, config *document) (*document, error) {
 	manager, err := c.fieldManager(req, live)
 	if err != nil {
 		return nil, err
 	}
-	merged, err := manager.Apply(live.DeepCopy(), config, req.manager, req.force)
+	live = live.DeepCopy()
+	if managedfields.ValidateManagedFields(live.GetManagedFields()) != nil {
+		live.SetManagedFields(nil) // A caller's tracker may hold such entries. Other writes drop them too.
+	}
+	merged, err := manager.Apply(live, config, req.manager, req.force)
 	if err != nil {
 		return nil, err
 	}

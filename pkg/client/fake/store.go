@@ -93,7 +93,7 @@ func (c *fakeClient) seed(obj runtime.Object) error {
 	if object.GetDeletionTimestamp() != nil && len(object.GetFinalizers()) == 0 {
 		return fmt.Errorf("%q has a deletionTimestamp but no finalizers, so it would be gone already", object.GetName())
 	}
-	if err := managedfields.ValidateManagedFields(object.GetManagedFields()); err != nil {
+	if err := managedfields.ValidateManagedFields(object.GetManagedFields()); err != nil && !s.shared {
 		return fmt.Errorf("%q has invalid managedFields: %w", object.GetName(), err)
 	}
 	if object.GetResourceVersion() == "" {

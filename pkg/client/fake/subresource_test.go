@@ -1,17 +1,21 @@
 package fake_test
 
 import (
+	"encoding/json"
 	"strings"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	appsv1ac "k8s.io/client-go/applyconfigurations/apps/v1"
 	autoscalingv1ac "k8s.io/client-go/applyconfigurations/autoscaling/v1"
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
+	metav1ac "k8s.io/client-go/applyconfigurations/meta/v1"
 
 	"github.com/vane/vane/pkg/client"
 )
@@ -72,6 +76,52 @@ func TestScaleReadsAndWritesTheReplicaCount(t *testing.T) {
 			&client.SubResourceApplyOptions{SubResourceBody: body}))
 		equal(t, *stored(t, c, d).Spec.Replicas, 5)
 		refused(t, sub.Get(ctx, c.deployment("b"), scale), metav1.StatusReasonNotFound)
+	})
+}
+
+func TestAScaleUpdateIgnoresTheRestOfItsParent(t *testing.T) {
+	t.Parallel()
+	onBoth(t, func(t *testing.T, c backend) {
+		stale := create(t, c, c.deployment("a"))
+		must(t, c.Patch(t.Context(), c.deployment("a"), merge(`{"spec":{"minReadySeconds":9}}`)))
+		scale := &autoscalingv1.Scale{Spec: autoscalingv1.ScaleSpec{Replicas: 3}}
+		must(t, c.SubResource("scale").Update(t.Context(), stale, client.WithSubResourceBody(scale)))
+		spec := stored(t, c, stale).Spec
+		equal(t, []int32{*spec.Replicas, spec.MinReadySeconds}, []int32{3, 9})
+	})
+}
+
+func TestAnApplyWithABodyAnswersInTheObject(t *testing.T) {
+	t.Parallel()
+	onBoth(t, func(t *testing.T, c backend) {
+		d := create(t, c, c.deployment("a"))
+		apply := func(sub string, obj, body runtime.ApplyConfiguration) {
+			t.Helper()
+			before, err := json.Marshal(body)
+			must(t, err)
+			must(t, c.SubResource(sub).Apply(t.Context(), obj, alice, client.ForceOwnership, &client.SubResourceApplyOptions{SubResourceBody: body}))
+			after, err := json.Marshal(body)
+			must(t, err)
+			equal(t, string(after), string(before))
+			d = stored(t, c, d)
+		}
+		for _, count := range []int32{5, 0} {
+			scale := autoscalingv1ac.Scale().WithSpec(autoscalingv1ac.ScaleSpec().WithReplicas(count))
+			typed := appsv1ac.Deployment("a", c.namespace).WithSpec(appsv1ac.DeploymentSpec().WithReplicas(2).
+				WithSelector(metav1ac.LabelSelector().WithMatchLabels(d.Spec.Selector.MatchLabels)))
+			apply("scale", typed, scale)
+			equal(t, typed.ResourceVersion, &d.ResourceVersion)
+			equal(t, []any{*typed.Kind, *typed.Spec.Replicas, typed.Spec.Selector.MatchLabels["app"]}, []any{"Deployment", count, "a"})
+
+			u := c.unstructured(appsv1.SchemeGroupVersion.WithKind("Deployment"), "a", nil)
+			apply("scale", client.ApplyConfigurationFromUnstructured(u), scale)
+			equal(t, []any{u.GetAPIVersion(), u.GetResourceVersion(), u.Object["spec"].(object)["replicas"]}, []any{"apps/v1", d.ResourceVersion, int64(count)})
+		}
+
+		parent := appsv1ac.Deployment("a", c.namespace)
+		apply("status", parent, appsv1ac.Deployment("a", c.namespace).WithStatus(appsv1ac.DeploymentStatus().WithReplicas(4)))
+		equal(t, parent.ResourceVersion, &d.ResourceVersion)
+		equal(t, *parent.Status.Replicas, 4)
 	})
 }
 

@@ -135,6 +135,7 @@ func (c *fakeClient) update(obj, body client.Object, sub string, o *metav1.Updat
 	}
 	doc.SetName(req.key.Name)
 	doc.SetNamespace(req.key.Namespace)
+	keepClearing(doc, body.GetManagedFields())
 
 	live, mayCreate, err := c.target(req)
 	switch {
@@ -188,7 +189,9 @@ func (c *fakeClient) insert(req request, doc *document) (*document, error) {
 	if _, err := c.store.get(req.gvk, req.key); err == nil {
 		return nil, apierrors.NewAlreadyExists(resourceOf(req.gvk).GroupResource(), req.key.Name)
 	}
-	doc.SetDeletionTimestamp(nil)
+	if req.verb != verbApply { // A server drops it there too, but tests make terminating objects that way.
+		doc.SetDeletionTimestamp(nil)
+	}
 	doc, err := c.conform(nil, doc, req.fieldValidation)
 	if err != nil {
 		return nil, err
@@ -212,6 +215,7 @@ func (c *fakeClient) replace(req request, live, doc *document) (*document, error
 	if !unconditional && doc.GetResourceVersion() != live.GetResourceVersion() {
 		return nil, req.conflict(errors.New("object was modified"))
 	}
+	keepClearing(doc, doc.GetManagedFields())
 	doc, err := c.conform(live, c.confine(req, live, doc), req.fieldValidation)
 	if err != nil {
 		return nil, err
@@ -263,7 +267,7 @@ func (c *fakeClient) commit(req request, live, doc *document) (*document, error)
 		return nil, err
 	}
 	doc.SetResourceVersion(version)
-	if doc.GetDeletionTimestamp() != nil && len(doc.GetFinalizers()) == 0 {
+	if live != nil && doc.GetDeletionTimestamp() != nil && len(doc.GetFinalizers()) == 0 {
 		return doc, c.store.remove(live)
 	}
 	return doc, c.store.put(req, doc, live == nil)

@@ -46,10 +46,11 @@ func IsObjectNamespaced(obj runtime.Object, scheme *runtime.Scheme, restmapper m
 	return vane.IsObjectNamespaced(obj, scheme, restmapper)
 }
 
-// NewDynamicRESTMapper returns a mapper that asks the server about a group
-// version when it is first needed, and again whenever it lacks an answer. So it
-// finds kinds that are installed later, and a broken API affects only its own
-// users. It is also a meta.ResettableRESTMapper, and is safe for concurrent use.
+// NewDynamicRESTMapper returns a mapper that discovers the server's kinds when it is first
+// used, and asks about a group again whenever it lacks an answer. So it finds kinds that are
+// installed later, and a broken API affects only its own users. A server without aggregated
+// discovery is asked about each group version when that is first needed.
+// The mapper is also a meta.ResettableRESTMapper, and is safe for concurrent use.
 func NewDynamicRESTMapper(cfg *rest.Config, httpClient *http.Client) (meta.RESTMapper, error) {
 	return vane.NewDynamicRESTMapper(cfg, httpClient)
 }
