@@ -34,3 +34,16 @@ func TestKubectlIsGivenTheUsersKubeconfig(t *testing.T) {
 		t.Errorf("its other arguments are %q", got)
 	}
 }
+
+func TestStartFillsInKubectlPath(t *testing.T) {
+	t.Setenv("TEST_ASSET_KUBECTL", "")
+	t.Setenv("KUBEBUILDER_ASSETS", "")
+	env := &envtest.Environment{UseExistingCluster: new(false), BinaryAssetsDirectory: t.TempDir()}
+	want := writeFile(t, env.BinaryAssetsDirectory, "kubectl", "#!/bin/sh\n")
+	env.ControlPlane.Etcd, env.ControlPlane.APIServer = &envtest.Etcd{Path: "false"}, &envtest.APIServer{Path: "false"}
+	_, err := env.Start()
+	wantError(t, err, "etcd ended")
+	if got := env.ControlPlane.KubectlPath; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -87,13 +88,17 @@ func (d Download) installed() (versions []string) {
 }
 
 func (d Download) readIndex(ctx context.Context) (index, error) {
+	address, err := url.Parse(d.IndexURL)
+	if err != nil {
+		return nil, fmt.Errorf("get the index: %w", err)
+	}
 	var data bytes.Buffer
 	if err := fetch(ctx, d.IndexURL, &data, maxIndexSize); err != nil {
 		return nil, fmt.Errorf("get the index: %w", err)
 	}
 	index, err := parseIndex(data.Bytes())
 	if err != nil {
-		return nil, fmt.Errorf("read the index: %w", err)
+		return nil, fmt.Errorf("read the index %s: %w", address.Redacted(), err)
 	}
 	return index, nil
 }
@@ -138,14 +143,14 @@ func (d Download) install(ctx context.Context, version string, archive archive) 
 	return nil
 }
 
-// fetch copies the content of url to w. It may take any time while data keeps coming.
-func fetch(ctx context.Context, url string, w io.Writer, limit int64) error {
+// fetch copies the content at address to w. It may take any time while data keeps coming.
+func fetch(ctx context.Context, address string, w io.Writer, limit int64) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	silence := time.AfterFunc(maxSilence, func() { cancel(fmt.Errorf("the server sent nothing for %s", maxSilence)) })
 	defer silence.Stop()
 
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
 		return err
 	}

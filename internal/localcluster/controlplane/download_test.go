@@ -149,7 +149,7 @@ func TestABadDownloadNamesItsCauseAndLeavesNothing(t *testing.T) {
 		{"no stable version 1.35.x", good, func(_ *mirror, d *Download) { d.Version = "1.35" }},
 		{"/index: 404", good, func(m *mirror, _ *Download) { m.serveIndex = http.NotFound }},
 		{`nothing under "releases"`, good, func(m *mirror, _ *Download) { m.serveIndex = text("") }},
-		{"read the index", good, func(m *mirror, _ *Download) { m.serveIndex = text("<html>Sign in</html>") }},
+		{"read the index http:", good, func(m *mirror, _ *Download) { m.serveIndex = text("<html>Sign in</html>") }},
 		{"limit of 4 MiB", good, func(m *mirror, _ *Download) { m.serveIndex = text(strings.Repeat("#", maxIndexSize+1)) }},
 		{"no SHA-512", good, func(m *mirror, _ *Download) { m.hash = "" }},
 		{"checksum mismatch", good, func(m *mirror, _ *Download) { m.serveArchive = text(string(good) + "x") }},
