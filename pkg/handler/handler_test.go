@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-logr/logr"
+	"github.com/go-logr/logr/funcr"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta/testrestmapper"
@@ -93,6 +95,26 @@ func TestOwnersAreMatchedByGroupAndKind(t *testing.T) {
 		if got := queued(func(q requests) { h.Update(t.Context(), e, q) }); got != want {
 			t.Errorf("queued %q, want %q", got, want)
 		}
+	}
+}
+
+func TestOnlyTheFirstControllerCounts(t *testing.T) {
+	h, second := forOwner(&appsv1.ReplicaSet{}, handler.OnlyControllerOwner()), owner("apps/v1", "ReplicaSet", "second", true)
+	for kind, want := range map[string]string{"ReplicaSet": "ns/first@0", "Deployment": ""} {
+		e := event.CreateEvent{Object: pod("1", owner("apps/v1", "ReplicaSet", "friend", false), owner("apps/v1", kind, "first", true), second)}
+		if got := queued(func(q requests) { h.Create(t.Context(), e, q) }); got != want {
+			t.Errorf("behind a %s, queued %q, want %q", kind, got, want)
+		}
+	}
+}
+
+func TestMalformedOwnerIsLoggedAndHidesNoOther(t *testing.T) {
+	var logged string
+	ctx := logr.NewContext(t.Context(), funcr.New(func(_, line string) { logged += line }, funcr.Options{}))
+	e := event.CreateEvent{Object: pod("1", owner("apps/v1/extra", "ReplicaSet", "bad", false), owner("apps/v1", "ReplicaSet", "good", false))}
+	got := queued(func(q requests) { forOwner(&appsv1.ReplicaSet{}).Create(ctx, e, q) })
+	if got != "ns/good@0" || !strings.Contains(logged, "apps/v1/extra") {
+		t.Errorf("queued %q, and logged %q", got, logged)
 	}
 }
 

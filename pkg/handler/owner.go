@@ -3,7 +3,7 @@ package handler
 import (
 	"context"
 	"fmt"
-	"strings"
+	"slices"
 	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/vane/vane/internal/nilable"
 	"github.com/vane/vane/pkg/client"
@@ -22,7 +23,7 @@ import (
 // OwnerOption adjusts [EnqueueRequestForOwner].
 type OwnerOption func(*owners)
 
-// OnlyControllerOwner ignores all owners but the one marked as the controller.
+// OnlyControllerOwner ignores all owners but the first that is marked as the controller.
 func OnlyControllerOwner() OwnerOption {
 	return func(o *owners) { o.onlyController = true }
 }
@@ -34,7 +35,8 @@ func EnqueueRequestForOwner(scheme *runtime.Scheme, mapper meta.RESTMapper, owne
 
 // TypedEnqueueRequestForOwner queues those owners of an event's object that have the
 // group and kind of ownerType, in any version. An update queues former owners too.
-// It panics if scheme doesn't know ownerType.
+// A reference with a malformed apiVersion is logged and passed over. It panics if scheme
+// doesn't know ownerType.
 func TypedEnqueueRequestForOwner[object client.Object](scheme *runtime.Scheme, mapper meta.RESTMapper, ownerType client.Object, opts ...OwnerOption) TypedEventHandler[object, reconcile.Request] {
 	kind, err := apiutil.GVKForObject(ownerType, scheme)
 	if err != nil {
@@ -60,12 +62,29 @@ func (o *owners) of(ctx context.Context, obj client.Object) []reconcile.Request 
 	if nilable.IsNil(obj) {
 		return nil
 	}
+	refs := obj.GetOwnerReferences()
+	if o.onlyController {
+		first := slices.IndexFunc(refs, func(ref metav1.OwnerReference) bool { return ptr.Deref(ref.Controller, false) })
+		if first < 0 {
+			return nil
+		}
+		refs = refs[first : first+1]
+	}
 	var keys []reconcile.Request
-	for _, ref := range obj.GetOwnerReferences() {
-		if !o.matches(ref) {
+	for _, ref := range refs {
+		if ref.Kind != o.kind.Kind {
 			continue
 		}
-		namespaced, err := o.namespaced(ref)
+		version, err := schema.ParseGroupVersion(ref.APIVersion)
+		if err != nil {
+			log.FromContext(ctx).Error(err, "Can't queue an owner whose apiVersion is malformed",
+				"ownerKind", ref.Kind, "owner", ref.Name, "object", client.ObjectKeyFromObject(obj))
+			continue
+		}
+		if version.Group != o.kind.Group {
+			continue
+		}
+		namespaced, err := o.namespaced(version.Version)
 		if err != nil {
 			log.FromContext(ctx).Error(err, "Can't queue an owner without knowing whether its kind is namespaced",
 				"ownerKind", o.kind.String(), "owner", ref.Name, "object", client.ObjectKeyFromObject(obj))
@@ -80,24 +99,12 @@ func (o *owners) of(ctx context.Context, obj client.Object) []reconcile.Request 
 	return keys
 }
 
-func (o *owners) matches(ref metav1.OwnerReference) bool {
-	if o.onlyController && (ref.Controller == nil || !*ref.Controller) {
-		return false
-	}
-	group, _, hasGroup := strings.Cut(ref.APIVersion, "/")
-	if !hasGroup {
-		group = ""
-	}
-	return ref.Kind == o.kind.Kind && group == o.kind.Group
-}
-
-// namespaced asks about the version in ref, which a mapper is likeliest to know,
+// namespaced asks about a reference's version, which a mapper is likeliest to know,
 // and then about any. The scope of a kind never changes.
-func (o *owners) namespaced(ref metav1.OwnerReference) (bool, error) {
+func (o *owners) namespaced(version string) (bool, error) {
 	mapping := o.mapping.Load()
 	if mapping == nil {
 		var err error
-		version := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).Version
 		if mapping, err = o.mapper.RESTMapping(o.kind, version); err != nil {
 			mapping, err = o.mapper.RESTMapping(o.kind)
 		}
