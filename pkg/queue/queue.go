@@ -1,4 +1,4 @@
-// Package queue is the work queue of Vane's controllers. It also works by itself,
+// Package queue is the work queue of Vane's controllers. That of [New] works by itself,
 // wherever client-go's rate-limiting queue does.
 //
 // A queue holds keys, not events. A key is pending at most once, however often it
@@ -25,11 +25,7 @@ const LowPriority = keyqueue.LowPriority
 //
 // Adding a key that is pending leaves one entry, with the earlier time and the
 // higher priority. Higher priorities go first, and equal ones in the order in which
-// they became ready. So that nothing starves, every tenth turn goes to the key that
-// has waited longest among the lower priorities.
-//
-// Len counts the keys that a worker could take now. After ShutDown, Get still hands
-// those out, while new and delayed keys are dropped.
+// they became ready.
 type Queue[T comparable] interface {
 	workqueue.TypedRateLimitingInterface[T]
 
@@ -63,14 +59,19 @@ type Opt[T comparable] func(*Opts[T])
 
 // New returns an empty queue. It has no goroutine. Unless name is empty, it shows in
 // the workqueue_* metrics under that name until it is shut down.
+//
+// As in client-go, a key that is added while it runs joins the line at Done, and Len counts
+// the keys that a worker could take now. After ShutDown, Get still hands those out, while new
+// and delayed keys are dropped. ShutDownWithDrain also waits until no worker has a key.
+//
+// So that unchanged objects don't starve, every tenth turn of the default priority goes to
+// [LowPriority]. All other priorities hold strictly.
 func New[T comparable](name string, opts ...Opt[T]) Queue[T] {
 	var o Opts[T]
 	for _, opt := range opts {
 		opt(&o)
 	}
-	meter := queuemetrics.New(name)
-	if o.MetricProvider != nil {
-		meter = queuemetrics.Provided(name, o.MetricProvider)
-	}
-	return keyqueue.New[T, struct{}](keyqueue.Options[T]{RateLimiter: o.RateLimiter, Meter: meter, Log: o.Log})
+	return keyqueue.New[T, struct{}](keyqueue.Options[T]{
+		RateLimiter: o.RateLimiter, Meter: queuemetrics.Provided(name, o.MetricProvider), Log: o.Log, LikeClientGo: true,
+	})
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/go-logr/logr/funcr"
 	"go.uber.org/goleak"
+	"k8s.io/client-go/util/workqueue"
 
 	"github.com/vane/vane/pkg/queue"
 )
@@ -42,20 +43,33 @@ func TestOldWorkGetsOneTurnInTen(t *testing.T) {
 	}
 }
 
-func TestNoPriorityStarvesBetweenTwoBusyOnes(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+func TestPrioritiesOfTheUsersHoldStrictly(t *testing.T) {
+	for _, c := range []struct{ busy, waiting int }{{5, 0}, {5, queue.LowPriority}, {0, -5}, {queue.LowPriority, -200}} {
 		q := queue.New[string]("")
-		q.AddWithOpts(low, "old")
-		for range 10 {
-			time.Sleep(time.Millisecond)
-			q.AddWithOpts(queue.AddOpts{Priority: new(5)}, "urgent")
-			q.Add("usual")
-			if take(q) == "old" {
-				return
+		q.AddWithOpts(queue.AddOpts{Priority: &c.waiting}, "waiting")
+		for range 30 {
+			q.AddWithOpts(queue.AddOpts{Priority: &c.busy}, "busy")
+			if take(q) != "busy" {
+				t.Errorf("priority %d went before %d", c.waiting, c.busy)
 			}
 		}
-		t.Error("the oldest key had no turn in ten")
-	})
+	}
+}
+
+func TestKeyAddedWhileItRunsJoinsTheLineWhenDone(t *testing.T) {
+	for name, q := range map[string]workqueue.TypedInterface[string]{"own": queue.New[string](""), "client-go": workqueue.NewTyped[string]()} {
+		q.Add("busy")
+		q.Get()
+		q.Add("busy")
+		q.Add("other")
+		before := q.Len()
+		q.Done("busy")
+		after := q.Len()
+		if next, _ := q.Get(); before != 1 || after != 2 || next != "other" {
+			t.Errorf("%s: Len went from %d to %d, and %q is next", name, before, after, next)
+		}
+		q.ShutDown()
+	}
 }
 
 func TestKeyDueInFiveHoursAndAddedNowRunsOnce(t *testing.T) {
@@ -135,6 +149,20 @@ func TestShutDownWithDrainWaitsForWorkers(t *testing.T) {
 		key, _ := q.Get()
 		go q.Get() // must be released too
 		time.AfterFunc(time.Minute, func() { q.Done(key) })
+		start := time.Now()
+		q.ShutDownWithDrain()
+		if waited := time.Since(start); waited != time.Minute {
+			t.Errorf("waited %s, want a minute", waited)
+		}
+	})
+}
+
+func TestShutDownEndsTheWaitForADrain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q := queue.New[string]("")
+		q.Add("stuck")
+		q.Get()
+		time.AfterFunc(time.Minute, q.ShutDown)
 		start := time.Now()
 		q.ShutDownWithDrain()
 		if waited := time.Since(start); waited != time.Minute {

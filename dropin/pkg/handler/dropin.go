@@ -53,7 +53,7 @@ const LowPriority = vane.LowPriority
 // MapFunc is a [TypedMapFunc] for any kind of object and the usual keys.
 type MapFunc = vane.MapFunc
 
-// OnlyControllerOwner ignores all owners but the one marked as the controller.
+// OnlyControllerOwner ignores all owners but the first that is marked as the controller.
 func OnlyControllerOwner() OwnerOption {
 	return vane.OnlyControllerOwner()
 }
@@ -68,7 +68,8 @@ type TypedEnqueueRequestForObject[object client.Object] = vane.TypedEnqueueReque
 
 // TypedEnqueueRequestForOwner queues those owners of an event's object that have the
 // group and kind of ownerType, in any version. An update queues former owners too.
-// It panics if scheme doesn't know ownerType.
+// A reference with a malformed apiVersion is logged and passed over. It panics if scheme
+// doesn't know ownerType.
 func TypedEnqueueRequestForOwner[object client.Object](scheme *runtime.Scheme, mapper meta.RESTMapper, ownerType client.Object, opts ...OwnerOption) TypedEventHandler[object, reconcile.Request] {
 	return vane.TypedEnqueueRequestForOwner[object](scheme, mapper, ownerType, opts...)
 }

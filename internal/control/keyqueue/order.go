@@ -2,19 +2,24 @@ package keyqueue
 
 import (
 	"cmp"
+	"container/heap"
 	"slices"
 )
 
-// fairTurn says that one turn in so many goes to lower priorities.
+// fairTurn says that LowPriority gets one in so many of the default priority's turns.
 const fairTurn = 10
 
-// readySet orders the entries that a worker could take now.
+// readySet orders the entries that are due.
 type readySet[K, S comparable] struct {
 	// levels is sorted by falling priority. Only the two usual priorities
 	// keep their level while it is empty.
 	levels []level[K, S]
 	len    int
-	// passedOver counts the turns in a row that lower priorities have waited.
+	// blocked counts the entries that are also running. Others pass them until they are done.
+	blocked int
+
+	strict bool // there is no fair turn
+	// passedOver counts the default priority's turns for which LowPriority has waited.
 	passedOver int
 }
 
@@ -23,9 +28,12 @@ type level[K, S comparable] struct {
 	list[K, S]
 }
 
-func newReadySet[K, S comparable]() readySet[K, S] {
-	return readySet[K, S]{levels: []level[K, S]{{priority: 0}, {priority: LowPriority}}}
+func newReadySet[K, S comparable](strict bool) readySet[K, S] {
+	return readySet[K, S]{levels: []level[K, S]{{priority: 0}, {priority: LowPriority}}, strict: strict}
 }
+
+// free counts the entries that a worker could take now.
+func (r *readySet[K, S]) free() int { return r.len - r.blocked }
 
 func (r *readySet[K, S]) find(priority int) (int, bool) {
 	return slices.BinarySearchFunc(r.levels, priority, func(l level[K, S], p int) int {
@@ -40,6 +48,9 @@ func (r *readySet[K, S]) push(e *Entry[K, S]) {
 	}
 	r.levels[i].push(e)
 	r.len++
+	if e.running() {
+		r.blocked++
+	}
 }
 
 func (r *readySet[K, S]) remove(e *Entry[K, S]) {
@@ -50,36 +61,35 @@ func (r *readySet[K, S]) remove(e *Entry[K, S]) {
 func (r *readySet[K, S]) removeAt(i int, e *Entry[K, S]) {
 	r.levels[i].remove(e)
 	r.len--
+	if e.running() {
+		r.blocked--
+	}
 	if r.levels[i].len == 0 && e.Priority != 0 && e.Priority != LowPriority {
 		r.levels = slices.Delete(r.levels, i, i+1)
 	}
 }
 
-// pop removes the entry whose turn it is. The set must not be empty.
+// pop removes the entry whose turn it is. One must be free.
 func (r *readySet[K, S]) pop() *Entry[K, S] {
-	i := 0
-	for r.levels[i].len == 0 {
+	i, e := 0, r.levels[0].firstFree()
+	for e == nil {
 		i++
+		e = r.levels[i].firstFree()
 	}
-	r.passedOver++
-	if r.levels[i].len == r.len {
-		r.passedOver = 0
-	} else if r.passedOver == fairTurn {
-		r.passedOver, i = 0, r.longestWaitingBelow(i)
-	}
-	e := r.levels[i].first
-	r.removeAt(i, e)
-	return e
-}
-
-func (r *readySet[K, S]) longestWaitingBelow(top int) int {
-	best := -1
-	for i := top + 1; i < len(r.levels); i++ {
-		if e := r.levels[i].first; e != nil && (best < 0 || e.due <= r.levels[best].first.due) {
-			best = i
+	if e.Priority == 0 && r.levels[i].len < r.len && !r.strict {
+		low, _ := r.find(LowPriority)
+		if waiting := r.levels[low].firstFree(); waiting != nil {
+			r.passedOver++
+			if r.passedOver == fairTurn {
+				i, e = low, waiting
+			}
 		}
 	}
-	return best
+	if e.Priority == LowPriority {
+		r.passedOver = 0
+	}
+	r.removeAt(i, e)
+	return e
 }
 
 // list is a first-in, first-out list of entries.
@@ -114,31 +124,65 @@ func (l *list[K, S]) remove(e *Entry[K, S]) {
 	l.len--
 }
 
-// delayHeap holds the delayed entries, the first due on top.
-type delayHeap[K, S comparable] []*Entry[K, S]
+// firstFree returns the first entry that isn't running, or nil. It passes at most one for each worker.
+func (l *list[K, S]) firstFree() *Entry[K, S] {
+	e := l.first
+	for e != nil && e.running() {
+		e = e.next
+	}
+	return e
+}
 
-func (h *delayHeap[K, S]) Len() int           { return len(*h) }
-func (h *delayHeap[K, S]) Less(i, j int) bool { return (*h)[i].due < (*h)[j].due }
+// delayHeap holds the delayed entries, the first due on top. Of those that are due at one
+// instant, that is the first that was added.
+type delayHeap[K, S comparable] struct {
+	items []delayed[K, S]
+	added uint64
+}
+
+type delayed[K, S comparable] struct {
+	*Entry[K, S]
+	number uint64 // of its add
+}
+
+func (h *delayHeap[K, S]) add(e *Entry[K, S])    { heap.Push(h, e) }
+func (h *delayHeap[K, S]) remove(e *Entry[K, S]) { heap.Remove(h, int(e.place-firstDelayed)) }
+
+// first returns the entry on top, or nil.
+func (h *delayHeap[K, S]) first() *Entry[K, S] {
+	if len(h.items) == 0 {
+		return nil
+	}
+	return h.items[0].Entry
+}
+
+func (h *delayHeap[K, S]) Len() int { return len(h.items) }
+
+func (h *delayHeap[K, S]) Less(i, j int) bool {
+	a, b := h.items[i], h.items[j]
+	return a.due < b.due || a.due == b.due && a.number < b.number
+}
 
 func (h *delayHeap[K, S]) Swap(i, j int) {
-	s := *h
+	s := h.items
 	s[i], s[j] = s[j], s[i]
-	s[i].position, s[j].position = int32(i), int32(j)
+	s[i].place, s[j].place = firstDelayed+place(i), firstDelayed+place(j)
 }
 
 func (h *delayHeap[K, S]) Push(x any) {
 	e := x.(*Entry[K, S])
-	e.position = int32(len(*h))
-	*h = append(*h, e)
+	e.place = firstDelayed + place(len(h.items))
+	h.added++
+	h.items = append(h.items, delayed[K, S]{e, h.added})
 }
 
 func (h *delayHeap[K, S]) Pop() any {
-	s, n := *h, len(*h)-1
-	e := s[n]
-	s[n] = nil
-	*h = s[:n]
+	s, n := h.items, len(h.items)-1
+	e := s[n].Entry
+	s[n] = delayed[K, S]{}
+	h.items = s[:n]
 	if cap(s) > 256 && n < cap(s)/8 {
-		*h = append(delayHeap[K, S](nil), s[:n]...)
+		h.items = append([]delayed[K, S](nil), s[:n]...)
 	}
 	return e
 }

@@ -1,7 +1,7 @@
 // Package keyqueue is the work queue: one entry for each key, under one lock.
 //
 // A table decides when a key is due and which goes next, from its inputs and the time alone.
-// [Queue] adds the lock, the clock and the timer. Package queue gives it to users as it is, and
+// [Queue] adds the lock, the clock and the timer. Users get it from queue.New and priorityqueue.New, and
 // a controller's scheduler keeps the rest of what it knows of a key in the same entry.
 package keyqueue
 
@@ -46,9 +46,18 @@ type Meter interface {
 type Options[K comparable] struct {
 	// RateLimiter, if set, counts failures and replaces DefaultBackoff.
 	RateLimiter workqueue.TypedRateLimiter[K]
-	// IgnorePriorities gives all keys the priority zero.
+	// IgnorePriorities gives all keys the priority zero. It implies LikeClientGo.
 	IgnorePriorities bool
-	Meter            Meter
+	// StrictPriorities takes away the one turn in ten that LowPriority gets from the default priority.
+	StrictPriorities bool
+	// LikeClientGo follows client-go's queue where controller-runtime's priority queue differs:
+	//
+	//	                            client-go                 controller-runtime
+	//	a key added while it runs   joins the line at Done    is in line, and in Len, at once
+	//	Get after ShutDown          hands out the ready keys  hands out nothing
+	//	ShutDownWithDrain           waits for running keys    doesn't wait
+	LikeClientGo bool
+	Meter        Meter
 	// Log gets a line at verbosity 5 for each key that GetWithPriority hands out.
 	Log logr.Logger
 }
@@ -64,8 +73,10 @@ type Queue[K, S comparable] struct {
 
 	mu      sync.Mutex
 	table   table[K, S]
-	hasWork sync.Cond // signalled for each entry that becomes ready
-	drained sync.Cond // signalled when nothing runs any more, once stopped
+	hasWork sync.Cond // signalled for each entry that a worker can take
+
+	draining bool      // ShutDownWithDrain was called, and no ShutDown since
+	drained  sync.Cond // signalled when that ends, or nothing runs any more
 
 	timer    *time.Timer   // nil until a key is delayed
 	timerDue time.Duration // zero unless it is set; then no later than the first delayed key's
@@ -74,7 +85,9 @@ type Queue[K, S comparable] struct {
 // New returns an empty queue. It has no goroutine.
 func New[K, S comparable](options Options[K]) *Queue[K, S] {
 	options.Log = options.Log.V(5)
-	q := &Queue[K, S]{options: options, start: time.Now(), table: table[K, S]{ready: newReadySet[K, S]()}}
+	options.LikeClientGo = options.LikeClientGo || options.IgnorePriorities
+	q := &Queue[K, S]{options: options, start: time.Now()}
+	q.table.ready = newReadySet[K, S](options.StrictPriorities)
 	q.hasWork.L, q.drained.L = &q.mu, &q.mu
 	q.stopMeter = options.Meter.Start(func(see func(Gauges)) {
 		q.mu.Lock()
@@ -92,12 +105,15 @@ func (q *Queue[K, S]) notify(now time.Duration) {
 	t := &q.table
 	for ; t.readied > 0; t.readied-- {
 		q.options.Meter.Added()
-		q.hasWork.Signal()
+		if t.ready.free() > 0 {
+			q.hasWork.Signal()
+		}
 	}
-	if len(t.delayed) == 0 || q.timerDue != 0 && q.timerDue <= t.delayed[0].due {
+	first := t.delayed.first()
+	if first == nil || q.timerDue != 0 && q.timerDue <= first.due {
 		return
 	}
-	q.timerDue = t.delayed[0].due
+	q.timerDue = first.due
 	if q.timer == nil {
 		q.timer = time.AfterFunc(q.timerDue-now, q.advance)
 	} else {
@@ -184,18 +200,29 @@ func (q *Queue[K, S]) add(e *Entry[K, S], o AddOpts, limit, now time.Duration) {
 			q.failing.Add(1)
 		}
 	}
-	if o.RateLimited && (o.After <= 0 || limit < o.After) {
+	if o.RateLimited && (o.After == 0 || limit < o.After) {
 		o.After = limit
 	}
 	if o.RateLimited || o.After > 0 {
 		q.options.Meter.Retried()
 	}
-	priority := 0
-	if o.Priority != nil && !q.options.IgnorePriorities {
-		priority = *o.Priority
-	}
-	q.table.add(e, priority, o.After, now)
+	q.table.add(e, q.priorityOf(o), o.After, now)
 	q.notify(now)
+}
+
+// ReserveLocked keeps a place in line for a locked entry that a worker has taken from this queue, while
+// its owner finds out whether to add it. At DoneLocked it loses that place, unless it has been added by then.
+func (q *Queue[K, S]) ReserveLocked(e *Entry[K, S], o AddOpts, at time.Time) {
+	now := at.Sub(q.start)
+	q.table.reserve(e, q.priorityOf(o), now)
+	q.notify(now)
+}
+
+func (q *Queue[K, S]) priorityOf(o AddOpts) int {
+	if o.Priority == nil || q.options.IgnorePriorities {
+		return 0
+	}
+	return *o.Priority
 }
 
 // Get waits for a key. Done must follow.
@@ -232,15 +259,16 @@ func (q *Queue[K, S]) LockNext() (_ *Entry[K, S], at time.Time) {
 	return e, at
 }
 
-// lockReady locks the queue once an entry is ready, or reports that none will be any more.
+// lockReady locks the queue once an entry can be taken, or reports that none will be any more.
 func (q *Queue[K, S]) lockReady() bool {
 	q.mu.Lock()
-	for q.table.ready.len == 0 {
-		if q.table.stopped {
-			q.mu.Unlock()
-			return false
-		}
+	t := &q.table
+	for t.ready.free() == 0 && !t.stopped {
 		q.hasWork.Wait()
+	}
+	if t.stopped && (t.ready.free() == 0 || !q.options.LikeClientGo) {
+		q.mu.Unlock()
+		return false
 	}
 	return true
 }
@@ -260,11 +288,15 @@ func (q *Queue[K, S]) Done(key K) {
 func (q *Queue[K, S]) DoneLocked(e *Entry[K, S]) { q.done(e, q.now()) }
 
 func (q *Queue[K, S]) done(e *Entry[K, S], now time.Duration) {
-	if e.place == running {
-		q.options.Meter.Finished(q.table.done(e, now))
-		q.notify(now)
+	if !e.running() {
+		return
 	}
-	if q.table.stopped && len(q.table.running) == 0 {
+	q.options.Meter.Finished(q.table.done(e, q.options.LikeClientGo, now))
+	if e.Ready() {
+		q.hasWork.Signal()
+	}
+	q.notify(now)
+	if q.draining && len(q.table.running) == 0 {
 		q.drained.Broadcast()
 	}
 }
@@ -299,10 +331,13 @@ func (q *Queue[K, S]) NumRequeues(key K) int {
 	return 0
 }
 
-// Len counts the keys that a worker could take now.
+// Len counts the keys that are due. With LikeClientGo it leaves out those that are also running.
 func (q *Queue[K, S]) Len() int {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	if q.options.LikeClientGo {
+		return q.table.ready.free()
+	}
 	return q.table.ready.len
 }
 
@@ -313,27 +348,31 @@ func (q *Queue[K, S]) ShuttingDown() bool {
 	return q.table.stopped
 }
 
-// ShutDown drops the delayed keys and all later ones. Get still hands out those that are due.
-func (q *Queue[K, S]) ShutDown() {
+// ShutDown drops the delayed keys and all later ones, and ends the wait of ShutDownWithDrain.
+func (q *Queue[K, S]) ShutDown() { q.stop(false) }
+
+// ShutDownWithDrain is ShutDown that, with LikeClientGo, also waits until no worker has a key.
+func (q *Queue[K, S]) ShutDownWithDrain() {
+	q.stop(q.options.LikeClientGo)
 	q.mu.Lock()
-	first := !q.table.stopped
-	q.table.stop(q.now())
-	if q.timer != nil {
-		q.timer.Stop()
-	}
-	q.hasWork.Broadcast()
-	q.mu.Unlock()
-	if first {
-		q.stopMeter()
+	defer q.mu.Unlock()
+	for q.draining && len(q.table.running) > 0 {
+		q.drained.Wait()
 	}
 }
 
-// ShutDownWithDrain is ShutDown that also waits until no worker has a key.
-func (q *Queue[K, S]) ShutDownWithDrain() {
-	q.ShutDown()
+func (q *Queue[K, S]) stop(draining bool) {
 	q.mu.Lock()
-	defer q.mu.Unlock()
-	for len(q.table.running) > 0 {
-		q.drained.Wait()
+	first := !q.table.stopped
+	q.table.stop()
+	if q.timer != nil {
+		q.timer.Stop()
+	}
+	q.draining = draining
+	q.hasWork.Broadcast()
+	q.drained.Broadcast()
+	q.mu.Unlock()
+	if first {
+		q.stopMeter()
 	}
 }

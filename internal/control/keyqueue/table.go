@@ -1,9 +1,6 @@
 package keyqueue
 
-import (
-	"container/heap"
-	"time"
-)
+import "time"
 
 const (
 	// LowPriority is the priority of keys whose object hasn't changed.
@@ -15,14 +12,13 @@ const (
 	maxSpare = 64
 )
 
-// place says where in its table an entry is. It is never in two.
-type place uint8
+// place says where an entry's next run waits. A running entry has a place like any other.
+type place int32
 
 const (
-	idle    place = iota // in none: it is kept for its failures or its state
-	delayed              // in the heap, until it is due
-	ready                // in the list of its priority, until a worker takes it
-	running              // with a worker
+	nowhere      place = iota // no run is pending
+	ready                     // in the list of its priority, until a worker takes it
+	firstDelayed              // in the heap, at the index place-firstDelayed, until it is due
 )
 
 // Entry is all that is known of one key. Every waiting key has one, so its size counts.
@@ -31,27 +27,27 @@ type Entry[K, S comparable] struct {
 	State S // keeps the entry in the queue unless it is zero
 	Key   K
 
-	// Priority and due describe the next run, while the entry is pending.
+	// Priority and due describe the next run, unless its place is nowhere.
 	Priority int
 	due      time.Duration // for a ready entry, when it became so
 
 	sameBucket *Entry[K, S]
 	prev, next *Entry[K, S] // while it is ready
 	hash       uint32
-	position   int32 // in the table's delayed or running
 	failures   int32 // since the last success, unless the user's rate limiter counts them
-
-	place   place
-	pending bool // always if delayed or ready, and if running once it has been added again
+	place      place
+	worker     int32 // its number in the table's running, from 1, or 0 if no worker has it
 }
 
+func (e *Entry[K, S]) running() bool { return e.worker > 0 }
+
 // Ready reports whether a worker could take the key now.
-func (e *Entry[K, S]) Ready() bool { return e.place == ready }
+func (e *Entry[K, S]) Ready() bool { return e.place == ready && !e.running() }
 
 // empty reports whether nothing is left to know of the key.
 func (e *Entry[K, S]) empty() bool {
 	var none S
-	return e.place == idle && e.failures == 0 && e.State == none
+	return e.place == nowhere && !e.running() && e.failures == 0 && e.State == none
 }
 
 // table orders the runs of keys. It has no lock and no clock: times are durations since
@@ -71,9 +67,29 @@ type table[K, S comparable] struct {
 type taken[K, S comparable] struct {
 	*Entry[K, S]
 	at time.Duration
+	// If the entry is reserved, asked is the run that would be pending without that.
+	reserved bool
+	asked    run
 }
 
-// entry returns key's entry, which is idle if it is new. Such a one must be added or tidied.
+// run is what has been asked of a key's next run. The zero value asks for none.
+type run struct {
+	pending  bool
+	priority int
+	due      time.Duration
+}
+
+func (e *Entry[K, S]) nextRun() run { return run{e.place != nowhere, e.Priority, e.due} }
+
+// and merges a further request into r: the run gets the higher priority and the earlier time.
+func (r run) and(priority int, due time.Duration) run {
+	if !r.pending {
+		return run{true, priority, due}
+	}
+	return run{true, max(priority, r.priority), min(due, r.due)}
+}
+
+// entry returns key's entry, which is empty if it is new. Such a one must be added or tidied.
 func (t *table[K, S]) entry(key K, hash uint32) *Entry[K, S] {
 	e := t.entries.find(key, hash)
 	if e != nil {
@@ -101,8 +117,7 @@ func (t *table[K, S]) tidy(e *Entry[K, S]) {
 	}
 }
 
-// add asks for a run after delay. If one is pending, that gets the earlier time and the
-// higher priority.
+// add asks for a run after delay.
 func (t *table[K, S]) add(e *Entry[K, S], priority int, delay, now time.Duration) {
 	if t.stopped {
 		return
@@ -111,33 +126,46 @@ func (t *table[K, S]) add(e *Entry[K, S], priority int, delay, now time.Duration
 	if delay > 0 {
 		due = now + min(delay, maxDelay)
 	}
-	if e.pending {
-		priority, due = max(priority, e.Priority), min(due, e.due)
-	}
-	switch {
-	case e.place == ready && priority > e.Priority:
-		t.ready.remove(e)
-		e.Priority = priority
-		t.ready.push(e)
-	case e.place == ready:
-	case e.place == running:
-		e.pending, e.Priority, e.due = true, priority, due
-	case e.place == delayed && due == e.due:
-		e.Priority = priority
-	default:
-		if e.place == delayed {
-			heap.Remove(&t.delayed, int(e.position))
+	if e.running() {
+		if w := &t.running[e.worker-1]; w.reserved {
+			w.asked = w.asked.and(priority, due)
 		}
-		e.pending, e.Priority, e.due = true, priority, due
-		t.enqueue(e, now)
 	}
+	t.schedule(e, e.nextRun().and(priority, due), now)
 }
 
-// enqueue places a pending entry that is neither delayed, ready nor running.
-func (t *table[K, S]) enqueue(e *Entry[K, S], now time.Duration) {
-	if e.due > now {
-		e.place = delayed
-		heap.Push(&t.delayed, e)
+// reserve gives a running entry the place in line that add would. Unless an add has asked for
+// as much by the time that it is done, it gives that place up.
+func (t *table[K, S]) reserve(e *Entry[K, S], priority int, now time.Duration) {
+	if t.stopped || !e.running() {
+		return
+	}
+	if w := &t.running[e.worker-1]; !w.reserved {
+		w.reserved, w.asked = true, e.nextRun()
+	}
+	t.schedule(e, e.nextRun().and(priority, 0), now)
+}
+
+// schedule puts e last among the entries of r's time and priority, unless it has both already.
+// For a ready entry, r must be due.
+func (t *table[K, S]) schedule(e *Entry[K, S], r run, now time.Duration) {
+	switch {
+	case e.place == ready:
+		if r.priority != e.Priority {
+			t.ready.remove(e)
+			e.Priority = r.priority
+			t.ready.push(e)
+		}
+		return
+	case r == e.nextRun() && r.due > now:
+		return
+	case e.place != nowhere:
+		t.delayed.remove(e)
+	}
+	e.Priority = r.priority
+	if r.due > now {
+		e.due = r.due
+		t.delayed.add(e)
 		return
 	}
 	e.place, e.due = ready, now
@@ -147,16 +175,16 @@ func (t *table[K, S]) enqueue(e *Entry[K, S], now time.Duration) {
 
 // advance makes the entries ready that are due.
 func (t *table[K, S]) advance(now time.Duration) {
-	for len(t.delayed) > 0 && t.delayed[0].due <= now {
-		t.enqueue(heap.Pop(&t.delayed).(*Entry[K, S]), now)
+	for e := t.delayed.first(); e != nil && e.due <= now; e = t.delayed.first() {
+		t.schedule(e, e.nextRun(), now)
 	}
 }
 
-// take gives a worker the entry that goes next. One must be ready.
+// take gives a worker the entry that goes next. One must be free.
 func (t *table[K, S]) take(now time.Duration) (e *Entry[K, S], waited time.Duration) {
 	e = t.ready.pop()
-	e.place, e.pending, e.position = running, false, int32(len(t.running))
-	t.running = append(t.running, taken[K, S]{e, now})
+	t.running = append(t.running, taken[K, S]{Entry: e, at: now})
+	e.place, e.worker = nowhere, int32(len(t.running))
 	return e, now - e.due
 }
 
@@ -172,33 +200,42 @@ func (t *table[K, S]) findRunning(key K) *Entry[K, S] {
 	return t.entries.find(key, hashOf(key))
 }
 
-// done takes a running entry back from its worker.
-func (t *table[K, S]) done(e *Entry[K, S], now time.Duration) (worked time.Duration) {
-	worked = now - t.running[e.position].at
-	last := len(t.running) - 1
-	t.running[last].position = e.position
-	t.running[e.position] = t.running[last]
+// done takes a running entry back from its worker. If it is ready and toBack is set, it goes
+// behind those that are ready too.
+func (t *table[K, S]) done(e *Entry[K, S], toBack bool, now time.Duration) (worked time.Duration) {
+	w, last := t.running[e.worker-1], len(t.running)-1
+	t.running[last].worker = e.worker
+	t.running[e.worker-1] = t.running[last]
 	t.running[last] = taken[K, S]{}
 	t.running = t.running[:last]
-
-	e.place = idle
-	if e.pending {
-		t.enqueue(e, now)
+	e.worker = 0
+	if e.place != ready {
+		return now - w.at
 	}
-	return worked
+
+	t.ready.blocked--
+	switch asked := w.asked; {
+	case w.reserved && (!asked.pending || asked.priority < e.Priority || asked.due > now):
+		t.ready.remove(e)
+		e.place = nowhere
+		if asked.pending && (asked.due <= now || !t.stopped) {
+			t.schedule(e, asked, now)
+		}
+	case toBack:
+		t.ready.remove(e)
+		t.ready.push(e)
+	}
+	return now - w.at
 }
 
-// stop drops the runs that are not due yet, and refuses new ones.
-func (t *table[K, S]) stop(now time.Duration) {
+// stop drops the delayed runs, and refuses new ones.
+func (t *table[K, S]) stop() {
 	t.stopped = true
-	for _, e := range t.delayed {
-		e.place, e.pending = idle, false
-		t.tidy(e)
+	for _, e := range t.delayed.items {
+		e.place = nowhere
+		t.tidy(e.Entry)
 	}
-	t.delayed = nil
-	for _, e := range t.running {
-		e.pending = e.pending && e.due <= now
-	}
+	t.delayed.items = nil
 }
 
 // Gauges describes a queue at one moment.

@@ -33,7 +33,7 @@ type Controller struct {
 // State is what a controller has to do. Each key counts at most once in each field.
 type State struct {
 	Started bool // its sources have synced, and its workers run
-	Queued  int  // keys that a worker could take now
+	Queued  int  // keys that are due, as the queue's Len counts them
 	Running int
 	Woken   int // keys for which an event waits, perhaps delayed as part of a hot loop
 	Retries int // keys that back off

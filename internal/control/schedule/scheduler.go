@@ -150,7 +150,7 @@ type progress uint8
 
 const (
 	decided   progress = iota
-	isHeld             // the key is running, and Finish will decide
+	isHeld             // the key is running: it keeps a place in line, and Finish will decide
 	needsDiff          // nothing has changed: the event's objects must be compared first, without the lock
 )
 
@@ -165,6 +165,7 @@ func (s *Scheduler[K]) decide(
 	e.State.noteLags(lags)
 	d, held := s.rules.wake(&e.State, c, u, o, now)
 	if held {
+		s.own.ReserveLocked(e, o, now)
 		return d, isHeld
 	}
 	if s.custom == nil && !d.LeftToRetry {

@@ -160,8 +160,11 @@ func (r *reference) step(random *rand.Rand) error {
 }
 
 func (r *reference) check() error {
-	want := State{Started: true, Queued: len(r.ready()), Running: len(r.running)}
+	want := State{Started: true, Running: len(r.running)}
 	for key, k := range r.keys {
+		if due, pending := r.due[key]; pending && !due.After(time.Now()) || len(k.held) > 0 {
+			want.Queued++
+		}
 		if got := r.scheduler.Queue().NumRequeues(key); got != k.failures {
 			return fmt.Errorf("key %d has %d failures, want %d", key, got, k.failures)
 		}
@@ -366,5 +369,56 @@ func TestKeyQueuedOnlyForAnUndecodableObjectNeedNotRunOnceThatIsMended(t *testin
 				}
 			})
 		})
+	}
+}
+
+func TestEventOfARunningKeyKeepsItsPlaceUnlessItIsLeftToTheRetry(t *testing.T) {
+	for name, c := range map[string]struct {
+		echo, fails bool
+		want        []string
+	}{
+		"another's event":         {false, false, []string{"before", "key", "after"}},
+		"another's, in a failure": {false, true, []string{"before", "key", "after"}},
+		"echo":                    {true, false, []string{"before", "key", "after"}},
+		"echo of a failure":       {true, true, []string{"before", "after"}},
+	} {
+		inWorld(t, func(t *testing.T, w *world) {
+			q := w.scheduler.Queue()
+			w.begin()
+			write, e := w.edit(stamp)
+			q.Add("before")
+			w.deliver(e)
+			q.Add("after")
+			if q.Len() != 3 {
+				t.Errorf("%s: Len is %d during the run, want 3", name, q.Len())
+			}
+			if c.fails {
+				w.scheduler.Add("key", Cause{}, keyqueue.AddOpts{RateLimited: true})
+			}
+			if c.echo {
+				w.end(c.fails, write)
+			} else {
+				w.end(c.fails)
+			}
+			var turns []string
+			for q.Len() > 0 {
+				task, _ := w.scheduler.Next()
+				turns = append(turns, task.Key)
+			}
+			if !slices.Equal(turns, c.want) {
+				t.Errorf("%s: turns went to %v, want %v", name, turns, c.want)
+			}
+		})
+	}
+}
+
+func TestOnlyWithoutPrioritiesAKeyIsHandedOutAfterShutDown(t *testing.T) {
+	for _, plain := range []bool{false, true} {
+		s := New(Options[string]{Queue: keyqueue.Options[string]{Meter: queuemetrics.New(""), IgnorePriorities: plain}})
+		s.Queue().Add("key")
+		s.ShutDown()
+		if _, ok := s.Next(); ok != plain {
+			t.Errorf("IgnorePriorities is %t, and Next reports %t", plain, ok)
+		}
 	}
 }

@@ -36,8 +36,11 @@ type providedMeter struct {
 	unfinished, longest workqueue.SettableGaugeMetric
 }
 
-// Provided returns a meter that reports to p.
+// Provided returns a meter that reports to p, or that of New if p is nil.
 func Provided(name string, p workqueue.MetricsProvider) keyqueue.Meter {
+	if p == nil {
+		return New(name)
+	}
 	return &providedMeter{
 		depth:      p.NewDepthMetric(name),
 		adds:       p.NewAddsMetric(name),
