@@ -18,7 +18,8 @@ var (
 	// foreignBuild matches the commands that compile a module from elsewhere.
 	foreignBuild = regexp.MustCompile(`\bgo\s+(install|run)\s[^;&|]*@|\b(git\s+clone|go\s+mod\s+init)\b.*`)
 	changeDir    = regexp.MustCompile(`(?:\bcd|\s-C)\s+"?([^\s";&|]+)`)
-	bindMount    = regexp.MustCompile(`--mount=(\S*type=bind|(target|dst|src|source)=[^\s,]*(,(target|dst|src|source|rw)[^\s,]*)*\s)`)
+	// bindMount matches a mount whose type is bind, which is also the default.
+	bindMount = regexp.MustCompile(`--mount=(\S*type=bind|(target|dst|src|source)=[^\s,]*(,(target|dst|src|source|rw)[^\s,]*)*\s)`)
 )
 
 func isDockerfile(path string) bool {
@@ -126,7 +127,7 @@ func (s *stage) run(line int, script string, modules map[string]imageNeeds) (rea
 	if match := changeDir.FindStringSubmatch(script); match != nil {
 		workDir = match[1]
 	}
-	dir := "."
+	dir := "." // or the nested module whose path the working directory ends in
 	for nested := range modules {
 		if strings.HasSuffix("/"+path.Clean(workDir), "/"+nested) && (dir == "." || len(nested) > len(dir)) {
 			dir = nested

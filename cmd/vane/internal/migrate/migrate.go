@@ -27,8 +27,8 @@ type Options struct {
 	Dir string
 	// Local is a checkout of Vane for a replace directive to point at.
 	Local string
-	// Version is the version of Vane to require. If both it and Local are
-	// empty, a module keeps the Vane that it has, or gets the latest.
+	// Version is the version of Vane to require if Local is empty. Without
+	// either, the modules keep the Vane that they have, or get the latest.
 	Version string
 	// KeepImports leaves the Go files as they are, so that they use Vane through
 	// its drop-in.

@@ -235,6 +235,7 @@ func TestOtherReferencesAndBrokenDockerfilesAreReported(t *testing.T) {
 -- .github/dependabot.yml --
 ignore:
   - dependency-name: sigs.k8s.io/controller-runtime
+  - dependency-name: sigs.k8s.io/controller-runtime/tools/setup-envtest
 -- mocks.go --
 package operator
 
@@ -271,7 +272,7 @@ RUN go build
 	out := p.migrate(Options{Local: checkout})
 	wantText(t, out, ".github/dependabot.yml:2: ", "mocks.go:4: //go:generate", "testdata/fixture.go:3: ",
 		"Dockerfile:1: golang:1.22 is older than Go 1.24.0", "Dockerfile:3: go.mod replaces Vane", "Makefile ends its lines with a bare carriage return")
-	wantNoText(t, out, "mocks.go:3", ".Dockerfile", ".ci/Dockerfile")
+	wantNoText(t, out, "mocks.go:3", "dependabot.yml:3", ".Dockerfile", ".ci/Dockerfile")
 	wantText(t, p.read("testdata/fixture.go"), oldModule)
 }
 

@@ -73,17 +73,16 @@ func (m *migration) reviewFile(path string, data []byte) {
 }
 
 func (m *migration) addReference(path string, number int, line string) {
-	if m.tree.keepImports {
-		return // the old paths are still the right ones
+	// Below tools/ are modules of their own, which go on working.
+	if m.tree.keepImports || strings.Count(line, oldModule) == strings.Count(line, oldModule+"/tools/") {
+		return
 	}
 	excerpt := []rune(strings.TrimSpace(strings.TrimPrefix(line, byteOrderMark)))
 	if len(excerpt) > maxExcerpt {
 		excerpt = append(excerpt[:maxExcerpt], '…')
 	}
 	reference := fmt.Sprintf("%s:%d: %s", m.tree.rel(path), number, string(excerpt))
-	if strings.Contains(line, oldModule+"/tools/") {
-		reference += "\nThis tool is a module of its own, and goes on working."
-	} else if filepath.Ext(path) == ".go" && slices.Contains(m.tree.others, path) {
+	if filepath.Ext(path) == ".go" && slices.Contains(m.tree.others, path) {
 		reference += "\nThe go command ignores this file, so it is not migrated."
 	}
 	m.report.references = append(m.report.references, reference)

@@ -3,12 +3,11 @@ package migrate
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"golang.org/x/mod/modfile"
 	"golang.org/x/mod/semver"
@@ -32,9 +31,6 @@ type target struct {
 
 func chooseTarget(ctx context.Context, opts Options, modules []*module, scratch string) (target, error) {
 	if opts.Local != "" {
-		if opts.Version != "" {
-			return target{}, errors.New("--local and --version exclude each other")
-		}
 		dir, err := checkoutDir(opts.Local)
 		if err != nil {
 			return target{}, fmt.Errorf("--local: %w", err)
@@ -47,15 +43,11 @@ func chooseTarget(ctx context.Context, opts Options, modules []*module, scratch 
 		}
 	}
 	query := vaneModule + "@" + cmp.Or(opts.Version, "latest")
-	out, err := runGo(ctx, scratch, "list", "-m", "-mod=mod", "-json", query)
+	out, err := runGo(ctx, scratch, "list", "-m", "-mod=mod", "-f={{.Version}}", query)
 	if err != nil {
 		return target{}, fmt.Errorf("cannot resolve %s; to use a checkout of Vane, pass --local PATH: %w", query, err)
 	}
-	var resolved struct{ Version string }
-	if err := json.Unmarshal(out, &resolved); err != nil {
-		return target{}, fmt.Errorf("resolve %s: %w", query, err)
-	}
-	return target{version: resolved.Version, chosen: opts.Version != ""}, nil
+	return target{version: strings.TrimSpace(string(out)), chosen: opts.Version != ""}, nil
 }
 
 // currentTarget returns the Vane that the modules name already, in a line for
