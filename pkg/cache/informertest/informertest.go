@@ -33,9 +33,10 @@ type FakeInformers struct {
 	Error error
 	// Synced, true if nil, is the answer of WaitForCacheSync.
 	Synced *bool
-
-	mu sync.Mutex // for InformersByGVK and Scheme
 }
+
+// mu guards InformersByGVK and Scheme. It is no field, so that a FakeInformers may be copied.
+var mu sync.Mutex
 
 var _ cache.Cache = (*FakeInformers)(nil)
 
@@ -70,8 +71,8 @@ func (c *FakeInformers) FakeInformerForKind(ctx context.Context, gvk schema.Grou
 func (c *FakeInformers) RemoveInformer(_ context.Context, obj client.Object) error {
 	kind, err := c.kindOf(obj)
 	if err == nil {
-		c.mu.Lock()
-		defer c.mu.Unlock()
+		mu.Lock()
+		defer mu.Unlock()
 		delete(c.InformersByGVK, kind)
 	}
 	return err
@@ -99,8 +100,8 @@ func (*FakeInformers) List(context.Context, client.ObjectList, ...client.ListOpt
 }
 
 func (c *FakeInformers) scheme() *runtime.Scheme {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	mu.Lock()
+	defer mu.Unlock()
 	c.Scheme = cmp.Or(c.Scheme, clientgoscheme.Scheme)
 	return c.Scheme
 }
@@ -120,8 +121,8 @@ func (c *FakeInformers) informerOf(kind schema.GroupVersionKind) (cache.Informer
 	if c.Error != nil {
 		return nil, c.Error
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	mu.Lock()
+	defer mu.Unlock()
 	if known := c.InformersByGVK[kind]; known != nil {
 		return known, nil
 	}
