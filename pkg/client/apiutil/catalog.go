@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -29,7 +30,8 @@ func (q query) inGroup(gv schema.GroupVersion) bool {
 // catalog is what has been discovered so far. It doesn't change once published.
 type catalog struct {
 	// rank has the versions in the last list of groups, by the server's preference. It is nil before the first.
-	rank map[schema.GroupVersion]int
+	rank     map[schema.GroupVersion]int
+	listedAt time.Time
 	// stale has those of which that list said that they were down, and that haven't answered since.
 	stale map[schema.GroupVersion]error
 	// resources has an entry, perhaps empty, for each version that the server has described.
@@ -76,10 +78,18 @@ func (c *catalog) covers(q query) bool {
 	return !c.undescribed(q)
 }
 
+// listFits reports whether the list has q's group, and no version of it is known to have come or gone since.
+func (c *catalog) listFits(q query) bool {
+	versions := c.versions(q)
+	return len(versions) > 0 && c.covers(q) && !slices.ContainsFunc(versions, func(gv schema.GroupVersion) bool {
+		return c.isListed(gv) && len(c.resources[gv]) == 0
+	})
+}
+
 // withList returns the catalog after a list of groups that was made for q. Only a group that
 // was asked about loses anything: programs go on mapping the kinds of a CRD that has been deleted.
 func (c *catalog) withList(q query, list *groupList) *catalog {
-	next := &catalog{rank: list.rank, stale: list.stale, resources: map[schema.GroupVersion][]metav1.APIResource{}}
+	next := &catalog{rank: list.rank, listedAt: list.at, stale: list.stale, resources: map[schema.GroupVersion][]metav1.APIResource{}}
 	for gv, resources := range c.resources {
 		if !q.inGroup(gv) || next.isListed(gv) || next.stale[gv] != nil {
 			next.resources[gv] = resources
@@ -95,7 +105,7 @@ func (c *catalog) withList(q query, list *groupList) *catalog {
 
 // withResources returns the catalog after some versions have described themselves.
 func (c *catalog) withResources(found map[schema.GroupVersion][]metav1.APIResource) *catalog {
-	next := &catalog{rank: c.rank, stale: maps.Clone(c.stale), resources: found}
+	next := &catalog{rank: c.rank, listedAt: c.listedAt, stale: maps.Clone(c.stale), resources: found}
 	for gv := range found {
 		delete(next.stale, gv)
 	}

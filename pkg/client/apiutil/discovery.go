@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -14,6 +15,8 @@ import (
 
 type lazyMapper struct {
 	server *discovery.DiscoveryClient
+	// listLifetime is how long a miss in a known group goes without a new list of groups, which may be large.
+	listLifetime time.Duration
 
 	firstList sync.Mutex // makes the first look-ups share one list of groups
 	mu        sync.Mutex // orders the writers of known; never held during a request
@@ -33,6 +36,7 @@ func (m *lazyMapper) update(next func(*catalog) *catalog) {
 
 // groupList is the server's answer at /api and /apis.
 type groupList struct {
+	at   time.Time
 	rank map[schema.GroupVersion]int
 	// These are empty unless the server has aggregated discovery.
 	resources map[schema.GroupVersion]*metav1.APIResourceList
@@ -44,11 +48,15 @@ func (l *groupList) settles(gv schema.GroupVersion) bool {
 	return l != nil && len(l.resources) > 0 && l.stale[gv] == nil
 }
 
-// listIfNeeded lists the groups for the first query, and for one about all versions of a group
-// once those in the last list are known. Otherwise it returns nil.
+func (m *lazyMapper) listIsRecent(known *catalog) bool {
+	return time.Since(known.listedAt) < m.listLifetime
+}
+
+// listIfNeeded lists the groups for the first query, and for one that names no version and may
+// need one that the last list lacks. Otherwise it returns nil.
 func (m *lazyMapper) listIfNeeded(known *catalog, q query) (*groupList, error) {
 	if known.rank != nil {
-		if len(q.versions) > 0 || known.undescribed(q) {
+		if len(q.versions) > 0 || m.listIsRecent(known) && (known.undescribed(q) || known.listFits(q)) {
 			return nil, nil
 		}
 		return m.list(q)
@@ -70,7 +78,7 @@ func (m *lazyMapper) list(q query) (*groupList, error) {
 	if err != nil {
 		return nil, fmt.Errorf("failed to get server groups: %w", err)
 	}
-	list := &groupList{rank: map[schema.GroupVersion]int{}, resources: resources, stale: stale}
+	list := &groupList{at: time.Now(), rank: map[schema.GroupVersion]int{}, resources: resources, stale: stale}
 	for _, group := range groups.Groups {
 		for _, v := range append([]metav1.GroupVersionForDiscovery{group.PreferredVersion}, group.Versions...) {
 			gv := schema.GroupVersion{Group: group.Name, Version: v.Version}

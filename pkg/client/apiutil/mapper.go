@@ -32,7 +32,7 @@ func NewDynamicRESTMapper(cfg *rest.Config, httpClient *http.Client) (meta.RESTM
 	if err != nil {
 		return nil, fmt.Errorf("create the discovery client: %w", err)
 	}
-	m := &lazyMapper{server: server}
+	m := &lazyMapper{server: server, listLifetime: 10 * time.Second}
 	m.Reset()
 	return m, nil
 }
@@ -64,15 +64,14 @@ func lookUp[T any](m *lazyMapper, q query, ask func(*catalog) (T, error)) (T, er
 func lookUpResource[T any](m *lazyMapper, r schema.GroupVersionResource, ask func(meta.RESTMapper) (T, error)) (T, error) {
 	askAll := func(known *catalog) (T, error) { return ask(known.mapper(anyGroup)) }
 	q, everything := query{r.Group, named([]string{r.Version})}, query{group: anyGroup}
-	if r.Group != "" {
-		return lookUp(m, q, askAll)
+	if known := m.known.Load(); r.Group == "" && known.rank != nil && !m.listIsRecent(known) && !known.undescribed(everything) {
+		return lookUp(m, everything, askAll) // one new list serves for both steps
 	}
-	if known := m.known.Load(); known.rank == nil || known.undescribed(everything) {
-		if answer, err := lookUp(m, q, askAll); !meta.IsNoMatchError(err) {
-			return answer, err
-		}
+	answer, err := lookUp(m, q, askAll)
+	if r.Group == "" && meta.IsNoMatchError(err) && m.known.Load().undescribed(everything) {
+		return lookUp(m, everything, askAll)
 	}
-	return lookUp(m, everything, askAll)
+	return answer, err
 }
 
 func named(versions []string) []string {

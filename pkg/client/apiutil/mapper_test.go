@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	apidiscoveryv2 "k8s.io/api/apidiscovery/v2"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -95,6 +96,7 @@ func onBothServers(t *testing.T, test func(*testing.T, meta.RESTMapper, *spy)) {
 			s := &spy{next: transport, legacy: legacy}
 			mapper, err := apiutil.NewDynamicRESTMapper(testenv.Config(t), &http.Client{Transport: s})
 			testenv.Must(t, err)
+			apiutil.SetListLifetime(mapper, time.Hour)
 			test(t, mapper, s)
 		})
 	}
@@ -147,6 +149,8 @@ func TestTheMapperAsksOnceAndOnlyForWhatItNeeds(t *testing.T) {
 
 		misses(t, mapper, deployment, "v9")
 		spy.expect(t, []string{"/apis/apps/v9"})
+		misses(t, mapper, schema.GroupKind{Group: "apps", Kind: "Absent"})
+		spy.expect(t, []string{"/apis/apps/v1"})
 		misses(t, mapper, schema.GroupKind{Group: "absent.vane.dev", Kind: "Widget"})
 		spy.expect(t, groupLists)
 
@@ -213,6 +217,10 @@ func TestPartialResourceNamesResolveConcurrently(t *testing.T) {
 		spy.paths = nil
 		resolve()
 		spy.expect(t, nil)
+		if _, err := mapper.KindFor(schema.GroupVersionResource{Resource: "absent"}); !meta.IsNoMatchError(err) {
+			t.Errorf("got %v, want no match", err)
+		}
+		spy.expect(t, []string{"/api/v1"})
 	})
 }
 
@@ -224,21 +232,33 @@ func TestAKindInstalledLaterIsFound(t *testing.T) {
 		testenv.InstallCRD(t, crd)
 		maps(t, mapper, widget, "v2")
 
-		gadget := schema.GroupKind{Group: widget.Group, Kind: "Gadget"}
-		misses(t, mapper, gadget)
-		crd = testapi.CRDInGroup(widget.Group)
-		crd.Name, crd.Spec.Names = "gadgets."+widget.Group, apiextensionsv1.CustomResourceDefinitionNames{Plural: "gadgets", Kind: "Gadget"}
-		crd.Spec.Versions[0].Name = "v1alpha1"
-		testenv.InstallCRD(t, crd)
-		maps(t, mapper, gadget, "v1alpha1")
+		// Only a new list shows a group's new version, or tells where to look for a bare name.
+		apiutil.SetListLifetime(mapper, 0)
+		install := func(kind, plural, version string) {
+			crd := testapi.CRDInGroup(widget.Group)
+			crd.Name, crd.Spec.Names = plural+"."+widget.Group, apiextensionsv1.CustomResourceDefinitionNames{Plural: plural, Kind: kind}
+			crd.Spec.Versions[0].Name = version
+			testenv.InstallCRD(t, crd)
+		}
+		install("Gadget", "gadgets", "v1alpha1")
+		maps(t, mapper, schema.GroupKind{Group: widget.Group, Kind: "Gadget"}, "v1alpha1")
+		plural := strings.TrimSuffix(widget.Group, ".vane.dev")
+		install("Novelty", plural, "v1alpha2")
+		if got, err := mapper.KindFor(schema.GroupVersionResource{Resource: plural}); got.Kind != "Novelty" {
+			t.Errorf("got %v, %v; want Novelty", got, err)
+		}
 	})
 }
 
 func TestARemovedVersionGoesWhenItsGroupIsDiscoveredAgain(t *testing.T) {
-	onBothServers(t, func(t *testing.T, mapper meta.RESTMapper, _ *spy) {
+	onBothServers(t, func(t *testing.T, mapper meta.RESTMapper, spy *spy) {
 		crd, widget := twoVersions(t)
 		testenv.InstallCRD(t, crd)
 		maps(t, mapper, widget, "v2")
+		relisting, err := apiutil.NewDynamicRESTMapper(testenv.Config(t), &http.Client{Transport: spy})
+		testenv.Must(t, err)
+		apiutil.SetListLifetime(relisting, 0)
+		maps(t, relisting, widget, "v2")
 
 		crd.Spec.Versions = crd.Spec.Versions[:1]
 		testenv.InstallCRD(t, crd)
@@ -256,12 +276,14 @@ func TestARemovedVersionGoesWhenItsGroupIsDiscoveredAgain(t *testing.T) {
 			return apierrors.IsNotFound(err)
 		})
 
-		misses(t, mapper, schema.GroupKind{Group: "apps", Kind: "Absent"})
-		maps(t, mapper, widget, "v2", "v2")
-		misses(t, mapper, schema.GroupKind{Group: widget.Group, Kind: "Absent"})
-		misses(t, mapper, widget, "v2")
-		if all, err := mapper.RESTMappings(widget); len(all) != 1 || all[0].Resource.Version != "v1" {
-			t.Errorf("got %v, %v; want only v1", all, err)
+		for _, mapper := range []meta.RESTMapper{mapper, relisting} {
+			misses(t, mapper, schema.GroupKind{Group: "absent.vane.dev", Kind: "Absent"})
+			maps(t, mapper, widget, "v2", "v2")
+			misses(t, mapper, schema.GroupKind{Group: widget.Group, Kind: "Absent"})
+			misses(t, mapper, widget, "v2")
+			if all, err := mapper.RESTMappings(widget); len(all) != 1 || all[0].Resource.Version != "v1" {
+				t.Errorf("got %v, %v; want only v1", all, err)
+			}
 		}
 	})
 }

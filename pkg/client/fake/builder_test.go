@@ -236,6 +236,13 @@ func TestWatchToleratesANilContext(t *testing.T) {
 	}
 }
 
+func TestEachBuildGivesAClientOfItsOwn(t *testing.T) {
+	b := newBuilder().WithObjects(local.widget("a"))
+	first, second := on(b), on(b)
+	must(t, first.Delete(t.Context(), local.widget("a")))
+	equal(t, widgetNames(t, second), []string{"a"})
+}
+
 func TestYourOwnTrackerTakesInvalidManagedFields(t *testing.T) {
 	misowned := local.configMap("a")
 	misowned.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "bob"}}

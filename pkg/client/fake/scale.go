@@ -29,7 +29,7 @@ func isScale(body any) bool {
 
 func requireScalable(gvk schema.GroupVersionKind) error {
 	if !scalable.Has(gvk.GroupKind()) {
-		return fmt.Errorf("the fake client has no scale subresource for %s: supply it with interceptor.Funcs", gvk.Kind)
+		return fmt.Errorf("unimplemented scale subresource for resource %s: supply it to the fake client with interceptor.Funcs", gvk.Kind)
 	}
 	return nil
 }

@@ -1,0 +1,10 @@
+package apiutil
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+)
+
+// SetListLifetime keeps a test from depending on the time that it takes.
+func SetListLifetime(mapper meta.RESTMapper, d time.Duration) { mapper.(*lazyMapper).listLifetime = d }
