@@ -32,36 +32,47 @@ func TypedEnqueueRequestsFromMapFunc[object any, request comparable](fn TypedMap
 type mapped[object any, request comparable] struct {
 	keysOf       TypedMapFunc[object, request]
 	onlyMetadata metaonly.Answer
+	// alwaysWithOpts sends all creates and updates through addAt, and not only those that have a priority.
+	alwaysWithOpts bool
 }
 
 func (m *mapped[object, request]) ReadsOnlyMetadata() metaonly.Answer { return m.onlyMetadata }
 
 func (m *mapped[object, request]) Create(ctx context.Context, e event.TypedCreateEvent[object], q workqueue.TypedRateLimitingInterface[request]) {
-	addDistinct(forCreate(e, q), m.keysOf(ctx, e.Object))
+	m.addChanged(q, createPriority(e), m.keysOf(ctx, e.Object))
 }
 
 func (m *mapped[object, request]) Update(ctx context.Context, e event.TypedUpdateEvent[object], q workqueue.TypedRateLimitingInterface[request]) {
 	// Copied, since a map function may return a slice that it uses again.
 	keys := append(make([]request, 0, 2), m.keysOf(ctx, e.ObjectOld)...)
-	addDistinct(forUpdate(e, q), append(keys, m.keysOf(ctx, e.ObjectNew)...))
+	m.addChanged(q, updatePriority(e), append(keys, m.keysOf(ctx, e.ObjectNew)...))
 }
 
 func (m *mapped[object, request]) Delete(ctx context.Context, e event.TypedDeleteEvent[object], q workqueue.TypedRateLimitingInterface[request]) {
-	addDistinct(q, m.keysOf(ctx, e.Object))
+	eachDistinct(m.keysOf(ctx, e.Object), q.Add)
 }
 
 func (m *mapped[object, request]) Generic(ctx context.Context, e event.TypedGenericEvent[object], q workqueue.TypedRateLimitingInterface[request]) {
-	addDistinct(q, m.keysOf(ctx, e.Object))
+	eachDistinct(m.keysOf(ctx, e.Object), q.Add)
 }
 
-// addDistinct adds each key once. The queue would merge two adds only if no
+// addChanged adds the keys of a create or an update.
+func (m *mapped[object, request]) addChanged(q workqueue.TypedRateLimitingInterface[request], priority *int, keys []request) {
+	if priority == nil && !m.alwaysWithOpts {
+		eachDistinct(keys, q.Add)
+	} else {
+		eachDistinct(keys, func(key request) { addAt(q, priority, key) })
+	}
+}
+
+// eachDistinct adds each key once. The queue would merge two adds only if no
 // worker took the key between them.
-func addDistinct[request comparable](q workqueue.TypedRateLimitingInterface[request], keys []request) {
+func eachDistinct[request comparable](keys []request, add func(request)) {
 	added := map[request]bool{}
 	for _, key := range keys {
 		if !added[key] {
 			added[key] = true
-			q.Add(key)
+			add(key)
 		}
 	}
 }

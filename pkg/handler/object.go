@@ -20,7 +20,9 @@ type TypedEnqueueRequestForObject[object client.Object] struct{}
 
 // Create queues the new object.
 func (h *TypedEnqueueRequestForObject[object]) Create(ctx context.Context, e event.TypedCreateEvent[object], q workqueue.TypedRateLimitingInterface[reconcile.Request]) {
-	h.enqueue(ctx, e.Object, forCreate(e, q))
+	if key, ok := keyOf(ctx, e.Object); ok {
+		addAt(q, createPriority(e), key)
+	}
 }
 
 // Update queues the changed object.
@@ -29,23 +31,29 @@ func (h *TypedEnqueueRequestForObject[object]) Update(ctx context.Context, e eve
 	if nilable.IsNil(obj) {
 		obj = e.ObjectOld
 	}
-	h.enqueue(ctx, obj, forUpdate(e, q))
+	if key, ok := keyOf(ctx, obj); ok {
+		addAt(q, updatePriority(e), key)
+	}
 }
 
 // Delete queues the deleted object.
 func (h *TypedEnqueueRequestForObject[object]) Delete(ctx context.Context, e event.TypedDeleteEvent[object], q workqueue.TypedRateLimitingInterface[reconcile.Request]) {
-	h.enqueue(ctx, e.Object, q)
+	if key, ok := keyOf(ctx, e.Object); ok {
+		q.Add(key)
+	}
 }
 
 // Generic queues the event's object.
 func (h *TypedEnqueueRequestForObject[object]) Generic(ctx context.Context, e event.TypedGenericEvent[object], q workqueue.TypedRateLimitingInterface[reconcile.Request]) {
-	h.enqueue(ctx, e.Object, q)
+	if key, ok := keyOf(ctx, e.Object); ok {
+		q.Add(key)
+	}
 }
 
-func (*TypedEnqueueRequestForObject[object]) enqueue(ctx context.Context, obj object, q workqueue.TypedRateLimitingInterface[reconcile.Request]) {
+func keyOf(ctx context.Context, obj client.Object) (key reconcile.Request, ok bool) {
 	if nilable.IsNil(obj) {
 		log.FromContext(ctx).Error(nil, "Ignoring an event that has no object")
-		return
+		return key, false
 	}
-	q.Add(reconcile.Request{NamespacedName: client.ObjectKeyFromObject(obj)})
+	return reconcile.Request{NamespacedName: client.ObjectKeyFromObject(obj)}, true
 }

@@ -47,7 +47,7 @@ func TypedEnqueueRequestForOwner[object client.Object](scheme *runtime.Scheme, m
 		opt(o)
 	}
 	keysOf := func(ctx context.Context, obj object) []reconcile.Request { return o.of(ctx, obj) }
-	return &mapped[object, reconcile.Request]{keysOf: keysOf, onlyMetadata: true}
+	return &mapped[object, reconcile.Request]{keysOf: keysOf, onlyMetadata: true, alwaysWithOpts: true}
 }
 
 // owners finds the owners of one kind.

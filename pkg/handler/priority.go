@@ -23,34 +23,42 @@ func WithLowPriorityWhenUnchanged[object client.Object, request comparable](h Ty
 	return TypedFuncs[object, request]{CreateFunc: h.Create, UpdateFunc: h.Update, DeleteFunc: h.Delete, GenericFunc: h.Generic}
 }
 
-// forCreate returns q with the default priority of the keys of a create.
-func forCreate[object any, request comparable](e event.TypedCreateEvent[object], q workqueue.TypedRateLimitingInterface[request]) workqueue.TypedRateLimitingInterface[request] {
-	return withDefault(schedule.PriorityOf(change.Event{InitialList: e.IsInInitialList}), q)
+// createPriority returns the default priority of the keys of a create, which may be nil.
+func createPriority[object any](e event.TypedCreateEvent[object]) *int {
+	return schedule.PriorityOf(change.Event{InitialList: e.IsInInitialList})
 }
 
-// forUpdate returns q with the default priority of the keys of an update.
-func forUpdate[object any, request comparable](e event.TypedUpdateEvent[object], q workqueue.TypedRateLimitingInterface[request]) workqueue.TypedRateLimitingInterface[request] {
+// updatePriority returns the default priority of the keys of an update, which may be nil.
+func updatePriority[object any](e event.TypedUpdateEvent[object]) *int {
 	before, hasBefore := any(e.ObjectOld).(metav1.Object)
 	after, hasAfter := any(e.ObjectNew).(metav1.Object)
 	resync := hasBefore && hasAfter && !nilable.IsNil(before) && !nilable.IsNil(after) &&
 		before.GetResourceVersion() == after.GetResourceVersion()
-	return withDefault(schedule.PriorityOf(change.Event{Resync: resync}), q)
+	return schedule.PriorityOf(change.Event{Resync: resync})
 }
 
-func withDefault[request comparable](priority *int, q workqueue.TypedRateLimitingInterface[request]) workqueue.TypedRateLimitingInterface[request] {
-	if priority == nil {
-		return q
-	}
+// addAt adds key through AddWithOpts, if q has that. It does so even without a priority, as
+// controller-runtime's handlers do: a user's queue may override only that method.
+func addAt[request comparable](q workqueue.TypedRateLimitingInterface[request], priority *int, key request) {
 	if prioritized, ok := q.(queue.Queue[request]); ok {
-		return defaulted[request]{prioritized, *priority}
+		defaulted[request]{prioritized, priority}.Add(key)
+	} else {
+		q.Add(key)
+	}
+}
+
+// withDefault returns a queue whose adds reach q as those of addAt do.
+func withDefault[request comparable](q workqueue.TypedRateLimitingInterface[request], priority *int) workqueue.TypedRateLimitingInterface[request] {
+	if prioritized, ok := q.(queue.Queue[request]); ok {
+		return defaulted[request]{prioritized, priority}
 	}
 	return q
 }
 
-// defaulted is a queue with another default priority.
+// defaulted is a queue with a default priority, which may be nil.
 type defaulted[request comparable] struct {
 	queue.Queue[request]
-	priority int
+	priority *int
 }
 
 func (q defaulted[request]) Add(key request) { q.AddWithOpts(queue.AddOpts{}, key) }
@@ -64,8 +72,8 @@ func (q defaulted[request]) AddRateLimited(key request) {
 }
 
 func (q defaulted[request]) AddWithOpts(o queue.AddOpts, keys ...request) {
-	if o.Priority == nil {
-		o.Priority = new(q.priority)
+	if o.Priority == nil && q.priority != nil {
+		o.Priority = new(*q.priority) // the user's queue may change it
 	}
 	q.Queue.AddWithOpts(o, keys...)
 }

@@ -24,14 +24,19 @@ type plainQueue[K comparable] struct {
 
 func (q plainQueue[K]) AddWithOpts(o AddOpts, keys ...K) {
 	for _, key := range keys {
-		if o.RateLimited {
-			q.AddRateLimited(key)
-		}
-		if o.After > 0 {
-			q.AddAfter(key, o.After)
-		} else if !o.RateLimited {
-			q.Add(key)
-		}
+		AddPlainly(q.TypedRateLimitingInterface, o, key)
+	}
+}
+
+// AddPlainly adds key by the methods of client-go's queue, which know no priority.
+func AddPlainly[K comparable](q workqueue.TypedRateLimitingInterface[K], o AddOpts, key K) {
+	if o.RateLimited {
+		q.AddRateLimited(key)
+	}
+	if o.After > 0 {
+		q.AddAfter(key, o.After)
+	} else if !o.RateLimited {
+		q.Add(key)
 	}
 }
 

@@ -48,31 +48,38 @@ func Handling[K comparable](
 
 // Wake adds key as Vane's own handlers would.
 func (q *Queue[K]) Wake(key K, cause schedule.Cause) {
-	cause.Source = q.Source
+	cause.Source, cause.Plain = q.Source, cause.Change.New == nil
 	q.Schedule(key, cause, keyqueue.AddOpts{Priority: schedule.PriorityOf(cause.Change)})
 }
 
 // Add queues key.
-func (q *Queue[K]) Add(key K) { q.add(key, keyqueue.AddOpts{}) }
+func (q *Queue[K]) Add(key K) { q.addPlain(key, keyqueue.AddOpts{}) }
 
 // AddAfter queues key after a delay.
-func (q *Queue[K]) AddAfter(key K, delay time.Duration) { q.add(key, keyqueue.AddOpts{After: delay}) }
+func (q *Queue[K]) AddAfter(key K, delay time.Duration) {
+	q.addPlain(key, keyqueue.AddOpts{After: delay})
+}
 
 // AddRateLimited counts a failure, and queues key after its back-off.
-func (q *Queue[K]) AddRateLimited(key K) { q.add(key, keyqueue.AddOpts{RateLimited: true}) }
+func (q *Queue[K]) AddRateLimited(key K) { q.addPlain(key, keyqueue.AddOpts{RateLimited: true}) }
 
 // AddWithOpts queues keys with a delay, back-off or priority.
 func (q *Queue[K]) AddWithOpts(o keyqueue.AddOpts, keys ...K) {
 	for _, key := range keys {
-		q.add(key, o)
+		q.add(key, q.cause, o)
 	}
 }
 
-func (q *Queue[K]) add(key K, o keyqueue.AddOpts) {
+func (q *Queue[K]) addPlain(key K, o keyqueue.AddOpts) {
 	cause := q.cause
+	cause.Plain = true
+	q.add(key, cause, o)
+}
+
+func (q *Queue[K]) add(key K, cause schedule.Cause, o keyqueue.AddOpts) {
 	if cause.Change.Latest() == nil && q.inFlight.used.Load() {
 		if f := q.match(key, q.NameOf(key)); f != nil {
-			cause, o.Priority = schedule.Cause{Change: f.event, Inferred: true}, cmp.Or(o.Priority, f.priority)
+			cause.Change, cause.Inferred, o.Priority = f.event, true, cmp.Or(o.Priority, f.priority)
 		}
 	}
 	cause.Source = q.Source

@@ -61,6 +61,9 @@ type Cause struct {
 	Unfiltered Unfiltered
 	// Inferred says that the key came through a queue of the user's, and most likely for Change.
 	Inferred bool
+	// Plain says that the key came by Add, AddAfter or AddRateLimited. A queue of the user's then gets it
+	// by that method too, and otherwise by AddWithOpts, since it may override only some of them.
+	Plain bool
 }
 
 // Unfiltered says which keys an event queues that has skipped predicates.

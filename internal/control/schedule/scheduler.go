@@ -92,9 +92,9 @@ func (s *Scheduler[K]) Add(key K, c Cause, o keyqueue.AddOpts) {
 	now, lags := time.Now(), informer.LagsBehind(c.Change)
 	switch {
 	case o.RateLimited:
-		c = Cause{Trigger: Retry, Source: c.Source, At: now}
+		c = Cause{Trigger: Retry, Source: c.Source, At: now, Plain: c.Plain}
 	case o.After > 0:
-		c = Cause{Trigger: Timer, Source: c.Source, At: now.Add(o.After)}
+		c = Cause{Trigger: Timer, Source: c.Source, At: now.Add(o.After), Plain: c.Plain}
 	default:
 		c.Trigger, c.At = TriggerOf(c.Change), now
 	}
@@ -138,8 +138,8 @@ func (s *Scheduler[K]) wake(key K, c *Cause, lags informer.Lags, o keyqueue.AddO
 	o.After += d.Delay
 	switch {
 	case s.custom == nil || d.LeftToRetry:
-	case o == keyqueue.AddOpts{}:
-		s.custom.Add(key)
+	case c.Plain && o.Priority == nil:
+		keyqueue.AddPlainly(s.custom, o, key)
 	default:
 		s.custom.AddWithOpts(o, key)
 	}
