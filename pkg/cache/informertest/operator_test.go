@@ -261,13 +261,18 @@ func TestTheErrorOfTheFakesEndsTheManager(t *testing.T) {
 	}
 }
 
+func blockedLock(t *testing.T) fakelock.ControllableResourceLockInterface {
+	t.Helper()
+	plain, err := fakelock.NewResourceLock(nil, nil, leaderelection.Options{})
+	must(t, err)
+	lock := plain.(fakelock.ControllableResourceLockInterface)
+	lock.BlockLeaderElection()
+	return lock
+}
+
 func TestTheFakeLockDecidesWhenAManagerLeads(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		lock, err := fakelock.NewResourceLock(nil, nil, leaderelection.Options{})
-		must(t, err)
-		election := lock.(fakelock.ControllableResourceLockInterface)
-		election.BlockLeaderElection()
-
+		lock := blockedLock(t)
 		fakes, reconciled := &informertest.FakeInformers{}, make(names, 10)
 		mgr := newManager(t, fakes, ctrl.Options{LeaderElection: true, LeaderElectionResourceLockInterface: lock})
 		must(t, ctrl.NewControllerManagedBy(mgr).For(&corev1.Pod{}).Complete(reconciled))
@@ -281,13 +286,13 @@ func TestTheFakeLockDecidesWhenAManagerLeads(t *testing.T) {
 		default:
 		}
 
-		election.UnblockLeaderElection()
+		lock.UnblockLeaderElection()
 		<-mgr.Elected()
 		time.Sleep(time.Hour) // of renewals
 		pods.Add(pod("a"))
 		reconciled.expect(t, "a")
 
-		election.BlockLeaderElection()
+		lock.BlockLeaderElection()
 		if err := <-stopped; err == nil || !strings.Contains(err.Error(), "leader election lost") {
 			t.Errorf("Start returned %v", err)
 		}
@@ -296,11 +301,7 @@ func TestTheFakeLockDecidesWhenAManagerLeads(t *testing.T) {
 
 func TestAWarmControllerKeepsTheEventsFromBeforeItsElection(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		lock, err := fakelock.NewResourceLock(nil, nil, leaderelection.Options{})
-		must(t, err)
-		election := lock.(fakelock.ControllableResourceLockInterface)
-		election.BlockLeaderElection()
-
+		lock := blockedLock(t)
 		fakes, reconciled := &informertest.FakeInformers{}, make(names, 10)
 		options := ctrl.Options{LeaderElection: true, LeaderElectionResourceLockInterface: lock, LeaderElectionReleaseOnCancel: true}
 		options.Controller.EnableWarmup = new(true)
@@ -310,7 +311,7 @@ func TestAWarmControllerKeepsTheEventsFromBeforeItsElection(t *testing.T) {
 
 		informerFor(t, fakes, &corev1.Pod{}).Add(pod("early"))
 		reconciled.expect(t)
-		election.UnblockLeaderElection()
+		lock.UnblockLeaderElection()
 		<-mgr.Elected()
 		reconciled.expect(t, "early")
 	})
