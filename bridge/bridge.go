@@ -2,8 +2,7 @@
 //
 //	mgr, err := ctrl.NewManager(config, ctrl.Options{NewCache: bridge.NewCache})
 //
-// It is for operators that can't move to Vane because a dependency exposes
-// controller-runtime's types. It gives the saving in memory. The client, queue and
+// It is for operators that want only the saving in memory. The client, queue and
 // workers stay controller-runtime's, so Vane's other guarantees don't apply.
 package bridge
 
@@ -26,6 +25,10 @@ var _ cache.NewCacheFunc = NewCache
 // NewCache takes the place of controller-runtime's cache.New. An option that
 // Vane's cache can't honour, such as NewInformer, is refused by name.
 func NewCache(config *rest.Config, opts cache.Options) (cache.Cache, error) {
+	// With the drop-in both libraries have the same types, and nothing needs converting.
+	if newCache, ok := any(vanecache.New).(func(*rest.Config, cache.Options) (cache.Cache, error)); ok {
+		return newCache(config, opts)
+	}
 	converted, err := convertOptions(opts)
 	if err != nil {
 		return nil, err

@@ -1,5 +1,5 @@
-// Install is the operator that .ci/install copies into a new module, once as it is and once with
-// controller-runtime's imports and the bridge. So it uses only what both libraries export.
+// Install is the operator that .ci/install copies into new modules: as it is, and with
+// controller-runtime's imports for the drop-in and the bridge. So it uses only what both libraries export.
 // It marks each ConfigMap as seen.
 package main
 
