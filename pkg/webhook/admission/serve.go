@@ -19,7 +19,7 @@ var limits = review.Limits{Body: 64 << 20, Content: review.MaxContent}
 const reviewKind = "AdmissionReview"
 
 // ServeHTTP answers an AdmissionReview of version v1 or v1beta1, in the same version.
-// A request that it can't read gets a rejection that says why.
+// A request that it can't read gets a rejection that says why, and names no version.
 func (wh *Webhook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// The two versions have the same fields.
 	var in admissionv1.AdmissionReview
@@ -29,6 +29,7 @@ func (wh *Webhook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 
 	var response Response
+	out := admissionv1.AdmissionReview{Response: &response.AdmissionResponse}
 	if err != nil {
 		wh.logger(nil).Error(err, "Refused a request")
 		response = Errored(review.Status(err), err)
@@ -38,10 +39,9 @@ func (wh *Webhook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			ctx = wh.WithContextFunc(ctx, r)
 		}
 		response = wh.Handle(ctx, Request{AdmissionRequest: *in.Request})
+		out.Kind, out.APIVersion = reviewKind, cmp.Or(in.APIVersion, admissionv1.SchemeGroupVersion.String())
 	}
 
-	out := admissionv1.AdmissionReview{Response: &response.AdmissionResponse}
-	out.Kind, out.APIVersion = reviewKind, cmp.Or(in.APIVersion, admissionv1.SchemeGroupVersion.String())
 	if err := review.Write(w, &out); err != nil {
 		wh.logger(nil).Error(err, "Could not answer", "requestID", response.UID)
 	}

@@ -66,7 +66,11 @@ func TestBadRequestsAreRefusedWithTheirCause(t *testing.T) {
 		"no type":       {"", strings.NewReader(validReview), 400, "expected application/json"},
 		"endless":       {jsonType, spaces{}, 413, "67108864 bytes"},
 	} {
-		got := post(t, hook, tc.contentType, tc.body).Response
+		answer := post(t, hook, tc.contentType, tc.body)
+		if answer.Kind != "" || answer.APIVersion != "" {
+			t.Errorf("%s: the refusal claims to be %v", name, answer.TypeMeta)
+		}
+		got := answer.Response
 		if got.Allowed || got.Result.Code != tc.code || !strings.Contains(got.Result.Message, tc.message) {
 			t.Errorf("%s: allowed=%t, %+v", name, got.Allowed, got.Result)
 		}

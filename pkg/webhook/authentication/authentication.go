@@ -107,10 +107,10 @@ func (wh *Webhook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			ctx = wh.WithContextFunc(ctx, r)
 		}
 		response = wh.Handle(ctx, req)
+		response.Kind = "TokenReview"
+		response.APIVersion = cmp.Or(req.APIVersion, authenticationv1.SchemeGroupVersion.String())
 	}
 
-	response.Kind = "TokenReview"
-	response.APIVersion = cmp.Or(req.APIVersion, authenticationv1.SchemeGroupVersion.String())
 	if err := review.Write(w, &response.TokenReview); err != nil {
 		logger.Error(err, "Could not answer")
 	}

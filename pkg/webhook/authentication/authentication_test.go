@@ -94,5 +94,8 @@ func TestBadRequestsAuthenticateNobody(t *testing.T) {
 		if err := json.Unmarshal(recorder.Body.Bytes(), &got); err != nil || got.Status.Authenticated || !strings.Contains(got.Status.Error, want) {
 			t.Errorf("want %q, got %s", want, recorder.Body)
 		}
+		if got.Kind != "" || got.APIVersion != "" {
+			t.Errorf("%s: the refusal claims to be %v", want, got.TypeMeta)
+		}
 	}
 }
