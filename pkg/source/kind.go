@@ -1,10 +1,12 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -12,6 +14,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/vane/vane/internal/backoff"
+	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/control/link"
 	"github.com/vane/vane/internal/nilable"
 	"github.com/vane/vane/pkg/cache"
@@ -75,6 +78,8 @@ type subscription struct {
 	stopped    <-chan struct{}
 	synced     chan struct{}
 	markSynced func() // closes synced, once
+	// foreign says that the informer is not Vane's, so that only its cache knows whether it can be read.
+	foreign atomic.Bool
 
 	mu       sync.Mutex
 	obstacle error // why there is no informer yet
@@ -119,6 +124,8 @@ func (k *kind[object, request]) run(ctx context.Context, s *subscription, l *lis
 		informer, registration, err := k.register(ctx, l)
 		if err == nil {
 			s.setObstacle(nil)
+			_, ours := registration.(change.Replayer)
+			s.foreign.Store(!ours)
 			if awaitInitialList(ctx, informer, registration) {
 				s.markSynced()
 			}
@@ -193,6 +200,9 @@ func (k *kind[object, request]) WaitForSync(ctx context.Context) error {
 	}
 	select {
 	case <-s.synced:
+		if s.foreign.Load() && !k.cache.WaitForCacheSync(ctx) {
+			return cmp.Or(ctx.Err(), errors.New("cache did not sync"))
+		}
 		return nil
 	default:
 	}

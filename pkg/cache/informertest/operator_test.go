@@ -254,6 +254,20 @@ func TestASourceHasFilledTheFakeQueueWhenAnEventReturns(t *testing.T) {
 	}
 }
 
+func TestAControllerFailsOnFakesThatAreNotSynced(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, err := controller.NewUnmanaged("unsynced", controller.Options{Reconciler: make(names)})
+		must(t, err)
+		fakes := &informertest.FakeInformers{Synced: new(false)}
+		must(t, c.Watch(source.Kind[client.Object](fakes, &corev1.Pod{}, &handler.EnqueueRequestForObject{})))
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second) // well before CacheSyncTimeout
+		defer cancel()
+		if err := c.Start(ctx); err == nil || !strings.Contains(err.Error(), "cache did not sync") {
+			t.Errorf("Start returned %v", err)
+		}
+	})
+}
+
 func TestTheErrorOfTheFakesEndsTheManager(t *testing.T) {
 	fakes := &informertest.FakeInformers{Error: errors.New("broken")}
 	if err := newManager(t, fakes, ctrl.Options{}).Start(t.Context()); !errors.Is(err, fakes.Error) {
