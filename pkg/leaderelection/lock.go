@@ -106,7 +106,7 @@ func (o *Options) complete(namespaceFile string) error {
 	if o.LeaderElectionNamespace == "" {
 		content, err := os.ReadFile(namespaceFile)
 		if errors.Is(err, fs.ErrNotExist) {
-			return errors.New("unable to find leader election namespace: not running in-cluster, so LeaderElectionNamespace must be set")
+			return errors.New("unable to find leader election namespace: not running in-cluster, please specify LeaderElectionNamespace")
 		}
 		if err != nil {
 			return fmt.Errorf("finding the Pod's namespace, the default LeaderElectionNamespace: %w", err)

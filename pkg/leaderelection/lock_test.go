@@ -22,12 +22,12 @@ func TestNamespaceDefaultsToThePods(t *testing.T) {
 
 func TestOptionsThatCannotWorkAreRefused(t *testing.T) {
 	for want, o := range map[string]Options{
-		"LeaderElectionID must be":                                         {LeaderElectionNamespace: "ns"},
-		`"My_Operator" cannot name`:                                        {LeaderElectionNamespace: "ns", LeaderElectionID: "My_Operator"},
-		"unable to find leader election namespace: not running in-cluster": {LeaderElectionID: "demo"},
-		`"a.b" cannot name a namespace`:                                    {LeaderElectionNamespace: "a.b", LeaderElectionID: "demo"},
-		`"configmaps" is not supported`:                                    {LeaderElectionNamespace: "ns", LeaderElectionID: "demo", LeaderElectionResourceLock: "configmaps"},
-		"LeaderElectionLabels":                                             {LeaderElectionNamespace: "ns", LeaderElectionID: "demo", LeaderLabels: map[string]string{"a": "b c"}},
+		"LeaderElectionID must be":  {LeaderElectionNamespace: "ns"},
+		`"My_Operator" cannot name`: {LeaderElectionNamespace: "ns", LeaderElectionID: "My_Operator"},
+		"unable to find leader election namespace: not running in-cluster, please specify LeaderElectionNamespace": {LeaderElectionID: "demo"},
+		`"a.b" cannot name a namespace`: {LeaderElectionNamespace: "a.b", LeaderElectionID: "demo"},
+		`"configmaps" is not supported`: {LeaderElectionNamespace: "ns", LeaderElectionID: "demo", LeaderElectionResourceLock: "configmaps"},
+		"LeaderElectionLabels":          {LeaderElectionNamespace: "ns", LeaderElectionID: "demo", LeaderLabels: map[string]string{"a": "b c"}},
 	} {
 		if err := o.complete(filepath.Join(t.TempDir(), "absent")); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)

@@ -121,6 +121,56 @@ type webhookJob struct {
 
 func (w webhookJob) Start(ctx context.Context) error { return w.job.Start(ctx) }
 
+// leaderHooks is a webhook server that asks for the leader.
+type leaderHooks struct{ webhookJob }
+
+func (leaderHooks) NeedLeaderElection() bool { return true }
+
+func TestAWebhookServerRunsOnAStandbyWithoutBeingAsked(t *testing.T) {
+	stub, asking := newJob(), newJob()
+	opts := electing(testenv.Namespace(t))
+	opts.LeaderElectionConfig = stalling(t, func(*http.Request) bool { return true })
+	opts.WebhookServer = webhookJob{job: stub} // Any call but Start panics.
+	m := newManager(t, testenv.Config(t), opts, leaderHooks{webhookJob{job: asking}})
+	m.GetWebhookServer()
+	start(t, m)
+
+	await(t, "the stub", stub.started)
+	await(t, "the server that asks for the leader", asking.started)
+}
+
+// readyCache learns that it is ready from the manager's wait, as a wrapper for a readiness check does.
+type readyCache struct {
+	cache.Cache
+	ready atomic.Bool
+}
+
+func (c *readyCache) WaitForCacheSync(ctx context.Context) bool {
+	c.ready.Store(c.Cache.WaitForCacheSync(ctx))
+	return c.ready.Load()
+}
+
+func TestACacheThatIsAddedLateIsWaitedForToo(t *testing.T) {
+	m := newManager(t, testenv.Config(t), manager.Options{})
+	run := start(t, m)
+	await(t, "the start", m.Elected())
+
+	inner, err := cache.New(testenv.Config(t), cache.Options{})
+	must(t, err)
+	late := &readyCache{Cache: inner}
+	inform(t, late, &corev1.Namespace{})
+	must(t, m.Add(late))
+	testenv.Eventually(t, "the cache is ready", late.ready.Load)
+
+	config, asked := stallingSecrets(t)
+	stuck, err := cache.New(config, cache.Options{})
+	must(t, err)
+	inform(t, stuck, &corev1.Secret{})
+	must(t, m.Add(stuck))
+	await(t, "the list", asked)
+	must(t, run.stop(t))
+}
+
 func TestProbesAndWebhooksStartBeforeCachesAndRunnablesAfter(t *testing.T) {
 	config, asked := stallingSecrets(t)
 	hooks, work, probes := newJob(), newJob(), freeAddress()

@@ -173,6 +173,13 @@ func (m *manager) Add(r Runnable) error {
 	if p == caches {
 		m.caches = append(m.caches, filled)
 	}
+	if p == caches && m.started {
+		// It may be too late to hold anything up, but a wrapper may act on this call.
+		m.groups[p].add(task{name: fmt.Sprintf("the wait for %T", r), run: func(ctx context.Context) error {
+			filled.WaitForCacheSync(ctx)
+			return nil
+		}})
+	}
 	t := taskFor(r)
 	if w, ok := r.(warmer); ok {
 		m.host.warmers.Add(1)

@@ -56,6 +56,9 @@ func (p phase) String() string {
 }
 
 func phaseOf(r Runnable) phase {
+	if _, ok := r.(webhook.Server); ok {
+		return webhooks // The API server calls any replica, so the server has no say.
+	}
 	elect, says := r.(LeaderElectionRunnable)
 	if says && elect.NeedLeaderElection() {
 		return leaderWork
@@ -63,11 +66,8 @@ func phaseOf(r Runnable) phase {
 	if cacheOf(r) != nil {
 		return caches
 	}
-	switch r.(type) {
-	case *Server:
+	if _, ok := r.(*Server); ok {
 		return servers
-	case webhook.Server:
-		return webhooks
 	}
 	if says {
 		return replicaWork
