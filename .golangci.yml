@@ -49,6 +49,9 @@ linters:
             - "!$test"
           deny:
             - {pkg: github.com/vane/vane/internal/testing, desc: it is for tests}
+        gomega:
+          files: ["${config-path}/internal/**", "${config-path}/pkg/**", "${config-path}/cmd/**", "!${config-path}/pkg/envtest/komega/**"]
+          deny: [{pkg: github.com/onsi/gomega, desc: only komega needs it}]
         # Each of these names the folders of internal/ that may import its room.
         encoding:
           files: ["${config-path}/internal/**", "!${config-path}/internal/{encoding,cache,hooks,control,replica,observe,webhook,testing}/**", "!$test"]
