@@ -8,7 +8,6 @@ go 1.26.0
 // "go mod tidy" adds it to the module that uses this one.
 require (
 	github.com/go-logr/logr v1.4.3
-	github.com/onsi/gomega v1.39.0
 	github.com/prometheus/client_golang v1.24.0
 	go.uber.org/zap v1.27.1
 	gomodules.xyz/jsonpatch/v2 v2.5.0

@@ -15,7 +15,7 @@ type Matcher = types.GomegaMatcher
 
 // EqualObject matches objects of original's Go type that equal it, apart from
 // what the options leave out.
-func EqualObject(original runtime.Object, opts ...EqualObjectOption) types.GomegaMatcher {
+func EqualObject(original runtime.Object, opts ...EqualObjectOption) Matcher {
 	return &objectMatcher{want: original, options: new(EqualObjectOptions).ApplyOptions(opts)}
 }
 

@@ -10,7 +10,6 @@ package komega
 
 import (
 	"context"
-	"github.com/onsi/gomega/types"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	_ "unsafe"
@@ -20,7 +19,7 @@ import (
 
 // EqualObject matches objects of original's Go type that equal it, apart from
 // what the options leave out.
-func EqualObject(original runtime.Object, opts ...EqualObjectOption) types.GomegaMatcher {
+func EqualObject(original runtime.Object, opts ...EqualObjectOption) Matcher {
 	return vane.EqualObject(original, opts...)
 }
 
