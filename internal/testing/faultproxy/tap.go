@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"path"
 	"slices"
 	"sync"
 
@@ -26,6 +27,7 @@ type Tap struct {
 	requests []Request
 	watches  map[*watchBody]bool
 	flowing  chan struct{} // closed unless watches are held
+	held     int
 }
 
 // Request is what the tap remembers of one.
@@ -64,26 +66,40 @@ func (t *Tap) OpenWatches() int {
 }
 
 // Hold keeps back whatever the open watches bring, until release is called. Watches
-// that open later are not held.
-func (t *Tap) Hold() (release func()) {
+// that open later are not held. Given resources, it holds only their watches.
+func (t *Tap) Hold(resources ...string) (release func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	gate := make(chan struct{})
 	for w := range t.watches {
-		w.gate = gate
+		if w.isOf(resources) {
+			w.gate = gate
+		}
 	}
 	return sync.OnceFunc(func() { close(gate) })
 }
 
-// Cut breaks the open watches, and drops what they had kept back.
-func (t *Tap) Cut() {
+// Held returns how often Hold has kept something back.
+func (t *Tap) Held() int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.held
+}
+
+// Cut breaks the open watches, drops what they had kept back, and returns their number.
+// Given resources, it breaks only their watches.
+func (t *Tap) Cut(resources ...string) (n int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for w := range t.watches {
-		close(w.cut)
-		w.ReadCloser.Close()
+		if w.isOf(resources) {
+			close(w.cut)
+			w.ReadCloser.Close()
+			delete(t.watches, w)
+			n++
+		}
 	}
-	clear(t.watches)
+	return n
 }
 
 // IsWatch reports whether req is a watch.
@@ -138,7 +154,8 @@ func (tr transport) RoundTrip(req *http.Request) (resp *http.Response, err error
 	return resp, err
 }
 
-var errCut = errors.New("the test cut the connection")
+// ErrCut is what the reader of a watch gets after Cut.
+var ErrCut = errors.New("the test cut the connection")
 
 type watchBody struct {
 	io.ReadCloser
@@ -148,10 +165,19 @@ type watchBody struct {
 	cut  chan struct{}
 }
 
+func (w *watchBody) isOf(resources []string) bool {
+	return len(resources) == 0 || slices.Contains(resources, path.Base(w.req.URL.Path))
+}
+
 func (w *watchBody) Read(p []byte) (int, error) {
 	n, err := w.ReadCloser.Read(p)
 	w.tap.mu.Lock()
 	gate := w.gate
+	select {
+	case <-gate:
+	default:
+		w.tap.held++
+	}
 	w.tap.mu.Unlock()
 	select {
 	case <-gate:
@@ -161,7 +187,7 @@ func (w *watchBody) Read(p []byte) (int, error) {
 	}
 	select {
 	case <-w.cut:
-		return 0, errCut
+		return 0, ErrCut
 	default:
 		return n, err
 	}
