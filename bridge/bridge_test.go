@@ -142,7 +142,7 @@ func TestGetInformerNeedNotWaitForTheSync(t *testing.T) {
 	})
 }
 
-func TestForbiddenKindFailsAtOnceAndIsLogged(t *testing.T) {
+func TestForbiddenKindFailsAndIsLogged(t *testing.T) {
 	var logged atomic.Bool
 	logger := funcr.New(func(_, line string) {
 		if strings.Contains(line, "forbidden") {
@@ -154,8 +154,8 @@ func TestForbiddenKindFailsAtOnceAndIsLogged(t *testing.T) {
 	runUntilCleanup(t, func(ctx context.Context) error { return c.Start(logr.NewContext(ctx, logger)) })
 	c.WaitForCacheSync(t.Context())
 
-	if err := c.List(t.Context(), &corev1.ConfigMapList{}); !apierrors.IsForbidden(err) {
-		t.Errorf("List returned %v", err)
+	if _, err := c.GetInformer(t.Context(), &corev1.ConfigMap{}); !apierrors.IsForbidden(err) {
+		t.Errorf("GetInformer returned %v", err)
 	}
 	testenv.Eventually(t, "the refusal is logged", logged.Load)
 }

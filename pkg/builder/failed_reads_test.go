@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -40,6 +41,8 @@ func newForbidden(t *testing.T) *tapped {
 }
 
 func (s *tapped) toSecrets(ctx context.Context, _ client.Object) (keys []reconcile.Request) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second) // or it would wait for the permission
+	defer cancel()
 	var list corev1.SecretList
 	if err := s.GetClient().List(ctx, &list); err != nil {
 		s.note("the read failed")

@@ -113,7 +113,7 @@ func TestAForbiddenReadFailsAtOnceAndWorksOnceGranted(t *testing.T) {
 			f.config = testenv.User(t, f.namespace)
 			f.grant("list")
 			f.build(cache.Options{DefaultEnableWatchBookmarks: &bookmarks}).start()
-			read := func() error { return f.cache.Get(t.Context(), f.key("a"), &corev1.ConfigMap{}) }
+			read := func() error { return f.cache.Get(f.inReconcile(), f.key("a"), &corev1.ConfigMap{}) }
 
 			f.must(f.other.Create(t.Context(), f.configMap("a", "1")))
 			const rule = `{apiGroups: [""], resources: ["configmaps"], verbs: ["list", "watch"]}`
@@ -162,7 +162,7 @@ func TestAListThatTheServerRejectsFailsReadsAtOnce(t *testing.T) {
 	f.tap.Handle(func(req *http.Request, _ http.RoundTripper) (*http.Response, error) {
 		return faultproxy.Refuse(req, apierrors.NewUnauthorized("the token has expired").ErrStatus)
 	})
-	if err := f.cache.List(t.Context(), &corev1.SecretList{}); !apierrors.IsUnauthorized(err) {
+	if err := f.cache.List(f.inReconcile(), &corev1.SecretList{}); !apierrors.IsUnauthorized(err) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -172,7 +172,7 @@ func TestWritesDoNotPileUpInAnInformerThatCannotList(t *testing.T) {
 	f.config = testenv.User(t, f.namespace)
 	f.grant("create")
 	f.build(cache.Options{}).start()
-	read := func() error { return f.cache.Get(t.Context(), f.key("a"), &corev1.ConfigMap{}) }
+	read := func() error { return f.cache.Get(f.inReconcile(), f.key("a"), &corev1.ConfigMap{}) }
 	if err := read(); !apierrors.IsForbidden(err) {
 		t.Fatalf("got %v", err)
 	}

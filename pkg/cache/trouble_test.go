@@ -279,8 +279,28 @@ func TestSyncedReadsOutlastAServerWhoseRBACHasNotSynced(t *testing.T) {
 	testenv.Eventually(t, "refused watches", func() bool { return f.logged.count("RBAC is not ready") > 1 })
 	f.must(f.client.Get(f.inReconcile(), f.key("a"), &corev1.ConfigMap{}))
 	f.wantListed("a=1", &corev1.ConfigMapList{})
-	if err := f.client.List(t.Context(), &corev1.SecretList{}); !apierrors.IsForbidden(err) {
+	if err := f.client.List(f.inReconcile(), &corev1.SecretList{}); !apierrors.IsForbidden(err) {
 		t.Errorf("a first list gave %v", err)
+	}
+}
+
+func TestAFirstReadOutsideAReconcileOutlastsABriefDenial(t *testing.T) {
+	t.Parallel()
+	for name, denial := range map[string]*apierrors.StatusError{
+		"403": apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("not yet")), "401": apierrors.NewUnauthorized("not yet"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t).build(cache.Options{}).start()
+			f.must(f.other.Create(t.Context(), f.configMap("a", "1")))
+			var denied atomic.Int32
+			f.tap.Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
+				if strings.HasSuffix(req.URL.Path, "/configmaps") && denied.Add(1) <= 4 {
+					return faultproxy.Refuse(req, denial.ErrStatus)
+				}
+				return server.RoundTrip(req)
+			})
+			f.wantListed("a=1", &corev1.ConfigMapList{})
+		})
 	}
 }
 

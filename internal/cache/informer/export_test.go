@@ -4,6 +4,6 @@ package informer
 func (p *Partition) OutlastGrace() {
 	h := p.health.Load()
 	older := *h
-	older.forbidden = h.forbidden.Add(-forbiddenGrace)
+	older.denied = h.denied.Add(-forbiddenGrace)
 	p.health.CompareAndSwap(h, &older)
 }

@@ -111,6 +111,12 @@ func (f *fixture) start(opts reflector.Options) {
 
 func (f *fixture) startWith(partitions ...informer.PartitionConfig) {
 	f.Helper()
+	f.run(partitions...)
+	f.must(f.view.Ready(f.Context()))
+}
+
+func (f *fixture) run(partitions ...informer.PartitionConfig) {
+	f.Helper()
 	t := f.goType()
 	inf, err := informer.New(informer.Options{
 		Type: t, Partitions: partitions, OnError: func(_ context.Context, err error) { f.Log(err) },
@@ -128,7 +134,6 @@ func (f *fixture) startWith(partitions ...informer.PartitionConfig) {
 	var running sync.WaitGroup
 	running.Go(func() { inf.Run(f.Context()) })
 	f.Cleanup(running.Wait)
-	f.must(inf.Ready(f.Context()))
 }
 
 func (f *fixture) record(verb string, obj any) {

@@ -21,6 +21,8 @@ const (
 	// forbiddenGrace is how long reads of a synced partition go on while its watch is forbidden.
 	// An API server that has just started forbids all until its RBAC has synced.
 	forbiddenGrace = 5 * time.Minute
+	// firstListGrace is how long a read that nothing will retry waits for a first list that is denied.
+	firstListGrace = 30 * time.Second
 )
 
 // errLeft ends a wait for a partition that was removed. Its successor, if any, is in place by then.
@@ -32,12 +34,14 @@ type health struct {
 	synced bool
 	err    error // why the last attempt failed
 	since  time.Time
-	// forbidden is, if err is Forbidden, since when every attempt has been.
-	forbidden time.Time
+	// denied is, if err is a denial, since when every attempt has met one.
+	denied time.Time
 	changed   chan struct{} // closed when this is replaced
 	// recovered is closed when the watch next works, or ends. After the end it is nil.
 	recovered chan struct{}
 }
+
+func isDenial(err error) bool { return apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) }
 
 func newHealth() *health {
 	return &health{changed: make(chan struct{}), recovered: make(chan struct{})}
@@ -45,9 +49,9 @@ func newHealth() *health {
 
 func (p *Partition) setHealth(synced bool, err error) {
 	now, last := time.Now(), p.health.Load()
-	next := &health{synced: synced, err: err, since: now, forbidden: now, changed: make(chan struct{}), recovered: last.recovered}
-	if apierrors.IsForbidden(last.err) {
-		next.forbidden = last.forbidden
+	next := &health{synced: synced, err: err, since: now, denied: now, changed: make(chan struct{}), recovered: last.recovered}
+	if isDenial(last.err) {
+		next.denied = last.denied
 	}
 	if err == nil {
 		next.recovered = make(chan struct{})
@@ -76,7 +80,7 @@ func (p *Partition) failsReads(ctx context.Context, h *health) bool {
 		return reflector.Refused(h.err) || reflector.Unsupported(h.err) || apierrors.IsUnauthorized(h.err) || p.BestEffort
 	case apierrors.IsForbidden(h.err):
 		// A permission that stays revoked leaves the partition stale for good.
-		return time.Since(h.forbidden) >= forbiddenGrace && !p.inf.opts.inHandler(ctx)
+		return time.Since(h.denied) >= forbiddenGrace && !p.inf.opts.inHandler(ctx)
 	default:
 		return apierrors.IsNotFound(h.err)
 	}
@@ -88,15 +92,27 @@ func (p *Partition) syncsWithout(err error) bool {
 	return p.BestEffort && apierrors.IsForbidden(err) || p.absentAsAllowed(err)
 }
 
-// ready waits until the partition can be read.
-func (p *Partition) ready(ctx context.Context) error {
-	for asked := false; ; asked = true {
+// graceLeft returns how much longer a denied first list may be taken for a passing fault,
+// such as a Role that comes a moment after the Pod.
+func (p *Partition) graceLeft(h *health) time.Duration {
+	if h.synced || p.BestEffort || !isDenial(h.err) {
+		return 0
+	}
+	return firstListGrace - time.Since(h.denied)
+}
+
+// ready waits until the partition can be read. A patient caller also waits out graceLeft.
+func (p *Partition) ready(ctx context.Context, patient bool) error {
+	for asked := false; ; {
 		var slow <-chan time.Time
 		h := p.health.Load()
-		if p.failsReads(ctx, h) {
+		if grace := p.graceLeft(h); patient && grace > 0 {
+			slow = time.After(grace)
+		} else if p.failsReads(ctx, h) {
 			if asked || !reflector.Refused(h.err) || time.Since(h.since) < refusalLifetime {
 				return p.explain(h.err)
 			}
+			asked = true
 			if p.reflector.Hurry(); h.synced {
 				slow = time.After(briefWait)
 			}

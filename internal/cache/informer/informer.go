@@ -229,7 +229,7 @@ func (inf *Informer) Ready(ctx context.Context) error {
 			if h := p.health.Load(); p.syncsWithout(h.err) || !h.synced && closed(inf.synced) {
 				continue
 			}
-			if err := p.ready(ctx); err != nil && !p.syncsWithout(err) && !p.hasLeft() {
+			if err := p.ready(ctx, false); err != nil && !p.syncsWithout(err) && !p.hasLeft() {
 				return err
 			}
 		}

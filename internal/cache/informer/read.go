@@ -27,6 +27,7 @@ type ReadOptions struct {
 	SkipRefresh bool
 	// Strict fails the read if the server can't be asked about such a write. Any other
 	// read waits for the server for a second at most, and then shows what is cached.
+	// Only a strict read fails at once if the first list is denied.
 	Strict bool
 	// Lags are those of the reconcile that reads. They hold in spite of SkipRefresh.
 	Lags Lags
@@ -35,7 +36,7 @@ type ReadOptions struct {
 // prepare makes the partition fit for a read of a key or namespace.
 func (p *Partition) prepare(ctx context.Context, read store.Scope, opts ReadOptions, w *readWait) error {
 	recovered := p.health.Load().recovered
-	err := p.ready(ctx)
+	err := p.ready(ctx, !opts.Strict)
 	if err != nil && !opts.Strict && recovered != nil && p.inf.opts.OnReadFailed != nil {
 		p.inf.opts.OnReadFailed(recovered)
 	}

@@ -134,6 +134,26 @@ func TestAListWithoutAVersionIsRepeatedAfterAGap(t *testing.T) {
 	}
 }
 
+func TestAWaitForADeniedFirstListEndsWithItsCause(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, &corev1.ConfigMap{})
+	f.tap.Handle(forbid)
+	f.run(f.partition(streaming))
+	testenv.Eventually(t, "the refusal", func() bool { return f.view.Report().Err != nil })
+	read := func(ctx context.Context) error {
+		return f.view.Get(ctx, types.NamespacedName{Namespace: f.namespace, Name: "a"}, &corev1.ConfigMap{}, informer.ReadOptions{})
+	}
+	brief, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	if err := read(brief); !apierrors.IsForbidden(err) || brief.Err() == nil {
+		t.Errorf("a read with a deadline got %v, and its context %v", err, brief.Err())
+	}
+	f.view.Partitions()[0].OutlastGrace()
+	if err := read(t.Context()); !apierrors.IsForbidden(err) {
+		t.Errorf("a read after the grace got %v", err)
+	}
+}
+
 func TestReadsFailOnceARefusalHasLasted(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, &corev1.ConfigMap{})
