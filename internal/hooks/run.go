@@ -31,8 +31,9 @@ type Run struct {
 	// Lags is what informers have yet to show of the events that woke it. It is set by then too.
 	Lags informer.Lags
 
-	ended   atomic.Bool // set with mu held
-	tracker atomic.Pointer[Tracker]
+	ended      atomic.Bool // set with mu held
+	unanswered atomic.Bool
+	tracker    atomic.Pointer[Tracker]
 
 	mu     sync.Mutex
 	id     types.UID
@@ -79,8 +80,12 @@ func (r *Run) ReadOptions() informer.ReadOptions {
 	if !r.Running() {
 		return informer.ReadOptions{}
 	}
-	return informer.ReadOptions{Strict: true, Lags: r.Lags}
+	return informer.ReadOptions{Strict: true, Unanswered: &r.unanswered, Lags: r.Lags}
 }
+
+// Unanswered reports whether a cached read has failed because the server refused or didn't
+// answer. controller-runtime's cache has no such errors, so a reconciler may well drop them.
+func (r *Run) Unanswered() bool { return r.unanswered.Load() }
 
 // End says that the reconcile has returned. It hands over the writes, in the order in which
 // they finished, and keeps none.

@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -16,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
 
+	"github.com/vane/vane/internal/testing/faultproxy"
 	"github.com/vane/vane/internal/testing/testapi"
 	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/builder"
@@ -70,6 +74,53 @@ func TestForbiddenKindHoldsUpOnlyItsControllerUntilGranted(t *testing.T) {
 	testenv.Eventually(t, "the cause in the log", func() bool { return len(o.book.containing("kind source: *v1.Secret")) > 1 })
 	grant("secrets")
 	secrets.await(t, "s")
+}
+
+func TestARunThatDropsTheErrorOfAReadIsRepeated(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		result reconcile.Result
+		// writes makes the read fail because it must ask about a write, and not for its first list.
+		writes bool
+	}{"first list": {}, "with RequeueAfter": {result: reconcile.Result{RequeueAfter: time.Hour}}, "after a failed write": {writes: true}} {
+		t.Run(name, func(t *testing.T) {
+			config := testenv.Config(t)
+			tap := faultproxy.New(config)
+			o := newOperatorOn(t, config, testenv.Config(t), testenv.Namespace(t))
+			check(t, o.outsider.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: o.meta("c")}))
+			secret := &corev1.Secret{ObjectMeta: o.meta("s")}
+			read := func(ctx context.Context) error {
+				return client.IgnoreNotFound(o.GetClient().Get(ctx, client.ObjectKeyFromObject(secret), &corev1.Secret{}))
+			}
+			refuse := func(failure *apierrors.StatusError) {
+				tap.Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
+					if strings.HasSuffix(req.URL.Path, "/secrets") {
+						return faultproxy.Refuse(req, failure.ErrStatus)
+					}
+					return server.RoundTrip(req)
+				})
+			}
+			var seen noting
+			var trouble sync.Once
+			check(t, builder.ControllerManagedBy(o.Manager).Named(o.name).For(&corev1.ConfigMap{}).
+				Complete(reconcile.Func(func(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
+					trouble.Do(func() {
+						if !c.writes {
+							refuse(apierrors.NewForbidden(corev1.Resource("secrets"), "", errors.New("not yet")))
+						} else if read(ctx) == nil {
+							refuse(apierrors.NewServiceUnavailable("down"))
+							_ = o.GetClient().Create(ctx, secret)
+						}
+					})
+					seen.add(fmt.Sprint("failed: ", read(ctx) != nil))
+					return c.result, nil
+				})))
+			background(t, o.Start)
+			seen.await(t, "failed: true")
+			tap.Handle(nil)
+			seen.await(t, "failed: false")
+		})
+	}
 }
 
 func TestManagerFailsWithTheCauseAfterCacheSyncTimeout(t *testing.T) {

@@ -81,10 +81,11 @@ func (c *controller[request]) process(parent context.Context, task *schedule.Tas
 	c.metrics.seconds.Observe(took.Seconds())
 
 	end = schedule.End{Ended: task.Began.Add(took), Writes: writes, Err: err}
+	retry := backsOff(result) || ctx.run.Unanswered()
 	if err != nil {
 		end.BackingOff = c.failed(ctx, result, task.Priority, err)
 	} else {
-		c.succeeded(task.Key, result, task.Priority)
+		c.succeeded(task.Key, result, task.Priority, retry)
 	}
 	if span.IsRecording() || len(c.observers) > 0 {
 		report := schedule.Report{
@@ -92,7 +93,7 @@ func (c *controller[request]) process(parent context.Context, task *schedule.Tas
 			Err: err, Retried: end.BackingOff,
 		}
 		if err == nil {
-			report.RequeueAfter, report.Retried = max(0, result.RequeueAfter), backsOff(result)
+			report.RequeueAfter, report.Retried = max(0, result.RequeueAfter), retry
 		}
 		c.report(span, report)
 	}
@@ -101,18 +102,22 @@ func (c *controller[request]) process(parent context.Context, task *schedule.Tas
 	}
 }
 
-func (c *controller[request]) succeeded(key request, result reconcile.Result, priority int) {
+// succeeded ends a run without an error. With retry, the key runs again after its back-off, or
+// after its RequeueAfter if that is sooner.
+func (c *controller[request]) succeeded(key request, result reconcile.Result, priority int, retry bool) {
+	if retry {
+		c.requeue(key, queue.AddOpts{RateLimited: true, Priority: result.Priority}, priority)
+	} else {
+		c.scheduler.Queue().Forget(key)
+	}
 	switch {
 	case result.RequeueAfter > 0:
 		c.metrics.requeuedAfter.Inc()
-		c.scheduler.Queue().Forget(key)
 		c.requeue(key, queue.AddOpts{After: result.RequeueAfter, Priority: result.Priority}, priority)
-	case backsOff(result):
+	case retry:
 		c.metrics.requeued.Inc()
-		c.requeue(key, queue.AddOpts{RateLimited: true, Priority: result.Priority}, priority)
 	default:
 		c.metrics.succeeded.Inc()
-		c.scheduler.Queue().Forget(key)
 	}
 }
 

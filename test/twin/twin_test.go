@@ -26,7 +26,7 @@ var (
 
 func TestMain(m *testing.M) {
 	log.SetLogger(logr.Discard())
-	testenv.SideBySide(20)
+	testenv.SideBySide(24)
 	testenv.Main(m)
 }
 

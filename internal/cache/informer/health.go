@@ -35,8 +35,8 @@ type health struct {
 	err    error // why the last attempt failed
 	since  time.Time
 	// denied is, if err is a denial, since when every attempt has met one.
-	denied time.Time
-	changed   chan struct{} // closed when this is replaced
+	denied  time.Time
+	changed chan struct{} // closed when this is replaced
 	// recovered is closed when the watch next works, or ends. After the end it is nil.
 	recovered chan struct{}
 }

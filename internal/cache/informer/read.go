@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -29,6 +30,8 @@ type ReadOptions struct {
 	// read waits for the server for a second at most, and then shows what is cached.
 	// Only a strict read fails at once if the first list is denied.
 	Strict bool
+	// Unanswered, if not nil, is set when the read fails in one of those two ways, which may pass.
+	Unanswered *atomic.Bool
 	// Lags are those of the reconcile that reads. They hold in spite of SkipRefresh.
 	Lags Lags
 }
@@ -40,10 +43,15 @@ func (p *Partition) prepare(ctx context.Context, read store.Scope, opts ReadOpti
 	if err != nil && !opts.Strict && recovered != nil && p.inf.opts.OnReadFailed != nil {
 		p.inf.opts.OnReadFailed(recovered)
 	}
-	if err != nil || opts.SkipRefresh {
-		return err
+	unanswered := isDenial(err) && !p.BestEffort
+	if err == nil && !opts.SkipRefresh {
+		err = p.refreshInvalid(ctx, read, w)
+		unanswered = err != nil
 	}
-	return p.refreshInvalid(ctx, read, w)
+	if unanswered && opts.Unanswered != nil {
+		opts.Unanswered.Store(true)
+	}
+	return err
 }
 
 // prepared reports whether a read of a key or namespace can skip partitionsToRead, as nearly all
