@@ -11,7 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vane/vane/internal/testing/testenv"
@@ -19,14 +18,14 @@ import (
 )
 
 const (
-	// patience is how long Vane has to recover from a round. No back-off of a watch is that long.
-	patience = 90 * time.Second
-	// headStart is how long controller-runtime is waited for once Vane has recovered.
-	headStart = 20 * time.Second
+	// pollInterval is the least time between two looks at the state.
+	pollInterval = 500 * time.Millisecond
+	// patience is how many looks Vane has to recover from a round. No back-off of a watch is that long.
+	patience = 150
+	// headStart is for how many looks controller-runtime is waited for once Vane has recovered.
+	headStart = 30
 	// maxOvertime is how much longer than planned a slow machine may make a round's faults last.
 	maxOvertime = 10 * time.Second
-	// pollInterval is the time between two looks at the state.
-	pollInterval = 400 * time.Millisecond
 )
 
 // twin is one side's copy of a scenario, in a namespace of its own.
@@ -119,11 +118,12 @@ func describe(wrong error, took time.Duration) string {
 // begin makes the changes of the first round, and starts the operators under its faults.
 func begin(t *testing.T, twins both[*twin], r round) {
 	for _, tw := range twins {
-		for _, seed := range r.changes {
-			tw.change(t, seed)
-		}
-		if tw.Check(t.Context(), tw.user) == nil {
-			t.Fatal("the scenario's check passes before its operator has run")
+		// Changes may cancel out, so there are more until the operator has work to do.
+		for i := 0; i < len(r.changes) || tw.Check(t.Context(), tw.user) == nil; i++ {
+			if i == 10*len(r.changes) {
+				t.Fatal("the scenario's check passes without its operator")
+			}
+			tw.change(t, r.changes[0]+uint64(i))
 		}
 	}
 	defer impose(twins, r)()
@@ -167,17 +167,22 @@ func disturb(t *testing.T, twins both[*twin], r round) {
 
 // awaitRecovery waits until both twins are right at two looks in a row. It returns what is
 // wrong with each when it gives up, and for how long each was wrong.
+//
+// It counts looks and not seconds, and pauses for longer than a look has taken. So a slow
+// machine gets more time, and the looks don't make it slower.
 func awaitRecovery(ctx context.Context, twins both[*twin]) (wrong both[error], took both[time.Duration]) {
-	began, looks := time.Now(), 0
-	_ = wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
-		waited := time.Since(began)
-		looks++
+	var rightFor both[int]
+	for began, looks := time.Now(), 1; ; looks++ {
+		look := time.Now()
 		for s, tw := range twins {
+			rightFor[s]++
 			if wrong[s] = tw.Check(ctx, tw.user); wrong[s] != nil {
-				took[s], looks = waited, 0
+				took[s], rightFor[s] = time.Since(began), 0
 			}
 		}
-		return looks == 2 || waited > patience || wrong[vane] == nil && took[reference] > took[vane]+headStart, nil
-	})
-	return wrong, took
+		if min(rightFor[reference], rightFor[vane]) == 2 || looks >= patience || rightFor[vane] >= headStart {
+			return wrong, took
+		}
+		time.Sleep(max(pollInterval, 2*time.Since(look)))
+	}
 }
