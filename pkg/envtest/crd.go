@@ -36,7 +36,8 @@ type CRDInstallOptions struct {
 	CRDs []*apiextensionsv1.CustomResourceDefinition
 	// ErrorIfPathMissing makes a path that does not exist an error.
 	ErrorIfPathMissing bool
-	// MaxTime limits the wait for the CRDs to be served. The default is one minute.
+	// MaxTime limits the wait for the CRDs to be served, but lets a check finish that
+	// has begun. The default is one minute.
 	MaxTime time.Duration
 	// PollInterval is the pause between checks. The default is 100 ms.
 	PollInterval time.Duration

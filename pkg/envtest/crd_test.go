@@ -128,3 +128,10 @@ func TestWaitForCRDsEndsAtMaxTime(t *testing.T) {
 	absent.Spec.Versions[0].Served = false
 	check(t, envtest.WaitForCRDs(testenv.Config(t), crds{absent}, envtest.CRDInstallOptions{}))
 }
+
+func TestAWaitFindsWhatIsThereHoweverShortItsMaxTime(t *testing.T) {
+	config := testenv.Config(t)
+	installed, err := envtest.InstallCRDs(config, envtest.CRDInstallOptions{CRDs: crds{newCRD("prompt.test", "v1")}})
+	check(t, err)
+	check(t, envtest.WaitForCRDs(config, installed, envtest.CRDInstallOptions{MaxTime: time.Nanosecond}))
+}

@@ -133,17 +133,19 @@ func loadDocuments(paths []string, mustExist bool) ([]manifest.Document, error) 
 	return all, nil
 }
 
-// poll calls check until it returns nil. At the limit, it returns the last
-// error that the limit itself did not cause.
+// lastCheckTime is how long a check that has begun may go on after the limit of its wait.
+// Tests pass limits of a few milliseconds to ask whether something is there now.
+const lastCheckTime = 30 * time.Second
+
+// poll calls check until it returns nil. After the limit, it returns the last error.
 func poll(limit, interval time.Duration, check func(context.Context) error) error {
 	limit, interval = cmp.Or(limit, time.Minute), cmp.Or(interval, 100*time.Millisecond)
+	ctx, cancel := context.WithDeadline(context.Background(), time.Now().Add(limit).Add(lastCheckTime))
+	defer cancel()
 	var cause error
-	err := wait.PollUntilContextTimeout(context.Background(), interval, limit, true, func(ctx context.Context) (bool, error) {
-		err := check(ctx)
-		if cause == nil || ctx.Err() == nil {
-			cause = err
-		}
-		return err == nil, nil
+	err := wait.PollUntilContextTimeout(ctx, interval, limit, true, func(context.Context) (bool, error) {
+		cause = check(ctx)
+		return cause == nil, nil
 	})
 	if err != nil {
 		return fmt.Errorf("after %s (%w): %w", limit, err, cause)

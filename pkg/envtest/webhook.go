@@ -54,7 +54,8 @@ type WebhookInstallOptions struct {
 	// LocalServingCAData is set to the certificate that signed them, in PEM.
 	LocalServingCAData []byte
 
-	// MaxTime limits the wait for the configurations. The default is one minute.
+	// MaxTime limits the wait for the configurations, but lets a check finish that
+	// has begun. The default is one minute.
 	MaxTime time.Duration
 	// PollInterval is the pause between checks. The default is 100 ms.
 	PollInterval time.Duration
