@@ -167,9 +167,9 @@ func (b *TypedBuilder[request]) check(r reconcile.TypedReconciler[request]) erro
 	keyType := reflect.TypeFor[request]()
 	switch {
 	case nilable.IsNil(b.mgr):
-		return errors.New("the manager is nil")
+		return errors.New("must provide a non-nil Manager")
 	case r == nil && b.options.Reconciler == nil:
-		return errors.New("the reconciler is nil")
+		return errors.New("must provide a non-nil Reconciler")
 	case r != nil && b.options.Reconciler != nil:
 		return errors.New("there are two reconcilers: one in WithOptions, and one given to Build or Complete")
 	case len(b.primary) > 1:

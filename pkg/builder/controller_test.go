@@ -167,19 +167,19 @@ func TestControllerMistakesAreNamedAndClaimNoName(t *testing.T) {
 	b := func() *builder.Builder { return builder.ControllerManagedBy(s).Named(s.namespace) }
 	pod, h := &corev1.Pod{}, &handler.EnqueueRequestForObject{}
 	for want, err := range map[string]error{
-		"manager is nil":         builder.ControllerManagedBy(nil).For(pod).Complete(s),
-		"reconciler is nil":      b().For(pod).Complete(nil),
-		"two reconcilers":        b().For(pod).WithOptions(controller.Options{Reconciler: s}).Complete(s),
-		"more than one call":     b().For(pod).For(pod).Complete(s),
-		"needs one of For":       b().Owns(pod).Complete(s),
-		"nothing is watched":     b().Complete(s),
-		"call For or Named":      builder.ControllerManagedBy(s).Watches(pod, h).Complete(s),
-		"For(*testapi.Widget)":   b().For(&testapi.Widget{}).Complete(s),
-		"object is nil":          b().For(pod).Owns(nil).Complete(s),
-		"handler is nil":         b().Watches(pod, nil).Complete(s),
-		"predicate is nil":       b().For(pod).WithEventFilter(nil).Complete(s),
-		"nil source":             b().WatchesRawSource(nil).Complete(s),
-		"the key type is string": builder.TypedControllerManagedBy[string](s).For(pod).Complete(reconcile.TypedFunc[string](nil)),
+		"must provide a non-nil Manager":    builder.ControllerManagedBy(nil).For(pod).Complete(s),
+		"must provide a non-nil Reconciler": b().For(pod).Complete(nil),
+		"two reconcilers":                   b().For(pod).WithOptions(controller.Options{Reconciler: s}).Complete(s),
+		"more than one call":                b().For(pod).For(pod).Complete(s),
+		"needs one of For":                  b().Owns(pod).Complete(s),
+		"nothing is watched":                b().Complete(s),
+		"call For or Named":                 builder.ControllerManagedBy(s).Watches(pod, h).Complete(s),
+		"For(*testapi.Widget)":              b().For(&testapi.Widget{}).Complete(s),
+		"object is nil":                     b().For(pod).Owns(nil).Complete(s),
+		"handler is nil":                    b().Watches(pod, nil).Complete(s),
+		"predicate is nil":                  b().For(pod).WithEventFilter(nil).Complete(s),
+		"nil source":                        b().WatchesRawSource(nil).Complete(s),
+		"the key type is string":            builder.TypedControllerManagedBy[string](s).For(pod).Complete(reconcile.TypedFunc[string](nil)),
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

@@ -92,7 +92,7 @@ type client struct {
 
 func newClient(config *rest.Config, options Options) (*client, error) {
 	if config == nil {
-		return nil, errors.New("create a client: the rest.Config is nil")
+		return nil, errors.New("must provide non-nil rest.Config to client.New")
 	}
 	c := &client{config: rest.CopyConfig(config), httpClient: options.HTTPClient, scheme: options.Scheme, mapper: options.Mapper}
 	c.cluster, c.identity = options.Hooks, options.Hooks.Identify(config, options.HTTPClient)

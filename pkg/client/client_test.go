@@ -24,7 +24,7 @@ func TestBadInputIsNamed(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
 	_, err := client.New(nil, client.Options{})
-	mentions(t, err, "rest.Config is nil")
+	mentions(t, err, "must provide non-nil rest.Config to client.New")
 	c, err := client.New(testenv.Config(t), client.Options{})
 	must(t, err)
 	key := client.ObjectKey{Namespace: "default", Name: "a"}
