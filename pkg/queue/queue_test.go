@@ -56,6 +56,18 @@ func TestPrioritiesOfTheUsersHoldStrictly(t *testing.T) {
 	}
 }
 
+func TestOldWorkDoesNotPassAPriorityOfTheUsers(t *testing.T) {
+	q := queue.New[string]("")
+	q.AddWithOpts(low, "old")
+	q.AddWithOpts(queue.AddOpts{Priority: new(-5)}, "between")
+	for range 30 {
+		q.Add("fresh")
+		if key := take(q); key != "fresh" {
+			t.Fatalf("%q had a turn", key)
+		}
+	}
+}
+
 func TestKeyAddedWhileItRunsJoinsTheLineWhenDone(t *testing.T) {
 	for name, q := range map[string]workqueue.TypedInterface[string]{"own": queue.New[string](""), "client-go": workqueue.NewTyped[string]()} {
 		q.Add("busy")

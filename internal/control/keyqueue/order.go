@@ -71,17 +71,13 @@ func (r *readySet[K, S]) removeAt(i int, e *Entry[K, S]) {
 
 // pop removes the entry whose turn it is. One must be free.
 func (r *readySet[K, S]) pop() *Entry[K, S] {
-	i, e := 0, r.levels[0].firstFree()
-	for e == nil {
-		i++
-		e = r.levels[i].firstFree()
-	}
-	if e.Priority == 0 && r.levels[i].len < r.len && !r.strict {
-		low, _ := r.find(LowPriority)
-		if waiting := r.levels[low].firstFree(); waiting != nil {
+	i, e := r.firstFreeFrom(0)
+	if e.Priority == 0 && !r.strict {
+		// The fair turn passes no priority between the two.
+		if j, next := r.firstFreeFrom(i + 1); next != nil && next.Priority == LowPriority {
 			r.passedOver++
 			if r.passedOver == fairTurn {
-				i, e = low, waiting
+				i, e = j, next
 			}
 		}
 	}
@@ -90,6 +86,16 @@ func (r *readySet[K, S]) pop() *Entry[K, S] {
 	}
 	r.removeAt(i, e)
 	return e
+}
+
+// firstFreeFrom returns the first entry that isn't running from level i on, or nil, and its level.
+func (r *readySet[K, S]) firstFreeFrom(i int) (int, *Entry[K, S]) {
+	for ; i < len(r.levels); i++ {
+		if e := r.levels[i].firstFree(); e != nil {
+			return i, e
+		}
+	}
+	return i, nil
 }
 
 // list is a first-in, first-out list of entries.

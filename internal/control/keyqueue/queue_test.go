@@ -121,8 +121,8 @@ func (m *model) get() (key, priority int, shutdown bool) {
 		return 0, 0, true
 	}
 	key = free[0]
-	low := slices.IndexFunc(free, func(key int) bool { return m.pending[key].priority == LowPriority })
-	if low >= 0 && m.pending[key].priority == 0 && !m.StrictPriorities {
+	low := slices.IndexFunc(free, func(key int) bool { return m.pending[key].priority < 0 })
+	if low >= 0 && m.pending[free[low]].priority == LowPriority && m.pending[key].priority == 0 && !m.StrictPriorities {
 		if m.passedOver++; m.passedOver == fairTurn {
 			key = free[low]
 		}
