@@ -30,17 +30,18 @@ func (q query) inGroup(gv schema.GroupVersion) bool {
 // catalog is what has been discovered so far. It doesn't change once published.
 type catalog struct {
 	// rank has the versions in the last list of groups, by the server's preference. It is nil before the first.
-	rank     map[schema.GroupVersion]int
-	listedAt time.Time
+	rank map[schema.GroupVersion]int
+	// listedAt is the time of that list, and allListedAt that of the last one for all groups, as the first is.
+	listedAt, allListedAt time.Time
 	// stale has those of which that list said that they were down, and that haven't answered since.
 	stale map[schema.GroupVersion]error
-	// resources has an entry, perhaps empty, for each version that the server has described.
+	// resources has an entry for each version that the server has described. Only a listed one's is empty.
 	resources map[schema.GroupVersion][]metav1.APIResource
 
 	mappers sync.Map // a group, or anyGroup, to its meta.RESTMapper
 }
 
-// versions returns the versions that q stands for.
+// versions returns the versions that q stands for. A search of all groups leaves out those that are down.
 func (c *catalog) versions(q query) []schema.GroupVersion {
 	var all []schema.GroupVersion
 	for _, version := range q.versions {
@@ -49,7 +50,10 @@ func (c *catalog) versions(q query) []schema.GroupVersion {
 	if len(all) > 0 {
 		return all
 	}
-	all = slices.AppendSeq(slices.Collect(maps.Keys(c.rank)), maps.Keys(c.stale))
+	all = slices.Collect(maps.Keys(c.rank))
+	if q.group != anyGroup {
+		all = slices.AppendSeq(all, maps.Keys(c.stale))
+	}
 	return slices.DeleteFunc(all, func(gv schema.GroupVersion) bool { return !q.inGroup(gv) })
 }
 
@@ -69,8 +73,8 @@ func (c *catalog) isListed(gv schema.GroupVersion) bool {
 // covers reports whether a match for q can be trusted, since no better one is left to discover.
 func (c *catalog) covers(q query) bool {
 	if len(q.versions) == 0 {
-		for gv, resources := range c.resources {
-			if q.inGroup(gv) && len(resources) > 0 && !c.isListed(gv) && c.stale[gv] == nil {
+		for gv := range c.resources {
+			if q.inGroup(gv) && !c.isListed(gv) && c.stale[gv] == nil {
 				return false // The list is outdated, and with it the order of the versions.
 			}
 		}
@@ -89,9 +93,15 @@ func (c *catalog) listFits(q query) bool {
 // withList returns the catalog after a list of groups that was made for q. Only a group that
 // was asked about loses anything: programs go on mapping the kinds of a CRD that has been deleted.
 func (c *catalog) withList(q query, list *groupList) *catalog {
-	next := &catalog{rank: list.rank, listedAt: list.at, stale: list.stale, resources: map[schema.GroupVersion][]metav1.APIResource{}}
+	next := &catalog{
+		rank: list.rank, listedAt: list.at, allListedAt: c.allListedAt,
+		stale: list.stale, resources: map[schema.GroupVersion][]metav1.APIResource{},
+	}
+	if q.group == anyGroup || c.rank == nil {
+		next.allListedAt = list.at
+	}
 	for gv, resources := range c.resources {
-		if !q.inGroup(gv) || next.isListed(gv) || next.stale[gv] != nil {
+		if next.isListed(gv) || len(resources) > 0 && (!q.inGroup(gv) || next.stale[gv] != nil) {
 			next.resources[gv] = resources
 		}
 	}
@@ -105,13 +115,16 @@ func (c *catalog) withList(q query, list *groupList) *catalog {
 
 // withResources returns the catalog after some versions have described themselves.
 func (c *catalog) withResources(found map[schema.GroupVersion][]metav1.APIResource) *catalog {
-	next := &catalog{rank: c.rank, listedAt: c.listedAt, stale: maps.Clone(c.stale), resources: found}
-	for gv := range found {
-		delete(next.stale, gv)
+	next := &catalog{
+		rank: c.rank, listedAt: c.listedAt, allListedAt: c.allListedAt,
+		stale: maps.Clone(c.stale), resources: map[schema.GroupVersion][]metav1.APIResource{},
 	}
-	for gv, resources := range c.resources {
-		if _, replaced := found[gv]; !replaced {
-			next.resources[gv] = resources
+	maps.Copy(next.resources, c.resources)
+	for gv, resources := range found {
+		delete(next.stale, gv)
+		next.resources[gv] = resources
+		if len(resources) == 0 && !c.isListed(gv) {
+			delete(next.resources, gv) // It may be installed later, and callers may name any number of versions.
 		}
 	}
 	return next

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/singleflight"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,8 +19,8 @@ type lazyMapper struct {
 	// listLifetime is how long a miss in a known group goes without a new list of groups, which may be large.
 	listLifetime time.Duration
 
-	firstList sync.Mutex // makes the first look-ups share one list of groups
-	mu        sync.Mutex // orders the writers of known; never held during a request
+	firstList singleflight.Group // makes the first look-ups share one list of groups, or its failure
+	mu        sync.Mutex         // orders the writers of known; never held during a request
 	known     atomic.Pointer[catalog]
 }
 
@@ -48,7 +49,10 @@ func (l *groupList) settles(gv schema.GroupVersion) bool {
 	return l != nil && len(l.resources) > 0 && l.stale[gv] == nil
 }
 
-func (m *lazyMapper) listIsRecent(known *catalog) bool {
+func (m *lazyMapper) listIsRecent(known *catalog, q query) bool {
+	if q.group == anyGroup {
+		return time.Since(known.allListedAt) < m.listLifetime
+	}
 	return time.Since(known.listedAt) < m.listLifetime
 }
 
@@ -56,17 +60,19 @@ func (m *lazyMapper) listIsRecent(known *catalog) bool {
 // need one that the last list lacks. Otherwise it returns nil.
 func (m *lazyMapper) listIfNeeded(known *catalog, q query) (*groupList, error) {
 	if known.rank != nil {
-		if len(q.versions) > 0 || m.listIsRecent(known) && (known.undescribed(q) || known.listFits(q)) {
+		if len(q.versions) > 0 || m.listIsRecent(known, q) && (known.undescribed(q) || known.listFits(q)) {
 			return nil, nil
 		}
 		return m.list(q)
 	}
-	m.firstList.Lock()
-	defer m.firstList.Unlock()
-	if m.known.Load().rank != nil {
-		return nil, nil
-	}
-	return m.list(q)
+	var own *groupList // Another caller's list may be older than this look-up, and so settles nothing.
+	_, err, _ := m.firstList.Do("", func() (_ any, err error) {
+		if m.known.Load().rank == nil {
+			own, err = m.list(q)
+		}
+		return nil, err
+	})
+	return own, err
 }
 
 func (m *lazyMapper) list(q query) (*groupList, error) {

@@ -8,3 +8,9 @@ import (
 
 // SetListLifetime keeps a test from depending on the time that it takes.
 func SetListLifetime(mapper meta.RESTMapper, d time.Duration) { mapper.(*lazyMapper).listLifetime = d }
+
+// AgeList ends the lifetime of the last list of groups.
+func AgeList(mapper meta.RESTMapper) {
+	known := mapper.(*lazyMapper).known.Load()
+	known.listedAt, known.allListedAt = time.Time{}, time.Time{}
+}

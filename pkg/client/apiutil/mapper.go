@@ -53,22 +53,19 @@ func lookUp[T any](m *lazyMapper, q query, ask func(*catalog) (T, error)) (T, er
 		failure = m.describe(slices.DeleteFunc(known.versions(q), list.settles))
 	}
 	answer, err := ask(m.known.Load())
-	if failure != nil && meta.IsNoMatchError(err) {
+	if failure != nil && meta.IsNoMatchError(err) && q.group != anyGroup {
 		err = failure // the kind may well exist
 	}
 	return answer, err
 }
 
 // lookUpResource is lookUp for a partial resource name, where an empty group
-// means the core group or, failing that, any.
+// means the core group or, failing that, any that answers.
 func lookUpResource[T any](m *lazyMapper, r schema.GroupVersionResource, ask func(meta.RESTMapper) (T, error)) (T, error) {
 	askAll := func(known *catalog) (T, error) { return ask(known.mapper(anyGroup)) }
-	q, everything := query{r.Group, named([]string{r.Version})}, query{group: anyGroup}
-	if known := m.known.Load(); r.Group == "" && known.rank != nil && !m.listIsRecent(known) && !known.undescribed(everything) {
-		return lookUp(m, everything, askAll) // one new list serves for both steps
-	}
-	answer, err := lookUp(m, q, askAll)
-	if r.Group == "" && meta.IsNoMatchError(err) && m.known.Load().undescribed(everything) {
+	answer, err := lookUp(m, query{r.Group, named([]string{r.Version})}, askAll)
+	known, everything := m.known.Load(), query{group: anyGroup}
+	if r.Group == "" && meta.IsNoMatchError(err) && (!m.listIsRecent(known, everything) || known.undescribed(everything)) {
 		return lookUp(m, everything, askAll)
 	}
 	return answer, err

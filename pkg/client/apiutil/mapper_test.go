@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	apidiscoveryv2 "k8s.io/api/apidiscovery/v2"
@@ -250,6 +251,37 @@ func TestAKindInstalledLaterIsFound(t *testing.T) {
 	})
 }
 
+func TestAMissBeforeTheInstallDoesNotHideAVersion(t *testing.T) {
+	onBothServers(t, func(t *testing.T, mapper meta.RESTMapper, _ *spy) {
+		crd, widget := twoVersions(t)
+		maps(t, mapper, pod, "v1", "v1")
+		misses(t, mapper, widget, "v2")
+		testenv.InstallCRD(t, crd)
+		maps(t, mapper, widget, "v1", "v1")
+		maps(t, mapper, widget, "v2")
+	})
+}
+
+func TestPollingForAnAbsentGroupDoesNotHideANewResource(t *testing.T) {
+	onBothServers(t, func(t *testing.T, mapper meta.RESTMapper, _ *spy) {
+		crd, widget := twoVersions(t)
+		testenv.InstallCRD(t, crd)
+		bare := schema.GroupVersionResource{Resource: strings.TrimSuffix(widget.Group, ".vane.dev")}
+		if _, err := mapper.KindFor(bare); !meta.IsNoMatchError(err) {
+			t.Fatalf("got %v, want no match", err)
+		}
+		sibling := testapi.CRDInGroup(widget.Group)
+		sibling.Name, sibling.Spec.Names = bare.Resource+"."+widget.Group, apiextensionsv1.CustomResourceDefinitionNames{Plural: bare.Resource, Kind: "Novelty"}
+		testenv.InstallCRD(t, sibling)
+
+		apiutil.AgeList(mapper)
+		misses(t, mapper, schema.GroupKind{Group: "absent.vane.dev", Kind: "Absent"})
+		if got, err := mapper.KindFor(bare); got.Kind != "Novelty" {
+			t.Errorf("got %v, %v; want Novelty", got, err)
+		}
+	})
+}
+
 func TestARemovedVersionGoesWhenItsGroupIsDiscoveredAgain(t *testing.T) {
 	onBothServers(t, func(t *testing.T, mapper meta.RESTMapper, spy *spy) {
 		crd, widget := twoVersions(t)
@@ -307,6 +339,49 @@ func TestAnAPIThatIsDownIsNotTakenForAbsentAndSparesOthers(t *testing.T) {
 			maps(t, mapper, autoscaler, "v2", "v2")
 		}
 		maps(t, mapper, autoscaler, "v2")
+	})
+}
+
+func TestAnAPIThatIsDownDoesNotFailTheMissOfACoreResource(t *testing.T) {
+	onBothServers(t, func(t *testing.T, mapper meta.RESTMapper, spy *spy) {
+		spy.down = "/apis/autoscaling/v2"
+		apiutil.SetListLifetime(mapper, 0)
+		for range 2 {
+			if _, err := mapper.KindFor(schema.GroupVersionResource{Version: "v1", Resource: "absent"}); !meta.IsNoMatchError(err) {
+				t.Errorf("got %v, want no match", err)
+			}
+		}
+		if !spy.legacy && slices.Contains(spy.paths, spy.down) {
+			t.Error("it waited for a version that is marked as down")
+		}
+	})
+}
+
+// hanging answers nothing until the request times out.
+type hanging struct{}
+
+func (hanging) RoundTrip(req *http.Request) (*http.Response, error) {
+	<-req.Context().Done()
+	return nil, req.Context().Err()
+}
+
+func TestFirstLookUpsDoNotTakeTurnsAtAListThatHangs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		mapper, err := apiutil.NewDynamicRESTMapper(&rest.Config{Host: "127.0.0.1"}, &http.Client{Transport: hanging{}, Timeout: time.Second})
+		testenv.Must(t, err)
+		start := time.Now()
+		var wg sync.WaitGroup
+		for range 8 {
+			wg.Go(func() {
+				if _, err := mapper.RESTMapping(deployment); err == nil || meta.IsNoMatchError(err) {
+					t.Errorf("got %v, want the failure", err)
+				}
+			})
+		}
+		wg.Wait()
+		if took := time.Since(start); took != time.Second {
+			t.Errorf("they took %s, want one timeout", took)
+		}
 	})
 }
 
