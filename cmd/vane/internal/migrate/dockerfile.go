@@ -17,14 +17,54 @@ var (
 	goCommand = regexp.MustCompile(`\bgo\s+(?:-C\s+\S+\s+)?(mod\s+download|build|install|test|run|vet)\b|(?:^|[;&|]\s*|=\S*\s+)make\b|build\S*\.sh\b`)
 	// foreignBuild matches the commands that compile a module from elsewhere.
 	foreignBuild = regexp.MustCompile(`\bgo\s+(install|run)\s[^;&|]*@|\b(git\s+clone|go\s+mod\s+init)\b.*`)
-	changeDir    = regexp.MustCompile(`(?:\bcd|\s-C)\s+"?([^\s";&|]+)`)
+	changeDir    = regexp.MustCompile(`(?:\bcd|\s-C)\s+([^\s;&|\]]+)`)
 	// bindMount matches a mount whose type is bind, which is also the default.
 	bindMount = regexp.MustCompile(`--mount=(\S*type=bind|(target|dst|src|source)=[^\s,]*(,(target|dst|src|source|rw)[^\s,]*)*\s)`)
+	// hereDocument captures the word that ends it.
+	hereDocument = regexp.MustCompile(`\s<<-?["']?([A-Za-z_]\w*)`)
+	// jsonMarks makes ["go", "build"] read like a shell's command.
+	jsonMarks = strings.NewReplacer(`["`, "", `",`, " ", `"`, "")
 )
 
 func isDockerfile(path string) bool {
 	parts := strings.Split(strings.ToLower(filepath.Base(path)), ".")
 	return (slices.Contains(parts, "dockerfile") || slices.Contains(parts, "containerfile")) && parts[len(parts)-1] != "dockerignore"
+}
+
+// instruction is one step of a Dockerfile.
+type instruction struct {
+	line int // of its start, from 1
+	// parts are its lines, and document those of its here-document.
+	parts, document []string
+}
+
+func instructions(text string) []*instruction {
+	var (
+		all         []*instruction
+		current     *instruction
+		continued   bool
+		documentEnd string
+	)
+	for i, line := range strings.Split(text, "\n") {
+		switch line = strings.TrimSpace(line); {
+		case line == "" || line[0] == '#':
+		case !continued && line == documentEnd:
+			documentEnd = ""
+		case !continued && documentEnd != "":
+			current.document = append(current.document, line)
+		default:
+			if !continued {
+				current = &instruction{line: i + 1}
+				all = append(all, current)
+			}
+			line, continued = strings.CutSuffix(line, `\`)
+			current.parts = append(current.parts, line)
+			if match := hereDocument.FindStringSubmatch(" " + line); match != nil {
+				documentEnd = match[1]
+			}
+		}
+	}
+	return all
 }
 
 // imageNeeds is what an image must provide to build a module. It is zero for
@@ -83,8 +123,9 @@ func checkDockerfile(dockerfile []byte, modules map[string]imageNeeds) []string 
 		current = &stage{}
 	)
 	fetchesToolchain := strings.Contains(string(text), "GOTOOLCHAIN=auto")
-	for _, s := range statements(text) {
-		fields := slices.DeleteFunc(strings.Fields(s.text()), func(field string) bool { return strings.HasPrefix(field, "--") })
+	for _, step := range instructions(string(text)) {
+		written := strings.Join(step.parts, " ")
+		fields := slices.DeleteFunc(strings.Fields(written), func(field string) bool { return strings.HasPrefix(field, "--") })
 		if len(fields) < 2 {
 			continue
 		}
@@ -96,7 +137,7 @@ func checkDockerfile(dockerfile []byte, modules map[string]imageNeeds) []string 
 				}
 			}
 		case "FROM":
-			current = &stage{image: expand(operands[0], args), imageLine: s.line}
+			current = &stage{image: expand(operands[0], args), imageLine: step.line}
 			if base, ok := named[current.image]; ok {
 				*current = *base
 			} else if fetchesToolchain {
@@ -108,14 +149,15 @@ func checkDockerfile(dockerfile []byte, modules map[string]imageNeeds) []string 
 		case "WORKDIR":
 			current.workDir = expand(operands[0], args)
 		case "COPY", "ADD":
-			if !strings.Contains(s.raw, "--from=") {
+			if !strings.Contains(written, "--from=") {
 				current.copied = slices.Concat(current.copied, operands[:len(operands)-1])
 			}
 		case "RUN":
-			if bindMount.MatchString(s.text()) {
+			if bindMount.MatchString(written) {
 				current.copied = slices.Concat(current.copied, []string{"."})
 			}
-			reasons = append(reasons, current.run(s.line, strings.Join(operands, " "), modules)...)
+			script := strings.Join(slices.Concat([]string{strings.Join(operands, " ")}, step.document), "; ")
+			reasons = append(reasons, current.run(step.line, jsonMarks.Replace(script), modules)...)
 		}
 	}
 	return reasons
@@ -123,20 +165,9 @@ func checkDockerfile(dockerfile []byte, modules map[string]imageNeeds) []string 
 
 // run returns the reasons why a command, which worked before, now fails.
 func (s *stage) run(line int, script string, modules map[string]imageNeeds) (reasons []string) {
-	workDir := s.workDir
-	if match := changeDir.FindStringSubmatch(script); match != nil {
-		workDir = match[1]
-	}
-	dir := "." // or the nested module whose path the working directory ends in
-	for nested := range modules {
-		if strings.HasSuffix("/"+path.Clean(workDir), "/"+nested) && (dir == "." || len(nested) > len(dir)) {
-			dir = nested
-		}
-	}
-	needs := modules[dir]
 	command := goCommand.FindStringSubmatch(foreignBuild.ReplaceAllString(script, ""))
-	hasModule := copies(s.copied, path.Join(dir, "go.mod")) || copies(s.copied, needs.goMod)
-	if command == nil || !hasModule || tooOld(s.image, needs.goBefore) {
+	needs, found := s.moduleBuilt(script, modules)
+	if command == nil || !found || tooOld(s.image, needs.goBefore) {
 		return nil
 	}
 	if tooOld(s.image, needs.goAfter) {
@@ -150,6 +181,30 @@ func (s *stage) run(line int, script string, modules map[string]imageNeeds) (rea
 			"Run `go mod vendor`, copy vendor/ in (see .dockerignore too) and drop `go mod download`, or require a published version.", line, needs.checkout))
 	}
 	return reasons
+}
+
+// moduleBuilt picks, of the modules that the stage holds, the one in whose
+// directory the script runs. Failing that, it is the top one, or the only one.
+func (s *stage) moduleBuilt(script string, modules map[string]imageNeeds) (imageNeeds, bool) {
+	workDir := s.workDir
+	if match := changeDir.FindStringSubmatch(script); match != nil {
+		workDir = match[1]
+	}
+	var held []string
+	built := "."
+	for dir, needs := range modules {
+		if !copies(s.copied, path.Join(dir, "go.mod")) && !copies(s.copied, needs.goMod) {
+			continue
+		}
+		held = append(held, dir)
+		if strings.HasSuffix("/"+path.Clean(workDir), "/"+dir) && (built == "." || len(dir) > len(built)) {
+			built = dir
+		}
+	}
+	if len(held) == 1 {
+		built = held[0]
+	}
+	return modules[built], slices.Contains(held, built)
 }
 
 // expand substitutes build arguments, also in the form ${NAME:-default}.

@@ -170,6 +170,35 @@ func TestWorkspaceCannotBringASecondEngineUnnoticed(t *testing.T) {
 	}
 }
 
+func TestWorkspaceMemberWhoseDependencyImportsControllerRuntimeGetsTheDropIn(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, `
+-- go.work --
+go 1.22.0
+
+use (
+	.
+	./member
+)
+-- uses.go --
+package operator
+
+import _ "example.com/member"
+-- member/go.mod --
+module example.com/member
+
+go 1.22.0
+-- member/member.go --
+package member
+
+import _ "example.com/helper"
+`)
+	p.goCommand("member", "mod", "tidy")
+	p.migrate(Options{})
+	wantText(t, p.goCommand(".", "list", "-m", oldModule), vaneModule+"/dropin")
+	p.goCommand(".", "build")
+}
+
 func TestWorkspaceMembersShareOneDropIn(t *testing.T) {
 	t.Parallel()
 	for _, opts := range []Options{{KeepImports: true}, {KeepImports: true, Local: checkout}} {

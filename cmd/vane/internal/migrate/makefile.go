@@ -23,37 +23,79 @@ func isMakefile(path string) bool {
 	return name == "makefile" || name == "gnumakefile" || strings.HasPrefix(name, "makefile.") || filepath.Ext(name) == ".mk"
 }
 
+// statement is a line of a Makefile with its continuation lines.
+type statement struct {
+	line int    // of its start, from 1
+	raw  string // as written, with the line ending
+}
+
+// statements splits text so that the raw parts add up to it.
+func statements(text string) []statement {
+	var all []statement
+	number, start, end, continued := 0, 0, 0, false
+	for line := range strings.Lines(text) {
+		if number++; !continued {
+			all, start = append(all, statement{line: number}), end
+		}
+		end += len(line)
+		all[len(all)-1].raw = text[start:end]
+		continued = strings.HasSuffix(strings.TrimRight(line, " \t\r\n"), `\`)
+	}
+	return all
+}
+
+// split joins the continuation lines, and cuts the comment off.
+func (s statement) split() (code, comment string) {
+	var joined strings.Builder
+	for line := range strings.Lines(s.raw) {
+		joined.WriteString(" " + strings.TrimSuffix(strings.TrimSpace(line), `\`))
+	}
+	code, _, _ = strings.Cut(joined.String(), " #")
+	return code, joined.String()[len(code):]
+}
+
+func readsOldEntry(code string) bool {
+	return namesOldModule.MatchString(code) && readsGoMod.MatchString(code)
+}
+
+// linesThatReadOldEntry finds where a Makefile computes something from
+// controller-runtime's entry in a go.mod.
+func linesThatReadOldEntry(makefile []byte) (lines []int) {
+	text, _ := plainText(makefile)
+	for _, s := range statements(string(text)) {
+		if code, _ := s.split(); readsOldEntry(code) {
+			lines = append(lines, s.line)
+		}
+	}
+	return lines
+}
+
 // pinVersions replaces each computation of a tool's version from
 // controller-runtime's entry in go.mod by the result that it had at version.
-// It also returns the lines of the result that compute something it can't tell.
-func pinVersions(makefile []byte, version string) (pinned []byte, left []int) {
+// It leaves those whose result it can't tell.
+func pinVersions(makefile []byte, version string) []byte {
 	text, style := plainText(makefile)
 	var out []string
-	removedLines := 0
-	for _, s := range statements(text) {
-		code, _, _ := strings.Cut(" "+s.text(), " #")
-		if !namesOldModule.MatchString(code) || !readsGoMod.MatchString(code) {
-			out = append(out, s.raw)
-			continue
-		}
+	for _, s := range statements(string(text)) {
+		code, comment := s.split()
 		match := toolVersion.FindStringSubmatch(s.raw)
 		// Older scaffolds name the release branch, as their tool had no tags.
 		branch := strings.Contains(code, "release-")
-		if match == nil || !branch && reshapes.MatchString(code) {
-			out, left = append(out, s.raw), append(left, s.line-removedLines)
+		if match == nil || !readsOldEntry(code) || !branch && reshapes.MatchString(code) {
+			out = append(out, s.raw)
 			continue
 		}
 		assignment, variable, value := strings.Replace(match[0], "!=", ":=", 1), match[1], version
 		if branch {
 			value = "release-" + strings.TrimPrefix(semver.MajorMinor(version), "v")
 		}
-		if last := len(out) - 1; last >= 0 && strings.HasPrefix(out[last], "#") && strings.Contains(out[last], variable) {
+		// Kubebuilder's comment would go on saying that the value is computed.
+		if last := len(out) - 1; last >= 0 && strings.HasPrefix(out[last], "#"+variable+" is ") {
 			out[last] = "# " + variable + " is pinned, as go.mod no longer gives it." + lineEnding(out[last])
 		}
-		out = append(out, assignment+" "+value+lineEnding(s.raw))
-		removedLines += strings.Count(strings.TrimRight(s.raw, "\r\n"), "\n")
+		out = append(out, assignment+" "+value+comment+lineEnding(s.raw))
 	}
-	return style.restore([]byte(strings.Join(out, ""))), left
+	return style.restore([]byte(strings.Join(out, "")))
 }
 
 func lineEnding(s string) string { return s[len(strings.TrimRight(s, "\r\n")):] }

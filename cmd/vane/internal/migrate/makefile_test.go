@@ -20,6 +20,10 @@ var makefileCases = map[string]struct {
 		before: "A = 1\n#ENVTEST_VERSION is derived from go.mod\n" + scaffoldedAssignment + "\nB = 2\n",
 		after:  "A = 1\n# ENVTEST_VERSION is pinned, as go.mod no longer gives it.\nENVTEST_VERSION ?= v0.24.1\n\nB = 2\n",
 	},
+	"the user's comments": {
+		before: "# We test with the\n# ENVTEST_VERSION of production.\nENVTEST_VERSION ?= $(call gomodver,sigs.k8s.io/controller-runtime) ## for make help\n",
+		after:  "# We test with the\n# ENVTEST_VERSION of production.\nENVTEST_VERSION ?= v0.24.1 ## for make help\n",
+	},
 	"release branch, no last newline": {
 		before: `export ENVTEST_VERSION:=$(shell go list -m sigs.k8s.io/controller-runtime | awk -F. '{print "release-0." $$4}')`,
 		after:  "export ENVTEST_VERSION:= release-0.24",
@@ -46,7 +50,8 @@ var makefileCases = map[string]struct {
 func TestPinVersionsKeepsTheVersionThatWasComputed(t *testing.T) {
 	for name, test := range makefileCases {
 		for _, style := range []textStyle{{}, {bom: true, crlf: true}} {
-			got, left := pinVersions(style.restore([]byte(test.before)), "v0.24.1")
+			got := pinVersions(style.restore([]byte(test.before)), "v0.24.1")
+			left := linesThatReadOldEntry(got)
 			if want := style.restore([]byte(cmp.Or(test.after, test.before))); !bytes.Equal(got, want) || !slices.Equal(left, test.left) {
 				t.Errorf("%s, %+v: got %q and left %v, want %q and %v", name, style, got, left, want, test.left)
 			}
@@ -59,11 +64,11 @@ func FuzzPinVersionsTouchesNothingElse(f *testing.F) {
 		f.Add([]byte(test.before))
 	}
 	f.Fuzz(func(t *testing.T, makefile []byte) {
-		once, _ := pinVersions(makefile, "v0.24.1")
+		once := pinVersions(makefile, "v0.24.1")
 		if !bytes.Contains(makefile, []byte("controller-runtime")) && !bytes.Equal(once, makefile) {
 			t.Errorf("an unrelated Makefile became %q", once)
 		}
-		if twice, _ := pinVersions(once, "v0.25.0"); !bytes.Equal(once, twice) {
+		if twice := pinVersions(once, "v0.25.0"); !bytes.Equal(once, twice) {
 			t.Errorf("a second run gave %q, want %q", twice, once)
 		}
 	})

@@ -55,6 +55,11 @@ func Run(ctx context.Context, opts Options, out io.Writer) error {
 	if err != nil {
 		return err
 	}
+	for _, mod := range t.modules {
+		if mod.workspace, err = workspaceOf(ctx, mod); err != nil {
+			return err
+		}
+	}
 	modules := t.affectedModules()
 	if len(modules) == 0 {
 		fmt.Fprintf(out, "Nothing to migrate: no module in %s imports controller-runtime.\n", opts.Dir)

@@ -276,6 +276,35 @@ RUN go build
 	wantText(t, p.read("testdata/fixture.go"), oldModule)
 }
 
+func TestBuildFilesAboveAModuleAreReported(t *testing.T) {
+	t.Parallel()
+	const makefile = "ENVTEST_VERSION ?= $(shell grep controller-runtime operator/go.mod | cut -d' ' -f2)\n"
+	p := project{t, t.TempDir()}
+	p.write(strings.ReplaceAll(operatorFiles, "\n-- ", "\n-- operator/") + `
+-- Dockerfile --
+FROM golang:1.22
+COPY operator/ .
+RUN go build
+-- build/whole.Dockerfile --
+FROM golang:1.22
+COPY . .
+RUN go build -C operator
+-- tools.Dockerfile --
+FROM golang:1.22
+COPY tools/ .
+RUN go build
+-- tools/go.mod --
+module example.com/tools
+
+require sigs.k8s.io/controller-runtime v0.24.1 // indirect
+-- tools/Makefile --
+` + scaffoldedAssignment + "-- Makefile --\n" + makefile)
+	out := p.migrate(Options{KeepImports: true})
+	wantText(t, out, " Dockerfile:1: golang:1.22 is older", "build/whole.Dockerfile:1: ", " Makefile:1 reads controller-runtime's entry")
+	wantNoText(t, out, "tools")
+	wantText(t, p.read("Makefile"), makefile)
+}
+
 func TestModuleThatUsesNeitherLibraryIsLeftAlone(t *testing.T) {
 	t.Parallel()
 	out, err := newProject(t, "-- operator.go --\npackage operator\n").runWithoutChange(Options{})
@@ -298,6 +327,7 @@ func TestBadInputIsNamedAndChangesNothing(t *testing.T) {
 		"part of a module":    {files: "-- sub/a.go --\npackage sub\n", subdir: "sub", want: "only a part of a module"},
 		"broken go.mod":       {files: "-- go.mod --\nmodule a\nrequire (\n", want: "go.mod:"},
 		"go.mod with a mark":  {files: "-- go.mod --\n" + byteOrderMark + "module a\n", want: "byte-order mark"},
+		"untidied line":       {files: "-- go.mod --\nmodule a\n" + dropInLine + "latest\n", want: "run `go mod tidy` first"},
 		"empty go.mod":        {files: "-- go.mod --\n", want: "no module directive"},
 		"broken imports":      {files: "-- bad.go --\npackage operator\nimport (\"" + oldModule + "\"\n", want: "bad.go:2"},
 		"UTF-16 source":       {files: "-- wide.go --\n\xff\xfep\x00", want: "wide.go is saved as UTF-16"},

@@ -50,18 +50,14 @@ func (m *migration) reviewOtherFiles() error {
 }
 
 func (m *migration) reviewFile(path string, data []byte) {
-	mod, name := m.tree.moduleOf(path), m.tree.rel(path)
+	dir, name := m.tree.moduleDirOf(path), m.tree.rel(path)
+	mod := m.tree.moduleIn(dir)
 	switch {
-	case mod == nil || strings.Contains("/"+name, "/testdata/"):
-	case isMakefile(path) && mod.after != nil:
-		pinned, left := pinVersions(data, oldVersion(mod))
-		m.changes.setFile(path, data, pinned)
-		data = pinned
-		for _, line := range left {
-			m.report.warn("%s:%d reads controller-runtime's entry in go.mod, which is now replaced or gone.\nCheck the result, or write in the value that it had.", name, line)
-		}
+	case mod == nil && dir != m.tree.root || strings.Contains("/"+name, "/testdata/"):
+	case isMakefile(path):
+		data = m.reviewMakefile(path, data, mod)
 	case isDockerfile(path):
-		for _, reason := range checkDockerfile(data, m.tree.imageNeeds(mod.dir)) {
+		for _, reason := range checkDockerfile(data, m.tree.imageNeeds(dir)) {
 			m.report.warn("%s can no longer build.\n%[1]s:%s", name, reason)
 		}
 	}
@@ -70,6 +66,24 @@ func (m *migration) reviewFile(path string, data []byte) {
 			m.addReference(path, i+1, line)
 		}
 	}
+}
+
+// reviewMakefile returns the new text of a Makefile of mod, which is nil for one
+// that lies above all modules.
+func (m *migration) reviewMakefile(path string, data []byte, mod *module) []byte {
+	switch {
+	case mod == nil:
+	case mod.after != nil:
+		pinned := pinVersions(data, oldVersion(mod))
+		m.changes.setFile(path, data, pinned)
+		data = pinned
+	case requiredVersion(mod.before, oldModule) != "":
+		return data // its own entry stays as it is
+	}
+	for _, line := range linesThatReadOldEntry(data) {
+		m.report.warn("%s:%d reads controller-runtime's entry in go.mod, which is now replaced or gone.\nCheck the result, or write in the value that it had.", m.tree.rel(path), line)
+	}
+	return data
 }
 
 func (m *migration) addReference(path string, number int, line string) {

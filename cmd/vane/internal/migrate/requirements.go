@@ -77,9 +77,6 @@ func (m *migration) updateModule(ctx context.Context, mod *module) error {
 	if err != nil {
 		return err
 	}
-	if mod.workspace, err = workspaceOf(ctx, mod); err != nil {
-		return err
-	}
 	d := &draft{mod: mod, dir: dir}
 	goSumPath := filepath.Join(mod.dir, "go.sum")
 	goSum, err := readIfExists(goSumPath)

@@ -3,7 +3,6 @@ package migrate
 import (
 	"bytes"
 	"fmt"
-	"strings"
 )
 
 const byteOrderMark = "\ufeff"
@@ -47,37 +46,6 @@ func textFlaw(data []byte) string {
 		return "ends its lines with a bare carriage return"
 	}
 	return ""
-}
-
-// statement is a line of a Makefile or Dockerfile with its continuation lines.
-type statement struct {
-	line int    // of its start, from 1
-	raw  string // as written, with the line ending
-}
-
-// text joins the continuation lines.
-func (s statement) text() string {
-	var parts []string
-	for line := range strings.Lines(s.raw) {
-		parts = append(parts, strings.TrimSuffix(strings.TrimSpace(line), `\`))
-	}
-	return strings.Join(parts, " ")
-}
-
-// statements splits text so that the raw parts add up to it.
-func statements(text []byte) []statement {
-	var all []statement
-	number, continued := 0, false
-	for line := range strings.Lines(string(text)) {
-		number++
-		if continued {
-			all[len(all)-1].raw += line
-		} else {
-			all = append(all, statement{line: number, raw: line})
-		}
-		continued = strings.HasSuffix(strings.TrimRight(line, " \t\r\n"), `\`)
-	}
-	return all
 }
 
 func count(n int, noun string) string {

@@ -161,6 +161,9 @@ func readModule(dir string) (*module, error) {
 		return nil, fmt.Errorf("%s %s, which the go command rejects", mod.goModPath(), flaw)
 	}
 	if mod.before, err = modfile.Parse(mod.goModPath(), mod.goMod, nil); err != nil {
+		if strings.Contains(err.Error(), "must be of the form v1.2.3") { // such as "latest"
+			err = fmt.Errorf("%w; run `go mod tidy` first, which writes the version in", err)
+		}
 		return nil, err
 	}
 	if mod.before.Module != nil {
@@ -172,7 +175,7 @@ func readModule(dir string) (*module, error) {
 // affectedModules returns the modules that import either library or build on
 // one that does, each after those that it builds on. A module that has
 // controller-runtime only for a dependency may just hold tools, so it counts
-// only if it is the one that was named, or has Vane already.
+// only if it is the one that was named, is in a workspace, or has Vane already.
 func (t *tree) affectedModules() []*module {
 	var affected []*module
 	seen := map[*module]bool{}
@@ -184,7 +187,7 @@ func (t *tree) affectedModules() []*module {
 		seen[mod] = true
 		forDependency := slices.ContainsFunc(mod.before.Require, func(r *modfile.Require) bool { return r.Mod.Path == oldModule && r.Indirect })
 		uses := slices.ContainsFunc(mod.sources, func(s *source) bool { return s.importsLibrary }) ||
-			forDependency && (mod.dir == t.root || requiredVersion(mod.before, vaneModule) != "")
+			forDependency && (mod.dir == t.root || mod.workspace != "" || requiredVersion(mod.before, vaneModule) != "")
 		for _, dep := range t.localDependencies(mod) {
 			visit(dep)
 			uses = uses || slices.Contains(affected, dep)
@@ -211,14 +214,13 @@ func (t *tree) localDependencies(mod *module) []*module {
 	return deps
 }
 
-// moduleOf returns the module of the nearest go.mod above path, or nil if that
-// is not one of the tree's.
-func (t *tree) moduleOf(path string) *module {
+// moduleDirOf returns the directory of the nearest go.mod above path, or else the root.
+func (t *tree) moduleDirOf(path string) string {
 	dir := filepath.Dir(path)
 	for dir != t.root && !isFile(filepath.Join(dir, "go.mod")) {
 		dir = filepath.Dir(dir)
 	}
-	return t.moduleIn(dir)
+	return dir
 }
 
 // moduleIn returns the module whose go.mod is in dir, or nil.

@@ -15,7 +15,8 @@ import (
 
 // workspaceOf returns the go.work that mod is built with, or "".
 func workspaceOf(ctx context.Context, mod *module) (string, error) {
-	out, _, err := runGoWith(ctx, mod.dir, nil, "env", "GOWORK")
+	// The answer needs no other toolchain, whatever a go.mod asks for.
+	out, _, err := runGoWith(ctx, mod.dir, []string{"GOTOOLCHAIN=local"}, "env", "GOWORK")
 	path := strings.TrimSpace(string(out))
 	if err != nil || path == "" || path == "off" {
 		return "", err
