@@ -45,14 +45,14 @@ type TypedFuncs[object any, request comparable] struct {
 // Create calls CreateFunc.
 func (h TypedFuncs[object, request]) Create(ctx context.Context, e event.TypedCreateEvent[object], q workqueue.TypedRateLimitingInterface[request]) {
 	if h.CreateFunc != nil {
-		h.CreateFunc(ctx, e, withDefault(q, createPriority(e)))
+		h.CreateFunc(ctx, e, forFunc(q, e.Object, createPriority(e)))
 	}
 }
 
 // Update calls UpdateFunc.
 func (h TypedFuncs[object, request]) Update(ctx context.Context, e event.TypedUpdateEvent[object], q workqueue.TypedRateLimitingInterface[request]) {
 	if h.UpdateFunc != nil {
-		h.UpdateFunc(ctx, e, withDefault(q, updatePriority(e)))
+		h.UpdateFunc(ctx, e, forFunc(q, e.ObjectNew, updatePriority(e)))
 	}
 }
 

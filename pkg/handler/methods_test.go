@@ -2,6 +2,7 @@ package handler_test
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -73,6 +74,20 @@ func TestQueueOfTheUsersIsCalledAsByControllerRuntime(t *testing.T) {
 			informer.Delete(v2)
 			expect("in a controller")
 		})
+	}
+}
+
+func TestFuncsGetTheUsersOwnQueueForAnEventWithoutAnObject(t *testing.T) {
+	var got []requests
+	h := handler.TypedFuncs[string, reconcile.Request]{
+		CreateFunc: func(_ context.Context, _ event.TypedCreateEvent[string], q requests) { got = append(got, q) },
+		UpdateFunc: func(_ context.Context, _ event.TypedUpdateEvent[string], q requests) { got = append(got, q) },
+	}
+	own := &spy{}
+	h.Create(t.Context(), event.TypedCreateEvent[string]{Object: "a"}, own)
+	h.Update(t.Context(), event.TypedUpdateEvent[string]{ObjectOld: "a", ObjectNew: "b"}, own)
+	if !slices.Equal(got, []requests{own, own}) {
+		t.Errorf("they got %#v", got)
 	}
 }
 

@@ -47,9 +47,11 @@ func addAt[request comparable](q workqueue.TypedRateLimitingInterface[request], 
 	}
 }
 
-// withDefault returns a queue whose adds reach q as those of addAt do.
-func withDefault[request comparable](q workqueue.TypedRateLimitingInterface[request], priority *int) workqueue.TypedRateLimitingInterface[request] {
-	if prioritized, ok := q.(queue.Queue[request]); ok {
+// forFunc returns the queue for a function of TypedFuncs. Its adds reach q as those of addAt do. An event
+// with neither an object nor a priority gets q itself, since the function may rely on its type.
+func forFunc[object any, request comparable](q workqueue.TypedRateLimitingInterface[request], subject object, priority *int) workqueue.TypedRateLimitingInterface[request] {
+	_, isObject := any(subject).(client.Object)
+	if prioritized, ok := q.(queue.Queue[request]); ok && (isObject || priority != nil) {
 		return defaulted[request]{prioritized, priority}
 	}
 	return q
