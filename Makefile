@@ -1,6 +1,6 @@
 # .ci/run does what `make check` does, with some parts side by side.
 
-NESTED := bench bridge hack
+NESTED := bench bridge hack test/twin
 MODULES := . $(NESTED) test
 # The drop-in is generated, so it is checked and never tidied.
 CHECKED := $(MODULES) dropin
