@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
@@ -49,7 +50,9 @@ func lookUp[T any](m *lazyMapper, q query, ask func(*catalog) (T, error)) (T, er
 	if answer, err := ask(known); !meta.IsNoMatchError(err) && known.covers(q) {
 		return answer, err
 	}
-	if failure == nil || len(q.versions) > 0 { // Named versions need no list.
+	// Named versions can do without a list that is forbidden. To go on after any other failure
+	// would leave the next kind to a later request, and perhaps to a reader that can't retry.
+	if failure == nil || len(q.versions) > 0 && apierrors.IsForbidden(failure) {
 		failure = m.describe(slices.DeleteFunc(known.versions(q), list.settles))
 	}
 	answer, err := ask(m.known.Load())

@@ -2,6 +2,7 @@ package apiutil_test
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -32,6 +33,7 @@ type spy struct {
 	next   http.RoundTripper
 	legacy bool // it hides that the server has aggregated discovery
 	down   string
+	status int // of the path that is down; 503 if zero
 
 	mu    sync.Mutex
 	paths []string
@@ -42,7 +44,7 @@ func (s *spy) RoundTrip(req *http.Request) (*http.Response, error) {
 	s.paths = append(s.paths, req.URL.Path)
 	s.mu.Unlock()
 	if req.URL.Path == s.down {
-		return &http.Response{StatusCode: http.StatusServiceUnavailable, Body: io.NopCloser(strings.NewReader("down"))}, nil
+		return &http.Response{StatusCode: cmp.Or(s.status, http.StatusServiceUnavailable), Body: io.NopCloser(strings.NewReader("down"))}, nil
 	}
 	if s.legacy {
 		req = req.Clone(req.Context())
@@ -387,12 +389,26 @@ func TestFirstLookUpsDoNotTakeTurnsAtAListThatHangs(t *testing.T) {
 
 func TestANamedVersionNeedsNoListOfGroups(t *testing.T) {
 	onBothServers(t, func(t *testing.T, mapper meta.RESTMapper, spy *spy) {
-		spy.down = "/apis"
+		spy.down, spy.status = "/apis", http.StatusForbidden
 		maps(t, mapper, autoscaler, "v1", "v1")
-		if _, err := mapper.RESTMapping(deployment); !apierrors.IsServiceUnavailable(err) {
+		if _, err := mapper.RESTMapping(deployment); !apierrors.IsForbidden(err) {
 			t.Errorf("got %v, want the server's failure", err)
 		}
 		spy.down = ""
 		maps(t, mapper, autoscaler, "v2")
+	})
+}
+
+func TestAnOutageFailsTheFirstLookUpAndNotALaterOne(t *testing.T) {
+	onBothServers(t, func(t *testing.T, mapper meta.RESTMapper, spy *spy) {
+		spy.down = "/apis"
+		if _, err := mapper.RESTMapping(autoscaler, "v1"); !apierrors.IsServiceUnavailable(err) {
+			t.Errorf("got %v, want the server's failure", err)
+		}
+		spy.down = ""
+		maps(t, mapper, autoscaler, "v1", "v1")
+		spy.paths = nil
+		maps(t, mapper, deployment, "v1", "v1")
+		spy.expect(t, nil, "/apis/apps/v1")
 	})
 }
