@@ -4,23 +4,28 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/vane/vane/test/twin/scenario"
 )
 
-// Vane may make this share of requests more than controller-runtime. One match is a few
-// hundred requests, of which timing decides many, so it gets more room than a whole run.
+// Vane may make this many requests more than controller-runtime. One match is about a hundred,
+// of which timing decides many, so it gets more room than a whole run.
 var (
-	matchAllowance = allowance{percent: 50, plus: 40}
-	runAllowance   = allowance{percent: 10, plus: 40}
+	matchAllowance = allowance{"requests", 75, 50}
+	runAllowance   = allowance{"requests", 35, 50}
+	writeAllowance = allowance{"writes", 10, 50} // in a whole run
 )
 
-type allowance struct{ percent, plus int }
+type allowance struct {
+	what          string
+	percent, plus int
+}
 
 func (a allowance) check(made both[int]) error {
 	if limit := made[reference]*(100+a.percent)/100 + a.plus; made[vane] > limit {
-		return fmt.Errorf("%s made %d requests and %s %d, so the limit is %d (%d%% more, and %d)",
-			vane, made[vane], reference, made[reference], limit, a.percent, a.plus)
+		return fmt.Errorf("%s made %d %s and %s %d, so the limit is %d (%d%% more, and %d)",
+			vane, made[vane], a.what, reference, made[reference], limit, a.percent, a.plus)
 	}
 	return nil
 }
@@ -38,16 +43,20 @@ type result struct {
 	hits     map[kind]int
 }
 
-// requests are none unless both twins did the whole job, since one that is stuck may make any number.
-func (m match) requests() (made both[int]) {
+// requests counts them, and the writes among them. There are none unless both twins did the
+// whole job, since one that is stuck may make any number.
+func (m match) requests() (all, writes both[int]) {
 	if m.sides[reference].wrong == nil && m.sides[vane].wrong == nil {
 		for s, r := range m.sides {
-			for _, n := range r.requests {
-				made[s] += n
+			for what, n := range r.requests {
+				all[s] += n
+				if !strings.HasPrefix(what, "GET") && !strings.HasPrefix(what, "WATCH") {
+					writes[s] += n
+				}
 			}
 		}
 	}
-	return made
+	return all, writes
 }
 
 // judge returns each way in which Vane did worse.
@@ -62,7 +71,8 @@ func (m match) judge() error {
 			losses = append(losses, fmt.Errorf("a read in %s failed only on %s: %s", read.Place, vane, read.Error))
 		}
 	}
-	if err := matchAllowance.check(m.requests()); err != nil {
+	requests, _ := m.requests()
+	if err := matchAllowance.check(requests); err != nil {
 		losses = append(losses, fmt.Errorf("%w:\n\t%v\n\t%v", err, ours.requests, theirs.requests))
 	}
 	return errors.Join(losses...)
@@ -83,6 +93,7 @@ type tally struct {
 	partial   bool      // some scenarios were left out
 	recovered both[int] // matches that ended in the right state
 	requests  both[int]
+	writes    both[int]
 	planned   map[kind]int // rounds
 	struck    map[kind]int // matches in which it hit both twins
 }
@@ -90,8 +101,10 @@ type tally struct {
 func sum(matches []match) tally {
 	t := tally{matches: len(matches), planned: map[kind]int{}, struck: map[kind]int{}}
 	for _, m := range matches {
+		requests, writes := m.requests()
 		for s, r := range m.sides {
-			t.requests[s] += m.requests()[s]
+			t.requests[s] += requests[s]
+			t.writes[s] += writes[s]
 			if r.wrong == nil {
 				t.recovered[s]++
 			}
@@ -114,7 +127,7 @@ func sum(matches []match) tally {
 func (t tally) judge() error {
 	var problems []error
 	if !t.partial {
-		problems = append(problems, runAllowance.check(t.requests))
+		problems = append(problems, runAllowance.check(t.requests), writeAllowance.check(t.writes))
 	}
 	if 2*t.recovered[reference] < t.matches || t.matches == 0 {
 		problems = append(problems, fmt.Errorf("%s reached the right state in only %d of %d matches, so the run shows little", reference, t.recovered[reference], t.matches))

@@ -62,6 +62,8 @@ func TestARunFailsIfItIsCostlyOrShowsNothing(t *testing.T) {
 		edit func(*match)
 		want string
 	}{
+		"a fifth more writes":               {func(m *match) { m.sides[vane].requests["POST secrets"] = 200 }, "6000 writes"},
+		"a fifth more reads":                {func(m *match) { m.sides[vane].requests["WATCH secrets"] = 200 }, ""},
 		"draws":                             {func(*match) {}, ""},
 		"each match is within its limit":    {func(m *match) { m.sides[vane].requests["GET widgets"] = 10 * matchAllowance.percent }, "so the limit is"},
 		"controller-runtime is never right": {func(m *match) { m.sides[reference].wrong = errors.New("stuck") }, "in only 0 of 5 matches"},

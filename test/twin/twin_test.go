@@ -42,8 +42,8 @@ func TestVaneIsNoWorse(t *testing.T) {
 	t.Cleanup(func() {
 		total := sum(matches)
 		total.partial = len(matches) < int(*seeds)*len(scenario.All)
-		t.Logf("Of %d matches, controller-runtime ended right in %d and Vane in %d. They made %d and %d requests. Matches in which a fault hit both: %v",
-			total.matches, total.recovered[reference], total.recovered[vane], total.requests[reference], total.requests[vane], total.struck)
+		t.Logf("Of %d matches, controller-runtime ended right in %d and Vane in %d. They made %v requests, and %v of those were writes. Matches in which a fault hit both: %v",
+			total.matches, total.recovered[reference], total.recovered[vane], total.requests, total.writes, total.struck)
 		if err := total.judge(); err != nil {
 			t.Errorf("%v\nTo repeat: go test -C test/twin -run NoWorse -seed %d -seeds %d", err, *firstSeed, *seeds)
 		}

@@ -21,6 +21,9 @@ func init() {
 	All["runnable"] = Scenario{
 		Resources: []string{"widgets", "configmaps"},
 		Setup: func(mgr ctrl.Manager, namespace string) error {
+			if _, err := mgr.GetClient().IsObjectNamespaced(&widget{}); err != nil {
+				return fmt.Errorf("is the CRD installed? %w", err)
+			}
 			return mgr.Add(manager.RunnableFunc(reporter{mgr.GetClient(), namespace}.run))
 		},
 		Change: changeWidget,
