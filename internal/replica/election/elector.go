@@ -139,9 +139,13 @@ func (e *Elector) Acquire(ctx context.Context) bool {
 			defer stop()
 			changed = lease.Changed()
 		}
+		news := changed
+		if err != nil && !lostRace(err) {
+			news = nil // A claim that was stored in spite of its error would wake the next at once.
+		}
 		select {
 		case <-ctx.Done():
-		case <-changed:
+		case <-news:
 		case <-time.After(c.untilRead(time.Now(), rand.Float64())):
 		}
 	}
