@@ -3,7 +3,6 @@ package manager
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"sync"
 
 	"github.com/go-logr/logr"
@@ -100,10 +99,20 @@ func (e *leadership) win(ctx context.Context) bool {
 			e.elector.Follow(renewing)
 			return
 		}
-		e.elector.Hold(renewing, func(cause error) { e.lose(fmt.Errorf("leader election lost: %w", cause)) })
+		e.elector.Hold(renewing, func(cause error) {
+			e.log.Error(cause, "Lost the lease")
+			e.lose(lostError{cause})
+		})
 	}()
 	return won && ctx.Err() == nil
 }
+
+// lostError keeps the cause out of its text. controller-runtime has no
+// value for this error, so programs know it by these exact words.
+type lostError struct{ cause error }
+
+func (lostError) Error() string   { return "leader election lost" }
+func (e lostError) Unwrap() error { return e.cause }
 
 // resign ends this replica's leadership. Its work must have returned.
 func (e *leadership) resign(ctx context.Context, caches []handover.Cache, slotsIdle func(context.Context) (bool, error)) {

@@ -241,7 +241,11 @@ func TestLostLeadershipFailsStartWithoutWaitingForWork(t *testing.T) {
 			}
 			must(t, direct(t).Patch(t.Context(), readLease(t, ns), client.RawPatch("application/merge-patch+json", []byte(`{"spec":{"holderIdentity":"rival"}}`))))
 
-			wantError(t, run.wait(t), "leader election lost")
+			err := run.wait(t)
+			if err == nil || err.Error() != "leader election lost" {
+				t.Errorf("got %v, want exactly the text that programs compare with", err)
+			}
+			wantError(t, errors.Unwrap(err), "now held by rival")
 			await(t, "the work to be cancelled", work.cancelled)
 			if got := holder(t, ns); got != "rival" {
 				t.Errorf("the holder is %q", got)
