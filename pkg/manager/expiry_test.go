@@ -61,7 +61,7 @@ func leaderSurvivesOneStalledRequestButNotAnOutage(t *testing.T) {
 		t.Fatalf("Start = %v", run.err)
 	}
 	stalls.Store(1 << 20)
-	wantError(t, run.wait(t), "not renewed within the RenewDeadline")
+	wantError(t, errors.Unwrap(run.wait(t)), "not renewed within the RenewDeadline")
 }
 
 func leaderKeepsItsLeaseOnASlowServer(t *testing.T) {
