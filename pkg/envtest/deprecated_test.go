@@ -1,4 +1,3 @@
-//nolint:staticcheck // deprecated names are the subject
 package envtest_test
 
 import (

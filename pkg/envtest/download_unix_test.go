@@ -70,7 +70,7 @@ func TestADownloadRunsInPlaceOfAllOtherProgramsAndIsTemporary(t *testing.T) {
 	start(t, env)
 	wantUser(t, env.Config, "admin")
 
-	stdout, _, err := env.ControlPlane.KubeCtl().Run() //nolint:staticcheck // deprecated, and still offered
+	stdout, _, err := env.ControlPlane.KubeCtl().Run()
 	check(t, err)
 	kubeconfig, err := io.ReadAll(stdout)
 	check(t, err)
