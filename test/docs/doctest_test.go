@@ -15,6 +15,9 @@ import (
 	"testing"
 
 	"golang.org/x/tools/go/packages"
+
+	// Only a sample uses this, and tidy must keep its dependencies in go.mod.
+	_ "github.com/vane/vane/pkg/envtest/komega"
 )
 
 // These pages' samples are tested where their imports are at hand: in the bridge's
