@@ -21,7 +21,7 @@ func init() {
 					return ctrl.Result{}, client.IgnoreNotFound(err)
 				}
 				w.Status.Replicas++
-				return ctrl.Result{Requeue: true}, mgr.GetClient().Status().Update(ctx, &w) //nolint:staticcheck // Operators still use it.
+				return ctrl.Result{Requeue: true}, mgr.GetClient().Status().Update(ctx, &w)
 			}))
 		},
 		Change: changeWidget,
