@@ -27,6 +27,20 @@ func (q query) inGroup(gv schema.GroupVersion) bool {
 	return q.group == anyGroup || q.group == gv.Group
 }
 
+// A resource is what a mapping needs of a metav1.APIResource. The catalog has all that the server serves.
+type resource struct {
+	plural, singular, kind string
+	namespaced             bool
+}
+
+func resourcesIn(list *metav1.APIResourceList) []resource {
+	resources := make([]resource, len(list.APIResources))
+	for i, r := range list.APIResources {
+		resources[i] = resource{r.Name, r.SingularName, r.Kind, r.Namespaced}
+	}
+	return resources
+}
+
 // catalog is what has been discovered so far. It doesn't change once published.
 type catalog struct {
 	// rank has the versions in the last list of groups, by the server's preference. It is nil before the first.
@@ -36,7 +50,7 @@ type catalog struct {
 	// stale has those of which that list said that they were down, and that haven't answered since.
 	stale map[schema.GroupVersion]error
 	// resources has an entry for each version that the server has described. Only a listed one's is empty.
-	resources map[schema.GroupVersion][]metav1.APIResource
+	resources map[schema.GroupVersion][]resource
 
 	mappers sync.Map // a group, or anyGroup, to its meta.RESTMapper
 }
@@ -95,7 +109,7 @@ func (c *catalog) listFits(q query) bool {
 func (c *catalog) withList(q query, list *groupList) *catalog {
 	next := &catalog{
 		rank: list.rank, listedAt: list.at, allListedAt: c.allListedAt,
-		stale: list.stale, resources: map[schema.GroupVersion][]metav1.APIResource{},
+		stale: list.stale, resources: map[schema.GroupVersion][]resource{},
 	}
 	if q.group == anyGroup || c.rank == nil {
 		next.allListedAt = list.at
@@ -107,17 +121,17 @@ func (c *catalog) withList(q query, list *groupList) *catalog {
 	}
 	for gv, described := range list.resources {
 		if q.inGroup(gv) || len(next.resources[gv]) == 0 {
-			next.resources[gv] = described.APIResources
+			next.resources[gv] = resourcesIn(described)
 		}
 	}
 	return next
 }
 
 // withResources returns the catalog after some versions have described themselves.
-func (c *catalog) withResources(found map[schema.GroupVersion][]metav1.APIResource) *catalog {
+func (c *catalog) withResources(found map[schema.GroupVersion][]resource) *catalog {
 	next := &catalog{
 		rank: c.rank, listedAt: c.listedAt, allListedAt: c.allListedAt,
-		stale: maps.Clone(c.stale), resources: map[schema.GroupVersion][]metav1.APIResource{},
+		stale: maps.Clone(c.stale), resources: map[schema.GroupVersion][]resource{},
 	}
 	maps.Copy(next.resources, c.resources)
 	for gv, resources := range found {
@@ -167,7 +181,10 @@ func (c *catalog) groups(q query) []*restmapper.APIGroupResources {
 			groups = append(groups, group)
 		}
 		group.Group.Versions = append(group.Group.Versions, version)
-		group.VersionedResources[gv.Version] = c.resources[gv]
+		for _, r := range c.resources[gv] {
+			group.VersionedResources[gv.Version] = append(group.VersionedResources[gv.Version],
+				metav1.APIResource{Name: r.plural, SingularName: r.singular, Kind: r.kind, Namespaced: r.namespaced})
+		}
 	}
 	return groups
 }

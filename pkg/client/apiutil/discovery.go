@@ -99,12 +99,12 @@ func (m *lazyMapper) list(q query) (*groupList, error) {
 
 // describe asks each version for its resources, and keeps the answers even if some fail.
 func (m *lazyMapper) describe(versions []schema.GroupVersion) error {
-	found := map[schema.GroupVersion][]metav1.APIResource{}
+	found := map[schema.GroupVersion][]resource{}
 	failed := ErrResourceDiscoveryFailed{}
 	for _, gv := range versions {
 		switch list, err := m.server.ServerResourcesForGroupVersion(gv.String()); {
 		case err == nil:
-			found[gv] = list.APIResources
+			found[gv] = resourcesIn(list)
 		case apierrors.IsNotFound(err):
 			found[gv] = nil
 		default:
