@@ -98,8 +98,8 @@ func TestBadVariablesAreNamed(t *testing.T) {
 func TestOnlyTheWordTrueChoosesTheExistingCluster(t *testing.T) {
 	t.Setenv("KUBECONFIG", filepath.Join(t.TempDir(), "absent"))
 	t.Setenv("TEST_ASSET_KUBE_APISERVER", filepath.Join(t.TempDir(), "absent"))
-	const existing, local, refused = "find the existing cluster", "TEST_ASSET_KUBE_APISERVER", "want true or false"
-	for value, want := range map[string]string{"true": existing, "TRUE": existing, "tRue": existing, "1": refused, "t": refused, "False": local, "0": local} {
+	const existing, local = "find the existing cluster", "TEST_ASSET_KUBE_APISERVER"
+	for value, want := range map[string]string{"true": existing, "TRUE": existing, "tRue": existing, "1": local, "t": local, "False": local, "0": local} {
 		t.Setenv("USE_EXISTING_CLUSTER", value)
 		_, err := new(envtest.Environment).Start()
 		wantError(t, err, want)

@@ -27,10 +27,11 @@ func existingClusterVariable() (bool, error) {
 	if strings.EqualFold(text, "true") {
 		return true, nil
 	}
-	if existing, err := boolVariable(name); err != nil || existing {
-		return false, fmt.Errorf("%s is %q; want true or false", name, text)
+	meant, err := boolVariable(name)
+	if meant {
+		fmt.Fprintf(os.Stderr, "envtest: starting a local cluster, since %s is %q and not \"true\"\n", name, text)
 	}
-	return false, nil
+	return false, err
 }
 
 func boolVariable(name string) (bool, error) {
