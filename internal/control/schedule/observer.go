@@ -28,6 +28,8 @@ type Controller struct {
 	Queued func() int
 	// Hurry queues at once the keys that wait for a retry, a timer or the end of a delay.
 	Hurry func()
+	// Replay gives its sources a create for each cached object, as after a restart, and waits for their handlers.
+	Replay func(context.Context) error
 }
 
 // State is what a controller has to do. Each key counts at most once in each field.
