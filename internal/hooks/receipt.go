@@ -22,28 +22,36 @@ type Answer struct {
 type receipt struct {
 	run   *Run
 	outer *receipt
-	check func(Answer) error
+	check func(Answer) error // may be nil
+	child *ChildRead
 }
 
 // WithReceipt returns the context for one read. Each cache or client of Vane's that it
 // reaches calls check before it reads, and returns check's error.
 func WithReceipt(ctx context.Context, check func(Answer) error) context.Context {
 	run, outer := runAndReceipt(ctx)
-	return context.WithValue(ctx, RunKey{}, &receipt{run: run, outer: outer, check: check})
+	return context.WithValue(ctx, RunKey{}, &receipt{run: run, outer: outer, check: check, child: ChildReadFrom(ctx)})
 }
 
-// Sign is called by whoever is about to answer a read. It also does the work of [RunFrom].
-func Sign(ctx context.Context, cache Cache, obj runtime.Object) (*Run, error) {
+// Sign is called by whoever is about to answer a read. It also does the work of [RunFrom]
+// and [ChildReadFrom].
+func Sign(ctx context.Context, cache Cache, obj runtime.Object) (run *Run, child *ChildRead, _ error) {
 	run, r := runAndReceipt(ctx)
 	if run != nil && cache != nil {
 		run.readsFrom(cache)
 	}
+	if r != nil {
+		child = r.child
+	}
 	for ; r != nil; r = r.outer {
+		if r.check == nil {
+			continue
+		}
 		if err := r.check(Answer{Cache: cache, Object: obj}); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 	}
-	return run, nil
+	return run, child, nil
 }
 
 func runAndReceipt(ctx context.Context) (*Run, *receipt) {

@@ -30,6 +30,8 @@ type Run struct {
 	Fence *Fence
 	// Lags is what informers have yet to show of the events that woke it. It is set by then too.
 	Lags informer.Lags
+	// Worker is nil outside a controller. It is set by then too.
+	Worker Worker
 
 	ended      atomic.Bool // set with mu held
 	unanswered atomic.Bool
@@ -39,6 +41,13 @@ type Run struct {
 	id     types.UID
 	writes []Write
 	caches readCaches
+}
+
+// Worker is what a reconcile can ask of the controller that runs it.
+type Worker interface {
+	ControllerName() string
+	// TrackChildren returns the tracker for reads of children, or nil if the reconcile has returned.
+	TrackChildren() Tracker
 }
 
 // RunKey is the key of a context's *Run.
@@ -131,12 +140,17 @@ type Tracker interface {
 // TrackWith makes t hear of the reads. Call it before the reconciler.
 func (r *Run) TrackWith(t Tracker) { r.tracker.Store(&t) }
 
-// Tracker returns nil unless r is a running reconcile whose reads are tracked.
-func (r *Run) Tracker() Tracker {
-	if r != nil {
-		if t := r.tracker.Load(); t != nil {
-			return *t
-		}
+// Tracker returns nil unless r is a running reconcile in which a read is tracked. child is nil
+// for the program's own reads.
+func (r *Run) Tracker(child *ChildRead) Tracker {
+	if r == nil {
+		return nil
+	}
+	if t := r.tracker.Load(); t != nil {
+		return *t
+	}
+	if child != nil && r.Worker != nil {
+		return r.Worker.TrackChildren()
 	}
 	return nil
 }

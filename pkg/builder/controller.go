@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/klog/v2"
 
+	"github.com/vane/vane/internal/control/readtrack"
 	"github.com/vane/vane/internal/nilable"
 	"github.com/vane/vane/internal/replica"
 	"github.com/vane/vane/pkg/client"
@@ -153,14 +154,12 @@ func (b *TypedBuilder[request]) Build(r reconcile.TypedReconciler[request]) (con
 	if len(b.primary) > 0 && b.primary[0].optional {
 		options.Reconciler = whileServed(kind.GroupKind(), options.Reconciler)
 	}
+	primary := func() *readtrack.Primary[request] { return b.primaryKind(kind, sources) }
 	if b.trackReads {
-		tracker, err := b.tracker(kind, sources)
-		if err != nil {
-			return nil, fmt.Errorf("building a controller: TrackReads: %w", err)
-		}
+		tracker := readtrack.New(primary())
 		options.Reconciler, sources = tracked(tracker, options.Reconciler), append(sources, tracker)
 	}
-	return controller.NewTyped(name, completeBeforeAdd[request]{Manager: b.mgr, sources: sources, sharded: b.sharded}, options)
+	return controller.NewTyped(name, completeBeforeAdd[request]{Manager: b.mgr, sources: sources, primary: primary, sharded: b.sharded}, options)
 }
 
 func (b *TypedBuilder[request]) check(r reconcile.TypedReconciler[request]) error {
@@ -232,10 +231,12 @@ func kindLogConstructor[request comparable](root logr.Logger, kind schema.GroupV
 type completeBeforeAdd[request comparable] struct {
 	manager.Manager
 	sources []source.TypedSource[request]
+	primary func() *readtrack.Primary[request]
 	sharded bool
 }
 
 func (m completeBeforeAdd[request]) Add(r manager.Runnable) error {
+	r.(readtrack.Controller[request]).SetPrimary(m.primary)
 	if m.sharded {
 		r.(replica.Controller).Shard()
 	}

@@ -25,10 +25,10 @@ func (b *TypedBuilder[request]) TrackReads() *TypedBuilder[request] {
 	return b
 }
 
-// tracker returns the source that tracks reads. With For, the first of the sources is that of kind.
-func (b *TypedBuilder[request]) tracker(kind schema.GroupVersionKind, sources []source.TypedSource[request]) (*readtrack.Tracker[request], error) {
+// primaryKind returns what the keys name, or nil without For. With it, the first of the sources is that of kind.
+func (b *TypedBuilder[request]) primaryKind(kind schema.GroupVersionKind, sources []source.TypedSource[request]) *readtrack.Primary[request] {
 	if len(b.primary) == 0 {
-		return readtrack.New[request](nil), nil
+		return nil
 	}
 	// check has made sure that request is reconcile.Request.
 	primary := &readtrack.Primary[request]{
@@ -39,13 +39,11 @@ func (b *TypedBuilder[request]) tracker(kind schema.GroupVersionKind, sources []
 		},
 	}
 	if answer := sources[0].(kindSource).Locate(); answer != nil {
-		topic, err := answer.Cache.TopicOf(answer.Object)
-		if err != nil {
-			return nil, err
+		if topic, err := answer.Cache.TopicOf(answer.Object); err == nil { // or else the source fails too
+			primary.Cluster, primary.Topic = answer.Cache.Identity(), topic
 		}
-		primary.Cluster, primary.Topic = answer.Cache.Identity(), topic
 	}
-	return readtrack.New(primary), nil
+	return primary
 }
 
 // tracked returns r, with tracker hearing of its reads.

@@ -52,6 +52,8 @@ type informerCache struct {
 type viewKey struct {
 	kind   schema.GroupVersionKind
 	goType reflect.Type
+	// children is the selector of a [hooks.ChildRead], and empty for the program's own reads.
+	children string
 }
 
 // informerKey is what views must have in common to share a watch.
@@ -60,6 +62,7 @@ type informerKey struct {
 	form raw.Form
 	// transformed is the Go type that a transform gets, or nil without one.
 	transformed reflect.Type
+	children    string // as in viewKey
 	// private marks an informer that has no views.
 	private bool
 }
@@ -140,7 +143,7 @@ func (c *informerCache) addView(key viewKey, prefill bool) (*view, error) {
 		return nil, fmt.Errorf("the cache can't find %s on the server: %w", key.kind.Kind, err)
 	}
 	t := decode.For(key.kind, reflect.New(key.goType.Elem()).Interface().(runtime.Object))
-	opts, sharing, err := c.informerOptions(c.settings, t, mapping)
+	opts, sharing, err := c.informerOptions(c.settings, t, mapping, key.children)
 	if err != nil {
 		return nil, err
 	}
@@ -163,7 +166,7 @@ func (c *informerCache) addView(key viewKey, prefill bool) (*view, error) {
 		}
 		inf.unused.Store(prefill)
 	}
-	if c.optional[key] != nil {
+	if c.optional[key] != nil || key.children != "" {
 		inf.AllowAbsence()
 	}
 	if c.ctx != nil && inf.stop == nil {

@@ -25,8 +25,8 @@ func (c *informerCache) viewToRead(key viewKey) (*view, error) {
 	if !c.hasStarted() {
 		return nil, &ErrCacheNotStarted{}
 	}
-	// An optional kind is watched, although it has no informer until it is installed.
-	if !c.failOnMissing || c.isOptional(key) {
+	// An optional kind is watched, although it has no informer until it is installed, and a child's is declared.
+	if !c.failOnMissing || key.children != "" || c.isOptional(key) {
 		return c.viewOf(key)
 	}
 	if v := c.existingView(key); v != nil {
@@ -36,7 +36,7 @@ func (c *informerCache) viewToRead(key viewKey) (*view, error) {
 }
 
 func (c *informerCache) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
-	run, err := hooks.Sign(ctx, c, obj)
+	run, child, err := hooks.Sign(ctx, c, obj)
 	if err != nil {
 		return err
 	}
@@ -44,7 +44,10 @@ func (c *informerCache) Get(ctx context.Context, key client.ObjectKey, obj clien
 	if err != nil {
 		return err
 	}
-	if tracker := run.Tracker(); tracker != nil && key.Name != "" {
+	if child = child.Of(kind.kind, key.Name); child != nil {
+		kind.children = child.Selector
+	}
+	if tracker := run.Tracker(child); tracker != nil && key.Name != "" {
 		return tracker.Track(c.describe(kind, key), func() error { return c.get(ctx, run, kind, key, obj, opts) })
 	}
 	return c.get(ctx, run, kind, key, obj, opts)
@@ -67,7 +70,7 @@ func (c *informerCache) get(ctx context.Context, run *hooks.Run, kind viewKey, k
 }
 
 func (c *informerCache) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
-	run, err := hooks.Sign(ctx, c, list)
+	run, child, err := hooks.Sign(ctx, c, list)
 	if err != nil {
 		return err
 	}
@@ -84,7 +87,10 @@ func (c *informerCache) List(ctx context.Context, list client.ObjectList, opts .
 		return err
 	}
 	target := listTarget{list, listKey.kind, items}
-	if tracker := run.Tracker(); tracker != nil {
+	if child = child.Of(key.kind, ""); child != nil {
+		key.children = child.Selector
+	}
+	if tracker := run.Tracker(child); tracker != nil {
 		read := c.describe(key, types.NamespacedName{Namespace: options.Namespace})
 		read.Labels, read.Fields = options.LabelSelector, options.FieldSelector
 		return tracker.Track(read, func() error { return c.list(ctx, run, key, target, options) })

@@ -32,7 +32,7 @@ func (c *informerCache) selectNamespaces(opts Options) error {
 	}}
 	options, _, err := c.informerOptions(own, decode.For(selectionKey.kind, &metav1.PartialObjectMetadata{}), &meta.RESTMapping{
 		GroupVersionKind: selectionKey.kind, Resource: corev1.SchemeGroupVersion.WithResource("namespaces"), Scope: meta.RESTScopeRoot,
-	})
+	}, "")
 	if err != nil {
 		return fmt.Errorf("NamespaceSelector: %w", err)
 	}

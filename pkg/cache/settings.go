@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	clientfeatures "k8s.io/client-go/features"
 	"k8s.io/utils/ptr"
@@ -109,13 +110,22 @@ func (s *settings) configs(mapping *meta.RESTMapping) (map[string]Config, error)
 }
 
 // informerOptions returns the options of a kind's informer, and what a view must have in
-// common with another to share it.
-func (c *informerCache) informerOptions(s *settings, t *decode.Type, mapping *meta.RESTMapping) (informer.Options, informerKey, error) {
-	key := informerKey{kind: t.Kind(), form: t.Form()}
+// common with another to share it. children is as in viewKey.
+func (c *informerCache) informerOptions(s *settings, t *decode.Type, mapping *meta.RESTMapping, children string) (informer.Options, informerKey, error) {
+	key := informerKey{kind: t.Kind(), form: t.Form(), children: children}
 	opts := informer.Options{Type: t, Resource: mapping.Resource.GroupResource(), OwnNamespacesOnly: true}
 	configs, err := s.configs(mapping)
 	if err != nil {
 		return opts, key, err
+	}
+	if children != "" {
+		selector, err := labels.Parse(children)
+		if err != nil {
+			return opts, key, err
+		}
+		for namespace, own := range configs {
+			configs[namespace] = Config{LabelSelector: selector, EnableWatchBookmarks: own.EnableWatchBookmarks}
+		}
 	}
 	listed := slices.Sorted(maps.Keys(configs))
 	for _, namespace := range listed {

@@ -36,7 +36,7 @@ func (c *informerCache) keyOf(obj runtime.Object) (viewKey, error) {
 		return viewKey{}, errors.New("the cache was given a nil object")
 	}
 	kind, err := apiutil.GVKForObject(obj, c.scheme)
-	return viewKey{kind, reflect.TypeOf(obj)}, err
+	return viewKey{kind: kind, goType: reflect.TypeOf(obj)}, err
 }
 
 func (c *informerCache) GetInformer(ctx context.Context, obj client.Object, opts ...InformerGetOption) (Informer, error) {
@@ -52,7 +52,7 @@ func (c *informerCache) GetInformerForKind(ctx context.Context, gvk schema.Group
 	if err != nil {
 		return nil, err
 	}
-	return c.getInformer(ctx, viewKey{gvk, reflect.TypeOf(obj)}, opts...)
+	return c.getInformer(ctx, viewKey{kind: gvk, goType: reflect.TypeOf(obj)}, opts...)
 }
 
 func (c *informerCache) getInformer(ctx context.Context, key viewKey, opts ...InformerGetOption) (Informer, error) {
@@ -74,7 +74,7 @@ func (c *informerCache) getInformer(ctx context.Context, key viewKey, opts ...In
 func (c *informerCache) RemoveInformer(_ context.Context, obj client.Object) error {
 	key, err := c.keyOf(obj)
 	if err == nil {
-		c.removeViews(func(k viewKey, _ *view) bool { return k == key })
+		c.removeViews(func(k viewKey, _ *view) bool { return k.kind == key.kind && k.goType == key.goType })
 	}
 	return err
 }

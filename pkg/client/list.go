@@ -24,7 +24,7 @@ import (
 
 func (c *client) List(ctx context.Context, list ObjectList, opts ...ListOption) error {
 	switch {
-	case !c.isCached(list) && !c.isIndexed(list, opts):
+	case !c.isCached(ctx, list) && !c.isIndexed(list, opts):
 		return c.listLive(ctx, list, opts)
 	case c.cache.wrapped:
 		return c.readWrapped(ctx, ObjectKey{}, list, func(ctx context.Context) error { return c.cache.List(ctx, list, opts...) })
@@ -56,7 +56,7 @@ func (c *client) isIndexed(list ObjectList, opts []ListOption) bool {
 }
 
 func (c *client) listLive(ctx context.Context, list ObjectList, opts []ListOption) error {
-	if _, err := hooks.Sign(ctx, nil, list); err != nil {
+	if _, _, err := hooks.Sign(ctx, nil, list); err != nil {
 		return err
 	}
 	c.noteUntracked(ctx, ObjectKey{}, list)

@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/vane/vane/internal/hooks"
 )
 
 // NewDryRunClient returns a client like c whose writes are all dry runs, whatever
@@ -58,6 +60,25 @@ func around[Option any](p presets, opts []Option) []Option {
 type presetClient struct {
 	Client
 	presets presets
+}
+
+func (c *presetClient) Get(ctx context.Context, key ObjectKey, obj Object, opts ...GetOption) error {
+	c.tellFieldOwner(ctx)
+	return c.Client.Get(ctx, key, obj, opts...)
+}
+
+func (c *presetClient) List(ctx context.Context, list ObjectList, opts ...ListOption) error {
+	c.tellFieldOwner(ctx)
+	return c.Client.List(ctx, list, opts...)
+}
+
+// tellFieldOwner lets package children know whose fields are its own, before it has written any.
+func (c *presetClient) tellFieldOwner(ctx context.Context) {
+	if owner, ok := c.presets.fallback.(FieldOwner); ok {
+		if read := hooks.ChildReadFrom(ctx); read != nil && read.FieldOwner == "" {
+			read.FieldOwner = string(owner)
+		}
+	}
 }
 
 func (c *presetClient) Create(ctx context.Context, obj Object, opts ...CreateOption) error {

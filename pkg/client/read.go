@@ -15,7 +15,7 @@ import (
 
 func (c *client) Get(ctx context.Context, key ObjectKey, obj Object, opts ...GetOption) error {
 	switch {
-	case !c.isCached(obj):
+	case !c.isCached(ctx, obj):
 		return c.getLive(ctx, key, obj, opts)
 	case c.cache.wrapped:
 		return c.readWrapped(ctx, key, obj, func(ctx context.Context) error { return c.cache.Get(ctx, key, obj, opts...) })
@@ -24,7 +24,7 @@ func (c *client) Get(ctx context.Context, key ObjectKey, obj Object, opts ...Get
 }
 
 func (c *client) getLive(ctx context.Context, key ObjectKey, obj Object, opts []GetOption) error {
-	if _, err := hooks.Sign(ctx, nil, obj); err != nil {
+	if _, _, err := hooks.Sign(ctx, nil, obj); err != nil {
 		return err
 	}
 	c.noteUntracked(ctx, key, obj)

@@ -9,6 +9,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/vane/vane/internal/control/link"
+	"github.com/vane/vane/internal/control/readtrack"
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/pkg/log"
@@ -28,14 +29,15 @@ var ReconcileIDFromContext = func(ctx context.Context) types.UID {
 // made when first asked for: that costs more than all else that surrounds a reconcile.
 type runContext[request comparable] struct {
 	context.Context
-	key       request
-	run       hooks.Run
-	newLogger func(*request) logr.Logger
+	controller *controller[request]
+	key        request
+	run        hooks.Run
 
-	mu     sync.Mutex
-	causes []schedule.Cause // until the reconcile has been reported
-	once   sync.Once
-	logger any // a logr.Logger, boxed once
+	mu       sync.Mutex
+	causes   []schedule.Cause // until the reconcile has been reported
+	children *readtrack.Pass[request]
+	once     sync.Once
+	logger   any // a logr.Logger, boxed once
 }
 
 // loggerOnly has a value for logr's context key, which is unexported, and no other.
@@ -55,7 +57,7 @@ func (c *runContext[request]) Value(key any) any {
 		c.mu.Lock()
 		causes := c.causes
 		c.mu.Unlock()
-		c.logger = c.newLogger(new(c.key)).WithValues("reconcileID", c.run.ID(), "causes", inWords(causes, maxLoggedCauses))
+		c.logger = c.controller.options.LogConstructor(new(c.key)).WithValues("reconcileID", c.run.ID(), "causes", inWords(causes, maxLoggedCauses))
 	})
 	return c.logger
 }

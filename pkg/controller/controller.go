@@ -95,6 +95,7 @@ type controller[request comparable] struct {
 
 	lifecycle[request]
 	hosting
+	childTracking[request]
 	shards atomic.Pointer[slotFilter[request]] // nil unless it was started sharded
 
 	replays link.Replays

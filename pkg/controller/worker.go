@@ -69,8 +69,8 @@ func (c *controller[request]) process(parent context.Context, task *schedule.Tas
 	}
 
 	parent, span := c.startSpan(parent)
-	ctx := &runContext[request]{Context: parent, key: task.Key, causes: task.Causes, newLogger: c.options.LogConstructor}
-	ctx.run.Fence, ctx.run.Lags = fence, task.Lags
+	ctx := &runContext[request]{Context: parent, controller: c, key: task.Key, causes: task.Causes}
+	ctx.run.Fence, ctx.run.Lags, ctx.run.Worker = fence, task.Lags, ctx
 	defer ctx.dropCauses()
 	trace := c.log.V(traceLevel).Enabled()
 	if trace {
@@ -78,6 +78,7 @@ func (c *controller[request]) process(parent context.Context, task *schedule.Tas
 	}
 	result, err := c.Reconcile(ctx, task.Key)
 	writes, took := ctx.run.End(), time.Since(task.Began)
+	ctx.endTracking(err == nil)
 	c.metrics.seconds.Observe(took.Seconds())
 
 	end = schedule.End{Ended: task.Began.Add(took), Writes: writes, Err: err}

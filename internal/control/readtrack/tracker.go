@@ -35,6 +35,12 @@ type Primary[K comparable] struct {
 	KeyOf    func(types.NamespacedName) K
 }
 
+// Controller is a controller of Vane's, as its builder sees it.
+type Controller[K comparable] interface {
+	// SetPrimary is called before the start. primary is called only if a read has to be tracked.
+	SetPrimary(primary func() *Primary[K])
+}
+
 // Tracker hears of the reads of one controller's reconciles, and is one of its sources.
 type Tracker[K comparable] struct {
 	primary *Primary[K] // may be nil
@@ -68,37 +74,40 @@ func (t *Tracker[K]) Start(ctx context.Context, queue workqueue.TypedRateLimitin
 	if !ok {
 		return errors.New("reads can be tracked only for a controller")
 	}
-	t.mu.Lock()
-	t.ctx, t.queue = ctx, own
-	t.mu.Unlock()
-	own.OnKeysLost(t.retain)
-	own.Go(func() { t.maintain(ctx) })
+	t.Attach(ctx, own)
 	return nil
+}
+
+// Attach is Start for the controller itself.
+func (t *Tracker[K]) Attach(ctx context.Context, queue *link.Queue[K]) {
+	t.mu.Lock()
+	t.ctx, t.queue = ctx, queue
+	t.mu.Unlock()
+	queue.OnKeysLost(t.retain)
+	queue.Go(func() { t.maintain(ctx) })
 }
 
 // Run calls reconcile, and tracks the reads that it makes with ctx if that is a worker's.
 func (t *Tracker[K]) Run(ctx context.Context, key K, reconcile func() error) error {
 	run := hooks.RunFrom(ctx)
-	if !run.Running() || run.Tracker() != nil {
+	if !run.Running() || run.Tracker(nil) != nil {
 		return reconcile()
 	}
-	t.mu.Lock()
-	r := t.graph.begin(key)
-	p := &pass[K]{tracker: t, ctx: ctx, reader: r, number: r.runs, over: t.ctx == nil}
-	t.mu.Unlock()
+	p := t.Begin(ctx, key)
 	run.TrackWith(p)
-
 	succeeded := false // also after a panic
-	defer func() {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		p.over = true
-		t.graph.finish(r, p.number, succeeded)
-		t.forgetIfGone(r)
-	}()
+	defer func() { p.End(succeeded) }()
 	err := reconcile()
 	succeeded = err == nil
 	return err
+}
+
+// Begin starts a run of key, which the caller must end.
+func (t *Tracker[K]) Begin(ctx context.Context, key K) *Pass[K] {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	r := t.graph.begin(key)
+	return &Pass[K]{tracker: t, ctx: ctx, reader: r, number: r.runs, over: t.ctx == nil}
 }
 
 func (t *Tracker[K]) isPrimary(r hooks.Read) bool {
@@ -128,8 +137,8 @@ func (t *Tracker[K]) retain(keep func(K) bool) {
 	}
 }
 
-// pass is one reconcile.
-type pass[K comparable] struct {
+// Pass is one reconcile, as a [hooks.Tracker].
+type Pass[K comparable] struct {
 	tracker *Tracker[K]
 	ctx     context.Context
 	reader  *reader[K]
@@ -137,7 +146,18 @@ type pass[K comparable] struct {
 	over    bool // guarded by the tracker's mu
 }
 
-func (p *pass[K]) Track(r hooks.Read, read func() error) error {
+// End makes what the run has read all that its key depends on or, if it has failed, adds it to that.
+func (p *Pass[K]) End(succeeded bool) {
+	t := p.tracker
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	p.over = true
+	t.graph.finish(p.reader, p.number, succeeded)
+	t.forgetIfGone(p.reader)
+}
+
+// Track implements [hooks.Tracker].
+func (p *Pass[K]) Track(r hooks.Read, read func() error) error {
 	t := p.tracker
 	if p.isOwnObject(r) {
 		return read()
@@ -154,7 +174,7 @@ func (p *pass[K]) Track(r hooks.Read, read func() error) error {
 
 // note adds the read to the key's dependencies. It returns the follower of the kind,
 // if there is anything to follow, and whether that is past its initial list.
-func (p *pass[K]) note(r hooks.Read) (f *follower[K], synced bool) {
+func (p *Pass[K]) note(r hooks.Read) (f *follower[K], synced bool) {
 	t := p.tracker
 	var s selection
 	if r.Key.Name == "" {
@@ -185,11 +205,12 @@ func (p *pass[K]) note(r hooks.Read) (f *follower[K], synced bool) {
 	return f, f.feed != nil && f.feed.Synced()
 }
 
-func (p *pass[K]) isOwnObject(r hooks.Read) bool {
+func (p *Pass[K]) isOwnObject(r hooks.Read) bool {
 	return p.tracker.isPrimary(r) && r.Key == p.tracker.primary.ObjectOf(p.reader.key)
 }
 
-func (p *pass[K]) Untracked(r hooks.Read) {
+// Untracked implements [hooks.Tracker].
+func (p *Pass[K]) Untracked(r hooks.Read) {
 	if p.isOwnObject(r) {
 		return
 	}
@@ -201,7 +222,7 @@ func (p *pass[K]) Untracked(r hooks.Read) {
 	}
 	t.mu.Unlock()
 	if news {
-		logr.FromContextOrDiscard(p.ctx).Info("Warning: TrackReads can't track a read that goes past the cache, so changes of what it returned wake no key. "+
+		logr.FromContextOrDiscard(p.ctx).Info("Warning: the controller can't track a read that goes past the cache, so changes of what it returned wake no key. "+
 			"Read the kind through the cached client, or watch it", "readKind", kind.String())
 	}
 }

@@ -122,7 +122,7 @@ func onStage(t *testing.T, test func(*stage)) {
 
 func (s *stage) run() {
 	ctx, key := hooks.WithRun(s.t.Context(), &hooks.Run{}), s.tracker.primary.KeyOf(types.NamespacedName{Name: "own"})
-	_ = s.tracker.Run(ctx, key, func() error { return hooks.RunFrom(ctx).Tracker().Track(s.read, s.while) })
+	_ = s.tracker.Run(ctx, key, func() error { return hooks.RunFrom(ctx).Tracker(nil).Track(s.read, s.while) })
 }
 
 func (s *stage) expectWakes(want int) {

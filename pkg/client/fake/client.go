@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/managedfields"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/client/apiutil"
 )
@@ -36,17 +37,26 @@ func (c *fakeClient) GroupVersionKindFor(obj runtime.Object) (schema.GroupVersio
 	return apiutil.GVKForObject(obj, c.scheme)
 }
 
+// IsObjectNamespaced asks the mapper, and knows the built-in kinds without it.
 func (c *fakeClient) IsObjectNamespaced(obj runtime.Object) (bool, error) {
-	return apiutil.IsObjectNamespaced(obj, c.scheme, c.mapper)
+	gvk, err := c.GroupVersionKindFor(obj)
+	if err != nil {
+		return false, err
+	}
+	namespaced, err := apiutil.IsGVKNamespaced(gvk, c.mapper)
+	if meta.IsNoMatchError(err) && isKubernetesKind(gvk) {
+		return !clusterScoped.Has(gvk.Kind), nil
+	}
+	return namespaced, err
 }
 
 // Get needs none of its options: every read is current, and a copy.
-func (c *fakeClient) Get(_ context.Context, key client.ObjectKey, obj client.Object, _ ...client.GetOption) error {
+func (c *fakeClient) Get(ctx context.Context, key client.ObjectKey, obj client.Object, _ ...client.GetOption) error {
 	doc, err := c.read(key, obj)
 	if err != nil {
 		return err
 	}
-	return c.respond(obj, doc)
+	return fill(obj, c.visibleTo(ctx, doc))
 }
 
 // read returns the stored object of obj's kind.
@@ -71,6 +81,14 @@ func (c *fakeClient) visible(doc *document) *document {
 		doc.SetManagedFields(nil)
 	}
 	return doc
+}
+
+// visibleTo is visible for a read. Package children tells by managedFields what it must write.
+func (c *fakeClient) visibleTo(ctx context.Context, doc *document) *document {
+	if hooks.ChildReadFrom(ctx) != nil {
+		return doc
+	}
+	return c.visible(doc)
 }
 
 // acknowledge answers a create or update by setting only what the fake

@@ -16,7 +16,7 @@ import (
 	"github.com/vane/vane/pkg/client"
 )
 
-func (c *fakeClient) List(_ context.Context, list client.ObjectList, opts ...client.ListOption) error {
+func (c *fakeClient) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
 	o := new(client.ListOptions).ApplyOptions(opts)
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -35,7 +35,7 @@ func (c *fakeClient) List(_ context.Context, list client.ObjectList, opts ...cli
 	if err != nil {
 		return err
 	}
-	if err := c.fillList(list, docs); err != nil {
+	if err := c.fillList(ctx, list, docs); err != nil {
 		return err
 	}
 	if next != "" {
@@ -103,19 +103,19 @@ func (c *fakeClient) page(sel *selection, o *client.ListOptions) (docs []*docume
 }
 
 // fillList replaces the whole of list. One that needs its kind keeps it.
-func (c *fakeClient) fillList(list client.ObjectList, docs []*document) error {
+func (c *fakeClient) fillList(ctx context.Context, list client.ObjectList, docs []*document) error {
 	whole := &document{}
 	whole.SetGroupVersionKind(list.GetObjectKind().GroupVersionKind())
 	if u, ok := list.(*unstructured.UnstructuredList); ok {
 		u.Object, u.Items = whole.Object, make([]document, len(docs))
 		for i, doc := range docs {
-			u.Items[i] = *c.visible(doc)
+			u.Items[i] = *c.visibleTo(ctx, doc)
 		}
 		return nil
 	}
 	items := make([]any, len(docs))
 	for i, doc := range docs {
-		items[i] = contentFor(list, c.visible(doc))
+		items[i] = contentFor(list, c.visibleTo(ctx, doc))
 	}
 	whole.Object["items"] = items
 	return fill(list, whole)

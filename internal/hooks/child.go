@@ -1,0 +1,47 @@
+package hooks
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// ChildRead rides on the context of a read that package children makes. Such a read must
+// show a child as the server has it, whatever the program's own reads are set up to show:
+//
+//   - A client sends it to its cache, even if it is unstructured.
+//   - A cache answers from an informer that has only what Selector matches, with no transform.
+//   - The fake client shows managedFields.
+//   - It is tracked, also without TrackReads.
+type ChildRead struct {
+	// Kind and Name, which is empty for a List, tell this read from those that a wrapper
+	// makes for its own purposes.
+	Kind schema.GroupKind
+	Name string
+	// Selector is the text of the label selector that all children of the controller match.
+	Selector string
+	// FieldOwner is set by the outermost client that has one.
+	FieldOwner string
+}
+
+// Into returns the context for the read.
+func (r *ChildRead) Into(ctx context.Context) context.Context {
+	run, outer := runAndReceipt(ctx)
+	return context.WithValue(ctx, RunKey{}, &receipt{run: run, outer: outer, child: r})
+}
+
+// ChildReadFrom returns nil unless ctx is that of a child's read. ctx may be nil.
+func ChildReadFrom(ctx context.Context) *ChildRead {
+	if _, r := runAndReceipt(ctx); r != nil {
+		return r.child
+	}
+	return nil
+}
+
+// Of returns r if it is the read of that kind and name, and otherwise nil. r may be nil.
+func (r *ChildRead) Of(kind schema.GroupVersionKind, name string) *ChildRead {
+	if r == nil || r.Kind != kind.GroupKind() || r.Name != name {
+		return nil
+	}
+	return r
+}
