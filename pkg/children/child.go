@@ -1,0 +1,234 @@
+package children
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/vane/vane/internal/hooks"
+	"github.com/vane/vane/pkg/client"
+	"github.com/vane/vane/pkg/controller/controllerutil"
+)
+
+// noVersion is a resourceVersion that no object has. An apply that states it can only create:
+// the server compares it with that of an object that exists, and otherwise ignores it.
+const noVersion = "9223372036854775807"
+
+// child is one object on its way through Apply or CreateOnce.
+type child struct {
+	set *Set
+	address
+	obj client.Object // the program's
+	// want is what the program has set, with our labels and the reference to the owner.
+	want *unstructured.Unstructured
+	// record gets its Manager from the first read, and its Digest only in Apply.
+	record record
+}
+
+func (s *Set) newChild(ctx context.Context, obj client.Object) (*child, error) {
+	gvk, err := s.kindOf(obj)
+	switch {
+	case err != nil:
+		return nil, err
+	case !s.declares(gvk):
+		return nil, fmt.Errorf("the kind %s of %s is not declared: add it to the call of children.For", gvk.Kind, gvk.GroupVersion())
+	case obj.GetName() == "":
+		return nil, fmt.Errorf("a %s has no name, which it needs to be found again", gvk.Kind)
+	case obj.GetResourceVersion() != "":
+		return nil, fmt.Errorf("%s %s has a resourceVersion, so it was read or filled, and has fields that you didn't set: build it anew", gvk.Kind, obj.GetName())
+	}
+	c := &child{set: s, obj: obj, address: address{gvk.GroupKind(), client.ObjectKey{Name: obj.GetName()}}}
+	if c.key.Namespace, err = s.namespaceOf(obj); err != nil {
+		return nil, fmt.Errorf("%s: %w", c.address, err)
+	}
+	c.record = record{Version: recordVersion, Child: c.String(), Owner: s.owner.id, Controller: s.controller(ctx)}
+	if c.want, err = fieldsSetIn(obj, gvk); err != nil {
+		return nil, fmt.Errorf("%s: %w", c.address, err)
+	}
+	c.want.SetNamespace(c.key.Namespace)
+	if err := c.tie(c.want); err != nil {
+		return nil, fmt.Errorf("%s: %w", c.address, err)
+	}
+	return c, nil
+}
+
+func (s *Set) namespaceOf(obj client.Object) (string, error) {
+	namespace := cmp.Or(obj.GetNamespace(), s.owner.key.Namespace)
+	switch namespaced, err := s.client.IsObjectNamespaced(obj); {
+	case meta.IsNoMatchError(err):
+		// A fake client need not know the kind. A real one reports this in the read, which is tracked.
+		return namespace, nil
+	case err != nil || !namespaced:
+		return "", err
+	case namespace == "":
+		return "", errors.New("it needs a namespace, since its owner has none")
+	}
+	return namespace, nil
+}
+
+// tie gives obj our labels, and the reference to the owner if it can have one.
+func (c *child) tie(obj client.Object) error {
+	obj.SetLabels(with(with(obj.GetLabels(), ownerLabel, labelValue(c.record.Owner)), controllerLabel, labelValue(c.record.Controller)))
+	if !c.set.owner.canBeReferredTo(c.key.Namespace) {
+		return nil
+	}
+	return controllerutil.SetControllerReference(c.set.owner.Object, obj, c.set.client.Scheme())
+}
+
+func (c *child) sign(obj client.Object) {
+	obj.SetAnnotations(with(obj.GetAnnotations(), recordAnnotation, c.record.String()))
+}
+
+func (c *child) signed() *unstructured.Unstructured {
+	u := c.want.DeepCopy()
+	c.sign(u)
+	return u
+}
+
+func with(m map[string]string, key, value string) map[string]string {
+	if m == nil {
+		m = map[string]string{}
+	}
+	m[key] = value
+	return m
+}
+
+// A strategy is how Apply or CreateOnce writes. Both functions return what the server then has.
+type strategy struct {
+	verb string
+	// create fails for an object that exists.
+	create func(c *child, ctx context.Context) (client.Object, error)
+	// update is given a child of ours, with its record.
+	update func(c *child, ctx context.Context, live client.Object, last record) (client.Object, error)
+}
+
+var (
+	always = strategy{"applying", (*child).applyNew, (*child).applyChanges}
+	once   = strategy{"creating", (*child).create, (*child).keepTied}
+)
+
+// put returns the child as the server has it, or nil if there is none and none may be made.
+func (c *child) put(ctx context.Context, how strategy) (client.Object, error) {
+	live, err := c.get(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if c.set.owner.collecting() {
+		if live == nil || !c.set.owner.owns(live, recordOf(live, c.address)) {
+			return nil, nil
+		}
+		return live, nil
+	}
+	if live == nil {
+		created, refusal := how.create(c, ctx)
+		if !mayMeanItExists(refusal) {
+			return created, refusal
+		}
+		// The cache has only what has our label, so it must ask the server.
+		if live, err = c.get((&hooks.FilteredRead{Kind: c.kind, Name: c.key.Name}).Into(ctx)); live == nil {
+			return nil, errors.Join(refusal, err)
+		}
+	}
+	last := recordOf(live, c.address)
+	if err := c.checkOurs(live, last); err != nil {
+		return nil, err
+	}
+	return how.update(c, ctx, live, last)
+}
+
+// mayMeanItExists takes the error of a create. The server allots ports and quota before it looks
+// at the name, and the object of that name may hold those.
+func mayMeanItExists(err error) bool {
+	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsInvalid(err) || apierrors.IsForbidden(err)
+}
+
+// get returns nil if it finds no object.
+func (c *child) get(ctx context.Context) (client.Object, error) {
+	read, live := newRead(c.record.Controller, c.kind, c.key.Name), blank(c.obj, c.want.GroupVersionKind())
+	err := c.set.client.Get(read.Into(ctx), c.key, live)
+	c.record.Manager = cmp.Or(read.FieldOwner, c.record.Controller)
+	if err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return live, nil
+}
+
+func (c *child) fieldOwner() client.FieldOwner { return client.FieldOwner(c.record.Manager) }
+
+func (c *child) applyNew(ctx context.Context) (client.Object, error) {
+	if err := c.digest(); err != nil {
+		return nil, err
+	}
+	body := c.signed()
+	body.SetResourceVersion(noVersion)
+	return c.apply(ctx, body)
+}
+
+func (c *child) applyChanges(ctx context.Context, live client.Object, last record) (client.Object, error) {
+	if err := c.digest(); err != nil {
+		return nil, err
+	}
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(live)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := parseEntries(live.GetManagedFields())
+	if err != nil {
+		return nil, err
+	}
+	if last == c.record && intact(c.want, content, entries) {
+		return live, nil
+	}
+	if err := c.takeOver(ctx, live, last, entries); err != nil {
+		return nil, fmt.Errorf("taking over the fields that were written earlier: %w", err)
+	}
+	body := c.signed()
+	body.SetUID(live.GetUID())
+	stored, err := c.apply(ctx, body)
+	return stored, explainImmutable(err, c.want.Object, content)
+}
+
+func (c *child) apply(ctx context.Context, body *unstructured.Unstructured) (client.Object, error) {
+	if err := c.set.client.Apply(ctx, client.ApplyConfigurationFromUnstructured(body), c.fieldOwner(), client.ForceOwnership); err != nil {
+		return nil, err
+	}
+	return c.convert(body)
+}
+
+func (c *child) create(ctx context.Context) (client.Object, error) {
+	obj, err := c.convert(c.signed())
+	if err != nil {
+		return nil, err
+	}
+	return obj, c.set.client.Create(ctx, obj, c.fieldOwner())
+}
+
+// keepTied repairs only what makes live our child.
+func (c *child) keepTied(ctx context.Context, live client.Object, _ record) (client.Object, error) {
+	tied := live.DeepCopyObject().(client.Object)
+	if err := c.tie(tied); err != nil {
+		return nil, err
+	}
+	c.sign(tied)
+	if reflect.DeepEqual(tied, live) {
+		return live, nil
+	}
+	return tied, c.set.client.Patch(ctx, tied, client.MergeFromWithOptions(live, client.MergeFromWithOptimisticLock{}), c.fieldOwner())
+}
+
+// convert returns u in the Go type of the program's object.
+func (c *child) convert(u *unstructured.Unstructured) (client.Object, error) {
+	obj := blank(c.obj, u.GroupVersionKind())
+	if schemaless, ok := obj.(runtime.Unstructured); ok {
+		schemaless.SetUnstructuredContent(u.Object)
+		return obj, nil
+	}
+	return obj, runtime.DefaultUnstructuredConverter.FromUnstructured(u.Object, obj)
+}
