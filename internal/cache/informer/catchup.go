@@ -23,7 +23,7 @@ var reachDelay = backoff.Doubling{First: time.Second, Limit: 15 * time.Second}
 // Written returns the version that the same partition in another process must reach, to show
 // every write that this one was told of. It returns zero if it can't find one before ctx ends.
 func (p *Partition) Written(ctx context.Context) uint64 {
-	if !p.health.Load().synced || p.refreshInvalid(ctx, store.Everything, &readWait{strict: true}) != nil {
+	if p.unwatched || !p.health.Load().synced || p.refreshInvalid(ctx, store.Everything, &readWait{strict: true}) != nil {
 		return 0
 	}
 	// Only its event tells the version of a delete.
@@ -44,8 +44,12 @@ func (p *Partition) Written(ctx context.Context) uint64 {
 
 // Require makes reads show at least the given version or, given zero, the server's present
 // state. It doesn't block: as after a write whose response was lost, a read that comes too
-// early asks the server.
+// early asks the server. So does the next read of each of its names, of which the version says nothing.
 func (p *Partition) Require(version uint64) {
+	p.doubtNames()
+	if p.unwatched {
+		return
+	}
 	required := store.Version(version)
 	if !required.Ordered() {
 		required = store.NoVersion
@@ -76,6 +80,10 @@ func (p *Partition) CatchUp(ctx context.Context, listAt time.Time) error {
 // Reach is Require and CatchUp in one, but holds up no read meanwhile. It tells retrying of
 // each failed list that it is going to repeat.
 func (p *Partition) Reach(ctx context.Context, version uint64, listAt time.Time, retrying func(error)) error {
+	p.doubtNames()
+	if p.unwatched {
+		return nil
+	}
 	asked := time.Now()
 	shown := func() bool { return p.store.Shows(store.Version(version)) }
 	if pollUntil(ctx, listAt, shown) {

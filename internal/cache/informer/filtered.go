@@ -73,7 +73,7 @@ func (v *View) MayFilter(key types.NamespacedName) bool { return v.filtering(key
 // filtering returns the partition of a key, if its selectors may keep that object out.
 func (v *View) filtering(key types.NamespacedName) *Partition {
 	partitions := v.partitions.Load().mayHold(store.Scope(key))
-	if len(partitions) == 1 && (partitions[0].filtered() || !partitions[0].fields.allows(store.Scope(key))) {
+	if len(partitions) == 1 && !partitions[0].ByName && (partitions[0].filtered() || !partitions[0].fields.allows(store.Scope(key))) {
 		return partitions[0]
 	}
 	return nil

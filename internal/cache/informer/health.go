@@ -41,6 +41,8 @@ type health struct {
 	recovered chan struct{}
 }
 
+func (h *health) works() bool { return h.synced && h.err == nil }
+
 func isDenial(err error) bool { return apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) }
 
 func newHealth() *health {
@@ -109,7 +111,9 @@ func (p *Partition) ready(ctx context.Context, patient bool) error {
 		if grace := p.graceLeft(h); patient && grace > 0 {
 			slow = time.After(grace)
 		} else if p.failsReads(ctx, h) {
-			if asked || !reflector.Refused(h.err) || time.Since(h.since) < refusalLifetime {
+			// A name is asked for again after any failure, as by a live read, unless the server is overloaded.
+			mayHavePassed := reflector.Refused(h.err) || p.named != nil && !apierrors.IsTooManyRequests(h.err)
+			if asked || !mayHavePassed || time.Since(h.since) < refusalLifetime {
 				return p.explain(h.err)
 			}
 			asked = true
@@ -143,20 +147,34 @@ func (p *Partition) ready(ctx context.Context, patient bool) error {
 // which a reconciler would take for a deleted object.
 func (p *Partition) explain(err error) error {
 	resource, kind := p.Endpoint.Resource, p.inf.Kind()
-	where, role := "", "a ClusterRole"
+	where, role, names := p.where(), "a ClusterRole", ""
 	if p.Endpoint.Namespace != "" {
-		where, role = fmt.Sprintf(" in namespace %q", p.Endpoint.Namespace), "a Role there"
+		role = "a Role there"
+	}
+	if p.named != nil {
+		names = fmt.Sprintf(" resourceNames: [%q],", p.named.key.Name)
 	}
 	switch {
 	case apierrors.IsForbidden(err):
-		return fmt.Errorf("the cache may not list and watch %s%s; grant this rule in %s: {apiGroups: [%q], resources: [%q], verbs: [\"list\", \"watch\"]}: %w",
-			resource.GroupResource(), where, role, resource.Group, resource.Resource, err)
+		return fmt.Errorf("the cache may not list and watch %s%s; grant this rule in %s: {apiGroups: [%q], resources: [%q],%s verbs: [\"list\", \"watch\"]}: %w",
+			resource.GroupResource(), where, role, resource.Group, resource.Resource, names, err)
 	case apierrors.IsNotFound(err):
 		return fmt.Errorf("the server doesn't serve %s; is its CRD installed? %w", resource.GroupResource(),
 			&meta.NoKindMatchError{GroupKind: kind.GroupKind(), SearchedVersions: []string{kind.Version}})
 	default:
 		return fmt.Errorf("listing and watching %s%s: %w", resource.GroupResource(), where, err)
 	}
+}
+
+// where says which objects are watched, in words that follow those for their kind.
+func (p *Partition) where() (text string) {
+	if p.named != nil {
+		text = fmt.Sprintf(" named %q", p.named.key.Name)
+	}
+	if p.Endpoint.Namespace != "" {
+		text += fmt.Sprintf(" in namespace %q", p.Endpoint.Namespace)
+	}
+	return text
 }
 
 // AllowAbsence makes it no failure that the server doesn't serve the kind. The informer then
@@ -195,7 +213,10 @@ func (p *Partition) dropAbsentKind(err error) {
 	listed := p.health.Load().synced
 	p.setHealth(false, err)
 	if listed && !p.hasLeft() {
-		inf.log.Load().Info("An optional kind is no longer served; its watch resumes when it is", "namespace", p.Endpoint.Namespace)
+		p.note("An optional kind is no longer served; its watch resumes when it is")
+		if p.named != nil {
+			p.named.missed.Store(true) // its next list is a first one again
+		}
 		nothing := p.store.BeginListing(true)
 		for _, c := range nothing.Replace(p.store.Newest()) {
 			p.lastKnown = append(p.lastKnown, c.Old)
@@ -227,5 +248,5 @@ func (p *Partition) reportReturn() {
 
 // Absent reports whether the server has last said that it doesn't serve the kind.
 func (inf *Informer) Absent() bool {
-	return slices.ContainsFunc(inf.Partitions(), func(p *Partition) bool { return p.absence() != nil })
+	return slices.ContainsFunc(inf.watches(), func(p *Partition) bool { return p.absence() != nil })
 }

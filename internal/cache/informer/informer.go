@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	"golang.org/x/time/rate"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -67,9 +68,9 @@ func (o *Options) inHandler(ctx context.Context) bool { return o.InHandler != ni
 //  3. a store's writing, and then its mu
 //
 // Transforms and index functions may run under layout, mu and writing, so a read takes only a
-// store's mu. An own write, and the refresh that a read may wait for, take only a store's two
-// locks. The user's handlers run under no lock. Every other lock of this package guards one
-// structure, and whoever holds one takes none of the above, except a store's mu.
+// store's mu, unless it starts the watch of a name. An own write, and the refresh that a read may
+// wait for, take only a store's two locks. The user's handlers run under no lock. Every other lock of
+// this package guards one structure, and whoever holds one takes none of the above, except a store's mu.
 type Informer struct {
 	opts       Options
 	compressor compress.Compressor
@@ -77,6 +78,11 @@ type Informer struct {
 
 	optional atomic.Bool // the kind may be absent
 	siblings atomic.Pointer[[]Sibling]
+
+	// The watches of single names share these.
+	nameRetries *rate.Limiter
+	nameReports rate.Sometimes
+	floor       atomic.Pointer[floor] // may be nil
 
 	synced  chan struct{} // closed when no partition is pending for the first time
 	stopped chan struct{}
@@ -103,6 +109,7 @@ type Informer struct {
 func New(opts Options) (*Informer, error) {
 	inf := &Informer{opts: opts, synced: make(chan struct{}), stopped: make(chan struct{})}
 	inf.opts.Partitions = nil // each partition has a copy
+	inf.nameRetries, inf.nameReports.Interval = rate.NewLimiter(nameRetries, nameRetryBurst), nameReportPause
 	inf.log.Store(&logr.Logger{})
 	inf.views.Store(new([]*View))
 	inf.partitions.Store(undecided)
@@ -136,7 +143,7 @@ func (inf *Informer) Run(ctx context.Context) {
 	for _, l := range inf.listeners {
 		inf.startListener(l)
 	}
-	inf.startPartitions(inf.Partitions())
+	inf.startPartitions(inf.watches())
 	if partitioner := inf.opts.Partitioner; partitioner != nil {
 		inf.running.Go(func() { partitioner.Run(ctx, inf) })
 	}
@@ -159,6 +166,7 @@ func (inf *Informer) Run(ctx context.Context) {
 }
 
 func (inf *Informer) upkeep(ctx context.Context) {
+	inf.EndIdleNames()
 	inf.compressor.Trim()
 	for _, v := range inf.currentViews() {
 		v.shared.age()
@@ -170,14 +178,14 @@ func (inf *Informer) upkeep(ctx context.Context) {
 
 func (inf *Informer) currentViews() []*View { return *inf.views.Load() }
 
-// broadcast queues changes for every handler. The caller holds mu.
-func (inf *Informer) broadcast(changes []store.Change, initial bool) {
+// broadcast queues changes for every handler, or for followers only. The caller holds mu.
+func (inf *Informer) broadcast(changes []store.Change, initial, followersOnly bool) {
 	for _, c := range changes {
 		for _, v := range inf.currentViews() {
 			wasUndecodable := v.undecodable.forget(c)
 			var shared *objects
 			for _, l := range inf.listeners {
-				if l.view == v {
+				if l.view == v && (!followersOnly || l.follower != nil) {
 					l.backlog.push(entry{Change: c, initial: initial && c.Old == nil, wasUndecodable: wasUndecodable}, v, &shared)
 				}
 			}

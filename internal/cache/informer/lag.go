@@ -64,21 +64,33 @@ type Lags []*lag
 // LagsBehind returns what the siblings of an event's informer have yet to show of it.
 func LagsBehind(e change.Event) (lags Lags) {
 	latest := storedOf(e.Latest())
-	if latest.view == nil || len(latest.view.Siblings()) == 0 {
+	if latest.view == nil || len(latest.view.Siblings()) == 0 && !latest.view.partitions.Load().byName {
 		return nil
 	}
 	key := store.Scope(latest.Key())
-	for _, from := range latest.view.partitions.Load().mayHold(key) {
+	for _, from := range latest.view.watchesOf(key.Key()) {
 		version := latest.record.Version()
 		if e.StateUnknown {
 			version = store.Version(from.changed.Load()) // the object was gone by then
 		}
-		for _, sibling := range latest.view.Siblings() {
-			for _, p := range sibling.partitions.Load().mayHold(key) {
-				if version.Ordered() && !p.shows(key, version) && p.concerns(e, from, sibling.Unsure) {
-					lags = append(lags, &lag{partition: weak.Make(p), scope: key, version: version, since: time.Now()})
-				}
+		check := func(p *Partition, unsure bool) {
+			if version.Ordered() && !p.shows(key, version) && p.concerns(e, from, unsure) {
+				lags = append(lags, &lag{partition: weak.Make(p), scope: key, version: version, since: time.Now()})
 			}
+		}
+		for _, sibling := range latest.view.Siblings() {
+			if sibling.Unsure {
+				sibling.raiseFloor(store.NoVersion)
+			} else {
+				sibling.raiseFloor(version)
+			}
+			for _, p := range sibling.watchesOf(key.Key()) {
+				check(p, sibling.Unsure)
+			}
+		}
+		// A name may be ahead of its parent too. One that selects by fields may never get the event of an object that it lacks.
+		if n := from.named; n != nil && !n.parent.unwatched && (n.parent.fields.byKey() || n.parent.store.Get(n.key) != nil) {
+			check(n.parent, false)
 		}
 	}
 	return lags

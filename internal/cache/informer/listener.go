@@ -26,14 +26,14 @@ const minResync = time.Second
 
 // Listener is the registration of a handler, which it calls from a goroutine of its own.
 type Listener struct {
-	view    *View
-	own     change.Handler // nil if handler needs its objects decoded
-	handler toolscache.ResourceEventHandler
-	opts    toolscache.HandlerOptions
-	skipped func([]types.NamespacedName) // may be nil
-	backlog backlog
-	synced  chan struct{}
-	stopped chan struct{}
+	view     *View
+	own      change.Handler // nil if handler needs its objects decoded
+	handler  toolscache.ResourceEventHandler
+	opts     toolscache.HandlerOptions
+	follower Follower // own, if it is one
+	backlog  backlog
+	synced   chan struct{}
+	stopped  chan struct{}
 
 	// These are nil until it runs, and guarded by the informer's mu.
 	ctx     context.Context
@@ -51,19 +51,34 @@ func (v *View) AddHandler(handler toolscache.ResourceEventHandler, opts toolscac
 }
 
 // Subscribe registers a handler of undecoded events, which gets no resyncs.
-//
-// skipped, unless nil, is given the keys of which reads may have shown a version that no
-// event will have: an own write that a relist has passed over. It is called under the
-// informer's lock, and possibly during a call of the handler.
-func (v *View) Subscribe(handler change.Handler, skipped func([]types.NamespacedName)) (*Listener, error) {
-	return v.addListener(&Listener{own: handler, skipped: skipped, opts: toolscache.HandlerOptions{ResyncPeriod: new(time.Duration)}})
+func (v *View) Subscribe(handler change.Handler) (*Listener, error) {
+	return v.addListener(&Listener{own: handler, opts: noResync})
 }
 
-// reportSkipped tells subscribers what a relist has passed over. The caller holds mu.
+var noResync = toolscache.HandlerOptions{ResyncPeriod: new(time.Duration)}
+
+// Follower is a handler that must hear of all that reads have shown. It alone gets the events of
+// single names. Its own methods are called under the informer's lock, possibly during OnChange.
+type Follower interface {
+	change.Handler
+	// OnSkipped names objects that may read otherwise than they did, with no event to say so: a
+	// relist has passed over a write of ours, or a name can be read at last. A key without
+	// a name stands for all in its namespace.
+	OnSkipped([]types.NamespacedName)
+	// Needs reports whether it has to hear of an object's next change.
+	Needs(types.NamespacedName) bool
+}
+
+// Follow is Subscribe for a Follower.
+func (v *View) Follow(f Follower) (*Listener, error) {
+	return v.addListener(&Listener{own: f, follower: f, opts: noResync})
+}
+
+// reportSkipped calls OnSkipped. The caller holds mu.
 func (inf *Informer) reportSkipped(keys []types.NamespacedName) {
 	for _, l := range inf.listeners {
-		if l.skipped != nil && len(keys) > 0 {
-			l.skipped(keys)
+		if l.follower != nil && len(keys) > 0 {
+			l.follower.OnSkipped(keys)
 		}
 	}
 }

@@ -64,7 +64,7 @@ func (inf *Informer) OriginOf(key types.NamespacedName) *Origin {
 
 // KeyOf returns the key of the cached object with that UID. It searches them all.
 func (inf *Informer) KeyOf(uid types.UID) (key types.NamespacedName, found bool) {
-	for _, p := range inf.Partitions() {
+	for _, p := range inf.watches() {
 		if key, found = p.store.KeyOf(uid); found {
 			break
 		}

@@ -19,7 +19,7 @@ type Write = store.Request
 // BeginWrite is called before a request about key is sent.
 func (inf *Informer) BeginWrite(key types.NamespacedName) Write {
 	// The stores share one clock, so any of them can take the Request that another has begun.
-	if partitions := inf.partitions.Load().mayHold(store.Scope(key)); len(partitions) > 0 {
+	if partitions := inf.watchesOf(key); len(partitions) > 0 {
 		return partitions[0].store.Begin(store.Scope(key))
 	}
 	return Write{}
@@ -29,7 +29,19 @@ func (inf *Informer) BeginWrite(key types.NamespacedName) Write {
 // API version.
 func (inf *Informer) FinishWrite(w Write, result *change.WriteResult) {
 	scope := store.Scope(result.Key)
-	for _, p := range inf.partitions.Load().mayHold(scope) {
+	switch outcome := result.Outcome; {
+	case outcome == change.NotStored:
+	case !scope.IsKey():
+		for _, p := range inf.partitions.Load().mayHold(scope) {
+			p.doubtNames()
+		}
+	case inf.floor.Load() == nil:
+	case outcome == change.Created, outcome == change.Updated, outcome == change.Unchanged:
+		inf.raiseFloor(store.ParseVersion(result.Version))
+	default:
+		inf.raiseFloor(store.NoVersion)
+	}
+	for _, p := range inf.watchesOf(result.Key) {
 		// The server must not be asked about a key that the user's filter rules out: a Role
 		// with resourceNames allows a list of those names only.
 		if !scope.IsKey() || p.fields.allows(scope) {

@@ -33,6 +33,9 @@ type PartitionConfig struct {
 	// is forbidden. While its first list fails, its reads fail at once, and a List of all
 	// namespaces returns the rest with an *IncompleteError.
 	BestEffort bool
+	// ByName makes a Get that misses the partition start a watch of that one name, beyond the
+	// user's filter. Without a filter, nothing else is watched. It needs a Selector by namespace only.
+	ByName bool
 
 	// At most one of these is set. The second needs no decoding.
 	Transform          toolscache.TransformFunc
@@ -48,13 +51,17 @@ type PartitionConfig struct {
 type Partition struct {
 	// PartitionConfig's Endpoint is here what is watched: the Selector and the filter together.
 	PartitionConfig
-	endpoint  *listwatch.Endpoint // a copy of it, which doesn't keep the partition alive
+	endpoint  *listwatch.Endpoint // has all that a Get can find, and doesn't keep the partition alive
 	covers    coverage            // the Selector
 	fields    coverage            // the field selector that is watched
 	inf       *Informer
 	store     *store.Store
 	reflector *reflector.Reflector
 	left      chan struct{} // closed, under the informer's mu, when it is removed
+
+	names     *nameSet // nil without ByName
+	unwatched bool     // it has OnlyNames, so its reflector never runs and its store stays empty
+	named     *named   // nil unless it is in a nameSet
 
 	// These are guarded by the informer's mu.
 	stop      context.CancelFunc
@@ -75,7 +82,7 @@ type Partition struct {
 	relabels atomic.Bool
 }
 
-// newPartition returns an empty partition with every index. The caller holds layout.
+// newPartition returns an empty partition without indexes.
 func newPartition(inf *Informer, config PartitionConfig) (*Partition, error) {
 	sel := config.Selector
 	covers, exact := sel.coverage()
@@ -100,14 +107,34 @@ func newPartition(inf *Informer, config PartitionConfig) (*Partition, error) {
 		Transform:  p.storeTransform(),
 		Filtered:   p.filtered(),
 	})
-	for _, v := range inf.currentViews() {
-		for _, index := range v.currentIndexes() {
-			p.store.AddIndex(&index.Index)
-		}
-	}
 	p.reflector = reflector.New(p.Endpoint, p, p.Reflector)
 	p.health.Store(newHealth())
+	if config.ByName {
+		p.names, p.endpoint.Labels, p.endpoint.Fields = &nameSet{}, nil, nil
+	}
+	if config.OnlyNames() {
+		p.unwatched, p.pending = true, false
+		p.setHealth(true, nil)
+	}
 	return p, nil
+}
+
+// leave ends the watch, and those of its names. The caller holds mu.
+func (p *Partition) leave() {
+	close(p.left)
+	p.stop()
+	for _, n := range p.names.all() {
+		n.leave()
+	}
+}
+
+// note logs a change of the watch's state. Thousands of names may go through the same, so theirs are for debugging.
+func (p *Partition) note(message string) {
+	if log := p.inf.log.Load(); p.named == nil {
+		log.Info(message, "namespace", p.Endpoint.Namespace)
+	} else {
+		log.V(1).Info(message, "namespace", p.Endpoint.Namespace, "name", p.named.key.Name)
+	}
 }
 
 // run keeps the store current until ctx ends.
@@ -145,7 +172,11 @@ func (p *Partition) Apply(kind watch.EventType, item *raw.Item) {
 	if p.hasLeft() || !p.health.Load().synced {
 		return
 	}
-	p.changed.Store(uint64(store.ParseVersion(string(item.Meta.ResourceVersion))))
+	version := store.ParseVersion(string(item.Meta.ResourceVersion))
+	if p.names != nil && kind == watch.Deleted {
+		p.handDown(store.Scope{Namespace: string(item.Meta.Namespace), Name: string(item.Meta.Name)}, version)
+	}
+	p.changed.Store(uint64(version))
 	inf.changes = p.store.Apply(inf.changes[:0], item, kind == watch.Deleted)
 	p.publish(inf.changes, false)
 	clear(inf.changes)
@@ -153,15 +184,21 @@ func (p *Partition) Apply(kind watch.EventType, item *raw.Item) {
 
 func (p *Partition) BeginList(restored bool) reflector.Listing {
 	if restored {
-		p.inf.log.Load().Info("The server's history has gone back, as after a restore; listing again")
+		p.note("The server's history has gone back, as after a restore; listing again")
 	}
-	return listing{p.store.BeginListing(restored), p}
+	l := listing{p.store.BeginListing(restored), p}
+	if h := p.health.Load(); p.named != nil && !h.synced && h.err == nil {
+		return l.withFloor()
+	}
+	return l
 }
 
 type listing struct {
 	*store.Listing
 	partition *Partition
 }
+
+func (listing) NotOlderThan() string { return "" }
 
 // errUnordered is a bad request, so that reads fail at once.
 var errUnordered = apierrors.NewBadRequest("the server's resourceVersions can't be ordered, so the kind can be partitioned by namespace and name only")
@@ -178,15 +215,21 @@ func (l listing) Commit(version string) {
 	if p.hasLeft() {
 		return
 	}
-	first := !p.health.Load().synced
+	before := p.health.Load()
+	first := !before.synced
+	p.handDown(store.Everything, store.ParseVersion(version))
 	p.changed.Store(uint64(store.ParseVersion(version)))
 	changes := l.Replace(store.ParseVersion(version))
 	// Whoever hears of a change must be able to read it.
 	p.setHealth(true, nil)
 	p.reportReturn()
-	p.publish(changes, first)
+	if !first || p.named == nil {
+		p.publish(changes, first)
+	}
 	if !first {
 		inf.reportSkipped(l.Skipped())
+	} else if before.err != nil {
+		p.reportNamesReadable()
 	}
 	p.pending = false
 	inf.checkSynced()
@@ -197,7 +240,7 @@ func (p *Partition) publish(changes []store.Change, initial bool) {
 	if !p.covers.byKey() {
 		changes = p.resolveMoves(changes)
 	}
-	p.inf.broadcast(changes, initial)
+	p.inf.broadcast(changes, initial, p.named != nil)
 }
 
 // resolveMoves keeps each object in one partition, and its events in order.
@@ -248,8 +291,11 @@ func (p *Partition) Current(version string) bool {
 func (p *Partition) Connected() {
 	p.heard()
 	if h := p.health.Load(); h.synced && h.err != nil {
-		p.inf.log.Load().Info("The watch works again", "namespace", p.Endpoint.Namespace)
+		p.note("The watch works again")
 		p.setHealth(true, nil)
+	}
+	if p.named != nil {
+		p.reportMissed()
 	}
 }
 
@@ -270,5 +316,10 @@ func (p *Partition) Failed(err error) {
 		p.inf.checkSynced()
 		p.inf.mu.Unlock()
 	}
-	p.inf.opts.OnError(p.inf.ctx, p.explain(err))
+	report := func() { p.inf.opts.OnError(p.inf.ctx, p.explain(err)) }
+	if p.named == nil {
+		report()
+	} else {
+		p.inf.nameReports.Do(report)
+	}
 }

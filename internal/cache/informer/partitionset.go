@@ -97,23 +97,29 @@ func (inf *Informer) Repartition(add []PartitionConfig, remove []*Partition) (ad
 		if err != nil {
 			return nil, fmt.Errorf("adding the partition %+v of %s: %w", config.Selector, inf.Kind().Kind, err)
 		}
+		for _, v := range inf.currentViews() {
+			for _, index := range v.currentIndexes() {
+				p.store.AddIndex(&index.Index)
+			}
+		}
 		set.add(p)
 		added = append(added, p)
 	}
 
 	inf.mu.Lock()
 	defer inf.mu.Unlock()
-	inf.partitions.Store(set)
+	if previous := inf.partitions.Swap(set); previous != undecided {
+		for _, p := range added {
+			p.reportNamesReadable()
+		}
+	}
 	// The new partitions list only now, so their lists have every write that they were not told of.
 	inf.startPartitions(added)
 	for p := range leaving {
-		close(p.left)
-		p.stop()
+		p.leave()
 	}
 	if len(leaving) > 0 {
-		for _, v := range inf.currentViews() {
-			v.undecodable.drop(func(r *store.Record) bool { return !inf.Has(r.Key()) })
-		}
+		inf.forgetUndecodable()
 	}
 	inf.checkSynced()
 	return added, nil
@@ -125,6 +131,9 @@ func (inf *Informer) startPartitions(partitions []*Partition) {
 		return
 	}
 	for _, p := range partitions {
+		if p.unwatched {
+			continue
+		}
 		ctx, stop := context.WithCancel(inf.ctx)
 		p.stop = stop
 		inf.running.Go(func() { p.run(ctx) })
@@ -147,6 +156,8 @@ type partitionSet struct {
 	anyNamespace partitionGroup
 	// divided says that a partition has only a part of a namespace.
 	divided bool
+	// byName says that one has ByName.
+	byName bool
 }
 
 type partitionGroup struct {
@@ -160,6 +171,7 @@ var undecided = &partitionSet{}
 
 func (set *partitionSet) add(p *Partition) {
 	set.all = append(set.all, p)
+	set.byName = set.byName || p.ByName
 	set.divided = set.divided || !p.covers.includes(&coverage{})
 	for namespace := range p.covers.namespaces.listed {
 		if set.byNamespace[namespace] == nil {
@@ -291,6 +303,9 @@ func newest(partitions []*Partition, key types.NamespacedName) (h hit) {
 }
 
 // lookup returns what is cached now under a key.
-func (inf *Informer) lookup(key types.NamespacedName) hit {
+func (inf *Informer) lookup(key types.NamespacedName) hit { return newest(inf.watchesOf(key), key) }
+
+// listed is lookup without the single names: it finds what a List would.
+func (inf *Informer) listed(key types.NamespacedName) hit {
 	return newest(inf.partitions.Load().mayHold(store.Scope(key)), key)
 }

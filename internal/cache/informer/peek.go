@@ -18,7 +18,7 @@ import (
 
 // Peek returns an object that the caller must not change, or nil if there is none.
 func (v *View) Peek(key types.NamespacedName) (runtime.Object, error) {
-	if h := v.lookup(key); h.Record != nil {
+	if h := v.listed(key); h.Record != nil {
 		return v.Decode(h.Record)
 	}
 	return nil, nil
@@ -64,5 +64,5 @@ func (inf *Informer) SyncedVersion() string {
 	return strconv.FormatUint(uint64(slices.Min(reached)), 10)
 }
 
-// Has reports whether an object is cached.
-func (inf *Informer) Has(key types.NamespacedName) bool { return inf.lookup(key).Record != nil }
+// Has reports whether an object is cached, other than by its name alone.
+func (inf *Informer) Has(key types.NamespacedName) bool { return inf.listed(key).Record != nil }

@@ -36,6 +36,9 @@ func (v *View) find(ctx context.Context, sel Selection, opts ReadOptions) (hits 
 		return nil, nil, err
 	}
 	for _, p := range partitions {
+		if p.unwatched {
+			return nil, nil, p.errNoList()
+		}
 		matches, unindexed := q.run(p.store)
 		if err := p.absence(); err != nil {
 			return nil, nil, err // the partition was emptied during this read

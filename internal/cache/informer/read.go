@@ -60,8 +60,7 @@ func prepared(partitions []*Partition, read store.Scope) bool {
 	if len(partitions) != 1 {
 		return false
 	}
-	h := partitions[0].health.Load()
-	return h.synced && h.err == nil && len(partitions[0].store.Invalidated(read)) == 0
+	return partitions[0].health.Load().works() && len(partitions[0].store.Invalidated(read)) == 0
 }
 
 // partitionsToRead returns the partitions that choose picks, each prepared for the read. In a
@@ -123,6 +122,13 @@ func (v *View) Get(ctx context.Context, key types.NamespacedName, obj runtime.Ob
 		}
 	}
 	h := newest(partitions, key)
+	if h.Record == nil && h.partition.ByName {
+		if h, err = h.partition.getByName(ctx, key, opts); errors.Is(err, errLeft) {
+			return v.Get(ctx, key, obj, opts)
+		} else if err != nil {
+			return err
+		}
+	}
 	if p := h.partition; h.Record == nil {
 		if err := p.absence(); err != nil {
 			return err // the partition was emptied during this read

@@ -137,6 +137,9 @@ func (p *Partition) list(ctx context.Context, scope store.Scope) error {
 			alarm.Reset(listSilence)
 		}
 	})
+	if err == nil {
+		p.handDown(scope, store.ParseVersion(version))
+	}
 	switch {
 	case err != nil && !alarm.Stop():
 		return errSlow

@@ -21,6 +21,8 @@ type Report struct {
 	Form    raw.Form
 	Synced  bool
 	Objects int
+	// Names is how many single names are watched.
+	Names int
 	// UndecodableKeys are sorted. They are of objects that fail in any view.
 	UndecodableKeys []types.NamespacedName
 	// Silence is the longest time that one of its watches has heard nothing.
@@ -32,11 +34,20 @@ type Report struct {
 // Report returns the current state.
 func (inf *Informer) Report() Report {
 	r := Report{Kind: inf.Kind(), Form: inf.opts.Type.Form(), Synced: closed(inf.synced)}
-	for _, p := range inf.Partitions() {
-		r.Objects += p.store.Len()
-		r.Silence = max(r.Silence, p.silence())
-		if err := p.health.Load().err; err != nil && r.Err == nil {
-			r.Err = p.explain(err)
+	for _, p := range inf.watches() {
+		h, n := p.health.Load(), p.named
+		if n != nil {
+			r.Names++
+		}
+		if n == nil || n.parent.store.Get(n.key) == nil {
+			r.Objects += p.store.Len()
+		}
+		// A name that was never listed fails its own reads, and makes nothing stale.
+		if n == nil || h.synced {
+			r.Silence = max(r.Silence, p.silence())
+		}
+		if h.err != nil && r.Err == nil {
+			r.Err = p.explain(h.err)
 		}
 	}
 	for _, v := range inf.currentViews() {
@@ -50,7 +61,7 @@ func (inf *Informer) Report() Report {
 // Bytes returns the size of the records, which it has to visit.
 func (inf *Informer) Bytes() int {
 	var sizer compress.Sizer
-	for _, p := range inf.Partitions() {
+	for _, p := range inf.watches() {
 		p.store.AddSizes(&sizer)
 	}
 	return sizer.Bytes
@@ -60,7 +71,7 @@ func (inf *Informer) Bytes() int {
 // lists the objects, since a quiet watch reaches the server's version only with its
 // next bookmark. A watch that the server refuses has nothing to catch up with.
 func (inf *Informer) CaughtUp(ctx context.Context) (bool, error) {
-	for _, p := range inf.Partitions() {
+	for _, p := range inf.watches() {
 		if ok, err := p.caughtUp(ctx); !ok || err != nil {
 			return false, err
 		}

@@ -117,6 +117,13 @@ func (u *undecodableSet) forget(c store.Change) (reported bool) {
 	return reported
 }
 
+// forgetUndecodable drops the objects that have gone with their partitions.
+func (inf *Informer) forgetUndecodable() {
+	for _, v := range inf.currentViews() {
+		v.undecodable.drop(func(r *store.Record) bool { return inf.lookup(r.Key()).Record == nil })
+	}
+}
+
 func (u *undecodableSet) drop(obsolete func(*store.Record) bool) {
 	u.mu.Lock()
 	defer u.mu.Unlock()

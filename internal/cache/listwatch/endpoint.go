@@ -95,7 +95,9 @@ func (e Endpoint) Watch(ctx context.Context, opts metav1.ListOptions) (*raw.Watc
 	if err != nil {
 		return nil, err
 	}
-	return raw.NewWatch(body), nil
+	w := raw.NewWatch(body)
+	w.MostlyIdle = e.IsOneKey()
+	return w, nil
 }
 
 // IsOneKey reports whether the endpoint covers at most one key of etcd.
@@ -176,6 +178,10 @@ func (e Endpoint) open(ctx context.Context, opts metav1.ListOptions) (io.ReadClo
 	// Nor does QPS count the look at a version or a size that comes with a list or a watch.
 	if opts.Watch || opts.Limit == 1 || opts.ResourceVersionMatch != "" {
 		request.Throttle(nil)
+	}
+	// There may be thousands of these, and gzip would keep its window for each, here and in the server.
+	if opts.Watch && e.IsOneKey() {
+		request.SetHeader("Accept-Encoding", "identity")
 	}
 	if log := klog.FromContext(ctx); log.GetSink() != nil {
 		ctx = klog.NewContext(ctx, log.WithSink(untilEnded{log.GetSink(), ctx.Err}))

@@ -39,7 +39,7 @@ type Selection struct {
 // Select tracks source, which has the Namespaces that match selector. The caller runs it.
 func Select(source *informer.View, selector labels.Selector) (*Selection, error) {
 	s := &Selection{source: source, selector: selector, joined: map[string]generation{}, current: 1, changed: make(chan struct{})}
-	listener, err := source.Subscribe(s, nil)
+	listener, err := source.Subscribe(s)
 	if err != nil {
 		return nil, err
 	}

@@ -54,6 +54,15 @@ func ListFresh(ctx context.Context, source listwatch.Endpoint, pageSize int64, b
 	return ListConsistent(ctx, source, pageSize, each)
 }
 
+// listOneKey makes a consistent read, unless it is given a version that is recent enough.
+func listOneKey(ctx context.Context, source listwatch.Endpoint, notOlderThan string, each func(*raw.Item)) (version string, err error) {
+	opts := metav1.ListOptions{ResourceVersion: notOlderThan}
+	if notOlderThan != "" {
+		opts.ResourceVersionMatch = metav1.ResourceVersionMatchNotOlderThan
+	}
+	return listPages(ctx, source, opts, each)
+}
+
 // cacheReaches reports whether the server's watch cache is at head.
 //
 // From Kubernetes 1.31 on, asking for head has brought it there. On an older server, or

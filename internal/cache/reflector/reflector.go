@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
@@ -44,8 +45,10 @@ type Sink interface {
 	Optional() bool
 }
 
-// Listing receives one consistent list.
+// Listing receives one list.
 type Listing interface {
+	// NotOlderThan returns the version that the list must have reached, or "" for a consistent read.
+	NotOlderThan() string
 	Add(*raw.Item)
 	Commit(version string)
 }
@@ -63,6 +66,8 @@ type Options struct {
 	// StallTimeout is how long a streaming list may pause, in all, before paged lists
 	// are used instead, and how long a paged list waits for its watch to open.
 	StallTimeout time.Duration
+	// Retries, if set, paces the attempts after a failure among all reflectors that share it.
+	Retries *rate.Limiter
 }
 
 // Reflector is one list-and-watch loop.
@@ -112,12 +117,24 @@ func (r *Reflector) Run(ctx context.Context) {
 			}
 			r.sink.Failed(result.err)
 		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-r.hurry:
-		case <-time.After(delay):
+		if r.sleep(ctx, delay) && delay > 0 && r.opts.Retries != nil {
+			r.sleep(ctx, r.opts.Retries.Reserve().Delay())
 		}
+		if ctx.Err() != nil {
+			return
+		}
+	}
+}
+
+// sleep reports whether the whole delay has passed. Hurry and the end of ctx cut it short.
+func (r *Reflector) sleep(ctx context.Context, delay time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-r.hurry:
+		return false
+	case <-time.After(delay):
+		return true
 	}
 }
 
@@ -154,10 +171,14 @@ func (r *Reflector) list(ctx context.Context, alarm *alarm) (listing Listing, ve
 	if r.machine.state == unpaged {
 		pageSize = 0
 	}
-	if r.machine.history == lost {
+	switch {
+	case r.machine.history == lost:
 		// The server's watch cache may still hold what etcd has lost.
 		version, err = ListConsistent(ctx, r.source, pageSize, begin())
-	} else {
+	case r.source.IsOneKey():
+		each := begin()
+		version, err = listOneKey(ctx, r.source, listing.NotOlderThan(), each)
+	default:
 		version, err = ListFresh(ctx, r.source, pageSize, begin)
 	}
 	return listing, version, err
@@ -199,7 +220,7 @@ func (r *Reflector) page(ctx context.Context, alarm *alarm) outcome {
 
 func (r *Reflector) stream(ctx context.Context, alarm *alarm) outcome {
 	listing := r.sink.BeginList(r.machine.history == lost)
-	opts := r.watchOptions("")
+	opts := r.watchOptions(listing.NotOlderThan())
 	opts.SendInitialEvents, opts.ResourceVersionMatch = ptr.To(true), metav1.ResourceVersionMatchNotOlderThan
 	w, err := r.source.Watch(ctx, opts)
 	if err != nil {

@@ -48,6 +48,9 @@ func (l *Listing) Add(item *raw.Item) {
 	l.put(record)
 }
 
+// Len returns the number of objects so far.
+func (l *Listing) Len() int { return len(l.records) }
+
 func (l *Listing) put(record *Record) {
 	if i, repeated := l.keys.find(record.Key(), l.records); repeated {
 		l.records[i] = record

@@ -110,6 +110,20 @@ func (s *Store) accept(req Request, key types.NamespacedName, uid uidHash, versi
 	return true
 }
 
+// Adopt shows that key had record, or no object, at a version, as another store of the same
+// compressor and transform has found out since req began. It changes nothing if this store knows
+// a later state, or may do so.
+func (s *Store) Adopt(req Request, key types.NamespacedName, record *Record, version Version) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if a := s.assumed.Get(key); a != nil && a.isTombstone() || !version.Ordered() || s.unordered() {
+		return
+	}
+	if s.accept(req, key, noObject, version) {
+		s.show(key, record)
+	}
+}
+
 // Removed hides an object that a write has removed for certain.
 func (s *Store) Removed(req Request, key types.NamespacedName, uid types.UID) {
 	removed := hashUID([]byte(uid))

@@ -63,6 +63,13 @@ func (r *reader) fill() {
 	r.fail(err)
 }
 
+// shrink goes back to the smallest buffer, if what is unread fits there.
+func (r *reader) shrink() {
+	if unread := r.buf[r.pos:]; cap(r.buf) > quietBuffer && len(unread) < quietBuffer {
+		r.buf, r.pos, r.busy = append(make([]byte, 0, quietBuffer), unread...), 0, false
+	}
+}
+
 // cutShort turns the end of the stream into an error, for use inside a frame.
 func cutShort(err error) error {
 	if errors.Is(err, io.EOF) {
