@@ -11,6 +11,7 @@ import (
 //
 //   - A client sends it to its cache, even if it is unstructured.
 //   - A cache answers from an informer that has only what Selector matches, with no transform.
+//     The Get of a kind that it has by name goes by name instead, also with no transform.
 //   - The fake client shows managedFields.
 //   - It is tracked, also without TrackReads.
 type ChildRead struct {

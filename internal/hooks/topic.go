@@ -5,6 +5,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/cache/informer"
 )
 
 // Topic is one kind of one cache, as one Go type reads it. Topics are comparable.
@@ -16,13 +17,7 @@ type Topic interface {
 }
 
 // Follower is a Handler that must hear of all that reads have shown.
-type Follower interface {
-	change.Handler
-	// OnSkipped names objects of which reads may have shown a version that no event will
-	// have: a write of ours, which a relist has passed over. It holds up the cache, and
-	// may be called during OnChange.
-	OnSkipped([]types.NamespacedName)
-}
+type Follower = informer.Follower
 
 // Feed is the registration of a handler for a topic. None of its methods waits.
 type Feed interface {

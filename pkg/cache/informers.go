@@ -52,7 +52,7 @@ type informerCache struct {
 type viewKey struct {
 	kind   schema.GroupVersionKind
 	goType reflect.Type
-	// children is the selector of a [hooks.ChildRead], and empty for the program's own reads.
+	// children is the selector of a [hooks.ChildRead], or childByName. It is empty for the program's own reads.
 	children string
 }
 

@@ -30,6 +30,7 @@ var (
 	handlerPanics = counterByKind("vane_cache_handler_panics_total", "Panics of handlers added directly to an informer.")
 
 	objectsDesc     = prometheus.NewDesc("vane_cache_objects", "Cached objects.", kindLabelNames, nil)
+	namesDesc       = prometheus.NewDesc("vane_cache_watched_names", "Single names that are watched, under ByName.", kindLabelNames, nil)
 	undecodableDesc = prometheus.NewDesc("vane_cache_undecodable_objects", "Cached objects known not to fit their Go type.", kindLabelNames, nil)
 	silenceDesc     = prometheus.NewDesc("vane_cache_seconds_since_last_contact",
 		"Seconds since the kind's quietest watch heard from the server.", kindLabelNames, nil)
@@ -46,6 +47,7 @@ type cacheCollector struct {
 
 func (*cacheCollector) Describe(descs chan<- *prometheus.Desc) {
 	descs <- objectsDesc
+	descs <- namesDesc
 	descs <- undecodableDesc
 	descs <- silenceDesc
 }
@@ -56,6 +58,7 @@ func (cc *cacheCollector) Collect(out chan<- prometheus.Metric) {
 		for _, inf := range c.(*informerCache).currentInformers() {
 			r, total := inf.Report(), byKind[inf.Kind()]
 			total.Objects += r.Objects
+			total.Names += r.Names
 			total.UndecodableKeys = append(total.UndecodableKeys, r.UndecodableKeys...)
 			total.Silence = max(total.Silence, r.Silence)
 			byKind[inf.Kind()] = total
@@ -64,6 +67,9 @@ func (cc *cacheCollector) Collect(out chan<- prometheus.Metric) {
 	for kind, stats := range byKind {
 		labels := kindLabels(kind)
 		out <- prometheus.MustNewConstMetric(objectsDesc, prometheus.GaugeValue, float64(stats.Objects), labels...)
+		if stats.Names > 0 {
+			out <- prometheus.MustNewConstMetric(namesDesc, prometheus.GaugeValue, float64(stats.Names), labels...)
+		}
 		out <- prometheus.MustNewConstMetric(undecodableDesc, prometheus.GaugeValue, float64(len(stats.UndecodableKeys)), labels...)
 		out <- prometheus.MustNewConstMetric(silenceDesc, prometheus.GaugeValue, stats.Silence.Seconds(), labels...)
 	}

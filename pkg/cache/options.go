@@ -93,6 +93,15 @@ type ByObject struct {
 	Label labels.Selector
 	Field fields.Selector
 
+	// ByName caches only the objects that are read. A Get starts a watch of its one name,
+	// which lasts while a tracked key depends on it, and a minute or two after any other
+	// read. The account needs to list and watch only those resourceNames.
+	//
+	// If the kind has a selector, what that matches is watched as a whole, and serves Lists,
+	// handlers and indexes as it does without ByName. A Get that misses it goes by name.
+	// Without a selector, a List, a handler and an index are errors.
+	ByName bool
+
 	// These are as in Config.
 	Transform             toolscache.TransformFunc
 	UnsafeDisableDeepCopy *bool
@@ -103,7 +112,7 @@ type ByObject struct {
 // Config holds the settings of one watch. A nil field takes the default.
 type Config struct {
 	// LabelSelector and FieldSelector limit the cache to the matching objects. Any
-	// other reads as NotFound. Everything() overrides a default.
+	// other reads as NotFound, except with ByObject.ByName. Everything() overrides a default.
 	LabelSelector labels.Selector
 	FieldSelector fields.Selector
 

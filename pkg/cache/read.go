@@ -25,8 +25,8 @@ func (c *informerCache) viewToRead(key viewKey) (*view, error) {
 	if !c.hasStarted() {
 		return nil, &ErrCacheNotStarted{}
 	}
-	// An optional kind is watched, although it has no informer until it is installed, and a child's is declared.
-	if !c.failOnMissing || key.children != "" || c.isOptional(key) {
+	// An optional kind is watched, although it has no informer until it is installed. A child's is declared, and so is one with ByName.
+	if !c.failOnMissing || key.children != "" || c.settings.byName(key.kind) || c.isOptional(key) {
 		return c.viewOf(key)
 	}
 	if v := c.existingView(key); v != nil {
@@ -45,7 +45,9 @@ func (c *informerCache) Get(ctx context.Context, key client.ObjectKey, obj clien
 		return err
 	}
 	if child = child.Of(kind.kind, key.Name); child != nil {
-		kind.children = child.Selector
+		if kind.children = child.Selector; c.settings.byName(kind.kind) {
+			kind.children = childByName
+		}
 	}
 	if tracker := run.Tracker(child); tracker != nil && key.Name != "" {
 		return tracker.Track(c.describe(kind, key), func() error { return c.get(ctx, run, kind, key, obj, opts) })

@@ -118,7 +118,19 @@ func (c *informerCache) informerOptions(s *settings, t *decode.Type, mapping *me
 	if err != nil {
 		return opts, key, err
 	}
-	if children != "" {
+	byName := s.byName(t.Kind())
+	switch {
+	case children == "":
+	case children == childByName:
+		if allPlain(configs) {
+			key.children = "" // it can share the watches of the program's own reads
+			break
+		}
+		for namespace, own := range configs {
+			configs[namespace] = Config{EnableWatchBookmarks: own.EnableWatchBookmarks}
+		}
+	default:
+		byName = false
 		selector, err := labels.Parse(children)
 		if err != nil {
 			return opts, key, err
@@ -139,7 +151,7 @@ func (c *informerCache) informerOptions(s *settings, t *decode.Type, mapping *me
 		if err != nil {
 			return opts, key, err
 		}
-		partition.Selector.Namespace = namespace
+		partition.Selector.Namespace, partition.ByName = namespace, byName
 		if namespace == AllNamespaces {
 			partition.Selector.Fields = outside(listed[1:])
 		}

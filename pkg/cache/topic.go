@@ -32,7 +32,7 @@ func (t topic) Follow(h hooks.Follower) (hooks.Feed, error) {
 	if err != nil {
 		return nil, err
 	}
-	listener, err := v.view.Subscribe(h, h.OnSkipped)
+	listener, err := v.view.Follow(h)
 	if err != nil {
 		return nil, err
 	}

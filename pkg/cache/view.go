@@ -61,7 +61,7 @@ func (c *informerCache) getInformer(ctx context.Context, key viewKey, opts ...In
 		opt(&options)
 	}
 	hooks.OfferTerm(ctx, c)
-	v, err := c.viewOf(key)
+	v, err := c.viewToWatch(key)
 	if err == nil && c.hasStarted() && ptr.Deref(options.BlockUntilSynced, true) {
 		err = v.informer.Ready(ctx)
 	}
@@ -88,7 +88,7 @@ func (c *informerCache) IndexField(_ context.Context, obj client.Object, field s
 		return err
 	}
 	index := toolscache.Indexers{field: func(obj any) ([]string, error) { return extractValue(obj.(client.Object)), nil }}
-	v, err := c.viewOf(key)
+	v, err := c.viewToWatch(key)
 	switch {
 	case err == nil:
 		return v.AddIndexers(index)

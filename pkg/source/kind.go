@@ -15,6 +15,7 @@ import (
 
 	"github.com/vane/vane/internal/backoff"
 	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/cache/informer"
 	"github.com/vane/vane/internal/control/link"
 	"github.com/vane/vane/internal/nilable"
 	"github.com/vane/vane/pkg/cache"
@@ -77,7 +78,8 @@ type kind[object client.Object, request comparable] struct {
 type subscription struct {
 	stopped    <-chan struct{}
 	synced     chan struct{}
-	markSynced func() // closes synced, once
+	markSynced func()        // closes synced, once
+	refused    chan struct{} // closed when the obstacle is one that no retry will pass
 	// foreign says that the informer is not Vane's, so that only its cache knows whether it can be read.
 	foreign atomic.Bool
 
@@ -107,7 +109,7 @@ func (k *kind[object, request]) Start(ctx context.Context, queue workqueue.Typed
 	}
 	k.Claim()
 	ctx, controller := link.Open(ctx, queue)
-	s := &subscription{stopped: ctx.Done(), synced: make(chan struct{})}
+	s := &subscription{stopped: ctx.Done(), synced: make(chan struct{}), refused: make(chan struct{})}
 	s.markSynced = sync.OnceFunc(func() { close(s.synced) })
 	k.mu.Lock()
 	k.latest = s
@@ -121,16 +123,16 @@ func (k *kind[object, request]) Start(ctx context.Context, queue workqueue.Typed
 // run registers l, trying again until it can, and keeps it there until ctx ends.
 func (k *kind[object, request]) run(ctx context.Context, s *subscription, l *listener) {
 	for attempt := 0; ; attempt++ {
-		informer, registration, err := k.register(ctx, l)
+		inf, registration, err := k.register(ctx, l)
 		if err == nil {
 			s.setObstacle(nil)
 			_, ours := registration.(change.Replayer)
 			s.foreign.Store(!ours)
-			if awaitInitialList(ctx, informer, registration) {
+			if awaitInitialList(ctx, inf, registration) {
 				s.markSynced()
 			}
 			if ctx.Done() != nil {
-				unregisterWhenDone(ctx, informer, registration)
+				unregisterWhenDone(ctx, inf, registration)
 			}
 			return
 		}
@@ -138,6 +140,10 @@ func (k *kind[object, request]) run(ctx context.Context, s *subscription, l *lis
 			return
 		}
 		switch news := s.setObstacle(err); {
+		case errors.Is(err, informer.ErrOnlyNames):
+			log.FromContext(ctx).Error(err, "Can't watch a kind", "source", k.String())
+			close(s.refused)
+			return
 		case k.mayLack(err):
 			if s.markSynced(); news {
 				log.FromContext(ctx).Info("An optional kind is not installed; its watch begins when it is", "source", k.String())
@@ -195,6 +201,8 @@ func (k *kind[object, request]) WaitForSync(ctx context.Context) error {
 	}
 	select {
 	case <-s.synced:
+	case <-s.refused:
+		return k.obstacle(ctx, s)
 	case <-s.stopped:
 	case <-ctx.Done():
 	}
@@ -217,7 +225,7 @@ func (k *kind[object, request]) WaitForSync(ctx context.Context) error {
 	return fmt.Errorf("%s has not synced: %w", k, ctx.Err())
 }
 
-// obstacle returns what keeps s from syncing, if that is known. ctx has ended.
+// obstacle returns what keeps s from syncing, if that is known.
 func (k *kind[object, request]) obstacle(ctx context.Context, s *subscription) error {
 	s.mu.Lock()
 	err := s.obstacle

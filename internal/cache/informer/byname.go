@@ -24,15 +24,15 @@ import (
 // ErrOnlyNames is in the error of anything that needs more than single names, where only those are watched.
 var ErrOnlyNames = errors.New("ByName caches only the names that are read")
 
-// OnlyNames reports whether nothing but single names is watched, since there is no filter to watch as a whole.
-func (c *PartitionConfig) OnlyNames() bool {
-	e := &c.Endpoint
-	return c.ByName && (e.Labels == nil || e.Labels.Empty()) && (e.Fields == nil || e.Fields.Empty())
-}
-
-func (p *Partition) errNoList() error {
-	return fmt.Errorf("can't list %s%s: %w. Get each object, add a Label to the kind's ByObject to cache those that match, or list through the manager's GetAPIReader",
-		p.inf.Kind().Kind, p.where(), ErrOnlyNames)
+// checkListable fails if one of the partitions has only names.
+func checkListable(partitions []*Partition) error {
+	for _, p := range partitions {
+		if p.unwatched {
+			return fmt.Errorf("can't list %s%s: %w. Get each object, list through the manager's GetAPIReader, "+
+				"or add a Label to the kind's ByObject, to cache the objects that match", p.inf.Kind().Kind, p.where(), ErrOnlyNames)
+		}
+	}
+	return nil
 }
 
 // getByName returns what the watch of a name shows. It fails with errLeft if that has ended meanwhile.

@@ -22,6 +22,11 @@ type Filter struct {
 	Fields fields.Selector
 }
 
+// Empty reports whether it leaves nothing out.
+func (f Filter) Empty() bool {
+	return (f.Labels == nil || f.Labels.Empty()) && (f.Fields == nil || f.Fields.Empty())
+}
+
 func (f *Filter) String() string {
 	var parts []string
 	if f.Labels != nil && !f.Labels.Empty() {

@@ -60,7 +60,7 @@ type Partition struct {
 	left      chan struct{} // closed, under the informer's mu, when it is removed
 
 	names     *nameSet // nil without ByName
-	unwatched bool     // it has OnlyNames, so its reflector never runs and its store stays empty
+	unwatched bool     // it has ByName and no filter, so its reflector never runs and its store stays empty
 	named     *named   // nil unless it is in a nameSet
 
 	// These are guarded by the informer's mu.
@@ -112,7 +112,7 @@ func newPartition(inf *Informer, config PartitionConfig) (*Partition, error) {
 	if config.ByName {
 		p.names, p.endpoint.Labels, p.endpoint.Fields = &nameSet{}, nil, nil
 	}
-	if config.OnlyNames() {
+	if config.ByName && (Filter{config.Endpoint.Labels, config.Endpoint.Fields}).Empty() {
 		p.unwatched, p.pending = true, false
 		p.setHealth(true, nil)
 	}

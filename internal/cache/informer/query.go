@@ -1,6 +1,7 @@
 package informer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,7 +22,7 @@ import (
 func (v *View) find(ctx context.Context, sel Selection, opts ReadOptions) (hits []hit, unsure []error, err error) {
 	q, err := v.query(sel.Selector)
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, cmp.Or(checkListable(v.Partitions()), err) // names can't have the index that is missing
 	}
 	sel.Namespace = q.Namespace
 	scope := store.InNamespace(sel.Namespace)
@@ -32,13 +33,11 @@ func (v *View) find(ctx context.Context, sel Selection, opts ReadOptions) (hits 
 	if scope == store.Everything || !prepared(partitions, scope) {
 		partitions, unsure, err = v.partitionsToRead(ctx, scope, opts, choose)
 	}
+	err = cmp.Or(err, checkListable(partitions))
 	if err != nil || q.nothing {
 		return nil, nil, err
 	}
 	for _, p := range partitions {
-		if p.unwatched {
-			return nil, nil, p.errNoList()
-		}
 		matches, unindexed := q.run(p.store)
 		if err := p.absence(); err != nil {
 			return nil, nil, err // the partition was emptied during this read

@@ -35,7 +35,7 @@ type follower[K comparable] struct {
 	// stale says that keys may have missed something that no event will tell them.
 	// They are all woken once the kind can be read.
 	stale bool
-	// skipped are objects that keys may have read in a version which no event has.
+	// skipped are objects that may read otherwise than keys have seen, with no event to say so.
 	skipped []types.NamespacedName
 }
 
@@ -116,6 +116,13 @@ func (f *follower[K]) OnSkipped(keys []types.NamespacedName) {
 	f.tracker.mu.Lock()
 	defer f.tracker.mu.Unlock()
 	f.skipped = append(f.skipped, keys...)
+}
+
+// Needs implements [hooks.Follower].
+func (f *follower[K]) Needs(key types.NamespacedName) bool {
+	f.tracker.mu.Lock()
+	defer f.tracker.mu.Unlock()
+	return f.index.objects.Get(key) != nil
 }
 
 // attributesOf decodes as much of the event's versions as the selections ask about.

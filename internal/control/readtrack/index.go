@@ -118,14 +118,23 @@ func (x *index[K]) concerned(key types.NamespacedName, versions []attributes) it
 }
 
 // mayConcern yields the dependencies on the objects, and on the selections that could hold
-// some version of one.
+// some version of one. A key without a name stands for all in its namespace.
 func (x *index[K]) mayConcern(keys []types.NamespacedName) iter.Seq[*dependency[K]] {
 	return func(yield func(*dependency[K]) bool) {
-		namespaces := map[string]bool{"": true}
+		namespaces, whole := map[string]bool{"": true}, map[string]bool{}
 		for _, key := range keys {
 			namespaces[key.Namespace] = true
-			if d := x.objects.Get(key); d != nil && !yield(d) {
+			if key.Name == "" {
+				whole[key.Namespace] = true
+			} else if d := x.objects.Get(key); d != nil && !yield(d) {
 				return
+			}
+		}
+		if len(whole) > 0 {
+			for d := range x.objects.Values() {
+				if (whole[""] || whole[d.object.Namespace]) && !yield(d) {
+					return
+				}
 			}
 		}
 		for d := range x.selections.Values() {
