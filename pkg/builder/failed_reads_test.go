@@ -28,7 +28,11 @@ import (
 )
 
 // newForbidden has the Secret "w", and a server that forbids Secrets until the tap is cleared.
+//
+// Its test must run alone. A read that fails outside a reconcile leads to a replay for every source of
+// the process that is handling an event, and so to runs that another test doesn't expect.
 func newForbidden(t *testing.T) *tapped {
+	t.Chdir(".") // panics in a parallel test
 	s := newTapped(t, cache.Options{})
 	s.must(s.other.Create(t.Context(), &corev1.Secret{ObjectMeta: s.meta("w")}))
 	s.tap.Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
@@ -54,7 +58,6 @@ func (s *tapped) toSecrets(ctx context.Context, _ client.Object) (keys []reconci
 }
 
 func TestAReadThatIsRefusedLosesNoWakeUp(t *testing.T) {
-	t.Parallel()
 	for name, watch := range map[string]func(*tapped, *builder.Builder){
 		"in a map function": func(s *tapped, b *builder.Builder) {
 			b.Watches(&testapi.Widget{}, handler.EnqueueRequestsFromMapFunc(s.toSecrets))
@@ -79,7 +82,6 @@ func TestAReadThatIsRefusedLosesNoWakeUp(t *testing.T) {
 }
 
 func TestAReplayKeepsItsPlaceAmongTheEvents(t *testing.T) {
-	t.Parallel()
 	const objects = 30
 	s := newForbidden(t)
 	for i := range objects {

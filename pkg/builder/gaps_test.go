@@ -217,7 +217,12 @@ func TestPredicatesMissNoChangeThatAMergeUndoes(t *testing.T) {
 			s.stickOn(e.Object, unstick)
 			return isRed(e.Object)
 		},
-		UpdateFunc: func(e event.UpdateEvent) bool { return isRed(e.ObjectOld) != isRed(e.ObjectNew) },
+		UpdateFunc: func(e event.UpdateEvent) bool {
+			if !isRed(e.ObjectNew) {
+				s.note("not merged")
+			}
+			return isRed(e.ObjectOld) != isRed(e.ObjectNew)
+		},
 		DeleteFunc: func(event.DeleteEvent) bool { return false },
 	}
 	s.put("w", "red", "1")
@@ -228,10 +233,16 @@ func TestPredicatesMissNoChangeThatAMergeUndoes(t *testing.T) {
 	s.churn(2100)
 	s.put("w", "blue", "1")
 	s.put("w", "red", "1")
-	s.put("last", "blue", "1")
+	s.put("last", "red", "1")
 	testenv.Eventually(t, "the cache to have it all", func() bool { return s.GetClient().Get(t.Context(), s.key("last"), &testapi.Widget{}) == nil })
 	close(unstick)
-	testenv.Eventually(t, "a second run", func() bool { return len(s.lines("ran w")) == 2 })
+	s.await("ran last")
+	if s.noted("not merged") {
+		t.Error("the predicate saw the version that a merge should have dropped")
+	}
+	if runs := len(s.lines("ran w")); runs != 2 {
+		t.Errorf("%d runs, want one for the create and one for the merged update", runs)
+	}
 }
 
 func TestAnUpdateIsNotMergedIntoItsCreate(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/handler"
 	"github.com/vane/vane/pkg/queue"
@@ -34,7 +35,11 @@ func TestANamespaceWithoutARoleHidesNoOtherFromAMapFunction(t *testing.T) {
 		}
 		return nil
 	})).Start(t.Context(), keys))
-	mapped.await(t, "a=1")
+	// A replay may follow, if a parallel test's read fails meanwhile.
+	testenv.Eventually(t, "the map function", func() bool { return len(mapped.all()) > 0 })
+	if got := mapped.all()[0]; got != "a=1" {
+		t.Errorf("it has listed %q, want a=1", got)
+	}
 }
 
 func TestAWatchCallsItsTransformForOneObjectAtATime(t *testing.T) {
