@@ -15,6 +15,7 @@ import (
 
 	"github.com/vane/vane/internal/observe/inspector/api"
 	"github.com/vane/vane/internal/testing/testenv"
+	"github.com/vane/vane/pkg/children"
 )
 
 func TestStayLeavesAHotLoopAndAFailureInTheInspector(t *testing.T) {
@@ -40,7 +41,7 @@ func TestStayLeavesAHotLoopAndAFailureInTheInspector(t *testing.T) {
 		must(t, json.NewDecoder(resp.Body).Decode(&overview))
 		keys := overview.Attention
 		return len(keys) == 2 && keys[0].Name == stampedName && keys[0].Loop != nil &&
-			keys[1].Name == failingSite && strings.Contains(keys[1].Error, "does not belong to this site")
+			keys[1].Name == failingSite && strings.Contains(keys[1].Error, children.ErrNotOwned.Error())
 	})
 
 	must(t, cmd.Process.Signal(os.Interrupt))

@@ -72,7 +72,7 @@ func run(ctx context.Context, config *rest.Config, options ctrl.Options, namespa
 		}
 		options.WebhookServer = webhook.NewServer(host, port, namespace)
 	}
-	options.Scheme = runtime.NewScheme()
+	options.Scheme, options.Cache = runtime.NewScheme(), controller.CacheOptions()
 	if err := errors.Join(clientgoscheme.AddToScheme(options.Scheme), websitev1.AddToScheme(options.Scheme)); err != nil {
 		return err
 	}

@@ -27,6 +27,7 @@ import (
 	"github.com/vane/vane/examples/website/controller"
 	"github.com/vane/vane/examples/website/webhook"
 	"github.com/vane/vane/internal/localcluster/manifest"
+	"github.com/vane/vane/internal/testing/faultproxy"
 	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/client"
 )
@@ -36,8 +37,8 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 var must = testenv.Must
 
 // startOperator runs the operator with the generated roles and no other
-// permission, until the test ends. It returns an administrator's client.
-func startOperator(t *testing.T) client.Client {
+// permission, until the test ends. It returns an administrator's client, and the operator's requests.
+func startOperator(t *testing.T) (client.Client, *faultproxy.Tap) {
 	var crd apiextensionsv1.CustomResourceDefinition
 	must(t, yaml.Unmarshal(chart.CRD, &crd))
 	testenv.InstallCRD(t, &crd)
@@ -57,6 +58,7 @@ func startOperator(t *testing.T) client.Client {
 			user.Get(t.Context(), client.ObjectKey{Name: "website-operator"}, &admissionv1.MutatingWebhookConfiguration{}) == nil
 	})
 
+	tap := faultproxy.New(account)
 	options := ctrl.Options{LeaderElection: true}
 	options.Metrics.BindAddress = "0"
 	options.Controller.SkipNameValidation = new(true) // for go test -count
@@ -74,7 +76,7 @@ func startOperator(t *testing.T) client.Client {
 		}
 		return create("") == nil && apierrors.IsInvalid(create("/"))
 	})
-	return admin
+	return admin, tap
 }
 
 // grant gives the operator's account the generated roles.
@@ -167,7 +169,7 @@ func (f fixture) rollOut() {
 }
 
 func TestOperator(t *testing.T) {
-	c := startOperator(t)
+	c, tap := startOperator(t)
 	for name, test := range map[string]func(fixture){
 		"waits for missing content":          waitsForContent,
 		"rolls Pods when content changes":    rollsNewContent,
@@ -180,6 +182,11 @@ func TestOperator(t *testing.T) {
 		"accepts the sample":                 acceptsTheSample,
 	} {
 		t.Run(name, func(t *testing.T) { test(newFixture(t, c)) })
+	}
+	if n := testenv.CountReads(t, tap, true, func(r faultproxy.Request) bool {
+		return strings.HasSuffix(r.Path, "/configmaps") && !strings.Contains(r.Query.Get("fieldSelector"), "metadata.name=")
+	}); n > 0 {
+		t.Errorf("%d watches of ConfigMaps were not limited to a name", n)
 	}
 }
 

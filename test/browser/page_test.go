@@ -83,7 +83,7 @@ func startTour(t *testing.T) (url string) {
 
 func TestTheToursFaultsAreOneClickAway(t *testing.T) {
 	b := open(t, startTour(t))
-	b.sees("Hot loop Each reconcile rewrites data.lastSync", "docs Failing", "Owns Deployment", "TrackReads ConfigMap")
+	b.sees("Hot loop Each reconcile rewrites data.lastSync", "docs Failing", "TrackReads Deployment", "TrackReads ConfigMap")
 	b.looksRight("tour-overview")
 
 	b.click("/sync-state")
@@ -92,7 +92,7 @@ func TestTheToursFaultsAreOneClickAway(t *testing.T) {
 
 	b.click("Overview")
 	b.click("/docs")
-	b.sees("Failed", "Why retry", `applying the Service: "docs" exists`)
+	b.sees("Failed", "Why retry", "/docs: it exists, and is not a child")
 	b.looksRight("tour-failure")
 
 	b.click("website")

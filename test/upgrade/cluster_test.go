@@ -29,7 +29,7 @@ import (
 
 // startOldCluster runs the last release's local cluster.
 func startOldCluster(t *testing.T, dataDir string) (_ *rest.Config, stop func() error) {
-	cmd := exec.Command(lastRelease(t), dataDir)
+	cmd := exec.Command(lastRelease(t, "lastrelease"), dataDir)
 	// The machine may be busy with compilers.
 	cmd.Env, cmd.Stderr = append(os.Environ(), "KUBEBUILDER_CONTROLPLANE_START_TIMEOUT="+startTimeout.String()), t.Output()
 	input, err := cmd.StdinPipe()

@@ -32,16 +32,17 @@ func TestMain(m *testing.M) {
 
 var must = testenv.Must
 
-// lastRelease returns the program in ./lastrelease, built against the last release.
-func lastRelease(t *testing.T) string {
+// lastRelease returns a program that is built against the last release: "lastrelease", which is
+// in this package's folder, or that release's own example "website".
+func lastRelease(t *testing.T, program string) string {
 	t.Helper()
 	testenv.SkipIfShort(t)
-	program, err := buildLastRelease()
+	dir, err := buildLastRelease()
 	must(t, err)
-	return program
+	return filepath.Join(dir, program)
 }
 
-var buildLastRelease = sync.OnceValues(func() (string, error) {
+var buildLastRelease = sync.OnceValues(func() (dir string, _ error) {
 	root, err := filepath.Abs("../..")
 	if err != nil {
 		return "", err
@@ -57,7 +58,7 @@ var buildLastRelease = sync.OnceValues(func() (string, error) {
 	// The build cache serves only a tree that stays at one path, and only a program that stays
 	// is spared the linker. So each checkout has a place for both, beside the Makefile's tools.
 	place := fmt.Sprintf("%s-tools/upgrade-%.4x", goCache, sha256.Sum256([]byte(root)))
-	tree, program := filepath.Join(place, "tree"), filepath.Join(place, "lastrelease")
+	tree := filepath.Join(place, "tree")
 	if err := unpack(root, commit, tree); err != nil {
 		return "", err
 	}
@@ -66,8 +67,8 @@ var buildLastRelease = sync.OnceValues(func() (string, error) {
 			return "", err
 		}
 	}
-	_, err = run(tree, "go", "build", "-buildvcs=false", "-o", program, "./test/upgrade/lastrelease")
-	return program, err
+	_, err = run(tree, "go", "build", "-buildvcs=false", "-o", place, "./test/upgrade/lastrelease", "./examples/website")
+	return place, err
 })
 
 func lastReleaseCommit(root string) (string, error) {

@@ -32,7 +32,7 @@ const (
 
 func TestRollingUpgradeAndRollback(t *testing.T) {
 	t.Parallel()
-	old := lastRelease(t)
+	old := lastRelease(t, "lastrelease")
 	// No Lease runs out during the test, so a hand-over that would wait for one fails it.
 	d := replicas.NewDeployment(t, operator.Timing{LeaseDuration: time.Hour, RenewDeadline: 30 * time.Minute, RetryPeriod: 500 * time.Millisecond})
 	service := newWebhookService(t, d, 3*replicaCount)

@@ -28,7 +28,7 @@ func TestFaults(t *testing.T) {
 	}
 	faulttest.Run(t, faulttest.Scenario{
 		CRDPaths:  []string{"../../examples/website/chart/crds"},
-		Options:   ctrl.Options{Scheme: scheme},
+		Options:   ctrl.Options{Scheme: scheme, Cache: controller.CacheOptions()},
 		Setup:     controller.Setup,
 		Invariant: everyEntryHasItsSite,
 		Steps: []faulttest.Step{

@@ -20,7 +20,7 @@ resources:
   requests:
     cpu: 50m
     memory: 64Mi
-  # The operator caches every ConfigMap, Service and Deployment. Raise this in a large cluster.
+  # The operator caches each site, with its children and its content. Raise this for many sites.
   limits:
     memory: 256Mi
 

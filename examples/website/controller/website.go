@@ -15,6 +15,8 @@ import (
 
 	ctrl "github.com/vane/vane"
 	websitev1 "github.com/vane/vane/examples/website/api/v1"
+	"github.com/vane/vane/pkg/cache"
+	"github.com/vane/vane/pkg/children"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/reconcile"
 )
@@ -25,13 +27,16 @@ import (
 // +kubebuilder:rbac:groups=apps,resources=deployments,verbs=list;watch;create;patch
 // +kubebuilder:rbac:groups="",resources=configmaps;services,verbs=list;watch;create;patch
 
+// CacheOptions are for the manager. With them it caches only the ConfigMaps that sites read.
+func CacheOptions() cache.Options {
+	return cache.Options{ByObject: map[client.Object]cache.ByObject{&corev1.ConfigMap{}: {ByName: true}}}
+}
+
 // Setup adds the Website controller to mgr, whose scheme must know Website.
 func Setup(mgr ctrl.Manager) error {
-	r := &reconciler{mgr.GetClient()}
+	r := &reconciler{client.WithFieldOwner(mgr.GetClient(), "website-operator")}
 	return ctrl.NewControllerManagedBy(mgr).
 		For(&websitev1.Website{}).
-		Owns(&appsv1.Deployment{}).
-		Owns(&corev1.Service{}).
 		TrackReads(). // a site also runs when its content or the directory changes
 		Complete(reconcile.AsReconciler(r.Client, r))
 }
@@ -75,16 +80,13 @@ func (r *reconciler) serve(ctx context.Context, site *websitev1.Website) error {
 	revision := revisionOf(&content)
 	setCondition(site, websitev1.ContentFound, metav1.ConditionTrue, "Found", "The content is at revision "+revision)
 
-	var deployment appsv1.Deployment
-	if err := r.applyChild(ctx, site, deploymentFor(site, revision), &deployment); err != nil {
-		return fmt.Errorf("applying the Deployment: %w", err)
-	}
-	if err := r.applyChild(ctx, site, serviceFor(site), &corev1.Service{}); err != nil {
-		return fmt.Errorf("applying the Service: %w", err)
+	deployment, service := deploymentFor(site, revision), serviceFor(site)
+	if err := children.For(r.Client, site, &appsv1.Deployment{}, &corev1.Service{}).Apply(ctx, deployment, service); err != nil {
+		return err
 	}
 	site.Status.URL = urlOf(site)
 
-	if !rolledOut(&deployment) {
+	if !rolledOut(deployment) {
 		setCondition(site, websitev1.Ready, metav1.ConditionFalse, "RollingOut", "Waiting for the Pods of revision "+revision)
 		return nil
 	}
