@@ -20,6 +20,8 @@ const (
 	internal  faultType = "500_on"
 	lag       faultType = "lag_in"
 	gap       faultType = "gap_in"
+	// atRest has no point. Its run makes the probes after every step.
+	atRest faultType = "at_rest"
 )
 
 // action identifies the same sort of write in different runs. Names are no part of it,
@@ -53,6 +55,9 @@ func (f fault) ofWatch() bool { return f.what == lag || f.what == gap }
 
 // name is that of the subtest, such as "step1_crash_after_create_ConfigMap".
 func (f fault) name() string {
+	if f.what == atRest {
+		return string(atRest)
+	}
 	when := fmt.Sprintf("step%d", f.step)
 	if f.step == 0 {
 		when = "start"

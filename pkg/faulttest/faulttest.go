@@ -4,6 +4,7 @@
 // it again, in a fresh namespace, for each fault at each point: a crash after a write, a
 // lost response, a conflict, a 429, a 500, a watch that lags, and one that has a gap.
 // A run fails if it never settles, settles in another state, or breaks a rule of yours.
+// It can also check that the operator writes nothing while nothing changes.
 //
 // The guide is https://github.com/vane/vane/blob/main/docs/testing.md.
 package faulttest
@@ -42,6 +43,12 @@ type Scenario struct {
 	// Invariant, if set, must return nil after each of the operator's writes, and whenever
 	// it has settled. It must not write.
 	Invariant Func
+
+	// NoWritesAtRest adds the run "at_rest". After each step, the operator is made to reconcile
+	// again with nothing changed, and is then restarted. The run fails if it sends any write
+	// meanwhile, even an Event or one that changes nothing, or if it doesn't reconcile.
+	// Dry runs don't count, nor do the kinds that Ignore lists whole.
+	NoWritesAtRest bool
 
 	// CRDPaths are files, or directories of files, with CRDs to install.
 	CRDPaths []string

@@ -160,7 +160,16 @@ type controllerObserver struct {
 
 func (controllerObserver) Woke(types.NamespacedName, schedule.Cause)    {}
 func (controllerObserver) Filtered(*schedule.Source, change.Event, int) {}
-func (controllerObserver) Began(types.NamespacedName, time.Time)        {}
+
+func (o controllerObserver) Began(key types.NamespacedName, _ time.Time) {
+	r := o.instance.run
+	r.mu.Lock()
+	step := r.step
+	r.mu.Unlock()
+	if step > 0 {
+		r.rest.reconciled(o.controller.Name, key)
+	}
+}
 
 func (o controllerObserver) SourceStarting(w *schedule.Source) {
 	if r := o.instance.run; w.Name == "For" {

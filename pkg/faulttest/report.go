@@ -34,6 +34,7 @@ func (r *run) verdict() verdict {
 	switch {
 	case r.failure != nil:
 		return verdict{failed, r.report()}
+	case r.fault.what == atRest:
 	case !r.injected() && r.fault.ofWatch():
 		return verdict{inconclusive, "the watch had no event to hold this time"}
 	case !r.injected():
@@ -48,6 +49,8 @@ func (r *run) report() string {
 	switch {
 	case r.injected():
 		parts = append(parts, fmt.Sprintf("What happened, %s:\n    %s", r.during(), r.fault.describe(r.injectedAt)))
+	case r.fault.what == atRest:
+		parts = append(parts, "This run checks NoWritesAtRest: after each step the operator is given its objects again, and then restarted.")
 	case r.baseline == nil:
 		parts = append(parts, "The scenario fails without any fault.")
 	default:

@@ -56,8 +56,8 @@ type apiCall struct {
 	conditional  bool // the server refuses it if the object has changed
 }
 
-// parseRequest returns false for a request that leaves no state which matters: discovery,
-// a dry run, an Event, a review or a stream.
+// parseRequest returns false for a request that is about nothing stored: discovery,
+// a dry run, a review or a stream.
 func parseRequest(req *http.Request) (call apiCall, ok bool) {
 	parts := strings.Split(strings.Trim(req.URL.Path, "/"), "/")
 	// A proxy may put a prefix before the API's root.
@@ -80,15 +80,18 @@ func parseRequest(req *http.Request) (call apiCall, ok bool) {
 	call.verb = verbOf(req, call.name != "")
 
 	stream, _, _ := strings.Cut(call.subresource, "/")
-	passing := req.URL.Query().Has("dryRun") || untracked(call.resource) ||
+	passing := req.URL.Query().Has("dryRun") || isReview(call.resource) ||
 		slices.Contains([]string{"attach", "exec", "log", "portforward", "proxy", "token"}, stream)
 	return call, call.verb != "" && call.resource.Resource != "" && !passing
 }
 
 // untracked reports whether a resource is an Event, or a review that stores nothing.
 func untracked(r schema.GroupResource) bool {
-	return r.Resource == "events" && (r.Group == "" || r.Group == "events.k8s.io") ||
-		r.Group == "authentication.k8s.io" || r.Group == "authorization.k8s.io"
+	return r.Resource == "events" && (r.Group == "" || r.Group == "events.k8s.io") || isReview(r)
+}
+
+func isReview(r schema.GroupResource) bool {
+	return r.Group == "authentication.k8s.io" || r.Group == "authorization.k8s.io"
 }
 
 func verbOf(req *http.Request, named bool) verb {

@@ -25,7 +25,7 @@ var requests = map[string]string{
 	`DELETE /api/v1/namespaces/home/pods `:                                           `delete all of kind pods`,
 	`GET /apis/apps/v1 `:                                                             "",
 	`GET /api/v1/namespaces/home/pods/a/log `:                                        "",
-	`POST /api/v1/namespaces/home/events {}`:                                         "",
+	`POST /api/v1/namespaces/home/events {"metadata":{"name":"a"}}`:                  `create events "a"`,
 	`POST /api/v1/namespaces/home/pods?dryRun=All {}`:                                "",
 	`POST /apis/authorization.k8s.io/v1/subjectaccessreviews {}`:                     "",
 }

@@ -40,6 +40,7 @@ type run struct {
 
 	operator atomic.Pointer[instance] // the latest
 	activity activity
+	rest     restLog
 	// writing keeps writes out while the invariant reads.
 	writing sync.Mutex
 
@@ -59,6 +60,9 @@ type run struct {
 
 func (s *suite) newRun(f fault, base *baseline) *run {
 	r := &run{suite: s, fault: f, baseline: base, journal: newJournal()}
+	// Late work of a step must not be taken for a write at rest, nor a late write at rest be missed.
+	r.patient = f.what == atRest
+	r.rest.controllers = map[string]*probedController{}
 	r.released, r.markReleased = context.WithCancel(context.Background())
 	return r
 }
@@ -96,6 +100,12 @@ func (r *run) play(ctx context.Context) {
 		if r.failure = r.doStep(); r.failure == nil {
 			r.failure = r.finishStep()
 		}
+		if r.failure == nil && r.fault.what == atRest {
+			r.failure = r.checkRest()
+		}
+	}
+	if r.failure == nil && r.fault.what == atRest {
+		r.failure = r.rest.covered()
 	}
 	if cause := context.Cause(r.ctx); cause != nil {
 		r.failure = cause

@@ -89,6 +89,9 @@ func (s *suite) plan(ctx context.Context) ([]fault, error) {
 		return nil, errors.New("the operator wrote nothing and its watches brought nothing, so there is no place for a fault: " +
 			"does Setup add a controller, and do the steps create objects that it watches?")
 	}
+	if s.NoWritesAtRest {
+		faults = slices.Insert(faults, 0, fault{what: atRest})
+	}
 	if s.skip != nil {
 		if faults = slices.DeleteFunc(faults, func(f fault) bool { return s.skip.MatchString(f.name()) }); len(faults) == 0 {
 			return nil, fmt.Errorf("the Scenario's Skip, %q, leaves out every run", s.Skip)

@@ -48,17 +48,23 @@ func (tr *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return tr.next.RoundTrip(req)
 	}
 	req = req.Clone(req.Context())
-	acceptOnlyJSON(req.Header)
 	tr.server.learn(call.resource.WithVersion(call.version))
+	if err := call.readBody(req); err != nil {
+		return nil, err
+	}
+	if tr.sender != nil && !call.verb.reads() {
+		tr.noteSent(call)
+	}
+	if untracked(call.resource) {
+		return tr.next.RoundTrip(req)
+	}
+	acceptOnlyJSON(req.Header)
 	tr.mu.Lock()
 	tr.scope.resources[call.resource] = true
 	tr.mu.Unlock()
 
 	if call.verb.reads() {
 		return tr.read(req, call)
-	}
-	if err := call.readBody(req); err != nil {
-		return nil, err
 	}
 	return tr.write(req, call)
 }
