@@ -59,6 +59,7 @@ type Scenario struct {
 
 	// Ignore lists what may differ after a fault: a kind, such as "Lease", or a field
 	// with all that is under it, such as "Website.status.conditions[Degraded]".
+	// A kind that it lists may also be written at rest.
 	Ignore []string
 
 	// Skip is a regular expression for the names of runs to leave out.

@@ -80,7 +80,7 @@ func TestWritesAtRestAreNamed(t *testing.T) {
 			return reconcile.Result{RequeueAfter: time.Hour}, o.Status().Update(ctx, w)
 		}, onlySpecChanges), []string{onReplay, `update the status of Widget "w" (`}},
 		"a Lease":  {operator(simply(renewsLease)), []string{onReplay, `update Lease "w" (once)`}},
-		"an Event": {recordsEvents, []string{onReplay, ` Event "w.`}},
+		"an Event": {recordsEvents, []string{` Event "w.`}},
 		"through client-go": {func(mgr manager.Manager) error {
 			core, err := corev1client.NewForConfig(mgr.GetConfig())
 			return errors.Join(err, operator(simply(func(ctx context.Context, _ widgetOperator, w *testapi.Widget) error {
