@@ -134,6 +134,7 @@ func (c *controller[request]) openOnce(ctx context.Context) error {
 		c.observers = append(c.observers, o.Observe(schedule.Controller{
 			Name: c.name, Workers: c.options.MaxConcurrentReconciles,
 			State: scheduler.State, Queued: scheduler.Queue().Len, Hurry: scheduler.Hurry,
+			Replay: func(ctx context.Context) error { return c.replays.Run(ctx, 0) },
 		}))
 	}
 	if c.host != nil {

@@ -6,6 +6,7 @@
 // it again, in a fresh namespace, for each fault at each point: a crash after a write, a
 // lost response, a conflict, a 429, a 500, a watch that lags, and one that has a gap.
 // A run fails if it never settles, settles in another state, or breaks a rule of yours.
+// It can also check that the operator writes nothing while nothing changes.
 //
 // The guide is https://github.com/vane/vane/blob/main/docs/testing.md.
 //
