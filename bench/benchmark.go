@@ -35,7 +35,7 @@ func (b *benchmark) run(ctx context.Context, stdout io.Writer) (err error) {
 	}
 	var page *report.Page
 	if b.docs != "" {
-		if page, err = report.OpenPage(b.docs); err != nil {
+		if page, err = report.OpenPage(b.docs, regions); err != nil {
 			return err
 		}
 	}
@@ -46,6 +46,10 @@ func (b *benchmark) run(ctx context.Context, stdout io.Writer) (err error) {
 	}
 
 	err = b.runCases(ctx)
+	var sectionOrder []string
+	for _, region := range regions {
+		sectionOrder = append(sectionOrder, region.Sections...)
+	}
 	slices.SortFunc(b.figures.Sections, func(x, y *report.Section) int {
 		return slices.Index(sectionOrder, x.ID) - slices.Index(sectionOrder, y.ID)
 	})
@@ -55,7 +59,7 @@ func (b *benchmark) run(ctx context.Context, stdout io.Writer) (err error) {
 	if err != nil || page == nil {
 		return err
 	}
-	return page.Publish(b.figures, chart)
+	return page.Publish(b.figures)
 }
 
 func (b *benchmark) runCases(ctx context.Context) error {

@@ -14,9 +14,17 @@ const (
 	awkwardSection   = "awkward"
 	largeSection     = "large"
 	minimalSection   = "minimal"
+	fewNamesSection  = "few-names"
+	manyNamesSection = "many-names"
+	childrenSection  = "children"
 )
 
-var sectionOrder = []string{generatedSection, templatesSection, largeSection, awkwardSection, minimalSection}
+// regions are the parts of the page, with their tables in order.
+var regions = []report.Region{
+	{Name: "figures", Sections: []string{generatedSection, templatesSection, largeSection, awkwardSection, minimalSection}, Chart: &chart},
+	{Name: "byname", Sections: []string{fewNamesSection, manyNamesSection}},
+	{Name: "children", Sections: []string{childrenSection}},
+}
 
 // benchCase is something to measure. It has one of the three functions.
 type benchCase struct {
@@ -43,6 +51,8 @@ var allCases = []benchCase{
 	{name: "minimal", about: "binary size and idle RSS of the smallest operator", once: (*trial).minimal},
 	{name: "small", about: "a cluster of 50 objects", apart: (*benchmark).small},
 	{name: "secrets", about: "Secrets of random bytes, up to 1 MiB", apart: (*benchmark).secrets},
+	{name: "byname", about: "a few of many large Secrets, and many small ones, each read by name", apart: (*benchmark).byName},
+	{name: "children", about: "six children for each owner: made, at rest, in a restart and changed", apart: (*benchmark).children},
 	{name: "large", about: "ten times the objects, and a relist; Pods, unless --kinds is given", apart: (*benchmark).large},
 }
 
@@ -57,6 +67,7 @@ const (
 	predicateTarget   = 1.0
 	queueTarget       = 0.15
 	awkwardTarget     = 1.10
+	byNameTarget      = 0.05
 )
 
 var getTargets = map[string]float64{protocol.Pods: 0.8, protocol.Shards: 1.0}

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -15,7 +16,7 @@ import (
 
 var check = testenv.Must
 
-// The tests here show that figures come out. They judge none.
+// The tests here show that figures come out. They judge no time and no memory.
 
 func TestKeptServerYieldsEveryBarOfTheChart(t *testing.T) {
 	dir := t.TempDir()
@@ -44,7 +45,7 @@ func TestKeptServerYieldsEveryBarOfTheChart(t *testing.T) {
 			wantFigures(t, results.Row(chart.Section, bar.Row), bar.Row, contender.Vane, contender.Peer)
 		}
 	}
-	wantFigures(t, results.Row(generatedSection, "pods/memory"), "pods/memory", contender.All...)
+	wantFigures(t, results.Row(generatedSection, "pods/memory"), "pods/memory", contender.Caches...)
 	wantFigures(t, results.Row(generatedSection, "pods/inspect"), "pods/inspect", contender.Vane)
 	for _, name := range []string{"generated-pods-start-vane.cpu.pprof", "generated-pods-memory-vane.heap.pprof"} {
 		if info, err := os.Stat(filepath.Join(profiles, name)); err != nil || info.Size() == 0 {
@@ -59,6 +60,49 @@ func TestLargeCaseForcesARelist(t *testing.T) {
 	results, err := report.Load(file)
 	check(t, err)
 	wantFigures(t, results.Row(largeSection, "pods/relist"), "pods/relist", contender.Vane, contender.Peer)
+}
+
+// Requests are counted and not timed, so this test can say how many there must be.
+func TestByNameAndChildrenCountRequestsAndWriteOnlyTheirPartsOfThePage(t *testing.T) {
+	const names, owners = 50, 10
+	dir := t.TempDir()
+	file, page := filepath.Join(dir, "results.json"), filepath.Join(dir, "performance.md")
+	before, err := os.ReadFile("../docs/performance.md")
+	check(t, err)
+	check(t, os.WriteFile(page, before, 0o600))
+	args := []string{"--cases", "byname,children", "--objects", "100", "--runs", "1", "--results", file, "--docs", dir}
+	check(t, run(t.Context(), args, io.Discard, io.Discard))
+
+	results, err := report.Load(file)
+	check(t, err)
+	for _, section := range []string{fewNamesSection, manyNamesSection} {
+		wantFigures(t, results.Row(section, "memory"), section+"/memory", contender.Vane, contender.Peer, contender.Uncached)
+	}
+	wantFigures(t, results.Row(manyNamesSection, "server-goroutines"), "server-goroutines", contender.Vane)
+	for _, want := range []struct {
+		section, row string
+		contender    contender.Contender
+		least, most  float64
+	}{
+		{manyNamesSection, "requests", contender.Vane, 1, math.Inf(1)},
+		{manyNamesSection, "requests", contender.Peer, 1.0 / names, 0.5},
+		{childrenSection, "create-writes", contender.Vane, 6 * owners, math.Inf(1)},
+		{childrenSection, "restart-reconciles", contender.Vane, owners, math.Inf(1)},
+		{childrenSection, "restart-writes", contender.Vane, 0, 0},
+		{childrenSection, "restart-writes", contender.Peer, 0, 0},
+		{childrenSection, "restart-writes", contender.Applier, 6 * owners, math.Inf(1)},
+	} {
+		if got, ok := results.Row(want.section, want.row).Median(want.contender); !ok || got < want.least || got > want.most {
+			t.Errorf("%s of %s is %v (measured: %t), want from %v to %v", want.row, want.contender.Name, got, ok, want.least, want.most)
+		}
+	}
+
+	after, err := os.ReadFile(page)
+	check(t, err)
+	others, _, _ := strings.Cut(string(before), "<!-- byname:")
+	if got := string(after); !strings.HasPrefix(got, others) || !strings.Contains(got, "### 50 Secrets of 1 kB") || !strings.Contains(got, "### 10 owners") {
+		t.Errorf("the page is:\n%s", got)
+	}
 }
 
 func wantFigures(t *testing.T, row *report.Row, id string, contenders ...contender.Contender) {

@@ -48,7 +48,7 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 	f.BoolVar(&o.all, "all", false, "run every case")
 	cases := f.String("cases", "", "run these `cases`, separated by commas")
 	kinds := f.String("kinds", "pods,shards", "the `kinds` to measure; shards are the custom resources")
-	contenders := f.String("contenders", "vane,controller-runtime,stripped,bridge", "the `contenders` to measure")
+	contenders := f.String("contenders", "vane,controller-runtime,stripped,bridge,uncached,apply", "the `contenders` to measure")
 	f.IntVar(&o.runs, "runs", 3, "samples of each figure")
 	f.IntVar(&o.contents.Objects, "objects", 10_000, "objects of each kind")
 	f.Uint64Var(&o.contents.Seed, "seed", 1, "the generator's seed")
@@ -56,7 +56,7 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 	f.StringVar(&o.serve, "serve", "", "load a server and keep it until interrupted, with its kubeconfig in `DIR`")
 	f.StringVar(&o.use, "use", "", "measure on the server that --serve keeps in `DIR`")
 	f.StringVar(&o.results, "results", "", "add the samples to those in `FILE`, after each case")
-	f.StringVar(&o.docs, "docs", "", "write the tables into performance.md in `DIR`, and the chart beside it")
+	f.StringVar(&o.docs, "docs", "", "write the tables into their parts of performance.md in `DIR`, and the chart beside it")
 	f.StringVar(&o.profileDir, "profile", "", "write the operators' CPU and heap profiles to `DIR`; this distorts the figures")
 	if err := f.Parse(args); err != nil {
 		return o, err

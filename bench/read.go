@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/vane/vane/bench/internal/contender"
 	"github.com/vane/vane/bench/internal/protocol"
 	"github.com/vane/vane/bench/internal/report"
 )
@@ -19,7 +20,7 @@ func (t *trial) getRow(target float64) *report.Row {
 }
 
 func (t *trial) read(ctx context.Context) error {
-	f, err := t.synced(ctx, t.contenders, protocol.Variant{})
+	f, err := t.synced(ctx, t.chosen(contender.Caches...), protocol.Variant{})
 	if err != nil {
 		return err
 	}

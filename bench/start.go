@@ -24,7 +24,7 @@ func (t *trial) startRows() startRows {
 func (t *trial) start(ctx context.Context) error {
 	rows := t.startRows()
 	rows.memory.Target, rows.peakRSS.Target, rows.cpu.Target = memoryTarget, peakRSSTarget, startTarget
-	if err := t.startAll(ctx, t.contenders, protocol.Variant{}, rows); err != nil {
+	if err := t.startAll(ctx, t.chosen(contender.Caches...), protocol.Variant{}, rows); err != nil {
 		return err
 	}
 	t.section.Put(rows.memory, rows.resident, rows.peakRSS, rows.cpu)

@@ -37,10 +37,11 @@ func (t *trial) row(id, title string, unit report.Unit, target float64) *report.
 }
 
 // rivals are Vane and the peer, as far as they were chosen. The lesser cases have only these.
-func (b *benchmark) rivals() []contender.Contender {
-	return slices.DeleteFunc(slices.Clone(b.contenders), func(c contender.Contender) bool {
-		return c != contender.Vane && c != contender.Peer
-	})
+func (b *benchmark) rivals() []contender.Contender { return b.chosen(contender.Vane, contender.Peer) }
+
+// chosen returns those of a case's contenders that the user has asked for.
+func (b *benchmark) chosen(among ...contender.Contender) []contender.Contender {
+	return slices.DeleteFunc(slices.Clone(b.contenders), func(c contender.Contender) bool { return !slices.Contains(among, c) })
 }
 
 // launch starts an operator process, which does nothing yet.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/vane/vane/bench/internal/contender"
 	"github.com/vane/vane/bench/internal/protocol"
 	"github.com/vane/vane/bench/internal/report"
 )
@@ -17,7 +18,7 @@ const (
 
 // update has all operators watch the same updates. Each round is one sample.
 func (t *trial) update(ctx context.Context) error {
-	plain, err := t.synced(ctx, t.contenders, protocol.Variant{})
+	plain, err := t.synced(ctx, t.chosen(contender.Caches...), protocol.Variant{})
 	if err != nil {
 		return err
 	}

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/vane/vane/bench/internal/api"
+	"github.com/vane/vane/bench/internal/meter"
 	"github.com/vane/vane/bench/internal/protocol"
 )
 
@@ -28,14 +29,12 @@ var newCache cache.NewCacheFunc
 type operator struct {
 	settings protocol.Settings
 	kind     kind
-	progress *progress
+	progress *meter.Progress
 	tap      *tap
 	scheme   *runtime.Scheme
-	// baseline is the memory before the manager exists.
-	baseline usage
+	meter    *meter.Meter
 
-	client     client.Client // set by start
-	cpuProfile *os.File
+	client client.Client // set by start
 }
 
 type kind struct {
@@ -58,7 +57,8 @@ var kinds = map[string]kind{
 	},
 }
 
-func newOperator(settings protocol.Settings) (*operator, error) {
+func newOperator(m *meter.Meter) (*operator, error) {
+	settings := m.Settings
 	k, ok := kinds[settings.Resource]
 	if !ok {
 		return nil, fmt.Errorf("unknown resource %q", settings.Resource)
@@ -69,10 +69,11 @@ func newOperator(settings protocol.Settings) (*operator, error) {
 		return nil, err
 	}
 	return &operator{
+		meter:    m,
 		scheme:   scheme,
 		settings: settings,
 		kind:     k,
-		progress: newProgress(settings.Keys),
+		progress: meter.NewProgress(settings.Keys),
 		tap:      &tap{resource: settings.Resource, refuseStreams: settings.Paged},
 	}, nil
 }
@@ -80,16 +81,16 @@ func newOperator(settings protocol.Settings) (*operator, error) {
 // start returns the CPU time from before the manager exists until each object
 // has been reconciled. The manager runs on until the process ends.
 func (o *operator) start(ctx context.Context) (float64, error) {
-	began := cpuTime()
+	began := meter.CPUTime()
 	mgr, err := o.newManager()
 	if err != nil {
 		return 0, err
 	}
-	go func() { o.progress.fail(errors.Join(errors.New("the manager stopped"), mgr.Start(ctx))) }()
-	if err := o.progress.await(len(o.settings.Keys)); err != nil {
+	go func() { o.progress.Fail(errors.Join(errors.New("the manager stopped"), mgr.Start(ctx))) }()
+	if err := o.progress.Await(len(o.settings.Keys)); err != nil {
 		return 0, err
 	}
-	spent := cpuTime() - began
+	spent := meter.CPUTime() - began
 	if o.settings.Paged && o.tap.lists.Load() == 0 {
 		return 0, errors.New("the cache filled without a plain list")
 	}
@@ -130,9 +131,9 @@ func (o *operator) newManager() (ctrl.Manager, error) {
 func (o *operator) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	obj := o.kind.object()
 	if err := o.client.Get(ctx, req.NamespacedName, obj); err != nil {
-		o.progress.fail(err)
+		o.progress.Fail(err)
 		return ctrl.Result{}, err
 	}
-	o.progress.saw(req.NamespacedName, obj.GetResourceVersion())
+	o.progress.Saw(req.NamespacedName, obj.GetResourceVersion())
 	return ctrl.Result{}, nil
 }

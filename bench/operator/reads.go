@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/vane/vane/bench/internal/meter"
 	"github.com/vane/vane/bench/internal/protocol"
 )
 
@@ -18,7 +19,7 @@ import (
 const digested = 500
 
 func (o *operator) timeGets(ctx context.Context, keys []types.NamespacedName) (float64, error) {
-	return cpuPerCall(func() error {
+	return meter.CPUPerCall(func() error {
 		key, obj := keys[rand.IntN(len(keys))], o.kind.object()
 		if err := o.client.Get(ctx, key, obj); err != nil {
 			return err
@@ -31,7 +32,7 @@ func (o *operator) timeGets(ctx context.Context, keys []types.NamespacedName) (f
 }
 
 func (o *operator) timeListsByLabel(ctx context.Context, selections []protocol.Selection) (float64, error) {
-	return cpuPerCall(func() error {
+	return meter.CPUPerCall(func() error {
 		s := selections[rand.IntN(len(selections))]
 		return o.list(ctx, s.Matches, client.MatchingLabels{s.Label: s.Value})
 	})

@@ -4,23 +4,26 @@ import (
 	"errors"
 	"runtime"
 	"time"
+
+	"github.com/vane/vane/bench/internal/meter"
 )
 
 // relist lets a cut watch go on, and returns the peak of the cache's live heap as
 // a multiple of what it was before. It collects garbage about half of the time,
 // with the response paused, because what is allocated during a collection counts as live.
 func (o *operator) relist(goal int) (float64, error) {
-	before := measureUsage().heap - o.baseline.heap
+	meter.Collect()
+	before := o.meter.HeapGrowth()
 	peak, lists := before, o.tap.lists.Load()
 	o.tap.resume()
 
 	done := make(chan error, 1)
-	go func() { done <- o.progress.await(goal) }()
+	go func() { done <- o.progress.Await(goal) }()
 	for {
 		began := time.Now()
 		o.tap.flow.Lock()
 		runtime.GC()
-		peak = max(peak, liveHeap()-o.baseline.heap)
+		peak = max(peak, o.meter.HeapGrowth())
 		o.tap.flow.Unlock()
 
 		select {

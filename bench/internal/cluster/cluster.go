@@ -40,6 +40,7 @@ type Cluster struct {
 	Templates string
 
 	client client.Client
+	rest   rest.Interface
 	etcd   *etcd.Client
 	env    *envtest.Environment // nil if another process owns the server
 	dir    string
@@ -120,7 +121,7 @@ func (c *Cluster) connect(s state) error {
 	if err != nil {
 		return err
 	}
-	c.Version, c.Templates = version.GitVersion, s.Templates
+	c.Version, c.Templates, c.rest = version.GitVersion, s.Templates, d.RESTClient()
 	if c.client, err = client.New(config, client.Options{Scheme: scheme}); err != nil {
 		return err
 	}

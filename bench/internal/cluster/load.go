@@ -27,6 +27,8 @@ type Contents struct {
 	Resources []string
 	Objects   int
 	Seed      uint64
+	// SecretSize is the size of every Secret's value, if they are to have one size.
+	SecretSize int
 
 	// Templates replace the generator's own. They came from the file TemplatesName.
 	Templates     []generate.Template
@@ -43,7 +45,7 @@ func (c *Cluster) load(ctx context.Context, contents Contents) error {
 		return err
 	}
 	for _, resource := range contents.Resources {
-		st, err := storageOf(resource, contents.Objects)
+		st, err := storageOf(resource, contents)
 		if err != nil {
 			return err
 		}

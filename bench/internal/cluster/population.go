@@ -34,7 +34,7 @@ type Population struct {
 
 // Population reads the objects of a resource.
 func (c *Cluster) Population(ctx context.Context, resource string) (*Population, error) {
-	st, err := storageOf(resource, 0)
+	st, err := storageOf(resource, Contents{})
 	if err != nil {
 		return nil, err
 	}
@@ -102,13 +102,18 @@ func (p *Population) Selections(size int) []protocol.Selection {
 
 // Update changes each of the objects Keys[from:to] once.
 func (p *Population) Update(ctx context.Context, from, to int) error {
+	return p.Edit(ctx, from, to, p.storage.Change)
+}
+
+// Edit is Update with a change of the caller's.
+func (p *Population) Edit(ctx context.Context, from, to int, change func(generate.Source, generate.Object)) error {
 	p.seed++
 	return inParallel(ctx, to-from, func(ctx context.Context, i int) error {
 		obj, err := p.storage.decode(p.stored[from+i])
 		if err != nil {
 			return err
 		}
-		p.storage.Change(generate.NewSource(p.seed, uint64(i)), obj)
+		change(generate.NewSource(p.seed, uint64(i)), obj)
 		p.stored[from+i], err = p.cluster.put(ctx, p.storage, obj)
 		return err
 	})

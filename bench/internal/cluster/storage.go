@@ -11,6 +11,7 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
 	"github.com/vane/vane/bench/internal/api"
+	"github.com/vane/vane/bench/internal/desired"
 	"github.com/vane/vane/bench/internal/generate"
 	"github.com/vane/vane/bench/internal/protocol"
 )
@@ -20,8 +21,7 @@ const podsPerNode = 30
 
 var scheme = func() *runtime.Scheme {
 	s := runtime.NewScheme()
-	utilruntime.Must(corev1.AddToScheme(s))
-	utilruntime.Must(api.AddToScheme(s))
+	utilruntime.Must(desired.AddToScheme(s))
 	return s
 }()
 
@@ -33,15 +33,15 @@ type storage struct {
 	codec  runtime.Serializer
 }
 
-func storageOf(resource string, objects int) (storage, error) {
+func storageOf(resource string, contents Contents) (storage, error) {
 	builtIn := func(k generate.Kind, name string) storage {
 		return storage{k, corev1.SchemeGroupVersion.WithKind(name), "/registry/" + resource + "/", protobuf.NewSerializer(scheme, scheme)}
 	}
 	switch resource {
 	case protocol.Pods:
-		return builtIn(generate.Pods{Nodes: 1 + objects/podsPerNode}, "Pod"), nil
+		return builtIn(generate.Pods{Nodes: 1 + contents.Objects/podsPerNode}, "Pod"), nil
 	case protocol.Secrets:
-		return builtIn(generate.Secrets{}, "Secret"), nil
+		return builtIn(generate.Secrets{Size: contents.SecretSize}, "Secret"), nil
 	case protocol.Shards:
 		codec := json.NewSerializerWithOptions(json.DefaultMetaFactory, scheme, scheme, json.SerializerOptions{})
 		prefix := "/registry/" + api.GroupVersion.Group + "/" + resource + "/"

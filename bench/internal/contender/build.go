@@ -17,7 +17,9 @@ const (
 	vanePath = "github.com/vane/vane"
 	peerPath = "sigs.k8s.io/controller-runtime"
 
+	// These files of a program are left out for all but one contender.
 	bridgeFile = "bridge.go"
+	vaneFile   = "vane.go"
 )
 
 // Contender is one way to build and configure an operator.
@@ -27,8 +29,9 @@ type Contender struct {
 	// Lossy marks the contender that drops managedFields.
 	Lossy bool
 
-	library string
-	bridged bool
+	library           string
+	bridged           bool
+	uncached, applies bool
 }
 
 // The contenders. Peer is the one that ratios refer to.
@@ -37,8 +40,12 @@ var (
 	Peer     = Contender{Name: "controller-runtime", Title: "controller-runtime", library: peerPath}
 	Stripped = Contender{Name: "stripped", Title: "… without managedFields", library: peerPath, Lossy: true}
 	Bridge   = Contender{Name: "bridge", Title: "… with the bridge", library: peerPath, bridged: true}
+	Uncached = Contender{Name: "uncached", Title: "… with uncached Secrets", library: peerPath, uncached: true}
+	Applier  = Contender{Name: "apply", Title: "… with server-side apply", library: peerPath, applies: true}
 
-	All = []Contender{Vane, Peer, Stripped, Bridge}
+	// Caches are those that differ in how they keep objects.
+	Caches = []Contender{Vane, Peer, Stripped, Bridge}
+	All    = []Contender{Vane, Peer, Stripped, Bridge, Uncached, Applier}
 )
 
 // Build compiles a program of this module for c, and returns the binary's path.
@@ -78,7 +85,7 @@ func (c Contender) writeOverlay(source, scratch string) (string, error) {
 	for _, entry := range entries {
 		name := entry.Name()
 		from, to := filepath.Join(source, name), filepath.Join(scratch, name)
-		if name == bridgeFile && !c.bridged {
+		if name == bridgeFile && !c.bridged || name == vaneFile && c != Vane {
 			replace[from] = ""
 			continue
 		}

@@ -54,7 +54,7 @@ func (c Contender) Run(ctx context.Context, binary, kubeconfig string, settings 
 	if err := p.cmd.Start(); err != nil {
 		return nil, err
 	}
-	settings.StripManagedFields = c.Lossy
+	settings.StripManagedFields, settings.Uncached, settings.ServerSideApply = c.Lossy, c.uncached, c.applies
 	if err := p.requests.Encode(settings); err != nil {
 		return nil, p.abort("settings", err.Error())
 	}

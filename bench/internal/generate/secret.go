@@ -1,6 +1,7 @@
 package generate
 
 import (
+	"cmp"
 	"math"
 
 	corev1 "k8s.io/api/core/v1"
@@ -9,9 +10,12 @@ import (
 
 const secretKey = "payload"
 
-// Secrets hold random bytes, which nothing can compress. Their sizes spread
-// evenly over the orders of magnitude from 1 KiB to the API server's limit of 1 MiB.
-type Secrets struct{}
+// Secrets hold random bytes, which nothing can compress.
+type Secrets struct {
+	// Size is that of each value. Without one, the sizes spread evenly over the
+	// orders of magnitude from 1 KiB to the API server's limit of 1 MiB.
+	Size int
+}
 
 // Draft implements [Kind].
 func (Secrets) Draft(s Source, w Workload) Object {
@@ -28,10 +32,10 @@ func (Secrets) Draft(s Source, w Workload) Object {
 func (Secrets) Report(Source, Object) string { return "" }
 
 // Member implements [Kind].
-func (Secrets) Member(s Source, obj Object) {
+func (k Secrets) Member(s Source, obj Object) {
 	secret := obj.(*corev1.Secret)
 	s.renew(&secret.ObjectMeta)
-	secret.Data[secretKey] = s.bytes(int(math.Exp2(10 + 10*s.Float64())))
+	secret.Data[secretKey] = s.bytes(cmp.Or(k.Size, int(math.Exp2(10+10*s.Float64()))))
 }
 
 // Change implements [Kind]: the contents are rotated.

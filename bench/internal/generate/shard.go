@@ -33,8 +33,7 @@ func (Shards) Draft(s Source, w Workload) Object {
 		shard.Spec.Ports = append(shard.Spec.Ports, api.Port{Name: p.Name, Port: p.ContainerPort})
 	}
 	if s.chance(0.5) {
-		size := resource.NewQuantity(int64(1+s.IntN(500))<<30, resource.BinarySI)
-		shard.Spec.Storage = &api.Storage{Class: pick(s, "standard", "ssd", "replicated"), Size: *size}
+		shard.Spec.Storage = s.storage()
 	}
 	shard.Spec.Settings = map[string]string{}
 	for range s.IntN(4) {
@@ -84,4 +83,21 @@ func (s Source) serve(shard *api.Shard, since metav1.Time) {
 			LastTransitionTime: since, ObservedGeneration: shard.Generation,
 		}},
 	}
+}
+
+// ToggleStorage gives a Shard a disk, or takes it away.
+func ToggleStorage(s Source, obj Object) {
+	shard := obj.(*api.Shard)
+	s.nextWrite(&shard.ObjectMeta, "")
+	shard.Generation++
+	if shard.Spec.Storage == nil {
+		shard.Spec.Storage = s.storage()
+	} else {
+		shard.Spec.Storage = nil
+	}
+}
+
+func (s Source) storage() *api.Storage {
+	size := resource.NewQuantity(int64(1+s.IntN(500))<<30, resource.BinarySI)
+	return &api.Storage{Class: pick(s, "standard", "ssd", "replicated"), Size: *size}
 }

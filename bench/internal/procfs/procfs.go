@@ -1,14 +1,15 @@
-// Package procfs reads a process's resident memory from Linux's /proc.
+// Package procfs reads a process's resident memory and sockets from Linux's /proc.
 package procfs
 
 import (
 	"fmt"
 	"runtime"
+	"strings"
 
 	"github.com/prometheus/procfs"
 )
 
-// Available reports whether Read can work on this system.
+// Available reports whether this package can work on this system.
 const Available = runtime.GOOS == "linux"
 
 // Memory is in bytes.
@@ -29,4 +30,23 @@ func Read(pid int) (Memory, error) {
 		return Memory{}, fmt.Errorf("reading resident memory: %w", err)
 	}
 	return Memory{RSS: float64(s.VmRSS), PeakRSS: float64(s.VmHWM), Anonymous: float64(s.RssAnon + s.RssShmem)}, nil
+}
+
+// Sockets returns how many sockets this process has open.
+func Sockets() (int, error) {
+	p, err := procfs.Self()
+	if err != nil {
+		return 0, fmt.Errorf("counting sockets: %w", err)
+	}
+	targets, err := p.FileDescriptorTargets()
+	if err != nil {
+		return 0, fmt.Errorf("counting sockets: %w", err)
+	}
+	sockets := 0
+	for _, target := range targets {
+		if strings.HasPrefix(target, "socket:") {
+			sockets++
+		}
+	}
+	return sockets, nil
 }

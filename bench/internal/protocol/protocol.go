@@ -1,8 +1,14 @@
-// Package protocol is what the benchmark and its operator say to each other: a
+// Package protocol is what the benchmark and its operators say to each other: a
 // line of JSON with the Settings, and then one Reply for each Request.
 package protocol
 
-import "k8s.io/apimachinery/pkg/types"
+import (
+	"hash/crc32"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+)
 
 // The kinds that an operator can watch, by their resource's name.
 const (
@@ -16,9 +22,37 @@ type Settings struct {
 	Resource string
 	// Keys name every object that the server has.
 	Keys []types.NamespacedName
+	// Job is for the Shard operator.
+	Job Job
 	Variant
 	// Profiled makes the heap profile finer than Go's default.
 	Profiled bool
+}
+
+// Job is what the Shard operator does for each Shard.
+type Job string
+
+// The jobs.
+const (
+	// ReadSecret reads the Secret that the Shard names in SecretAnnotation.
+	ReadSecret Job = "read-secret"
+	// KeepChildren keeps the Shard's children as they should be.
+	KeepChildren Job = "keep-children"
+)
+
+// ShardWorkers is how many Shards are reconciled at a time.
+const ShardWorkers = 4
+
+// SecretAnnotation is where a Shard names a Secret of its namespace.
+const SecretAnnotation = "bench.vane.example/secret"
+
+// Checksum stands for a Secret's name and contents.
+func Checksum(key types.NamespacedName, data map[string][]byte) uint32 {
+	sum := crc32.ChecksumIEEE([]byte(key.String()))
+	for _, name := range slices.Sorted(maps.Keys(data)) {
+		sum = crc32.Update(sum, crc32.IEEETable, data[name])
+	}
+	return sum
 }
 
 // Variant is how an operator departs from its library's defaults.
@@ -33,6 +67,10 @@ type Variant struct {
 	Paged bool
 	// Cuttable allows Cut and Relist.
 	Cuttable bool
+	// Uncached has ReadSecret ask the server, and cache only the Secrets' metadata.
+	Uncached bool
+	// ServerSideApply has KeepChildren apply each child in each reconcile.
+	ServerSideApply bool
 }
 
 // Op is a thing that an operator can be asked to do.
@@ -51,7 +89,23 @@ const (
 	// Await waits until Count versions have been reconciled since Start. It returns the CPU time so far.
 	Await Op = "await"
 	// Digest returns a checksum of the objects as the cache gives them.
+	// For ReadSecret it is the sum of each Checksum that a Shard has last read.
 	Digest Op = "digest"
+
+	// CPU returns the CPU time so far.
+	CPU Op = "cpu"
+	// Goroutines returns how many there are beyond those before Start.
+	Goroutines Op = "goroutines"
+	// Connections returns the number of open sockets.
+	Connections Op = "connections"
+	// Writes returns how many requests other than GET have passed the transport.
+	Writes Op = "writes"
+	// Reads returns how many GET requests have, watches among them.
+	Reads Op = "reads"
+	// Reconciles returns how many reconciles have ended.
+	Reconciles Op = "reconciles"
+	// Settle waits until no reconcile has run for a second.
+	Settle Op = "settle"
 
 	// GetRandom returns the CPU time of a Get of a random object.
 	GetRandom Op = "get"

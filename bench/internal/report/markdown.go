@@ -83,6 +83,9 @@ func (r *Row) judgement() []string {
 		if r.Unit == Times {
 			cells[1] = "≤ " + Times.Format(r.Target)
 		}
+		if r.WantZero {
+			cells[1] = "0"
+		}
 		if holds {
 			cells[2] = "yes"
 		}

@@ -10,51 +10,77 @@ import (
 const (
 	pageFile  = "performance.md"
 	chartFile = "performance.svg"
-
-	beginMark = "<!-- figures: the benchmark writes from here -->"
-	endMark   = "<!-- figures: to here -->"
 )
 
-// Page is the documentation page that holds the figures.
-type Page struct{ dir string }
-
-// OpenPage checks that dir has a page with a marked region, so that a long run
-// doesn't find out at its end.
-func OpenPage(dir string) (*Page, error) {
-	p := &Page{dir}
-	_, _, err := p.around()
-	return p, err
+// Region is a part of the page that is written as a whole, between two marks with its name.
+type Region struct {
+	Name     string
+	Sections []string
+	// Chart stands above the tables. One region may have it.
+	Chart *Chart
 }
 
-// around returns the text before and after the marked region.
-func (p *Page) around() (before, after string, err error) {
+// Page is the documentation page that holds the figures.
+type Page struct {
+	dir     string
+	regions []Region
+}
+
+// OpenPage checks that dir has a page with these regions, so that a long run
+// doesn't find out at its end.
+func OpenPage(dir string, regions []Region) (*Page, error) {
+	p := &Page{dir, regions}
+	for _, region := range regions {
+		if _, _, err := p.around(region); err != nil {
+			return nil, err
+		}
+	}
+	return p, nil
+}
+
+// around returns the text before and after a region, with its marks.
+func (p *Page) around(region Region) (before, after string, err error) {
 	path := filepath.Join(p.dir, pageFile)
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return "", "", err
 	}
-	before, rest, _ := strings.Cut(string(text), beginMark)
-	_, after, found := strings.Cut(rest, endMark)
+	begin, end := "<!-- "+region.Name+": the benchmark writes from here -->", "<!-- "+region.Name+": to here -->"
+	before, rest, _ := strings.Cut(string(text), begin)
+	_, after, found := strings.Cut(rest, end)
 	if !found {
-		return "", "", fmt.Errorf("%s needs the line %q, and after it %q", path, beginMark, endMark)
+		return "", "", fmt.Errorf("%s needs the line %q, and after it %q", path, begin, end)
 	}
-	return before, after, nil
+	return before + begin, end + after, nil
 }
 
-// Publish writes the chart beside the page, and the tables into its marked region.
-func (p *Page) Publish(r *Results, chart Chart) error {
-	before, after, err := p.around()
+// Publish writes each region that r has figures for, and leaves the others as they are.
+func (p *Page) Publish(r *Results) error {
+	for _, region := range p.regions {
+		if part := r.only(region.Sections); len(part.Sections) > 0 {
+			if err := p.write(region, part); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (p *Page) write(region Region, r *Results) error {
+	before, after, err := p.around(region)
 	if err != nil {
 		return err
 	}
-	svg, err := r.SVG(chart)
-	if err != nil {
-		return err
+	text := r.Markdown()
+	if region.Chart != nil {
+		svg, err := r.SVG(*region.Chart)
+		if err != nil {
+			return err
+		}
+		if err := os.WriteFile(filepath.Join(p.dir, chartFile), []byte(svg), 0o644); err != nil {
+			return err
+		}
+		text = fmt.Sprintf("![Vane's memory and CPU as a share of controller-runtime's](%s)\n\n%s", chartFile, text)
 	}
-	if err := os.WriteFile(filepath.Join(p.dir, chartFile), []byte(svg), 0o644); err != nil {
-		return err
-	}
-	page := fmt.Sprintf("%s%s\n\n![Vane's memory and CPU as a share of controller-runtime's](%s)\n\n%s\n%s%s",
-		before, beginMark, chartFile, r.Markdown(), endMark, after)
-	return os.WriteFile(filepath.Join(p.dir, pageFile), []byte(page), 0o644)
+	return os.WriteFile(filepath.Join(p.dir, pageFile), []byte(before+"\n\n"+text+"\n"+after), 0o644)
 }

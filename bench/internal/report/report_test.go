@@ -27,6 +27,9 @@ func example() *report.Results {
 		&report.Row{ID: "get", Title: "Get", Unit: report.Nanoseconds, Target: 0.1, Samples: samples{"vane": {1030, 1050}, "controller-runtime": {10_000}}},
 		&report.Row{ID: "alone", Title: "alone", Unit: report.Bytes, Target: 0.1, Samples: samples{"vane": {999.6}}},
 		&report.Row{ID: "relist", Title: "relist", Unit: report.Times, Target: 2, Samples: samples{"vane": {2.1}, "controller-runtime": {3}}},
+		&report.Row{ID: "writes", Title: "writes", Unit: report.Number, WantZero: true, Samples: samples{"vane": {0, 0}, "controller-runtime": {6000}}},
+		&report.Row{ID: "reads", Title: "reads", Unit: report.Number, WantZero: true, Samples: samples{"vane": {1}, "controller-runtime": {0}}},
+		&report.Row{ID: "each", Title: "each", Unit: report.Number, Samples: samples{"vane": {1.004}, "controller-runtime": {0.0008}}},
 		&report.Row{ID: "unmeasured", Title: "unmeasured"},
 	)
 	return r
@@ -38,7 +41,7 @@ var chart = report.Chart{Section: "main", Groups: []report.Group{
 
 func TestTablesJudgeMediansAgainstTargets(t *testing.T) {
 	want := `Measured here.
-Targets that hold: 1 of 3.
+Targets that hold: 2 of 5.
 
 ### Some objects
 
@@ -48,6 +51,9 @@ Targets that hold: 1 of 3.
 | Get    |  1.04 µs ±1% |            10.0 µs | 0.104 |  ≤ 0.10 | **no** |
 | alone  |      1.00 kB |                    |       |         |        |
 | relist |        2.10× |              3.00× |       | ≤ 2.00× | **no** |
+| writes |        0 ±0% |              6,000 | 0.000 |       0 |    yes |
+| reads  |            1 |                  0 |       |       0 | **no** |
+| each   |         1.00 |             0.0008 | 1,255 |         |        |
 `
 	if diff := cmp.Diff(want, example().Markdown()); diff != "" {
 		t.Error(diff)
@@ -69,19 +75,21 @@ func TestLaterRunsReplaceRowsOrWholeSections(t *testing.T) {
 	}
 }
 
-func TestPublishWritesOnlyTheMarkedRegionAndTheChart(t *testing.T) {
+func TestPublishWritesOnlyTheMeasuredRegionsAndTheChart(t *testing.T) {
+	regions := []report.Region{{Name: "figures", Sections: []string{"main"}, Chart: &chart}, {Name: "other", Sections: []string{"other"}}}
 	dir := t.TempDir()
 	path := filepath.Join(dir, "performance.md")
 	check(t, os.WriteFile(path, []byte("no marks"), 0o600))
-	if _, err := report.OpenPage(dir); err == nil {
+	if _, err := report.OpenPage(dir, regions); err == nil {
 		t.Error("a page without marks was accepted")
 	}
 
-	const before, after = "above\n<!-- figures: the benchmark writes from here -->", "<!-- figures: to here -->\nbelow\n"
+	const before = "above\n<!-- figures: the benchmark writes from here -->"
+	const after = "<!-- figures: to here -->\n<!-- other: the benchmark writes from here -->kept<!-- other: to here -->\nbelow\n"
 	check(t, os.WriteFile(path, []byte(before+"stale"+after), 0o600))
-	page, err := report.OpenPage(dir)
+	page, err := report.OpenPage(dir, regions)
 	check(t, err)
-	check(t, page.Publish(example(), chart))
+	check(t, page.Publish(example()))
 	text, err := os.ReadFile(path)
 	check(t, err)
 	if got := string(text); !strings.HasPrefix(got, before) || !strings.HasSuffix(got, after) ||

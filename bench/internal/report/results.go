@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"slices"
 
@@ -36,6 +37,7 @@ const (
 	Bytes       Unit = "bytes"
 	Nanoseconds Unit = "nanoseconds"
 	Times       Unit = "times"
+	Number      Unit = "number"
 )
 
 // Row is one figure, for each contender that it was measured for.
@@ -44,8 +46,10 @@ type Row struct {
 	Unit      Unit
 	// Target is the most that Vane's median may be: in the row's own unit if that
 	// is Times, and else as a share of the peer's median. Zero means none.
-	Target  float64 `json:",omitempty"`
-	Samples map[string]Samples
+	Target float64 `json:",omitempty"`
+	// WantZero is a target too: each of Vane's samples must be zero.
+	WantZero bool `json:",omitempty"`
+	Samples  map[string]Samples
 }
 
 // Samples are repeated measurements of one thing.
@@ -58,7 +62,13 @@ func (s Samples) Median() float64 {
 }
 
 // Spread returns half the distance between the extremes, as a share of the median.
-func (s Samples) Spread() float64 { return (slices.Max(s) - slices.Min(s)) / 2 / s.Median() }
+func (s Samples) Spread() float64 {
+	distance := slices.Max(s) - slices.Min(s)
+	if distance == 0 {
+		return 0
+	}
+	return distance / 2 / math.Abs(s.Median())
+}
 
 // Add records a sample.
 func (r *Row) Add(c contender.Contender, sample float64) {
@@ -80,7 +90,7 @@ func (r *Row) Median(c contender.Contender) (float64, bool) {
 func (r *Row) ratio(c contender.Contender) (float64, bool) {
 	own, hasOwn := r.Median(c)
 	peer, hasPeer := r.Median(contender.Peer)
-	if !hasOwn || !hasPeer || r.Unit == Times {
+	if !hasOwn || !hasPeer || peer <= 0 || r.Unit == Times {
 		return 0, false
 	}
 	return own / peer, true
@@ -88,6 +98,9 @@ func (r *Row) ratio(c contender.Contender) (float64, bool) {
 
 // verdict says whether the target holds, if there is one and enough was measured.
 func (r *Row) verdict() (holds, known bool) {
+	if own := r.Samples[contender.Vane.Name]; r.WantZero && len(own) > 0 {
+		return slices.Max(own) == 0, true
+	}
 	figure, known := r.ratio(contender.Vane)
 	if r.Unit == Times {
 		figure, known = r.Median(contender.Vane)
@@ -114,6 +127,17 @@ func (r *Results) find(id string) *Section {
 		return r.Sections[i]
 	}
 	return nil
+}
+
+// only returns the results of some sections.
+func (r *Results) only(ids []string) *Results {
+	part := &Results{Setup: r.Setup}
+	for _, id := range ids {
+		if s := r.find(id); s != nil && len(s.Rows) > 0 {
+			part.Sections = append(part.Sections, s)
+		}
+	}
+	return part
 }
 
 // Has reports whether there is a section of that ID and title.

@@ -1,14 +1,14 @@
 //go:build unix
 
-package main
+package meter
 
 import (
 	"syscall"
 	"time"
 )
 
-// cpuTime is the user and system time of all threads, the garbage collector's among them.
-func cpuTime() time.Duration {
+// CPUTime is the user and system time of all threads, the garbage collector's among them.
+func CPUTime() time.Duration {
 	var u syscall.Rusage
 	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &u); err != nil {
 		panic(err) // only for arguments other than these

@@ -1,4 +1,4 @@
-package main
+package meter
 
 import (
 	"runtime"
@@ -12,10 +12,10 @@ const (
 	slowAllocation = 100e6
 )
 
-// cpuPerCall returns the nanoseconds of CPU that one call costs. The sample runs from
+// CPUPerCall returns the nanoseconds of CPU that one call costs. The sample runs from
 // the end of one collection that the calls have caused to the end of another, so a large
 // heap, whose collections are rare and dear, pays its share of marking and sweeping.
-func cpuPerCall(call func() error) (float64, error) {
+func CPUPerCall(call func() error) (float64, error) {
 	runtime.GC()
 	if _, err := untilCollected(call, 0); err != nil {
 		return 0, err
@@ -27,7 +27,7 @@ func cpuPerCall(call func() error) (float64, error) {
 func untilCollected(call func() error, least time.Duration) (perCall float64, err error) {
 	cycles := func() float64 { return metric("/gc/cycles/total:gc-cycles") }
 	allocated := func() float64 { return metric("/gc/heap/allocs:bytes") }
-	began, lastCycles, firstAllocated := cpuTime(), cycles(), allocated()
+	began, lastCycles, firstAllocated := CPUTime(), cycles(), allocated()
 	var spent time.Duration
 	for calls, batch := 0, 1; ; {
 		for range batch {
@@ -37,7 +37,7 @@ func untilCollected(call func() error, least time.Duration) (perCall float64, er
 		}
 		calls += batch
 		before, nowCycles := spent, cycles()
-		spent = cpuTime() - began
+		spent = CPUTime() - began
 		if spent >= least && nowCycles > lastCycles || spent > 2*time.Second && allocated()-firstAllocated < slowAllocation*spent.Seconds() {
 			return float64(spent) / float64(calls), nil
 		}

@@ -1,4 +1,4 @@
-package main
+package meter
 
 import (
 	"fmt"
@@ -9,12 +9,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// patience is how long await goes without progress before it gives up.
+// patience is how long Await goes without progress before it gives up.
 const patience = 5 * time.Minute
 
-// progress counts the distinct versions that were reconciled. It allocates all
+// Progress counts the distinct versions that were reconciled. It allocates all
 // that it needs at once, so that none of it is taken for the library's memory.
-type progress struct {
+type Progress struct {
 	reached chan struct{}
 	failed  chan error
 
@@ -24,8 +24,9 @@ type progress struct {
 	goal     int // reached is signalled when count becomes this
 }
 
-func newProgress(keys []types.NamespacedName) *progress {
-	p := &progress{
+// NewProgress knows the keys that may be reconciled.
+func NewProgress(keys []types.NamespacedName) *Progress {
+	p := &Progress{
 		reached:  make(chan struct{}, 1),
 		failed:   make(chan error, 1),
 		versions: make(map[types.NamespacedName]*uint64, len(keys)),
@@ -36,13 +37,14 @@ func newProgress(keys []types.NamespacedName) *progress {
 	return p
 }
 
-func (p *progress) saw(key types.NamespacedName, resourceVersion string) {
+// Saw notes a reconcile of key, at that version.
+func (p *Progress) Saw(key types.NamespacedName, resourceVersion string) {
 	version, err := strconv.ParseUint(resourceVersion, 10, 64)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch last := p.versions[key]; {
 	case err != nil || last == nil:
-		p.fail(fmt.Errorf("reconciled %s at version %q, which the benchmark did not store", key, resourceVersion))
+		p.Fail(fmt.Errorf("reconciled %s at version %q, which the benchmark did not store", key, resourceVersion))
 	case version > *last:
 		*last = version
 		if p.count++; p.count == p.goal {
@@ -51,15 +53,16 @@ func (p *progress) saw(key types.NamespacedName, resourceVersion string) {
 	}
 }
 
-// fail makes await return err.
-func (p *progress) fail(err error) {
+// Fail makes Await return err.
+func (p *Progress) Fail(err error) {
 	select {
 	case p.failed <- err:
 	default:
 	}
 }
 
-func (p *progress) await(goal int) error {
+// Await returns once goal versions have been reconciled.
+func (p *Progress) Await(goal int) error {
 	for last := -1; ; {
 		p.mu.Lock()
 		count := p.count

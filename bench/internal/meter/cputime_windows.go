@@ -1,12 +1,12 @@
-package main
+package meter
 
 import (
 	"syscall"
 	"time"
 )
 
-// cpuTime is the user and system time of all threads, the garbage collector's among them.
-func cpuTime() time.Duration {
+// CPUTime is the user and system time of all threads, the garbage collector's among them.
+func CPUTime() time.Duration {
 	var created, exited, system, user syscall.Filetime
 	self, _ := syscall.GetCurrentProcess() // a constant
 	if err := syscall.GetProcessTimes(self, &created, &exited, &system, &user); err != nil {

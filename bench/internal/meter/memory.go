@@ -1,4 +1,4 @@
-package main
+package meter
 
 import (
 	"os"
@@ -20,10 +20,15 @@ type usage struct {
 	procErr error
 }
 
-func measureUsage() usage {
+// Collect frees all garbage, and gives its pages back.
+func Collect() {
 	// A sync.Pool keeps its contents through one collection.
 	runtime.GC()
 	debug.FreeOSMemory()
+}
+
+func measureUsage() usage {
+	Collect()
 	u := usage{heap: liveHeap(), stacks: metric("/memory/classes/heap/stacks:bytes")}
 	var status procfs.Memory
 	if status, u.procErr = procfs.Read(os.Getpid()); u.procErr == nil {
