@@ -21,6 +21,8 @@ type ChildRead struct {
 	Name string
 	// Selector is the text of the label selector that all children of the controller match.
 	Selector string
+	// Live sends the read to the server instead, after a write that the cache has misled.
+	Live bool
 	// FieldOwner is set by the outermost client that has one.
 	FieldOwner string
 }

@@ -1,6 +1,7 @@
 package children_test
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"strings"
@@ -269,5 +270,43 @@ func TestMistakesAreErrors(t *testing.T) {
 		"the client is nil":                     children.For(nil, w.owner, filled).Apply(ctx),
 	} {
 		wantError(t, err, want)
+	}
+}
+
+func TestAChildThatIsNamedTwiceMustNotDiffer(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	ctx := t.Context()
+	login := func(password string) *corev1.Secret {
+		return &corev1.Secret{ObjectMeta: w.meta("login"), StringData: map[string]string{"p": password}}
+	}
+	for _, again := range []func(*children.Set, context.Context, ...client.Object) error{(*children.Set).Apply, (*children.Set).CreateOnce} {
+		set := w.set()
+		w.must(set.Apply(ctx, login("1"), login("1")))
+		wantError(t, again(set, ctx, login("2")), "/login", "has named it before")
+	}
+	if got := string(stored(w, login("")).Data["p"]); got != "1" {
+		t.Errorf("got %q", got)
+	}
+
+	set := w.set()
+	w.must(set.CreateOnce(ctx, login("3"), login("4")))
+	wantError(t, set.Apply(ctx, w.configMap("c", "not a key", "")), "not a key")
+	w.must(set.Apply(ctx, w.configMap("c", "fallback", "")))
+}
+
+func TestErrorsQuoteNoValueOfASecret(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	const secret = `{apiVersion: v1, kind: Secret, metadata: {name: s}, `
+	w.must(w.apply(w.fromYAML(secret + `immutable: true, stringData: {p: hunter1}}`)))
+	for _, fields := range []string{
+		`immutable: true, stringData: {p: hunter2}`, `stringData: {p: [hunter2]}`, `stringData: hunter2`, `data: {p: hunter2}`, `stringdata: {p: hunter2}`,
+		`stringData: {"not a key": hunter2}`, `type: kubernetes.io/dockerconfigjson, stringData: {.dockerconfigjson: hunter2}`, `immutable: 5, stringData: {p: hunter2}`,
+	} {
+		err := w.apply(w.fromYAML(secret + fields + `}`))
+		if err == nil || strings.Contains(err.Error(), "hunter") || strings.Contains(err.Error(), "aHVudGVy") {
+			t.Errorf("with %s, got %v", fields, err)
+		}
 	}
 }

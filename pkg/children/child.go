@@ -7,19 +7,13 @@ import (
 	"fmt"
 	"reflect"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/controller/controllerutil"
 )
-
-// noVersion is a resourceVersion that no object has. An apply that states it can only create:
-// the server compares it with that of an object that exists, and otherwise ignores it.
-const noVersion = "9223372036854775807"
 
 // child is one object on its way through Apply or CreateOnce.
 type child struct {
@@ -30,9 +24,11 @@ type child struct {
 	want *unstructured.Unstructured
 	// record gets its Manager from the first read, and its Digest only in Apply.
 	record record
+	// fingerprint is like the Digest, but also stands for a Secret's values. It is never stored.
+	fingerprint string
 }
 
-func (s *Set) newChild(ctx context.Context, obj client.Object) (*child, error) {
+func (s *Set) newChild(ctx context.Context, obj client.Object, how strategy) (*child, error) {
 	gvk, err := s.kindOf(obj)
 	switch {
 	case err != nil:
@@ -55,6 +51,9 @@ func (s *Set) newChild(ctx context.Context, obj client.Object) (*child, error) {
 	c.want.SetNamespace(c.key.Namespace)
 	if err := c.tie(c.want); err != nil {
 		return nil, fmt.Errorf("%s: %w", c.address, err)
+	}
+	if how.rewrites {
+		c.record.Digest, c.fingerprint = digests(c.want)
 	}
 	return c, nil
 }
@@ -102,7 +101,8 @@ func with(m map[string]string, key, value string) map[string]string {
 
 // A strategy is how Apply or CreateOnce writes. Both functions return what the server then has.
 type strategy struct {
-	verb string
+	verb     string
+	rewrites bool
 	// create fails for an object that exists.
 	create func(c *child, ctx context.Context) (client.Object, error)
 	// update is given a child of ours, with its record.
@@ -110,12 +110,15 @@ type strategy struct {
 }
 
 var (
-	always = strategy{"applying", (*child).applyNew, (*child).applyChanges}
-	once   = strategy{"creating", (*child).create, (*child).keepTied}
+	always = strategy{"applying", true, (*child).applyNew, (*child).applyChanges}
+	once   = strategy{"creating", false, (*child).create, (*child).keepTied}
 )
 
 // put returns the child as the server has it, or nil if there is none and none may be made.
-func (c *child) put(ctx context.Context, how strategy) (client.Object, error) {
+func (c *child) put(ctx context.Context, how strategy) (stored client.Object, _ error) {
+	if err := c.set.name(c); err != nil {
+		return nil, err
+	}
 	live, err := c.get(ctx)
 	if err != nil {
 		return nil, err
@@ -126,27 +129,22 @@ func (c *child) put(ctx context.Context, how strategy) (client.Object, error) {
 		}
 		return live, nil
 	}
+	err = c.set.untilCurrent(ctx, kind{c.want.GroupVersionKind(), c.obj}, c.key, live, func(live client.Object) (err error) {
+		stored, err = c.write(ctx, how, live)
+		return err
+	})
+	return stored, err
+}
+
+func (c *child) write(ctx context.Context, how strategy, live client.Object) (client.Object, error) {
 	if live == nil {
-		created, refusal := how.create(c, ctx)
-		if !mayMeanItExists(refusal) {
-			return created, refusal
-		}
-		// The cache has only what has our label, so it must ask the server.
-		if live, err = c.get((&hooks.FilteredRead{Kind: c.kind, Name: c.key.Name}).Into(ctx)); live == nil {
-			return nil, errors.Join(refusal, err)
-		}
+		return how.create(c, ctx)
 	}
 	last := recordOf(live, c.address)
 	if err := c.checkOurs(live, last); err != nil {
 		return nil, err
 	}
 	return how.update(c, ctx, live, last)
-}
-
-// mayMeanItExists takes the error of a create. The server allots ports and quota before it looks
-// at the name, and the object of that name may hold those.
-func mayMeanItExists(err error) bool {
-	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsInvalid(err) || apierrors.IsForbidden(err)
 }
 
 // get returns nil if it finds no object.
@@ -161,46 +159,6 @@ func (c *child) get(ctx context.Context) (client.Object, error) {
 }
 
 func (c *child) fieldOwner() client.FieldOwner { return client.FieldOwner(c.record.Manager) }
-
-func (c *child) applyNew(ctx context.Context) (client.Object, error) {
-	if err := c.digest(); err != nil {
-		return nil, err
-	}
-	body := c.signed()
-	body.SetResourceVersion(noVersion)
-	return c.apply(ctx, body)
-}
-
-func (c *child) applyChanges(ctx context.Context, live client.Object, last record) (client.Object, error) {
-	if err := c.digest(); err != nil {
-		return nil, err
-	}
-	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(live)
-	if err != nil {
-		return nil, err
-	}
-	entries, err := parseEntries(live.GetManagedFields())
-	if err != nil {
-		return nil, err
-	}
-	if last == c.record && intact(c.want, content, entries) {
-		return live, nil
-	}
-	if err := c.takeOver(ctx, live, last, entries); err != nil {
-		return nil, fmt.Errorf("taking over the fields that were written earlier: %w", err)
-	}
-	body := c.signed()
-	body.SetUID(live.GetUID())
-	stored, err := c.apply(ctx, body)
-	return stored, explainImmutable(err, c.want.Object, content)
-}
-
-func (c *child) apply(ctx context.Context, body *unstructured.Unstructured) (client.Object, error) {
-	if err := c.set.client.Apply(ctx, client.ApplyConfigurationFromUnstructured(body), c.fieldOwner(), client.ForceOwnership); err != nil {
-		return nil, err
-	}
-	return c.convert(body)
-}
 
 func (c *child) create(ctx context.Context) (client.Object, error) {
 	obj, err := c.convert(c.signed())

@@ -44,7 +44,7 @@ type Set struct {
 	misuse error // of For
 
 	mu     sync.Mutex
-	named  map[address]bool
+	named  map[address]string // with the child's fingerprint
 	failed bool
 }
 
@@ -71,7 +71,7 @@ func (a address) String() string {
 // The field manager is c's FieldOwner, or else the name of the controller that runs the
 // reconcile. Outside a controller, that name is the owner's kind in lower case.
 func For(c client.Client, owner client.Object, kinds ...client.Object) *Set {
-	s := &Set{client: c, named: map[address]bool{}}
+	s := &Set{client: c, named: map[address]string{}}
 	if err := s.declare(owner, kinds); err != nil {
 		s.misuse = fmt.Errorf("children.For: %w", err)
 	}
@@ -120,7 +120,7 @@ func (s *Set) declares(gvk schema.GroupVersionKind) bool {
 // it is in the object's JSON, and is neither null nor an optional struct with nothing in it.
 //
 // Build the objects anew for each call: one that was read or filled is refused, since it
-// has the fields of the server and of others.
+// has the fields of the server and of others. So is a second, different form of one child.
 //
 // While the garbage collector deletes or releases the owner's children, as it does for a foreground
 // or orphaning deletion, Apply writes nothing, and fills only the objects that exist.
@@ -145,11 +145,10 @@ func (s *Set) each(ctx context.Context, objs []client.Object, how strategy) erro
 		return s.misuse
 	}
 	for _, obj := range objs {
-		c, err := s.newChild(ctx, obj)
+		c, err := s.newChild(ctx, obj, how)
 		if err != nil {
 			return fmt.Errorf("%s a child of %s: %w", how.verb, s.owner.address, err)
 		}
-		s.name(c.address)
 		stored, err := c.put(ctx, how)
 		if err != nil {
 			return fmt.Errorf("%s %s: %w", how.verb, c.address, err)
@@ -163,10 +162,16 @@ func (s *Set) each(ctx context.Context, objs []client.Object, how strategy) erro
 	return nil
 }
 
-func (s *Set) name(a address) {
+// name spares c from Prune. After a failure, a program may try another form of the same child.
+func (s *Set) name(c *child) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.named[a] = true
+	if earlier, again := s.named[c.address]; again && earlier != c.fingerprint && !s.failed {
+		return errors.New("this set has named it before in another form, and the two would replace each other in every run: " +
+			"give each child a name of its own, and make a new set in each run")
+	}
+	s.named[c.address] = c.fingerprint
+	return nil
 }
 
 // controller returns the name of the controller that ctx belongs to.
@@ -175,11 +180,6 @@ func (s *Set) controller(ctx context.Context) string {
 		return run.Worker.ControllerName()
 	}
 	return strings.ToLower(s.owner.kind.Kind)
-}
-
-// newRead describes a read of a controller's children. name is empty for a List.
-func newRead(controller string, kind schema.GroupKind, name string) *hooks.ChildRead {
-	return &hooks.ChildRead{Kind: kind, Name: name, Selector: controllerLabel + "=" + labelValue(controller)}
 }
 
 // blank returns an empty object of example's Go type and of that kind.

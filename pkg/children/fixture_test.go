@@ -2,7 +2,9 @@ package children_test
 
 import (
 	"context"
+	"errors"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -11,6 +13,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -109,8 +112,10 @@ func (w *world) apply(objs ...client.Object) error {
 }
 
 // requests returns those that are neither discovery nor a cache's watch or list of a whole kind.
-func (w *world) requests() (found []string) {
-	for _, r := range w.tap.Requests() {
+func (w *world) requests() []string { return requestsIn(w.tap) }
+
+func requestsIn(tap *faultproxy.Tap) (found []string) {
+	for _, r := range tap.Requests() {
 		single := r.Query.Get("fieldSelector") != "" && !strings.Contains(r.Query.Get("fieldSelector"), "vane-version-check") ||
 			strings.Contains(r.Path, "/namespaces/") && !r.Query.Has("labelSelector")
 		if r.Method != http.MethodGet || single && !r.Query.Has("watch") {
@@ -210,4 +215,38 @@ func wantError(t *testing.T, err error, parts ...string) {
 			t.Errorf("got the error %v, want one with %q", err, part)
 		}
 	}
+}
+
+// export returns the stored object as someone would save it, to apply it later.
+func (w *world) export(obj client.Object) *unstructured.Unstructured {
+	w.t.Helper()
+	kind, err := w.other.GroupVersionKindFor(obj)
+	w.must(err)
+	u := &unstructured.Unstructured{}
+	u.SetGroupVersionKind(kind)
+	w.must(w.other.Get(w.t.Context(), client.ObjectKeyFromObject(obj), u))
+	u.SetManagedFields(nil)
+	u.SetResourceVersion("")
+	return u
+}
+
+// force is someone else's apply, which the operator has seen when it returns.
+func (w *world) force(u *unstructured.Unstructured) {
+	w.t.Helper()
+	w.must(w.other.Apply(w.t.Context(), client.ApplyConfigurationFromUnstructured(u.DeepCopy()), client.ForceOwnership))
+	w.restart()
+}
+
+// installGadgets installs a kind that has every way to merge a field. Its cluster-scoped twin is ClusterGadget.
+func (w *world) installGadgets() {
+	w.t.Helper()
+	for kind, scope := range map[string]apiextensionsv1.ResourceScope{"Gadget": apiextensionsv1.NamespaceScoped, "ClusterGadget": apiextensionsv1.ClusterScoped} {
+		text, err := os.ReadFile("testdata/gadgets.yaml")
+		crd := &apiextensionsv1.CustomResourceDefinition{}
+		w.must(errors.Join(err, yaml.UnmarshalStrict(text, crd)))
+		crd.Spec.Scope, crd.Spec.Names = scope, apiextensionsv1.CustomResourceDefinitionNames{Kind: kind, Plural: strings.ToLower(kind) + "s"}
+		crd.Name = crd.Spec.Names.Plural + "." + crd.Spec.Group
+		testenv.InstallCRD(w.t, crd)
+	}
+	w.restart()
 }

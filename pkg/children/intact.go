@@ -5,12 +5,10 @@ import (
 	"reflect"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
-	"sigs.k8s.io/structured-merge-diff/v6/value"
 )
 
-// intact reports whether nobody has changed what want sets, given that want was the last apply to live.
+// intact reports whether nobody has changed what c sets, given that c was the last apply to live.
 //
 // Comparing values can't tell: the server adds defaults, respells quantities and drops empty strings,
 // and a webhook may change anything. But whoever changes or removes a field takes it from its manager.
@@ -21,29 +19,37 @@ import (
 //	replicas: 3         -                            someone has changed it
 //	args: [a, b]        f:args: {}                   the list is atomic, and ours as a whole
 //	env: [{name: A}]    f:env: {k:{"name":"A"}: …}   each item is checked, and others may add more
-func intact(want *unstructured.Unstructured, live map[string]any, entries []entry) bool {
-	i := slices.IndexFunc(entries, func(e entry) bool { return e.applied() && e.fields.Has(recordPath) })
-	if i < 0 {
+func (c *child) intact(live snapshot) bool {
+	if !slices.ContainsFunc(live.entries, func(e entry) bool { return c.applied(e) && e.fields.Has(recordPath) }) {
 		return false
 	}
-	stored, _ := live["data"].(map[string]any)
-	for key, wanted := range secretData(want) {
+	stored, _ := live.content["data"].(map[string]any)
+	for key, wanted := range secretData(c.want) {
 		if text, _ := stored[key].(string); text != wanted {
 			return false
 		}
 	}
-	at := place{ours: node{below: entries[i].fields}}
-	for j, e := range entries {
-		if j != i {
-			at.others = append(at.others, node{below: e.fields})
+	fields := maps.Clone(c.want.Object)
+	// A read may leave these out.
+	delete(fields, "apiVersion")
+	delete(fields, "kind")
+	// The server ignores a status that has a subresource. Nobody then owns any of it in another way.
+	if !slices.ContainsFunc(live.entries, entry.setsStatus) {
+		delete(fields, "status")
+	}
+	return c.placeIn(live).keepsFields(fields, live.content)
+}
+
+// placeIn returns who owns what of the whole object.
+func (c *child) placeIn(live snapshot) (p place) {
+	for _, e := range live.entries {
+		if n := (node{below: e.fields}); c.applied(e) {
+			p.ours = n
+		} else {
+			p.others = append(p.others, n)
 		}
 	}
-	fields := maps.Clone(want.Object)
-	// A read may leave out the first two, and the server ignores a status that has a subresource.
-	for _, unowned := range []string{"apiVersion", "kind", "status"} {
-		delete(fields, unowned)
-	}
-	return at.keepsFields(fields, live)
+	return p
 }
 
 // node is what one manager owns of a value.
@@ -86,6 +92,9 @@ func (p place) keeps(want, live any) bool {
 		return p.keepsItems(items, liveItems)
 	case p.ours.below != nil:
 		return p.keepsFields(fields, liveFields)
+	case p.ours.member && len(items) > 0:
+		// It is atomic, unless all our items were taken from it.
+		return len(liveItems) > 0 && !slices.ContainsFunc(p.others, func(n node) bool { return n.below != nil })
 	case p.ours.member:
 		return !p.lostAllFields(fields, liveFields)
 	case want == nil || isList && len(items) == 0:
@@ -117,19 +126,19 @@ func (p place) lostAllFields(want, live map[string]any) bool {
 
 // keepsItems also checks the order, which a foreign write can change without taking anything.
 func (p place) keepsItems(want, live []any) bool {
-	owned := itemsOf(p.ours.below)
+	owned := itemsOf(p.ours)
 	steps, ok := owned.match(want)
 	if !ok {
 		return false
 	}
 	positions := map[string]int{}
 	for i, item := range live {
-		positions[owned.stepTo(item).String()] = i
+		positions[textOf(owned.stepTo(item))] = i
 	}
 	last := -1
 	for i, step := range steps {
 		var stored any
-		if at, found := positions[step.String()]; found {
+		if at, found := positions[textOf(step)]; found {
 			if at < last {
 				return false
 			}
@@ -140,86 +149,6 @@ func (p place) keepsItems(want, live []any) bool {
 		}
 	}
 	return true
-}
-
-// ownedItems are ours of a list that is merged by item.
-type ownedItems struct {
-	steps map[string]fieldpath.PathElement // by their text
-	keys  []string                         // the fields that tell items apart, or none if their values do
-}
-
-func itemsOf(set *fieldpath.Set) ownedItems {
-	owned := ownedItems{steps: map[string]fieldpath.PathElement{}}
-	add := func(step fieldpath.PathElement) {
-		owned.steps[step.String()] = step
-		if step.Key != nil {
-			for _, key := range *step.Key {
-				if !slices.Contains(owned.keys, key.Name) {
-					owned.keys = append(owned.keys, key.Name)
-				}
-			}
-		}
-	}
-	set.Members.Iterate(add)
-	set.Children.Iterate(add)
-	return owned
-}
-
-func (o ownedItems) stepTo(item any) fieldpath.PathElement {
-	if o.keys == nil {
-		return fieldpath.ValueElement(value.NewValueInterface(item))
-	}
-	fields, _ := item.(map[string]any)
-	var key value.FieldList
-	for _, name := range o.keys {
-		if fields[name] != nil {
-			key = append(key, value.Field{Name: name, Value: value.NewValueInterface(fields[name])})
-		}
-	}
-	key.Sort()
-	return fieldpath.PathElement{Key: &key}
-}
-
-// match returns the step to each wanted item, if all are ours.
-func (o ownedItems) match(want []any) (steps []fieldpath.PathElement, ok bool) {
-	left := maps.Clone(o.steps)
-	for _, item := range want {
-		step := o.stepTo(item)
-		steps = append(steps, step)
-		delete(left, step.String())
-	}
-	// An item may leave a part of its key to a default, as a port does with its protocol.
-	defaulted := map[string]fieldpath.PathElement{}
-	for _, step := range left {
-		for _, shorter := range partsOf(step) {
-			defaulted[shorter.String()] = step
-		}
-	}
-	for i, step := range steps {
-		if _, exact := o.steps[step.String()]; !exact {
-			if steps[i], ok = defaulted[step.String()]; !ok {
-				return nil, false
-			}
-		}
-	}
-	return steps, true
-}
-
-// partsOf returns the steps that have only some of the fields of step's key.
-func partsOf(step fieldpath.PathElement) (parts []fieldpath.PathElement) {
-	if step.Key == nil {
-		return nil
-	}
-	keys := []value.FieldList{nil}
-	for _, field := range *step.Key {
-		for _, key := range keys {
-			keys = append(keys, append(slices.Clip(key), field))
-		}
-	}
-	for _, key := range keys {
-		parts = append(parts, fieldpath.PathElement{Key: &key})
-	}
-	return parts
 }
 
 // isEmpty reports whether the server may leave a value out.

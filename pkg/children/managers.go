@@ -5,6 +5,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -33,6 +35,13 @@ func (e entry) applied() bool {
 	return e.Operation == metav1.ManagedFieldsOperationApply && e.Subresource == ""
 }
 
+func (e entry) setsStatus() bool {
+	return e.Subresource == "" && node{below: e.fields}.descend(fieldpath.FieldNameElement("status")).below != nil
+}
+
+// applied reports whether e is that of our own applies.
+func (c *child) applied(e entry) bool { return e.applied() && e.Manager == c.record.Manager }
+
 func parseEntries(managedFields []metav1.ManagedFieldsEntry) (entries []entry, _ error) {
 	for _, m := range managedFields {
 		e := entry{m, &fieldpath.Set{}}
@@ -47,53 +56,74 @@ func parseEntries(managedFields []metav1.ManagedFieldsEntry) (entries []entry, _
 }
 
 // takeOver prepares live's managedFields for an apply, if they need that.
-func (c *child) takeOver(ctx context.Context, live client.Object, last record, entries []entry) error {
-	managedFields, err := c.inherit(last, entries)
-	if err != nil || managedFields == nil {
-		return err
+func (c *child) takeOver(ctx context.Context, live *snapshot, last record, unwanted *fieldpath.Set) error {
+	entries := c.inherit(live.entries, last, unwanted)
+	if entries == nil {
+		return nil
 	}
-	patch, err := json.Marshal(map[string]metav1.ObjectMeta{"metadata": {ResourceVersion: live.GetResourceVersion(), ManagedFields: managedFields}})
+	changes := metav1.ObjectMeta{ResourceVersion: live.GetResourceVersion()}
+	for _, e := range entries {
+		fields, err := e.fields.ToJSON()
+		if err != nil {
+			return err
+		}
+		e.FieldsV1 = metav1.NewFieldsV1(string(fields))
+		changes.ManagedFields = append(changes.ManagedFields, e.ManagedFieldsEntry)
+	}
+	patch, err := json.Marshal(map[string]metav1.ObjectMeta{"metadata": changes})
 	if err != nil {
 		return err
 	}
-	return c.set.client.Patch(ctx, live, client.RawPatch(types.MergePatchType, patch), c.fieldOwner())
+	if err := c.patch(ctx, live, client.RawPatch(types.MergePatchType, patch)); err != nil {
+		return fmt.Errorf("taking over the fields that were written earlier: %w", err)
+	}
+	return nil
 }
 
-// inherit returns managedFields in which our entry has all that this owner has written in other ways.
-// Otherwise those fields would count as someone else's, and stay when we stop setting them. It returns nil
-// if there is nothing to change.
-func (c *child) inherit(last record, entries []entry) (managedFields []metav1.ManagedFieldsEntry, _ error) {
-	ours, changed := entry{fields: &fieldpath.Set{}}, false
+// inherit returns entries in which ours has all that this owner has written in other ways. Otherwise
+// those fields would count as someone else's, and stay when we stop setting them. Ours alone also gets
+// the unwanted fields, so that an apply removes them. It returns nil if there is nothing to change.
+func (c *child) inherit(entries []entry, last record, unwanted *fieldpath.Set) (result []entry) {
+	firstApply := (last.Digest == "" || last.Manager != c.record.Manager) &&
+		!slices.ContainsFunc(entries, func(e entry) bool { return c.applied(e) && e.fields.Has(ownerLabelPath) })
+	ours, changed := entry{fields: unwanted}, !unwanted.Empty()
 	for _, e := range entries {
-		own := e.applied() && e.Manager == c.record.Manager
+		own := c.applied(e)
 		switch {
 		case e.Manager == unknownManager:
 			changed = true // It shares all that we had set then. Its other fields stay without it.
-		case (own || c.isPredecessor(e, last)) && (ours.APIVersion == "" || ours.APIVersion == e.APIVersion):
+		case (own || firstApply && c.isPredecessor(e, last)) && (ours.APIVersion == "" || ours.APIVersion == e.APIVersion):
 			if !own {
 				e.fields, changed = e.fields.RecursiveDifference(neverInherited), true
 			}
 			ours = entry{e.ManagedFieldsEntry, ours.fields.Union(e.fields)}
 		case own:
-			return nil, nil // in another API version than a predecessor, so that the two can't be joined
+			return nil // in another API version than a predecessor, so that the two can't be joined
 		default:
-			managedFields = append(managedFields, e.ManagedFieldsEntry)
+			result = append(result, entry{e.ManagedFieldsEntry, e.fields.RecursiveDifference(unwanted)})
 		}
 	}
 	if !changed || ours.APIVersion == "" {
-		return nil, nil
+		return nil
 	}
-	fields, err := ours.fields.ToJSON()
-	ours.Manager, ours.Operation, ours.FieldsV1 = c.record.Manager, metav1.ManagedFieldsOperationApply, metav1.NewFieldsV1(string(fields))
-	return append(managedFields, ours.ManagedFieldsEntry), err
+	ours.Manager, ours.Operation = c.record.Manager, metav1.ManagedFieldsOperationApply
+	return append(result, ours)
 }
 
-// isPredecessor reports whether e is that of whoever made the object this owner's child, if that was
-// not our Apply: CreateOrUpdate, CreateOnce, or an apply under another name.
+// isPredecessor reports whether e is that of the program that made the object this owner's child: with
+// CreateOrUpdate, CreateOnce, or an apply under another name. What a person has written stays theirs.
 func (c *child) isPredecessor(e entry, last record) bool {
-	if e.Subresource != "" || last.Digest != "" && last.Manager == c.record.Manager {
+	if e.Subresource != "" || strings.HasPrefix(e.Manager, "kubectl") {
 		return false
 	}
 	reference := fieldpath.MakePathOrDie("metadata", "ownerReferences", fieldpath.KeyByFields("uid", string(c.set.owner.GetUID())))
 	return e.fields.Has(reference) || e.fields.Has(ownerLabelPath) && (e.applied() || e.Manager == last.Manager)
+}
+
+// hasLabelled reports whether live has this owner's and controller's labels from us, and not as a copy.
+func (c *child) hasLabelled(live client.Object) bool {
+	entries, _ := parseEntries(live.GetManagedFields()) // Those that can't be read prove nothing.
+	labels := live.GetLabels()
+	return labels[ownerLabel] == labelValue(c.record.Owner) && labels[controllerLabel] == labelValue(c.record.Controller) &&
+		slices.ContainsFunc(entries, func(e entry) bool { return e.Manager == c.record.Manager && e.fields.Has(ownerLabelPath) })
 }

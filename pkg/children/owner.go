@@ -92,9 +92,10 @@ func (o owner) canBeReferredTo(namespace string) bool {
 	return o.key.Namespace == "" || o.key.Namespace == namespace
 }
 
-func (o owner) is(ref metav1.OwnerReference) bool {
-	return ref.UID == o.GetUID() && ref.Name == o.key.Name &&
-		schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind() == o.kind
+func (o owner) is(ref metav1.OwnerReference) bool { return ref.UID == o.GetUID() && o.isNamedBy(ref) }
+
+func (o owner) isNamedBy(ref metav1.OwnerReference) bool {
+	return ref.Name == o.key.Name && schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind() == o.kind
 }
 
 // awaits reports whether o is being deleted, and waits for that finalizer.
@@ -125,13 +126,20 @@ func (o owner) owns(obj client.Object, r record) bool {
 // checkOurs returns an [ErrNotOwned] unless c may write to live, which has the record r.
 func (c *child) checkOurs(live client.Object, r record) error {
 	o := c.set.owner
-	if ref := metav1.GetControllerOfNoCopy(live); ref != nil && !o.is(*ref) {
+	ref := metav1.GetControllerOfNoCopy(live)
+	if ref != nil && (!o.isNamedBy(*ref) || !o.canBeReferredTo(c.key.Namespace)) {
 		return fmt.Errorf("%w: its controller is %s %s with the UID %s. Delete it, or use another name", ErrNotOwned, ref.Kind, ref.Name, ref.UID)
 	}
-	var whose string
+	whose, remedy := "", "Delete it, use another name, or hand it over"
 	switch ours := o.owns(live, r); {
 	case live.GetAnnotations()[recordAnnotation] == adopt:
 		return nil
+	case ref != nil && !ours:
+		// As after a restore from a backup, when the object may hold what can't be made again.
+		whose = fmt.Sprintf("its controller was another %s of that name, with the UID %s, so the garbage collector will delete it", ref.Kind, ref.UID)
+		remedy = "To keep it, hand it over"
+	case live.GetAnnotations()[recordAnnotation] == "" && !o.canBeReferredTo(c.key.Namespace) && c.hasLabelled(live):
+		return nil // Someone has removed the record, which is all that such a child has for a reference.
 	case !ours && r.Owner != "" && r.Owner != o.id:
 		whose = "it was made for the owner " + r.Owner
 	case !ours:
@@ -147,5 +155,5 @@ func (c *child) checkOurs(live client.Object, r record) error {
 	if c.key.Namespace != "" {
 		command += " -n " + c.key.Namespace
 	}
-	return fmt.Errorf("%w: %s. Delete it, use another name, or hand it over with `%s`", ErrNotOwned, whose, command)
+	return fmt.Errorf("%w: %s. %s with: %s", ErrNotOwned, whose, remedy, command)
 }

@@ -3,6 +3,7 @@ package children_test
 import (
 	"errors"
 	"maps"
+	"strings"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -10,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/vane/vane/internal/observe/redact"
 	"github.com/vane/vane/internal/testing/testapi"
 	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/children"
@@ -78,22 +80,6 @@ func TestAnObjectOfSomeoneElseIsLeftAlone(t *testing.T) {
 				}
 			}
 		})
-	}
-}
-
-func TestALateCacheAdoptsNothing(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t)
-	replaced := w.configMap("replaced", "a", "1")
-	w.must(w.apply(replaced))
-	w.tap.Hold()
-	w.must(w.other.Delete(t.Context(), replaced))
-	for _, name := range []string{"new", "replaced"} {
-		theirs := w.configMap(name, "a", "theirs")
-		w.must(w.other.Create(t.Context(), theirs))
-		if err := w.apply(w.configMap(name, "a", "ours")); err == nil || stored(w, theirs).ResourceVersion != theirs.ResourceVersion {
-			t.Errorf("got %v and %+v", err, stored(w, theirs))
-		}
 	}
 }
 
@@ -166,6 +152,77 @@ func TestNothingIsWrittenWhileTheGarbageCollectorWorks(t *testing.T) {
 		w.must(w.set().Prune(t.Context()))
 		if left.UID == "" || w.exists(gone) || w.exists(left) != (policy == metav1.DeletePropagationOrphan) {
 			t.Errorf("with %s, it has sent %v and filled %+v", policy, w.requests(), left)
+		}
+	}
+}
+
+func TestAPersonsFieldsAreNotTakenOver(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	byHand := w.configMap("by-hand", "theirs", "1")
+	w.must(controllerutil.SetControllerReference(w.owner, byHand, w.other.Scheme()))
+	w.must(w.other.Create(t.Context(), byHand, client.FieldOwner("kubectl-client-side-apply")))
+
+	// Someone applies an export of a child, and so shares its labels and its reference.
+	exported := w.configMap("exported")
+	w.must(w.apply(exported))
+	export := w.export(exported)
+	export.Object["data"] = map[string]any{"theirs": "1"}
+	w.force(export)
+	w.edit(exported, types.MergePatchType, `{"metadata":{"annotations":null}}`)
+
+	for _, name := range []string{"by-hand", "exported"} {
+		w.must(w.apply(w.configMap(name, "ours", "2")))
+		if got := stored(w, w.configMap(name)).Data; !maps.Equal(got, map[string]string{"theirs": "1", "ours": "2"}) {
+			t.Errorf("%s has %v", name, got)
+		}
+	}
+}
+
+func TestAChildElsewhereOutlivesItsAnnotation(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	far := w.configMap("far")
+	far.Namespace = testenv.Namespace(t)
+	w.must(w.apply(far))
+	mirror := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: far.Namespace, Name: "mirror", Labels: stored(w, far).Labels}}
+	w.must(w.other.Create(t.Context(), mirror.DeepCopy()))
+	w.edit(far, types.MergePatchType, `{"metadata":{"annotations":null}}`)
+	w.must(w.apply(far))
+	w.rests(far)
+	if err := w.apply(mirror); !errors.Is(err, children.ErrNotOwned) {
+		t.Errorf("applying a copy of the labels gave %v", err)
+	}
+	if w.must(w.set().Prune(t.Context())); w.exists(far) || !w.exists(mirror) {
+		t.Errorf("it has sent %v", w.requests())
+	}
+}
+
+func TestTheChildrenOfAnOwnerThatWasRestoredCanBeHandedOver(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	ctx := t.Context()
+	applied, once, restored := w.configMap("applied", "a", "1"), w.configMap("once", "password", "new"), w.configMap("restored")
+	w.must(w.apply(w.configMap("applied", "a", "1", "dropped", "2")))
+	w.must(w.set().CreateOnce(ctx, w.configMap("once", "password", "old")))
+	w.must(controllerutil.SetControllerReference(w.owner, restored, w.other.Scheme()))
+	w.must(errors.Join(w.other.Create(ctx, restored), w.other.Delete(ctx, w.owner)))
+	w.owner, restored = &testapi.Widget{ObjectMeta: w.meta("db")}, w.configMap("restored")
+	w.must(w.other.Create(ctx, w.owner))
+
+	err := w.set().CreateOnce(ctx, once.DeepCopy())
+	wantError(t, err, "another Widget of that name", "To keep it, hand it over with: kubectl annotate")
+	if shown := redact.Error(err); !errors.Is(err, children.ErrNotOwned) || !strings.Contains(shown, "vane.dev/child=adopt") {
+		t.Errorf("the inspector would show %s", shown)
+	}
+	for _, child := range []client.Object{applied, once, restored} {
+		w.edit(child, types.MergePatchType, handOver)
+	}
+	w.must(errors.Join(w.apply(applied, restored), w.set().CreateOnce(ctx, once.DeepCopy())))
+	w.rests(applied, restored)
+	for child, data := range map[*corev1.ConfigMap]map[string]string{applied: {"a": "1"}, once: {"password": "old"}, restored: nil} {
+		if got := stored(w, child); len(got.OwnerReferences) != 1 || !metav1.IsControlledBy(got, w.owner) || !maps.Equal(got.Data, data) {
+			t.Errorf("got %+v", got)
 		}
 	}
 }

@@ -8,14 +8,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/vane/vane/pkg/client"
 )
 
-// Prune deletes the owner's children, of the declared kinds and in any namespace, that no call
-// of this set has named. On a new set that is all of them, as a finalizer needs it.
+// Prune deletes the owner's children, of the declared kinds, that no call of this set has named.
+// On a new set that is all of them, as a finalizer needs it. It looks in each namespace that
+// the client reads, and so leaves a child in one that its cache no longer has.
 //
 // It deletes only what Apply or CreateOnce has written for this owner, in this controller and
 // under this field manager. It fails, and deletes nothing, if one of those calls on this set has
@@ -41,72 +40,47 @@ func (s *Set) prune(ctx context.Context) error {
 	if s.owner.awaits(metav1.FinalizerOrphanDependents) {
 		return nil
 	}
-	var unwanted []stored
+	var found []listed
 	for _, k := range s.kinds {
-		found, err := s.unnamed(ctx, k)
+		read := newRead(s.controller(ctx), k.GroupKind(), "")
+		objs, err := s.list(ctx, k, read, client.MatchingLabels{ownerLabel: labelValue(s.owner.id)})
 		if err != nil && !meta.IsNoMatchError(err) {
 			return fmt.Errorf("nothing is deleted, since the list of %s has failed: %w", k.Kind, err)
 		}
-		unwanted = append(unwanted, found...)
+		for _, obj := range objs {
+			found = append(found, listed{k, obj, cmp.Or(read.FieldOwner, s.controller(ctx))})
+		}
 	}
 	var failures []error
-	for _, child := range unwanted {
-		// The version guards one that was released since the list. By default, a Job leaves its Pods behind.
-		err := s.client.Delete(ctx, child.obj, client.PropagationPolicy(metav1.DeletePropagationBackground),
-			client.Preconditions{UID: new(child.obj.GetUID()), ResourceVersion: new(child.obj.GetResourceVersion())})
-		if client.IgnoreNotFound(err) != nil {
-			failures = append(failures, fmt.Errorf("deleting %s: %w", child.address, err))
+	for _, l := range found {
+		a := address{l.kind.GroupKind(), client.ObjectKeyFromObject(l.obj)}
+		if _, named := s.named[a]; named {
+			continue
+		}
+		err := s.untilCurrent(ctx, l.kind, a.key, l.obj, func(obj client.Object) error { return s.deleteIfOurs(ctx, a, obj, l.manager) })
+		if err != nil {
+			failures = append(failures, fmt.Errorf("deleting %s: %w", a, err))
 		}
 	}
 	return errors.Join(failures...)
 }
 
-// stored is a child that a list has found.
-type stored struct {
-	address
-	obj client.Object
+// listed is an object that has the owner's label, and the field manager that it must have to be ours.
+type listed struct {
+	kind    kind
+	obj     client.Object
+	manager string
 }
 
-// unnamed returns the children of a kind that are to be deleted. The caller holds mu.
-func (s *Set) unnamed(ctx context.Context, k kind) (found []stored, _ error) {
-	list, err := s.newList(k)
-	if err != nil {
-		return nil, err
-	}
-	controller := s.controller(ctx)
-	read := newRead(controller, k.GroupKind(), "")
-	if err := s.client.List(read.Into(ctx), list, client.MatchingLabels{ownerLabel: labelValue(s.owner.id)}); err != nil {
-		return nil, err
-	}
-	err = meta.EachListItem(list, func(item runtime.Object) error {
-		obj := item.(client.Object)
-		a := address{k.GroupKind(), client.ObjectKeyFromObject(obj)}
-		if s.named[a] || obj.GetDeletionTimestamp() != nil {
-			return nil
-		}
-		r := recordOf(obj, a)
-		if s.owner.owns(obj, r) && r.Owner == s.owner.id && r.Controller == controller && r.Manager == cmp.Or(read.FieldOwner, controller) {
-			found = append(found, stored{a, obj})
-		}
+// deleteIfOurs is given nil for an object that is gone.
+func (s *Set) deleteIfOurs(ctx context.Context, a address, obj client.Object, manager string) error {
+	if obj == nil || obj.GetDeletionTimestamp() != nil {
 		return nil
-	})
-	return found, err
-}
-
-func (s *Set) newList(k kind) (client.ObjectList, error) {
-	gvk := k.GroupVersion().WithKind(k.Kind + "List")
-	if _, schemaless := k.example.(runtime.Unstructured); schemaless {
-		list := &unstructured.UnstructuredList{}
-		list.SetGroupVersionKind(gvk)
-		return list, nil
 	}
-	obj, err := s.client.Scheme().New(gvk)
-	if err != nil {
-		return nil, err
+	if r := recordOf(obj, a); !s.owner.owns(obj, r) || r.Owner != s.owner.id || r.Controller != s.controller(ctx) || r.Manager != manager {
+		return nil
 	}
-	list, ok := obj.(client.ObjectList)
-	if !ok {
-		return nil, fmt.Errorf("%T is not a list", obj)
-	}
-	return list, nil
+	// The version guards one that was released since the list. By default, a Job leaves its Pods behind.
+	return client.IgnoreNotFound(s.client.Delete(ctx, obj, client.PropagationPolicy(metav1.DeletePropagationBackground),
+		client.Preconditions{UID: new(obj.GetUID()), ResourceVersion: new(obj.GetResourceVersion())}))
 }

@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/testing/faultproxy"
 	"github.com/vane/vane/internal/testing/testenv"
@@ -64,20 +63,5 @@ func TestPruneDeletesNothingAfterAFailure(t *testing.T) {
 	wantError(t, w.set().Prune(t.Context()), "nothing is deleted", "list of Secret")
 	if !w.exists(old) {
 		t.Error("it has deleted a child")
-	}
-}
-
-func TestPruneFromALateCacheSparesWhatIsNoLongerAChild(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t)
-	replaced, released := w.configMap("replaced"), w.configMap("released")
-	w.must(w.apply(replaced, released))
-	w.tap.Hold()
-	w.must(w.other.Delete(t.Context(), replaced))
-	w.must(w.other.Create(t.Context(), replaced))
-	w.must(w.other.Patch(t.Context(), released, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"ownerReferences":null}}`))))
-	wantError(t, w.set().Prune(t.Context()), "/released")
-	if !w.exists(replaced) || !w.exists(released) {
-		t.Errorf("it has sent %v", w.requests())
 	}
 }

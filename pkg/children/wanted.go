@@ -54,12 +54,12 @@ func fieldsSetIn(obj client.Object, kind schema.GroupVersionKind) (*unstructured
 // dropUnset removes from encoded, which is v's JSON, what is there only because Go can't leave it
 // out: null for nil, and an empty struct despite omitempty, such as `resources: {}` or `targetPort: 0`.
 func dropUnset(v reflect.Value, encoded any) {
-	v = reflect.Indirect(v)
-	if !v.IsValid() || reflect.PointerTo(v.Type()).Implements(reflect.TypeFor[json.Marshaler]()) {
-		return
-	}
 	items, _ := encoded.([]any)
 	fields, _ := encoded.(map[string]any)
+	v = reflect.Indirect(v)
+	if len(items)+len(fields) == 0 || !v.IsValid() || reflect.PointerTo(v.Type()).Implements(reflect.TypeFor[json.Marshaler]()) {
+		return
+	}
 	switch {
 	case v.Kind() == reflect.Slice:
 		for i, item := range items {
@@ -138,17 +138,22 @@ func foldStringData(secret map[string]any) error {
 
 var errSecretValues = errors.New("the values of its data must be base64, and those of its stringData strings")
 
-// digest notes in the record what is wanted. It leaves out a Secret's values, which could be guessed from
-// it, since many tools show annotations and hide data. [intact] compares those values instead.
-func (c *child) digest() error {
-	content := c.want.Object
-	if data := secretData(c.want); data != nil {
-		content = maps.Clone(content)
-		content["data"] = slices.Sorted(maps.Keys(data))
+// digests returns two hashes of want. The one that is stored leaves out a Secret's values, which could be
+// guessed from it, since many tools show annotations and hide data. [child.intact] compares those values instead.
+func digests(want *unstructured.Unstructured) (stored, whole string) {
+	whole = hashJSON(want.Object)
+	data := secretData(want)
+	if data == nil {
+		return whole, whole
 	}
-	text, err := json.Marshal(content)
-	c.record.Digest = hash(text)
-	return err
+	content := maps.Clone(want.Object)
+	content["data"] = slices.Sorted(maps.Keys(data))
+	return hashJSON(content), whole
+}
+
+func hashJSON(v any) string {
+	text, _ := json.Marshal(v) //nolint:errchkjson // all of it has come from JSON
+	return hash(text)
 }
 
 // secretData returns nil for any other kind.

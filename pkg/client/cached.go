@@ -77,10 +77,11 @@ func (c *client) checkWrapper() (err error) {
 // isCached reports whether reads into obj go to the cache. An object whose kind
 // can't be told is left to the live path, which reports that.
 func (c *client) isCached(ctx context.Context, obj runtime.Object) bool {
-	if c.cache == nil {
+	child := hooks.ChildReadFrom(ctx)
+	if c.cache == nil || child != nil && child.Live {
 		return false
 	}
-	if _, schemaless := obj.(runtime.Unstructured); schemaless && !c.cache.unstructured && hooks.ChildReadFrom(ctx) == nil {
+	if _, schemaless := obj.(runtime.Unstructured); schemaless && !c.cache.unstructured && child == nil {
 		return false
 	}
 	if len(c.cache.uncached) == 0 {
@@ -148,7 +149,11 @@ func (c *client) checkAnswer(answer *hooks.Answer, kind schema.GroupKind) error 
 
 // noteUntracked tells a reconcile's tracker of a read into obj that no watch follows.
 func (c *client) noteUntracked(ctx context.Context, key ObjectKey, obj runtime.Object) {
-	if tracker := hooks.RunFrom(ctx).Tracker(hooks.ChildReadFrom(ctx)); tracker != nil {
+	child := hooks.ChildReadFrom(ctx)
+	if child != nil && child.Live {
+		return // The read of the cache before it was tracked.
+	}
+	if tracker := hooks.RunFrom(ctx).Tracker(child); tracker != nil {
 		if kind, err := c.itemKind(obj); err == nil {
 			tracker.Untracked(hooks.Read{Cluster: c.identity, Kind: kind, Key: key})
 		}
