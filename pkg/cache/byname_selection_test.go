@@ -109,8 +109,15 @@ func TestByNameLooksBeyondAFieldSelectorAndTheDefaults(t *testing.T) {
 
 func TestAnObjectThatLeavesTheSelectionIsFoundThoughItsNameLags(t *testing.T) {
 	t.Parallel()
-	for _, relist := range []bool{false, true} {
-		t.Run(fmt.Sprint("relist ", relist), func(t *testing.T) {
+	for name, learn := range map[string]func(f *fixture, release func()){
+		"from an event":  func(_ *fixture, release func()) { release() },
+		"from a refresh": func(f *fixture, _ func()) { f.cache.(hooks.Cache).Informers()[0].Partitions()[0].Require(1 << 62) },
+		"from a relist": func(f *fixture, release func()) {
+			f.breakWatchesForGood()
+			release()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			f := newFixture(t).build(selectingIn())
 			selection, names := f.gates()
@@ -118,13 +125,9 @@ func TestAnObjectThatLeavesTheSelectionIsFoundThoughItsNameLags(t *testing.T) {
 			names.hold(f)
 			f.create(f.configMap("a", "in"))
 			f.awaitListed("a=in", &corev1.ConfigMapList{})
-			if relist {
-				selection.hold(f)
-			}
+			release := selection.hold(f)
 			f.change("a", "out")
-			if relist {
-				f.cache.(hooks.Cache).Informers()[0].Partitions()[0].Require(1 << 62)
-			}
+			learn(f, release)
 			f.awaitListed("", &corev1.ConfigMapList{})
 			f.wantValue("a", "out")
 		})
@@ -147,12 +150,14 @@ func TestASelectionThatLagsShowsWhatWasReadByName(t *testing.T) {
 	f.wantValue("b", "absent")
 	release = selection.hold(f)
 	f.create(f.configMap("b", "in"))
-	testenv.Eventually(t, "the server to send it", func() bool { return f.cache.(hooks.Cache).Informers()[0].OriginOf(f.key("b")) != nil })
+	testenv.Eventually(t, "the name to have it", func() bool { return f.cache.(hooks.Cache).Informers()[0].OriginOf(f.key("b")) != nil })
 	f.change("b", "out")
 	f.awaitValue("b", "out")
-	for release(); len(events.all()) < 3; {
+	release()
+	testenv.Eventually(t, "the events", func() bool {
 		f.wantValue("b", "out")
-	}
+		return len(events.all()) >= 3
+	})
 	events.await(t, "add a=in", "add b=in", "delete b=in")
 }
 

@@ -80,9 +80,8 @@ type Informer struct {
 	siblings atomic.Pointer[[]Sibling]
 
 	// The watches of single names share these.
-	nameRetries *rate.Limiter
-	nameReports rate.Sometimes
-	floor       atomic.Pointer[floor] // may be nil
+	nameRetries, nameReports *rate.Limiter
+	floor                    atomic.Pointer[floor] // may be nil
 
 	synced  chan struct{} // closed when no partition is pending for the first time
 	stopped chan struct{}
@@ -109,7 +108,7 @@ type Informer struct {
 func New(opts Options) (*Informer, error) {
 	inf := &Informer{opts: opts, synced: make(chan struct{}), stopped: make(chan struct{})}
 	inf.opts.Partitions = nil // each partition has a copy
-	inf.nameRetries, inf.nameReports.Interval = rate.NewLimiter(nameRetries, nameRetryBurst), nameReportPause
+	inf.nameRetries, inf.nameReports = rate.NewLimiter(nameRetries, nameRetryBurst), rate.NewLimiter(rate.Every(nameReportPause), 1)
 	inf.log.Store(&logr.Logger{})
 	inf.views.Store(new([]*View))
 	inf.partitions.Store(undecided)

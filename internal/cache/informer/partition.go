@@ -316,10 +316,7 @@ func (p *Partition) Failed(err error) {
 		p.inf.checkSynced()
 		p.inf.mu.Unlock()
 	}
-	report := func() { p.inf.opts.OnError(p.inf.ctx, p.explain(err)) }
-	if p.named == nil {
-		report()
-	} else {
-		p.inf.nameReports.Do(report)
+	if p.named == nil || p.inf.nameReports.Allow() {
+		p.inf.opts.OnError(p.inf.ctx, p.explain(err))
 	}
 }

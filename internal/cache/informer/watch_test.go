@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -314,4 +315,18 @@ func TestEachFormIsRequestedInItsEncoding(t *testing.T) {
 			f.Errorf("a read outside the namespace gave %v", err)
 		}
 	})
+}
+
+func TestRetriesWaitForTheirTurn(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, &corev1.ConfigMap{})
+	f.tap.Handle(func(req *http.Request, _ http.RoundTripper) (*http.Response, error) {
+		return faultproxy.Refuse(req, apierrors.NewTooManyRequests("busy", 0).ErrStatus)
+	})
+	turns := rate.NewLimiter(rate.Every(time.Hour), 2)
+	f.run(f.partition(reflector.Options{Streaming: true, Retries: turns}))
+	testenv.Eventually(t, "a retry that has to wait", func() bool { return turns.Tokens() < -0.5 })
+	if n := len(f.tap.Requests()); n != 3 {
+		t.Errorf("a first attempt and two turns made %d requests", n)
+	}
 }

@@ -237,3 +237,22 @@ func FuzzResponsesEndWithoutPanic(f *testing.F) {
 		}
 	})
 }
+
+func TestAMostlyIdleWatchWaitsWithASmallBuffer(t *testing.T) {
+	for _, mediaType := range mediaTypes {
+		var events []watch.Event
+		for _, size := range []int{100_000, 10, 10, 100_000} {
+			events = append(events, watch.Event{Type: watch.Modified, Object: sample(fmt.Sprint(size), size)})
+		}
+		w := NewWatch(io.NopCloser(bytes.NewReader(encodeEvents(t, mediaType, events...))))
+		w.MostlyIdle = true
+		for _, sent := range events {
+			if _, item, err := w.Next(); err != nil || string(item.Meta.Name) != sent.Object.(*corev1.ConfigMap).Name {
+				t.Fatalf("%s: an event was lost: %v", mediaType, err)
+			}
+		}
+		if _, _, err := w.Next(); !errors.Is(err, io.EOF) || cap(w.r.buf) > quietBuffer || w.item.Object.Data != nil {
+			t.Errorf("%s: it ended with %v, a buffer of %d bytes, and an item of %d", mediaType, err, cap(w.r.buf), len(w.item.Object.Data))
+		}
+	}
+}
