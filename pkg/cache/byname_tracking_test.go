@@ -174,7 +174,7 @@ func TestANameWakesItsKeyWhenItsKindIsInstalledAgain(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
 	crd := testapi.CRD()
-	crd.Spec.Group = "byname." + crd.Spec.Group
+	crd.Spec.Group = f.namespace + "." + crd.Spec.Group
 	crd.Name = crd.Spec.Names.Plural + "." + crd.Spec.Group
 	widget := func() *unstructured.Unstructured {
 		u := &unstructured.Unstructured{}
