@@ -149,10 +149,14 @@ func TestASelectionThatLagsShowsWhatWasReadByName(t *testing.T) {
 	// The selection has yet to deliver an entry that the name has seen undone.
 	f.wantValue("b", "absent")
 	release = selection.hold(f)
-	f.create(f.configMap("b", "in"))
-	testenv.Eventually(t, "the name to have it", func() bool { return f.cache.(hooks.Cache).Informers()[0].OriginOf(f.key("b")) != nil })
-	f.change("b", "out")
-	f.awaitValue("b", "out")
+	b := f.configMap("b", "in")
+	f.create(b)
+	f.must(f.other.Patch(t.Context(), b, setValue("out")))
+	testenv.Eventually(t, "the name to have both", func() bool {
+		origin := f.cache.(hooks.Cache).Informers()[0].OriginOf(f.key("b")) // unlike a Get, this tells the selection nothing
+		return origin != nil && fmt.Sprint(origin.Version()) == b.ResourceVersion
+	})
+	f.wantValue("b", "out")
 	release()
 	testenv.Eventually(t, "the events", func() bool {
 		f.wantValue("b", "out")
