@@ -452,3 +452,26 @@ func TestByNameKeepsToTheCachesNamespaces(t *testing.T) {
 	}
 	f.wantNames(2)
 }
+
+func TestNamesAreCountedAndCanBeCaughtUpWith(t *testing.T) {
+	f := newNarrow(t, "a", "b")
+	f.create(f.configMap("a", "1"))
+	f.build(configMapsByName()).start()
+	f.wantValue("a", "1")
+	f.wantValue("b", "absent")
+	if names, objects := f.metric("vane_cache_watched_names", "ConfigMap"), f.metric("vane_cache_objects", "ConfigMap"); names != 2 || objects != 1 {
+		t.Errorf("the metrics have %v names and %v objects", names, objects)
+	}
+
+	caughtUp := func() bool {
+		ok, err := f.cache.(hooks.Cache).Informers()[0].CaughtUp(t.Context())
+		f.must(err)
+		return ok
+	}
+	release := f.tap.Hold()
+	if f.change("a", "2"); caughtUp() {
+		t.Error("a name whose watch is held has caught up")
+	}
+	release()
+	testenv.Eventually(t, "the name to catch up", caughtUp)
+}
