@@ -23,6 +23,9 @@ type ChildRead struct {
 	Selector string
 	// Live sends the read to the server instead, after a write that the cache has misled.
 	Live bool
+	// ByName has a Get watch the name, whatever labels its object has. For as long as that
+	// watch lasts, it also answers the Gets that Selector would miss.
+	ByName bool
 	// FieldOwner is set by the outermost client that has one.
 	FieldOwner string
 }
@@ -41,10 +44,7 @@ func ChildReadFrom(ctx context.Context) *ChildRead {
 	return nil
 }
 
-// Of returns r if it is the read of that kind and name, and otherwise nil. r may be nil.
-func (r *ChildRead) Of(kind schema.GroupVersionKind, name string) *ChildRead {
-	if r == nil || r.Kind != kind.GroupKind() || r.Name != name {
-		return nil
-	}
-	return r
+// Is reports whether r, which may be nil, is the read of that kind and name.
+func (r *ChildRead) Is(kind schema.GroupVersionKind, name string) bool {
+	return r != nil && r.Kind == kind.GroupKind() && r.Name == name
 }

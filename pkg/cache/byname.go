@@ -5,30 +5,15 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/utils/ptr"
 
 	"github.com/vane/vane/internal/cache/informer"
 )
-
-// childByName stands for the selector in the Get of a child whose kind has ByName. Such a read
-// watches no selection, since the account may be allowed only single names.
-const childByName = "by name"
 
 func (s *settings) byName(kind schema.GroupVersionKind) bool { return s.byKind[kind].ByName }
 
 // selectsAll reports whether c has no selector that leaves anything out.
 func (c Config) selectsAll() bool {
 	return informer.Filter{Labels: c.LabelSelector, Fields: c.FieldSelector}.Empty()
-}
-
-// allPlain reports whether reads under these settings get copies of their own of what the server has.
-func allPlain(configs map[string]Config) bool {
-	for _, c := range configs {
-		if !c.selectsAll() || c.Transform != nil || ptr.Deref(c.UnsafeDisableDeepCopy, false) {
-			return false
-		}
-	}
-	return true
 }
 
 // viewToWatch is viewOf for a handler or an index, to which single names are of no use.

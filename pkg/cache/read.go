@@ -44,12 +44,10 @@ func (c *informerCache) Get(ctx context.Context, key client.ObjectKey, obj clien
 	if err != nil {
 		return err
 	}
-	if child = child.Of(kind.kind, key.Name); child != nil {
-		if kind.children = child.Selector; c.settings.byName(kind.kind) {
-			kind.children = childByName
-		}
+	if child.Is(kind.kind, key.Name) {
+		return c.getChild(ctx, run, child, kind, key, obj, opts)
 	}
-	if tracker := run.Tracker(child); tracker != nil && key.Name != "" {
+	if tracker := run.Tracker(nil); tracker != nil && key.Name != "" {
 		return tracker.Track(c.describe(kind, key), func() error { return c.get(ctx, run, kind, key, obj, opts) })
 	}
 	return c.get(ctx, run, kind, key, obj, opts)
@@ -89,8 +87,10 @@ func (c *informerCache) List(ctx context.Context, list client.ObjectList, opts .
 		return err
 	}
 	target := listTarget{list, listKey.kind, items}
-	if child = child.Of(key.kind, ""); child != nil {
+	if child.Is(key.kind, "") {
 		key.children = child.Selector
+	} else {
+		child = nil
 	}
 	if tracker := run.Tracker(child); tracker != nil {
 		read := c.describe(key, types.NamespacedName{Namespace: options.Namespace})

@@ -10,7 +10,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	clientfeatures "k8s.io/client-go/features"
 	"k8s.io/utils/ptr"
@@ -119,24 +118,12 @@ func (c *informerCache) informerOptions(s *settings, t *decode.Type, mapping *me
 		return opts, key, err
 	}
 	byName := s.byName(t.Kind())
-	switch {
-	case children == "":
-	case children == childByName:
-		if allPlain(configs) {
-			key.children = "" // it can share the watches of the program's own reads
-			break
-		}
-		for namespace, own := range configs {
-			configs[namespace] = Config{EnableWatchBookmarks: own.EnableWatchBookmarks}
-		}
-	default:
-		byName = false
-		selector, err := labels.Parse(children)
-		if err != nil {
+	if children != "" {
+		var shared bool
+		if byName, shared, err = forChildren(configs, children, byName); err != nil {
 			return opts, key, err
-		}
-		for namespace, own := range configs {
-			configs[namespace] = Config{LabelSelector: selector, EnableWatchBookmarks: own.EnableWatchBookmarks}
+		} else if shared {
+			key.children = ""
 		}
 	}
 	listed := slices.Sorted(maps.Keys(configs))

@@ -164,6 +164,11 @@ func (inf *Informer) watchesOf(key types.NamespacedName) []*Partition {
 	return found
 }
 
+// WatchesName reports whether a Get has started a watch of that one name, which has not ended.
+func (inf *Informer) WatchesName(key types.NamespacedName) bool {
+	return slices.ContainsFunc(inf.watchesOf(key), func(p *Partition) bool { return p.named != nil })
+}
+
 // EndIdleNames ends the watch of each name that has not been read since the last call, unless
 // a follower needs it. The informer calls it once a minute.
 //
