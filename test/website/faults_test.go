@@ -27,10 +27,11 @@ func TestFaults(t *testing.T) {
 		t.Fatal(err)
 	}
 	faulttest.Run(t, faulttest.Scenario{
-		CRDPaths:  []string{"../../examples/website/chart/crds"},
-		Options:   ctrl.Options{Scheme: scheme, Cache: controller.CacheOptions()},
-		Setup:     controller.Setup,
-		Invariant: everyEntryHasItsSite,
+		CRDPaths:       []string{"../../examples/website/chart/crds"},
+		Options:        ctrl.Options{Scheme: scheme, Cache: controller.CacheOptions()},
+		Setup:          controller.Setup,
+		Invariant:      everyEntryHasItsSite,
+		NoWritesAtRest: true,
 		Steps: []faulttest.Step{
 			{Name: "publish a site", Check: siteIsReady, Do: func(ctx context.Context, c faulttest.Cluster) error {
 				return errors.Join(c.Create(ctx, pages("Hello")), c.Create(ctx, site()))
