@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -243,5 +244,31 @@ func TestTheChildrenOfAnOwnerThatIsGoneWakeNoOne(t *testing.T) {
 				t.Error("the key has run again")
 			}
 		})
+	}
+}
+
+func TestAKindOfChildMayComeAndGo(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	ctx, c, crd := t.Context(), w.mgr.GetClient(), testapi.CRDInGroup(w.namespace+".vane.dev")
+	monitor := w.fromYAML(`{apiVersion: ` + crd.Spec.Group + `/v1, kind: Widget, metadata: {name: monitor}}`)
+	var absent atomic.Bool
+	w.controlByName(func(ctx context.Context, owner *testapi.Widget) error {
+		writes := len(writesIn(w.tap))
+		err := children.For(c, owner, monitor).Apply(ctx, monitor.DeepCopy())
+		// So no retry stands in for the wake-up, once the read has found the kind gone.
+		if absent.Store(meta.IsNoMatchError(err) && len(writesIn(w.tap)) == writes); absent.Load() {
+			return nil
+		}
+		return err
+	})
+	for range 2 {
+		testenv.Eventually(t, "the kind's absence", absent.Load)
+		w.must(children.For(c, w.owner, monitor).Prune(ctx))
+		testenv.InstallCRD(t, crd.DeepCopy())
+		testenv.Eventually(t, "the child", func() bool { return w.other.Get(ctx, client.ObjectKeyFromObject(monitor), monitor.DeepCopy()) == nil })
+		w.must(w.other.Delete(ctx, &metav1.PartialObjectMetadata{
+			TypeMeta: metav1.TypeMeta{APIVersion: "apiextensions.k8s.io/v1", Kind: "CustomResourceDefinition"}, ObjectMeta: metav1.ObjectMeta{Name: crd.Name},
+		}))
 	}
 }
