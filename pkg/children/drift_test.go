@@ -119,7 +119,10 @@ func TestAMapThatLosesItsLastFieldIsEmptyAndNotNull(t *testing.T) {
 	}
 	w.must(w.apply(gadget("")))
 	w.edit(gadget(""), types.MergePatchType, `{"spec":{"tags":[]}}`)
-	w.must(w.apply(gadget(`groups: {a: [ada]}, values: {"a/b~": {c: 1}}, tags: [ours]`)))
+	w.must(w.apply(gadget(`groups: {b: [bob]}, tags: [first]`)))
+	if w.must(w.apply(gadget(`groups: {a: [ada]}, values: {"a/b~": {c: 1}}, tags: [ours]`))); len(w.requests()) != 2 {
+		t.Errorf("to replace all that a map and a list have, it has sent %v", w.requests())
+	}
 	emptied := gadget(`groups: {}, values: {"a/b~": {}}`)
 	w.must(w.apply(emptied))
 	if diff := cmp.Diff(gadget(`groups: {}, values: {"a/b~": {}}, tags: []`).Object["spec"], stored(w, emptied).Object["spec"]); diff != "" {

@@ -145,7 +145,7 @@ func (s spot) emptyings() (edits []replacement) {
 	parts := s.parts()
 	_, isList := s.live.([]any)
 	kept := s.want != nil || slices.ContainsFunc(s.others, func(n node) bool { return n.member })
-	if kept && len(parts) > 0 && !slices.ContainsFunc(parts, spot.stays) {
+	if kept && isEmpty(s.want) && len(parts) > 0 && !slices.ContainsFunc(parts, spot.stays) {
 		if isList {
 			return []replacement{{"replace", s.pointer, []any{}}}
 		}

@@ -155,13 +155,17 @@ func (g *game) rewish(s *slot) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.wishes++
-	if g.IntN(5) == 0 {
+	switch n := g.IntN(5); {
+	case n == 0:
 		g.t.Logf("drop %s", s)
 		s.wish, s.uid, s.theirs = nil, "", nil
 		return
+	case n < 3 && s.wish != nil:
+		g.tweak(s)
+	default:
+		s.typed = g.other.Scheme().Recognizes(s.shape.kind) && g.IntN(2) == 0
+		s.wish = g.wishFor(s)
 	}
-	s.typed = g.other.Scheme().Recognizes(s.shape.kind) && g.IntN(2) == 0
-	s.wish = g.wishFor(s)
 	g.t.Logf("want, typed=%t: %s", s.typed, g.toJSON(s.wish))
 }
 

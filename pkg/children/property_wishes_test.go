@@ -109,6 +109,22 @@ func (g *game) wishFor(s *slot) *unstructured.Unstructured {
 	return wish
 }
 
+// tweak changes or removes one value of a wish.
+func (g *game) tweak(s *slot) {
+	spots := slices.DeleteFunc(spotsIn(s.wish.Object, spot{value: s.wish.Object}), func(at spot) bool {
+		text, _ := at.value.(string)
+		return !ourValue.MatchString(text)
+	})
+	if len(spots) == 0 {
+		return
+	}
+	if at := pick(g.dice, spots...); g.IntN(2) == 0 || strings.HasSuffix(at.pointer, "/image") {
+		at.set(g.ours())
+	} else if at.set(nil); s.typed {
+		dropEmpty(s.wish.Object)
+	}
+}
+
 // dropEmpty removes the empty lists and maps, which a Go type can't set.
 func dropEmpty(v any) (empty bool) {
 	switch v := v.(type) {
