@@ -21,6 +21,7 @@ func TestDriftInACustomResourceIsRepaired(t *testing.T) {
 	for name, c := range map[string]struct{ fields, patch string }{
 		"emptied-set":   {`spec: {groups: {admins: [ada]}}`, `{"spec":{"groups":{"admins":[]}}}`},
 		"emptied-map":   {`spec: {values: {a: {b: c}}}`, `{"spec":{"values":{"a":{"b":null}}}}`},
+		"empty-string":  {`spec: {values: {a: {b: ""}}}`, `{"spec":{"values":{"a":{"b":null}}}}`},
 		"another-type":  {`spec: {values: {a: {b: c}}}`, `{"spec":{"values":{"a":5}}}`},
 		"large-numbers": {`spec: {users: [1000680000, 5], routes: [{id: 20000000}]}`, `{"spec":{"users":[5]}}`},
 		"status":        {`status: {phase: ours}`, `{"status":{"phase":"theirs"}}`},

@@ -82,6 +82,11 @@ func (p place) descend(step fieldpath.PathElement) place {
 	return next
 }
 
+// othersHaveParts proves that the value is not atomic.
+func (p place) othersHaveParts() bool {
+	return slices.ContainsFunc(p.others, func(n node) bool { return n.below != nil })
+}
+
 func (p place) keeps(want, live any) bool {
 	fields, _ := want.(map[string]any)
 	items, isList := want.([]any)
@@ -94,7 +99,7 @@ func (p place) keeps(want, live any) bool {
 		return p.keepsFields(fields, liveFields)
 	case p.ours.member && len(items) > 0:
 		// It is atomic, unless all our items were taken from it.
-		return len(liveItems) > 0 && !slices.ContainsFunc(p.others, func(n node) bool { return n.below != nil })
+		return len(liveItems) > 0 && !p.othersHaveParts()
 	case p.ours.member:
 		return !p.lostAllFields(fields, liveFields)
 	case want == nil || isList && len(items) == 0:
@@ -117,7 +122,10 @@ func (p place) keepsFields(want, live map[string]any) bool {
 // ours, with nothing below.
 func (p place) lostAllFields(want, live map[string]any) bool {
 	for name, field := range want {
-		if live[name] == nil && !isEmpty(field) || len(p.descend(fieldpath.FieldNameElement(name)).others) > 0 {
+		// The server may drop a zero from an atomic struct. That leaves the rest, in which others own nothing.
+		_, isList := field.([]any)
+		required := !isEmpty(field) || field != nil && !isList && (len(live) == 0 || p.othersHaveParts())
+		if live[name] == nil && required || len(p.descend(fieldpath.FieldNameElement(name)).others) > 0 {
 			return true
 		}
 	}

@@ -120,7 +120,9 @@ func (g *game) spoil(at spot) any {
 	how := g.IntN(3)
 	switch v := at.value.(type) {
 	case string:
-		if how > 0 {
+		if how > 0 && strings.Contains(at.pointer, "/requests/") {
+			return "7"
+		} else if how > 0 {
 			return "ZHJpZnQw" // which suits a label, a Secret and most else
 		}
 	case int64:
