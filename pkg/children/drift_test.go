@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/vane/vane/internal/testing/testapi"
 	"github.com/vane/vane/pkg/client"
 )
 
@@ -130,4 +131,19 @@ func TestAMapThatLosesItsLastFieldIsEmptyAndNotNull(t *testing.T) {
 		t.Error(diff)
 	}
 	w.rests(emptied)
+}
+
+func TestEmptyingASpecKeepsWhatTheGoTypeLacks(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	for name, theirs := range map[string]string{"alone": `{}`, "shared": `{"extra":"theirs"}`} {
+		part := &testapi.Widget{ObjectMeta: w.meta(name), Spec: testapi.WidgetSpec{Color: "red", Settings: map[string]string{}}}
+		w.must(w.apply(part))
+		w.edit(part, types.MergePatchType, `{"spec":`+theirs+`}`)
+		part.Spec.Color = ""
+		if w.must(w.apply(part)); w.toJSON(w.export(part).Object["spec"]) != theirs {
+			t.Errorf("got %v, want the spec %s", w.export(part).Object["spec"], theirs)
+		}
+		w.rests(part)
+	}
 }

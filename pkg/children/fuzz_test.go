@@ -120,7 +120,7 @@ func FuzzManagedFields(f *testing.F) {
 		if explained := c.explainImmutable(refusal, live); !apierrors.IsInvalid(explained) {
 			t.Errorf("the refusal has become %v", explained)
 		}
-		c.rootOf(live).emptyings()
+		c.rootOf(live).lastParts()
 		obstacles := c.obstacles(refusal, live)
 		if entries := c.inherit(live.entries, record{}, obstacles); !obstacles.Empty() && !obstacles.Difference(entries[len(entries)-1].fields).Empty() {
 			t.Errorf("of %s, our entry has only %s", obstacles, entries[len(entries)-1].fields)

@@ -41,6 +41,12 @@ func TestALateCacheCausesNoError(t *testing.T) {
 			t.Errorf("applying %s gave %v", name, err)
 		}
 	}
+	raw := w.fromYAML(`{apiVersion: v1, kind: ConfigMap, metadata: {name: raw}}`)
+	w.must(w.apply(raw))
+	w.must(w.mgr.GetCache().IndexField(ctx, raw, "all", func(client.Object) []string { return nil }))
+	w.unseen(raw, touch)
+	raw.SetLabels(map[string]string{"a": "1"})
+	w.must(w.apply(raw))
 	for _, name := range []string{"kept", "created"} {
 		if err := w.set().CreateOnce(ctx, w.configMap(name, "a", "1")); err != nil || len(stored(w, w.configMap(name)).Data) > 0 {
 			t.Errorf("creating %s gave %v", name, err)

@@ -117,47 +117,39 @@ func (c *child) emptyFirst(ctx context.Context, live *snapshot) error {
 	if protokinds.HasKind(c.want.GroupVersionKind()) {
 		return nil
 	}
-	edits := c.rootOf(*live).emptyings()
-	if len(edits) == 0 {
+	last := c.rootOf(*live).lastParts()
+	if len(last) == 0 {
 		return nil
 	}
-	patch, err := json.Marshal(append(edits, replacement{"replace", "/metadata/resourceVersion", live.GetResourceVersion()}))
+	// The server takes this version as a precondition.
+	steps := []map[string]string{{"op": "replace", "path": "/metadata/resourceVersion", "value": live.GetResourceVersion()}}
+	for _, pointer := range slices.Backward(last) { // so that the indexes hold
+		steps = append(steps, map[string]string{"op": "remove", "path": pointer})
+	}
+	patch, err := json.Marshal(steps)
 	if err == nil {
 		err = c.patch(ctx, live, client.RawPatch(types.JSONPatchType, patch))
 	}
 	if err != nil {
-		return fmt.Errorf("emptying %s: %w", edits[0].Path, err)
+		return fmt.Errorf("removing %s: %w", strings.Join(last, ", "), err)
 	}
 	return nil
 }
 
-// replacement is a step of a JSON patch.
-type replacement struct {
-	Op    string `json:"op"`
-	Path  string `json:"path"`
-	Value any    `json:"value"`
-}
-
-func (s spot) emptyings() (edits []replacement) {
+// lastParts returns the pointers to what we own in the maps and lists that are to stay, with nothing of anyone's in them.
+func (s spot) lastParts() (pointers []string) {
 	if s.ours.below == nil {
 		return nil
 	}
-	parts := s.parts()
+	stays := s.want != nil || slices.ContainsFunc(s.others, func(n node) bool { return n.member })
+	emptied := stays && isEmpty(s.want) && !s.othersHaveParts()
 	_, isList := s.live.([]any)
-	kept := s.want != nil || slices.ContainsFunc(s.others, func(n node) bool { return n.member })
-	if kept && isEmpty(s.want) && len(parts) > 0 && !slices.ContainsFunc(parts, spot.stays) {
-		if isList {
-			return []replacement{{"replace", s.pointer, []any{}}}
-		}
-		return []replacement{{"replace", s.pointer, map[string]any{}}}
-	}
-	for _, part := range parts {
-		if part.want != nil || !isList {
-			edits = append(edits, part.emptyings()...)
+	for _, part := range s.parts() {
+		if emptied && part.ours != (node{}) {
+			pointers = append(pointers, part.pointer)
+		} else if part.want != nil || !isList {
+			pointers = append(pointers, part.lastParts()...)
 		}
 	}
-	return edits
+	return pointers
 }
-
-// stays reports whether an apply leaves something of the value.
-func (s spot) stays() bool { return s.want != nil || s.ours == (node{}) || len(s.others) > 0 }

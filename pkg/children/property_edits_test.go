@@ -130,7 +130,7 @@ func (g *game) spoil(at spot) any {
 	case bool:
 		return !v
 	case object:
-		if how > 0 && at.whole != nil {
+		if how > 0 && at.whole != nil && v["matchLabels"] == nil && v["fieldPath"] == nil {
 			v = maps.Clone(v)
 			v["drift"] = "x"
 			return v
