@@ -131,6 +131,17 @@ func TestAMapThatLosesItsLastFieldIsEmptyAndNotNull(t *testing.T) {
 		t.Error(diff)
 	}
 	w.rests(emptied)
+
+	// An apply removes an item with all that is in it, also a field that someone has changed.
+	for _, spec := range []string{`routes: [], values: {}, tags: []`, `routes: [], tags: []`} {
+		w.must(w.apply(gadget(`routes: [{id: 1, note: ours}], values: {a: {b: ours}}`)))
+		w.edit(emptied, types.MergePatchType, `{"spec":{"routes":[{"id":1,"note":"theirs"}],"values":{"a":{"b":"theirs"}}}}`)
+		w.must(w.apply(gadget(spec)))
+		if diff := cmp.Diff(gadget(spec).Object["spec"], stored(w, emptied).Object["spec"]); diff != "" {
+			t.Error(diff)
+		}
+		w.rests(gadget(spec))
+	}
 }
 
 func TestEmptyingASpecKeepsWhatTheGoTypeLacks(t *testing.T) {

@@ -72,10 +72,16 @@ var listIndex = regexp.MustCompile(`\[\d+\]`)
 //   - A struct that the server has filled in, such as rollingUpdate, once the strategy is Recreate.
 //     It may count as someone else's, if they have changed the strategy that we now set back.
 //   - An item that has the name of one of ours, and another key, such as a port whose number was edited.
+//   - The last part of a map or list, which [child.emptyFirst] has spared for a field of someone's in it.
+//     That the server has made the map null shows that an apply would remove the part all the same.
 func (c *child) obstacles(refusal error, live snapshot) *fieldpath.Set {
 	blamed, found := sets.New[string](), &fieldpath.Set{}
 	for _, cause := range causesOf(refusal) {
-		blamed.Insert("." + listIndex.ReplaceAllString(cause.Field, "[]")) // Its indexes are those of the merged lists.
+		pattern := "." + listIndex.ReplaceAllString(cause.Field, "[]") // Its indexes are those of the merged lists.
+		if strings.HasSuffix(cause.Message, `: "null"`) {
+			pattern += " is null"
+		}
+		blamed.Insert(pattern)
 	}
 	if len(blamed) > 0 {
 		c.rootOf(live).findObstacles(blamed, found)
@@ -96,8 +102,10 @@ func (s spot) findObstacles(blamed sets.Set[string], found *fieldpath.Set) {
 	})
 	for _, part := range parts {
 		switch _, isStruct := part.live.(map[string]any); {
-		case part.want != nil:
+		case part.want != nil || blamed.Has(part.pattern+" is null"):
 			part.findObstacles(blamed, found)
+		case part.ours.member && blamed.Has(s.pattern+" is null"):
+			found.Insert(part.path)
 		case !isStruct || part.ours != (node{}):
 		case blamed.Has(part.pattern) && (len(part.others) == 0 || settingBack), blamed.Has(part.pattern+".name") && names.Has(nameOf(part.live)):
 			found.Insert(part.path)

@@ -161,7 +161,11 @@ func (g *game) drift(s *slot) {
 	if want["stringData"] != nil {
 		want["data"] = want["stringData"]
 	}
+	strategy, _, _ := unstructured.NestedString(live.Object, "spec", "updateStrategy", "type")
 	spots := slices.DeleteFunc(spotsIn(want, spot{value: edited.Object}), func(at spot) bool {
+		if strategy == "RollingUpdate" && strings.HasPrefix(at.pointer, "/spec/updateStrategy") {
+			return true // That would change nothing of ours, and give someone a rollingUpdate, which rules out OnDelete.
+		}
 		// A child that loses its reference is released. The others are immutable, or would make a volume one of another sort.
 		return slices.Contains([]string{"/apiVersion", "/kind", "/metadata", "/metadata/namespace"}, at.pointer) ||
 			strings.Contains(at.pointer, "/volumeClaimTemplates") || strings.Contains(at.pointer, "/volumes/") || strings.Contains(at.pointer, "/valueFrom/")
