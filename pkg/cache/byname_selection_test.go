@@ -1,19 +1,20 @@
 package cache_test
 
 import (
+	"bytes"
 	"context"
+	"encoding/binary"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net/http"
-	"strconv"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/testing/faultproxy"
@@ -27,45 +28,65 @@ func selectingIn() cache.Options {
 	return byName(&corev1.ConfigMap{}, cache.ByObject{Label: valueIs("in")})
 }
 
-// gate holds up one sort of watch while it is locked.
-type gate struct{ sync.RWMutex }
+// gate holds back the events of one sort of watch while it is closed, but never an initial list.
+type gate struct {
+	closed atomic.Bool
+	ajar   atomic.Bool // one event may pass
+}
 
+func (g *gate) hold() (release func()) {
+	g.closed.Store(true)
+	return func() { g.closed.Store(false) }
+}
+
+// gatedBody is a watch in protobuf, whose events go through a gate one by one.
 type gatedBody struct {
 	io.ReadCloser
-	gate *gate
+	ctx     context.Context
+	gate    *gate
+	listing bool
+	event   bytes.Buffer
 }
 
-func (b gatedBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	b.gate.RLock()
-	defer b.gate.RUnlock()
-	return n, err
+func (b *gatedBody) Read(p []byte) (int, error) {
+	if b.event.Len() == 0 {
+		if _, err := io.CopyN(&b.event, b.ReadCloser, 4); err != nil {
+			return 0, err
+		}
+		if _, err := io.CopyN(&b.event, b.ReadCloser, int64(binary.BigEndian.Uint32(b.event.Bytes()))); err != nil {
+			return 0, err
+		}
+		for !b.listing && b.gate.closed.Load() && b.ctx.Err() == nil && !b.gate.ajar.Swap(false) {
+			time.Sleep(time.Millisecond)
+		}
+		b.listing = b.listing && !bytes.Contains(b.event.Bytes(), []byte(metav1.InitialEventsAnnotationKey))
+	}
+	return b.event.Read(p)
 }
 
-// hold closes the gate until release is called, or the test ends.
-func (g *gate) hold(f *fixture) (release func()) {
-	g.Lock()
-	release = sync.OnceFunc(g.Unlock)
-	context.AfterFunc(f.Context(), release)
-	return release
+func behindGates(selection, names *gate) faultproxy.Handler {
+	return func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
+		resp, err := server.RoundTrip(req)
+		if query := req.URL.Query(); err == nil && resp.StatusCode == http.StatusOK && faultproxy.IsWatch(req) {
+			body := &gatedBody{ReadCloser: resp.Body, ctx: req.Context(), gate: selection, listing: query.Has("sendInitialEvents")}
+			if query.Has("fieldSelector") {
+				body.gate = names
+			}
+			resp.Body = body
+		}
+		return resp, err
+	}
 }
 
 // gates puts the watches that open from now on behind one gate for selections, and one for names.
 func (f *fixture) gates() (selection, names *gate) {
 	selection, names = &gate{}, &gate{}
-	f.tap.Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
-		resp, err := server.RoundTrip(req)
-		switch {
-		case err != nil || !faultproxy.IsWatch(req) || !strings.HasSuffix(req.URL.Path, "/configmaps"):
-		case strings.HasPrefix(req.URL.Query().Get("fieldSelector"), "metadata.name="):
-			resp.Body = gatedBody{resp.Body, names}
-		default:
-			resp.Body = gatedBody{resp.Body, selection}
-		}
-		return resp, err
-	})
+	f.tap.Handle(behindGates(selection, names))
 	return selection, names
 }
+
+// doubtNames is a hand-over with a note that the selection has already reached.
+func (f *fixture) doubtNames() { f.cache.(hooks.Cache).Informers()[0].Partitions()[0].Require(1) }
 
 func TestASelectionServesListsHandlersAndIndexesAndNamesServeTheRest(t *testing.T) {
 	t.Parallel()
@@ -122,10 +143,10 @@ func TestAnObjectThatLeavesTheSelectionIsFoundThoughItsNameLags(t *testing.T) {
 			f := newFixture(t).build(selectingIn())
 			selection, names := f.gates()
 			f.start().wantValue("a", "absent")
-			names.hold(f)
+			names.hold()
 			f.create(f.configMap("a", "in"))
 			f.awaitListed("a=in", &corev1.ConfigMapList{})
-			release := selection.hold(f)
+			release := selection.hold()
 			f.change("a", "out")
 			learn(f, release)
 			f.awaitListed("", &corev1.ConfigMapList{})
@@ -139,7 +160,7 @@ func TestASelectionThatLagsShowsWhatWasReadByName(t *testing.T) {
 	f := newFixture(t).build(selectingIn())
 	selection, _ := f.gates()
 	events := f.start().events(&corev1.ConfigMap{})
-	release := selection.hold(f)
+	release := selection.hold()
 	f.create(f.configMap("a", "in"))
 	f.wantValue("a", "in")
 	f.wantListed("a=in", &corev1.ConfigMapList{})
@@ -148,7 +169,7 @@ func TestASelectionThatLagsShowsWhatWasReadByName(t *testing.T) {
 
 	// The selection has yet to deliver an entry that the name has seen undone.
 	f.wantValue("b", "absent")
-	release = selection.hold(f)
+	release = selection.hold()
 	b := f.configMap("b", "in")
 	f.create(b)
 	f.must(f.other.Patch(t.Context(), b, setValue("out")))
@@ -165,45 +186,39 @@ func TestASelectionThatLagsShowsWhatWasReadByName(t *testing.T) {
 	events.await(t, "add a=in", "add b=in", "delete b=in")
 }
 
-func TestReadsNeverGoBackWhileAnObjectEntersAndLeavesTheSelection(t *testing.T) {
+func TestASelectionThatLagsShowsTheSuccessorOfWhatWeDeleted(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t).build(selectingIn())
+	selection, _ := f.gates()
+	f.start().wantValue("a", "absent")
+	selection.hold()
+	f.must(f.client.Create(t.Context(), f.configMap("a", "in")))
+	f.must(f.client.Delete(t.Context(), f.configMap("a", "")))
+	first := len(f.tap.Requests())
+	f.wantValue("a", "absent")
+	f.wantValue("a", "absent")
+	if asked := f.askedSince(first); len(asked) > 0 {
+		t.Errorf("after a delete, the cache asked for %q", asked)
+	}
+	f.create(f.configMap("a", "in"))
+	f.awaitValue("a", "in")
+	f.wantListed("a=in", &corev1.ConfigMapList{})
+}
+
+func TestASelectionThatLagsBringsBackNothingThatANameHasFoundDeleted(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t).build(selectingIn())
 	selection, names := f.gates()
 	f.create(f.configMap("a", "out"))
-	f.start().wantValue("a", "out")
-
-	latest := 0
-	saw := func(how string, obj *corev1.ConfigMap) {
-		step, _ := strconv.Atoi(obj.Data["step"])
-		if step < latest {
-			t.Fatalf("after step %d, %s shows %d", latest, how, step)
-		}
-		latest = step
-	}
-	random, release := rand.New(rand.NewPCG(1, 2)), func() {}
-	for step := 1; step <= 150; step++ {
-		if random.IntN(4) == 0 {
-			release()
-			release = []*gate{selection, names, {}}[random.IntN(3)].hold(f)
-		}
-		writer, own := f.other, random.IntN(5) == 0
-		if own {
-			writer = f.client
-		}
-		patch := fmt.Sprintf(`{"metadata":{"labels":{"value":%q}},"data":{"step":"%d"}}`, []string{"in", "out"}[random.IntN(2)], step)
-		f.must(writer.Patch(t.Context(), f.configMap("a", ""), client.RawPatch(types.MergePatchType, []byte(patch))))
-		if own {
-			latest = step
-		}
-		for range random.IntN(20) {
-			var got corev1.ConfigMap
-			var list corev1.ConfigMapList
-			if random.IntN(2) == 0 {
-				f.must(f.client.Get(f.inReconcile(), f.key("a"), &got))
-				saw("a Get", &got)
-			} else if f.must(f.client.List(f.inReconcile(), &list)); len(list.Items) > 0 {
-				saw("a List", &list.Items[0])
-			}
-		}
-	}
+	events := f.start().events(&corev1.ConfigMap{})
+	f.wantValue("a", "out")
+	selection.hold()
+	names.hold()
+	f.change("a", "in")
+	f.must(f.other.Delete(t.Context(), f.configMap("a", "")))
+	f.doubtNames()
+	f.wantValue("a", "absent")
+	selection.ajar.Store(true)
+	events.await(t, "add a=in")
+	f.wantValue("a", "absent")
 }

@@ -365,6 +365,43 @@ func TestOnlyTheFirstOfManyNamesNeedsAConsistentRead(t *testing.T) {
 	}
 }
 
+// Up to Kubernetes 1.30, and with an old etcd, the watch cache of a quiet kind stays behind a
+// consistent read. A list that asks for that read's version is held for 3 s, and then refused.
+func TestANameDoesNotWaitForAWatchCacheThatLags(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	a, b := f.configMap("a", "1"), f.configMap("b", "1")
+	f.create(a, b)
+	f.change("b", "2")
+	f.build(byName(&corev1.ConfigMap{}, cache.ByObject{EnableWatchBookmarks: new(false)})).start()
+	f.tap.Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
+		switch version := req.URL.Query().Get("resourceVersion"); {
+		case faultproxy.IsWatch(req), version == "":
+		case version == "0":
+			req = faultproxy.WithQuery(faultproxy.WithQuery(req, "resourceVersion", b.ResourceVersion), "resourceVersionMatch", "Exact")
+		default:
+			t.Errorf("a list waits for the version %s", version)
+		}
+		return server.RoundTrip(req)
+	})
+	f.wantValue("a", "1")
+	f.wantValue("b", "2")
+}
+
+func TestAChildThatIsReadByNameLeavesItsKindInTheHandOverNote(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t).build(cache.Options{}).start()
+	f.wantValue("a", "absent")
+	child := (&hooks.ChildRead{Kind: configMapKind.GroupKind(), Name: "a", Selector: "value", ByName: true}).Into(t.Context())
+	if got := outcome(child, f.client, f.key("a"), &corev1.ConfigMap{}); got != "absent" {
+		t.Fatalf("the child reads as %q", got)
+	}
+	f.wantNames(1)
+	if note := handover.Written(t.Context(), []handover.Cache{f.cache.(hooks.Cache)}, nil); len(note) != 1 {
+		t.Errorf("the note has %v, so a successor would list the whole kind", note)
+	}
+}
+
 func TestAFailingNameSpoilsNothingElse(t *testing.T) {
 	t.Parallel()
 	f := newNarrow(t, "a", "broken")

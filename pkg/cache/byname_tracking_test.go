@@ -148,7 +148,7 @@ func TestARunReadsByNameNothingOlderThanItsEvent(t *testing.T) {
 	f.change("a", "in")
 	f.awaitListed("a=in", &corev1.ConfigMapList{})
 	r.awaitLast(t, "a=in")
-	selection.hold(f)
+	selection.hold()
 	f.change("a", "left")
 	r.awaitLast(t, "a=left")
 }

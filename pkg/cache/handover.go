@@ -48,6 +48,10 @@ func (p partition) Name() string {
 	if name := p.cache.identity.Name; name != "" {
 		scope = append(scope, name)
 	}
+	if p.OnlyNames() {
+		// It has no version, which a note would take to hold for a partition that watches the whole kind too.
+		scope = append(scope, "only names")
+	}
 	return handover.PartitionName(p.kind, scope...)
 }
 

@@ -13,16 +13,27 @@ import (
 	"github.com/vane/vane/internal/encoding/raw"
 )
 
-// This file answers a Get that has missed a ByName partition.
+// This file answers a Get that has missed a ByName partition, the parent, from the watch of its name.
 //
-// If that parent watches a selection, two watches may have one object, and either may be ahead.
-// A Get asks the parent first, and a List only the parent. Two rules keep them from going back in time:
+// If the parent watches a selection, both watches may report one object, and either may be ahead.
+// A Get asks the parent first, and a List only the parent. Two rules keep reads from going back in time:
 //
-//   - What a Get has read by name, the parent shows from then on: see share.
-//   - Before the parent drops an object, its name shows it, and must reach the version of the drop: see handDown.
+//   - What a Get has read by name, the parent shows from then on: see getAndTellParent.
+//   - Before the parent drops an object, its name must show the version of the drop: see beforeDrop.
+//
+// Here an object enters the selection at v5, leaves it at v6, and enters at v7 again:
+//
+//	  what happens                     the parent shows  the name shows  a Get
+//	1 the name's watch delivers v5     nothing           v5              misses, reads v5, and tells the parent
+//	2 nothing                          v5                v5              reads v5, as a List does now
+//	3 the parent's delivers v5 and v6  nothing           v5, invalid     misses, asks the server, and reads v6
+//	4 the parent's delivers v7         v7                v6              reads v7
 
 // ErrOnlyNames is in the error of anything that needs more than single names, where only those are watched.
 var ErrOnlyNames = errors.New("ByName caches only the names that are read")
+
+// OnlyNames reports whether the partition has ByName and no selection, and so no watch of its own.
+func (p *Partition) OnlyNames() bool { return p.unwatched }
 
 // checkListable fails if one of the partitions has only names.
 func checkListable(partitions []*Partition) error {
@@ -44,6 +55,7 @@ func (p *Partition) getByName(ctx context.Context, key types.NamespacedName, opt
 	if err != nil {
 		return hit{}, err
 	}
+	// After a hand-over, each name asks the server once.
 	if doubts := p.names.doubts.Load(); n.named.doubts.Load() != doubts {
 		n.require(store.Scope(key), store.NoVersion)
 		n.named.doubts.Store(doubts)
@@ -51,18 +63,15 @@ func (p *Partition) getByName(ctx context.Context, key types.NamespacedName, opt
 	if !prepared([]*Partition{n}, store.Scope(key)) {
 		err = n.prepareName(ctx, opts)
 	}
-	// The version is read first, since an absence must not be dated after the create that ends it.
-	version, record := n.store.Delivered(), n.store.Get(key)
 	switch {
 	case n.hasLeft():
 		return hit{}, errLeft
 	case err != nil:
 		return hit{}, err
-	case record != nil:
-		version = record.Version()
+	case p.unwatched || !p.fields.allows(store.Scope(key)):
+		return hit{n.store.Get(key), n}, nil // the parent can never have it
 	}
-	n.share(record, version)
-	return hit{record, n}, nil
+	return hit{n.getAndTellParent(), n}, nil
 }
 
 // canExist is false for a key that the server would refuse to store. Outside the core group,
@@ -78,7 +87,8 @@ func (p *Partition) canExist(key types.NamespacedName) bool {
 	return content.IsPathSegmentName(key.Name) == nil
 }
 
-// prepareName is prepare for the partition of a name.
+// prepareName is prepare for the partition of a name. If the name can't be read, the keys
+// that depend on it are woken once it can.
 func (p *Partition) prepareName(ctx context.Context, opts ReadOptions) error {
 	worked := p.health.Load().works()
 	err := p.prepare(ctx, store.Scope(p.named.key), opts, &readWait{strict: opts.Strict})
@@ -95,30 +105,31 @@ func (p *Partition) prepareName(ctx context.Context, opts ReadOptions) error {
 	return err
 }
 
-// share makes the parent show that a name had record, which may be nil, at a version.
-func (p *Partition) share(record *store.Record, version store.Version) {
+// getAndTellParent returns what a name shows, and makes its parent show nothing older.
+func (p *Partition) getAndTellParent() *store.Record {
 	parent, key := p.named.parent, p.named.key
-	if parent.unwatched || parent.passed(version) || p.named.shared.Load() == uint64(version) || !parent.fields.allows(store.Scope(key)) {
-		return
+	record, version := p.store.GetWithVersion(key)
+	if parent.passed(version) || p.named.told.Load() == uint64(version) {
+		return record
 	}
-	defer p.named.shared.Store(uint64(version))
-	if record != nil && (!parent.fields.byKey() || p.relabels.Load()) {
+	switch {
+	case record == nil:
+		parent.store.Adopt(p.named.began, key, nil, version, false)
+	case !parent.fields.byKey() || p.relabels.Load():
 		parent.require(store.Scope(key), version) // only the server knows whether it is selected
-		return
-	}
-	selected := false
-	if record != nil {
+	default:
+		var selected bool
 		record.Scan(func(meta *raw.Meta) { selected = parent.selects(meta) })
+		parent.store.Adopt(p.named.began, key, record, version, selected)
 	}
-	if !selected {
-		record = nil
-	}
-	parent.store.Adopt(p.named.began, key, record, version)
+	p.named.told.Store(uint64(version))
+	return record
 }
 
-// handDown is called before p takes in an event or a list, of the given version, by which it
-// may drop objects of a scope. Those may have left the selection, or be gone.
-func (p *Partition) handDown(scope store.Scope, version store.Version) {
+// beforeDrop is called before p takes in an event or a list, of the given version, by which it
+// may drop objects of a scope. Those may have left the selection, or be gone. Their names take over
+// what p has shown, for a read that can't wait for the server, and must then reach that version.
+func (p *Partition) beforeDrop(scope store.Scope, version store.Version) {
 	if p.names == nil {
 		return
 	}
@@ -132,7 +143,7 @@ func (p *Partition) handDown(scope store.Scope, version store.Version) {
 			continue
 		}
 		if key, held := n.named.key, p.store.Get(n.named.key); held != nil {
-			n.store.Adopt(n.named.began, key, held, held.Version())
+			n.store.Adopt(n.named.began, key, held, held.Version(), true)
 			n.require(store.Scope(key), version)
 		}
 	}

@@ -14,9 +14,12 @@ const floorLifetime = time.Second
 // floor is a version that the first list of a name may ask for, in place of a consistent read.
 //
 // The server holds a consistent read until etcd reports its progress, for which it asks only
-// every 100 ms. So a worker could start ten names a second. Instead one name makes such a read,
-// and those that follow ask for a state that is no older than that read, nor than any write or event
-// that the informer has been told of since. One of unknown version ends the floor.
+// every 100 ms. So a worker could start only ten names a second. Instead one name makes such a
+// read, and those that start in the next second accept any state that is no older than the floor.
+//
+// The floor is that read's version, or a later one that the program knows of by now: that of an own
+// write, of a drop from a selection, or of a sibling's event. If the version isn't known, as for a
+// delete or a hand-over, the floor ends, and the next name makes a consistent read.
 type floor struct {
 	began   time.Time
 	version atomic.Uint64
@@ -58,7 +61,8 @@ type firstListing struct {
 	notOlderThan string
 }
 
-// withFloor is called when the listing has begun, since that takes all earlier writes to be in the list.
+// withFloor must be called after the listing has begun. The store forgets the writes from before
+// then, so the floor has to include them.
 func (l listing) withFloor() firstListing {
 	first := firstListing{listing: l, floor: l.partition.inf.currentFloor()}
 	if first.floor.listed.Load() {
@@ -69,8 +73,9 @@ func (l listing) withFloor() firstListing {
 
 func (l firstListing) NotOlderThan() string { return l.notOlderThan }
 
-// Commit takes an object's absence only from a consistent read, since someone may have just
-// created it. A floor would double the requests for names that don't exist, so those make none.
+// Commit trusts an absence only if the list was consistent, since someone may have just created
+// the object. Otherwise the read asks again. An absence also sets no floor: where most names
+// don't exist, each would then cost two requests.
 func (l firstListing) Commit(version string) {
 	p, parsed := l.partition, store.ParseVersion(version)
 	switch consistent := l.notOlderThan == ""; {

@@ -68,9 +68,10 @@ func (o *Options) inHandler(ctx context.Context) bool { return o.InHandler != ni
 //  3. a store's writing, and then its mu
 //
 // Transforms and index functions may run under layout, mu and writing, so a read takes only a
-// store's mu, unless it starts the watch of a name. An own write, and the refresh that a read may
-// wait for, take only a store's two locks. The user's handlers run under no lock. Every other lock of
-// this package guards one structure, and whoever holds one takes none of the above, except a store's mu.
+// store's mu. One that goes by name may also take mu, to start a watch, and then a store's writing.
+// An own write, and the refresh that a read may wait for, take only a store's two locks. The user's
+// handlers run under no lock. Every other lock of this package guards one structure, and whoever
+// holds one takes none of the above, except a store's mu.
 type Informer struct {
 	opts       Options
 	compressor compress.Compressor

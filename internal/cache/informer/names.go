@@ -39,12 +39,12 @@ type nameSet struct {
 type named struct {
 	parent *Partition
 	key    types.NamespacedName
-	began  store.Request // made when it started
+	began  store.Request // made when it started, so all that it shows is at least that new
 
 	read   atomic.Bool   // since the last upkeep; set under the nameSet's mu
-	missed atomic.Bool   // a read has got no answer, and followers have yet to hear of that
-	doubts atomic.Uint64 // those of the nameSet that its store knows of
-	shared atomic.Uint64 // the Version that was last shared with the parent
+	missed atomic.Bool   // a read has failed, so followers must hear when it can be read
+	doubts atomic.Uint64 // the nameSet's count, when its store was last invalidated for that
+	told   atomic.Uint64 // the Version that its parent was last told of
 }
 
 // get returns the partition of a name, or nil. Like all, it takes a nil set.
@@ -122,7 +122,7 @@ func (p *Partition) watchName(key types.NamespacedName) (*Partition, error) {
 	n.named.read.Store(true)
 	n.named.doubts.Store(p.names.doubts.Load())
 	p.names.add(n)
-	// It lists only now, so its list has every write that it was not told of, if need be by the floor.
+	// It is told of every write from here on, and its first list has the earlier ones: see floor.
 	inf.startPartitions([]*Partition{n})
 	return n, nil
 }
@@ -153,7 +153,8 @@ func (inf *Informer) watchesOf(key types.NamespacedName) []*Partition {
 	if len(partitions) == 0 || !partitions[0].ByName {
 		return partitions
 	}
-	// The name comes first, so that it is never behind its parent in what it is told.
+	// The name hears of a write first. Otherwise a Get could miss an object that the write has
+	// taken out of the parent, and find an older version by name.
 	var found []*Partition
 	if n := partitions[0].names.get(key); n != nil {
 		found = append(found, n)

@@ -174,7 +174,7 @@ func (p *Partition) Apply(kind watch.EventType, item *raw.Item) {
 	}
 	version := store.ParseVersion(string(item.Meta.ResourceVersion))
 	if p.names != nil && kind == watch.Deleted {
-		p.handDown(store.Scope{Namespace: string(item.Meta.Namespace), Name: string(item.Meta.Name)}, version)
+		p.beforeDrop(store.Scope{Namespace: string(item.Meta.Namespace), Name: string(item.Meta.Name)}, version)
 	}
 	p.changed.Store(uint64(version))
 	inf.changes = p.store.Apply(inf.changes[:0], item, kind == watch.Deleted)
@@ -217,7 +217,7 @@ func (l listing) Commit(version string) {
 	}
 	before := p.health.Load()
 	first := !before.synced
-	p.handDown(store.Everything, store.ParseVersion(version))
+	p.beforeDrop(store.Everything, store.ParseVersion(version))
 	p.changed.Store(uint64(store.ParseVersion(version)))
 	changes := l.Replace(store.ParseVersion(version))
 	// Whoever hears of a change must be able to read it.

@@ -138,7 +138,7 @@ func (p *Partition) list(ctx context.Context, scope store.Scope) error {
 		}
 	})
 	if err == nil {
-		p.handDown(scope, store.ParseVersion(version))
+		p.beforeDrop(scope, store.ParseVersion(version))
 	}
 	switch {
 	case err != nil && !alarm.Stop():

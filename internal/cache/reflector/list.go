@@ -54,13 +54,18 @@ func ListFresh(ctx context.Context, source listwatch.Endpoint, pageSize int64, b
 	return ListConsistent(ctx, source, pageSize, each)
 }
 
-// listOneKey makes a consistent read, unless it is given a version that is recent enough.
-func listOneKey(ctx context.Context, source listwatch.Endpoint, notOlderThan string, each func(*raw.Item)) (version string, err error) {
-	opts := metav1.ListOptions{ResourceVersion: notOlderThan}
+// listOneKey lists from the server's watch cache if that has reached notOlderThan, and otherwise
+// makes a consistent read. It doesn't ask the server to wait for that version, which the watch
+// cache of an older server may not reach: see cacheReaches.
+func listOneKey(ctx context.Context, source listwatch.Endpoint, notOlderThan string, each func(*raw.Item), again func() func(*raw.Item)) (version string, err error) {
 	if notOlderThan != "" {
-		opts.ResourceVersionMatch = metav1.ResourceVersionMatchNotOlderThan
+		version, err = listPages(ctx, source, metav1.ListOptions{ResourceVersion: fromWatchCache}, each)
+		if err != nil || atLeast(version, notOlderThan) {
+			return version, err
+		}
+		each = again()
 	}
-	return listPages(ctx, source, opts, each)
+	return ListConsistent(ctx, source, 0, each)
 }
 
 // cacheReaches reports whether the server's watch cache is at head.

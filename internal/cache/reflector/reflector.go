@@ -177,7 +177,7 @@ func (r *Reflector) list(ctx context.Context, alarm *alarm) (listing Listing, ve
 		version, err = ListConsistent(ctx, r.source, pageSize, begin())
 	case r.source.IsOneKey():
 		each := begin()
-		version, err = listOneKey(ctx, r.source, listing.NotOlderThan(), each)
+		version, err = listOneKey(ctx, r.source, listing.NotOlderThan(), each, begin)
 	default:
 		version, err = ListFresh(ctx, r.source, pageSize, begin)
 	}

@@ -189,6 +189,20 @@ func (s *Store) GetWatched(key types.NamespacedName) *Record {
 	return s.watched(key)
 }
 
+// GetWithVersion is Get, and also returns the version of what it finds. That of an absence is the
+// latest at which the store knows of it.
+func (s *Store) GetWithVersion(key types.NamespacedName) (*Record, Version) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if record := s.table.get(key); record != nil {
+		return record, record.Version()
+	}
+	if a := s.assumed.Get(key); a != nil && !a.isTombstone() {
+		return nil, a.until
+	}
+	return nil, s.Delivered()
+}
+
 // MovedOut takes the news that the watch of another store, whose selector excludes this one's,
 // has delivered key at version. This store drops the key without a change, and ignores what
 // its own watch has yet to deliver about it up to there.

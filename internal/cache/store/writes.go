@@ -110,16 +110,21 @@ func (s *Store) accept(req Request, key types.NamespacedName, uid uidHash, versi
 	return true
 }
 
-// Adopt shows that key had record, or no object, at a version, as another store of the same
-// compressor and transform has found out since req began. It changes nothing if this store knows
-// a later state, or may do so.
-func (s *Store) Adopt(req Request, key types.NamespacedName, record *Record, version Version) {
+// Adopt is Wrote for what another store, of the same compressor and transform, has found out
+// since req began: that key had record, or no object, at a version.
+func (s *Store) Adopt(req Request, key types.NamespacedName, record *Record, version Version, selected bool) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	if a := s.assumed.Get(key); a != nil && a.isTombstone() || !version.Ordered() || s.unordered() {
-		return
+	uid := noObject
+	if record != nil {
+		uid = record.uid()
+	} else if a := s.assumed.Get(key); a != nil && a.isTombstone() {
+		return // it says the same
 	}
-	if s.accept(req, key, noObject, version) {
+	if !selected {
+		record = nil
+	}
+	if version.Ordered() && !s.unordered() && s.accept(req, key, uid, version) {
 		s.show(key, record)
 	}
 }
