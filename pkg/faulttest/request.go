@@ -2,6 +2,7 @@ package faulttest
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"io"
 	"mime"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -54,6 +56,7 @@ type apiCall struct {
 	body         []byte
 	generateName string
 	conditional  bool // the server refuses it if the object has changed
+	dryDelete    bool // a delete has its dryRun in the body, and not in the query
 }
 
 // parseRequest returns false for a request that is about nothing stored: discovery,
@@ -129,6 +132,7 @@ func (call *apiCall) readBody(req *http.Request) (err error) {
 	}
 	req.Body = io.NopCloser(bytes.NewReader(call.body))
 
+	call.dryDelete = (call.verb == remove || call.verb == removeAll) && hasDryRun(call.body)
 	var meta raw.Meta
 	if call.verb != create && call.verb != update {
 		call.conditional = bytes.Contains(call.body, []byte(`resourceVersion"`))
@@ -139,6 +143,17 @@ func (call *apiCall) readBody(req *http.Request) (err error) {
 		}
 	}
 	return nil
+}
+
+// hasDryRun takes encoded DeleteOptions. The server refuses those that don't decode.
+func hasDryRun(body []byte) bool {
+	var options metav1.DeleteOptions
+	if object, err := raw.Unwrap(body); err == nil && object.Encoding == raw.Protobuf {
+		_ = options.Unmarshal(object.Data)
+	} else {
+		_ = json.Unmarshal(body, &options)
+	}
+	return len(options.DryRun) > 0
 }
 
 // describe says what the call does, as in `update the status of Widget "a"`. home is the

@@ -130,6 +130,13 @@ func TestAnOperatorThatRestsPasses(t *testing.T) {
 		"with a dry run": {setup: operator(simply(func(ctx context.Context, o widgetOperator, w *testapi.Widget) error {
 			return o.Create(ctx, childOf(w, ""), client.DryRunAll)
 		}))},
+		"with dry runs of deletes": {setup: func(mgr manager.Manager) error {
+			core, err := corev1client.NewForConfig(mgr.GetConfig())
+			return errors.Join(err, operator(simply(func(ctx context.Context, o widgetOperator, w *testapi.Widget) error {
+				return errors.Join(rests(ctx, o, w), o.Delete(ctx, w, client.DryRunAll),
+					core.ConfigMaps(w.Namespace).DeleteCollection(ctx, metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}, metav1.ListOptions{}))
+			}))(mgr))
+		}},
 		"with an ignored Lease": {operator(simply(renewsLease)), []string{"Lease"}},
 		"with ignored Events":   {recordsEvents, []string{"Event"}},
 	} {

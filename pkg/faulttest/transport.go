@@ -52,6 +52,9 @@ func (tr *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err := call.readBody(req); err != nil {
 		return nil, err
 	}
+	if call.dryDelete {
+		return tr.next.RoundTrip(req)
+	}
 	if tr.sender != nil && !call.verb.reads() {
 		tr.noteSent(call)
 	}
