@@ -160,7 +160,7 @@ func TestReadsByNameFollowTheServersHistory(t *testing.T) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			r := &nameRun{fixture: newFixture(t), selection: &gate{}, names: &gate{}, random: rand.New(rand.NewPCG(seed, 0)), histories: map[string]*history{}}
-			names, selects := []string{"tracked", "a", "b"}, seed%4 > 0
+			names, selects := []string{"tracked", "busy", "busy", "busy", "quiet"}, seed%4 > 0
 			for _, name := range names {
 				r.histories[name] = &history{states: []string{"absent"}}
 			}
