@@ -122,34 +122,46 @@ func (r *nameRun) list() {
 	}
 }
 
-func (r *nameRun) disturb() {
-	which, g := "selection", r.selection
-	if r.random.IntN(2) == 0 {
-		which, g = "names", r.names
-	}
-	switch n := r.random.IntN(20); {
-	case n < 6:
-		g.closed.Store(n < 4)
-		r.note("the %s is held: %t", which, n < 4)
-	case n < 14:
-		g.ajar.Store(true)
-		r.note("an event of the %s may pass", which)
-	case n < 16:
-		r.doubtNames()
-		r.note("a hand-over from a replica that wrote nothing")
-	case n < 17:
-		r.expire.Store(r.random.IntN(2) == 0)
-		r.note("%d watches are cut (for good: %t)", r.tap.Cut(), r.expire.Load())
-	case n < 19:
-		r.letNamesIdle()
-		r.note("idle names end")
-	default:
-		handover.Require([]handover.Cache{r.cache.(hooks.Cache)}, nil)
-		r.note("a hand-over without a note")
-		for _, h := range r.histories {
-			h.seen = len(h.states) - 1
-		}
-	}
+// moveGates holds up the selection, the names, or both.
+func (r *nameRun) moveGates() {
+	n := r.random.IntN(3)
+	r.selection.closed.Store(n != 0)
+	r.names.closed.Store(n != 1)
+	r.note("held: %s", []string{"the names", "the selection", "all watches"}[n])
+}
+
+// disturbances returns a random half of them, since some hide what others would bring out.
+func (r *nameRun) disturbances() []func() {
+	some := slices.DeleteFunc([]func(){
+		func() {
+			r.selection.ajar.Store(true)
+			r.note("an event of the selection may pass")
+		},
+		func() {
+			r.names.ajar.Store(true)
+			r.note("an event of a name may pass")
+		},
+		func() {
+			r.expire.Store(r.random.IntN(2) == 0)
+			r.note("%d watches are cut (for good: %t)", r.tap.Cut(), r.expire.Load())
+		},
+		func() {
+			r.letNamesIdle()
+			r.note("idle names end")
+		},
+		func() {
+			r.doubtNames()
+			r.note("a hand-over from a replica that wrote nothing")
+		},
+		func() {
+			handover.Require([]handover.Cache{r.cache.(hooks.Cache)}, nil)
+			r.note("a hand-over without a note")
+			for _, h := range r.histories {
+				h.seen = len(h.states) - 1
+			}
+		},
+	}, func(func()) bool { return r.random.IntN(2) == 0 })
+	return append(some, r.moveGates)
 }
 
 // Reads show states that the server has had, and never go back behind an earlier read, an own
@@ -169,12 +181,13 @@ func TestReadsByNameFollowTheServersHistory(t *testing.T) {
 			key.run("tracked")
 			key.awaitLast(t, "absent")
 
+			disturbances := r.disturbances()
 			for range 400 {
 				switch name, n := names[r.random.IntN(len(names))], r.random.IntN(10); {
 				case n < 3:
 					r.write(name)
-				case n < 6:
-					r.disturb()
+				case n < 4:
+					disturbances[r.random.IntN(len(disturbances))]()
 				case n < 7 && selects:
 					r.list()
 				default:
