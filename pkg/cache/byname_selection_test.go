@@ -205,6 +205,25 @@ func TestASelectionThatLagsShowsTheSuccessorOfWhatWeDeleted(t *testing.T) {
 	f.wantListed("a=in", &corev1.ConfigMapList{})
 }
 
+func TestANameThatLagsBringsBackNothingThatAListHasFoundDeleted(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t).build(selectingIn())
+	selection, names := f.gates()
+	f.start().wantValue("a", "absent")
+	selection.hold()
+	f.must(f.client.Create(t.Context(), f.configMap("a", "in")))
+	f.must(f.client.Delete(t.Context(), f.configMap("a", "")))
+	f.create(f.configMap("a", "in"))
+	f.awaitValue("a", "in") // the selection can't tell whether this came after our delete, and has to ask
+	names.hold()
+	f.must(f.other.Delete(t.Context(), f.configMap("a", "")))
+	var list corev1.ConfigMapList
+	if f.must(f.client.List(f.inReconcile(), &list)); len(list.Items) > 0 {
+		t.Fatalf("the List has %s", describeAll(&list))
+	}
+	f.wantValue("a", "absent")
+}
+
 func TestASelectionThatLagsBringsBackNothingThatANameHasFoundDeleted(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t).build(selectingIn())

@@ -142,8 +142,13 @@ func (p *Partition) beforeDrop(scope store.Scope, version store.Version) {
 		if n == nil || !overlap(scope, store.Scope(n.named.key)) {
 			continue
 		}
-		if key, held := n.named.key, p.store.Get(n.named.key); held != nil {
+		key := n.named.key
+		held := p.store.Get(key)
+		if held != nil {
 			n.store.Adopt(n.named.began, key, held, held.Version(), true)
+		}
+		// If p could not take in what a Get has read by name, it has invalidated the key instead.
+		if held != nil || len(p.store.Invalidated(store.Scope(key))) > 0 {
 			n.require(store.Scope(key), version)
 		}
 	}
