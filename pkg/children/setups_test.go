@@ -256,9 +256,9 @@ func TestAKindOfChildMayComeAndGo(t *testing.T) {
 	w.controlByName(func(ctx context.Context, owner *testapi.Widget) error {
 		writes := len(writesIn(w.tap))
 		err := children.For(c, owner, monitor).Apply(ctx, monitor.DeepCopy())
-		// So no retry stands in for the wake-up, once the read has found the kind gone.
-		if absent.Store(meta.IsNoMatchError(err) && len(writesIn(w.tap)) == writes); absent.Load() {
-			return nil
+		absent.Store(meta.IsNoMatchError(err) && len(writesIn(w.tap)) == writes) // the read has found the kind gone
+		if meta.IsNoMatchError(err) {
+			return nil // so that no retry stands in for a wake-up
 		}
 		return err
 	})
@@ -266,7 +266,9 @@ func TestAKindOfChildMayComeAndGo(t *testing.T) {
 		testenv.Eventually(t, "the kind's absence", absent.Load)
 		w.must(children.For(c, w.owner, monitor).Prune(ctx))
 		testenv.InstallCRD(t, crd.DeepCopy())
-		testenv.Eventually(t, "the child", func() bool { return w.other.Get(ctx, client.ObjectKeyFromObject(monitor), monitor.DeepCopy()) == nil })
+		testenv.Eventually(t, "the child", func() bool {
+			return w.other.Get(ctx, client.ObjectKeyFromObject(monitor), monitor.DeepCopy()) == nil && !absent.Load()
+		})
 		w.must(w.other.Delete(ctx, &metav1.PartialObjectMetadata{
 			TypeMeta: metav1.TypeMeta{APIVersion: "apiextensions.k8s.io/v1", Kind: "CustomResourceDefinition"}, ObjectMeta: metav1.ObjectMeta{Name: crd.Name},
 		}))

@@ -9,6 +9,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/cache/reflector"
 	"github.com/vane/vane/internal/cache/store"
@@ -201,6 +202,18 @@ func (p *Partition) absence() error {
 		return p.explain(err)
 	}
 	return nil
+}
+
+// reportAbsence has the keys that have read the kind read it again. They then fail, and so are woken
+// by its return. Otherwise one whose read came just before the absence would wait for ever.
+func (p *Partition) reportAbsence() {
+	scope := types.NamespacedName{Namespace: p.Endpoint.Namespace}
+	if p.named != nil {
+		scope = p.named.key
+	}
+	p.inf.mu.Lock()
+	defer p.inf.mu.Unlock()
+	p.inf.reportSkipped([]types.NamespacedName{scope})
 }
 
 // dropAbsentKind empties the partition of an absent kind, which is unsynced until it is listed again.

@@ -62,8 +62,8 @@ var noResync = toolscache.HandlerOptions{ResyncPeriod: new(time.Duration)}
 type Follower interface {
 	change.Handler
 	// OnSkipped names objects that may read otherwise than they did, with no event to say so: a
-	// relist has passed over a write of ours, or a name can be read at last. A key without
-	// a name stands for all in its namespace.
+	// relist has passed over a write of ours, a name can be read at last, or the kind is gone.
+	// A key without a name stands for all in its namespace.
 	OnSkipped([]types.NamespacedName)
 	// Needs reports whether it has to hear of an object's next change.
 	Needs(types.NamespacedName) bool

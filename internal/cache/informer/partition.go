@@ -300,6 +300,9 @@ func (p *Partition) Connected() {
 }
 
 func (p *Partition) Failed(err error) {
+	if apierrors.IsNotFound(err) && p.health.Load().synced && p.absence() == nil {
+		defer p.reportAbsence()
+	}
 	if p.absentAsAllowed(err) {
 		p.dropAbsentKind(err)
 		return
