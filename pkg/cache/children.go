@@ -2,8 +2,10 @@ package cache
 
 import (
 	"context"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
@@ -36,6 +38,31 @@ func (c *informerCache) getChild(ctx context.Context, run *hooks.Run, child *hoo
 		}
 	}
 	return err
+}
+
+// absenceLifetime is for how long Prune takes the server's word that it lacks a kind of child, as it may
+// that of an add-on. Otherwise each run would ask.
+const absenceLifetime = 5 * time.Second
+
+// absence is the error of a view whose kind the server has denied.
+type absence struct {
+	err error
+	at  time.Time
+}
+
+// viewToList is viewToRead for a List. A Get always asks, so an Apply finds a kind that has just come.
+func (c *informerCache) viewToList(key viewKey) (*view, error) {
+	if key.children == "" || c.existingView(key) != nil {
+		return c.viewToRead(key)
+	}
+	if last, ok := c.absent.Load(key); ok && time.Since(last.(absence).at) < absenceLifetime {
+		return nil, last.(absence).err
+	}
+	v, err := c.viewToRead(key)
+	if meta.IsNoMatchError(err) {
+		c.absent.Store(key, absence{err, time.Now()})
+	}
+	return v, err
 }
 
 // forChildren turns the program's settings of a kind into those of a view of children, in place.

@@ -36,6 +36,7 @@ type informerCache struct {
 
 	started chan struct{}
 	running sync.WaitGroup
+	absent  sync.Map // from the viewKey of a kind of child to its last absence
 
 	mu        sync.RWMutex
 	ctx       context.Context  // nil until Start

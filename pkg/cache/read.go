@@ -108,7 +108,7 @@ type listTarget struct {
 }
 
 func (c *informerCache) list(ctx context.Context, run *hooks.Run, key viewKey, into listTarget, options *client.ListOptions) error {
-	v, err := c.viewToRead(key)
+	v, err := c.viewToList(key)
 	if err != nil {
 		return err
 	}

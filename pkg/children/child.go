@@ -22,7 +22,7 @@ type child struct {
 	obj client.Object // the program's
 	// want is what the program has set, with our labels and the reference to the owner.
 	want *unstructured.Unstructured
-	// record gets its Manager from the first read, and its Digest only in Apply.
+	// record gets the rest of its writer from the first read, and its Digest only in Apply.
 	record record
 	// fingerprint is like the Digest, but also stands for a Secret's values. It is never stored.
 	fingerprint string
@@ -44,7 +44,7 @@ func (s *Set) newChild(ctx context.Context, obj client.Object, how strategy) (*c
 	if c.key.Namespace, err = s.namespaceOf(obj); err != nil {
 		return nil, fmt.Errorf("%s: %w", c.address, err)
 	}
-	c.record = record{Version: recordVersion, Child: c.String(), Owner: s.owner.id, Controller: s.controller(ctx)}
+	c.record = record{Version: recordVersion, Child: c.String(), Owner: s.owner.id, writer: writer{Controller: s.controller(ctx)}}
 	if c.want, err = fieldsSetIn(obj, gvk); err != nil {
 		return nil, fmt.Errorf("%s: %w", c.address, err)
 	}
@@ -115,11 +115,21 @@ var (
 )
 
 // put returns the child as the server has it, or nil if there is none and none may be made.
-func (c *child) put(ctx context.Context, how strategy) (stored client.Object, _ error) {
+func (c *child) put(ctx context.Context, how strategy) (client.Object, error) {
 	if err := c.set.name(c); err != nil {
 		return nil, err
 	}
-	live, err := c.get(ctx)
+	stored, err := c.readAndWrite(ctx, how, false)
+	if errors.Is(err, ErrNotOwned) {
+		// Our label's watch may not have that object. One of its name wakes the owner when the
+		// object goes or is handed over, and spares the next runs their requests.
+		return c.readAndWrite(ctx, how, true)
+	}
+	return stored, err
+}
+
+func (c *child) readAndWrite(ctx context.Context, how strategy, byName bool) (stored client.Object, _ error) {
+	live, err := c.get(ctx, byName)
 	if err != nil {
 		return nil, err
 	}
@@ -148,10 +158,11 @@ func (c *child) write(ctx context.Context, how strategy, live client.Object) (cl
 }
 
 // get returns nil if it finds no object.
-func (c *child) get(ctx context.Context) (client.Object, error) {
+func (c *child) get(ctx context.Context, byName bool) (client.Object, error) {
 	read, live := newRead(c.record.Controller, c.kind, c.key.Name), blank(c.obj, c.want.GroupVersionKind())
+	read.ByName = byName
 	err := c.set.client.Get(read.Into(ctx), c.key, live)
-	c.record.Manager = cmp.Or(read.FieldOwner, c.record.Controller)
+	c.record.writer = newWriter(c.record.Controller, read.FieldOwner)
 	if err != nil {
 		return nil, client.IgnoreNotFound(err)
 	}

@@ -112,3 +112,38 @@ func TestTwoControllersOfOneOwnerKeepApart(t *testing.T) {
 		}
 	}
 }
+
+func TestAnObjectInTheWayCostsNoRequestAndItsEndWakesTheOwner(t *testing.T) {
+	t.Parallel()
+	for name, end := range map[string]func(*world, client.Object) error{
+		"deleted": func(w *world, theirs client.Object) error { return w.other.Delete(w.t.Context(), theirs) },
+		"handed over": func(w *world, theirs client.Object) error {
+			return w.other.Patch(w.t.Context(), theirs, client.RawPatch(types.MergePatchType, []byte(handOver)))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t)
+			theirs := w.configMap("c")
+			w.must(w.other.Create(t.Context(), theirs))
+			var refusals atomic.Int32
+			w.controlByName(func(ctx context.Context, _ *testapi.Widget) error {
+				err := w.set().Apply(ctx, w.configMap("c"))
+				if errors.Is(err, children.ErrNotOwned) {
+					refusals.Add(1)
+					return nil // so that no retry stands in for the wake-up
+				}
+				return err
+			})
+			testenv.Eventually(t, "a refusal", func() bool { return refusals.Load() > 0 })
+			before, seen := len(w.requests()), refusals.Load()
+			w.must(w.other.Patch(t.Context(), w.owner.DeepCopy(), client.RawPatch(types.MergePatchType, []byte(`{"spec":{"color":"red"}}`))))
+			testenv.Eventually(t, "another refusal", func() bool { return refusals.Load() > seen })
+			if made := w.requests()[before:]; len(made) > 0 {
+				t.Errorf("the next run has sent %v", made)
+			}
+			w.must(end(w, theirs))
+			testenv.Eventually(t, "our child", func() bool { return w.exists(theirs) && metav1.IsControlledBy(stored(w, theirs), w.owner) })
+		})
+	}
+}

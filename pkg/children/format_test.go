@@ -1,6 +1,7 @@
 package children_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -39,6 +40,12 @@ func TestTheStoredFormatOfVersion1(t *testing.T) {
 		if diff := cmp.Diff(want, []map[string]string{obj.GetLabels(), obj.GetAnnotations()}); diff != "" {
 			t.Error(diff)
 		}
+	}
+
+	once = w.configMap("unnamed")
+	w.must(children.For(fake.NewClientBuilder().WithScheme(testapi.Scheme()).Build(), owner, once).CreateOnce(t.Context(), once))
+	if got := once.Annotations["vane.dev/child"]; !strings.HasSuffix(got, `"manager":"widget","program":"github.com/vane/vane"}`) {
+		t.Errorf("without a FieldOwner, got the record %s", got)
 	}
 
 	// A label has the first half of the SHA-256 of what it can't hold.

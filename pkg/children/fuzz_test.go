@@ -103,7 +103,7 @@ func FuzzManagedFields(f *testing.F) {
 		field.Forbidden(field.NewPath("spec"), "immutable"), field.Duplicate(field.NewPath("spec", "ports").Index(1).Child("name"), "a"),
 	})
 	f.Fuzz(func(t *testing.T, wanted, stored, ours, theirs string) {
-		c := &child{set: &Set{owner: owner{Object: &corev1.Secret{}}}, want: &unstructured.Unstructured{}, record: record{Manager: "us"}}
+		c := &child{set: &Set{owner: owner{Object: &corev1.Secret{}}}, want: &unstructured.Unstructured{}, record: record{writer: writer{Manager: "us"}}}
 		var live snapshot
 		var err error
 		live.entries, err = parseEntries([]metav1.ManagedFieldsEntry{

@@ -35,12 +35,26 @@ type record struct {
 	Version int `json:"version"`
 	// Child is the object's own address. It doesn't fit a copy, such as other controllers make
 	// of Secrets, with all their labels and annotations.
-	Child      string `json:"child"`
-	Owner      string `json:"owner"`
-	Controller string `json:"controller"`
-	Manager    string `json:"manager"`
+	Child string `json:"child"`
+	Owner string `json:"owner"`
+	writer
 	// Digest stands for what was applied last. It is empty after CreateOnce.
 	Digest string `json:"digest,omitempty"`
+}
+
+// writer is who keeps a child. Only that one prunes it.
+type writer struct {
+	Controller string `json:"controller"`
+	Manager    string `json:"manager"`
+	// Program is empty if the client has a FieldOwner, by which a program names itself.
+	Program string `json:"program,omitempty"`
+}
+
+func newWriter(controller, fieldOwner string) writer {
+	if fieldOwner != "" {
+		return writer{Controller: controller, Manager: fieldOwner}
+	}
+	return writer{Controller: controller, Manager: controller, Program: program}
 }
 
 // recordOf returns the zero record unless obj, which is at a, has one of its own.
@@ -147,7 +161,7 @@ func (c *child) checkOurs(live client.Object, r record) error {
 	case r.Owner != o.id:
 		return nil // The owner has made it in another way.
 	case r.Controller == c.record.Controller && (r.Manager == c.record.Manager || r.Manager == r.Controller):
-		return nil // The client may have got a FieldOwner since.
+		return nil // The client may have got a FieldOwner since, or the module another path.
 	default:
 		whose = fmt.Sprintf("the controller %q keeps it, as the field manager %q", r.Controller, r.Manager)
 	}

@@ -1,7 +1,6 @@
 package children
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,9 +15,9 @@ import (
 // On a new set that is all of them, as a finalizer needs it. It looks in each namespace that
 // the client reads, and so leaves a child in one that its cache no longer has.
 //
-// It deletes only what Apply or CreateOnce has written for this owner, in this controller and
-// under this field manager. It fails, and deletes nothing, if one of those calls on this set has
-// failed or if a kind can't be listed in full. A kind that isn't installed has no children.
+// It deletes only what Apply or CreateOnce has written for this owner, in this controller, and with
+// this FieldOwner or, without one, in this program's module. It fails, and deletes nothing, if one of those
+// calls on this set has failed or if a kind can't be listed in full. A kind that isn't installed has no children.
 // It doesn't wait for a child's own finalizers, and spares the children of an owner that is
 // deleted with the policy Orphan.
 func (s *Set) Prune(ctx context.Context) error {
@@ -48,7 +47,7 @@ func (s *Set) prune(ctx context.Context) error {
 			return fmt.Errorf("nothing is deleted, since the list of %s has failed: %w", k.Kind, err)
 		}
 		for _, obj := range objs {
-			found = append(found, listed{k, obj, cmp.Or(read.FieldOwner, s.controller(ctx))})
+			found = append(found, listed{k, obj, newWriter(s.controller(ctx), read.FieldOwner)})
 		}
 	}
 	var failures []error
@@ -57,7 +56,7 @@ func (s *Set) prune(ctx context.Context) error {
 		if _, named := s.named[a]; named {
 			continue
 		}
-		err := s.untilCurrent(ctx, l.kind, a.key, l.obj, func(obj client.Object) error { return s.deleteIfOurs(ctx, a, obj, l.manager) })
+		err := s.untilCurrent(ctx, l.kind, a.key, l.obj, func(obj client.Object) error { return s.deleteIfOurs(ctx, a, obj, l.writer) })
 		if err != nil {
 			failures = append(failures, fmt.Errorf("deleting %s: %w", a, err))
 		}
@@ -65,19 +64,19 @@ func (s *Set) prune(ctx context.Context) error {
 	return errors.Join(failures...)
 }
 
-// listed is an object that has the owner's label, and the field manager that it must have to be ours.
+// listed is an object that has the owner's label, and the writer that it must have to be ours.
 type listed struct {
-	kind    kind
-	obj     client.Object
-	manager string
+	kind   kind
+	obj    client.Object
+	writer writer
 }
 
 // deleteIfOurs is given nil for an object that is gone.
-func (s *Set) deleteIfOurs(ctx context.Context, a address, obj client.Object, manager string) error {
+func (s *Set) deleteIfOurs(ctx context.Context, a address, obj client.Object, us writer) error {
 	if obj == nil || obj.GetDeletionTimestamp() != nil {
 		return nil
 	}
-	if r := recordOf(obj, a); !s.owner.owns(obj, r) || r.Owner != s.owner.id || r.Controller != s.controller(ctx) || r.Manager != manager {
+	if r := recordOf(obj, a); !s.owner.owns(obj, r) || r.Owner != s.owner.id || r.writer != us {
 		return nil
 	}
 	// The version guards one that was released since the list. By default, a Job leaves its Pods behind.

@@ -65,3 +65,28 @@ func TestPruneDeletesNothingAfterAFailure(t *testing.T) {
 		t.Error("it has deleted a child")
 	}
 }
+
+func TestTwoProgramsWithOneControllerNameKeepApart(t *testing.T) { // alone, since it changes the program
+	w := newWorld(t)
+	theirs, moved := w.configMap("theirs"), w.configMap("moved")
+	children.AsProgram("example.com/other", func() { w.must(w.apply(theirs, moved)) })
+	// A module may get another path, and still names its children.
+	w.must(w.apply(moved))
+	w.rests(moved)
+	if w.must(w.set().Prune(t.Context())); !w.exists(theirs) || w.exists(moved) {
+		t.Errorf("it has sent %v", w.requests())
+	}
+}
+
+func TestPruneDoesNotAskForAnAbsentKindEachTime(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	const runs = 100
+	absent := w.fromYAML(`{apiVersion: absent.vane.dev/v1, kind: Monitor}`)
+	for range runs {
+		w.must(children.For(w.mgr.GetClient(), w.owner, absent).Prune(t.Context()))
+	}
+	if n := len(w.tap.Requests()); n > runs/4 {
+		t.Errorf("%d runs have made %d requests", runs, n)
+	}
+}
