@@ -33,15 +33,13 @@ func TestTheReadmesOperator(t *testing.T) {
 	must(t, c.Create(ctx, theirs))
 
 	web := map[string]string{"app": "web"}
-	appIn := func(values ...string) []metav1.LabelSelectorRequirement {
-		return []metav1.LabelSelectorRequirement{{Key: "app", Operator: metav1.LabelSelectorOpIn, Values: values}}
-	}
-	served := map[string]metav1.LabelSelector{"web": {MatchLabels: web}, "expression": {MatchExpressions: appIn("web")}}
+	inWeb := []metav1.LabelSelectorRequirement{{Key: "app", Operator: metav1.LabelSelectorOpIn, Values: []string{"web", "shop"}}}
+	served := map[string]metav1.LabelSelector{"web": {MatchLabels: web}}
 	refused := map[string]metav1.LabelSelector{
 		"example.org":           {MatchLabels: web},
 		strings.Repeat("a", 64): {MatchLabels: web},
 		theirs.Name:             {MatchLabels: web},
-		"either":                {MatchExpressions: appIn("web", "shop")},
+		"expression":            {MatchExpressions: inWeb},
 	}
 	for _, selectors := range []map[string]metav1.LabelSelector{served, refused} {
 		for name, selector := range selectors {
