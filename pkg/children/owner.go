@@ -144,7 +144,8 @@ func (c *child) checkOurs(live client.Object, r record) error {
 	if ref != nil && (!o.isNamedBy(*ref) || !o.canBeReferredTo(c.key.Namespace)) {
 		return fmt.Errorf("%w: its controller is %s %s with the UID %s. Delete it, or use another name", ErrNotOwned, ref.Kind, ref.Name, ref.UID)
 	}
-	whose, remedy := "", "Delete it, use another name, or hand it over"
+	var whose string
+	remedy := "Delete it, use another name, or hand it over"
 	switch ours := o.owns(live, r); {
 	case live.GetAnnotations()[recordAnnotation] == adopt:
 		return nil

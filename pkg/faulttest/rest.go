@@ -49,7 +49,7 @@ func (r *run) checkRest() error {
 		// If the state has changed too, the writes are the cause.
 		if writes := r.rest.end(); len(writes) > 0 {
 			return fmt.Errorf("it settled, and nothing changed. But %s, it sent these writes:\n\n%s\n\nThe usual cause:\n%s\n"+
-				"    A kind that is meant to be written at rest, such as a Lease, belongs in the Scenario's Ignore.",
+				"    A kind that is meant to be written at rest, such as a Lease, belongs in the Scenario's Ignore",
 				p.when, indent(countedLines(writes)), indent(strings.Split(p.advice, "\n")))
 		}
 		if err != nil {
