@@ -190,17 +190,21 @@ func (s *Store) GetWatched(key types.NamespacedName) *Record {
 }
 
 // GetWithVersion is Get, and also returns the version of what it finds. That of an absence is the
-// latest at which the store knows of it.
+// latest at which the store knows of it. A tombstone has NoVersion, since it may hide a successor.
 func (s *Store) GetWithVersion(key types.NamespacedName) (*Record, Version) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	if record := s.table.get(key); record != nil {
 		return record, record.Version()
 	}
-	if a := s.assumed.Get(key); a != nil && !a.isTombstone() {
+	switch a := s.assumed.Get(key); {
+	case a == nil:
+		return nil, s.Delivered()
+	case a.isTombstone():
+		return nil, NoVersion
+	default:
 		return nil, a.until
 	}
-	return nil, s.Delivered()
 }
 
 // MovedOut takes the news that the watch of another store, whose selector excludes this one's,

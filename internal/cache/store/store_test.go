@@ -233,3 +233,14 @@ func TestAfterARestoreContentDecidesWhatChanged(t *testing.T) {
 		t.Error("a response from before the restore was believed")
 	}
 }
+
+func TestATombstoneDoesNotDateAnAbsenceAtItsSuccessorsVersion(t *testing.T) {
+	s := New(Options{Compressor: &compress.Compressor{}})
+	successor := &object{ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "2", ResourceVersion: "7"}}
+	key := keyOfObject(successor)
+	s.Removed(s.Begin(Scope(key)), key, "1")
+	s.Apply(nil, itemOf(successor), false)
+	if record, version := s.GetWithVersion(key); record != nil || version != NoVersion {
+		t.Errorf("got %v at the version %v", record, version)
+	}
+}
