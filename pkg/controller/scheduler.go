@@ -20,6 +20,7 @@ func (c *controller[request]) newScheduler() (*schedule.Scheduler[request], erro
 		Queue:     keyqueue.Options[request]{RateLimiter: limiter, IgnorePriorities: !ptr.Deref(c.options.UsePriorityQueue, true)},
 		DampLoops: !c.options.DisableLoopDamping, OnCause: c.reportCause,
 	}
+	o.Queue.TenantOf = tenantOf[request]()
 	if c.options.NewQueue == nil {
 		o.Queue.Meter = queuemetrics.New(c.name)
 		return schedule.New(o), nil

@@ -2,7 +2,11 @@ package keyqueue
 
 import "hash/maphash"
 
-const minBuckets = 16
+const (
+	minBuckets = 16
+	// maxSpare is how many blank entries an index keeps for reuse.
+	maxSpare = 64
+)
 
 var seed = maphash.MakeSeed()
 
@@ -13,6 +17,7 @@ func hashOf[K comparable](key K) uint32 { return uint32(maphash.Comparable(seed,
 type index[K, S comparable] struct {
 	buckets []*Entry[K, S] // chained by sameBucket; the length is a power of two
 	len     int
+	spare   []*Entry[K, S]
 }
 
 func (x *index[K, S]) bucket(hash uint32) **Entry[K, S] {
@@ -30,12 +35,23 @@ func (x *index[K, S]) find(key K, hash uint32) *Entry[K, S] {
 	return e
 }
 
-func (x *index[K, S]) add(e *Entry[K, S]) {
+// findOrAdd returns key's entry, which is blank if it is new.
+func (x *index[K, S]) findOrAdd(key K, hash uint32) (e *Entry[K, S], isNew bool) {
+	if e = x.find(key, hash); e != nil {
+		return e, false
+	}
+	if last := len(x.spare) - 1; last < 0 {
+		e = &Entry[K, S]{}
+	} else {
+		e, x.spare[last], x.spare = x.spare[last], nil, x.spare[:last]
+	}
+	e.Key, e.hash = key, hash
 	x.len++
 	if x.len > len(x.buckets) {
 		x.resize(max(minBuckets, 4*len(x.buckets)))
 	}
 	x.link(e)
+	return e, true
 }
 
 func (x *index[K, S]) link(e *Entry[K, S]) {
@@ -43,6 +59,7 @@ func (x *index[K, S]) link(e *Entry[K, S]) {
 	e.sameBucket, *head = *head, e
 }
 
+// remove forgets e, which must not be used afterwards.
 func (x *index[K, S]) remove(e *Entry[K, S]) {
 	link := x.bucket(e.hash)
 	for *link != e {
@@ -52,6 +69,10 @@ func (x *index[K, S]) remove(e *Entry[K, S]) {
 	x.len--
 	if len(x.buckets) > 16*minBuckets && x.len < len(x.buckets)/64 {
 		x.resize(len(x.buckets) / 16)
+	}
+	if len(x.spare) < maxSpare {
+		*e = Entry[K, S]{}
+		x.spare = append(x.spare, e)
 	}
 }
 

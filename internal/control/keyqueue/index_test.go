@@ -13,8 +13,7 @@ func TestIndexEqualsAMapWhileItGrowsAndShrinks(t *testing.T) {
 	for _, adding := range []bool{true, false, true, false} {
 		for _, key := range rng.Perm(keys) {
 			if adding {
-				want[key] = &Entry[int, struct{}]{Key: key, hash: hashOf(key)}
-				x.add(want[key])
+				want[key], _ = x.findOrAdd(key, hashOf(key))
 			} else {
 				x.remove(want[key])
 				delete(want, key)

@@ -57,7 +57,10 @@ type Options[K comparable] struct {
 	//	Get after ShutDown          hands out the ready keys  hands out nothing
 	//	ShutDownWithDrain           waits for running keys    doesn't wait
 	LikeClientGo bool
-	Meter        Meter
+	// TenantOf, if set, makes the tenants of each priority take turns. With IgnorePriorities only clusters
+	// do. It is called under the queue's lock, and must always give the same answer for a key.
+	TenantOf func(K) Tenant
+	Meter    Meter
 	// Log gets a line at verbosity 5 for each key that GetWithPriority hands out.
 	Log logr.Logger
 }
@@ -87,7 +90,7 @@ func New[K, S comparable](options Options[K]) *Queue[K, S] {
 	options.Log = options.Log.V(5)
 	options.LikeClientGo = options.LikeClientGo || options.IgnorePriorities
 	q := &Queue[K, S]{options: options, start: time.Now()}
-	q.table.ready = newReadySet[K, S](options.StrictPriorities)
+	q.table.ready = newReadySet[K, S](options)
 	q.hasWork.L, q.drained.L = &q.mu, &q.mu
 	q.stopMeter = options.Meter.Start(func(see func(Gauges)) {
 		q.mu.Lock()
@@ -105,7 +108,7 @@ func (q *Queue[K, S]) notify(now time.Duration) {
 	t := &q.table
 	for ; t.readied > 0; t.readied-- {
 		q.options.Meter.Added()
-		if t.ready.free() > 0 {
+		if t.ready.hasNext() {
 			q.hasWork.Signal()
 		}
 	}
@@ -147,16 +150,7 @@ func (q *Queue[K, S]) Unlock(e *Entry[K, S]) {
 func (q *Queue[K, S]) Each(visit func(*Entry[K, S])) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	var emptied []*Entry[K, S]
-	for e := range q.table.entries.all {
-		visit(e)
-		if e.empty() {
-			emptied = append(emptied, e)
-		}
-	}
-	for _, e := range emptied {
-		q.table.tidy(e)
-	}
+	q.table.each(visit)
 }
 
 // Add queues key.
@@ -263,10 +257,10 @@ func (q *Queue[K, S]) LockNext() (_ *Entry[K, S], at time.Time) {
 func (q *Queue[K, S]) lockReady() bool {
 	q.mu.Lock()
 	t := &q.table
-	for t.ready.free() == 0 && !t.stopped {
+	for !t.ready.hasNext() && !t.stopped {
 		q.hasWork.Wait()
 	}
-	if t.stopped && (t.ready.free() == 0 || !q.options.LikeClientGo) {
+	if t.stopped && (!t.ready.hasNext() || !q.options.LikeClientGo) {
 		q.mu.Unlock()
 		return false
 	}
@@ -292,8 +286,8 @@ func (q *Queue[K, S]) done(e *Entry[K, S], now time.Duration) {
 		return
 	}
 	q.options.Meter.Finished(q.table.done(e, q.options.LikeClientGo, now))
-	if e.Ready() {
-		q.hasWork.Signal()
+	if q.table.ready.hasNext() {
+		q.hasWork.Signal() // e may run again, or its cluster have room for another
 	}
 	q.notify(now)
 	if q.draining && len(q.table.running) == 0 {
@@ -311,10 +305,16 @@ func (q *Queue[K, S]) Forget(key K) {
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if e := q.table.entries.find(key, hashOf(key)); e != nil && e.failures > 0 {
+	if e := q.table.entries.find(key, hashOf(key)); e != nil {
+		q.resetFailures(e)
+		q.table.tidy(e)
+	}
+}
+
+func (q *Queue[K, S]) resetFailures(e *Entry[K, S]) {
+	if e.failures > 0 {
 		e.failures = 0
 		q.failing.Add(-1)
-		q.table.tidy(e)
 	}
 }
 

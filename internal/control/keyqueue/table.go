@@ -8,8 +8,6 @@ const (
 
 	// maxDelay keeps due times from overflowing.
 	maxDelay = 100 * 365 * 24 * time.Hour
-	// maxSpare is how many blank entries are kept for reuse.
-	maxSpare = 64
 )
 
 // place says where an entry's next run waits. A running entry has a place like any other.
@@ -17,7 +15,7 @@ type place int32
 
 const (
 	nowhere      place = iota // no run is pending
-	ready                     // in the list of its priority, until a worker takes it
+	ready                     // in the line of its priority and tenant, until a worker takes it
 	firstDelayed              // in the heap, at the index place-firstDelayed, until it is due
 )
 
@@ -41,7 +39,7 @@ type Entry[K, S comparable] struct {
 
 func (e *Entry[K, S]) running() bool { return e.worker > 0 }
 
-// Ready reports whether a worker could take the key now.
+// Ready reports whether the key is due, and not running.
 func (e *Entry[K, S]) Ready() bool { return e.place == ready && !e.running() }
 
 // empty reports whether nothing is left to know of the key.
@@ -57,7 +55,6 @@ type table[K, S comparable] struct {
 	delayed delayHeap[K, S]
 	ready   readySet[K, S]
 	running []taken[K, S]
-	spare   list[K, S]
 
 	stopped bool
 	// readied counts the entries that have become ready. The caller resets it.
@@ -91,29 +88,28 @@ func (r run) and(priority int, due time.Duration) run {
 
 // entry returns key's entry, which is empty if it is new. Such a one must be added or tidied.
 func (t *table[K, S]) entry(key K, hash uint32) *Entry[K, S] {
-	e := t.entries.find(key, hash)
-	if e != nil {
-		return e
-	}
-	if e = t.spare.last; e == nil {
-		e = &Entry[K, S]{}
-	} else {
-		t.spare.remove(e)
-	}
-	e.Key, e.hash = key, hash
-	t.entries.add(e)
+	e, _ := t.entries.findOrAdd(key, hash)
 	return e
 }
 
 // tidy removes e if it is empty. e must not be used afterwards.
 func (t *table[K, S]) tidy(e *Entry[K, S]) {
-	if !e.empty() {
-		return
+	if e.empty() {
+		t.entries.remove(e)
 	}
-	t.entries.remove(e)
-	if t.spare.len < maxSpare {
-		*e = Entry[K, S]{}
-		t.spare.push(e)
+}
+
+// each calls visit with every entry, and removes those that it has emptied.
+func (t *table[K, S]) each(visit func(*Entry[K, S])) {
+	var emptied []*Entry[K, S]
+	for e := range t.entries.all {
+		visit(e)
+		if e.empty() {
+			emptied = append(emptied, e)
+		}
+	}
+	for _, e := range emptied {
+		t.tidy(e)
 	}
 }
 
@@ -209,6 +205,7 @@ func (t *table[K, S]) done(e *Entry[K, S], toBack bool, now time.Duration) (work
 	t.running[last] = taken[K, S]{}
 	t.running = t.running[:last]
 	e.worker = 0
+	t.ready.finished(e)
 	if e.place != ready {
 		return now - w.at
 	}
@@ -216,8 +213,7 @@ func (t *table[K, S]) done(e *Entry[K, S], toBack bool, now time.Duration) (work
 	t.ready.blocked--
 	switch asked := w.asked; {
 	case w.reserved && (!asked.pending || asked.priority < e.Priority || asked.due > now):
-		t.ready.remove(e)
-		e.place = nowhere
+		t.cancel(e)
 		if asked.pending && (asked.due <= now || !t.stopped) {
 			t.schedule(e, asked, now)
 		}
@@ -226,6 +222,32 @@ func (t *table[K, S]) done(e *Entry[K, S], toBack bool, now time.Duration) (work
 		t.ready.push(e)
 	}
 	return now - w.at
+}
+
+// cancel drops e's next run, if one is pending.
+func (t *table[K, S]) cancel(e *Entry[K, S]) {
+	if e.place == ready {
+		t.ready.remove(e)
+	} else if e.place != nowhere {
+		t.delayed.remove(e)
+	}
+	e.place = nowhere
+}
+
+// limit lets at most so many keys of a cluster run at once, and reports whether that is more than before.
+func (t *table[K, S]) limit(cluster string, workers int) (raised bool) {
+	before := t.ready.limitOf(cluster)
+	if workers == before {
+		return false
+	}
+	running := 0
+	for _, e := range t.running {
+		if t.ready.tenantOf(e.Key).Cluster == cluster {
+			running++
+		}
+	}
+	t.ready.setLimit(cluster, workers, running)
+	return workers > before
 }
 
 // stop drops the delayed runs, and refuses new ones.

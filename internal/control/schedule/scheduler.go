@@ -73,7 +73,7 @@ func New[K comparable](o Options[K]) *Scheduler[K] {
 	s := &Scheduler[K]{onCause: o.OnCause, rules: rules{causeIndex: newCauseIndex(time.Now()), damp: o.DampLoops}}
 	if o.Custom != nil {
 		s.custom = keyqueue.WithPriorities(o.Custom)
-		o.Queue = keyqueue.Options[K]{Meter: o.Queue.Meter}
+		o.Queue = keyqueue.Options[K]{Meter: o.Queue.Meter, TenantOf: o.Queue.TenantOf}
 	}
 	s.own, s.keepsTimers = keyqueue.New[K, keyState](o.Queue), o.Queue.IgnorePriorities
 	return s
@@ -294,6 +294,20 @@ func (s *Scheduler[K]) expire(key K, h *history) {
 		k.forgetHistory()
 		e.State.shrink()
 	}
+}
+
+// Limit lets at most so many keys of a cluster run at once: see [keyqueue.Queue.Limit].
+// It doesn't bind a queue of the user's.
+func (s *Scheduler[K]) Limit(cluster string, workers int) { s.own.Limit(cluster, workers) }
+
+// DropCluster forgets a cluster's limit and all that is known of its keys, and returns those.
+// None of them may be running. A queue of the user's forgets their failures, but still hands them out.
+func (s *Scheduler[K]) DropCluster(cluster string) []K {
+	keys := s.own.DropCluster(cluster, func(k *keyState) { k.forgetHistory() })
+	for _, key := range keys {
+		s.Queue().Forget(key)
+	}
+	return keys
 }
 
 // StartWork says that the controller's sources have synced, and that its workers start.
