@@ -32,7 +32,7 @@ func serveInspector(t *testing.T) string {
 	c.SourceStarting(source)
 	for i := range 6 {
 		c.Finished(schedule.Report{
-			Key: types.NamespacedName{Namespace: []string{"east", "west"}[i%2], Name: "web"}, Began: time.Now(),
+			Key: schedule.Name{NamespacedName: types.NamespacedName{Namespace: []string{"east", "west"}[i%2], Name: "web"}}, Began: time.Now(),
 			Causes: []schedule.Cause{{Trigger: schedule.Resync, Source: source}}, Err: errors.New("no disk"),
 		})
 	}

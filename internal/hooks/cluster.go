@@ -50,6 +50,14 @@ func (c *Cluster) Identify(config *rest.Config, supplied *http.Client) *Identity
 	return id
 }
 
+// Name returns what the program calls the cluster. It is empty for a manager, and if c is nil.
+func (c *Cluster) Name() string {
+	if c == nil {
+		return ""
+	}
+	return c.Identity.Name
+}
+
 // Register adds a cache, unless it is there.
 func (c *Cluster) Register(cache Cache) {
 	c.mu.Lock()

@@ -22,6 +22,7 @@ const (
 // Write is one write request that was not a dry run, and its outcome.
 type Write struct {
 	Verb        Verb
+	Cluster     string // the name of the client's cluster, if it has one
 	Kind        schema.GroupVersionKind
 	Key         types.NamespacedName // a generated name is filled in from the response
 	Subresource string

@@ -26,6 +26,7 @@ import (
 // informerCache is the set of informers behind a Cache.
 type informerCache struct {
 	identity      *hooks.Identity
+	clusterName   string // stays if a NewCache function changes the connection, unlike the identity's
 	serverOfWatch func() (*listwatch.Server, error)
 	scheme        *runtime.Scheme
 	mapper        meta.RESTMapper
@@ -83,9 +84,10 @@ type sharedInformer struct {
 func (c *informerCache) addInformer(key informerKey, opts informer.Options) (_ *sharedInformer, err error) {
 	inf := &sharedInformer{key: key}
 	inf.onWatchError.Store(&c.onWatchError)
-	opts.OnError = inf.errorReporter(opts.Type)
-	opts.OnUndecodable = func() { decodeErrors.WithLabelValues(kindLabels(key.kind)...).Inc() }
-	opts.OnPanic = func() { handlerPanics.WithLabelValues(kindLabels(key.kind)...).Inc() }
+	opts.OnError = inf.errorReporter(c.clusterName, opts.Type)
+	opts.Cluster = c.clusterName
+	opts.OnUndecodable = func() { runningCaches.count(decodeErrors, c.clusterName, key.kind) }
+	opts.OnPanic = func() { runningCaches.count(handlerPanics, c.clusterName, key.kind) }
 	opts.InHandler, opts.OnReadFailed = link.InHandler, link.ReadFailed
 	if inf.Informer, err = informer.New(opts); err != nil {
 		return nil, err

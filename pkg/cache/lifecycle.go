@@ -55,7 +55,7 @@ func newCache(config *rest.Config, opts Options) (c *informerCache, err error) {
 		}
 	}
 	c = &informerCache{
-		identity: identity, scheme: opts.Scheme, mapper: opts.Mapper,
+		identity: identity, clusterName: opts.Hooks.Name(), scheme: opts.Scheme, mapper: opts.Mapper,
 		onWatchError: opts.DefaultWatchErrorHandler, failOnMissing: opts.ReaderFailOnMissingInformer,
 		started: make(chan struct{}), expected: map[viewKey]int{},
 		views: map[viewKey]*view{}, informers: map[informerKey]*sharedInformer{}, optional: map[viewKey]toolscache.Indexers{},
@@ -76,8 +76,8 @@ func (c *informerCache) Start(ctx context.Context) error {
 		return errors.New("the cache was started already")
 	}
 	logger := log.FromContext(ctx).WithName("cache")
-	if c.identity.Name != "" {
-		logger = logger.WithValues("cluster", c.identity.Name)
+	if c.clusterName != "" {
+		logger = logger.WithValues("cluster", c.clusterName)
 	}
 	c.ctx = logr.NewContext(ctx, logger)
 	// Its own cluster knows by now which manager runs it.
@@ -85,14 +85,14 @@ func (c *informerCache) Start(ctx context.Context) error {
 		c.register(cluster)
 	}
 	defer c.unregister()
+	runningCaches.add(c)
+	defer runningCaches.remove(c)
 	for _, inf := range c.informers {
 		c.run(inf)
 	}
 	close(c.started)
 	c.mu.Unlock()
 
-	runningCaches.caches.Store(c, nil)
-	defer runningCaches.caches.Delete(c)
 	<-ctx.Done()
 	// Whoever takes the lock after this sees that ctx has ended, and starts nothing.
 	c.currentInformers()

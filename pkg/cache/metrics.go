@@ -2,6 +2,7 @@ package cache
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -10,52 +11,128 @@ import (
 
 	"github.com/vane/vane/internal/cache/informer"
 	"github.com/vane/vane/internal/encoding/decode"
+	"github.com/vane/vane/internal/shrink"
 	"github.com/vane/vane/pkg/log"
 	"github.com/vane/vane/pkg/metrics"
 )
 
-var kindLabelNames = []string{"group", "version", "kind"}
+// byCluster is one metric in its two forms. Only a cluster that has a name gets the label "cluster".
+type byCluster[T any] struct{ unnamed, named T }
 
-func kindLabels(kind schema.GroupVersionKind) []string {
-	return []string{kind.Group, kind.Version, kind.Kind}
+var (
+	unnamedLabels = []string{"group", "version", "kind"}
+	namedLabels   = []string{"group", "version", "kind", "cluster"}
+)
+
+// of returns the form that a cluster has, and the values of its labels.
+func (m byCluster[T]) of(cluster string, kind schema.GroupVersionKind) (T, []string) {
+	if cluster == "" {
+		return m.unnamed, []string{kind.Group, kind.Version, kind.Kind}
+	}
+	return m.named, []string{kind.Group, kind.Version, kind.Kind, cluster}
 }
 
-func counterByKind(name, help string) *prometheus.CounterVec {
-	return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, kindLabelNames)
+type (
+	counter = byCluster[*prometheus.CounterVec]
+	gauge   = byCluster[*prometheus.Desc]
+)
+
+func newCounter(name, help string) counter {
+	opts := prometheus.CounterOpts{Name: name, Help: help}
+	return counter{prometheus.NewCounterVec(opts, unnamedLabels), prometheus.NewCounterVec(opts, namedLabels)}
+}
+
+func newGauge(name, help string) gauge {
+	return gauge{prometheus.NewDesc(name, help, unnamedLabels, nil), prometheus.NewDesc(name, help, namedLabels, nil)}
 }
 
 var (
-	watchErrors   = counterByKind("vane_cache_watch_errors_total", "Lists and watches that failed.")
-	decodeErrors  = counterByKind("vane_cache_decode_errors_total", "Versions of objects that didn't fit their Go type.")
-	handlerPanics = counterByKind("vane_cache_handler_panics_total", "Panics of handlers added directly to an informer.")
+	watchErrors   = newCounter("vane_cache_watch_errors_total", "Lists and watches that failed.")
+	decodeErrors  = newCounter("vane_cache_decode_errors_total", "Versions of objects that didn't fit their Go type.")
+	handlerPanics = newCounter("vane_cache_handler_panics_total", "Panics of handlers added directly to an informer.")
+	counters      = []counter{watchErrors, decodeErrors, handlerPanics}
 
-	objectsDesc     = prometheus.NewDesc("vane_cache_objects", "Cached objects.", kindLabelNames, nil)
-	namesDesc       = prometheus.NewDesc("vane_cache_watched_names", "Single names that are watched, under ByName.", kindLabelNames, nil)
-	undecodableDesc = prometheus.NewDesc("vane_cache_undecodable_objects", "Cached objects known not to fit their Go type.", kindLabelNames, nil)
-	silenceDesc     = prometheus.NewDesc("vane_cache_seconds_since_last_contact",
-		"Seconds since the kind's quietest watch heard from the server.", kindLabelNames, nil)
+	objectsGauge     = newGauge("vane_cache_objects", "Cached objects.")
+	namesGauge       = newGauge("vane_cache_watched_names", "Single names that are watched, under ByName.")
+	undecodableGauge = newGauge("vane_cache_undecodable_objects", "Cached objects known not to fit their Go type.")
+	silenceGauge     = newGauge("vane_cache_seconds_since_last_contact", "Seconds since the kind's quietest watch heard from the server.")
 
 	runningCaches = &cacheCollector{}
 )
 
-func init() { metrics.Registry.MustRegister(watchErrors, decodeErrors, handlerPanics, runningCaches) }
+func init() { metrics.Registry.MustRegister(runningCaches) }
 
-// cacheCollector reports the informers of all running caches, by kind.
+// cacheCollector reports the informers of all running caches, by cluster and kind. A named
+// cluster has series only while a cache of that name runs.
 type cacheCollector struct {
-	caches sync.Map // whose keys are *informerCache
+	mu     sync.Mutex                           // is taken under a cache's mu
+	caches shrink.Map[string, []*informerCache] // by the cluster's name. A slice is replaced, never changed
 }
 
-func (*cacheCollector) Describe(descs chan<- *prometheus.Desc) {
-	descs <- objectsDesc
-	descs <- namesDesc
-	descs <- undecodableDesc
-	descs <- silenceDesc
+func (cc *cacheCollector) add(c *informerCache) {
+	cc.mu.Lock()
+	defer cc.mu.Unlock()
+	cc.caches.Set(c.clusterName, append(slices.Clip(cc.caches.Get(c.clusterName)), c))
 }
+
+func (cc *cacheCollector) remove(c *informerCache) {
+	cc.mu.Lock()
+	defer cc.mu.Unlock()
+	others := slices.DeleteFunc(slices.Clone(cc.caches.Get(c.clusterName)), func(other *informerCache) bool { return other == c })
+	if len(others) > 0 {
+		cc.caches.Set(c.clusterName, others)
+		return
+	}
+	cc.caches.Delete(c.clusterName)
+	for _, m := range counters {
+		m.named.DeletePartialMatch(prometheus.Labels{"cluster": c.clusterName})
+	}
+}
+
+func (cc *cacheCollector) count(m counter, cluster string, kind schema.GroupVersionKind) {
+	cc.mu.Lock()
+	defer cc.mu.Unlock()
+	// A cache can still be read when it has stopped.
+	if cluster == "" || cc.caches.Get(cluster) != nil {
+		vector, labels := m.of(cluster, kind)
+		vector.WithLabelValues(labels...).Inc()
+	}
+}
+
+func (cc *cacheCollector) running() [][]*informerCache {
+	cc.mu.Lock()
+	defer cc.mu.Unlock()
+	return slices.Collect(cc.caches.Values())
+}
+
+// Describe sends nothing: a registry refuses one name with two sets of labels, if it is told.
+func (*cacheCollector) Describe(chan<- *prometheus.Desc) {}
 
 func (cc *cacheCollector) Collect(out chan<- prometheus.Metric) {
+	for _, m := range counters {
+		m.unnamed.Collect(out)
+		m.named.Collect(out)
+	}
+	for _, caches := range cc.running() {
+		for kind, total := range reportsByKind(caches) {
+			send := func(m gauge, value float64) {
+				desc, labels := m.of(caches[0].clusterName, kind)
+				out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+			}
+			send(objectsGauge, float64(total.Objects))
+			if total.Names > 0 {
+				send(namesGauge, float64(total.Names))
+			}
+			send(undecodableGauge, float64(len(total.UndecodableKeys)))
+			send(silenceGauge, total.Silence.Seconds())
+		}
+	}
+}
+
+func reportsByKind(caches []*informerCache) map[schema.GroupVersionKind]informer.Report {
 	byKind := map[schema.GroupVersionKind]informer.Report{}
-	for c := range cc.caches.Range {
-		for _, inf := range c.(*informerCache).currentInformers() {
+	for _, c := range caches {
+		for _, inf := range c.currentInformers() {
 			r, total := inf.Report(), byKind[inf.Kind()]
 			total.Objects += r.Objects
 			total.Names += r.Names
@@ -64,25 +141,17 @@ func (cc *cacheCollector) Collect(out chan<- prometheus.Metric) {
 			byKind[inf.Kind()] = total
 		}
 	}
-	for kind, stats := range byKind {
-		labels := kindLabels(kind)
-		out <- prometheus.MustNewConstMetric(objectsDesc, prometheus.GaugeValue, float64(stats.Objects), labels...)
-		if stats.Names > 0 {
-			out <- prometheus.MustNewConstMetric(namesDesc, prometheus.GaugeValue, float64(stats.Names), labels...)
-		}
-		out <- prometheus.MustNewConstMetric(undecodableDesc, prometheus.GaugeValue, float64(len(stats.UndecodableKeys)), labels...)
-		out <- prometheus.MustNewConstMetric(silenceDesc, prometheus.GaugeValue, stats.Silence.Seconds(), labels...)
-	}
+	return byKind
 }
 
-func (inf *sharedInformer) errorReporter(t *decode.Type) func(context.Context, error) {
+func (inf *sharedInformer) errorReporter(cluster string, t *decode.Type) func(context.Context, error) {
 	return func(ctx context.Context, err error) {
 		if inf.unused.Load() {
 			// The program may never watch this kind. If it does, the next attempt is reported.
 			log.FromContext(ctx).V(1).Info("Can't fill a cache ahead of the election", "kind", t.Kind().GroupKind().String(), "error", err)
 			return
 		}
-		watchErrors.WithLabelValues(kindLabels(t.Kind())...).Inc()
+		runningCaches.count(watchErrors, cluster, t.Kind())
 		handler := *inf.onWatchError.Load()
 		if handler == nil {
 			log.FromContext(ctx).Error(err, "The watch failed, and will be tried again", "kind", t.Kind().GroupKind().String())

@@ -150,7 +150,7 @@ func (c *client) newWrite(verb hooks.Verb, obj Object, subresource string) (writ
 	if err != nil {
 		return write{}, err
 	}
-	w := write{Write: hooks.Write{Verb: verb, Kind: r.kind, Key: ObjectKeyFromObject(obj), Subresource: subresource}, resource: r}
+	w := write{Write: hooks.Write{Verb: verb, Cluster: c.cluster.Name(), Kind: r.kind, Key: ObjectKeyFromObject(obj), Subresource: subresource}, resource: r}
 	if !r.namespaced() {
 		w.Key.Namespace = ""
 	}

@@ -48,15 +48,16 @@ func (w *witness) Observe(c schedule.Controller) schedule.ControllerObserver {
 	w.locked(func() { w.controller = c })
 	return w
 }
-func (*witness) SourceStarting(*schedule.Source)             {}
-func (*witness) Looping(types.NamespacedName, schedule.Loop) {}
-func (*witness) Began(types.NamespacedName, time.Time)       {}
-func (*witness) Slowed(types.NamespacedName, time.Duration)  {}
-func (*witness) Dropped(types.NamespacedName)                {}
-func (*witness) Stopped()                                    {}
+func (*witness) SourceStarting(*schedule.Source)      {}
+func (*witness) Looping(schedule.Name, schedule.Loop) {}
+func (*witness) Began(schedule.Name, time.Time)       {}
+func (*witness) Slowed(schedule.Name, time.Duration)  {}
+func (*witness) Dropped(schedule.Name)                {}
+func (*witness) ClusterRemoved(string)                {}
+func (*witness) Stopped()                             {}
 
-func (w *witness) Woke(types.NamespacedName, schedule.Cause) {}
-func (w *witness) Finished(r schedule.Report)                { w.locked(func() { w.reports = append(w.reports, r) }) }
+func (w *witness) Woke(schedule.Name, schedule.Cause) {}
+func (w *witness) Finished(r schedule.Report)         { w.locked(func() { w.reports = append(w.reports, r) }) }
 
 func (w *witness) Filtered(watch *schedule.Source, e change.Event, _ int) {
 	w.locked(func() { w.filtered = append(w.filtered, watch.Name+" "+e.Latest().Key().Name) })

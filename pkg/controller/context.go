@@ -57,7 +57,7 @@ func (c *runContext[request]) Value(key any) any {
 		c.mu.Lock()
 		causes := c.causes
 		c.mu.Unlock()
-		c.logger = c.controller.options.LogConstructor(new(c.key)).WithValues("reconcileID", c.run.ID(), "causes", inWords(causes, maxLoggedCauses))
+		c.logger = c.controller.options.LogConstructor(new(c.key)).WithValues("reconcileID", c.run.ID(), "causes", inWords(nameOf(c.key).Cluster, causes, maxLoggedCauses))
 	})
 	return c.logger
 }

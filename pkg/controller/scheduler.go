@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"fmt"
 
 	"go.opentelemetry.io/otel/trace"
@@ -68,6 +69,9 @@ func (c *controller[request]) warnOfLoop(key request, loop *schedule.Loop) {
 	message := "Warning: hot loop. Each reconcile writes something that wakes the next; slowing it down. " +
 		"Write only when something has changed, or set DisableLoopDamping if this is intended"
 	details := []any{"rewrittenKind", loop.Kind.Kind, "rewrittenObject", loop.Object.String()}
+	if loop.Object.Cluster != "" || nameOf(key).Cluster != "" {
+		details = append(details, "rewrittenCluster", cmp.Or(loop.Object.Cluster, "the manager's"))
+	}
 	if len(loop.Paths) > 0 {
 		details = append(details, "fields", loop.Paths)
 	}
@@ -90,20 +94,20 @@ func (c *controller[request]) report(span trace.Span, r schedule.Report) {
 	}
 }
 
-func nameOf[request comparable](key request) types.NamespacedName {
+func nameOf[request comparable](key request) schedule.Name {
 	if req, ok := any(key).(reconcile.Request); ok {
-		return req.NamespacedName
+		return schedule.Name{NamespacedName: req.NamespacedName}
 	}
-	return types.NamespacedName{Name: fmt.Sprint(key)}
+	return schedule.Name{NamespacedName: types.NamespacedName{Name: fmt.Sprint(key)}}
 }
 
-// inWords describes the first causes, up to limit, and counts the rest.
-func inWords(causes []schedule.Cause, limit int) []string {
+// inWords describes the first causes of a key of that cluster, up to limit, and counts the rest.
+func inWords(cluster string, causes []schedule.Cause, limit int) []string {
 	words := make([]string, 0, min(len(causes), limit+1))
 	rest := 0
 	for i, c := range causes {
 		if i < limit {
-			words = append(words, c.String())
+			words = append(words, c.Describe(cluster))
 		} else {
 			rest += 1 + c.Others
 		}

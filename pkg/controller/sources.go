@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/control/keyqueue"
 	"github.com/vane/vane/internal/control/link"
@@ -84,7 +86,8 @@ func (c *controller[request]) queueFor(src *schedule.Source) *link.Queue[request
 			o.Filtered(src, e.Undecoded(), predicate)
 		}
 	}
-	target := &link.Target[request]{Link: l, Schedule: c.scheduler.Add, NameOf: nameOf[request], OnKeysLost: func(func(func(request) bool)) {}}
+	objectOf := func(key request) types.NamespacedName { return nameOf(key).NamespacedName }
+	target := &link.Target[request]{Link: l, Schedule: c.scheduler.Add, NameOf: objectOf, OnKeysLost: func(func(func(request) bool)) {}}
 	if slots := c.shards.Load(); slots != nil {
 		target.OnKeysLost = slots.onKeysLost
 		target.Schedule = func(key request, cause schedule.Cause, o keyqueue.AddOpts) {

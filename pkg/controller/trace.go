@@ -28,9 +28,12 @@ func (c *controller[request]) endSpan(span trace.Span, r schedule.Report) {
 		attribute.String("vane.namespace", r.Key.Namespace),
 		attribute.String("vane.name", r.Key.Name),
 		attribute.String("vane.reconcile_id", string(r.ID)),
-		attribute.StringSlice("vane.causes", inWords(r.Causes, len(r.Causes))),
+		attribute.StringSlice("vane.causes", inWords(r.Key.Cluster, r.Causes, len(r.Causes))),
 		attribute.Float64("vane.wait_seconds", r.Wait.Seconds()),
 	)
+	if r.Key.Cluster != "" {
+		span.SetAttributes(attribute.String("vane.cluster", r.Key.Cluster))
+	}
 	if r.RequeueAfter > 0 {
 		span.SetAttributes(attribute.Float64("vane.requeue_after_seconds", r.RequeueAfter.Seconds()))
 	}

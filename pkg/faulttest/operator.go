@@ -14,7 +14,6 @@ import (
 
 	"github.com/go-logr/logr/funcr"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
 	"github.com/vane/vane/internal/cache/change"
@@ -158,10 +157,10 @@ type controllerObserver struct {
 	controller *schedule.Controller
 }
 
-func (controllerObserver) Woke(types.NamespacedName, schedule.Cause)    {}
+func (controllerObserver) Woke(schedule.Name, schedule.Cause)           {}
 func (controllerObserver) Filtered(*schedule.Source, change.Event, int) {}
 
-func (o controllerObserver) Began(key types.NamespacedName, _ time.Time) {
+func (o controllerObserver) Began(key schedule.Name, _ time.Time) {
 	r := o.instance.run
 	r.mu.Lock()
 	step := r.step
@@ -179,11 +178,11 @@ func (o controllerObserver) SourceStarting(w *schedule.Source) {
 	}
 }
 
-func (o controllerObserver) Slowed(types.NamespacedName, time.Duration) {
+func (o controllerObserver) Slowed(schedule.Name, time.Duration) {
 	o.instance.slowed.Store(true)
 }
 
-func (o controllerObserver) Looping(key types.NamespacedName, loop schedule.Loop) {
+func (o controllerObserver) Looping(key schedule.Name, loop schedule.Loop) {
 	state := "is"
 	if loop.Suspected {
 		state = "may be"
@@ -203,7 +202,8 @@ func (o controllerObserver) Finished(r schedule.Report) {
 	o.instance.run.timeline.add(byOperator, "reconcile of %s %q %s: %v", o.controller.Name, r.Key.Name, fate, r.Err)
 }
 
-func (controllerObserver) Dropped(types.NamespacedName) {}
+func (controllerObserver) Dropped(schedule.Name) {}
+func (controllerObserver) ClusterRemoved(string) {}
 
 func (o controllerObserver) Stopped() {
 	op := o.instance

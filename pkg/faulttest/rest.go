@@ -9,7 +9,7 @@ import (
 	"strings"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/types"
+	"github.com/vane/vane/internal/control/schedule"
 )
 
 // probe is a way to make an operator reconcile when nothing has changed.
@@ -87,8 +87,8 @@ type restLog struct {
 }
 
 type probedController struct {
-	keys    map[types.NamespacedName]bool // that it has reconciled in a step
-	reached map[*probe]bool               // the probes that have made it reconcile one of those again
+	keys    map[schedule.Name]bool // that it has reconciled in a step
+	reached map[*probe]bool        // the probes that have made it reconcile one of those again
 }
 
 func (l *restLog) begin(p *probe) {
@@ -113,13 +113,13 @@ func (l *restLog) wrote(description string) {
 }
 
 // reconciled notes a reconcile in or after a step.
-func (l *restLog) reconciled(controller string, key types.NamespacedName) {
+func (l *restLog) reconciled(controller string, key schedule.Name) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	c := l.controllers[controller]
 	switch {
 	case l.current == nil && c == nil:
-		l.controllers[controller] = &probedController{keys: map[types.NamespacedName]bool{key: true}, reached: map[*probe]bool{}}
+		l.controllers[controller] = &probedController{keys: map[schedule.Name]bool{key: true}, reached: map[*probe]bool{}}
 	case l.current == nil:
 		c.keys[key] = true
 	case c != nil && c.keys[key]:

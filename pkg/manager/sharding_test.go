@@ -128,13 +128,14 @@ func (b *backlog) Observe(c schedule.Controller) schedule.ControllerObserver {
 	return b
 }
 func (*backlog) SourceStarting(*schedule.Source)              {}
-func (*backlog) Woke(types.NamespacedName, schedule.Cause)    {}
+func (*backlog) Woke(schedule.Name, schedule.Cause)           {}
 func (*backlog) Filtered(*schedule.Source, change.Event, int) {}
-func (*backlog) Slowed(types.NamespacedName, time.Duration)   {}
-func (*backlog) Looping(types.NamespacedName, schedule.Loop)  {}
-func (*backlog) Began(types.NamespacedName, time.Time)        {}
+func (*backlog) Slowed(schedule.Name, time.Duration)          {}
+func (*backlog) Looping(schedule.Name, schedule.Loop)         {}
+func (*backlog) Began(schedule.Name, time.Time)               {}
 func (*backlog) Finished(schedule.Report)                     {}
-func (*backlog) Dropped(types.NamespacedName)                 {}
+func (*backlog) Dropped(schedule.Name)                        {}
+func (*backlog) ClusterRemoved(string)                        {}
 func (*backlog) Stopped()                                     {}
 
 func TestSlotWaitsForItsRunningReconcileAndLeavesNothingBehind(t *testing.T) {

@@ -48,6 +48,15 @@ func (e Event) Latest() Object {
 	return e.Old
 }
 
+// Cluster returns the name of the object's cluster, which the manager's own lacks. It is
+// known only for an object from one of Vane's caches.
+func (e Event) Cluster() (name string, known bool) {
+	if stored, ok := e.Latest().(Stored); ok {
+		return stored.Cluster(), true
+	}
+	return "", false
+}
+
 // Object is one version of an object. Its methods are safe for concurrent use.
 type Object interface {
 	Key() types.NamespacedName
@@ -82,6 +91,8 @@ type Replayer interface {
 // Stored is an Object that a cache holds as bytes.
 type Stored interface {
 	Object
+	// Cluster is the name of that cache's cluster, if it has one.
+	Cluster() string
 	// Undecoded returns the same version in a form that never holds a decoded object.
 	Undecoded() Stored
 	// StillUndecodable reports whether the cache has the object now, in a version that doesn't decode.

@@ -31,6 +31,8 @@ type Options struct {
 	// Type is the first Go type to read the informer, and the one that transforms get.
 	Type     *decode.Type
 	Resource schema.GroupResource
+	// Cluster is the name of the cluster, for reports. It may be empty.
+	Cluster string
 
 	// Partitions are those that the informer begins with.
 	Partitions []PartitionConfig

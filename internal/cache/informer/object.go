@@ -109,6 +109,8 @@ func (o stored) ManagedFields() ([]metav1.ManagedFieldsEntry, bool) {
 	return meta.ManagedFields, meta.DeletionTimestamp != nil
 }
 
+func (o stored) Cluster() string { return o.view.Cluster() }
+
 func (o stored) Undecoded() change.Stored { return o }
 
 func (o stored) StillUndecodable() bool {

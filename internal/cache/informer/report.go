@@ -31,6 +31,9 @@ type Report struct {
 	Err error
 }
 
+// Cluster returns the name of its cluster, if that has one.
+func (inf *Informer) Cluster() string { return inf.opts.Cluster }
+
 // Report returns the current state.
 func (inf *Informer) Report() Report {
 	r := Report{Kind: inf.Kind(), Form: inf.opts.Type.Form(), Synced: closed(inf.synced)}

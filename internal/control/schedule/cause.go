@@ -111,9 +111,12 @@ func TriggerOf(e change.Event) Trigger {
 	}
 }
 
-// String returns a form such as "update of Deployment shop/web by kubectl-edit via Owns".
-// It unpacks the object to find the field manager.
-func (c Cause) String() string {
+// String describes the cause of a key that has no cluster.
+func (c Cause) String() string { return c.Describe("") }
+
+// Describe returns a form such as "update of Deployment shop/web in cluster eu-1 by kubectl-edit via Owns".
+// The manager's cluster is mentioned only to a key of another. It unpacks the object to find the field manager.
+func (c Cause) Describe(keyCluster string) string {
 	var b strings.Builder
 	if c.Trigger == Requested {
 		b.WriteString("request")
@@ -128,6 +131,11 @@ func (c Cause) String() string {
 		b.WriteString(" of " + strings.TrimSpace(kind+" "+strings.TrimPrefix(obj.Key().String(), "/")))
 	} else if kind != "" {
 		b.WriteString(" of " + kind)
+	}
+	if cluster, known := c.Change.Cluster(); cluster != "" {
+		b.WriteString(" in cluster " + cluster)
+	} else if known && keyCluster != "" {
+		b.WriteString(" in the manager's cluster")
 	}
 	if manager := fielddiff.ManagerOf(c.Change); manager != "" {
 		b.WriteString(" by " + manager)

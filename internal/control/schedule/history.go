@@ -63,7 +63,7 @@ func (h *history) finish(began time.Time, o End) {
 	var changed []object
 	conflicted := false
 	for _, w := range o.Writes {
-		switch target := (object{w.Kind, w.Key}); {
+		switch target := (object{w.Kind, Name{w.Cluster, w.Key}}); {
 		case apierrors.IsConflict(w.Err):
 			conflicted = true
 			h.selfConflict = h.selfConflict || !retried && w.SentVersion != "" && slices.Contains(changed, target)

@@ -136,7 +136,7 @@ func (k *keyState) noteUnfiltered(c *Cause) {
 		k.detailed().unfiltered = &unfiltered{objects: map[object]change.Stored{}}
 	}
 	if k.details != nil && k.unfiltered != nil {
-		k.unfiltered.objects[object{c.Change.Kind, bad.Key()}] = bad.Undecoded()
+		k.unfiltered.objects[object{c.Change.Kind, NameIn(c.Change)}] = bad.Undecoded()
 		k.unfiltered.own = k.unfiltered.own || c.Unfiltered == UnfilteredSelf
 	}
 }

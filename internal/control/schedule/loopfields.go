@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/control/fielddiff"
 )
@@ -19,7 +18,7 @@ const (
 
 type object struct {
 	kind schema.GroupVersionKind
-	key  types.NamespacedName
+	key  Name
 }
 
 // field has an empty pattern for a create or a delete.
@@ -60,7 +59,7 @@ func patterns(u *update) []string {
 // addOwn counts an event that the key's write has made.
 func (c *fieldCounts) addOwn(u *update) {
 	for _, pattern := range patterns(u) {
-		f := field{object{u.Kind, u.Latest().Key()}, pattern}
+		f := field{object{u.Kind, NameIn(u.Event)}, pattern}
 		if c.rewritten[f] == nil && len(c.rewritten) < maxFields {
 			c.rewritten[f] = &rewrites{}
 		}
@@ -82,7 +81,7 @@ func (c *fieldCounts) addOther(u *update) (usual bool) {
 		if pattern == "" {
 			continue
 		}
-		f.key = u.New.Key()
+		f.key = NameIn(u.Event)
 		if r := c.rewritten[f]; r != nil {
 			r.theirs++
 			r.rival = u.diff().Only(func(p fielddiff.Path) bool { return p.Pattern() == pattern }).Manager()
@@ -96,7 +95,7 @@ func (c *fieldCounts) addOther(u *update) (usual bool) {
 func (c *fieldCounts) describe(last object) Loop {
 	most := 1
 	for f, r := range c.rewritten {
-		if r.ours > most || r.ours == most && most > 1 && f.key.String() < last.key.String() {
+		if r.ours > most || r.ours == most && most > 1 && f.key.Compare(last.key) < 0 {
 			last, most = f.object, r.ours
 		}
 	}

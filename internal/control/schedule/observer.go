@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -44,27 +45,48 @@ type State struct {
 	NextTimer time.Time
 }
 
+// Name is a controller's key, or the name of an object. A key that is no reconcile.Request
+// has only a Name, in the form of fmt.Sprint.
+type Name struct {
+	// Cluster is empty for the manager's own, and for a key of a controller that is in no fleet.
+	Cluster string
+	types.NamespacedName
+}
+
+// NameIn returns the name of an event's object, which it must have.
+func NameIn(e change.Event) Name {
+	cluster, _ := e.Cluster()
+	return Name{cluster, e.Latest().Key()}
+}
+
+// Compare orders names by cluster, namespace and name.
+func (n Name) Compare(other Name) int {
+	return cmp.Or(cmp.Compare(n.Cluster, other.Cluster), cmp.Compare(n.Namespace, other.Namespace), cmp.Compare(n.Name, other.Name))
+}
+
 // ControllerObserver hears what one controller does. It is called from the controller's
-// sources and workers, so it must be quick and safe for concurrent use. A key that is no
-// reconcile.Request is given as a Name, in the form of fmt.Sprint.
+// sources and workers, so it must be quick and safe for concurrent use.
 //
 // The events that it gets hold no decoded objects, and may be kept.
 type ControllerObserver interface {
-	// SourceStarting is called before a source starts.
+	// SourceStarting is called before a source starts. In a fleet it is called once for all clusters.
 	SourceStarting(s *Source)
 	// Woke is called for each cause of a key's next run.
-	Woke(key types.NamespacedName, cause Cause)
+	Woke(key Name, cause Cause)
 	// Filtered is called for each event that the source's predicate at that index rejects.
 	Filtered(s *Source, e change.Event, predicate int)
 	// Slowed is called for each event that is delayed as part of a hot loop.
-	Slowed(key types.NamespacedName, delay time.Duration)
+	Slowed(key Name, delay time.Duration)
 	// Looping is called when a key is first slowed, and before that every few seconds
 	// while it is suspected.
-	Looping(key types.NamespacedName, loop Loop)
-	Began(key types.NamespacedName, at time.Time)
+	Looping(key Name, loop Loop)
+	Began(key Name, at time.Time)
 	Finished(Report)
 	// Dropped is called for a key that leaves the queue without a run.
-	Dropped(key types.NamespacedName)
+	Dropped(key Name)
+	// ClusterRemoved is called when a cluster has left the fleet, its last run has ended, and its
+	// keys have been dropped. Another of that name may follow.
+	ClusterRemoved(name string)
 	// Stopped is the last call.
 	Stopped()
 }
@@ -72,7 +94,7 @@ type ControllerObserver interface {
 // Loop describes a hot loop. It holds no values of the object.
 type Loop struct {
 	Kind   schema.GroupVersionKind
-	Object types.NamespacedName
+	Object Name
 	// Paths are the fields that keep changing, sorted, as far as the key's events show them.
 	Paths []string
 	// Contested says that another writer keeps changing those fields too. Rival is
@@ -85,7 +107,7 @@ type Loop struct {
 
 // Report describes a finished reconcile. Its slices must not be changed.
 type Report struct {
-	Key types.NamespacedName
+	Key Name
 	// ID is empty if the reconcile has logged nothing.
 	ID     types.UID
 	Causes []Cause

@@ -330,6 +330,7 @@ type broken struct {
 }
 
 func (*broken) Key() types.NamespacedName  { return types.NamespacedName{Name: "bad"} }
+func (*broken) Cluster() string            { return "" }
 func (b *broken) Undecoded() change.Stored { return b }
 func (b *broken) StillUndecodable() bool   { return !b.mended }
 

@@ -1,13 +1,13 @@
 package inspector
 
 import (
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/control/schedule"
@@ -30,7 +30,7 @@ type controllerRef struct {
 	primary atomic.Pointer[schema.GroupVersionKind] // the kind given to For; never nil
 }
 
-func (r *controllerRef) object(key types.NamespacedName) api.Object {
+func (r *controllerRef) object(key schedule.Name) api.Object {
 	return objectOf(r.primary.Load().GroupKind(), key)
 }
 
@@ -49,9 +49,9 @@ type controller struct {
 	mu      sync.Mutex
 	sources []*sourceMeter
 	meter   meter
-	running map[types.NamespacedName]time.Time
-	retries map[types.NamespacedName]*retry
-	loops   map[types.NamespacedName]*loop
+	running map[schedule.Name]time.Time
+	retries map[schedule.Name]*retry
+	loops   map[schedule.Name]*loop
 }
 
 // retry is a key whose last reconcile failed, or asked to be retried.
@@ -71,7 +71,7 @@ type loop struct {
 func newController(in *Inspector, name string, described schedule.Controller) *controller {
 	c := &controller{
 		controllerRef: &controllerRef{name: name}, inspector: in, described: described,
-		running: map[types.NamespacedName]time.Time{}, retries: map[types.NamespacedName]*retry{}, loops: map[types.NamespacedName]*loop{},
+		running: map[schedule.Name]time.Time{}, retries: map[schedule.Name]*retry{}, loops: map[schedule.Name]*loop{},
 	}
 	c.primary.Store(new(schema.GroupVersionKind))
 	return c
@@ -102,7 +102,7 @@ func (c *controller) meterOf(source *schedule.Source, kind schema.GroupVersionKi
 	return m
 }
 
-func (c *controller) Woke(_ types.NamespacedName, cause schedule.Cause) {
+func (c *controller) Woke(_ schedule.Name, cause schedule.Cause) {
 	if cause.Source == nil {
 		return
 	}
@@ -123,17 +123,17 @@ func (c *controller) Filtered(source *schedule.Source, event change.Event, predi
 	// The record of an owned object also tells whose it is.
 	worthKeeping := event.New != nil && !event.InitialList && !event.Resync || source.Name == viaOwns
 	e.addCause(cause{trigger: schedule.TriggerOf(event), source: m.id}, event, worthKeeping)
-	e.setSubject(subject{c.controllerRef, m.id, event.Latest().Key()})
+	e.setSubject(subject{c.controllerRef, m.id, schedule.NameIn(event)})
 	c.inspector.history.add(e)
 }
 
-func (c *controller) Slowed(key types.NamespacedName, _ time.Duration) {
+func (c *controller) Slowed(key schedule.Name, _ time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	stateOf(c.loops, key).slowed = time.Now()
 }
 
-func (c *controller) Looping(key types.NamespacedName, found schedule.Loop) {
+func (c *controller) Looping(key schedule.Name, found schedule.Loop) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	*stateOf(c.loops, key) = loop{slowed: time.Now(), Loop: api.Loop{
@@ -142,7 +142,7 @@ func (c *controller) Looping(key types.NamespacedName, found schedule.Loop) {
 	}}
 }
 
-func (c *controller) Began(key types.NamespacedName, at time.Time) {
+func (c *controller) Began(key schedule.Name, at time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.running[key] = at
@@ -190,17 +190,24 @@ func (c *controller) noteRetry(r *schedule.Report, errText string) {
 }
 
 // Dropped hears of a key that has left the queue without a run, since another replica has it now.
-func (c *controller) Dropped(key types.NamespacedName) {
+func (c *controller) Dropped(key schedule.Name) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.retries, key)
+}
+
+func (c *controller) ClusterRemoved(name string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	maps.DeleteFunc(c.retries, func(key schedule.Name, _ *retry) bool { return key.Cluster == name })
+	maps.DeleteFunc(c.loops, func(key schedule.Name, _ *loop) bool { return key.Cluster == name })
 }
 
 func (c *controller) Stopped() { c.inspector.remove(c) }
 
 // stateOf returns the state of key, which it adds if need be. In a full map, that
 // takes the place of an arbitrary other.
-func stateOf[S any](states map[types.NamespacedName]*S, key types.NamespacedName) *S {
+func stateOf[S any](states map[schedule.Name]*S, key schedule.Name) *S {
 	if state := states[key]; state != nil {
 		return state
 	}

@@ -22,10 +22,10 @@ const (
 	maxPinned = 4 << 20
 
 	// The sizes of the structures, rounded up, for the history's account.
-	entrySize   = 320 // with its item
-	causeSize   = 128
+	entrySize   = 352 // with its item
+	causeSize   = 144
 	outcomeSize = 128
-	writeSize   = 192
+	writeSize   = 208
 	// ownerSize allows for the name that ownerName may later store in the entry of a filtered event.
 	ownerSize = 272
 )
@@ -50,8 +50,8 @@ type entry struct {
 // cause is a schedule.Cause that holds nothing of unknown size.
 type cause struct {
 	trigger schedule.Trigger
-	source  *sourceID            // nil for a retry or a timer of the controller's own
-	key     types.NamespacedName // empty if it names no object
+	source  *sourceID     // nil for a retry or a timer of the controller's own
+	key     schedule.Name // empty if it names no object
 	others  int
 	// What has changed is in one of these, or not known.
 	kept   informer.Kept
@@ -78,8 +78,8 @@ func (e *entry) addCause(c cause, event change.Event, worthKeeping bool) {
 	if len(e.causes) > 0 {
 		e.size += 2 * causeSize // append leaves room
 	}
-	if obj := event.Latest(); obj != nil {
-		c.key = obj.Key()
+	if event.Latest() != nil {
+		c.key = schedule.NameIn(event)
 		if !worthKeeping || !e.keep(&c, event) {
 			c.key = cloneKey(c.key)
 			e.size += len(c.key.Namespace) + len(c.key.Name)
@@ -129,7 +129,7 @@ func (e *entry) setOutcome(r *schedule.Report, errText string) {
 		// The kind of an unstructured object may be part of a larger allocation too.
 		kind := schema.GroupKind{Group: strings.Clone(w.Kind.Group), Kind: strings.Clone(w.Kind.Kind)}
 		written := api.Write{
-			Verb: string(w.Verb), Object: objectOf(kind, cloneKey(w.Key)), Version: strings.Clone(w.Kind.Version),
+			Verb: string(w.Verb), Object: objectOf(kind, cloneKey(schedule.Name{Cluster: w.Cluster, NamespacedName: w.Key})), Version: strings.Clone(w.Kind.Version),
 			Subresource: w.Subresource, Outcome: notableOutcomes[w.Outcome], Error: redact.Error(w.Err),
 		}
 		e.outcome.writes[i] = written
@@ -156,6 +156,6 @@ func resultOf(r *schedule.Report) api.Result {
 
 func kindOf(kind schema.GroupKind) api.Kind { return api.Kind{Group: kind.Group, Kind: kind.Kind} }
 
-func objectOf(kind schema.GroupKind, key types.NamespacedName) api.Object {
+func objectOf(kind schema.GroupKind, key schedule.Name) api.Object {
 	return api.Object{Kind: kindOf(kind), Namespace: key.Namespace, Name: key.Name}
 }

@@ -7,8 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
+	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/observe/inspector/api"
 )
 
@@ -43,14 +42,15 @@ type item struct {
 type subject struct {
 	controller *controllerRef
 	source     *sourceID
-	key        types.NamespacedName
+	key        schedule.Name
 }
 
 var seed = maphash.MakeSeed()
 
 // cloneKey lets go of the record or object that the key's strings are part of.
-func cloneKey(key types.NamespacedName) types.NamespacedName {
-	return types.NamespacedName{Namespace: strings.Clone(key.Namespace), Name: strings.Clone(key.Name)}
+func cloneKey(key schedule.Name) schedule.Name {
+	key.Namespace, key.Name = strings.Clone(key.Namespace), strings.Clone(key.Name)
+	return key
 }
 
 func (h *history) add(e *entry) {

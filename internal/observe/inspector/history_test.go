@@ -5,7 +5,6 @@ import (
 	"slices"
 	"testing"
 
-	"k8s.io/apimachinery/pkg/types"
 	"pgregory.net/rapid"
 
 	"github.com/vane/vane/internal/observe/inspector/api"
@@ -26,7 +25,7 @@ func TestHistoryKeepsWhatAPlainListWould(t *testing.T) {
 			return bytes
 		}
 		for _, name := range rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b", "c", "d"}), 1, 80).Draw(t, "names") {
-			e := &entry{subject: subject{key: types.NamespacedName{Name: name}}, size: rapid.IntRange(1, 2000).Draw(t, "size")}
+			e := &entry{subject: subject{key: named("", name)}, size: rapid.IntRange(1, 2000).Draw(t, "size")}
 			h.add(e)
 
 			if list = slices.Insert(list, 0, e); len(list) > l.entries || weigh() > l.bytes {

@@ -131,7 +131,7 @@ func (in *Inspector) kinds(withBytes bool) []api.CachedKind {
 			Objects: r.Objects, Silence: r.Silence.Seconds(), Error: redact.Error(r.Err), Undecodable: len(r.UndecodableKeys),
 		}
 		for _, key := range r.UndecodableKeys[:min(len(r.UndecodableKeys), maxExamples)] {
-			kind.Examples = append(kind.Examples, objectOf(r.Kind.GroupKind(), key))
+			kind.Examples = append(kind.Examples, objectOf(r.Kind.GroupKind(), schedule.Name{Cluster: inf.Cluster(), NamespacedName: key}))
 		}
 		if withBytes {
 			kind.Bytes = inf.Bytes()

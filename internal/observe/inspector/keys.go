@@ -6,8 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
+	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/observe/inspector/api"
 )
 
@@ -23,7 +22,7 @@ func (c *controller) activeKeys(now time.Time) []api.Key {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	keys := make([]api.Key, 0, len(c.retries)+len(c.running))
-	add := func(name types.NamespacedName) {
+	add := func(name schedule.Name) {
 		if key := c.key(name, now); len(key.States) > 0 {
 			keys = append(keys, key)
 		}
@@ -45,7 +44,7 @@ func (c *controller) activeKeys(now time.Time) []api.Key {
 }
 
 // key is called with mu held.
-func (c *controller) key(name types.NamespacedName, now time.Time) api.Key {
+func (c *controller) key(name schedule.Name, now time.Time) api.Key {
 	key := api.Key{Controller: c.name, Object: c.object(name)}
 	began, running := c.running[name]
 	if l := c.loops[name]; l != nil && now.Sub(l.slowed) < loopEnds {

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/observe/inspector/api"
 )
@@ -97,7 +95,7 @@ func (c *controller) sample(now time.Time) {
 		source.woke.sample()
 		source.filtered.sample()
 	}
-	maps.DeleteFunc(c.loops, func(_ types.NamespacedName, l *loop) bool { return now.Sub(l.slowed) > loopMemory })
+	maps.DeleteFunc(c.loops, func(_ schedule.Name, l *loop) bool { return now.Sub(l.slowed) > loopMemory })
 }
 
 // summary describes the controller, whose active keys are given, with its last samples.

@@ -54,8 +54,12 @@ func forKind(group, kind string) schedule.Source {
 	return schedule.Source{Name: "For", Kind: schema.GroupVersionKind{Group: group, Version: "v1", Kind: kind}}
 }
 
+func named(namespace, name string) schedule.Name {
+	return schedule.Name{NamespacedName: types.NamespacedName{Namespace: namespace, Name: name}}
+}
+
 func (p played) reconcile(namespace, name string, r schedule.Report) {
-	r.Key, r.Began = types.NamespacedName{Namespace: namespace, Name: name}, time.Now()
+	r.Key, r.Began = named(namespace, name), time.Now()
 	r.Causes = []schedule.Cause{{Trigger: schedule.InitialList, Source: p.source}}
 	p.Woke(r.Key, r.Causes[0])
 	p.Began(r.Key, r.Began)
@@ -199,8 +203,8 @@ func TestKeysComeAndGoWithTheirStates(t *testing.T) {
 		c.reconcile("shop", "flaky", schedule.Report{Err: errors.New("no"), Retried: true})
 		c.reconcile("shop", "given-up", schedule.Report{Err: errors.New("no")})
 		c.reconcile("shop", "hot", schedule.Report{})
-		c.Looping(types.NamespacedName{Namespace: "shop", Name: "hot"}, schedule.Loop{Paths: []string{"status.time"}})
-		c.Began(types.NamespacedName{Namespace: "shop", Name: "slow"}, time.Now())
+		c.Looping(named("shop", "hot"), schedule.Loop{Paths: []string{"status.time"}})
+		c.Began(named("shop", "slow"), time.Now())
 		equal(t, keys(""), []string{"hot[looping] 0", "flaky[failing backingOff] 2", "given-up[failing] 1", "calm[] 0", "slow[running] 0"})
 		equal(t, keys("state=backingOff"), []string{"flaky[failing backingOff] 2"})
 		equal(t, keys("q=site/shop/CAL"), []string{"calm[] 0"})
@@ -211,14 +215,14 @@ func TestKeysComeAndGoWithTheirStates(t *testing.T) {
 		c.reconcile("shop", "flaky", schedule.Report{})
 		equal(t, listed(ask[api.Overview](t, in, "overview").Attention), []string{"slow[running] 0", "given-up[failing] 1"})
 
-		c.Looping(types.NamespacedName{Namespace: "shop", Name: "hot"}, schedule.Loop{Suspected: true})
+		c.Looping(named("shop", "hot"), schedule.Loop{Suspected: true})
 		equal(t, ask[api.Overview](t, in, "overview").Attention[0].Loop.Suspected, true)
-		c.Looping(types.NamespacedName{Namespace: "shop", Name: "hot"}, schedule.Loop{Paths: []string{"status.time"}})
+		c.Looping(named("shop", "hot"), schedule.Loop{Paths: []string{"status.time"}})
 		time.Sleep(loopEnds)
-		c.Slowed(types.NamespacedName{Namespace: "shop", Name: "hot"}, time.Second)
+		c.Slowed(named("shop", "hot"), time.Second)
 		equal(t, ask[api.Overview](t, in, "overview").Attention[0].Loop.Paths, []string{"status.time"})
 
-		in.controllers[0].Dropped(types.NamespacedName{Namespace: "shop", Name: "given-up"})
+		in.controllers[0].Dropped(named("shop", "given-up"))
 		equal(t, keys("state=failing"), nil)
 
 		c.Stopped()

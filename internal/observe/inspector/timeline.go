@@ -41,14 +41,14 @@ func (t target) isKeyOf(controller string, o api.Object) bool {
 // concerns reports whether e belongs in the timeline, and in which namespace it has the target.
 func (t target) concerns(e *entry) (namespace string, ok bool) {
 	s := &e.subject
-	if s.source == nil && t.hasKey(s.key) && (t.isKeyOf(s.controller.name, s.controller.object(s.key)) || t.guessKeyByName(e)) {
+	if s.source == nil && t.hasKey(s.key.NamespacedName) && (t.isKeyOf(s.controller.name, s.controller.object(s.key)) || t.guessKeyByName(e)) {
 		return s.key.Namespace, true
 	}
 	if t.controller != "" {
 		return "", false
 	}
 	for i := range e.causes {
-		if c := &e.causes[i]; t.hasKey(c.key) && c.source != nil && c.source.kind.GroupKind() == t.kind {
+		if c := &e.causes[i]; t.hasKey(c.key.NamespacedName) && c.source != nil && c.source.kind.GroupKind() == t.kind {
 			return c.key.Namespace, true
 		}
 	}
@@ -116,7 +116,7 @@ func (in *Inspector) timeline(t target, entries []*entry, limit int) api.Timelin
 	// The history has reconciles in the order of their ends.
 	slices.SortStableFunc(entries, func(a, b *entry) int { return b.at.Compare(a.at) })
 
-	line := api.Timeline{Now: time.Now(), Object: objectOf(t.kind, t.key), Total: len(entries), Entries: []api.Entry{}}
+	line := api.Timeline{Now: time.Now(), Object: objectOf(t.kind, schedule.Name{NamespacedName: t.key}), Total: len(entries), Entries: []api.Entry{}}
 	keys := in.findKeys(entries, line.Now, t.isKeyOf)
 	line.Keys = mostUrgent(keys, len(keys))
 	for _, e := range entries[:min(len(entries), limit)] {

@@ -71,15 +71,16 @@ type feed struct {
 
 func (f feed) isNewest() bool { return f.number == f.series.feeds.Load() }
 
+// The last label is the host, here and in observe.
 func (f feed) count(labels ...string) {
 	if vector, on := f.series.vector.Load().(*prometheus.CounterVec); on && f.isNewest() {
-		vector.WithLabelValues(labels...).Inc()
+		f.series.hosts().unlessLeft(labels[len(labels)-1], func() { vector.WithLabelValues(labels...).Inc() })
 	}
 }
 
 func (f feed) observe(value float64, labels ...string) {
 	if vector, on := f.series.vector.Load().(*prometheus.HistogramVec); on && f.isNewest() {
-		vector.WithLabelValues(labels...).Observe(value)
+		f.series.hosts().unlessLeft(labels[len(labels)-1], func() { vector.WithLabelValues(labels...).Observe(value) })
 	}
 }
 
