@@ -16,6 +16,8 @@ type Term struct {
 	// Completed is closed when all work has returned in order. What a runnable has left
 	// behind then is the program's clean-up, and no longer fenced.
 	Completed <-chan struct{}
+	// Drain is the manager's, for work that it didn't start.
+	Drain *Drain
 	// Enlist has the manager keep the lease for work that it didn't start, until done is
 	// called. It calls stop when the term is to end.
 	Enlist func(name string, stop context.CancelCauseFunc) (done func())

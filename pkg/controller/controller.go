@@ -36,9 +36,9 @@ type TypedController[request comparable] interface {
 	// Watch adds a source. If the controller is running, the source starts at once.
 	Watch(src source.TypedSource[request]) error
 
-	// Start runs the controller until ctx ends, and waits for running reconciles.
-	// It fails if a source doesn't start or sync. When it returns, the controller's
-	// event handlers and goroutines are gone, and its name is free.
+	// Start runs the controller until ctx ends. That cancels the running reconciles,
+	// and it waits until they have returned. It fails if a source doesn't start or sync.
+	// When it returns, the controller's event handlers and goroutines are gone, and its name is free.
 	Start(ctx context.Context) error
 
 	// GetLogger returns the logger for what concerns no single key.

@@ -95,7 +95,7 @@ func (c *controller[request]) runUntil(ctx context.Context) error {
 		workers.Go(func() { c.workInTerm(ctx) })
 	}
 	<-ctx.Done()
-	c.log.Info("Stopping; waiting for running reconciles")
+	c.log.Info("Stopping; any running reconciles are cancelled, and must return")
 	c.scheduler.ShutDown()
 	workers.Wait()
 	c.log.Info("All workers finished")

@@ -11,6 +11,7 @@ import (
 	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/control/keyqueue"
 	"github.com/vane/vane/internal/control/schedule"
+	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/replica/sharding"
 	"github.com/vane/vane/pkg/metrics"
 )
@@ -67,8 +68,12 @@ func (c *controller[request]) runSharded(ctx context.Context, group *sharding.Gr
 	// A replica joins only when it can work. If it never can, Start says why.
 	var err error
 	if c.open(ctx) == nil && ctx.Err() == nil {
-		err = group.Serve(ctx, s)
-		stop()
+		// In a drain it leaves the group, which keeps the slots of running reconciles with it.
+		serving, release := hooks.DrainFrom(ctx).Until(ctx)
+		defer release()
+		if err = group.Serve(serving, s); err != nil {
+			stop()
+		}
 	}
 	return errors.Join(<-stopped, err)
 }
@@ -86,7 +91,7 @@ func (s *slotFilter[request]) Gained(ctx context.Context, slots sharding.Set) {
 			c.scheduler.Add(key, cause, keyqueue.AddOpts{Priority: schedule.PriorityOf(cause.Change)})
 		}
 	}
-	if err := c.replays.Run(ctx, s.takeOvers); err != nil {
+	if err := c.replays.Run(ctx, s.takeOvers); err != nil && ctx.Err() == nil {
 		c.log.Error(err, "Could not go over the cached objects for the new slots")
 	}
 }

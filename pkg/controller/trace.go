@@ -37,6 +37,9 @@ func (c *controller[request]) endSpan(span trace.Span, r schedule.Report) {
 	if r.RequeueAfter > 0 {
 		span.SetAttributes(attribute.Float64("vane.requeue_after_seconds", r.RequeueAfter.Seconds()))
 	}
+	if r.Cancelled {
+		span.SetAttributes(attribute.Bool("vane.cancelled", true))
+	}
 	if r.Err != nil {
 		// This is RecordError's event, without the values that the error may quote.
 		text := redact.Error(r.Err)

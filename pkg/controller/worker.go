@@ -26,24 +26,31 @@ var (
 	errTerminal = reconcile.TerminalError(nil)
 )
 
-// work reconciles keys until ctx ends. Keys that are still queued then are left.
+// work reconciles keys until ctx ends or the manager drains. Keys that are still queued then are left.
 func (c *controller[request]) work(ctx context.Context, fence *hooks.Fence) {
+	drain := hooks.DrainFrom(ctx)
 	for {
 		task, ok := c.scheduler.Next()
 		if !ok {
 			return
 		}
-		if ctx.Err() != nil || fence.Check() != nil {
+		if ctx.Err() != nil || fence.Check() != nil || !drain.Enter() {
 			c.scheduler.Skip(&task)
 			return
 		}
-		if task.Needless {
-			c.skip(&task)
-		} else if s := c.shards.Load(); s != nil {
-			c.processInSlot(ctx, s, &task)
-		} else {
-			c.process(ctx, &task, fence)
-		}
+		c.dispatch(ctx, &task, fence, drain)
+	}
+}
+
+// dispatch deals with a task that has entered drain.
+func (c *controller[request]) dispatch(ctx context.Context, task *schedule.Task[request], fence *hooks.Fence, drain *hooks.Drain) {
+	defer drain.Exit()
+	if task.Needless {
+		c.skip(task)
+	} else if s := c.shards.Load(); s != nil {
+		c.processInSlot(ctx, s, task)
+	} else {
+		c.process(ctx, task, fence)
 	}
 }
 
@@ -83,9 +90,14 @@ func (c *controller[request]) process(parent context.Context, task *schedule.Tas
 
 	end = schedule.End{Ended: task.Began.Add(took), Writes: writes, Err: err}
 	retry := backsOff(result) || ctx.run.Unanswered()
-	if err != nil {
+	cancelled := hooks.Cancelled(ctx, err)
+	switch {
+	case cancelled:
+		c.metrics.requeued.Inc() // Whoever works on these keys next begins with all of them.
+		log.FromContext(ctx).Info("Reconcile cancelled", "returned", err.Error())
+	case err != nil:
 		end.BackingOff = c.failed(ctx, result, task.Priority, err)
-	} else {
+	default:
 		c.succeeded(task.Key, result, task.Priority, retry)
 	}
 	if span.IsRecording() || len(c.observers) > 0 {
@@ -93,7 +105,9 @@ func (c *controller[request]) process(parent context.Context, task *schedule.Tas
 			Key: nameOf(task.Key), ID: ctx.run.DrawnID(), Causes: task.Causes, Began: task.Began, Wait: task.Wait(), Took: took, Writes: writes,
 			Err: err, Retried: end.BackingOff,
 		}
-		if err == nil {
+		if cancelled {
+			report.Err, report.Cancelled = nil, true
+		} else if err == nil {
 			report.RequeueAfter, report.Retried = max(0, result.RequeueAfter), retry
 		}
 		c.report(span, report)

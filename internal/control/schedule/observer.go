@@ -118,6 +118,7 @@ type Report struct {
 	Writes []hooks.Write
 
 	Err          error
+	Cancelled    bool // it returned only that its context had ended, as in a stop; Err is nil
 	Retried      bool // the key backs off
 	RequeueAfter time.Duration
 }
