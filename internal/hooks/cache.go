@@ -14,6 +14,8 @@ import (
 // Cache is a cache of Vane's, with no wrapper around it.
 type Cache interface {
 	Identity() *Identity
+	// Started is closed when it takes reads.
+	Started() <-chan struct{}
 	// Stopped reports whether the context of its Start has ended.
 	Stopped() bool
 	// Clusters returns the clusters in which it has registered.

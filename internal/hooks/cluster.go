@@ -30,8 +30,9 @@ type Cluster struct {
 
 	outer atomic.Pointer[Cluster] // the manager that runs it, if any
 
-	mu     sync.Mutex
-	caches []Cache // replaced, never changed in place
+	mu      sync.Mutex
+	caches  []Cache // replaced, never changed in place
+	members map[Member]struct{}
 }
 
 // NewCluster returns a Cluster without caches, whose requests go through httpClient.

@@ -16,6 +16,8 @@ import (
 type Identity struct {
 	// Name is what the program calls the cluster. It may be empty.
 	Name string
+	// InFleet says that it is a member of a fleet, which may be down at any time, and must fail alone.
+	InFleet bool
 
 	address string
 	client  *http.Client // nil if it is yet to be made from the route
@@ -68,7 +70,7 @@ func (id *Identity) String() string { return cmp.Or(id.Name, id.address) }
 type Match int
 
 const (
-	// Different clusters have different addresses.
+	// Different clusters have different addresses, or different names in a fleet.
 	Different Match = iota
 	// PerhapsSame is one address, reached in two ways.
 	PerhapsSame
@@ -81,7 +83,7 @@ func (id *Identity) Compare(other *Identity) Match {
 	switch {
 	case id == other:
 		return Same
-	case id.address != other.address:
+	case id.address != other.address, id.InFleet && other.InFleet && id.Name != other.Name:
 		return Different
 	case id.client != nil && id.client == other.client:
 		return Same

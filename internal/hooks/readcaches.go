@@ -25,7 +25,7 @@ func (r *Run) readsFrom(cache Cache) {
 
 // CachesInReach returns the caches from which the object of a write may have been read, whichever
 // cluster they watch: those that its reconcile has read, those of the client's cluster, which may be
-// nil, and those of the manager that runs ctx.
+// nil, and those of the manager that runs ctx, but for its fleets'.
 func CachesInReach(ctx context.Context, cluster *Cluster) (all []Cache) {
 	if r := RunFrom(ctx); r != nil {
 		r.mu.Lock()
@@ -35,7 +35,11 @@ func CachesInReach(ctx context.Context, cluster *Cluster) (all []Cache) {
 		r.mu.Unlock()
 	}
 	for _, c := range slices.Concat(cluster.AndOuter(), ClusterFrom(ctx).AndOuter()) {
-		all = appendNew(all, c.Caches()...)
+		for _, cache := range c.Caches() {
+			if c == cluster || !cache.Identity().InFleet {
+				all = appendNew(all, cache)
+			}
+		}
 	}
 	return all
 }

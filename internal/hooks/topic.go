@@ -11,6 +11,8 @@ import (
 // Topic is one kind of one cache, as one Go type reads it. Topics are comparable.
 type Topic interface {
 	Kind() schema.GroupVersionKind
+	// Gone reports whether its cluster has left a fleet. A read that is made again goes elsewhere, or fails.
+	Gone() bool
 	// Follow passes h a create for each cached object and then each change, without
 	// resyncs. It starts the informer only if a read would, and doesn't wait for it.
 	Follow(h Follower) (Feed, error)

@@ -84,7 +84,7 @@ func (w *Writer) caches() (all []Cache) {
 	}
 	for _, cluster := range w.clusters() {
 		for _, cache := range cluster.Caches() {
-			if !slices.Contains(all, cache) && w.mayShowIn(cache) {
+			if w.mayShowIn(cache) && !slices.Contains(all, cache) {
 				all = append(all, cache)
 			}
 		}

@@ -19,20 +19,30 @@ func (c Config) selectsAll() bool {
 // viewToWatch is viewOf for a handler or an index, to which single names are of no use.
 func (c *informerCache) viewToWatch(key viewKey) (*view, error) {
 	v, err := c.viewOf(key)
-	if !c.settings.byName(key.kind) || err != nil && !meta.IsNoMatchError(err) {
-		return v, err
+	if err != nil && !meta.IsNoMatchError(err) {
+		return nil, err
 	}
 	// A kind that isn't installed yet is taken to be namespaced.
-	mapping := &meta.RESTMapping{GroupVersionKind: key.kind, Scope: meta.RESTScopeNamespace}
+	var scope meta.RESTScope = meta.RESTScopeNamespace
 	if err == nil && !v.namespaced {
-		mapping.Scope = meta.RESTScopeRoot
+		scope = meta.RESTScopeRoot
 	}
-	configs, _ := c.settings.configs(mapping) // viewOf has had its error
-	for _, config := range configs {
-		if config.selectsAll() {
-			return nil, fmt.Errorf("can't watch or index %s: %w. With TrackReads, a Get wakes its key when the object changes. "+
-				"Or else add a Label to the kind's ByObject, to watch the objects that match", key.kind.Kind, informer.ErrOnlyNames)
-		}
+	if refusal := c.checkWatchable(key.kind, scope); refusal != nil {
+		return nil, refusal
 	}
 	return v, err
+}
+
+func (c *informerCache) checkWatchable(kind schema.GroupVersionKind, scope meta.RESTScope) error {
+	if !c.settings.byName(kind) {
+		return nil
+	}
+	configs, _ := c.settings.configs(&meta.RESTMapping{GroupVersionKind: kind, Scope: scope}) // viewOf reports the error
+	for _, config := range configs {
+		if config.selectsAll() {
+			return fmt.Errorf("can't watch or index %s: %w. With TrackReads, a Get wakes its key when the object changes. "+
+				"Or else add a Label to the kind's ByObject, to watch the objects that match", kind.Kind, informer.ErrOnlyNames)
+		}
+	}
+	return nil
 }

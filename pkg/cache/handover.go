@@ -56,6 +56,14 @@ func (p partition) Name() string {
 }
 
 func (p partition) Reach(ctx context.Context, version uint64, listAt time.Time) error {
+	if p.cache.identity.InFleet {
+		// It may be down for good, so it holds up only its own reads.
+		p.Require(version)
+		ctx, cancel := context.WithDeadline(ctx, listAt.Add(hooks.SlowCall))
+		defer cancel()
+		_ = p.CatchUp(ctx, listAt) // A read tries again.
+		return nil
+	}
 	return p.Partition.Reach(ctx, version, listAt, func(err error) {
 		logr.FromContextOrDiscard(p.cache.ctx).Error(err, "Could not catch up with another replica; the new slots wait", "kind", p.kind.String())
 	})

@@ -44,8 +44,10 @@ type informerCache struct {
 	clusters  []*hooks.Cluster // replaced, never changed in place
 	views     map[viewKey]*view
 	informers map[informerKey]*sharedInformer
-	// optional has the views of builder.Optional, with the indexes that wait for their kind.
-	optional map[viewKey]toolscache.Indexers
+	// optional has the views of builder.Optional.
+	optional map[viewKey]bool
+	// postponed has the indexes that wait for their view.
+	postponed map[viewKey]toolscache.Indexers
 	// expected counts, by view, the sources that were made before Start and have not been seen since.
 	expected map[viewKey]int
 }
@@ -169,7 +171,7 @@ func (c *informerCache) addView(key viewKey, prefill bool) (*view, error) {
 		}
 		inf.unused.Store(prefill)
 	}
-	if c.optional[key] != nil || key.children != "" {
+	if c.optional[key] || key.children != "" {
 		inf.AllowAbsence()
 	}
 	if c.ctx != nil && inf.stop == nil {
@@ -177,8 +179,8 @@ func (c *informerCache) addView(key viewKey, prefill bool) (*view, error) {
 	}
 	inf.views++
 	v := &view{cache: c, view: inf.NewView(t), informer: inf, namespaced: mapping.Scope.Name() == meta.RESTScopeNameNamespace}
-	if postponed := c.optional[key]; len(postponed) > 0 {
-		c.optional[key] = toolscache.Indexers{}
+	if postponed := c.postponed[key]; postponed != nil {
+		delete(c.postponed, key)
 		v.addPostponed = sync.OnceValue(func() error { return v.AddIndexers(postponed) })
 	}
 	c.views[key] = v

@@ -58,12 +58,13 @@ func newCache(config *rest.Config, opts Options) (c *informerCache, err error) {
 		identity: identity, clusterName: opts.Hooks.Name(), scheme: opts.Scheme, mapper: opts.Mapper,
 		onWatchError: opts.DefaultWatchErrorHandler, failOnMissing: opts.ReaderFailOnMissingInformer,
 		started: make(chan struct{}), expected: map[viewKey]int{},
-		views: map[viewKey]*view{}, informers: map[informerKey]*sharedInformer{}, optional: map[viewKey]toolscache.Indexers{},
+		views: map[viewKey]*view{}, informers: map[informerKey]*sharedInformer{},
+		optional: map[viewKey]bool{}, postponed: map[viewKey]toolscache.Indexers{},
 	}
 	if c.serverOfWatch, err = connect(config, opts.HTTPClient); err != nil {
 		return nil, err
 	}
-	if c.settings, err = newSettings(opts); err != nil {
+	if c.settings, err = newSettings(opts, !identity.InFleet); err != nil {
 		return nil, err
 	}
 	return c, c.selectNamespaces(opts)
@@ -122,6 +123,8 @@ func (c *informerCache) Clusters() []*hooks.Cluster {
 	defer c.mu.RUnlock()
 	return c.clusters
 }
+
+func (c *informerCache) Started() <-chan struct{} { return c.started }
 
 func (c *informerCache) Stopped() bool { return c.hasStarted() && c.ctx.Err() != nil }
 

@@ -18,22 +18,27 @@ func (c *informerCache) AllowAbsence(obj runtime.Object) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.optional[key] == nil {
-		c.optional[key] = toolscache.Indexers{}
-	}
+	c.optional[key] = true
 	if v := c.views[key]; v != nil {
 		v.informer.AllowAbsence()
 	}
 }
 
+// isDeclared reports whether a view is wanted, although it may have no informer yet.
+func (c *informerCache) isDeclared(key viewKey) bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.optional[key] || c.postponed[key] != nil
+}
+
 func (c *informerCache) isOptional(key viewKey) bool {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return c.optional[key] != nil
+	return c.optional[key]
 }
 
-// postponeIndexes keeps indexes for the view of an optional kind that the server has
-// just denied. The view gets them before anyone can read it.
+// postponeIndexes keeps indexes for a view that can't be made without the server, or
+// whose kind the server has just denied. The view gets them before anyone can read it.
 func (c *informerCache) postponeIndexes(key viewKey, indexers toolscache.Indexers) error {
 	c.mu.Lock()
 	if v := c.views[key]; v != nil {
@@ -42,10 +47,11 @@ func (c *informerCache) postponeIndexes(key viewKey, indexers toolscache.Indexer
 	}
 	defer c.mu.Unlock()
 	for name := range indexers {
-		if c.optional[key][name] != nil {
+		if c.postponed[key][name] != nil {
 			return fmt.Errorf("indexer conflict: %s already has an index named %q", key.kind.Kind, name)
 		}
 	}
-	maps.Copy(c.optional[key], indexers)
+	maps.Copy(indexers, c.postponed[key])
+	c.postponed[key] = indexers
 	return nil
 }

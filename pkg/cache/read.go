@@ -25,8 +25,8 @@ func (c *informerCache) viewToRead(key viewKey) (*view, error) {
 	if !c.hasStarted() {
 		return nil, &ErrCacheNotStarted{}
 	}
-	// An optional kind is watched, although it has no informer until it is installed. A child's is declared, and so is one with ByName.
-	if !c.failOnMissing || key.children != "" || c.settings.byName(key.kind) || c.isOptional(key) {
+	// The kind of a child is declared too, and so is one with ByName.
+	if !c.failOnMissing || key.children != "" || c.settings.byName(key.kind) || c.isDeclared(key) {
 		return c.viewOf(key)
 	}
 	if v := c.existingView(key); v != nil {

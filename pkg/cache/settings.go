@@ -30,7 +30,8 @@ type settings struct {
 	byKind     map[schema.GroupVersionKind]ByObject
 }
 
-func newSettings(opts Options) (*settings, error) {
+// newSettings asks the server for the scopes of kinds, if it may.
+func newSettings(opts Options, mayAsk bool) (*settings, error) {
 	s := &settings{
 		defaults: Config{
 			LabelSelector: opts.DefaultLabelSelector, FieldSelector: opts.DefaultFieldSelector, Transform: opts.DefaultTransform,
@@ -45,8 +46,8 @@ func newSettings(opts Options) (*settings, error) {
 		if err != nil {
 			return nil, fmt.Errorf("ByObject: %w", err)
 		}
-		if len(byObject.Namespaces) > 0 {
-			// A kind that isn't installed yet is checked when it is first read.
+		if mayAsk && len(byObject.Namespaces) > 0 {
+			// A kind that isn't known now is checked when it is first read.
 			if namespaced, err := apiutil.IsGVKNamespaced(kind, opts.Mapper); err == nil && !namespaced {
 				return nil, errClusterScoped(kind)
 			}

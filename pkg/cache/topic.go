@@ -27,6 +27,8 @@ func (c *informerCache) describe(kind viewKey, key types.NamespacedName) hooks.R
 
 func (t topic) Kind() schema.GroupVersionKind { return t.key.kind }
 
+func (t topic) Gone() bool { return t.cache.identity.InFleet && t.cache.Stopped() }
+
 func (t topic) Follow(h hooks.Follower) (hooks.Feed, error) {
 	v, err := t.cache.viewToRead(t.key)
 	if err != nil {

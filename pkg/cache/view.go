@@ -26,7 +26,7 @@ type view struct {
 	view       *informer.View
 	informer   *sharedInformer
 	namespaced bool
-	// addPostponed, if set, adds the indexes from before the kind was installed. That
+	// addPostponed, if set, adds the indexes from before the view was made. That
 	// runs the user's code, so it is called outside the cache's lock.
 	addPostponed func() error
 }
@@ -88,6 +88,12 @@ func (c *informerCache) IndexField(_ context.Context, obj client.Object, field s
 		return err
 	}
 	index := toolscache.Indexers{field: func(obj any) ([]string, error) { return extractValue(obj.(client.Object)), nil }}
+	if c.identity.InFleet { // whose server may be down
+		if err := c.checkWatchable(key.kind, meta.RESTScopeNamespace); err != nil {
+			return err
+		}
+		return c.postponeIndexes(key, index)
+	}
 	v, err := c.viewToWatch(key)
 	switch {
 	case err == nil:

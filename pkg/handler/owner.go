@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/nilable"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/client/apiutil"
@@ -36,7 +37,7 @@ func EnqueueRequestForOwner(scheme *runtime.Scheme, mapper meta.RESTMapper, owne
 // TypedEnqueueRequestForOwner queues those owners of an event's object that have the
 // group and kind of ownerType, in any version. An update queues former owners too.
 // A reference with a malformed apiVersion is logged and passed over. It panics if scheme
-// doesn't know ownerType.
+// doesn't know ownerType. In a fleet it asks the mapper of the event's cluster instead.
 func TypedEnqueueRequestForOwner[object client.Object](scheme *runtime.Scheme, mapper meta.RESTMapper, ownerType client.Object, opts ...OwnerOption) TypedEventHandler[object, reconcile.Request] {
 	kind, err := apiutil.GVKForObject(ownerType, scheme)
 	if err != nil {
@@ -84,7 +85,7 @@ func (o *owners) of(ctx context.Context, obj client.Object) []reconcile.Request 
 		if version.Group != o.kind.Group {
 			continue
 		}
-		namespaced, err := o.namespaced(version.Version)
+		namespaced, err := o.namespaced(ctx, version.Version)
 		if err != nil {
 			log.FromContext(ctx).Error(err, "Can't queue an owner without knowing whether its kind is namespaced",
 				"ownerKind", o.kind.String(), "owner", ref.Name, "object", client.ObjectKeyFromObject(obj))
@@ -101,12 +102,16 @@ func (o *owners) of(ctx context.Context, obj client.Object) []reconcile.Request 
 
 // namespaced asks about a reference's version, which a mapper is likeliest to know,
 // and then about any. The scope of a kind never changes.
-func (o *owners) namespaced(version string) (bool, error) {
+func (o *owners) namespaced(ctx context.Context, version string) (bool, error) {
 	mapping := o.mapping.Load()
 	if mapping == nil {
+		mapper := o.mapper
+		if _, member := hooks.MemberFrom(ctx); member != nil {
+			mapper = member.GetRESTMapper() // The manager's cluster may well lack the kind.
+		}
 		var err error
-		if mapping, err = o.mapper.RESTMapping(o.kind, version); err != nil {
-			mapping, err = o.mapper.RESTMapping(o.kind)
+		if mapping, err = mapper.RESTMapping(o.kind, version); err != nil {
+			mapping, err = mapper.RESTMapping(o.kind)
 		}
 		if err != nil {
 			return false, err

@@ -17,6 +17,7 @@ import (
 	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/cache/informer"
 	"github.com/vane/vane/internal/control/link"
+	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/nilable"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
@@ -60,7 +61,7 @@ func TypedKind[object client.Object, request comparable](
 func newKind[object client.Object, request comparable](
 	c cache.Cache, obj object, h handler.TypedEventHandler[object, request], predicates []predicate.TypedPredicate[object],
 ) *kind[object, request] {
-	k := &kind[object, request]{origin: origin{cache: c, obj: obj}, handler: h, predicates: predicates}
+	k := &kind[object, request]{origin: origin{cache: c, obj: obj}, handler: h, predicates: predicates, latest: map[string]*subscription{}}
 	k.announce()
 	return k
 }
@@ -71,7 +72,7 @@ type kind[object client.Object, request comparable] struct {
 	predicates []predicate.TypedPredicate[object]
 
 	mu     sync.Mutex
-	latest *subscription // of the last Start
+	latest map[string]*subscription // of the last Start in each cluster of a fleet, or outside any
 }
 
 // subscription is the progress of one Start.
@@ -111,13 +112,28 @@ func (k *kind[object, request]) Start(ctx context.Context, queue workqueue.Typed
 	ctx, controller := link.Open(ctx, queue)
 	s := &subscription{stopped: ctx.Done(), synced: make(chan struct{}), refused: make(chan struct{})}
 	s.markSynced = sync.OnceFunc(func() { close(s.synced) })
-	k.mu.Lock()
-	k.latest = s
-	k.mu.Unlock()
+	k.remember(ctx, s)
 
 	l := newListener(ctx, controller, queue, k.handler, k.predicates)
 	controller.Go(func() { k.run(ctx, s, l) })
 	return nil
+}
+
+// remember keeps s for WaitForSync.
+func (k *kind[object, request]) remember(ctx context.Context, s *subscription) {
+	cluster, _ := hooks.MemberFrom(ctx)
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.latest[cluster] = s; cluster == "" {
+		return
+	}
+	context.AfterFunc(ctx, func() {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		if k.latest[cluster] == s {
+			delete(k.latest, cluster)
+		}
+	})
 }
 
 // run registers l, trying again until it can, and keeps it there until ctx ends.
@@ -126,6 +142,7 @@ func (k *kind[object, request]) run(ctx context.Context, s *subscription, l *lis
 		inf, registration, err := k.register(ctx, l)
 		if err == nil {
 			s.setObstacle(nil)
+			l.controller.Hindered(nil)
 			_, ours := registration.(change.Replayer)
 			s.foreign.Store(!ours)
 			if awaitInitialList(ctx, inf, registration) {
@@ -145,10 +162,12 @@ func (k *kind[object, request]) run(ctx context.Context, s *subscription, l *lis
 			close(s.refused)
 			return
 		case k.mayLack(err):
+			l.controller.Hindered(nil)
 			if s.markSynced(); news {
 				log.FromContext(ctx).Info("An optional kind is not installed; its watch begins when it is", "source", k.String())
 			}
 		case news:
+			l.controller.Hindered(err)
 			log.FromContext(ctx).Error(err, "Can't watch a kind yet; will keep trying", "source", k.String())
 		}
 		if !backoff.Sleep(ctx, retries.Delay(attempt)) {
@@ -193,8 +212,9 @@ func (s *subscription) setObstacle(err error) bool {
 }
 
 func (k *kind[object, request]) WaitForSync(ctx context.Context) error {
+	cluster, _ := hooks.MemberFrom(ctx)
 	k.mu.Lock()
-	s := k.latest
+	s := k.latest[cluster]
 	k.mu.Unlock()
 	if s == nil {
 		return fmt.Errorf("%s can't sync before its Start is called", k)

@@ -7,9 +7,11 @@ package link
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/go-logr/logr"
 	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/ptr"
 
 	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/control/schedule"
@@ -25,11 +27,18 @@ type Link struct {
 	Go func(work func())
 	// Filtered says that the source's predicate at that index has rejected an event.
 	Filtered func(e change.Event, predicate int)
-	// Replays are those of all the controller's sources.
+	// Replays are those of all the controller's sources, or of those in one cluster of a fleet.
 	Replays *Replays
 
 	inFlight inFlight
+	obstacle atomic.Pointer[error]
 }
+
+// Hindered notes why the source can't watch yet, or with nil that it can.
+func (l *Link) Hindered(err error) { l.obstacle.Store(&err) }
+
+// Obstacle returns what Hindered was last given.
+func (l *Link) Obstacle() error { return ptr.Deref(l.obstacle.Load(), nil) }
 
 // ContextKey is the key under which a context carries a link.
 type ContextKey struct{}

@@ -186,6 +186,10 @@ func (t *Tracker[K]) currentFollowers() []*follower[K] {
 // that no event will.
 func (f *follower[K]) repair() {
 	t := f.tracker
+	if !f.primary && f.topic.Gone() {
+		f.abandon()
+		return
+	}
 	t.mu.Lock()
 	if f.feed != nil && f.feed.Stopped() {
 		f.feed, f.stale = nil, true
@@ -213,6 +217,22 @@ func (f *follower[K]) repair() {
 	t.mu.Unlock()
 	for _, k := range woken {
 		t.queue.Wake(k, schedule.Cause{})
+	}
+}
+
+// abandon lets go of the topic, and wakes the keys that have read it.
+func (f *follower[K]) abandon() {
+	f.close()
+	t := f.tracker
+	t.mu.Lock()
+	woken := t.graph.dependents(nil, f.index.all)
+	for _, key := range woken {
+		t.graph.prune(t.graph.readers.Get(key), func(l *edge[K]) bool { return l.dependency.index == &f.index })
+	}
+	delete(t.followers, f.topic)
+	t.mu.Unlock()
+	for _, key := range woken {
+		t.queue.Wake(key, schedule.Cause{})
 	}
 }
 

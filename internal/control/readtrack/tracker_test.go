@@ -48,6 +48,8 @@ func (s *scripted) Namespaced() bool              { return true }
 func (s *scripted) Absent() bool                  { return false }
 func (s *scripted) Close()                        { s.locked(func() { s.handler = nil }) }
 
+func (*scripted) Gone() bool { return false }
+
 func (s *scripted) Stopped() (stopped bool) {
 	s.locked(func() { stopped = s.stopped })
 	return stopped

@@ -1,0 +1,95 @@
+package hooks
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+)
+
+// Member is a cluster of a fleet, from its Add to its removal. It is safe for concurrent use.
+type Member interface {
+	Name() string
+	// Life ends when the cluster leaves the fleet.
+	Life() context.Context
+	GetRESTMapper() meta.RESTMapper
+
+	// Err says what is wrong with the cluster, or is nil.
+	Err() error
+	// Consult makes Err ask obstacle what keeps a controller from working in the cluster, until
+	// stop is called.
+	Consult(obstacle func() error) (stop func())
+	// Follow calls changed with the cluster's pace, now and before each change takes effect,
+	// until stop has returned. The calls don't overlap, and must not call the Member.
+	Follow(changed func(Pace)) (stop func())
+	// Enter notes that a reconcile runs in the cluster, until exit is called.
+	Enter() (exit func())
+}
+
+// Pace is how a cluster answers.
+type Pace int
+
+// The paces of a cluster.
+const (
+	Prompt Pace = iota
+	Slow        // a call has lately had to wait for it
+	Silent      // it has failed a probe
+)
+
+// SlowCall is how long a call of a fleet's client waits before its cluster counts as slow.
+const SlowCall = time.Second
+
+// AddMember makes m one of the Members of c, which is a manager, until remove is called.
+func (c *Cluster) AddMember(m Member) (remove func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.members == nil {
+		c.members = map[Member]struct{}{}
+	}
+	c.members[m] = struct{}{}
+	return func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.members, m)
+	}
+}
+
+// Members returns the clusters of the manager's fleets, sorted by name.
+func (c *Cluster) Members() []Member {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	all := slices.SortedFunc(maps.Keys(c.members), func(a, b Member) int { return strings.Compare(a.Name(), b.Name()) })
+	return slices.DeleteFunc(all, func(m Member) bool { return m.Life().Err() != nil })
+}
+
+type memberKey struct{}
+
+// place is the cluster that a context names. member is nil if the program has named it.
+type place struct {
+	name   string
+	member Member
+}
+
+// WithMember returns a context for work in m.
+func WithMember(ctx context.Context, m Member) context.Context {
+	return context.WithValue(ctx, memberKey{}, &place{m.Name(), m})
+}
+
+// WithMemberName returns a context for work in whichever cluster has that name.
+func WithMemberName(ctx context.Context, name string) context.Context {
+	return context.WithValue(ctx, memberKey{}, &place{name: name})
+}
+
+// MemberFrom returns the name of the cluster in which the work of ctx is done, which is empty
+// outside a fleet, and the cluster if that is known. ctx may be nil.
+func MemberFrom(ctx context.Context) (name string, _ Member) {
+	if ctx != nil {
+		if p, ok := ctx.Value(memberKey{}).(*place); ok {
+			return p.name, p.member
+		}
+	}
+	return "", nil
+}

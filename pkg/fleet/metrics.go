@@ -1,0 +1,37 @@
+package fleet
+
+import (
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/vane/vane/pkg/metrics"
+)
+
+var readyDesc = prometheus.NewDesc("vane_fleet_cluster_ready",
+	"1 if the cluster answers promptly, its watches work and all controllers have synced with it, and otherwise 0.", []string{"cluster"}, nil)
+
+// runningFleets has each running *Fleet as a key.
+var runningFleets sync.Map
+
+func init() { metrics.Registry.MustRegister(collector{}) }
+
+type collector struct{}
+
+func (collector) Describe(descs chan<- *prometheus.Desc) { descs <- readyDesc }
+
+func (collector) Collect(out chan<- prometheus.Metric) {
+	ready := map[string]float64{} // Two fleets may use one name.
+	for f := range runningFleets.Range {
+		for _, s := range f.(*Fleet).Status() {
+			if s.Err != nil {
+				ready[s.Name] = 0
+			} else if _, seen := ready[s.Name]; !seen {
+				ready[s.Name] = 1
+			}
+		}
+	}
+	for name, value := range ready {
+		out <- prometheus.MustNewConstMetric(readyDesc, prometheus.GaugeValue, value, name)
+	}
+}

@@ -1,0 +1,134 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/go-logr/logr"
+
+	"github.com/vane/vane/internal/hooks"
+	"github.com/vane/vane/pkg/cache"
+	"github.com/vane/vane/pkg/cluster"
+	"github.com/vane/vane/pkg/log"
+)
+
+// runnable is a fleet as its manager runs it. It is a cache to the manager, and so starts before
+// the controllers, on every replica, and stops after them.
+type runnable struct {
+	cache.Cache
+	fleet *Fleet
+}
+
+func (r runnable) String() string { return "the fleet" }
+
+// WaitForCacheSync waits only until the clusters' caches take reads.
+func (r runnable) WaitForCacheSync(ctx context.Context) bool {
+	select {
+	case <-r.fleet.started:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func (r runnable) Start(ctx context.Context) error {
+	f := r.fleet
+	f.changing.Lock()
+	f.ctx = ctx
+	for _, m := range f.members {
+		f.start(m)
+	}
+	f.changing.Unlock()
+	close(f.started)
+
+	runningFleets.Store(f, nil)
+	defer runningFleets.Delete(f)
+	<-ctx.Done()
+	f.changing.Lock() // Whoever takes it after this sees that ctx has ended, and starts nothing.
+	defer f.running.Wait()
+	f.changing.Unlock()
+	return nil
+}
+
+// start runs m, and returns when its cache takes reads. It needs the lock changing.
+func (f *Fleet) start(m *member) {
+	ctx := f.ctx
+	stopped := make(chan struct{})
+	f.running.Go(func() {
+		defer close(stopped)
+		m.run(ctx)
+	})
+	for _, c := range m.hooks.Caches() {
+		select {
+		case <-c.Started():
+		case <-stopped:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// dismiss ends the life of m. It needs the lock changing.
+func (f *Fleet) dismiss(m *member) {
+	m.end(fmt.Errorf("cluster %q has been removed: %w", m.name, ErrUnknownCluster))
+	if f.ctx == nil || f.ctx.Err() != nil {
+		m.connection.close(context.Cause(m.life)) // or else its run does, once the cache has stopped
+	}
+	m.log.Info("A cluster has left the fleet")
+}
+
+// ForEach calls work, in a goroutine of its own, for each cluster that is in the fleet or joins
+// it. The context of a call names the cluster, and ends when that leaves. Calls for one name don't
+// overlap. ForEach returns when ctx has ended and all calls have returned.
+func (f *Fleet) ForEach(ctx context.Context, work func(context.Context, cluster.Cluster)) {
+	follower := &follower{ctx: ctx, work: work, latest: map[string]chan struct{}{}}
+	f.changing.Lock()
+	f.followers[follower] = struct{}{}
+	for _, m := range f.members {
+		follower.begin(m)
+	}
+	f.changing.Unlock()
+
+	<-ctx.Done()
+	f.changing.Lock()
+	delete(f.followers, follower)
+	f.changing.Unlock()
+	follower.running.Wait()
+}
+
+// follower is one call of ForEach.
+type follower struct {
+	ctx     context.Context
+	work    func(context.Context, cluster.Cluster)
+	running sync.WaitGroup
+
+	mu     sync.Mutex
+	latest map[string]chan struct{} // by name, closed when the latest call has returned
+}
+
+func (f *follower) begin(m *member) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	earlier, done := f.latest[m.name], make(chan struct{})
+	f.latest[m.name] = done
+	f.running.Go(func() {
+		defer f.finish(m.name, done)
+		if earlier != nil {
+			<-earlier
+		}
+		ctx, cancel := m.within(f.ctx)
+		defer cancel()
+		if errors.Join(f.ctx.Err(), m.life.Err()) == nil {
+			f.work(logr.NewContext(hooks.WithMember(ctx, m), log.FromContext(ctx, "cluster", m.name)), m)
+		}
+	})
+}
+
+func (f *follower) finish(name string, done chan struct{}) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if close(done); f.latest[name] == done {
+		delete(f.latest, name)
+	}
+}
