@@ -8,6 +8,7 @@
 package builder
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -21,8 +22,10 @@ import (
 	"github.com/vane/vane/internal/nilable"
 	"github.com/vane/vane/internal/replica"
 	"github.com/vane/vane/pkg/client"
+	"github.com/vane/vane/pkg/cluster"
 	"github.com/vane/vane/pkg/controller"
 	"github.com/vane/vane/pkg/handler"
+	"github.com/vane/vane/pkg/internal/wiring"
 	"github.com/vane/vane/pkg/manager"
 	"github.com/vane/vane/pkg/predicate"
 	"github.com/vane/vane/pkg/reconcile"
@@ -40,6 +43,8 @@ type TypedBuilder[request comparable] struct {
 	options        controller.TypedOptions[request]
 	logConstructor func(*request) logr.Logger
 	sharded        bool
+	// inFleet, if set, makes the controller. It keeps a copy of the builder, for the clusters that join later.
+	inFleet func(b TypedBuilder[request], name string, kind schema.GroupVersionKind, options controller.TypedOptions[request]) (controller.TypedController[request], error)
 
 	primary []ForInput // more than one is a mistake
 	owned   []OwnsInput
@@ -142,24 +147,35 @@ func (b *TypedBuilder[request]) Build(r reconcile.TypedReconciler[request]) (con
 	if err := b.check(r); err != nil {
 		return nil, fmt.Errorf("building a controller: %w", err)
 	}
-	kind, sources, err := b.sources()
+	kind, err := b.checkWatches()
 	if err != nil {
 		return nil, fmt.Errorf("building a controller: %w", err)
 	}
-	name := b.name
-	if name == "" {
-		name = strings.ToLower(kind.Kind)
-	}
+	name := cmp.Or(b.name, strings.ToLower(kind.Kind))
 	options := b.completeOptions(name, kind, r)
 	if len(b.primary) > 0 && b.primary[0].optional {
 		options.Reconciler = whileServed(kind.GroupKind(), options.Reconciler)
 	}
-	primary := func() *readtrack.Primary[request] { return b.primaryKind(kind, sources) }
-	if b.trackReads {
-		tracker := readtrack.New(primary())
-		options.Reconciler, sources = tracked(tracker, options.Reconciler), append(sources, tracker)
+	if b.inFleet != nil {
+		return b.inFleet(*b, name, kind, options)
 	}
-	return controller.NewTyped(name, completeBeforeAdd[request]{Manager: b.mgr, sources: sources, primary: primary, sharded: b.sharded}, options)
+	part := b.partIn(b.mgr, kind, options.Reconciler)
+	options.Reconciler = part.Reconciler
+	return controller.NewTyped(name, b.completeWith(part.Sources, func(c manager.Runnable) {
+		c.(readtrack.Controller[request]).SetPrimary(part.Primary)
+	}), options)
+}
+
+// partIn returns what the controller has in one cluster.
+func (b *TypedBuilder[request]) partIn(c cluster.Cluster, kind schema.GroupVersionKind, r reconcile.TypedReconciler[request]) wiring.Part[request] {
+	sources := b.sources(c)
+	part := wiring.Part[request]{Sources: sources, Reconciler: r}
+	part.Primary = func() *readtrack.Primary[request] { return b.primaryKind(c, kind, sources) }
+	if b.trackReads {
+		tracker := readtrack.New(part.Primary())
+		part.Sources, part.Reconciler = append(sources, tracker), tracked(tracker, r)
+	}
+	return part
 }
 
 func (b *TypedBuilder[request]) check(r reconcile.TypedReconciler[request]) error {
@@ -231,12 +247,16 @@ func kindLogConstructor[request comparable](root logr.Logger, kind schema.GroupV
 type completeBeforeAdd[request comparable] struct {
 	manager.Manager
 	sources []source.TypedSource[request]
-	primary func() *readtrack.Primary[request]
 	sharded bool
+	wire    func(controller manager.Runnable)
+}
+
+func (b *TypedBuilder[request]) completeWith(sources []source.TypedSource[request], wire func(manager.Runnable)) manager.Manager {
+	return completeBeforeAdd[request]{Manager: b.mgr, sources: sources, sharded: b.sharded, wire: wire}
 }
 
 func (m completeBeforeAdd[request]) Add(r manager.Runnable) error {
-	r.(readtrack.Controller[request]).SetPrimary(m.primary)
+	m.wire(r)
 	if m.sharded {
 		r.(replica.Controller).Shard()
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/vane/vane/internal/control/readtrack"
 	"github.com/vane/vane/internal/hooks"
+	"github.com/vane/vane/pkg/cluster"
 	"github.com/vane/vane/pkg/reconcile"
 	"github.com/vane/vane/pkg/source"
 )
@@ -26,13 +27,13 @@ func (b *TypedBuilder[request]) TrackReads() *TypedBuilder[request] {
 }
 
 // primaryKind returns what the keys name, or nil without For. With it, the first of the sources is that of kind.
-func (b *TypedBuilder[request]) primaryKind(kind schema.GroupVersionKind, sources []source.TypedSource[request]) *readtrack.Primary[request] {
+func (b *TypedBuilder[request]) primaryKind(c cluster.Cluster, kind schema.GroupVersionKind, sources []source.TypedSource[request]) *readtrack.Primary[request] {
 	if len(b.primary) == 0 {
 		return nil
 	}
 	// check has made sure that request is reconcile.Request.
 	primary := &readtrack.Primary[request]{
-		Cluster: hooks.Identify(b.mgr.GetConfig(), b.mgr.GetHTTPClient()), Kind: kind.GroupKind(),
+		Cluster: hooks.Identify(c.GetConfig(), c.GetHTTPClient()), Kind: kind.GroupKind(),
 		ObjectOf: func(key request) types.NamespacedName { return any(key).(reconcile.Request).NamespacedName },
 		KeyOf: func(object types.NamespacedName) request {
 			return any(reconcile.Request{NamespacedName: object}).(request)

@@ -12,6 +12,7 @@ import (
 	"github.com/vane/vane/internal/replica"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/client/apiutil"
+	"github.com/vane/vane/pkg/cluster"
 	"github.com/vane/vane/pkg/handler"
 	"github.com/vane/vane/pkg/predicate"
 	"github.com/vane/vane/pkg/source"
@@ -32,75 +33,75 @@ type kindSource interface {
 	AllowAbsence()
 }
 
-// sources returns the kind given to For, if any, and a source for each watch.
-func (b *TypedBuilder[request]) sources() (primary schema.GroupVersionKind, sources []source.TypedSource[request], err error) {
+// eachWatch calls visit for each For, Owns and Watches, in that order.
+func (b *TypedBuilder[request]) eachWatch(c cluster.Cluster, visit func(method string, w watch, h handler.TypedEventHandler[client.Object, request])) {
 	type requestHandler = handler.TypedEventHandler[client.Object, request]
-	var mistakes []error
-	add := func(method string, w watch, h requestHandler) {
-		src, err := b.source(method, w, h)
-		if err != nil {
-			mistakes = append(mistakes, fmt.Errorf("%s(%T): %w", method, w.object, err))
-		}
-		sources = append(sources, src)
-	}
-
 	// check has made sure that request is reconcile.Request where For and Owns are used.
 	for _, in := range b.primary {
-		if primary, err = b.kindOf(in.object); err != nil {
-			return primary, nil, fmt.Errorf("For(%T): %w", in.object, err)
-		}
-		add("For", in.watch, any(&handler.EnqueueRequestForObject{}).(requestHandler))
+		visit("For", in.watch, any(&handler.EnqueueRequestForObject{}).(requestHandler))
 	}
 	for _, in := range b.owned {
 		var opts []handler.OwnerOption
 		if !in.everyOwner {
 			opts = append(opts, handler.OnlyControllerOwner())
 		}
-		h := handler.EnqueueRequestForOwner(b.mgr.GetScheme(), b.mgr.GetRESTMapper(), b.primary[0].object, opts...)
-		add("Owns", in.watch, any(h).(requestHandler))
+		h := handler.EnqueueRequestForOwner(c.GetScheme(), c.GetRESTMapper(), b.primary[0].object, opts...)
+		visit("Owns", in.watch, any(h).(requestHandler))
 	}
 	for _, in := range b.watched {
-		add("Watches", in.watch, in.handler)
+		visit("Watches", in.watch, in.handler)
 	}
-	return primary, append(sources, b.raw...), errors.Join(mistakes...)
 }
 
-func (b *TypedBuilder[request]) source(method string, w watch, h handler.TypedEventHandler[client.Object, request]) (source.TypedSource[request], error) {
-	if h == nil {
-		return nil, errors.New("the handler is nil")
+// checkWatches returns the kind given to For, if any, and the mistakes in all watches.
+func (b *TypedBuilder[request]) checkWatches() (primary schema.GroupVersionKind, err error) {
+	for _, in := range b.primary {
+		if primary, err = b.kindOf(in.object); err != nil {
+			return primary, fmt.Errorf("For(%T): %w", in.object, err)
+		}
 	}
-	if nilable.IsNil(w.object) {
-		return nil, errNilObject
-	}
-	predicates := slices.Concat(b.filters, w.predicates)
-	if slices.ContainsFunc(predicates, func(p predicate.Predicate) bool { return p == nil }) {
-		return nil, errors.New("a predicate is nil")
-	}
-	object, err := b.watchedForm(w)
-	if err != nil {
-		return nil, err
-	}
-	src := source.TypedKind(b.mgr.GetCache(), object, h, predicates...)
-	kind, _ := b.kindOf(object) // the scheme may still grow before the start
-	own := src.(kindSource)
-	own.Claim()
-	own.SetRole(method, kind)
-	if w.optional {
-		own.AllowAbsence()
-	}
-	return src, nil
+	var mistakes []error
+	b.eachWatch(b.mgr, func(method string, w watch, h handler.TypedEventHandler[client.Object, request]) {
+		if err := b.checkWatch(w, h); err != nil {
+			mistakes = append(mistakes, fmt.Errorf("%s(%T): %w", method, w.object, err))
+		}
+	})
+	return primary, errors.Join(mistakes...)
 }
 
-// watchedForm returns an object of the Go type in which w's kind is cached.
-func (b *TypedBuilder[request]) watchedForm(w watch) (client.Object, error) {
-	// The kind is looked up only if needed, since the scheme may still grow before the start.
-	if !w.onlyMetadata {
-		return w.object, nil
+func (b *TypedBuilder[request]) checkWatch(w watch, h handler.TypedEventHandler[client.Object, request]) (err error) {
+	switch {
+	case h == nil:
+		err = errors.New("the handler is nil")
+	case nilable.IsNil(w.object):
+		err = errNilObject
+	case slices.Contains(slices.Concat(b.filters, w.predicates), nil):
+		err = errors.New("a predicate is nil")
+	case w.onlyMetadata: // Any other kind is not needed yet, and the scheme may still grow before the start.
+		_, err = b.kindOf(w.object)
 	}
-	kind, err := b.kindOf(w.object)
-	object := &metav1.PartialObjectMetadata{}
-	object.SetGroupVersionKind(kind)
-	return object, err
+	return err
+}
+
+// sources returns one in c for each watch, which checkWatches has passed, and the raw ones.
+func (b *TypedBuilder[request]) sources(c cluster.Cluster) (sources []source.TypedSource[request]) {
+	b.eachWatch(c, func(method string, w watch, h handler.TypedEventHandler[client.Object, request]) {
+		object := w.object
+		kind, _ := b.kindOf(object)
+		if w.onlyMetadata {
+			object = &metav1.PartialObjectMetadata{}
+			object.GetObjectKind().SetGroupVersionKind(kind)
+		}
+		src := source.TypedKind(c.GetCache(), object, h, slices.Concat(b.filters, w.predicates)...)
+		own := src.(kindSource)
+		own.Claim()
+		own.SetRole(method, kind)
+		if w.optional {
+			own.AllowAbsence()
+		}
+		sources = append(sources, src)
+	})
+	return append(sources, b.raw...)
 }
 
 var errNilObject = errors.New("the object is nil; pass one such as &corev1.Pod{}")
