@@ -20,6 +20,7 @@ import (
 
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/observe/recording"
+	"github.com/vane/vane/internal/observe/restmetrics"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/recorder"
@@ -109,6 +110,9 @@ func New(config *rest.Config, opts ...Option) (Cluster, error) {
 	}
 	if c.recorders, err = recording.New(config, o.HTTPClient, o.Scheme, o.EventBroadcaster, o.Logger.WithName("events")); err != nil {
 		return nil, fmt.Errorf("creating the event recorders: %w", err)
+	}
+	if !c.hooks.Identity.InFleet {
+		restmetrics.Hold(config) // for good, so that a fleet's cluster on the same host doesn't take its series along
 	}
 	return c, nil
 }

@@ -8,8 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/vane/vane/internal/backoff"
 	"github.com/vane/vane/internal/control/keyqueue"
 	"github.com/vane/vane/internal/control/link"
@@ -123,7 +121,7 @@ func (b *branch[request]) queueFor(a *attempt[request], src *schedule.Source) *l
 			Source: shared.Source, Filtered: shared.Filtered,
 			Log: a.sources.log, Lifetime: ctx, Go: a.sources.spawn, Replays: &a.replays,
 		},
-		NameOf: func(key request) types.NamespacedName { return nameOf(key).NamespacedName },
+		NameOf: objectOf[request],
 		Schedule: func(key request, cause schedule.Cause, o keyqueue.AddOpts) {
 			if ctx.Err() == nil {
 				shared.Schedule(fleetKey[request]{name, key}, cause, o)
@@ -164,15 +162,15 @@ func (b *branch[request]) process(ctx context.Context, task *schedule.Task[fleet
 	ctx, cancel := hooks.Until(ctx, b.member.Life())
 	defer cancel()
 	defer b.member.Enter()()
-	result := fc.run(hooks.WithMember(ctx, b.member), task, fence, b)
+	how := fc.run(hooks.WithMember(ctx, b.member), task, fence, b)
 	took := time.Since(task.Began)
-	countInCluster(fc.name, b.name, result, took)
-	b.ran(took, result == resultError)
+	countInCluster(fc.name, b.name, how, took)
+	b.ran(took, how == failed)
 }
 
 // track implements [tracking].
-func (b *branch[request]) track(ctx context.Context, key fleetKey[request], start bool) trackedRun {
-	return b.current.children.track(ctx, key.Key, start)
+func (b *branch[request]) track(ctx context.Context, key fleetKey[request], needed bool) trackedRun {
+	return b.current.children.track(ctx, key.Key, needed)
 }
 
 // leave waits for the running reconciles. If the cluster was removed, it then forgets all about it.

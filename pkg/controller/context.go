@@ -9,7 +9,6 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/vane/vane/internal/control/link"
-	"github.com/vane/vane/internal/control/readtrack"
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/pkg/log"
@@ -32,10 +31,11 @@ type runContext[request comparable] struct {
 	controller *controller[request]
 	key        request
 	run        hooks.Run
+	tracking   tracking[request]
 
 	mu       sync.Mutex
 	causes   []schedule.Cause // until the reconcile has been reported
-	children *readtrack.Pass[request]
+	children trackedRun
 	once     sync.Once
 	logger   any // a logr.Logger, boxed once
 }

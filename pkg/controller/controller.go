@@ -62,10 +62,8 @@ func NewTyped[request comparable](name string, mgr manager.Manager, options Type
 	if err != nil {
 		return nil, err
 	}
-	c.managed, c.offered = true, defaults.Hooks
-	if err := c.addTo(mgr); err != nil {
-		names.release(name, false)
-		return nil, fmt.Errorf("adding controller %q to the manager: %w", name, err)
+	if err := c.addTo(mgr, c, defaults); err != nil {
+		return nil, err
 	}
 	return c, nil
 }
@@ -95,8 +93,9 @@ type controller[request comparable] struct {
 
 	lifecycle[request]
 	hosting
-	childTracking[request]
-	shards atomic.Pointer[slotFilter[request]] // nil unless it was started sharded
+	children childTracking[request]
+	clusters clusters[request]                   // nil outside a fleet
+	shards   atomic.Pointer[slotFilter[request]] // nil unless it was started sharded
 
 	replays link.Replays
 }

@@ -60,7 +60,6 @@ func NewTypedInFleet[request comparable](name string, mgr manager.Manager, f *fl
 
 // clusters is what a controller asks of the fleet whose keys it runs.
 type clusters[key comparable] interface {
-	nameOf(key) schedule.Name
 	tenants() func(key) keyqueue.Tenant
 	// follow runs sources in each cluster, and standBy fills their caches, until ctx ends.
 	follow(ctx context.Context)
@@ -142,7 +141,7 @@ func (fc *fleetController[request]) reconcileIn(ctx context.Context, key fleetKe
 func (fc *fleetController[request]) processIn(ctx context.Context, task *schedule.Task[fleetKey[request]], fence *hooks.Fence) {
 	fc.lock.Lock()
 	b := fc.branches[task.Key.Cluster]
-	open := b != nil && b.synced && !b.leaving
+	open := b != nil && b.synced && !b.leaving && b.member.Life().Err() == nil
 	if open {
 		b.runs.Add(1)
 	}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/go-logr/logr"
 	"k8s.io/client-go/util/workqueue"
-	"k8s.io/utils/ptr"
 
 	"github.com/vane/vane/internal/control/keyqueue"
 	"github.com/vane/vane/internal/control/schedule"
@@ -22,18 +21,16 @@ type fleetKey[request comparable] struct {
 	Key     request
 }
 
-func (*fleetController[request]) nameOf(key fleetKey[request]) schedule.Name {
-	name := nameOf(key.Key)
-	name.Cluster = key.Cluster
-	return name
+func (k fleetKey[request]) name() schedule.Name {
+	return schedule.Name{Cluster: k.Cluster, NamespacedName: objectOf(k.Key)}
 }
 
-func (fc *fleetController[request]) tenants() func(fleetKey[request]) keyqueue.Tenant {
+func (*fleetController[request]) tenants() func(fleetKey[request]) keyqueue.Tenant {
 	namespace := namespaceOf[request]()
-	if namespace == nil || !ptr.Deref(fc.options.UsePriorityQueue, true) {
-		return func(key fleetKey[request]) keyqueue.Tenant { return keyqueue.Tenant{Cluster: key.Cluster} }
-	}
 	return func(key fleetKey[request]) keyqueue.Tenant {
+		if namespace == nil {
+			return keyqueue.Tenant{Cluster: key.Cluster}
+		}
 		return keyqueue.Tenant{Cluster: key.Cluster, Namespace: namespace(key.Key)}
 	}
 }
@@ -83,9 +80,13 @@ func qualified(key fleetKey[reconcile.Request]) reconcile.Request {
 	return key.Key
 }
 
-func (l fleetLimiter) When(key fleetKey[reconcile.Request]) time.Duration { return l.limiter.When(qualified(key)) }
-func (l fleetLimiter) Forget(key fleetKey[reconcile.Request])             { l.limiter.Forget(qualified(key)) }
-func (l fleetLimiter) NumRequeues(key fleetKey[reconcile.Request]) int    { return l.limiter.NumRequeues(qualified(key)) }
+func (l fleetLimiter) When(key fleetKey[reconcile.Request]) time.Duration {
+	return l.limiter.When(qualified(key))
+}
+func (l fleetLimiter) Forget(key fleetKey[reconcile.Request]) { l.limiter.Forget(qualified(key)) }
+func (l fleetLimiter) NumRequeues(key fleetKey[reconcile.Request]) int {
+	return l.limiter.NumRequeues(qualified(key))
+}
 
 // branchQueue is the queue of a fleet's controller as the sources in one cluster see it. A
 // link.Queue around it takes the keys that they add.

@@ -13,6 +13,7 @@ import (
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/replica"
 	"github.com/vane/vane/internal/replica/sharding"
+	"github.com/vane/vane/pkg/config"
 	"github.com/vane/vane/pkg/manager"
 )
 
@@ -33,17 +34,18 @@ var _ replica.Controller = (*controller[int])(nil)
 var errNoHost = errors.New("a Sharded controller needs a manager from manager.New, " +
 	"and its wrappers must pass on the result of GetControllerOptions, or else the Runnable as it is")
 
-// addTo passes c to mgr, which may wrap a manager of Vane's, and may wrap c for it.
-func (c *controller[request]) addTo(mgr manager.Manager) error {
-	add := func() error { return mgr.Add(c) }
+// addTo passes c, as self, to mgr, which may wrap a manager of Vane's, and may wrap c for it.
+func (c *controller[request]) addTo(mgr manager.Manager, self manager.Runnable, defaults config.Controller) (err error) {
+	c.managed, c.offered = true, defaults.Hooks
+	add := func() error { return mgr.Add(self) }
 	if c.offered != nil {
-		return c.offered.Adopt(c, add)
+		err = c.offered.Adopt(c, add)
+	} else if err = add(); err == nil && c.sharded && c.joinedHost() == nil {
+		err = errNoHost
 	}
-	if err := add(); err != nil {
-		return err
-	}
-	if c.sharded && c.joinedHost() == nil {
-		return errNoHost
+	if err != nil {
+		names.release(c.name, false)
+		return fmt.Errorf("adding controller %q to the manager: %w", c.name, err)
 	}
 	return nil
 }
@@ -67,6 +69,8 @@ func (c *controller[request]) JoinHost(h replica.Host, warmsUp bool) error {
 		switch {
 		case c.sharded:
 			c.group, c.joinErr = h.AddShardGroup(c.name)
+		case c.standsBy(h) && c.clusters != nil:
+			h.OnEveryReplica("the standby of controller "+c.name, c.clusters.standBy)
 		case c.standsBy(h):
 			h.OnEveryReplica("the standby of controller "+c.name, c.standBy)
 		case !warmsUp && ptr.Deref(c.options.EnableWarmup, false):

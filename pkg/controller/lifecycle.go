@@ -29,6 +29,7 @@ type lifecycle[request comparable] struct {
 	tracer     trace.Tracer
 	sourcesCtx context.Context
 	endSources context.CancelFunc
+	sources    sourceSet[request]
 	synced     chan struct{} // closed once syncErr is set
 	syncErr    error
 
@@ -49,7 +50,7 @@ func (c *controller[request]) Watch(src source.TypedSource[request]) error {
 	case closed:
 		return fmt.Errorf("controller %q has stopped, and can't watch %s", c.name, describe(src))
 	case open:
-		return c.startSource(src)
+		return c.sources.start(src)
 	}
 	c.prepare(src)
 	return nil
@@ -141,12 +142,19 @@ func (c *controller[request]) openOnce(ctx context.Context) error {
 		c.host.Starting().Add(-1)
 	}
 	c.sourcesCtx, c.endSources = context.WithCancel(log.IntoContext(ctx, c.log))
-	sources := c.waiting
+	c.sources = sourceSet[request]{ctx: c.sourcesCtx, log: c.log, timeout: c.options.CacheSyncTimeout, spawn: c.spawn, queueFor: c.queueFor}
+	c.children.sources = &c.sources
+	waiting := c.waiting
 	c.waiting = nil
 	c.tasks.Go(func() {
-		c.syncErr = c.syncSources(sources)
+		if err := c.sources.sync(waiting); err != nil {
+			c.syncErr = fmt.Errorf("controller %q: %w", c.name, err)
+		}
 		close(c.synced)
 	})
+	if c.clusters != nil {
+		c.tasks.Go(func() { c.clusters.follow(c.sourcesCtx) })
+	}
 	if !c.started {
 		// A standby that is never elected has no Start to clean up after it.
 		context.AfterFunc(c.sourcesCtx, c.closeUnlessStarted)
@@ -163,6 +171,12 @@ func (c *controller[request]) spawn(work func()) {
 	} else {
 		c.tasks.Go(work)
 	}
+}
+
+func (c *controller[request]) isClosed() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.closed
 }
 
 func (c *controller[request]) closeUnlessStarted() {

@@ -9,7 +9,19 @@ import (
 	"github.com/vane/vane/pkg/metrics"
 )
 
-const controllerLabel = "controller"
+const controllerLabel, clusterLabel = "controller", "cluster"
+
+// outcome is how a reconcile has ended.
+type outcome int
+
+const (
+	succeeded outcome = iota
+	failed
+	requeued
+	requeuedAfter
+)
+
+var resultLabels = [...]string{succeeded: "success", failed: "error", requeued: "requeue", requeuedAfter: "requeue_after"}
 
 var (
 	reconcilesTotal = counter("controller_runtime_reconcile_total", "Reconciles, by how they ended.", "result")
@@ -42,10 +54,13 @@ var (
 	delayedTotal  = counter("vane_controller_delayed_events_total", "Events that didn't wake their key at once.", "reason")
 	causesTotal   = counter("vane_controller_reconcile_causes_total", "Causes of reconciles. One reconcile may have several.", "cause")
 
+	clusterReconcilesTotal = counter("vane_fleet_reconcile_total", "Reconciles in one cluster of a fleet, by how they ended.", clusterLabel, "result")
+	clusterSecondsTotal    = counter("vane_fleet_reconcile_seconds_total", "Seconds that workers have spent on one cluster of a fleet.", clusterLabel)
+
 	allMetrics = []*prometheus.MetricVec{
 		reconcilesTotal.MetricVec, errorsTotal.MetricVec, terminalTotal.MetricVec, panicsTotal.MetricVec, timeoutsTotal.MetricVec,
 		maxWorkers.MetricVec, activeWorkers.MetricVec, reconcileTime.MetricVec, hotLoopsTotal.MetricVec, delayedTotal.MetricVec,
-		causesTotal.MetricVec,
+		causesTotal.MetricVec, clusterReconcilesTotal.MetricVec, clusterSecondsTotal.MetricVec,
 	}
 )
 
@@ -65,12 +80,12 @@ func gauge(name, help string) *prometheus.GaugeVec {
 
 // controllerMetrics are one controller's series, looked up once.
 type controllerMetrics struct {
-	succeeded, failed, requeued, requeuedAfter prometheus.Counter
-	errors, terminal, panics, timeouts         prometheus.Counter
-	hotLoops, echoes, damped, checked          prometheus.Counter
-	active                                     prometheus.Gauge
-	seconds                                    prometheus.Observer
-	causes                                     map[schedule.Trigger]prometheus.Counter
+	outcomes                           [len(resultLabels)]prometheus.Counter
+	errors, terminal, panics, timeouts prometheus.Counter
+	hotLoops, echoes, damped, checked  prometheus.Counter
+	active                             prometheus.Gauge
+	seconds                            prometheus.Observer
+	causes                             map[schedule.Trigger]prometheus.Counter
 }
 
 func newMetrics(name string, workers int) *controllerMetrics {
@@ -79,22 +94,23 @@ func newMetrics(name string, workers int) *controllerMetrics {
 	for _, trigger := range schedule.Triggers {
 		causes[trigger] = causesTotal.WithLabelValues(name, string(trigger))
 	}
+	var outcomes [len(resultLabels)]prometheus.Counter
+	for i, result := range resultLabels {
+		outcomes[i] = reconcilesTotal.WithLabelValues(name, result)
+	}
 	return &controllerMetrics{
-		causes:        causes,
-		succeeded:     reconcilesTotal.WithLabelValues(name, "success"),
-		failed:        reconcilesTotal.WithLabelValues(name, "error"),
-		requeued:      reconcilesTotal.WithLabelValues(name, "requeue"),
-		requeuedAfter: reconcilesTotal.WithLabelValues(name, "requeue_after"),
-		errors:        errorsTotal.WithLabelValues(name),
-		terminal:      terminalTotal.WithLabelValues(name),
-		panics:        panicsTotal.WithLabelValues(name),
-		timeouts:      timeoutsTotal.WithLabelValues(name),
-		hotLoops:      hotLoopsTotal.WithLabelValues(name),
-		echoes:        delayedTotal.WithLabelValues(name, "backoff"),
-		damped:        delayedTotal.WithLabelValues(name, "hot_loop"),
-		checked:       delayedTotal.WithLabelValues(name, "loop_check"),
-		active:        activeWorkers.WithLabelValues(name),
-		seconds:       reconcileTime.WithLabelValues(name),
+		causes:   causes,
+		outcomes: outcomes,
+		errors:   errorsTotal.WithLabelValues(name),
+		terminal: terminalTotal.WithLabelValues(name),
+		panics:   panicsTotal.WithLabelValues(name),
+		timeouts: timeoutsTotal.WithLabelValues(name),
+		hotLoops: hotLoopsTotal.WithLabelValues(name),
+		echoes:   delayedTotal.WithLabelValues(name, "backoff"),
+		damped:   delayedTotal.WithLabelValues(name, "hot_loop"),
+		checked:  delayedTotal.WithLabelValues(name, "loop_check"),
+		active:   activeWorkers.WithLabelValues(name),
+		seconds:  reconcileTime.WithLabelValues(name),
 	}
 }
 
@@ -102,6 +118,19 @@ func (m *controllerMetrics) count(causes []schedule.Cause) {
 	for i := range causes {
 		m.causes[causes[i].Trigger].Add(float64(1 + causes[i].Others))
 	}
+}
+
+// countInCluster makes a cluster's series only when they are needed, since there may be thousands.
+func countInCluster(name, cluster string, how outcome, took time.Duration) {
+	clusterReconcilesTotal.WithLabelValues(name, cluster, resultLabels[how]).Inc()
+	clusterSecondsTotal.WithLabelValues(name, cluster).Add(took.Seconds())
+}
+
+func deleteClusterMetrics(name, cluster string) {
+	for _, result := range resultLabels {
+		clusterReconcilesTotal.DeleteLabelValues(name, cluster, result)
+	}
+	clusterSecondsTotal.DeleteLabelValues(name, cluster)
 }
 
 func deleteMetrics(name string) {

@@ -21,7 +21,9 @@ func (c *controller[request]) newScheduler() (*schedule.Scheduler[request], erro
 		Queue:     keyqueue.Options[request]{RateLimiter: limiter, IgnorePriorities: !ptr.Deref(c.options.UsePriorityQueue, true)},
 		DampLoops: !c.options.DisableLoopDamping, OnCause: c.reportCause,
 	}
-	o.Queue.TenantOf = tenantOf[request]()
+	if o.Queue.TenantOf = tenantOf[request](); c.clusters != nil {
+		o.Queue.TenantOf = c.clusters.tenants()
+	}
 	if c.options.NewQueue == nil {
 		o.Queue.Meter = queuemetrics.New(c.name)
 		return schedule.New(o), nil
@@ -98,7 +100,14 @@ func nameOf[request comparable](key request) schedule.Name {
 	if req, ok := any(key).(reconcile.Request); ok {
 		return schedule.Name{NamespacedName: req.NamespacedName}
 	}
+	if inFleet, ok := any(key).(interface{ name() schedule.Name }); ok {
+		return inFleet.name()
+	}
 	return schedule.Name{NamespacedName: types.NamespacedName{Name: fmt.Sprint(key)}}
+}
+
+func objectOf[request comparable](key request) types.NamespacedName {
+	return nameOf(key).NamespacedName
 }
 
 // inWords describes the first causes of a key of that cluster, up to limit, and counts the rest.

@@ -112,6 +112,12 @@ func (s *slotFilter[request]) onKeysLost(forget func(stays func(request) bool)) 
 	s.forgetters = append(s.forgetters, forget)
 }
 
+// forget drops the keys that match from those that a take-over would reconcile.
+func (s *slotFilter[request]) forget(match func(request) bool) {
+	s.fromEvents.Forget(match)
+	s.fromElsewhere.Forget(match)
+}
+
 // processInSlot is process if the key's slot is still ours.
 func (c *controller[request]) processInSlot(ctx context.Context, s *slotFilter[request], task *schedule.Task[request]) {
 	fence, exit := s.group.Enter(sharding.SlotOf(task.Key))

@@ -92,13 +92,13 @@ func (b *branch[request]) applyLimit() {
 }
 
 // ran is told of each run, and lets a slow cluster rest after a long one.
-func (b *branch[request]) ran(took time.Duration, failed bool) {
+func (b *branch[request]) ran(took time.Duration, hasFailed bool) {
 	if took < hooks.SlowCall {
 		return
 	}
 	fc := b.owner
 	b.change(func() {
-		if b.pace != hooks.Slow || !failed {
+		if b.pace != hooks.Slow || !hasFailed {
 			b.failures = 0
 		}
 		// change has taken b out of the count.
@@ -107,7 +107,7 @@ func (b *branch[request]) ran(took time.Duration, failed bool) {
 		}
 		b.wake()
 		b.rest = time.AfterFunc(restAfter(took, b.failures), func() { b.change(b.wake) })
-		if failed {
+		if hasFailed {
 			b.failures++
 		}
 	})

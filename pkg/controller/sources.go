@@ -5,8 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
-	"k8s.io/apimachinery/pkg/types"
+	"github.com/go-logr/logr"
 
 	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/control/keyqueue"
@@ -15,13 +16,23 @@ import (
 	"github.com/vane/vane/pkg/source"
 )
 
-// syncSources starts sources side by side, and waits for them or the first failure.
-func (c *controller[request]) syncSources(sources []source.TypedSource[request]) error {
-	ctx, cancel := context.WithTimeout(c.sourcesCtx, c.options.CacheSyncTimeout)
+// sourceSet starts sources that end together: those of a controller, or of one in a cluster of a fleet.
+type sourceSet[request comparable] struct {
+	ctx     context.Context
+	log     logr.Logger
+	timeout time.Duration
+	// spawn runs work in a goroutine for which the set's owner waits.
+	spawn    func(work func())
+	queueFor func(*schedule.Source) *link.Queue[request]
+}
+
+// sync starts sources side by side, and waits for them or the first failure.
+func (s *sourceSet[request]) sync(sources []source.TypedSource[request]) error {
+	ctx, cancel := context.WithTimeout(s.ctx, s.timeout)
 	defer cancel()
 	results := make(chan error, len(sources))
 	for _, src := range sources {
-		c.spawn(func() { results <- c.syncSource(ctx, src) })
+		s.spawn(func() { results <- s.syncOne(ctx, src) })
 	}
 	var failures []error
 	for range sources {
@@ -32,23 +43,23 @@ func (c *controller[request]) syncSources(sources []source.TypedSource[request])
 		failures = append(failures, err)
 		cancel() // after a timeout this changes nothing, and all causes are collected
 	}
-	if len(failures) == 0 || c.sourcesCtx.Err() != nil {
+	if len(failures) == 0 || s.ctx.Err() != nil {
 		return nil
 	}
-	return fmt.Errorf("controller %q: %w", c.name, errors.Join(failures...))
+	return errors.Join(failures...)
 }
 
-func (c *controller[request]) syncSource(ctx context.Context, src source.TypedSource[request]) error {
+func (s *sourceSet[request]) syncOne(ctx context.Context, src source.TypedSource[request]) error {
 	// Nobody waits for this goroutine: a Start that blocks must not hang the controller.
 	started := make(chan error, 1)
-	go func() { started <- c.startSource(src) }()
+	go func() { started <- s.start(src) }()
 	select {
 	case err := <-started:
 		if err != nil {
 			return err
 		}
 	case <-ctx.Done():
-		return fmt.Errorf("the Start of %s has not returned after %s, and must not block", describe(src), c.options.CacheSyncTimeout)
+		return fmt.Errorf("the Start of %s has not returned after %s, and must not block", describe(src), s.timeout)
 	}
 
 	syncing, ok := src.(source.TypedSyncingSource[request])
@@ -60,34 +71,33 @@ func (c *controller[request]) syncSource(ctx context.Context, src source.TypedSo
 	case err == nil:
 		return nil
 	case ctx.Err() != nil:
-		return fmt.Errorf("timed out waiting for cache to be synced after %s (CacheSyncTimeout): %w", c.options.CacheSyncTimeout, err)
+		return fmt.Errorf("timed out waiting for cache to be synced after %s (CacheSyncTimeout): %w", s.timeout, err)
 	default:
 		return fmt.Errorf("syncing %s: %w", describe(src), err)
 	}
 }
 
-func (c *controller[request]) startSource(src source.TypedSource[request]) error {
-	c.log.Info("Starting EventSource", "source", describe(src))
-	queue := c.queueFor(sourceOf(src))
-	for _, o := range c.observers {
-		o.SourceStarting(queue.Source)
-	}
-	if err := src.Start(queue.Into(c.sourcesCtx), queue); err != nil {
+func (s *sourceSet[request]) start(src source.TypedSource[request]) error {
+	s.log.Info("Starting EventSource", "source", describe(src))
+	queue := s.queueFor(sourceOf(src))
+	if err := src.Start(queue.Into(s.ctx), queue); err != nil {
 		return fmt.Errorf("starting %s: %w", describe(src), err)
 	}
 	return nil
 }
 
-// queueFor returns the queue as a source is to see it.
+// queueFor returns the queue as a source that is about to start is to see it.
 func (c *controller[request]) queueFor(src *schedule.Source) *link.Queue[request] {
+	for _, o := range c.observers {
+		o.SourceStarting(src)
+	}
 	l := &link.Link{Source: src, Log: c.log, Lifetime: c.sourcesCtx, Go: c.spawn, Replays: &c.replays}
 	l.Filtered = func(e change.Event, predicate int) {
 		for _, o := range c.observers {
 			o.Filtered(src, e.Undecoded(), predicate)
 		}
 	}
-	objectOf := func(key request) types.NamespacedName { return nameOf(key).NamespacedName }
-	target := &link.Target[request]{Link: l, Schedule: c.scheduler.Add, NameOf: objectOf, OnKeysLost: func(func(func(request) bool)) {}}
+	target := &link.Target[request]{Link: l, Schedule: c.scheduler.Add, NameOf: objectOf[request], OnKeysLost: func(func(func(request) bool)) {}}
 	if slots := c.shards.Load(); slots != nil {
 		target.OnKeysLost = slots.onKeysLost
 		target.Schedule = func(key request, cause schedule.Cause, o keyqueue.AddOpts) {

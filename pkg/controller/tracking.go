@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
 
@@ -9,33 +10,49 @@ import (
 	"github.com/vane/vane/internal/hooks"
 )
 
-// childTracking wakes the keys whose children change, in a controller that doesn't track all
-// its reads. It starts with the first read of a child, so that other controllers don't pay for it.
+// tracking wakes the keys whose children change, in a controller that doesn't track all its reads.
+type tracking[request comparable] interface {
+	// track begins a run of key. It returns nil if no run has needed that so far, and this one doesn't.
+	track(ctx context.Context, key request, needed bool) trackedRun
+}
+
+// trackedRun is a [readtrack.Pass].
+type trackedRun interface {
+	hooks.Tracker
+	End(succeeded bool)
+}
+
+// childTracking starts with the first read of a child, so that other controllers don't pay for it.
 type childTracking[request comparable] struct {
 	primary  func() *readtrack.Primary[request] // may be nil
+	sources  *sourceSet[request]
 	starting sync.Once
 	tracker  atomic.Pointer[readtrack.Tracker[request]]
 }
 
 // SetPrimary implements [readtrack.Controller].
-func (t *childTracking[request]) SetPrimary(primary func() *readtrack.Primary[request]) {
-	t.primary = primary
+func (c *controller[request]) SetPrimary(primary func() *readtrack.Primary[request]) {
+	c.children.primary = primary
 }
 
-func (c *controller[request]) childTracker() *readtrack.Tracker[request] {
-	c.starting.Do(func() {
-		var primary *readtrack.Primary[request]
-		if c.primary != nil {
-			primary = c.primary()
-		}
-		tracker, queue := readtrack.New(primary), c.queueFor(&schedule.Source{Name: "children"})
-		for _, o := range c.observers {
-			o.SourceStarting(queue.Source)
-		}
-		tracker.Attach(c.sourcesCtx, queue)
-		c.tracker.Store(tracker)
-	})
-	return c.tracker.Load()
+func (t *childTracking[request]) track(ctx context.Context, key request, needed bool) trackedRun {
+	if needed {
+		t.starting.Do(t.start)
+	}
+	if tracker := t.tracker.Load(); tracker != nil {
+		return tracker.Begin(ctx, key)
+	}
+	return nil
+}
+
+func (t *childTracking[request]) start() {
+	var primary *readtrack.Primary[request]
+	if t.primary != nil {
+		primary = t.primary()
+	}
+	tracker := readtrack.New(primary)
+	tracker.Attach(t.sources.ctx, t.sources.queueFor(&schedule.Source{Name: "children"}))
+	t.tracker.Store(tracker)
 }
 
 // ControllerName implements [hooks.Worker].
@@ -49,7 +66,7 @@ func (c *runContext[request]) TrackChildren() hooks.Tracker {
 		return nil
 	}
 	if c.children == nil {
-		c.children = c.controller.childTracker().Begin(c, c.key)
+		c.children = c.tracking.track(c, c.key, true)
 	}
 	return c.children
 }
@@ -59,8 +76,8 @@ func (c *runContext[request]) TrackChildren() hooks.Tracker {
 func (c *runContext[request]) endTracking(succeeded bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if tracker := c.controller.tracker.Load(); c.children == nil && tracker != nil {
-		c.children = tracker.Begin(c, c.key)
+	if c.children == nil {
+		c.children = c.tracking.track(c, c.key, false)
 	}
 	if c.children != nil {
 		c.children.End(succeeded)

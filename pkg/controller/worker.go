@@ -63,8 +63,17 @@ func (c *controller[request]) skip(task *schedule.Task[request]) {
 	c.scheduler.Skip(task)
 }
 
-// process reconciles a key, reports on that, and hands the key back to the scheduler.
-func (c *controller[request]) process(parent context.Context, task *schedule.Task[request], fence *hooks.Fence) {
+// process reconciles a key, in its cluster if it has one.
+func (c *controller[request]) process(ctx context.Context, task *schedule.Task[request], fence *hooks.Fence) {
+	if c.clusters != nil {
+		c.clusters.processIn(ctx, task, fence)
+	} else {
+		c.run(ctx, task, fence, &c.children)
+	}
+}
+
+// run reconciles a key, reports on that, and hands the key back to the scheduler.
+func (c *controller[request]) run(parent context.Context, task *schedule.Task[request], fence *hooks.Fence, children tracking[request]) (how outcome) {
 	end := schedule.End{Ended: task.Began}
 	defer func() { c.scheduler.Finish(task, end) }()
 	c.metrics.active.Inc()
@@ -76,7 +85,7 @@ func (c *controller[request]) process(parent context.Context, task *schedule.Tas
 	}
 
 	parent, span := c.startSpan(parent)
-	ctx := &runContext[request]{Context: parent, controller: c, key: task.Key, causes: task.Causes}
+	ctx := &runContext[request]{Context: parent, controller: c, key: task.Key, causes: task.Causes, tracking: children}
 	ctx.run.Fence, ctx.run.Lags, ctx.run.Worker = fence, task.Lags, ctx
 	defer ctx.dropCauses()
 	trace := c.log.V(traceLevel).Enabled()
@@ -93,13 +102,14 @@ func (c *controller[request]) process(parent context.Context, task *schedule.Tas
 	cancelled := hooks.Cancelled(ctx, err)
 	switch {
 	case cancelled:
-		c.metrics.requeued.Inc() // Whoever works on these keys next begins with all of them.
+		how = requeued // Whoever works on these keys next begins with all of them.
 		log.FromContext(ctx).Info("Reconcile cancelled", "returned", err.Error())
 	case err != nil:
-		end.BackingOff = c.failed(ctx, result, task.Priority, err)
+		how, end.BackingOff = failed, c.failed(ctx, result, task.Priority, err)
 	default:
-		c.succeeded(task.Key, result, task.Priority, retry)
+		how = c.succeeded(task.Key, result, task.Priority, retry)
 	}
+	c.metrics.outcomes[how].Inc()
 	if span.IsRecording() || len(c.observers) > 0 {
 		report := schedule.Report{
 			Key: nameOf(task.Key), ID: ctx.run.DrawnID(), Causes: task.Causes, Began: task.Began, Wait: task.Wait(), Took: took, Writes: writes,
@@ -115,11 +125,12 @@ func (c *controller[request]) process(parent context.Context, task *schedule.Tas
 	if trace && err == nil {
 		log.FromContext(ctx).V(traceLevel).Info("Reconcile successful", "took", took, "requeueAfter", result.RequeueAfter)
 	}
+	return how
 }
 
 // succeeded ends a run without an error. With retry, the key runs again after its back-off, or
 // after its RequeueAfter if that is sooner.
-func (c *controller[request]) succeeded(key request, result reconcile.Result, priority int, retry bool) {
+func (c *controller[request]) succeeded(key request, result reconcile.Result, priority int, retry bool) outcome {
 	if retry {
 		c.requeue(key, queue.AddOpts{RateLimited: true, Priority: result.Priority}, priority)
 	} else {
@@ -127,18 +138,16 @@ func (c *controller[request]) succeeded(key request, result reconcile.Result, pr
 	}
 	switch {
 	case result.RequeueAfter > 0:
-		c.metrics.requeuedAfter.Inc()
 		c.requeue(key, queue.AddOpts{After: result.RequeueAfter, Priority: result.Priority}, priority)
+		return requeuedAfter
 	case retry:
-		c.metrics.requeued.Inc()
-	default:
-		c.metrics.succeeded.Inc()
+		return requeued
 	}
+	return succeeded
 }
 
 // failed reports whether the key will be retried.
 func (c *controller[request]) failed(ctx *runContext[request], result reconcile.Result, priority int, err error) bool {
-	c.metrics.failed.Inc()
 	c.metrics.errors.Inc()
 	if result.RequeueAfter > 0 || backsOff(result) {
 		log.FromContext(ctx).Info("Warning: the reconciler returned an error and also asked for a requeue. Only the error counts")
@@ -157,8 +166,7 @@ func (c *controller[request]) failed(ctx *runContext[request], result reconcile.
 // leftTheCache reports whether err says that the key's own namespace is outside the cache's
 // NamespaceSelector. No retry can work, and events wake the key if the namespace joins.
 func leftTheCache[request comparable](key request, err error) bool {
-	req, ok := any(key).(reconcile.Request)
-	return ok && namespaces.IsUnselected(err, req.Namespace)
+	return namespaces.IsUnselected(err, nameOf(key).Namespace)
 }
 
 // backsOff reports whether result asks for a run after the key's back-off. A time that has passed

@@ -139,7 +139,7 @@ func (f *Fleet) add(name string, config *rest.Config) error {
 	f.mu.Lock()
 	f.members[name] = m
 	f.mu.Unlock()
-	m.log.Info("A cluster has joined the fleet", "host", m.host)
+	m.log.Info("A cluster has joined the fleet")
 	for follower := range f.followers {
 		follower.begin(m)
 	}

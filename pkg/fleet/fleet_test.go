@@ -207,7 +207,9 @@ func TestMistakesNameTheirCause(t *testing.T) {
 	broken.CertData = []byte("no certificate")
 	_, negative := fleet.New(r.mgr, fleet.Options{Timeout: -1})
 	_, mapping := r.Client().RESTMapper().RESTMapping(schema.GroupKind{Kind: "Pod"})
-	newQueue := func(string, workqueue.TypedRateLimiter[reconcile.Request]) workqueue.TypedRateLimitingInterface[reconcile.Request] { return nil }
+	newQueue := func(string, workqueue.TypedRateLimiter[reconcile.Request]) workqueue.TypedRateLimitingInterface[reconcile.Request] {
+		return nil
+	}
 
 	for _, mistake := range []struct {
 		err  error

@@ -15,6 +15,7 @@ import (
 
 	"github.com/vane/vane/internal/cache/informer"
 	"github.com/vane/vane/internal/hooks"
+	"github.com/vane/vane/internal/observe/restmetrics"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/client/apiutil"
@@ -28,10 +29,11 @@ type member struct {
 
 	fleet *Fleet
 	name  string
-	host  string // as in the metrics of requests
 	hooks *hooks.Cluster
 	life  context.Context
 	end   context.CancelCauseFunc
+	// release lets the metrics of its host go.
+	release func()
 
 	config     atomic.Pointer[rest.Config] // the latest
 	reconciles atomic.Int32                // that are running
@@ -49,7 +51,7 @@ func (f *Fleet) newMember(name string, config *rest.Config) (*member, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &member{fleet: f, name: name, host: server.Host}
+	m := &member{fleet: f, name: name}
 	m.health = newHealth(connection, server, f.options.Timeout, f.log.WithValues("cluster", name))
 	m.config.Store(config)
 	options, err := m.options()
@@ -65,6 +67,7 @@ func (f *Fleet) newMember(name string, config *rest.Config) (*member, error) {
 		}
 	}
 	m.life, m.end = context.WithCancelCause(context.Background())
+	m.release = restmetrics.Hold(config)
 	return m, nil
 }
 
@@ -118,15 +121,22 @@ func (m *member) run(managers context.Context) {
 	<-ctx.Done()
 	probing.Wait()
 
-	if removed := context.Cause(m.life); removed != nil {
-		m.connection.close(removed)
+	if m.life.Err() != nil {
+		m.close()
 		flush.Run(logr.NewContext(ctx, logr.Discard())) // ctx has ended, so Events that are left are dropped
 		return
 	}
 	hooks.Finally(managers, func(ctx context.Context) {
 		flush.Run(ctx)
 		m.connection.hangUp()
+		m.release()
 	})
+}
+
+// close frees what is left of a cluster that has been removed, once its cache has stopped.
+func (m *member) close() {
+	m.connection.close(context.Cause(m.life))
+	m.release()
 }
 
 // within returns a context that also ends when the cluster is removed.

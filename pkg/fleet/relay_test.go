@@ -26,9 +26,9 @@ type relay struct {
 type relayState int
 
 const (
-	passing   relayState = iota
-	resetting            // each connection is closed at once
-	swallowing           // connections stay open, and nothing passes
+	passing    relayState = iota
+	resetting             // each connection is closed at once
+	swallowing            // connections stay open, and nothing passes
 )
 
 func newRelay(t *testing.T, config *rest.Config) *relay {

@@ -73,7 +73,7 @@ func (f *Fleet) start(m *member) {
 func (f *Fleet) dismiss(m *member) {
 	m.end(fmt.Errorf("cluster %q has been removed: %w", m.name, ErrUnknownCluster))
 	if f.ctx == nil || f.ctx.Err() != nil {
-		m.connection.close(context.Cause(m.life)) // or else its run does, once the cache has stopped
+		m.close() // or else its run does, once the cache has stopped
 	}
 	m.log.Info("A cluster has left the fleet")
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -178,7 +179,7 @@ func childrenInEachCluster(t *testing.T, r *rig, second *rest.Config) {
 		if err := r.Client().Get(ctx, req.NamespacedName, &owner); err != nil {
 			return client.IgnoreNotFound(err)
 		}
-		set := children.Of(r.Client(), &owner, &corev1.Secret{})
+		set := children.For(r.Client(), &owner, &corev1.Secret{})
 		return errors.Join(set.Apply(ctx, r.secret(owner.Data["value"], fleet.ClusterName(ctx))), set.Prune(ctx))
 	})))
 	r.start()
@@ -204,7 +205,7 @@ func (r *rig) widgetIn(name string) (_ *unstructured.Unstructured, install func(
 	obj.SetNamespace(r.namespace)
 	obj.SetName(name)
 	return obj, func(config *rest.Config) {
-		_, err := envtest.InstallCRDs(config, envtest.CRDInstallOptions{CRDs: []*apiextensionsv1.CustomResourceDefinition{testapi.CRDInGroup(group)}, MaxTime: testenv.Patience})
+		_, err := envtest.InstallCRDs(config, envtest.CRDInstallOptions{CRDs: []*apiextensionsv1.CustomResourceDefinition{testapi.CRDInGroup(group)}, MaxTime: time.Minute})
 		testenv.Must(r.t, err)
 	}
 }

@@ -13,6 +13,7 @@ package controller
 import (
 	"context"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/fleet"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	_ "unsafe"
 
@@ -33,6 +34,19 @@ func New(name string, mgr manager.Manager, options Options) (Controller, error) 
 // in logs and metrics, and must be unique in the process.
 func NewTyped[request comparable](name string, mgr manager.Manager, options TypedOptions[request]) (TypedController[request], error) {
 	return vane.NewTyped[request](name, mgr, options)
+}
+
+// NewTypedInFleet is [NewTyped] for a controller that works in every cluster of f, with one
+// queue and one set of workers. Most programs call the builder's InFleet instead.
+//
+// Each source is started once for each cluster, with a context that names it, and its keys are
+// that cluster's. A cluster's keys wait until its sources have synced. If they fail, that is
+// reported, and they are started again.
+//
+// NewQueue can't be set, since such a queue couldn't tell clusters apart. So that a RateLimiter
+// can, it gets each key with the cluster's name and a slash before the namespace.
+func NewTypedInFleet[request comparable](name string, mgr manager.Manager, f *fleet.Fleet, options TypedOptions[request]) (TypedController[request], error) {
+	return vane.NewTypedInFleet[request](name, mgr, f, options)
 }
 
 // NewTypedUnmanaged returns a controller that the caller starts. Its name must be

@@ -69,7 +69,7 @@ type TypedEnqueueRequestForObject[object client.Object] = vane.TypedEnqueueReque
 // TypedEnqueueRequestForOwner queues those owners of an event's object that have the
 // group and kind of ownerType, in any version. An update queues former owners too.
 // A reference with a malformed apiVersion is logged and passed over. It panics if scheme
-// doesn't know ownerType.
+// doesn't know ownerType. In a fleet it asks the mapper of the event's cluster instead.
 func TypedEnqueueRequestForOwner[object client.Object](scheme *runtime.Scheme, mapper meta.RESTMapper, ownerType client.Object, opts ...OwnerOption) TypedEventHandler[object, reconcile.Request] {
 	return vane.TypedEnqueueRequestForOwner[object](scheme, mapper, ownerType, opts...)
 }

@@ -112,6 +112,17 @@ func (r *Recent[K]) Note(slot Slot, key K) (forgotten int) {
 	return forgotten
 }
 
+// Forget drops the keys that match.
+func (r *Recent[K]) Forget(match func(K) bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for i := range r.slots {
+		for _, keys := range []map[K]struct{}{r.slots[i].newer, r.slots[i].older} {
+			maps.DeleteFunc(keys, func(key K, _ struct{}) bool { return match(key) })
+		}
+	}
+}
+
 // Keys returns what is remembered of slot.
 func (r *Recent[K]) Keys(slot Slot) []K {
 	r.mu.Lock()
