@@ -52,6 +52,12 @@ func newRig(t *testing.T, options fleet.Options) *rig {
 
 func newReplica(t *testing.T, namespace string, options fleet.Options, managers manager.Options) *rig {
 	t.Helper()
+	return newReplicaAt(t, testenv.Config(t), namespace, options, managers)
+}
+
+// newReplicaAt returns a rig whose manager uses config.
+func newReplicaAt(t *testing.T, config *rest.Config, namespace string, options fleet.Options, managers manager.Options) *rig {
+	t.Helper()
 	r := &rig{t: t, namespace: namespace, name: namespace}
 	managers.Scheme, managers.Metrics = testapi.Scheme(), metricsserver.Options{BindAddress: "0"}
 	managers.Cache.DefaultNamespaces = map[string]cache.Config{namespace: {}}
@@ -68,7 +74,7 @@ func newReplica(t *testing.T, namespace string, options fleet.Options, managers 
 		}
 	}
 	var err error
-	r.mgr, err = manager.New(testenv.Config(t), managers)
+	r.mgr, err = manager.New(config, managers)
 	testenv.Must(t, err)
 	r.Fleet, err = fleet.New(r.mgr, options)
 	testenv.Must(t, err)

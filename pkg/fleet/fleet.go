@@ -51,6 +51,10 @@ type Options struct {
 	// Timeout limits each call of the fleet's clients, so that no cluster holds a worker for
 	// long. The default is 10 seconds.
 	Timeout time.Duration
+
+	// Secrets, if set, fills the fleet from kubeconfig Secrets. The manager's start then waits
+	// for their list, until that fails or has taken Timeout.
+	Secrets *Secrets
 }
 
 // Fleet is a changing set of named clusters. It is safe for concurrent use.
@@ -61,7 +65,8 @@ type Fleet struct {
 	options Options
 	log     logr.Logger
 	started chan struct{}
-	scopes  sync.Map // whether a schema.GroupKind is namespaced
+	secrets *secretWatch // nil without Options.Secrets
+	scopes  sync.Map     // whether a schema.GroupKind is namespaced
 
 	// changing orders all changes, and comes before mu. It is held while a cluster is made.
 	changing  sync.Mutex
@@ -87,6 +92,12 @@ func New(mgr manager.Manager, options Options) (*Fleet, error) {
 		mgr: mgr, options: options, log: mgr.GetLogger().WithName("fleet"),
 		started: make(chan struct{}), followers: map[*follower]struct{}{}, members: map[string]*member{},
 	}
+	if options.Secrets != nil {
+		var err error
+		if f.secrets, err = newSecretWatch(f, *options.Secrets); err != nil {
+			return nil, fmt.Errorf("the fleet's option Secrets: %w", err)
+		}
+	}
 	if err := mgr.Add(runnable{mgr.GetCache(), f}); err != nil {
 		return nil, fmt.Errorf("adding the fleet to the manager: %w", err)
 	}
@@ -100,7 +111,11 @@ func New(mgr manager.Manager, options Options) (*Fleet, error) {
 // requests use those, and the cache and the reconciles go on. With another address, certificate
 // authority or limit, it is as after a Remove. After an error the fleet is as it was.
 func (f *Fleet) Add(name string, config *rest.Config) error {
-	if err := f.add(name, config); err != nil {
+	err := errSecretName
+	if !f.secrets.owns(name) {
+		err = f.add(name, config)
+	}
+	if err != nil {
 		return fmt.Errorf("adding the cluster %.600q to the fleet: %w", name, err)
 	}
 	return nil
@@ -150,7 +165,16 @@ func (f *Fleet) add(name string, config *rest.Config) error {
 // its keys and its cache. No handler hears of a delete, and nothing in the cluster changes.
 //
 // Remove doesn't wait, so a reconcile may remove its own cluster.
+// It leaves a cluster that comes from [Secrets] in place, and logs an error.
 func (f *Fleet) Remove(name string) {
+	if f.secrets.owns(name) {
+		f.log.Error(errSecretName, "Remove has no effect; delete the Secret or its label", "cluster", name)
+		return
+	}
+	f.remove(name)
+}
+
+func (f *Fleet) remove(name string) {
 	f.changing.Lock()
 	defer f.changing.Unlock()
 	if m := f.members[name]; m != nil {
@@ -196,10 +220,17 @@ type Status struct {
 }
 
 // Status returns that of each cluster, sorted by name. It makes no request.
+//
+// With [Secrets] it also has each Secret that is refused, and "*/*" while the Secrets can't be watched.
 func (f *Fleet) Status() []Status {
-	var all []Status
+	errs := map[string]error{}
 	for _, m := range f.currentMembers() {
-		all = append(all, Status{Name: m.name, Err: m.Err()})
+		errs[m.name] = m.Err()
+	}
+	f.secrets.addFailures(errs)
+	var all []Status
+	for _, name := range slices.Sorted(maps.Keys(errs)) {
+		all = append(all, Status{Name: name, Err: errs[name]})
 	}
 	return all
 }

@@ -41,6 +41,9 @@ func (r runnable) Start(ctx context.Context) error {
 		f.start(m)
 	}
 	f.changing.Unlock()
+	if f.secrets != nil {
+		f.secrets.start(ctx)
+	}
 	close(f.started)
 
 	runningFleets.Store(f, nil)

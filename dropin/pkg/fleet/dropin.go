@@ -52,6 +52,20 @@ func New(mgr manager.Manager, options Options) (*Fleet, error) {
 // Its members are documented at [github.com/vane/vane/pkg/fleet.Options].
 type Options = vane.Options
 
+// Secrets selects the Secrets of the manager's cluster whose kubeconfigs fill a fleet. The zero
+// value selects those of Cluster API. The manager's account needs to list and watch Secrets.
+//
+// A Secret's cluster is named namespace/name, and follows the Secret: it gets new credentials with
+// it, and leaves when that is deleted or loses its label. [Fleet.Add] and [Fleet.Remove] refuse
+// all names of that form.
+//
+// A kubeconfig must have an https server, and may not run a program or name a local file. One
+// that is refused is logged and shown in [Fleet.Status]. Its cluster goes on with the last one
+// that was accepted, if there is one.
+//
+// Its members are documented at [github.com/vane/vane/pkg/fleet.Secrets].
+type Secrets = vane.Secrets
+
 // Status is how one cluster of a fleet is doing.
 //
 // Its members are documented at [github.com/vane/vane/pkg/fleet.Status].
