@@ -10,7 +10,7 @@ import (
 // A nil Drain is that of a manager without a DrainTimeout, and never begins.
 type Drain struct {
 	stop context.Context
-	idle chan struct{} // has a value once a drain's last reconcile has returned
+	idle chan struct{} // closed by the last Exit of a drain
 
 	mu      sync.Mutex
 	running int
@@ -18,7 +18,7 @@ type Drain struct {
 
 // NewDrain returns a Drain that begins when stop ends.
 func NewDrain(stop context.Context) *Drain {
-	return &Drain{stop: stop, idle: make(chan struct{}, 1)}
+	return &Drain{stop: stop, idle: make(chan struct{})}
 }
 
 type drainKey struct{}
@@ -52,7 +52,7 @@ func (d *Drain) Until(ctx context.Context) (_ context.Context, release func()) {
 	}
 }
 
-// Enter reports whether a reconcile may begin. If so, Exit must follow it.
+// Enter reports whether work that a drain waits for may begin. If so, Exit must follow it.
 func (d *Drain) Enter() bool {
 	if d == nil {
 		return true
@@ -66,7 +66,7 @@ func (d *Drain) Enter() bool {
 	return true
 }
 
-// Exit says that a reconcile has returned.
+// Exit says that such work has returned.
 func (d *Drain) Exit() {
 	if d == nil {
 		return
@@ -74,23 +74,23 @@ func (d *Drain) Exit() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.running--; d.running == 0 && d.Begun() {
-		d.idle <- struct{}{}
+		close(d.idle)
 	}
 }
 
-// Running counts the reconciles that have entered and not exited.
-func (d *Drain) Running() int {
+// Wait reports true once all that has entered has exited, or false if ctx ends first. Call it
+// after the drain has begun.
+func (d *Drain) Wait(ctx context.Context) bool {
 	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.running
-}
-
-// Wait returns when no reconcile runs, or ctx ends. Call it once, after the drain has begun.
-func (d *Drain) Wait(ctx context.Context) {
-	if d.Running() > 0 {
-		select {
-		case <-d.idle:
-		case <-ctx.Done():
-		}
+	idle := d.running == 0
+	d.mu.Unlock()
+	if idle {
+		return true
+	}
+	select {
+	case <-d.idle:
+		return true
+	case <-ctx.Done():
+		return false
 	}
 }

@@ -5,20 +5,22 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+
+	"github.com/vane/vane/internal/hooks"
 )
 
 // group runs the runnables of one phase. It goes from waiting to running to
-// stopped, or from waiting straight to stopped, and never back.
+// sealed, or from waiting straight to sealed, and never back.
 type group struct {
-	fail func(error) // told of each error that a runnable returns
+	fail func(error) // told of each error that a runnable returns, but for the end of its context
 
 	mu      sync.Mutex
 	waiting []task
 	ctx     context.Context // nil until start
 	cancel  context.CancelFunc
 	running map[*task]struct{}
-	stopped bool
-	done    chan struct{} // closed once stopped and running is empty
+	sealed  bool
+	done    chan struct{} // closed once sealed and running is empty
 }
 
 type task struct {
@@ -32,18 +34,18 @@ func newGroup(fail func(error)) *group {
 	return &group{fail: fail, running: map[*task]struct{}{}, done: make(chan struct{})}
 }
 
-// add runs t now, or when the group starts. A stopped group drops it, and returns false.
+// add runs t now, or when the group starts. A sealed group drops it, and returns false.
 func (g *group) add(t task) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	switch {
-	case g.stopped:
+	case g.sealed:
 	case g.ctx == nil:
 		g.waiting = append(g.waiting, t)
 	default:
 		g.launch(t)
 	}
-	return !g.stopped
+	return !g.sealed
 }
 
 func (g *group) start(base context.Context) {
@@ -61,7 +63,7 @@ func (g *group) launch(t task) {
 	g.running[&t] = struct{}{}
 	go func() {
 		defer g.finished(&t)
-		if err := t.run(g.ctx); err != nil {
+		if err := t.run(g.ctx); err != nil && !hooks.Cancelled(g.ctx, err) {
 			g.fail(err)
 		}
 	}()
@@ -71,24 +73,28 @@ func (g *group) finished(t *task) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	delete(g.running, t)
-	if g.stopped && len(g.running) == 0 {
+	if g.sealed && len(g.running) == 0 {
 		close(g.done)
 	}
 }
 
-// stop ends the runnables' context. It does not wait: done does.
-func (g *group) stop() {
+// seal makes the group take no more tasks, so that done is closed when its present ones have returned.
+func (g *group) seal() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.stopped {
-		return
+	if !g.sealed && len(g.running) == 0 {
+		close(g.done)
 	}
-	g.stopped, g.waiting = true, nil
+	g.sealed, g.waiting = true, nil
+}
+
+// stop seals the group, and ends the runnables' context. It does not wait: done does.
+func (g *group) stop() {
+	g.seal()
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	if g.cancel != nil {
 		g.cancel()
-	}
-	if len(g.running) == 0 {
-		close(g.done)
 	}
 }
 

@@ -27,7 +27,7 @@ func (m *manager) beginTerm(base context.Context) context.Context {
 	if elector == nil {
 		return base
 	}
-	term := &hooks.Term{Fence: elector.Fence(), Began: time.Now(), Completed: m.election.completed, Enlist: m.enlist}
+	term := &hooks.Term{Fence: elector.Fence(), Began: time.Now(), Completed: m.election.completed, Drain: m.drain, Enlist: m.enlist}
 	if written, succeeds := elector.Inherited(); succeeds {
 		catchUp := handover.Require(m.handoverCaches(), written)
 		waiting, done := context.WithTimeout(context.Background(), catchUpWait)

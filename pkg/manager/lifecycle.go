@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -34,6 +33,9 @@ func (m *manager) Start(ctx context.Context) error {
 	defer stop()
 	defer context.AfterFunc(base, stop)()
 	defer context.AfterFunc(m.failed, stop)()
+	if m.opts.DrainTimeout > 0 {
+		m.drain = hooks.NewDrain(running)
+	}
 
 	m.run(running, m.runnableContext(base))
 
@@ -41,7 +43,7 @@ func (m *manager) Start(ctx context.Context) error {
 	m.stopping = true
 	failure := context.Cause(m.failed)
 	m.mu.Unlock()
-	if ctx.Err() != nil && errors.Is(failure, ctx.Err()) {
+	if sawEnd(ctx, failure) || sawEnd(base, failure) {
 		failure = nil // A runnable that shares the caller's context saw its end first.
 	}
 
@@ -54,11 +56,19 @@ func (m *manager) Start(ctx context.Context) error {
 	return failure
 }
 
+// sawEnd reports whether err is the end of ctx.
+func sawEnd(ctx context.Context, err error) bool {
+	return ctx.Err() != nil && errors.Is(err, ctx.Err()) || hooks.Cancelled(ctx, err)
+}
+
 // runnableContext returns the root of the runnables' contexts. It never ends,
 // so that they can be ended in order.
 func (m *manager) runnableContext(base context.Context) context.Context {
 	ctx := hooks.WithCluster(context.WithoutCancel(base), m.hooks)
 	ctx = hooks.WithLastSteps(ctx, &m.lastSteps)
+	if m.drain != nil {
+		ctx = hooks.WithDrain(ctx, m.drain)
+	}
 	if _, err := logr.FromContext(ctx); err != nil {
 		ctx = logr.NewContext(ctx, m.log)
 	}
@@ -73,7 +83,7 @@ func (m *manager) run(ctx, base context.Context) {
 	// These start even if ctx is over already, since they hold things, such as
 	// listeners, that only their Start lets go of.
 	m.groups[servers].start(base)
-	m.groups[webhooks].start(base)
+	m.groups[webhooks].start(m.webhookContext(ctx, base))
 	m.groups[caches].start(base)
 	m.waitForCaches(ctx)
 	if ctx.Err() != nil {
@@ -95,6 +105,15 @@ func (m *manager) run(ctx, base context.Context) {
 	case <-ctx.Done():
 	case <-m.election.lost.Done():
 	}
+}
+
+// webhookContext gives the webhook servers a Drain of their own. A server enters the Drain that it
+// finds, and so holds up the whole stop only if a wrapper has put it among the other runnables.
+func (m *manager) webhookContext(running, base context.Context) context.Context {
+	if m.drain == nil {
+		return base
+	}
+	return hooks.WithDrain(base, hooks.NewDrain(running))
 }
 
 func (m *manager) cacheSyncTimeout() time.Duration {
@@ -152,61 +171,4 @@ func (m *manager) runnableFailed(err error) {
 	if !first && !errors.Is(err, context.Canceled) {
 		m.log.Error(err, "A runnable failed while the manager was stopping")
 	}
-}
-
-// shutDown stops the phases, each once those that may depend on it
-// have returned. When time is up or leadership is lost, it tells all the rest
-// to stop at once and waits for none.
-func (m *manager) shutDown() error {
-	defer func() {
-		for _, g := range m.groups {
-			g.stop()
-		}
-		m.election.stopRenewing()
-	}()
-
-	grace := *m.opts.GracefulShutdownTimeout
-	patience := m.election.lost
-	if grace == 0 || patience.Err() != nil {
-		return context.Cause(patience)
-	}
-	if grace > 0 {
-		var cancel context.CancelFunc
-		patience, cancel = context.WithTimeout(patience, grace)
-		defer cancel()
-	}
-
-	m.log.Info("Stopping")
-	m.lastSteps.Gather()
-	defer m.lastSteps.Run(patience)
-	// Work of every replica may hand its last results to the leader's, and either may need
-	// a controller of its own for its clean-up. All must be over before the lease goes.
-	if err := m.stopPhases(patience, replicaWork, leaderWork, unmanagedWork); err != nil {
-		return err
-	}
-	m.election.resign(patience, m.handoverCaches(), m.slotsIdle)
-	if err := m.stopPhases(patience, caches, webhooks, servers); err != nil {
-		return err
-	}
-	m.log.Info("Stopped")
-	return nil
-}
-
-// stopPhases stops each phase when the one before has returned, until ctx ends.
-func (m *manager) stopPhases(ctx context.Context, phases ...phase) error {
-	for _, p := range phases {
-		m.groups[p].stop()
-		select {
-		case <-m.groups[p].done:
-		case <-ctx.Done():
-			if lost := context.Cause(m.election.lost); lost != nil {
-				return lost
-			}
-			if names := m.groups[p].stragglers(); len(names) > 0 {
-				return fmt.Errorf("the %s did not stop within the GracefulShutdownTimeout of %s (still running: %s): %w",
-					p, *m.opts.GracefulShutdownTimeout, strings.Join(names, ", "), ctx.Err())
-			}
-		}
-	}
-	return nil
 }

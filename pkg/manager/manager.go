@@ -9,6 +9,7 @@
 //  4. once elected, the controllers and the leader's other runnables
 //
 // It stops them in the order 3, 4, 2, 1, and then writes the events that are left.
+// Stopping a controller cancels its running reconciles: see [Options.DrainTimeout].
 package manager
 
 import (
@@ -60,7 +61,8 @@ type Manager interface {
 	AddReadyzCheck(name string, check healthz.Checker) error
 
 	// Start runs everything until ctx ends, a runnable fails or leadership is
-	// lost, and returns an error in the last two cases.
+	// lost, and returns an error in the last two cases. A stop cancels the running
+	// reconciles at once, unless there is a DrainTimeout.
 	//
 	// After an error the process should exit: when leadership is lost or the
 	// shutdown times out, Start returns while runnables may still be at work.
@@ -88,6 +90,7 @@ type manager struct {
 	opts          Options
 	log           logr.Logger
 	groups        [phaseCount]*group
+	drain         *hooks.Drain // set by Start, if there is a DrainTimeout
 	lastSteps     hooks.LastSteps
 	election      *leadership
 	probes        *probes
@@ -110,6 +113,9 @@ type manager struct {
 // New returns a Manager for the cluster that config reaches. It binds the probe
 // and pprof addresses, so that a conflict shows at once, but starts nothing.
 func New(config *rest.Config, options Options) (Manager, error) {
+	if options.DrainTimeout < 0 {
+		return nil, fmt.Errorf("DrainTimeout is %s, and must not be negative: give the longest that a stop may wait, or zero to cancel at once", options.DrainTimeout)
+	}
 	options.setDefaults()
 	m := &manager{opts: options, log: options.Logger, converters: conversion.NewRegistry()}
 	m.host = &host{m: m}
@@ -129,6 +135,9 @@ func New(config *rest.Config, options Options) (Manager, error) {
 	}
 	if m.probes, err = newProbes(options.LivenessEndpointName, options.ReadinessEndpointName); err != nil {
 		return nil, err
+	}
+	if options.DrainTimeout > 0 {
+		m.probes.readiness.stopping = func() bool { return m.drain.Begun() }
 	}
 	if m.metrics, err = metricsserver.NewServer(options.Metrics, config, c.GetHTTPClient()); err != nil {
 		return nil, err

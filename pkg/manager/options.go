@@ -135,9 +135,18 @@ type Options struct {
 	// make, so its goroutines outlive the manager.
 	EventBroadcaster record.EventBroadcaster
 
-	// GracefulShutdownTimeout is how long Start waits for runnables to return
-	// when it stops. The default is 30 seconds. Zero means not at all, and a
-	// negative value without limit. After a lost election it never waits.
+	// DrainTimeout is how long running reconciles may go on after a stop. The default
+	// is zero: a stop cancels them at once. It must not be negative.
+	//
+	// In a drain the readiness probe fails, and no reconcile begins. Runnables' contexts
+	// end, and the Lease is given up, once the last reconcile has returned or the time
+	// is over. Webhooks are served for the whole time, so make it longer than it takes
+	// until no more calls are sent to a Pod that is stopping. A lost lease ends a drain at once.
+	DrainTimeout time.Duration
+
+	// GracefulShutdownTimeout is how long Start waits, on top of the DrainTimeout, for
+	// runnables to return when it stops. The default is 30 seconds. Zero means not at
+	// all, and a negative value without limit. After a lost election it never waits.
 	GracefulShutdownTimeout *time.Duration
 
 	// Controller holds defaults for the manager's controllers.

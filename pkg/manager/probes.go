@@ -16,6 +16,7 @@ type probes struct{ liveness, readiness probe }
 type probe struct {
 	path string // clean, with a leading slash; empty for the root
 	healthz.Handler
+	stopping func() bool // if set, it counts as a check, and one that no request can leave out
 }
 
 func newProbes(livenessPath, readinessPath string) (*probes, error) {
@@ -36,12 +37,20 @@ func (p *probes) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		candidates[0], candidates[1] = candidates[1], candidates[0]
 	}
 	for _, c := range candidates {
-		if len(c.Checks) > 0 && strings.HasPrefix(req.URL.Path+"/", c.path+"/") {
+		if (len(c.Checks) > 0 || c.stopping != nil) && strings.HasPrefix(req.URL.Path+"/", c.path+"/") {
 			http.StripPrefix(c.path, c).ServeHTTP(w, req)
 			return
 		}
 	}
 	http.NotFound(w, req)
+}
+
+func (p *probe) ServeHTTP(w http.ResponseWriter, req *http.Request) {
+	if p.stopping != nil && p.stopping() {
+		http.Error(w, "the manager is stopping", http.StatusInternalServerError)
+		return
+	}
+	p.Handler.ServeHTTP(w, req)
 }
 
 func (p *probe) add(name string, check healthz.Checker) error {

@@ -51,6 +51,13 @@ type replica struct {
 
 func newDeployment(t *testing.T) *deployment {
 	t.Helper()
+	d := newDeploymentWithoutService(t)
+	d.balance(t, d.dialNext)
+	return d
+}
+
+func newDeploymentWithoutService(t *testing.T) *deployment {
+	t.Helper()
 	d := &deployment{gizmoClient: newGizmoClient(t), admin: clientset(t)}
 	d.selfManaged = webhook.SelfManaged{
 		Secret:                          types.NamespacedName{Namespace: d.namespace, Name: "certs"},
@@ -60,7 +67,6 @@ func newDeployment(t *testing.T) *deployment {
 	}
 	d.account = testenv.User(t, d.namespace)
 	d.grant(t)
-	d.balance(t)
 	return d
 }
 
@@ -98,8 +104,8 @@ func (d *deployment) grant(t *testing.T) {
 	})
 }
 
-// balance passes each connection to the next replica that is ready.
-func (d *deployment) balance(t *testing.T) {
+// balance passes each connection to the replica that dial chooses.
+func (d *deployment) balance(t *testing.T, dial func() (net.Conn, error)) {
 	t.Helper()
 	listener, err := net.Listen("tcp", loopback+":0")
 	must(t, err)
@@ -109,7 +115,7 @@ func (d *deployment) balance(t *testing.T) {
 		for caller, err := listener.Accept(); err == nil; caller, err = listener.Accept() {
 			running.Go(func() {
 				defer caller.Close()
-				backend, err := d.dialNext()
+				backend, err := dial()
 				if err != nil {
 					return
 				}
@@ -127,6 +133,7 @@ func (d *deployment) balance(t *testing.T) {
 	})
 }
 
+// dialNext reaches the next replica that is ready.
 func (d *deployment) dialNext() (net.Conn, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()

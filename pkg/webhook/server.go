@@ -17,6 +17,7 @@ import (
 
 	"github.com/go-logr/logr"
 
+	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/httpserve"
 	"github.com/vane/vane/pkg/healthz"
 	"github.com/vane/vane/pkg/log"
@@ -117,7 +118,11 @@ func (s *DefaultServer) Start(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("webhook server: %w", err)
 	}
-	server := httpserve.New(o.WebhookMux)
+	drain := hooks.DrainFrom(ctx)
+	if drain.Enter() {
+		defer drain.Exit()
+	}
+	server := httpserve.New(closeConnectionsIn(drain, o.WebhookMux))
 	server.IdleTimeout = idleTimeout
 	server.ErrorLog = slog.NewLogLogger(logr.ToSlogHandler(logger()), slog.LevelInfo)
 
@@ -127,4 +132,16 @@ func (s *DefaultServer) Start(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { s.serving.Store(false) })()
 	logger().Info("Serving webhooks", "address", listener.Addr().String())
 	return httpserve.Run(ctx, server, listener, callTimeout, config, certs)
+}
+
+// closeConnectionsIn has each answer of a drain end its connection, which in HTTP/2 is a GOAWAY.
+// A balancer moves only new connections, and the API server doesn't repeat a call that it has
+// sent into a closing one. So its connections must be gone before the server stops.
+func closeConnectionsIn(drain *hooks.Drain, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if drain.Begun() {
+			w.Header().Set("Connection", "close")
+		}
+		next.ServeHTTP(w, req)
+	})
 }

@@ -11,6 +11,7 @@
 //  4. once elected, the controllers and the leader's other runnables
 //
 // It stops them in the order 3, 4, 2, 1, and then writes the events that are left.
+// Stopping a controller cancels its running reconciles: see [Options.DrainTimeout].
 //
 // This package stands for [github.com/vane/vane/pkg/manager].
 package manager
