@@ -1,4 +1,4 @@
-// Package shrink has a map that gives memory back. Go's own keeps the space of
+// Package shrink has maps that give memory back. Go's own keeps the space of
 // the most entries that it ever held.
 package shrink
 

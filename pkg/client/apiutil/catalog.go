@@ -2,16 +2,21 @@ package apiutil
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/json"
 	"maps"
 	"math"
 	"slices"
 	"sync"
 	"time"
+	"unique"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/restmapper"
+
+	"github.com/vane/vane/internal/shrink"
 )
 
 // anyGroup stands for all groups. No real group can have this name.
@@ -27,8 +32,11 @@ func (q query) inGroup(gv schema.GroupVersion) bool {
 	return q.group == anyGroup || q.group == gv.Group
 }
 
-// A resource is what a mapping needs of a metav1.APIResource. The catalog has all that the server serves.
-type resource struct {
+// A resource is kept once for all catalogs: each has all that its server serves, and most servers serve the same.
+type resource = unique.Handle[resourceNames]
+
+// resourceNames are what a mapping needs of a metav1.APIResource.
+type resourceNames struct {
 	plural, singular, kind string
 	namespaced             bool
 }
@@ -36,7 +44,7 @@ type resource struct {
 func resourcesIn(list *metav1.APIResourceList) []resource {
 	resources := make([]resource, len(list.APIResources))
 	for i, r := range list.APIResources {
-		resources[i] = resource{r.Name, r.SingularName, r.Kind, r.Namespaced}
+		resources[i] = unique.Make(resourceNames{r.Name, r.SingularName, r.Kind, r.Namespaced})
 	}
 	return resources
 }
@@ -52,7 +60,7 @@ type catalog struct {
 	// resources has an entry for each version that the server has described. Only a listed one's is empty.
 	resources map[schema.GroupVersion][]resource
 
-	mappers sync.Map // a group, or anyGroup, to its meta.RESTMapper
+	mappers sync.Map // a group, or anyGroup, to its *sharedMapper
 }
 
 // versions returns the versions that q stands for. A search of all groups leaves out those that are down.
@@ -149,9 +157,21 @@ func (c *catalog) withResources(found map[schema.GroupVersion][]resource) *catal
 func (c *catalog) mapper(group string) meta.RESTMapper {
 	mapper, ok := c.mappers.Load(group)
 	if !ok {
-		mapper, _ = c.mappers.LoadOrStore(group, restmapper.NewDiscoveryRESTMapper(c.groups(query{group: group})))
+		mapper, _ = c.mappers.LoadOrStore(group, mapperOf(c.groups(query{group: group})))
 	}
-	return mapper.(meta.RESTMapper)
+	return mapper.(*sharedMapper)
+}
+
+// A sharedMapper never changes, and serves all catalogs that agree on its groups.
+type sharedMapper struct{ meta.RESTMapper }
+
+var sharedMappers shrink.Shared[[sha256.Size]byte, sharedMapper]
+
+func mapperOf(groups []*restmapper.APIGroupResources) *sharedMapper {
+	content, _ := json.Marshal(groups) // which has only strings and booleans
+	return sharedMappers.Get(sha256.Sum256(content), func() *sharedMapper {
+		return &sharedMapper{restmapper.NewDiscoveryRESTMapper(groups)}
+	})
 }
 
 // groups arranges q's part of the catalog in order of preference.
@@ -181,7 +201,8 @@ func (c *catalog) groups(q query) []*restmapper.APIGroupResources {
 			groups = append(groups, group)
 		}
 		group.Group.Versions = append(group.Group.Versions, version)
-		for _, r := range c.resources[gv] {
+		for _, handle := range c.resources[gv] {
+			r := handle.Value()
 			group.VersionedResources[gv.Version] = append(group.VersionedResources[gv.Version],
 				metav1.APIResource{Name: r.plural, SingularName: r.singular, Kind: r.kind, Namespaced: r.namespaced})
 		}
