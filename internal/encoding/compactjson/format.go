@@ -7,7 +7,10 @@
 // times and IDs are binary. The form exists only in memory.
 package compactjson
 
-import "sync/atomic"
+import (
+	"hash/maphash"
+	"sync/atomic"
+)
 
 const (
 	tagNull = iota
@@ -37,26 +40,31 @@ const (
 const maxDepth = 200
 
 // Symbols is a table of strings that only grows. A nil table is empty.
-type Symbols struct {
-	strings atomic.Pointer[[]string]
-	serial  SymbolID // unique in the process, and shifted past a symbol's number
+type Symbols struct{ current atomic.Pointer[symbolList] }
+
+type symbolList struct {
+	texts []string
+	ids   []SymbolID
 }
 
-// SymbolID stands for one symbol of one table. It is never zero.
+// SymbolID stands for a symbol's text, in every table of the process. It is never zero.
 type SymbolID uint64
 
-// SameTable reports whether both symbols are from one table.
-func (id SymbolID) SameTable(other SymbolID) bool { return id>>16 == other>>16 }
+// IDOf returns the ID that text has as a symbol. It is a hash with a secret seed, and too long for two texts to meet.
+func IDOf(text string) SymbolID { return SymbolID(maphash.String(seed, text)) | 1<<63 }
 
-var tables atomic.Uint64
-
-func newSymbols() *Symbols { return &Symbols{serial: SymbolID(tables.Add(1) << 16)} }
-
-func (s *Symbols) load() []string {
+func (s *Symbols) load() symbolList {
 	if s != nil {
-		if strings := s.strings.Load(); strings != nil {
-			return *strings
+		if list := s.current.Load(); list != nil {
+			return *list
 		}
 	}
-	return nil
+	return symbolList{}
+}
+
+// add returns the number of a new symbol. Readers of the shorter list never look at it.
+func (s *Symbols) add(text string) uint16 {
+	list := s.load()
+	s.current.Store(&symbolList{append(list.texts, text), append(list.ids, IDOf(text))})
+	return uint16(len(list.texts))
 }

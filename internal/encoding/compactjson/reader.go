@@ -30,18 +30,16 @@ type Reader struct {
 	data    []byte
 	pos     int
 	symbols []string
-	serial  SymbolID
+	ids     []SymbolID
 	scratch []byte
 	short   [64]byte // scratch, for as long as it suffices
 }
 
 // Reset makes the reader start on data.
 func (r *Reader) Reset(data []byte, symbols *Symbols) {
-	if r.data, r.pos, r.symbols = data, 0, symbols.load(); r.scratch == nil {
+	list := symbols.load()
+	if r.data, r.pos, r.symbols, r.ids = data, 0, list.texts, list.ids; r.scratch == nil {
 		r.scratch = r.short[:0]
-	}
-	if symbols != nil {
-		r.serial = symbols.serial
 	}
 }
 
@@ -152,17 +150,14 @@ func (r *Reader) SymbolID() (SymbolID, bool) {
 	tag := r.data[r.pos]
 	if tag >= tagSymbol {
 		r.pos++
-		return r.serial + SymbolID(tag-tagSymbol), true
+		return r.ids[tag-tagSymbol], true
 	}
 	if tag < tagWideSymbol {
 		return 0, false
 	}
 	r.pos += 2
-	return r.serial + SymbolID(tag-tagWideSymbol)<<8 + SymbolID(r.data[r.pos-1]), true
+	return r.ids[int(tag-tagWideSymbol)<<8|int(r.data[r.pos-1])], true
 }
-
-// Spell returns the text of a symbol that the reader has returned.
-func (r *Reader) Spell(id SymbolID) string { return r.symbols[id-r.serial] }
 
 // Text reads any string or name. The result is valid until the next call.
 func (r *Reader) Text() ([]byte, bool) {

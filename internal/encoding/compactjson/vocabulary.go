@@ -56,7 +56,7 @@ func (v *Vocabulary) Append(dst, text []byte, family uint64) ([]byte, *Symbols) 
 		v.objects, v.hits, v.bestHits = 0, 0, max(v.bestHits, v.hits)
 	}
 	if v.table == nil {
-		v.table, v.numbers, v.candidates, v.bestHits = newSymbols(), map[string]uint16{}, make([]candidate, maxCandidates), 0
+		v.table, v.numbers, v.candidates, v.bestHits = new(Symbols), map[string]uint16{}, make([]candidate, maxCandidates), 0
 		v.partBytes = 0
 	}
 	v.family = uint8(family)
@@ -95,11 +95,9 @@ func (v *Vocabulary) learn(text []byte, hasRoom bool) (number uint16, known bool
 	case c.families+1 < promoteAt:
 		c.family, c.families = v.family, c.families+1
 	case hasRoom && len(v.numbers) < maxSymbols:
-		// Readers of the shorter slice never look at the new element.
-		strings := append(v.table.load(), string(text))
-		v.table.strings.Store(&strings)
-		number = uint16(len(strings) - 1)
-		v.numbers[strings[number]] = number
+		symbol := string(text)
+		number = v.table.add(symbol)
+		v.numbers[symbol] = number
 		return number, true
 	}
 	return 0, false

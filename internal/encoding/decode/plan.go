@@ -5,6 +5,7 @@ import (
 	stdjson "encoding/json"
 	"reflect"
 	"strconv"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/util/json"
 )
@@ -18,7 +19,16 @@ var (
 	textUnmarshaler = reflect.TypeFor[encoding.TextUnmarshaler]()
 )
 
-func compile(t reflect.Type) plan { return compiler{}.plan(t) }
+// plans has the plan of each Go type that has been read. They never change, so all caches share them.
+var plans sync.Map
+
+func compile(t reflect.Type) plan {
+	p, ok := plans.Load(t)
+	if !ok {
+		p, _ = plans.LoadOrStore(t, compiler{}.plan(t))
+	}
+	return p.(plan)
+}
 
 // compiler remembers its plans, so that recursive types end.
 type compiler map[reflect.Type]*plan

@@ -6,7 +6,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	"github.com/vane/vane/internal/encoding/compactjson"
 )
@@ -17,9 +16,15 @@ const maxFields = 256
 type structPlan struct {
 	fields []field
 	byName map[string]int
-	// bySymbol spares most lookups in byName. Its length is a power of two. A cell is zero,
-	// or a compactjson.SymbolID that ends in the cell's number, and then a byte for its field.
-	bySymbol []atomic.Uint64
+	// bySymbol is byName for the names that are symbols. It is a hash table with open addressing,
+	// whose length is a power of two.
+	bySymbol []cell
+}
+
+// cell is empty if its id is zero.
+type cell struct {
+	id    compactjson.SymbolID
+	field int
 }
 
 type field struct {
@@ -34,28 +39,25 @@ func (c compiler) structure(t reflect.Type) plan {
 	if !ok || len(members) == 0 || len(members) > maxFields {
 		return delegate(t)
 	}
-	s := &structPlan{byName: map[string]int{}, bySymbol: make([]atomic.Uint64, 8<<bits.Len(uint(len(members))))}
+	s := &structPlan{byName: map[string]int{}, bySymbol: make([]cell, 4<<bits.Len(uint(len(members))))}
 	for i, member := range members {
 		if _, shadowed := s.byName[member.Name]; shadowed {
 			return delegate(t)
 		}
-		s.byName[member.Name] = i
+		id := compactjson.IDOf(member.Name)
+		s.byName[member.Name], *s.cell(id) = i, cell{id, i}
 		s.fields = append(s.fields, field{member.Name, placeOf(member), c.plan(member.Type), isPlainString(member.Type)})
 	}
 	return s.decode
 }
 
-func (s *structPlan) cell(id compactjson.SymbolID) *atomic.Uint64 {
-	return &s.bySymbol[int(id)&(len(s.bySymbol)-1)]
-}
-
-// learn returns the field that a symbol names. Of two symbols that want one cell, the first keeps it.
-func (s *structPlan) learn(d *decoder, id compactjson.SymbolID) (i int, known bool) {
-	i, known = s.byName[d.Spell(id)]
-	if cell := s.cell(id); known && !id.SameTable(compactjson.SymbolID(cell.Load()>>8)) {
-		cell.Store(uint64(id)<<8 | uint64(i))
+// cell returns the one that has id, or else the empty one that would.
+func (s *structPlan) cell(id compactjson.SymbolID) *cell {
+	for i := int(id); ; i++ {
+		if c := &s.bySymbol[i&(len(s.bySymbol)-1)]; c.id == id || c.id == 0 {
+			return c
+		}
 	}
-	return i, known
 }
 
 func (s *structPlan) decode(d *decoder, to ref) bool {
@@ -68,10 +70,8 @@ func (s *structPlan) decode(d *decoder, to ref) bool {
 		var i int
 		var known bool
 		if id, ok := d.SymbolID(); ok {
-			cell := s.cell(id).Load()
-			if i, known = int(uint8(cell)), cell>>8 == uint64(id); !known {
-				i, known = s.learn(d, id)
-			}
+			c := s.cell(id)
+			i, known = c.field, c.id == id
 		} else if text, ok := d.Text(); ok {
 			i, known = s.byName[string(text)]
 		} else {
