@@ -3,6 +3,7 @@ package backoff
 
 import (
 	"context"
+	"sync"
 	"time"
 )
 
@@ -25,4 +26,17 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	case <-time.After(d):
 	}
 	return ctx.Err() == nil
+}
+
+// Repeat calls step after pause, and again after each pause that it returns, until ctx ends.
+// It returns at once, and counts in running until the end. A pause takes no goroutine.
+func Repeat(ctx context.Context, running *sync.WaitGroup, pause time.Duration, step func() time.Duration) {
+	running.Add(1)
+	paused, cancel := context.WithTimeout(ctx, pause)
+	context.AfterFunc(paused, func() {
+		defer running.Done()
+		if cancel(); ctx.Err() == nil {
+			Repeat(ctx, running, step(), step)
+		}
+	})
 }

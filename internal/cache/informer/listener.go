@@ -38,7 +38,7 @@ type Listener struct {
 	// These are nil until it runs, and guarded by the informer's mu.
 	ctx     context.Context
 	cancel  context.CancelFunc
-	periods sets.Set[time.Duration] // that have a goroutine for their resyncs
+	periods sets.Set[time.Duration] // whose resyncs have been started
 }
 
 // AddHandler registers a handler, which first gets a create for each cached object.
@@ -166,12 +166,15 @@ func (inf *Informer) startListener(l *Listener) {
 	l.startResyncs(inf.Partitions())
 }
 
-// startResyncs starts a goroutine for each period that is new. The caller holds mu.
+// startResyncs starts those of each period that is new. The caller holds mu.
 func (l *Listener) startResyncs(partitions []*Partition) {
 	for _, p := range partitions {
 		if period := l.period(p); period > 0 && !l.periods.Has(period) {
 			l.periods.Insert(period)
-			l.view.running.Go(func() { l.resync(l.ctx, period) })
+			backoff.Repeat(l.ctx, &l.view.running, withinATenth(period), func() time.Duration {
+				l.resync(period)
+				return withinATenth(period)
+			})
 		}
 	}
 }
@@ -224,20 +227,21 @@ func (l *Listener) run(ctx context.Context) {
 	}
 }
 
-func (l *Listener) resync(ctx context.Context, period time.Duration) {
-	for backoff.Sleep(ctx, wait.Jitter(period-period/10, 2.0/9)) { // within a tenth of the period
-		l.view.mu.Lock()
-		if l.backlog.acceptsResync() {
-			for _, p := range l.view.Partitions() {
-				if l.period(p) != period {
-					continue
-				}
-				for _, r := range p.store.Watched() {
-					l.backlog.push(entry{Change: store.Change{Old: r, New: r}, resync: true}, nil, nil)
-				}
-			}
+func withinATenth(period time.Duration) time.Duration { return wait.Jitter(period-period/10, 2.0/9) }
+
+func (l *Listener) resync(period time.Duration) {
+	l.view.mu.Lock()
+	defer l.view.mu.Unlock()
+	if !l.backlog.acceptsResync() {
+		return
+	}
+	for _, p := range l.view.Partitions() {
+		if l.period(p) != period {
+			continue
 		}
-		l.view.mu.Unlock()
+		for _, r := range p.store.Watched() {
+			l.backlog.push(entry{Change: store.Change{Old: r, New: r}, resync: true}, nil, nil)
+		}
 	}
 }
 

@@ -38,19 +38,20 @@ func accept(f raw.Form, watch bool) string {
 	}
 }
 
+// statusCodecs read refusals, which are all that client-go decodes here.
+var statusCodecs = func() runtime.NegotiatedSerializer {
+	statuses := runtime.NewScheme()
+	metav1.AddToGroupVersion(statuses, metav1.Unversioned)
+	return serializer.NewCodecFactory(statuses).WithoutConversion()
+}()
+
 // Server is a connection to an API server, shared by all its endpoints.
 type Server struct{ client *rest.RESTClient }
 
 // NewServer prepares requests to config's host through httpClient.
 func NewServer(config *rest.Config, httpClient *http.Client) (*Server, error) {
-	statuses := runtime.NewScheme()
-	metav1.AddToGroupVersion(statuses, metav1.Unversioned)
-
 	config = rest.CopyConfig(config)
-	config.ContentConfig = rest.ContentConfig{
-		GroupVersion:         &metav1.Unversioned,
-		NegotiatedSerializer: serializer.NewCodecFactory(statuses).WithoutConversion(),
-	}
+	config.ContentConfig = rest.ContentConfig{GroupVersion: &metav1.Unversioned, NegotiatedSerializer: statusCodecs}
 	// A limit on the whole response would cut every watch, and every long list.
 	// Callers limit silence instead.
 	unlimited := *httpClient
@@ -95,9 +96,7 @@ func (e Endpoint) Watch(ctx context.Context, opts metav1.ListOptions) (*raw.Watc
 	if err != nil {
 		return nil, err
 	}
-	w := raw.NewWatch(body)
-	w.MostlyIdle = e.IsOneKey()
-	return w, nil
+	return raw.NewWatch(body), nil
 }
 
 // IsOneKey reports whether the endpoint covers at most one key of etcd.

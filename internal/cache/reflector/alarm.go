@@ -96,12 +96,12 @@ func (a *alarm) stop() {
 // keepQuietWatch postpones the alarm for as long as a silent watch has nothing to deliver.
 // The server sends bookmarks only while its watch cache is past the version that the watch
 // began at, which for a quiet kind may be never.
-func (r *Reflector) keepQuietWatch(ctx context.Context, alarm *alarm) {
+func (r *Reflector) keepQuietWatch(ctx context.Context, running *sync.WaitGroup, alarm *alarm) {
 	half, first := r.opts.IdleTimeout/2, "" // the first version during this silence
-	for pause := half; backoff.Sleep(ctx, pause); {
-		if pause = half - alarm.silent(); pause > 0 {
+	backoff.Repeat(ctx, running, half, func() time.Duration {
+		if left := half - alarm.silent(); left > 0 {
 			first = ""
-			continue
+			return left
 		}
 		if version, err := cachedVersion(ctx, r.source); err == nil {
 			// The version must stand still: one that grows, yet stays below ours, may mean a restore.
@@ -109,6 +109,6 @@ func (r *Reflector) keepQuietWatch(ctx context.Context, alarm *alarm) {
 				alarm.postpone(r.opts.IdleTimeout)
 			}
 		}
-		pause = half
-	}
+		return half
+	})
 }

@@ -323,7 +323,7 @@ func (r *Reflector) follow(ctx context.Context, w *raw.Watch, alarm *alarm, opts
 	defer monitor.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	monitor.Go(func() { r.keepQuietWatch(ctx, alarm) })
+	r.keepQuietWatch(ctx, &monitor, alarm)
 
 	r.sink.Connected()
 	result.opened = true

@@ -238,14 +238,13 @@ func FuzzResponsesEndWithoutPanic(f *testing.F) {
 	})
 }
 
-func TestAMostlyIdleWatchWaitsWithASmallBuffer(t *testing.T) {
+func TestAWatchWaitsWithASmallBuffer(t *testing.T) {
 	for _, mediaType := range mediaTypes {
 		var events []watch.Event
 		for _, size := range []int{100_000, 10, 10, 100_000} {
 			events = append(events, watch.Event{Type: watch.Modified, Object: sample(fmt.Sprint(size), size)})
 		}
 		w := NewWatch(io.NopCloser(bytes.NewReader(encodeEvents(t, mediaType, events...))))
-		w.MostlyIdle = true
 		for _, sent := range events {
 			if _, item, err := w.Next(); err != nil || string(item.Meta.Name) != sent.Object.(*corev1.ConfigMap).Name {
 				t.Fatalf("%s: an event was lost: %v", mediaType, err)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 
 	"github.com/vane/vane/internal/encoding/jsonscan"
 )
@@ -12,20 +13,22 @@ import (
 const (
 	// maxObject bounds the buffer. etcd stores objects of 1.5 MB by default.
 	maxObject = 128 << 20
-	// The buffer of a quiet stream is small. It grows while reads fill it.
-	quietBuffer, busyBuffer = 1 << 10, 32 << 10
+	// A stream waits for its next object with a small buffer, and borrows a larger one for the rest of it.
+	quietBuffer, busyBuffer = 512, 32 << 10
 )
+
+var busyBuffers = sync.Pool{New: func() any { return new([busyBuffer]byte) }}
 
 // reader buffers a response one object at a time. What it returns is valid until
 // its next call. After a failure it returns nothing more, so that a caller need only
 // check err before it trusts a result.
 type reader struct {
-	err  error // the first failure; io.EOF only if nothing was unread
-	src  io.Reader
-	buf  []byte // buf[pos:] is unread
-	pos  int
-	read uint64 // bytes consumed since the start
-	busy bool   // the last read filled the buffer
+	err   error // the first failure; io.EOF only if nothing was unread
+	src   io.Reader
+	buf   []byte // buf[pos:] is unread
+	pos   int
+	read  uint64 // bytes consumed since the start
+	quiet [quietBuffer]byte
 }
 
 func (r *reader) fail(err error) {
@@ -37,36 +40,34 @@ func (r *reader) fail(err error) {
 // fill reads at least one more byte.
 func (r *reader) fill() {
 	unread := r.buf[r.pos:]
-	size := cap(r.buf)
 	switch {
 	case len(unread) >= maxObject:
 		r.fail(fmt.Errorf("an object is larger than %d MB", maxObject>>20))
 		return
-	case len(unread) == size, r.busy && size < busyBuffer:
-		size = max(2*size, quietBuffer)
-	case len(unread) == 0 && !r.busy && size > busyBuffer:
-		size = busyBuffer
+	case len(unread) == 0:
+		r.moveTo(r.quiet[:])
+	case cap(r.buf) == quietBuffer:
+		r.moveTo(busyBuffers.Get().(*[busyBuffer]byte)[:])
+	case len(unread) == cap(r.buf):
+		r.moveTo(make([]byte, 2*len(unread)))
+	case r.pos > 0:
+		r.buf, r.pos = append(r.buf[:0], unread...), 0
 	}
-	if size != cap(r.buf) {
-		r.buf = append(make([]byte, 0, size), unread...)
-	} else if r.pos > 0 {
-		r.buf = append(r.buf[:0], unread...)
-	}
-	r.pos = 0
 
-	n, err := io.ReadAtLeast(r.src, r.buf[len(r.buf):size], 1)
+	n, err := io.ReadAtLeast(r.src, r.buf[len(r.buf):cap(r.buf)], 1)
 	r.buf = r.buf[:len(r.buf)+n]
-	r.busy = len(r.buf) == size
 	if len(unread) > 0 {
 		err = cutShort(err)
 	}
 	r.fail(err)
 }
 
-// shrink goes back to the smallest buffer, if what is unread fits there.
-func (r *reader) shrink() {
-	if unread := r.buf[r.pos:]; cap(r.buf) > quietBuffer && len(unread) < quietBuffer {
-		r.buf, r.pos, r.busy = append(make([]byte, 0, quietBuffer), unread...), 0, false
+// moveTo goes on in another buffer, with what is unread.
+func (r *reader) moveTo(next []byte) {
+	last := r.buf
+	r.buf, r.pos = append(next[:0], last[r.pos:]...), 0
+	if cap(last) == busyBuffer {
+		busyBuffers.Put((*[busyBuffer]byte)(last[:busyBuffer]))
 	}
 }
 

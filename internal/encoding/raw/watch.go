@@ -21,9 +21,6 @@ type Item struct {
 
 // Watch reads the events of a watch response, in either encoding.
 type Watch struct {
-	// MostlyIdle makes it let go of an event's memory before it waits for the next.
-	MostlyIdle bool
-
 	body     io.Closer
 	r        reader
 	encoding Encoding
@@ -41,10 +38,9 @@ func (w *Watch) Close() { _ = w.body.Close() }
 // Next returns the next event. It returns io.EOF if the server ended the watch
 // between two events, and an error event as its StatusError.
 func (w *Watch) Next() (watch.EventType, *Item, error) {
-	if w.MostlyIdle {
-		w.item = Item{}
-		w.r.shrink()
-	}
+	// The last item must not keep its buffer alive during the wait.
+	clear(w.item.Meta.Labels)
+	w.item = Item{Meta: Meta{Labels: w.item.Meta.Labels[:0]}}
 	// A protobuf frame starts with the top byte of its length, which is below
 	// every character that JSON may start with.
 	if w.r.read == 0 && w.r.peekByte() < '\t' {
