@@ -16,6 +16,8 @@ const (
 	sharingDepth = 128
 	// Beyond this many waiting changes, the updates of each object are merged.
 	mergingDepth = 4096
+	// An empty backlog keeps room for at most this many entries.
+	idleRoom = 16
 	// maxBrief is how many objects may wait there with both their create and their delete.
 	maxBrief = 4096
 )
@@ -182,7 +184,7 @@ func (b *backlog) pop() (e entry, ok bool) {
 	b.count(e, -1)
 	if b.next == len(b.entries) || b.next > mergingDepth && b.next > len(b.entries)/2 {
 		waiting := b.entries[b.next:]
-		if cap(b.entries) > sharingDepth {
+		if cap(b.entries) > idleRoom {
 			b.entries = nil
 		}
 		b.entries, b.next = append(b.entries[:0], waiting...), 0

@@ -62,7 +62,7 @@ func TestAStuckHandlersBacklogIsBoundedAndStillAddsUp(t *testing.T) {
 			t.Errorf("the handler's %s is not the store's", r.Key())
 		}
 	}
-	if b.latest != nil || cap(b.entries) > sharingDepth {
+	if b.latest != nil || cap(b.entries) > idleRoom {
 		t.Error("the empty backlog keeps its memory")
 	}
 }

@@ -26,12 +26,16 @@ import (
 // upkeepPeriod is how often an informer frees what it no longer needs.
 const upkeepPeriod = time.Minute
 
+// secrets share no dictionary, since that may outlast the clusters that its text came from.
+var secrets = schema.GroupResource{Resource: "secrets"}
+
 // Options configure an informer.
 type Options struct {
 	// Type is the first Go type to read the informer, and the one that transforms get.
 	Type     *decode.Type
 	Resource schema.GroupResource
-	// Cluster is the name of the cluster, for reports. It may be empty.
+	// Cluster is the name of the cluster, for reports. An informer that has one shares a
+	// dictionary with those of its kind in other clusters.
 	Cluster string
 
 	// Partitions are those that the informer begins with.
@@ -111,6 +115,9 @@ type Informer struct {
 func New(opts Options) (*Informer, error) {
 	inf := &Informer{opts: opts, synced: make(chan struct{}), stopped: make(chan struct{})}
 	inf.opts.Partitions = nil // each partition has a copy
+	if opts.Cluster != "" && opts.Resource != secrets {
+		inf.compressor.Join(fmt.Sprint(inf.Kind(), opts.Type.Form()), opts.Cluster)
+	}
 	inf.nameRetries, inf.nameReports = rate.NewLimiter(nameRetries, nameRetryBurst), rate.NewLimiter(rate.Every(nameReportPause), 1)
 	inf.log.Store(&logr.Logger{})
 	inf.views.Store(new([]*View))
@@ -170,6 +177,7 @@ func (inf *Informer) Run(ctx context.Context) {
 func (inf *Informer) upkeep(ctx context.Context) {
 	inf.EndIdleNames()
 	inf.compressor.Trim()
+	inf.compressor.Share()
 	for _, v := range inf.currentViews() {
 		v.shared.age()
 	}

@@ -70,7 +70,7 @@ func (l *Listing) get(key types.NamespacedName) *Record {
 // Replace makes the list, which has the given version, the watched state.
 func (l *Listing) Replace(version Version) []Change {
 	s := l.store
-	s.compressor.FreeScratch()
+	s.compressor.Share()
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	if version == NoVersion {

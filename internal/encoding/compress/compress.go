@@ -68,12 +68,12 @@ type base struct {
 // form is how a base is stored.
 type form struct {
 	data []byte
-	dict *s2.Dict // nil for s2 without one, and uncompressed for none at all
+	dict *dictionary // nil for s2 without one, and uncompressed for none at all
 }
 
-var uncompressed = new(s2.Dict)
+var uncompressed = new(dictionary)
 
-func newBase(data []byte, dict *s2.Dict) *base {
+func newBase(data []byte, dict *dictionary) *base {
 	b := &base{cost: int32(len(data))}
 	b.form.Store(&form{bytes.Clone(data), dict})
 	return b
@@ -131,7 +131,7 @@ func (f *form) decompress(buf *Buffer) []byte {
 	case nil:
 		buf.base, err = s2.Decode(buf.base, f.data)
 	default:
-		buf.base, err = f.dict.Decode(buf.base, f.data)
+		buf.base, err = f.dict.decoder.Decode(buf.base, f.data)
 	}
 	if err != nil {
 		panic(fmt.Sprintf("the cache's memory is corrupt: %v", err))
@@ -149,34 +149,28 @@ type Compressor struct {
 	families map[uint64]weak.Pointer[base]
 	sweepAt  int // the number of families at which dead ones are next dropped
 	trainer  trainer
-	// The workspace has the encoder's tables. inUse keeps it alive while objects keep coming.
-	workspace weak.Pointer[workspace]
-	inUse     sync.Pool
+	sharer   sharer
 }
 
-// workspace is the scratch memory of Compress.
+// workspace is the scratch memory of Compress. All Compressors draw on one pool.
 type workspace struct {
 	matcher    matcher
 	matched    *base // the matcher's
 	matchedBuf Buffer
 
-	encoder, encodes *s2.Dict // encoder has the content of encodes, and tables
-	buf              Buffer
-	out              []byte
+	buf Buffer
+	out []byte
 }
+
+var workspaces = sync.Pool{New: func() any { return new(workspace) }}
 
 // Compress compresses data, which it doesn't keep. Objects of one family are expected
 // to be alike, and object tells them apart. A wrong guess in either costs only space.
 func (p *Compressor) Compress(family uint64, object uint32, header, data []byte) Compressed {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	w := p.workspace.Value()
-	if w == nil {
-		w = new(workspace)
-		p.workspace = weak.Make(w)
-	}
-	p.inUse.Get()
-	defer p.inUse.Put(w)
+	w := workspaces.Get().(*workspace)
+	defer workspaces.Put(w)
 
 	// An object without siblings replaces its base, rather than keep the old one
 	// alive beside a delta.
@@ -225,15 +219,6 @@ func (b *base) grow(delta int, decompressed []byte) {
 	worthIt := 4*int(b.deltas) >= len(decompressed) && (len(decompressed) >= small || bits.OnesCount32(b.members) >= manyMembers)
 	if worthIt && b.form.Load().dict != uncompressed {
 		b.form.Store(&form{bytes.Clone(decompressed), uncompressed})
-	}
-}
-
-// FreeScratch frees the scratch memory. The end of a list is when a process needs the most.
-func (p *Compressor) FreeScratch() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if w := p.workspace.Value(); w != nil {
-		*w = workspace{}
 	}
 }
 

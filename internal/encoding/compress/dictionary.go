@@ -3,6 +3,7 @@ package compress
 import (
 	"bytes"
 	"math/rand/v2"
+	"sync"
 	"weak"
 
 	"github.com/klauspost/compress/s2"
@@ -21,12 +22,93 @@ const (
 	knownRun = 48
 )
 
+// dictionary is text that bases refer to. It is safe for concurrent use.
+type dictionary struct {
+	content []byte
+	shared  bool // between clusters
+	// The large tables that encoding adds belong to a twin of decoder,
+	// which inUse keeps alive while objects keep coming.
+	decoder *s2.Dict
+	mu      sync.Mutex
+	encoder weak.Pointer[s2.Dict]
+	inUse   sync.Pool
+}
+
+// newContent returns that of an empty dictionary. s2 wants the offset of a first match
+// ahead of the text, and room behind it.
+func newContent() []byte { return make([]byte, 1, s2.MaxDictSize+32) }
+
+// newDictionary returns nil if the content is too short.
+func newDictionary(content []byte) *dictionary {
+	content = append(make([]byte, 0, len(content)+32), content...)
+	if decoder := s2.NewDict(content); decoder != nil {
+		return &dictionary{content: content, decoder: decoder}
+	}
+	return nil
+}
+
+// encode compresses data into w.out. d may be nil.
+func (d *dictionary) encode(w *workspace, data []byte) {
+	if d == nil {
+		w.out = s2.Encode(w.out, data)
+		return
+	}
+	encoder := d.liveEncoder()
+	d.inUse.Get()
+	defer d.inUse.Put(encoder)
+	if w.out = w.out[:cap(w.out)]; len(data) < small {
+		w.out = encoder.EncodeBetter(w.out, data)
+	} else {
+		w.out = encoder.Encode(w.out, data)
+	}
+}
+
+func (d *dictionary) liveEncoder() *s2.Dict {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	encoder := d.encoder.Value()
+	if encoder == nil {
+		encoder = s2.NewDict(d.content)
+		d.encoder = weak.Make(encoder)
+	}
+	return encoder
+}
+
+// sizeOf returns what the bases would take with d, which may be nil.
+func (d *dictionary) sizeOf(w *workspace, bases []*base) (size int) {
+	for _, b := range bases {
+		d.encode(w, b.decompress(&w.buf))
+		size += len(w.out)
+	}
+	return size
+}
+
+// beats reports whether d, which may be nil, makes the bases clearly smaller than size.
+func (d *dictionary) beats(w *workspace, bases []*base, size int) bool {
+	return d != nil && d.sizeOf(w, bases) < size-size/8
+}
+
+// compressedSize returns what the bases take, or took while they were compressed.
+func compressedSize(bases []*base) (size int) {
+	for _, b := range bases {
+		size += min(int(b.cost), len(b.form.Load().data))
+	}
+	return size
+}
+
+// alive returns the bases that have objects.
+func alive(handles []weak.Pointer[base]) (bases []*base) {
+	for _, handle := range handles {
+		if b := handle.Value(); b != nil {
+			bases = append(bases, b)
+		}
+	}
+	return bases
+}
+
 // trainer keeps a dictionary that suits the objects of late.
 type trainer struct {
-	// Bases hold dict only to be decoded. The large tables that encoding adds belong
-	// to a twin with the same content, which lasts as long as a workspace.
-	dict    *s2.Dict
-	content []byte
+	dict *dictionary // may be nil
 
 	// samples is a uniform choice of the seen bases since the last trial.
 	samples []weak.Pointer[base]
@@ -36,27 +118,15 @@ type trainer struct {
 }
 
 func (t *trainer) compress(w *workspace, data []byte) *base {
-	var dict *s2.Dict
-	if t.dict != nil && len(data) <= maxDelta {
-		if dict = t.dict; w.encodes != t.dict {
-			w.encoder, w.encodes = s2.NewDict(t.content), t.dict
-		}
-		w.out = encode(w.encoder, w.out, data)
-	} else {
-		w.out = s2.Encode(w.out, data)
+	dict := t.dict
+	if len(data) > maxDelta {
+		dict = nil
 	}
+	dict.encode(w, data)
 	if len(w.out) > len(data)-len(data)/16 {
 		return newBase(data, uncompressed)
 	}
 	return newBase(w.out, dict)
-}
-
-// encode compresses data into scratch, if that has room.
-func encode(dict *s2.Dict, scratch, data []byte) []byte {
-	if scratch = scratch[:cap(scratch)]; len(data) < small {
-		return dict.EncodeBetter(scratch, data)
-	}
-	return dict.Encode(scratch, data)
 }
 
 // learn notes a new base, and tries a new dictionary when one is due.
@@ -81,42 +151,30 @@ func (t *trainer) learn(w *workspace, b weak.Pointer[base], size int) {
 // clearly better than they were compressed.
 func (t *trainer) trial(w *workspace) {
 	var heldOut []*base
-	// s2 wants the offset of a first match ahead of the content, and room behind it.
-	content := make([]byte, 1, s2.MaxDictSize+32)
-	for i, sample := range t.samples {
-		switch b := sample.Value(); {
-		case b == nil:
-		case i%4 == 3:
+	content, samples := newContent(), alive(t.samples)
+	for i, b := range samples {
+		if i%4 == 3 {
 			heldOut = append(heldOut, b)
-		default:
+		} else {
 			content = appendNovel(w, content, b.decompress(&w.buf))
 		}
 	}
-	encoder := s2.NewDict(content)
-	if encoder == nil {
-		return
-	}
-	before, after := 0, 0
-	for _, b := range heldOut {
-		w.out = encode(encoder, w.out, b.decompress(&w.buf))
-		before, after = before+int(b.cost), after+len(w.out)
-	}
-	if after < before-before/8 {
-		t.content = append(make([]byte, 0, len(content)+32), content...)
-		t.dict = s2.NewDict(t.content)
-		t.recompress(w, encoder)
+	if dict := newDictionary(content); dict.beats(w, heldOut, compressedSize(heldOut)) {
+		t.adopt(w, dict, samples)
 	}
 }
 
-// recompress gives the samples the new dictionary. They are most of a small kind's bases.
-func (t *trainer) recompress(w *workspace, encoder *s2.Dict) {
-	for _, sample := range t.samples {
-		b := sample.Value()
-		if b == nil || b.form.Load().dict == uncompressed {
+// adopt takes a new dictionary, and gives it to the samples. They are most of a small kind's bases.
+func (t *trainer) adopt(w *workspace, dict *dictionary, samples []*base) {
+	t.dict = dict
+	for _, b := range samples {
+		f := b.form.Load()
+		if f.dict == uncompressed {
 			continue
 		}
-		if w.out = encode(encoder, w.out, b.decompress(&w.buf)); len(w.out) < len(b.form.Load().data) {
-			b.form.Store(&form{bytes.Clone(w.out), t.dict})
+		dict.encode(w, f.decompress(&w.buf))
+		if len(w.out) < len(f.data) {
+			b.form.Store(&form{bytes.Clone(w.out), dict})
 		}
 	}
 }

@@ -8,10 +8,11 @@ import (
 const baseOverhead = 56
 
 // Sizer adds up the memory of compressed objects, and counts what they share once.
+// It leaves out a dictionary that belongs to all clusters.
 type Sizer struct {
 	Bytes int
 	bases map[*base]bool
-	dicts map[*s2.Dict]bool
+	dicts map[*dictionary]bool
 }
 
 // Add counts the memory of p.
@@ -21,14 +22,14 @@ func (s *Sizer) Add(p Compressed) {
 		return
 	}
 	if s.bases == nil {
-		s.bases, s.dicts = map[*base]bool{}, map[*s2.Dict]bool{nil: true, uncompressed: true}
+		s.bases, s.dicts = map[*base]bool{}, map[*dictionary]bool{nil: true, uncompressed: true}
 	}
 	s.bases[p.base] = true
 	f := p.base.form.Load()
 	s.Bytes += baseOverhead + cap(f.data)
-	if !s.dicts[f.dict] {
+	if !s.dicts[f.dict] && !f.dict.shared {
 		s.dicts[f.dict] = true
-		s.Bytes += len(f.dict.Bytes())
+		s.Bytes += len(f.dict.content)
 	}
 }
 

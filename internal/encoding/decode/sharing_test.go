@@ -68,6 +68,13 @@ func TestSiblingsThatShareStringsReadAsKubernetesDecodesThem(t *testing.T) {
 	}
 }
 
+func TestAGoTypeIsCompiledOnceForAllItsCaches(t *testing.T) {
+	compileAgain := func() { For(corev1.SchemeGroupVersion.WithKind("Pod"), &corev1.Pod{}).plan() }
+	if allocations := testing.AllocsPerRun(10, compileAgain); allocations > 20 {
+		t.Errorf("another Type of Pods takes %v allocations", allocations)
+	}
+}
+
 // A symbol's number means something else in each table.
 func TestOneTypeReadsObjectsOfManyTables(t *testing.T) {
 	maps := For(corev1.SchemeGroupVersion.WithKind("ConfigMap"), &corev1.ConfigMap{})

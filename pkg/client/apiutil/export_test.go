@@ -14,3 +14,8 @@ func AgeList(mapper meta.RESTMapper) {
 	known := mapper.(*lazyMapper).known.Load()
 	known.listedAt, known.allListedAt = time.Time{}, time.Time{}
 }
+
+// MapperOf returns what answers for a group.
+func MapperOf(mapper meta.RESTMapper, group string) meta.RESTMapper {
+	return mapper.(*lazyMapper).known.Load().mapper(group)
+}

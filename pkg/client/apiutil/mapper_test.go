@@ -253,6 +253,27 @@ func TestAKindInstalledLaterIsFound(t *testing.T) {
 	})
 }
 
+func TestMappersShareAGroupOnlyIfTheirServersAgreeOnIt(t *testing.T) {
+	crd, widget := twoVersions(t)
+	testenv.InstallCRD(t, crd)
+	onBothServers(t, func(t *testing.T, both meta.RESTMapper, s *spy) {
+		onlyV1, err := apiutil.NewDynamicRESTMapper(testenv.Config(t), &http.Client{
+			Transport: &spy{next: s.next, legacy: s.legacy, down: "/apis/" + widget.Group + "/v2", status: http.StatusNotFound},
+		})
+		testenv.Must(t, err)
+		maps(t, both, widget, "v2")
+		maps(t, onlyV1, widget, "v1")
+		misses(t, onlyV1, widget, "v2")
+		maps(t, both, widget, "v2", "v2")
+
+		maps(t, both, pod, "v1")
+		maps(t, onlyV1, pod, "v1")
+		if apiutil.MapperOf(both, pod.Group) != apiutil.MapperOf(onlyV1, pod.Group) {
+			t.Error("each has its own mapper for the core group")
+		}
+	})
+}
+
 func TestAMissBeforeTheInstallDoesNotHideAVersion(t *testing.T) {
 	onBothServers(t, func(t *testing.T, mapper meta.RESTMapper, _ *spy) {
 		crd, widget := twoVersions(t)
