@@ -18,6 +18,7 @@ import (
 
 	"github.com/vane/vane/internal/pki"
 	"github.com/vane/vane/internal/replica/sharding"
+	"github.com/vane/vane/internal/testing/faultproxy"
 	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/builder"
 	"github.com/vane/vane/pkg/client"
@@ -125,12 +126,12 @@ func TestADrainFinishesRunningReconcilesUnderTheLeaseAndBeginsNoOthers(t *testin
 	ns, probes := testenv.Namespace(t), freeAddress()
 	createAll(t, ns, "old", "changed")
 	leader := newPeer(t, ns, draining(time.Hour), func(o *manager.Options) {
-		o.HealthProbeBindAddress, o.GracefulShutdownTimeout = probes, new(time.Millisecond) // It comes on top.
+		o.HealthProbeBindAddress = probes
+		o.GracefulShutdownTimeout = new(time.Millisecond) // It comes on top, and cuts nothing short.
 	})
 	must(t, leader.AddHealthzCheck("ping", healthz.Ping))
 	plain := newJob()
 	must(t, leader.Add(everywhere{plain}))
-	// This stops before the leader's controller does, and that must not wait for it to take no more keys.
 	must(t, leader.configMaps().WithOptions(controller.Options{NeedLeaderElection: new(false)}).Complete(leader))
 	work, finish := leader.heldWrite("changed")
 	requests, send := requestChannel(ns)
@@ -339,6 +340,8 @@ func TestTheLeaseIsHandedOverWhileWebhooksGoOn(t *testing.T) {
 	p, hooks := newPeer(t, testenv.Namespace(t), draining(time.Hour)), newJob()
 	serving, endServer := context.WithCancel(t.Context())
 	defer endServer()
+	helper := newJob()
+	must(t, p.Add(everywhere{helper}))
 	must(t, p.Add(endingWebhookJob{webhookJob{webhook.NewServer(webhook.Options{}), hooks}, serving}))
 	p.runs(p.configMaps(), p).awaitNote("Starting workers")
 	standby := newPeer(t, p.ns)
@@ -350,11 +353,32 @@ func TestTheLeaseIsHandedOverWhileWebhooksGoOn(t *testing.T) {
 	testenv.Eventually(t, "the cache to go on", func() bool {
 		return p.GetClient().Get(t.Context(), keyNamed(p.ns, "late"), &corev1.ConfigMap{}) == nil
 	})
-	if closed(hooks.cancelled) || closed(p.done) {
-		t.Error("the webhook server was stopped")
+	if closed(hooks.cancelled) || closed(helper.cancelled) {
+		t.Errorf("stopped: the webhook server %t, a runnable that it may need %t", closed(hooks.cancelled), closed(helper.cancelled))
 	}
 	endServer() // Nothing is left to wait for.
-	must(t, p.wait(t))
+	if must(t, p.wait(t)); !closed(helper.cancelled) {
+		t.Error("Start returned with a runnable still at work")
+	}
+}
+
+func TestTheLastShardedReplicaFreesTheLeaseWhileWebhooksGoOn(t *testing.T) {
+	t.Parallel()
+	p := newPeer(t, testenv.Namespace(t), draining(time.Hour), func(o *manager.Options) {
+		faultproxy.New(o.LeaderElectionConfig).Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
+			if req.Method == http.MethodPatch {
+				time.Sleep(time.Second / 4) // A member's report is slower than the election's release.
+			}
+			return server.RoundTrip(req)
+		})
+	})
+	serving, endServer := context.WithCancel(t.Context())
+	defer endServer()
+	must(t, p.Add(endingWebhookJob{webhookJob{webhook.NewServer(webhook.Options{}), newJob()}, serving}))
+	p.runs(p.configMaps().Sharded(), p).awaitNote("Took over slots")
+	p.cancel()
+	testenv.Eventually(t, "the lease to be free for any replica", func() bool { return holder(t, p.ns) == "" })
+	p.wantNoNote(`"error"=`)
 }
 
 // endingWebhookJob is a webhook server that also returns when end does.

@@ -98,8 +98,8 @@ func (g *group) stop() {
 	}
 }
 
-// stragglers names the runnables that have not returned.
-func (g *group) stragglers() []string {
+// stillRunning names the runnables that have not returned.
+func (g *group) stillRunning() []string {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	var names []string

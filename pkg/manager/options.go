@@ -138,10 +138,10 @@ type Options struct {
 	// DrainTimeout is how long running reconciles may go on after a stop. The default
 	// is zero: a stop cancels them at once. It must not be negative.
 	//
-	// In a drain the readiness probe fails, and no reconcile begins. Runnables' contexts
-	// end, and the Lease is given up, once the last reconcile has returned or the time
-	// is over. Webhooks are served for the whole time, so make it longer than it takes
-	// until no more calls are sent to a Pod that is stopping. A lost lease ends a drain at once.
+	// In a drain the readiness probe fails, and no reconcile begins. The leader's work
+	// is stopped, and the Lease given up, once the last reconcile has returned or the time is
+	// over. Webhooks are served for the whole time, with the caches and the runnables of every
+	// replica, so make it longer than a Service takes to drop a Pod. A lost lease ends a drain at once.
 	DrainTimeout time.Duration
 
 	// GracefulShutdownTimeout is how long Start waits, on top of the DrainTimeout, for

@@ -44,32 +44,42 @@ func (m *manager) stopInOrder(ctx, draining context.Context) error {
 	m.lastSteps.Gather()
 	defer m.lastSteps.Run(ctx)
 
-	if m.drain == nil {
-		m.log.Info("Stopping; running reconciles are cancelled")
-	} else {
-		m.log.Info("Stopping; running reconciles may finish, and webhooks go on", "drainTimeout", m.opts.DrainTimeout)
-		if !m.drain.Wait(draining) && m.election.lost.Err() == nil {
-			m.log.Info("The DrainTimeout is over; what still runs is cancelled")
-		}
-	}
 	// Work of every replica may hand its last results to the leader's, and either may need
-	// a controller of its own for its clean-up. All must be over before the lease goes.
-	if err := m.stopPhases(ctx, replicaWork, leaderWork, unmanagedWork); err != nil {
+	// a controller of its own for its clean-up. So all is over before the lease goes.
+	first := []phase{replicaWork, leaderWork, unmanagedWork}
+	if m.finishReconciles(draining) && len(m.groups[webhooks].stillRunning()) > 0 {
+		// Webhooks may need the work of every replica, but no lease. They go on as on a standby.
+		first = []phase{leaderWork, unmanagedWork}
+	}
+	if err := m.stopPhases(ctx, first...); err != nil {
 		return err
 	}
 	m.election.resign(ctx, m.handoverCaches(), m.slotsIdle)
 
-	// Webhooks need no lease, so the next leader doesn't wait for this.
 	m.groups[webhooks].seal()
 	select {
 	case <-m.groups[webhooks].done:
 	case <-draining.Done():
 	}
-	if err := m.stopPhases(ctx, caches, webhooks, servers); err != nil {
+	if err := m.stopPhases(ctx, replicaWork, caches, webhooks, servers); err != nil {
 		return err
 	}
 	m.log.Info("Stopped")
 	return nil
+}
+
+// finishReconciles reports whether there is a drain, and its reconciles have returned before ctx ended.
+func (m *manager) finishReconciles(ctx context.Context) bool {
+	if m.drain == nil {
+		m.log.Info("Stopping; running reconciles are cancelled")
+		return false
+	}
+	m.log.Info("Stopping; running reconciles may finish, and webhooks go on", "drainTimeout", m.opts.DrainTimeout)
+	finished := m.drain.Wait(ctx)
+	if !finished && m.election.lost.Err() == nil {
+		m.log.Info("The DrainTimeout is over; what still runs is cancelled")
+	}
+	return finished
 }
 
 // stopPhases stops each phase when the one before has returned, until ctx ends.
@@ -82,7 +92,7 @@ func (m *manager) stopPhases(ctx context.Context, phases ...phase) error {
 			if lost := context.Cause(m.election.lost); lost != nil {
 				return lost
 			}
-			if names := m.groups[p].stragglers(); len(names) > 0 {
+			if names := m.groups[p].stillRunning(); len(names) > 0 {
 				return fmt.Errorf("the %s did not stop within the GracefulShutdownTimeout of %s (still running: %s): %w",
 					p, *m.opts.GracefulShutdownTimeout, strings.Join(names, ", "), ctx.Err())
 			}

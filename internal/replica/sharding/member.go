@@ -29,6 +29,12 @@ var (
 // Serve keeps this replica in the group until ctx ends, and returns when it has given
 // back its slots. After losing its Lease it waits for its reconciles, and joins anew.
 func (g *Group) Serve(ctx context.Context, handler Handler) error {
+	// A drain waits for the slots to be given back, which must come before the election's Lease is.
+	drain := hooks.DrainFrom(ctx)
+	if !drain.Enter() {
+		return nil
+	}
+	defer drain.Exit()
 	if err := g.checkPermissions(ctx); err != nil {
 		return err
 	}
