@@ -43,6 +43,7 @@ func main() {
 	flag.StringVar(&options.Metrics.BindAddress, "metrics-bind-address", "0", "where to serve /metrics, over HTTPS to those who may get it; 0 for nowhere")
 	flag.StringVar(&options.HealthProbeBindAddress, "health-probe-bind-address", "0", "where to serve /healthz and /readyz; 0 for nowhere")
 	flag.BoolVar(&options.LeaderElection, "leader-elect", false, "let one replica at a time do the work")
+	flag.DurationVar(&options.DrainTimeout, "drain-timeout", 0, "how long running reconciles and the webhooks go on after SIGTERM")
 	webhooks := flag.String("webhook-bind-address", "0", "where to serve the webhooks; 0 for nowhere")
 	namespace := flag.String("own-namespace", "default", "where to keep the Lease and the webhooks' certificates")
 	var logging zap.Options

@@ -27,6 +27,9 @@ import (
 	"github.com/vane/vane/pkg/client"
 )
 
+// drain is the chart's default drainSeconds.
+const drain = 10 * time.Second
+
 // replica is the process that stands for one Pod's container.
 type replica struct {
 	*process.Process
@@ -110,13 +113,16 @@ func (c *cluster) kubeconfigFor(t *testing.T, pod corev1.Pod) string {
 	return path
 }
 
-// terminate expects a clean exit within the Pod's grace period.
+// terminate expects a drain, and a clean exit within the Pod's grace period.
 func (c *cluster) terminate(t *testing.T, r *replica) {
 	t.Helper()
+	signalled := time.Now()
 	r.Signal(syscall.SIGTERM)
 	select {
 	case <-r.Done():
-		must(t, r.Wait())
+		if must(t, r.Wait()); time.Since(signalled) < drain {
+			t.Errorf("%s served its webhooks for only %s more", r.pod.Name, time.Since(signalled))
+		}
 	case <-time.After(time.Duration(*r.pod.Spec.TerminationGracePeriodSeconds) * time.Second):
 		t.Fatalf("%s outlived its grace period", r.pod.Name)
 	}

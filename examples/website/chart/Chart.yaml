@@ -4,5 +4,3 @@ description: An operator that serves the files of a ConfigMap over HTTP
 type: application
 version: 0.1.0
 appVersion: 0.1.0
-# The preStop hook's sleep action needs it.
-kubeVersion: ">=1.30.0-0"

@@ -9,6 +9,10 @@ imagePullSecrets: []
 # One replica reconciles, and all answer the webhooks.
 replicas: 2
 
+# How long a Pod that is stopping goes on with its running reconciles, and answers the webhooks
+# while the Service drops it.
+drainSeconds: 10
+
 # More flags, such as --zap-log-level=debug.
 extraArgs: []
 

@@ -20,8 +20,8 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: website-operator
-      # The preStop hook's 5 seconds, the manager's 30, and time to release the Lease.
-      terminationGracePeriodSeconds: 40
+      # The drain, the manager's GracefulShutdownTimeout of 30 seconds, and time to exit.
+      terminationGracePeriodSeconds: {{ add .Values.drainSeconds 35 }}
       securityContext:
         runAsNonRoot: true
         seccompProfile:
@@ -32,6 +32,7 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - --leader-elect
+            - --drain-timeout={{ int .Values.drainSeconds }}s
             - --own-namespace={{ .Release.Namespace }}
             - --health-probe-bind-address=:8081
             - --metrics-bind-address=:8443
@@ -58,11 +59,6 @@ spec:
               port: probes
             periodSeconds: 5
             timeoutSeconds: 5
-          # The webhooks go on answering while the Service drops this Pod.
-          lifecycle:
-            preStop:
-              sleep:
-                seconds: 5
           {{- with .Values.resources }}
           resources: {{- toYaml . | nindent 12 }}
           {{- end }}
