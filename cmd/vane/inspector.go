@@ -48,14 +48,14 @@ func fetchTimeline(ctx context.Context, address string, query url.Values) (api.T
 }
 
 // fetchKeys serves completion, which has no way to report an error.
-func fetchKeys(ctx context.Context, inspector, search string) []api.Key {
+func fetchKeys(ctx context.Context, inspector string, query url.Values) []api.Key {
 	address, err := inspectorAddress(inspector)
 	if err != nil {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, completionTimeout)
 	defer cancel()
-	keys, _ := fetch(ctx, address, "keys", url.Values{"q": {search}, "limit": {"1000"}}, func(k api.Keys) bool { return !k.Now.IsZero() })
+	keys, _ := fetch(ctx, address, "keys", query, func(k api.Keys) bool { return !k.Now.IsZero() })
 	return keys.Keys
 }
 

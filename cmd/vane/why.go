@@ -8,16 +8,19 @@ import (
 	"fmt"
 	"io"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/vane/vane/cmd/vane/internal/kindwatch"
+	"github.com/vane/vane/internal/observe/inspector/api"
 )
 
 type whyOptions struct {
 	namespace, inspector string
+	cluster              *string // nil if it is not given, and "" for the manager's
 	output               outputFormat
 	limit                int
 }
@@ -36,8 +39,8 @@ Start the operator with VANE_INSPECT=:8082. If it runs in a cluster, forward the
   kubectl port-forward pod/POD 8082
 
 KIND is any of kubectl's names for it. For keys that name no object, give the
-controller's name instead.`,
-		Example: "  vane why website/hello -n shop\n  vane why deploy/hello --inspector :9000 -o json",
+controller's name instead. If several clusters have the name, choose with --cluster.`,
+		Example: "  vane why website/hello -n shop\n  vane why database/orders --cluster eu-1\n  vane why deploy/hello --inspector :9000 -o json",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 {
 				return errors.New("name one object, as in 'vane why deploy/web'")
@@ -51,10 +54,15 @@ controller's name instead.`,
 	}
 	flags := cmd.Flags()
 	flags.StringVarP(&opts.namespace, "namespace", "n", "", "the object's `NAMESPACE` (default: the only one that has this name)")
+	flags.Func("cluster", "the `NAME` that the operator has for the object's cluster, or '' for the manager's (default: the only one that has this name)", func(name string) error {
+		opts.cluster = &name
+		return nil
+	})
 	flags.StringVar(&opts.inspector, "inspector", "", "the inspector's `ADDRESS` (default: $VANE_INSPECT, or "+defaultInspector+")")
 	flags.IntVar(&opts.limit, "limit", 20, "show the newest `N` entries")
 	opts.output.bind(cmd, "text or json")
-	completeFlag(cmd, "namespace", opts.completeNamespaces)
+	completeFlag(cmd, "namespace", opts.completePlaces(func(key api.Key) string { return key.Namespace }))
+	completeFlag(cmd, "cluster", opts.completePlaces(func(key api.Key) string { return key.Cluster }))
 	return cmd
 }
 
@@ -67,13 +75,17 @@ func why(ctx context.Context, object string, opts whyOptions, out io.Writer) err
 	if err != nil {
 		return err
 	}
-	query := url.Values{"kind": {kind}, "name": {name}, "namespace": {opts.namespace}, "limit": {strconv.Itoa(opts.limit)}}
+	query := opts.inCluster(url.Values{"kind": {kind}, "name": {name}, "namespace": {opts.namespace}, "limit": {strconv.Itoa(opts.limit)}})
 	timeline, err := fetchTimeline(ctx, address, query)
 	switch {
 	case err != nil:
 		return err
 	case timeline.Total == 0 && len(timeline.Keys) == 0:
-		return fmt.Errorf("the operator remembers no reconcile, event or write of %s", kindwatch.Printable(objectText(timeline.Object)))
+		text := "the operator remembers no reconcile, event or write of " + subjectText(timeline)
+		if others := timeline.OtherClusters; len(others) > 0 {
+			text += "; it knows that name in " + api.ListClusters(others)
+		}
+		return errors.New(kindwatch.Printable(text))
 	case opts.output == jsonOutput:
 		text, err := json.MarshalIndent(timeline, "", "  ")
 		if err != nil {
@@ -91,28 +103,42 @@ func why(ctx context.Context, object string, opts whyOptions, out io.Writer) err
 	}
 }
 
+func (o *whyOptions) inCluster(query url.Values) url.Values {
+	if o.cluster != nil {
+		query.Set("cluster", *o.cluster)
+	}
+	return query
+}
+
+// keys searches those that the operator remembers, where the flags so far allow.
+func (o *whyOptions) keys(ctx context.Context, search string) []api.Key {
+	keys := fetchKeys(ctx, o.inspector, o.inCluster(url.Values{"q": {search}, "limit": {"1000"}}))
+	return slices.DeleteFunc(keys, func(key api.Key) bool { return o.namespace != "" && o.namespace != key.Namespace })
+}
+
 // completeObjects offers the objects that the operator remembers.
 func (o *whyOptions) completeObjects(cmd *cobra.Command, _ []string, word string) ([]string, cobra.ShellCompDirective) {
 	_, name, _ := strings.Cut(word, "/")
 	var objects []string
-	for _, key := range fetchKeys(cmd.Context(), o.inspector, name) {
-		if o.namespace == "" || o.namespace == key.Namespace {
-			objects = append(objects, cmp.Or(strings.ToLower(key.Kind.Kind), key.Controller)+"/"+key.Name)
-		}
+	for _, key := range o.keys(cmd.Context(), name) {
+		objects = append(objects, cmp.Or(strings.ToLower(key.Kind.Kind), key.Controller)+"/"+key.Name)
 	}
 	return offer(word, objects)
 }
 
-func (o *whyOptions) completeNamespaces(cmd *cobra.Command, args []string, word string) ([]string, cobra.ShellCompDirective) {
-	var name string
-	if len(args) > 0 {
-		_, name, _ = strings.Cut(args[0], "/")
-	}
-	var namespaces []string
-	for _, key := range fetchKeys(cmd.Context(), o.inspector, name) {
-		if name == "" || name == key.Name {
-			namespaces = append(namespaces, key.Namespace)
+// completePlaces offers the namespaces or the clusters of the object that is named, or else of all.
+func (o *whyOptions) completePlaces(placeOf func(api.Key) string) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, word string) ([]string, cobra.ShellCompDirective) {
+		var name string
+		if len(args) > 0 {
+			_, name, _ = strings.Cut(args[0], "/")
 		}
+		var places []string
+		for _, key := range o.keys(cmd.Context(), name+" "+word) {
+			if name == "" || name == key.Name {
+				places = append(places, placeOf(key))
+			}
+		}
+		return offer(word, places)
 	}
-	return offer(word, namespaces)
 }

@@ -19,7 +19,7 @@ type timelineWriter struct {
 
 func timelineText(t api.Timeline) string {
 	w := &timelineWriter{subject: t.Object}
-	w.line("%s", objectText(t.Object))
+	w.line("%s", subjectText(t))
 	for _, key := range t.Keys {
 		w.state(key)
 	}
@@ -85,7 +85,7 @@ var resultWords = map[api.Result]string{
 
 func (w *timelineWriter) reconcile(at, controller string, r *api.Reconcile) {
 	if r.Key != w.subject {
-		controller += ", for " + objectText(r.Key)
+		controller += ", for " + w.other(r.Key)
 	}
 	result := cmp.Or(resultWords[r.Result], string(r.Result))
 	if r.RequeueAfter > 0 {
@@ -147,7 +147,30 @@ func (w *timelineWriter) name(o api.Object) string {
 	if o == w.subject && o.Kind.Kind != "" {
 		return "this " + o.Kind.Kind
 	}
-	return objectText(o)
+	return w.other(o)
+}
+
+// other names an object with its cluster, unless that is the subject's.
+func (w *timelineWriter) other(o api.Object) string {
+	if o.Cluster == w.subject.Cluster {
+		return objectText(o)
+	}
+	return objectText(o) + inCluster(o.Cluster)
+}
+
+// subjectText leaves out the manager's cluster, if no other has the name.
+func subjectText(t api.Timeline) string {
+	if t.Object.Cluster == "" && len(t.OtherClusters) == 0 {
+		return objectText(t.Object)
+	}
+	return objectText(t.Object) + inCluster(t.Object.Cluster)
+}
+
+func inCluster(name string) string {
+	if name == "" {
+		return " in the manager's cluster"
+	}
+	return " in cluster " + name
 }
 
 func objectText(o api.Object) string {

@@ -59,6 +59,9 @@ func (c *Cluster) Name() string {
 	return c.Identity.Name
 }
 
+// HTTPClient returns the client that carries the cluster's requests.
+func (c *Cluster) HTTPClient() *http.Client { return c.Identity.client }
+
 // Register adds a cache, unless it is there.
 func (c *Cluster) Register(cache Cache) {
 	c.mu.Lock()

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 
+	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/httpserve"
 	"github.com/vane/vane/internal/observe/inspector"
 	"github.com/vane/vane/internal/observe/inspector/api"
@@ -19,7 +20,7 @@ import (
 
 const (
 	inspectVariable = "VANE_INSPECT"
-	// inspectPatience limits the inspector's one request to the API server.
+	// inspectPatience limits the inspector's requests to an API server, each.
 	inspectPatience = 5 * time.Second
 )
 
@@ -37,7 +38,7 @@ func (m *manager) addInspector() error {
 		return fmt.Errorf("%s: %w", setting, err)
 	}
 
-	inspector := inspector.New(inspector.Operator{Informers: m.hooks.Informers, Replica: m.inspectReplica, Resources: m.inspectResources})
+	inspector := inspector.New(inspector.Operator{Informers: m.hooks.Informers, Members: m.inspectMembers, Replica: m.inspectReplica, Resources: m.inspectResources})
 	server := &Server{Name: "inspector", Server: httpserve.New(inspector.Handler()), ShutdownTimeout: new(httpserve.Grace)}
 	server.Server.Addr = address
 	m.groups[servers].add(taskFor(server))
@@ -74,8 +75,25 @@ func (m *manager) inspectReplica() api.Replica {
 	return replica
 }
 
-func (m *manager) inspectResources(ctx context.Context, at schema.GroupVersion) ([]metav1.APIResource, error) {
-	server, err := discovery.NewDiscoveryClientForConfigAndClient(m.GetConfig(), m.GetHTTPClient())
+func (m *manager) inspectMembers() map[string]error {
+	return nil
+}
+
+// clusterNamed returns a cluster whose cache the manager runs, or else its own.
+func (m *manager) clusterNamed(name string) *hooks.Cluster {
+	for _, cache := range m.hooks.Caches() {
+		for _, cluster := range cache.Clusters() {
+			if name != "" && cluster.Name() == name {
+				return cluster
+			}
+		}
+	}
+	return m.hooks
+}
+
+func (m *manager) inspectResources(ctx context.Context, name string, at schema.GroupVersion) ([]metav1.APIResource, error) {
+	cluster := m.clusterNamed(name)
+	server, err := discovery.NewDiscoveryClientForConfigAndClient(cluster.Config, cluster.HTTPClient())
 	if err != nil {
 		return nil, err
 	}

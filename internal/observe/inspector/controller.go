@@ -102,13 +102,15 @@ func (c *controller) meterOf(source *schedule.Source, kind schema.GroupVersionKi
 	return m
 }
 
-func (c *controller) Woke(_ schedule.Name, cause schedule.Cause) {
+func (c *controller) Woke(key schedule.Name, cause schedule.Cause) {
 	if cause.Source == nil {
 		return
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.meterOf(cause.Source, cause.Change.Kind).woke.total++
+	m := c.meterOf(cause.Source, cause.Change.Kind)
+	m.woke.total++
+	m.noteCluster(key, cause.Change)
 }
 
 func (c *controller) Filtered(source *schedule.Source, event change.Event, predicate int) {
@@ -150,16 +152,18 @@ func (c *controller) Began(key schedule.Name, at time.Time) {
 
 func (c *controller) Finished(r schedule.Report) {
 	errText := redact.Error(r.Err)
-	var few [4]*sourceID
-	sources := few[:0]
+	var few [4]cause
+	causes := few[:0]
 
 	c.mu.Lock()
 	for i := range r.Causes {
-		var id *sourceID
-		if cause := &r.Causes[i]; cause.Source != nil {
-			id = c.meterOf(cause.Source, cause.Change.Kind).id
+		given := &r.Causes[i]
+		kept := cause{trigger: given.Trigger, others: given.Others}
+		if given.Source != nil {
+			m := c.meterOf(given.Source, given.Change.Kind)
+			kept.source, kept.key.Cluster = m.id, m.clusterFor(r.Key)
 		}
-		sources = append(sources, id)
+		causes = append(causes, kept)
 	}
 	delete(c.running, r.Key)
 	c.meter.count(&r)
@@ -170,7 +174,7 @@ func (c *controller) Finished(r schedule.Report) {
 	e.wait, e.took = r.Wait, r.Took
 	for i := range r.Causes {
 		given := &r.Causes[i]
-		e.addCause(cause{trigger: given.Trigger, source: sources[i], others: given.Others}, given.Change, given.Change.New != nil && !schedule.Unchanged(given.Change))
+		e.addCause(causes[i], given.Change, given.Change.New != nil && !schedule.Unchanged(given.Change))
 	}
 	e.setOutcome(&r, errText)
 	e.setSubject(subject{controller: c.controllerRef, key: r.Key})
@@ -196,7 +200,10 @@ func (c *controller) Dropped(key schedule.Name) {
 	delete(c.retries, key)
 }
 
+// ClusterRemoved forgets the cluster's keys and filtered events. What it has caused for
+// other keys stays in their history.
 func (c *controller) ClusterRemoved(name string) {
+	c.inspector.history.remove(func(s *subject) bool { return s.controller == c.controllerRef && s.key.Cluster == name })
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	maps.DeleteFunc(c.retries, func(key schedule.Name, _ *retry) bool { return key.Cluster == name })

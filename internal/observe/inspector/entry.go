@@ -51,7 +51,7 @@ type entry struct {
 type cause struct {
 	trigger schedule.Trigger
 	source  *sourceID     // nil for a retry or a timer of the controller's own
-	key     schedule.Name // empty if it names no object
+	key     schedule.Name // only a cluster if it names no object
 	others  int
 	// What has changed is in one of these, or not known.
 	kept   informer.Kept
@@ -157,5 +157,5 @@ func resultOf(r *schedule.Report) api.Result {
 func kindOf(kind schema.GroupKind) api.Kind { return api.Kind{Group: kind.Group, Kind: kind.Kind} }
 
 func objectOf(kind schema.GroupKind, key schedule.Name) api.Object {
-	return api.Object{Kind: kindOf(kind), Namespace: key.Namespace, Name: key.Name}
+	return api.Object{Kind: kindOf(kind), Cluster: key.Cluster, Namespace: key.Namespace, Name: key.Name}
 }

@@ -95,6 +95,17 @@ func (h *history) makeRoom() {
 	h.items, h.bytes = slices.Delete(h.items, 0, first), bytes
 }
 
+// remove drops the entries of some subjects.
+func (h *history) remove(unwanted func(*subject) bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.items = slices.DeleteFunc(h.items, func(s item) bool { return unwanted(&s.entry.subject) })
+	h.bytes = 0
+	for _, s := range h.items {
+		h.bytes += s.size
+	}
+}
+
 // snapshot returns all entries, newest first, to be searched without the lock.
 func (h *history) snapshot() []*entry {
 	h.mu.Lock()

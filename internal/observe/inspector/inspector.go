@@ -28,9 +28,11 @@ import (
 // Operator is what the inspector asks of a manager, whenever it answers a request.
 type Operator struct {
 	Informers func() []*informer.Informer
-	Replica   func() api.Replica
-	// Resources asks the API server, for the plural and short names of kinds.
-	Resources func(context.Context, schema.GroupVersion) ([]metav1.APIResource, error)
+	// Members returns the clusters of its fleets, by name, with what is wrong with each or nil.
+	Members func() map[string]error
+	Replica func() api.Replica
+	// Resources asks a cluster's API server, for the plural and short names of kinds.
+	Resources func(ctx context.Context, cluster string, at schema.GroupVersion) ([]metav1.APIResource, error)
 }
 
 // Inspector is a [schedule.Observer]. It is safe for concurrent use.
@@ -104,8 +106,9 @@ func (in *Inspector) overview() api.Overview {
 	o := api.Overview{
 		Program: filepath.Base(os.Args[0]), Host: host, Started: in.started, Now: time.Now(),
 		Controllers: []api.Controller{}, Attention: []api.Key{},
-		Kinds: in.kinds(false), Replica: in.operator.Replica(), History: in.history.usage(),
+		Kinds: in.kinds(nil, false), Replica: in.operator.Replica(), History: in.history.usage(),
 	}
+	clusters := in.clusters(o.Kinds)
 	var byUrgency [normal + 1][]api.Key
 	for _, c := range in.currentControllers() {
 		keys := c.activeKeys(o.Now)
@@ -113,21 +116,26 @@ func (in *Inspector) overview() api.Overview {
 		for _, key := range keys {
 			u := urgencyOf(&key)
 			byUrgency[u] = append(byUrgency[u], key)
+			clusters.count(&key)
 		}
 	}
 	for _, keys := range byUrgency[:normal] {
 		o.Attention = append(o.Attention, mostUrgent(keys, attentionEach)...)
 	}
+	o.Clusters = clusters.sorted()
 	return o
 }
 
-// kinds describes the informers. Finding their sizes takes a visit to every record.
-func (in *Inspector) kinds(withBytes bool) []api.CachedKind {
+// kinds describes the informers of one cluster or, given nil, of all. Finding their sizes takes a visit to every record.
+func (in *Inspector) kinds(cluster *string, withBytes bool) []api.CachedKind {
 	kinds := []api.CachedKind{}
 	for _, inf := range in.operator.Informers() {
+		if cluster != nil && inf.Cluster() != *cluster {
+			continue
+		}
 		r := inf.Report()
 		kind := api.CachedKind{
-			Kind: kindOf(r.Kind.GroupKind()), Version: r.Kind.Version, Form: r.Form.String(), Synced: r.Synced,
+			Kind: kindOf(r.Kind.GroupKind()), Cluster: inf.Cluster(), Version: r.Kind.Version, Form: r.Form.String(), Synced: r.Synced,
 			Objects: r.Objects, Silence: r.Silence.Seconds(), Error: redact.Error(r.Err), Undecodable: len(r.UndecodableKeys),
 		}
 		for _, key := range r.UndecodableKeys[:min(len(r.UndecodableKeys), maxExamples)] {
@@ -140,7 +148,7 @@ func (in *Inspector) kinds(withBytes bool) []api.CachedKind {
 	}
 	slices.SortFunc(kinds, func(a, b api.CachedKind) int {
 		return cmp.Or(cmp.Compare(a.Kind.Kind, b.Kind.Kind), cmp.Compare(a.Group, b.Group), cmp.Compare(a.Version, b.Version),
-			cmp.Compare(a.Form, b.Form), cmp.Compare(a.Objects, b.Objects))
+			cmp.Compare(a.Form, b.Form), cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.Objects, b.Objects))
 	})
 	return kinds
 }

@@ -98,7 +98,7 @@ func mostUrgent(keys []api.Key, limit int) []api.Key {
 		if c := cmp.Compare(urgencyOf(a), urgencyOf(b)); c != 0 {
 			return c
 		}
-		return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name), strings.Compare(a.Controller, b.Controller))
+		return cmp.Or(strings.Compare(a.Cluster, b.Cluster), strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name), strings.Compare(a.Controller, b.Controller))
 	})
 	first := make([]api.Key, min(limit, len(keys)))
 	for i := range first {
@@ -109,14 +109,14 @@ func mostUrgent(keys []api.Key, limit int) []api.Key {
 
 // findKeys returns the keys that have a state or are in entries, as far as wanted accepts them.
 func (in *Inspector) findKeys(entries []*entry, now time.Time, wanted func(controller string, object api.Object) bool) []api.Key {
-	type keyID struct{ controller, namespace, name string }
+	type keyID struct{ controller, cluster, namespace, name string }
 	var keys []api.Key
 	seen := map[keyID]bool{}
 	for _, c := range in.currentControllers() {
 		for _, key := range c.activeKeys(now) {
 			if wanted(key.Controller, key.Object) {
 				keys = append(keys, key)
-				seen[keyID{key.Controller, key.Namespace, key.Name}] = true
+				seen[keyID{key.Controller, key.Cluster, key.Namespace, key.Name}] = true
 			}
 		}
 	}
@@ -125,7 +125,7 @@ func (in *Inspector) findKeys(entries []*entry, now time.Time, wanted func(contr
 		if s.source != nil {
 			continue
 		}
-		id, object := keyID{s.controller.name, s.key.Namespace, s.key.Name}, s.controller.object(s.key)
+		id, object := keyID{s.controller.name, s.key.Cluster, s.key.Namespace, s.key.Name}, s.controller.object(s.key)
 		if wanted(id.controller, object) && !seen[id] {
 			keys = append(keys, api.Key{Controller: id.controller, Object: object, Last: e.at})
 			seen[id] = true
@@ -137,8 +137,9 @@ func (in *Inspector) findKeys(entries []*entry, now time.Time, wanted func(contr
 // keyQuery selects keys. An empty field selects all.
 type keyQuery struct {
 	controller string
+	cluster    *string // "" is the manager's
 	state      api.State
-	text       string // words, each of which is the kind or part of the namespace or name
+	text       string // words, each of which is the kind or part of the cluster, namespace or name
 	limit      int
 }
 
@@ -149,11 +150,12 @@ func (in *Inspector) keys(q keyQuery) api.Keys {
 	}
 	now, words := time.Now(), strings.Fields(strings.ToLower(strings.ReplaceAll(q.text, "/", " ")))
 	keys := in.findKeys(entries, now, func(controller string, o api.Object) bool {
-		if q.controller != "" && controller != q.controller {
+		if q.controller != "" && controller != q.controller || q.cluster != nil && o.Cluster != *q.cluster {
 			return false
 		}
 		return !slices.ContainsFunc(words, func(word string) bool {
-			return !strings.Contains(strings.ToLower(o.Name), word) && !strings.Contains(o.Namespace, word) && !strings.EqualFold(o.Kind.Kind, word)
+			return !strings.Contains(strings.ToLower(o.Name), word) && !strings.Contains(o.Namespace, word) &&
+				!strings.Contains(strings.ToLower(o.Cluster), word) && !strings.EqualFold(o.Kind.Kind, word)
 		})
 	})
 	if q.state != "" {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/observe/inspector/api"
 )
@@ -49,6 +50,28 @@ func appendWithin[T any](list []T, last T, limit int) []T {
 type sourceMeter struct {
 	id             *sourceID
 	woke, filtered counter
+	// crosses says that its events come from another cluster than its keys': from cluster.
+	crosses bool
+	cluster string
+}
+
+// noteCluster is given each event that wakes a key. A run's cause has no event if nothing has changed.
+func (m *sourceMeter) noteCluster(key schedule.Name, event change.Event) {
+	// A source without a kind of its own may read from any cluster.
+	if cluster, known := event.Cluster(); known && m.id.described.Kind.Kind != "" {
+		m.crosses, m.cluster = cluster != key.Cluster, ""
+		if m.crosses {
+			m.cluster = cluster
+		}
+	}
+}
+
+// clusterFor returns the cluster of the events that wake key.
+func (m *sourceMeter) clusterFor(key schedule.Name) string {
+	if m.crosses {
+		return m.cluster
+	}
+	return key.Cluster
 }
 
 // meter has a controller's figures.
@@ -123,14 +146,14 @@ func (c *controller) summary(active []api.Key, samples int) api.Controller {
 			continue
 		}
 		s.Sources = append(s.Sources, api.Source{
-			Kind: kindOf(source.id.kind.GroupKind()), Via: source.id.described.Name,
+			Kind: kindOf(source.id.kind.GroupKind()), Cluster: source.cluster, Via: source.id.described.Name,
 			Events: source.woke.total + source.filtered.total, Rate: source.woke.rate() + source.filtered.rate(),
 			Filtered: source.filtered.total, FilteredRate: source.filtered.rate(),
 		})
 	}
 	// Sources start side by side, so their order says nothing. This one begins with For and Owns.
 	slices.SortStableFunc(s.Sources, func(a, b api.Source) int {
-		return cmp.Or(cmp.Compare(a.Via, b.Via), cmp.Compare(a.Kind.Kind, b.Kind.Kind))
+		return cmp.Or(cmp.Compare(a.Via, b.Via), cmp.Compare(a.Kind.Kind, b.Kind.Kind), cmp.Compare(a.Cluster, b.Cluster))
 	})
 	return s
 }

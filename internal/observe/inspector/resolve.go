@@ -9,6 +9,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/vane/vane/internal/observe/inspector/api"
+	"github.com/vane/vane/internal/observe/redact"
 )
 
 // resolve finds what a user means by a name such as "Deployment", "deploy" or
@@ -47,42 +51,53 @@ func (in *Inspector) resolve(ctx context.Context, name string, entries []*entry)
 	}
 }
 
-// knownKinds returns the kinds that are cached or in the history, with a version where one is known.
-func (in *Inspector) knownKinds(entries []*entry) map[schema.GroupKind]string {
-	kinds := map[schema.GroupKind]string{}
+// served says where to ask about a kind. Its version is empty if none is known.
+type served struct{ cluster, version string }
+
+// knownKinds returns the kinds that are cached or in the history.
+func (in *Inspector) knownKinds(entries []*entry) map[schema.GroupKind]served {
+	kinds := map[schema.GroupKind]served{}
 	sources := map[*sourceID]bool{nil: true}
 	for _, e := range entries {
 		for i := range e.causes {
 			if id := e.causes[i].source; !sources[id] {
-				sources[id], kinds[id.kind.GroupKind()] = true, id.kind.Version
+				sources[id], kinds[id.kind.GroupKind()] = true, served{e.causes[i].key.Cluster, id.kind.Version}
 			}
 		}
 		if e.outcome != nil {
 			for _, w := range e.outcome.writes {
-				kinds[schema.GroupKind(w.Object.Kind)] = w.Version
+				kinds[schema.GroupKind(w.Object.Kind)] = served{w.Object.Cluster, w.Version}
 			}
 		}
 	}
 	for _, inf := range in.operator.Informers() {
-		kinds[inf.Kind().GroupKind()] = inf.Kind().Version
+		// A cluster that is down, or lacks the kind, can't tell its names.
+		r := inf.Report()
+		if _, known := kinds[r.Kind.GroupKind()]; !known || r.Synced && r.Err == nil {
+			kinds[r.Kind.GroupKind()] = served{inf.Cluster(), r.Kind.Version}
+		}
 	}
 	delete(kinds, schema.GroupKind{})
 	return kinds
 }
 
-// askForAlias returns the candidates for which the API server has word as a name.
-func (in *Inspector) askForAlias(ctx context.Context, word string, candidates []schema.GroupKind, versions map[schema.GroupKind]string) (matches []schema.GroupKind) {
-	asked := map[schema.GroupVersion]bool{}
+// askForAlias returns the candidates for which an API server has word as a name.
+func (in *Inspector) askForAlias(ctx context.Context, word string, candidates []schema.GroupKind, kinds map[schema.GroupKind]served) (matches []schema.GroupKind) {
+	type question struct {
+		cluster string
+		at      schema.GroupVersion
+	}
+	asked := map[question]bool{}
 	for _, kind := range candidates {
-		at := schema.GroupVersion{Group: kind.Group, Version: versions[kind]}
-		if asked[at] || at.Version == "" {
+		q := question{kinds[kind].cluster, schema.GroupVersion{Group: kind.Group, Version: kinds[kind].version}}
+		if asked[q] || q.at.Version == "" {
 			continue
 		}
-		asked[at] = true
+		asked[q] = true
 		// Without an answer the alias stays unknown, and the error lists the full names.
-		resources, _ := in.operator.Resources(ctx, at)
+		resources, _ := in.operator.Resources(ctx, q.cluster, q.at)
 		for _, r := range resources {
-			match := schema.GroupKind{Group: at.Group, Kind: r.Kind}
+			match := schema.GroupKind{Group: kind.Group, Kind: r.Kind}
 			if (r.Name == word || slices.Contains(r.ShortNames, word)) && slices.Contains(candidates, match) && !slices.Contains(matches, match) {
 				matches = append(matches, match)
 			}
@@ -98,4 +113,38 @@ func listKinds(kinds []schema.GroupKind) string {
 	}
 	slices.Sort(names)
 	return strings.Join(names, ", ")
+}
+
+// locate completes the target's cluster and namespace from the places in which its name is known.
+// given is nil if the user has named no cluster. It returns the other clusters that have the name.
+func (t *target) locate(given *string, places sets.Set[place]) (others []string, err error) {
+	name, clusters := t.key.Name, sets.New[string]()
+	for p := range places {
+		if !p.anyCluster && (t.key.Namespace == "" || p.namespace == "" || p.namespace == t.key.Namespace) {
+			clusters.Insert(p.cluster)
+		}
+	}
+	switch found := sets.List(clusters); {
+	case given != nil:
+		t.key.Cluster = *given
+	case len(found) == 1:
+		t.key.Cluster = found[0]
+	case len(found) > 1:
+		return nil, errorWithStatus(http.StatusBadRequest, "%q is in %d clusters, so name one: %s", name, len(found), api.ListClusters(found))
+	}
+
+	namespaces := sets.New[string]()
+	for p := range places {
+		if p.anyCluster || p.cluster == t.key.Cluster {
+			namespaces.Insert(p.namespace)
+		}
+	}
+	switch found := sets.List(namespaces); {
+	case namespaces.Has(t.key.Namespace) || len(found) == 0:
+	case len(found) == 1 && (t.key.Namespace == "" || found[0] == ""): // as in kubectl, a cluster's object ignores the namespace
+		t.key.Namespace = found[0]
+	case t.key.Namespace == "":
+		return nil, errorWithStatus(http.StatusBadRequest, "%q is in %d namespaces, so name one: %s", name, len(found), redact.Clip(strings.Join(found, ", "), 200))
+	}
+	return sets.List(clusters.Delete(t.key.Cluster)), nil
 }

@@ -14,10 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/vane/vane/internal/observe/inspector/api"
-	"github.com/vane/vane/internal/observe/redact"
 )
 
 //go:embed page
@@ -48,7 +45,7 @@ func (in *Inspector) Handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /", servePage)
 	mux.Handle("GET "+api.Root+"overview", endpoint(func(*http.Request) (api.Overview, error) { return in.overview(), nil }))
-	mux.Handle("GET "+api.Root+"kinds", endpoint(func(*http.Request) ([]api.CachedKind, error) { return in.kinds(true), nil }))
+	mux.Handle("GET "+api.Root+"kinds", endpoint(func(req *http.Request) ([]api.CachedKind, error) { return in.kinds(clusterOf(req), true), nil }))
 	mux.Handle("GET "+api.Root+"controller", endpoint(in.serveController))
 	mux.Handle("GET "+api.Root+"keys", endpoint(in.serveKeys))
 	mux.Handle("GET "+api.Root+"timeline", endpoint(in.serveTimeline))
@@ -124,6 +121,14 @@ func limitOf(req *http.Request) (int, error) {
 	return limit, nil
 }
 
+// clusterOf returns nil if the request names no cluster. An empty parameter names the manager's.
+func clusterOf(req *http.Request) *string {
+	if query := req.URL.Query(); query.Has("cluster") {
+		return new(query.Get("cluster"))
+	}
+	return nil
+}
+
 func (in *Inspector) serveController(req *http.Request) (api.Controller, error) {
 	name := req.FormValue("name")
 	for _, c := range in.currentControllers() {
@@ -143,7 +148,7 @@ func (in *Inspector) serveKeys(req *http.Request) (api.Keys, error) {
 	if state != "" && !slices.Contains(states, state) {
 		return api.Keys{}, errorWithStatus(http.StatusBadRequest, "the state must be one of %v, not %q", states, state)
 	}
-	return in.keys(keyQuery{controller: req.FormValue("controller"), state: state, text: req.FormValue("q"), limit: limit}), nil
+	return in.keys(keyQuery{controller: req.FormValue("controller"), cluster: clusterOf(req), state: state, text: req.FormValue("q"), limit: limit}), nil
 }
 
 func (in *Inspector) serveTimeline(req *http.Request) (api.Timeline, error) {
@@ -161,16 +166,14 @@ func (in *Inspector) serveTimeline(req *http.Request) (api.Timeline, error) {
 			return api.Timeline{}, err
 		}
 	}
-	t.key = types.NamespacedName{Namespace: req.FormValue("namespace"), Name: name}
-
-	switch found := in.namespacesOf(t, entries); {
-	case slices.Contains(found, t.key.Namespace) || len(found) == 0:
-	case len(found) == 1 && (t.key.Namespace == "" || found[0] == ""): // as in kubectl, a cluster's object ignores the namespace
-		t.key.Namespace = found[0]
-	case t.key.Namespace == "":
-		return api.Timeline{}, errorWithStatus(http.StatusBadRequest, "%q is in %d namespaces, so name one: %s", name, len(found), redact.Clip(strings.Join(found, ", "), 200))
+	t.key.Namespace, t.key.Name = req.FormValue("namespace"), name
+	others, err := t.locate(clusterOf(req), in.placesOf(t, entries))
+	if err != nil {
+		return api.Timeline{}, err
 	}
-	return in.timeline(t, entries, limit), nil
+	line := in.timeline(t, entries, limit)
+	line.OtherClusters = others
+	return line, nil
 }
 
 // Loopback returns the address to listen on, which it makes sure is a loopback one.

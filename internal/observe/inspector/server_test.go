@@ -31,8 +31,9 @@ import (
 func newInspector() *Inspector {
 	return New(Operator{
 		Informers: func() []*informer.Informer { return nil },
+		Members:   func() map[string]error { return nil },
 		Replica:   func() api.Replica { return api.Replica{} },
-		Resources: func(context.Context, schema.GroupVersion) ([]metav1.APIResource, error) {
+		Resources: func(context.Context, string, schema.GroupVersion) ([]metav1.APIResource, error) {
 			return nil, errors.New("there is no server")
 		},
 	})

@@ -7,7 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/vane/vane/internal/cache/informer"
 	"github.com/vane/vane/internal/control/schedule"
@@ -18,58 +18,83 @@ import (
 type target struct {
 	kind       schema.GroupKind
 	controller string
-	key        types.NamespacedName
-	// anyNamespace stands in for a namespace that was not given.
-	anyNamespace bool
+	key        schedule.Name
 }
 
-func (t target) hasKey(key types.NamespacedName) bool {
-	return key.Name == t.key.Name && (t.anyNamespace || key.Namespace == t.key.Namespace)
+// place is where an object is.
+type place struct {
+	cluster, namespace string
+	// anyCluster stands in for a cluster that nothing tells.
+	anyCluster bool
 }
 
-func (t target) is(o api.Object) bool {
-	return o.Kind == kindOf(t.kind) && t.hasKey(types.NamespacedName{Namespace: o.Namespace, Name: o.Name})
+func placeOf(o api.Object) place { return place{cluster: o.Cluster, namespace: o.Namespace} }
+
+func (t target) isAt(p place) bool {
+	return p.namespace == t.key.Namespace && (p.anyCluster || p.cluster == t.key.Cluster)
 }
 
-func (t target) isKeyOf(controller string, o api.Object) bool {
+// namesObject reports whether o has the target's kind and name, in any place.
+func (t target) namesObject(o api.Object) bool {
+	return o.Name == t.key.Name && o.Kind == kindOf(t.kind)
+}
+
+// namesKey does the same for a controller's key.
+func (t target) namesKey(controller string, o api.Object) bool {
 	if t.controller == "" {
-		return t.is(o)
+		return t.namesObject(o)
 	}
-	return t.controller == controller && t.hasKey(types.NamespacedName{Namespace: o.Namespace, Name: o.Name})
+	return t.controller == controller && o.Name == t.key.Name
 }
 
-// concerns reports whether e belongs in the timeline, and in which namespace it has the target.
-func (t target) concerns(e *entry) (namespace string, ok bool) {
+// placesIn returns those in which e has something of the target's kind and name.
+func (t target) placesIn(e *entry) (places []place) {
 	s := &e.subject
-	if s.source == nil && t.hasKey(s.key.NamespacedName) && (t.isKeyOf(s.controller.name, s.controller.object(s.key)) || t.guessKeyByName(e)) {
-		return s.key.Namespace, true
+	if s.source == nil && s.key.Name == t.key.Name {
+		if key := s.controller.object(s.key); t.namesKey(s.controller.name, key) {
+			places = append(places, placeOf(key))
+		} else if t.controller == "" && key.Kind.Kind == "" {
+			places = t.guessPlaces(e)
+		}
 	}
 	if t.controller != "" {
-		return "", false
+		return places
 	}
 	for i := range e.causes {
-		if c := &e.causes[i]; t.hasKey(c.key.NamespacedName) && c.source != nil && c.source.kind.GroupKind() == t.kind {
-			return c.key.Namespace, true
+		if c := &e.causes[i]; c.key.Name == t.key.Name && c.source != nil && c.source.kind.GroupKind() == t.kind {
+			places = append(places, place{cluster: c.key.Cluster, namespace: c.key.Namespace})
 		}
 	}
 	if e.outcome != nil {
-		if i := slices.IndexFunc(e.outcome.writes, func(w api.Write) bool { return t.is(w.Object) }); i >= 0 {
-			return e.outcome.writes[i].Object.Namespace, true
+		for i := range e.outcome.writes {
+			if written := e.outcome.writes[i].Object; t.namesObject(written) {
+				places = append(places, placeOf(written))
+			}
 		}
 	}
-	// Why an owner didn't wake is in the filtered events of what it owns.
-	if s.source != nil && s.source.described.Name == viaOwns && !t.anyNamespace && (t.key.Namespace == "" || t.key.Namespace == s.key.Namespace) {
-		return t.key.Namespace, s.controller.primary.Load().GroupKind() == t.kind && e.ownerName(t.kind.Kind) == t.key.Name
-	}
-	return "", false
+	return places
 }
 
-// guessKeyByName guesses for a controller without For, whose keys have no kind: its key of
-// the target's name is the target, unless only sources of other kinds have woken it.
-func (t target) guessKeyByName(e *entry) bool {
-	return t.controller == "" && e.subject.controller.primary.Load().Empty() && slices.ContainsFunc(e.causes, func(c cause) bool {
-		return c.source == nil || c.source.kind.GroupKind() == t.kind
-	})
+// guessPlaces guesses for a controller without For, whose keys have no kind: its key of the target's
+// name is the target, unless only sources of other kinds have woken it. It is in their cluster.
+func (t target) guessPlaces(e *entry) (places []place) {
+	key := e.subject.key
+	for _, c := range e.causes {
+		if c.source == nil {
+			places = append(places, place{cluster: key.Cluster, namespace: key.Namespace, anyCluster: key.Cluster == ""})
+		} else if c.source.kind.GroupKind() == t.kind {
+			places = append(places, place{cluster: c.key.Cluster, namespace: key.Namespace})
+		}
+	}
+	return places
+}
+
+// ownsFiltered reports whether e is a filtered event of what the target owns, which tells why it didn't wake.
+func (t target) ownsFiltered(e *entry) bool {
+	s := &e.subject
+	return t.controller == "" && s.source != nil && s.source.described.Name == viaOwns &&
+		s.key.Cluster == t.key.Cluster && (t.key.Namespace == "" || t.key.Namespace == s.key.Namespace) &&
+		s.controller.primary.Load().GroupKind() == t.kind && e.ownerName(t.kind.Kind) == t.key.Name
 }
 
 // ownerName returns the name of the filtered object's owner of its controller's kind,
@@ -92,32 +117,25 @@ func (e *entry) ownerName(kind string) string {
 	return name
 }
 
-// namespacesOf returns those in which something is known of the target's name, sorted.
-func (in *Inspector) namespacesOf(t target, entries []*entry) []string {
-	t.anyNamespace = true
-	var found []string
-	for _, key := range in.findKeys(nil, time.Now(), t.isKeyOf) {
-		found = append(found, key.Namespace)
+// placesOf returns those in which something is known of the target's kind and name.
+func (in *Inspector) placesOf(t target, entries []*entry) sets.Set[place] {
+	found := sets.New[place]()
+	for _, key := range in.findKeys(nil, time.Now(), t.namesKey) {
+		found.Insert(placeOf(key.Object))
 	}
 	for _, e := range entries {
-		if namespace, ok := t.concerns(e); ok {
-			found = append(found, namespace)
-		}
+		found.Insert(t.placesIn(e)...)
 	}
-	slices.Sort(found)
-	return slices.Compact(found)
+	return found
 }
 
 func (in *Inspector) timeline(t target, entries []*entry, limit int) api.Timeline {
-	entries = slices.DeleteFunc(entries, func(e *entry) bool {
-		_, ok := t.concerns(e)
-		return !ok
-	})
+	entries = slices.DeleteFunc(entries, func(e *entry) bool { return !slices.ContainsFunc(t.placesIn(e), t.isAt) && !t.ownsFiltered(e) })
 	// The history has reconciles in the order of their ends.
 	slices.SortStableFunc(entries, func(a, b *entry) int { return b.at.Compare(a.at) })
 
-	line := api.Timeline{Now: time.Now(), Object: objectOf(t.kind, schedule.Name{NamespacedName: t.key}), Total: len(entries), Entries: []api.Entry{}}
-	keys := in.findKeys(entries, line.Now, t.isKeyOf)
+	line := api.Timeline{Now: time.Now(), Object: objectOf(t.kind, t.key), Total: len(entries), Entries: []api.Entry{}}
+	keys := in.findKeys(entries, line.Now, func(controller string, o api.Object) bool { return t.namesKey(controller, o) && t.isAt(placeOf(o)) })
 	line.Keys = mostUrgent(keys, len(keys))
 	for _, e := range entries[:min(len(entries), limit)] {
 		line.Entries = append(line.Entries, in.describe(e))

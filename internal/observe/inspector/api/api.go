@@ -22,8 +22,20 @@ type Overview struct {
 	// Attention has the first few keys that are looping, failing or stuck in a reconcile.
 	Attention []Key        `json:"attention"`
 	Kinds     []CachedKind `json:"kinds"` // without Bytes
-	Replica   Replica      `json:"replica"`
-	History   History      `json:"history"`
+	// Clusters has those with a name: the failing ones first, and otherwise by name.
+	Clusters []Cluster `json:"clusters,omitempty"`
+	Replica  Replica   `json:"replica"`
+	History  History   `json:"history"`
+}
+
+// Cluster is a member of a fleet, or another cluster that has a name.
+type Cluster struct {
+	Name string `json:"name"`
+	// Error is what its fleet holds against it, or else why one of its watches is failing.
+	Error   string `json:"error,omitempty"`
+	Objects int    `json:"objects"`
+	// Keys counts its keys in each state that has any, in all controllers.
+	Keys map[State]int `json:"keys"`
 }
 
 // History says how much is remembered.
@@ -44,6 +56,8 @@ type Kind struct {
 // Object names an object or, without a kind, a controller's key.
 type Object struct {
 	Kind
+	// Cluster is empty for the manager's own, and any other that has no name.
+	Cluster   string `json:"cluster,omitempty"`
 	Namespace string `json:"namespace,omitempty"`
 	Name      string `json:"name"`
 }
@@ -72,6 +86,8 @@ type Controller struct {
 // that it wakes, or once if it is filtered out.
 type Source struct {
 	Kind
+	// Cluster is set if its events have come from a named cluster, to keys that are in none.
+	Cluster      string  `json:"cluster,omitempty"`
 	Via          string  `json:"via"`
 	Events       uint64  `json:"events"` // the filtered ones too
 	Filtered     uint64  `json:"filtered"`
@@ -136,6 +152,7 @@ type Keys struct {
 // CachedKind describes one informer.
 type CachedKind struct {
 	Kind
+	Cluster string `json:"cluster,omitempty"`
 	Version string `json:"version"`
 	// Form is "protobuf", "json" or "metadata".
 	Form    string `json:"form"`

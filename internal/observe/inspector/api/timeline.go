@@ -1,17 +1,37 @@
 package api
 
-import "time"
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+)
 
 // Timeline is what is remembered of one object: its own reconciles, those that its
 // events caused or that wrote it, and its events that a predicate filtered out.
 type Timeline struct {
 	Now    time.Time `json:"now"`
 	Object Object    `json:"object"`
+	// OtherClusters are those in which an object of that name is known too. The manager's is "".
+	OtherClusters []string `json:"otherClusters,omitempty"`
 	// Keys has the object's state in each controller that has reconciled it.
 	Keys []Key `json:"keys"`
 	// Entries are the newest of Total, newest first.
 	Entries []Entry `json:"entries"`
 	Total   int     `json:"total"`
+}
+
+// ListClusters names the first of some clusters, for a person to choose from.
+func ListClusters(clusters []string) string {
+	const most = 10
+	var words []string
+	for _, name := range clusters[:min(len(clusters), most)] {
+		words = append(words, cmp.Or(name, `"" (the manager's)`))
+	}
+	if len(clusters) > most {
+		words = append(words, fmt.Sprintf("and %d more", len(clusters)-most))
+	}
+	return strings.Join(words, ", ")
 }
 
 // Entry has either a Reconcile or a Filtered event.
@@ -64,7 +84,7 @@ type Reconcile struct {
 type Cause struct {
 	// Trigger is the word that the metric has for it, such as "update" or "initial_list".
 	Trigger string `json:"trigger"`
-	// Object is what changed. It has only a kind for an initial list or a resync.
+	// Object is what changed. It has only a kind and a cluster for an initial list or a resync.
 	Object *Object `json:"object,omitempty"`
 	// Via is the source that passed it on, such as "Owns", or "Owns and TrackReads".
 	Via string `json:"via,omitempty"`

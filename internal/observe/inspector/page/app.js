@@ -1,6 +1,7 @@
 // Shows the page that the address names, and keeps it current.
 
 import { cache } from "./cache.js";
+import { cluster, clusters } from "./clusters.js";
 import { h, morph } from "./dom.js";
 import { controller, objects } from "./keys.js";
 import { overview } from "./overview.js";
@@ -12,7 +13,9 @@ const period = 1000, timeout = 15000;
 const pages = new Map([
   ["", { section: "overview", render: overview }],
   ["controller", { section: "overview", render: controller }],
-  ["objects", { section: "objects", render: objects }],
+  ["clusters", { section: "overview", render: clusters, searches: "Find a cluster" }],
+  ["cluster", { section: "overview", render: cluster }],
+  ["objects", { section: "objects", render: objects, searches: "Find an object" }],
   ["object", { section: "objects", render: timeline }],
   ["cache", { section: "cache", render: cache }],
 ]);
@@ -66,15 +69,16 @@ function showLiveness() {
 }
 
 function navigate() {
-  const q = route().parameters.q ?? "";
+  const { page, parameters: { q = "" } } = route();
+  search.placeholder = search.ariaLabel = page.searches ?? pages.get("objects").searches;
   if (search.value.trim() !== q) search.value = q;
   refresh();
 }
 
 search.addEventListener("input", () => {
-  const { name, parameters } = route(), q = search.value.trim();
-  if (name === "objects") location.replace(link("objects", { ...parameters, q }));
-  else location.assign(link("objects", { q }));
+  const { name, page, parameters } = route(), q = search.value.trim();
+  if (page.searches) location.replace(link(name, { ...parameters, q }));
+  else location.assign(link("objects", { q, cluster: name === "cluster" ? parameters.name : undefined }));
 });
 
 live.addEventListener("click", () => {

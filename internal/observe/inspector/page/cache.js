@@ -1,12 +1,12 @@
 import { h } from "./dom.js";
 import { ago, bytes, count, qualified, sum } from "./format.js";
-import { badge, card, empty, footnote, heading, objectLink, table, tile } from "./parts.js";
+import { badge, card, clusterLink, empty, footnote, heading, link, objectLink, table, tile } from "./parts.js";
+
+const maxErrors = 3, maxExamples = 10;
 
 export async function cache(get) {
   const kinds = await get("kinds");
   const undecodable = sum(kinds, kind => kind.undecodable);
-  const columns = [["Kind", "name"], ["Watch", "state"], ["Details", "details"],
-    ["Objects", "number"], ["Size", "number"], ["Undecodable", "number"], ["Last contact", "number"]];
   return [
     heading("Cache", "The kinds that this process watches"),
     h(".tiles",
@@ -14,23 +14,40 @@ export async function cache(get) {
       tile("Objects", count(sum(kinds, kind => kind.objects))),
       tile("Size", bytes(sum(kinds, kind => kind.bytes ?? 0))),
       tile("Undecodable", count(undecodable), undecodable ? "bad" : "plain")),
-    card("Informers", null, kinds.length === 0
-      ? empty("Nothing is cached", "A kind appears here when a controller watches it, or the client first reads it.")
-      : table(columns, kinds.map(row))),
+    informerCard(kinds),
     footnote("Sizes are those of the compact records, without indexes. A quiet watch hears from the server about once a minute."),
   ];
 }
 
-function row(kind) {
-  const examples = kind.undecodableObjects ?? [];
+// informerCard has one row for a kind's informers in all named clusters. cluster goes without saying.
+export function informerCard(kinds, cluster) {
+  const columns = [["Kind", "name"], ["Watch", "state"], ["Details", "details"],
+    ["Objects", "number"], ["Size", "number"], ["Undecodable", "number"], ["Last contact", "number"]];
+  const alike = Map.groupBy(kinds, kind => (kind.cluster === cluster ? kind : `${qualified(kind)} ${kind.version} ${kind.form}`));
+  return card("Informers", null, kinds.length === 0
+    ? empty("Nothing is cached", "A kind appears here when a controller watches it, or the client first reads it.")
+    : table(columns, [...alike.values()].map(informers => row(informers, cluster))));
+}
+
+function row(informers, cluster) {
+  const [kind] = informers, clusters = new Set(informers.map(informer => informer.cluster));
+  const failing = informers.filter(informer => informer.error), undecodable = sum(informers, informer => informer.undecodable);
+  const examples = informers.flatMap(informer => informer.undecodableObjects ?? []).slice(0, maxExamples);
+  const where = kind.cluster !== cluster && [" in ", clusters.size === 1 ? clusterLink(kind.cluster) : h("a", { href: link("clusters") }, `${count(clusters.size)} clusters`)];
   return {
     cells: [
       [h("strong", kind.kind), h(".muted", kind.group ? `${kind.group}/${kind.version}` : kind.version)],
-      kind.error ? badge("bad", "Failing") : kind.synced ? badge("good", "Synced") : badge("info", "Listing"),
-      [h(".muted", `Watched as ${kind.form.replace("json", "JSON")}`), kind.error && h(".error", kind.error),
-        examples.map(object => h("", objectLink(object), " ", h("span.error", "can't be decoded"))),
-        kind.undecodable > examples.length && h(".muted", `and ${count(kind.undecodable - examples.length)} more`)],
-      count(kind.objects), bytes(kind.bytes ?? 0), count(kind.undecodable), ago(kind.silenceSeconds),
+      failing.length > 0 ? badge("bad", clusters.size > 1 ? `${count(failing.length)} failing` : "Failing")
+        : informers.every(informer => informer.synced) ? badge("good", "Synced") : badge("info", "Listing"),
+      [h(".muted", `Watched as ${kind.form.replace("json", "JSON")}`, where),
+        failing.slice(0, maxErrors).map(informer => h(".error", clusters.size > 1 && [clusterLink(informer.cluster), ": "], informer.error)),
+        more(failing.length - maxErrors),
+        examples.map(object => h("", objectLink(object, null, { cluster }), " ", h("span.error", "can't be decoded"))),
+        more(undecodable - examples.length)],
+      count(sum(informers, informer => informer.objects)), bytes(sum(informers, informer => informer.bytes ?? 0)), count(undecodable),
+      ago(Math.max(...informers.map(informer => informer.silenceSeconds))),
     ],
   };
 }
+
+const more = n => n > 0 && h(".muted", `and ${count(n)} more`);

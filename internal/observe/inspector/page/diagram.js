@@ -2,7 +2,7 @@
 // pages.css shares, so that the lines between them need no measuring.
 
 import { h, svg } from "./dom.js";
-import { count, plural, qualified, rate } from "./format.js";
+import { count, plural, qualified, rate, sum } from "./format.js";
 import { controllerLink, link } from "./parts.js";
 
 const kindHeight = 52, headHeight = 40, sourceHeight = 32, gap = 12;
@@ -42,9 +42,11 @@ export function diagram(unordered, cached) {
 }
 
 function kindBox(kind, cached) {
-  const informer = cached.find(other => qualified(other) === qualified(kind));
+  // The first informer of each cluster stands for it, since several may hold the same objects.
+  const informers = [...Map.groupBy(cached.filter(other => qualified(other) === qualified(kind)), other => other.cluster).values()].map(([first]) => first);
+  const objects = plural(sum(informers, informer => informer.objects), "object") + (informers.length > 1 ? ` in ${count(informers.length)} clusters` : "");
   return h("a.kind-box", { href: link("cache"), title: qualified(kind) },
-    h("strong", kind.kind), h("span.muted", informer ? plural(informer.objects, "object") : "not in this cache"));
+    h("strong", kind.kind), h("span.muted", informers.length > 0 ? objects : "not in this cache"));
 }
 
 function controllerBox(controller) {
@@ -52,7 +54,7 @@ function controllerBox(controller) {
     h(".box-head", controllerLink(controller.name), h("span.muted", `${rate(controller.rate)}`, h("span.wide", " reconciled"))),
     controller.watches.map(source =>
       h(".source", { title: `${count(source.events)} events, of which ${count(source.filtered)} were filtered out` },
-        h("span.what", h("span.muted", source.via), " ", source.kind),
+        h("span.what", h("span.muted", source.via), " ", source.kind, source.cluster && h("span.muted", ` in ${source.cluster}`)),
         source.filteredRate > 0 && h("span.muted.wide", `${rate(source.filteredRate)} filtered`),
         h(source.rate > 0 ? "span.flow" : "span.muted", rate(source.rate)))));
 }

@@ -42,4 +42,6 @@ export const qualified = ({ group, kind }) => (group ? `${kind}.${group}` : kind
 
 export const path = ({ namespace, name }) => (namespace ? `${namespace}/${name}` : name);
 
+export const same = (a, b) => qualified(a) === qualified(b) && a.cluster === b.cluster && path(a) === path(b);
+
 export const sum = (list, of) => list.reduce((total, item) => total + of(item), 0);

@@ -3,7 +3,7 @@
 import { chart, errorsOnly } from "./chart.js";
 import { h } from "./dom.js";
 import { count, duration, plural, rate } from "./format.js";
-import { card, empty, footnote, heading, keyTable, link, states, tabs, tile } from "./parts.js";
+import { card, clusterLink, empty, footnote, heading, keyTable, link, states, tabs, tile } from "./parts.js";
 
 export async function controller(get, { name, state }) {
   const [c, found] = await Promise.all([get("controller", { name }), get("keys", { controller: name, state })]);
@@ -30,25 +30,25 @@ export async function controller(get, { name, state }) {
   ];
 }
 
-export async function objects(get, { q, state }) {
-  const found = await get("keys", { q, state });
+export async function objects(get, { q, cluster, state }) {
+  const found = await get("keys", { q, cluster, state });
   return [
-    heading("Objects", "What the controllers have reconciled, as far as history reaches"),
-    card(q ? `Matching “${q}”` : "All controllers", stateTabs("objects", { q }, state, {}), keyList(found, state, true)),
+    heading("Objects", "What the controllers have reconciled", cluster && [" in cluster ", clusterLink(cluster)], ", as far as history reaches"),
+    card(q ? `Matching “${q}”` : "All controllers", stateTabs("objects", { q, cluster }, state, {}), keyList(found, state, true)),
   ];
 }
 
-function stateTabs(page, parameters, current, numbers) {
+export function stateTabs(page, parameters, current, numbers) {
   return tabs([["", { label: "All" }], ...Object.entries(states)].map(([state, { label }]) =>
     ({ href: link(page, { ...parameters, state }), current: state === (current ?? ""), label, number: numbers[state] })));
 }
 
-function keyList({ keys, total, now }, state, withController) {
+export function keyList({ keys, total, now }, state, withController, cluster) {
   if (total === 0) {
     return state ? empty("No key is in this state") : empty("No reconciled object was found", "An object appears here with its first reconcile.");
   }
   return [
-    keyTable(keys, now, withController),
+    keyTable(keys, now, withController, cluster),
     total > keys.length && footnote(`The first ${count(keys.length)} of ${count(total)}. Search by name to find the others.`),
   ];
 }

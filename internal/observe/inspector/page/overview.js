@@ -1,14 +1,18 @@
 import { errorsOnly, sparkline } from "./chart.js";
+import { clusterTable } from "./clusters.js";
 import { diagram } from "./diagram.js";
 import { h } from "./dom.js";
 import { age, between, bytes, count, plural, rate, sum } from "./format.js";
-import { badge, card, controllerLink, empty, footnote, heading, keyTable, link, table, tile } from "./parts.js";
+import { badge, card, controllerLink, empty, footnote, heading, keyTable, link, table, tile, troubleBadges } from "./parts.js";
+
+const fewClusters = 5, fewFaults = 5;
 
 export async function overview(get) {
   const state = await get("overview");
-  const { controllers, kinds, history, now } = state;
+  const { controllers, kinds, clusters = [], history, now } = state;
   const total = of => sum(controllers, of);
   const looping = total(c => c.keys.looping), failing = total(c => c.keys.failing);
+  const down = clusters.filter(cluster => cluster.error);
   return [
     heading(state.program, `on ${state.host}, up for ${age(between(state.started, now))}`),
     h(".tiles",
@@ -16,7 +20,10 @@ export async function overview(get) {
       tile("Queued", count(total(c => c.depth))),
       tile("Failing", count(failing), failing ? "bad" : "plain"),
       tile("Hot loops", count(looping), looping ? "warn" : "plain"),
-      tile("Cached objects", count(sum(kinds, kind => kind.objects)))),
+      tile("Cached objects", count(sum(kinds, kind => kind.objects))),
+      clusters.length > 0 && tile("Clusters", h("a", { href: link("clusters") }, count(clusters.length)))),
+    down.length > 0 && card(`Failing clusters: ${count(down.length)} of ${count(clusters.length)}`, h("a", { href: link("clusters") }, "Show all"),
+      clusterTable(down.slice(0, fewClusters))),
     cacheTrouble(kinds),
     state.attention.length > 0 && card("Needs attention",
       looping + failing > state.attention.length && h("a", { href: link("objects") }, "Show all"),
@@ -31,12 +38,14 @@ export async function overview(get) {
   ];
 }
 
+// A named cluster whose watch fails is among the failing clusters.
 function cacheTrouble(kinds) {
   const faults = [
-    ...kinds.filter(kind => kind.error).map(kind => `The watch of ${kind.kind} is failing.`),
-    ...kinds.filter(kind => kind.undecodable).map(kind => `${plural(kind.undecodable, `${kind.kind} object`)} can't be decoded.`),
+    ...kinds.filter(kind => kind.error && !kind.cluster).map(kind => `The watch of ${kind.kind} is failing.`),
+    ...kinds.filter(kind => kind.undecodable).map(kind => `${plural(kind.undecodable, `${kind.kind} object`)}${kind.cluster ? ` in ${kind.cluster}` : ""} can't be decoded.`),
   ];
-  return faults.length > 0 && h("p.notice.bad", { "data-key": "cache" }, faults.join(" "), " ", h("a", { href: link("cache") }, "See the cache"));
+  return faults.length > 0 && h("p.notice.bad", { "data-key": "cache" }, faults.slice(0, fewFaults).join(" "),
+    faults.length > fewFaults && ` And ${count(faults.length - fewFaults)} more.`, " ", h("a", { href: link("cache") }, "See the cache"));
 }
 
 function standby({ lease, holder, identity }) {
@@ -51,19 +60,11 @@ function controllerTable(controllers) {
   return card("Controllers", null, table(columns, controllers.map(c => ({
     key: c.name,
     cells: [
-      controllerLink(c.name), health(c),
+      controllerLink(c.name), c.started ? troubleBadges(c.keys) : badge("plain", "Not started"),
       sparkline([{ values: c.samples.map(s => s.reconciles ?? 0), tone: "info", area: true }, { values: errorsOnly(c.samples), tone: "bad" }], 60),
       count(c.depth), rate(c.rate), count(c.reconciles), count(c.errors),
     ],
   }))));
-}
-
-function health({ started, keys }) {
-  if (!started) return badge("plain", "Not started");
-  return h("span.badges",
-    keys.looping > 0 && badge("warn", plural(keys.looping, "hot loop")),
-    keys.failing > 0 && badge("bad", `${count(keys.failing)} failing`),
-    keys.looping + keys.failing === 0 && badge("good", "OK"));
 }
 
 function replicas({ identity, lease, holder, shards = [] }) {

@@ -1,10 +1,11 @@
 // The pieces that several pages share.
 
 import { h } from "./dom.js";
-import { ago, between, count, duration, path, plural, qualified } from "./format.js";
+import { ago, between, count, duration, path, plural, qualified, same } from "./format.js";
 
+// An empty cluster is the manager's, so it stays.
 export function query(parameters) {
-  const text = new URLSearchParams(Object.entries(parameters).filter(([, value]) => value)).toString();
+  const text = new URLSearchParams(Object.entries(parameters).filter(([name, value]) => value || name === "cluster" && value === "")).toString();
   return text && `?${text}`;
 }
 
@@ -12,16 +13,19 @@ export const link = (page, parameters = {}) => `#/${page}${query(parameters)}`;
 
 // A key without a kind is found through its controller.
 const timelineOf = (object, controller) =>
-  link("object", { kind: qualified(object), controller: !object.kind && controller, namespace: object.namespace, name: object.name });
+  link("object", { kind: qualified(object), controller: !object.kind && controller, cluster: object.cluster ?? "", namespace: object.namespace, name: object.name });
 
-// objectLink leaves out a namespace that goes without saying.
-export function objectLink(object, controller, namespace) {
-  if (!object.name) return h("span.object", h("span.kind", object.kind), " ", object.namespace);
+// objectLink leaves out the cluster and the namespace that go without saying.
+export function objectLink(object, controller, { cluster, namespace } = {}) {
+  const elsewhere = object.cluster !== cluster && h("span.muted", object.cluster ? ` in ${object.cluster}` : " in the manager's cluster");
+  if (!object.name) return h("span.object", h("span.kind", object.kind), " ", object.namespace, elsewhere);
   return h("a.object", { href: timelineOf(object, controller) },
-    object.kind && [h("span.kind", object.kind), " "], object.namespace && object.namespace !== namespace && h("span.muted", `${object.namespace}/`), object.name);
+    object.kind && [h("span.kind", object.kind), " "], object.namespace && object.namespace !== namespace && h("span.muted", `${object.namespace}/`), object.name, elsewhere);
 }
 
 export const controllerLink = name => h("a", { href: link("controller", { name }) }, name);
+
+export const clusterLink = name => h("a", { href: link("cluster", { name }) }, name);
 
 export const badge = (tone, text) => h(`span.badge.${tone}`, text);
 
@@ -38,14 +42,22 @@ export const stateBadges = key =>
 export const fields = (paths, more) =>
   h("span.fields", paths.map(field => h("code", field)), more > 0 && h("span.muted", `and ${count(more)} more`));
 
+// troubleBadges takes the numbers of keys by state.
+export function troubleBadges({ looping = 0, failing = 0 }) {
+  return h("span.badges",
+    looping > 0 && badge("warn", plural(looping, "hot loop")),
+    failing > 0 && badge("bad", `${count(failing)} failing`),
+    looping + failing === 0 && badge("good", "OK"));
+}
+
 // trouble says in a line what is wrong with a key.
 export function trouble(key) {
-  const { loop } = key;
-  const elsewhere = loop?.rewrites && (loop.rewrites.kind !== key.kind || path(loop.rewrites) !== path(key));
+  const { loop, cluster } = key;
+  const rewritten = loop?.rewrites && objectLink(loop.rewrites, null, { cluster });
   return [
     loop?.paths && h("", loop.contested ? `Fights with ${loop.rival || "another writer"} over ` : "Each reconcile rewrites ",
-      fields(loop.paths), elsewhere && [" of ", objectLink(loop.rewrites)]),
-    loop?.rewrites && !loop.paths && h("", "Each reconcile writes ", objectLink(loop.rewrites)),
+      fields(loop.paths), rewritten && !same(loop.rewrites, key) && [" of ", rewritten]),
+    rewritten && !loop.paths && h("", "Each reconcile writes ", rewritten),
     loop?.suspected && h(".muted", "Only suspected so far: its work may yet end."),
     key.failures > 0 && h("", h("span.error", key.error), " ", h("span.muted.nowrap", `(${plural(key.failures, "failure")} in a row)`)),
     key.runningSeconds >= 1 && h("", `Has been running for ${duration(key.runningSeconds)}`),
@@ -70,12 +82,12 @@ export function table(columns, rows) {
       h("tr", { "data-key": key }, cells.map((cell, i) => h("td", { class: columns[i][1], "data-label": columns[i][0] }, cell))))));
 }
 
-export function keyTable(keys, now, withController) {
+export function keyTable(keys, now, withController, cluster) {
   const columns = [["Object", "name"], ["State", "state"], ["Details", "details"], withController && ["Controller", "labelled"], ["Last run", "number"]];
   return table(columns.filter(Boolean), keys.map(key => ({
-    key: `${key.controller} ${path(key)}`,
+    key: JSON.stringify([key.controller, key.cluster, path(key)]),
     cells: [
-      objectLink(key, key.controller), stateBadges(key), trouble(key),
+      objectLink(key, key.controller, { cluster }), stateBadges(key), trouble(key),
       withController && controllerLink(key.controller), key.last ? ago(between(key.last, now)) : "–",
     ].filter(Boolean),
   })));

@@ -1,17 +1,19 @@
 import { h } from "./dom.js";
-import { ago, between, clock, count, duration, path, qualified } from "./format.js";
-import { badge, card, controllerLink, empty, fields, footnote, heading, objectLink, stateBadges, trouble } from "./parts.js";
+import { ago, between, clock, count, duration, qualified, same } from "./format.js";
+import { badge, card, clusterLink, controllerLink, empty, fields, footnote, heading, objectLink, stateBadges, trouble } from "./parts.js";
 
 export async function timeline(get, parameters) {
-  const { object, keys, entries, total, now } = await get("timeline", parameters);
+  const { object, otherClusters, keys, entries, total, now } = await get("timeline", parameters);
   const subject = `${object.kind?.toLowerCase() ?? parameters.controller}/${object.name}`;
+  const flags = [object.namespace && `-n ${shellWord(object.namespace)}`, (object.cluster || otherClusters) && `--cluster ${shellWord(object.cluster ?? "")}`];
   return [
     heading([object.kind && h("span.muted", `${object.kind} `), object.name],
-      object.namespace ? `in namespace ${object.namespace}` : qualified(object)),
+      object.namespace ? `in namespace ${object.namespace}` : qualified(object),
+      object.cluster ? [" in cluster ", clusterLink(object.cluster)] : otherClusters && " in the manager's cluster"),
     keys.map(key => h(`.notice.status.${key.loop ? "warn" : key.failures ? "bad" : "plain"}`, { "data-key": `key ${key.controller}` },
       h("", stateBadges(key), " in controller ", controllerLink(key.controller)), trouble(key),
       key.loop && h(".muted", advice(key.loop)))),
-    card("Timeline", h("code", `vane why ${shellWord(subject)}${object.namespace ? ` -n ${shellWord(object.namespace)}` : ""}`),
+    card("Timeline", h("code", ["vane why", shellWord(subject), ...flags].filter(Boolean).join(" ")),
       total === 0
         ? empty("Nothing is remembered of this object", "No controller has reconciled or written it, or seen it change, as far as history reaches.")
         : h("ol.timeline", entries.map(entry => item(entry, object, now))),
@@ -37,17 +39,15 @@ const results = {
   terminalError: ["bad", () => "Failed, with no retry"],
 };
 
-const same = (a, b) => qualified(a) === qualified(b) && path(a) === path(b);
-
 function item({ number, time, controller, reconcile, filtered }, subject, now) {
   const [tone, label] = reconcile ? results[reconcile.result] : ["plain", () => "Filtered out"];
-  const name = object => (same(object, subject) ? `this ${object.kind}` : objectLink(object, null, subject.namespace));
+  const name = object => (same(object, subject) ? `this ${object.kind}` : objectLink(object, null, subject));
   return h(`li.${tone}`, { "data-key": number },
     h("time", { datetime: time }, clock(time), h("span.muted", ago(between(time, now)))),
     h(".entry",
       h(".entry-head", badge(tone, label(reconcile)),
         reconcile
-          ? [h("span", controllerLink(controller), !same(reconcile.key, subject) && [" reconciled ", objectLink(reconcile.key, controller, subject.namespace)]),
+          ? [h("span", controllerLink(controller), !same(reconcile.key, subject) && [" reconciled ", objectLink(reconcile.key, controller, subject)]),
             h("span.muted.timing", `waited ${duration(reconcile.waitSeconds)}, ran ${duration(reconcile.seconds)}`)]
           : h("span", `by predicate ${filtered.predicate} of `, controllerLink(controller))),
       h("dl", reconcile ? details(reconcile, name) : detail("Event", [cause(filtered, name)]))));
