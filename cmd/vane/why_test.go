@@ -129,3 +129,27 @@ Jan 1 15:04:05.000  backup, for ConfigMap shop/pages: succeeded, again in 1m30s 
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
+
+func TestWhyNamesTheClusterOfWhatIsElsewhere(t *testing.T) {
+	at := time.Date(2026, 1, 2, 15, 4, 5, 0, time.Local)
+	in := func(cluster, kind string) api.Object {
+		return api.Object{Kind: api.Kind{Kind: kind}, Cluster: cluster, Namespace: "shop", Name: "web"}
+	}
+	got := timelineText(api.Timeline{Now: at, Object: in("eu\x1b", "Site"), Total: 1, Entries: []api.Entry{{
+		Time: at, Controller: "hub", Reconcile: &api.Reconcile{
+			Key: in("", "Site"), Result: api.Cancelled,
+			Causes: []api.Cause{{Trigger: "update", Object: new(in("eu\x1b", "Site"))}},
+			Writes: []api.Write{{Verb: "patch", Object: in("eu\x1b", "Secret")}, {Verb: "patch", Object: in("us", "Site")}},
+		},
+	}}})
+	const want = `Site shop/web in cluster eu\u001b
+
+15:04:05.000  hub, for Site shop/web in the manager's cluster: cancelled (waited 0s, ran 0s)
+  why     update of this Site
+  wrote   patch Secret shop/web
+  wrote   patch Site shop/web in cluster us
+`
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}

@@ -16,7 +16,7 @@ import (
 // send performs a request. The server's refusals come back as *apierrors.StatusError,
 // which is wrapped only if the kind has been removed.
 func (c *client) send(ctx context.Context, verb string, r resource, req *rest.Request) (resp hooks.Response) {
-	result := doTraced(ctx, verb, r, req).StatusCode(&resp.Code)
+	result := c.doTraced(ctx, verb, r, req).StatusCode(&resp.Code)
 	resp.Body, _ = result.Raw()
 	if err := result.Error(); err != nil {
 		resp.Err = c.notFounds.explain(ctx, r, req.URL(), err)
@@ -27,7 +27,7 @@ func (c *client) send(ctx context.Context, verb string, r resource, req *rest.Re
 const tracerName = "github.com/vane/vane/pkg/client"
 
 // doTraced performs a request, as a child of ctx's span if that is recording.
-func doTraced(ctx context.Context, verb string, r resource, req *rest.Request) rest.Result {
+func (c *client) doTraced(ctx context.Context, verb string, r resource, req *rest.Request) rest.Result {
 	parent := trace.SpanFromContext(ctx)
 	if !parent.IsRecording() {
 		return req.Do(ctx)
@@ -35,6 +35,9 @@ func doTraced(ctx context.Context, verb string, r resource, req *rest.Request) r
 	ctx, span := parent.TracerProvider().Tracer(tracerName).Start(ctx, verb+" "+r.kind.Kind,
 		trace.WithSpanKind(trace.SpanKindClient), trace.WithAttributes(attribute.String("url.path", req.URL().Path)))
 	defer span.End()
+	if name := c.cluster.Name(); name != "" {
+		span.SetAttributes(attribute.String("vane.cluster", name))
+	}
 	var code int
 	result := req.Do(ctx).StatusCode(&code)
 	if code != 0 {

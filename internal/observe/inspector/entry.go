@@ -116,7 +116,7 @@ func (e *entry) keep(c *cause, event change.Event) bool {
 }
 
 func (e *entry) setOutcome(r *schedule.Report, errText string) {
-	if r.ID == "" && r.Err == nil && !r.Retried && r.RequeueAfter == 0 && len(r.Writes) == 0 {
+	if r.ID == "" && r.Err == nil && !r.Retried && !r.Cancelled && r.RequeueAfter == 0 && len(r.Writes) == 0 {
 		return
 	}
 	kept := r.Writes[:min(len(r.Writes), maxWrites)]
@@ -141,6 +141,8 @@ var notableOutcomes = map[change.Outcome]api.WriteOutcome{change.Unchanged: api.
 
 func resultOf(r *schedule.Report) api.Result {
 	switch {
+	case r.Cancelled:
+		return api.Cancelled
 	case r.Err != nil && r.Retried:
 		return api.Error
 	case r.Err != nil:

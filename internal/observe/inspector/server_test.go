@@ -60,7 +60,12 @@ func named(namespace, name string) schedule.Name {
 }
 
 func (p played) reconcile(namespace, name string, r schedule.Report) {
+	p.reconcileIn("", namespace, name, r)
+}
+
+func (p played) reconcileIn(cluster, namespace, name string, r schedule.Report) {
 	r.Key, r.Began = named(namespace, name), time.Now()
+	r.Key.Cluster = cluster
 	r.Causes = []schedule.Cause{{Trigger: schedule.InitialList, Source: p.source}}
 	p.Woke(r.Key, r.Causes[0])
 	p.Began(r.Key, r.Began)
@@ -168,7 +173,9 @@ func TestTimelinesAreFoundByKindOrController(t *testing.T) {
 	play(in, "sites", forKind("a.example", "Site")).reconcile("shop", "web", schedule.Report{RequeueAfter: time.Minute})
 	play(in, "sites", schedule.Source{Name: "source.Channel"}).reconcile("", "{a 1}", schedule.Report{Retried: true})
 	play(in, "manual", schedule.Source{Name: "source.Kind", Kind: forKind("", "Pod").Kind}).reconcile("shop", "web", schedule.Report{Err: errors.New("no")})
+	play(in, "jobs", forKind("batch", "Job")).reconcile("shop", "web", schedule.Report{Cancelled: true})
 	for query, want := range map[string]string{
+		"kind=job&name=web":                     "jobs cancelled",
 		"kind=Node&name=n1&namespace=ignored":   "nodes success",
 		"kind=sites.a.example&name=web":         "sites requeueAfter",
 		"kind=site&name=web&namespace=other":    "",

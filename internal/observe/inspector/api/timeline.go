@@ -61,6 +61,7 @@ const (
 	RequeueAfter  Result = "requeueAfter"
 	Error         Result = "error"
 	TerminalError Result = "terminalError" // it is not retried
+	Cancelled     Result = "cancelled"     // by a stop, or as its cluster left
 )
 
 // Reconcile is one finished reconcile.

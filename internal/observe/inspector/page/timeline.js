@@ -37,6 +37,7 @@ const results = {
   requeueAfter: ["good", r => `Again in ${duration(r.requeueAfterSeconds)}`],
   error: ["bad", () => "Failed"],
   terminalError: ["bad", () => "Failed, with no retry"],
+  cancelled: ["plain", () => "Cancelled"],
 };
 
 function item({ number, time, controller, reconcile, filtered }, subject, now) {
