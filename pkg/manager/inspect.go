@@ -2,6 +2,7 @@ package manager
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -76,7 +77,11 @@ func (m *manager) inspectReplica() api.Replica {
 }
 
 func (m *manager) inspectMembers() map[string]error {
-	return nil
+	members := map[string]error{}
+	for _, member := range m.hooks.Members() {
+		members[member.Name()] = errors.Join(members[member.Name()], member.Err()) // Two fleets may use one name.
+	}
+	return members
 }
 
 // clusterNamed returns a cluster whose cache the manager runs, or else its own.

@@ -14,8 +14,8 @@ type clusters map[string]*api.Cluster
 
 // clusters returns the members of fleets, which may have no informer, and the others that kinds name.
 func (in *Inspector) clusters(kinds []api.CachedKind) clusters {
-	all := clusters{}
-	for name, err := range in.operator.Members() {
+	all, members := clusters{}, in.operator.Members()
+	for name, err := range members {
 		all.add(name).Error = redact.Error(err)
 	}
 	for _, kind := range kinds {
@@ -24,7 +24,8 @@ func (in *Inspector) clusters(kinds []api.CachedKind) clusters {
 		}
 		c := all.add(kind.Cluster)
 		c.Objects += kind.Objects
-		if c.Error == "" && kind.Error != "" {
+		// A fleet knows better which watches matter.
+		if _, member := members[kind.Cluster]; !member && c.Error == "" && kind.Error != "" {
 			c.Error = fmt.Sprintf("the watch of %s is failing: %s", kind.Kind.Kind, kind.Error)
 		}
 	}
@@ -46,7 +47,7 @@ func (all clusters) count(key *api.Key) {
 	}
 }
 
-// sorted returns the failing ones first, and otherwise goes by name.
+// sorted returns those with an error first, and otherwise goes by name.
 func (all clusters) sorted() []api.Cluster {
 	var failing, well []api.Cluster
 	for _, name := range slices.Sorted(maps.Keys(all)) {

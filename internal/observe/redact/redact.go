@@ -130,7 +130,9 @@ var (
 	quoted = regexp.MustCompile(`(?s)"(?:[^"\\]|\\.)*(?:"|\\?$)|` + "`[^`]*(?:`|$)|" + `\B'(?:[^']|'\b)*(?:'|$)`)
 	// afterName follows a quoted name, where other quotes may be values.
 	afterName = regexp.MustCompile(`^ (not found|(already )?exists|does not exist)`)
-	nameLike  = regexp.MustCompile(`^"[\w./:-]{1,253}"$`)
+	// beforeName begins an error of a fleet.
+	beforeName = regexp.MustCompile(`(^|: |\n)(cluster|controller) $`)
+	nameLike   = regexp.MustCompile(`^"[\w./:-]{1,253}"$`)
 )
 
 // scrub hides what is quoted in text, and cuts it where values follow unquoted.
@@ -141,9 +143,10 @@ func scrub(text string) (safe string, whole bool) {
 	var out strings.Builder
 	from := 0
 	for _, span := range quoted.FindAllStringIndex(text, -1) {
-		out.WriteString(text[from:span[0]])
+		before := text[from:span[0]]
+		out.WriteString(before)
 		from = span[1]
-		if quote := text[span[0]:from]; nameLike.MatchString(quote) && afterName.MatchString(text[from:]) {
+		if quote := text[span[0]:from]; nameLike.MatchString(quote) && (beforeName.MatchString(before) || afterName.MatchString(text[from:])) {
 			out.WriteString(quote)
 		} else {
 			out.WriteString(quote[:1] + hidden + quote[:1])

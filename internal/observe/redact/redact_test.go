@@ -40,13 +40,15 @@ func TestErrorsKeepTheirNamesAndLoseTheirValues(t *testing.T) {
 		`Widget a/b can't be decoded: field spec.size: …`: &informer.UndecodableError{
 			Kind: schema.GroupVersionKind{Kind: "Widget"}, Key: types.NamespacedName{Namespace: "a", Name: "b"}, Cause: errors.New("field spec.size: hunter2 is no quantity"),
 		},
-		`strconv.Atoi: parsing "…": invalid syntax`:      unparsed,
-		`can't use '…' or ` + "`…`" + `, it's too short`: errors.New("can't use 'hunter's 2' or `hunter2`, it's too short"),
-		`ConfigMap "pages" not found`:                    errors.New(`ConfigMap "pages" not found`),
-		`cut off at "…"`:                                 errors.New(`cut off at "hunter2`),
-		`bad spec {…`:                                    fmt.Errorf("bad spec %+v, sorry", struct{ Password string }{"hunter2"}),
-		`bad data map[…`:                                 fmt.Errorf("bad data %v", map[string]string{"password": "hunter2"}),
-		`a bare hunter2 can't be told from a word`:       errors.New(`a bare hunter2 can't be told from a word`),
+		`strconv.Atoi: parsing "…": invalid syntax`:              unparsed,
+		`can't use '…' or ` + "`…`" + `, it's too short`:         errors.New("can't use 'hunter's 2' or `hunter2`, it's too short"),
+		`ConfigMap "pages" not found`:                            errors.New(`ConfigMap "pages" not found`),
+		`copying: cluster "eu/1": controller "site" can't watch`: errors.New(`copying: cluster "eu/1": controller "site" can't watch`),
+		`bad password for cluster "…"`:                           errors.New(`bad password for cluster "hunter2"`),
+		`cut off at "…"`:                                         errors.New(`cut off at "hunter2`),
+		`bad spec {…`:                                            fmt.Errorf("bad spec %+v, sorry", struct{ Password string }{"hunter2"}),
+		`bad data map[…`:                                         fmt.Errorf("bad data %v", map[string]string{"password": "hunter2"}),
+		`a bare hunter2 can't be told from a word`:               errors.New(`a bare hunter2 can't be told from a word`),
 		`<nil>`: (*apierrors.StatusError)(nil),
 	} {
 		if got := Error(err); got != want {

@@ -22,7 +22,7 @@ type Overview struct {
 	// Attention has the first few keys that are looping, failing or stuck in a reconcile.
 	Attention []Key        `json:"attention"`
 	Kinds     []CachedKind `json:"kinds"` // without Bytes
-	// Clusters has those with a name: the failing ones first, and otherwise by name.
+	// Clusters has those with a name: those with an error first, and otherwise by name.
 	Clusters []Cluster `json:"clusters,omitempty"`
 	Replica  Replica   `json:"replica"`
 	History  History   `json:"history"`
@@ -31,7 +31,7 @@ type Overview struct {
 // Cluster is a member of a fleet, or another cluster that has a name.
 type Cluster struct {
 	Name string `json:"name"`
-	// Error is what its fleet holds against it, or else why one of its watches is failing.
+	// Error is why it is not ready: its status in the fleet or, outside one, a failing watch.
 	Error   string `json:"error,omitempty"`
 	Objects int    `json:"objects"`
 	// Keys counts its keys in each state that has any, in all controllers.

@@ -27,7 +27,7 @@ export async function cluster(get, { name = "", state }) {
   if (!found) return card("Not found", null, empty(`The operator has no cluster named “${name}”`));
   return [
     heading([h("span.muted", "Cluster "), name]),
-    found.error && h(".notice.status.bad", { "data-key": "error" }, h("", badge("bad", "Failing")), h(".error", found.error)),
+    found.error && h(".notice.status.bad", { "data-key": "error" }, h("", badge("bad", "Not ready")), h(".error", found.error)),
     card("Keys", stateTabs("cluster", { name }, state, found.keys), keyList(keys, state, true, name)),
     informerCard(kinds, name),
   ];
@@ -36,6 +36,6 @@ export async function cluster(get, { name = "", state }) {
 export function clusterTable(list) {
   return table([["Cluster", "name"], ["State", "state"], ["Details", "details"], ["Objects", "number"]], list.map(({ name, error, keys, objects }) => ({
     key: name,
-    cells: [clusterLink(name), error ? badge("bad", "Failing") : troubleBadges(keys), error && h(".error", error), count(objects)],
+    cells: [clusterLink(name), error ? badge("bad", "Not ready") : troubleBadges(keys), error && h(".error", error), count(objects)],
   })));
 }

@@ -22,7 +22,7 @@ export async function overview(get) {
       tile("Hot loops", count(looping), looping ? "warn" : "plain"),
       tile("Cached objects", count(sum(kinds, kind => kind.objects))),
       clusters.length > 0 && tile("Clusters", h("a", { href: link("clusters") }, count(clusters.length)))),
-    down.length > 0 && card(`Failing clusters: ${count(down.length)} of ${count(clusters.length)}`, h("a", { href: link("clusters") }, "Show all"),
+    down.length > 0 && card(`Not ready: ${count(down.length)} of ${plural(clusters.length, "cluster")}`, h("a", { href: link("clusters") }, "Show all"),
       clusterTable(down.slice(0, fewClusters))),
     cacheTrouble(kinds),
     state.attention.length > 0 && card("Needs attention",
@@ -38,7 +38,7 @@ export async function overview(get) {
   ];
 }
 
-// A named cluster whose watch fails is among the failing clusters.
+// A named cluster whose watch fails is among those that are not ready.
 function cacheTrouble(kinds) {
   const faults = [
     ...kinds.filter(kind => kind.error && !kind.cluster).map(kind => `The watch of ${kind.kind} is failing.`),
