@@ -243,3 +243,29 @@ func TestRejectedCredentialsHoldTheKeysUntilTheyAreReplaced(t *testing.T) {
 	r.awaitRuns("eu/meanwhile", 1)
 	r.awaitRuns("eu/before", 2) // The cache has stayed, and so sees the delete.
 }
+
+func TestASlowClusterLetsOthersHaveTheOnlyWorker(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, fleet.Options{Timeout: 2 * time.Second})
+	config := testenv.Config(t)
+	hangWrites(faultproxy.New(config))
+	admin := r.join("slow", config)
+	r.join("quick", testenv.Config(t))
+	const keys = 200 // Plain turns would take longer than the test waits.
+	for i := range keys {
+		r.create(admin, r.configMap(fmt.Sprint("db-", i), ""))
+	}
+	synced := make(chan struct{})
+	testenv.Must(t, r.controller().Complete(r.recording(func(ctx context.Context, req reconcile.Request) error {
+		if <-synced; fleet.ClusterName(ctx) == "quick" {
+			return nil
+		}
+		return r.Client().Create(ctx, r.secret(req.Name, ""))
+	})))
+	r.start()
+	r.awaitStatus("slow", "")
+	r.awaitStatus("quick", "")
+	close(synced)
+	testenv.Eventually(t, "all of the quick cluster's keys", func() bool { return strings.Count(fmt.Sprint(r.allRuns()), "quick/") == keys })
+	testenv.Eventually(t, "the slow cluster's next turn", func() bool { return strings.Count(fmt.Sprint(r.allRuns()), "slow/") >= 2 })
+}

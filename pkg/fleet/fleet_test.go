@@ -25,6 +25,7 @@ import (
 	"github.com/vane/vane/pkg/controller"
 	"github.com/vane/vane/pkg/fleet"
 	"github.com/vane/vane/pkg/reconcile"
+	"github.com/vane/vane/pkg/source"
 )
 
 func TestRemovalCancelsReconcilesAndSendsNoDeletes(t *testing.T) {
@@ -240,5 +241,26 @@ func TestMistakesNameTheirCause(t *testing.T) {
 	r.start()()
 	if err := r.Add("us", config); err == nil || !strings.Contains(err.Error(), "has stopped") {
 		t.Errorf("after the stop, Add has returned %v", err)
+	}
+}
+
+func TestASourceThatIsAddedLateStartsInEachCluster(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, fleet.Options{})
+	r.join("eu", testenv.Config(t))
+	c, err := controller.NewTypedInFleet(r.name, r.mgr, r.Fleet, controller.Options{Reconciler: r.recording(nil)})
+	testenv.Must(t, err)
+	r.start()
+	<-r.mgr.Elected()
+
+	testenv.Must(t, c.Watch(source.Func(func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+		queue.Add(reconcile.Request{NamespacedName: r.key("from-" + fleet.ClusterName(ctx))})
+		return nil
+	})))
+	r.awaitRuns("eu/from-eu", 1)
+	r.join("us", testenv.Config(t))
+	r.awaitRuns("us/from-us", 1)
+	if runs := r.allRuns(); len(runs) != 2 {
+		t.Errorf("the runs are %v", runs)
 	}
 }
