@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -58,9 +59,12 @@ func (choose chooser) call(ctx context.Context, do func(context.Context, *member
 	defer timer.Stop()
 
 	err = do(limited, m)
-	if err == nil || ctx.Err() != nil || limited.Err() == nil || !errors.Is(err, context.Canceled) && !errors.Is(err, context.Cause(limited)) {
+	if err == nil || ctx.Err() != nil {
 		return err
 	}
-	// It must not pass for the cancellation of the caller's own context, after which a reconciler may give up.
-	return fmt.Errorf("cluster %q: %w", m.name, context.Cause(limited))
+	// Ours must not pass for the cancellation of the caller's own context, after which a reconciler may give up.
+	if cause := cmp.Or(context.Cause(limited), context.Cause(open)); cause != nil && (errors.Is(err, context.Canceled) || errors.Is(err, cause)) {
+		return fmt.Errorf("cluster %q: %w", m.name, cause)
+	}
+	return err
 }

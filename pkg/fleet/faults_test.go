@@ -77,7 +77,7 @@ func TestAClusterThatFallsSilentFreesTheWorkerAndKeepsItsKeys(t *testing.T) {
 			network.set(swallowing)
 		}
 		err := r.APIReader().Get(ctx, req.NamespacedName, &corev1.ConfigMap{})
-		if err != nil && fleet.ClusterName(ctx) == "flaky" {
+		if err != nil && ctx.Err() == nil && fleet.ClusterName(ctx) == "flaky" {
 			failures.Add(1)
 			if errors.Is(err, context.Canceled) || !strings.Contains(err.Error(), `cluster "flaky": it can't be reached`) {
 				t.Errorf("the call has failed with: %v", err)

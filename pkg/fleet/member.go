@@ -162,7 +162,12 @@ func (m *member) GetClient() client.Client { return &routedClient{fleet: m.fleet
 
 func (m *member) GetAPIReader() client.Reader { return apiReader(m.itself) }
 
-func (m *member) itself(context.Context) (*member, error) { return m, context.Cause(m.life) }
+func (m *member) itself(context.Context) (*member, error) {
+	if m.life.Err() != nil {
+		return nil, fmt.Errorf("cluster %q has been removed: %w", m.name, ErrUnknownCluster)
+	}
+	return m, nil
+}
 
 func (m *member) Start(context.Context) error {
 	return fmt.Errorf("cluster %q is run by its fleet, so don't start it or add it to a manager", m.name)

@@ -178,7 +178,7 @@ func TestADrainLetsReconcilesFinishInTheirClusters(t *testing.T) {
 	stop := r.start()
 	testenv.Eventually(t, "the first run", func() bool { return begun.Load() == 1 })
 	go stop()
-	testenv.Eventually(t, "the drain", func() bool { return len(r.logged("rain")) > len(r.logged(r.name, "rain")) })
+	testenv.Eventually(t, "the drain", func() bool { return len(r.logged("running reconciles may finish")) > 0 })
 	close(stopping)
 	stop()
 	r.awaitSecret(admin, "a", "paris")

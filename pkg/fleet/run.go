@@ -3,7 +3,6 @@ package fleet
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 
 	"github.com/go-logr/logr"
@@ -74,7 +73,7 @@ func (f *Fleet) start(m *member) {
 
 // dismiss ends the life of m. It needs the lock changing.
 func (f *Fleet) dismiss(m *member) {
-	m.end(fmt.Errorf("cluster %q has been removed: %w", m.name, ErrUnknownCluster))
+	m.end(ErrUnknownCluster)
 	if f.ctx == nil || f.ctx.Err() != nil {
 		m.close() // or else its run does, once the cache has stopped
 	}
