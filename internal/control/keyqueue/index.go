@@ -1,38 +1,121 @@
 package keyqueue
 
-import "hash/maphash"
+import (
+	"hash/maphash"
+	"sync"
+)
 
 const (
-	minBuckets = 16
-	// maxSpare is how many blank entries an index keeps for reuse.
-	maxSpare = 64
+	minSlots = 16
+	// used is set in every hash, so that zero marks a free slot.
+	used = 1 << 31
 )
 
 var seed = maphash.MakeSeed()
 
-func hashOf[K comparable](key K) uint32 { return uint32(maphash.Comparable(seed, key)) }
+func hashOf[K comparable](key K) uint32 { return uint32(maphash.Comparable(seed, key)) | used }
 
-// index finds the entry of a key. Unlike a map, it hashes a key once for its whole stay,
-// and gives its memory back.
-type index[K, S comparable] struct {
-	buckets []*Entry[K, S] // chained by sameBucket; the length is a power of two
-	len     int
-	spare   []*Entry[K, S]
+// extend returns the hash of a name within whatever has the given hash.
+func extend(hash uint32, name string) uint32 {
+	if name == "" {
+		return hash | used
+	}
+	return 31*hash + uint32(maphash.String(seed, name)) | used
 }
 
-func (x *index[K, S]) bucket(hash uint32) **Entry[K, S] {
-	return &x.buckets[hash&uint32(len(x.buckets)-1)]
+// hashSet holds pointers by their hashes. Unlike a map, it stores no keys, hashes nothing itself,
+// and gives its memory back.
+type hashSet[T any] struct {
+	// An item is at the slot of its hash, or as soon after as there is room. Their number is a power of two.
+	hashes []uint32
+	items  []*T
+	len    int
+}
+
+func (s *hashSet[T]) mask() uint32 { return uint32(len(s.hashes) - 1) }
+
+// find returns the item with that hash which matches, or nil.
+func (s *hashSet[T]) find(hash uint32, matches func(*T) bool) *T {
+	if s.len == 0 {
+		return nil
+	}
+	for i := hash & s.mask(); s.hashes[i] != 0; i = (i + 1) & s.mask() {
+		if s.hashes[i] == hash && matches(s.items[i]) {
+			return s.items[i]
+		}
+	}
+	return nil
+}
+
+func (s *hashSet[T]) add(hash uint32, item *T) {
+	s.len++
+	if s.len > len(s.hashes)/5*4 {
+		s.resize(max(minSlots, 2*len(s.hashes)))
+	}
+	s.put(hash, item)
+}
+
+func (s *hashSet[T]) put(hash uint32, item *T) {
+	i := hash & s.mask()
+	for s.hashes[i] != 0 {
+		i = (i + 1) & s.mask()
+	}
+	s.hashes[i], s.items[i] = hash, item
+}
+
+// slotOf must be given an item of the set.
+func (s *hashSet[T]) slotOf(hash uint32, item *T) uint32 {
+	i := hash & s.mask()
+	for s.items[i] != item {
+		i = (i + 1) & s.mask()
+	}
+	return i
+}
+
+func (s *hashSet[T]) replace(hash uint32, item, with *T) { s.items[s.slotOf(hash, item)] = with }
+
+func (s *hashSet[T]) remove(hash uint32, item *T) {
+	gap, mask := s.slotOf(hash, item), s.mask()
+	// A search stops at a free slot, so each item that has had to pass this one moves up.
+	for i := (gap + 1) & mask; s.hashes[i] != 0; i = (i + 1) & mask {
+		if (i-s.hashes[i])&mask >= (i-gap)&mask {
+			s.hashes[gap], s.items[gap], gap = s.hashes[i], s.items[i], i
+		}
+	}
+	s.hashes[gap], s.items[gap] = 0, nil
+	s.len--
+	if len(s.hashes) > 16*minSlots && s.len < len(s.hashes)/64 {
+		s.resize(len(s.hashes) / 16)
+	}
+}
+
+func (s *hashSet[T]) resize(n int) {
+	hashes, items := s.hashes, s.items
+	s.hashes, s.items = make([]uint32, n), make([]*T, n)
+	for i, hash := range hashes {
+		if hash != 0 {
+			s.put(hash, items[i])
+		}
+	}
+}
+
+// all yields each item. None may be added or removed meanwhile.
+func (s *hashSet[T]) all(yield func(*T) bool) {
+	for _, item := range s.items {
+		if item != nil && !yield(item) {
+			return
+		}
+	}
+}
+
+// index finds the entry of a key, which it hashes once for its whole stay.
+type index[K, S comparable] struct {
+	hashSet[Entry[K, S]]
+	spare sync.Pool // of blank entries
 }
 
 func (x *index[K, S]) find(key K, hash uint32) *Entry[K, S] {
-	if x.len == 0 {
-		return nil
-	}
-	e := *x.bucket(hash)
-	for e != nil && (e.hash != hash || e.Key != key) {
-		e = e.sameBucket
-	}
-	return e
+	return x.hashSet.find(hash, func(e *Entry[K, S]) bool { return e.Key == key })
 }
 
 // findOrAdd returns key's entry, which is blank if it is new.
@@ -40,61 +123,17 @@ func (x *index[K, S]) findOrAdd(key K, hash uint32) (e *Entry[K, S], isNew bool)
 	if e = x.find(key, hash); e != nil {
 		return e, false
 	}
-	if last := len(x.spare) - 1; last < 0 {
+	if e, _ = x.spare.Get().(*Entry[K, S]); e == nil {
 		e = &Entry[K, S]{}
-	} else {
-		e, x.spare[last], x.spare = x.spare[last], nil, x.spare[:last]
 	}
 	e.Key, e.hash = key, hash
-	x.len++
-	if x.len > len(x.buckets) {
-		x.resize(max(minBuckets, 4*len(x.buckets)))
-	}
-	x.link(e)
+	x.add(hash, e)
 	return e, true
-}
-
-func (x *index[K, S]) link(e *Entry[K, S]) {
-	head := x.bucket(e.hash)
-	e.sameBucket, *head = *head, e
 }
 
 // remove forgets e, which must not be used afterwards.
 func (x *index[K, S]) remove(e *Entry[K, S]) {
-	link := x.bucket(e.hash)
-	for *link != e {
-		link = &(*link).sameBucket
-	}
-	*link = e.sameBucket
-	x.len--
-	if len(x.buckets) > 16*minBuckets && x.len < len(x.buckets)/64 {
-		x.resize(len(x.buckets) / 16)
-	}
-	if len(x.spare) < maxSpare {
-		*e = Entry[K, S]{}
-		x.spare = append(x.spare, e)
-	}
-}
-
-func (x *index[K, S]) resize(n int) {
-	old := x.buckets
-	x.buckets = make([]*Entry[K, S], n)
-	for _, e := range old {
-		for e != nil {
-			next := e.sameBucket
-			x.link(e)
-			e = next
-		}
-	}
-}
-
-// all yields each entry. None may be added or removed meanwhile.
-func (x *index[K, S]) all(yield func(*Entry[K, S]) bool) {
-	for _, e := range x.buckets {
-		for ; e != nil; e = e.sameBucket {
-			if !yield(e) {
-				return
-			}
-		}
-	}
+	x.hashSet.remove(e.hash, e)
+	*e = Entry[K, S]{}
+	x.spare.Put(e)
 }

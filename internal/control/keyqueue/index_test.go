@@ -23,7 +23,7 @@ func TestIndexEqualsAMapWhileItGrowsAndShrinks(t *testing.T) {
 			}
 		}
 	}
-	if len(x.buckets) > 16*minBuckets {
-		t.Errorf("the empty index keeps %d buckets", len(x.buckets))
+	if len(x.hashes) > 16*minSlots {
+		t.Errorf("the empty index keeps %d slots", len(x.hashes))
 	}
 }

@@ -1,36 +1,58 @@
 package keyqueue
 
-// list is a first-in, first-out list of entries.
-type list[K, S comparable] struct {
-	first, last *Entry[K, S]
+// list is a first-in, first-out list of entries. It is a ring: the last is the first's prev.
+type list[K, S comparable] struct{ first *Entry[K, S] }
+
+// last returns nil if the list is empty.
+func (l list[K, S]) last() *Entry[K, S] {
+	if l.first == nil {
+		return nil
+	}
+	return l.first.prev
+}
+
+// after returns the entry that follows e, or nil.
+func (l list[K, S]) after(e *Entry[K, S]) *Entry[K, S] {
+	if e.next == l.first {
+		return nil
+	}
+	return e.next
 }
 
 func (l *list[K, S]) push(e *Entry[K, S]) {
-	e.prev, e.next = l.last, nil
-	if l.last == nil {
-		l.first = e
+	if l.first == nil {
+		l.first, e.prev, e.next = e, e, e
 	} else {
-		l.last.next = e
+		e.linkBefore(l.first)
 	}
-	l.last = e
+}
+
+func (e *Entry[K, S]) linkBefore(next *Entry[K, S]) {
+	e.prev, e.next = next.prev, next
+	e.prev.next, next.prev = e, e
 }
 
 func (l *list[K, S]) remove(e *Entry[K, S]) {
-	if e.prev == nil {
-		l.first = e.next
-	} else {
-		e.prev.next = e.next
+	if l.first == e {
+		l.first = l.after(e)
 	}
-	if e.next == nil {
-		l.last = e.prev
-	} else {
-		e.next.prev = e.prev
-	}
+	e.prev.next, e.next.prev = e.next, e.prev
 	e.prev, e.next = nil, nil
 }
 
+// replace gives e's place to another entry.
+func (l *list[K, S]) replace(e, with *Entry[K, S]) {
+	with.linkBefore(e)
+	if l.first == e {
+		l.first = with
+	}
+	l.remove(e)
+}
+
 func (l *list[K, S]) moveToBack(e *Entry[K, S]) {
-	if e != l.last {
+	if l.first == e {
+		l.first = e.next
+	} else {
 		l.remove(e)
 		l.push(e)
 	}

@@ -23,11 +23,13 @@ const fairTurn = 10
 type readySet[K, S comparable] struct {
 	// levels is sorted by falling priority. Only the two usual priorities
 	// keep their level while it is empty.
-	levels     []level[K, S]
-	clusters   index[lineKey, namespaceList[K, S]]
-	namespaces index[lineKey, list[K, S]]
-	tenantOf   func(K) Tenant
-	quotas     shrink.Map[string, *quota] // of the clusters that have a limit
+	levels   []level[K, S]
+	clusters index[clusterKey, list[K, S]]
+	// leaders has the first entry of each namespace's line. That stands for the namespace in its cluster's line,
+	// so that 10,000 namespaces of one key cost little more than one of 10,000.
+	leaders  hashSet[Entry[K, S]]
+	tenantOf func(K) Tenant
+	quotas   shrink.Map[string, *quota] // of the clusters that have a limit
 
 	len int
 	// blocked counts the entries that are also running.
@@ -41,30 +43,24 @@ type readySet[K, S comparable] struct {
 type level[K, S comparable] struct {
 	priority int
 	len      int
-	clusters list[lineKey, namespaceList[K, S]]
+	clusters list[clusterKey, list[K, S]]
 }
 
-// A tenant is indexed and lined up as a key is: by an entry, whose State is the tenant's own line.
-type (
-	clusterEntry[K, S comparable]   = Entry[lineKey, namespaceList[K, S]]
-	namespaceList[K, S comparable]  = list[lineKey, list[K, S]]
-	namespaceEntry[K, S comparable] = Entry[lineKey, list[K, S]]
-)
+// clusterLine is a cluster at one priority. It is indexed and lined up as a key is. Its State lists its leaders.
+type clusterLine[K, S comparable] = Entry[clusterKey, list[K, S]]
 
-// lineKey names a tenant at one priority. That of a cluster has no namespace.
-type lineKey struct {
-	Tenant
+type clusterKey struct {
+	name     string
 	priority int
 }
 
-func (k lineKey) ofCluster() lineKey { return lineKey{Tenant{Cluster: k.Cluster}, k.priority} }
+func (k clusterKey) hash() uint32 { return extend(hashOf(k.priority), k.name) }
 
-// position is where a ready entry stands.
+// position is where a ready entry stands. It may be its own leader.
 type position[K, S comparable] struct {
-	level     int
-	cluster   *clusterEntry[K, S]
-	namespace *namespaceEntry[K, S]
-	entry     *Entry[K, S]
+	level         int
+	cluster       *clusterLine[K, S]
+	leader, entry *Entry[K, S]
 }
 
 // quota is a cluster's limit, and its use.
@@ -87,32 +83,50 @@ func (r *readySet[K, S]) hasNext() bool {
 }
 
 func (r *readySet[K, S]) find(priority int) (int, bool) {
+	if r.levels[0].priority == priority {
+		return 0, true
+	}
 	return slices.BinarySearchFunc(r.levels, priority, func(l level[K, S], p int) int {
 		return cmp.Compare(p, l.priority)
 	})
 }
 
-// locate returns the lines in which e stands, or would. Those that are missing join at the back.
-func (r *readySet[K, S]) locate(e *Entry[K, S]) position[K, S] {
+// locate returns e's position, and the hash of its namespace. It adds the level and the cluster's line if they
+// are missing. The leader is nil if no key of that namespace waits.
+func (r *readySet[K, S]) locate(e *Entry[K, S]) (_ position[K, S], hash uint32) {
 	i, ok := r.find(e.Priority)
 	if !ok {
 		r.levels = slices.Insert(r.levels, i, level[K, S]{priority: e.Priority})
 	}
-	key := lineKey{r.tenantOf(e.Key), e.Priority}
-	cluster, isNew := r.clusters.findOrAdd(key.ofCluster(), hashOf(key.ofCluster()))
-	if isNew && !r.held(key.Cluster) {
-		r.levels[i].clusters.push(cluster)
+	tenant := r.tenantOf(e.Key)
+	cluster := r.lineOf(tenant.Cluster, &r.levels[i])
+	hash = extend(cluster.hash, tenant.Namespace)
+	leader := r.leaders.find(hash, func(leader *Entry[K, S]) bool {
+		return leader.Priority == e.Priority && r.tenantOf(leader.Key) == tenant
+	})
+	return position[K, S]{i, cluster, leader, e}, hash
+}
+
+func (r *readySet[K, S]) lineOf(cluster string, l *level[K, S]) *clusterLine[K, S] {
+	if last := l.clusters.last(); last != nil && last.Key.name == cluster {
+		return last // most queues have one cluster
 	}
-	namespace, isNew := r.namespaces.findOrAdd(key, hashOf(key))
-	if isNew {
-		cluster.State.push(namespace)
+	key := clusterKey{cluster, l.priority}
+	line, isNew := r.clusters.findOrAdd(key, key.hash())
+	if isNew && !r.held(cluster) {
+		l.clusters.push(line)
 	}
-	return position[K, S]{i, cluster, namespace, e}
+	return line
 }
 
 func (r *readySet[K, S]) push(e *Entry[K, S]) {
-	p := r.locate(e)
-	p.namespace.State.push(e)
+	p, hash := r.locate(e)
+	if p.leader != nil {
+		p.leader.followers.push(e)
+	} else {
+		p.cluster.State.push(e)
+		r.leaders.add(hash, e)
+	}
 	r.count(p, 1)
 }
 
@@ -124,19 +138,22 @@ func (r *readySet[K, S]) count(p position[K, S], change int) {
 	}
 }
 
-func (r *readySet[K, S]) remove(e *Entry[K, S]) { r.removeAt(r.locate(e)) }
+func (r *readySet[K, S]) remove(e *Entry[K, S]) {
+	p, _ := r.locate(e)
+	r.removeAt(p)
+}
 
 // removeAt removes an entry, and the lines that it leaves empty.
 func (r *readySet[K, S]) removeAt(p position[K, S]) {
-	l := &r.levels[p.level]
-	p.namespace.State.remove(p.entry)
-	r.count(p, -1)
-	if p.namespace.State.first == nil {
-		p.cluster.State.remove(p.namespace)
-		r.namespaces.remove(p.namespace)
+	if p.entry == p.leader {
+		r.removeLeader(p.cluster, p.leader)
+	} else {
+		p.leader.followers.remove(p.entry)
 	}
+	r.count(p, -1)
+	l := &r.levels[p.level]
 	if p.cluster.State.first == nil {
-		if !r.held(p.cluster.Key.Cluster) {
+		if !r.held(p.cluster.Key.name) {
 			l.clusters.remove(p.cluster)
 		}
 		r.clusters.remove(p.cluster)
@@ -144,6 +161,21 @@ func (r *readySet[K, S]) removeAt(p position[K, S]) {
 	if l.len == 0 && l.priority != 0 && l.priority != LowPriority {
 		r.levels = slices.Delete(r.levels, p.level, p.level+1)
 	}
+}
+
+// removeLeader passes the namespace's place on to the first follower, if there is one.
+func (r *readySet[K, S]) removeLeader(cluster *clusterLine[K, S], leader *Entry[K, S]) {
+	hash := extend(cluster.hash, r.tenantOf(leader.Key).Namespace)
+	next := leader.followers.first
+	if next == nil {
+		cluster.State.remove(leader)
+		r.leaders.remove(hash, leader)
+		return
+	}
+	leader.followers.remove(next)
+	next.followers, leader.followers = leader.followers, list[K, S]{}
+	cluster.State.replace(leader, next)
+	r.leaders.replace(hash, leader, next)
 }
 
 // pop removes the entry whose turn it is, which counts against its cluster's limit until finished
@@ -163,17 +195,17 @@ func (r *readySet[K, S]) pop() *Entry[K, S] {
 	if p.entry.Priority == LowPriority {
 		*r.passedOverAt(p) = 0
 	}
-	if q := r.quotas.Get(p.cluster.Key.Cluster); q != nil {
+	if q := r.quotas.Get(p.cluster.Key.name); q != nil {
 		q.running++
 	}
 	r.levels[p.level].clusters.moveToBack(p.cluster)
-	p.cluster.State.moveToBack(p.namespace)
+	p.cluster.State.moveToBack(p.leader)
 	r.removeAt(p)
 	return p.entry
 }
 
 func (r *readySet[K, S]) passedOverAt(p position[K, S]) *int {
-	if q := r.quotas.Get(p.cluster.Key.Cluster); q != nil {
+	if q := r.quotas.Get(p.cluster.Key.name); q != nil {
 		return &q.passedOver
 	}
 	return &r.passedOver
@@ -182,20 +214,31 @@ func (r *readySet[K, S]) passedOverAt(p position[K, S]) *int {
 // firstFrom returns the position of the first entry that a worker could take, from level i on, or the zero one.
 func (r *readySet[K, S]) firstFrom(i int) position[K, S] {
 	for ; i < len(r.levels); i++ {
-		for cluster := r.levels[i].clusters.first; cluster != nil; cluster = cluster.next {
-			if q := r.quotas.Get(cluster.Key.Cluster); q != nil && q.running >= q.limit {
+		line := r.levels[i].clusters
+		for cluster := line.first; cluster != nil; cluster = line.after(cluster) {
+			if q := r.quotas.Get(cluster.Key.name); q != nil && q.running >= q.limit {
 				continue
 			}
-			for namespace := cluster.State.first; namespace != nil; namespace = namespace.next {
-				for e := namespace.State.first; e != nil; e = e.next {
-					if !e.running() {
-						return position[K, S]{i, cluster, namespace, e}
-					}
+			for leader := cluster.State.first; leader != nil; leader = cluster.State.after(leader) {
+				if e := leader.firstFree(); e != nil {
+					return position[K, S]{i, cluster, leader, e}
 				}
 			}
 		}
 	}
 	return position[K, S]{}
+}
+
+// firstFree returns the first of a leader and its followers that isn't running, or nil.
+func (e *Entry[K, S]) firstFree() *Entry[K, S] {
+	if !e.running() {
+		return e
+	}
+	follower := e.followers.first
+	for follower != nil && follower.running() {
+		follower = e.followers.after(follower)
+	}
+	return follower
 }
 
 // finished says that the run of an entry from pop has ended.
@@ -233,8 +276,8 @@ func (r *readySet[K, S]) setLimit(cluster string, limit, running int) {
 	}
 	for i := range r.levels {
 		l := &r.levels[i]
-		key := lineKey{Tenant{Cluster: cluster}, l.priority}
-		switch waiting := r.clusters.find(key, hashOf(key)); {
+		key := clusterKey{cluster, l.priority}
+		switch waiting := r.clusters.find(key, key.hash()); {
 		case waiting == nil:
 		case wasHeld:
 			l.clusters.push(waiting)

@@ -286,7 +286,7 @@ func (q *Queue[K, S]) done(e *Entry[K, S], now time.Duration) {
 		return
 	}
 	q.options.Meter.Finished(q.table.done(e, q.options.LikeClientGo, now))
-	if q.table.ready.hasNext() {
+	if r := &q.table.ready; (e.Ready() || r.quotas.Len() > 0) && r.hasNext() {
 		q.hasWork.Signal() // e may run again, or its cluster have room for another
 	}
 	q.notify(now)

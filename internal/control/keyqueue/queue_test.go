@@ -152,8 +152,8 @@ func play(t *testing.T, seed int, o Options[int], script []operation) {
 		if got, want := q.table.ready.hasNext(), m.takable(); got != (len(want) > 0) {
 			fail("a worker would go on: %t, with the keys %v", got, want)
 		}
-		if r := &q.table.ready; r.clusters.len+r.namespaces.len != len(m.joined) || r.quotas.Len() != len(m.limits) {
-			fail("%d lines and %d limits are held, want %v and %v", r.clusters.len+r.namespaces.len, r.quotas.Len(), m.joined, m.limits)
+		if r := &q.table.ready; r.clusters.len+r.leaders.len != len(m.joined) || r.quotas.Len() != len(m.limits) {
+			fail("%d lines and %d limits are held, want %v and %v", r.clusters.len+r.leaders.len, r.quotas.Len(), m.joined, m.limits)
 		}
 		counted := m.due()
 		if o.LikeClientGo {

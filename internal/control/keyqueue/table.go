@@ -29,12 +29,15 @@ type Entry[K, S comparable] struct {
 	Priority int
 	due      time.Duration // for a ready entry, when it became so
 
-	sameBucket *Entry[K, S]
-	prev, next *Entry[K, S] // while it is ready
-	hash       uint32
-	failures   int32 // since the last success, unless the user's rate limiter counts them
-	place      place
-	worker     int32 // its number in the table's running, from 1, or 0 if no worker has it
+	// While it is ready, an entry is in one list: that of its cluster if it leads its namespace,
+	// and otherwise that of its leader's followers.
+	prev, next *Entry[K, S]
+	followers  list[K, S]
+
+	hash     uint32
+	failures int32 // since the last success, unless the user's rate limiter counts them
+	place    place
+	worker   int32 // its number in the table's running, from 1, or 0 if no worker has it
 }
 
 func (e *Entry[K, S]) running() bool { return e.worker > 0 }
