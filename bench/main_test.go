@@ -46,6 +46,9 @@ func TestKeptServerYieldsEveryBarOfTheChart(t *testing.T) {
 		}
 	}
 	wantFigures(t, results.Row(generatedSection, "pods/memory"), "pods/memory", contender.Caches...)
+	for _, id := range []string{"queue/one-namespace", "queue/many-namespaces"} {
+		wantFigures(t, results.Row(generatedSection, id), id, contender.Vane, contender.Peer)
+	}
 	wantFigures(t, results.Row(generatedSection, "pods/inspect"), "pods/inspect", contender.Vane)
 	for _, name := range []string{"generated-pods-start-vane.cpu.pprof", "generated-pods-memory-vane.heap.pprof"} {
 		if info, err := os.Stat(filepath.Join(profiles, name)); err != nil || info.Size() == 0 {

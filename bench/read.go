@@ -95,7 +95,6 @@ func (t *trial) readLoop(ctx context.Context, id, title string, variant protocol
 }
 
 func (t *trial) queue(ctx context.Context) error {
-	row := &report.Row{ID: "queue", Title: "time per key through the queue, four workers", Unit: report.Nanoseconds, Target: queueTarget}
 	var f field
 	defer func() { f.stop() }()
 	for _, c := range t.rivals() {
@@ -105,9 +104,20 @@ func (t *trial) queue(ctx context.Context) error {
 		}
 		f = append(f, p)
 	}
-	if err := t.sampleTimes(f, row, protocol.Request{Op: protocol.Queue}); err != nil {
-		return err
+	for _, c := range []struct {
+		id, title  string
+		op         protocol.Op
+		namespaces int
+	}{
+		{"queue", "time per key through the queue, four workers", protocol.Queue, 40},
+		{"queue/one-namespace", "time per key through a controller's queue, 1 namespace", protocol.ControllerQueue, 1},
+		{"queue/many-namespaces", "time per key through a controller's queue, 10,000 namespaces", protocol.ControllerQueue, 10_000},
+	} {
+		row := &report.Row{ID: c.id, Title: c.title, Unit: report.Nanoseconds, Target: queueTarget}
+		if err := t.sampleTimes(f, row, protocol.Request{Op: c.op, Count: c.namespaces}); err != nil {
+			return err
+		}
+		t.section.Put(row)
 	}
-	t.section.Put(row)
 	return nil
 }

@@ -48,7 +48,9 @@ func (o *operator) do(ctx context.Context, req protocol.Request) (float64, error
 	case protocol.ListAll:
 		return meter.CPUPerCall(func() error { return o.list(ctx, len(o.settings.Keys)) })
 	case protocol.Queue:
-		return timeQueue(), nil
+		return timeQueue(req.Count), nil
+	case protocol.ControllerQueue:
+		return timeControllerQueue(ctx, req.Count)
 	case protocol.Cut:
 		return 0, o.tap.cut()
 	case protocol.Relist:

@@ -17,7 +17,12 @@ import (
 
 // BenchmarkReconcile measures all that surrounds a reconciler which does nothing.
 func BenchmarkReconcile(b *testing.B) {
-	keys := manyKeys(10_000)
+	for _, namespaces := range []int{1, 10_000} {
+		b.Run(fmt.Sprint("namespaces=", namespaces), func(b *testing.B) { benchmarkReconcile(b, manyKeys(10_000, namespaces)) })
+	}
+}
+
+func benchmarkReconcile(b *testing.B, keys []reconcile.Request) {
 	var batch sync.WaitGroup
 	q := runAlone(b, controller.Options{MaxConcurrentReconciles: 4}, func(context.Context, reconcile.Request) (reconcile.Result, error) {
 		batch.Done()
@@ -35,17 +40,23 @@ func BenchmarkReconcile(b *testing.B) {
 	}
 }
 
-func manyKeys(n int) []reconcile.Request {
+func manyKeys(n, namespaces int) []reconcile.Request {
 	keys := make([]reconcile.Request, n)
 	for i := range keys {
 		keys[i] = named(fmt.Sprint("object-", i))
+		keys[i].Namespace = fmt.Sprint("namespace-", i%namespaces)
 	}
 	return keys
 }
 
 // BenchmarkWaitingKey reports the memory of a key that waits, for each usual reason.
 func BenchmarkWaitingKey(b *testing.B) {
-	keys := manyKeys(100_000)
+	for _, namespaces := range []int{1, 100_000} {
+		b.Run(fmt.Sprint("namespaces=", namespaces), func(b *testing.B) { benchmarkWaitingKey(b, manyKeys(100_000, namespaces)) })
+	}
+}
+
+func benchmarkWaitingKey(b *testing.B, keys []reconcile.Request) {
 	object := decoded{&testapi.Widget{}}
 	wake := func(e change.Event) func(requests, reconcile.Request) {
 		return func(q requests, key reconcile.Request) {

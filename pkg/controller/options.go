@@ -47,9 +47,9 @@ type TypedOptions[request comparable] struct {
 	// and doubles up to 1000 s.
 	RateLimiter workqueue.TypedRateLimiter[request]
 
-	// NewQueue, if set, makes the queue when the controller starts. Priorities apply
-	// only if the result is a queue.Queue. Sources and handlers get a wrapper of the
-	// result, not the value itself.
+	// NewQueue, if set, makes the queue when the controller starts. The result alone orders
+	// the keys, so namespaces take no turns, and priorities apply only if it is a queue.Queue.
+	// Sources and handlers get a wrapper of the result, not the value itself.
 	NewQueue func(controllerName string, rateLimiter workqueue.TypedRateLimiter[request]) workqueue.TypedRateLimitingInterface[request]
 
 	// Logger is the root of the controller's loggers, unless LogConstructor is set.
@@ -60,9 +60,9 @@ type TypedOptions[request comparable] struct {
 	LogConstructor func(request *request) logr.Logger
 
 	// UsePriorityQueue, true by default, lets changes go before the keys of the initial
-	// list. If false, keys run in the order in which they became ready, a timer outlasts
-	// earlier runs of its key, and the default RateLimiter is client-go's, which also limits
-	// all retries together to 10 a second.
+	// list, and namespaces take turns. If false, keys run in the order in which they became
+	// ready, a timer outlasts earlier runs of its key, and the default RateLimiter is
+	// client-go's, which also limits all retries together to 10 a second.
 	UsePriorityQueue *bool
 
 	// EnableWarmup says what the controller does while the manager waits to be elected.

@@ -54,6 +54,7 @@ func BenchmarkIdleMemory(b *testing.B) {
 	heap := func() float64 {
 		var stats runtime.MemStats
 		runtime.GC()
+		runtime.GC() // empties the pools
 		runtime.ReadMemStats(&stats)
 		return float64(stats.HeapAlloc)
 	}

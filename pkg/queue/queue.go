@@ -25,7 +25,7 @@ const LowPriority = keyqueue.LowPriority
 //
 // Adding a key that is pending leaves one entry, with the earlier time and the
 // higher priority. Higher priorities go first, and equal ones in the order in which
-// they became ready.
+// they became ready. Only in the queue that a controller makes for itself do namespaces take turns.
 type Queue[T comparable] interface {
 	workqueue.TypedRateLimitingInterface[T]
 

@@ -115,8 +115,10 @@ const (
 	ListByLabel Op = "list-by-label"
 	// ListAll returns the CPU time of a List of everything.
 	ListAll Op = "list-all"
-	// Queue returns the wall time for one key to pass a work queue.
+	// Queue returns the wall time for one key to pass a work queue. The keys are of Count namespaces.
 	Queue Op = "queue"
+	// ControllerQueue is Queue for the one that a controller gives its sources.
+	ControllerQueue Op = "controller-queue"
 
 	// Cut ends the watch, and holds back the next until Relist.
 	Cut Op = "cut"

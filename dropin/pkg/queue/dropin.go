@@ -53,7 +53,7 @@ type Opts[T comparable] = vane.Opts[T]
 //
 // Adding a key that is pending leaves one entry, with the earlier time and the
 // higher priority. Higher priorities go first, and equal ones in the order in which
-// they became ready.
+// they became ready. Only in the queue that a controller makes for itself do namespaces take turns.
 //
 // Its members are documented at [github.com/vane/vane/pkg/queue.Queue].
 type Queue[T comparable] = vane.Queue[T]
