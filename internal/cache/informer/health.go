@@ -226,7 +226,6 @@ func (p *Partition) dropAbsentKind(err error) {
 	listed := p.health.Load().synced
 	p.setHealth(false, err)
 	if listed && !p.hasLeft() {
-		p.note("An optional kind is no longer served; its watch resumes when it is")
 		if p.named != nil {
 			p.named.missed.Store(true) // its next list is a first one again
 		}
@@ -238,6 +237,7 @@ func (p *Partition) dropAbsentKind(err error) {
 			}
 		}
 		inf.reportSkipped(nothing.Skipped())
+		p.note("An optional kind is no longer served; its watch resumes when it is")
 	}
 	p.store.ForgetWrites()
 	p.pending = false
