@@ -82,7 +82,9 @@ func why(ctx context.Context, object string, opts whyOptions, out io.Writer) err
 		return err
 	case timeline.Total == 0 && len(timeline.Keys) == 0:
 		text := "the operator remembers no reconcile, event or write of " + subjectText(timeline)
-		if others := timeline.OtherClusters; len(others) > 0 {
+		if timeline.ClusterError != "" {
+			text += ", which is not ready: " + timeline.ClusterError
+		} else if others := timeline.OtherClusters; len(others) > 0 {
 			text += "; it knows that name in " + api.ListClusters(others)
 		}
 		return errors.New(kindwatch.Printable(text))

@@ -82,6 +82,9 @@ func TestWhyTellsTheClustersOfAFleetApart(t *testing.T) {
 	says("why cm/single --cluster us", "single in cluster us; it knows that name in capi/us")
 	says(cobra.ShellCompNoDescRequestCmd+" why cm/both --cluster=", "capi/us\neu\n")
 
+	testenv.Must(t, f.Add("closed", testenv.User(t, "nobody")))
+	says("why cm/both --cluster closed", "in cluster closed, which is not ready: ", `resources: ["configmaps"], verbs: ["list", "watch"]}`)
+
 	f.Remove("eu")
 	says("why cm/both", "both in cluster capi/us\n")
 }

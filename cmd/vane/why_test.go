@@ -135,7 +135,7 @@ func TestWhyNamesTheClusterOfWhatIsElsewhere(t *testing.T) {
 	in := func(cluster, kind string) api.Object {
 		return api.Object{Kind: api.Kind{Kind: kind}, Cluster: cluster, Namespace: "shop", Name: "web"}
 	}
-	got := timelineText(api.Timeline{Now: at, Object: in("eu\x1b", "Site"), Total: 1, Entries: []api.Entry{{
+	got := timelineText(api.Timeline{Now: at, Object: in("eu\x1b", "Site"), ClusterError: "it is slow", Total: 1, Entries: []api.Entry{{
 		Time: at, Controller: "hub", Reconcile: &api.Reconcile{
 			Key: in("", "Site"), Result: api.Cancelled,
 			Causes: []api.Cause{{Trigger: "update", Object: new(in("eu\x1b", "Site"))}},
@@ -143,6 +143,7 @@ func TestWhyNamesTheClusterOfWhatIsElsewhere(t *testing.T) {
 		},
 	}}})
 	const want = `Site shop/web in cluster eu\u001b
+  its cluster is not ready: it is slow
 
 15:04:05.000  hub, for Site shop/web in the manager's cluster: cancelled (waited 0s, ran 0s)
   why     update of this Site

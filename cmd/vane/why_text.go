@@ -20,6 +20,9 @@ type timelineWriter struct {
 func timelineText(t api.Timeline) string {
 	w := &timelineWriter{subject: t.Object}
 	w.line("%s", subjectText(t))
+	if t.ClusterError != "" {
+		w.line("  its cluster is not ready: %s", t.ClusterError)
+	}
 	for _, key := range t.Keys {
 		w.state(key)
 	}

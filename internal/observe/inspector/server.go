@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/vane/vane/internal/observe/inspector/api"
+	"github.com/vane/vane/internal/observe/redact"
 )
 
 //go:embed page
@@ -173,6 +174,9 @@ func (in *Inspector) serveTimeline(req *http.Request) (api.Timeline, error) {
 	}
 	line := in.timeline(t, entries, limit)
 	line.OtherClusters = others
+	if t.key.Cluster != "" {
+		line.ClusterError = redact.Error(in.operator.Members()[t.key.Cluster])
+	}
 	return line, nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vane/vane/internal/cache/informer"
@@ -29,7 +30,11 @@ func Error(err error) string {
 		return ""
 	}
 	// Sprint survives an Error method that panics.
-	text := Clip(replaceKnown(fmt.Sprint(err), knownErrors(nil, err)), maxErrorText)
+	text, known := fmt.Sprint(err), knownErrors(nil, err)
+	for _, rule := range rbacRule.FindAllString(Clip(text, maxErrorInput), -1) {
+		known = append(known, replacement{rule, rule})
+	}
+	text = Clip(replaceKnown(text, known), maxErrorText)
 	// The clone lets go of the long text.
 	return strings.Clone(strings.ToValidUTF8(text, ""))
 }
@@ -42,6 +47,10 @@ func knownErrors(known []replacement, err error) []replacement {
 	case *apierrors.StatusError:
 		if err != nil && err.Error() != "" {
 			known = append(known, replacement{err.Error(), describeStatus(err.ErrStatus)})
+		}
+	case *meta.NoKindMatchError:
+		if err != nil {
+			known = append(known, replacement{err.Error(), err.Error()})
 		}
 	case *informer.UndecodableError:
 		safe := *err
@@ -87,6 +96,8 @@ var (
 	decodedField = regexp.MustCompile(`^field [^\s:]+: `)
 	// rbacDenial names only a user, a verb, a resource and a namespace.
 	rbacDenial = regexp.MustCompile(`^\S+( "[^"]*")? is forbidden: User "[^"]*" cannot \w+ resource "[^"]*" in API group "[^"]*"( in the namespace "[^"]*"| at the cluster scope)`)
+	// rbacRule is what a cache that is forbidden asks for.
+	rbacRule   = regexp.MustCompile(`\{apiGroups: \["[\w.-]*"\], resources: \["[\w.-]*"\],( resourceNames: \["[\w.:-]*"\],)? verbs: \["list", "watch"\]\}`)
 	safePhrase = regexp.MustCompile(`admission webhook "[^"]*" denied the request|ValidatingAdmissionPolicy '[^']*' with binding '[^']*' denied request|failed calling webhook "[^"]*"|exceeded quota|violates PodSecurity|because it is being terminated|the object has been modified`)
 	// listKey is how the path of a conflict selects an element: by its values.
 	listKey = regexp.MustCompile(`\[[^\]]*=.*\]`)

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
@@ -27,6 +28,7 @@ func TestErrorsKeepTheirNamesAndLoseTheirValues(t *testing.T) {
 	secrets := schema.GroupResource{Resource: "secrets"}
 	_, unparsed := strconv.Atoi("hunter2")
 	denial := `User "system:serviceaccount:a:b" cannot list resource "secrets" in API group "" at the cluster scope`
+	rule := `{apiGroups: [""], resources: ["secrets"], verbs: ["list", "watch"]}`
 	for want, err := range map[string]error{
 		`applying: Service "web": Invalid (spec.clusterIP: Invalid, spec.ports: Required)`: fmt.Errorf("applying: %w", invalid("hunter2")),
 		`password "…" is invalid`: fmt.Errorf("password %q is invalid", "hunter2"),
@@ -45,6 +47,8 @@ func TestErrorsKeepTheirNamesAndLoseTheirValues(t *testing.T) {
 		`ConfigMap "pages" not found`:                            errors.New(`ConfigMap "pages" not found`),
 		`copying: cluster "eu/1": controller "site" can't watch`: errors.New(`copying: cluster "eu/1": controller "site" can't watch`),
 		`bad password for cluster "…"`:                           errors.New(`bad password for cluster "hunter2"`),
+		`grant ` + rule + `: BadRequest`:                         fmt.Errorf("grant %s: %w", rule, apierrors.NewBadRequest("hunter2")),
+		`no matches for kind "Site" in version "a.example/v1"`:   &meta.NoKindMatchError{GroupKind: schema.GroupKind{Group: "a.example", Kind: "Site"}, SearchedVersions: []string{"v1"}},
 		`cut off at "…"`:                                         errors.New(`cut off at "hunter2`),
 		`bad spec {…`:                                            fmt.Errorf("bad spec %+v, sorry", struct{ Password string }{"hunter2"}),
 		`bad data map[…`:                                         fmt.Errorf("bad data %v", map[string]string{"password": "hunter2"}),

@@ -12,6 +12,8 @@ import (
 type Timeline struct {
 	Now    time.Time `json:"now"`
 	Object Object    `json:"object"`
+	// ClusterError is why the object's cluster, a member of a fleet, is not ready.
+	ClusterError string `json:"clusterError,omitempty"`
 	// OtherClusters are those in which an object of that name is known too. The manager's is "".
 	OtherClusters []string `json:"otherClusters,omitempty"`
 	// Keys has the object's state in each controller that has reconciled it.

@@ -3,13 +3,14 @@ import { ago, between, clock, count, duration, qualified, same } from "./format.
 import { badge, card, clusterLink, controllerLink, empty, fields, footnote, heading, objectLink, stateBadges, trouble } from "./parts.js";
 
 export async function timeline(get, parameters) {
-  const { object, otherClusters, keys, entries, total, now } = await get("timeline", parameters);
+  const { object, clusterError, otherClusters, keys, entries, total, now } = await get("timeline", parameters);
   const subject = `${object.kind?.toLowerCase() ?? parameters.controller}/${object.name}`;
   const flags = [object.namespace && `-n ${shellWord(object.namespace)}`, (object.cluster || otherClusters) && `--cluster ${shellWord(object.cluster ?? "")}`];
   return [
     heading([object.kind && h("span.muted", `${object.kind} `), object.name],
       object.namespace ? `in namespace ${object.namespace}` : qualified(object),
       object.cluster ? [" in cluster ", clusterLink(object.cluster)] : otherClusters && " in the manager's cluster"),
+    clusterError && h(".notice.status.bad", { "data-key": "cluster" }, h("", badge("bad", "Its cluster is not ready")), h(".error", clusterError)),
     keys.map(key => h(`.notice.status.${key.loop ? "warn" : key.failures ? "bad" : "plain"}`, { "data-key": `key ${key.controller}` },
       h("", stateBadges(key), " in controller ", controllerLink(key.controller)), trouble(key),
       key.loop && h(".muted", advice(key.loop)))),
