@@ -105,8 +105,16 @@ func (cc *cacheCollector) running() [][]*informerCache {
 	return slices.Collect(cc.caches.Values())
 }
 
-// Describe sends nothing: a registry refuses one name with two sets of labels, if it is told.
-func (*cacheCollector) Describe(chan<- *prometheus.Desc) {}
+// Describe tells only of the unnamed forms. A registry refuses to register one name with two
+// sets of labels, but gathers both.
+func (*cacheCollector) Describe(descs chan<- *prometheus.Desc) {
+	for _, m := range counters {
+		m.unnamed.Describe(descs)
+	}
+	for _, m := range []gauge{objectsGauge, namesGauge, undecodableGauge, silenceGauge} {
+		descs <- m.unnamed
+	}
+}
 
 func (cc *cacheCollector) Collect(out chan<- prometheus.Metric) {
 	for _, m := range counters {
