@@ -40,13 +40,11 @@ func (l *list[K, S]) remove(e *Entry[K, S]) {
 	e.prev, e.next = nil, nil
 }
 
-// replace gives e's place to another entry.
-func (l *list[K, S]) replace(e, with *Entry[K, S]) {
-	with.linkBefore(e)
-	if l.first == e {
-		l.first = with
+func (l *list[K, S]) insert(e, before *Entry[K, S]) {
+	e.linkBefore(before)
+	if l.first == before {
+		l.first = e
 	}
-	l.remove(e)
 }
 
 func (l *list[K, S]) moveToBack(e *Entry[K, S]) {

@@ -89,13 +89,6 @@ func (m *model) putLast(key int, r plainRun) {
 }
 
 func (m *model) limit(cluster string, workers int) {
-	if before, limited := m.limits[cluster]; limited && before == 0 {
-		for p := range m.joined {
-			if p.whole && p.Cluster == cluster {
-				m.joined[p] = m.nextTurn()
-			}
-		}
-	}
 	m.limits[cluster] = workers
 	if workers == Unlimited {
 		delete(m.limits, cluster)

@@ -19,19 +19,21 @@ const fairTurn = 10
 //
 // A tenant joins its line at the back, and is forgotten when its last key leaves. So nobody who has had
 // a turn gets in front of one who waits. A key that is running, and a cluster that is at its limit, keep
-// their places while others pass them. There is at most one of each for a worker: a cluster that is held is in no line.
+// their places while others pass them. There is at most one of each for a worker, because a cluster that is
+// held steps out of line. Its number then keeps its place.
 type readySet[K, S comparable] struct {
 	// levels is sorted by falling priority. Only the two usual priorities
 	// keep their level while it is empty.
 	levels   []level[K, S]
-	clusters index[clusterKey, list[K, S]]
+	clusters index[clusterKey, clusterState[K, S]]
 	// leaders has the first entry of each namespace's line. That stands for the namespace in its cluster's line,
 	// so that 10,000 namespaces of one key cost little more than one of 10,000.
 	leaders  hashSet[Entry[K, S]]
 	tenantOf func(K) Tenant
 	quotas   shrink.Map[string, *quota] // of the clusters that have a limit
 
-	len int
+	drawn uint64 // the last number of a cluster
+	len   int
 	// blocked counts the entries that are also running.
 	blocked int
 
@@ -43,11 +45,16 @@ type readySet[K, S comparable] struct {
 type level[K, S comparable] struct {
 	priority int
 	len      int
-	clusters list[clusterKey, list[K, S]]
+	clusters list[clusterKey, clusterState[K, S]]
 }
 
-// clusterLine is a cluster at one priority. It is indexed and lined up as a key is. Its State lists its leaders.
-type clusterLine[K, S comparable] = Entry[clusterKey, list[K, S]]
+// clusterLine is a cluster at one priority. It is indexed and lined up as a key is.
+type clusterLine[K, S comparable] = Entry[clusterKey, clusterState[K, S]]
+
+type clusterState[K, S comparable] struct {
+	leaders list[K, S]
+	number  uint64 // drawn when it last went to the back
+}
 
 type clusterKey struct {
 	name     string
@@ -61,13 +68,6 @@ type position[K, S comparable] struct {
 	level         int
 	cluster       *clusterLine[K, S]
 	leader, entry *Entry[K, S]
-}
-
-// quota is a cluster's limit, and its use.
-type quota struct {
-	limit, running int
-	// passedOver replaces the readySet's, since the cluster may be at its limit whenever that one's turn comes.
-	passedOver int
 }
 
 func newReadySet[K, S comparable](o Options[K]) readySet[K, S] {
@@ -113,10 +113,18 @@ func (r *readySet[K, S]) lineOf(cluster string, l *level[K, S]) *clusterLine[K, 
 	}
 	key := clusterKey{cluster, l.priority}
 	line, isNew := r.clusters.findOrAdd(key, key.hash())
-	if isNew && !r.held(cluster) {
-		l.clusters.push(line)
+	if isNew {
+		line.State.number = r.drawNumber()
+		if !r.held(cluster) {
+			l.clusters.push(line)
+		}
 	}
 	return line
+}
+
+func (r *readySet[K, S]) drawNumber() uint64 {
+	r.drawn++
+	return r.drawn
 }
 
 func (r *readySet[K, S]) push(e *Entry[K, S]) {
@@ -124,7 +132,7 @@ func (r *readySet[K, S]) push(e *Entry[K, S]) {
 	if p.leader != nil {
 		p.leader.followers.push(e)
 	} else {
-		p.cluster.State.push(e)
+		p.cluster.State.leaders.push(e)
 		r.leaders.add(hash, e)
 	}
 	r.count(p, 1)
@@ -152,7 +160,7 @@ func (r *readySet[K, S]) removeAt(p position[K, S]) {
 	}
 	r.count(p, -1)
 	l := &r.levels[p.level]
-	if p.cluster.State.first == nil {
+	if p.cluster.State.leaders.first == nil {
 		if !r.held(p.cluster.Key.name) {
 			l.clusters.remove(p.cluster)
 		}
@@ -168,13 +176,14 @@ func (r *readySet[K, S]) removeLeader(cluster *clusterLine[K, S], leader *Entry[
 	hash := extend(cluster.hash, r.tenantOf(leader.Key).Namespace)
 	next := leader.followers.first
 	if next == nil {
-		cluster.State.remove(leader)
+		cluster.State.leaders.remove(leader)
 		r.leaders.remove(hash, leader)
 		return
 	}
 	leader.followers.remove(next)
 	next.followers, leader.followers = leader.followers, list[K, S]{}
-	cluster.State.replace(leader, next)
+	cluster.State.leaders.insert(next, leader)
+	cluster.State.leaders.remove(leader)
 	r.leaders.replace(hash, leader, next)
 }
 
@@ -198,8 +207,9 @@ func (r *readySet[K, S]) pop() *Entry[K, S] {
 	if q := r.quotas.Get(p.cluster.Key.name); q != nil {
 		q.running++
 	}
+	p.cluster.State.number = r.drawNumber()
 	r.levels[p.level].clusters.moveToBack(p.cluster)
-	p.cluster.State.moveToBack(p.leader)
+	p.cluster.State.leaders.moveToBack(p.leader)
 	r.removeAt(p)
 	return p.entry
 }
@@ -219,7 +229,7 @@ func (r *readySet[K, S]) firstFrom(i int) position[K, S] {
 			if q := r.quotas.Get(cluster.Key.name); q != nil && q.running >= q.limit {
 				continue
 			}
-			for leader := cluster.State.first; leader != nil; leader = cluster.State.after(leader) {
+			for leader := cluster.State.leaders.first; leader != nil; leader = cluster.State.leaders.after(leader) {
 				if e := leader.firstFree(); e != nil {
 					return position[K, S]{i, cluster, leader, e}
 				}
@@ -239,50 +249,4 @@ func (e *Entry[K, S]) firstFree() *Entry[K, S] {
 		follower = e.followers.after(follower)
 	}
 	return follower
-}
-
-// finished says that the run of an entry from pop has ended.
-func (r *readySet[K, S]) finished(e *Entry[K, S]) {
-	if r.quotas.Len() == 0 {
-		return
-	}
-	if q := r.quotas.Get(r.tenantOf(e.Key).Cluster); q != nil {
-		q.running--
-	}
-}
-
-func (r *readySet[K, S]) limitOf(cluster string) int {
-	if q := r.quotas.Get(cluster); q != nil {
-		return q.limit
-	}
-	return Unlimited
-}
-
-func (r *readySet[K, S]) held(cluster string) bool { return r.limitOf(cluster) <= 0 }
-
-// setLimit changes the limit of a cluster, of which so many keys are running.
-func (r *readySet[K, S]) setLimit(cluster string, limit, running int) {
-	wasHeld := r.held(cluster)
-	switch q := r.quotas.Get(cluster); {
-	case limit == Unlimited:
-		r.quotas.Delete(cluster)
-	case q == nil:
-		r.quotas.Set(cluster, &quota{limit: limit, running: running})
-	default:
-		q.limit = limit
-	}
-	if r.held(cluster) == wasHeld {
-		return
-	}
-	for i := range r.levels {
-		l := &r.levels[i]
-		key := clusterKey{cluster, l.priority}
-		switch waiting := r.clusters.find(key, key.hash()); {
-		case waiting == nil:
-		case wasHeld:
-			l.clusters.push(waiting)
-		default:
-			l.clusters.remove(waiting)
-		}
-	}
 }

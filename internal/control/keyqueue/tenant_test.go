@@ -81,6 +81,14 @@ func TestRetriesLeaveAnotherNamespacesInitialListItsShare(t *testing.T) {
 }
 
 func TestALimitedClustersInitialListIsNotStarvedByItsChanges(t *testing.T) {
+	for _, limitBetweenRuns := range []int{1, 0} {
+		if !initialListRuns(t, limitBetweenRuns) {
+			t.Errorf("with a limit of %d between its runs, none of ten went to its initial list", limitBetweenRuns)
+		}
+	}
+}
+
+func initialListRuns(t *testing.T, limitBetweenRuns int) bool {
 	q := newTenantQueue(t)
 	q.Limit("slow", 1)
 	q.AddWithOpts(low, "slow/shop/listed", "fast/shop/listed")
@@ -88,13 +96,15 @@ func TestALimitedClustersInitialListIsNotStarvedByItsChanges(t *testing.T) {
 		q.Add("slow/shop/changed")
 		key, _ := q.Get()
 		if key == "slow/shop/listed" {
-			return
+			return true
 		}
 		// While the slow cluster is at its limit, LowPriority has a turn.
 		q.AddWithOpts(low, runNext(q))
+		q.Limit("slow", limitBetweenRuns)
 		q.Done(key)
+		q.Limit("slow", 1)
 	}
-	t.Error("none of ten turns went to its initial list")
+	return false
 }
 
 func TestWorkersWaitForALimitAndWakeWhenItRises(t *testing.T) {
