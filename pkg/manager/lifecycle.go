@@ -141,7 +141,9 @@ func (m *manager) waitForCaches(ctx context.Context) {
 		m.log.Error(waiting.Err(), "A cache has not synced; runnables start once each of its informers has synced or failed", "waited", limit)
 		failing := false
 		for _, ours := range m.hooks.Caches() {
-			failing = ours.WaitUntilSyncedOrFailed(ctx) || failing
+			if !ours.Identity().InFleet { // A fleet's cluster holds up only its own keys.
+				failing = ours.WaitUntilSyncedOrFailed(ctx) || failing
+			}
 		}
 		if !failing {
 			c.WaitForCacheSync(ctx)
