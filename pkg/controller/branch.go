@@ -16,123 +16,151 @@ import (
 	"github.com/vane/vane/pkg/cluster"
 	"github.com/vane/vane/pkg/log"
 	"github.com/vane/vane/pkg/reconcile"
+	"github.com/vane/vane/pkg/source"
 )
 
-// attemptRetries paces the starts of sources that fail in one cluster.
-var attemptRetries = backoff.Doubling{First: 100 * time.Millisecond, Limit: 30 * time.Second}
+// startRetries paces the starts of a source that fails in one cluster.
+var startRetries = backoff.Doubling{First: 100 * time.Millisecond, Limit: 30 * time.Second}
 
 // branch is a fleet's controller in one cluster, until that is removed or the controller stops.
 type branch[request comparable] struct {
-	owner  *fleetController[request]
-	name   string
-	member hooks.Member
-	runs   sync.WaitGroup // added to under the owner's lock, until it is leaving
-
-	// The rest is guarded by the owner's lock.
-	current *attempt[request] // nil before the first. It never changes once synced
-	failure error             // of the attempt before
-	synced  bool
-	leaving bool
-	share
-}
-
-// attempt is one start of a branch's sources, with all that ends with them.
-type attempt[request comparable] struct {
-	sources    sourceSet[request]
+	owner      *fleetController[request]
+	name       string
+	member     hooks.Member
 	reconciler reconcile.TypedReconciler[request]
+	sources    sourceSet[request]
 	children   childTracking[request]
 	// replays are its own, so that a gap in one cluster's events costs the others nothing.
 	replays link.Replays
+	// work has its reconciles and its sources' goroutines. It is added to under the owner's lock, until it is leaving.
+	work sync.WaitGroup
 
-	// These are guarded by the lock of the branch's owner.
+	// The rest is guarded by the owner's lock.
 	links      []*link.Link
 	forgetters []func(stays func(request) bool)
-	ended      bool
-	tasks      sync.WaitGroup // added to until it has ended
+	failure    error // the last of a source
+	synced     bool
+	leaving    bool
+	share
 }
 
-// run returns when ctx has ended, and nothing of the branch is left.
-func (b *branch[request]) run(ctx context.Context, c cluster.Cluster) {
-	fc := b.owner
-	b.change(func() { fc.branches[b.name] = b })
+// runBranch returns when ctx has ended, and nothing of the branch in c is left.
+func (fc *fleetController[request]) runBranch(ctx context.Context, c cluster.Cluster) {
+	part := fc.partIn(c)
+	b := &branch[request]{owner: fc, reconciler: part.Reconciler}
+	b.name, b.member = hooks.MemberFrom(ctx)
+	b.sources = b.sourcesUntil(ctx)
+	b.children.primary, b.children.sources = part.Primary, &b.sources
+
+	sources := part.Sources
+	b.change(func() {
+		fc.branches[b.name] = b
+		for _, src := range fc.watched {
+			sources = append(sources, *src)
+		}
+	})
 	defer b.leave()
 	defer b.member.Consult(b.obstacle)()
-	defer b.member.Follow(func(pace hooks.Pace) { b.change(func() { b.setPace(pace) }) })()
+	defer b.member.Follow(func(pace hooks.Pace) { b.change(func() { b.pace = pace }) })()
+	fc.replays.Offer(ctx, b.replay)
 
+	// To start again would lose events, and a slow cluster would never get to the end.
+	late := time.AfterFunc(fc.options.CacheSyncTimeout, func() {
+		b.sources.log.Error(b.member.Err(), "The sources in a cluster have not synced within the CacheSyncTimeout; its keys go on waiting")
+	})
+	var syncing sync.WaitGroup
+	for _, src := range sources {
+		syncing.Go(func() { b.sync(src) })
+	}
+	syncing.Wait()
+	late.Stop()
+	b.change(func() { b.synced = ctx.Err() == nil })
+	<-ctx.Done()
+}
+
+// sourcesUntil returns what starts sources in the cluster that end with ctx.
+func (b *branch[request]) sourcesUntil(ctx context.Context) sourceSet[request] {
+	return sourceSet[request]{
+		ctx: ctx, log: log.FromContext(ctx), spawn: b.spawn,
+		queueFor: func(src *schedule.Source) *link.Queue[request] { return b.queueFor(ctx, src) },
+	}
+}
+
+// sync starts src, and again after each failure, until it has synced or the branch ends.
+func (b *branch[request]) sync(src source.TypedSource[request]) {
 	for failures := 0; ; failures++ {
-		err := b.try(ctx, c)
-		if ctx.Err() != nil {
+		err := b.try(src)
+		if err == nil || b.sources.ctx.Err() != nil {
 			return
 		}
-		b.change(func() { b.failure = err })
-		log.FromContext(ctx).Error(err, "The controller can't work in a cluster yet; will keep trying")
-		if !backoff.Sleep(ctx, attemptRetries.Delay(failures)) {
+		b.change(func() {
+			b.failure = err
+			b.links = slices.DeleteFunc(b.links, func(l *link.Link) bool { return l.Lifetime.Err() != nil })
+		})
+		b.sources.log.Error(err, "The controller can't work in a cluster yet; will keep trying")
+		if !backoff.Sleep(b.sources.ctx, startRetries.Delay(failures)) {
 			return
 		}
 	}
 }
 
-// try runs the sources until ctx ends, unless they fail to sync.
-func (b *branch[request]) try(ctx context.Context, c cluster.Cluster) error {
-	fc := b.owner
-	part := fc.partIn(c)
-	ctx, stop := context.WithCancel(ctx)
-	a := &attempt[request]{reconciler: part.Reconciler}
-	a.sources = sourceSet[request]{
-		ctx: ctx, log: log.FromContext(ctx), timeout: fc.options.CacheSyncTimeout,
-		spawn:    func(work func()) { b.spawn(a, work) },
-		queueFor: func(src *schedule.Source) *link.Queue[request] { return b.queueFor(a, src) },
-	}
-	a.children.primary, a.children.sources = part.Primary, &a.sources
-	fc.replays.Offer(ctx, a.replays.Run)
+// try starts src, and stops it unless it syncs.
+func (b *branch[request]) try(src source.TypedSource[request]) (err error) {
+	ctx, stop := context.WithCancel(b.sources.ctx)
 	defer func() {
-		stop()
-		b.change(func() { a.ended = true })
-		a.tasks.Wait()
+		if err != nil {
+			stop()
+		}
 	}()
+	attempt := b.sourcesUntil(ctx)
+	return attempt.syncOne(ctx, src)
+}
 
-	all := part.Sources
-	b.change(func() { b.current, all = a, slices.Concat(all, fc.watched) })
-	if err := a.sources.sync(all); err != nil || ctx.Err() != nil {
-		return err
+// replay is the branch's part in a replay of its controller. That of a take-over doesn't wait,
+// since the next take-over would then wait for the slowest cluster's handlers.
+func (b *branch[request]) replay(ctx context.Context, takeOver uint32) error {
+	if takeOver == 0 {
+		return b.replays.Run(ctx, 0)
 	}
-	b.change(func() { b.synced = true })
-	<-ctx.Done()
+	b.spawn(func() {
+		if err := b.replays.Run(b.sources.ctx, takeOver); err != nil && b.sources.ctx.Err() == nil {
+			b.sources.log.Error(err, "Could not go over the cached objects for the new slots")
+		}
+	})
 	return nil
 }
 
-// spawn runs work in a goroutine for which the attempt waits, unless it is too late for that.
-func (b *branch[request]) spawn(a *attempt[request], work func()) {
+// spawn runs work in a goroutine for which leave waits, unless it is too late for that.
+func (b *branch[request]) spawn(work func()) {
 	b.owner.lock.Lock()
 	defer b.owner.lock.Unlock()
-	if a.ended {
+	if b.leaving {
 		go work()
 	} else {
-		a.tasks.Go(work)
+		b.work.Go(work)
 	}
 }
 
-// queueFor returns the queue as a source in the cluster is to see it.
-func (b *branch[request]) queueFor(a *attempt[request], src *schedule.Source) *link.Queue[request] {
-	fc, name, ctx := b.owner, b.name, a.sources.ctx
-	shared := fc.sharedQueue(src)
+// queueFor returns the queue as a source in the cluster is to see it, until ctx ends.
+func (b *branch[request]) queueFor(ctx context.Context, src *schedule.Source) *link.Queue[request] {
+	shared := b.owner.sharedQueue(src)
 	target := &link.Target[request]{
 		Link: &link.Link{
 			Source: shared.Source, Filtered: shared.Filtered,
-			Log: a.sources.log, Lifetime: ctx, Go: a.sources.spawn, Replays: &a.replays,
+			Log: b.sources.log, Lifetime: ctx, Go: b.spawn, Replays: &b.replays,
 		},
 		NameOf: objectOf[request],
 		Schedule: func(key request, cause schedule.Cause, o keyqueue.AddOpts) {
 			if ctx.Err() == nil {
-				shared.Schedule(fleetKey[request]{name, key}, cause, o)
+				shared.Schedule(fleetKey[request]{b.name, key}, cause, o)
 			}
 		},
 		OnKeysLost: func(forget func(func(request) bool)) {
-			b.change(func() { a.forgetters = append(slices.Clip(a.forgetters), forget) })
+			b.change(func() { b.forgetters = append(slices.Clip(b.forgetters), forget) })
 		},
 	}
-	b.change(func() { a.links = append(a.links, target.Link) })
-	return &link.Queue[request]{Interface: branchQueue[request]{all: shared.Interface, cluster: name}, Target: target}
+	b.change(func() { b.links = append(b.links, target.Link) })
+	return &link.Queue[request]{Interface: branchQueue[request]{all: shared.Interface, cluster: b.name}, Target: target}
 }
 
 // obstacle returns what keeps the controller from working in the cluster, or nil.
@@ -140,10 +168,8 @@ func (b *branch[request]) obstacle() error {
 	b.owner.lock.Lock()
 	defer b.owner.lock.Unlock()
 	var causes []error
-	if b.current != nil {
-		for _, l := range b.current.links {
-			causes = append(causes, l.Obstacle())
-		}
+	for _, l := range b.links {
+		causes = append(causes, l.Obstacle())
 	}
 	switch cause := errors.Join(causes...); {
 	case cause != nil:
@@ -165,20 +191,19 @@ func (b *branch[request]) process(ctx context.Context, task *schedule.Task[fleet
 	how := fc.run(hooks.WithMember(ctx, b.member), task, fence, b)
 	took := time.Since(task.Began)
 	countInCluster(fc.name, b.name, how, took)
-	b.ran(took, how == failed)
+	b.ran(took)
 }
 
 // track implements [tracking].
 func (b *branch[request]) track(ctx context.Context, key fleetKey[request], needed bool) trackedRun {
-	return b.current.children.track(ctx, key.Key, needed)
+	return b.children.track(ctx, key.Key, needed)
 }
 
-// leave waits for the running reconciles. If the cluster was removed, it then forgets all about it.
+// leave waits for the reconciles and the sources. If the cluster was removed, it then forgets all about it.
 func (b *branch[request]) leave() {
 	fc := b.owner
 	b.change(func() { b.leaving = true })
-	b.runs.Wait()
-	b.change(b.wake)
+	b.work.Wait()
 	fc.lock.Lock()
 	delete(fc.branches, b.name)
 	fc.lock.Unlock()

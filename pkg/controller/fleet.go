@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
@@ -26,8 +27,8 @@ import (
 // queue and one set of workers. Most programs call the builder's InFleet instead.
 //
 // Each source is started once for each cluster, with a context that names it, and its keys are
-// that cluster's. A cluster's keys wait until its sources have synced. If they fail, that is
-// reported, and they are started again.
+// that cluster's. A cluster's keys wait until its sources have synced, however long that takes. One that
+// fails is reported, and started again.
 //
 // NewQueue can't be set, since such a queue couldn't tell clusters apart. So that a RateLimiter
 // can, it gets each key with the cluster's name and a slash before the namespace.
@@ -77,7 +78,7 @@ type fleetController[request comparable] struct {
 
 	// lock comes after a cluster's own, and before the scheduler's.
 	lock     sync.Mutex
-	watched  []source.TypedSource[request]
+	watched  []*source.TypedSource[request] // pointers, since not all sources compare
 	branches map[string]*branch[request]
 	// queues has one for each watch. The clusters share it, since the scheduler and the
 	// inspector keep something for each source.
@@ -90,7 +91,7 @@ func (fc *fleetController[request]) SetParts(partIn func(cluster.Cluster) wiring
 	fc.partIn = partIn
 }
 
-// Watch starts src in each cluster, now and later.
+// Watch starts src in each cluster, now and later. After an error, no later cluster waits for it.
 func (fc *fleetController[request]) Watch(src source.TypedSource[request]) error {
 	if src == nil {
 		return fmt.Errorf("controller %q was asked to watch a nil source", fc.name)
@@ -98,21 +99,22 @@ func (fc *fleetController[request]) Watch(src source.TypedSource[request]) error
 	if fc.isClosed() {
 		return fmt.Errorf("controller %q has stopped, and can't watch %s", fc.name, describe(src))
 	}
+	added := &src
 	fc.lock.Lock()
-	fc.watched = append(slices.Clip(fc.watched), src)
-	var running []*attempt[request]
-	for _, b := range fc.branches {
-		if b.current != nil {
-			running = append(running, b.current)
-		}
-	}
+	fc.watched = append(fc.watched, added)
+	running := slices.Collect(maps.Values(fc.branches))
 	fc.lock.Unlock()
 
 	var failures []error
-	for _, a := range running {
-		if err := a.sources.start(src); err != nil {
-			failures = append(failures, fmt.Errorf("cluster %q: %w", fleet.ClusterName(a.sources.ctx), err))
+	for _, b := range running {
+		if err := b.sources.start(src); err != nil {
+			failures = append(failures, fmt.Errorf("cluster %q: %w", b.name, err))
 		}
+	}
+	if len(failures) > 0 {
+		fc.lock.Lock()
+		defer fc.lock.Unlock()
+		fc.watched = slices.DeleteFunc(fc.watched, func(other *source.TypedSource[request]) bool { return other == added })
 	}
 	return errors.Join(failures...)
 }
@@ -131,8 +133,8 @@ func (fc *fleetController[request]) reconcileIn(ctx context.Context, key fleetKe
 	if !synced {
 		return reconcile.Result{}, fmt.Errorf("controller %q is not running in the cluster %q", fc.name, key.Cluster)
 	}
-	result, err := b.current.reconciler.Reconcile(ctx, key.Key)
-	if err != nil && b.member.Life().Err() != nil && hooks.RunFrom(ctx).Running() {
+	result, err := b.reconciler.Reconcile(ctx, key.Key)
+	if _, bound := hooks.MemberFrom(ctx); err != nil && bound == b.member && b.member.Life().Err() != nil && ctx.Done() != nil {
 		<-ctx.Done() // The error may be the removal's, and the worker tells that by its context.
 	}
 	return result, err
@@ -143,14 +145,14 @@ func (fc *fleetController[request]) processIn(ctx context.Context, task *schedul
 	b := fc.branches[task.Key.Cluster]
 	open := b != nil && b.synced && !b.leaving && b.member.Life().Err() == nil
 	if open {
-		b.runs.Add(1)
+		b.work.Add(1)
 	}
 	fc.lock.Unlock()
 	if !open {
 		fc.skip(task) // If the cluster comes back, so does each of its objects.
 		return
 	}
-	defer b.runs.Done()
+	defer b.work.Done()
 	b.process(ctx, task, fence)
 }
 
@@ -158,10 +160,7 @@ func (fc *fleetController[request]) follow(ctx context.Context) {
 	if slots := fc.shards.Load(); slots != nil {
 		slots.onKeysLost(fc.keysLost)
 	}
-	fc.fleet.ForEach(ctx, func(ctx context.Context, c cluster.Cluster) {
-		name, member := hooks.MemberFrom(ctx)
-		(&branch[request]{owner: fc, name: name, member: member}).run(ctx, c)
-	})
+	fc.fleet.ForEach(ctx, fc.runBranch)
 }
 
 // keysLost tells the sources in each cluster which keys stay with this replica.
@@ -169,9 +168,7 @@ func (fc *fleetController[request]) keysLost(stays func(fleetKey[request]) bool)
 	forgetters := map[string][]func(func(request) bool){}
 	fc.lock.Lock()
 	for name, b := range fc.branches {
-		if b.current != nil {
-			forgetters[name] = b.current.forgetters
-		}
+		forgetters[name] = b.forgetters
 	}
 	fc.lock.Unlock()
 	for name, all := range forgetters {

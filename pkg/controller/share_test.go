@@ -12,24 +12,22 @@ import (
 )
 
 func TestSlowClustersLeaveTimeForThePromptOnes(t *testing.T) {
+	const took = 2 * time.Second
 	for _, c := range []struct {
 		workers, slow, prompt, limit int
-		rests                        bool
+		rest                         time.Duration
 	}{
-		{workers: 20, slow: 3, prompt: 0, limit: keyqueue.Unlimited},
+		{workers: 20, slow: 30, prompt: 0, limit: keyqueue.Unlimited},
 		{workers: 20, slow: 1, prompt: 1, limit: 10},
 		{workers: 20, slow: 3, prompt: 1, limit: 3},
 		{workers: 20, slow: 19, prompt: 1, limit: 1},
-		{workers: 20, slow: 20, prompt: 1, limit: 1, rests: true},
-		{workers: 1, slow: 1, prompt: 1, limit: 1, rests: true},
+		{workers: 20, slow: 20, prompt: 1, limit: 1, rest: took},
+		{workers: 1, slow: 1, prompt: 1, limit: 1, rest: took},
+		{workers: 1, slow: 3, prompt: 1, limit: 1, rest: 5 * took}, // each has a sixth of the time
+		{workers: 1, slow: 500, prompt: 1, limit: 1, rest: maxRest},
 	} {
-		if limit, rests := slowShare(c.workers, c.slow, c.prompt); limit != c.limit || rests != c.rests {
-			t.Errorf("%+v: got %d and %v", c, limit, rests)
-		}
-	}
-	for failures, want := range map[int]time.Duration{0: 2 * time.Second, 2: 8 * time.Second, 5: maxRest, 100: maxRest} {
-		if got := restAfter(2*time.Second, failures); got != want {
-			t.Errorf("after %d failures the rest is %s, want %s", failures, got, want)
+		if limit, rest := slowLimit(c.workers, c.slow, c.prompt), restAfter(took, c.workers, c.slow, c.prompt); limit != c.limit || rest != c.rest {
+			t.Errorf("%+v: got %d and %s", c, limit, rest)
 		}
 	}
 }

@@ -18,6 +18,6 @@ type Part[request comparable] struct {
 
 // FleetController is a controller that runs in the clusters of a fleet.
 type FleetController[request comparable] interface {
-	// SetParts is called before the start. partIn is called whenever sources are to start in a cluster.
+	// SetParts is called before the start. partIn is called for each cluster, and once more on a standby.
 	SetParts(partIn func(cluster.Cluster) Part[request])
 }
