@@ -128,10 +128,14 @@ func (c *informerCache) viewOf(key viewKey) (v *view, err error) {
 			return nil, err
 		}
 	}
-	if v.addPostponed != nil {
-		err = v.addPostponed()
+	return v, v.awaitIndexes()
+}
+
+func (v *view) awaitIndexes() error {
+	if v.addPostponed == nil {
+		return nil
 	}
-	return v, err
+	return v.addPostponed()
 }
 
 // addView is called for a view that is wanted now, or by Prefill for one that may be.

@@ -30,7 +30,7 @@ func (c *informerCache) viewToRead(key viewKey) (*view, error) {
 		return c.viewOf(key)
 	}
 	if v := c.existingView(key); v != nil {
-		return v, nil
+		return v, v.awaitIndexes()
 	}
 	return nil, &ErrResourceNotCached{GVK: key.kind}
 }

@@ -61,7 +61,7 @@ func (c *informerCache) getInformer(ctx context.Context, key viewKey, opts ...In
 		opt(&options)
 	}
 	hooks.OfferTerm(ctx, c)
-	v, err := c.viewToWatch(key)
+	v, err := c.viewToWatchWithin(ctx, key)
 	if err == nil && c.hasStarted() && ptr.Deref(options.BlockUntilSynced, true) {
 		err = v.informer.Ready(ctx)
 	}
@@ -69,6 +69,27 @@ func (c *informerCache) getInformer(ctx context.Context, key viewKey, opts ...In
 		return nil, err
 	}
 	return v, nil
+}
+
+// viewToWatchWithin is viewToWatch. In a fleet it returns when ctx ends, although a mapper takes no
+// context, so that one cluster can't hold up a controller's stop. The fleet later ends the mapper's request.
+func (c *informerCache) viewToWatchWithin(ctx context.Context, key viewKey) (*view, error) {
+	if !c.identity.InFleet || ctx == nil || c.existingView(key) != nil {
+		return c.viewToWatch(key)
+	}
+	var v *view
+	made := make(chan error, 1)
+	go func() {
+		var err error
+		v, err = c.viewToWatch(key)
+		made <- err
+	}()
+	select {
+	case err := <-made:
+		return v, err
+	case <-ctx.Done():
+		return nil, fmt.Errorf("the cache can't find %s on the server: %w", key.kind.Kind, ctx.Err())
+	}
 }
 
 func (c *informerCache) RemoveInformer(_ context.Context, obj client.Object) error {

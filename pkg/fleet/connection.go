@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -41,6 +42,8 @@ func differOnlyInCredentials(a, b *rest.Config) bool {
 type connection struct {
 	// doubts holds a value when something suggests that the cluster's health has changed.
 	doubts chan struct{}
+	// received counts the bytes of all responses.
+	received atomic.Int64
 
 	mu       sync.Mutex
 	current  *transport
@@ -131,14 +134,21 @@ func (c *connection) send(req *http.Request, until context.Context) (*http.Respo
 	if response.StatusCode == http.StatusSwitchingProtocols {
 		context.AfterFunc(ctx, done) // Its body is also a writer, and must keep its type.
 	} else {
-		response.Body = body{response.Body, done}
+		response.Body = body{response.Body, done, &c.received}
 	}
 	return response, nil
 }
 
 type body struct {
 	io.ReadCloser
-	done func()
+	done     func()
+	received *atomic.Int64
+}
+
+func (b body) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	b.received.Add(int64(n))
+	return n, err
 }
 
 func (b body) Close() error {
@@ -178,13 +188,6 @@ func (c *connection) restore() {
 		close(c.restored)
 		c.restored = make(chan struct{})
 	}
-}
-
-// hangUp closes the network connections. A later request dials again.
-func (c *connection) hangUp() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.current.hangUp()
 }
 
 // close is a cut that no restore follows.

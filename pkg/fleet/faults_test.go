@@ -119,6 +119,9 @@ func TestAClusterThatFallsSilentFreesTheWorkerAndKeepsItsKeys(t *testing.T) {
 func hangWrites(tap *faultproxy.Tap) (release func()) {
 	released := make(chan struct{})
 	tap.Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
+		if req.URL.Path == "/version" { // at once, even on a busy machine
+			return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, nil
+		}
 		if req.Method != http.MethodGet {
 			select {
 			case <-released:
@@ -263,6 +266,7 @@ func TestASlowClusterLetsOthersHaveTheOnlyWorker(t *testing.T) {
 		return r.Client().Create(ctx, r.secret(req.Name, ""))
 	})))
 	r.start()
+	r.awaitQueued(2*keys - 1)
 	r.awaitStatus("slow", "")
 	r.awaitStatus("quick", "")
 	close(synced)

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/vane/vane/internal/testing/metrictest"
 	"github.com/vane/vane/internal/testing/testapi"
 	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/builder"
@@ -152,6 +153,15 @@ func (r *rig) count(run string) int {
 func (r *rig) awaitRuns(run string, n int) {
 	r.t.Helper()
 	testenv.Eventually(r.t, fmt.Sprintf("run %d of %s", n, run), func() bool { return r.count(run) >= n })
+}
+
+// awaitQueued waits until the controller has that many keys in its queue.
+func (r *rig) awaitQueued(n int) {
+	r.t.Helper()
+	testenv.Eventually(r.t, fmt.Sprint(n, " queued keys"), func() bool {
+		depth, _ := metrictest.Sum(r.t, "workqueue_depth", "name="+r.name)
+		return int(depth) == n
+	})
 }
 
 // logged returns the lines that have all the texts.

@@ -46,6 +46,7 @@ type Options struct {
 	// Cluster adjusts the options of each cluster, such as those of its cache and its client.
 	// It finds the cluster's Name and the manager's Scheme and Logger in them, and must not set
 	// an HTTPClient. The manager's options for its own cache and client don't apply to the fleet.
+	// Add calls it, so its calls may overlap.
 	Cluster cluster.Option
 
 	// Timeout limits each call of the fleet's clients, so that no cluster holds a worker for
@@ -68,7 +69,7 @@ type Fleet struct {
 	secrets *secretWatch // nil without Options.Secrets
 	scopes  sync.Map     // whether a schema.GroupKind is namespaced
 
-	// changing orders all changes, and comes before mu. It is held while a cluster is made.
+	// changing orders all changes, and comes before mu.
 	changing  sync.Mutex
 	ctx       context.Context // nil until the manager starts the fleet
 	running   sync.WaitGroup
@@ -132,33 +133,64 @@ func (f *Fleet) add(name string, config *rest.Config) error {
 	}
 	config = withDefaults(config)
 
-	f.changing.Lock()
-	defer f.changing.Unlock()
-	if f.ctx != nil && f.ctx.Err() != nil {
-		return errors.New("the manager is stopping or has stopped")
+	if rotated, err := f.rotate(name, config); rotated || err != nil {
+		return err
 	}
-	old := f.members[name]
-	if old != nil && differOnlyInCredentials(old.GetConfig(), config) {
-		return old.rotate(config)
-	}
-	m, err := f.newMember(name, config)
+	m, err := f.newMember(name, config) // which runs the program's code, and so holds no lock
 	if err != nil {
 		return err
+	}
+	running, err := f.admit(m)
+	if err != nil {
+		m.release()
+		return err
+	}
+	if running {
+		<-m.started
+	}
+	return nil
+}
+
+// rotate reports whether that cluster is in the fleet and can go on with config.
+func (f *Fleet) rotate(name string, config *rest.Config) (bool, error) {
+	f.changing.Lock()
+	defer f.changing.Unlock()
+	if m := f.members[name]; m != nil && !f.stopping() && differOnlyInCredentials(m.GetConfig(), config) {
+		return true, m.rotate(config)
+	}
+	return false, nil
+}
+
+// stopping needs the lock changing.
+func (f *Fleet) stopping() bool { return f.ctx != nil && f.ctx.Err() != nil }
+
+// admit puts m in the place of any other of its name. It starts m if the fleet is running.
+func (f *Fleet) admit(m *member) (running bool, _ error) {
+	f.changing.Lock()
+	defer f.changing.Unlock()
+	if f.stopping() {
+		return false, errors.New("the manager is stopping or has stopped")
+	}
+	for _, index := range f.indexes {
+		if err := index.addTo(m); err != nil {
+			return false, err
+		}
 	}
 	if f.ctx != nil {
 		f.start(m)
 	}
+	f.mu.Lock()
+	old := f.members[m.name]
+	f.members[m.name] = m
+	f.mu.Unlock()
 	if old != nil {
 		f.dismiss(old)
 	}
-	f.mu.Lock()
-	f.members[name] = m
-	f.mu.Unlock()
 	m.log.Info("A cluster has joined the fleet")
 	for follower := range f.followers {
 		follower.begin(m)
 	}
-	return nil
+	return f.ctx != nil, nil
 }
 
 // Remove takes a cluster out of the fleet, if it is there. That cancels its reconciles and drops

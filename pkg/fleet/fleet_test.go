@@ -160,6 +160,7 @@ func TestClustersTakeTurns(t *testing.T) {
 		return nil
 	})))
 	r.start()
+	r.awaitQueued(2*keys - 1)
 	r.awaitStatus("a", "")
 	r.awaitStatus("b", "")
 	close(queued)

@@ -7,8 +7,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -96,6 +94,7 @@ func (h *health) monitor(ctx context.Context) {
 }
 
 // probe returns nil if the server answers, with anything but a refusal of all our requests.
+// Its time runs only while nothing else arrives.
 func (h *health) probe(ctx context.Context, patience time.Duration) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -107,7 +106,7 @@ func (h *health) probe(ctx context.Context, patience time.Duration) error {
 		}
 		result <- err
 	}()
-	for began := time.Now(); ; {
+	for began, received := time.Now(), h.connection.received.Load(); ; {
 		select {
 		case err := <-result:
 			if err != nil && ctx.Err() != nil {
@@ -115,6 +114,9 @@ func (h *health) probe(ctx context.Context, patience time.Duration) error {
 			}
 			return err
 		case <-time.After(probeGap / 2):
+		}
+		if latest := h.connection.received.Load(); latest != received {
+			began, received = time.Now(), latest // On a thin line, its answer waits behind the others.
 		}
 		if waited := time.Since(began); waited >= h.timeout || waited >= patience && h.holdsCalls() {
 			cancel(fmt.Errorf("no answer to a probe in %s", waited.Round(time.Second/4)))
@@ -149,27 +151,23 @@ func (h *health) holdsCalls() bool {
 }
 
 func (h *health) noteProbe(err error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.probed, h.silence = true, nil
 	if err == nil {
 		h.connection.restore()
-		h.updatePace()
+		h.change(func() { h.probed, h.silence = true, nil })()
 		return
 	}
 	// Its text will do. What it wraps, such as a cancellation, says nothing of the calls that get it.
-	h.silence, h.lastSlow = errors.New("it can't be reached: "+err.Error()), time.Time{}
-	h.updatePace() // first, so that the workers which the cut frees take no more of its keys
-	h.connection.cut(h.silence)
+	silence := errors.New("it can't be reached: " + err.Error())
+	// This comes first, so that the workers which the cut frees take no more of its keys.
+	report := h.change(func() { h.probed, h.silence, h.lastSlow = true, silence, time.Time{} })
+	h.connection.cut(silence)
+	report()
 }
 
 // noteSlowCall says that a call has waited for [hooks.SlowCall], and goes on waiting until returned is called.
 func (h *health) noteSlowCall() (returned func()) {
 	h.connection.doubt()
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.waiting++
-	h.updatePace()
+	h.change(func() { h.waiting++ })()
 	return func() {
 		h.mu.Lock()
 		defer h.mu.Unlock()
@@ -179,30 +177,33 @@ func (h *health) noteSlowCall() (returned func()) {
 	}
 }
 
-// updatePace needs mu.
-func (h *health) updatePace() {
-	was := h.pace
-	switch {
-	case h.silence != nil:
-		h.pace = hooks.Silent
-	case h.waiting > 0 || time.Since(h.lastSlow) < slowMemory:
-		h.pace = hooks.Slow
-	default:
-		h.pace = hooks.Prompt
+// change calls edit under mu, and tells the followers of a new pace. The result logs that.
+func (h *health) change(edit func()) (report func()) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	edit()
+	pace, silence := hooks.Prompt, h.silence
+	if silence != nil {
+		pace = hooks.Silent
+	} else if h.waiting > 0 || time.Since(h.lastSlow) < slowMemory {
+		pace = hooks.Slow
 	}
-	if h.pace == was {
-		return
+	if pace == h.pace {
+		return func() {}
 	}
+	h.pace = pace
 	for changed := range h.followers {
-		(*changed)(h.pace)
+		(*changed)(pace)
 	}
-	switch h.pace {
-	case hooks.Silent:
-		h.log.Error(h.silence, "A cluster is unavailable; its keys wait until it answers")
-	case hooks.Slow:
-		h.log.Info("A cluster is slow; it gets less of the workers' time while others are not", "callHasWaited", hooks.SlowCall)
-	case hooks.Prompt:
-		h.log.Info("A cluster has recovered")
+	return func() {
+		switch pace {
+		case hooks.Silent:
+			h.log.Error(silence, "A cluster is unavailable; its keys wait until it answers")
+		case hooks.Slow:
+			h.log.Info("A cluster is slow; it gets less of the workers' time while others are not", "callHasWaited", hooks.SlowCall)
+		case hooks.Prompt:
+			h.log.Info("A cluster has recovered")
+		}
 	}
 }
 
@@ -231,23 +232,22 @@ func (h *health) Consult(obstacle func() error) (stop func()) {
 	}
 }
 
-// troubles returns the failures that are known here, and an error if the cluster is slow.
-func (h *health) troubles() (failures []error, slow error) {
+// troubles returns what is known here to be wrong. If the cluster doesn't answer, that explains all else.
+func (h *health) troubles() (failures []error, answers bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	switch {
 	case !h.probed:
-		return []error{errNotProbed}, nil
+		return []error{errNotProbed}, false
 	case h.pace == hooks.Silent:
-		return []error{h.silence}, nil // which explains all others
+		return []error{h.silence}, false
 	case h.pace == hooks.Slow:
-		slow = errSlow
+		failures = append(failures, errSlow)
 	}
 	for obstacle := range h.obstacles {
 		if err := (*obstacle)(); err != nil {
 			failures = append(failures, err)
 		}
 	}
-	slices.SortFunc(failures, func(a, b error) int { return strings.Compare(a.Error(), b.Error()) })
-	return failures, slow
+	return failures, true
 }

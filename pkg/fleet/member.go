@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -22,6 +24,11 @@ import (
 	"github.com/vane/vane/pkg/cluster"
 )
 
+// cacheStartWait is how long a cache is waited for whose wrapper has not started it.
+const cacheStartWait = 5 * time.Second
+
+var errStopped = errors.New("the manager has stopped")
+
 // member is one cluster of a fleet. Users get it as a cluster.Cluster, and controllers as a [hooks.Member].
 type member struct {
 	cluster.Cluster
@@ -32,6 +39,8 @@ type member struct {
 	hooks *hooks.Cluster
 	life  context.Context
 	end   context.CancelCauseFunc
+	// started is closed when its cache takes reads, or is no longer waited for.
+	started chan struct{}
 	// release lets the metrics of its host go.
 	release func()
 
@@ -41,7 +50,7 @@ type member struct {
 
 var _ hooks.Member = (*member)(nil)
 
-// newMember starts nothing, and makes no request. It needs the lock changing.
+// newMember starts nothing, and makes no request.
 func (f *Fleet) newMember(name string, config *rest.Config) (*member, error) {
 	server, _, err := rest.DefaultServerUrlFor(config)
 	if err != nil {
@@ -51,7 +60,7 @@ func (f *Fleet) newMember(name string, config *rest.Config) (*member, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &member{fleet: f, name: name}
+	m := &member{fleet: f, name: name, started: make(chan struct{})}
 	m.health = newHealth(connection, server, f.options.Timeout, f.log.WithValues("cluster", name))
 	m.config.Store(config)
 	options, err := m.options()
@@ -60,11 +69,6 @@ func (f *Fleet) newMember(name string, config *rest.Config) (*member, error) {
 	}
 	if m.Cluster, err = cluster.New(config, func(o *cluster.Options) { *o = options }); err != nil {
 		return nil, err
-	}
-	for _, index := range f.indexes {
-		if err := index.addTo(m); err != nil {
-			return nil, err
-		}
 	}
 	m.life, m.end = context.WithCancelCause(context.Background())
 	m.release = restmetrics.Hold(config)
@@ -110,7 +114,10 @@ func (m *member) run(managers context.Context) {
 	ctx, cancel := m.within(managers)
 	defer cancel()
 	var probing sync.WaitGroup
-	probing.Go(func() { m.monitor(ctx) })
+	probing.Go(func() {
+		m.awaitCaches(ctx)
+		m.monitor(ctx)
+	})
 
 	var flush hooks.LastSteps
 	flush.Gather()
@@ -128,9 +135,23 @@ func (m *member) run(managers context.Context) {
 	}
 	hooks.Finally(managers, func(ctx context.Context) {
 		flush.Run(ctx)
-		m.connection.hangUp()
+		m.connection.cut(errStopped) // A mapper's requests have no context that ends them.
+		m.connection.restore()       // The program's clean-up may follow.
 		m.release()
 	})
+}
+
+// awaitCaches closes started.
+func (m *member) awaitCaches(ctx context.Context) {
+	defer close(m.started)
+	ctx, cancel := context.WithTimeout(ctx, cacheStartWait)
+	defer cancel()
+	for _, c := range m.hooks.Caches() {
+		select {
+		case <-c.Started():
+		case <-ctx.Done():
+		}
+	}
 }
 
 // close frees what is left of a cluster that has been removed, once its cache has stopped.
@@ -179,14 +200,19 @@ func (m *member) Enter() (exit func()) {
 }
 
 func (m *member) Err() error {
-	failures, slow := m.troubles()
-	if len(failures) == 0 {
-		for _, inf := range m.hooks.Informers() {
-			mayLack := inf.Absent() && slices.ContainsFunc(inf.Partitions(), (*informer.Partition).Optional)
-			if err := inf.Report().Err; err != nil && !mayLack {
-				failures = append(failures, err)
-			}
+	failures, answers := m.troubles()
+	if !answers {
+		return errors.Join(failures...)
+	}
+	for _, inf := range m.hooks.Informers() {
+		err := inf.Report().Err
+		if err == nil || inf.Absent() && slices.ContainsFunc(inf.Partitions(), (*informer.Partition).Optional) {
+			continue
+		}
+		if !slices.ContainsFunc(failures, func(known error) bool { return strings.Contains(known.Error(), err.Error()) }) {
+			failures = append(failures, err)
 		}
 	}
-	return errors.Join(append(failures, slow)...)
+	slices.SortFunc(failures, func(a, b error) int { return strings.Compare(a.Error(), b.Error()) })
+	return errors.Join(failures...)
 }

@@ -22,6 +22,9 @@ type runnable struct {
 
 func (r runnable) String() string { return "the fleet" }
 
+// NeedLeaderElection is for a wrapper that hides the cache's methods from the manager.
+func (runnable) NeedLeaderElection() bool { return false }
+
 // WaitForCacheSync waits only until the clusters' caches take reads.
 func (r runnable) WaitForCacheSync(ctx context.Context) bool {
 	select {
@@ -40,6 +43,9 @@ func (r runnable) Start(ctx context.Context) error {
 		f.start(m)
 	}
 	f.changing.Unlock()
+	for _, m := range f.currentMembers() {
+		<-m.started
+	}
 	if f.secrets != nil {
 		f.secrets.start(ctx)
 	}
@@ -54,35 +60,25 @@ func (r runnable) Start(ctx context.Context) error {
 	return nil
 }
 
-// start runs m, and returns when its cache takes reads. It needs the lock changing.
+// start runs m. It needs the lock changing.
 func (f *Fleet) start(m *member) {
 	ctx := f.ctx
-	stopped := make(chan struct{})
-	f.running.Go(func() {
-		defer close(stopped)
-		m.run(ctx)
-	})
-	for _, c := range m.hooks.Caches() {
-		select {
-		case <-c.Started():
-		case <-stopped:
-		case <-ctx.Done():
-		}
-	}
+	f.running.Go(func() { m.run(ctx) })
 }
 
 // dismiss ends the life of m. It needs the lock changing.
 func (f *Fleet) dismiss(m *member) {
 	m.end(ErrUnknownCluster)
-	if f.ctx == nil || f.ctx.Err() != nil {
+	if f.ctx == nil || f.stopping() {
 		m.close() // or else its run does, once the cache has stopped
 	}
 	m.log.Info("A cluster has left the fleet")
 }
 
 // ForEach calls work, in a goroutine of its own, for each cluster that is in the fleet or joins
-// it. The context of a call names the cluster, and ends when that leaves. Calls for one name don't
-// overlap. ForEach returns when ctx has ended and all calls have returned.
+// it, once the manager has started that cluster's cache. The context of a call names the cluster, and
+// ends when that leaves. Calls for one name don't overlap. ForEach returns when ctx has ended and all
+// calls have returned.
 func (f *Fleet) ForEach(ctx context.Context, work func(context.Context, cluster.Cluster)) {
 	follower := &follower{ctx: ctx, work: work, latest: map[string]chan struct{}{}}
 	f.changing.Lock()
@@ -121,6 +117,10 @@ func (f *follower) begin(m *member) {
 		}
 		ctx, cancel := m.within(f.ctx)
 		defer cancel()
+		select {
+		case <-m.started:
+		case <-ctx.Done():
+		}
 		if errors.Join(f.ctx.Err(), m.life.Err()) == nil {
 			f.work(logr.NewContext(hooks.WithMember(ctx, m), log.FromContext(ctx, "cluster", m.name)), m)
 		}
