@@ -65,6 +65,20 @@ func (c *Cluster) Members() []Member {
 	return slices.DeleteFunc(all, func(m Member) bool { return m.Life().Err() != nil })
 }
 
+// FleetMapper is the mapper of a fleet's client, which needs a context to tell the cluster.
+// Wrappers of a client pass on its mapper as it is.
+type FleetMapper interface {
+	In(context.Context) meta.RESTMapper
+}
+
+// MapperIn returns a client's mapper for the calls that are made with ctx.
+func MapperIn(ctx context.Context, mapper meta.RESTMapper) meta.RESTMapper {
+	if routed, ok := mapper.(FleetMapper); ok {
+		return routed.In(ctx)
+	}
+	return mapper
+}
+
 type memberKey struct{}
 
 // place is the cluster that a context names. member is nil if the program has named it.

@@ -36,7 +36,7 @@ func CachesInReach(ctx context.Context, cluster *Cluster) (all []Cache) {
 	}
 	for _, c := range slices.Concat(cluster.AndOuter(), ClusterFrom(ctx).AndOuter()) {
 		for _, cache := range c.Caches() {
-			if c == cluster || !cache.Identity().InFleet {
+			if id := cache.Identity(); !id.InFleet || cluster != nil && id == cluster.Identity {
 				all = appendNew(all, cache)
 			}
 		}

@@ -153,9 +153,6 @@ func (b *TypedBuilder[request]) Build(r reconcile.TypedReconciler[request]) (con
 	}
 	name := cmp.Or(b.name, strings.ToLower(kind.Kind))
 	options := b.completeOptions(name, kind, r)
-	if len(b.primary) > 0 && b.primary[0].optional {
-		options.Reconciler = whileServed(kind.GroupKind(), options.Reconciler)
-	}
 	if b.inFleet != nil {
 		return b.inFleet(*b, name, kind, options)
 	}
@@ -168,6 +165,9 @@ func (b *TypedBuilder[request]) Build(r reconcile.TypedReconciler[request]) (con
 
 // partIn returns what the controller has in one cluster.
 func (b *TypedBuilder[request]) partIn(c cluster.Cluster, kind schema.GroupVersionKind, r reconcile.TypedReconciler[request]) wiring.Part[request] {
+	if len(b.primary) > 0 && b.primary[0].optional {
+		r = b.whileServed(c, kind.GroupKind(), r)
+	}
 	sources := b.sources(c)
 	part := wiring.Part[request]{Sources: sources, Reconciler: r}
 	part.Primary = func() *readtrack.Primary[request] { return b.primaryKind(c, kind, sources) }

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/vane/vane/pkg/client"
+	"github.com/vane/vane/pkg/cluster"
 	"github.com/vane/vane/pkg/handler"
 	"github.com/vane/vane/pkg/predicate"
 	"github.com/vane/vane/pkg/reconcile"
@@ -109,12 +110,18 @@ func (optional) ApplyToWatches(in anyWatchesInput) { in.common().optional = true
 
 // whileServed lets go of the keys that are left over when their kind is removed. If
 // it returns, each of its objects comes with a create.
-func whileServed[request comparable](kind schema.GroupKind, r reconcile.TypedReconciler[request]) reconcile.TypedReconciler[request] {
+func (b *TypedBuilder[request]) whileServed(c cluster.Cluster, kind schema.GroupKind, r reconcile.TypedReconciler[request]) reconcile.TypedReconciler[request] {
 	return reconcile.TypedFunc[request](func(ctx context.Context, key request) (reconcile.Result, error) {
 		result, err := r.Reconcile(ctx, key)
-		if absent, ok := errors.AsType[*meta.NoKindMatchError](err); ok && absent.GroupKind == kind {
-			return reconcile.Result{}, nil
+		if absent, ok := errors.AsType[*meta.NoKindMatchError](err); !ok || absent.GroupKind != kind {
+			return result, err
 		}
-		return result, err
+		if b.inFleet != nil { // The cluster that lacks it may be another.
+			own := b.watchedForm(b.primary[0].watch).DeepCopyObject().(client.Object)
+			if !meta.IsNoMatchError(c.GetCache().Get(ctx, any(key).(reconcile.Request).NamespacedName, own)) {
+				return result, err
+			}
+		}
+		return reconcile.Result{}, nil
 	})
 }

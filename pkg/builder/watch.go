@@ -86,13 +86,8 @@ func (b *TypedBuilder[request]) checkWatch(w watch, h handler.TypedEventHandler[
 // sources returns one in c for each watch, which checkWatches has passed, and the raw ones.
 func (b *TypedBuilder[request]) sources(c cluster.Cluster) (sources []source.TypedSource[request]) {
 	b.eachWatch(c, func(method string, w watch, h handler.TypedEventHandler[client.Object, request]) {
-		object := w.object
-		kind, _ := b.kindOf(object)
-		if w.onlyMetadata {
-			object = &metav1.PartialObjectMetadata{}
-			object.GetObjectKind().SetGroupVersionKind(kind)
-		}
-		src := source.TypedKind(c.GetCache(), object, h, slices.Concat(b.filters, w.predicates)...)
+		kind, _ := b.kindOf(w.object)
+		src := source.TypedKind(c.GetCache(), b.watchedForm(w), h, slices.Concat(b.filters, w.predicates)...)
 		own := src.(kindSource)
 		own.Claim()
 		own.SetRole(method, kind)
@@ -102,6 +97,17 @@ func (b *TypedBuilder[request]) sources(c cluster.Cluster) (sources []source.Typ
 		sources = append(sources, src)
 	})
 	return append(sources, b.raw...)
+}
+
+// watchedForm returns an object of the Go type in which w's kind is cached.
+func (b *TypedBuilder[request]) watchedForm(w watch) client.Object {
+	if !w.onlyMetadata {
+		return w.object
+	}
+	kind, _ := b.kindOf(w.object) // checkWatch has had its error
+	object := &metav1.PartialObjectMetadata{}
+	object.SetGroupVersionKind(kind)
+	return object
 }
 
 var errNilObject = errors.New("the object is nil; pass one such as &corev1.Pod{}")

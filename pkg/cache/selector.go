@@ -40,6 +40,10 @@ func (c *informerCache) selectNamespaces(opts Options) error {
 	if err != nil {
 		return err
 	}
-	c.selected, err = namespaces.Select(source.NewView(options.Type), opts.NamespaceSelector)
+	var member string
+	if c.identity.InFleet {
+		member = c.identity.Name
+	}
+	c.selected, err = namespaces.Select(source.NewView(options.Type), opts.NamespaceSelector, member)
 	return err
 }

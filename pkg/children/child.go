@@ -11,7 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/pkg/client"
+	"github.com/vane/vane/pkg/client/apiutil"
 	"github.com/vane/vane/pkg/controller/controllerutil"
 )
 
@@ -41,7 +43,7 @@ func (s *Set) newChild(ctx context.Context, obj client.Object, how strategy) (*c
 		return nil, fmt.Errorf("%s %s has a resourceVersion, so it was read or filled, and has fields that you didn't set: build it anew", gvk.Kind, obj.GetName())
 	}
 	c := &child{set: s, obj: obj, address: address{gvk.GroupKind(), client.ObjectKey{Name: obj.GetName()}}}
-	if c.key.Namespace, err = s.namespaceOf(obj); err != nil {
+	if c.key.Namespace, err = s.namespaceOf(ctx, obj); err != nil {
 		return nil, fmt.Errorf("%s: %w", c.address, err)
 	}
 	c.record = record{Version: recordVersion, Child: c.String(), Owner: s.owner.id, writer: writer{Controller: s.controller(ctx)}}
@@ -58,9 +60,9 @@ func (s *Set) newChild(ctx context.Context, obj client.Object, how strategy) (*c
 	return c, nil
 }
 
-func (s *Set) namespaceOf(obj client.Object) (string, error) {
+func (s *Set) namespaceOf(ctx context.Context, obj client.Object) (string, error) {
 	namespace := cmp.Or(obj.GetNamespace(), s.owner.key.Namespace)
-	switch namespaced, err := s.client.IsObjectNamespaced(obj); {
+	switch namespaced, err := s.isNamespaced(ctx, obj); {
 	case meta.IsNoMatchError(err):
 		// A fake client need not know the kind. A real one reports this in the read, which is tracked.
 		return namespace, nil
@@ -70,6 +72,14 @@ func (s *Set) namespaceOf(obj client.Object) (string, error) {
 		return "", errors.New("it needs a namespace, since its owner has none")
 	}
 	return namespace, nil
+}
+
+// isNamespaced asks only the cluster of ctx, if the client is a fleet's.
+func (s *Set) isNamespaced(ctx context.Context, obj client.Object) (bool, error) {
+	if routed, ok := s.client.RESTMapper().(hooks.FleetMapper); ok {
+		return apiutil.IsObjectNamespaced(obj, s.client.Scheme(), routed.In(ctx))
+	}
+	return s.client.IsObjectNamespaced(obj)
 }
 
 // tie gives obj our labels, and the reference to the owner if it can have one.

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/pkg/client/apiutil"
 )
 
@@ -79,7 +80,7 @@ func (c *namespacedClient) List(ctx context.Context, list ObjectList, opts ...Li
 	if err != nil {
 		return err
 	}
-	namespaced, err := apiutil.IsGVKNamespaced(withoutList(gvk), c.RESTMapper())
+	namespaced, err := apiutil.IsGVKNamespaced(withoutList(gvk), hooks.MapperIn(ctx, c.RESTMapper()))
 	if err != nil {
 		return err
 	}

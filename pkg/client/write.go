@@ -38,7 +38,8 @@ func (c *client) commit(ctx context.Context, w write) (raw.Body, error) {
 	defer release()
 
 	var results []change.WriteResult
-	if c.ownWrites != nil && len(w.dryRun) == 0 && !w.skipOwnWrites {
+	// With a context that has ended nothing is sent, so the caches have nothing to doubt.
+	if c.ownWrites != nil && len(w.dryRun) == 0 && !w.skipOwnWrites && ctx.Err() == nil {
 		finish := c.ownWrites.Begin(w.Write)
 		results = []change.WriteResult{{Outcome: change.Unknown, Kind: w.Kind, Key: w.Key}} // in case the transport panics
 		defer func() { finish(results) }()

@@ -154,7 +154,7 @@ func (c *controller[request]) failed(ctx *runContext[request], result reconcile.
 	}
 	log.FromContext(ctx).Error(err, "Reconciler error")
 
-	if errors.Is(err, errTerminal) || leftTheCache(ctx.key, err) {
+	if errors.Is(err, errTerminal) || leftTheCache(ctx, ctx.key, err) {
 		c.metrics.terminal.Inc()
 		c.scheduler.Queue().Forget(ctx.key)
 		return false
@@ -165,8 +165,9 @@ func (c *controller[request]) failed(ctx *runContext[request], result reconcile.
 
 // leftTheCache reports whether err says that the key's own namespace is outside the cache's
 // NamespaceSelector. No retry can work, and events wake the key if the namespace joins.
-func leftTheCache[request comparable](key request, err error) bool {
-	return namespaces.IsUnselected(err, nameOf(key).Namespace)
+func leftTheCache[request comparable](ctx context.Context, key request, err error) bool {
+	cluster, _ := hooks.MemberFrom(ctx)
+	return namespaces.IsUnselected(err, cluster, nameOf(key).Namespace)
 }
 
 // backsOff reports whether result asks for a run after the key's back-off. A time that has passed

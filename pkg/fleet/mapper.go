@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/pkg/client/apiutil"
 )
 
@@ -63,6 +64,13 @@ func (f *Fleet) isNamespaced(kind schema.GroupVersionKind) (bool, error) {
 
 // routedMapper passes each call to the mapper of the cluster that it chooses.
 type routedMapper chooser
+
+var _ hooks.FleetMapper = routedMapper(nil)
+
+// In implements [hooks.FleetMapper].
+func (r routedMapper) In(ctx context.Context) meta.RESTMapper {
+	return routedMapper(func(context.Context) (*member, error) { return r(ctx) })
+}
 
 func mapWith[T any](choose routedMapper, ask func(meta.RESTMapper) (T, error)) (answer T, _ error) {
 	m, err := choose(context.Background())

@@ -44,6 +44,8 @@ func TestTwoServers(t *testing.T) {
 		"children are kept in each cluster":             childrenInEachCluster,
 		"a cluster without the CRD waits alone":         missingCRD,
 		"an optional kind may be absent in one cluster": optionalKind,
+		"a copy waits for an optional kind elsewhere":   optionalKindElsewhere,
+		"a child has the scope that its cluster gives":  childOfAnotherScope,
 		"a source of the manager's wakes each cluster":  managersSource,
 		"another address replaces the cluster":          anotherAddress,
 	} {

@@ -40,8 +40,8 @@ func NewTyped[request comparable](name string, mgr manager.Manager, options Type
 // queue and one set of workers. Most programs call the builder's InFleet instead.
 //
 // Each source is started once for each cluster, with a context that names it, and its keys are
-// that cluster's. A cluster's keys wait until its sources have synced. If they fail, that is
-// reported, and they are started again.
+// that cluster's. A cluster's keys wait until its sources have synced, however long that takes. One that
+// fails is reported, and started again.
 //
 // NewQueue can't be set, since such a queue couldn't tell clusters apart. So that a RateLimiter
 // can, it gets each key with the cluster's name and a slash before the namespace.

@@ -25,6 +25,7 @@ type generation uint64
 type Selection struct {
 	source   *informer.View
 	selector labels.Selector
+	member   string
 	known    <-chan struct{} // closed when joined holds the first list
 
 	mu sync.Mutex
@@ -37,8 +38,9 @@ type Selection struct {
 }
 
 // Select tracks source, which has the Namespaces that match selector. The caller runs it.
-func Select(source *informer.View, selector labels.Selector) (*Selection, error) {
-	s := &Selection{source: source, selector: selector, joined: map[string]generation{}, current: 1, changed: make(chan struct{})}
+// member is the name of its cluster, if that is in a fleet.
+func Select(source *informer.View, selector labels.Selector, member string) (*Selection, error) {
+	s := &Selection{source: source, selector: selector, member: member, joined: map[string]generation{}, current: 1, changed: make(chan struct{})}
 	listener, err := source.Subscribe(s)
 	if err != nil {
 		return nil, err
@@ -167,13 +169,14 @@ func (f *follower) Await(ctx context.Context, inf *informer.Informer, orFailed b
 }
 
 func (f *follower) Explain(err *informer.NotCoveredError) error {
-	return &unselectedError{err, f.selection.selector}
+	return &unselectedError{err, f.selection.selector, f.selection.member}
 }
 
 // unselectedError is the error of a read in a namespace that is not selected.
 type unselectedError struct {
 	cause    *informer.NotCoveredError
 	selector labels.Selector
+	member   string
 }
 
 func (e *unselectedError) Error() string {
@@ -183,9 +186,9 @@ func (e *unselectedError) Error() string {
 
 func (e *unselectedError) Unwrap() error { return e.cause }
 
-// IsUnselected reports whether err says that the given namespace is outside a cache's
-// selection. If it joins again, handlers get a create for each of its objects.
-func IsUnselected(err error, namespace string) bool {
+// IsUnselected reports whether err says that the given namespace is outside a cache's selection, in
+// that member of a fleet or, given none, outside any. If it joins again, handlers get a create for each of its objects.
+func IsUnselected(err error, member, namespace string) bool {
 	unselected, ok := errors.AsType[*unselectedError](err)
-	return ok && namespace != "" && unselected.cause.Read.Namespace == namespace
+	return ok && namespace != "" && unselected.cause.Read.Namespace == namespace && unselected.member == member
 }
