@@ -32,10 +32,13 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 // It returns at once, and counts in running until the end. A pause takes no goroutine.
 func Repeat(ctx context.Context, running *sync.WaitGroup, pause time.Duration, step func() time.Duration) {
 	running.Add(1)
-	paused, cancel := context.WithTimeout(ctx, pause)
+	// The runtime may keep a stopped timer until it is due, and this one must not keep ctx's values.
+	paused, cancel := context.WithTimeout(context.Background(), pause)
+	detach := context.AfterFunc(ctx, cancel)
 	context.AfterFunc(paused, func() {
 		defer running.Done()
-		if cancel(); ctx.Err() == nil {
+		detach()
+		if ctx.Err() == nil {
 			Repeat(ctx, running, step(), step)
 		}
 	})

@@ -88,9 +88,12 @@ func (a *alarm) ring() {
 }
 
 func (a *alarm) stop() {
-	a.pause()
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	a.timer.Stop()
 	a.cancel(nil)
+	// The runtime may keep a stopped timer until it is due, and this one must not keep the context's values.
+	a.deadline, a.cancel = time.Time{}, func(error) {}
 }
 
 // keepQuietWatch postpones the alarm for as long as a silent watch has nothing to deliver.
