@@ -3,12 +3,10 @@ package fleet
 import (
 	"context"
 	"io"
-	"net"
 	"net/http"
 	"reflect"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"k8s.io/client-go/rest"
 
@@ -196,81 +194,4 @@ func (c *connection) close(reason error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.current.close()
-}
-
-// transport makes requests with one set of credentials, over network connections that no other
-// cluster shares. It closes when it is no longer current and its last request has ended.
-type transport struct {
-	http.RoundTripper
-
-	mu    sync.Mutex
-	users int
-	line  context.Context // the network connections end with it
-	drop  context.CancelFunc
-}
-
-func newTransport(config *rest.Config) (_ *transport, err error) {
-	t := &transport{users: 1}
-	t.line, t.drop = context.WithCancel(context.Background())
-	dial := config.Dial
-	if dial == nil {
-		dial = (&net.Dialer{Timeout: 30 * time.Second, KeepAlive: 30 * time.Second}).DialContext
-	}
-	config = rest.CopyConfig(config)
-	config.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
-		t.mu.Lock()
-		line := t.line
-		t.mu.Unlock()
-		ctx, cancel := hooks.Until(ctx, line)
-		defer cancel()
-		conn, err := dial(ctx, network, address)
-		if err != nil {
-			return nil, err
-		}
-		return networkConn{conn, context.AfterFunc(line, func() { _ = conn.Close() })}, nil
-	}
-	if config.Proxy == nil {
-		config.Proxy = http.ProxyFromEnvironment // client-go's default, but this keeps the transport out of its global cache
-	}
-	t.RoundTripper, err = rest.TransportFor(config)
-	return t, err
-}
-
-type networkConn struct {
-	net.Conn
-	forget func() bool
-}
-
-func (c networkConn) Close() error {
-	c.forget()
-	return c.Conn.Close()
-}
-
-func (t *transport) use() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.users++
-}
-
-func (t *transport) release() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.users--; t.users == 0 {
-		t.drop()
-	}
-}
-
-func (t *transport) hangUp() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.line.Err() == nil {
-		t.drop()
-		t.line, t.drop = context.WithCancel(context.Background())
-	}
-}
-
-func (t *transport) close() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.drop()
 }
