@@ -17,6 +17,8 @@ const (
 	fewNamesSection  = "few-names"
 	manyNamesSection = "many-names"
 	childrenSection  = "children"
+	fleetSection     = "fleet"
+	roundsSection    = "rounds"
 )
 
 // regions are the parts of the page, with their tables in order.
@@ -24,6 +26,7 @@ var regions = []report.Region{
 	{Name: "figures", Sections: []string{generatedSection, templatesSection, largeSection, awkwardSection, minimalSection}, Chart: &chart},
 	{Name: "byname", Sections: []string{fewNamesSection, manyNamesSection}},
 	{Name: "children", Sections: []string{childrenSection}},
+	{Name: "fleet", Sections: []string{fleetSection, roundsSection}},
 }
 
 // benchCase is something to measure. It has one of the three functions.
@@ -53,6 +56,7 @@ var allCases = []benchCase{
 	{name: "secrets", about: "Secrets of random bytes, up to 1 MiB", apart: (*benchmark).secrets},
 	{name: "byname", about: "a few of many large Secrets, and many small ones, each read by name", apart: (*benchmark).byName},
 	{name: "children", about: "six children for each owner: made, at rest, in a restart and changed", apart: (*benchmark).children},
+	{name: "fleet", about: "many clusters of 50 Pods, and clusters that come and go", apart: (*benchmark).fleet},
 	{name: "large", about: "ten times the objects, and a relist; Pods, unless --kinds is given", apart: (*benchmark).large},
 }
 
@@ -68,6 +72,7 @@ const (
 	queueTarget       = 0.15
 	awkwardTarget     = 1.10
 	byNameTarget      = 0.05
+	fleetTarget       = 0.20
 )
 
 var getTargets = map[string]float64{protocol.Pods: 0.8, protocol.Shards: 1.0}
@@ -77,6 +82,7 @@ const (
 	scalingTarget = 1.3
 	relistTarget  = 2.0
 	inspectTarget = 1.05
+	roundsTarget  = 1.05
 )
 
 var chart = report.Chart{Section: generatedSection, Groups: []report.Group{

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/vane/vane/bench/internal/contender"
+	"github.com/vane/vane/bench/internal/procfs"
 	"github.com/vane/vane/bench/internal/report"
 	"github.com/vane/vane/internal/testing/testenv"
 )
@@ -105,6 +106,27 @@ func TestByNameAndChildrenCountRequestsAndWriteOnlyTheirPartsOfThePage(t *testin
 	others, _, _ := strings.Cut(string(before), "<!-- byname:")
 	if got := string(after); !strings.HasPrefix(got, others) || !strings.Contains(got, "### 50 Secrets of 1 kB") || !strings.Contains(got, "### 10 owners") {
 		t.Errorf("the page is:\n%s", got)
+	}
+}
+
+// Connections and what is left behind are counted and not timed, so this test can say how many there must be.
+func TestEachClusterOfTheFleetHasItsOwnConnectionAndLeavesNothing(t *testing.T) {
+	lingering = 0 // It judges no memory.
+	file := filepath.Join(t.TempDir(), "results.json")
+	check(t, run(t.Context(), []string{"--cases", "fleet", "--objects", "150", "--runs", "1", "--results", file}, io.Discard, io.Discard))
+	results, err := report.Load(file)
+	check(t, err)
+	wantFigures(t, results.Row(fleetSection, "memory-updated"), "memory-updated", contender.Vane, contender.Peer)
+	wantFigures(t, results.Row(roundsSection, "heap"), "heap", contender.Vane)
+	for _, c := range []contender.Contender{contender.Vane, contender.Peer} {
+		if got, _ := results.Row(fleetSection, "connections").Median(c); procfs.Available && got < 1 {
+			t.Errorf("%s has %v connections for each cluster", c.Name, got)
+		}
+	}
+	for _, id := range []string{"goroutines", "series"} {
+		if got, ok := results.Row(roundsSection, id).Median(contender.Vane); !ok || got != 0 {
+			t.Errorf("%v %s are left (measured: %t)", got, id, ok)
+		}
 	}
 }
 

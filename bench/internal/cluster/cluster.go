@@ -129,6 +129,20 @@ func (c *Cluster) connect(s state) error {
 	return err
 }
 
+// WriteKubeconfig makes an administrator with a certificate of its own, and returns the path of its kubeconfig.
+func (c *Cluster) WriteKubeconfig(user string) (string, error) {
+	account, err := c.env.AddUser(envtest.User{Name: user, Groups: []string{"system:masters"}}, nil)
+	if err != nil {
+		return "", err
+	}
+	text, err := account.KubeConfig()
+	if err != nil {
+		return "", err
+	}
+	path := filepath.Join(c.dir, user+".kubeconfig")
+	return path, os.WriteFile(path, text, 0o600)
+}
+
 func (c *Cluster) dropHistory(ctx context.Context) error {
 	now, err := c.etcd.Put(ctx, "/bench/attached", "") // a revision that is not compacted yet
 	if err == nil {

@@ -33,13 +33,29 @@ type Contents struct {
 	// Templates replace the generator's own. They came from the file TemplatesName.
 	Templates     []generate.Template
 	TemplatesName string
+
+	// Members, if set, makes the server stand for that many clusters. Each is a namespace
+	// with all of the above, and has workloads and nodes of its own.
+	Members int
+	member  int // the one that is being loaded
 }
 
 func (c *Cluster) load(ctx context.Context, contents Contents) error {
+	return inParallel(ctx, max(1, contents.Members), func(ctx context.Context, i int) error {
+		own := contents
+		own.member, own.Seed = i, contents.Seed+uint64(i)<<32
+		return c.loadMember(ctx, own)
+	})
+}
+
+func (c *Cluster) loadMember(ctx context.Context, contents Contents) error {
 	workloads := generate.Workloads(generate.NewSource(contents.Seed, 0), contents.Objects, contents.Templates)
 	var namespaces []client.Object
-	for _, w := range workloads {
-		namespaces = append(namespaces, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: w.Namespace}})
+	for i := range workloads {
+		if contents.Members > 0 {
+			workloads[i].Namespace = protocol.MemberNamespace(contents.member)
+		}
+		namespaces = append(namespaces, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: workloads[i].Namespace}})
 	}
 	if err := c.createDistinct(ctx, namespaces); err != nil {
 		return err

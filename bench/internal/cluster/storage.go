@@ -39,7 +39,8 @@ func storageOf(resource string, contents Contents) (storage, error) {
 	}
 	switch resource {
 	case protocol.Pods:
-		return builtIn(generate.Pods{Nodes: 1 + contents.Objects/podsPerNode}, "Pod"), nil
+		nodes := 1 + contents.Objects/podsPerNode
+		return builtIn(generate.Pods{Nodes: nodes, FirstNode: contents.member * nodes}, "Pod"), nil
 	case protocol.Secrets:
 		return builtIn(generate.Secrets{Size: contents.SecretSize}, "Secret"), nil
 	case protocol.Shards:

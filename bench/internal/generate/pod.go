@@ -17,8 +17,8 @@ const TokenVolumePrefix = "kube-api-access-"
 
 // Pods are running members of ReplicaSets.
 type Pods struct {
-	// Nodes is the number of machines that they are spread over.
-	Nodes int
+	// Nodes is the number of machines that they are spread over, and FirstNode that of the first.
+	Nodes, FirstNode int
 }
 
 // Draft implements [Kind].
@@ -33,7 +33,7 @@ func (Pods) Draft(s Source, w Workload) Object {
 // Report implements [Kind].
 func (k Pods) Report(s Source, obj Object) string {
 	pod := obj.(*corev1.Pod)
-	_, host := node(s.IntN(k.Nodes))
+	_, host := node(k.FirstNode + s.IntN(k.Nodes))
 	s.run(pod, host, s.after(pod.CreationTimestamp, time.Minute))
 	return "kubelet"
 }
@@ -45,7 +45,7 @@ func (k Pods) Member(s Source, obj Object) {
 	renameTokenVolume(&pod.Spec, TokenVolumePrefix+s.suffix(5))
 
 	var host string
-	pod.Spec.NodeName, host = node(s.IntN(k.Nodes))
+	pod.Spec.NodeName, host = node(k.FirstNode + s.IntN(k.Nodes))
 	oldIP := pod.Status.PodIP
 	s.run(pod, host, ready)
 	pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{

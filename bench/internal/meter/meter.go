@@ -77,6 +77,10 @@ func (m *Meter) do(req protocol.Request, operator Handler) (float64, error) {
 		return m.baseline.peakGrowth()
 	case protocol.Memory:
 		return m.baseline.growth(), nil
+	case protocol.Heap:
+		return measureUsage().heap - m.baseline.heap, nil
+	case protocol.Stacks:
+		return measureUsage().stacks - m.baseline.stacks, nil
 	case protocol.Resident:
 		return m.baseline.residentGrowth()
 	case protocol.Goroutines:

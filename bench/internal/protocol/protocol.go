@@ -6,6 +6,7 @@ import (
 	"hash/crc32"
 	"maps"
 	"slices"
+	"strconv"
 
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -24,10 +25,22 @@ type Settings struct {
 	Keys []types.NamespacedName
 	// Job is for the Shard operator.
 	Job Job
+	// Members are the clusters that the fleet's operator starts with.
+	Members []Member
 	Variant
 	// Profiled makes the heap profile finer than Go's default.
 	Profiled bool
 }
+
+// Member is a cluster of a fleet. It is a connection to the one server, of which it sees one namespace.
+type Member struct {
+	// Name is that namespace, and may go on after a slash.
+	Name       string
+	Kubeconfig string
+}
+
+// MemberNamespace returns the namespace that stands for a fleet's i-th cluster.
+func MemberNamespace(i int) string { return "cluster-" + strconv.Itoa(i) }
 
 // Job is what the Shard operator does for each Shard.
 type Job string
@@ -84,6 +97,9 @@ const (
 	PeakRSS Op = "peak-rss"
 	// Memory returns the bytes in use beyond those before Start, in and outside Go's heap.
 	Memory Op = "memory"
+	// Heap returns the part of Memory that is the live heap, and Stacks the part that is goroutines' stacks.
+	Heap   Op = "heap"
+	Stacks Op = "stacks"
 	// Resident returns the growth of anonymous resident memory, once free pages are given back.
 	Resident Op = "resident"
 	// Await waits until Count versions have been reconciled since Start. It returns the CPU time so far.
@@ -126,6 +142,11 @@ const (
 	// It returns the peak of the live heap as a multiple of what it was before.
 	Relist Op = "relist"
 
+	// Visit adds Member to the fleet, waits until its Pods have been reconciled, and removes it.
+	Visit Op = "visit"
+	// Series returns the number of series that the metrics have.
+	Series Op = "series"
+
 	// StartCPUProfile begins a CPU profile at Path.
 	StartCPUProfile Op = "start-cpu-profile"
 	// StopCPUProfile ends that profile.
@@ -140,6 +161,7 @@ type Request struct {
 	Count      int         `json:",omitempty"`
 	Path       string      `json:",omitempty"`
 	Selections []Selection `json:",omitempty"`
+	Member     Member      `json:",omitzero"`
 }
 
 // Selection is a label, and how many objects have it.
