@@ -44,12 +44,7 @@ func (d *Drain) Until(ctx context.Context) (_ context.Context, release func()) {
 	if d == nil {
 		return ctx, func() {}
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	unbind := context.AfterFunc(d.stop, cancel)
-	return ctx, func() {
-		unbind()
-		cancel()
-	}
+	return Until(ctx, d.stop)
 }
 
 // Enter reports whether work that a drain waits for may begin. If so, Exit must follow it.
