@@ -3,10 +3,13 @@ package keyqueue
 import (
 	"hash/maphash"
 	"sync"
+	"weak"
 )
 
 const (
 	minSlots = 16
+	// A set shrinks when it has so many slots for each item.
+	sparse = 64
 	// used is set in every hash, so that zero marks a free slot.
 	used = 1 << 31
 )
@@ -26,11 +29,20 @@ func extend(hash uint32, name string) uint32 {
 // hashSet holds pointers by their hashes. Unlike a map, it stores no keys, hashes nothing itself,
 // and gives its memory back.
 type hashSet[T any] struct {
-	// An item is at the slot of its hash, or as soon after as there is room. Their number is a power of two.
+	slots[T]
+	len int
+	// vacated is the largest set of slots that it has left, blank, until the garbage collector takes it.
+	// Keys come in bursts, and the next burst then needs no rehash for each doubling.
+	vacated weak.Pointer[slots[T]]
+}
+
+// An item is at the slot of its hash, or as soon after as there is room. Their number is a power of two.
+type slots[T any] struct {
 	hashes []uint32
 	items  []*T
-	len    int
 }
+
+func makeSlots[T any](n int) slots[T] { return slots[T]{make([]uint32, n), make([]*T, n)} }
 
 func (s *hashSet[T]) mask() uint32 { return uint32(len(s.hashes) - 1) }
 
@@ -50,7 +62,7 @@ func (s *hashSet[T]) find(hash uint32, matches func(*T) bool) *T {
 func (s *hashSet[T]) add(hash uint32, item *T) {
 	s.len++
 	if s.len > len(s.hashes)/5*4 {
-		s.resize(max(minSlots, 2*len(s.hashes)))
+		s.grow()
 	}
 	s.put(hash, item)
 }
@@ -84,17 +96,36 @@ func (s *hashSet[T]) remove(hash uint32, item *T) {
 	}
 	s.hashes[gap], s.items[gap] = 0, nil
 	s.len--
-	if len(s.hashes) > 16*minSlots && s.len < len(s.hashes)/64 {
-		s.resize(len(s.hashes) / 16)
+	if len(s.hashes) > 16*minSlots && s.len < len(s.hashes)/sparse {
+		s.shrink()
 	}
 }
 
-func (s *hashSet[T]) resize(n int) {
-	hashes, items := s.hashes, s.items
-	s.hashes, s.items = make([]uint32, n), make([]*T, n)
-	for i, hash := range hashes {
+func (s *hashSet[T]) grow() {
+	if large := s.vacated.Value(); large != nil && len(large.hashes) > len(s.hashes) && s.len >= 2*len(large.hashes)/sparse {
+		s.vacated = weak.Pointer[slots[T]]{}
+		s.moveTo(*large)
+	} else {
+		s.moveTo(makeSlots[T](max(minSlots, 2*len(s.hashes))))
+	}
+}
+
+func (s *hashSet[T]) shrink() {
+	old := s.slots
+	s.moveTo(makeSlots[T](len(s.hashes) / 16))
+	if large := s.vacated.Value(); large == nil || len(large.hashes) < len(old.hashes) {
+		clear(old.hashes)
+		clear(old.items)
+		s.vacated = weak.Make(&old)
+	}
+}
+
+func (s *hashSet[T]) moveTo(blank slots[T]) {
+	old := s.slots
+	s.slots = blank
+	for i, hash := range old.hashes {
 		if hash != 0 {
-			s.put(hash, items[i])
+			s.put(hash, old.items[i])
 		}
 	}
 }
