@@ -7,6 +7,9 @@ import (
 	"fmt"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/vane/vane/internal/control/link"
 	"github.com/vane/vane/internal/hooks"
 )
 
@@ -40,7 +43,7 @@ func (choose chooser) call(ctx context.Context, do func(context.Context, *member
 	}
 	limited, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	open, _ := m.connection.state()
+	open, restored := m.connection.state()
 	if open.Err() != nil {
 		cancel(context.Cause(open))
 	}
@@ -61,6 +64,10 @@ func (choose chooser) call(ctx context.Context, do func(context.Context, *member
 	err = do(limited, m)
 	if err == nil || ctx.Err() != nil {
 		return err
+	}
+	// A handler can't return the error. If an outage is behind it, its source goes over its objects after that.
+	if _, own := hooks.MemberFrom(ctx); own == m && !apierrors.IsNotFound(err) {
+		link.CallFailed(ctx, restored)
 	}
 	// Ours must not pass for the cancellation of the caller's own context, after which a reconciler may give up.
 	if cause := cmp.Or(context.Cause(limited), context.Cause(open)); cause != nil && (errors.Is(err, context.Canceled) || errors.Is(err, cause)) {

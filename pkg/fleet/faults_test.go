@@ -48,10 +48,8 @@ func TestAClusterThatIsDownAtTheStartFailsAlone(t *testing.T) {
 			r.awaitRuns("up/db", 1)
 			r.awaitStatus(down, "it can't be reached")
 			metrictest.Expect(t, 0, "vane_fleet_cluster_ready", "cluster="+down)
-			if lines := r.logged("A cluster is unavailable", down); len(lines) != 1 {
-				t.Errorf("the outage was logged %d times", len(lines))
-			}
 			testenv.Eventually(t, "the CacheSyncTimeout to pass", func() bool { return len(r.logged("CacheSyncTimeout", down)) > 0 })
+			testenv.Eventually(t, "the outage to be logged once", func() bool { return len(r.logged("A cluster is unavailable", down)) == 1 })
 
 			network.set(passing)
 			r.awaitRuns(down+"/db", 1)

@@ -25,7 +25,8 @@ type index struct {
 var _ client.FieldIndexer = (*Fleet)(nil)
 
 // IndexField adds an index to the cache of each cluster that is in the fleet or joins it. It makes
-// no request, and a cluster may lack the kind. Like Add, it must not be called by an index function.
+// no request, and a cluster may lack the kind. After an error, later clusters don't get the index.
+// Like Add, it must not be called by an index function.
 func (f *Fleet) IndexField(_ context.Context, obj client.Object, field string, extractValue client.IndexerFunc) error {
 	if nilable.IsNil(obj) || extractValue == nil {
 		return fmt.Errorf("the index %q needs an object, such as &corev1.Pod{}, and a function", field)
@@ -41,12 +42,14 @@ func (f *Fleet) IndexField(_ context.Context, obj client.Object, field string, e
 	if slices.ContainsFunc(f.indexes, added.conflictsWith) {
 		return fmt.Errorf("indexer conflict: %s already has an index named %q", kind.Kind, field)
 	}
-	f.indexes = append(f.indexes, added)
 	var failures []error
 	for _, m := range f.currentMembers() {
 		if err := added.addTo(m); err != nil {
 			failures = append(failures, fmt.Errorf("cluster %q: %w", m.name, err))
 		}
+	}
+	if len(failures) == 0 { // or else each later Add would fail
+		f.indexes = append(f.indexes, added)
 	}
 	return errors.Join(failures...)
 }

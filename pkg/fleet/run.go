@@ -95,6 +95,8 @@ func (f *Fleet) ForEach(ctx context.Context, work func(context.Context, cluster.
 	follower.running.Wait()
 }
 
+var errPredecessor = errors.New("a reconcile or other work in the last cluster of this name was cancelled, but has not yet returned")
+
 // follower is one call of ForEach.
 type follower struct {
 	ctx     context.Context
@@ -113,7 +115,9 @@ func (f *follower) begin(m *member) {
 	f.running.Go(func() {
 		defer f.finish(m.name, done)
 		if earlier != nil {
+			stop := m.Consult(func() error { return errPredecessor })
 			<-earlier
+			stop()
 		}
 		ctx, cancel := m.within(f.ctx)
 		defer cancel()

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -12,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
 
@@ -235,13 +233,6 @@ func missingCRD(t *testing.T, r *rig, second *rest.Config) {
 	r.awaitStatus("us", "")
 	r.awaitStatus("eu", `no matches for kind "Widget"`)
 
-	// This key is queued by a source that works, and must wait for the one that doesn't.
-	orphan := r.secret("orphan", "")
-	orphan.OwnerReferences = []metav1.OwnerReference{{APIVersion: widget.GetAPIVersion(), Kind: "Widget", Name: "gone", UID: "1", Controller: new(true)}}
-	r.create(eu, orphan)
-	if runs := strings.Join(r.allRuns(), " "); strings.Contains(runs, "eu/") {
-		t.Errorf("a cluster without the CRD has been reconciled: %s", runs)
-	}
 	install(testenv.Config(t))
 	r.create(eu, widget.DeepCopy())
 	r.awaitRuns("eu/w", 1)

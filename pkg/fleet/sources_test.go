@@ -17,7 +17,10 @@ import (
 
 	"github.com/vane/vane/internal/testing/faultproxy"
 	"github.com/vane/vane/internal/testing/testenv"
+	"github.com/vane/vane/pkg/builder"
+	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
+	"github.com/vane/vane/pkg/cluster"
 	"github.com/vane/vane/pkg/controller"
 	"github.com/vane/vane/pkg/event"
 	"github.com/vane/vane/pkg/fleet"
@@ -25,8 +28,6 @@ import (
 	"github.com/vane/vane/pkg/reconcile"
 	"github.com/vane/vane/pkg/source"
 )
-
-type requestQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
 func TestAClusterSyncsThoughThatTakesLongerThanTheCacheSyncTimeout(t *testing.T) {
 	t.Parallel()
@@ -69,7 +70,7 @@ func TestASourceThatFailsCostsTheOthersNoEvent(t *testing.T) {
 	r.join("eu", testenv.Config(t))
 	r.join("us", testenv.Config(t))
 	var mended atomic.Bool
-	broken := source.Func(func(ctx context.Context, _ requestQueue) error {
+	broken := source.Func(func(ctx context.Context, _ workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
 		if fleet.ClusterName(ctx) == "us" && !mended.Load() {
 			return errors.New("not yet")
 		}
@@ -89,6 +90,68 @@ func TestASourceThatFailsCostsTheOthersNoEvent(t *testing.T) {
 	}
 	mended.Store(true)
 	r.awaitRuns("us/once", 1)
+}
+
+func TestAnEventWhoseHandlerMeetsAnOutageComesAgain(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, fleet.Options{})
+	network := newRelay(t, testenv.Config(t))
+	network.set(resetting)
+	testenv.Must(t, r.Add("down", network.Config))
+	r.create(r.join("up", testenv.Config(t)), r.configMap("db", ""), r.secret("settings", ""))
+	var failed atomic.Bool
+	everything := handler.TypedEnqueueRequestsFromMapFunc(func(ctx context.Context, _ *corev1.Secret) (all []reconcile.Request) {
+		var list corev1.ConfigMapList
+		failed.CompareAndSwap(false, r.Client().List(ctx, &list) != nil)
+		for _, item := range list.Items {
+			all = append(all, reconcile.Request{NamespacedName: r.key(item.Name)})
+		}
+		return all
+	})
+	testenv.Must(t, builder.ControllerManagedBy(r.mgr).InFleet(r.Fleet).Named(r.name).
+		WatchesRawSource(source.Kind(r.mgr.GetCache(), &corev1.Secret{}, everything)).Complete(r.recording(nil)))
+	r.start()
+	r.awaitRuns("up/db", 1)
+	r.awaitStatus("down", "it can't be reached")
+	testenv.Eventually(t, "the handler's failure", failed.Load)
+
+	network.set(passing)
+	r.awaitRuns("down/db", 1)
+}
+
+func TestAClusterIsNotReadyWhileItsPredecessorsReconcileRuns(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, fleet.Options{})
+	r.create(r.join("eu", testenv.Config(t)), r.configMap("db", ""))
+	running, released := make(chan struct{}, 2), make(chan struct{})
+	release := sync.OnceFunc(func() { close(released) })
+	defer release()
+	testenv.Must(t, r.controller().Complete(r.recording(func(context.Context, reconcile.Request) error {
+		running <- struct{}{}
+		<-released
+		return nil
+	})))
+	r.start()
+	<-running
+
+	r.Remove("eu")
+	r.join("eu", testenv.Config(t))
+	r.awaitStatus("eu", "has not yet returned")
+	release()
+	r.awaitRuns("eu/db", 2)
+	r.awaitStatus("eu", "")
+}
+
+func TestAnIndexThatIsRefusedKeepsOutNoLaterCluster(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, fleet.Options{Cluster: func(o *cluster.Options) {
+		o.Cache.ByObject = map[client.Object]cache.ByObject{&corev1.Secret{}: {ByName: true}}
+	}})
+	r.join("eu", testenv.Config(t))
+	if err := r.IndexField(t.Context(), &corev1.Secret{}, "none", func(client.Object) []string { return nil }); err == nil {
+		t.Error("a kind that is cached by name has got an index")
+	}
+	testenv.Must(t, r.Add("us", testenv.Config(t)))
 }
 
 func TestASourceThatWatchRefusesHoldsUpNoLaterCluster(t *testing.T) {

@@ -43,6 +43,19 @@ func ReadFailed(recovered <-chan struct{}) {
 	}
 }
 
+// CallFailed is ReadFailed for the one source whose handler was given ctx, if there is one.
+func CallFailed(ctx context.Context, recovered <-chan struct{}) {
+	c, _ := ctx.Value(ContextKey{}).(carried)
+	if !c.inHandler {
+		return
+	}
+	for key := range guards.Range {
+		if g := key.(*guard); g.link == c.link && g.busy.Load() {
+			g.await(recovered)
+		}
+	}
+}
+
 func (g *guard) await(recovered <-chan struct{}) {
 	if _, known := g.awaited.LoadOrStore(recovered, nil); known {
 		return
