@@ -45,6 +45,7 @@ func TestTwoServers(t *testing.T) {
 		"a copy waits for an optional kind elsewhere":   optionalKindElsewhere,
 		"a child has the scope that its cluster gives":  childOfAnotherScope,
 		"a source of the manager's wakes each cluster":  managersSource,
+		"Events are written to the cluster of the run":  eventsInEachCluster,
 		"another address replaces the cluster":          anotherAddress,
 	} {
 		t.Run(name, func(t *testing.T) {
