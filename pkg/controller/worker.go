@@ -34,6 +34,9 @@ func (c *controller[request]) work(ctx context.Context, fence *hooks.Fence) {
 		if !ok {
 			return
 		}
+		if drain == nil && !c.managed {
+			drain = hooks.DrainFrom(ctx) // A later Watch may have made it the leader's work.
+		}
 		if ctx.Err() != nil || fence.Check() != nil || !drain.Enter() {
 			c.scheduler.Skip(&task)
 			return

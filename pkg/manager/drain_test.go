@@ -177,6 +177,7 @@ func TestEveryKindOfControllerAndOfStopDrains(t *testing.T) {
 	}{
 		"a wrapped controller":                {host: managed(func(m manager.Manager) manager.Manager { return wrappingManager{m, onlyStart} })},
 		"an unmanaged one in the term":        {host: afterElected(controller.Options{}, false)},
+		"one that gets its watch later":       {host: afterElected(controller.Options{}, true)},
 		"one that joins the term by a source": {host: onAnInformer},
 		"one that a runnable starts": {host: func(p *peer, work func(context.Context)) {
 			c, watch := p.unmanaged(controller.Options{NeedLeaderElection: new(false)}, work)
@@ -360,6 +361,27 @@ func TestTheLeaseIsHandedOverWhileWebhooksGoOn(t *testing.T) {
 	if must(t, p.wait(t)); !closed(helper.cancelled) {
 		t.Error("Start returned with a runnable still at work")
 	}
+}
+
+func TestTheOldLeadersWritesAreFencedWhileWebhooksGoOn(t *testing.T) {
+	t.Parallel()
+	p, contexts := newPeer(t, testenv.Namespace(t), draining(time.Hour)), make(chan context.Context, 1)
+	createAll(t, p.ns, "old", "a")
+	serving, endServer := context.WithCancel(t.Context())
+	defer endServer()
+	must(t, p.Add(endingWebhookJob{webhookJob{webhook.NewServer(webhook.Options{}), newJob()}, serving}))
+	leadersRunnable(p, func(ctx context.Context) { contexts <- context.WithoutCancel(ctx) })
+	leftBehind := <-contexts
+
+	p.cancel()
+	leadingPeer(t, p.ns)
+	err := p.GetClient().Update(leftBehind, valued(p.ns, "a", "under the next leader"))
+	if _, fenced := errors.AsType[*client.FencedError](err); !fenced {
+		t.Errorf("a write in the drain, after the lease: %v", err)
+	}
+	endServer()
+	must(t, p.wait(t))
+	must(t, p.GetClient().Update(leftBehind, valued(p.ns, "a", "the program's clean-up")))
 }
 
 func TestTheLastShardedReplicaFreesTheLeaseWhileWebhooksGoOn(t *testing.T) {

@@ -114,13 +114,19 @@ type lostError struct{ cause error }
 func (lostError) Error() string   { return "leader election lost" }
 func (e lostError) Unwrap() error { return e.cause }
 
+// completion returns what lifts the fence for the program's clean-up, unless the lease is
+// uncertain by now. Call it when the leader's work has returned, and before resign.
+func (e *leadership) completion() (complete func()) {
+	if e.elector == nil || e.elector.Fence().Check() != nil {
+		return func() {}
+	}
+	return sync.OnceFunc(func() { close(e.completed) })
+}
+
 // resign ends this replica's leadership. Its work must have returned.
 func (e *leadership) resign(ctx context.Context, caches []handover.Cache, slotsIdle func(context.Context) (bool, error)) {
 	if e.elector == nil {
 		return
-	}
-	if e.elector.Fence().Check() == nil {
-		close(e.completed)
 	}
 	select {
 	case <-e.elected:

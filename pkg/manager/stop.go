@@ -47,12 +47,17 @@ func (m *manager) stopInOrder(ctx, draining context.Context) error {
 	// Work of every replica may hand its last results to the leader's, and either may need
 	// a controller of its own for its clean-up. So all is over before the lease goes.
 	first := []phase{replicaWork, leaderWork, unmanagedWork}
-	if m.finishReconciles(draining) && len(m.groups[webhooks].stillRunning()) > 0 {
+	lingers := m.finishReconciles(draining) && len(m.groups[webhooks].stillRunning()) > 0
+	if lingers {
 		// Webhooks may need the work of every replica, but no lease. They go on as on a standby.
 		first = []phase{leaderWork, unmanagedWork}
 	}
 	if err := m.stopPhases(ctx, first...); err != nil {
 		return err
+	}
+	complete := m.election.completion()
+	if !lingers {
+		complete() // A process that goes on beside the next leader stays fenced for that time.
 	}
 	m.election.resign(ctx, m.handoverCaches(), m.slotsIdle)
 
@@ -61,6 +66,7 @@ func (m *manager) stopInOrder(ctx, draining context.Context) error {
 	case <-m.groups[webhooks].done:
 	case <-draining.Done():
 	}
+	complete()
 	if err := m.stopPhases(ctx, replicaWork, caches, webhooks, servers); err != nil {
 		return err
 	}
