@@ -30,9 +30,9 @@ type Cluster struct {
 
 	outer atomic.Pointer[Cluster] // the manager that runs it, if any
 
-	mu      sync.Mutex
-	caches  []Cache // replaced, never changed in place
-	members map[Member]struct{}
+	mu     sync.Mutex
+	caches []Cache       // replaced, never changed in place
+	fleets []FleetStatus // the same
 }
 
 // NewCluster returns a Cluster without caches, whose requests go through httpClient.

@@ -2,9 +2,8 @@ package hooks
 
 import (
 	"context"
-	"maps"
+	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -42,27 +41,28 @@ const (
 // SlowCall is how long a call of a fleet's client waits before its cluster counts as slow.
 const SlowCall = time.Second
 
-// AddMember makes m one of the Members of c, which is a manager, until remove is called.
-func (c *Cluster) AddMember(m Member) (remove func()) {
+// FleetStatus returns the clusters of a fleet by name, with what is wrong with each, or nil.
+type FleetStatus func() map[string]error
+
+// AddFleet makes a fleet part of the FleetStatus of c, which is a manager.
+func (c *Cluster) AddFleet(status FleetStatus) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.members == nil {
-		c.members = map[Member]struct{}{}
-	}
-	c.members[m] = struct{}{}
-	return func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		delete(c.members, m)
-	}
+	c.fleets = append(slices.Clip(c.fleets), status)
 }
 
-// Members returns the clusters of the manager's fleets, sorted by name.
-func (c *Cluster) Members() []Member {
+// FleetStatus is that of all of the manager's fleets.
+func (c *Cluster) FleetStatus() map[string]error {
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	all := slices.SortedFunc(maps.Keys(c.members), func(a, b Member) int { return strings.Compare(a.Name(), b.Name()) })
-	return slices.DeleteFunc(all, func(m Member) bool { return m.Life().Err() != nil })
+	fleets := c.fleets
+	c.mu.Unlock()
+	all := map[string]error{}
+	for _, status := range fleets {
+		for name, err := range status() {
+			all[name] = errors.Join(all[name], err) // Two fleets may use one name.
+		}
+	}
+	return all
 }
 
 // FleetMapper is the mapper of a fleet's client, which needs a context to tell the cluster.

@@ -255,16 +255,22 @@ type Status struct {
 //
 // With [Secrets] it also has each Secret that is refused, and "*/*" while the Secrets can't be watched.
 func (f *Fleet) Status() []Status {
-	errs := map[string]error{}
-	for _, m := range f.currentMembers() {
-		errs[m.name] = m.Err()
-	}
-	f.secrets.addFailures(errs)
+	errs := f.failures()
 	var all []Status
 	for _, name := range slices.Sorted(maps.Keys(errs)) {
 		all = append(all, Status{Name: name, Err: errs[name]})
 	}
 	return all
+}
+
+// failures has each name of the Status, with its error or nil.
+func (f *Fleet) failures() map[string]error {
+	errs := map[string]error{}
+	for _, m := range f.currentMembers() {
+		errs[m.name] = m.Err()
+	}
+	f.secrets.addFailures(errs)
+	return errs
 }
 
 // ClusterName returns the cluster of the reconcile, or of the event handler, that was given ctx.

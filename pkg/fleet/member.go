@@ -108,9 +108,6 @@ func (m *member) options() (cluster.Options, error) {
 
 // run runs the cache and the probes, until the cluster is removed or the manager's ctx ends.
 func (m *member) run(managers context.Context) {
-	if manager := hooks.ClusterFrom(managers); manager != nil {
-		defer manager.AddMember(m)()
-	}
 	ctx, cancel := m.within(managers)
 	defer cancel()
 	var probing sync.WaitGroup

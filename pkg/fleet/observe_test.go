@@ -34,9 +34,9 @@ import (
 )
 
 // newInspectedRig also returns a function that waits until the inspector's overview is as described.
-func newInspectedRig(t *testing.T) (*rig, func(what string, holds func(api.Overview) bool)) {
+func newInspectedRig(t *testing.T, options fleet.Options) (*rig, func(what string, holds func(api.Overview) bool)) {
 	address := fmt.Sprint("127.0.0.1:", testenv.FreePort())
-	r := newReplica(t, testenv.Namespace(t), fleet.Options{}, manager.Options{InspectBindAddress: address})
+	r := newReplica(t, testenv.Namespace(t), options, manager.Options{InspectBindAddress: address})
 	browser := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 	return r, func(what string, holds func(api.Overview) bool) {
 		t.Helper()
@@ -70,7 +70,7 @@ func seriesWith(t *testing.T, values ...string) (names []string) {
 
 func TestARemovedClusterLeavesNoSeriesAndNoHistory(t *testing.T) {
 	t.Parallel()
-	r, awaitOverview := newInspectedRig(t)
+	r, awaitOverview := newInspectedRig(t, fleet.Options{})
 	leaving, neighbor, network := r.name+"/leaving", r.name+"/neighbor", newRelay(t, testenv.Config(t))
 	host := strings.TrimPrefix(network.Config.Host, "https://")
 	r.create(r.admin(testenv.Config(t)), r.configMap("a", "1"))
@@ -101,9 +101,35 @@ func TestARemovedClusterLeavesNoSeriesAndNoHistory(t *testing.T) {
 	}
 }
 
+func TestTheInspectorSaysWhyASecretIsRefused(t *testing.T) {
+	t.Parallel()
+	namespace := testenv.Namespace(t)
+	r, awaitOverview := newInspectedRig(t, fleet.Options{Secrets: &fleet.Secrets{Namespaces: []string{namespace}}})
+	home, err := client.New(testenv.Config(t), client.Options{})
+	testenv.Must(t, err)
+	secrets := secretsRig{r, home}
+	good := kubeconfigOf(t, testenv.Config(t))
+	secret := secrets.ofCluster("a", "-kubeconfig", good+"    tokenFile: /token\n")
+	secret.Namespace = namespace
+	r.create(secrets.home, secret)
+	r.start()
+	awaitError := func(text string) {
+		t.Helper()
+		awaitOverview("the error "+text, func(o api.Overview) bool {
+			return len(o.Clusters) == 1 && o.Clusters[0].Name == namespace+"/a" && strings.Contains(o.Clusters[0].Error, text)
+		})
+	}
+	awaitError("its tokenFile names a local file")
+	secrets.setValue(secret, good)
+	secrets.setValue(secret, good+"    exec: {command: login}\n")
+	awaitError("goes on with its last kubeconfig")
+	testenv.Must(t, secrets.home.Delete(t.Context(), secret))
+	awaitOverview("no cluster", func(o api.Overview) bool { return len(o.Clusters) == 0 })
+}
+
 func TestAHotLoopNamesTheClusterThatItRewrites(t *testing.T) {
 	t.Parallel()
-	r, awaitOverview := newInspectedRig(t)
+	r, awaitOverview := newInspectedRig(t, fleet.Options{})
 	r.create(r.join("eu", testenv.Config(t)), r.configMap("a", "1"))
 	var runs atomic.Int64
 	testenv.Must(t, r.controller().Complete(r.recording(func(ctx context.Context, req reconcile.Request) error {

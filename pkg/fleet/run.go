@@ -37,6 +37,9 @@ func (r runnable) WaitForCacheSync(ctx context.Context) bool {
 
 func (r runnable) Start(ctx context.Context) error {
 	f := r.fleet
+	if manager := hooks.ClusterFrom(ctx); manager != nil {
+		manager.AddFleet(f.failures)
+	}
 	f.changing.Lock()
 	f.ctx = ctx
 	for _, m := range f.members {

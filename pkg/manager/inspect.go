@@ -2,7 +2,6 @@ package manager
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -39,7 +38,7 @@ func (m *manager) addInspector() error {
 		return fmt.Errorf("%s: %w", setting, err)
 	}
 
-	inspector := inspector.New(inspector.Operator{Informers: m.hooks.Informers, Members: m.inspectMembers, Replica: m.inspectReplica, Resources: m.inspectResources})
+	inspector := inspector.New(inspector.Operator{Informers: m.hooks.Informers, Members: m.hooks.FleetStatus, Replica: m.inspectReplica, Resources: m.inspectResources})
 	server := &Server{Name: "inspector", Server: httpserve.New(inspector.Handler()), ShutdownTimeout: new(httpserve.Grace)}
 	server.Server.Addr = address
 	m.groups[servers].add(taskFor(server))
@@ -74,14 +73,6 @@ func (m *manager) inspectReplica() api.Replica {
 		}
 	}
 	return replica
-}
-
-func (m *manager) inspectMembers() map[string]error {
-	members := map[string]error{}
-	for _, member := range m.hooks.Members() {
-		members[member.Name()] = errors.Join(members[member.Name()], member.Err()) // Two fleets may use one name.
-	}
-	return members
 }
 
 // clusterNamed returns a cluster whose cache the manager runs, or else its own.
