@@ -27,11 +27,13 @@ func withDefaults(config *rest.Config) *rest.Config {
 
 // differOnlyInCredentials reports whether a cache and clients that were made for a can go on with b's transport.
 func differOnlyInCredentials(a, b *rest.Config) bool {
-	if a.RateLimiter != b.RateLimiter {
+	// Functions don't compare, so only a certificate authority can show that a tunnel still leads to the same server.
+	tunnelled := a.Dial != nil || a.Proxy != nil || b.Dial != nil || b.Proxy != nil
+	if a.RateLimiter != b.RateLimiter || tunnelled && len(b.CAData) == 0 && b.CAFile == "" {
 		return false
 	}
 	a, b = rest.AnonymousClientConfig(a), rest.AnonymousClientConfig(b)
-	a.Dial, a.Proxy, b.Dial, b.Proxy = nil, nil, nil, nil // They are the transport's, and functions don't compare.
+	a.Dial, a.Proxy, b.Dial, b.Proxy = nil, nil, nil, nil
 	return reflect.DeepEqual(a, b)
 }
 
