@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
+
+	"github.com/vane/vane/internal/nilable"
 )
 
 // Cancelled reports whether err, from work that was given ctx, says only that ctx has ended.
@@ -18,6 +20,9 @@ func Cancelled(ctx context.Context, err error) bool {
 
 // onlyEndOf reports whether the end of ctx is at the root of err, and of each error that it joins.
 func onlyEndOf(ctx context.Context, err error) bool {
+	if nilable.IsNil(err) { // a nil pointer, whose methods may panic
+		return false
+	}
 	if errors.Is(context.Cause(ctx), err) {
 		return true
 	}

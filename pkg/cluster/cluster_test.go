@@ -109,3 +109,10 @@ func TestCustomConstructorsGetDefaultsAndTheirErrorsAreReturned(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestANameThatNoMetricCanHaveIsRefused(t *testing.T) {
+	_, err := cluster.New(&rest.Config{Host: "https://eu.invalid"}, func(o *cluster.Options) { o.Name = "eu-\xff" })
+	if err == nil || !strings.Contains(err.Error(), "UTF-8") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -3,6 +3,7 @@ package cluster
 import (
 	"fmt"
 	"net/http"
+	"unicode/utf8"
 
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -23,7 +24,7 @@ type Option func(*Options)
 
 // Options configure a Cluster. The zero value caches all namespaces.
 type Options struct {
-	// Name tells this cluster from others in the log of its cache, and in the notes that
+	// Name tells this cluster from others in logs, metrics and the inspector, and in the notes that
 	// a leader leaves for its successor. Give each cluster one if several share an address.
 	Name string
 
@@ -63,6 +64,9 @@ type Options struct {
 }
 
 func (o *Options) setDefaults(config *rest.Config) error {
+	if !utf8.ValidString(o.Name) {
+		return fmt.Errorf("the cluster's Name %q is not valid UTF-8, which its metrics need", o.Name)
+	}
 	if o.Scheme == nil {
 		o.Scheme = scheme.Scheme
 	}
