@@ -148,8 +148,8 @@ func (t *fleetTrial) rounds(ctx context.Context, rounds int) error {
 		}
 	}
 
-	// The first visits make what a process makes only once.
-	warmUp := max(1, rounds/50)
+	// The first visits fill what is bounded: the runtime's own caches, and the shared dictionary.
+	warmUp := max(1, rounds/5)
 	if err := t.visit(ctx, p, 0, warmUp); err != nil {
 		return err
 	}
