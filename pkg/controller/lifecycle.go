@@ -126,7 +126,7 @@ func (c *controller[request]) openOnce(ctx context.Context) error {
 	if c.closed {
 		return fmt.Errorf("controller %q has stopped", c.name)
 	}
-	scheduler, err := c.newScheduler()
+	scheduler, err := c.newScheduler(len(schedule.Observers(ctx)) > 0)
 	if err != nil {
 		return err
 	}

@@ -15,11 +15,11 @@ import (
 	"github.com/vane/vane/pkg/reconcile"
 )
 
-func (c *controller[request]) newScheduler() (*schedule.Scheduler[request], error) {
+func (c *controller[request]) newScheduler(observed bool) (*schedule.Scheduler[request], error) {
 	limiter := c.options.RateLimiter
 	o := schedule.Options[request]{
 		Queue:     keyqueue.Options[request]{RateLimiter: limiter, IgnorePriorities: !ptr.Deref(c.options.UsePriorityQueue, true)},
-		DampLoops: !c.options.DisableLoopDamping, OnCause: c.reportCause,
+		DampLoops: !c.options.DisableLoopDamping, OnCause: c.reportCause, OnlyExceptions: !observed,
 	}
 	if o.Queue.TenantOf = tenantOf[request](); c.clusters != nil {
 		o.Queue.TenantOf = c.clusters.tenants()

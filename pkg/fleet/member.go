@@ -11,7 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/client-go/rest"
 
@@ -127,7 +126,7 @@ func (m *member) run(managers context.Context) {
 
 	if m.life.Err() != nil {
 		m.close()
-		flush.Run(logr.NewContext(ctx, logr.Discard())) // ctx has ended, so Events that are left are dropped
+		flush.Run(ctx) // which has ended, so Events that are left are logged and dropped
 		return
 	}
 	hooks.Finally(managers, func(ctx context.Context) {

@@ -53,31 +53,28 @@ func (q *Queue[K]) Wake(key K, cause schedule.Cause) {
 }
 
 // Add queues key.
-func (q *Queue[K]) Add(key K) { q.addPlain(key, keyqueue.AddOpts{}) }
+func (q *Queue[K]) Add(key K) { q.add(key, true, keyqueue.AddOpts{}) }
 
 // AddAfter queues key after a delay.
 func (q *Queue[K]) AddAfter(key K, delay time.Duration) {
-	q.addPlain(key, keyqueue.AddOpts{After: delay})
+	q.add(key, true, keyqueue.AddOpts{After: delay})
 }
 
 // AddRateLimited counts a failure, and queues key after its back-off.
-func (q *Queue[K]) AddRateLimited(key K) { q.addPlain(key, keyqueue.AddOpts{RateLimited: true}) }
+func (q *Queue[K]) AddRateLimited(key K) { q.add(key, true, keyqueue.AddOpts{RateLimited: true}) }
 
 // AddWithOpts queues keys with a delay, back-off or priority.
 func (q *Queue[K]) AddWithOpts(o keyqueue.AddOpts, keys ...K) {
 	for _, key := range keys {
-		q.add(key, q.cause, o)
+		q.add(key, false, o)
 	}
 }
 
-func (q *Queue[K]) addPlain(key K, o keyqueue.AddOpts) {
+// add takes a key that has come by a plain method, or else by AddWithOpts.
+func (q *Queue[K]) add(key K, plain bool, o keyqueue.AddOpts) {
 	cause := q.cause
-	cause.Plain = true
-	q.add(key, cause, o)
-}
-
-func (q *Queue[K]) add(key K, cause schedule.Cause, o keyqueue.AddOpts) {
-	if cause.Change.Latest() == nil && q.inFlight.used.Load() {
+	cause.Plain = plain
+	if q.inFlight.used.Load() && cause.Change.Latest() == nil {
 		if f := q.match(key, q.NameOf(key)); f != nil {
 			cause.Change, cause.Inferred, o.Priority = f.event, true, cmp.Or(o.Priority, f.priority)
 		}

@@ -65,14 +65,13 @@ func (x *causeIndex) briefAge(k *keyState, now time.Time) time.Duration {
 	return time.Duration(max(0, int32(x.milliseconds(now)-k.since))) * time.Millisecond
 }
 
-// note adds c to the causes of k's next run.
-func (x *causeIndex) note(k *keyState, c Cause) {
-	if Unchanged(c.Change) {
-		c.Change = change.Event{}
-	}
+// note adds c to the causes of k's next run. It keeps the objects of a change if it may.
+func (x *causeIndex) note(k *keyState, c *Cause, mayKeep bool) {
+	e := &c.Change
+	keeps := mayKeep && (e.Old != nil || e.New != nil) && !Unchanged(*e)
 	var bit uint32
-	if c.Change.Latest() == nil {
-		bit = x.bit(&c)
+	if !keeps {
+		bit = x.bit(c)
 	}
 	switch {
 	case c.Trigger == Timer:
@@ -82,7 +81,7 @@ func (x *causeIndex) note(k *keyState, c Cause) {
 		}
 	case bit == 0 || k.brief&bit != 0 && countable(c.Trigger):
 		d := k.detailed()
-		d.causes = merge(d.causes, c)
+		d.causes = merge(d.causes, c, keeps)
 	case k.brief&^x.timers == 0:
 		k.brief, k.since = k.brief|bit, x.milliseconds(c.At)
 	default:
@@ -95,19 +94,25 @@ func countable(t Trigger) bool {
 	return t == Created || t == Updated || t == Deleted || t == Echo || t == Requested
 }
 
-func merge(causes []Cause, c Cause) []Cause {
-	if c.Change.Latest() != nil && len(causes) < maxDetailed {
-		return append(causes, c)
-	}
-	for i := len(causes) - 1; i >= 0; i-- {
-		if earlier := &causes[i]; earlier.Trigger == c.Trigger && earlier.Source == c.Source {
-			if countable(c.Trigger) {
-				earlier.Others += 1 + c.Others
+// merge adds c to causes, with its objects if keeps is set and there is room. Otherwise it is counted, if it can be.
+func merge(causes []Cause, c *Cause, keeps bool) []Cause {
+	if !keeps || len(causes) >= maxDetailed {
+		for i := len(causes) - 1; i >= 0; i-- {
+			if earlier := &causes[i]; earlier.Trigger == c.Trigger && earlier.Source == c.Source {
+				if countable(c.Trigger) {
+					earlier.Others += 1 + c.Others
+				}
+				return causes
 			}
-			return causes
 		}
 	}
-	return append(causes, c)
+	causes = append(causes, *c)
+	if added := &causes[len(causes)-1]; keeps {
+		added.Change = c.Change.Undecoded()
+	} else {
+		added.Change = change.Event{}
+	}
+	return causes
 }
 
 // take removes the causes of a run that begins now. A timer that is not due is none of them:
@@ -130,8 +135,8 @@ func (x *causeIndex) take(k *keyState, now time.Time) (causes []Cause, early tim
 	if causes == nil {
 		causes = d.causes
 	} else {
-		for _, c := range d.causes {
-			causes = merge(causes, c)
+		for i := range d.causes {
+			causes = merge(causes, &d.causes[i], d.causes[i].Change.Latest() != nil)
 		}
 	}
 	d.causes = nil

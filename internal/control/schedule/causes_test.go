@@ -47,7 +47,7 @@ func TestARunAccountsForEveryEventInBoundedSpace(t *testing.T) {
 					noted[key], first[key] = map[origin]int{}, now
 				}
 				noted[key][origin{c.Source, c.Trigger}]++
-				r.note(keys[key], c)
+				r.note(keys[key], &c, true)
 				continue
 			}
 			start, got := begin(r, keys[key], now), map[origin]int{}
@@ -69,10 +69,10 @@ func TestATimerIsACauseOnlyOnceItIsDue(t *testing.T) {
 	now := time.Now()
 	r, due := &rules{causeIndex: newCauseIndex(now)}, now.Add(time.Hour)
 	var overtaken, punctual keyState
-	r.note(&overtaken, Cause{Trigger: Timer, At: due})
-	r.note(&punctual, Cause{Trigger: Timer, At: due})
-	r.note(&punctual, Cause{Trigger: Timer, Source: &Source{}, At: due.Add(time.Hour)})
-	r.note(&overtaken, Cause{Trigger: Requested, At: now})
+	r.note(&overtaken, &Cause{Trigger: Timer, At: due}, true)
+	r.note(&punctual, &Cause{Trigger: Timer, At: due}, true)
+	r.note(&punctual, &Cause{Trigger: Timer, Source: &Source{}, At: due.Add(time.Hour)}, true)
+	r.note(&overtaken, &Cause{Trigger: Requested, At: now}, true)
 	if state := stateOf(&r.causeIndex, &overtaken, &punctual); state.Timers != 2 || state.Woken != 1 || !state.NextTimer.Equal(due) {
 		t.Errorf("the state is %+v", state)
 	}
@@ -89,8 +89,8 @@ func TestATimerIsACauseOnlyOnceItIsDue(t *testing.T) {
 
 func TestAnEchoThatWaitsForARetryWakesNothing(t *testing.T) {
 	x, k := newCauseIndex(time.Now()), &keyState{}
-	x.note(k, Cause{Trigger: Retry, At: time.Now()})
-	x.note(k, Cause{Trigger: Echo, At: time.Now(), Change: change.Event{New: someObject{}}})
+	x.note(k, &Cause{Trigger: Retry, At: time.Now()}, true)
+	x.note(k, &Cause{Trigger: Echo, At: time.Now(), Change: change.Event{New: someObject{}}}, true)
 	if state := stateOf(&x, k); state != (State{Retries: 1}) {
 		t.Errorf("the state is %+v", state)
 	}
@@ -102,13 +102,13 @@ func TestListsAndResyncsMergeWithOtherCauses(t *testing.T) {
 	const sources = maxOrigins + 2
 	for i := range sources {
 		listed := Cause{Trigger: InitialList, Source: &Source{}, At: now, Change: change.Event{New: someObject{}, InitialList: true}}
-		r.note(k, listed)
-		r.note(k, listed)
+		r.note(k, &listed, true)
+		r.note(k, &listed, true)
 		if i < 20 && k.details != nil {
 			t.Fatalf("the lists of %d sources take more than bits", i+1)
 		}
 	}
-	r.note(k, Cause{Trigger: Updated, At: now.Add(time.Second), Change: change.Event{Old: someObject{}, New: someObject{}}})
+	r.note(k, &Cause{Trigger: Updated, At: now.Add(time.Second), Change: change.Event{Old: someObject{}, New: someObject{}}}, true)
 	if state := stateOf(&r.causeIndex, k); state != (State{Woken: 1}) {
 		t.Errorf("the state is %+v", state)
 	}

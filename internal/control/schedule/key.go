@@ -178,13 +178,7 @@ func (r *rules) wake(k *keyState, c *Cause, u *update, o keyqueue.AddOpts, now t
 		c.Trigger = Echo
 	}
 	k.noteUnfiltered(c)
-	kept := *c
-	if r.working.Load() && !Unchanged(c.Change) {
-		kept.Change = c.Change.Undecoded()
-	} else {
-		kept.Change = change.Event{}
-	}
-	r.note(k, kept)
+	r.note(k, c, r.working.Load())
 	return d, false
 }
 

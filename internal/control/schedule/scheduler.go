@@ -35,6 +35,8 @@ type Options[K comparable] struct {
 	DampLoops bool
 	// OnCause is told of each cause, once it is decided on.
 	OnCause func(K, Cause, Decision)
+	// OnlyExceptions spares OnCause the causes whose Decision is the zero one.
+	OnlyExceptions bool
 }
 
 // Decision is what becomes of an event. Most wake their key at once. The exceptions are those
@@ -58,19 +60,21 @@ type Decision struct {
 // It knows only the keys that are queued, running or backing off, and those that have written
 // and are a few seconds past their last run, or a minute in a loop.
 type Scheduler[K comparable] struct {
-	own         *keyqueue.Queue[K, keyState]
-	custom      keyqueue.Interface[K] // may be nil
-	keepsTimers bool
-	onCause     func(K, Cause, Decision)
+	own            *keyqueue.Queue[K, keyState]
+	custom         keyqueue.Interface[K] // may be nil
+	keepsTimers    bool
+	onCause        func(K, Cause, Decision)
+	onlyExceptions bool
 
-	rules    rules        // guarded by own's lock
+	rules    rules // guarded by own's lock
+	clock    clock
 	sweepDue atomic.Int64 // when forgetDropped may look again, as a time since rules.start
 	stopping sync.Once
 }
 
 // New returns a scheduler that knows no keys. It has no goroutine.
 func New[K comparable](o Options[K]) *Scheduler[K] {
-	s := &Scheduler[K]{onCause: o.OnCause, rules: rules{causeIndex: newCauseIndex(time.Now()), damp: o.DampLoops}}
+	s := &Scheduler[K]{onCause: o.OnCause, onlyExceptions: o.OnlyExceptions, rules: rules{causeIndex: newCauseIndex(time.Now()), damp: o.DampLoops}}
 	if o.Custom != nil {
 		s.custom = keyqueue.WithPriorities(o.Custom)
 		o.Queue = keyqueue.Options[K]{Meter: o.Queue.Meter, TenantOf: o.Queue.TenantOf}
@@ -89,7 +93,7 @@ func (s *Scheduler[K]) Queue() keyqueue.Interface[K] {
 
 // Add asks for a run of key. With a delay or back-off in o, that is the cause, and stands.
 func (s *Scheduler[K]) Add(key K, c Cause, o keyqueue.AddOpts) {
-	now, lags := time.Now(), informer.LagsBehind(c.Change)
+	now, lags := s.clock.now(), informer.LagsBehind(c.Change)
 	switch {
 	case o.RateLimited:
 		c = Cause{Trigger: Retry, Source: c.Source, At: now, Plain: c.Plain}
@@ -134,7 +138,9 @@ func (s *Scheduler[K]) wake(key K, c *Cause, lags informer.Lags, o keyqueue.AddO
 	if result == isHeld {
 		return
 	}
-	s.onCause(key, *c, d)
+	if !s.onlyExceptions || d != (Decision{}) {
+		s.onCause(key, *c, d)
+	}
 	o.After += d.Delay
 	switch {
 	case s.custom == nil || d.LeftToRetry:
