@@ -61,12 +61,12 @@ func NewTypedInFleet[request comparable](name string, mgr manager.Manager, f *fl
 
 // clusters is what a controller asks of the fleet whose keys it runs.
 type clusters[key comparable] interface {
-	tenants() func(key) keyqueue.Tenant
-	// follow runs sources in each cluster, and standBy fills their caches, until ctx ends.
-	follow(ctx context.Context)
-	standBy(ctx context.Context) error
-	// processIn is the controller's process, in the key's cluster.
-	processIn(context.Context, *schedule.Task[key], *hooks.Fence)
+	Tenants() func(key) keyqueue.Tenant
+	// Follow runs sources in each cluster, and StandBy fills their caches, until ctx ends.
+	Follow(ctx context.Context)
+	StandBy(ctx context.Context) error
+	// ProcessIn is the controller's process, in the key's cluster.
+	ProcessIn(context.Context, *schedule.Task[key], *hooks.Fence)
 }
 
 // fleetController is an ordinary controller whose keys also name a cluster. It has no sources
@@ -140,7 +140,7 @@ func (fc *fleetController[request]) reconcileIn(ctx context.Context, key fleetKe
 	return result, err
 }
 
-func (fc *fleetController[request]) processIn(ctx context.Context, task *schedule.Task[fleetKey[request]], fence *hooks.Fence) {
+func (fc *fleetController[request]) ProcessIn(ctx context.Context, task *schedule.Task[fleetKey[request]], fence *hooks.Fence) {
 	fc.lock.Lock()
 	b := fc.branches[task.Key.Cluster]
 	open := b != nil && b.synced && !b.leaving && b.member.Life().Err() == nil
@@ -156,7 +156,7 @@ func (fc *fleetController[request]) processIn(ctx context.Context, task *schedul
 	b.process(ctx, task, fence)
 }
 
-func (fc *fleetController[request]) follow(ctx context.Context) {
+func (fc *fleetController[request]) Follow(ctx context.Context) {
 	if slots := fc.shards.Load(); slots != nil {
 		slots.onKeysLost(fc.keysLost)
 	}
@@ -188,7 +188,7 @@ func (fc *fleetController[request]) sharedQueue(src *schedule.Source) *link.Queu
 	return fc.queues[*src]
 }
 
-func (fc *fleetController[request]) standBy(ctx context.Context) error {
+func (fc *fleetController[request]) StandBy(ctx context.Context) error {
 	fc.fleet.ForEach(ctx, func(ctx context.Context, c cluster.Cluster) {
 		cold := fc.partIn(c).Sources
 		for attempt := 0; ; attempt++ {

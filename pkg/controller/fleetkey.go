@@ -25,7 +25,7 @@ func (k fleetKey[request]) name() schedule.Name {
 	return schedule.Name{Cluster: k.Cluster, NamespacedName: objectOf(k.Key)}
 }
 
-func (*fleetController[request]) tenants() func(fleetKey[request]) keyqueue.Tenant {
+func (*fleetController[request]) Tenants() func(fleetKey[request]) keyqueue.Tenant {
 	namespace := namespaceOf[request]()
 	return func(key fleetKey[request]) keyqueue.Tenant {
 		if namespace == nil {

@@ -70,7 +70,7 @@ func (c *controller[request]) JoinHost(h replica.Host, warmsUp bool) error {
 		case c.sharded:
 			c.group, c.joinErr = h.AddShardGroup(c.name)
 		case c.standsBy(h) && c.clusters != nil:
-			h.OnEveryReplica("the standby of controller "+c.name, c.clusters.standBy)
+			h.OnEveryReplica("the standby of controller "+c.name, c.clusters.StandBy)
 		case c.standsBy(h):
 			h.OnEveryReplica("the standby of controller "+c.name, c.standBy)
 		case !warmsUp && ptr.Deref(c.options.EnableWarmup, false):

@@ -153,7 +153,7 @@ func (c *controller[request]) openOnce(ctx context.Context) error {
 		close(c.synced)
 	})
 	if c.clusters != nil {
-		c.tasks.Go(func() { c.clusters.follow(c.sourcesCtx) })
+		c.tasks.Go(func() { c.clusters.Follow(c.sourcesCtx) })
 	}
 	if !c.started {
 		// A standby that is never elected has no Start to clean up after it.

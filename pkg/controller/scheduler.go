@@ -22,7 +22,7 @@ func (c *controller[request]) newScheduler(observed bool) (*schedule.Scheduler[r
 		DampLoops: !c.options.DisableLoopDamping, OnCause: c.reportCause, OnlyExceptions: !observed,
 	}
 	if o.Queue.TenantOf = tenantOf[request](); c.clusters != nil {
-		o.Queue.TenantOf = c.clusters.tenants()
+		o.Queue.TenantOf = c.clusters.Tenants()
 	}
 	if c.options.NewQueue == nil {
 		o.Queue.Meter = queuemetrics.New(c.name)

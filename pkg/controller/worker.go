@@ -69,7 +69,7 @@ func (c *controller[request]) skip(task *schedule.Task[request]) {
 // process reconciles a key, in its cluster if it has one.
 func (c *controller[request]) process(ctx context.Context, task *schedule.Task[request], fence *hooks.Fence) {
 	if c.clusters != nil {
-		c.clusters.processIn(ctx, task, fence)
+		c.clusters.ProcessIn(ctx, task, fence)
 	} else {
 		c.run(ctx, task, fence, &c.children)
 	}

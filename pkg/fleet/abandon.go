@@ -56,6 +56,6 @@ func (a *abandoning) RoundTrip(req *http.Request) (*http.Response, error) {
 
 func (a *abandoning) try(req *http.Request) (t trip) {
 	defer func() { t.panicked = recover() }()
-	t.response, t.err = a.next.RoundTrip(req)
+	t.response, t.err = a.next.RoundTrip(req) //nolint:bodyclose // RoundTrip returns it, or closes it.
 	return t
 }

@@ -39,7 +39,7 @@ func TestAClusterIsNotSilentWhileAListArrives(t *testing.T) {
 			defer h.noteSlowCall()()
 			req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://edge/api/v1/pods", nil)
 			testenv.Must(t, err)
-			response, err := c.RoundTrip(req)
+			response, err := c.RoundTrip(req) //nolint:bodyclose // It is closed below.
 			testenv.Must(t, err)
 			defer response.Body.Close()
 			go func() { _, _ = io.Copy(io.Discard, response.Body) }()
