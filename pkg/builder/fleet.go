@@ -20,7 +20,7 @@ import (
 // A raw source is started once for each cluster, so a source of the manager's cache, or a channel,
 // wakes its keys in all of them. [controller.NewTypedInFleet] says what holds for the options.
 func (b *TypedBuilder[request]) InFleet(f *fleet.Fleet) *TypedBuilder[request] {
-	// Only a program that calls this method links the fleet's controller.
+	// So Build doesn't refer to the fleet's controller, and the linker can drop its code from other programs.
 	b.inFleet = func(b TypedBuilder[request], name string, kind schema.GroupVersionKind, options controller.TypedOptions[request]) (controller.TypedController[request], error) {
 		if f == nil {
 			return nil, errors.New("building a controller: InFleet was given a nil fleet")
