@@ -57,7 +57,11 @@ func (c *runContext[request]) Value(key any) any {
 		c.mu.Lock()
 		causes := c.causes
 		c.mu.Unlock()
-		c.logger = c.controller.options.LogConstructor(new(c.key)).WithValues("reconcileID", c.run.ID(), "causes", inWords(nameOf(c.key).Cluster, causes, maxLoggedCauses))
+		var cluster string
+		if c.controller.clusters != nil { // nameOf would print a key of the program's own type
+			cluster = nameOf(c.key).Cluster
+		}
+		c.logger = c.controller.options.LogConstructor(new(c.key)).WithValues("reconcileID", c.run.ID(), "causes", inWords(cluster, causes, maxLoggedCauses))
 	})
 	return c.logger
 }
