@@ -22,6 +22,8 @@ type Cluster struct {
 	// Config must not be changed.
 	Config   *rest.Config
 	Identity *Identity
+	// Share is nil unless the cluster is a manager with ShardByNamespace. It is set before any cache is made.
+	Share *informer.Share
 	// Term is set when the manager, if there is one, has been elected.
 	Term atomic.Pointer[Term]
 

@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"github.com/vane/vane/internal/cache/informer"
+	"github.com/vane/vane/internal/cache/slots"
 )
 
 // Run is what is known of one reconcile. It is safe for concurrent use, since
@@ -46,6 +47,8 @@ type Run struct {
 // Worker is what a reconcile can ask of the controller that runs it.
 type Worker interface {
 	ControllerName() string
+	// Slot returns the slot of the reconcile's key, if its controller follows that share.
+	Slot(in *informer.Share) (_ slots.Slot, follows bool)
 	// TrackChildren returns the tracker for reads of children, or nil if the reconcile has returned.
 	TrackChildren() Tracker
 }

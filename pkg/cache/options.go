@@ -102,6 +102,10 @@ type ByObject struct {
 	// Without a selector, a List, a handler and an index are errors.
 	ByName bool
 
+	// KeepWhole has every replica cache the kind in all namespaces, in spite of the manager's
+	// ShardByNamespace. Set it for a kind whose events wake keys in other namespaces.
+	KeepWhole bool
+
 	// These are as in Config.
 	Transform             toolscache.TransformFunc
 	UnsafeDisableDeepCopy *bool

@@ -5,6 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/vane/vane/internal/cache/informer"
+	"github.com/vane/vane/internal/cache/slots"
 	"github.com/vane/vane/internal/control/readtrack"
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/hooks"
@@ -57,6 +59,9 @@ func (t *childTracking[request]) start() {
 
 // ControllerName implements [hooks.Worker].
 func (c *runContext[request]) ControllerName() string { return c.controller.name }
+
+// Slot implements [hooks.Worker].
+func (c *runContext[request]) Slot(*informer.Share) (slots.Slot, bool) { return 0, false }
 
 // TrackChildren implements [hooks.Worker].
 func (c *runContext[request]) TrackChildren() hooks.Tracker {

@@ -98,6 +98,13 @@ type Options struct {
 	// default is 2 seconds.
 	RetryPeriod *time.Duration
 
+	// ShardByNamespace has the replicas divide the namespaces. Each caches only its own, and
+	// every Sharded controller reconciles the keys in those. It needs LeaderElection.
+	//
+	// A read of another replica's namespace, or of all, is answered by the API server. Cluster-scoped
+	// kinds stay whole in every replica, and so do those that any other controller watches.
+	ShardByNamespace bool
+
 	// Metrics configures the metrics server.
 	Metrics metricsserver.Options
 

@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/cache/informer"
 	"github.com/vane/vane/internal/control/schedule"
 )
 
@@ -29,6 +30,8 @@ type Link struct {
 	Filtered func(e change.Event, predicate int)
 	// Replays are those of all the controller's sources, or of those in one cluster of a fleet.
 	Replays *Replays
+	// Share, if not nil, has all the namespaces whose events the source needs.
+	Share *informer.Share
 
 	inFlight inFlight
 	obstacle atomic.Pointer[error]
@@ -60,6 +63,14 @@ func InHandler(ctx context.Context) bool {
 	}
 	c, _ := ctx.Value(ContextKey{}).(carried)
 	return c.inHandler
+}
+
+// ShareOf returns the Share of the source that ctx belongs to, or nil.
+func ShareOf(ctx context.Context) *informer.Share {
+	if c, _ := ctx.Value(ContextKey{}).(carried); c.link != nil {
+		return c.link.Share
+	}
+	return nil
 }
 
 // Open is called with the arguments of a source's Start. It returns the source's link, and the
