@@ -49,17 +49,17 @@ func findPrograms() (found programs, err error) {
 	return found, err
 }
 
-// startServer runs a server until it is stopped or this process ends.
+// startServer runs a server until it is stopped or this process ends. A gate is as in "Name=true".
 //
 // It does without envtest's servers, whose Args are text/templates. A binary that can execute a
 // template has to keep every exported method, which makes it larger and slower to link.
-func startServer(from programs) (*server, error) {
+func startServer(from programs, gates ...string) (*server, error) {
 	dir, err := os.MkdirTemp("", "vane-test-server-")
 	if err != nil {
 		return nil, err
 	}
 	s := &server{dir: dir}
-	if err := s.start(from); err != nil {
+	if err := s.start(from, gates); err != nil {
 		s.stop()
 		return nil, err
 	}
@@ -82,7 +82,7 @@ func (s *server) run(program controlplane.Server, flags setup.Flags) error {
 	return err
 }
 
-func (s *server) start(from programs) error {
+func (s *server) start(from programs, gates []string) error {
 	address := func(scheme string) *url.URL {
 		return &url.URL{Scheme: scheme, Host: net.JoinHostPort(controlplane.Loopback, strconv.Itoa(FreePort()))}
 	}
@@ -120,6 +120,9 @@ func (s *server) start(from programs) error {
 		return err
 	}
 	flags["client-ca-file"] = []string{usersCA}
+	if len(gates) > 0 {
+		flags["feature-gates"] = gates
+	}
 	if err := s.run(controlplane.Server{Program: controlplane.APIServer, Path: from.APIServer, ReadyURLs: ready, Client: client}, flags); err != nil {
 		return err
 	}

@@ -40,8 +40,10 @@ func Main(m interface{ Run() int }, ignored ...goleak.Option) {
 		forbidServers()
 	}
 	code := m.Run()
-	if ownServer != nil {
-		ownServer.stop()
+	for _, s := range []*server{ownServer, shardingServer} {
+		if s != nil {
+			s.stop()
+		}
 	}
 	if code == 0 {
 		if err := findLeaks(ignored); err != nil {
@@ -165,6 +167,30 @@ func SecondServer(t testing.TB) *rest.Config {
 	s, err := startServer(from)
 	Must(t, err)
 	t.Cleanup(s.stop)
+	config, err := s.config()
+	Must(t, err)
+	return config
+}
+
+var (
+	shardingServer *server // if a test has asked for it
+
+	startedSharding = sync.OnceValues(func() (*server, error) {
+		from, err := findPrograms()
+		if err == nil {
+			shardingServer, err = startServer(from, "ShardedListAndWatch=true")
+		}
+		return shardingServer, err
+	})
+)
+
+// ShardingServer is Config for a server that follows a ShardSelector, which the usual one ignores.
+// It starts on first use, and the package's tests share it. [Namespace] and [InstallCRD] don't reach it.
+func ShardingServer(t testing.TB) *rest.Config {
+	t.Helper()
+	SkipIfShort(t)
+	s, err := startedSharding()
+	Must(t, err)
 	config, err := s.config()
 	Must(t, err)
 	return config
