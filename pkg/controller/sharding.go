@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/cache/slots"
 	"github.com/vane/vane/internal/control/keyqueue"
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/hooks"
@@ -78,18 +79,21 @@ func (c *controller[request]) runSharded(ctx context.Context, group *sharding.Gr
 	return errors.Join(<-stopped, err)
 }
 
-// Gained queues every key that is known in slots. They are open by now, so whatever
+// Gained queues every key that is known in the slots. They are open by now, so whatever
 // is noted too late for this goes to the queue by itself.
-func (s *slotFilter[request]) Gained(ctx context.Context, slots sharding.Set) {
+func (s *slotFilter[request]) Gained(ctx context.Context, gained slots.Set) {
 	c := s.controller
-	s.taken.Add(float64(slots.Len()))
+	s.taken.Add(float64(gained.Len()))
 	s.takeOvers++
 	cause := schedule.Cause{Change: change.Event{InitialList: true, Replay: s.takeOvers}}
-	for slot := range slots.All() {
-		s.cameWith[slot].Store(s.takeOvers)
-		for _, key := range append(s.fromEvents.Keys(slot), s.fromElsewhere.Keys(slot)...) {
-			c.scheduler.Add(key, cause, keyqueue.AddOpts{Priority: schedule.PriorityOf(cause.Change)})
+	for slot := range slots.Slot(sharding.Slots) {
+		if gained.Has(slot) {
+			s.cameWith[slot].Store(s.takeOvers)
 		}
+	}
+	isGained := func(key request) bool { return gained.Has(sharding.SlotOf(key)) }
+	for _, key := range append(s.fromEvents.Keys(isGained), s.fromElsewhere.Keys(isGained)...) {
+		c.scheduler.Add(key, cause, keyqueue.AddOpts{Priority: schedule.PriorityOf(cause.Change)})
 	}
 	if err := c.replays.Run(ctx, s.takeOvers); err != nil && ctx.Err() == nil {
 		c.log.Error(err, "Could not go over the cached objects for the new slots")
@@ -136,14 +140,14 @@ func (s *slotFilter[request]) admits(key request, cause schedule.Cause) bool {
 	slot := sharding.SlotOf(key)
 	switch e := cause.Change; {
 	case cause.Inferred && e.Latest() != nil:
-		s.fromEvents.Note(slot, key) // if it is not the event's, no replay brings it back
+		s.fromEvents.Note(key) // if it is not the event's, no replay brings it back
 	case e.Replay != 0 && e.Replay != s.cameWith[slot].Load():
 		return false
 	case schedule.Unchanged(e):
 	case e.Old != nil || e.New != nil:
-		s.fromEvents.Note(slot, key)
+		s.fromEvents.Note(key)
 	default:
-		s.forgotten.Add(float64(s.fromElsewhere.Note(slot, key)))
+		s.forgotten.Add(float64(s.fromElsewhere.Note(key)))
 	}
 	return s.group.Open().Has(slot)
 }

@@ -69,7 +69,7 @@ func (m *manager) inspectReplica() api.Replica {
 		}
 		for _, holder := range slices.Sorted(maps.Keys(assigned)) {
 			slots := assigned[holder]
-			replica.Shards = append(replica.Shards, api.Shard{Controller: controller, Holder: holder, Count: slots.Len(), Slots: slots.String()})
+			replica.Shards = append(replica.Shards, api.Shard{Controller: controller, Holder: holder, Count: int(slots.Len()), Slots: slots.String()})
 		}
 	}
 	return replica

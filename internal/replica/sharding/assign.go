@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/vane/vane/internal/cache/slots"
 	"github.com/vane/vane/internal/replica/handover"
 )
 
@@ -22,7 +23,7 @@ func (a assignment) next(members map[string]memberLease, eligible func(name stri
 		}
 	}
 	var receivers []string
-	free := everySlot()
+	free := a.Version.all()
 	for _, name := range slices.Sorted(maps.Keys(members)) {
 		m := members[name]
 		before, holds := a.Holders[name]
@@ -34,14 +35,14 @@ func (a assignment) next(members map[string]memberLease, eligible func(name stri
 			s.Replica, s.LeaseSeconds = m.replica, m.leaseSeconds
 		}
 		n.Holders[name] = s
-		free = free.without(s.Slots).without(s.Yielding)
+		free = free.Without(s.Slots).Without(s.Yielding)
 		switch r := m.report; {
 		case r.Assignment == a.ID && !r.Leaving && !m.deleted && eligible(name):
 			receivers = append(receivers, name)
 		case r.Assignment != a.ID && !holds && !r.left():
 			// A member of an earlier assignment may hold any slot. But a holder in this one,
 			// whose report is lost or unreadable, has only what it was given.
-			free = Set{}
+			free = slots.Set{}
 		}
 	}
 
@@ -49,16 +50,16 @@ func (a assignment) next(members map[string]memberLease, eligible func(name stri
 	quotas := n.quotas(receivers)
 	for _, name := range slices.Sorted(maps.Keys(n.Holders)) {
 		s := n.Holders[name]
-		if surplus := s.Slots.without(s.Slots.first(quotas[name])); !surplus.empty() {
-			s.Slots, s.Yielding, s.Asked = s.Slots.without(surplus), s.Yielding.with(surplus), n.Epoch
+		if surplus := s.Slots.Without(first(s.Slots, quotas[name])); !surplus.Empty() {
+			s.Slots, s.Yielding, s.Asked = s.Slots.Without(surplus), s.Yielding.With(surplus), n.Epoch
 		}
-		given := free.first(quotas[name] - s.Slots.Len())
-		s.Slots, free = s.Slots.with(given), free.without(given)
-		if s.Yielding.empty() {
+		given := first(free, quotas[name]-s.Slots.Len())
+		s.Slots, free = s.Slots.With(given), free.Without(given)
+		if s.Yielding.Empty() {
 			s.Asked = 0
 		}
 		n.Holders[name] = s
-		if s.Slots.empty() && s.Yielding.empty() {
+		if s.Slots.Empty() && s.Yielding.Empty() {
 			delete(n.Holders, name)
 		}
 	}
@@ -99,28 +100,40 @@ func (s share) after(r report, assignmentID string) share {
 	switch {
 	case r.Assignment != assignmentID:
 	case r.Leaving:
-		s.Slots, s.Yielding = s.Slots.within(r.Held), s.Yielding.within(r.Held)
+		s.Slots, s.Yielding = s.Slots.Within(r.Held), s.Yielding.Within(r.Held)
 	case r.Epoch >= s.Asked:
 		// An older report may lack a slot only because the member had yet to take it up.
-		s.Yielding = s.Yielding.within(r.Held)
+		s.Yielding = s.Yielding.Within(r.Held)
 	}
 	return s
 }
 
 // quotas divides the slots evenly. The remainder goes to those who have most already,
 // so that no slot moves for its sake.
-func (a assignment) quotas(receivers []string) map[string]int {
+func (a assignment) quotas(receivers []string) map[string]int64 {
 	slices.SortFunc(receivers, func(x, y string) int {
 		return cmp.Or(cmp.Compare(a.Holders[y].Slots.Len(), a.Holders[x].Slots.Len()), cmp.Compare(x, y))
 	})
-	quotas := make(map[string]int, len(receivers))
+	quotas := make(map[string]int64, len(receivers))
+	total, n := a.Version.all().Len(), int64(len(receivers))
 	for i, name := range receivers {
-		quotas[name] = Slots / len(receivers)
-		if i < Slots%len(receivers) {
+		quotas[name] = total / n
+		if int64(i) < total%n {
 			quotas[name]++
 		}
 	}
 	return quotas
+}
+
+// first returns the n lowest slots of s, or all if it has fewer.
+func first(s slots.Set, n int64) slots.Set {
+	var lowest []slots.Range
+	for r := range s.Ranges() {
+		if width := min(n, int64(r.Last-r.First)+1); width > 0 {
+			lowest, n = append(lowest, slots.Range{First: r.First, Last: r.First + slots.Slot(width-1)}), n-width
+		}
+	}
+	return slots.Of(lowest...)
 }
 
 // idle reports whether no member needs the election to stay reserved.
@@ -131,7 +144,7 @@ func (a assignment) idle(members map[string]memberLease) bool {
 		}
 	}
 	for _, m := range members {
-		if r := m.report; r.Version != formatVersion || r.Reserved && !r.left() {
+		if r := m.report; r.Version == 0 || r.Reserved && !r.left() {
 			return false
 		}
 	}

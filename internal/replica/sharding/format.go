@@ -1,6 +1,7 @@
 package sharding
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/vane/vane/internal/cache/slots"
 	"github.com/vane/vane/internal/replica/handover"
 )
 
@@ -16,15 +18,38 @@ const (
 	groupLabel           = "vane.dev/shard-group"
 	assignmentAnnotation = "vane.dev/assignment"
 	reportAnnotation     = "vane.dev/member"
-
-	// formatVersion covers the assignment, the report, the number of slots and the hash of keys.
-	// A replica neither follows nor overwrites a version that it doesn't know.
-	formatVersion = 1
 )
+
+// format is the version of the assignment and the report. It also fixes what a slot is, so each
+// mode has its own. A replica neither follows nor overwrites any but that of its mode.
+type format int
+
+const (
+	byKey       format = 1 // see [SlotOf]
+	byNamespace format = 2 // see [slots.OfNamespace]
+)
+
+var keySlots = slots.Of(slots.Range{Last: Slots - 1})
+
+// all returns every slot.
+func (f format) all() slots.Set {
+	if f == byNamespace {
+		return slots.All
+	}
+	return keySlots
+}
+
+// check refuses a set with slots that don't exist.
+func (f format) check(s slots.Set) error {
+	if unknown := s.Without(f.all()); !unknown.Empty() {
+		return fmt.Errorf("%q is not a slot or a range of slots within %s", unknown, f.all())
+	}
+	return nil
+}
 
 // assignment says who is to hold each slot. No slot is in it twice.
 type assignment struct {
-	Version int `json:"version"`
+	Version format `json:"version"`
 	// ID tells this assignment from an earlier one whose Lease was deleted.
 	ID string `json:"id"`
 	// Epoch rises with each change.
@@ -38,8 +63,8 @@ type assignment struct {
 }
 
 // newAssignment returns one in which nobody knows what was written before it.
-func newAssignment(id string) assignment {
-	return assignment{Version: formatVersion, ID: id, Epoch: 1, Freed: 1, Holders: map[string]share{}}
+func newAssignment(f format, id string) assignment {
+	return assignment{Version: f, ID: id, Epoch: 1, Freed: 1, Holders: map[string]share{}}
 }
 
 // minVersion is the resourceVersion from which on a partition shows what was written in all
@@ -52,10 +77,10 @@ type minVersion struct {
 // share is one member's part of an assignment.
 type share struct {
 	// Replica is the member's identity, for people.
-	Replica string `json:"replica"`
-	Slots   Set    `json:"slots,omitzero"`
+	Replica string    `json:"replica"`
+	Slots   slots.Set `json:"slots,omitzero"`
 	// Yielding are the slots that the member must give up, and may still be working on.
-	Yielding Set `json:"yielding,omitzero"`
+	Yielding slots.Set `json:"yielding,omitzero"`
 	// Asked is the last epoch in which Yielding grew.
 	Asked uint64 `json:"asked,omitempty"`
 	// LeaseSeconds is how long to wait for the member if its Lease is deleted.
@@ -72,13 +97,13 @@ type report struct {
 
 // status is the comparable part of a report.
 type status struct {
-	Version int `json:"version"`
+	Version format `json:"version"`
 	// Assignment and Epoch name an assignment in which the member's share was as it now knows
 	// it. It never follows one with another ID.
 	Assignment string `json:"table"`
 	Epoch      uint64 `json:"epoch"`
 	// Held are the slots that this assignment gives it, and those with a running reconcile.
-	Held Set `json:"held,omitzero"`
+	Held slots.Set `json:"held,omitzero"`
 	// Leaving says that it will start no reconcile, whatever it is given.
 	Leaving bool `json:"leaving,omitempty"`
 	// Leader says that its reconciles are also fenced by a term of the election.
@@ -88,7 +113,7 @@ type status struct {
 }
 
 // left reports whether the member's last reconcile has returned.
-func (s status) left() bool { return s.Leaving && s.Held.empty() }
+func (s status) left() bool { return s.Leaving && s.Held.Empty() }
 
 // memberLease is a member's Lease as it was last read.
 type memberLease struct {
@@ -108,18 +133,18 @@ type snapshot struct {
 }
 
 // parseLeases takes all but the Lease with the assignment's name for those of members.
-func parseLeases(leases []coordinationv1.Lease, assignmentName string) (snapshot, error) {
+func parseLeases(leases []coordinationv1.Lease, assignmentName string, f format) (snapshot, error) {
 	s := snapshot{members: map[string]memberLease{}}
 	for _, l := range leases {
 		if l.Name == assignmentName {
-			a, err := decodeAssignment(l.Annotations[assignmentAnnotation])
+			a, err := decodeAssignment(l.Annotations[assignmentAnnotation], f)
 			if err != nil {
 				return snapshot{}, fmt.Errorf("the annotation %s of the Lease %s is unusable; delete that Lease to have a new one made: %w", assignmentAnnotation, l.Name, err)
 			}
 			s.assignment, s.lease = a, &l
 			continue
 		}
-		r, _ := decode[report](l.Annotations[reportAnnotation])
+		r, _ := decodeReport(l.Annotations[reportAnnotation], f)
 		s.members[l.Name] = memberLease{
 			report: r, version: l.ResourceVersion,
 			replica: ptr.Deref(l.Spec.HolderIdentity, ""), leaseSeconds: ptr.Deref(l.Spec.LeaseDurationSeconds, 0),
@@ -134,15 +159,15 @@ func encode[T assignment | report](value T) string {
 }
 
 // decode reads the version first, since another's fields may not fit ours.
-func decode[T assignment | report](text string) (value T, err error) {
+func decode[T assignment | report](text string, f format) (value T, err error) {
 	var header struct {
-		Version int `json:"version"`
+		Version format `json:"version"`
 	}
 	if err := json.Unmarshal([]byte(text), &header); err != nil {
 		return value, err
 	}
-	if header.Version != formatVersion {
-		return value, fmt.Errorf("its format has version %d, and this replica knows only %d", header.Version, formatVersion)
+	if header.Version != f {
+		return value, fmt.Errorf("its format has version %d, and this replica knows only %d", header.Version, f)
 	}
 	var decoded T
 	if err := json.Unmarshal([]byte(text), &decoded); err != nil {
@@ -151,22 +176,33 @@ func decode[T assignment | report](text string) (value T, err error) {
 	return decoded, nil
 }
 
-func decodeAssignment(text string) (assignment, error) {
-	a, err := decode[assignment](text)
+func decodeReport(text string, f format) (report, error) {
+	r, err := decode[report](text, f)
+	if err = cmp.Or(err, f.check(r.Held)); err != nil {
+		return report{}, err
+	}
+	return r, nil
+}
+
+func decodeAssignment(text string, f format) (assignment, error) {
+	a, err := decode[assignment](text, f)
 	if err != nil {
 		return assignment{}, err
 	}
 	if a.ID == "" {
 		return assignment{}, errors.New("it has no id")
 	}
-	var seen Set
+	var seen slots.Set
 	for _, s := range a.Holders {
-		for _, slots := range []Set{s.Slots, s.Yielding} {
-			if twice := seen.within(slots); !twice.empty() {
+		for _, set := range []slots.Set{s.Slots, s.Yielding} {
+			if twice := seen.Within(set); !twice.Empty() {
 				return assignment{}, fmt.Errorf("it assigns the slots %s twice", twice)
 			}
-			seen = seen.with(slots)
+			seen = seen.With(set)
 		}
+	}
+	if err := f.check(seen); err != nil {
+		return assignment{}, err
 	}
 	return a, nil
 }

@@ -6,6 +6,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/vane/vane/internal/cache/slots"
 )
 
 // Replicas of different releases read each other's Leases, so these texts must stay readable.
@@ -16,11 +18,11 @@ const (
 )
 
 func TestStoredFormatsReadAndWriteAlike(t *testing.T) {
-	assignment, err := decodeAssignment(storedAssignment)
+	assignment, err := decodeAssignment(storedAssignment, byKey)
 	if err != nil || encode(assignment) != storedAssignment {
 		t.Errorf("the assignment comes back as %s, %v", encode(assignment), err)
 	}
-	report, err := decode[report](storedReport)
+	report, err := decodeReport(storedReport, byKey)
 	if err != nil || encode(report) != storedReport {
 		t.Errorf("the report comes back as %s, %v", encode(report), err)
 	}
@@ -34,7 +36,7 @@ func TestBadAssignmentsAreNamed(t *testing.T) {
 		`{"version":1,"id":"T","holders":{"a":{"slots":"1024"}}}`:                     `"1024" is not a slot`,
 		`{"version":1,"id":"T","holders":{"a":{"slots":"0-9"},"b":{"yielding":"9"}}}`: "slots 9 twice",
 	} {
-		if _, err := decodeAssignment(text); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := decodeAssignment(text, byKey); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want an error with %q", text, err, want)
 		}
 	}
@@ -43,41 +45,26 @@ func TestBadAssignmentsAreNamed(t *testing.T) {
 // FuzzFormats gives the leader any assignment and any report that it accepts.
 func FuzzFormats(f *testing.F) {
 	f.Add(storedAssignment, storedReport)
-	f.Add(encode(newAssignment("T")), `{"version":1,"table":"T"}`)
+	f.Add(encode(newAssignment(byKey, "T")), `{"version":1,"table":"T"}`)
 	f.Add(storedAssignment, `{"version":1,"table":"other","held":"5-4"}`)
 	f.Fuzz(func(t *testing.T, assignmentText, reportText string) {
-		same := cmp.Options{cmpopts.EquateEmpty(), cmp.AllowUnexported(report{})}
-		r, err := decode[report](reportText)
-		if again, _ := decode[report](encode(r)); err == nil && !cmp.Equal(r, again, same) {
+		same := cmp.Options{cmpopts.EquateEmpty(), cmpopts.EquateComparable(slots.Set{}), cmp.AllowUnexported(report{})}
+		r, err := decodeReport(reportText, byKey)
+		if again, _ := decodeReport(encode(r), byKey); err == nil && !cmp.Equal(r, again, same) {
 			t.Fatalf("the report %s comes back as %s", reportText, encode(again))
 		}
-		before, err := decodeAssignment(assignmentText)
+		before, err := decodeAssignment(assignmentText, byKey)
 		if err != nil {
 			return
 		}
 		idle := report{status: status{Assignment: before.ID}}
 		next, _ := before.next(map[string]memberLease{"m1": {report: r}, "m2": {report: idle}}, func(string) bool { return true })
-		if again, err := decodeAssignment(encode(next)); err != nil || !cmp.Equal(next, again, same) {
+		if again, err := decodeAssignment(encode(next), byKey); err != nil || !cmp.Equal(next, again, same) {
 			t.Fatalf("the assignment %s comes back as %s, %v", encode(next), encode(again), err)
 		}
-		had := before.Holders["m1"].Slots.with(before.Holders["m1"].Yielding)
-		if taken := next.Holders["m2"].Slots.within(had).within(r.Held); !taken.empty() {
+		had := before.Holders["m1"].Slots.With(before.Holders["m1"].Yielding)
+		if taken := next.Holders["m2"].Slots.Within(had).Within(r.Held); !taken.Empty() {
 			t.Fatalf("the slots %s were given away while they were held", taken)
-		}
-	})
-}
-
-func FuzzSet(f *testing.F) {
-	for _, text := range []string{"", "0", "0-1023", "5,3,4-9", "1-", "-1", "1024", "7,,8"} {
-		f.Add(text)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		var s, again Set
-		if s.UnmarshalText([]byte(text)) != nil {
-			return
-		}
-		if err := again.UnmarshalText([]byte(s.String())); err != nil || again != s || s.empty() != (text == "") {
-			t.Fatalf("%q is read as %s, and that as %s, %v", text, s, again, err)
 		}
 	})
 }

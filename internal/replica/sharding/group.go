@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 
+	"github.com/vane/vane/internal/cache/slots"
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/replica/election"
 	"github.com/vane/vane/internal/replica/handover"
@@ -29,7 +30,10 @@ type Config struct {
 	Leases     coordinationclient.LeaseInterface
 	Namespace  string
 	ElectionID string
+	// Controller names the one whose keys are divided. With ByNamespace it has no meaning.
 	Controller string
+	// ByNamespace, unless it is nil, has the Group divide namespaces for all controllers.
+	ByNamespace *Namespaces
 	// Identity names this replica to people who look at its Lease.
 	Identity string
 	Timing   election.Timing
@@ -41,18 +45,36 @@ type Config struct {
 	Log    logr.Logger
 }
 
+// Namespaces is what it takes to divide namespaces.
+type Namespaces struct {
+	// Share is the part of the caches that follows this replica's slots.
+	Share Share
+	// List returns the names of all namespaces. Only the leader calls it.
+	List func(context.Context) ([]string, error)
+}
+
+// Share keeps the objects of some namespaces.
+type Share interface {
+	// Hold drops what is outside the slots, and begins to list those that are new. It doesn't wait.
+	Hold(slots.Set)
+	// Await returns when those lists are done.
+	Await(context.Context) error
+}
+
 // Handler is told of the slots that come and go. No two calls of its methods overlap.
 type Handler interface {
 	// Gained is called with slots that have just opened.
-	Gained(context.Context, Set)
+	Gained(context.Context, slots.Set)
 	// Lost is called after slots have closed and their last reconciles have returned.
 	Lost()
 }
 
-// Group is one replica's part in sharing one controller's keys. It is safe for
-// concurrent use.
+// Group is one replica's part in sharing one controller's keys, or the namespaces. It is safe
+// for concurrent use.
 type Group struct {
 	config         Config
+	format         format
+	subject        string // what is divided, for messages
 	assignmentName string
 	label          string
 
@@ -66,17 +88,24 @@ var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 // NewGroup returns a Group that has not yet touched the server.
 func NewGroup(config Config) *Group {
 	const maxName = 200 // leaves room for a member's suffix
-	digest := sha256.Sum256([]byte(config.ElectionID + "/" + config.Controller))
-	g := &Group{config: config, assignmentName: config.ElectionID + "-shards-" + config.Controller, label: fmt.Sprintf("%x", digest[:8])}
+	g := &Group{config: config, format: byNamespace, subject: "the namespaces", assignmentName: config.ElectionID + "-shards"}
+	id := config.ElectionID
+	if config.ByNamespace == nil {
+		g.format, g.subject = byKey, fmt.Sprintf("controller %q", config.Controller)
+		g.assignmentName, id = g.assignmentName+"-"+config.Controller, id+"/"+config.Controller
+		g.config.Log = config.Log.WithValues("controller", config.Controller)
+	}
+	digest := sha256.Sum256([]byte(id))
+	g.label = fmt.Sprintf("%x", digest[:8])
 	if len(g.assignmentName) > maxName || len(validation.IsDNS1123Subdomain(g.assignmentName)) > 0 {
 		g.assignmentName = fmt.Sprintf("%.*s-%s", maxName, notInName.ReplaceAllString(strings.ToLower(g.assignmentName), "-"), g.label)
 	}
-	g.config.Log = config.Log.WithValues("controller", config.Controller, "assignment", config.Namespace+"/"+g.assignmentName)
+	g.config.Log = g.config.Log.WithValues("assignment", config.Namespace+"/"+g.assignmentName)
 	return g
 }
 
 // Open returns the slots in which reconciles may begin at this moment.
-func (g *Group) Open() (open Set) {
+func (g *Group) Open() (open slots.Set) {
 	if m := g.member.Load(); m != nil {
 		m.with(func(s *slotState) { open = s.open })
 	}
@@ -84,12 +113,12 @@ func (g *Group) Open() (open Set) {
 }
 
 // Assignment returns the slots that the last assignment seen gives to each replica, by identity.
-func (g *Group) Assignment() map[string]Set {
-	assigned := map[string]Set{}
+func (g *Group) Assignment() map[string]slots.Set {
+	assigned := map[string]slots.Set{}
 	if m := g.mirror.Load(); m != nil {
 		a, _ := g.assignmentIn(m) // Serve reports an unusable one.
 		for _, s := range a.Holders {
-			assigned[s.Replica] = assigned[s.Replica].with(s.Slots)
+			assigned[s.Replica] = assigned[s.Replica].With(s.Slots)
 		}
 	}
 	return assigned
@@ -97,7 +126,7 @@ func (g *Group) Assignment() map[string]Set {
 
 // Enter returns the fence under which a reconcile in slot may run, or nil if the slot
 // is not ours. The slot stays with this replica until exit is called or the fence closes.
-func (g *Group) Enter(slot Slot) (fence *hooks.Fence, exit func()) {
+func (g *Group) Enter(slot slots.Slot) (fence *hooks.Fence, exit func()) {
 	m := g.member.Load()
 	if m == nil || m.fence.Check() != nil {
 		return nil, nil
@@ -141,7 +170,7 @@ func (g *Group) startMirror(ctx context.Context, selector metav1.ListOptions) (_
 // assignmentIn returns the assignment that a mirror shows, or the zero one.
 func (g *Group) assignmentIn(m *mirror.Mirror) (assignment, error) {
 	leases, _ := m.Leases()
-	s, err := parseLeases(leases, g.assignmentName)
+	s, err := parseLeases(leases, g.assignmentName, g.format)
 	return s.assignment, err
 }
 
@@ -188,9 +217,9 @@ func signal(c chan struct{}) {
 func (g *Group) Idle(ctx context.Context) (bool, error) {
 	list, err := g.config.Leases.List(ctx, metav1.ListOptions{LabelSelector: groupLabel + "=" + g.label})
 	if err != nil {
-		return false, fmt.Errorf("looking for replicas with slots of controller %q: %w", g.config.Controller, err)
+		return false, fmt.Errorf("looking for replicas with slots of %s: %w", g.subject, err)
 	}
-	s, err := parseLeases(list.Items, g.assignmentName)
+	s, err := parseLeases(list.Items, g.assignmentName, g.format)
 	return err == nil && s.assignment.idle(s.members), err
 }
 
@@ -230,6 +259,6 @@ func (g *Group) checkPermissions(ctx context.Context) error {
 	if refusal == nil {
 		return nil
 	}
-	return fmt.Errorf("sharding controller %q: grant %s on leases.coordination.k8s.io in the namespace %s: %w",
-		g.config.Controller, strings.Join(refused, ", "), g.config.Namespace, refusal)
+	return fmt.Errorf("sharding %s: grant %s on leases.coordination.k8s.io in the namespace %s: %w",
+		g.subject, strings.Join(refused, ", "), g.config.Namespace, refusal)
 }

@@ -24,7 +24,7 @@ const leaderOnlyAnnotation = "vane.dev/leader-only"
 func (g *Group) Assign(ctx context.Context) error {
 	term := hooks.TermFrom(ctx).Fence
 	if term == nil {
-		return fmt.Errorf("assigning the slots of controller %q needs a term as the elected leader", g.config.Controller)
+		return fmt.Errorf("assigning the slots of %s needs a term as the elected leader", g.subject)
 	}
 	ctx, release := term.Bind(ctx)
 	defer release()
@@ -71,7 +71,7 @@ func (a *assigner) step(ctx context.Context, from *mirror.Mirror) error {
 	if err := a.fence.Check(); err != nil {
 		return fmt.Errorf("no longer the leader: %w", err)
 	}
-	s, err := parseLeases(leases, a.assignmentName)
+	s, err := parseLeases(leases, a.assignmentName, a.format)
 	if err != nil {
 		return err
 	}
@@ -89,7 +89,7 @@ func (a *assigner) step(ctx context.Context, from *mirror.Mirror) error {
 
 // readLeaderOnly looks, once in a RetryPeriod, whether all slots are to stay with the leader.
 func (a *assigner) readLeaderOnly(ctx context.Context) error {
-	if time.Since(a.leaderOnlyRead) < a.config.Timing.RetryPeriod {
+	if a.format == byNamespace || time.Since(a.leaderOnlyRead) < a.config.Timing.RetryPeriod {
 		return nil
 	}
 	ctx, cancel := a.requestContext(ctx)
@@ -127,7 +127,7 @@ func (a *assigner) writeAssignment(ctx context.Context, s snapshot) error {
 	ctx, cancel := a.requestContext(ctx)
 	defer cancel()
 	if s.lease == nil {
-		empty := encode(newAssignment(rand.Text()))
+		empty := encode(newAssignment(a.format, rand.Text()))
 		_, err := a.config.Leases.Create(ctx, a.newLease(a.assignmentName, assignmentAnnotation, empty), metav1.CreateOptions{})
 		if err != nil && !apierrors.IsAlreadyExists(err) {
 			return fmt.Errorf("creating the assignment: %w", err)

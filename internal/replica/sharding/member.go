@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/backoff"
+	"github.com/vane/vane/internal/cache/slots"
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/replica/handover"
 	"github.com/vane/vane/internal/replica/mirror"
@@ -87,7 +88,7 @@ func (m *membership) with(f func(*slotState)) {
 func (g *Group) serveOnce(ctx context.Context, assignmentID string, source *mirror.Mirror, handler Handler) error {
 	name := g.assignmentName + "-" + strings.ToLower(rand.Text()[:16])
 	m := &membership{
-		group: g, name: name, slots: slotState{name: name, assignment: assignment{ID: assignmentID}},
+		group: g, name: name, slots: slotState{name: name, assignment: assignment{Version: g.format, ID: assignmentID}},
 		fence:   hooks.NewFence(g.config.Namespace+"/"+name, g.deadline(time.Now())),
 		changed: make(chan struct{}, 1), granted: make(chan struct{}, 1),
 	}
@@ -105,6 +106,9 @@ func (g *Group) serveOnce(ctx context.Context, assignmentID string, source *mirr
 	m.hold(working, source)
 	unbind()
 	opening.Wait()
+	if n := g.config.ByNamespace; n != nil {
+		n.Share.Hold(slots.Set{})
+	}
 	handler.Lost()
 	return m.fence.Check()
 }
@@ -175,7 +179,7 @@ func (m *membership) hold(ctx context.Context, source *mirror.Mirror) {
 // the handler of the slots that come and go.
 func (m *membership) openSlots(ctx context.Context, handler Handler) {
 	config := m.group.config
-	var used Set // the slots that the handler takes to be ours
+	var used slots.Set // the slots that the handler takes to be ours
 	for {
 		select {
 		case <-ctx.Done():
@@ -184,16 +188,26 @@ func (m *membership) openSlots(ctx context.Context, handler Handler) {
 		}
 		var written handover.Versions
 		var gaining bool
-		var lost Set
+		var lost, inUse, granted slots.Set
 		m.with(func(s *slotState) {
 			written, gaining = s.prepare()
-			lost = used.without(s.open).without(s.busy)
+			inUse, granted = s.open.With(s.busy()), s.granted
 		})
-		if !lost.empty() {
-			used = used.without(lost)
+		lost = used.Without(inUse)
+		if n := config.ByNamespace; n != nil {
+			n.Share.Hold(inUse)
+			n.Share.Hold(inUse.With(granted))
+		}
+		if !lost.Empty() {
+			used = used.Without(lost)
 			handler.Lost()
 		}
 		if !gaining {
+			continue
+		}
+		if n := config.ByNamespace; n != nil && n.Share.Await(ctx) != nil {
+			signal(m.granted)
+			backoff.Sleep(ctx, config.Timing.RetryPeriod)
 			continue
 		}
 		err := handover.Reach(ctx, config.Caches(), written)
@@ -203,11 +217,11 @@ func (m *membership) openSlots(ctx context.Context, handler Handler) {
 		if err != nil {
 			config.Log.Error(err, "A cache has not caught up with the last holders of new slots; its next read will try again")
 		}
-		var gained Set
+		var gained slots.Set
 		m.with(func(s *slotState) { gained = s.prepared() })
-		if !gained.empty() {
+		if !gained.Empty() {
 			config.Log.Info("Took over slots", "count", gained.Len(), "lease", m.name)
-			used = used.with(gained)
+			used = used.With(gained)
 			handler.Gained(ctx, gained)
 		}
 	}

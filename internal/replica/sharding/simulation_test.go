@@ -67,7 +67,7 @@ func (w *world) even() bool {
 		if r.member == nil {
 			return false
 		}
-		n := r.member.open.Len()
+		n := int(r.member.open.Len())
 		if total += n; n != Slots/len(w.replicas) && n != Slots/len(w.replicas)+1 {
 			return false
 		}
@@ -141,7 +141,7 @@ func TestAReplicaThatComesOrGoesMovesOnlyItsShare(t *testing.T) {
 		clear(w.counts)
 		began, joiner := w.now, w.start()
 		w.settle()
-		if moved, share := w.counts["moves"], joiner.member.open.Len(); moved != share {
+		if moved, share := w.counts["moves"], int(joiner.member.open.Len()); moved != share {
 			t.Fatalf("replica %d got %d slots, and %d moved", n, share, moved)
 		}
 		if extra := w.counts["renewals"] - n*int(w.now.Sub(began)/retryPeriod); extra > 4*n {
@@ -151,7 +151,7 @@ func TestAReplicaThatComesOrGoesMovesOnlyItsShare(t *testing.T) {
 	for n := most; n > 1; n-- {
 		clear(w.counts)
 		leaver := w.replicas[0]
-		share := leaver.member.open.Len()
+		share := int(leaver.member.open.Len())
 		if leaver.stopping = n%2 == 0; !leaver.stopping {
 			w.kill(leaver)
 		}

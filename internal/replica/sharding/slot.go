@@ -24,24 +24,22 @@ import (
 	"hash/fnv"
 	"maps"
 	"reflect"
-	"slices"
 	"sync"
+
+	"github.com/vane/vane/internal/cache/slots"
 )
 
-// Slots is the number of slots. It and the hash are part of the stored format.
+// Slots is the number of slots to which keys hash. It and the hash are part of the stored format.
 const Slots = 1024
 
-// Slot is the unit in which keys move between replicas, from 0 to Slots-1.
-type Slot int
-
 // SlotOf returns the slot of a key whose type has passed [CheckKeyType].
-func SlotOf[K comparable](key K) Slot {
+func SlotOf[K comparable](key K) slots.Slot {
 	hash := fnv.New64a()
 	hash.Write(appendKey(make([]byte, 0, 128), reflect.ValueOf(key)))
 	// FNV's low bits depend only on the bytes' low bits, and its high bits hardly on
 	// the last bytes. Folding and multiplying lets every bit count.
 	sum := hash.Sum64()
-	return Slot((sum ^ sum>>32) * 0x9e3779b97f4a7c15 >> 32 % Slots)
+	return slots.Slot((sum ^ sum>>32) * 0x9e3779b97f4a7c15 >> 32 % Slots)
 }
 
 func appendKey(b []byte, v reflect.Value) []byte {
@@ -85,48 +83,61 @@ func CheckKeyType(t reflect.Type) error {
 	return nil
 }
 
-// recentPerSlot is how many keys of a slot Recent is sure to have. It has at most twice that.
+// recentPerSlot is how many keys with one [SlotOf] Recent is sure to have. It has at most twice that.
 const recentPerSlot = 128
 
-// Recent remembers the keys that were last noted in each slot, so that they can be queued if
-// this replica gets the slot. The zero value is ready, and safe for concurrent use.
+// Recent remembers the keys that were last noted, so that they can be queued if this replica
+// gets their slots. It goes by the key's own hash, so that one namespace may use all of its room.
+// The zero value is ready, and safe for concurrent use.
 type Recent[K comparable] struct {
-	mu    sync.Mutex
-	slots [Slots]struct{ newer, older map[K]struct{} } // no key is in both
+	buckets [Slots]struct {
+		sync.Mutex
+		newer, older map[K]struct{} // no key is in both
+	}
 }
 
 // Note remembers key, and returns how many others it forgot to make room.
-func (r *Recent[K]) Note(slot Slot, key K) (forgotten int) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	s := &r.slots[slot]
-	if _, known := s.newer[key]; known {
+func (r *Recent[K]) Note(key K) (forgotten int) {
+	b := &r.buckets[SlotOf(key)]
+	b.Lock()
+	defer b.Unlock()
+	if _, known := b.newer[key]; known {
 		return 0
 	}
-	delete(s.older, key)
-	if s.newer == nil || len(s.newer) == recentPerSlot {
-		forgotten = len(s.older)
-		s.newer, s.older = map[K]struct{}{}, s.newer
+	delete(b.older, key)
+	if b.newer == nil || len(b.newer) == recentPerSlot {
+		forgotten = len(b.older)
+		b.newer, b.older = map[K]struct{}{}, b.newer
 	}
-	s.newer[key] = struct{}{}
+	b.newer[key] = struct{}{}
 	return forgotten
 }
 
 // Forget drops the keys that match.
 func (r *Recent[K]) Forget(match func(K) bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for i := range r.slots {
-		for _, keys := range []map[K]struct{}{r.slots[i].newer, r.slots[i].older} {
-			maps.DeleteFunc(keys, func(key K, _ struct{}) bool { return match(key) })
-		}
-	}
+	r.each(func(keys map[K]struct{}) {
+		maps.DeleteFunc(keys, func(key K, _ struct{}) bool { return match(key) })
+	})
 }
 
-// Keys returns what is remembered of slot.
-func (r *Recent[K]) Keys(slot Slot) []K {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	s := &r.slots[slot]
-	return slices.AppendSeq(slices.Collect(maps.Keys(s.older)), maps.Keys(s.newer))
+// Keys returns the remembered keys that match.
+func (r *Recent[K]) Keys(match func(K) bool) (matching []K) {
+	r.each(func(keys map[K]struct{}) {
+		for key := range keys {
+			if match(key) {
+				matching = append(matching, key)
+			}
+		}
+	})
+	return matching
+}
+
+func (r *Recent[K]) each(visit func(keys map[K]struct{})) {
+	for i := range r.buckets {
+		b := &r.buckets[i]
+		b.Lock()
+		visit(b.older)
+		visit(b.newer)
+		b.Unlock()
+	}
 }

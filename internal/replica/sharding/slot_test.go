@@ -8,6 +8,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vane/vane/internal/cache/slots"
 )
 
 func TestHashOfKeysIsPartOfTheFormat(t *testing.T) {
@@ -17,12 +19,12 @@ func TestHashOfKeysIsPartOfTheFormat(t *testing.T) {
 		Offset  int
 		Flags   [2]bool
 	}
-	got := []Slot{
+	got := []slots.Slot{
 		SlotOf(types.NamespacedName{Namespace: "shop", Name: "web"}),
 		SlotOf(types.NamespacedName{Namespace: "sho", Name: "pweb"}),
 		SlotOf(mixed{"east", 443, -1, [2]bool{true, false}}),
 	}
-	if diff := cmp.Diff([]Slot{928, 186, 992}, got); diff != "" {
+	if diff := cmp.Diff([]slots.Slot{928, 186, 992}, got); diff != "" {
 		t.Errorf("replicas of two releases would both hold a key:\n%s", diff)
 	}
 }
@@ -50,16 +52,21 @@ func TestKeyTypesThatDifferBetweenProcessesAreRefused(t *testing.T) {
 
 func TestRecentKeepsTheLastKeysOfEachSlotWithinItsBound(t *testing.T) {
 	var r Recent[int]
-	r.Note(1, -1)
-	forgotten := 0
-	for key := range 1000 {
-		forgotten += r.Note(0, key) + r.Note(0, 0)
-		keys := r.Keys(0)
-		if len(keys) > 2*recentPerSlot || len(keys)+forgotten != key+1 || !slices.Contains(keys, 0) || !slices.Contains(keys, max(0, key-recentPerSlot+2)) {
+	crowded := func(key int) bool { return SlotOf(key) == SlotOf(0) }
+	var noted []int
+	r.Note(-1)
+	for key, forgotten := 0, 0; len(noted) < 1000; key++ {
+		if !crowded(key) {
+			continue
+		}
+		noted = append(noted, key)
+		forgotten += r.Note(key) + r.Note(0)
+		keys := r.Keys(crowded)
+		if len(keys) > 2*recentPerSlot || len(keys)+forgotten != len(noted) || !slices.Contains(keys, 0) || !slices.Contains(keys, noted[max(0, len(noted)-recentPerSlot+1)]) {
 			t.Fatalf("after key %d, %d are forgotten and these are kept: %v", key, forgotten, keys)
 		}
 	}
-	if diff := cmp.Diff([]int{-1}, r.Keys(1)); diff != "" {
+	if diff := cmp.Diff([]int{-1}, r.Keys(func(key int) bool { return !crowded(key) })); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -1,23 +1,25 @@
 package sharding
 
-import "github.com/vane/vane/internal/replica/handover"
+import (
+	"github.com/vane/vane/internal/cache/slots"
+	"github.com/vane/vane/internal/replica/handover"
+)
 
 // slotState is a member's side of the hand-over: which slots it may work on, and which
 // it is still working on.
 type slotState struct {
 	name       string
-	assignment assignment // the last that it followed; at first only the ID is set
+	assignment assignment // the last that it followed; at first only the version and ID are set
 	changed    uint64     // the epoch in which it last found its share changed
 	leaving    bool
 
 	// A slot that is granted is first prepared and then opened. Both sets lie within granted.
-	granted, preparing, open Set
+	granted, preparing, open slots.Set
 	// The caches show the writes in the slots that were freed up to the epoch caughtUp,
 	// and will up to catchingUp once prepared.
 	caughtUp, catchingUp uint64
 
-	running [Slots]int32
-	busy    Set // the slots whose running is not zero
+	running map[slots.Slot]int // counts reconciles, and has no zeros
 }
 
 // follow takes an assignment. One that isn't the continuation of ours ends the membership.
@@ -36,18 +38,18 @@ func (s *slotState) follow(a assignment) {
 
 func (s *slotState) leave() {
 	s.leaving = true
-	s.grant(Set{})
+	s.grant(slots.Set{})
 }
 
-func (s *slotState) grant(slots Set) {
-	s.granted, s.preparing, s.open = slots, s.preparing.within(slots), s.open.within(slots)
+func (s *slotState) grant(set slots.Set) {
+	s.granted, s.preparing, s.open = set, s.preparing.Within(set), s.open.Within(set)
 }
 
 // prepare reports whether there are new slots. If so, the caches must reach the versions
 // before prepared is called, and the server's present state where there is none.
 func (s *slotState) prepare() (_ handover.Versions, gaining bool) {
-	s.preparing = s.granted.without(s.open)
-	if s.preparing.empty() {
+	s.preparing = s.granted.Without(s.open)
+	if s.preparing.Empty() {
 		return nil, false
 	}
 	s.catchingUp = s.assignment.Freed
@@ -55,35 +57,46 @@ func (s *slotState) prepare() (_ handover.Versions, gaining bool) {
 }
 
 // prepared opens the slots that have been ours ever since prepare, and returns them.
-func (s *slotState) prepared() Set {
+func (s *slotState) prepared() slots.Set {
 	gained := s.preparing
-	s.open, s.preparing, s.caughtUp = s.open.with(gained), Set{}, s.catchingUp
+	s.open, s.preparing, s.caughtUp = s.open.With(gained), slots.Set{}, s.catchingUp
 	return gained
 }
 
 // enter reports whether a reconcile in slot may begin. If so, exit must follow.
-func (s *slotState) enter(slot Slot) bool {
+func (s *slotState) enter(slot slots.Slot) bool {
 	if !s.open.Has(slot) {
 		return false
 	}
+	if s.running == nil {
+		s.running = map[slots.Slot]int{}
+	}
 	s.running[slot]++
-	s.busy.add(slot)
 	return true
 }
 
 // exit reports whether that was the last reconcile of a slot that we are giving up.
-func (s *slotState) exit(slot Slot) bool {
+func (s *slotState) exit(slot slots.Slot) bool {
 	s.running[slot]--
 	if s.running[slot] > 0 {
 		return false
 	}
-	s.busy.remove(slot)
+	delete(s.running, slot)
 	return !s.granted.Has(slot)
+}
+
+// busy returns the slots with a running reconcile.
+func (s *slotState) busy() slots.Set {
+	ranges := make([]slots.Range, 0, len(s.running))
+	for slot := range s.running {
+		ranges = append(ranges, slots.Range{First: slot, Last: slot})
+	}
+	return slots.Of(ranges...)
 }
 
 // status returns what to report, and whether the leader may take slots back on reading
 // it. The report must then tell of the writes that had finished by now.
 func (s *slotState) status() (_ status, yielding bool) {
-	st := status{Version: formatVersion, Assignment: s.assignment.ID, Epoch: s.changed, Held: s.granted.with(s.busy), Leaving: s.leaving}
-	return st, s.leaving || !s.assignment.Holders[s.name].Yielding.empty()
+	st := status{Version: s.assignment.Version, Assignment: s.assignment.ID, Epoch: s.changed, Held: s.granted.With(s.busy()), Leaving: s.leaving}
+	return st, s.leaving || !s.assignment.Holders[s.name].Yielding.Empty()
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/vane/vane/internal/cache/slots"
 	"github.com/vane/vane/internal/replica/handover"
 )
 
@@ -75,7 +76,7 @@ type member struct {
 	joined, closed bool
 	within         *term
 	latest         report
-	reconciling    []Slot
+	reconciling    []slots.Slot
 	catching       bool
 	reach          handover.Versions
 }
@@ -245,7 +246,7 @@ func (w *world) assign(r *replica) {
 		})
 	}
 
-	next, changed := newAssignment(w.newName("assignment")), true
+	next, changed := newAssignment(byKey, w.newName("assignment")), true
 	if s.assignment.ID != "" {
 		next, changed = s.assignment.next(term.liveness.members(), func(string) bool { return true })
 	}
@@ -256,7 +257,7 @@ func (w *world) assign(r *replica) {
 		if w.present().assignmentVersion != s.assignmentVersion {
 			return
 		}
-		read, err := decodeAssignment(encode(next))
+		read, err := decodeAssignment(encode(next), byKey)
 		if err != nil {
 			w.t.Fatalf("the leader wrote a bad assignment: %v", err)
 		}
@@ -280,7 +281,7 @@ func (w *world) serve(r *replica) {
 		if r.exited = r.exited || r.stopping; r.exited || t.ID == "" || !w.now.Before(r.reservedUntil) {
 			return
 		}
-		r.member = &member{slotState: slotState{name: w.newName("member"), assignment: assignment{ID: t.ID}}, deadline: r.limit(w.now)}
+		r.member = &member{slotState: slotState{name: w.newName("member"), assignment: assignment{Version: byKey, ID: t.ID}}, deadline: r.limit(w.now)}
 	}
 	m := r.member
 	if m.follow(t); r.stopping || !w.certain(m) || !w.now.Before(r.reservedUntil) {
@@ -349,12 +350,12 @@ func (w *world) takeUp(r *replica, m *member) {
 	}
 	m.catching = false
 	gained := m.prepared()
-	w.counts["moves"] += gained.Len()
+	w.counts["moves"] += int(gained.Len())
 	w.checkExclusion()
 	for _, partition := range simulatedPartitions {
 		r.cache[partition] = max(r.cache[partition], m.reach[partition])
-		for slot := range gained.All() {
-			if last := w.written[partition][slot]; w.certain(m) && r.cache[partition] < last {
+		for slot := range slots.Slot(Slots) {
+			if last := w.written[partition][slot]; gained.Has(slot) && w.certain(m) && r.cache[partition] < last {
 				w.t.Fatalf("%s opens slot %d with its %s at version %d, but %d was written there", m.name, slot, partition, r.cache[partition], last)
 			}
 		}
@@ -362,7 +363,7 @@ func (w *world) takeUp(r *replica, m *member) {
 }
 
 func (w *world) reconcile(r *replica, m *member) {
-	m.reconciling = slices.DeleteFunc(m.reconciling, func(slot Slot) bool {
+	m.reconciling = slices.DeleteFunc(m.reconciling, func(slot slots.Slot) bool {
 		if w.faulty && !w.chance(6) {
 			return false
 		}
@@ -374,7 +375,7 @@ func (w *world) reconcile(r *replica, m *member) {
 		return true
 	})
 	for range 8 {
-		if slot := Slot(w.random.IntN(Slots)); w.certain(m) && m.enter(slot) {
+		if slot := slots.Slot(w.random.IntN(Slots)); w.certain(m) && m.enter(slot) {
 			m.reconciling = append(m.reconciling, slot)
 		}
 	}
@@ -382,20 +383,20 @@ func (w *world) reconcile(r *replica, m *member) {
 
 // checkExclusion counts a paused replica too: it may wake at any moment.
 func (w *world) checkExclusion() {
-	var taken Set
+	var taken slots.Set
 	if w.lastTerm.unsharded && w.now.Before(w.lastTerm.deadline) {
-		taken = everySlot()
+		taken = byKey.all()
 	}
 	for _, r := range w.replicas {
 		if m := r.member; m != nil && w.certain(m) {
 			mine := m.open
 			for _, slot := range m.reconciling {
-				mine.add(slot)
+				mine = mine.With(slots.Of(slots.Range{First: slot, Last: slot}))
 			}
-			if twice := taken.within(mine); !twice.empty() {
+			if twice := taken.Within(mine); !twice.Empty() {
 				w.t.Fatalf("after %s, %s shares the slots %s with another", w.now.Sub(time.Unix(0, 0)), m.name, twice)
 			}
-			taken = taken.with(mine)
+			taken = taken.With(mine)
 		}
 	}
 }
