@@ -35,6 +35,8 @@ type Cache interface {
 
 	// AllowAbsence lets the server lack obj's kind, without errors.
 	AllowAbsence(obj runtime.Object)
+	// KeepWhole has the informer of obj, if there is one, cache all namespaces for a controller that isn't sharded.
+	KeepWhole(obj runtime.Object)
 	// WaitUntilSyncedOrFailed is WaitForCacheSync that gives up on informers which fail.
 	WaitUntilSyncedOrFailed(ctx context.Context) (failing bool)
 

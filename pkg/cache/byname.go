@@ -16,6 +16,14 @@ func (c Config) selectsAll() bool {
 	return informer.Filter{Labels: c.LabelSelector, Fields: c.FieldSelector}.Empty()
 }
 
+// onlyNames reports whether nothing but single names is watched.
+func onlyNames(configs map[string]Config, byName bool) bool {
+	for _, config := range configs {
+		byName = byName && config.selectsAll()
+	}
+	return byName
+}
+
 // viewToWatch is viewOf for a handler or an index, to which single names are of no use.
 func (c *informerCache) viewToWatch(key viewKey) (*view, error) {
 	v, err := c.viewOf(key)

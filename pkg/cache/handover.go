@@ -21,7 +21,7 @@ func (c *informerCache) Partitions() (all []hooks.Partition) {
 			continue
 		}
 		for _, p := range inf.Partitions() {
-			all = append(all, partition{p, c, inf.Kind().GroupKind()})
+			all = append(all, partition{p, c, inf.Kind().GroupKind(), inf.Split()})
 		}
 	}
 	return all
@@ -32,6 +32,7 @@ type partition struct {
 	*informer.Partition
 	cache *informerCache
 	kind  schema.GroupKind
+	split bool
 }
 
 // Name is stored in Leases, so it must be the same in every release.
@@ -52,8 +53,13 @@ func (p partition) Name() string {
 		// It has no version, which a note would take to hold for a partition that watches the whole kind too.
 		scope = append(scope, "only names")
 	}
+	if p.split {
+		scope = append(scope, "split") // which has none either
+	}
 	return handover.PartitionName(p.kind, scope...)
 }
+
+func (p partition) Require(version uint64) { p.Succeed(version) }
 
 func (p partition) Reach(ctx context.Context, version uint64, listAt time.Time) error {
 	if p.cache.identity.InFleet {

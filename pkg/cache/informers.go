@@ -32,6 +32,7 @@ type informerCache struct {
 	mapper        meta.RESTMapper
 	settings      *settings
 	selected      *namespaces.Selection // nil without a NamespaceSelector
+	share         *informer.Share       // nil without ShardByNamespace
 	onWatchError  toolscache.WatchErrorHandlerWithContext
 	failOnMissing bool
 
@@ -90,6 +91,7 @@ func (c *informerCache) addInformer(key informerKey, opts informer.Options) (_ *
 	opts.Cluster = c.clusterName
 	opts.OnUndecodable = func() { runningCaches.count(decodeErrors, c.clusterName, key.kind) }
 	opts.OnPanic = func() { runningCaches.count(handlerPanics, c.clusterName, key.kind) }
+	opts.OnServerRead = func() { runningCaches.count(serverReads, c.clusterName, key.kind) }
 	opts.InHandler, opts.OnReadFailed = link.InHandler, link.ReadFailed
 	if inf.Informer, err = informer.New(opts); err != nil {
 		return nil, err

@@ -61,6 +61,9 @@ func newCache(config *rest.Config, opts Options) (c *informerCache, err error) {
 		views: map[viewKey]*view{}, informers: map[informerKey]*sharedInformer{},
 		optional: map[viewKey]bool{}, postponed: map[viewKey]toolscache.Indexers{},
 	}
+	if opts.Hooks != nil {
+		c.share = opts.Hooks.Share
+	}
 	if c.serverOfWatch, err = connect(config, opts.HTTPClient); err != nil {
 		return nil, err
 	}

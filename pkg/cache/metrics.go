@@ -50,7 +50,8 @@ var (
 	watchErrors   = newCounter("vane_cache_watch_errors_total", "Lists and watches that failed.")
 	decodeErrors  = newCounter("vane_cache_decode_errors_total", "Versions of objects that didn't fit their Go type.")
 	handlerPanics = newCounter("vane_cache_handler_panics_total", "Panics of handlers added directly to an informer.")
-	counters      = []counter{watchErrors, decodeErrors, handlerPanics}
+	serverReads   = newCounter("vane_cache_server_reads_total", "Reads that the API server answered, since they went beyond this replica's namespaces.")
+	counters      = []counter{watchErrors, decodeErrors, handlerPanics, serverReads}
 
 	objectsGauge     = newGauge("vane_cache_objects", "Cached objects.")
 	namesGauge       = newGauge("vane_cache_watched_names", "Single names that are watched, under ByName.")

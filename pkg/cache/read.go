@@ -61,7 +61,7 @@ func (c *informerCache) get(ctx context.Context, run *hooks.Run, kind viewKey, k
 	if !v.namespaced {
 		key.Namespace = ""
 	}
-	read := run.ReadOptions()
+	read := v.readOptions(ctx, run, kind, key.Namespace)
 	if len(opts) > 0 {
 		options := (&client.GetOptions{}).ApplyOptions(opts)
 		read.Share, read.SkipRefresh = options.UnsafeDisableDeepCopy, options.DisableReadYourWritesConsistency
@@ -122,7 +122,7 @@ func (c *informerCache) list(ctx context.Context, run *hooks.Run, key viewKey, i
 	if selection.After, err = parseContinue(options.Continue); err != nil {
 		return err
 	}
-	read := run.ReadOptions()
+	read := v.readOptions(ctx, run, key, options.Namespace)
 	read.Share, read.SkipRefresh = options.UnsafeDisableDeepCopy, options.DisableReadYourWritesConsistency
 	last, err := v.view.List(ctx, selection, into.items, read)
 	if _, partial := errors.AsType[*informer.IncompleteError](err); err != nil && !partial {

@@ -127,6 +127,9 @@ func (c *informerCache) informerOptions(s *settings, t *decode.Type, mapping *me
 			key.children = ""
 		}
 	}
+	if mapping.Scope.Name() == meta.RESTScopeNameNamespace && !s.byKind[t.Kind()].KeepWhole && !onlyNames(configs, byName) {
+		opts.Share = c.share
+	}
 	listed := slices.Sorted(maps.Keys(configs))
 	for _, namespace := range listed {
 		server, err := c.serverOfWatch()

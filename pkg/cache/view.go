@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/vane/vane/internal/cache/informer"
+	"github.com/vane/vane/internal/control/link"
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/nilable"
 	"github.com/vane/vane/pkg/client"
@@ -136,9 +137,15 @@ func (v *view) AddEventHandlerWithResyncPeriod(handler toolscache.ResourceEventH
 }
 
 func (v *view) AddEventHandlerWithOptions(handler toolscache.ResourceEventHandler, options toolscache.HandlerOptions) (toolscache.ResourceEventHandlerRegistration, error) {
-	if source, ok := handler.(interface{ Context() context.Context }); ok {
+	source, isSource := handler.(interface{ Context() context.Context })
+	if isSource {
 		// Its informer may have been asked for with another context.
 		hooks.OfferTerm(source.Context(), v.cache)
+	}
+	if !isSource {
+		v.informer.KeepWhole("the program has added a handler to its informer")
+	} else if link.ShareOf(source.Context()) != v.cache.share {
+		v.informer.KeepWhole(watchedUnsharded)
 	}
 	listener, err := v.view.AddHandler(handler, options)
 	if err != nil {
@@ -160,8 +167,14 @@ func (v *view) IsStopped() bool { return v.view.Stopped() }
 // Operators assert this type on what GetInformer returns, mostly to make a lister.
 var _ toolscache.SharedIndexInformer = (*view)(nil)
 
-func (v *view) GetIndexer() toolscache.Indexer       { return indexer{v} }
-func (v *view) GetStore() toolscache.Store           { return indexer{v} }
+// GetIndexer makes a split kind whole, since a lister can't ask the server.
+func (v *view) GetIndexer() toolscache.Indexer {
+	v.informer.KeepWhole("the program has asked for its informer's store")
+	v.informer.AwaitWhole()
+	return indexer{v}
+}
+
+func (v *view) GetStore() toolscache.Store           { return v.GetIndexer() }
 func (v *view) GetController() toolscache.Controller { return v }
 func (v *view) LastSyncResourceVersion() string      { return v.informer.SyncedVersion() }
 

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/backoff"
 	"github.com/vane/vane/internal/control/keyqueue"
 	"github.com/vane/vane/internal/control/link"
@@ -118,12 +119,12 @@ func (b *branch[request]) try(src source.TypedSource[request]) (err error) {
 
 // replay is the branch's part in a replay of its controller. That of a take-over doesn't wait,
 // since the next take-over would then wait for the slowest cluster's handlers.
-func (b *branch[request]) replay(ctx context.Context, takeOver uint32) error {
-	if takeOver == 0 {
-		return b.replays.Run(ctx, 0)
+func (b *branch[request]) replay(ctx context.Context, replay change.Replay) error {
+	if replay.Number == 0 {
+		return b.replays.Run(ctx, replay)
 	}
 	b.spawn(func() {
-		if err := b.replays.Run(b.sources.ctx, takeOver); err != nil && b.sources.ctx.Err() == nil {
+		if err := b.replays.Run(b.sources.ctx, replay); err != nil && b.sources.ctx.Err() == nil {
 			b.sources.log.Error(err, "Could not go over the cached objects for the new slots")
 		}
 	})

@@ -9,6 +9,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"k8s.io/utils/ptr"
 
+	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/pkg/log"
 	"github.com/vane/vane/pkg/source"
@@ -135,7 +136,7 @@ func (c *controller[request]) openOnce(ctx context.Context) error {
 		c.observers = append(c.observers, o.Observe(schedule.Controller{
 			Name: c.name, Workers: c.options.MaxConcurrentReconciles,
 			State: scheduler.State, Queued: scheduler.Queue().Len, Hurry: scheduler.Hurry,
-			Replay: func(ctx context.Context) error { return c.replays.Run(ctx, 0) },
+			Replay: func(ctx context.Context) error { return c.replays.Run(ctx, change.Replay{}) },
 		}))
 	}
 	if c.host != nil {

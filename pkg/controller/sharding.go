@@ -95,7 +95,7 @@ func (s *slotFilter[request]) Gained(ctx context.Context, gained slots.Set) {
 	for _, key := range append(s.fromEvents.Keys(isGained), s.fromElsewhere.Keys(isGained)...) {
 		c.scheduler.Add(key, cause, keyqueue.AddOpts{Priority: schedule.PriorityOf(cause.Change)})
 	}
-	if err := c.replays.Run(ctx, s.takeOvers); err != nil && ctx.Err() == nil {
+	if err := c.replays.Run(ctx, change.Replay{Number: s.takeOvers}); err != nil && ctx.Err() == nil {
 		c.log.Error(err, "Could not go over the cached objects for the new slots")
 	}
 }

@@ -99,16 +99,16 @@ func (l *listener) listenTo(informer cache.Informer) (toolscache.ResourceEventHa
 	registering.Add(1)
 	defer registering.Done()
 	// The offer comes first, so that no event is missed by both.
-	l.controller.Replays.Offer(l.ctx, func(ctx context.Context, number uint32) error {
+	l.controller.Replays.Offer(l.ctx, func(ctx context.Context, replay change.Replay) error {
 		registering.Wait()
 		if !registered {
 			return nil
 		}
 		if own, ok := registration.(change.Replayer); ok {
-			own.Replay(ctx, number)
+			own.Replay(ctx, replay)
 			return nil
 		}
-		return l.replayBeside(ctx, informer, number)
+		return l.replayBeside(ctx, informer, replay.Number)
 	})
 	registration, err := informer.AddEventHandler(l)
 	registered = err == nil

@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vane/vane/internal/cache/slots"
 )
 
 // Event is one change. A create has no Old, and a delete has no New.
@@ -80,12 +82,19 @@ type Handler interface {
 	OnChange(Event)
 }
 
+// Replay is a request to give a handler a create for each cached object.
+type Replay struct {
+	// Number marks those events.
+	Number uint32
+	// Slots, unless empty, are the only namespaces that are wanted of a split informer.
+	Slots slots.Set
+}
+
 // Replayer is a handler's registration with one of Vane's informers.
 type Replayer interface {
-	// Replay gives the handler a create for each cached object, marked with the number, in
-	// order with its other events. It returns when the handler has had them, or has been
-	// removed, or ctx has ended.
-	Replay(ctx context.Context, number uint32)
+	// Replay gives the handler the creates, in order with its other events. It returns when the
+	// handler has had them, or has been removed, or ctx has ended.
+	Replay(context.Context, Replay)
 }
 
 // Stored is an Object that a cache holds as bytes.

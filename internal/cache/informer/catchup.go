@@ -23,7 +23,8 @@ var reachDelay = backoff.Doubling{First: time.Second, Limit: 15 * time.Second}
 // Written returns the version that the same partition in another process must reach, to show
 // every write that this one was told of. It returns zero if it can't find one before ctx ends.
 func (p *Partition) Written(ctx context.Context) uint64 {
-	if p.unwatched || !p.health.Load().synced || p.refreshInvalid(ctx, store.Everything, &readWait{strict: true}) != nil {
+	// A split partition hears nothing of the writes in other namespaces.
+	if p.unwatched || p.inf.Split() || !p.holds("") || !p.health.Load().synced || p.refreshInvalid(ctx, store.Everything, &readWait{strict: true}) != nil {
 		return 0
 	}
 	// Only its event tells the version of a delete.
@@ -57,6 +58,48 @@ func (p *Partition) Require(version uint64) {
 	p.require(store.Everything, required)
 }
 
+// Succeed is Require for a new leader. A split partition has no version from the last one, and a list would hold
+// up the sharded controllers, which don't need it. So only other reads go to the server, until the watch has caught up.
+func (p *Partition) Succeed(version uint64) {
+	if s := p.split; s != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if p.inf.Split() {
+			p.doubtNames()
+			s.doubt.Store(unknownDoubt)
+			return
+		}
+	}
+	p.Require(version)
+}
+
+// boundDoubt finds the version at which the doubt of Succeed ends.
+func (p *Partition) boundDoubt(ctx context.Context) error {
+	if p.split == nil || p.split.doubt.Load() != unknownDoubt {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, keyTimeout)
+	defer cancel()
+	head, err := p.Endpoint.Head(ctx)
+	if err != nil {
+		return err
+	}
+	var until store.Version // versions that can't be ordered don't catch up
+	if version := store.ParseVersion(head); version.Ordered() {
+		until = version
+	}
+	p.split.doubt.CompareAndSwap(unknownDoubt, uint64(until))
+	return nil
+}
+
+// endDoubt turns the doubt into a Require, when the kind becomes whole. The caller holds the split's mu.
+func (p *Partition) endDoubt() {
+	if doubt := p.split.doubt.Load(); doubt > uint64(p.store.Delivered()) {
+		p.Require(doubt)
+	}
+	p.split.doubt.Store(0)
+}
+
 func (p *Partition) require(scope store.Scope, version store.Version) {
 	p.store.Invalidate(p.store.Begin(scope), scope, version)
 }
@@ -64,6 +107,9 @@ func (p *Partition) require(scope store.Scope, version store.Version) {
 // CatchUp does ahead of reads what Require has left for them. It waits for the watch until
 // listAt, and then lists. After an error, reads still are never stale.
 func (p *Partition) CatchUp(ctx context.Context, listAt time.Time) error {
+	if err := p.boundDoubt(ctx); err != nil {
+		return fmt.Errorf("catching up on %s: %w", p.inf.Kind().Kind, err)
+	}
 	if pollUntil(ctx, listAt, func() bool { return len(p.store.Invalidated(store.Everything)) == 0 }) {
 		return nil
 	}
@@ -81,7 +127,7 @@ func (p *Partition) CatchUp(ctx context.Context, listAt time.Time) error {
 // each failed list that it is going to repeat.
 func (p *Partition) Reach(ctx context.Context, version uint64, listAt time.Time, retrying func(error)) error {
 	p.doubtNames()
-	if p.unwatched {
+	if p.unwatched || p.inf.Split() { // which has just listed the new slots
 		return nil
 	}
 	asked := time.Now()

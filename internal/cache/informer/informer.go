@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	toolscache "k8s.io/client-go/tools/cache"
 
+	"github.com/vane/vane/internal/cache/slots"
 	"github.com/vane/vane/internal/cache/store"
 	"github.com/vane/vane/internal/encoding/compress"
 	"github.com/vane/vane/internal/encoding/decode"
@@ -46,6 +47,9 @@ type Options struct {
 	// cares for, so that a List of all namespaces means those. Otherwise it needs a partition
 	// for the rest.
 	OwnNamespacesOnly bool
+	// Share, if set, has the only namespaces to cache. Reads of others go to the server, and call OnServerRead.
+	Share        *Share
+	OnServerRead func()
 
 	// OnError reports a failed list or watch.
 	OnError func(context.Context, error)
@@ -71,11 +75,12 @@ func (o *Options) inHandler(ctx context.Context) bool { return o.InHandler != ni
 //
 //  1. Informer.layout
 //  2. Informer.mu
-//  3. a store's writing, and then its mu
+//  3. a split partition's mu
+//  4. a store's writing, and then its mu
 //
 // Transforms and index functions may run under layout, mu and writing, so a read takes only a
 // store's mu. One that goes by name may also take mu, to start a watch, and then a store's writing.
-// An own write, and the refresh that a read may wait for, take only a store's two locks. The user's
+// An own write, and the refresh that a read may wait for, take only the last three. The user's
 // handlers run under no lock. Every other lock of this package guards one structure, and whoever
 // holds one takes none of the above, except a store's mu.
 type Informer struct {
@@ -92,6 +97,14 @@ type Informer struct {
 
 	synced  chan struct{} // closed when no partition is pending for the first time
 	stopped chan struct{}
+
+	// These are for an informer with a Share.
+	whole       atomic.Bool   // set under layout, by KeepWhole
+	wholeSince  string        // why; guarded by layout
+	wanted      slots.Set     // guarded by layout
+	complete    chan struct{} // closed when it has synced, and has all slots since KeepWhole
+	moves       atomic.Uint64 // rises before and after a partition's slots change
+	serverReads serverReads
 
 	// layout is held while partitions or indexes come and go, so that every partition has
 	// every index.
@@ -115,6 +128,9 @@ type Informer struct {
 func New(opts Options) (*Informer, error) {
 	inf := &Informer{opts: opts, synced: make(chan struct{}), stopped: make(chan struct{})}
 	inf.opts.Partitions = nil // each partition has a copy
+	if opts.Share != nil {
+		inf.wanted, inf.complete, inf.serverReads.explaining.Interval = opts.Share.Slots(), make(chan struct{}), serverReadPause
+	}
 	if opts.Cluster != "" && opts.Resource != secrets {
 		inf.compressor.Join(fmt.Sprint(inf.Kind(), opts.Type.Form()), opts.Cluster)
 	}
@@ -145,7 +161,13 @@ func (inf *Informer) Logger() *logr.Logger { return inf.log.Load() }
 // when all its goroutines have.
 func (inf *Informer) Run(ctx context.Context) {
 	log := logr.FromContextOrDiscard(ctx).WithValues("kind", inf.Kind().GroupKind().String())
+	inf.layout.Lock()
 	inf.log.Store(&log)
+	inf.logWhole()
+	inf.layout.Unlock()
+	if inf.opts.Share != nil {
+		defer inf.opts.Share.join(inf)()
+	}
 
 	inf.mu.Lock()
 	inf.ctx = ctx
@@ -183,6 +205,7 @@ func (inf *Informer) upkeep(ctx context.Context) {
 	}
 	for _, p := range inf.Partitions() {
 		p.expireWrites(ctx)
+		_ = p.boundDoubt(ctx) // the next upkeep tries again
 	}
 }
 
@@ -224,14 +247,26 @@ func (inf *Informer) errNotSynced(ctx context.Context, detail string) error {
 	return fmt.Errorf("%w: %w", apierrors.NewTimeoutError(message, 0), ctx.Err())
 }
 
-// checkSynced is called, with mu held, when a partition has ceased to be pending.
+// checkSynced is called, with mu held, when a partition has ceased to be pending or has gained slots.
 func (inf *Informer) checkSynced() {
-	if closed(inf.synced) || slices.ContainsFunc(inf.Partitions(), func(p *Partition) bool { return p.pending }) {
+	if closed(inf.goal()) || slices.ContainsFunc(inf.Partitions(), func(p *Partition) bool { return p.pending }) || inf.partitions.Load() == undecided {
 		return
 	}
-	close(inf.synced)
+	if !closed(inf.synced) {
+		inf.reach(inf.synced)
+	}
+	if inf.whole.Load() && !slices.ContainsFunc(inf.Partitions(), func(p *Partition) bool { return !p.holds("") }) {
+		inf.reach(inf.complete)
+	}
+}
+
+// reach closes a goal, and tells the handlers that wait for it.
+func (inf *Informer) reach(goal chan struct{}) {
+	close(goal)
 	for _, l := range inf.listeners {
-		l.backlog.push(entry{reached: l.synced}, nil, nil)
+		if l.goal == goal {
+			l.backlog.push(entry{reached: l.synced}, nil, nil)
+		}
 	}
 }
 
@@ -252,7 +287,7 @@ func (inf *Informer) Ready(ctx context.Context) error {
 			}
 		}
 		if set == inf.partitions.Load() || closed(inf.synced) {
-			return inf.WaitFor(ctx, inf.synced)
+			return inf.WaitFor(ctx, inf.goal())
 		}
 	}
 }
@@ -284,7 +319,11 @@ func (inf *Informer) Await(ctx context.Context, orFailed bool) bool {
 	if set != inf.partitions.Load() && !closed(inf.synced) {
 		return inf.Await(ctx, orFailed)
 	}
-	return failed || inf.WaitFor(ctx, inf.synced) == nil || closed(inf.stopped)
+	goal := inf.goal()
+	if orFailed {
+		goal = inf.synced // the rest of a kind that has become whole may be failing
+	}
+	return failed || inf.WaitFor(ctx, goal) == nil || closed(inf.stopped)
 }
 
 // WaitFor waits for a step towards the informer's sync. It fails if the informer stops or ctx ends first.
@@ -312,7 +351,7 @@ func orBackground(ctx context.Context) context.Context {
 
 // HasSyncedChecker is done when the first list is in the cache.
 func (inf *Informer) HasSyncedChecker() toolscache.DoneChecker {
-	return checker{"the informer of " + inf.Kind().Kind, inf.synced}
+	return checker{"the informer of " + inf.Kind().Kind, inf.goal()}
 }
 
 type checker struct {

@@ -126,6 +126,8 @@ func (p *Partition) concerns(e change.Event, from *Partition, unsure bool) bool 
 	latest := storedOf(e.Latest()).record
 	held := p.store.Get(latest.Key())
 	switch {
+	case !p.holds(latest.Key().Namespace):
+		return false
 	case held != nil:
 		// Another UID is a sign of another cluster, unless the object has just been created.
 		return !unsure || held.SameObject(latest) || e.Old == nil && !e.InitialList

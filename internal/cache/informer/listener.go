@@ -32,6 +32,7 @@ type Listener struct {
 	opts     toolscache.HandlerOptions
 	follower Follower // own, if it is one
 	backlog  backlog
+	goal     chan struct{} // the informer's, when it was added
 	synced   chan struct{}
 	stopped  chan struct{}
 
@@ -92,8 +93,8 @@ func (v *View) addListener(l *Listener) (*Listener, error) {
 	if v.Stopped() {
 		return nil, fmt.Errorf("adding a handler for %s: %w", v.Kind().Kind, errStopped)
 	}
-	l.pushAll(0)
-	if closed(v.synced) {
+	l.pushAll(change.Replay{})
+	if l.goal = v.goal(); closed(l.goal) {
 		l.backlog.push(entry{reached: l.synced}, nil, nil)
 	}
 	v.listeners = append(v.listeners, l)
@@ -104,11 +105,17 @@ func (v *View) addListener(l *Listener) (*Listener, error) {
 }
 
 // pushAll queues a create for each cached object, and returns their number. The caller holds mu.
-func (l *Listener) pushAll(replay uint32) (n int) {
+func (l *Listener) pushAll(replay change.Replay) (n int) {
+	all := replay.Slots.Empty() || !l.view.Split()
 	for _, p := range l.view.Partitions() {
 		for _, r := range p.store.Watched() {
-			l.backlog.push(entry{Change: store.Change{New: r}, initial: true, replay: replay}, nil, nil)
-			n++
+			if all || replay.Slots.HasNamespace(r.Key().Namespace) {
+				l.backlog.push(entry{Change: store.Change{New: r}, initial: true, replay: replay.Number}, nil, nil)
+				n++
+			}
+		}
+		if s := p.split; s != nil && replay.Number != 0 && *s.held.Load() != s.wanted {
+			s.announce = true
 		}
 	}
 	return n
@@ -117,10 +124,10 @@ func (l *Listener) pushAll(replay uint32) (n int) {
 var _ change.Replayer = (*Listener)(nil)
 
 // Replay implements [change.Replayer].
-func (l *Listener) Replay(ctx context.Context, number uint32) {
+func (l *Listener) Replay(ctx context.Context, replay change.Replay) {
 	reached := make(chan struct{})
 	l.view.mu.Lock()
-	if closed(l.stopped) || l.pushAll(number) == 0 {
+	if closed(l.stopped) || l.pushAll(replay) == 0 {
 		close(reached)
 	} else {
 		l.backlog.push(entry{reached: reached}, nil, nil)

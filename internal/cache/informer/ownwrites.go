@@ -45,7 +45,7 @@ func (inf *Informer) FinishWrite(w Write, result *change.WriteResult) {
 		// The server must not be asked about a key that the user's filter rules out: a Role
 		// with resourceNames allows a list of those names only.
 		if !scope.IsKey() || p.fields.allows(scope) {
-			p.finishWrite(w, result)
+			p.ifHeld(scope, store.NoVersion, func() { p.finishWrite(w, result) })
 		}
 	}
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/vane/vane/internal/cache/listwatch"
 	"github.com/vane/vane/internal/cache/reflector"
+	"github.com/vane/vane/internal/cache/slots"
 	"github.com/vane/vane/internal/cache/store"
 	"github.com/vane/vane/internal/encoding/raw"
 )
@@ -62,6 +63,7 @@ type Partition struct {
 	names     *nameSet // nil without ByName
 	unwatched bool     // it has ByName and no filter, so its reflector never runs and its store stays empty
 	named     *named   // nil unless it is in a nameSet
+	split     *split   // nil unless the informer has a Share
 
 	// These are guarded by the informer's mu.
 	stop      context.CancelFunc
@@ -119,6 +121,14 @@ func newPartition(inf *Informer, config PartitionConfig) (*Partition, error) {
 	return p, nil
 }
 
+// follow makes a new partition hold only the wanted slots.
+func (p *Partition) follow(wanted slots.Set) {
+	p.split = newSplit(p.relevant(wanted))
+	opts := p.Reflector
+	opts.Select = p.selectSlots
+	p.reflector = reflector.New(p.Endpoint, p, opts)
+}
+
 // leave ends the watch, and those of its names. The caller holds mu.
 func (p *Partition) leave() {
 	close(p.left)
@@ -173,6 +183,11 @@ func (p *Partition) Apply(kind watch.EventType, item *raw.Item) {
 		return
 	}
 	version := store.ParseVersion(string(item.Meta.ResourceVersion))
+	if p.split != nil && p.divert(item, kind == watch.Deleted) {
+		p.changed.Store(uint64(version))
+		p.store.Advance(version)
+		return
+	}
 	if p.names != nil && kind == watch.Deleted {
 		p.beforeDrop(store.Scope{Namespace: string(item.Meta.Namespace), Name: string(item.Meta.Name)}, version)
 	}
@@ -219,7 +234,7 @@ func (l listing) Commit(version string) {
 	first := !before.synced
 	p.beforeDrop(store.Everything, store.ParseVersion(version))
 	p.changed.Store(uint64(store.ParseVersion(version)))
-	changes := l.Replace(store.ParseVersion(version))
+	changes := l.replace(store.ParseVersion(version))
 	// Whoever hears of a change must be able to read it.
 	p.setHealth(true, nil)
 	p.reportReturn()
@@ -300,6 +315,9 @@ func (p *Partition) Connected() {
 }
 
 func (p *Partition) Failed(err error) {
+	if p.split != nil {
+		p.split.report(err)
+	}
 	if apierrors.IsNotFound(err) && p.health.Load().synced && p.absence() == nil {
 		defer p.reportAbsence()
 	}

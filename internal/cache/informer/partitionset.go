@@ -97,6 +97,9 @@ func (inf *Informer) Repartition(add []PartitionConfig, remove []*Partition) (ad
 		if err != nil {
 			return nil, fmt.Errorf("adding the partition %+v of %s: %w", config.Selector, inf.Kind().Kind, err)
 		}
+		if inf.opts.Share != nil && !p.unwatched {
+			p.follow(inf.wanted)
+		}
 		for _, v := range inf.currentViews() {
 			for _, index := range v.currentIndexes() {
 				p.store.AddIndex(&index.Index)

@@ -29,6 +29,7 @@ func (v *View) find(ctx context.Context, sel Selection, opts ReadOptions) (hits 
 	choose := func(set *partitionSet) ([]*Partition, bool) {
 		return set.forList(sel.Selector, v.opts.OwnNamespacesOnly)
 	}
+	moves := v.moves.Load()
 	partitions, _ := choose(v.partitions.Load())
 	if scope == store.Everything || !prepared(partitions, scope) {
 		partitions, unsure, err = v.partitionsToRead(ctx, scope, opts, choose)
@@ -42,9 +43,23 @@ func (v *View) find(ctx context.Context, sel Selection, opts ReadOptions) (hits 
 		if err := p.absence(); err != nil {
 			return nil, nil, err // the partition was emptied during this read
 		}
+		from := p
+		if p.split != nil {
+			cached, err := p.answers(ctx, q.Namespace, moves, opts)
+			if !cached && err == nil {
+				from = nil
+				matches, unindexed, err = p.selectFromServer(ctx, p.Endpoint, q, opts)
+			}
+			if err != nil && p.BestEffort && scope == store.Everything && !errors.Is(err, errMoved) {
+				unsure = append(unsure, err)
+				continue
+			} else if err != nil {
+				return nil, nil, err
+			}
+		}
 		hits = slices.Grow(hits, len(matches))
 		for _, r := range matches {
-			hits = append(hits, hit{r, p})
+			hits = append(hits, hit{r, from})
 		}
 		for _, r := range unindexed {
 			unsure = append(unsure, v.whyUnindexed(r))

@@ -15,6 +15,7 @@ import (
 
 	"github.com/vane/vane/internal/cache/selectors"
 	"github.com/vane/vane/internal/cache/store"
+	"github.com/vane/vane/internal/encoding/raw"
 )
 
 // maxNamedErrors is how many gaps the error of a List names.
@@ -34,6 +35,9 @@ type ReadOptions struct {
 	Unanswered *atomic.Bool
 	// Lags are those of the reconcile that reads. They hold in spite of SkipRefresh.
 	Lags Lags
+	// Sharded says that a controller reads which follows the informer's Share, and Tracked that the
+	// reader relies on hearing of the next change.
+	Sharded, Tracked bool
 }
 
 // prepare makes the partition fit for a read of a key or namespace.
@@ -111,6 +115,7 @@ func (v *View) Get(ctx context.Context, key types.NamespacedName, obj runtime.Ob
 	} else if refresh := opts.Lags.await(ctx, v.Informer, scope); refresh {
 		opts.SkipRefresh = false
 	}
+	moves := v.moves.Load()
 	partitions := v.partitions.Load().mayHold(scope)
 	if !prepared(partitions, scope) {
 		partitions, _, err = v.partitionsToRead(ctx, scope, opts, func(set *partitionSet) ([]*Partition, bool) {
@@ -122,7 +127,22 @@ func (v *View) Get(ctx context.Context, key types.NamespacedName, obj runtime.Ob
 		}
 	}
 	h := newest(partitions, key)
-	if h.Record == nil && h.partition.ByName {
+	cached := true
+	if p := h.partition; p.split != nil && key.Namespace != "" {
+		if cached, err = p.answers(ctx, key.Namespace, moves, opts); errors.Is(err, errMoved) {
+			return v.Get(ctx, key, obj, opts)
+		}
+		if !cached && err == nil {
+			h.Record, err = p.getFromServer(ctx, key, opts)
+		}
+		if err != nil {
+			return err
+		}
+		if !cached && h.Record != nil {
+			h.partition = nil
+		}
+	}
+	if h.Record == nil && cached && h.partition.ByName {
 		if h, err = h.partition.getByName(ctx, key, opts); errors.Is(err, errLeft) {
 			return v.Get(ctx, key, obj, opts)
 		} else if err != nil {
@@ -148,10 +168,17 @@ func (v *View) Get(ctx context.Context, key types.NamespacedName, obj runtime.Ob
 // hit is a record that a read has found.
 type hit struct {
 	*store.Record
-	partition *Partition
+	partition *Partition // nil for a record from the server
 }
 
 func (v *View) read(h hit, obj runtime.Object, opts ReadOptions) error {
+	if h.partition == nil {
+		err := v.decodeInto(h.Record, obj)
+		if err == nil && v.Type.Form() == raw.AsJSON {
+			v.tagOrigin(obj, h.Record) // a write won't find it in the cache
+		}
+		return err
+	}
 	if opts.Share == nil && !h.partition.ShareObjects || opts.Share != nil && !*opts.Share {
 		return v.decodeInto(h.Record, obj)
 	}
@@ -184,6 +211,9 @@ func (v *View) List(ctx context.Context, sel Selection, items reflect.Value, opt
 		opts.SkipRefresh = false
 	}
 	hits, failures, err := v.find(ctx, sel, opts)
+	for errors.Is(err, errMoved) {
+		hits, failures, err = v.find(ctx, sel, opts)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 
 	"github.com/vane/vane/internal/backoff"
+	"github.com/vane/vane/internal/cache/listwatch"
 	"github.com/vane/vane/internal/cache/reflector"
 	"github.com/vane/vane/internal/cache/selectors"
 	"github.com/vane/vane/internal/cache/store"
@@ -120,6 +121,38 @@ func (p *Partition) list(ctx context.Context, scope store.Scope) error {
 	part := Selector{Namespace: cmp.Or(scope.Namespace, p.Endpoint.Namespace)}
 	if scope.IsKey() {
 		part.Fields = fields.OneTermEqualSelector("metadata.name", scope.Name)
+	}
+	from := part.restrict(p.Endpoint)
+	if p.split != nil {
+		if from.Slots = p.split.held.Load(); scope != store.Everything && !from.Slots.HasNamespace(scope.Namespace) {
+			return nil // its reads go to the server
+		}
+	}
+	var listing *store.Listing
+	version, err := listFresh(ctx, from, func() func(*raw.Item) {
+		listing = p.store.BeginRefresh()
+		return listing.Add
+	})
+	if err != nil {
+		return err
+	}
+	if p.split != nil {
+		p.split.mu.Lock()
+		defer p.split.mu.Unlock()
+		if from.Slots != p.split.held.Load() {
+			return errOverlaps
+		}
+	}
+	p.beforeDrop(scope, store.ParseVersion(version))
+	if !listing.Refresh(scope, store.ParseVersion(version)) {
+		return errOverlaps
+	}
+	return nil
+}
+
+// listFresh is [reflector.ListFresh], and gives up on a server that has gone silent.
+func listFresh(ctx context.Context, from listwatch.Endpoint, begin func() func(*raw.Item)) (version string, err error) {
+	if from.IsOneKey() {
 		limited, cancel := context.WithTimeout(ctx, keyTimeout)
 		defer cancel()
 		ctx = limited
@@ -128,25 +161,18 @@ func (p *Partition) list(ctx context.Context, scope store.Scope) error {
 	defer cancel()
 	alarm := time.AfterFunc(listSilence, cancel)
 	defer alarm.Stop()
-
-	var listing *store.Listing
-	version, err := reflector.ListFresh(ctx, part.restrict(p.Endpoint), reflector.DefaultPageSize, func() func(*raw.Item) {
-		listing = p.store.BeginRefresh()
+	version, err = reflector.ListFresh(ctx, from, reflector.DefaultPageSize, func() func(*raw.Item) {
+		each := begin()
 		return func(item *raw.Item) {
-			listing.Add(item)
-			alarm.Reset(listSilence)
+			if alarm.Reset(listSilence); from.Covers(item) {
+				each(item)
+			}
 		}
 	})
-	if err == nil {
-		p.beforeDrop(scope, store.ParseVersion(version))
+	if err != nil && !alarm.Stop() {
+		err = errSlow
 	}
-	switch {
-	case err != nil && !alarm.Stop():
-		return errSlow
-	case err == nil && !listing.Refresh(scope, store.ParseVersion(version)):
-		return errOverlaps
-	}
-	return err
+	return version, err
 }
 
 // readWait is how one read waits for the server.

@@ -17,9 +17,11 @@ import (
 
 // Report describes an informer, for its metrics and for a person.
 type Report struct {
-	Kind    schema.GroupVersionKind
-	Form    raw.Form
-	Synced  bool
+	Kind   schema.GroupVersionKind
+	Form   raw.Form
+	Synced bool
+	// Split says that it holds only this replica's namespaces.
+	Split   bool
 	Objects int
 	// Names is how many single names are watched.
 	Names int
@@ -36,7 +38,7 @@ func (inf *Informer) Cluster() string { return inf.opts.Cluster }
 
 // Report returns the current state.
 func (inf *Informer) Report() Report {
-	r := Report{Kind: inf.Kind(), Form: inf.opts.Type.Form(), Synced: closed(inf.synced)}
+	r := Report{Kind: inf.Kind(), Form: inf.opts.Type.Form(), Synced: closed(inf.goal()), Split: inf.Split()}
 	for _, p := range inf.watches() {
 		h, n := p.health.Load(), p.named
 		if n != nil {
@@ -87,11 +89,18 @@ func (p *Partition) caughtUp(ctx context.Context) (bool, error) {
 		return reflector.Refused(h.err), nil
 	}
 	endpoint := p.Endpoint
+	if p.split != nil {
+		if endpoint.Slots = p.split.held.Load(); !p.split.settled() {
+			return false, nil
+		}
+	}
 	endpoint.Form = raw.AsMetadata
 	current := map[types.NamespacedName]store.Version{}
 	_, err := reflector.ListConsistent(ctx, endpoint, 0, func(item *raw.Item) {
 		key := types.NamespacedName{Namespace: string(item.Meta.Namespace), Name: string(item.Meta.Name)}
-		current[key] = store.ParseVersion(string(item.Meta.ResourceVersion))
+		if endpoint.Covers(item) {
+			current[key] = store.ParseVersion(string(item.Meta.ResourceVersion))
+		}
 	})
 	if err != nil {
 		return false, err

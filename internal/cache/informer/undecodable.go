@@ -38,7 +38,7 @@ func (v *View) reportUndecodable(r *store.Record, cause error) error {
 	err := &UndecodableError{Kind: v.Kind(), Key: r.Key(), Cause: cause}
 	// A version that is no longer current is still decoded for events, but reporting
 	// it would repeat the message, and remembering it would leak.
-	if p := v.lookup(err.Key).partition; p != nil {
+	if p := v.lookup(err.Key).partition; p != nil && p.holds(err.Key.Namespace) {
 		v.undecodable.note(r, p.store, func() {
 			v.log.Load().Error(err, "An object doesn't fit its Go type; reads of it fail until it is corrected",
 				"namespace", err.Key.Namespace, "name", err.Key.Name, "resourceVersion", resourceVersion(r))

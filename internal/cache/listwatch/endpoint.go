@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 
 	"github.com/go-logr/logr"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,6 +21,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
+	"github.com/vane/vane/internal/cache/slots"
 	"github.com/vane/vane/internal/encoding/raw"
 )
 
@@ -77,6 +79,13 @@ type Endpoint struct {
 	Namespace  string // empty for all
 	Labels     labels.Selector
 	Fields     fields.Selector
+	// Slots, unless nil, has the namespaces that it covers. A server may ignore them, so ask Covers of each object.
+	Slots *slots.Set
+}
+
+// Covers reports whether an object that the server has sent is in the endpoint's slots.
+func (e Endpoint) Covers(item *raw.Item) bool {
+	return e.Slots == nil || e.Slots.Has(slots.OfNamespace(item.Meta.Namespace))
 }
 
 // List requests one page, and passes its items to each.
@@ -119,7 +128,7 @@ func (e Endpoint) Head(ctx context.Context) (string, error) {
 // exist: for any other selector, the server would search the whole resource.
 func (e Endpoint) Version(ctx context.Context, opts metav1.ListOptions) (string, error) {
 	// A Role with resourceNames allows only the endpoint's own name.
-	e.Labels, e.Fields = nil, fields.OneTermEqualSelector("metadata.name", cmp.Or(e.name(), "vane-version-check"))
+	e.Labels, e.Slots, e.Fields = nil, nil, fields.OneTermEqualSelector("metadata.name", cmp.Or(e.name(), "vane-version-check"))
 	if e.Namespaced {
 		e.Namespace = cmp.Or(e.Namespace, metav1.NamespaceDefault)
 	}
@@ -154,6 +163,14 @@ func (e Endpoint) request(opts metav1.ListOptions) *rest.Request {
 	}
 	if e.Fields != nil {
 		opts.FieldSelector = e.Fields.String()
+	}
+	switch {
+	case e.Slots == nil:
+	case e.Slots.Empty():
+		// Every server understands this, and still tells whether the kind exists and may be read.
+		opts.FieldSelector = strings.TrimPrefix(opts.FieldSelector+",metadata.namespace=vane-no-slots", ",")
+	case e.Namespace == "":
+		opts.ShardSelector = e.Slots.Selector()
 	}
 	root := "/apis"
 	if e.Resource.Group == "" {

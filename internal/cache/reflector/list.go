@@ -79,7 +79,7 @@ func cacheReaches(ctx context.Context, source listwatch.Endpoint, head string, p
 		return err == nil
 	}
 	// Only a list without selectors is counted.
-	source.Labels, source.Fields = nil, nil
+	source.Labels, source.Fields, source.Slots = nil, nil, nil
 	first, err := source.List(ctx, metav1.ListOptions{Limit: 1}, func(*raw.Item) {})
 	if err != nil || first.RemainingItemCount == nil || *first.RemainingItemCount < pageSize {
 		return false

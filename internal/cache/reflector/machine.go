@@ -100,6 +100,7 @@ type outcome struct {
 	lasted    time.Duration // how long it was open
 	history   history       // what the check beside a watch found, if there was one
 	optional  bool          // the endpoint may be absent
+	restarted bool          // Restart has ended it, so err is nil
 	stuck     bool          // set by the machine, at maxServerErrors
 }
 
@@ -167,6 +168,8 @@ func (m *machine) step(o outcome, jitter float64) (report bool, delay time.Durat
 	if m.state == watching {
 		m.countWatch(o)
 		o.stuck = m.serverErrors >= maxServerErrors
+	} else if o.restarted {
+		return false, 0
 	}
 	retry := m.transition(o)
 	if retry == atOnce || o.err == nil {

@@ -9,6 +9,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -21,6 +22,8 @@ import (
 	"github.com/vane/vane/internal/cache/listwatch"
 	"github.com/vane/vane/internal/encoding/raw"
 )
+
+var errRestarted = errors.New("the selection has changed")
 
 // Sink receives what the reflector learns. Only Restored and Current are called beside
 // its other methods.
@@ -68,6 +71,9 @@ type Options struct {
 	StallTimeout time.Duration
 	// Retries, if set, paces the attempts after a failure among all reflectors that share it.
 	Retries *rate.Limiter
+	// Select, if set, is called before each attempt, with Run's context, and gives its endpoint.
+	// resuming says that the attempt would be a watch from the last version, and relist makes it a list.
+	Select func(ctx context.Context, resuming bool) (_ listwatch.Endpoint, relist bool)
 }
 
 // Reflector is one list-and-watch loop.
@@ -76,6 +82,8 @@ type Reflector struct {
 	sink   Sink
 	opts   Options
 	hurry  chan struct{}
+	// interrupt ends the attempt. It is nil without Select, and before the first.
+	interrupt atomic.Pointer[context.CancelCauseFunc]
 
 	machine machine
 	version string // where the next watch starts
@@ -100,10 +108,18 @@ func (r *Reflector) Hurry() {
 	}
 }
 
+// Restart ends the attempt that is under way, so that Select is called at once. That is no failure.
+func (r *Reflector) Restart() {
+	if interrupt := r.interrupt.Load(); interrupt != nil {
+		(*interrupt)(errRestarted)
+		r.Hurry()
+	}
+}
+
 // Run lists and watches until ctx ends.
 func (r *Reflector) Run(ctx context.Context) {
 	for {
-		result := r.attempt(ctx)
+		result := r.selectAndAttempt(ctx)
 		if ctx.Err() != nil {
 			return
 		}
@@ -138,6 +154,24 @@ func (r *Reflector) sleep(ctx context.Context, delay time.Duration) bool {
 	}
 }
 
+func (r *Reflector) selectAndAttempt(ctx context.Context) outcome {
+	if r.opts.Select == nil {
+		return r.attempt(ctx)
+	}
+	attempt, interrupt := context.WithCancelCause(ctx)
+	defer interrupt(nil)
+	r.interrupt.Store(&interrupt)
+	var list bool
+	if r.source, list = r.opts.Select(ctx, r.machine.state == watching); list && r.machine.state == watching {
+		r.machine.enter(relist)
+	}
+	result := r.attempt(attempt)
+	if errors.Is(context.Cause(attempt), errRestarted) {
+		result.err, result.restarted = nil, true
+	}
+	return result
+}
+
 // attempt does the work of the current state.
 func (r *Reflector) attempt(ctx context.Context) (result outcome) {
 	ctx, alarm := newAlarm(ctx, r.opts.IdleTimeout)
@@ -162,8 +196,9 @@ func (r *Reflector) list(ctx context.Context, alarm *alarm) (listing Listing, ve
 	begin := func() func(*raw.Item) {
 		listing = r.sink.BeginList(r.machine.history == lost)
 		return func(item *raw.Item) {
-			alarm.pause()
-			listing.Add(item)
+			if alarm.pause(); r.source.Covers(item) {
+				listing.Add(item)
+			}
 			alarm.set(r.opts.IdleTimeout, errSilent)
 		}
 	}
@@ -243,7 +278,9 @@ func (r *Reflector) stream(ctx context.Context, alarm *alarm) outcome {
 		case err != nil:
 			return outcome{err: err}
 		case kind == watch.Added:
-			listing.Add(item)
+			if r.source.Covers(item) {
+				listing.Add(item)
+			}
 		case kind == watch.Bookmark && item.Meta.EndsInitialEvents:
 			r.version = string(item.Meta.ResourceVersion)
 			listing.Commit(r.version)

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/vane/vane/internal/cache/slots"
 	"github.com/vane/vane/internal/shrink"
 )
 
@@ -51,6 +52,10 @@ type overlay struct {
 	// moved has the version at which another store's watch has last delivered a key. Handlers
 	// too have seen past the key's events up to there, which change nothing.
 	moved shrink.Map[types.NamespacedName, Version]
+	// listed has the namespaces that were added from a list, which the events up to there don't change either.
+	listed []listedSlots
+	// unrefreshed are the namespaces that were added after the last refresh of Everything.
+	unrefreshed slots.Set
 	// expiries is sorted. It has an entry for each version in the maps above and among the
 	// invalidations, and may have outdated ones too.
 	expiries []expiry
@@ -113,12 +118,20 @@ type expiry struct {
 func (s *Store) reached(v Version) bool { return v != NoVersion && v <= s.Delivered() }
 
 func (s *Store) refreshedAt(namespace string) Version {
+	if len(s.refreshed) == 0 || s.unrefreshed.HasNamespace(namespace) {
+		return s.refreshed[InNamespace(namespace)]
+	}
 	return max(s.refreshed[InNamespace(namespace)], s.refreshed[Everything])
 }
 
 // movedSince reports whether another store's watch has delivered key at version or later.
 func (s *Store) movedSince(key types.NamespacedName, version Version) bool {
 	return s.moved.Len() > 0 && version.Ordered() && version <= s.moved.Get(key)
+}
+
+// outdated reports whether handlers have seen past that version of key, although the watch has not.
+func (s *Store) outdated(key types.NamespacedName, version Version) bool {
+	return s.movedSince(key, version) || s.listedSince(key.Namespace, version)
 }
 
 // hiding returns the assumption that keeps a watched state of the given version from
@@ -227,10 +240,11 @@ func (s *Store) expire() {
 		if s.reached(s.moved.Get(scope.Key())) {
 			s.moved.Delete(scope.Key())
 		}
+		s.listed = slices.DeleteFunc(s.listed, func(l listedSlots) bool { return s.reached(l.version) })
 	}
 }
 
-// forgetVersions drops the refreshes, moves and expiries, for when their versions no longer apply.
+// forgetVersions drops the refreshes, moves, lists and expiries, for when their versions no longer apply.
 func (s *Store) forgetVersions() {
-	s.refreshed, s.moved, s.expiries = nil, shrink.Map[types.NamespacedName, Version]{}, nil
+	s.refreshed, s.moved, s.listed, s.expiries = nil, shrink.Map[types.NamespacedName, Version]{}, nil, nil
 }

@@ -5,6 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/vane/vane/internal/cache/slots"
 	"github.com/vane/vane/internal/encoding/raw"
 )
 
@@ -78,7 +79,7 @@ func (l *Listing) Replace(version Version) []Change {
 	}
 	forget := l.restored || !version.Ordered() || s.Delivered().Ordered() && version < s.Delivered()
 	if !forget && s.moved.Len() > 0 {
-		l.dropMoved()
+		l.keep(func(r *Record) bool { return !s.movedSince(r.Key(), r.Version()) })
 	}
 
 	// What we wrote before the list began, or up to its version, is in the list.
@@ -125,12 +126,15 @@ func (l *Listing) Replace(version Version) []Change {
 	return changes
 }
 
-// dropMoved takes out the objects of which another store has had a later version.
-func (l *Listing) dropMoved() {
+// keep takes out the objects that are not wanted.
+func (l *Listing) keep(wanted func(*Record) bool) {
+	if !slices.ContainsFunc(l.records, func(r *Record) bool { return !wanted(r) }) {
+		return
+	}
 	all := l.records
 	l.records, l.keys = nil, keyIndex{}
 	for _, r := range all {
-		if !l.store.movedSince(r.Key(), r.Version()) {
+		if wanted(r) {
 			l.put(r)
 		}
 	}
@@ -167,7 +171,7 @@ func (l *Listing) appendDifference(changes []Change) []Change {
 func (l *Listing) publish(version Version) {
 	s := l.store
 	if s.table.len() == 0 && s.assumed.Len() == 0 && len(s.refreshed) == 0 {
-		l.fill()
+		s.fill(l.records)
 		return
 	}
 	var edits []edit
@@ -192,15 +196,13 @@ func (l *Listing) publish(version Version) {
 	s.publish(edits)
 }
 
-// fill is publish for an empty store. It builds a table aside, which takes far less
-// memory than an edit for each object.
-func (l *Listing) fill() {
-	s := l.store
-	filled := newTable(len(l.records))
+// fill shows just these records. It builds a table aside, which takes far less memory than an edit for each.
+func (s *Store) fill(records []*Record) {
+	filled := newTable(len(records))
 	for _, f := range s.table.fields {
 		filled.fields = append(filled.fields, newFieldIndex(f.Index))
 	}
-	for _, record := range l.records {
+	for _, record := range records {
 		filled.apply(filled.prepare(record.Key(), record))
 	}
 	s.mu.Lock()
@@ -218,6 +220,9 @@ func (l *Listing) Refresh(scope Scope, version Version) bool {
 	if !version.Ordered() || s.unordered() {
 		s.validate(scope, l.request.began)
 		return true
+	}
+	if scope == Everything {
+		s.unrefreshed = slots.Set{}
 	}
 	started := now()
 	var edits []edit

@@ -150,7 +150,7 @@ func (s *Store) Apply(changes []Change, item *raw.Item, deleted bool) []Change {
 
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	if s.movedSince(key, record.Version()) {
+	if s.outdated(key, record.Version()) {
 		s.advance(record.Version())
 		return changes
 	}

@@ -99,11 +99,11 @@ func (s *Store) accept(req Request, key types.NamespacedName, uid uidHash, versi
 			s.endAssumption(a)
 			return false
 		}
-		if s.movedSince(key, version) {
+		if s.outdated(key, version) {
 			return false
 		}
 		version = max(version, refreshed)
-	case s.reached(version), version <= refreshed, s.movedSince(key, version), a != nil && version <= a.until:
+	case s.reached(version), version <= refreshed, s.outdated(key, version), a != nil && version <= a.until:
 		return false
 	}
 	s.assume(atVersion(key, version))
@@ -267,5 +267,5 @@ func (s *Store) Newest() Version {
 func (s *Store) Shows(v Version) bool {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	return v.Ordered() && !s.unordered() && v <= max(s.Delivered(), s.refreshed[Everything])
+	return v.Ordered() && !s.unordered() && (v <= s.Delivered() || v <= s.refreshed[Everything] && s.unrefreshed.Empty())
 }

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 
 	"github.com/go-logr/logr"
+
+	"github.com/vane/vane/internal/cache/change"
 )
 
 // Replays lets a controller have its informer sources go over their objects again, so
@@ -23,8 +25,8 @@ type Replays struct {
 	waiting atomic.Bool
 }
 
-// Replay gives a handler a create for each cached object, marked with the number.
-type Replay func(ctx context.Context, number uint32) error
+// Replay gives a handler a create for each cached object.
+type Replay func(context.Context, change.Replay) error
 
 // Offer adds replay, until ctx ends.
 func (r *Replays) Offer(ctx context.Context, replay Replay) {
@@ -50,20 +52,20 @@ func (r *Replays) MakeUp(ctx context.Context) {
 	r.running.Lock()
 	defer r.running.Unlock()
 	r.waiting.Store(false)
-	if err := r.Run(ctx, 0); err != nil && ctx.Err() == nil {
+	if err := r.Run(ctx, change.Replay{}); err != nil && ctx.Err() == nil {
 		logr.FromContextOrDiscard(ctx).Error(err, "Could not go over the cached objects to make up for lost events")
 	}
 }
 
 // Run runs all replays side by side, and waits for them.
-func (r *Replays) Run(ctx context.Context, number uint32) error {
+func (r *Replays) Run(ctx context.Context, request change.Replay) error {
 	r.mu.Lock()
 	replays := slices.Collect(maps.Keys(r.offered))
 	r.mu.Unlock()
 	failures := make([]error, len(replays))
 	var running sync.WaitGroup
 	for i, replay := range replays {
-		running.Go(func() { failures[i] = (*replay)(ctx, number) })
+		running.Go(func() { failures[i] = (*replay)(ctx, request) })
 	}
 	running.Wait()
 	return errors.Join(failures...)

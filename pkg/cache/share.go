@@ -1,0 +1,44 @@
+package cache
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/vane/vane/internal/cache/informer"
+	"github.com/vane/vane/internal/cache/slots"
+	"github.com/vane/vane/internal/control/link"
+	"github.com/vane/vane/internal/hooks"
+)
+
+// With ShardByNamespace, an informer is split until something needs the events of namespaces
+// that this replica may not hold. Reads alone never do, since the server can answer them.
+
+const watchedUnsharded = "a controller watches it whose keys are not divided by namespace"
+
+func (c *informerCache) KeepWhole(obj runtime.Object) {
+	if key, err := c.keyOf(obj); err == nil {
+		if v := c.existingView(key); v != nil {
+			v.informer.KeepWhole(watchedUnsharded)
+		}
+	}
+}
+
+// readOptions returns those of a read in a namespace, or in all for "".
+func (v *view) readOptions(ctx context.Context, run *hooks.Run, key viewKey, namespace string) informer.ReadOptions {
+	read, share := run.ReadOptions(), v.cache.share
+	if share == nil || ctx == nil {
+		return read
+	}
+	if !run.Running() || run.Worker == nil {
+		read.Sharded = link.ShareOf(ctx) == share
+		return read
+	}
+	slot, sharded := run.Worker.Slot(share)
+	read.Sharded, read.Tracked = sharded, key.children != "" || run.Tracker(nil) != nil
+	// Any slot but the key's own may leave while the key stays.
+	if read.Tracked && v.informer.Split() && (!sharded || namespace == "" || slots.OfNamespace(namespace) != slot) {
+		v.informer.KeepWhole("the controller " + run.Worker.ControllerName() + " tracks a read of it beyond the namespace of a sharded key")
+	}
+	return read
+}
