@@ -6,6 +6,7 @@ import (
 	"context"
 	"sync/atomic"
 
+	"github.com/vane/vane/internal/cache/slots"
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/replica/sharding"
 )
@@ -27,14 +28,27 @@ type Host interface {
 	// AddOpaqueSource tells of a source of the program's own, which may have others inside.
 	// A standby then fills the caches of all unclaimed sources, unless any call had warm false.
 	AddOpaqueSource(warm bool)
-	// AddShardGroup has the replicas divide the keys of a controller.
-	AddShardGroup(controller string) (*sharding.Group, error)
+	// AddSharded has the replicas divide the keys of a controller. They do so by namespace if
+	// the Cluster has a Share.
+	AddSharded(controller string) (Shards, error)
 }
+
+// Shards is a [sharding.Group] as one controller sees it: its own, or a [CommonGroup].
+type Shards interface {
+	Open() slots.Set
+	Enter(slots.Slot) (fence *hooks.Fence, exit func())
+	// Serve is called once, when the controller's sources have synced.
+	Serve(context.Context, sharding.Handler) error
+}
+
+// KeyScope reports whether the objects that a controller's keys name are namespaces, or are in
+// them. After an error it may be asked again.
+type KeyScope func() (inNamespaces bool, err error)
 
 // Controller is a controller of Vane's.
 type Controller interface {
 	// Shard makes it one that runs on every replica. It is called before JoinHost.
-	Shard()
+	Shard(KeyScope)
 	// JoinHost arranges for what the controller does ahead of its Start. Only the first
 	// call counts. warmsUp says that the host will call Warmup, on it or on its wrapper.
 	JoinHost(h Host, warmsUp bool) error

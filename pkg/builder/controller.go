@@ -247,18 +247,22 @@ func kindLogConstructor[request comparable](root logr.Logger, kind schema.GroupV
 type completeBeforeAdd[request comparable] struct {
 	manager.Manager
 	sources []source.TypedSource[request]
-	sharded bool
+	scope   replica.KeyScope // nil unless it is Sharded
 	wire    func(controller manager.Runnable)
 }
 
 func (b *TypedBuilder[request]) completeWith(sources []source.TypedSource[request], wire func(manager.Runnable)) manager.Manager {
-	return completeBeforeAdd[request]{Manager: b.mgr, sources: sources, sharded: b.sharded, wire: wire}
+	m := completeBeforeAdd[request]{Manager: b.mgr, sources: sources, wire: wire}
+	if b.sharded {
+		m.scope = b.keyScope()
+	}
+	return m
 }
 
 func (m completeBeforeAdd[request]) Add(r manager.Runnable) error {
 	m.wire(r)
-	if m.sharded {
-		r.(replica.Controller).Shard()
+	if m.scope != nil {
+		r.(replica.Controller).Shard(m.scope)
 	}
 	for _, src := range m.sources {
 		if err := r.(controller.TypedController[request]).Watch(src); err != nil {

@@ -147,7 +147,7 @@ func (b *branch[request]) queueFor(ctx context.Context, src *schedule.Source) *l
 	shared := b.owner.sharedQueue(src)
 	target := &link.Target[request]{
 		Link: &link.Link{
-			Source: shared.Source, Filtered: shared.Filtered,
+			Source: shared.Source, Filtered: shared.Filtered, Share: shared.Share,
 			Log: b.sources.log, Lifetime: ctx, Go: b.spawn, Replays: &b.replays,
 		},
 		NameOf: objectOf[request],

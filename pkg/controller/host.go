@@ -12,7 +12,6 @@ import (
 
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/replica"
-	"github.com/vane/vane/internal/replica/sharding"
 	"github.com/vane/vane/pkg/config"
 	"github.com/vane/vane/pkg/manager"
 )
@@ -21,12 +20,13 @@ import (
 type hosting struct {
 	made    time.Time
 	sharded bool
-	offered replica.Host // by GetControllerOptions; may be nil
+	scope   replica.KeyScope // if it is sharded
+	offered replica.Host     // by GetControllerOptions; may be nil
 
 	joining sync.Once
 	joinErr error
-	group   *sharding.Group // if it is sharded
-	host    replica.Host    // guarded by the controller's mu; nil until JoinHost
+	group   replica.Shards // if it is sharded
+	host    replica.Host   // guarded by the controller's mu; nil until JoinHost
 }
 
 var _ replica.Controller = (*controller[int])(nil)
@@ -51,11 +51,16 @@ func (c *controller[request]) addTo(mgr manager.Manager, self manager.Runnable, 
 }
 
 // Shard implements [replica.Controller].
-func (c *controller[request]) Shard() { c.sharded = true }
+func (c *controller[request]) Shard(scope replica.KeyScope) { c.sharded, c.scope = true, scope }
 
 // JoinHost implements [replica.Controller].
 func (c *controller[request]) JoinHost(h replica.Host, warmsUp bool) error {
 	c.joining.Do(func() {
+		if c.sharded {
+			if c.group, c.joinErr = c.joinShards(h); c.joinErr != nil {
+				return
+			}
+		}
 		c.mu.Lock()
 		c.host = h
 		if c.sourcesCtx == nil {
@@ -67,8 +72,7 @@ func (c *controller[request]) JoinHost(h replica.Host, warmsUp bool) error {
 			c.prepare(src)
 		}
 		switch {
-		case c.sharded:
-			c.group, c.joinErr = h.AddShardGroup(c.name)
+		case c.sharded: // it runs ahead of the election anyway
 		case c.standsBy(h) && c.clusters != nil:
 			h.OnEveryReplica("the standby of controller "+c.name, c.clusters.StandBy)
 		case c.standsBy(h):
@@ -101,7 +105,7 @@ func (c *controller[request]) startSharded(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("controller %q: %w", c.name, err)
 	}
-	return c.runSharded(ctx, c.group)
+	return c.runSharded(ctx, h.Cluster().Share)
 }
 
 // isLeadersWork reports whether ctx has h's own term, and not that of a manager which runs h.

@@ -3,16 +3,20 @@ package controller
 import (
 	"context"
 	"errors"
+	"fmt"
+	"reflect"
 	"sync"
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/cache/informer"
 	"github.com/vane/vane/internal/cache/slots"
 	"github.com/vane/vane/internal/control/keyqueue"
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/hooks"
+	"github.com/vane/vane/internal/replica"
 	"github.com/vane/vane/internal/replica/sharding"
 	"github.com/vane/vane/pkg/metrics"
 )
@@ -25,14 +29,20 @@ var (
 func init() { metrics.Registry.MustRegister(slotsTakenTotal, forgottenKeysTotal) }
 
 // slotFilter is what a controller needs to work on only its replica's slots. Its sources
-// see every event, and their keys are dropped on the way to the queue.
+// see every event that the cache has, and other replicas' keys are dropped on the way to the queue.
 type slotFilter[request comparable] struct {
 	controller *controller[request]
-	group      *sharding.Group
+	group      replica.Shards
+	slotOf     func(request) slots.Slot
 
-	// A replay queues only the keys of the slots that came with its take-over.
+	// share is nil unless the replicas divide the namespaces. sourcesShare is the same, or
+	// nil if the sources need the events of all namespaces.
+	share, sourcesShare *informer.Share
+
+	// A replay queues only the keys of the slots that came with its take-over. The map
+	// has those by the take-over's number, and is replaced, never changed.
 	takeOvers uint32
-	cameWith  [sharding.Slots]atomic.Uint32
+	cameWith  atomic.Pointer[map[uint32]slots.Set]
 
 	// A replay can't bring back the keys of deleted objects, nor those from sources without
 	// an informer. They are kept apart so that busy objects don't crowd out the second kind.
@@ -44,16 +54,32 @@ type slotFilter[request comparable] struct {
 	forgetters []func(stays func(request) bool)
 }
 
-// runSharded is runUntil for only the keys that group gives this replica.
-func (c *controller[request]) runSharded(ctx context.Context, group *sharding.Group) error {
+func (c *controller[request]) joinShards(h replica.Host) (replica.Shards, error) {
+	if h.Cluster().Share != nil && namespaceOf[request]() == nil {
+		return nil, fmt.Errorf("with ShardByNamespace a key goes to the replica that has its namespace, but the key type %s has no string field called Namespace: "+
+			"add one, or leave the controller to the leader, without Sharded", reflect.TypeFor[request]())
+	}
+	return h.AddSharded(c.name)
+}
+
+// runSharded is runUntil for only the keys that the group gives this replica. share may be nil.
+func (c *controller[request]) runSharded(ctx context.Context, share *informer.Share) error {
+	group := c.group
 	s := &slotFilter[request]{
-		controller: c, group: group,
+		controller: c, group: group, slotOf: sharding.SlotOf[request],
 		taken: slotsTakenTotal.WithLabelValues(c.name), forgotten: forgottenKeysTotal.WithLabelValues(c.name),
+	}
+	s.cameWith.Store(&map[uint32]slots.Set{})
+	if share != nil {
+		if err := s.follow(ctx, share); err != nil {
+			c.close()
+			return fmt.Errorf("controller %q: %w", c.name, err)
+		}
 	}
 	c.shards.Store(s)
 	held := prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "vane_shard_slots", Help: "Slots in which this replica reconciles.", ConstLabels: prometheus.Labels{controllerLabel: c.name},
-	}, func() float64 { return float64(group.Open().Len()) })
+	}, func() float64 { return s.measure(group.Open()) })
 	// Of controllers that share a name, the first has the series.
 	if metrics.Registry.Register(held) == nil {
 		defer metrics.Registry.Unregister(held)
@@ -79,19 +105,29 @@ func (c *controller[request]) runSharded(ctx context.Context, group *sharding.Gr
 	return errors.Join(<-stopped, err)
 }
 
+// measure returns the size of a set for the metrics, in which all slots together are 1024 in either mode.
+func (s *slotFilter[request]) measure(set slots.Set) float64 {
+	if s.share != nil {
+		return float64(set.Len()) / float64(slots.All.Len()) * sharding.Slots
+	}
+	return float64(set.Len())
+}
+
 // Gained queues every key that is known in the slots. They are open by now, so whatever
 // is noted too late for this goes to the queue by itself.
 func (s *slotFilter[request]) Gained(ctx context.Context, gained slots.Set) {
 	c := s.controller
-	s.taken.Add(float64(gained.Len()))
+	s.taken.Add(s.measure(gained))
 	s.takeOvers++
 	cause := schedule.Cause{Change: change.Event{InitialList: true, Replay: s.takeOvers}}
-	for slot := range slots.Slot(sharding.Slots) {
-		if gained.Has(slot) {
-			s.cameWith[slot].Store(s.takeOvers)
+	cameWith, kept := map[uint32]slots.Set{s.takeOvers: gained}, s.group.Open().Without(gained)
+	for number, came := range *s.cameWith.Load() { // a fleet's replays may still be running
+		if came = came.Within(kept); !came.Empty() {
+			cameWith[number] = came
 		}
 	}
-	isGained := func(key request) bool { return gained.Has(sharding.SlotOf(key)) }
+	s.cameWith.Store(&cameWith)
+	isGained := func(key request) bool { return gained.Has(s.slotOf(key)) }
 	for _, key := range append(s.fromEvents.Keys(isGained), s.fromElsewhere.Keys(isGained)...) {
 		c.scheduler.Add(key, cause, keyqueue.AddOpts{Priority: schedule.PriorityOf(cause.Change)})
 	}
@@ -100,13 +136,19 @@ func (s *slotFilter[request]) Gained(ctx context.Context, gained slots.Set) {
 	}
 }
 
-// Lost lets the sources forget the keys of other replicas.
+// Lost has the scheduler and the sources forget the keys of other replicas.
 func (s *slotFilter[request]) Lost() {
-	open := s.group.Open()
+	c, open := s.controller, s.group.Open()
+	stays := func(key request) bool { return open.Has(s.slotOf(key)) }
+	for _, key := range c.scheduler.Drop(func(key request) bool { return !stays(key) }) {
+		for _, o := range c.observers {
+			o.Dropped(nameOf(key))
+		}
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, forget := range s.forgetters {
-		forget(func(key request) bool { return open.Has(sharding.SlotOf(key)) })
+		forget(stays)
 	}
 }
 
@@ -124,7 +166,7 @@ func (s *slotFilter[request]) forget(match func(request) bool) {
 
 // processInSlot is process if the key's slot is still ours.
 func (c *controller[request]) processInSlot(ctx context.Context, s *slotFilter[request], task *schedule.Task[request]) {
-	fence, exit := s.group.Enter(sharding.SlotOf(task.Key))
+	fence, exit := s.group.Enter(s.slotOf(task.Key))
 	if fence == nil {
 		c.skip(task)
 		return
@@ -137,12 +179,14 @@ func (c *controller[request]) processInSlot(ctx context.Context, s *slotFilter[r
 
 // admits remembers key, and reports whether it is for this replica.
 func (s *slotFilter[request]) admits(key request, cause schedule.Cause) bool {
-	slot := sharding.SlotOf(key)
-	switch e := cause.Change; {
+	slot, e := s.slotOf(key), cause.Change
+	switch {
+	case e.Replay != 0 && !cause.Inferred && !(*s.cameWith.Load())[e.Replay].Has(slot):
+		return false
 	case cause.Inferred && e.Latest() != nil:
 		s.fromEvents.Note(key) // if it is not the event's, no replay brings it back
-	case e.Replay != 0 && e.Replay != s.cameWith[slot].Load():
-		return false
+	case s.share != nil && e.Latest() != nil && s.group.Open().Has(slot):
+		return true // Only this replica has seen the event, and its memory of the key could help no other.
 	case schedule.Unchanged(e):
 	case e.Old != nil || e.New != nil:
 		s.fromEvents.Note(key)

@@ -99,7 +99,7 @@ func (c *controller[request]) queueFor(src *schedule.Source) *link.Queue[request
 	}
 	target := &link.Target[request]{Link: l, Schedule: c.scheduler.Add, NameOf: objectOf[request], OnKeysLost: func(func(func(request) bool)) {}}
 	if slots := c.shards.Load(); slots != nil {
-		target.OnKeysLost = slots.onKeysLost
+		l.Share, target.OnKeysLost = slots.sourcesShare, slots.onKeysLost
 		target.Schedule = func(key request, cause schedule.Cause, o keyqueue.AddOpts) {
 			if slots.admits(key, cause) {
 				c.scheduler.Add(key, cause, o)

@@ -34,6 +34,11 @@ func namespaceOf[request comparable]() func(request) string {
 	if path == nil {
 		return nil
 	}
+	return stringAt[request](path)
+}
+
+// stringAt returns the function that reads the field to which the indexes lead.
+func stringAt[request comparable](path []int) func(request) string {
 	return func(key request) string {
 		field := reflect.ValueOf(&key).Elem()
 		for _, i := range path {

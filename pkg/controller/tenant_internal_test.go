@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/vane/vane/internal/cache/slots"
 	"github.com/vane/vane/pkg/reconcile"
 )
 
@@ -55,4 +56,33 @@ func TestTypedKeysShowTheirNamespace(t *testing.T) {
 	expectNamespace(t, &request, "")
 	expectNamespace(t, points{&request}, "")
 	expectNamespace(t, struct{ Namespace int }{1}, "")
+}
+
+func expectSlotOf[request comparable](t *testing.T, key request, namespace string) {
+	t.Helper()
+	slotOf := namespaceSlotOf[request]()
+	var got slots.Slot
+	if allocations := testing.AllocsPerRun(100, func() { got = slotOf(key) }); got != slots.OfNamespace(namespace) || allocations > 0 {
+		t.Errorf("%#v is in slot %d, with %v allocations, want that of %q with none", key, got, allocations, namespace)
+	}
+}
+
+func TestKeysGoWithTheirNamespaceOrElseByTheirName(t *testing.T) {
+	type (
+		named struct {
+			Name   string
+			object types.NamespacedName
+		}
+		nameless struct{ Namespace, ID string }
+	)
+	inShop, shop := types.NamespacedName{Namespace: "shop", Name: "web"}, types.NamespacedName{Name: "shop"}
+	for _, key := range []types.NamespacedName{inShop, shop} {
+		request := reconcile.Request{NamespacedName: key}
+		expectSlotOf(t, key, "shop")
+		expectSlotOf(t, request, "shop")
+		expectSlotOf(t, named{"other", key}, "shop")
+		expectSlotOf(t, fleetKey[reconcile.Request]{"eu", request}, "shop")
+	}
+	expectSlotOf(t, nameless{"shop", "1"}, "shop")
+	expectSlotOf(t, nameless{"", "1"}, "")
 }

@@ -61,7 +61,13 @@ func (t *childTracking[request]) start() {
 func (c *runContext[request]) ControllerName() string { return c.controller.name }
 
 // Slot implements [hooks.Worker].
-func (c *runContext[request]) Slot(*informer.Share) (slots.Slot, bool) { return 0, false }
+func (c *runContext[request]) Slot(in *informer.Share) (_ slots.Slot, follows bool) {
+	s := c.controller.shards.Load()
+	if s == nil || s.share == nil || s.share != in {
+		return 0, false
+	}
+	return s.slotOf(c.key), true
+}
 
 // TrackChildren implements [hooks.Worker].
 func (c *runContext[request]) TrackChildren() hooks.Tracker {

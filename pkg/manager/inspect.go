@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,6 +17,7 @@ import (
 	"github.com/vane/vane/internal/httpserve"
 	"github.com/vane/vane/internal/observe/inspector"
 	"github.com/vane/vane/internal/observe/inspector/api"
+	"github.com/vane/vane/internal/replica/sharding"
 )
 
 const (
@@ -60,16 +62,22 @@ func (m *manager) inspectReplica() api.Replica {
 	m.mu.Lock()
 	groups := maps.Clone(m.sharded)
 	m.mu.Unlock()
+	if m.byNamespace != nil {
+		groups = map[string]*sharding.Group{strings.Join(m.byNamespace.Controllers(), ", "): m.byNamespace.Group}
+	}
 
 	replica := api.Replica{Identity: elector.Identity(), Lease: elector.Describe(), Holder: elector.Holder()}
 	for _, controller := range slices.Sorted(maps.Keys(groups)) {
 		assigned := groups[controller].Assignment()
 		if len(assigned) == 0 {
-			replica.Shards = append(replica.Shards, api.Shard{Controller: controller})
+			replica.Shards = append(replica.Shards, api.Shard{Controller: controller, ByNamespace: m.byNamespace != nil})
 		}
 		for _, holder := range slices.Sorted(maps.Keys(assigned)) {
-			slots := assigned[holder]
-			replica.Shards = append(replica.Shards, api.Shard{Controller: controller, Holder: holder, Count: int(slots.Len()), Slots: slots.String()})
+			shard := api.Shard{Controller: controller, ByNamespace: m.byNamespace != nil, Holder: holder, Slots: assigned[holder].String()}
+			if !shard.ByNamespace {
+				shard.Count = int(assigned[holder].Len())
+			}
+			replica.Shards = append(replica.Shards, shard)
 		}
 	}
 	return replica

@@ -99,6 +99,8 @@ type manager struct {
 	converters    conversion.Registry
 	webhookServer func() webhook.Server
 
+	byNamespace *replica.CommonGroup // nil without ShardByNamespace
+
 	// failed ends, with the error as its cause, when the first runnable fails.
 	failed context.Context
 	fail   context.CancelCauseFunc
@@ -132,6 +134,11 @@ func New(config *rest.Config, options Options) (Manager, error) {
 	}
 	if m.election, err = newLeadership(c, &options); err != nil {
 		return nil, fmt.Errorf("setting up leader election: %w", err)
+	}
+	if options.ShardByNamespace {
+		if err := m.shardByNamespace(); err != nil {
+			return nil, err
+		}
 	}
 	if m.probes, err = newProbes(options.LivenessEndpointName, options.ReadinessEndpointName); err != nil {
 		return nil, err

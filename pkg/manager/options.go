@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/client-go/tools/record"
 
+	"github.com/vane/vane/internal/cache/informer"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/cluster"
@@ -189,6 +190,9 @@ func (m *manager) applyToCluster(c *cluster.Options) {
 	c.Cache = o.Cache
 	c.NewCache = func(config *rest.Config, opts cache.Options) (cache.Cache, error) {
 		m.hooks = opts.Hooks // the manager shares in what the cluster hands its cache
+		if o.ShardByNamespace {
+			m.hooks.Share = &informer.Share{}
+		}
 		return o.NewCache(config, opts)
 	}
 	c.Client, c.NewClient = o.Client, o.NewClient

@@ -15,14 +15,20 @@ func (o Options[K]) tenants() func(K) Tenant {
 	}
 }
 
-// DropCluster forgets a cluster's limit and its entries, and returns their keys. None may be running.
-// It calls discard with each state, under the lock. It doesn't tell the rate limiter.
-func (q *Queue[K, S]) DropCluster(cluster string, discard func(*S)) (keys []K) {
+// DropCluster forgets a cluster's limit, and is Drop for its keys.
+func (q *Queue[K, S]) DropCluster(cluster string, discard func(*S)) []K {
+	defer q.Limit(cluster, Unlimited)
+	return q.Drop(func(key K, _ *S) bool { return q.table.ready.tenantOf(key).Cluster == cluster }, discard)
+}
+
+// Drop forgets the entries that match and aren't running, and returns their keys. It calls
+// match, and discard with each such state, under the lock. It doesn't tell the rate limiter.
+func (q *Queue[K, S]) Drop(match func(K, *S) bool, discard func(*S)) (keys []K) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	t := &q.table
 	t.each(func(e *Entry[K, S]) {
-		if t.ready.tenantOf(e.Key).Cluster != cluster {
+		if e.running() || !match(e.Key, &e.State) {
 			return
 		}
 		keys = append(keys, e.Key)
@@ -31,6 +37,5 @@ func (q *Queue[K, S]) DropCluster(cluster string, discard func(*S)) (keys []K) {
 		discard(&e.State)
 		e.State = *new(S)
 	})
-	t.limit(cluster, Unlimited)
 	return keys
 }

@@ -114,3 +114,24 @@ func testDrop(t *testing.T, o keyqueue.Options[string]) {
 		s.Next() // deadlocks if the name is still held
 	}
 }
+
+func TestDropLeavesRunningKeysAlone(t *testing.T) {
+	custom := workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedItemBasedRateLimiter[string]())
+	for name, o := range map[string]Options[string]{"own queue": {}, "the user's": {Custom: custom}} {
+		t.Run(name, func(t *testing.T) {
+			o.OnlyExceptions, o.Queue.Meter = true, queuemetrics.New("")
+			s := New(o)
+			defer s.Close()
+			s.Add("running", Cause{}, keyqueue.AddOpts{})
+			run, _ := s.Next()
+			s.Add("failing", Cause{}, keyqueue.AddOpts{RateLimited: true})
+			s.Add("stays", Cause{}, keyqueue.AddOpts{After: time.Hour})
+
+			dropped := s.Drop(func(key string) bool { return key != "stays" })
+			if failures := s.Queue().NumRequeues("failing"); fmt.Sprint(dropped) != "[failing]" || failures != 0 || known(s) != 2 {
+				t.Errorf("%v are dropped, and %d keys and %d failures are left", dropped, known(s), failures)
+			}
+			s.Finish(&run, End{Ended: time.Now()})
+		})
+	}
+}

@@ -306,10 +306,20 @@ func (s *Scheduler[K]) expire(key K, h *history) {
 // It doesn't bind a queue of the user's.
 func (s *Scheduler[K]) Limit(cluster string, workers int) { s.own.Limit(cluster, workers) }
 
-// DropCluster forgets a cluster's limit and all that is known of its keys, and returns those.
-// None of them may be running. A queue of the user's forgets their failures, but still hands them out.
+// Drop forgets all that is known of the keys that match and aren't running, and returns those. It calls
+// match under the lock. A queue of the user's forgets their failures, but still hands them out.
+func (s *Scheduler[K]) Drop(match func(K) bool) []K {
+	// With a queue of the user's, only the phase tells that a key is running.
+	idleMatch := func(key K, k *keyState) bool { return (k.details == nil || k.phase == waiting) && match(key) }
+	return s.forgetFailures(s.own.Drop(idleMatch, (*keyState).forgetHistory))
+}
+
+// DropCluster forgets a cluster's limit, and is Drop for its keys.
 func (s *Scheduler[K]) DropCluster(cluster string) []K {
-	keys := s.own.DropCluster(cluster, func(k *keyState) { k.forgetHistory() })
+	return s.forgetFailures(s.own.DropCluster(cluster, (*keyState).forgetHistory))
+}
+
+func (s *Scheduler[K]) forgetFailures(keys []K) []K {
 	for _, key := range keys {
 		s.Queue().Forget(key)
 	}

@@ -180,9 +180,13 @@ type Replica struct {
 
 // Shard is one replica's share of a sharded controller. It has no Holder if the
 // controller's slots have yet to be assigned.
+//
+// With ByNamespace it is a share of the namespaces. Controller then lists all that follow it, and
+// Count is zero, since the number of those slots says nothing of how many namespaces are in them.
 type Shard struct {
-	Controller string `json:"controller"`
-	Holder     string `json:"holder,omitempty"`
-	Count      int    `json:"count"`
-	Slots      string `json:"slots,omitempty"` // as ranges, such as "0-255,300"
+	Controller  string `json:"controller"`
+	ByNamespace bool   `json:"byNamespace,omitempty"`
+	Holder      string `json:"holder,omitempty"`
+	Count       int    `json:"count"`
+	Slots       string `json:"slots,omitempty"` // as ranges, such as "0-255,300"
 }

@@ -74,7 +74,7 @@ function replicas({ identity, lease, holder, shards = [] }) {
     table([["What", "name"], ["Held by", "state"], ["Identity", "details"]], [
       { cells: [[h("span.kind", "Lease "), lease], who(holder), holder && h("code", holder)] },
       ...shards.map(shard => ({
-        cells: [[h("span.kind", `${plural(shard.count, "slot")} of `), shard.controller], who(shard.holder),
+        cells: [[h("span.kind", shard.byNamespace ? "Namespaces of " : `${plural(shard.count, "slot")} of `), shard.controller], who(shard.holder),
           shard.holder && [h("code", shard.holder), h(".muted", shard.slots.replaceAll(",", ", "))]],
       })),
     ]));

@@ -1,0 +1,77 @@
+package manager
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/vane/vane/internal/hooks"
+	"github.com/vane/vane/internal/replica"
+	"github.com/vane/vane/internal/replica/sharding"
+	"github.com/vane/vane/pkg/cache"
+	"github.com/vane/vane/pkg/client"
+)
+
+// byNamespaceMode stands among the controllers of a reservation, so that replicas which
+// divide the same controllers by key are no peers. It is part of a stored format.
+const byNamespaceMode = "(by namespace)"
+
+// shardByNamespace adds the one group that all Sharded controllers follow.
+func (m *manager) shardByNamespace() error {
+	if !m.host.Elects() {
+		return errors.New("ShardByNamespace needs LeaderElection, since the leader divides the namespaces")
+	}
+	elector := m.election.elector
+	reservedUntil := elector.Reserve(byNamespaceMode)
+	if reservedUntil == nil {
+		return fmt.Errorf("ShardByNamespace needs the election's lock to be a Lease, which can be reserved for the replicas that divide the namespaces: "+
+			"LeaderElectionResourceLockInterface is a %T, so leave it out or give a *resourcelock.LeaseLock", m.opts.LeaderElectionResourceLockInterface)
+	}
+	config, err := m.shardConfig()
+	if err != nil {
+		return fmt.Errorf("ShardByNamespace: %w", err)
+	}
+	if len(m.hooks.Caches()) == 0 { // One that follows the Share has registered as it was made.
+		m.log.Info("Warning: ShardByNamespace divides only the reconciles, and every replica caches all namespaces. "+
+			"To divide the cache too, NewCache must pass its options to Vane's cache.New", "cache", fmt.Sprintf("%T", m.GetCache()))
+	}
+	config.ReservedUntil = reservedUntil
+	config.ByNamespace = &sharding.Namespaces{Share: m.hooks.Share, List: m.listNamespaces}
+	m.byNamespace = &replica.CommonGroup{Group: sharding.NewGroup(config), Reserve: elector.Reserve, Poll: config.Timing.RetryPeriod / 10, Log: config.Log}
+	m.groups[replicaWork].add(task{name: "this replica's share of the namespaces", run: m.serveNamespaces})
+	m.groups[leaderWork].add(task{name: "the assignment of namespaces", run: m.byNamespace.Group.Assign})
+	return nil
+}
+
+func (m *manager) serveNamespaces(ctx context.Context) error {
+	if len(m.byNamespace.Controllers()) == 0 {
+		m.log.Info("Warning: ShardByNamespace is set, but no controller is Sharded so far. The cache is divided, " +
+			"and reads of other replicas' namespaces go to the API server, but all reconciles stay with the leader")
+	}
+	// In a drain the replica leaves the group, which keeps the slots of running reconciles with it.
+	ctx, release := hooks.DrainFrom(ctx).Until(ctx)
+	defer release()
+	return m.byNamespace.Serve(ctx, m.cacheSyncTimeout())
+}
+
+// listNamespaces returns the names of the namespaces that the cache covers.
+func (m *manager) listNamespaces(ctx context.Context) (names []string, _ error) {
+	covered := m.opts.Cache
+	if _, all := covered.DefaultNamespaces[cache.AllNamespaces]; len(covered.DefaultNamespaces) > 0 && !all {
+		return slices.Collect(maps.Keys(covered.DefaultNamespaces)), nil
+	}
+	var list metav1.PartialObjectMetadataList
+	list.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("NamespaceList"))
+	if err := m.GetAPIReader().List(ctx, &list, &client.ListOptions{LabelSelector: covered.NamespaceSelector}); err != nil {
+		return nil, err
+	}
+	for i := range list.Items {
+		names = append(names, list.Items[i].Name)
+	}
+	return names, nil
+}
