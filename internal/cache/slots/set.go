@@ -43,9 +43,13 @@ func Of(ranges ...Range) Set {
 		for i++; i < len(ranges) && uint64(ranges[i].First) <= uint64(r.Last)+1; i++ {
 			r.Last = max(r.Last, ranges[i].Last)
 		}
-		packed = binary.BigEndian.AppendUint64(packed, uint64(r.First)<<32|uint64(r.Last))
+		packed = pack(packed, r)
 	}
 	return Set{string(packed)}
+}
+
+func pack(packed []byte, r Range) []byte {
+	return binary.BigEndian.AppendUint64(packed, uint64(r.First)<<32|uint64(r.Last))
 }
 
 // NumRanges returns how many ranges s has.
@@ -83,28 +87,39 @@ func (s Set) Len() (n int64) {
 
 // With returns the slots that are in either set.
 func (s Set) With(other Set) Set {
-	return Of(slices.AppendSeq(slices.Collect(s.Ranges()), other.Ranges())...)
+	if other.Empty() {
+		return s
+	}
+	return All.Without(All.Without(s).Without(other))
 }
 
-// Without returns the slots of s that other lacks.
-func (s Set) Without(other Set) Set { return s.complement().With(other).complement() }
-
 // Within returns the slots that are in both sets.
-func (s Set) Within(other Set) Set { return s.Without(other.complement()) }
+func (s Set) Within(other Set) Set { return s.Without(s.Without(other)) }
 
-func (s Set) complement() Set {
-	var gaps []Range
-	var next int64
+// Without returns the slots of s that other lacks.
+func (s Set) Without(other Set) Set {
+	if s.Empty() || other.Empty() {
+		return s
+	}
+	packed := make([]byte, 0, 16*rangeSize)
+	i := 0
 	for r := range s.Ranges() {
-		if int64(r.First) > next {
-			gaps = append(gaps, Range{Slot(next), r.First - 1})
+		next := int64(r.First) // the first slot of r that is still in question
+		for ; i < other.NumRanges() && other.at(i).First <= r.Last; i++ {
+			hole := other.at(i)
+			if int64(hole.First) > next {
+				packed = pack(packed, Range{Slot(next), hole.First - 1})
+			}
+			next = max(next, int64(hole.Last)+1)
+			if hole.Last > r.Last {
+				break // It may reach into the next range too.
+			}
 		}
-		next = int64(r.Last) + 1
+		if next <= int64(r.Last) {
+			packed = pack(packed, Range{Slot(next), r.Last})
+		}
 	}
-	if next <= math.MaxUint32 {
-		gaps = append(gaps, Range{Slot(next), math.MaxUint32})
-	}
-	return Of(gaps...)
+	return Set{string(packed)}
 }
 
 func (s Set) String() string {

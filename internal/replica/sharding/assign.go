@@ -13,17 +13,36 @@ import (
 // next returns the assignment that follows a, and whether it differs. Whoever is not among
 // members must be known to have stopped for good. Slots go to those that eligible accepts.
 func (a assignment) next(members map[string]memberLease, eligible func(name string) bool) (assignment, bool) {
-	n := a
+	n, receivers, free := a.reclaim(members, eligible)
+
+	// Ask for each member's surplus, and hand out the free slots.
+	quotas := n.quotas(receivers)
+	for _, name := range slices.Sorted(maps.Keys(n.Holders)) {
+		s := n.Holders[name]
+		s = s.yield(s.Slots.Without(first(s.Slots, quotas[name])), n.Epoch)
+		given := first(free, quotas[name]-s.Slots.Len())
+		s.Slots, s.Promised, free = s.Slots.With(given), slots.Set{}, free.Without(given)
+		n.put(name, s)
+	}
+	if maps.Equal(n.Holders, a.Holders) {
+		return a, false
+	}
+	return n, true
+}
+
+// reclaim begins the assignment that follows a, with a share for each member. It takes back the slots of
+// members that have stopped, and those that members have given up. Only the receivers,
+// which are sorted, may be given slots, and only the free ones.
+func (a assignment) reclaim(members map[string]memberLease, eligible func(name string) bool) (n assignment, receivers []string, free slots.Set) {
+	n = a
 	n.Epoch, n.Holders = a.Epoch+1, map[string]share{}
 
-	// Take back the slots of members that have stopped, and those that members have given up.
-	for name := range a.Holders {
-		if _, alive := members[name]; !alive {
+	for name, s := range a.Holders {
+		if _, alive := members[name]; !alive && s.holds() {
 			n.noteFreed(nil)
 		}
 	}
-	var receivers []string
-	free := a.Version.all()
+	var taken []slots.Set
 	for _, name := range slices.Sorted(maps.Keys(members)) {
 		m := members[name]
 		before, holds := a.Holders[name]
@@ -35,38 +54,36 @@ func (a assignment) next(members map[string]memberLease, eligible func(name stri
 			s.Replica, s.LeaseSeconds = m.replica, m.leaseSeconds
 		}
 		n.Holders[name] = s
-		free = free.Without(s.Slots).Without(s.Yielding)
+		taken = append(taken, s.Slots, s.Yielding)
 		switch r := m.report; {
 		case r.Assignment == a.ID && !r.Leaving && !m.deleted && eligible(name):
 			receivers = append(receivers, name)
 		case r.Assignment != a.ID && !holds && !r.left():
 			// A member of an earlier assignment may hold any slot. But a holder in this one,
 			// whose report is lost or unreadable, has only what it was given.
-			free = slots.Set{}
+			taken = append(taken, slots.All)
 		}
 	}
+	return n, receivers, a.Version.all().Without(union(taken))
+}
 
-	// Ask for each member's surplus, and hand out the free slots.
-	quotas := n.quotas(receivers)
-	for _, name := range slices.Sorted(maps.Keys(n.Holders)) {
-		s := n.Holders[name]
-		if surplus := s.Slots.Without(first(s.Slots, quotas[name])); !surplus.Empty() {
-			s.Slots, s.Yielding, s.Asked = s.Slots.Without(surplus), s.Yielding.With(surplus), n.Epoch
-		}
-		given := first(free, quotas[name]-s.Slots.Len())
-		s.Slots, free = s.Slots.With(given), free.Without(given)
-		if s.Yielding.Empty() {
-			s.Asked = 0
-		}
-		n.Holders[name] = s
-		if s.Slots.Empty() && s.Yielding.Empty() {
-			delete(n.Holders, name)
-		}
+func union(sets []slots.Set) slots.Set {
+	var ranges []slots.Range
+	for _, s := range sets {
+		ranges = slices.AppendSeq(ranges, s.Ranges())
 	}
-	if maps.Equal(n.Holders, a.Holders) {
-		return a, false
+	return slots.Of(ranges...)
+}
+
+// put stores a member's share, or drops it if it is empty.
+func (a assignment) put(name string, s share) {
+	if s.Yielding.Empty() {
+		s.Asked = 0
 	}
-	return n, true
+	a.Holders[name] = s
+	if !s.holds() && s.Promised.Empty() {
+		delete(a.Holders, name)
+	}
 }
 
 // noteFreed notes that a holder has lost slots, and what it has reported of its writes.
@@ -93,6 +110,17 @@ func (a assignment) writtenAfter(epoch uint64) handover.Versions {
 		}
 	}
 	return versions
+}
+
+// holds reports whether the member may be at work.
+func (s share) holds() bool { return !s.Slots.Empty() || !s.Yielding.Empty() }
+
+// yield returns s after it was asked, in that epoch, to give up some of its slots.
+func (s share) yield(surplus slots.Set, epoch uint64) share {
+	if !surplus.Empty() {
+		s.Slots, s.Yielding, s.Asked = s.Slots.Without(surplus), s.Yielding.With(surplus), epoch
+	}
+	return s
 }
 
 // after returns s less the slots that r proves its member to have given up.

@@ -47,7 +47,8 @@ func (f format) check(s slots.Set) error {
 	return nil
 }
 
-// assignment says who is to hold each slot. No slot is in it twice.
+// assignment says who is to hold each slot. No slot is in it twice, except that one
+// which is being yielded may also be promised.
 type assignment struct {
 	Version format `json:"version"`
 	// ID tells this assignment from an earlier one whose Lease was deleted.
@@ -81,6 +82,8 @@ type share struct {
 	Slots   slots.Set `json:"slots,omitzero"`
 	// Yielding are the slots that the member must give up, and may still be working on.
 	Yielding slots.Set `json:"yielding,omitzero"`
+	// Promised are the slots that it is to be granted once they are free. Only namespaces are promised.
+	Promised slots.Set `json:"promised,omitzero"`
 	// Asked is the last epoch in which Yielding grew.
 	Asked uint64 `json:"asked,omitempty"`
 	// LeaseSeconds is how long to wait for the member if its Lease is deleted.
@@ -192,17 +195,23 @@ func decodeAssignment(text string, f format) (assignment, error) {
 	if a.ID == "" {
 		return assignment{}, errors.New("it has no id")
 	}
-	var seen slots.Set
+	var held, planned []slots.Set
 	for _, s := range a.Holders {
-		for _, set := range []slots.Set{s.Slots, s.Yielding} {
-			if twice := seen.Within(set); !twice.Empty() {
-				return assignment{}, fmt.Errorf("it assigns the slots %s twice", twice)
-			}
-			seen = seen.With(set)
-		}
+		held, planned = append(held, s.Slots, s.Yielding), append(planned, s.Slots, s.Promised)
 	}
-	if err := f.check(seen); err != nil {
+	if err := cmp.Or(f.checkDisjoint(held), f.checkDisjoint(planned)); err != nil {
 		return assignment{}, err
 	}
 	return a, nil
+}
+
+func (f format) checkDisjoint(sets []slots.Set) error {
+	var seen slots.Set
+	for _, s := range sets {
+		if twice := s.Within(seen); !twice.Empty() {
+			return fmt.Errorf("it assigns the slots %s twice", twice)
+		}
+		seen = seen.With(s)
+	}
+	return f.check(seen)
 }

@@ -57,7 +57,7 @@ type Namespaces struct {
 type Share interface {
 	// Hold drops what is outside the slots, and begins to list those that are new. It doesn't wait.
 	Hold(slots.Set)
-	// Await returns when those lists are done.
+	// Await returns when those lists are done, and fails only if its context ends first.
 	Await(context.Context) error
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -31,8 +32,14 @@ func (g *Group) Assign(ctx context.Context) error {
 	leases, stop := g.startMirror(ctx, metav1.ListOptions{LabelSelector: groupLabel + "=" + g.label})
 	defer stop()
 
-	a := &assigner{Group: g, fence: term, liveness: liveness{}}
-	for period := g.config.Timing.RetryPeriod; ctx.Err() == nil; {
+	a := &assigner{Group: g, fence: term, liveness: liveness{}, lists: make(chan namespaceList, 1)}
+	period := g.config.Timing.RetryPeriod
+	pause := period
+	if g.config.ByNamespace != nil {
+		a.planner, pause = &planner{timing: g.config.Timing}, period/4 // It also goes by the time.
+		defer a.listing.Wait()
+	}
+	for ctx.Err() == nil {
 		if err := a.step(ctx, leases); err != nil && ctx.Err() == nil {
 			g.config.Log.Error(err, "Could not assign slots; trying again")
 			backoff.Sleep(ctx, period/4)
@@ -41,7 +48,9 @@ func (g *Group) Assign(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 		case <-leases.Changed():
-		case <-time.After(a.liveness.untilExpiry(time.Now(), period)):
+		case list := <-a.lists:
+			a.noteList(ctx, list)
+		case <-time.After(a.liveness.untilExpiry(time.Now(), pause)):
 		}
 	}
 	return nil
@@ -57,6 +66,16 @@ type assigner struct {
 	leaderOnlyRead time.Time
 	// replaced is the version of the assignment that our last write replaced.
 	replaced string
+
+	planner *planner // nil unless namespaces are divided
+	listing sync.WaitGroup
+	lists   chan namespaceList
+	refused bool // the log has said that the namespaces may not be listed
+}
+
+type namespaceList struct {
+	names []string
+	err   error
 }
 
 func (a *assigner) step(ctx context.Context, from *mirror.Mirror) error {
@@ -84,12 +103,57 @@ func (a *assigner) step(ctx context.Context, from *mirror.Mirror) error {
 		}
 	}
 	removal := a.removeLeases(ctx, s.assignment)
-	return errors.Join(removal, a.writeAssignment(ctx, s))
+	err = a.writeAssignment(ctx, s)
+	a.listNamespaces(ctx)
+	return errors.Join(removal, err)
+}
+
+func (a *assigner) next(current assignment) (assignment, bool) {
+	members, own := a.liveness.members(), a.member.Load()
+	if a.planner != nil {
+		return a.planner.next(current, members, time.Now())
+	}
+	return current.next(members, func(name string) bool {
+		return !a.leaderOnly || own != nil && name == own.name && members[name].report.Leader
+	})
+}
+
+// listNamespaces begins a list if one is due.
+func (a *assigner) listNamespaces(ctx context.Context) {
+	if a.planner == nil || !a.planner.beginList(time.Now()) {
+		return
+	}
+	timeout := a.planner.listPeriod()
+	a.listing.Go(func() {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		names, err := a.config.ByNamespace.List(ctx)
+		a.lists <- namespaceList{names, err}
+	})
+}
+
+func (a *assigner) noteList(ctx context.Context, list namespaceList) {
+	switch now := time.Now(); {
+	case ctx.Err() != nil:
+	case list.err == nil:
+		a.planner.listSucceeded(list.names, now)
+		a.refused = false
+	case apierrors.IsForbidden(list.err):
+		a.planner.listRefused(now)
+		if !a.refused {
+			a.config.Log.Error(list.err, "The leader may not list namespaces, so replicas may get very unequal shares of them",
+				"grant", `{apiGroups: [""], resources: [namespaces], verbs: [list]} in a ClusterRole`)
+		}
+		a.refused = true
+	default:
+		a.planner.listFailed(now)
+		a.config.Log.Error(list.err, "Could not list the namespaces, by which the shares are balanced; trying again")
+	}
 }
 
 // readLeaderOnly looks, once in a RetryPeriod, whether all slots are to stay with the leader.
 func (a *assigner) readLeaderOnly(ctx context.Context) error {
-	if a.format == byNamespace || time.Since(a.leaderOnlyRead) < a.config.Timing.RetryPeriod {
+	if a.planner != nil || time.Since(a.leaderOnlyRead) < a.config.Timing.RetryPeriod {
 		return nil
 	}
 	ctx, cancel := a.requestContext(ctx)
@@ -135,10 +199,7 @@ func (a *assigner) writeAssignment(ctx context.Context, s snapshot) error {
 		return nil
 	}
 
-	members, own := a.liveness.members(), a.member.Load()
-	next, changed := s.assignment.next(members, func(name string) bool {
-		return !a.leaderOnly || own != nil && name == own.name && members[name].report.Leader
-	})
+	next, changed := a.next(s.assignment)
 	if !changed || s.lease.ResourceVersion == a.replaced {
 		return nil
 	}

@@ -76,7 +76,8 @@ type membership struct {
 	mu    sync.Mutex
 	slots slotState
 
-	latest report // only for Serve's goroutine
+	latest report    // only for Serve's goroutine
+	cached slots.Set // what the Share was last given; only for openSlots, while that runs
 }
 
 func (m *membership) with(f func(*slotState)) {
@@ -106,9 +107,7 @@ func (g *Group) serveOnce(ctx context.Context, assignmentID string, source *mirr
 	m.hold(working, source)
 	unbind()
 	opening.Wait()
-	if n := g.config.ByNamespace; n != nil {
-		n.Share.Hold(slots.Set{})
-	}
+	m.cache(slots.Set{})
 	handler.Lost()
 	return m.fence.Check()
 }
@@ -188,26 +187,19 @@ func (m *membership) openSlots(ctx context.Context, handler Handler) {
 		}
 		var written handover.Versions
 		var gaining bool
-		var lost, inUse, granted slots.Set
+		var inUse, preparing slots.Set
 		m.with(func(s *slotState) {
 			written, gaining = s.prepare()
-			inUse, granted = s.open.With(s.busy()), s.granted
+			inUse, preparing = s.inUse(), s.preparing
 		})
-		lost = used.Without(inUse)
-		if n := config.ByNamespace; n != nil {
-			n.Share.Hold(inUse)
-			n.Share.Hold(inUse.With(granted))
-		}
-		if !lost.Empty() {
+		// This comes first, so that a slot which has left and come back is listed again.
+		m.cache(inUse)
+		m.cache(inUse.With(preparing))
+		if lost := used.Without(inUse); !lost.Empty() {
 			used = used.Without(lost)
 			handler.Lost()
 		}
-		if !gaining {
-			continue
-		}
-		if n := config.ByNamespace; n != nil && n.Share.Await(ctx) != nil {
-			signal(m.granted)
-			backoff.Sleep(ctx, config.Timing.RetryPeriod)
+		if !gaining || !m.awaitCache(ctx) {
 			continue
 		}
 		err := handover.Reach(ctx, config.Caches(), written)
@@ -223,6 +215,42 @@ func (m *membership) openSlots(ctx context.Context, handler Handler) {
 			config.Log.Info("Took over slots", "count", gained.Len(), "lease", m.name)
 			used = used.With(gained)
 			handler.Gained(ctx, gained)
+		}
+	}
+}
+
+// cache has the Share, if there is one, hold those slots.
+func (m *membership) cache(wanted slots.Set) {
+	if n := m.group.config.ByNamespace; n != nil && wanted != m.cached {
+		m.cached = wanted
+		n.Share.Hold(wanted)
+	}
+}
+
+// awaitCache waits until the Share, if there is one, has listed the slots that are being prepared, and
+// reports whether any of them is still ours. Meanwhile it drops all slots that are taken back.
+func (m *membership) awaitCache(ctx context.Context) bool {
+	n := m.group.config.ByNamespace
+	if n == nil {
+		return true
+	}
+	defer signal(m.granted) // openSlots has yet to see what is read from it here
+	listed := make(chan error, 1)
+	go func() { listed <- n.Share.Await(ctx) }()
+	for done := false; ; {
+		select {
+		case <-m.granted:
+		case <-listed:
+			done = true
+		}
+		var inUse, preparing slots.Set
+		m.with(func(s *slotState) { inUse, preparing = s.inUse(), s.preparing })
+		if ctx.Err() != nil {
+			preparing = slots.Set{}
+		}
+		m.cache(inUse.With(preparing))
+		if done {
+			return !preparing.Empty()
 		}
 	}
 }

@@ -33,6 +33,10 @@ func (w *world) disturb(deletesAssignment bool) {
 		r.pausedTo = until
 	case 7, 8:
 		r.cutTo = until
+	case 10, 11:
+		if w.format == byNamespace {
+			w.setNamespaces(append(numbered("tenant", 100), numbered(w.newName("team"), w.random.IntN(100))...))
+		}
 	case 9:
 		if deletesAssignment {
 			w.store(func(s *stored, _ int) { s.assignment, s.assignmentVersion = assignment{}, 0 })
@@ -62,24 +66,38 @@ func (w *world) settle() {
 }
 
 func (w *world) even() bool {
-	total := 0
+	var total int64
+	mean := len(w.census) / len(w.replicas)
 	for _, r := range w.replicas {
 		if r.member == nil {
 			return false
 		}
-		n := int(r.member.open.Len())
-		if total += n; n != Slots/len(w.replicas) && n != Slots/len(w.replicas)+1 {
+		total += r.member.open.Len()
+		switch n := w.census.weigh(r.member.open); {
+		case w.format == byKey && n != mean && n != mean+1:
+			return false
+		case w.format == byNamespace && r.member.cached != r.member.open:
+			return false
+		case w.format == byNamespace && !w.listFails && (n > max(mean+1, len(w.census)*113/100/len(w.replicas))+2 || mean > 0 && r.member.open.Empty()):
 			return false
 		}
 	}
-	return total == Slots
+	return total == w.format.all().Len()
+}
+
+// eitherWorld returns a world of each mode in turn, two seeds at a time.
+func eitherWorld(t *testing.T, seed uint64) *world {
+	if seed%4 < 2 {
+		return newWorld(t, seed)
+	}
+	return newNamespaceWorld(t, seed, numbered("tenant", 100))
 }
 
 func TestNoFaultGivesASlotTwoHoldersOrAStaleStart(t *testing.T) {
 	var lists, waits int
-	for seed := range seeds(200) {
+	for seed := range seeds(400) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			w := newWorld(t, seed)
+			w := eitherWorld(t, seed)
 			w.faulty = true
 			for range 600 {
 				w.disturb(seed%2 == 0)
@@ -99,9 +117,9 @@ func TestNoFaultGivesASlotTwoHoldersOrAStaleStart(t *testing.T) {
 
 func TestNoRolloutGivesAKeyTwoHoldersOrNone(t *testing.T) {
 	var unshardedTerms, vacancies int
-	for seed := range seeds(50) {
+	for seed := range seeds(100) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			w := newWorld(t, seed)
+			w := eitherWorld(t, seed)
 			w.faulty = true
 			for range 600 {
 				if w.disturb(seed%2 == 0); w.chance(20) {

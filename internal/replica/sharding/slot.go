@@ -1,6 +1,7 @@
-// Package sharding divides the keys of one controller among the replicas that run it.
+// Package sharding divides the keys of one controller among the replicas that run it, or
+// the namespaces for all of a manager's sharded controllers.
 //
-// Keys hash to a fixed number of slots. A replica becomes a member by creating a Lease of its
+// Keys, or namespaces, hash to slots. A replica becomes a member by creating a Lease of its
 // own, in which it reports the slots that it holds. The leader keeps another Lease with the
 // assignment: who is to hold what. A slot is first taken from its holder, and is given to
 // another only when the holder has reported it idle or its Lease has run out. When B joins A:
@@ -11,7 +12,10 @@
 //	epoch 6  A has 0-511, and B has 512-1023     B waits until its caches show A's writes, and
 //	                                             then opens the slots to reconciles
 //
-// The decisions are made by [assignment.next], [liveness] and [slotState], which do no I/O and
+// Namespaces move in the same way. There B also lists the objects of its new slots before it opens
+// them, and A drops them. Since that costs more, shares are less even and move less often.
+//
+// The decisions are made by [assignment.next], [planner], [liveness] and [slotState], which do no I/O and
 // read no clock. [Group] carries them out. Writes of the assignment are conditional, so a
 // former leader that still writes can't give a slot twice. The election is trusted for
 // two things: the slots of a former leader end with its term, and no replica that doesn't

@@ -31,9 +31,9 @@ func (s *slotState) follow(a assignment) {
 	// If every member answered every assignment, a join would cost the square of their number.
 	if a.Holders[s.name] != s.assignment.Holders[s.name] {
 		s.changed = a.Epoch
+		s.grant(a.Holders[s.name].Slots)
 	}
 	s.assignment = a
-	s.grant(a.Holders[s.name].Slots)
 }
 
 func (s *slotState) leave() {
@@ -93,6 +93,9 @@ func (s *slotState) busy() slots.Set {
 	}
 	return slots.Of(ranges...)
 }
+
+// inUse returns the slots in which a reconcile runs, or may begin.
+func (s *slotState) inUse() slots.Set { return s.open.With(s.busy()) }
 
 // status returns what to report, and whether the leader may take slots back on reading
 // it. The report must then tell of the writes that had finished by now.

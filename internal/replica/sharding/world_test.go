@@ -2,6 +2,7 @@ package sharding
 
 import (
 	"fmt"
+	"iter"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/vane/vane/internal/cache/slots"
+	"github.com/vane/vane/internal/replica/election"
 	"github.com/vane/vane/internal/replica/handover"
 )
 
@@ -22,6 +24,9 @@ const (
 
 var simulatedPartitions = []string{"parents", "children"}
 
+// splitPartition holds only a member's own slots, where namespaces are divided.
+const splitPartition = "children"
+
 // world runs the protocol's decisions against a model of the server, the network and
 // the election. All that happens in it follows from its seed.
 type world struct {
@@ -30,6 +35,12 @@ type world struct {
 	now    time.Time
 	faulty bool // requests are delayed, reordered and lost, and watches lag
 
+	format format
+	// census is the slots in which there is work: all of those for keys, or those of the namespaces.
+	census     census
+	namespaces []string
+	listFails  bool // the leader's list of namespaces does
+
 	history  []stored // the server's states; the last is the present one
 	inFlight []message
 	replicas []*replica
@@ -37,8 +48,8 @@ type world struct {
 	// reservedUntil is the time before which only a sharded replica can be elected.
 	reservedUntil time.Time
 
-	version uint64                    // of the last write of a reconcile
-	written map[string]*[Slots]uint64 // by partition, the last write in each slot
+	version uint64                           // of the last write of a reconcile
+	written map[string]map[slots.Slot]uint64 // by partition, the last write in each slot
 	names   int
 	counts  map[string]int
 }
@@ -61,6 +72,7 @@ type replica struct {
 	name             string
 	pausedTo, cutTo  time.Time
 	stopping, exited bool
+	stuck            bool              // its reconciles never return
 	unsharded        bool              // it works on all keys whenever it leads
 	reservedUntil    time.Time         // as far as it knows
 	seen             int               // how far its watch of the assignment has come in the history
@@ -79,6 +91,10 @@ type member struct {
 	reconciling    []slots.Slot
 	catching       bool
 	reach          handover.Versions
+	// cached are the slots of the split partition, and listed the versions at which they
+	// were listed, or last written by this member. Its watch brings nothing.
+	cached slots.Set
+	listed map[slots.Slot]uint64
 }
 
 // term is one leadership, and its assigner. That goes on after the term, as a process
@@ -87,6 +103,7 @@ type term struct {
 	deadline  time.Time
 	unsharded bool
 	liveness  liveness
+	planner   planner
 	seen      int
 	began     bool
 }
@@ -94,13 +111,26 @@ type term struct {
 func newWorld(t *testing.T, seed uint64) *world {
 	w := &world{
 		t: t, random: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(0, 0), lastTerm: &term{}, version: 1,
-		history: []stored{{leases: map[string]memberLease{}}}, written: map[string]*[Slots]uint64{}, counts: map[string]int{},
+		history: []stored{{leases: map[string]memberLease{}}}, written: map[string]map[slots.Slot]uint64{}, format: byKey, counts: map[string]int{},
 	}
 	for _, partition := range simulatedPartitions {
-		w.written[partition] = new([Slots]uint64)
+		w.written[partition] = map[slots.Slot]uint64{}
+	}
+	for slot := range slots.Slot(Slots) {
+		w.census = append(w.census, slot)
 	}
 	return w
 }
+
+// newNamespaceWorld returns a world whose replicas divide those namespaces.
+func newNamespaceWorld(t *testing.T, seed uint64, namespaces []string) *world {
+	w := newWorld(t, seed)
+	w.format = byNamespace
+	w.setNamespaces(namespaces)
+	return w
+}
+
+func (w *world) setNamespaces(names []string) { w.namespaces, w.census = names, newCensus(names) }
 
 func (w *world) chance(oneIn int) bool { return w.random.IntN(oneIn) == 0 }
 func (w *world) present() stored       { return w.history[len(w.history)-1] }
@@ -197,6 +227,7 @@ func (w *world) elect(r *replica) {
 		r.exited = w.chance(10)
 	case !r.stopping && !w.now.Before(w.lastTerm.deadline) && (!r.unsharded || !w.now.Before(w.reservedUntil)):
 		r.term = &term{deadline: w.now.Add(renewDeadline), unsharded: r.unsharded, liveness: liveness{}, seen: len(w.history) - 1}
+		r.term.planner.timing = election.Timing{LeaseDuration: leaseSeconds * time.Second, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod}
 		if w.lastTerm = r.term; r.unsharded {
 			w.counts["unsharded terms"]++
 		}
@@ -246,8 +277,13 @@ func (w *world) assign(r *replica) {
 		})
 	}
 
-	next, changed := newAssignment(byKey, w.newName("assignment")), true
-	if s.assignment.ID != "" {
+	next, changed := newAssignment(w.format, w.newName("assignment")), true
+	switch {
+	case s.assignment.ID == "":
+	case w.format == byNamespace:
+		next, changed = term.planner.next(s.assignment, term.liveness.members(), w.now)
+		w.listNamespaces(&term.planner)
+	default:
 		next, changed = s.assignment.next(term.liveness.members(), func(string) bool { return true })
 	}
 	if !changed {
@@ -257,13 +293,56 @@ func (w *world) assign(r *replica) {
 		if w.present().assignmentVersion != s.assignmentVersion {
 			return
 		}
-		read, err := decodeAssignment(encode(next), byKey)
+		read, err := decodeAssignment(encode(next), w.format)
 		if err != nil {
 			w.t.Fatalf("the leader wrote a bad assignment: %v", err)
 		}
 		w.counts["assignments"]++
 		w.store(func(s *stored, version int) { s.assignment, s.assignmentVersion = read, version })
 	})
+}
+
+func (w *world) listNamespaces(p *planner) {
+	if !p.beginList(w.now) {
+		return
+	}
+	w.counts["namespace lists"]++
+	names, fails, arrives := w.namespaces, w.listFails || w.faulty && w.chance(4), w.now
+	if w.faulty {
+		arrives = arrives.Add(time.Duration(w.random.IntN(20)) * tick)
+	}
+	w.inFlight = append(w.inFlight, message{arrives, func() {
+		if fails {
+			p.listFailed(w.now)
+		} else {
+			p.listSucceeded(names, w.now)
+		}
+	}})
+}
+
+// cache is [membership.cache].
+func (w *world) cache(m *member, wanted slots.Set) {
+	if w.format != byNamespace || wanted == m.cached {
+		return
+	}
+	if added := wanted.Without(m.cached); !added.Empty() {
+		w.counts["gains"]++
+		for slot := range w.within(added) {
+			m.listed[slot] = w.version
+			w.counts["namespaces listed"]++
+		}
+	}
+	m.cached = wanted
+	w.counts["most cached"] = max(w.counts["most cached"], w.census.weigh(wanted))
+}
+
+// within returns the slots of s in which there is work.
+func (w *world) within(s slots.Set) iter.Seq[slots.Slot] {
+	var found []slots.Slot
+	for r := range s.Ranges() {
+		found = append(found, w.census.in(r)...)
+	}
+	return slices.Values(found)
 }
 
 // certain is the member's fence.
@@ -281,7 +360,7 @@ func (w *world) serve(r *replica) {
 		if r.exited = r.exited || r.stopping; r.exited || t.ID == "" || !w.now.Before(r.reservedUntil) {
 			return
 		}
-		r.member = &member{slotState: slotState{name: w.newName("member"), assignment: assignment{Version: byKey, ID: t.ID}}, deadline: r.limit(w.now)}
+		r.member = &member{slotState: slotState{name: w.newName("member"), assignment: assignment{Version: w.format, ID: t.ID}}, deadline: r.limit(w.now), listed: map[slots.Slot]uint64{}}
 	}
 	m := r.member
 	if m.follow(t); r.stopping || !w.certain(m) || !w.now.Before(r.reservedUntil) {
@@ -333,7 +412,8 @@ func (w *world) renew(r *replica, m *member) {
 
 func (w *world) takeUp(r *replica, m *member) {
 	if !m.catching {
-		if m.reach, m.catching = m.prepare(); !m.catching {
+		m.reach, m.catching = m.prepare()
+		if w.cache(m, m.inUse()); !m.catching {
 			return
 		}
 		for _, partition := range simulatedPartitions {
@@ -345,18 +425,23 @@ func (w *world) takeUp(r *replica, m *member) {
 			}
 		}
 	}
+	w.cache(m, m.inUse().With(m.preparing))
 	if w.faulty && !w.chance(3) {
 		return
 	}
 	m.catching = false
 	gained := m.prepared()
-	w.counts["moves"] += int(gained.Len())
+	w.counts["moves"] += w.census.weigh(gained)
 	w.checkExclusion()
 	for _, partition := range simulatedPartitions {
 		r.cache[partition] = max(r.cache[partition], m.reach[partition])
-		for slot := range slots.Slot(Slots) {
-			if last := w.written[partition][slot]; gained.Has(slot) && w.certain(m) && r.cache[partition] < last {
-				w.t.Fatalf("%s opens slot %d with its %s at version %d, but %d was written there", m.name, slot, partition, r.cache[partition], last)
+		for slot := range w.within(gained) {
+			version := r.cache[partition]
+			if w.format == byNamespace && partition == splitPartition {
+				version = m.listed[slot]
+			}
+			if last := w.written[partition][slot]; w.certain(m) && version < last {
+				w.t.Fatalf("%s opens slot %d with its %s at version %d, but %d was written there", m.name, slot, partition, version, last)
 			}
 		}
 	}
@@ -364,18 +449,21 @@ func (w *world) takeUp(r *replica, m *member) {
 
 func (w *world) reconcile(r *replica, m *member) {
 	m.reconciling = slices.DeleteFunc(m.reconciling, func(slot slots.Slot) bool {
-		if w.faulty && !w.chance(6) {
+		if w.format == byNamespace && !m.cached.Has(slot) {
+			w.t.Fatalf("%s reconciles in slot %d, which it doesn't cache", m.name, slot)
+		}
+		if r.stuck || w.faulty && !w.chance(6) {
 			return false
 		}
 		if partition := simulatedPartitions[w.random.IntN(len(simulatedPartitions))]; w.certain(m) {
 			w.version++
-			w.written[partition][slot], r.wrote[partition] = w.version, w.version
+			w.written[partition][slot], r.wrote[partition], m.listed[slot] = w.version, w.version, w.version
 		}
 		m.exit(slot)
 		return true
 	})
 	for range 8 {
-		if slot := slots.Slot(w.random.IntN(Slots)); w.certain(m) && m.enter(slot) {
+		if slot := w.census[w.random.IntN(len(w.census))]; w.certain(m) && (!r.stuck || len(m.reconciling) == 0) && m.enter(slot) {
 			m.reconciling = append(m.reconciling, slot)
 		}
 	}
@@ -385,14 +473,15 @@ func (w *world) reconcile(r *replica, m *member) {
 func (w *world) checkExclusion() {
 	var taken slots.Set
 	if w.lastTerm.unsharded && w.now.Before(w.lastTerm.deadline) {
-		taken = byKey.all()
+		taken = w.format.all()
 	}
 	for _, r := range w.replicas {
 		if m := r.member; m != nil && w.certain(m) {
-			mine := m.open
+			ranges := slices.Collect(m.open.Ranges())
 			for _, slot := range m.reconciling {
-				mine = mine.With(slots.Of(slots.Range{First: slot, Last: slot}))
+				ranges = append(ranges, slots.Range{First: slot, Last: slot})
 			}
+			mine := slots.Of(ranges...)
 			if twice := taken.Within(mine); !twice.Empty() {
 				w.t.Fatalf("after %s, %s shares the slots %s with another", w.now.Sub(time.Unix(0, 0)), m.name, twice)
 			}

@@ -1,0 +1,231 @@
+package sharding
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sort"
+
+	"github.com/vane/vane/internal/cache/slots"
+)
+
+// census is the slots of the namespaces that exist, in ascending order. A set weighs as many as it has.
+type census []slots.Slot
+
+func newCensus(namespaces []string) census {
+	c := make(census, len(namespaces))
+	for i, name := range namespaces {
+		c[i] = slots.OfNamespace(name)
+	}
+	slices.Sort(c)
+	return slices.Compact(c)
+}
+
+// evenCensus weighs a set by its width.
+func evenCensus() census {
+	const bits = 12
+	c := make(census, 1<<bits)
+	for i := range c {
+		c[i] = slots.Slot(i) << (32 - bits)
+	}
+	return c
+}
+
+func (c census) in(r slots.Range) census {
+	from, _ := slices.BinarySearch(c, r.First)
+	return c[from:sort.Search(len(c), func(i int) bool { return c[i] > r.Last })]
+}
+
+func (c census) weigh(s slots.Set) (weight int) {
+	for r := range s.Ranges() {
+		weight += len(c.in(r))
+	}
+	return weight
+}
+
+// maxRanges is how many ranges a member may have before its lightest go to their neighbours.
+const maxRanges = slots.MaxSelectorRanges / 4
+
+// balance is a division of the namespaces while it is being changed.
+//
+// Each gain costs a member a list, and each range a term in its selectors. So loads may differ
+// a little, which lets a few members make up for one that comes or goes, mostly with whole ranges.
+type balance struct {
+	census  census
+	members []*portion // by name
+	orphans *portion   // the slots that no member has
+
+	// These are weights. No member gives up so much that it falls below low, or is filled above high.
+	low, mean, high int
+	// A member above limit must give to a newcomer. Otherwise it may have two namespaces more.
+	limit int
+	// crumb is too little to be worth a range of its own.
+	crumb int
+}
+
+// portion is the slots that a member is to have, and their weight.
+type portion struct {
+	slots slots.Set
+	load  int
+}
+
+// divide returns the members' slots after the least change that leaves no slot out, and no member
+// without a share. If level is set, it also relieves members that have grown too full.
+// There must be a member and a namespace, and no slot twice.
+func (c census) divide(before map[string]slots.Set, level bool) map[string]slots.Set {
+	total, n := len(c), len(before)
+	orphans := slots.All.Without(union(slices.Collect(maps.Values(before))))
+	b := &balance{census: c, orphans: &portion{orphans, c.weigh(orphans)}, mean: max(1, total/n)}
+	b.low, b.high, b.crumb = max(1, total*90/100/n), max((total+n-1)/n, total*110/100/n), total*4/100/n
+	b.limit = max(b.high, total*113/100/n)
+
+	names := slices.Sorted(maps.Keys(before))
+	var newcomers []*portion
+	for _, name := range names {
+		m := &portion{before[name], c.weigh(before[name])}
+		b.members = append(b.members, m)
+		if m.slots.Empty() {
+			newcomers = append(newcomers, m)
+		}
+	}
+	for i, m := range newcomers {
+		b.admit(m, max(1, total*(i+1)/n-total*i/n)) // spreads the remainder
+	}
+	b.adopt()
+	for _, m := range b.members {
+		b.merge(m)
+		if level && m.load > b.limit+2 {
+			b.relieve(m)
+		}
+	}
+
+	after := make(map[string]slots.Set, n)
+	for i, name := range names {
+		after[name] = b.members[i].slots
+	}
+	return after
+}
+
+// admit gives a newcomer its share: of the orphans, and then of the fullest members.
+func (b *balance) admit(m *portion, share int) {
+	if b.orphans.load > 0 && b.orphans.load <= b.high {
+		b.transfer(b.orphans.slots, b.orphans, m)
+	}
+	b.move(share-m.load, b.orphans, m)
+	donors := slices.SortedStableFunc(slices.Values(b.members), func(x, y *portion) int { return byLoad(y, x) })
+	for _, donor := range donors {
+		if donor.load > b.limit {
+			b.move(min(donor.load-b.high, share-m.load), donor, m)
+		}
+	}
+	for _, donor := range donors {
+		if m.load < b.low {
+			b.move(min(donor.load-b.low, share-m.load), donor, m)
+		}
+	}
+}
+
+// adopt gives each range of the orphans to a neighbour that has room, and the rest to the emptiest members.
+func (b *balance) adopt() {
+	for _, r := range b.lightestFirst(b.orphans.slots) {
+		m, weight := b.neighbour(r), len(b.census.in(r))
+		if weight == 0 || m.load+weight <= b.high {
+			b.transfer(slots.Of(r), b.orphans, m)
+		}
+	}
+	for !b.orphans.slots.Empty() {
+		m := slices.MinFunc(b.members, byLoad)
+		b.move(b.high-m.load, b.orphans, m)
+	}
+}
+
+// merge keeps the ranges of m few, whatever the history.
+func (b *balance) merge(m *portion) {
+	if m.slots.NumRanges() <= maxRanges {
+		return
+	}
+	for _, r := range b.lightestFirst(m.slots)[:m.slots.NumRanges()-maxRanges*3/4] {
+		b.transfer(slots.Of(r), m, b.neighbour(r))
+	}
+}
+
+// relieve moves the surplus of m to the emptiest members.
+func (b *balance) relieve(m *portion) {
+	for m.load > b.high {
+		to := slices.MinFunc(b.members, byLoad)
+		b.move(min(m.load-b.mean, b.high-to.load), m, to)
+	}
+}
+
+// move moves at most that weight, and at least one namespace if it can. It cuts no more than one range.
+func (b *balance) move(weight int, from, to *portion) {
+	if weight <= 0 {
+		return
+	}
+	// A range that touches the gainer's merges with them.
+	ranges := b.lightestFirst(from.slots)
+	slices.Reverse(ranges)
+	slices.SortStableFunc(ranges, func(x, y slots.Range) int { return touches(to.slots, y) - touches(to.slots, x) })
+
+	left := weight
+	var tooHeavy []slots.Range
+	for _, r := range ranges {
+		if w := len(b.census.in(r)); w > left {
+			tooHeavy = append(tooHeavy, r)
+		} else if w > 0 || touches(to.slots, r) > 0 {
+			b.transfer(slots.Of(r), from, to)
+			left -= w
+		}
+	}
+	if left == 0 || len(tooHeavy) == 0 {
+		return
+	}
+	r := tooHeavy[0]
+	if touches(to.slots, r) == 0 && left < weight && left <= b.crumb {
+		return
+	}
+	// The cut is halfway between two namespaces.
+	inside := b.census.in(r)
+	below := func(i int) slots.Slot { return inside[i-1] + (inside[i]-inside[i-1])/2 }
+	if to.slots.Has(r.Last + 1) {
+		r.First = below(len(inside)-left) + 1
+	} else {
+		r.Last = below(left)
+	}
+	b.transfer(slots.Of(r), from, to)
+}
+
+func (b *balance) transfer(s slots.Set, from, to *portion) {
+	weight := b.census.weigh(s)
+	from.slots, from.load = from.slots.Without(s), from.load-weight
+	to.slots, to.load = to.slots.With(s), to.load+weight
+}
+
+// neighbour returns the emptier of the members on both sides of r, which is a whole range of someone's.
+func (b *balance) neighbour(r slots.Range) (emptier *portion) {
+	for _, m := range b.members {
+		if touches(m.slots, r) > 0 && (emptier == nil || m.load < emptier.load) {
+			emptier = m
+		}
+	}
+	return emptier
+}
+
+func (b *balance) lightestFirst(s slots.Set) []slots.Range {
+	return slices.SortedStableFunc(s.Ranges(), func(x, y slots.Range) int {
+		return cmp.Compare(len(b.census.in(x)), len(b.census.in(y)))
+	})
+}
+
+func byLoad(x, y *portion) int { return cmp.Compare(x.load, y.load) }
+
+// touches returns on how many sides s borders on r.
+func touches(s slots.Set, r slots.Range) (sides int) {
+	if r.First > 0 && s.Has(r.First-1) {
+		sides++
+	}
+	if r.Last+1 > 0 && s.Has(r.Last+1) {
+		sides++
+	}
+	return sides
+}
