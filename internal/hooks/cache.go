@@ -64,6 +64,9 @@ type Partition interface {
 	// CatchUp does ahead of reads what Require has left for them, and waits for the watch
 	// until listAt before it lists. After an error, reads still are never stale.
 	CatchUp(ctx context.Context, listAt time.Time) error
+	// LastChange returns a version at which the partition has the same objects as at the given one or,
+	// given zero, as now, and which its watch is sure to reach. Failing that, it returns the given one.
+	LastChange(ctx context.Context, version uint64) uint64
 	// Reach is Require and CatchUp in one, but holds up no read meanwhile.
 	Reach(ctx context.Context, version uint64, listAt time.Time) error
 }

@@ -3,7 +3,8 @@
 //
 // A holder that stops in order tells which resourceVersion each partition of its caches must
 // reach to show its writes. Wherever that is unknown, or the successor's watch doesn't get
-// there soon, the successor compares the partition with a consistent list.
+// there soon, the successor compares the partition with a consistent list. One that takes over
+// slots first spends about a second on asking whether its watch lacks anything.
 package handover
 
 import (
@@ -27,9 +28,9 @@ const (
 	writtenWait = 250 * time.Millisecond
 	// maxPartitions keeps Versions far below the size that an annotation may have.
 	maxPartitions = 1000
-	// maxParallel limits the requests to the server, of which a cache of many
-	// namespaces needs one for each.
-	maxParallel = 16
+	// A cache of many namespaces needs a request to the server for each. So many may be under
+	// way at once: lists, and short watches, which mostly wait.
+	maxLists, maxWatches = 16, 256
 )
 
 // Versions holds, by the name of a partition, the resourceVersion from which on that partition
@@ -61,7 +62,7 @@ func Written(ctx context.Context, caches []Cache, unseen []schema.GroupKind) Ver
 	partitions = partitions[:min(len(partitions), maxPartitions)]
 
 	versions, unknown := Versions{}, map[string]bool{}
-	for i, version := range each(partitions, func(p hooks.Partition) uint64 { return p.Written(ctx) }) {
+	for i, version := range each(partitions, maxLists, func(p hooks.Partition) uint64 { return p.Written(ctx) }) {
 		// Of two caches with equal partitions, only one may have been told of a write.
 		name := partitions[i].Name()
 		versions[name] = max(versions[name], version)
@@ -87,7 +88,7 @@ func Require(caches []Cache, versions Versions) (catchUp func(context.Context) e
 		p.Require(versions[p.Name()])
 	}
 	return func(ctx context.Context) error {
-		return errors.Join(each(partitions, func(p hooks.Partition) error {
+		return errors.Join(each(partitions, maxLists, func(p hooks.Partition) error {
 			return p.CatchUp(ctx, listAt(now, versions[p.Name()], requireWait))
 		})...)
 	}
@@ -96,11 +97,25 @@ func Require(caches []Cache, versions Versions) (catchUp func(context.Context) e
 // Reach returns when every later read of the caches shows what Require would make it.
 // That holds after an error too, unless ctx has ended. Earlier reads don't wait.
 func Reach(ctx context.Context, caches []Cache, versions Versions) error {
+	partitions := partitionsOf(caches)
+	versions = lastChanges(ctx, partitions, versions)
 	now := time.Now()
-	return errors.Join(each(partitionsOf(caches), func(p hooks.Partition) error {
+	return errors.Join(each(partitions, maxLists, func(p hooks.Partition) error {
 		version := versions[p.Name()]
 		return p.Reach(ctx, version, listAt(now, version, reachWait))
 	})...)
+}
+
+// lastChanges returns versions that mean the same as the given ones, and need no list to be reached.
+func lastChanges(ctx context.Context, partitions []hooks.Partition, versions Versions) Versions {
+	last := Versions{}
+	for i, version := range each(partitions, maxWatches, func(p hooks.Partition) uint64 { return p.LastChange(ctx, versions[p.Name()]) }) {
+		// Equal partitions of two caches can both reach the lower of their answers.
+		if name := partitions[i].Name(); version != 0 && (last[name] == 0 || version < last[name]) {
+			last[name] = version
+		}
+	}
+	return last
 }
 
 func listAt(now time.Time, version uint64, wait time.Duration) time.Time {
@@ -117,10 +132,10 @@ func partitionsOf(caches []Cache) (partitions []hooks.Partition) {
 	return partitions
 }
 
-// each calls f for several partitions at a time, and returns the results in their order.
-func each[T any](partitions []hooks.Partition, f func(hooks.Partition) T) []T {
+// each calls f for up to limit partitions at a time, and returns the results in their order.
+func each[T any](partitions []hooks.Partition, limit int, f func(hooks.Partition) T) []T {
 	results := make([]T, len(partitions))
-	turns := make(chan struct{}, maxParallel)
+	turns := make(chan struct{}, limit)
 	var calls sync.WaitGroup
 	for i, p := range partitions {
 		turns <- struct{}{}

@@ -193,6 +193,7 @@ func (w *world) step() {
 		case r.unsharded:
 			w.elect(r)
 			w.checkExclusion()
+			w.reconcileAny(r)
 			r.exited = r.exited || r.stopping
 		default:
 			w.elect(r)
@@ -466,6 +467,14 @@ func (w *world) reconcile(r *replica, m *member) {
 		if slot := w.census[w.random.IntN(len(w.census))]; w.certain(m) && (!r.stuck || len(m.reconciling) == 0) && m.enter(slot) {
 			m.reconciling = append(m.reconciling, slot)
 		}
+	}
+}
+
+// reconcileAny is the work of a leader that doesn't shard. No assignment tells of its writes.
+func (w *world) reconcileAny(r *replica) {
+	if r.term != nil && w.now.Before(r.term.deadline) {
+		w.version++
+		w.written[simulatedPartitions[w.random.IntN(len(simulatedPartitions))]][w.random.IntN(Slots)] = w.version
 	}
 }
 
