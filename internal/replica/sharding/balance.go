@@ -113,13 +113,13 @@ func (b *balance) admit(m *portion, share int) {
 	}
 	b.move(share-m.load, b.orphans, m)
 	donors := slices.SortedStableFunc(slices.Values(b.members), func(x, y *portion) int { return byLoad(y, x) })
-	for _, donor := range donors {
-		if donor.load > b.limit {
-			b.move(min(donor.load-b.high, share-m.load), donor, m)
-		}
+	tooFull := slices.IndexFunc(donors, func(donor *portion) bool { return donor.load <= b.limit })
+	for _, donor := range donors[:tooFull] {
+		b.move(min(donor.load-b.high, share-m.load), donor, m)
 	}
-	for _, donor := range donors {
-		if m.load < b.low {
+	// One more donor means one more range, which isn't worth the last tenth of a share.
+	for i, donor := range donors {
+		if i < tooFull || m.load < b.low {
 			b.move(min(donor.load-b.low, share-m.load), donor, m)
 		}
 	}

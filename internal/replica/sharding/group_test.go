@@ -176,7 +176,10 @@ func TestALeaderThatMayNotListNamespacesSaysSoOnceAndGoesByWidth(t *testing.T) {
 	leader := d.start(false)
 	testenv.Eventually(t, "all slots", func() bool { return leader.Open() == slots.All })
 	joiner := d.start(false)
-	testenv.Eventually(t, "half of the slots", func() bool { return joiner.Open().Len()*100/slots.All.Len() == 49 && lists.Load() > 1 })
+	testenv.Eventually(t, "a share", func() bool { return !joiner.Open().Empty() && lists.Load() > 1 })
+	if part := float64(joiner.Open().Len()) / float64(slots.All.Len()); part < 0.49 || part > 0.51 {
+		t.Errorf("the joiner has %.2f of the slots", part)
+	}
 	leader.with(func() {
 		if said := slices.DeleteFunc(slices.Clone(leader.log), func(line string) bool { return !strings.Contains(line, "resources: [namespaces]") }); len(said) != 1 {
 			t.Errorf("the log has %q", leader.log)
