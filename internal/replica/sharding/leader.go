@@ -12,7 +12,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/vane/vane/internal/backoff"
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/replica/mirror"
 )
@@ -40,17 +39,18 @@ func (g *Group) Assign(ctx context.Context) error {
 		defer a.listing.Wait()
 	}
 	for ctx.Err() == nil {
-		if err := a.step(ctx, leases); err != nil && ctx.Err() == nil {
+		err := a.step(ctx, leases)
+		changed, wait := leases.Changed(), a.liveness.untilExpiry(time.Now(), pause)
+		if err != nil && ctx.Err() == nil {
 			g.config.Log.Error(err, "Could not assign slots; trying again")
-			backoff.Sleep(ctx, period/4)
-			continue
+			changed, wait = nil, period/4
 		}
 		select {
 		case <-ctx.Done():
-		case <-leases.Changed():
+		case <-changed:
 		case list := <-a.lists:
 			a.noteList(ctx, list)
-		case <-time.After(a.liveness.untilExpiry(time.Now(), pause)):
+		case <-time.After(wait):
 		}
 	}
 	return nil
@@ -139,7 +139,7 @@ func (a *assigner) noteList(ctx context.Context, list namespaceList) {
 		a.planner.listSucceeded(list.names, now)
 		a.refused = false
 	case apierrors.IsForbidden(list.err):
-		a.planner.listRefused(now)
+		a.planner.listAnswered(now)
 		if !a.refused {
 			a.config.Log.Error(list.err, "The leader may not list namespaces, so replicas may get very unequal shares of them",
 				"grant", `{apiGroups: [""], resources: [namespaces], verbs: [list]} in a ClusterRole`)

@@ -44,7 +44,9 @@ func (p *planner) next(a assignment, members map[string]memberLease, now time.Ti
 	}
 	planned := union(slices.Collect(maps.Values(plan)))
 	switch {
-	case len(receivers) == 0, p.stale() && now.Before(p.firstChange.Add(p.timing.RetryPeriod)):
+	case len(receivers) == 0:
+	case p.stale() && now.Before(p.firstChange.Add(p.timing.RetryPeriod)):
+		// A fresh list of the namespaces is worth a short wait.
 	case p.gathering(now) && (planned.Empty() || planned == slots.All):
 		// Newcomers wait for each other, unless a member has just left them its slots.
 	case len(p.census) == 0:
@@ -63,8 +65,9 @@ func (p *planner) next(a assignment, members map[string]memberLease, now time.Ti
 			if !waiting {
 				since = now
 			}
+			freeSince[name] = since
 			// Nobody works on free slots, so they don't wait long for the rest.
-			if freeSince[name] = since; ready == s.Promised || now.Sub(since) >= p.timing.RetryPeriod {
+			if ready == s.Promised || now.Sub(since) >= p.timing.RetryPeriod {
 				s.Slots, s.Promised = s.Slots.With(ready), s.Promised.Without(ready)
 			}
 		}
@@ -102,7 +105,7 @@ func (p *planner) gathering(now time.Time) bool {
 func (p *planner) stale() bool { return p.answered != p.changes }
 
 // beginList reports whether the namespaces are to be listed now. If so, one of
-// listSucceeded, listRefused and listFailed must follow.
+// listSucceeded, listAnswered and listFailed must follow.
 func (p *planner) beginList(now time.Time) bool {
 	if p.listing || p.asked == p.changes && now.Before(p.nextList) {
 		return false
@@ -125,11 +128,11 @@ func (p *planner) listSucceeded(namespaces []string, now time.Time) {
 			return !lasted
 		})
 	}
-	p.listRefused(now)
+	p.listAnswered(now)
 }
 
-// listRefused ends the wait for a list. The census stays as it is.
-func (p *planner) listRefused(now time.Time) {
+// listAnswered ends the wait for a list. After a refusal, the census stays as it is.
+func (p *planner) listAnswered(now time.Time) {
 	p.listing, p.answered, p.failures, p.nextList = false, p.asked, 0, now.Add(p.listPeriod())
 }
 

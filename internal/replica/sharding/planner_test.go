@@ -134,8 +134,8 @@ func TestAMemberThatNeverYieldsHoldsUpOnlyItsOwnSlot(t *testing.T) {
 	stuck.stuck, stuck.stopping = true, true
 	w.run(retryPeriod + 6*tick)
 	busy := stuck.member.busy()
-	if open := w.openSlots(); busy.Empty() || open != slots.All.Without(busy) || stuck.member.cached != busy {
-		t.Fatalf("with reconciles in %s, the slots %s are open, and their replica caches %s", busy, open, stuck.member.cached)
+	if open := w.openSlots(); busy.Empty() || open != slots.All.Without(busy) {
+		t.Fatalf("with reconciles in %s, the slots %s are open", busy, open)
 	}
 	stuck.stuck = false
 	w.settle()

@@ -474,7 +474,7 @@ func (w *world) reconcile(r *replica, m *member) {
 func (w *world) reconcileAny(r *replica) {
 	if r.term != nil && w.now.Before(r.term.deadline) {
 		w.version++
-		w.written[simulatedPartitions[w.random.IntN(len(simulatedPartitions))]][w.random.IntN(Slots)] = w.version
+		w.written[simulatedPartitions[w.random.IntN(len(simulatedPartitions))]][w.census[w.random.IntN(len(w.census))]] = w.version
 	}
 }
 
