@@ -61,7 +61,10 @@ func (c *informerCache) get(ctx context.Context, run *hooks.Run, kind viewKey, k
 	if !v.namespaced {
 		key.Namespace = ""
 	}
-	read := v.readOptions(ctx, run, kind, key.Namespace)
+	read := run.ReadOptions()
+	if key.Namespace != "" {
+		v.applyShare(ctx, run, kind, key.Namespace, &read)
+	}
 	if len(opts) > 0 {
 		options := (&client.GetOptions{}).ApplyOptions(opts)
 		read.Share, read.SkipRefresh = options.UnsafeDisableDeepCopy, options.DisableReadYourWritesConsistency
@@ -122,7 +125,8 @@ func (c *informerCache) list(ctx context.Context, run *hooks.Run, key viewKey, i
 	if selection.After, err = parseContinue(options.Continue); err != nil {
 		return err
 	}
-	read := v.readOptions(ctx, run, key, options.Namespace)
+	read := run.ReadOptions()
+	v.applyShare(ctx, run, key, options.Namespace, &read)
 	read.Share, read.SkipRefresh = options.UnsafeDisableDeepCopy, options.DisableReadYourWritesConsistency
 	last, err := v.view.List(ctx, selection, into.items, read)
 	if _, partial := errors.AsType[*informer.IncompleteError](err); err != nil && !partial {

@@ -24,15 +24,16 @@ func (c *informerCache) KeepWhole(obj runtime.Object) {
 	}
 }
 
-// readOptions returns those of a read in a namespace, or in all for "".
-func (v *view) readOptions(ctx context.Context, run *hooks.Run, key viewKey, namespace string) informer.ReadOptions {
-	read, share := run.ReadOptions(), v.cache.share
+// applyShare completes the options of a read in a namespace, or in all for "". It makes
+// the informer whole if the reader relies on events that the share may not bring.
+func (v *view) applyShare(ctx context.Context, run *hooks.Run, key viewKey, namespace string, read *informer.ReadOptions) {
+	share := v.cache.share
 	if share == nil || ctx == nil {
-		return read
+		return
 	}
 	if !run.Running() || run.Worker == nil {
 		read.Sharded = link.ShareOf(ctx) == share
-		return read
+		return
 	}
 	slot, sharded := run.Worker.Slot(share)
 	read.Sharded, read.Tracked = sharded, key.children != "" || run.Tracker(nil) != nil
@@ -40,5 +41,4 @@ func (v *view) readOptions(ctx context.Context, run *hooks.Run, key viewKey, nam
 	if read.Tracked && v.informer.Split() && (!sharded || namespace == "" || slots.OfNamespace(namespace) != slot) {
 		v.informer.KeepWhole("the controller " + run.Worker.ControllerName() + " tracks a read of it beyond the namespace of a sharded key")
 	}
-	return read
 }

@@ -109,7 +109,7 @@ func (p *Partition) prepareName(ctx context.Context, opts ReadOptions) error {
 func (p *Partition) getAndTellParent() *store.Record {
 	parent, key := p.named.parent, p.named.key
 	record, version := p.store.GetWithVersion(key)
-	if parent.passed(version) || p.named.told.Load() == uint64(version) {
+	if parent.passed(version) || !parent.watchesAnyOf(store.Scope(key)) || p.named.told.Load() == uint64(version) {
 		return record
 	}
 	switch {

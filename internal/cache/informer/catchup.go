@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -58,15 +59,18 @@ func (p *Partition) Require(version uint64) {
 	p.require(store.Everything, required)
 }
 
+// unknownDoubt is a split's doubt until the server has been asked for its version.
+const unknownDoubt = math.MaxUint64
+
 // Succeed is Require for a new leader. A split partition has no version from the last one, and a list would hold
 // up the sharded controllers, which don't need it. So only other reads go to the server, until the watch has caught up.
 func (p *Partition) Succeed(version uint64) {
-	if s := p.split; s != nil {
-		s.mu.Lock()
-		defer s.mu.Unlock()
+	if p.split != nil {
+		p.inf.mu.Lock()
+		defer p.inf.mu.Unlock()
 		if p.inf.Split() {
 			p.doubtNames()
-			s.doubt.Store(unknownDoubt)
+			p.split.doubt.Store(unknownDoubt)
 			return
 		}
 	}
@@ -92,10 +96,11 @@ func (p *Partition) boundDoubt(ctx context.Context) error {
 	return nil
 }
 
-// endDoubt turns the doubt into a Require, when the kind becomes whole. The caller holds the split's mu.
+// endDoubt turns the doubt into a Require, when the kind becomes whole. The caller holds the informer's mu.
 func (p *Partition) endDoubt() {
 	if doubt := p.split.doubt.Load(); doubt > uint64(p.store.Delivered()) {
 		p.Require(doubt)
+		p.inf.moves.Add(1) // a read that is under way may have seen neither
 	}
 	p.split.doubt.Store(0)
 }

@@ -75,14 +75,13 @@ func (o *Options) inHandler(ctx context.Context) bool { return o.InHandler != ni
 //
 //  1. Informer.layout
 //  2. Informer.mu
-//  3. a split partition's mu
-//  4. a store's writing, and then its mu
+//  3. a store's writing, and then its mu
 //
 // Transforms and index functions may run under layout, mu and writing, so a read takes only a
 // store's mu. One that goes by name may also take mu, to start a watch, and then a store's writing.
-// An own write, and the refresh that a read may wait for, take only the last three. The user's
-// handlers run under no lock. Every other lock of this package guards one structure, and whoever
-// holds one takes none of the above, except a store's mu.
+// One from the server may take a store's writing. An own write, and the refresh that a read may wait
+// for, take only a store's locks. The user's handlers run under no lock. Every other lock of this package
+// guards one structure, and whoever holds one takes none of the above, except a store's mu.
 type Informer struct {
 	opts       Options
 	compressor compress.Compressor
@@ -103,7 +102,7 @@ type Informer struct {
 	wholeSince  string        // why; guarded by layout
 	wanted      slots.Set     // guarded by layout
 	complete    chan struct{} // closed when it has synced, and has all slots since KeepWhole
-	moves       atomic.Uint64 // rises before and after a partition's slots change
+	moves       atomic.Uint64 // tells a read that the held slots have changed meanwhile: see changeSlots
 	serverReads serverReads
 
 	// layout is held while partitions or indexes come and go, so that every partition has
@@ -167,6 +166,7 @@ func (inf *Informer) Run(ctx context.Context) {
 	inf.layout.Unlock()
 	if inf.opts.Share != nil {
 		defer inf.opts.Share.join(inf)()
+		inf.followShare()
 	}
 
 	inf.mu.Lock()
@@ -255,7 +255,8 @@ func (inf *Informer) checkSynced() {
 	if !closed(inf.synced) {
 		inf.reach(inf.synced)
 	}
-	if inf.whole.Load() && !slices.ContainsFunc(inf.Partitions(), func(p *Partition) bool { return !p.holds("") }) {
+	incomplete := func(p *Partition) bool { return !p.holds("") && !p.syncsWithout(p.health.Load().err) }
+	if inf.whole.Load() && !slices.ContainsFunc(inf.Partitions(), incomplete) {
 		inf.reach(inf.complete)
 	}
 }

@@ -126,7 +126,7 @@ func (p *Partition) concerns(e change.Event, from *Partition, unsure bool) bool 
 	latest := storedOf(e.Latest()).record
 	held := p.store.Get(latest.Key())
 	switch {
-	case !p.holds(latest.Key().Namespace):
+	case !p.watchesAnyOf(store.Scope(latest.Key())):
 		return false
 	case held != nil:
 		// Another UID is a sign of another cluster, unless the object has just been created.

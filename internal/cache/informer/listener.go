@@ -114,8 +114,8 @@ func (l *Listener) pushAll(replay change.Replay) (n int) {
 				n++
 			}
 		}
-		if s := p.split; s != nil && replay.Number != 0 && *s.held.Load() != s.wanted {
-			s.announce = true
+		if p.split != nil && p.split.slots.Load().gaining() {
+			p.split.owesCreates = true
 		}
 	}
 	return n

@@ -44,8 +44,8 @@ func (inf *Informer) FinishWrite(w Write, result *change.WriteResult) {
 	for _, p := range inf.watchesOf(result.Key) {
 		// The server must not be asked about a key that the user's filter rules out: a Role
 		// with resourceNames allows a list of those names only.
-		if !scope.IsKey() || p.fields.allows(scope) {
-			p.ifHeld(scope, store.NoVersion, func() { p.finishWrite(w, result) })
+		if (!scope.IsKey() || p.fields.allows(scope)) && p.watchesAnyOf(scope) {
+			p.finishWrite(w, result)
 		}
 	}
 }

@@ -16,7 +16,6 @@ import (
 
 	"github.com/vane/vane/internal/cache/listwatch"
 	"github.com/vane/vane/internal/cache/reflector"
-	"github.com/vane/vane/internal/cache/slots"
 	"github.com/vane/vane/internal/cache/store"
 	"github.com/vane/vane/internal/encoding/raw"
 )
@@ -119,14 +118,6 @@ func newPartition(inf *Informer, config PartitionConfig) (*Partition, error) {
 		p.setHealth(true, nil)
 	}
 	return p, nil
-}
-
-// follow makes a new partition hold only the wanted slots.
-func (p *Partition) follow(wanted slots.Set) {
-	p.split = newSplit(p.relevant(wanted))
-	opts := p.Reflector
-	opts.Select = p.selectSlots
-	p.reflector = reflector.New(p.Endpoint, p, opts)
 }
 
 // leave ends the watch, and those of its names. The caller holds mu.
@@ -316,7 +307,7 @@ func (p *Partition) Connected() {
 
 func (p *Partition) Failed(err error) {
 	if p.split != nil {
-		p.split.report(err)
+		p.reportFailure(err)
 	}
 	if apierrors.IsNotFound(err) && p.health.Load().synced && p.absence() == nil {
 		defer p.reportAbsence()

@@ -20,6 +20,10 @@ import (
 // find returns the matching records, and an error for each object or namespace
 // that might have added to them.
 func (v *View) find(ctx context.Context, sel Selection, opts ReadOptions) (hits []hit, unsure []error, err error) {
+	moves := v.moves.Load()
+	if refresh := opts.Lags.await(ctx, v.Informer, store.InNamespace(sel.Namespace)); refresh {
+		opts.SkipRefresh = false
+	}
 	q, err := v.query(sel.Selector)
 	if err != nil {
 		return nil, nil, cmp.Or(checkListable(v.Partitions()), err) // names can't have the index that is missing
@@ -29,7 +33,6 @@ func (v *View) find(ctx context.Context, sel Selection, opts ReadOptions) (hits 
 	choose := func(set *partitionSet) ([]*Partition, bool) {
 		return set.forList(sel.Selector, v.opts.OwnNamespacesOnly)
 	}
-	moves := v.moves.Load()
 	partitions, _ := choose(v.partitions.Load())
 	if scope == store.Everything || !prepared(partitions, scope) {
 		partitions, unsure, err = v.partitionsToRead(ctx, scope, opts, choose)
@@ -38,31 +41,43 @@ func (v *View) find(ctx context.Context, sel Selection, opts ReadOptions) (hits 
 	if err != nil || q.nothing {
 		return nil, nil, err
 	}
-	for _, p := range partitions {
-		matches, unindexed := q.run(p.store)
-		if err := p.absence(); err != nil {
-			return nil, nil, err // the partition was emptied during this read
-		}
-		from := p
-		if p.split != nil {
-			cached, err := p.answers(ctx, q.Namespace, moves, opts)
-			if !cached && err == nil {
-				from = nil
-				matches, unindexed, err = p.selectFromServer(ctx, p.Endpoint, q, opts)
-			}
-			if err != nil && p.BestEffort && scope == store.Everything && !errors.Is(err, errMoved) {
-				unsure = append(unsure, err)
-				continue
-			} else if err != nil {
-				return nil, nil, err
-			}
-		}
+	add := func(from *Partition, matches, unindexed []*store.Record) {
 		hits = slices.Grow(hits, len(matches))
 		for _, r := range matches {
 			hits = append(hits, hit{r, from})
 		}
 		for _, r := range unindexed {
 			unsure = append(unsure, v.whyUnindexed(r))
+		}
+	}
+	var uncached []*Partition
+	for _, p := range partitions {
+		switch cached, err := p.answers(ctx, q.Namespace, opts); {
+		case err != nil && p.mayBeLeftOut(scope) && !mustRepeat(err):
+			unsure = append(unsure, err)
+		case err != nil:
+			return nil, nil, err
+		case !cached:
+			uncached = append(uncached, p)
+		default:
+			matches, unindexed := q.run(p.store)
+			if err := p.absence(); err != nil {
+				return nil, nil, err // the partition was emptied during this read
+			}
+			add(p, matches, unindexed)
+		}
+	}
+	if v.moves.Load() != moves {
+		return nil, nil, errMoved
+	}
+	for i, answer := range selectFromServers(ctx, uncached, q, opts) {
+		switch {
+		case answer.err == nil:
+			add(nil, answer.matches, answer.unindexed)
+		case uncached[i].mayBeLeftOut(scope):
+			unsure = append(unsure, answer.err)
+		default:
+			return nil, nil, answer.err
 		}
 	}
 	if len(q.Fields) > 0 && v.removed.Load() {

@@ -1,6 +1,7 @@
 package informer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -67,6 +68,11 @@ func prepared(partitions []*Partition, read store.Scope) bool {
 	return partitions[0].health.Load().works() && len(partitions[0].store.Invalidated(read)) == 0
 }
 
+// mayBeLeftOut reports whether a read goes on without the partition if that can't be read.
+func (p *Partition) mayBeLeftOut(read store.Scope) bool {
+	return p.BestEffort && read == store.Everything
+}
+
 // partitionsToRead returns the partitions that choose picks, each prepared for the read. In a
 // read of everything, a best-effort one that can't be read is left out, with its error in gaps.
 func (inf *Informer) partitionsToRead(
@@ -91,7 +97,7 @@ func (inf *Informer) partitionsToRead(
 		case p.hasLeft():
 			return inf.partitionsToRead(ctx, read, opts, choose)
 		case err == nil:
-		case p.BestEffort && read == store.Everything:
+		case p.mayBeLeftOut(read):
 			failed, gaps = append(failed, p), append(gaps, err)
 		default:
 			return nil, nil, err
@@ -107,7 +113,26 @@ func (inf *Informer) partitionsToRead(
 //
 // NotFound means that the key belongs to a partition, which lacks it. A partition that selects by
 // labels, or by other fields that change, can't tell that: it gives a *NotCoveredError instead.
-func (v *View) Get(ctx context.Context, key types.NamespacedName, obj runtime.Object, opts ReadOptions) (err error) {
+func (v *View) Get(ctx context.Context, key types.NamespacedName, obj runtime.Object, opts ReadOptions) error {
+	h, err := v.findKey(ctx, key, opts)
+	for mustRepeat(err) {
+		h, err = v.findKey(ctx, key, opts)
+	}
+	if err != nil {
+		return err
+	}
+	return v.read(h, obj, opts)
+}
+
+// errMoved ends a read during which slots have come or gone.
+var errMoved = errors.New("the partition's slots have changed")
+
+// mustRepeat reports whether a read has failed only because the cache changed shape meanwhile.
+func mustRepeat(err error) bool { return errors.Is(err, errMoved) || errors.Is(err, errLeft) }
+
+// findKey is one attempt of a Get. Without an error, the hit has a record.
+func (v *View) findKey(ctx context.Context, key types.NamespacedName, opts ReadOptions) (h hit, err error) {
+	moves := v.moves.Load()
 	scope := store.Scope(key)
 	if key.Name == "" {
 		// No object has an empty name, and as a scope it would mean the whole namespace.
@@ -115,7 +140,6 @@ func (v *View) Get(ctx context.Context, key types.NamespacedName, obj runtime.Ob
 	} else if refresh := opts.Lags.await(ctx, v.Informer, scope); refresh {
 		opts.SkipRefresh = false
 	}
-	moves := v.moves.Load()
 	partitions := v.partitions.Load().mayHold(scope)
 	if !prepared(partitions, scope) {
 		partitions, _, err = v.partitionsToRead(ctx, scope, opts, func(set *partitionSet) ([]*Partition, bool) {
@@ -123,46 +147,44 @@ func (v *View) Get(ctx context.Context, key types.NamespacedName, obj runtime.Ob
 			return found, found != nil
 		})
 		if err != nil {
-			return err
+			return h, err
 		}
 	}
-	h := newest(partitions, key)
-	cached := true
-	if p := h.partition; p.split != nil && key.Namespace != "" {
-		if cached, err = p.answers(ctx, key.Namespace, moves, opts); errors.Is(err, errMoved) {
-			return v.Get(ctx, key, obj, opts)
-		}
-		if !cached && err == nil {
-			h.Record, err = p.getFromServer(ctx, key, opts)
-		}
-		if err != nil {
-			return err
-		}
-		if !cached && h.Record != nil {
-			h.partition = nil
+	p, cached := partitions[0], true
+	if key.Namespace != "" {
+		cached, err = p.answers(ctx, key.Namespace, opts)
+	}
+	switch {
+	case err != nil:
+	case !cached:
+		h.Record, err = p.getFromServer(ctx, key, opts)
+	default:
+		h = newest(partitions, key)
+		if v.moves.Load() != moves {
+			err = errMoved
+		} else if h.Record == nil && p.ByName {
+			h, err = p.getByName(ctx, key, opts)
 		}
 	}
-	if h.Record == nil && cached && h.partition.ByName {
-		if h, err = h.partition.getByName(ctx, key, opts); errors.Is(err, errLeft) {
-			return v.Get(ctx, key, obj, opts)
-		} else if err != nil {
-			return err
-		}
+	if err == nil && h.Record == nil {
+		err = cmp.Or(h.partition, p).errMissing(scope, key.Name)
 	}
-	if p := h.partition; h.Record == nil {
-		if err := p.absence(); err != nil {
-			return err // the partition was emptied during this read
-		}
-		if !p.covers.byKey() {
-			return v.notCovered(scope)
-		}
-		// The kind stands for the resource, as in controller-runtime, since operators
-		// and their tests match this message.
-		resource := p.Endpoint.Resource.GroupResource()
-		resource.Resource = v.Kind().Kind
-		return apierrors.NewNotFound(resource, key.Name)
+	return h, err
+}
+
+// errMissing is the error of a Get that has found nothing.
+func (p *Partition) errMissing(read store.Scope, name string) error {
+	if err := p.absence(); err != nil {
+		return err // the partition was emptied during this read
 	}
-	return v.read(h, obj, opts)
+	if !p.covers.byKey() {
+		return p.inf.notCovered(read)
+	}
+	// The kind stands for the resource, as in controller-runtime, since operators
+	// and their tests match this message.
+	resource := p.Endpoint.Resource.GroupResource()
+	resource.Resource = p.inf.Kind().Kind
+	return apierrors.NewNotFound(resource, name)
 }
 
 // hit is a record that a read has found.
@@ -207,11 +229,8 @@ type Selection struct {
 // read. The error is then an *IncompleteError. An event handler gets no such error: it would
 // give up, and enqueue nothing for the objects that could be read.
 func (v *View) List(ctx context.Context, sel Selection, items reflect.Value, opts ReadOptions) (last *types.NamespacedName, err error) {
-	if refresh := opts.Lags.await(ctx, v.Informer, store.InNamespace(sel.Namespace)); refresh {
-		opts.SkipRefresh = false
-	}
 	hits, failures, err := v.find(ctx, sel, opts)
-	for errors.Is(err, errMoved) {
+	for mustRepeat(err) {
 		hits, failures, err = v.find(ctx, sel, opts)
 	}
 	if err != nil {

@@ -124,9 +124,10 @@ func (p *Partition) list(ctx context.Context, scope store.Scope) error {
 	}
 	from := part.restrict(p.Endpoint)
 	if p.split != nil {
-		if from.Slots = p.split.held.Load(); scope != store.Everything && !from.Slots.HasNamespace(scope.Namespace) {
+		if scope != store.Everything && !p.holds(scope.Namespace) {
 			return nil // its reads go to the server
 		}
+		from.Slots = &p.split.slots.Load().watched
 	}
 	var listing *store.Listing
 	version, err := listFresh(ctx, from, func() func(*raw.Item) {
@@ -136,12 +137,9 @@ func (p *Partition) list(ctx context.Context, scope store.Scope) error {
 	if err != nil {
 		return err
 	}
-	if p.split != nil {
-		p.split.mu.Lock()
-		defer p.split.mu.Unlock()
-		if from.Slots != p.split.held.Load() {
-			return errOverlaps
-		}
+	// Slots that come after this check are listed later still, so the store takes that list for newer.
+	if p.split != nil && !p.split.slots.Load().watched.Without(*from.Slots).Empty() {
+		return errOverlaps
 	}
 	p.beforeDrop(scope, store.ParseVersion(version))
 	if !listing.Refresh(scope, store.ParseVersion(version)) {

@@ -90,9 +90,11 @@ func (p *Partition) caughtUp(ctx context.Context) (bool, error) {
 	}
 	endpoint := p.Endpoint
 	if p.split != nil {
-		if endpoint.Slots = p.split.held.Load(); !p.split.settled() {
+		state := p.split.slots.Load()
+		if state.gaining() {
 			return false, nil
 		}
+		endpoint.Slots = &state.held
 	}
 	endpoint.Form = raw.AsMetadata
 	current := map[types.NamespacedName]store.Version{}

@@ -8,12 +8,14 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/vane/vane/internal/backoff"
 	"github.com/vane/vane/internal/cache/listwatch"
@@ -32,10 +34,9 @@ const (
 	serverReadPause = 10 * time.Minute
 	// serverRetry is how long after a failed read the handlers that may have made it get their objects again.
 	serverRetry = 5 * time.Second
+	// maxServerReads is how many partitions one List asks for at a time.
+	maxServerReads = 16
 )
-
-// errMoved has a read begin again, since slots have come or gone meanwhile.
-var errMoved = errors.New("the partition's slots have changed")
 
 // serverReads is what the reads of one informer share.
 type serverReads struct {
@@ -57,32 +58,24 @@ func (r *serverReads) nextRetry() <-chan struct{} {
 	return r.retry
 }
 
-// answers is called when a read of a namespace, or of all for "", has looked at the store of a split
-// partition. It reports whether what it found there is the answer. moves is the informer's count
-// from when the read began. The error is errMoved if the read must begin again.
-func (p *Partition) answers(ctx context.Context, namespace string, moves uint64, opts ReadOptions) (bool, error) {
-	switch held := p.holds(namespace); {
-	case !held && opts.Tracked:
-		// Only the watch can tell of the next change.
-		if err := p.awaitSlots(ctx, func() bool { return p.holds(namespace) || !p.wants(namespace) }); err != nil && !errors.Is(err, errLeft) {
+// answers reports whether the store can answer a read of a namespace, or of all for "". That
+// holds for as long as the informer's count of moves stays the same.
+func (p *Partition) answers(ctx context.Context, namespace string, opts ReadOptions) (cached bool, _ error) {
+	if p.split == nil {
+		return true, nil
+	}
+	if opts.Tracked {
+		// Only the watch can tell of the next change, so the read waits for a namespace that is coming.
+		err := p.awaitSlots(ctx, func(s *slotState) bool {
+			return hasAll(s.held, namespace) || !p.inf.whole.Load() && !hasAll(s.wanted, namespace)
+		})
+		if errors.Is(err, errLeft) {
+			return false, err
+		} else if err != nil {
 			return false, p.serverReadFailed(err, opts)
 		}
-		if !p.holds(namespace) && !p.hasLeft() {
-			return false, nil
-		}
-		return false, errMoved
-	case !held, !opts.Sharded && p.split.doubt.Load() > uint64(p.store.Delivered()):
-		return false, nil
-	case p.inf.moves.Load() != moves:
-		return false, errMoved
 	}
-	return true, nil
-}
-
-func (p *Partition) wants(namespace string) bool {
-	p.split.mu.Lock()
-	defer p.split.mu.Unlock()
-	return p.inf.whole.Load() || namespace != "" && p.split.wanted.HasNamespace(namespace)
+	return p.holds(namespace) && (opts.Sharded || p.split.doubt.Load() <= uint64(p.store.Delivered())), nil
 }
 
 // getFromServer returns nil if there is no such object.
@@ -90,17 +83,47 @@ func (p *Partition) getFromServer(ctx context.Context, key types.NamespacedName,
 	if !p.canExist(key) || !p.ByName && !p.fields.allows(store.Scope(key)) {
 		return nil, nil
 	}
-	found, _, err := p.selectFromServer(ctx, *p.endpoint, query{Query: store.Query{Namespace: key.Namespace, Name: key.Name}}, opts)
-	if len(found) == 0 {
-		return nil, err
+	answer := p.selectFromServer(ctx, *p.endpoint, query{Query: store.Query{Namespace: key.Namespace, Name: key.Name}}, opts)
+	if p.watchesAnyOf(store.Scope(key)) {
+		p.doubtNames() // a watch of the name may be behind this answer
 	}
-	return found[0], nil
+	if len(answer.matches) == 0 {
+		return nil, answer.err
+	}
+	return answer.matches[0], nil
 }
 
-// selectFromServer is q.run for what the server has at an endpoint. It holds a page of objects at a time, beside the matches.
-func (p *Partition) selectFromServer(ctx context.Context, from listwatch.Endpoint, q query, opts ReadOptions) (matches, unindexed []*store.Record, _ error) {
+// serverAnswer is what query.run would give for a store with the server's state.
+type serverAnswer struct {
+	matches, unindexed []*store.Record
+	err                error
+}
+
+// selectFromServers returns an answer for each partition. The server may hold each request for
+// 100 ms, and a cache may have a partition for each of a thousand namespaces.
+func selectFromServers(ctx context.Context, partitions []*Partition, q query, opts ReadOptions) []serverAnswer {
+	if len(partitions) == 0 {
+		return nil
+	}
+	answers := make([]serverAnswer, len(partitions))
+	var asking errgroup.Group
+	asking.SetLimit(maxServerReads)
+	// The goroutines get copies, so that a List which asks no server doesn't allocate them.
+	for i, p := range partitions {
+		q, opts := q, opts
+		asking.Go(func() error {
+			answers[i] = p.selectFromServer(ctx, p.Endpoint, q, opts)
+			return nil
+		})
+	}
+	_ = asking.Wait() // each answer has its own error
+	return answers
+}
+
+// selectFromServer runs q on what the server has at an endpoint. It holds a page of objects at a time, beside the matches.
+func (p *Partition) selectFromServer(ctx context.Context, from listwatch.Endpoint, q query, opts ReadOptions) (answer serverAnswer) {
 	if q.Namespace != "" && content.IsDNS1123Label(q.Namespace) != nil {
-		return nil, nil, nil
+		return answer
 	}
 	p.explainServerRead(q.Namespace)
 	var compressor compress.Compressor
@@ -115,11 +138,11 @@ func (p *Partition) selectFromServer(ctx context.Context, from listwatch.Endpoin
 	}
 	endPage := func() {
 		page.Replace(store.NoVersion)
-		found, unsure := q.run(scratch)
-		matches, unindexed = append(matches, found...), append(unindexed, unsure...)
+		matches, unindexed := q.run(scratch)
+		answer.matches, answer.unindexed = append(answer.matches, matches...), append(answer.unindexed, unindexed...)
 	}
-	err := listPatiently(orBackground(ctx), p.pushDown(&q).restrict(from), func() func(*raw.Item) {
-		matches, unindexed = nil, nil
+	version, err := listPatiently(orBackground(ctx), p.pushDown(&q).restrict(from), func() func(*raw.Item) {
+		answer = serverAnswer{}
 		newPage()
 		return func(item *raw.Item) {
 			if page.Add(item); page.Len() == reflector.DefaultPageSize {
@@ -129,13 +152,11 @@ func (p *Partition) selectFromServer(ctx context.Context, from listwatch.Endpoin
 		}
 	})
 	if err != nil {
-		return nil, nil, p.serverReadFailed(err, opts)
+		return serverAnswer{err: p.serverReadFailed(err, opts)}
 	}
 	endPage()
-	for _, r := range matches {
-		p.keepUpWith(r)
-	}
-	return matches, unindexed, nil
+	p.keepUpWith(&q, answer.matches, store.ParseVersion(version))
+	return answer
 }
 
 // pushDown returns the part of q that means the same to the server. That doesn't know the
@@ -152,24 +173,52 @@ func (p *Partition) pushDown(q *query) Selector {
 }
 
 // listPatiently is listFresh, and outlasts a server that asks it to come back later.
-func listPatiently(ctx context.Context, from listwatch.Endpoint, begin func() func(*raw.Item)) error {
+func listPatiently(ctx context.Context, from listwatch.Endpoint, begin func() func(*raw.Item)) (version string, _ error) {
 	for failures, deadline := 0, time.Now().Add(strictWait); ; failures++ {
-		_, err := listFresh(ctx, from, begin)
+		version, err := listFresh(ctx, from, begin)
 		pause := max(reflector.RetryAfter(err), refreshDelay.Delay(failures))
 		if !apierrors.IsTooManyRequests(err) && reflector.RetryAfter(err) == 0 || pause > time.Until(deadline) || !backoff.Sleep(ctx, pause) {
-			return err
+			return version, err
 		}
 	}
 }
 
-// keepUpWith makes cached reads show nothing older than a record that was read from the server.
-func (p *Partition) keepUpWith(r *store.Record) {
-	scope, version := store.Scope(r.Key()), r.Version()
-	p.ifHeld(scope, version, func() {
-		if version.Ordered() && !p.shows(scope, version) {
-			p.require(scope, version)
+// keepUpWith makes cached reads show nothing older than the server's answer to q, which is of the given version.
+//
+// It invalidates only the keys about which the store differs, if it can tell those. A quiet watch reaches that
+// version a minute later, and until then an invalidation of the whole scope sends each key to the server.
+func (p *Partition) keepUpWith(q *query, matches []*store.Record, version store.Version) {
+	scope := store.InNamespace(cmp.Or(q.Namespace, p.Endpoint.Namespace))
+	if scope != store.Everything {
+		scope.Name = q.Name
+	}
+	if !version.Ordered() || p.passed(version) {
+		return
+	}
+	state := p.split.slots.Load()
+	if hasAny(state.watched.Without(state.held), scope) {
+		p.require(scope, version) // it is being listed, so there is nothing to compare with
+		return
+	}
+	answered := sets.New[store.Scope]()
+	for _, r := range matches {
+		if key := store.Scope(r.Key()); hasAny(state.held, key) {
+			if answered.Insert(key); !p.shows(key, r.Version()) {
+				p.require(key, r.Version())
+			}
 		}
-	})
+	}
+	// What an earlier answer had, the store shows by now or has invalidated. If this one lacks it, it has gone or changed.
+	known := p.store.Invalidated(scope)
+	cached, _ := q.run(p.store)
+	for _, r := range cached {
+		known = append(known, store.Scope(r.Key()))
+	}
+	for _, key := range known {
+		if !answered.Has(key) && !p.shows(key, version) {
+			p.require(key, version)
+		}
+	}
 }
 
 func (p *Partition) explainServerRead(namespace string) {

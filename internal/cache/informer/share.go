@@ -2,13 +2,11 @@ package informer
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"sync"
 
 	"github.com/vane/vane/internal/cache/change"
-	"github.com/vane/vane/internal/cache/reflector"
 	"github.com/vane/vane/internal/cache/slots"
 )
 
@@ -16,10 +14,7 @@ import (
 // have it in their options are split: they follow it, until something needs them whole.
 // The zero Share has no slots. It is safe for concurrent use.
 type Share struct {
-	// changing is held while informers are told, and comes before all their locks.
-	changing sync.Mutex
-
-	mu        sync.Mutex
+	mu        sync.Mutex // never held while an informer is told, since one may be waiting for another to start
 	slots     slots.Set
 	informers map[*Informer]struct{}
 }
@@ -34,13 +29,11 @@ func (s *Share) Slots() slots.Set {
 // Hold replaces the slots. When it returns, the informers have dropped the objects of all others,
 // without events. They list the new ones from a state that is no older than this call.
 func (s *Share) Hold(held slots.Set) {
-	s.changing.Lock()
-	defer s.changing.Unlock()
 	s.mu.Lock()
 	s.slots = held
 	s.mu.Unlock()
 	for _, inf := range s.followers() {
-		inf.want(held)
+		inf.followShare()
 	}
 }
 
@@ -49,9 +42,8 @@ func (s *Share) Hold(held slots.Set) {
 func (s *Share) Await(ctx context.Context) error {
 	for _, inf := range s.followers() {
 		for _, p := range inf.Partitions() {
-			for waiting := p.split != nil; waiting && ctx.Err() == nil; {
-				err := p.awaitSlots(ctx, p.split.settled)
-				waiting = err != nil && !reflector.Refused(err) && !reflector.Unsupported(err) && !errors.Is(err, errStopped) && !errors.Is(err, errLeft)
+			if p.split != nil {
+				p.awaitGain(ctx)
 			}
 		}
 	}
@@ -64,11 +56,8 @@ func (s *Share) followers() []*Informer {
 	return slices.Collect(maps.Keys(s.informers))
 }
 
-// join makes inf follow s, until leave is called.
+// join has Hold tell inf, until leave is called.
 func (s *Share) join(inf *Informer) (leave func()) {
-	s.changing.Lock()
-	defer s.changing.Unlock()
-	inf.want(s.Slots())
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.informers == nil {
@@ -91,12 +80,12 @@ func IsSplit(e change.Event) bool {
 	return view != nil && view.Split()
 }
 
-// want has a split informer hold those slots.
-func (inf *Informer) want(wanted slots.Set) {
+// followShare has a split informer hold the share's present slots.
+func (inf *Informer) followShare() {
 	inf.layout.Lock()
 	defer inf.layout.Unlock()
 	if inf.Split() {
-		inf.setWanted(wanted)
+		inf.setWanted(inf.opts.Share.Slots())
 	}
 }
 

@@ -58,6 +58,8 @@ var transitions = []struct {
 	{watching, outcome.historyLost, relist, atOnce, nil},
 	// A watch from no version would send what exists, and miss what was deleted meanwhile.
 	{watching, outcome.cannotResume, relist, backOff, nil},
+	// A watch that we have ended may have been broken, without having said so yet.
+	{watching, outcome.wasRestarted, watching, atOnce, (*machine).suspectHistory},
 	{watching, outcome.timedOut, watching, atOnce, nil},
 	{watching, outcome.expired, relist, backOff, nil},
 	{watching, outcome.tooNew, relist, backOff, nil},
@@ -107,6 +109,7 @@ type outcome struct {
 func otherwise(outcome) bool { return true }
 
 func (o outcome) timedOut() bool        { return o.err == nil }
+func (o outcome) wasRestarted() bool    { return o.restarted }
 func (o outcome) refused() bool         { return Refused(o.err) }
 func (o outcome) notFound() bool        { return apierrors.IsNotFound(o.err) }
 func (o outcome) expired() bool         { return outdated(o.err) && !tooNew(o.err) }

@@ -69,6 +69,8 @@ func TestTheHistoryIsCheckedFromABreakUntilTheServerAnswers(t *testing.T) {
 		{outcome{err: forbidden, history: unchecked}, unchecked},
 		{outcome{history: unchecked}, unchecked},
 		{outcome{history: intact}, intact},
+		{outcome{restarted: true}, unchecked},
+		{outcome{history: intact}, intact},
 		{outcome{err: forbidden}, unchecked},
 		{outcome{err: context.Canceled, history: lost}, lost},
 		{outcome{err: broken}, lost},

@@ -8,7 +8,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/vane/vane/internal/cache/slots"
 	"github.com/vane/vane/internal/shrink"
 )
 
@@ -54,8 +53,6 @@ type overlay struct {
 	moved shrink.Map[types.NamespacedName, Version]
 	// listed has the namespaces that were added from a list, which the events up to there don't change either.
 	listed []listedSlots
-	// unrefreshed are the namespaces that were added after the last refresh of Everything.
-	unrefreshed slots.Set
 	// expiries is sorted. It has an entry for each version in the maps above and among the
 	// invalidations, and may have outdated ones too.
 	expiries []expiry
@@ -118,9 +115,6 @@ type expiry struct {
 func (s *Store) reached(v Version) bool { return v != NoVersion && v <= s.Delivered() }
 
 func (s *Store) refreshedAt(namespace string) Version {
-	if len(s.refreshed) == 0 || s.unrefreshed.HasNamespace(namespace) {
-		return s.refreshed[InNamespace(namespace)]
-	}
 	return max(s.refreshed[InNamespace(namespace)], s.refreshed[Everything])
 }
 

@@ -64,6 +64,14 @@ func extract(indexes []*fieldIndex, r *Record) []fieldValues {
 	return all
 }
 
+func (f *fieldIndex) get(at row) fieldValues {
+	found := fieldValues{unknown: f.unknown.has(at)}
+	for _, v := range f.byRow[at] {
+		found.values = append(found.values, v.value)
+	}
+	return found
+}
+
 func (f *fieldIndex) set(at row, to fieldValues) {
 	if to.unknown {
 		f.unknown = f.unknown.with(at)

@@ -82,10 +82,7 @@ func (l *Listing) Replace(version Version) []Change {
 		l.keep(func(r *Record) bool { return !s.movedSince(r.Key(), r.Version()) })
 	}
 
-	// What we wrote before the list began, or up to its version, is in the list.
-	settled := func(a *assumption) bool {
-		return forget || a.made <= l.request.began || a.until != NoVersion && a.until <= version
-	}
+	settled := func(a *assumption) bool { return forget || l.includes(a, version) }
 	var changes []Change
 	for a := range s.assumed.Values() {
 		l.skipped = append(l.skipped, a.key)
@@ -102,17 +99,12 @@ func (l *Listing) Replace(version Version) []Change {
 		s.restored = now()
 	}
 	for _, a := range slices.Collect(s.assumed.Values()) {
-		a.watched = l.get(a.key)
 		if forget && a.made > l.request.began {
 			s.invalidate(Scope(a.key), NoVersion)
 		}
-		if settled(a) {
-			s.assumed.Delete(a.key)
-		} else if a.watched != nil {
-			s.checkTombstone(a, a.watched, false)
-		}
+		l.settle(a, settled(a))
 	}
-	l.publish(version)
+	l.publish(slots.All, version)
 
 	s.validate(Everything, l.request.began)
 	for scope := range s.invalid {
@@ -124,6 +116,22 @@ func (l *Listing) Replace(version Version) []Change {
 	}
 	s.advance(version)
 	return changes
+}
+
+// includes reports whether the list, at that version, has the write behind an assumption: we
+// made it before the list began, or it is no newer than the list.
+func (l *Listing) includes(a *assumption, version Version) bool {
+	return a.made <= l.request.began || a.until != NoVersion && a.until <= version
+}
+
+// settle ends an assumption, or else puts the listed object behind it.
+func (l *Listing) settle(a *assumption, ended bool) {
+	a.watched = l.get(a.key)
+	if ended {
+		l.store.assumed.Delete(a.key)
+	} else if a.watched != nil {
+		l.store.checkTombstone(a, a.watched, false)
+	}
 }
 
 // keep takes out the objects that are not wanted.
@@ -167,8 +175,8 @@ func (l *Listing) appendDifference(changes []Change) []Change {
 	return changes
 }
 
-// publish shows the list, except for keys of which a later state is known.
-func (l *Listing) publish(version Version) {
+// publish shows the list as the state of some namespaces, except for keys of which a later state is known.
+func (l *Listing) publish(within slots.Set, version Version) {
 	s := l.store
 	if s.table.len() == 0 && s.assumed.Len() == 0 && len(s.refreshed) == 0 {
 		s.fill(l.records)
@@ -186,8 +194,8 @@ func (l *Listing) publish(version Version) {
 		}
 	}
 	for _, visible := range s.table.in("") {
-		if l.get(visible.Key()) == nil {
-			offer(visible.Key(), nil)
+		if key := visible.Key(); l.get(key) == nil && within.HasNamespace(key.Namespace) {
+			offer(key, nil)
 		}
 	}
 	for _, record := range l.records {
@@ -220,9 +228,6 @@ func (l *Listing) Refresh(scope Scope, version Version) bool {
 	if !version.Ordered() || s.unordered() {
 		s.validate(scope, l.request.began)
 		return true
-	}
-	if scope == Everything {
-		s.unrefreshed = slots.Set{}
 	}
 	started := now()
 	var edits []edit

@@ -21,6 +21,8 @@ import (
 //	5 the watch delivers a at v6          Apply                               the same: it is before v7
 //
 // Had the watch brought a at v8 by step 4, that would have replaced the list's.
+//
+// Own writes and refreshes in the added namespaces count from step 1 on, as they do before a first list.
 
 // listedSlots says that the watched state of some namespaces is that of a list, which the watch has yet to reach.
 type listedSlots struct {
@@ -35,47 +37,35 @@ func (s *Store) listedSince(namespace string, version Version) bool {
 	})
 }
 
-// Retain drops all that it has of the namespaces outside kept. That is no change: the objects still exist.
+// Retain drops all that it has of the namespaces outside kept, and frees their memory. That is no
+// change: the objects still exist. It calls no index function.
 func (s *Store) Retain(kept slots.Set) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
+	s.unlisted = s.unlisted.With(slots.All.Without(kept))
 	for _, key := range slices.Collect(s.assumed.Keys()) {
 		if !kept.HasNamespace(key.Namespace) {
 			s.assumed.Delete(key)
 		}
 	}
-	var staying, leaving []*Record
-	for _, r := range s.table.in("") {
-		if kept.HasNamespace(r.Key().Namespace) {
-			staying = append(staying, r)
-		} else {
-			leaving = append(leaving, r)
-		}
-	}
-	if len(leaving) >= len(staying) {
-		// Only a new table gives back the memory of the rows, and this one costs less than the edits.
-		s.fill(staying)
-	} else {
-		edits := make([]edit, len(leaving))
-		for i, r := range leaving {
-			edits[i] = s.table.prepare(r.Key(), nil)
-		}
-		s.publish(edits)
-	}
+	remaining := s.table.only(func(r *Record) bool { return kept.HasNamespace(r.Key().Namespace) })
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.table = remaining
 	maps.DeleteFunc(s.invalid, func(scope Scope, _ invalidation) bool {
 		return scope != Everything && !kept.HasNamespace(scope.Namespace)
 	})
 }
 
-// Reshape is called before Replace, if the store's namespaces can change. The list loses those
-// outside kept. gained are those that the store didn't have until now.
-func (l *Listing) Reshape(kept, gained slots.Set) {
+// ReplaceWithin is Replace for a store whose namespaces can change. From now on it has those of
+// the list that are in kept.
+func (l *Listing) ReplaceWithin(kept slots.Set, version Version) []Change {
 	l.keep(func(r *Record) bool { return kept.HasNamespace(r.Key().Namespace) })
+	changes := l.Replace(version)
 	l.store.writing.Lock()
 	defer l.store.writing.Unlock()
-	l.store.unrefreshed = l.store.unrefreshed.With(gained)
+	l.store.unlisted = slots.All.Without(kept)
+	return changes
 }
 
 // Addition gathers the events of namespaces that the watch has begun to cover, until their list is
@@ -123,17 +113,18 @@ func (a *Addition) Commit(l *Listing, version Version) (creates []Change, ok boo
 	s := a.store
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	var edits []edit
-	for _, r := range l.records {
-		creates = append(creates, Change{New: r})
-		if hiding := s.assumed.Get(r.Key()); hiding != nil {
-			hiding.watched = r
-		} else {
-			edits = append(edits, s.table.prepare(r.Key(), r))
+	known := max(version, s.Delivered()) // the version whose state the records now are
+	for _, own := range slices.Collect(s.assumed.Values()) {
+		if a.Slots.HasNamespace(own.key.Namespace) {
+			l.settle(own, l.includes(own, known))
 		}
 	}
-	s.publish(edits)
-	s.unrefreshed = s.unrefreshed.With(a.Slots)
+	// A refresh at that very version may be from before the watch was widened. Only a later one hides the list.
+	l.publish(a.Slots, known+1)
+	for _, r := range l.records {
+		creates = append(creates, Change{New: r})
+	}
+	s.unlisted = s.unlisted.Without(a.Slots)
 	if !s.reached(version) {
 		s.listed = append(s.listed, listedSlots{a.Slots, version})
 		s.expireAt(version, Everything)

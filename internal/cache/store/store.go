@@ -12,6 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/vane/vane/internal/cache/slots"
 	"github.com/vane/vane/internal/encoding/compress"
 	"github.com/vane/vane/internal/encoding/raw"
 )
@@ -33,6 +34,7 @@ type Store struct {
 
 	// The rest changes under writing alone.
 	overlay
+	unlisted  slots.Set     // the namespaces whose watched state is unknown, and only looks empty
 	delivered atomic.Uint64 // a Version: the watch has delivered every change up to here
 }
 
@@ -135,6 +137,11 @@ func (s *Store) watched(key types.NamespacedName) *Record {
 		return a.watched
 	}
 	return s.table.get(key)
+}
+
+// watchLacks reports whether the watched state is known to have no object under key.
+func (s *Store) watchLacks(key types.NamespacedName) bool {
+	return s.watched(key) == nil && !s.unlisted.HasNamespace(key.Namespace)
 }
 
 // Apply takes an event of the watch, and appends what it changed to changes.

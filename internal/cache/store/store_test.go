@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/vane/vane/internal/cache/slots"
 	"github.com/vane/vane/internal/encoding/compress"
 	"github.com/vane/vane/internal/encoding/raw"
 )
@@ -146,6 +147,15 @@ func compareWithMap(t *testing.T, rng *rand.Rand) {
 			}
 			version++
 			handler.apply(t, listing.Replace(Version(version)))
+		case n == 2:
+			lost := pick(rng, "x", "y", "z")
+			s.Retain(slots.All.Without(slotsOf(lost)))
+			for _, m := range []mirror{want, handler} {
+				maps.DeleteFunc(m, func(key types.NamespacedName, _ *object) bool { return key.Namespace == lost })
+			}
+			if len(s.table.records) != len(want) {
+				t.Fatalf("%d rows are left for %d objects", len(s.table.records), len(want))
+			}
 		default:
 			o, deleted := mutate()
 			handler.apply(t, s.Apply(nil, itemOf(o), deleted))

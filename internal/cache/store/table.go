@@ -193,3 +193,41 @@ func (t *table) insert(r *Record) row {
 	t.namespaces.add(r.Key().Namespace, at)
 	return at
 }
+
+// only returns a table of the wanted records, with no free rows. It takes their labels and
+// values from the indexes, so it decodes nothing.
+func (t *table) only(wanted func(*Record) bool) table {
+	var kept posting
+	moved := make([]row, len(t.records)) // the new row plus one, or zero
+	for at, r := range t.in("") {
+		if wanted(r) {
+			kept = append(kept, at)
+			moved[at] = row(len(kept))
+		}
+	}
+	smaller := newTable(len(kept))
+	for _, at := range kept {
+		smaller.insert(t.records[at])
+	}
+	for key, values := range t.labels {
+		remaining := postings{}
+		for value, rows := range values {
+			for _, at := range rows {
+				if moved[at] != 0 {
+					remaining.add(value, moved[at]-1)
+				}
+			}
+		}
+		if len(remaining) > 0 {
+			smaller.labels[key] = remaining
+		}
+	}
+	for _, f := range t.fields {
+		remaining := newFieldIndex(f.Index)
+		for _, at := range kept {
+			remaining.set(moved[at]-1, f.get(at))
+		}
+		smaller.fields = append(smaller.fields, remaining)
+	}
+	return smaller
+}

@@ -95,7 +95,7 @@ func (s *Store) accept(req Request, key types.NamespacedName, uid uidHash, versi
 		}
 		return false
 	case a != nil && a.isTombstone():
-		if s.reached(max(version, refreshed)) {
+		if known := max(version, refreshed); s.reached(known) || s.listedSince(key.Namespace, known) {
 			s.endAssumption(a)
 			return false
 		}
@@ -139,7 +139,7 @@ func (s *Store) Removed(req Request, key types.NamespacedName, uid types.UID) {
 	case s.unordered():
 	case req.began < s.restored:
 		s.invalidate(Scope(key), NoVersion)
-	case !s.filtered && req.store == s && req.watched == removed && (watched == nil || watched.uid() != removed):
+	case !s.filtered && req.store == s && req.watched == removed && (s.watchLacks(key) || watched != nil && watched.uid() != removed):
 		// The event came before the response.
 	case visible != nil && visible.uid() == removed, visible == nil && a == nil:
 		s.assume(tombstone(key, removed))
@@ -172,7 +172,7 @@ func (s *Store) InvalidateDeleted(req Request, key types.NamespacedName, version
 	case s.unordered():
 	case invalid || req.began < s.restored || !version.Ordered():
 		s.invalidate(Scope(key), NoVersion)
-	case s.reached(version) && s.watched(key) == nil && s.table.get(key) == nil, s.table.get(key).lingersAfter(version):
+	case s.reached(version) && s.watchLacks(key) && s.table.get(key) == nil, s.table.get(key).lingersAfter(version):
 		// The event came before the response.
 	default:
 		s.setInvalidation(Scope(key), invalidation{kind: unconfirmedDelete, made: now(), lastSeen: version})
@@ -267,5 +267,5 @@ func (s *Store) Newest() Version {
 func (s *Store) Shows(v Version) bool {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	return v.Ordered() && !s.unordered() && (v <= s.Delivered() || v <= s.refreshed[Everything] && s.unrefreshed.Empty())
+	return v.Ordered() && !s.unordered() && (v <= s.Delivered() || v <= s.refreshed[Everything])
 }

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/vane/vane/internal/cache/slots"
 	"github.com/vane/vane/internal/encoding/compress"
 )
 
@@ -36,6 +37,10 @@ type world struct {
 	listing   bool
 	steps     []func() // the next step of each request under way
 
+	// The store hears of writes in the watched slots, and reads get the held ones. See slots_test.go.
+	watched, held slots.Set
+	addition      *Addition
+
 	// floor is, for each key, the version below which no read may go: that of an
 	// acknowledged write, a delivered event or an earlier read.
 	floor map[types.NamespacedName]int
@@ -46,22 +51,32 @@ var worldKeys = []types.NamespacedName{{Namespace: "x", Name: "a"}, {Namespace: 
 func TestReadsNeverGoBackInAnyInterleaving(t *testing.T) {
 	t.Parallel()
 	for seed := range uint64(5000) {
-		rng := rand.New(rand.NewPCG(seed, 1))
-		w := &world{T: t, rng: rng, filtered: seed%2 == 1, handler: mirror{}, history: make([]revision, 2), floor: map[types.NamespacedName]int{}}
-		w.store = New(Options{Compressor: &compress.Compressor{}, Filtered: w.filtered})
-		w.note("seed %d", seed)
-		w.relist()
-		// Each run has its own mix, so that some have a watch that is all but stalled.
-		var actions []func()
-		for _, action := range []func(){w.foreignWrite, w.ownWrite, w.ownWrite, w.step, w.step, w.step, w.deliver, w.read, w.read} {
-			actions = append(actions, slices.Repeat([]func(){action}, 1+rng.IntN(6))...)
-		}
-		actions = append(actions, w.relist, w.setExpiry, w.deleteAll)
-		for range 80 {
-			pick(rng, actions...)()
-		}
-		w.catchUp()
+		newWorld(t, seed).play()
 	}
+}
+
+func newWorld(t *testing.T, seed uint64) *world {
+	w := &world{
+		T: t, rng: rand.New(rand.NewPCG(seed, 1)), filtered: seed%2 == 1, handler: mirror{}, history: make([]revision, 2),
+		watched: slots.All, held: slots.All, floor: map[types.NamespacedName]int{},
+	}
+	w.store = New(Options{Compressor: &compress.Compressor{}, Filtered: w.filtered})
+	w.note("seed %d", seed)
+	return w
+}
+
+func (w *world) play(more ...func()) {
+	w.relist()
+	// Each run has its own mix, so that some have a watch that is all but stalled.
+	var actions []func()
+	for _, action := range []func(){w.foreignWrite, w.ownWrite, w.ownWrite, w.step, w.step, w.step, w.deliver, w.read, w.read} {
+		actions = append(actions, slices.Repeat([]func(){action}, 1+w.rng.IntN(6))...)
+	}
+	actions = append(append(actions, w.relist, w.setExpiry, w.deleteAll), more...)
+	for range 80 + 20*len(more) {
+		pick(w.rng, actions...)()
+	}
+	w.catchUp()
 }
 
 func (w *world) note(format string, args ...any) { w.log = append(w.log, fmt.Sprintf(format, args...)) }
@@ -152,6 +167,7 @@ func (w *world) ownWrite() {
 		w.later(func() {
 			response := pick(w.rng, "whole", "whole", "whole", "whole", "lost", "only a version")
 			switch {
+			case !w.watched.HasNamespace(key.Namespace):
 			case response == "lost":
 				w.store.Invalidate(req, Scope(key), 0)
 			case removed:
@@ -183,11 +199,12 @@ func (w *world) deleteAll() {
 		w.later(func() {
 			named := w.rng.IntN(2) == 0
 			w.note("the bulk removal of %v is answered, with their names: %v", removed, named)
-			if !named {
+			told := w.watched.HasNamespace(scope.Namespace)
+			if told && !named {
 				w.store.Invalidate(req, scope, 0)
 			}
 			for key, version := range removed {
-				if named {
+				if told && named {
 					w.store.InvalidateDeleted(req, key, before[key])
 				}
 				w.raise(key, version)
@@ -206,11 +223,11 @@ func (w *world) deliver() {
 	before, after := w.selected(key, w.delivered-1), w.selected(key, w.delivered)
 	switch {
 	case after != nil:
-		w.handler.apply(w.T, w.store.Apply(nil, itemOf(after), false))
+		w.apply(after, false)
 	case before != nil:
 		last := before.DeepCopy()
 		last.ResourceVersion = strconv.Itoa(w.delivered)
-		w.handler.apply(w.T, w.store.Apply(nil, itemOf(last), true))
+		w.apply(last, true)
 	case w.rng.IntN(3) == 0:
 		w.store.Advance(Version(w.delivered))
 	default:
@@ -221,13 +238,13 @@ func (w *world) deliver() {
 }
 
 // list reads a scope in one later step, and finishes in another.
-func (w *world) list(scope Scope, finish func(*Listing, int)) {
+func (w *world) list(scope Scope, within slots.Set, finish func(*Listing, int)) {
 	listing, id := w.store.BeginListing(false), len(w.log)
 	w.note("list %d of %s begins", id, scope)
 	w.later(func() {
 		version := w.head()
 		for _, key := range worldKeys {
-			if o := w.selected(key, version); o != nil && scope.contains(Scope(key)) {
+			if o := w.selected(key, version); o != nil && scope.contains(Scope(key)) && within.HasNamespace(key.Namespace) {
 				listing.Add(itemOf(o))
 			}
 		}
@@ -242,10 +259,10 @@ func (w *world) relist() {
 	if w.listing {
 		return
 	}
-	w.listing = true
-	w.list(Everything, func(listing *Listing, version int) {
+	w.listing, w.addition = true, nil
+	w.list(Everything, w.watched, func(listing *Listing, version int) {
 		w.note("it was a relist")
-		w.handler.apply(w.T, listing.Replace(Version(version)))
+		w.replace(listing, Version(version))
 		w.listing, w.delivered = false, version
 		for _, key := range worldKeys {
 			w.raise(key, version)
@@ -285,6 +302,9 @@ func (w *world) read() {
 		w.fail("a read of %s gave %v, which it never was from version %d on", key, got, floor)
 	}
 	attempt = func() {
+		if !w.held.HasNamespace(key.Namespace) {
+			return // the server answers
+		}
 		if len(w.store.Invalidated(Scope(key))) == 0 {
 			look()
 			return
@@ -292,8 +312,10 @@ func (w *world) read() {
 		// A List refreshes more than the key.
 		scopes := Scope(key).enclosing()
 		scope := pick(w.rng, scopes[0], scopes[1], scopes[2], scopes[2])
-		w.list(scope, func(listing *Listing, version int) {
-			if listing.Refresh(scope, Version(version)) {
+		watched, held := w.watched, w.held
+		w.list(scope, watched, func(listing *Listing, version int) {
+			covered := w.watched.Without(watched).Empty()
+			if covered && listing.Refresh(scope, Version(version)) && w.held == held {
 				look()
 			} else {
 				attempt()
@@ -316,6 +338,9 @@ func (w *world) catchUp() {
 	want := mirror{}
 	for _, key := range worldKeys {
 		o := w.selected(key, w.head())
+		if !w.held.HasNamespace(key.Namespace) {
+			o = nil
+		}
 		if o != nil {
 			want[key] = o
 		}
@@ -326,7 +351,7 @@ func (w *world) catchUp() {
 	if !maps.EqualFunc(want, w.handler, sameState) {
 		w.fail("the changes add up to %v, want %v", w.handler, want)
 	}
-	if s := w.store; s.assumed.Len()+len(s.invalid)+len(s.refreshed)+len(s.expiries) > 0 {
+	if s := w.store; s.assumed.Len()+len(s.invalid)+len(s.refreshed)+len(s.listed)+len(s.expiries) > 0 {
 		w.fail("left over: %d assumptions, invalidations %v, refreshes %v, expiries %v", s.assumed.Len(), s.invalid, s.refreshed, s.expiries)
 	}
 }
