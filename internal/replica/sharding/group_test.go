@@ -33,7 +33,11 @@ type process struct {
 	mu           sync.Mutex
 	held, listed slots.Set
 	slow         bool // lists don't finish
+	lastList     slots.Set
 	log          []string
+
+	// replaying is taken by Gained.
+	replaying sync.Mutex
 }
 
 // deployment starts processes, of which the first leads.
@@ -94,8 +98,8 @@ func (p *process) Hold(s slots.Set) { p.with(func() { p.held, p.listed = s, p.li
 func (p *process) Await(ctx context.Context) error {
 	for done := false; !done && ctx.Err() == nil; time.Sleep(time.Millisecond) {
 		p.with(func() {
-			if !p.slow {
-				p.listed = p.held
+			if !p.slow && p.listed != p.held {
+				p.listed, p.lastList = p.held, p.held.Without(p.listed)
 			}
 			done = p.listed == p.held
 		})
@@ -104,6 +108,8 @@ func (p *process) Await(ctx context.Context) error {
 }
 
 func (p *process) Gained(_ context.Context, gained slots.Set) {
+	p.replaying.Lock()
+	defer p.replaying.Unlock()
 	p.with(func() {
 		if missing := gained.Without(p.listed); !missing.Empty() {
 			p.t.Errorf("the slots %s opened before they were listed", missing)
@@ -164,6 +170,32 @@ func TestSlotsThatAreTakenBackDuringTheirListAreDropped(t *testing.T) {
 	}
 	slow.with(func() { slow.slow = false })
 	slow.awaitTenants(tenants / 2)
+}
+
+func TestASlotThatLeftAndCameBackUnnoticedIsListedAgain(t *testing.T) {
+	d := newDeployment(t)
+	leader := d.start(true)
+	leader.replaying.Lock()
+	resume := sync.OnceFunc(leader.replaying.Unlock)
+	defer resume()
+	leader.with(func() { leader.slow = false })
+	leader.awaitTenants(tenants)
+
+	joiner := d.start(false)
+	joiner.awaitTenants(tenants / 2)
+	away := joiner.Open()
+	joiner.stop()
+	testenv.Eventually(t, "the slots to come back", func() (back bool) {
+		leader.member.Load().with(func(s *slotState) { back = s.granted == slots.All })
+		return back
+	})
+	resume()
+	leader.awaitTenants(tenants)
+	leader.with(func() {
+		if leader.lastList != away {
+			t.Errorf("the slots %s were away, and the last list was of %s", away, leader.lastList)
+		}
+	})
 }
 
 func TestALeaderThatMayNotListNamespacesSaysSoOnceAndGoesByWidth(t *testing.T) {
