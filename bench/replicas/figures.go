@@ -2,17 +2,11 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/vane/vane/bench/internal/report"
 	"github.com/vane/vane/bench/replicas/script"
-)
-
-const (
-	beginMark = "<!-- figures: the benchmark writes from here -->"
-	endMark   = "<!-- figures: to here -->"
 )
 
 // figures are the results of one run.
@@ -51,25 +45,4 @@ func (f figures) markdown() string {
 	fmt.Fprintf(&b, "| sharded replicas, each with %d workers that wait %s | reconciles per second | against one |\n| --- | ---: | ---: |\n", script.Workers, script.Wait)
 	fmt.Fprintf(&b, "| 1 | %.0f | |\n| 4 | %.0f | %.2f× |\n", f.one, f.four, f.four/f.one)
 	return b.String()
-}
-
-// around returns the text before and after the marked region of a page.
-func around(page string) (before, after string, err error) {
-	text, err := os.ReadFile(page)
-	if err != nil {
-		return "", "", err
-	}
-	before, rest, _ := strings.Cut(string(text), beginMark)
-	if _, after, found := strings.Cut(rest, endMark); found {
-		return before, after, nil
-	}
-	return "", "", fmt.Errorf("%s needs the line %q, and after it %q", page, beginMark, endMark)
-}
-
-func (f figures) publish() error {
-	before, after, err := around(f.page)
-	if err != nil {
-		return err
-	}
-	return os.WriteFile(f.page, []byte(before+beginMark+"\n\n"+f.markdown()+"\n"+endMark+after), 0o644)
 }

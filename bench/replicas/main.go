@@ -22,13 +22,14 @@ import (
 	"github.com/vane/vane/bench/internal/cluster"
 	"github.com/vane/vane/bench/internal/contender"
 	"github.com/vane/vane/bench/internal/protocol"
+	"github.com/vane/vane/bench/internal/report"
 	vanelog "github.com/vane/vane/pkg/log"
 )
 
 type options struct {
 	objects, rounds int
 	lease           time.Duration
-	page            string
+	page            report.Marks
 }
 
 type benchmark struct {
@@ -49,12 +50,13 @@ func main() {
 }
 
 func parseOptions(args []string, stderr io.Writer) (o options, err error) {
+	o.page.Name = "figures"
 	flags := flag.NewFlagSet("replicas", flag.ContinueOnError)
 	flags.SetOutput(stderr)
 	flags.IntVar(&o.objects, "objects", 10_000, "the number of Pods")
 	flags.IntVar(&o.rounds, "rounds", 5, "the number of clean hand-overs of each contender")
 	flags.DurationVar(&o.lease, "lease", 15*time.Second, "the LeaseDuration; the other timings keep their proportions")
-	flags.StringVar(&o.page, "page", "", "write the figures into the marked region of this `file`, such as ../docs/scaling.md")
+	flags.StringVar(&o.page.Path, "page", "", "write the figures into the marked region of this `file`, such as ../docs/scaling.md")
 	switch err := flags.Parse(args); {
 	case err != nil:
 		return o, err
@@ -62,9 +64,8 @@ func parseOptions(args []string, stderr io.Writer) (o options, err error) {
 		return o, fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	case o.objects < 100 || o.rounds < 1 || o.lease < time.Second:
 		return o, errors.New("the least that can be measured is --objects 100 --rounds 1 --lease 1s")
-	case o.page != "":
-		_, _, err = around(o.page) // A long run must not find out at its end.
-		return o, err
+	case o.page.Path != "":
+		return o, o.page.Check() // A long run must not find out at its end.
 	}
 	return o, nil
 }
@@ -112,8 +113,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 	if f.four, err = b.throughput(ctx, 4); err != nil {
 		return fmt.Errorf("four replicas: %w", err)
 	}
-	if _, err := io.WriteString(stdout, f.markdown()); err != nil || f.page == "" {
+	if _, err := io.WriteString(stdout, f.markdown()); err != nil || f.page.Path == "" {
 		return err
 	}
-	return f.publish()
+	return f.page.Fill(f.markdown())
 }

@@ -12,7 +12,7 @@ import (
 // This shows that figures come out. It judges none.
 func TestFiguresReplaceTheMarkedRegion(t *testing.T) {
 	page := filepath.Join(t.TempDir(), "scaling.md")
-	if err := os.WriteFile(page, []byte("head\n"+beginMark+"stale"+endMark+"\ntail"), 0o600); err != nil {
+	if err := os.WriteFile(page, []byte("head\n<!-- figures: the benchmark writes from here -->stale<!-- figures: to here -->\ntail"), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	if err := run(t.Context(), []string{"--objects", "100", "--rounds", "1", "--lease", "8s", "--page", page}, io.Discard, io.Discard); err != nil {

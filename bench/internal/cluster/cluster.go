@@ -50,8 +50,8 @@ type Cluster struct {
 type state struct{ Etcd, Templates string }
 
 // Start starts a server on loopback, and loads it. Until Close, dir holds the
-// files that Attach reads.
-func Start(ctx context.Context, dir string, contents Contents) (_ *Cluster, err error) {
+// files that Attach reads. A feature gate is as in "Name=true".
+func Start(ctx context.Context, dir string, contents Contents, gates ...string) (_ *Cluster, err error) {
 	var crd apiextensionsv1.CustomResourceDefinition
 	if err := yaml.Unmarshal(api.CRD, &crd); err != nil {
 		return nil, err
@@ -59,6 +59,9 @@ func Start(ctx context.Context, dir string, contents Contents) (_ *Cluster, err 
 	env := &envtest.Environment{CRDs: []*apiextensionsv1.CustomResourceDefinition{&crd}, UseExistingCluster: new(false)}
 	// As in a real cluster, Pods get a volume for their service account, and may be privileged.
 	env.ControlPlane.GetAPIServer().Configure().Disable("disable-admission-plugins").Set("allow-privileged", "true")
+	for _, gate := range gates {
+		env.ControlPlane.GetAPIServer().Configure().Append("feature-gates", gate)
+	}
 	if _, err := env.Start(); err != nil {
 		return nil, err
 	}

@@ -29,6 +29,8 @@ type Contents struct {
 	Seed      uint64
 	// SecretSize is the size of every Secret's value, if they are to have one size.
 	SecretSize int
+	// Tenants, if set, is the number of namespaces. They are tenant-0000 and so on, and get the workloads in turn.
+	Tenants int
 
 	// Templates replace the generator's own. They came from the file TemplatesName.
 	Templates     []generate.Template
@@ -54,6 +56,8 @@ func (c *Cluster) loadMember(ctx context.Context, contents Contents) error {
 	for i := range workloads {
 		if contents.Members > 0 {
 			workloads[i].Namespace = protocol.MemberNamespace(contents.member)
+		} else if contents.Tenants > 0 {
+			workloads[i].Namespace = fmt.Sprintf("tenant-%04d", i%contents.Tenants)
 		}
 		namespaces = append(namespaces, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: workloads[i].Namespace}})
 	}

@@ -74,6 +74,20 @@ func (p *Population) awaitServer(ctx context.Context) error {
 	return nil
 }
 
+// RestartServer replaces the API server by one with the default feature gates, and
+// waits until that has the objects. It keeps its address and its etcd.
+func (p *Population) RestartServer(ctx context.Context) error {
+	server := p.cluster.env.ControlPlane.GetAPIServer()
+	if err := server.Stop(); err != nil {
+		return err
+	}
+	server.Configure().Disable("feature-gates")
+	if err := server.Start(); err != nil {
+		return err
+	}
+	return p.awaitServer(ctx)
+}
+
 // Workloads returns the number of sets of siblings.
 func (p *Population) Workloads() int { return len(p.workloads) }
 

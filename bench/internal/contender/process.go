@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/vane/vane/bench/internal/protocol"
 )
@@ -82,6 +83,21 @@ func (p *Process) abort(op protocol.Op, cause string) error {
 	const shown = 6 << 10
 	log := p.log.Bytes()
 	return fmt.Errorf("%s: %s: %s\nthe end of its log:\n%s", p.Name, op, cause, log[max(0, len(log)-shown):])
+}
+
+// PID returns the ID of the process.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
+// Terminate sends SIGTERM, and waits for an orderly end.
+func (p *Process) Terminate() error {
+	err := p.cmd.Process.Signal(syscall.SIGTERM)
+	if err == nil {
+		err = p.cmd.Wait()
+	}
+	if err != nil {
+		return p.abort("SIGTERM", err.Error())
+	}
+	return nil
 }
 
 // Stop ends the process. It may be called again.

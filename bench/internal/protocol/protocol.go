@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -27,6 +28,8 @@ type Settings struct {
 	Job Job
 	// Members are the clusters that the fleet's operator starts with.
 	Members []Member
+	// Replica is for the operator whose replicas divide the Pods.
+	Replica Replica
 	Variant
 	// Profiled makes the heap profile finer than Go's default.
 	Profiled bool
@@ -41,6 +44,16 @@ type Member struct {
 
 // MemberNamespace returns the namespace that stands for a fleet's i-th cluster.
 func MemberNamespace(i int) string { return "cluster-" + strconv.Itoa(i) }
+
+// Replica is one process of a sharded operator.
+type Replica struct {
+	ElectionID       string
+	LeaseDuration    time.Duration
+	ShardByNamespace bool
+	// Journal is a file that gets a line for each reconcile: the namespace, the name, the
+	// resourceVersion and the time in Unix nanoseconds. It has as many as Reconciles last returned.
+	Journal string
+}
 
 // Job is what the Shard operator does for each Shard.
 type Job string
@@ -146,6 +159,19 @@ const (
 	Visit Op = "visit"
 	// Series returns the number of series that the metrics have.
 	Series Op = "series"
+
+	// Join starts a Replica's manager, and doesn't wait.
+	Join Op = "join"
+	// Leads returns 1 if the replica has been elected, and else 0.
+	Leads Op = "leads"
+	// Received returns the bytes that were read from all connections to the server.
+	Received Op = "received"
+	// Inflated returns the bytes that were read from the bodies of all responses, after gzip is undone.
+	Inflated Op = "inflated"
+	// Cached returns how many Pods the cache holds.
+	Cached Op = "cached"
+	// ServerReads returns how many reads the cache has passed on to the server.
+	ServerReads Op = "server-reads"
 
 	// StartCPUProfile begins a CPU profile at Path.
 	StartCPUProfile Op = "start-cpu-profile"

@@ -35,8 +35,8 @@ func (u Unit) Format(v float64) string {
 	return strconv.FormatFloat(v, 'f', decimals, 64) + names[0]
 }
 
-// formatRatio gives small ratios a third decimal, so that 0.104 doesn't pass for 0.10.
-func formatRatio(ratio float64) string {
+// FormatRatio gives small ratios a third decimal, so that 0.104 doesn't pass for 0.10.
+func FormatRatio(ratio float64) string {
 	if ratio < 0.3 {
 		return fmt.Sprintf("%.3f", ratio)
 	}

@@ -25,7 +25,7 @@ func (r *Results) Markdown() string {
 		if len(s.Notes) > 0 {
 			b.WriteString("\n")
 		}
-		writeTable(&b, s.cells())
+		WriteTable(&b, s.cells())
 		for _, row := range s.Rows {
 			if holds, known := row.verdict(); known {
 				targets++
@@ -76,7 +76,7 @@ func (r *Row) cell(c contender.Contender) string {
 func (r *Row) judgement() []string {
 	cells := make([]string, 3)
 	if ratio, ok := r.ratio(contender.Vane); ok {
-		cells[0] = formatRatio(ratio)
+		cells[0] = FormatRatio(ratio)
 	}
 	if holds, known := r.verdict(); known {
 		cells[1], cells[2] = fmt.Sprintf("≤ %.2f", r.Target), "**no**"
@@ -93,8 +93,8 @@ func (r *Row) judgement() []string {
 	return cells
 }
 
-// writeTable aligns the first column to the left, and the others to the right.
-func writeTable(b *strings.Builder, table [][]string) {
+// WriteTable aligns the first column to the left, and the others to the right.
+func WriteTable(b *strings.Builder, table [][]string) {
 	widths := make([]int, len(table[0]))
 	for _, line := range table {
 		for i, cell := range line {

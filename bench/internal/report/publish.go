@@ -31,28 +31,14 @@ type Page struct {
 func OpenPage(dir string, regions []Region) (*Page, error) {
 	p := &Page{dir, regions}
 	for _, region := range regions {
-		if _, _, err := p.around(region); err != nil {
+		if err := p.marks(region).Check(); err != nil {
 			return nil, err
 		}
 	}
 	return p, nil
 }
 
-// around returns the text before and after a region, with its marks.
-func (p *Page) around(region Region) (before, after string, err error) {
-	path := filepath.Join(p.dir, pageFile)
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return "", "", err
-	}
-	begin, end := "<!-- "+region.Name+": the benchmark writes from here -->", "<!-- "+region.Name+": to here -->"
-	before, rest, _ := strings.Cut(string(text), begin)
-	_, after, found := strings.Cut(rest, end)
-	if !found {
-		return "", "", fmt.Errorf("%s needs the line %q, and after it %q", path, begin, end)
-	}
-	return before + begin, end + after, nil
-}
+func (p *Page) marks(region Region) Marks { return Marks{filepath.Join(p.dir, pageFile), region.Name} }
 
 // Publish writes each region that r has figures for, and leaves the others as they are.
 func (p *Page) Publish(r *Results) error {
@@ -67,10 +53,6 @@ func (p *Page) Publish(r *Results) error {
 }
 
 func (p *Page) write(region Region, r *Results) error {
-	before, after, err := p.around(region)
-	if err != nil {
-		return err
-	}
 	text := r.Markdown()
 	if region.Chart != nil {
 		svg, err := r.SVG(*region.Chart)
@@ -82,5 +64,38 @@ func (p *Page) write(region Region, r *Results) error {
 		}
 		text = fmt.Sprintf("![Vane's memory and CPU as a share of controller-runtime's](%s)\n\n%s", chartFile, text)
 	}
-	return os.WriteFile(filepath.Join(p.dir, pageFile), []byte(before+"\n\n"+text+"\n"+after), 0o644)
+	return p.marks(region).Fill(text)
+}
+
+// Marks are the two comments with that name in a Markdown file, between which a benchmark writes.
+type Marks struct{ Path, Name string }
+
+// Check fails unless the file has the marks.
+func (m Marks) Check() error {
+	_, _, err := m.around()
+	return err
+}
+
+// Fill replaces what stands between the marks.
+func (m Marks) Fill(text string) error {
+	before, after, err := m.around()
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(m.Path, []byte(before+"\n\n"+text+"\n"+after), 0o644)
+}
+
+// around returns the text up to the end of the first mark, and that from the second on.
+func (m Marks) around() (before, after string, err error) {
+	text, err := os.ReadFile(m.Path)
+	if err != nil {
+		return "", "", err
+	}
+	begin, end := "<!-- "+m.Name+": the benchmark writes from here -->", "<!-- "+m.Name+": to here -->"
+	before, rest, _ := strings.Cut(string(text), begin)
+	_, after, found := strings.Cut(rest, end)
+	if !found {
+		return "", "", fmt.Errorf("%s needs the line %q, and after it %q", m.Path, begin, end)
+	}
+	return before + begin, end + after, nil
 }

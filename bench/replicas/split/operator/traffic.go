@@ -1,0 +1,59 @@
+package main
+
+import (
+	"context"
+	"io"
+	"net"
+	"net/http"
+	"sync/atomic"
+
+	"k8s.io/client-go/rest"
+)
+
+// traffic counts the bytes that come from the server, for all requests of the process.
+type traffic struct {
+	received atomic.Int64 // from the sockets, so with TLS, headers and compression
+	inflated atomic.Int64 // from the bodies of responses
+}
+
+func (t *traffic) count(config *rest.Config) {
+	config.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return countedConn{conn, &t.received}, nil
+	}
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return countedTransport{next, &t.inflated} })
+}
+
+type countedConn struct {
+	net.Conn
+	bytes *atomic.Int64
+}
+
+func (c countedConn) Read(p []byte) (int, error) { return countedBody{c.Conn, c.bytes}.Read(p) }
+
+type countedTransport struct {
+	next  http.RoundTripper
+	bytes *atomic.Int64
+}
+
+func (t countedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := t.next.RoundTrip(req)
+	if err == nil {
+		resp.Body = countedBody{resp.Body, t.bytes}
+	}
+	return resp, err
+}
+
+type countedBody struct {
+	io.ReadCloser
+	bytes *atomic.Int64
+}
+
+func (b countedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	b.bytes.Add(int64(n))
+	return n, err
+}
