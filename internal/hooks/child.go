@@ -6,6 +6,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
+// ElsewhereLabel is on each child that is not in its owner's home. Where replicas divide the
+// namespaces, all of them cache such children, and only the home's holder caches the others.
+const ElsewhereLabel = "vane.dev/elsewhere"
+
 // ChildRead rides on the context of a read that package children makes. Such a read must
 // show a child as the server has it, whatever the program's own reads are set up to show:
 //
@@ -21,6 +25,8 @@ type ChildRead struct {
 	Name string
 	// Selector is the text of the label selector that all children of the controller match.
 	Selector string
+	// Home is the owner's namespace or, if it has none, its name: the namespace that its key goes with.
+	Home string
 	// Live sends the read to the server instead, after a write that the cache has misled.
 	Live bool
 	// ByName has a Get watch the name, whatever labels its object has. For as long as that

@@ -91,10 +91,13 @@ func (c *informerCache) List(ctx context.Context, list client.ObjectList, opts .
 	}
 	target := listTarget{list, listKey.kind, items}
 	if child.Is(key.kind, "") {
-		key.children = child.Selector
-	} else {
-		child = nil
+		return c.listChildren(ctx, run, child, key, target, options)
 	}
+	return c.listTracked(ctx, run, nil, key, target, options)
+}
+
+// listTracked is given no child for the program's own reads.
+func (c *informerCache) listTracked(ctx context.Context, run *hooks.Run, child *hooks.ChildRead, key viewKey, target listTarget, options *client.ListOptions) error {
 	if tracker := run.Tracker(child); tracker != nil {
 		read := c.describe(key, types.NamespacedName{Namespace: options.Namespace})
 		read.Labels, read.Fields = options.LabelSelector, options.FieldSelector

@@ -127,7 +127,7 @@ func (c *informerCache) informerOptions(s *settings, t *decode.Type, mapping *me
 			key.children = ""
 		}
 	}
-	if mapping.Scope.Name() == meta.RESTScopeNameNamespace && !s.byKind[t.Kind()].KeepWhole && !onlyNames(configs, byName) {
+	if mapping.Scope.Name() == meta.RESTScopeNameNamespace && !s.byKind[t.Kind()].KeepWhole && !onlyNames(configs, byName) && !selectsElsewhere(children) {
 		opts.Share = c.share
 	}
 	listed := slices.Sorted(maps.Keys(configs))

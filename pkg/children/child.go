@@ -84,7 +84,13 @@ func (s *Set) isNamespaced(ctx context.Context, obj client.Object) (bool, error)
 
 // tie gives obj our labels, and the reference to the owner if it can have one.
 func (c *child) tie(obj client.Object) error {
-	obj.SetLabels(with(with(obj.GetLabels(), ownerLabel, labelValue(c.record.Owner)), controllerLabel, labelValue(c.record.Controller)))
+	labels := with(with(obj.GetLabels(), ownerLabel, labelValue(c.record.Owner)), controllerLabel, labelValue(c.record.Controller))
+	if c.key.Namespace == c.set.owner.home() {
+		delete(labels, hooks.ElsewhereLabel) // The program may have copied it from the owner.
+	} else {
+		labels[hooks.ElsewhereLabel] = "true"
+	}
+	obj.SetLabels(labels)
 	if !c.set.owner.canBeReferredTo(c.key.Namespace) {
 		return nil
 	}
@@ -169,7 +175,7 @@ func (c *child) write(ctx context.Context, how strategy, live client.Object) (cl
 
 // get returns nil if it finds no object.
 func (c *child) get(ctx context.Context, byName bool) (client.Object, error) {
-	read, live := newRead(c.record.Controller, c.kind, c.key.Name), blank(c.obj, c.want.GroupVersionKind())
+	read, live := c.set.newRead(c.record.Controller, c.kind, c.key.Name), blank(c.obj, c.want.GroupVersionKind())
 	read.ByName = byName
 	err := c.set.client.Get(read.Into(ctx), c.key, live)
 	c.record.writer = newWriter(c.record.Controller, read.FieldOwner)

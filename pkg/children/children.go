@@ -8,7 +8,7 @@
 // A child that is as it should be costs no request, also after a restart. Its change or
 // deletion wakes the key that named it, with no call of Owns or TrackReads.
 //
-// A child has two labels, which select it, and an annotation, which says whose it is. It also
+// A child has labels, which select it, and an annotation, which says whose it is. It also
 // has a controller reference, if Kubernetes allows one. A child that is in another namespace
 // than its owner, or cluster-scoped while the owner is not, can't have one, and outlives its
 // owner unless a finalizer of the owner calls [Set.Prune].

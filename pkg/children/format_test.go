@@ -32,11 +32,14 @@ func TestTheStoredFormatOfVersion1(t *testing.T) {
 	for obj, record := range map[client.Object]string{
 		sts:  `{"version":1,"child":"StatefulSet.apps shop/db",` + whose + `,"digest":"639f23abf1b1dec64762ceadd2159b99"}`,
 		web:  `{"version":1,"child":"Deployment.apps shop/web",` + whose + `,"digest":"0ddac885a954b8d79506abe8b8e7700e"}`,
-		far:  `{"version":1,"child":"Secret far/login",` + whose + `,"digest":"5dd7376b805d14e2e46f1f05ad087db3"}`,
+		far:  `{"version":1,"child":"Secret far/login",` + whose + `,"digest":"09baca791337a66196563bfba80182cf"}`,
 		once: `{"version":1,"child":"ConfigMap shop/once",` + whose + `}`,
 	} {
 		delete(obj.GetLabels(), "app")
 		want := []map[string]string{{"vane.dev/owner": uid, "vane.dev/controller": "widget"}, {"vane.dev/child": record}}
+		if obj == far {
+			want[0]["vane.dev/elsewhere"] = "true"
+		}
 		if diff := cmp.Diff(want, []map[string]string{obj.GetLabels(), obj.GetAnnotations()}); diff != "" {
 			t.Error(diff)
 		}

@@ -17,7 +17,7 @@ import (
 	"github.com/vane/vane/pkg/client"
 )
 
-// These are stored on each child.
+// These are stored on each child. Some also have hooks.ElsewhereLabel.
 const (
 	// controllerLabel limits the watch to one controller's children, and ownerLabel finds
 	// one owner's among them. Neither proves whose an object is, since labels get copied.
@@ -100,6 +100,9 @@ func newOwner(c client.Client, obj client.Object) (owner, error) {
 	a := address{gvk.GroupKind(), client.ObjectKeyFromObject(obj)}
 	return owner{obj, a, cmp.Or(string(obj.GetUID()), a.String())}, nil
 }
+
+// home returns the namespace that is on the same replica as o, with ShardByNamespace.
+func (o owner) home() string { return cmp.Or(o.key.Namespace, o.key.Name) }
 
 // canBeReferredTo reports whether Kubernetes lets an object in that namespace refer to o.
 func (o owner) canBeReferredTo(namespace string) bool {

@@ -19,8 +19,8 @@ import (
 const maxAttempts = 10
 
 // newRead describes a read of a controller's children. name is empty for a List.
-func newRead(controller string, kind schema.GroupKind, name string) *hooks.ChildRead {
-	return &hooks.ChildRead{Kind: kind, Name: name, Selector: controllerLabel + "=" + labelValue(controller)}
+func (s *Set) newRead(controller string, kind schema.GroupKind, name string) *hooks.ChildRead {
+	return &hooks.ChildRead{Kind: kind, Name: name, Home: s.owner.home(), Selector: controllerLabel + "=" + labelValue(controller)}
 }
 
 // untilCurrent calls write with what the cache has shown of a child, which is nil for nothing. The cache
