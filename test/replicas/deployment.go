@@ -13,22 +13,29 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
+	ctrl "github.com/vane/vane"
 	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/test/replicas/operator"
 )
 
 var must = testenv.Must
+
+// RunIfAsked lets the test's own binary be a replica. TestMain calls it first.
+func RunIfAsked() {
+	operator.RunIfAsked(func(o *ctrl.Options) { o.ShardByNamespace = true })
+}
 
 // There are enough keys that none of three replicas is left without one: the odds are below 1 in 10⁵.
 const (
@@ -39,7 +46,8 @@ const (
 	editInterval = 30 * time.Millisecond
 )
 
-// Deployment keeps a number of replicas running, in a namespace with objects for them.
+// Deployment keeps a number of replicas running in a namespace. Each key of their sharded
+// controller is in a numbered namespace of its own, which all deployments share.
 type Deployment struct {
 	Client    client.Client
 	Namespace string
@@ -47,8 +55,8 @@ type Deployment struct {
 
 	t       *testing.T
 	timing  operator.Timing
-	objects []*corev1.ConfigMap
-	edits   int
+	objects []client.Object
+	edits   atomic.Int64
 	all     []*Process
 }
 
@@ -58,12 +66,17 @@ func NewDeployment(t *testing.T, timing operator.Timing) *Deployment {
 	must(t, err)
 	d := &Deployment{Client: c, Namespace: testenv.Namespace(t), t: t, timing: timing}
 	for i := range keys {
-		controller := operator.Sharded
+		controller, namespace := operator.Sharded, fmt.Sprintf("tenant-%03d", i)
 		if i%(keys/soloKeys) == 0 {
-			controller = operator.Solo
+			controller, namespace = operator.Solo, d.Namespace
 		}
-		d.objects = append(d.objects, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: d.Namespace, Name: fmt.Sprint(controller, "-", i)}})
-		must(t, c.Create(t.Context(), d.objects[i]))
+		must(t, client.IgnoreAlreadyExists(c.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}})))
+		obj := operator.NewObject(controller)
+		obj.SetNamespace(namespace)
+		obj.SetName(fmt.Sprint(controller, "-", i, "-", d.Namespace))
+		obj.SetLabels(map[string]string{operator.DeploymentLabel: d.Namespace})
+		must(t, c.Create(t.Context(), obj))
+		d.objects = append(d.objects, obj)
 	}
 	return d
 }
@@ -74,9 +87,10 @@ func (d *Deployment) KeepChanging() (stop func()) {
 	var work sync.WaitGroup
 	d.t.Cleanup(work.Wait)
 	work.Go(func() {
-		for ; changing.Err() == nil; d.edits++ {
-			patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"data":{"want":"%d"}}`, d.edits))
-			if err := d.Client.Patch(context.WithoutCancel(changing), d.objects[d.edits%keys], patch); err != nil {
+		for ; changing.Err() == nil; d.edits.Add(1) {
+			edit := d.edits.Load()
+			patch := operator.SetLabel(operator.WantLabel, fmt.Sprint(edit))
+			if err := d.Client.Patch(context.WithoutCancel(changing), d.objects[edit%keys], patch); err != nil {
 				d.t.Error(err)
 				return
 			}
@@ -89,10 +103,18 @@ func (d *Deployment) KeepChanging() (stop func()) {
 	}
 }
 
+// AwaitEdits waits until KeepChanging has edited every object again.
+func (d *Deployment) AwaitEdits() {
+	d.t.Helper()
+	enough := d.edits.Load() + keys
+	d.Await("an edit of every object", func() bool { return d.edits.Load() > enough })
+}
+
 // Pod says how to run a replica.
 type Pod struct {
 	// Program must call operator.RunIfAsked. It is the test's own binary if empty.
 	Program     string
+	Mode        operator.Mode
 	WebhookPort int
 }
 
@@ -112,6 +134,9 @@ type Process struct {
 	journal []operator.Entry
 }
 
+// wholeConfigMaps is in the log of a replica that was to cache only its own namespaces, and doesn't.
+var wholeConfigMaps = regexp.MustCompile(`in spite of ShardByNamespace.*ConfigMap`)
+
 // Start adds a replica.
 func (d *Deployment) Start(pod Pod) *Process {
 	t := d.t
@@ -119,7 +144,7 @@ func (d *Deployment) Start(pod Pod) *Process {
 	must(t, err)
 	p := &Process{Pod: pod, t: t, name: fmt.Sprint("replica ", len(d.all)), proxy: newProxy(t, server.Host), exited: make(chan struct{})}
 	settings, err := json.Marshal(operator.Settings{
-		Timing: d.timing, Kubeconfig: testenv.KubeConfig(t), Namespace: d.Namespace, Proxy: p.proxy.address, WebhookPort: pod.WebhookPort,
+		Timing: d.timing, Mode: pod.Mode, Kubeconfig: testenv.KubeConfig(t), Namespace: d.Namespace, Proxy: p.proxy.address, WebhookPort: pod.WebhookPort,
 	})
 	must(t, err)
 	if pod.Program == "" {
@@ -147,7 +172,7 @@ func (d *Deployment) Start(pod Pod) *Process {
 		p.signal(syscall.SIGKILL)
 		<-p.exited
 		log := p.log.Bytes()
-		if bytes.Contains(log, []byte("DATA RACE")) || bytes.Contains(log, []byte("panic")) {
+		if bytes.Contains(log, []byte("DATA RACE")) || bytes.Contains(log, []byte("panic")) || wholeConfigMaps.Match(log) {
 			t.Errorf("%s has logged:\n%s", p.name, log)
 		} else if t.Failed() {
 			t.Logf("the end of %s's log:\n%s", p.name, log[max(0, len(log)-3000):])
@@ -164,11 +189,32 @@ func (d *Deployment) Stop(p *Process) {
 	d.Await(p.name+" to stop", p.hasExited)
 }
 
+// Kill ends a replica as a crash does.
+func (d *Deployment) Kill(p *Process) {
+	d.retire(p)
+	p.signal(syscall.SIGKILL)
+}
+
+// Pause stops a replica's process.
+func (p *Process) Pause() (resume func()) {
+	p.signal(syscall.SIGSTOP)
+	return func() { p.signal(syscall.SIGCONT) }
+}
+
+// AwaitReady waits until the caches of all live replicas have synced.
+func (d *Deployment) AwaitReady() {
+	d.t.Helper()
+	d.Await("the replicas to be ready", func() bool {
+		return !slices.ContainsFunc(d.Live, func(p *Process) bool { return len(p.since(time.Time{}, operator.Ready)) == 0 })
+	})
+}
+
 // HandOver stops a replica that is at work while the watches of the others are frozen, and waits
 // until those have read the keys that it wrote meanwhile. So only the take-over can queue these
 // keys, and only a catch-up can keep the reads from being stale.
 func (d *Deployment) HandOver(p *Process) {
 	d.t.Helper()
+	d.AwaitReady()
 	waiting := map[string]bool{operator.Sharded: true, operator.Solo: d.Leader() == p}
 	d.retire(p)
 	for _, other := range d.Live {
@@ -220,32 +266,45 @@ func (d *Deployment) Await(what string, cond func() bool) {
 func (d *Deployment) Leader() (leader *Process) {
 	d.t.Helper()
 	d.Await("a leader", func() bool {
-		latest := time.Now()
-		for _, p := range d.Live {
-			for _, t := range termsIn(p.entries(), d.timing.RenewDeadline) {
-				if t.lease == operator.ElectionID && t.until.After(latest) {
-					leader, latest = p, t.until
-				}
-			}
-		}
+		leader = d.leader()
 		return leader != nil
 	})
 	return leader
 }
 
+func (d *Deployment) leader() (leader *Process) {
+	latest := time.Now()
+	for _, p := range d.Live {
+		for _, t := range termsIn(p.entries(), d.timing.RenewDeadline) {
+			if t.lease == operator.ElectionID && t.until.After(latest) {
+				leader, latest = p, t.until
+			}
+		}
+	}
+	return leader
+}
+
+// WorksWith reports whether p's mode gives it keys under that leader.
+func (p *Process) WorksWith(leader *Process) bool {
+	return p == leader || p.Mode == leader.Mode && p.Mode != operator.Unsharded
+}
+
 // AwaitWork waits until, from now on, the live replicas have between them written every
-// key, and each has written one, but for those that may be idle.
+// key, and each that works with the leader has written one, but for those that may be idle.
 func (d *Deployment) AwaitWork(after string, mayBeIdle ...*Process) {
 	d.t.Helper()
 	since := time.Now()
 	d.Await("all keys to be served after "+after, func() bool {
-		written, idle := map[string]bool{}, false
+		written, idle, leader := map[string]bool{}, false, d.leader()
+		if leader == nil {
+			return false
+		}
 		for _, p := range d.Live {
 			writes := p.since(since, operator.Stored)
 			for _, e := range writes {
 				written[e.Key] = true
 			}
-			idle = idle || len(writes) == 0 && !slices.Contains(mayBeIdle, p)
+			idle = idle || len(writes) == 0 && p.WorksWith(leader) && !slices.Contains(mayBeIdle, p)
 		}
 		return !idle && len(written) == keys
 	})
@@ -256,9 +315,10 @@ func (d *Deployment) AwaitWork(after string, mayBeIdle ...*Process) {
 func (d *Deployment) AwaitConvergence() {
 	d.t.Helper()
 	d.Await("every object to converge", func() bool {
-		var list corev1.ConfigMapList
-		must(d.t, d.Client.List(d.t.Context(), &list, client.InNamespace(d.Namespace)))
-		return !slices.ContainsFunc(list.Items, func(cm corev1.ConfigMap) bool { return cm.Data["have"] != cm.Data["want"] })
+		return !slices.ContainsFunc(d.objects, func(obj client.Object) bool {
+			must(d.t, d.Client.Get(d.t.Context(), client.ObjectKeyFromObject(obj), obj))
+			return obj.GetLabels()[operator.HaveLabel] != obj.GetLabels()[operator.WantLabel]
+		})
 	})
 }
 
@@ -284,7 +344,7 @@ func (d *Deployment) Finish() {
 }
 
 func (d *Deployment) turnsOf(p *Process) []turn {
-	return turnsIn(p.name, p.entries(), d.timing.RenewDeadline)
+	return turnsIn(p.name, p.Mode, p.entries(), d.timing.RenewDeadline)
 }
 
 func (p *Process) entries() []operator.Entry {

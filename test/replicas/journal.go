@@ -53,14 +53,14 @@ func (t turn) version(s operator.Step) uint64 {
 	return v
 }
 
-func turnsIn(replica string, journal []operator.Entry, renewDeadline time.Duration) (turns []turn) {
+func turnsIn(replica string, mode operator.Mode, journal []operator.Entry, renewDeadline time.Duration) (turns []turn) {
 	runs := map[int64]map[operator.Step]operator.Entry{}
 	for _, e := range journal {
 		if e.Step == operator.Began {
 			runs[e.Run] = map[operator.Step]operator.Entry{}
 			turns = append(turns, turn{replica: replica, key: e.Key, steps: runs[e.Run]})
 		}
-		if e.Step != operator.Renewed {
+		if e.Run != 0 {
 			runs[e.Run][e.Step] = e
 		}
 	}
@@ -70,7 +70,7 @@ func turnsIn(replica string, journal []operator.Entry, renewDeadline time.Durati
 		var limits []time.Time
 		for _, term := range terms {
 			election := term.lease == operator.ElectionID
-			if term.from.Before(t.steps[operator.Began].At) && election == (operator.ControllerOf(t.key) == operator.Solo) {
+			if term.from.Before(t.steps[operator.Began].At) && election == (mode == operator.Unsharded || operator.ControllerOf(t.key) == operator.Solo) {
 				t.deadline = term.until
 			}
 			if election {

@@ -25,7 +25,7 @@ func TestEachFaultShowsInTheJournals(t *testing.T) {
 		"overlaps":         {{renewal(0), do(operator.Began, 1, ""), do(operator.Ended, 3, "")}, {renewal(1), do(operator.Began, 2, "")}},
 		"read version 6":   {{renewal(0), do(operator.Began, 1, ""), do(operator.Stored, 2, "7"), do(operator.Ended, 3, "")}, {renewal(4), do(operator.Began, 5, ""), do(operator.Read, 5, "6")}},
 	} {
-		faults, _ := faultsIn(append(turnsIn("a", journals[0], renewDeadline), turnsIn("b", journals[1], renewDeadline)...))
+		faults, _ := faultsIn(append(turnsIn("a", operator.ByKey, journals[0], renewDeadline), turnsIn("b", operator.ByKey, journals[1], renewDeadline)...))
 		if len(faults) != 1 || !strings.Contains(faults[0], want) {
 			t.Errorf("got %q, want one fault with %q", faults, want)
 		}

@@ -4,7 +4,6 @@ package replicas
 
 import (
 	"slices"
-	"syscall"
 	"testing"
 	"time"
 
@@ -16,7 +15,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	operator.RunIfAsked()
+	RunIfAsked()
 	log.SetLogger(logr.Discard())
 	testenv.SideBySide(4)
 	testenv.Main(m)
@@ -35,11 +34,7 @@ func (d *Deployment) pick(r role) *Process {
 	return d.Live[slices.IndexFunc(d.Live, func(p *Process) bool { return (p == leading) == (r == leader) })]
 }
 
-func (d *Deployment) kill(r role) {
-	victim := d.pick(r)
-	d.retire(victim)
-	victim.signal(syscall.SIGKILL)
-}
+func (d *Deployment) kill(r role) { d.Kill(d.pick(r)) }
 
 // strand keeps a replica from working, in the middle of a reconcile, until the others have
 // taken over its keys. Then it lets the reconcile go on, which must find its write refused.
@@ -71,11 +66,6 @@ func (d *Deployment) strand(how string, r role, disable func(*Process) (enable f
 		testenv.Eventually(t, "the leader to exit", p.hasExited)
 	}
 	d.AwaitWork("the return from " + how)
-}
-
-func pause(p *Process) (resume func()) {
-	p.signal(syscall.SIGSTOP)
-	return func() { p.signal(syscall.SIGCONT) }
 }
 
 func cutOff(p *Process) (mend func()) { return p.proxy.cutOff() }
@@ -131,7 +121,7 @@ func TestKeysOfAReplicaThatCrashesMove(t *testing.T) {
 
 func TestAReplicaThatIsPausedOrCutOffLosesItsKeysAndItsWrites(t *testing.T) {
 	t.Parallel()
-	for how, disable := range map[string]func(*Process) func(){"pausing": pause, "cutting off": cutOff} {
+	for how, disable := range map[string]func(*Process) func(){"pausing": (*Process).Pause, "cutting off": cutOff} {
 		t.Run(how, func(t *testing.T) {
 			d, stopChanging := deploy(t)
 			d.strand(how, follower, disable)

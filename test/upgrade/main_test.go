@@ -21,12 +21,13 @@ import (
 
 	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/log"
-	"github.com/vane/vane/test/replicas/operator"
+	"github.com/vane/vane/test/replicas"
 )
 
 func TestMain(m *testing.M) {
-	operator.RunIfAsked()
+	replicas.RunIfAsked()
 	log.SetLogger(logr.Discard())
+	testenv.SideBySide(4)
 	testenv.Main(m)
 }
 

@@ -25,6 +25,7 @@ import (
 	"github.com/go-logr/logr/funcr"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/tools/clientcmd"
@@ -35,7 +36,6 @@ import (
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/controller"
 	"github.com/vane/vane/pkg/metrics/server"
-	"github.com/vane/vane/pkg/predicate"
 	"github.com/vane/vane/pkg/reconcile"
 	"github.com/vane/vane/pkg/webhook"
 )
@@ -51,17 +51,34 @@ const (
 	workTime = 20 * time.Millisecond
 )
 
-// The two controllers. Each has the ConfigMaps whose names begin with its own.
+// The two controllers. The names of a controller's objects begin with its own.
 const (
 	Sharded = "sharded"
 	Solo    = "solo"
+)
+
+// The labels of those objects.
+const (
+	DeploymentLabel = "deployment" // the namespace of the replicas that it is for
+	WantLabel       = "want"
+	HaveLabel       = "have"
+)
+
+// Mode is how the replicas divide the keys of the controller Sharded.
+type Mode string
+
+// The modes.
+const (
+	ByKey       Mode = ""
+	ByNamespace Mode = "by namespace"
+	Unsharded   Mode = "unsharded"
 )
 
 // The lines that a replica takes on its input.
 const (
 	HoldCommand   = "hold" // the next reconcile of each controller stops before its write
 	ResumeCommand = "resume"
-	FreezeCommand = "freeze" // the watches of ConfigMaps bring nothing
+	FreezeCommand = "freeze" // the controllers' open watches bring nothing
 	ThawCommand   = "thaw"
 )
 
@@ -80,6 +97,7 @@ type Timing struct{ LeaseDuration, RenewDeadline, RetryPeriod time.Duration }
 // Settings are what one replica is started with.
 type Settings struct {
 	Timing
+	Mode        Mode
 	Kubeconfig  []byte
 	Namespace   string
 	Proxy       string // all connections go there
@@ -89,7 +107,7 @@ type Settings struct {
 // Step is what an Entry tells of.
 type Step string
 
-// The steps of a reconcile, and the one of a Lease.
+// The steps of a reconcile, and two that have no Run.
 const (
 	Began   Step = "began"
 	Read    Step = "read"
@@ -99,6 +117,7 @@ const (
 	Refused Step = "refused"
 	Ended   Step = "ended"
 	Renewed Step = "renewed" // Key is the Lease
+	Ready   Step = "ready"   // the caches have synced
 )
 
 // Entry is one line of a replica's journal. All replicas read this machine's clock.
@@ -112,12 +131,13 @@ type Entry struct {
 }
 
 // RunIfAsked makes this process a replica if SettingsVariable is set, and then never returns.
-func RunIfAsked() {
+// byNamespace sets the option that the last release lacks.
+func RunIfAsked(byNamespace func(*ctrl.Options)) {
 	text := os.Getenv(SettingsVariable)
 	if text == "" {
 		return
 	}
-	if err := run(text); err != nil {
+	if err := run(text, byNamespace); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
@@ -133,12 +153,12 @@ type replica struct {
 	holds   map[string]bool // by controller
 	resumed chan struct{}
 
-	frozen  atomic.Bool
+	frozen  atomic.Pointer[time.Time] // since when, or nil
 	runs    atomic.Int64
 	running sync.RWMutex // read-locked by each reconcile
 }
 
-func run(text string) error {
+func run(text string, byNamespace func(*ctrl.Options)) error {
 	var s Settings
 	if err := json.Unmarshal([]byte(text), &s); err != nil {
 		return err
@@ -155,26 +175,33 @@ func run(text string) error {
 	config.Wrap(func(server http.RoundTripper) http.RoundTripper { return transport{r, server} })
 
 	ctrl.SetLogger(funcr.New(func(_, line string) { fmt.Fprintln(os.Stderr, line) }, funcr.Options{LogTimestamp: true}))
-	mgr, err := ctrl.NewManager(config, ctrl.Options{
+	options := ctrl.Options{
 		Metrics:        server.Options{BindAddress: "0"},
-		Cache:          cache.Options{DefaultNamespaces: map[string]cache.Config{s.Namespace: {}}},
+		Cache:          cache.Options{DefaultLabelSelector: labels.SelectorFromSet(labels.Set{DeploymentLabel: s.Namespace})},
 		LeaderElection: true, LeaderElectionNamespace: s.Namespace, LeaderElectionID: ElectionID, LeaderElectionReleaseOnCancel: true,
 		LeaseDuration: &s.LeaseDuration, RenewDeadline: &s.RenewDeadline, RetryPeriod: &s.RetryPeriod,
 		WebhookServer: webhook.NewServer(webhook.Options{Host: "127.0.0.1", Port: s.WebhookPort, SelfManaged: &webhook.SelfManaged{
 			Secret:                        types.NamespacedName{Namespace: s.Namespace, Name: CertificatesSecret},
 			MutatingWebhookConfigurations: []string{s.Namespace},
 		}}),
-	})
+	}
+	if s.Mode == ByNamespace {
+		byNamespace(&options)
+	}
+	mgr, err := ctrl.NewManager(config, options)
 	if err != nil {
 		return err
 	}
 	r.client = mgr.GetClient()
 	named := func(name string) *builder.Builder {
-		return ctrl.NewControllerManagedBy(mgr).Named(name).For(&corev1.ConfigMap{}).
-			WithEventFilter(predicate.NewPredicateFuncs(func(obj client.Object) bool { return ControllerOf(obj.GetName()) == name })).
+		return ctrl.NewControllerManagedBy(mgr).Named(name).For(NewObject(name)).
 			WithOptions(controller.Options{MaxConcurrentReconciles: 4, DisableLoopDamping: true})
 	}
-	if err := errors.Join(named(Sharded).Sharded().Complete(r), named(Solo).Complete(r)); err != nil {
+	divided := named(Sharded)
+	if s.Mode != Unsharded {
+		divided.Sharded()
+	}
+	if err := errors.Join(divided.Complete(r), named(Solo).Complete(r), mgr.Add(readiness{r, mgr.GetCache()})); err != nil {
 		return err
 	}
 	if s.WebhookPort != 0 {
@@ -189,6 +216,24 @@ func run(text string) error {
 	return err
 }
 
+// readiness stands in for a Pod's probe.
+type readiness struct {
+	replica *replica
+	cache   cache.Cache
+}
+
+func (readiness) NeedLeaderElection() bool { return false }
+
+func (r readiness) Start(ctx context.Context) error {
+	for _, name := range []string{Sharded, Solo} {
+		if _, err := r.cache.GetInformer(ctx, NewObject(name)); err != nil {
+			return err
+		}
+	}
+	r.replica.write(Entry{Step: Ready, At: time.Now()})
+	return nil
+}
+
 type portStamp int
 
 func (p portStamp) Default(_ context.Context, cm *corev1.ConfigMap) error {
@@ -196,7 +241,21 @@ func (p portStamp) Default(_ context.Context, cm *corev1.ConfigMap) error {
 	return nil
 }
 
-// ControllerOf returns the controller that has the ConfigMap of that name.
+// NewObject returns an empty object of a controller's kind. Each has its own, since one that Solo
+// watches is never divided among the caches.
+func NewObject(controller string) client.Object {
+	if controller == Solo {
+		return &corev1.ServiceAccount{}
+	}
+	return &corev1.ConfigMap{}
+}
+
+// SetLabel returns an unconditional patch.
+func SetLabel(name, value string) client.Patch {
+	return client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"labels":{%q:%q}}}`, name, value))
+}
+
+// ControllerOf returns the controller that has the object of that name.
 func ControllerOf(key string) string {
 	name, _, _ := strings.Cut(key, "-")
 	return name
@@ -211,8 +270,10 @@ func (r *replica) obey(commands io.Reader) {
 		case ResumeCommand:
 			r.holds = nil
 			close(r.resumed)
-		case FreezeCommand, ThawCommand:
-			r.frozen.Store(lines.Text() == FreezeCommand)
+		case FreezeCommand:
+			r.frozen.Store(new(time.Now()))
+		case ThawCommand:
+			r.frozen.Store(nil)
 		}
 		r.mu.Unlock()
 	}
@@ -240,12 +301,13 @@ func (r *replica) Reconcile(ctx context.Context, req reconcile.Request) (reconci
 	note(Began, time.Now(), "")
 	defer func() { note(Ended, time.Now(), "") }()
 
-	var cm corev1.ConfigMap
-	if err := r.client.Get(ctx, req.NamespacedName, &cm); err != nil {
+	obj := NewObject(ControllerOf(req.Name))
+	if err := r.client.Get(ctx, req.NamespacedName, obj); err != nil {
 		return reconcile.Result{}, err
 	}
-	note(Read, time.Now(), cm.ResourceVersion)
-	if cm.Data["have"] == cm.Data["want"] {
+	note(Read, time.Now(), obj.GetResourceVersion())
+	want := obj.GetLabels()[WantLabel]
+	if obj.GetLabels()[HaveLabel] == want {
 		return reconcile.Result{}, nil
 	}
 	if resumed := r.hold(ControllerOf(req.Name)); resumed != nil {
@@ -257,11 +319,11 @@ func (r *replica) Reconcile(ctx context.Context, req reconcile.Request) (reconci
 
 	asked := time.Now()
 	stubborn := context.WithValue(context.WithoutCancel(ctx), onSend{}, func() { note(Sent, asked, "") })
-	err := r.client.Patch(stubborn, &cm, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"data":{"have":%q}}`, cm.Data["want"])))
+	err := r.client.Patch(stubborn, obj, SetLabel(HaveLabel, want))
 	if _, fenced := errors.AsType[*client.FencedError](err); fenced {
 		note(Refused, time.Now(), "")
 	} else if err == nil {
-		note(Stored, time.Now(), cm.ResourceVersion)
+		note(Stored, time.Now(), obj.GetResourceVersion())
 	}
 	return reconcile.Result{}, err
 }
@@ -295,8 +357,8 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	case err != nil:
 	case lease != "" && resp.StatusCode < http.StatusMultipleChoices:
 		t.write(Entry{Step: Renewed, Key: lease, At: at, Answered: time.Now()})
-	case req.URL.Query().Has("watch") && path.Base(req.URL.Path) == "configmaps":
-		resp.Body = t.lagging(resp.Body)
+	case req.URL.Query().Has("watch") && slices.Contains([]string{"configmaps", "serviceaccounts"}, path.Base(req.URL.Path)):
+		resp.Body = t.lagging(req.Context(), resp.Body)
 	}
 	return resp, err
 }
@@ -322,13 +384,13 @@ func renewedBy(req *http.Request) string {
 }
 
 // lagging returns a body that brings what the given one does, watchLag later or after a freeze.
-func (r *replica) lagging(body io.ReadCloser) io.ReadCloser {
+func (r *replica) lagging(ctx context.Context, body io.ReadCloser) io.ReadCloser {
 	type chunk struct {
 		data []byte
 		err  error
 		due  time.Time
 	}
-	chunks := make(chan chunk, 1<<12)
+	opened, chunks := time.Now(), make(chan chunk, 1<<12)
 	go func() {
 		defer close(chunks)
 		for buffer, err := make([]byte, 32<<10), error(nil); err == nil; {
@@ -338,10 +400,11 @@ func (r *replica) lagging(body io.ReadCloser) io.ReadCloser {
 		}
 	}()
 	delayed, input := io.Pipe()
+	context.AfterFunc(ctx, func() { input.CloseWithError(ctx.Err()) })
 	go func() {
 		for c := range chunks {
 			time.Sleep(time.Until(c.due))
-			for r.frozen.Load() {
+			for since := r.frozen.Load(); since != nil && opened.Before(*since); since = r.frozen.Load() {
 				time.Sleep(watchLag / 10)
 			}
 			if _, err := input.Write(c.data); err != nil || c.err != nil {

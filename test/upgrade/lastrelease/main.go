@@ -18,7 +18,7 @@ import (
 )
 
 func main() {
-	operator.RunIfAsked()
+	operator.RunIfAsked(nil)
 	if err := serveCluster(os.Args[1]); err != nil {
 		log.Fatal(err)
 	}
