@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -44,8 +45,21 @@ func (m *manager) shardByNamespace() error {
 	config.ByNamespace = &sharding.Namespaces{Share: m.hooks.Share, List: m.listNamespaces}
 	m.byNamespace = &replica.CommonGroup{Group: sharding.NewGroup(config), Reserve: elector.Reserve, Poll: config.Timing.RetryPeriod / 10, Log: config.Log}
 	m.groups[replicaWork].add(task{name: "this replica's share of the namespaces", run: m.serveNamespaces})
-	m.groups[leaderWork].add(task{name: "the assignment of namespaces", run: m.byNamespace.Group.Assign})
+	m.groups[leaderWork].add(task{name: "the assignment of namespaces", run: func(ctx context.Context) error { return m.assignNamespaces(ctx, config) }})
 	return nil
+}
+
+// assignNamespaces first stops the replicas that divide a controller's keys and reserve no election.
+func (m *manager) assignNamespaces(ctx context.Context, config sharding.Config) error {
+	config.ByNamespace = nil
+	var dissolving sync.WaitGroup
+	for _, name := range m.byNamespace.Controllers() {
+		config.Controller = name
+		byKey := sharding.NewGroup(config)
+		dissolving.Go(func() { byKey.Dissolve(ctx) })
+	}
+	dissolving.Wait()
+	return m.byNamespace.Group.Assign(ctx)
 }
 
 func (m *manager) serveNamespaces(ctx context.Context) error {

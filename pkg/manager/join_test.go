@@ -13,7 +13,6 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vane/vane/internal/backoff"
 	"github.com/vane/vane/internal/testing/faultproxy"
@@ -117,6 +116,47 @@ func TestAWholeKindIsListedOnceWhereNamespacesAreDivided(t *testing.T) {
 	wantOneList(t, "secrets", join(), join())
 }
 
+// crash stops a peer without a word to the others. leases must see its requests for Leases.
+func (p *peer) crash(leases *faultproxy.Tap) {
+	p.t.Helper()
+	leases.Handle(func(*http.Request, http.RoundTripper) (*http.Response, error) { return nil, faultproxy.ErrCut })
+	must(p.t, p.stop(p.t))
+}
+
+// expire lets the Leases of a peer that has crashed run out.
+func (p *peer) expire() {
+	p.t.Helper()
+	c := direct(p.t)
+	var all coordinationv1.LeaseList
+	must(p.t, c.List(p.t.Context(), &all, client.InNamespace(p.ns)))
+	for _, l := range all.Items {
+		if id := l.Spec.HolderIdentity; id != nil && *id == manager.ReplicaOf(p.Manager).Identity {
+			must(p.t, c.Patch(p.t.Context(), &l, client.RawPatch("application/merge-patch+json", []byte(`{"spec":{"leaseDurationSeconds":1}}`))))
+		}
+	}
+}
+
+func TestNamespacesWaitForAHolderOfKeysThatReservesNothing(t *testing.T) {
+	t.Parallel()
+	ns := testenv.Namespace(t)
+	high := keyIn(ns, "k", true)
+	createAll(t, ns, "old", high)
+	first := joiner(t, ns, ownLock(t))
+	first.awaitNote("saw " + high)
+	var leases *faultproxy.Tap
+	second := joiner(t, ns, func(o *manager.Options) { leases = faultproxy.New(o.LeaderElectionConfig) }, ownLock(t))
+	second.awaitNote("saw " + high)
+	second.crash(leases)
+
+	next := joiner(t, ns, func(o *manager.Options) { o.ShardByNamespace = true })
+	must(t, first.stop(t))
+	await(t, "the election", next.Elected())
+	awaitRenewals(t, ns, 2*time.Second)
+	next.wantNoNote("Took over")
+	second.expire()
+	next.awaitNote("saw " + high)
+}
+
 func TestACrashCostsNoListThenOrAtTheNextJoin(t *testing.T) {
 	t.Parallel()
 	ns := testenv.Namespace(t)
@@ -128,16 +168,8 @@ func TestACrashCostsNoListThenOrAtTheNextJoin(t *testing.T) {
 	crashed := joiner(t, ns, func(o *manager.Options) { leases = faultproxy.New(o.LeaderElectionConfig) })
 	crashed.awaitNote("saw " + high)
 
-	leases.Handle(func(*http.Request, http.RoundTripper) (*http.Response, error) { return nil, faultproxy.ErrCut })
-	must(t, crashed.stop(t))
-	var all coordinationv1.LeaseList
-	must(t, direct(t).List(t.Context(), &all, client.InNamespace(ns)))
-	for _, l := range all.Items {
-		if id := l.Spec.HolderIdentity; id != nil && *id == manager.ReplicaOf(crashed.Manager).Identity {
-			runOut := client.RawPatch("application/merge-patch+json", []byte(`{"spec":{"leaseDurationSeconds":1}}`))
-			must(t, direct(t).Patch(t.Context(), &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: l.Name}}, runOut))
-		}
-	}
+	crashed.crash(leases)
+	crashed.expire()
 	testenv.Eventually(t, "the slots to come back", func() bool { return len(first.noted("saw "+high)) > 1 })
 
 	next := joiner(t, ns)

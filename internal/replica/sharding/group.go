@@ -215,12 +215,16 @@ func signal(c chan struct{}) {
 
 // Idle reports whether no member needs the election to stay reserved.
 func (g *Group) Idle(ctx context.Context) (bool, error) {
+	s, err := g.readLeases(ctx)
+	return err == nil && s.assignment.idle(s.members), err
+}
+
+func (g *Group) readLeases(ctx context.Context) (snapshot, error) {
 	list, err := g.config.Leases.List(ctx, metav1.ListOptions{LabelSelector: groupLabel + "=" + g.label})
 	if err != nil {
-		return false, fmt.Errorf("looking for replicas with slots of %s: %w", g.subject, err)
+		return snapshot{}, fmt.Errorf("looking for replicas with slots of %s: %w", g.subject, err)
 	}
-	s, err := parseLeases(list.Items, g.assignmentName, g.format)
-	return err == nil && s.assignment.idle(s.members), err
+	return parseLeases(list.Items, g.assignmentName, g.format)
 }
 
 // checkPermissions tries each verb without effect. A missing one would otherwise show
