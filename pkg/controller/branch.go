@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/backoff"
+	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/control/keyqueue"
 	"github.com/vane/vane/internal/control/link"
 	"github.com/vane/vane/internal/control/schedule"

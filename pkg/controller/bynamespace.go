@@ -1,7 +1,6 @@
 package controller
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"reflect"
@@ -52,5 +51,10 @@ func namespaceSlotOf[request comparable]() func(request) slots.Slot {
 	if field, ok := holder.FieldByName("Name"); ok && field.Type.Kind() == reflect.String {
 		name = stringAt[request](slices.Concat(path, field.Index))
 	}
-	return func(key request) slots.Slot { return slots.OfNamespace(cmp.Or(namespace(key), name(key))) }
+	return func(key request) slots.Slot {
+		if in := namespace(key); in != "" {
+			return slots.OfNamespace(in)
+		}
+		return slots.OfNamespace(name(key))
+	}
 }

@@ -135,7 +135,7 @@ func (c *controller[request]) openOnce(ctx context.Context) error {
 	for _, o := range schedule.Observers(ctx) {
 		c.observers = append(c.observers, o.Observe(schedule.Controller{
 			Name: c.name, Workers: c.options.MaxConcurrentReconciles,
-			State: scheduler.State, Queued: scheduler.Queue().Len, Hurry: scheduler.Hurry,
+			State: scheduler.State, Queued: scheduler.Queue().Len, Hurry: scheduler.Hurry, LostWakeUps: c.lostWakeUps,
 			Replay: func(ctx context.Context) error { return c.replays.Run(ctx, change.Replay{}) },
 		}))
 	}

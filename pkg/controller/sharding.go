@@ -26,7 +26,7 @@ var (
 	forgottenKeysTotal = counter("vane_shard_forgotten_keys_total", "Keys from sources without an informer that a take-over will no longer reconcile.")
 )
 
-func init() { metrics.Registry.MustRegister(slotsTakenTotal, forgottenKeysTotal) }
+func init() { metrics.Registry.MustRegister(slotsTakenTotal, forgottenKeysTotal, lostWakeUpsTotal) }
 
 // slotFilter is what a controller needs to work on only its replica's slots. Its sources
 // see every event that the cache has, and other replicas' keys are dropped on the way to the queue.
@@ -38,6 +38,7 @@ type slotFilter[request comparable] struct {
 	// share is nil unless the replicas divide the namespaces. sourcesShare is the same, or
 	// nil if the sources need the events of all namespaces.
 	share, sourcesShare *informer.Share
+	wakeUps             wakeUps
 
 	// A replay queues only the keys of the slots that came with its take-over. The map
 	// has those by the take-over's number, and is replaced, never changed.
@@ -131,7 +132,11 @@ func (s *slotFilter[request]) Gained(ctx context.Context, gained slots.Set) {
 	for _, key := range append(s.fromEvents.Keys(isGained), s.fromElsewhere.Keys(isGained)...) {
 		c.scheduler.Add(key, cause, keyqueue.AddOpts{Priority: schedule.PriorityOf(cause.Change)})
 	}
-	if err := c.replays.Run(ctx, change.Replay{Number: s.takeOvers}); err != nil && ctx.Err() == nil {
+	replay := change.Replay{Number: s.takeOvers}
+	if s.share != nil {
+		replay.Slots = gained
+	}
+	if err := c.replays.Run(ctx, replay); err != nil && ctx.Err() == nil {
 		c.log.Error(err, "Could not go over the cached objects for the new slots")
 	}
 }
@@ -180,8 +185,11 @@ func (c *controller[request]) processInSlot(ctx context.Context, s *slotFilter[r
 // admits remembers key, and reports whether it is for this replica.
 func (s *slotFilter[request]) admits(key request, cause schedule.Cause) bool {
 	slot, e := s.slotOf(key), cause.Change
+	if s.share != nil {
+		s.checkWakeUp(key, slot, cause)
+	}
 	switch {
-	case e.Replay != 0 && !cause.Inferred && !(*s.cameWith.Load())[e.Replay].Has(slot):
+	case e.Replay != 0 && !cause.Inferred && !s.concernsTakeOver(slot, e):
 		return false
 	case cause.Inferred && e.Latest() != nil:
 		s.fromEvents.Note(key) // if it is not the event's, no replay brings it back
@@ -194,4 +202,11 @@ func (s *slotFilter[request]) admits(key request, cause schedule.Cause) bool {
 		s.forgotten.Add(float64(s.fromElsewhere.Note(key)))
 	}
 	return s.group.Open().Has(slot)
+}
+
+// concernsTakeOver reports whether a replayed event may be news to a key in slot: either that slot has
+// come with the take-over, or the object has, which may have changed while no replica watched it.
+func (s *slotFilter[request]) concernsTakeOver(slot slots.Slot, e change.Event) bool {
+	came := (*s.cameWith.Load())[e.Replay]
+	return came.Has(slot) || s.share != nil && e.Latest() != nil && informer.IsSplit(e) && came.HasNamespace(e.Latest().Key().Namespace)
 }

@@ -53,7 +53,7 @@ func (t *childTracking[request]) start() {
 		primary = t.primary()
 	}
 	tracker := readtrack.New(primary)
-	tracker.Attach(t.sources.ctx, t.sources.queueFor(&schedule.Source{Name: "children"}))
+	tracker.Attach(t.sources.ctx, t.sources.queueFor(&schedule.Source{Name: "children", Tracks: true}))
 	t.tracker.Store(tracker)
 }
 

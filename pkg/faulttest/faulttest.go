@@ -141,6 +141,8 @@ func (s *Scenario) complete() error {
 		return errors.New("the Scenario's Patience, Timeout and Parallel can't be negative")
 	case o.LeaderElection:
 		return errors.New("unset Options.LeaderElection: each run has one replica")
+	case o.ShardByNamespace:
+		return errors.New("unset Options.ShardByNamespace: each run has one replica")
 	case o.WebhookServer != nil || listens(o.Metrics.BindAddress) || listens(o.HealthProbeBindAddress) ||
 		listens(o.PprofBindAddress) || listens(o.InspectBindAddress):
 		return errors.New("unset the WebhookServer and the addresses in Options: many managers run at once")

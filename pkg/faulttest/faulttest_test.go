@@ -20,6 +20,7 @@ func TestABadScenarioIsRefusedWithItsCause(t *testing.T) {
 		"can't be negative":               func(s *Scenario) { s.Parallel = -1 },
 		"longer than its Patience":        func(s *Scenario) { s.Timeout = time.Second },
 		"unset Options.LeaderElection":    func(s *Scenario) { s.Options.LeaderElection = true },
+		"unset Options.ShardByNamespace":  func(s *Scenario) { s.Options.ShardByNamespace = true },
 		"many managers run at once":       func(s *Scenario) { s.Options.Metrics.BindAddress = "127.0.0.1:8080" },
 		"a namespace of its own":          func(s *Scenario) { s.Options.Cache.DefaultNamespaces = map[string]cache.Config{"a": {}} },
 		"the Scenario's Skip: error":      func(s *Scenario) { s.Skip = "(" },

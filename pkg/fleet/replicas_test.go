@@ -162,6 +162,43 @@ func TestShardedReplicasDivideEachClustersKeysWhileOneClusterIsDown(t *testing.T
 	testenv.Eventually(t, "the second replica to run all keys", func() bool { return held(2).Len() == 2*keys })
 }
 
+func TestWithShardByNamespaceOneReplicaHasANamespaceInAllClusters(t *testing.T) {
+	t.Parallel()
+	const keys = 20
+	namespace := testenv.Namespace(t)
+	options := electing(namespace)
+	options.ShardByNamespace = true
+	var replicas [2]*rig
+	for i := range replicas {
+		r := newReplica(t, namespace, fleet.Options{}, options)
+		r.join("eu", testenv.Config(t))
+		r.join("us", testenv.Config(t))
+		testenv.Must(t, r.controller().Sharded().Complete(r.recording(nil)))
+		replicas[i] = r
+	}
+	holder, other := replicas[0], replicas[1]
+	admin := holder.admin(testenv.Config(t))
+	stops := map[*rig]func(){holder: holder.start(), other: other.start()}
+	testenv.Eventually(t, "both replicas to join", func() bool {
+		var leases coordinationv1.LeaseList
+		testenv.Must(t, admin.List(t.Context(), &leases))
+		return len(leases.Items) == 4 // with the election's and the assignment's
+	})
+	for i := range keys {
+		holder.create(admin, holder.configMap(strconv.Itoa(i), ""))
+	}
+	hasAll := func(r *rig) bool { return sets.New(r.allRuns()...).Len() == 2*keys }
+	testenv.Eventually(t, "one replica to run all keys", func() bool { return hasAll(holder) || hasAll(other) })
+	if hasAll(other) {
+		holder, other = other, holder
+	}
+	if runs := other.allRuns(); len(runs) > 0 {
+		t.Errorf("the other replica has run %v", runs)
+	}
+	stops[holder]()
+	testenv.Eventually(t, "the other replica to run all keys", func() bool { return hasAll(other) })
+}
+
 func TestADrainLetsReconcilesFinishInTheirClusters(t *testing.T) {
 	t.Parallel()
 	namespace := testenv.Namespace(t)

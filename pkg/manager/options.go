@@ -103,7 +103,8 @@ type Options struct {
 	// every Sharded controller reconciles the keys in those. It needs LeaderElection.
 	//
 	// A read of another replica's namespace, or of all, is answered by the API server. Cluster-scoped
-	// kinds stay whole in every replica, and so do those that any other controller watches.
+	// kinds stay whole in every replica, and so do those that any other controller watches. A kind
+	// whose events wake keys in other namespaces needs cache.ByObject.KeepWhole.
 	ShardByNamespace bool
 
 	// Metrics configures the metrics server.

@@ -1,6 +1,7 @@
 package manager_test
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -133,6 +134,19 @@ func (w *tenants) of(p *peer) []string {
 	return slices.DeleteFunc(slices.Clone(w.names), func(ns string) bool { return !open.HasNamespace(ns) })
 }
 
+// secret creates one in a namespace. It has a controlling owner if that is given.
+func (w *tenants) secret(ns, name string, owner ...metav1.OwnerReference) *corev1.Secret {
+	w.t.Helper()
+	secret := &corev1.Secret{ObjectMeta: w.meta(ns, name)}
+	secret.OwnerReferences = owner
+	w.create(secret)
+	return secret
+}
+
+func ownedBy(apiVersion, kind, name string) metav1.OwnerReference {
+	return metav1.OwnerReference{APIVersion: apiVersion, Kind: kind, Name: name, UID: "u", Controller: new(true)}
+}
+
 // logging returns a reconciler that logs its name and each key, with the causes.
 func logging(name string) reconcile.Reconciler {
 	return reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
@@ -161,3 +175,5 @@ func (p *peer) awaitCached(kind string, want int) {
 		return false
 	})
 }
+
+func bySlot(a, b string) int { return cmp.Compare(slots.OfNamespace(a), slots.OfNamespace(b)) }

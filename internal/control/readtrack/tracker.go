@@ -66,7 +66,9 @@ func New[K comparable](primary *Primary[K]) *Tracker[K] {
 func (t *Tracker[K]) String() string { return "tracked reads" }
 
 // Describe implements [schedule.Describer].
-func (t *Tracker[K]) Describe() schedule.Source { return schedule.Source{Name: "TrackReads"} }
+func (t *Tracker[K]) Describe() schedule.Source {
+	return schedule.Source{Name: "TrackReads", Tracks: true}
+}
 
 // Start wakes keys in a controller's queue until ctx ends.
 func (t *Tracker[K]) Start(ctx context.Context, queue workqueue.TypedRateLimitingInterface[K]) error {

@@ -41,6 +41,8 @@ type Source struct {
 	Name string
 	// Kind is empty for a source that has none, or many.
 	Kind schema.GroupVersionKind
+	// Tracks says that it wakes keys for what their own reconciles have read.
+	Tracks bool
 }
 
 // Describer is a source that can say what it watches.

@@ -31,6 +31,8 @@ type Controller struct {
 	Hurry func()
 	// Replay gives its sources a create for each cached object, as after a restart, and waits for their handlers.
 	Replay func(context.Context) error
+	// LostWakeUps counts, by the event's kind, the keys that were queued for a replica which doesn't get that event.
+	LostWakeUps func() map[string]uint64
 }
 
 // State is what a controller has to do. Each key counts at most once in each field.

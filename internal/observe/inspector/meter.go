@@ -127,6 +127,7 @@ func (c *controller) summary(active []api.Key, samples int) api.Controller {
 	s := api.Controller{
 		Name: c.name, For: kindOf(c.primary.Load().GroupKind()), Workers: c.described.Workers, Started: state.Started, Depth: state.Queued,
 		Keys: map[api.State]int{api.Looping: 0, api.Failing: 0, api.BackingOff: 0, api.Running: 0}, Sources: []api.Source{},
+		LostWakeUps: c.described.LostWakeUps(),
 	}
 	for _, key := range active {
 		for _, state := range key.States {

@@ -46,7 +46,10 @@ type played struct {
 }
 
 func play(in *Inspector, name string, source schedule.Source) played {
-	p := played{in.Observe(schedule.Controller{Name: name, Workers: 1, Queued: func() int { return 7 }, State: func() schedule.State { return schedule.State{Started: true, Queued: 7} }}), &source}
+	p := played{in.Observe(schedule.Controller{
+		Name: name, Workers: 1, Queued: func() int { return 7 }, State: func() schedule.State { return schedule.State{Started: true, Queued: 7} },
+		LostWakeUps: func() map[string]uint64 { return nil },
+	}), &source}
 	p.SourceStarting(p.source)
 	return p
 }

@@ -78,6 +78,8 @@ type Controller struct {
 	ErrorRate  float64 `json:"errorRate"`
 	// Keys counts the keys in each state. A key can be in several.
 	Keys map[State]int `json:"keys"`
+	// LostWakeUps counts, by the event's kind, the keys that were queued for a replica which doesn't get that event.
+	LostWakeUps map[string]uint64 `json:"lostWakeUps,omitempty"`
 	// Samples has one element a second, oldest first.
 	Samples []Sample `json:"samples"`
 }

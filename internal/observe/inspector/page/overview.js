@@ -25,6 +25,7 @@ export async function overview(get) {
     down.length > 0 && card(`Not ready: ${count(down.length)} of ${plural(clusters.length, "cluster")}`, h("a", { href: link("clusters") }, "Show all"),
       clusterTable(down.slice(0, fewClusters))),
     cacheTrouble(kinds),
+    lostWakeUps(controllers),
     state.attention.length > 0 && card("Needs attention",
       looping + failing > state.attention.length && h("a", { href: link("objects") }, "Show all"),
       keyTable(state.attention, now, true)),
@@ -46,6 +47,13 @@ function cacheTrouble(kinds) {
   ];
   return faults.length > 0 && h("p.notice.bad", { "data-key": "cache" }, faults.slice(0, fewFaults).join(" "),
     faults.length > fewFaults && ` And ${count(faults.length - fewFaults)} more.`, " ", h("a", { href: link("cache") }, "See the cache"));
+}
+
+function lostWakeUps(controllers) {
+  const losses = controllers.flatMap(c => Object.entries(c.lostWakeUps ?? {})
+    .map(([kind, n]) => `${c.name} has lost ${plural(n, "wake-up")} from ${kind} events, for keys of other replicas. `));
+  return losses.length > 0 && h("p.notice.bad", { "data-key": "wake-ups" }, losses.slice(0, fewFaults).join(""),
+    "Cache each such kind with ", h("code", "cache.ByObject{KeepWhole: true}"), ".");
 }
 
 function standby({ lease, holder, identity }) {
