@@ -35,7 +35,8 @@ type Cache interface {
 
 	// AllowAbsence lets the server lack obj's kind, without errors.
 	AllowAbsence(obj runtime.Object)
-	// KeepWhole has the informer of obj, if there is one, cache all namespaces for a controller that isn't sharded.
+	// KeepWhole has the informer of obj, now or once there is one, cache all namespaces for a controller
+	// that isn't sharded. A call before the start is taken to be made on every replica.
 	KeepWhole(obj runtime.Object)
 	// WaitUntilSyncedOrFailed is WaitForCacheSync that gives up on informers which fail.
 	WaitUntilSyncedOrFailed(ctx context.Context) (failing bool)

@@ -47,6 +47,8 @@ type informerCache struct {
 	informers map[informerKey]*sharedInformer
 	// optional has the views of builder.Optional.
 	optional map[viewKey]bool
+	// whole has the views of KeepWhole, which need not exist yet.
+	whole map[viewKey]wholeNeed
 	// postponed has the indexes that wait for their view.
 	postponed map[viewKey]toolscache.Indexers
 	// expected counts, by view, the sources that were made before Start and have not been seen since.
@@ -159,6 +161,7 @@ func (c *informerCache) addView(key viewKey, prefill bool) (*view, error) {
 		return nil, err
 	}
 
+	defer c.applyWhole(key)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	inf := c.informers[sharing]

@@ -59,7 +59,7 @@ func newCache(config *rest.Config, opts Options) (c *informerCache, err error) {
 		onWatchError: opts.DefaultWatchErrorHandler, failOnMissing: opts.ReaderFailOnMissingInformer,
 		started: make(chan struct{}), expected: map[viewKey]int{},
 		views: map[viewKey]*view{}, informers: map[informerKey]*sharedInformer{},
-		optional: map[viewKey]bool{}, postponed: map[viewKey]toolscache.Indexers{},
+		optional: map[viewKey]bool{}, whole: map[viewKey]wholeNeed{}, postponed: map[viewKey]toolscache.Indexers{},
 	}
 	if opts.Hooks != nil {
 		c.share = opts.Hooks.Share

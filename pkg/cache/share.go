@@ -16,11 +16,41 @@ import (
 
 const watchedUnsharded = "a controller watches it whose keys are not divided by namespace"
 
+// wholeNeed is how far a controller that isn't sharded is known to need a view.
+type wholeNeed uint8
+
+const (
+	wholeHere       wholeNeed = iota + 1 // it came after the start, perhaps on the leader only
+	wholeEverywhere                      // it is part of the set-up, which every replica runs
+)
+
 func (c *informerCache) KeepWhole(obj runtime.Object) {
-	if key, err := c.keyOf(obj); err == nil {
-		if v := c.existingView(key); v != nil {
-			v.informer.KeepWhole(watchedUnsharded)
-		}
+	key, err := c.keyOf(obj)
+	if err != nil || c.share == nil {
+		return // the source reports the error
+	}
+	need := wholeEverywhere
+	if c.hasStarted() {
+		need = wholeHere
+	}
+	c.mu.Lock()
+	c.whole[key] = max(c.whole[key], need)
+	c.mu.Unlock()
+	c.applyWhole(key)
+}
+
+// applyWhole makes the informer of a view whole, if both the view and the need are there. It
+// may wait for an index function, so the caller must not hold mu.
+func (c *informerCache) applyWhole(key viewKey) {
+	c.mu.RLock()
+	v, need := c.views[key], c.whole[key]
+	c.mu.RUnlock()
+	if v == nil || need == 0 {
+		return
+	}
+	v.informer.KeepWhole(watchedUnsharded)
+	if need == wholeEverywhere {
+		v.informer.DeclareWhole()
 	}
 }
 

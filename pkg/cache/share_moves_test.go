@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/cache/informer"
@@ -197,12 +198,9 @@ func TestAListAsksForSeveralNamespacesAtOnce(t *testing.T) {
 
 func TestANameIsNoOlderThanANewLeadersReadOfIt(t *testing.T) {
 	onBothServers(t, cache.Options{ByObject: map[client.Object]cache.ByObject{&corev1.ConfigMap{}: {ByName: true}}}, func(f *splitFixture) {
-		write := func(value string) {
-			unselected := f.object("a", value)
-			delete(unselected.Labels, "test")
-			f.must(f.other.Update(f.Context(), unselected))
-		}
-		write("2")
+		unselected := f.object("a", "2")
+		delete(unselected.Labels, "test")
+		f.must(f.other.Update(f.Context(), unselected))
 		f.hold("a")
 		f.value(f.sourceContext(), "a")
 		defer f.tap.Hold()()
@@ -210,10 +208,42 @@ func TestANameIsNoOlderThanANewLeadersReadOfIt(t *testing.T) {
 		f.must(handover.Require([]handover.Cache{f.hooks.Caches()[0]}, nil)(f.Context()))
 		f.value(f.sourceContext(), "a")
 
-		write("3")
-		f.wantValue("a", "3", true)
-		if value, _ := f.value(f.sourceContext(), "a"); value != "3" {
+		f.must(f.other.Delete(f.Context(), unselected))
+		f.wantValue("a", "", true)
+		if value, _ := f.value(f.sourceContext(), "a"); value != "" {
 			f.Errorf("a sharded controller then reads a=%s", value)
 		}
 	})
+}
+
+func TestAKindBecomesWholeWithoutANamespaceThatHasLostItsRole(t *testing.T) {
+	t.Parallel()
+	f := newSplitFixture(t, testenv.Config(t), cache.Options{NamespaceSelector: labels.Everything()})
+	f.tap.Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
+		if strings.Contains(req.URL.Path, f.prefix+"b/") {
+			return faultproxy.Refuse(req, apierrors.NewForbidden(corev1.Resource("configmaps"), "", errors.New("no Role")).ErrStatus)
+		}
+		return server.RoundTrip(req)
+	})
+	inf := f.informer(&corev1.ConfigMap{})
+	f.keepWhole()
+	testenv.Eventually(t, "the sync", inf.HasSynced)
+	if err := f.client.Get(t.Context(), client.ObjectKeyFromObject(f.object("b", "")), &corev1.ConfigMap{}); !apierrors.IsForbidden(err) {
+		t.Errorf("a read there gives %v", err)
+	}
+}
+
+func TestAnObjectFromTheServerCanAddressItsCopy(t *testing.T) {
+	t.Parallel()
+	f := newSplitFixture(t, testenv.Config(t), cache.Options{})
+	for _, form := range formsOf(configMapKind) {
+		obj, copied := form.new(), f.object("b", "1")
+		copied.Namespace = f.prefix + "a"
+		f.must(f.other.Create(t.Context(), copied))
+		f.must(f.client.Get(t.Context(), client.ObjectKeyFromObject(f.object("b", "")), obj))
+		obj.SetNamespace(copied.Namespace)
+		if err := f.client.Delete(t.Context(), obj); err != nil {
+			t.Fatalf("%s: %v", form, err)
+		}
+	}
 }

@@ -50,6 +50,10 @@ func newSplitFixture(t *testing.T, config *rest.Config, opts cache.Options) *spl
 	for name := range opts.DefaultNamespaces {
 		namespaces[f.prefix+name] = cache.Config{}
 	}
+	if opts.NamespaceSelector != nil {
+		opts.NamespaceSelector, err = labels.Parse(corev1.LabelMetadataName + " in (" + f.prefix + "a," + f.prefix + "b," + f.prefix + "c)")
+		f.must(err)
+	}
 	opts.DefaultNamespaces = namespaces
 	f.build(opts).start()
 	f.informer(&corev1.ConfigMap{})

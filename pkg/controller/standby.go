@@ -40,6 +40,12 @@ func (c *controller[request]) prepare(src source.TypedSource[request]) {
 	if visible && c.standsBy(h) {
 		own.Locate() // now, while the caches have not started
 	}
+	if visible && h != nil && h.Cluster().Share != nil && !c.sharded {
+		// Every replica says so, elected or not. Sharded controllers then know that all get the kind's events.
+		if answer := own.Locate(); answer != nil {
+			answer.Cache.KeepWhole(answer.Object)
+		}
+	}
 	if h != nil && isOpaque(src) && c.NeedLeaderElection() {
 		h.AddOpaqueSource(c.wantsWarmth())
 	}

@@ -81,9 +81,6 @@ func differInKind(c hooks.Cache, asked, read runtime.Object) bool {
 // Warm implements [replica.Source].
 func (o *origin) Warm(ctx context.Context) (done bool, err error) {
 	_, err = o.cache.GetInformer(ctx, o.obj, cache.BlockUntilSynced(false))
-	if answer := o.Locate(); answer != nil && err == nil {
-		answer.Cache.KeepWhole(answer.Object)
-	}
 	if o.mayLack(err) {
 		return false, nil
 	}

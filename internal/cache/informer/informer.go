@@ -99,6 +99,7 @@ type Informer struct {
 
 	// These are for an informer with a Share.
 	whole       atomic.Bool   // set under layout, by KeepWhole
+	declared    atomic.Bool   // set by DeclareWhole
 	wholeSince  string        // why; guarded by layout
 	wanted      slots.Set     // guarded by layout
 	complete    chan struct{} // closed when it has synced, and has all slots since KeepWhole

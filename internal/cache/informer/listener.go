@@ -114,7 +114,8 @@ func (l *Listener) pushAll(replay change.Replay) (n int) {
 				n++
 			}
 		}
-		if p.split != nil && p.split.slots.Load().gaining() {
+		// A follower's reads wait for the slots that are coming.
+		if p.split != nil && l.follower == nil && p.split.slots.Load().gaining() {
 			p.split.owesCreates = true
 		}
 	}

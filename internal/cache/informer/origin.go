@@ -29,6 +29,7 @@ type Origin struct {
 // origins has the origin of each object that was read in part: through a transform that has altered it, or into
 // a type that lacks one of its fields. The same version may also have been read whole, and only the
 // object itself can tell a field that it never had from one that the program has cleared.
+// It also has those that were read from the server, which a write won't find in the cache.
 var origins tag.Table[*Origin]
 
 // tagOrigin tags the UID, which stays when a program takes over a newer version to retry a
@@ -36,7 +37,7 @@ var origins tag.Table[*Origin]
 func (v *View) tagOrigin(decoded runtime.Object, r *store.Record) {
 	obj, ok := decoded.(metav1.Object)
 	partitions := v.partitions.Load().mayHold(store.Scope(r.Key()))
-	if !ok || len(partitions) == 0 || v.Type.Form() == raw.AsMetadata {
+	if !ok || len(partitions) == 0 {
 		return
 	}
 	switch origin := (&Origin{v.Type, r, partitions[0].endpoint}); {
@@ -51,7 +52,11 @@ func (v *View) tagOrigin(decoded runtime.Object, r *store.Record) {
 
 // ReadFrom returns the origin of an object that was read in part, or of a copy of one. It returns nil for any other.
 func ReadFrom(obj metav1.Object) *Origin {
-	return origins.Lookup(cmp.Or(string(obj.GetUID()), obj.GetResourceVersion(), obj.GetName()))
+	origin := origins.Lookup(cmp.Or(string(obj.GetUID()), obj.GetResourceVersion(), obj.GetName()))
+	if origin == nil || origin.Type.Form() == raw.AsMetadata { // which can't be written whole
+		return nil
+	}
+	return origin
 }
 
 // OriginOf returns what is cached now under a key, or nil.
@@ -62,9 +67,14 @@ func (inf *Informer) OriginOf(key types.NamespacedName) *Origin {
 	return nil
 }
 
-// KeyOf returns the key of the cached object with that UID. It searches them all.
+// KeyOf returns the key of the object with that UID, if the informer has cached it or has read it from
+// the server. It searches them all.
 func (inf *Informer) KeyOf(uid types.UID) (key types.NamespacedName, found bool) {
+	origin := origins.Lookup(string(uid))
 	for _, p := range inf.watches() {
+		if origin != nil && origin.endpoint == p.endpoint {
+			return origin.Key(), true
+		}
 		if key, found = p.store.KeyOf(uid); found {
 			break
 		}

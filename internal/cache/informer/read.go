@@ -16,7 +16,6 @@ import (
 
 	"github.com/vane/vane/internal/cache/selectors"
 	"github.com/vane/vane/internal/cache/store"
-	"github.com/vane/vane/internal/encoding/raw"
 )
 
 // maxNamedErrors is how many gaps the error of a List names.
@@ -196,8 +195,8 @@ type hit struct {
 func (v *View) read(h hit, obj runtime.Object, opts ReadOptions) error {
 	if h.partition == nil {
 		err := v.decodeInto(h.Record, obj)
-		if err == nil && v.Type.Form() == raw.AsJSON {
-			v.tagOrigin(obj, h.Record) // a write won't find it in the cache
+		if err == nil {
+			v.tagOrigin(obj, h.Record)
 		}
 		return err
 	}

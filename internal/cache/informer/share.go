@@ -74,11 +74,15 @@ func (s *Share) join(inf *Informer) (leave func()) {
 // Split reports whether the informer holds only its share of the namespaces.
 func (inf *Informer) Split() bool { return inf.opts.Share != nil && !inf.whole.Load() }
 
-// IsSplit reports whether an event is from a split informer, so that no other replica gets it.
+// IsSplit reports whether other replicas may not get an event, since they hold only their shares of
+// its kind. That this replica has the whole kind says nothing of them, unless it was declared whole.
 func IsSplit(e change.Event) bool {
 	view := storedOf(e.Latest()).view
-	return view != nil && view.Split()
+	return view != nil && view.opts.Share != nil && !view.declared.Load()
 }
+
+// DeclareWhole says that every replica calls KeepWhole.
+func (inf *Informer) DeclareWhole() { inf.declared.Store(true) }
 
 // followShare has a split informer hold the share's present slots.
 func (inf *Informer) followShare() {

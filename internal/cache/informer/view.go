@@ -16,6 +16,7 @@ import (
 	"github.com/vane/vane/internal/cache/store"
 	"github.com/vane/vane/internal/encoding/compress"
 	"github.com/vane/vane/internal/encoding/decode"
+	"github.com/vane/vane/internal/encoding/raw"
 )
 
 // View is an informer as one Go type sees it. The typed and the unstructured view of
@@ -153,7 +154,7 @@ func (v *View) decodeInto(r *store.Record, obj runtime.Object) (err error) {
 	if err != nil {
 		return v.reportUndecodable(r, err)
 	}
-	if partial || r.Altered() != store.Nothing {
+	if (partial || r.Altered() != store.Nothing) && v.Type.Form() != raw.AsMetadata {
 		v.tagOrigin(obj, r)
 	}
 	return nil

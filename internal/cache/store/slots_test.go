@@ -6,9 +6,11 @@ import (
 	"slices"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/cache/slots"
+	"github.com/vane/vane/internal/encoding/compress"
 )
 
 // Here the world of writes_test.go also gains and loses namespaces, as a split partition does.
@@ -91,4 +93,40 @@ func (w *world) replace(listing *Listing, version Version) {
 	changes := listing.ReplaceWithin(w.watched, version)
 	w.held = w.watched
 	w.handler.apply(w.T, slices.DeleteFunc(changes, func(c Change) bool { return !w.held.HasNamespace(cmp.Or(c.New, c.Old).Key().Namespace) }))
+}
+
+// gaining returns a store whose watch is at v5, and which has had an object in x at v3, but has lost x.
+func gaining() (_ *Store, _ *object, begunBeforeLoss Request) {
+	s := New(Options{Compressor: &compress.Compressor{}})
+	o := &object{ObjectMeta: metav1.ObjectMeta{Namespace: "x", Name: "a", UID: "u", ResourceVersion: "3"}}
+	s.Apply(nil, itemOf(o), false)
+	s.Advance(5)
+	begunBeforeLoss = s.Begin(Scope(keyOfObject(o)))
+	s.Retain(slotsOf("y"))
+	return s, o, begunBeforeLoss
+}
+
+func TestARefreshOfTheOtherSlotsDoesNotHideAnAdditionOfTheSameVersion(t *testing.T) {
+	s, o, _ := gaining()
+	s.BeginRefresh().Refresh(Everything, 7)
+	addition, listing := s.BeginAddition(slotsOf("x")), s.BeginListing(false)
+	listing.Add(itemOf(o))
+	if addition.Commit(listing, 7); s.Get(keyOfObject(o)) == nil {
+		t.Error("the listed object is missing")
+	}
+}
+
+func TestADeleteDuringAnAdditionDoesNotPassForOneThatTheWatchHasShown(t *testing.T) {
+	for name, remove := range map[string]func(*Store, Request, *object){
+		"one":     func(s *Store, req Request, o *object) { s.Removed(req, keyOfObject(o), o.UID) },
+		"in bulk": func(s *Store, req Request, o *object) { s.InvalidateDeleted(req, keyOfObject(o), versionOf(o)) },
+	} {
+		s, o, req := gaining()
+		addition, listing := s.BeginAddition(slotsOf("x")), s.BeginListing(false)
+		listing.Add(itemOf(o))
+		remove(s, req, o)
+		if addition.Commit(listing, 7); s.Get(keyOfObject(o)) != nil && len(s.Invalidated(Scope(keyOfObject(o)))) == 0 {
+			t.Errorf("%s: reads show the deleted object", name)
+		}
+	}
 }
