@@ -133,6 +133,7 @@ dropin:
 bench:
 	cd bench && go run . --all --docs ../docs $(if $(TEMPLATES),--templates $(abspath $(TEMPLATES)))
 	cd bench && go run ./replicas --page ../docs/scaling.md
+	cd bench && go run ./replicas/split --page ../docs/scaling.md
 
 $(BUILT_LINT):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
