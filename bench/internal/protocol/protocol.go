@@ -168,6 +168,8 @@ const (
 	Received Op = "received"
 	// Inflated returns the bytes that were read from the bodies of all responses, after gzip is undone.
 	Inflated Op = "inflated"
+	// EndWatch ends the watch of Pods as the server does after a few minutes, so that it is resumed.
+	EndWatch Op = "end-watch"
 	// Cached returns how many Pods the cache holds.
 	Cached Op = "cached"
 	// ServerReads returns how many reads the cache has passed on to the server.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 
@@ -60,12 +61,14 @@ func (d *deployment) add(ctx context.Context, n int) error {
 		}
 		d.replicas = append(d.replicas, &replica{Process: p, file: file, journal: bufio.NewScanner(file)})
 	}
+	var joining errgroup.Group
 	for _, r := range d.replicas[len(d.replicas)-n:] {
-		if _, err := r.Ask(protocol.Request{Op: protocol.Join}); err != nil {
+		joining.Go(func() error {
+			_, err := r.Ask(protocol.Request{Op: protocol.Join})
 			return err
-		}
+		})
 	}
-	return nil
+	return joining.Wait()
 }
 
 // remove kills r, if it still runs.

@@ -15,8 +15,7 @@ import (
 )
 
 const (
-	mostUpdates = 10_000
-	// Updates come one by one. In a burst, a server that has one watcher would compress many together.
+	mostUpdates    = 10_000
 	updateInterval = 2 * time.Millisecond
 	// updateLead bounds how far the writes run ahead. The server drops a watch that lags.
 	updateLead = 250
@@ -67,6 +66,11 @@ func (b *benchmark) measure(ctx context.Context, c *column) (err error) {
 		return err
 	}
 	b.progress.Printf("%s: the fullest cache has %s", c.title, report.Bytes.Format(c.memory))
+	// The server compresses a watch that began with a list, and none that is resumed. Within minutes all
+	// are resumed ones. Until then, the bytes would tell which watches have happened to end.
+	if _, err := d.ask(protocol.EndWatch); err != nil {
+		return err
+	}
 	if c.updates, err = d.step(ctx, c.title+": updates", nil, func() error { return d.update(ctx) }); err != nil {
 		return err
 	}

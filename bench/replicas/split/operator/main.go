@@ -67,6 +67,8 @@ func (o *operator) do(_ context.Context, req protocol.Request) (float64, error) 
 		return float64(o.traffic.received.Load()), nil
 	case protocol.Inflated:
 		return float64(o.traffic.inflated.Load()), nil
+	case protocol.EndWatch:
+		return 0, o.traffic.endWatch()
 	case protocol.Cached:
 		return podMetric("vane_cache_objects")
 	case protocol.ServerReads:

@@ -2,9 +2,11 @@ package main
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net"
 	"net/http"
+	"path"
 	"sync/atomic"
 
 	"k8s.io/client-go/rest"
@@ -12,8 +14,9 @@ import (
 
 // traffic counts the bytes that come from the server, for all requests of the process.
 type traffic struct {
-	received atomic.Int64 // from the sockets, so with TLS, headers and compression
-	inflated atomic.Int64 // from the bodies of responses
+	received atomic.Int64              // from the sockets, so with TLS, headers and compression
+	inflated atomic.Int64              // from the bodies of responses
+	watch    atomic.Pointer[watchBody] // the latest of Pods
 }
 
 func (t *traffic) count(config *rest.Config) {
@@ -24,7 +27,7 @@ func (t *traffic) count(config *rest.Config) {
 		}
 		return countedConn{conn, &t.received}, nil
 	}
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return countedTransport{next, &t.inflated} })
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return countedTransport{next, t} })
 }
 
 type countedConn struct {
@@ -35,16 +38,44 @@ type countedConn struct {
 func (c countedConn) Read(p []byte) (int, error) { return countedBody{c.Conn, c.bytes}.Read(p) }
 
 type countedTransport struct {
-	next  http.RoundTripper
-	bytes *atomic.Int64
+	next    http.RoundTripper
+	traffic *traffic
 }
 
 func (t countedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	resp, err := t.next.RoundTrip(req)
-	if err == nil {
-		resp.Body = countedBody{resp.Body, t.bytes}
+	if err != nil {
+		return nil, err
 	}
-	return resp, err
+	resp.Body = countedBody{resp.Body, &t.traffic.inflated}
+	if path.Base(req.URL.Path) == "pods" && req.URL.Query().Has("watch") {
+		watch := &watchBody{ReadCloser: resp.Body}
+		t.traffic.watch.Store(watch)
+		resp.Body = watch
+	}
+	return resp, nil
+}
+
+func (t *traffic) endWatch() error {
+	watch := t.watch.Load()
+	if watch == nil {
+		return errors.New("there is no watch to end")
+	}
+	watch.ended.Store(true)
+	return watch.Close()
+}
+
+type watchBody struct {
+	io.ReadCloser
+	ended atomic.Bool
+}
+
+func (b *watchBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if err != nil && b.ended.Load() {
+		err = io.EOF
+	}
+	return n, err
 }
 
 type countedBody struct {
