@@ -18,32 +18,34 @@ import (
 	"github.com/vane/vane/pkg/client"
 )
 
-const namespaces = 5
-
 var colors = []string{"red", "green", "blue", "amber"}
 
 // changer plays the cluster's users. Its requests bypass the network's faults.
 type changer struct {
 	client client.Client
-	cache  client.Reader // to find the generated names of parts
+	parts  client.Reader // to find their generated names
 	random *rand.Rand
 	period time.Duration
 	// There are this many Widgets and Pods, and on average twice as many parts.
-	size int
+	size       int
+	namespaces int
 
 	missing []client.Object // deleted, and to be created again
 	made    int             // changes that the server accepted
 }
 
-func newChanger(config *rest.Config, cache client.Reader, s settings) (*changer, error) {
+func newChanger(config *rest.Config, s settings, namespaces int) (*changer, error) {
 	c, err := client.New(config, client.Options{Scheme: testapi.Scheme()})
 	return &changer{
-		client: client.WithFieldOwner(c, "user"), cache: cache, random: rand.New(rand.NewPCG(s.seed, 2)),
-		period: time.Duration(float64(time.Second) / s.rate), size: s.objects / 4 / namespaces * namespaces,
+		client: client.WithFieldOwner(c, "user"), parts: c, random: rand.New(rand.NewPCG(s.seed, 2)),
+		period: time.Duration(float64(time.Second) / s.rate), size: s.objects / 4 / namespaces * namespaces, namespaces: namespaces,
 	}, err
 }
 
-func namespace(i int) string { return fmt.Sprintf("soak-%d", i%namespaces) }
+// tenant returns the name of a namespace. Numbered ones are the hardest to divide, since their hashes lie close together.
+func tenant(n int) string { return fmt.Sprintf("tenant-%03d", n) }
+
+func (c *changer) namespace(i int) string { return tenant(i % c.namespaces) }
 
 func widgetName(i int) string { return fmt.Sprintf("widget-%d", i) }
 
@@ -51,35 +53,35 @@ func (c *changer) color() string { return colors[c.random.IntN(len(colors))] }
 
 // neighbour returns the name of some Widget in the namespace of number i.
 func (c *changer) neighbour(i int) string {
-	return widgetName(c.random.IntN(c.size/namespaces)*namespaces + i%namespaces)
+	return widgetName(c.random.IntN(c.size/c.namespaces)*c.namespaces + i%c.namespaces)
 }
 
 func (c *changer) widget(i int) *testapi.Widget {
 	return &testapi.Widget{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace(i), Name: widgetName(i)},
+		ObjectMeta: metav1.ObjectMeta{Namespace: c.namespace(i), Name: widgetName(i)},
 		Spec:       testapi.WidgetSpec{Color: c.color(), Replicas: 1 + c.random.Int32N(3)},
 	}
 }
 
 func (c *changer) pod(i int) *corev1.Pod {
 	return &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace(i), Name: fmt.Sprintf("pod-%d", i), Labels: map[string]string{widgetKey: c.neighbour(i)}},
+		ObjectMeta: metav1.ObjectMeta{Namespace: c.namespace(i), Name: fmt.Sprintf("pod-%d", i), Labels: map[string]string{widgetKey: c.neighbour(i)}},
 		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Image: fmt.Sprintf("example.com/app:%d", c.random.IntN(100))}}},
 	}
 }
 
-func secret(i int, color string) *corev1.Secret {
-	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace(i), Name: color}}
+func (c *changer) secret(i int, color string) *corev1.Secret {
+	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: c.namespace(i), Name: color}}
 }
 
 func (c *changer) populate(ctx context.Context) error {
 	var objects []client.Object
-	for i := range namespaces {
-		if err := c.client.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace(i)}}); err != nil {
+	for i := range c.namespaces {
+		if err := c.client.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: c.namespace(i)}}); err != nil {
 			return err
 		}
 		for _, color := range colors {
-			objects = append(objects, secret(i, color))
+			objects = append(objects, c.secret(i, color))
 		}
 	}
 	for i := range c.size {
@@ -123,7 +125,7 @@ func (c *changer) start(ctx context.Context) (stop func()) {
 func (c *changer) change(ctx context.Context) error {
 	i := c.random.IntN(c.size)
 	if c.random.IntN(3) == 0 {
-		i %= namespaces // a few objects are hot, so that changes meet running reconciles
+		i %= c.namespaces // a few objects are hot, so that changes meet running reconciles
 	}
 	w, pod, choice := c.widget(i), c.pod(i), c.random.IntN(100)
 	switch {
@@ -140,10 +142,10 @@ func (c *changer) change(ctx context.Context) error {
 	case choice < 80:
 		return c.patch(ctx, pod, `{"metadata":{"labels":{%q:%q}}}`, widgetKey, pod.Labels[widgetKey])
 	case choice < 85:
-		return c.patch(ctx, secret(i, w.Spec.Color), `{"metadata":{"annotations":{%q:"wrong"}}}`, resultKey)
+		return c.patch(ctx, c.secret(i, w.Spec.Color), `{"metadata":{"annotations":{%q:"wrong"}}}`, resultKey)
 	}
 	var parts corev1.ConfigMapList
-	if err := c.cache.List(ctx, &parts, client.InNamespace(w.Namespace), client.MatchingLabels{widgetKey: w.Name}); err != nil {
+	if err := c.parts.List(ctx, &parts, client.InNamespace(w.Namespace), client.MatchingLabels{widgetKey: w.Name}); err != nil {
 		return err
 	}
 	if len(parts.Items) == 0 {

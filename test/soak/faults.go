@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"time"
+
+	"github.com/vane/vane/pkg/envtest"
 )
 
 // A fault's cause returns once it has been seen to take effect, and fails if it never does.
@@ -84,16 +86,20 @@ func (s *soak) restart(ctx context.Context) error {
 	await := s.expect(effect{expired, "widgets"}, effect{relisted, "widgets"})
 	server := s.plane.APIServer
 	if s.restarts++; s.restarts%2 == 1 {
-		usual := server.StopTimeout
-		server.StopTimeout = time.Nanosecond
-		_ = server.Stop() // it says that the server was killed
-		server.StopTimeout = usual
+		kill(server)
 	}
 	// A watch that had seen etcd's last revision could resume.
 	if err := errors.Join(server.Stop(), s.server.advance(ctx), server.Start()); err != nil {
 		return err
 	}
 	return await(ctx)
+}
+
+func kill(server *envtest.APIServer) {
+	usual := server.StopTimeout
+	server.StopTimeout = time.Nanosecond
+	_ = server.Stop() // it says that the server was killed
+	server.StopTimeout = usual
 }
 
 // compact keeps the watches away while etcd moves on and drops its history.

@@ -1,5 +1,6 @@
 // Soak runs three controllers on a local cluster while objects change and things
-// break, and checks after each fault that Vane has recovered. See docs/soak.md.
+// break, and checks after each fault that Vane has recovered: first in one manager,
+// and then in replicas that divide the namespaces. See docs/soak.md.
 package main
 
 import (
@@ -14,11 +15,17 @@ import (
 	"time"
 )
 
+const (
+	operatorPart = "operator"
+	replicasPart = "replicas"
+)
+
 type settings struct {
 	duration time.Duration
 	seed     uint64
 	objects  int
 	rate     float64
+	only     string // a part, or "" for both
 	verbose  bool
 }
 
@@ -28,6 +35,7 @@ func main() {
 	flag.Uint64Var(&s.seed, "seed", 0, "decides the changes and the faults; 0 picks one")
 	flag.IntVar(&s.objects, "objects", 2000, "about how many objects to keep")
 	flag.Float64Var(&s.rate, "rate", 5, "changes per second, not counting the controllers' writes")
+	flag.StringVar(&s.only, "only", "", "run one part: "+operatorPart+" or "+replicasPart)
 	flag.BoolVar(&s.verbose, "verbose", false, "print the operator's log")
 	flag.Parse()
 	if err := s.validate(flag.Args()); err != nil {
@@ -42,8 +50,8 @@ func main() {
 	err := run(ctx, s)
 	stop()
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "FAIL: %v\nTo repeat: go run -C test -race ./soak --seed %d --duration %s --objects %d --rate %g\n",
-			err, s.seed, s.duration, s.objects, s.rate)
+		fmt.Fprintf(os.Stderr, "FAIL: %v\nTo repeat: go run -C test -race ./soak --seed %d --duration %s --objects %d --rate %g --only=%s\n",
+			err, s.seed, s.duration, s.objects, s.rate, s.only)
 		os.Exit(1)
 	}
 	fmt.Println("PASS")
@@ -59,6 +67,8 @@ func (s settings) validate(args []string) error {
 		return errors.New("--objects must be at least 100")
 	case !(s.rate >= 1 && s.rate <= 1000):
 		return errors.New("--rate must be between 1 and 1000")
+	case s.only != "" && s.only != operatorPart && s.only != replicasPart:
+		return fmt.Errorf("--only must be %s or %s", operatorPart, replicasPart)
 	}
 	return nil
 }

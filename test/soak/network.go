@@ -24,6 +24,7 @@ const (
 	failed    outcome = "503"
 	repeated  outcome = "503 with Retry-After for a stored write"
 	forbidden outcome = "403"
+	late      outcome = "late event"
 )
 
 // effect is an outcome for one resource or sort of request, or for a whole connection.
@@ -47,6 +48,7 @@ func (t tally) lacks(before tally, effects []effect) error {
 // rates are the chances of a fault.
 type rates struct {
 	throttle, forbid    float64 // for a request
+	drop                float64 // for a request, which then reaches no one
 	lose, failWrite     float64 // for a write
 	failList            float64 // for a list
 	tearWatch, tearList float64 // for a read of a response
@@ -62,6 +64,7 @@ type network struct {
 	effects     tally
 	imposed     rates
 	noisy       bool
+	lagging     bool
 	connections map[*connection]bool
 	watches     map[*body]bool
 	gate        chan struct{}   // watches start only while it is closed
@@ -127,6 +130,12 @@ func (n *network) setNoisy(noisy bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.noisy = noisy
+}
+
+func (n *network) setLagging(lagging bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.lagging = lagging
 }
 
 // strikes decides on one fault, whose chance rate picks.

@@ -15,14 +15,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
-	"k8s.io/klog/v2"
 
 	"github.com/vane/vane/internal/testing/testapi"
 	"github.com/vane/vane/pkg/builder"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/controller"
 	"github.com/vane/vane/pkg/handler"
-	"github.com/vane/vane/pkg/log"
 	"github.com/vane/vane/pkg/manager"
 	metricsserver "github.com/vane/vane/pkg/metrics/server"
 	"github.com/vane/vane/pkg/reconcile"
@@ -39,10 +37,7 @@ type operator struct {
 	firstContext       atomic.Pointer[context.Context] // of a reconcile
 }
 
-func newOperator(ctx context.Context, config *rest.Config, verbose bool, fail func(error)) (*operator, error) {
-	logger := newLogger(verbose, fail)
-	log.SetLogger(logger)
-	klog.SetLogger(logger)
+func newOperator(ctx context.Context, config *rest.Config, fail func(error)) (*operator, error) {
 	mgr, err := manager.New(config, manager.Options{Scheme: testapi.Scheme(), Metrics: metricsserver.Options{BindAddress: "0"}})
 	if err != nil {
 		return nil, err
@@ -65,26 +60,34 @@ func newOperator(ctx context.Context, config *rest.Config, verbose bool, fail fu
 	}
 
 	r := reconcilers{Client: mgr.GetClient(), fail: fail}
-	return o, errors.Join(
+	return o, addControllers(ctx, mgr, r, func(b *builder.Builder, name string, w work) error { return b.Complete(o.guard(name, w)) })
+}
+
+// work is a reconcile.
+type work func(context.Context, client.ObjectKey) error
+
+// addControllers leaves the last step of each to complete.
+func addControllers(ctx context.Context, mgr manager.Manager, r reconcilers, complete func(_ *builder.Builder, name string, _ work) error) error {
+	add := func(name string, w work, b *builder.Builder) error {
+		return complete(b.Named(name).WithOptions(controller.Options{
+			MaxConcurrentReconciles: 4,
+			CacheSyncTimeout:        patience,
+			RateLimiter:             briefBackOff(),
+		}), name, w)
+	}
+	return errors.Join(
 		mgr.GetFieldIndexer().IndexField(ctx, &corev1.ConfigMap{}, byOwner, ownerName),
 		mgr.GetFieldIndexer().IndexField(ctx, &testapi.Widget{}, byColor, color),
-		o.newController("parts").For(&testapi.Widget{}).Owns(&corev1.ConfigMap{}).
-			Complete(o.guard("parts", r.keepParts)),
-		o.newController("census").For(&corev1.Secret{}, builder.OnlyMetadata).
-			Watches(&testapi.Widget{}, handler.EnqueueRequestsFromMapFunc(r.censusOf)).
-			Complete(o.guard("census", r.keepCensus)),
-		o.newController("follower").For(&corev1.Pod{}).TrackReads().
-			Complete(o.guard("follower", r.follow)),
+		add("parts", r.keepParts, builder.ControllerManagedBy(mgr).For(&testapi.Widget{}).Owns(&corev1.ConfigMap{})),
+		add("census", r.keepCensus, builder.ControllerManagedBy(mgr).For(&corev1.Secret{}, builder.OnlyMetadata).
+			Watches(&testapi.Widget{}, handler.EnqueueRequestsFromMapFunc(r.censusOf))),
+		add("follower", r.follow, builder.ControllerManagedBy(mgr).For(&corev1.Pod{}).TrackReads()),
 	)
 }
 
-func (o *operator) newController(name string) *builder.Builder {
-	return builder.ControllerManagedBy(o).Named(name).WithOptions(controller.Options{
-		MaxConcurrentReconciles: 4,
-		CacheSyncTimeout:        patience,
-		// With the default limit, each check would wait as long again as its fault lasted.
-		RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](20*time.Millisecond, 3*time.Second),
-	})
+// briefBackOff replaces the default, with which each check would wait as long again as its fault lasted.
+func briefBackOff() workqueue.TypedRateLimiter[reconcile.Request] {
+	return workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](20*time.Millisecond, 3*time.Second)
 }
 
 // newLogger fails the run on a panic, which Vane would otherwise log and survive.
@@ -100,7 +103,7 @@ func newLogger(verbose bool, fail func(error)) logr.Logger {
 }
 
 // guard fails the run if one key is reconciled twice at once.
-func (o *operator) guard(name string, work func(context.Context, client.ObjectKey) error) reconcile.Func {
+func (o *operator) guard(name string, w work) reconcile.Func {
 	var running sync.Map
 	return func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 		if _, twice := running.LoadOrStore(req, true); twice {
@@ -114,7 +117,7 @@ func (o *operator) guard(name string, work func(context.Context, client.ObjectKe
 			o.lastActive.Store(new(time.Now()))
 			o.active.Add(-1)
 		}()
-		return reconcile.Result{}, work(ctx, req.NamespacedName)
+		return reconcile.Result{}, w(ctx, req.NamespacedName)
 	}
 }
 

@@ -70,6 +70,8 @@ func newSecretMetadata() *metav1.PartialObjectMetadata {
 type reconcilers struct {
 	client.Client
 	fail func(error)
+	// wrote, if set, is told of each object that the server has stored.
+	wrote func(context.Context, client.Object)
 }
 
 func (r reconcilers) keepParts(ctx context.Context, key client.ObjectKey) error {
@@ -180,6 +182,9 @@ func (r reconcilers) annotate(ctx context.Context, obj client.Object, result str
 func (r reconcilers) readBack(ctx context.Context, written client.Object, outcome error) error {
 	if outcome != nil {
 		return outcome
+	}
+	if r.wrote != nil {
+		r.wrote(ctx, written)
 	}
 	read := written.DeepCopyObject().(client.Object)
 	err := r.Get(ctx, client.ObjectKeyFromObject(written), read)

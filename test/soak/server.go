@@ -15,10 +15,11 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/vane/vane/internal/cache/slots"
 	"github.com/vane/vane/internal/testing/testapi"
 )
 
-// server reaches the control plane past the faults, and with none of Vane's code.
+// server reaches the control plane past the faults, and with no client of Vane's.
 type server struct {
 	core *corev1client.CoreV1Client
 	etcd *url.URL
@@ -49,6 +50,12 @@ func (s *server) snapshot(ctx context.Context) (*snapshot, error) {
 	}
 	truth.parts, truth.pods = *parts, *pods
 	return &truth, nil
+}
+
+// followsShardSelectors asks for the ConfigMaps of a range of hashes that has no namespace.
+func (s *server) followsShardSelectors(ctx context.Context) (bool, error) {
+	list, err := s.core.ConfigMaps("").List(ctx, metav1.ListOptions{ShardSelector: slots.Of(slots.Range{}).Selector()})
+	return err == nil && len(list.Items) == 0, err
 }
 
 // revision returns etcd's current revision.

@@ -26,10 +26,33 @@ type snapshot struct {
 	secrets metav1.PartialObjectMetadataList
 }
 
-func snapshotOf(ctx context.Context, cache client.Reader) (*snapshot, error) {
+func snapshotOf(ctx context.Context, cache client.Reader, opts ...client.ListOption) (_ *snapshot, err error) {
 	s := &snapshot{}
 	s.secrets.APIVersion, s.secrets.Kind = "v1", "SecretList"
-	return s, errors.Join(cache.List(ctx, &s.widgets), cache.List(ctx, &s.parts), cache.List(ctx, &s.pods), cache.List(ctx, &s.secrets))
+	for _, list := range []client.ObjectList{&s.widgets, &s.parts, &s.pods, &s.secrets} {
+		err = errors.Join(err, cache.List(ctx, list, opts...))
+	}
+	return s, err
+}
+
+// in returns the part of s that is in one namespace.
+func (s *snapshot) in(namespace string) *snapshot {
+	part := &snapshot{}
+	part.widgets.Items, part.parts.Items = itemsIn(namespace, s.widgets.Items), itemsIn(namespace, s.parts.Items)
+	part.pods.Items, part.secrets.Items = itemsIn(namespace, s.pods.Items), itemsIn(namespace, s.secrets.Items)
+	return part
+}
+
+func itemsIn[T any, P interface {
+	*T
+	client.Object
+}](namespace string, items []T) (found []T) {
+	for i := range items {
+		if P(&items[i]).GetNamespace() == namespace {
+			found = append(found, items[i])
+		}
+	}
+	return found
 }
 
 type objectID struct {

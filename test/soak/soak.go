@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,39 +13,59 @@ import (
 	"go.uber.org/goleak"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
 
 	"github.com/vane/vane/internal/testing/testapi"
 	"github.com/vane/vane/pkg/envtest"
+	"github.com/vane/vane/pkg/log"
 )
 
 // patience bounds every wait. It is longer than the cache bears a silent watch.
 const patience = 5 * time.Minute
 
-// soak is one run.
-type soak struct {
+// cluster is the control plane of one part of a run.
+type cluster struct {
 	settings
-	began    time.Time
-	config   *rest.Config // reaches the server past the faults
-	plane    *envtest.ControlPlane
-	server   *server
-	network  *network
-	operator *operator
-	changer  *changer
-	restarts int
+	began  time.Time
+	config *rest.Config // reaches the server past the faults
+	plane  *envtest.ControlPlane
+	server *server
+	// abort ends the run, from wherever a broken invariant is noticed.
+	abort func(error)
 }
 
-func (s *soak) logf(format string, args ...any) {
-	fmt.Printf("%7s  %s\n", time.Since(s.began).Round(time.Second), fmt.Sprintf(format, args...))
+func (c *cluster) logf(format string, args ...any) {
+	fmt.Printf("%7s  %s\n", time.Since(c.began).Round(time.Second), fmt.Sprintf(format, args...))
 }
 
-func run(ctx context.Context, settings settings) (err error) {
-	s := &soak{settings: settings, began: time.Now()}
-	s.logf("seed %d", s.seed)
+func run(ctx context.Context, settings settings) error {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	c := cluster{settings: settings, began: time.Now(), abort: fail}
+	c.logf("seed %d", c.seed)
 	// client-go gives up on a silent connection after 45 s, which is most of a short run.
 	if err := errors.Join(os.Setenv("HTTP2_READ_IDLE_TIMEOUT_SECONDS", "3"), os.Setenv("HTTP2_PING_TIMEOUT_SECONDS", "5")); err != nil {
 		return err
 	}
+	logger := newLogger(c.verbose, fail)
+	log.SetLogger(logger)
+	klog.SetLogger(logger)
 	before := goleak.IgnoreCurrent()
+	if c.only != replicasPart {
+		if err := c.host(ctx, soakOperator); err != nil {
+			return err
+		}
+	}
+	if c.only != operatorPart {
+		if err := c.host(ctx, soakReplicas); err != nil {
+			return err
+		}
+	}
+	return eventually(ctx, "all goroutines to end", 30*time.Second, func() error { return goleak.Find(before) })
+}
+
+// host runs one part on a new control plane.
+func (c cluster) host(ctx context.Context, part func(context.Context, cluster) error) (err error) {
 	env := &envtest.Environment{
 		UseExistingCluster:       new(false),
 		ControlPlaneStartTimeout: patience,
@@ -54,45 +75,48 @@ func run(ctx context.Context, settings settings) (err error) {
 	}
 	// The server's watch cache has a history of its own, and would hide compactions.
 	env.ControlPlane.GetAPIServer().Configure().Set("watch-cache-sizes", "configmaps#0")
-	if _, err := env.Start(); err != nil {
+	if c.config, err = env.Start(); err != nil {
 		return err
 	}
-	if err := errors.Join(s.runOn(ctx, env), env.Stop()); err != nil {
-		return err
+	c.plane = &env.ControlPlane
+	if c.server, err = newServer(c.config, c.plane.Etcd.URL); err == nil {
+		err = part(ctx, c)
 	}
-	return eventually(ctx, "all goroutines to end", 30*time.Second, func() error { return goleak.Find(before) })
+	return errors.Join(cmp.Or(context.Cause(ctx), err), env.Stop())
 }
 
-func (s *soak) runOn(ctx context.Context, env *envtest.Environment) (err error) {
-	// A broken invariant ends the run from wherever it is noticed.
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
+// soak is the part of a run that has one manager.
+type soak struct {
+	cluster
+	network  *network
+	operator *operator
+	changer  *changer
+	restarts int
+}
 
-	s.config, s.plane, s.network = env.Config, &env.ControlPlane, newNetwork(s.seed)
-	if s.server, err = newServer(env.Config, s.plane.Etcd.URL); err != nil {
+func soakOperator(ctx context.Context, c cluster) (err error) {
+	s := &soak{cluster: c, network: newNetwork(c.seed)}
+	if s.operator, err = newOperator(ctx, s.network.carry(s.config), s.abort); err != nil {
 		return err
 	}
-	if s.operator, err = newOperator(ctx, s.network.carry(env.Config), s.verbose, fail); err != nil {
+	if s.changer, err = newChanger(s.config, s.settings, 5); err != nil {
 		return err
 	}
-	if s.changer, err = newChanger(env.Config, s.operator.GetCache(), s.settings); err != nil {
-		return err
-	}
+	s.changer.parts = s.operator.GetCache()
 	if err := s.changer.populate(ctx); err != nil {
 		return fmt.Errorf("creating the objects: %w", err)
 	}
 
+	ctx, stop := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	var stopped error
 	running.Go(func() {
-		stopped = s.operator.Start(ctx)
-		fail(errors.New("the manager stopped by itself"))
+		if stopped = s.operator.Start(ctx); ctx.Err() == nil {
+			s.abort(errors.Join(errors.New("the manager stopped by itself"), stopped))
+		}
 	})
 	err = s.torment(ctx)
-	if err == nil {
-		err = context.Cause(ctx)
-	}
-	fail(nil)
+	stop()
 	running.Wait()
 	return errors.Join(err, stopped)
 }

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,7 +20,10 @@ import (
 	"github.com/vane/vane/internal/testing/faultproxy"
 )
 
-var errLost = errors.New("the soak lost the response")
+var (
+	errLost    = errors.New("the soak lost the response")
+	errDropped = errors.New("the soak dropped the request")
+)
 
 // transport is the part of the network that knows requests.
 type transport struct {
@@ -42,6 +46,11 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		sort = "list"
 	}
 	switch {
+	case t.strikes(func(r rates) float64 { return r.drop }):
+		if req.Body != nil {
+			_ = req.Body.Close()
+		}
+		return nil, errDropped
 	case t.strikes(func(r rates) float64 { return r.throttle }):
 		t.note(throttled, sort)
 		// With Retry-After client-go tries again; without, the caller must.
@@ -73,6 +82,7 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	b := &body{ReadCloser: resp.Body, network: t.network, ctx: req.Context(), resource: path.Base(req.URL.Path), watch: sort == "watch"}
 	if isRelist(req) {
+		b.promptUntil = time.Now().Add(time.Second)
 		t.note(relisted, b.resource)
 	}
 	if b.watch {
@@ -149,6 +159,8 @@ type body struct {
 	ctx      context.Context
 	resource string
 	watch    bool
+	// promptUntil spares a list that is streamed from lagging, which would only make each start slow.
+	promptUntil time.Time
 
 	start []byte // enough to hold an error event
 	err   error  // set once it is torn
@@ -159,6 +171,12 @@ func (b *body) Read(p []byte) (int, error) {
 		return 0, b.err
 	}
 	n, err := b.ReadCloser.Read(p)
+	if lag := b.lag(); n > 0 && lag > 0 {
+		b.network.note(late, b.resource)
+		if err := pause(b.ctx, lag); err != nil {
+			return 0, err
+		}
+	}
 	switch detained, muted := b.fate(); {
 	case detained: // it was on its way when the others were broken
 		b.err = io.ErrUnexpectedEOF
@@ -176,6 +194,19 @@ func (b *body) Read(p []byte) (int, error) {
 	}
 	b.start = append(b.start, p[:min(n, 1024-len(b.start))]...)
 	return n, err
+}
+
+// lag returns how long what has arrived must wait. A lagging watch delivers in bursts, which are
+// further apart than a new holder of slots waits for it. Leases are spared, so that slots still move.
+func (b *body) lag() time.Duration {
+	const period, burst = 2 * time.Second, 200 * time.Millisecond
+	b.network.mu.Lock()
+	defer b.network.mu.Unlock()
+	phase := time.Duration(time.Now().UnixNano()) % period
+	if !b.network.lagging || !b.watch || b.resource == "leases" || phase < burst || time.Now().Before(b.promptUntil) {
+		return 0
+	}
+	return period - phase
 }
 
 func (b *body) tearRate(r rates) float64 {
