@@ -29,9 +29,8 @@ import (
 )
 
 const (
-	// pulseTime is how long a pulse occupies its namespace. The next follows at once. One
-	// in twenty takes longPulseTime, and so would outlast a move that didn't wait for it.
-	pulseTime, longPulseTime = 300 * time.Millisecond, 4 * time.Second
+	// pulseTime is how long a pulse occupies its namespace. The next follows at once.
+	pulseTime = 300 * time.Millisecond
 	// probePause lies between a probe's visits.
 	probePause = 300 * time.Millisecond
 )
@@ -49,8 +48,10 @@ type replica struct {
 	cluster atomic.Pointer[hooks.Cluster] // set once it runs
 	// crashed says that nothing it does counts any more.
 	crashed atomic.Bool
-	cancel  context.CancelFunc
-	exited  chan struct{}
+	// stalling keeps its pulses in the tenants of even number from returning.
+	stalling atomic.Bool
+	cancel   context.CancelFunc
+	exited   chan struct{}
 }
 
 // startReplica adds a replica to those that are live.
@@ -127,10 +128,12 @@ func (r *replica) pulse(ctx context.Context, key client.ObjectKey) error {
 	if err := r.GetClient().Get(ctx, key, &corev1.ConfigMap{}); apierrors.IsNotFound(err) {
 		r.fail(fmt.Errorf("a reconcile on %s missed the landmark of %s", r.name, key.Namespace))
 	}
-	if rand.IntN(20) == 0 {
-		return pause(ctx, longPulseTime)
+	even := key.Namespace[len(key.Namespace)-1]%2 == 0
+	for {
+		if err := pause(ctx, pulseTime); err != nil || !even || !r.stalling.Load() {
+			return err
+		}
 	}
-	return pause(ctx, pulseTime)
 }
 
 // hasItsKey reports whether ctx is that of a reconcile whose key no other replica may have.

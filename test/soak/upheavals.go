@@ -30,9 +30,19 @@ var upheavals = []upheaval{
 	{name: "rollout", cause: (*deployment).rollOut, extra: true},
 }
 
-// replace has a replica join, and then stops the oldest in order.
+// replace has a replica join, and then stops the oldest in order. Until the newcomer is at
+// work, half of the tenants have a reconcile that doesn't return, and so must stay.
 func (d *deployment) replace(ctx context.Context) error {
-	if err := d.awaitShares(ctx, replicas+1); err != nil {
+	for _, r := range d.live {
+		r.stalling.Store(true)
+	}
+	if err := errors.Join(d.awaitShares(ctx, replicas+1), pause(ctx, pulseTime)); err != nil {
+		return err
+	}
+	for _, r := range d.live {
+		r.stalling.Store(false)
+	}
+	if err := pause(ctx, time.Duration(d.random.Int64N(int64(2*time.Second)))); err != nil {
 		return err
 	}
 	d.stopOldest()
