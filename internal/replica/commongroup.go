@@ -29,6 +29,10 @@ type CommonGroup struct {
 	mu        sync.Mutex
 	reserved  map[string]func() time.Time
 	followers map[*follower]struct{} // from Add until their Serve returns
+
+	// telling is held during calls of the followers' handlers, and to change whether one is serving.
+	// So a handler must not wait for the program's code.
+	telling sync.Mutex
 }
 
 // Add returns what the group is to one more controller.
@@ -92,19 +96,14 @@ func (g *CommonGroup) Gained(ctx context.Context, gained slots.Set) {
 // Lost implements [sharding.Handler].
 func (g *CommonGroup) Lost() { g.tell(sharding.Handler.Lost) }
 
-// tell calls the handlers side by side, and waits for them.
 func (g *CommonGroup) tell(call func(sharding.Handler)) {
-	var calls sync.WaitGroup
+	g.telling.Lock()
+	defer g.telling.Unlock()
 	for _, f := range g.all() {
-		calls.Go(func() {
-			f.telling.Lock()
-			defer f.telling.Unlock()
-			if f.serving.Load() {
-				call(f.handler)
-			}
-		})
+		if f.serving.Load() {
+			call(f.handler)
+		}
 	}
-	calls.Wait()
 }
 
 // follower is one controller in a CommonGroup. It has the group's slots while it is serving.
@@ -114,8 +113,6 @@ type follower struct {
 	reservedUntil func() time.Time
 	synced        chan struct{} // closed when Serve is called
 
-	// telling is held during calls of the handler, and to change serving.
-	telling sync.Mutex
 	handler sharding.Handler
 	serving atomic.Bool
 }
@@ -151,8 +148,8 @@ func (f *follower) Serve(ctx context.Context, handler sharding.Handler) error {
 
 // attach gives the handler a take-over of the slots that have opened without it.
 func (f *follower) attach(ctx context.Context, handler sharding.Handler) {
-	f.telling.Lock()
-	defer f.telling.Unlock()
+	f.common.telling.Lock()
+	defer f.common.telling.Unlock()
 	f.handler = handler
 	f.serving.Store(true)
 	if open := f.Open(); !open.Empty() {
@@ -161,9 +158,9 @@ func (f *follower) attach(ctx context.Context, handler sharding.Handler) {
 }
 
 func (f *follower) detach() {
-	f.telling.Lock()
+	f.common.telling.Lock()
 	f.serving.Store(false)
-	f.telling.Unlock()
+	f.common.telling.Unlock()
 
 	f.common.mu.Lock()
 	defer f.common.mu.Unlock()

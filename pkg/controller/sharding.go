@@ -122,7 +122,7 @@ func (s *slotFilter[request]) Gained(ctx context.Context, gained slots.Set) {
 	s.takeOvers++
 	cause := schedule.Cause{Change: change.Event{InitialList: true, Replay: s.takeOvers}}
 	cameWith, kept := map[uint32]slots.Set{s.takeOvers: gained}, s.group.Open().Without(gained)
-	for number, came := range *s.cameWith.Load() { // a fleet's replays may still be running
+	for number, came := range *s.cameWith.Load() { // earlier replays may still be running
 		if came = came.Within(kept); !came.Empty() {
 			cameWith[number] = came
 		}
@@ -132,12 +132,19 @@ func (s *slotFilter[request]) Gained(ctx context.Context, gained slots.Set) {
 	for _, key := range append(s.fromEvents.Keys(isGained), s.fromElsewhere.Keys(isGained)...) {
 		c.scheduler.Add(key, cause, keyqueue.AddOpts{Priority: schedule.PriorityOf(cause.Change)})
 	}
-	replay := change.Replay{Number: s.takeOvers}
-	if s.share != nil {
-		replay.Slots = gained
+	if s.share == nil {
+		// This goes over the whole cache, so slots that come meanwhile had better share the next one.
+		s.replay(ctx, change.Replay{Number: s.takeOvers})
+		return
 	}
-	if err := c.replays.Run(ctx, replay); err != nil && ctx.Err() == nil {
-		c.log.Error(err, "Could not go over the cached objects for the new slots")
+	// The namespaces of all controllers move together, and must not wait for this one's handlers.
+	replay := change.Replay{Number: s.takeOvers, Slots: gained}
+	c.spawn(func() { s.replay(c.sourcesCtx, replay) })
+}
+
+func (s *slotFilter[request]) replay(ctx context.Context, replay change.Replay) {
+	if err := s.controller.replays.Run(ctx, replay); err != nil && ctx.Err() == nil {
+		s.controller.log.Error(err, "Could not go over the cached objects for the new slots")
 	}
 }
 
@@ -193,8 +200,8 @@ func (s *slotFilter[request]) admits(key request, cause schedule.Cause) bool {
 		return false
 	case cause.Inferred && e.Latest() != nil:
 		s.fromEvents.Note(key) // if it is not the event's, no replay brings it back
-	case s.share != nil && e.Latest() != nil && s.group.Open().Has(slot):
-		return true // Only this replica has seen the event, and its memory of the key could help no other.
+	case s.share != nil && e.New != nil && s.group.Open().Has(slot):
+		return true // If the namespace leaves and comes back, so does the object. A note would outlast it here.
 	case schedule.Unchanged(e):
 	case e.Old != nil || e.New != nil:
 		s.fromEvents.Note(key)

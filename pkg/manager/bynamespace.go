@@ -42,7 +42,7 @@ func (m *manager) shardByNamespace() error {
 			"To divide the cache too, NewCache must pass its options to Vane's cache.New", "cache", fmt.Sprintf("%T", m.GetCache()))
 	}
 	config.ReservedUntil = reservedUntil
-	config.ByNamespace = &sharding.Namespaces{Share: m.hooks.Share, List: m.listNamespaces}
+	config.ByNamespace = &sharding.Namespaces{Share: m.hooks.Share, ListTimeout: m.cacheSyncTimeout(), List: m.listNamespaces}
 	m.byNamespace = &replica.CommonGroup{Group: sharding.NewGroup(config), Reserve: elector.Reserve, Poll: config.Timing.RetryPeriod / 10, Log: config.Log}
 	m.groups[replicaWork].add(task{name: "this replica's share of the namespaces", run: m.serveNamespaces})
 	m.groups[leaderWork].add(task{name: "the assignment of namespaces", run: func(ctx context.Context) error { return m.assignNamespaces(ctx, config) }})

@@ -9,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -279,27 +278,6 @@ func TestDrainKeepsOnlyTheNamespacesOfRunningReconciles(t *testing.T) {
 	if got := holder(t, w.names[0]); got != "" {
 		t.Errorf("after the last replica, the election is held by %q", got)
 	}
-}
-
-func TestReplicaThatHasLostItsLeaseListsItsNamespacesAgain(t *testing.T) {
-	t.Parallel()
-	w := newTenants(t, testenv.Config(t))
-	// The leader waits until a deleted Lease would have run out.
-	defaultTimings := func(o *manager.Options) { o.LeaseDuration, o.RenewDeadline = nil, nil }
-	p := w.join(func(p *peer) { must(t, p.configMaps().Sharded().Complete(p)) }, defaultTimings)
-	w.settle(p)
-	var leases coordinationv1.LeaseList
-	must(t, w.client.List(t.Context(), &leases, client.InNamespace(w.names[0])))
-	for i, lease := range leases.Items {
-		if strings.HasPrefix(lease.Name, leaseName+"-shards-") {
-			must(t, w.client.Delete(t.Context(), &leases.Items[i]))
-		}
-	}
-	p.awaitNote("it will try to join again")
-	w.create(&corev1.ConfigMap{ObjectMeta: w.meta(w.names[0], "between"), Data: map[string]string{"value": "new"}})
-	p.awaitNote("saw between new")
-	p.awaitCached("ConfigMap", len(w.names)+1)
-	p.wantNoNote(" gone")
 }
 
 func TestReplicasThatDivideByKeyAreNoPeers(t *testing.T) {

@@ -79,6 +79,10 @@ const (
 	reachWait   = time.Second
 )
 
+// lastChangeWait is how long all partitions together may ask what their watches lack. Those
+// that have had no turn by then list, which for thousands of small ones is faster.
+const lastChangeWait = 4 * time.Second
+
 // Require makes every later read of the caches show the given versions, and where it has
 // none, all that was written before now. It returns at once. Calling catchUp does the
 // work that this takes, which is otherwise left to the first reads.
@@ -98,24 +102,19 @@ func Require(caches []Cache, versions Versions) (catchUp func(context.Context) e
 // That holds after an error too, unless ctx has ended. Earlier reads don't wait.
 func Reach(ctx context.Context, caches []Cache, versions Versions) error {
 	partitions := partitionsOf(caches)
-	versions = lastChanges(ctx, partitions, versions)
+	asking, cancel := context.WithTimeout(ctx, lastChangeWait)
+	defer cancel()
+	targets := each(partitions, maxWatches, func(p hooks.Partition) target { return target{p, p.LastChange(asking, versions[p.Name()])} })
 	now := time.Now()
-	return errors.Join(each(partitions, maxLists, func(p hooks.Partition) error {
-		version := versions[p.Name()]
-		return p.Reach(ctx, version, listAt(now, version, reachWait))
+	return errors.Join(each(targets, maxLists, func(t target) error {
+		return t.partition.Reach(ctx, t.version, listAt(now, t.version, reachWait))
 	})...)
 }
 
-// lastChanges returns versions that mean the same as the given ones, and need no list to be reached.
-func lastChanges(ctx context.Context, partitions []hooks.Partition, versions Versions) Versions {
-	last := Versions{}
-	for i, version := range each(partitions, maxWatches, func(p hooks.Partition) uint64 { return p.LastChange(ctx, versions[p.Name()]) }) {
-		// Equal partitions of two caches can both reach the lower of their answers.
-		if name := partitions[i].Name(); version != 0 && (last[name] == 0 || version < last[name]) {
-			last[name] = version
-		}
-	}
-	return last
+// target is the version that a partition must reach.
+type target struct {
+	partition hooks.Partition
+	version   uint64
 }
 
 func listAt(now time.Time, version uint64, wait time.Duration) time.Time {
@@ -132,15 +131,15 @@ func partitionsOf(caches []Cache) (partitions []hooks.Partition) {
 	return partitions
 }
 
-// each calls f for up to limit partitions at a time, and returns the results in their order.
-func each[T any](partitions []hooks.Partition, limit int, f func(hooks.Partition) T) []T {
-	results := make([]T, len(partitions))
+// each calls f for up to limit items at a time, and returns the results in their order.
+func each[Item, Result any](items []Item, limit int, f func(Item) Result) []Result {
+	results := make([]Result, len(items))
 	turns := make(chan struct{}, limit)
 	var calls sync.WaitGroup
-	for i, p := range partitions {
+	for i, item := range items {
 		turns <- struct{}{}
 		calls.Go(func() {
-			results[i] = f(p)
+			results[i] = f(item)
 			<-turns
 		})
 	}

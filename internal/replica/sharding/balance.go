@@ -43,6 +43,12 @@ func (c census) weigh(s slots.Set) (weight int) {
 	return weight
 }
 
+// These are percentages of the mean load. The fields of [balance] say what they do.
+const lowPercent, highPercent, limitPercent, minCutPercent = 90, 110, 113, 4
+
+// slack is how many namespaces above its limit a member may grow, so that a new one or two move nothing.
+const slack = 2
+
 // maxRanges is how many ranges a member may have before its lightest go to their neighbours.
 const maxRanges = slots.MaxSelectorRanges / 4
 
@@ -50,17 +56,19 @@ const maxRanges = slots.MaxSelectorRanges / 4
 //
 // Each gain costs a member a list, and each range a term in its selectors. So loads may differ
 // a little, which lets a few members make up for one that comes or goes, mostly with whole ranges.
+// Say 8 members have 125 namespaces each, and one leaves. The mean is now 142, and each of the 7 may be
+// filled to 157. So 4 of them take the 125, and the other 3 list nothing.
 type balance struct {
-	census  census
-	members []*portion // by name
-	orphans *portion   // the slots that no member has
+	census     census
+	members    []*portion // by name
+	unassigned *portion   // the slots that no member has
 
 	// These are weights. No member gives up so much that it falls below low, or is filled above high.
 	low, mean, high int
-	// A member above limit must give to a newcomer. Otherwise it may have two namespaces more.
+	// A member above limit must give to a newcomer. One above limit and slack gives to the others.
 	limit int
-	// crumb is too little to be worth a range of its own.
-	crumb int
+	// minCut is too little to be worth a range of its own.
+	minCut int
 }
 
 // portion is the slots that a member is to have, and their weight.
@@ -70,14 +78,15 @@ type portion struct {
 }
 
 // divide returns the members' slots after the least change that leaves no slot out, and no member
-// without a share. If level is set, it also relieves members that have grown too full.
+// without a share. If rebalance is set, it also takes from members that have grown too full.
 // There must be a member and a namespace, and no slot twice.
-func (c census) divide(before map[string]slots.Set, level bool) map[string]slots.Set {
+func (c census) divide(before map[string]slots.Set, rebalance bool) map[string]slots.Set {
 	total, n := len(c), len(before)
-	orphans := slots.All.Without(union(slices.Collect(maps.Values(before))))
-	b := &balance{census: c, orphans: &portion{orphans, c.weigh(orphans)}, mean: max(1, total/n)}
-	b.low, b.high, b.crumb = max(1, total*90/100/n), max((total+n-1)/n, total*110/100/n), total*4/100/n
-	b.limit = max(b.high, total*113/100/n)
+	unassigned := slots.All.Without(union(slices.Collect(maps.Values(before))))
+	b := &balance{census: c, unassigned: &portion{unassigned, c.weigh(unassigned)}, mean: max(1, total/n)}
+	ofMean := func(percent int) int { return total * percent / 100 / n }
+	b.low, b.high = max(1, ofMean(lowPercent)), max((total+n-1)/n, ofMean(highPercent))
+	b.limit, b.minCut = max(b.high, ofMean(limitPercent)), ofMean(minCutPercent)
 
 	names := slices.Sorted(maps.Keys(before))
 	var newcomers []*portion
@@ -89,13 +98,13 @@ func (c census) divide(before map[string]slots.Set, level bool) map[string]slots
 		}
 	}
 	for i, m := range newcomers {
-		b.admit(m, max(1, total*(i+1)/n-total*i/n)) // spreads the remainder
+		b.fill(m, max(1, total*(i+1)/n-total*i/n)) // spreads the remainder
 	}
-	b.adopt()
+	b.assignRest()
 	for _, m := range b.members {
-		b.merge(m)
-		if level && m.load > b.limit+2 {
-			b.relieve(m)
+		b.limitRanges(m)
+		if rebalance && m.load > b.limit+slack {
+			b.shedSurplus(m)
 		}
 	}
 
@@ -106,12 +115,12 @@ func (c census) divide(before map[string]slots.Set, level bool) map[string]slots
 	return after
 }
 
-// admit gives a newcomer its share: of the orphans, and then of the fullest members.
-func (b *balance) admit(m *portion, share int) {
-	if b.orphans.load > 0 && b.orphans.load <= b.high {
-		b.transfer(b.orphans.slots, b.orphans, m)
+// fill gives a newcomer its share: of the unassigned slots, and then of the fullest members.
+func (b *balance) fill(m *portion, share int) {
+	if b.unassigned.load > 0 && b.unassigned.load <= b.high {
+		b.transfer(b.unassigned.slots, b.unassigned, m)
 	}
-	b.move(share-m.load, b.orphans, m)
+	b.move(share-m.load, b.unassigned, m)
 	donors := slices.SortedStableFunc(slices.Values(b.members), func(x, y *portion) int { return byLoad(y, x) })
 	tooFull := slices.IndexFunc(donors, func(donor *portion) bool { return donor.load <= b.limit })
 	for _, donor := range donors[:tooFull] {
@@ -125,22 +134,22 @@ func (b *balance) admit(m *portion, share int) {
 	}
 }
 
-// adopt gives each range of the orphans to a neighbour that has room, and the rest to the emptiest members.
-func (b *balance) adopt() {
-	for _, r := range b.lightestFirst(b.orphans.slots) {
+// assignRest gives each unassigned range to a neighbour that has room, and the rest to the emptiest members.
+func (b *balance) assignRest() {
+	for _, r := range b.lightestFirst(b.unassigned.slots) {
 		m, weight := b.neighbour(r), len(b.census.in(r))
 		if weight == 0 || m.load+weight <= b.high {
-			b.transfer(slots.Of(r), b.orphans, m)
+			b.transfer(slots.Of(r), b.unassigned, m)
 		}
 	}
-	for !b.orphans.slots.Empty() {
+	for !b.unassigned.slots.Empty() {
 		m := slices.MinFunc(b.members, byLoad)
-		b.move(b.high-m.load, b.orphans, m)
+		b.move(b.high-m.load, b.unassigned, m)
 	}
 }
 
-// merge keeps the ranges of m few, whatever the history.
-func (b *balance) merge(m *portion) {
+// limitRanges keeps the ranges of m few, whatever the history.
+func (b *balance) limitRanges(m *portion) {
 	if m.slots.NumRanges() <= maxRanges {
 		return
 	}
@@ -149,8 +158,8 @@ func (b *balance) merge(m *portion) {
 	}
 }
 
-// relieve moves the surplus of m to the emptiest members.
-func (b *balance) relieve(m *portion) {
+// shedSurplus moves the surplus of m to the emptiest members.
+func (b *balance) shedSurplus(m *portion) {
 	for m.load > b.high {
 		to := slices.MinFunc(b.members, byLoad)
 		b.move(min(m.load-b.mean, b.high-to.load), m, to)
@@ -181,7 +190,7 @@ func (b *balance) move(weight int, from, to *portion) {
 		return
 	}
 	r := tooHeavy[0]
-	if touches(to.slots, r) == 0 && left < weight && left <= b.crumb {
+	if touches(to.slots, r) == 0 && left < weight && left <= b.minCut {
 		return
 	}
 	// The cut is halfway between two namespaces.

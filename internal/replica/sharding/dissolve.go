@@ -20,17 +20,18 @@ import (
 // elected. Any other keeps its slots whoever leads, until the assignment is deleted. It then finishes
 // its reconciles and says so, or its Lease runs out. If it joins again, it catches up from nothing.
 func (g *Group) Dissolve(ctx context.Context) {
-	term := hooks.TermFrom(ctx).Fence
-	a := &assigner{Group: g, fence: term, liveness: liveness{}}
+	a := &assigner{Group: g, fence: hooks.TermFrom(ctx).Fence, liveness: liveness{}}
 	for {
 		done, err := a.dissolve(ctx)
 		if done {
 			return
 		}
+		pause := g.config.Timing.RetryPeriod / 10
 		if err != nil && ctx.Err() == nil {
 			g.config.Log.Error(err, "Could not stop the replicas that divide the keys in another way; trying again")
+			pause = g.config.Timing.RetryPeriod / 2
 		}
-		if !backoff.Sleep(ctx, g.config.Timing.RetryPeriod/10) {
+		if !backoff.Sleep(ctx, pause) {
 			return
 		}
 	}

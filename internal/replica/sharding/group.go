@@ -49,6 +49,9 @@ type Config struct {
 type Namespaces struct {
 	// Share is the part of the caches that follows this replica's slots.
 	Share Share
+	// ListTimeout is how long new slots wait for the Share. One kind that can't be listed must not
+	// stop all controllers for good, and its reads are right without it: they go to the server.
+	ListTimeout time.Duration
 	// List returns the names of all namespaces. Only the leader calls it.
 	List func(context.Context) ([]string, error)
 }

@@ -63,7 +63,7 @@ func (d *deployment) start(slow bool) *process {
 	p := &process{t: t, stop: stop, slow: slow}
 	p.Group = NewGroup(Config{
 		Leases: client.Leases(d.namespace), Namespace: d.namespace, ElectionID: "shop", Identity: "replica",
-		ByNamespace: &Namespaces{Share: p, List: d.list},
+		ByNamespace: &Namespaces{Share: p, ListTimeout: time.Hour, List: d.list},
 		Timing:      election.Timing{LeaseDuration: time.Hour, RenewDeadline: time.Hour / 2, RetryPeriod: 200 * time.Millisecond},
 		Caches:      func() []handover.Cache { return nil },
 		Log:         funcr.New(func(_, line string) { p.with(func() { p.log = append(p.log, line) }) }, funcr.Options{}),

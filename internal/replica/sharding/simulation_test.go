@@ -8,9 +8,12 @@ import (
 	"time"
 )
 
-// seeds returns how many of n worlds to run: all, or a fifth under -short.
+// racing says that the race detector is on. It slows a simulation, which has one goroutine and so no race to find.
+var racing bool
+
+// seeds returns how many of n worlds or steps to run: all, or a fifth under -short or -race.
 func seeds(n uint64) uint64 {
-	if testing.Short() {
+	if testing.Short() || racing {
 		return n / 5
 	}
 	return n
@@ -152,7 +155,7 @@ func TestNoRolloutGivesAKeyTwoHoldersOrNone(t *testing.T) {
 }
 
 func TestAReplicaThatComesOrGoesMovesOnlyItsShare(t *testing.T) {
-	const most = 50
+	most := int(seeds(50))
 	w := newWorld(t, 1)
 	w.settle()
 	for n := 2; n <= most; n++ {

@@ -1,0 +1,106 @@
+package manager_test
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/vane/vane/internal/testing/faultproxy"
+	"github.com/vane/vane/internal/testing/testenv"
+	"github.com/vane/vane/pkg/builder"
+	"github.com/vane/vane/pkg/client"
+	"github.com/vane/vane/pkg/controller"
+	"github.com/vane/vane/pkg/handler"
+	"github.com/vane/vane/pkg/manager"
+	"github.com/vane/vane/pkg/reconcile"
+)
+
+func TestBlockedHandlerDoesNotKeepNamespacesFromOtherControllers(t *testing.T) {
+	t.Parallel()
+	w := newTenants(t, testenv.Config(t))
+	first := w.join(func(p *peer) {
+		shardedApps(p)
+		blocked := handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, _ client.Object) []reconcile.Request {
+			<-ctx.Done()
+			return nil
+		})
+		must(t, builder.ControllerManagedBy(p).For(&corev1.Secret{}).Watches(&corev1.ConfigMap{}, blocked).Sharded().Complete(logging("secrets")))
+	})
+	w.settle(first)
+	second := w.join(func(p *peer) {
+		shardedApps(p)
+		must(t, builder.ControllerManagedBy(p).For(&corev1.Secret{}).Sharded().Complete(logging("secrets")))
+	})
+	w.settle(first, second)
+	first.awaitCached("ConfigMap", len(w.names)/2)
+
+	moving := w.of(second)[0]
+	w.create(&corev1.ConfigMap{ObjectMeta: w.meta(moving, "later")})
+	must(t, second.stop(t))
+	first.awaitNote("apps ran " + moving + "/later")
+}
+
+func TestKindThatCanNotBeListedHoldsUpNamespacesOnlyForAWhile(t *testing.T) {
+	t.Parallel()
+	w := newTenants(t, testenv.Config(t))
+	var failing atomic.Bool
+	faultproxy.New(w.config).Handle(func(req *http.Request, server http.RoundTripper) (*http.Response, error) {
+		if failing.Load() && strings.HasSuffix(req.URL.Path, "/secrets") {
+			return faultproxy.Refuse(req, apierrors.NewServiceUnavailable("down").Status())
+		}
+		return server.RoundTrip(req)
+	})
+	first, second := w.two(func(p *peer) {
+		patient := controller.Options{CacheSyncTimeout: time.Hour}
+		must(t, p.configMaps().WithOptions(patient).Sharded().Complete(logging("apps")))
+		must(t, builder.ControllerManagedBy(p).For(&corev1.Secret{}).WithOptions(patient).Sharded().Complete(logging("secrets")))
+	}, func(o *manager.Options) { o.Controller.CacheSyncTimeout = time.Second })
+	moving := w.of(second)[0]
+	w.create(&corev1.ConfigMap{ObjectMeta: w.meta(moving, "later")})
+	secret := w.secret(moving, "later")
+
+	failing.Store(true)
+	must(t, second.stop(t))
+	first.awaitNote("apps ran " + moving + "/later")
+	first.awaitNote("not listed all kinds")
+	if err := first.GetClient().Get(t.Context(), client.ObjectKeyFromObject(secret), secret); apierrors.IsNotFound(err) {
+		t.Errorf("a read of the kind that is missing gives %v", err)
+	}
+	failing.Store(false)
+	first.awaitNote("secrets ran " + moving + "/later")
+}
+
+// The key of a deleted object is the one that no list brings back.
+func TestReplicaThatHasLostItsLeaseListsAgainAndRemembersDeletes(t *testing.T) {
+	t.Parallel()
+	w := newTenants(t, testenv.Config(t))
+	// The leader waits until a deleted Lease would have run out.
+	defaultTimings := func(o *manager.Options) { o.LeaseDuration, o.RenewDeadline = nil, nil }
+	deleted := &corev1.ConfigMap{ObjectMeta: w.meta(w.names[0], "deleted")}
+	w.create(deleted)
+	p := w.join(func(p *peer) { must(t, p.configMaps().Sharded().Complete(p)) }, defaultTimings)
+	p.awaitNote("saw deleted")
+	must(t, w.client.Delete(t.Context(), deleted))
+	p.awaitNote("saw deleted gone")
+
+	var leases coordinationv1.LeaseList
+	must(t, w.client.List(t.Context(), &leases, client.InNamespace(w.names[0])))
+	for i, lease := range leases.Items {
+		if strings.HasPrefix(lease.Name, leaseName+"-shards-") {
+			must(t, client.IgnoreNotFound(w.client.Delete(t.Context(), &leases.Items[i])))
+		}
+	}
+	p.awaitNote("it will try to join again")
+	w.create(&corev1.ConfigMap{ObjectMeta: w.meta(w.names[0], "between"), Data: map[string]string{"value": "new"}})
+	p.awaitNote("saw between new")
+	p.awaitRun("saw deleted gone", "take over")
+	p.awaitCached("ConfigMap", len(w.names)+1)
+	p.wantNoNote("app gone")
+}
