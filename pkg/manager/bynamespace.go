@@ -73,15 +73,24 @@ func (m *manager) serveNamespaces(ctx context.Context) error {
 	return m.byNamespace.Serve(ctx, m.cacheSyncTimeout())
 }
 
-// listNamespaces returns the names of the namespaces that the cache covers.
-func (m *manager) listNamespaces(ctx context.Context) (names []string, _ error) {
+// listNamespaces returns the names of the namespaces in which the cache covers any kind, some perhaps twice.
+func (m *manager) listNamespaces(ctx context.Context) ([]string, error) {
 	covered := m.opts.Cache
-	if _, all := covered.DefaultNamespaces[cache.AllNamespaces]; len(covered.DefaultNamespaces) > 0 && !all {
-		return slices.Collect(maps.Keys(covered.DefaultNamespaces)), nil
+	names, selector := slices.Collect(maps.Keys(covered.DefaultNamespaces)), covered.NamespaceSelector
+	for _, kind := range covered.ByObject {
+		names = slices.AppendSeq(names, maps.Keys(kind.Namespaces))
+		if kind.Namespaces != nil && len(kind.Namespaces) == 0 {
+			names = append(names, cache.AllNamespaces)
+		}
+	}
+	if slices.Contains(names, cache.AllNamespaces) {
+		names, selector = nil, nil
+	} else if len(covered.DefaultNamespaces) > 0 {
+		return names, nil
 	}
 	var list metav1.PartialObjectMetadataList
 	list.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("NamespaceList"))
-	if err := m.GetAPIReader().List(ctx, &list, &client.ListOptions{LabelSelector: covered.NamespaceSelector}); err != nil {
+	if err := m.GetAPIReader().List(ctx, &list, &client.ListOptions{LabelSelector: selector}); err != nil {
 		return nil, err
 	}
 	for i := range list.Items {

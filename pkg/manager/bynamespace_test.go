@@ -328,6 +328,39 @@ func TestOnlyTheNamespacesOfTheCacheAreDivided(t *testing.T) {
 	}
 }
 
+func TestNamespacesThatOnlyOneKindCoversAreDividedToo(t *testing.T) {
+	t.Parallel()
+	w := newTenants(t, testenv.Config(t))
+	in := func(names ...string) map[string]cache.Config {
+		configs := map[string]cache.Config{}
+		for _, name := range names {
+			configs[name] = cache.Config{}
+		}
+		return configs
+	}
+	first := labels.SelectorFromSet(labels.Set{corev1.LabelMetadataName: w.names[0]})
+	for name, c := range map[string]struct {
+		defaults, ofKind map[string]cache.Config
+		selector         labels.Selector
+		want             []string
+	}{
+		"the kind has no choice of its own": {defaults: in(w.names[0]), want: w.names[:1]},
+		"it has others than the default":    {defaults: in(w.names[0]), ofKind: in(w.names[1:3]...), want: w.names[:3]},
+		"it has others than the selected":   {selector: first, ofKind: in(w.names[1]), want: w.names[:2]},
+		"it has an empty map":               {defaults: in(w.names[0]), ofKind: in(), want: w.names},
+		"it has AllNamespaces":              {selector: first, ofKind: in(cache.AllNamespaces), want: w.names},
+	} {
+		p := w.replica(func(o *manager.Options) {
+			o.Cache.DefaultNamespaces, o.Cache.NamespaceSelector = c.defaults, c.selector
+			o.Cache.ByObject = map[client.Object]cache.ByObject{&corev1.ConfigMap{}: {Namespaces: c.ofKind}}
+		})
+		got, err := manager.NamespacesToDivide(t.Context(), p.Manager)
+		if slices.Sort(got); err != nil || !slices.Equal(got, c.want) {
+			t.Errorf("%s: got %v and %v, want %v", name, got, err, c.want)
+		}
+	}
+}
+
 func TestCacheThatCanNotFollowIsReportedAndReconcilesAreStillDivided(t *testing.T) {
 	t.Parallel()
 	w := newTenants(t, testenv.Config(t))

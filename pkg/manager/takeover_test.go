@@ -78,29 +78,21 @@ func TestKindThatCanNotBeListedHoldsUpNamespacesOnlyForAWhile(t *testing.T) {
 }
 
 // The key of a deleted object is the one that no list brings back.
-func TestReplicaThatHasLostItsLeaseListsAgainAndRemembersDeletes(t *testing.T) {
+func TestReplicaThatJoinsAnewListsAgainAndRemembersDeletes(t *testing.T) {
 	t.Parallel()
 	w := newTenants(t, testenv.Config(t))
-	// The leader waits until a deleted Lease would have run out.
-	defaultTimings := func(o *manager.Options) { o.LeaseDuration, o.RenewDeadline = nil, nil }
 	deleted := &corev1.ConfigMap{ObjectMeta: w.meta(w.names[0], "deleted")}
 	w.create(deleted)
-	p := w.join(func(p *peer) { must(t, p.configMaps().Sharded().Complete(p)) }, defaultTimings)
+	p := w.join(func(p *peer) { must(t, p.configMaps().Sharded().Complete(p)) })
 	p.awaitNote("saw deleted")
+	testenv.Eventually(t, "a run of each app", func() bool { return len(p.noted("saw app old")) >= len(w.names) })
 	must(t, w.client.Delete(t.Context(), deleted))
 	p.awaitNote("saw deleted gone")
 
-	var leases coordinationv1.LeaseList
-	must(t, w.client.List(t.Context(), &leases, client.InNamespace(w.names[0])))
-	for i, lease := range leases.Items {
-		if strings.HasPrefix(lease.Name, leaseName+"-shards-") {
-			must(t, client.IgnoreNotFound(w.client.Delete(t.Context(), &leases.Items[i])))
-		}
-	}
-	p.awaitNote("it will try to join again")
-	w.create(&corev1.ConfigMap{ObjectMeta: w.meta(w.names[0], "between"), Data: map[string]string{"value": "new"}})
-	p.awaitNote("saw between new")
+	must(t, w.client.Delete(t.Context(), &coordinationv1.Lease{ObjectMeta: w.meta(w.names[0], leaseName+"-shards")}))
+	testenv.Eventually(t, "another take-over", func() bool { return len(p.noted("Took over slots")) > 1 })
 	p.awaitRun("saw deleted gone", "take over")
-	p.awaitCached("ConfigMap", len(w.names)+1)
+	testenv.Eventually(t, "two runs of each app", func() bool { return len(p.noted("saw app old")) >= 2*len(w.names) })
+	p.awaitCached("ConfigMap", len(w.names))
 	p.wantNoNote("app gone")
 }

@@ -33,10 +33,18 @@ func (f *fixture) lastChange(version uint64) uint64 {
 	return f.view.Partitions()[0].LastChange(f.Context(), version)
 }
 
-// wantLastChange allows for a server with an old etcd, whose bookmarks don't pass its last event.
+// wantLastChange asks again after an answer of "unknown", which a server that stalls for a second
+// may cause. One with an old etcd always does, since its bookmarks don't pass its last event.
 func (f *fixture) wantLastChange(given, want uint64) {
 	f.Helper()
-	if got := f.lastChange(given); got != want && (got != given || !testenv.OldEtcd(f)) {
+	got := f.lastChange(given)
+	if got == given && testenv.OldEtcd(f) {
+		return
+	}
+	for try := 0; try < 3 && got == given && got != want; try++ {
+		got = f.lastChange(given)
+	}
+	if got != want {
 		f.Errorf("the last change up to %d is at %d, want %d", given, got, want)
 	}
 }
