@@ -192,7 +192,7 @@ func (c *controller[request]) processInSlot(ctx context.Context, s *slotFilter[r
 // admits remembers key, and reports whether it is for this replica.
 func (s *slotFilter[request]) admits(key request, cause schedule.Cause) bool {
 	slot, e := s.slotOf(key), cause.Change
-	if s.share != nil {
+	if s.sourcesShare != nil { // Otherwise every replica's sources get all events.
 		s.checkWakeUp(key, slot, cause)
 	}
 	switch {
@@ -215,5 +215,5 @@ func (s *slotFilter[request]) admits(key request, cause schedule.Cause) bool {
 // come with the take-over, or the object has, which may have changed while no replica watched it.
 func (s *slotFilter[request]) concernsTakeOver(slot slots.Slot, e change.Event) bool {
 	came := (*s.cameWith.Load())[e.Replay]
-	return came.Has(slot) || s.share != nil && e.Latest() != nil && informer.IsSplit(e) && came.HasNamespace(e.Latest().Key().Namespace)
+	return came.Has(slot) || s.sourcesShare != nil && e.Latest() != nil && informer.IsSplit(e) && came.HasNamespace(e.Latest().Key().Namespace)
 }

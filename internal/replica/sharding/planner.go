@@ -47,7 +47,7 @@ func (p *planner) next(a assignment, members map[string]memberLease, now time.Ti
 	case len(receivers) == 0:
 	case p.stale() && now.Before(p.firstChange.Add(p.timing.RetryPeriod)):
 		// A fresh list of the namespaces is worth a short wait.
-	case p.gathering(now) && (planned.Empty() || planned == slots.All):
+	case planned.Empty() && p.awaitsNewcomers(now, atStart), planned == slots.All && p.awaitsNewcomers(now, atJoin):
 		// Newcomers wait for each other, unless a member has just left them its slots.
 	case len(p.census) == 0:
 		// An earlier leader may have known the namespaces, so a wide share needn't be a full one.
@@ -94,11 +94,17 @@ func (p *planner) observe(receivers []string, now time.Time) {
 	p.changes++
 }
 
-// gathering reports whether more newcomers may be about to join. Replicas that start together
-// do so up to a RetryPeriod apart, since each waits to see a renewal.
-func (p *planner) gathering(now time.Time) bool {
-	quiet, most := p.timing.RetryPeriod*3/2, 5*p.timing.RetryPeriod
-	return now.Before(p.firstChange.Add(most)) && (now.Before(p.lastJoin.Add(quiet)) || p.stale())
+// joinWait is how long newcomers wait for more, in RetryPeriods: until none has joined for quiet, or for most in all.
+type joinWait struct{ quiet, most float64 }
+
+// Replicas that start together join up to a RetryPeriod apart, since each waits to see a renewal.
+// The wait is longer while nobody has a slot, since the first would otherwise list all namespaces.
+var atStart, atJoin = joinWait{quiet: 3, most: 7}, joinWait{quiet: 1.5, most: 5}
+
+// awaitsNewcomers reports whether more may be about to join.
+func (p *planner) awaitsNewcomers(now time.Time, wait joinWait) bool {
+	since := func(t time.Time) float64 { return float64(now.Sub(t)) / float64(p.timing.RetryPeriod) }
+	return !p.firstChange.IsZero() && since(p.firstChange) < wait.most && (since(p.lastJoin) < wait.quiet || p.stale())
 }
 
 // stale reports whether the members have changed since the namespaces were asked for.

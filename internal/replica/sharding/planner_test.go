@@ -85,9 +85,20 @@ func TestReplicasThatStartTogetherListEachNamespaceOnce(t *testing.T) {
 	}
 }
 
+func TestTheFirstReplicaWaitsForOthersThatStartSecondsLater(t *testing.T) {
+	w := newNamespaceWorld(t, 1, numbered("tenant", tenants))
+	for range 3 {
+		w.start()
+		w.run(retryPeriod * 5 / 2)
+	}
+	if w.settle(); w.counts["namespaces listed"] != tenants {
+		t.Errorf("they listed %d namespaces", w.counts["namespaces listed"])
+	}
+}
+
 func TestAStreamOfNewcomersDoesNotPutOffTheStartForLong(t *testing.T) {
 	w := newNamespaceWorld(t, 1, numbered("tenant", tenants))
-	for range 7 * retryPeriod / tick {
+	for range 9 * retryPeriod / tick {
 		w.start()
 		w.step()
 	}

@@ -47,10 +47,19 @@ func (m *membership) openSlots(ctx context.Context, handler Handler) {
 		var gained slots.Set
 		m.with(func(s *slotState) { gained = s.prepared() })
 		if !gained.Empty() {
-			config.Log.Info("Took over slots", "count", gained.Len(), "lease", m.name)
+			m.logGain(gained)
 			used = used.With(gained)
 			handler.Gained(ctx, gained)
 		}
+	}
+}
+
+func (m *membership) logGain(gained slots.Set) {
+	log := m.group.config.Log.WithValues("lease", m.name)
+	if m.group.format == byNamespace { // How many slots there are says nothing of the namespaces in them.
+		log.Info("Took over slots", "hashRanges", gained.String())
+	} else {
+		log.Info("Took over slots", "count", gained.Len())
 	}
 }
 
