@@ -62,7 +62,7 @@ func (d *deployment) startReplica(ctx context.Context) (err error) {
 		Scheme: testapi.Scheme(), Metrics: metricsserver.Options{BindAddress: "0"}, Logger: log.Log.WithName(r.name),
 		Controller:     config.Controller{SkipNameValidation: new(true), CacheSyncTimeout: patience},
 		LeaderElection: true, LeaderElectionID: "soak", LeaderElectionNamespace: apart, LeaderElectionReleaseOnCancel: true,
-		LeaseDuration: new(5 * time.Second), RenewDeadline: new(4 * time.Second), RetryPeriod: new(500 * time.Millisecond),
+		LeaseDuration: new(10 * time.Second), RenewDeadline: new(8 * time.Second), RetryPeriod: new(time.Second),
 		ShardByNamespace: true,
 	})
 	if err != nil {
