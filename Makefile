@@ -31,14 +31,14 @@ each = set -e; for module in $(1); do (cd $$module && echo "== $$module: $(2)" &
 # The command gets the target in $$system, to pass to env.
 each_target = set -e; for target in $(TARGETS); do system="GOOS=$${target%/*} GOARCH=$${target\#*/} CGO_ENABLED=0"; $(1); done
 
-.PHONY: check check-static check-running test test-short test-race test-safe test-nested test-e2e test-install test-soak soak
+.PHONY: check check-static check-running test test-short test-race test-safe test-simulations test-nested test-e2e test-install test-soak soak
 .PHONY: vet lint cross cross-types apidiff apidiff-dropin last-release tidy generate dropin bench
 
 check: check-static test-short test-race check-running
 
 check-static: vet lint cross-types apidiff apidiff-dropin
 
-check-running: test-e2e test-install test-nested test-soak test-safe
+check-running: test-e2e test-install test-nested test-soak test-safe test-simulations
 
 test:
 	go test -timeout 30m ./...
@@ -55,6 +55,10 @@ test-race:
 SAFE_TAG := vane_safe
 test-safe:
 	go test -tags $(SAFE_TAG) ./internal/encoding/...
+
+# These have one goroutine, and run only a fifth of their seeds under the race detector.
+test-simulations:
+	go test ./internal/replica/sharding -run 'TestNo|TestALongHistory|TestAReplicaThatComesOrGoes'
 
 # go test's cache doesn't notice a change to a file outside the module, which these and the next read.
 test-nested:
