@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"path"
+	"strconv"
 	"sync/atomic"
 
 	"k8s.io/client-go/rest"
@@ -16,7 +17,7 @@ import (
 type traffic struct {
 	received atomic.Int64              // from the sockets, so with TLS, headers and compression
 	inflated atomic.Int64              // from the bodies of responses
-	watch    atomic.Pointer[watchBody] // the latest of Pods
+	watch    atomic.Pointer[watchBody] // the latest that feeds the cache of Pods
 }
 
 func (t *traffic) count(config *rest.Config) {
@@ -48,7 +49,9 @@ func (t countedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	resp.Body = countedBody{resp.Body, &t.traffic.inflated}
-	if path.Base(req.URL.Path) == "pods" && req.URL.Query().Has("watch") {
+	// A take-over opens a second watch, of a few seconds.
+	seconds, _ := strconv.Atoi(req.URL.Query().Get("timeoutSeconds"))
+	if path.Base(req.URL.Path) == "pods" && req.URL.Query().Has("watch") && seconds > 60 {
 		watch := &watchBody{ReadCloser: resp.Body}
 		t.traffic.watch.Store(watch)
 		resp.Body = watch
