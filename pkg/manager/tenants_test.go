@@ -58,11 +58,11 @@ func (w *tenants) create(obj client.Object) {
 	must(w.t, w.client.Create(w.t.Context(), obj))
 }
 
-// touch changes an object.
+// touch changes an object on the server. It leaves obj alone, which reconcilers may be reading.
 func (w *tenants) touch(obj client.Object) {
 	w.t.Helper()
 	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"touched":%q}}}`, rand.Text())
-	must(w.t, w.client.Patch(w.t.Context(), obj, client.RawPatch("application/merge-patch+json", patch)))
+	must(w.t, w.client.Patch(w.t.Context(), obj.DeepCopyObject().(client.Object), client.RawPatch("application/merge-patch+json", patch)))
 }
 
 // replica returns one that has not been started.
