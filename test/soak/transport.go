@@ -162,8 +162,9 @@ type body struct {
 	// promptUntil spares a list that is streamed from lagging, which would only make each start slow.
 	promptUntil time.Time
 
-	start []byte // enough to hold an error event
-	err   error  // set once it is torn
+	reading sync.Mutex // guards start, since client-go closes a watch while it reads it
+	start   []byte     // enough to hold an error event
+	err     error      // set once it is torn
 }
 
 func (b *body) Read(p []byte) (int, error) {
@@ -192,6 +193,8 @@ func (b *body) Read(p []byte) (int, error) {
 		b.err = []error{io.EOF, io.ErrUnexpectedEOF}[b.network.intN(2)]
 		n, err = 1+b.network.intN(n-2), nil
 	}
+	b.reading.Lock()
+	defer b.reading.Unlock()
 	b.start = append(b.start, p[:min(n, 1024-len(b.start))]...)
 	return n, err
 }
@@ -235,12 +238,15 @@ func (b *body) fate() (detained, muted bool) {
 }
 
 func (b *body) Close() error {
+	b.reading.Lock()
+	start := b.start
+	b.reading.Unlock()
 	if b.watch {
 		b.network.mu.Lock()
 		delete(b.network.watches, b)
 		b.network.mu.Unlock()
 		// A watch from a version that the server lacks starts with an error event.
-		if _, _, err := raw.NewWatch(io.NopCloser(bytes.NewReader(b.start))).Next(); apierrors.IsResourceExpired(err) {
+		if _, _, err := raw.NewWatch(io.NopCloser(bytes.NewReader(start))).Next(); apierrors.IsResourceExpired(err) {
 			b.network.note(expired, b.resource)
 		}
 	}
