@@ -145,7 +145,9 @@ func (b *benchmark) withCluster(ctx context.Context, contents cluster.Contents, 
 		}
 		defer os.RemoveAll(dir)
 	}
-	b.log.Printf("starting an API server with %s %s", report.Count(contents.Objects), strings.Join(contents.Resources, " and as many "))
+	if contents.Objects > 0 {
+		b.log.Printf("starting an API server with %s %s", report.Count(contents.Objects), strings.Join(contents.Resources, " and as many "))
+	}
 	c, err := cluster.Start(ctx, dir, contents)
 	if err != nil {
 		return err
@@ -167,14 +169,18 @@ func (b *benchmark) keepServer(ctx context.Context) error {
 	})
 }
 
-// trials returns one for each resource, without a section.
-func (b *benchmark) trials(ctx context.Context, c *cluster.Cluster, resources []string) ([]*trial, error) {
+func (b *benchmark) describeSetup(ctx context.Context, c *cluster.Cluster) error {
 	peer, err := contender.PeerVersion(ctx)
-	if err != nil {
-		return nil, err
-	}
 	b.figures.Setup = fmt.Sprintf("Measured on %s (%s/%s), with %s, Kubernetes %s and controller-runtime %s.",
 		processor(), runtime.GOOS, runtime.GOARCH, runtime.Version(), c.Version, peer)
+	return err
+}
+
+// trials returns one for each resource, without a section.
+func (b *benchmark) trials(ctx context.Context, c *cluster.Cluster, resources []string) ([]*trial, error) {
+	if err := b.describeSetup(ctx, c); err != nil {
+		return nil, err
+	}
 	var trials []*trial
 	for _, resource := range resources {
 		objects, err := c.Population(ctx, resource)

@@ -9,6 +9,7 @@ import (
 
 // The tables of the report.
 const (
+	wholeSection     = "whole"
 	generatedSection = "generated"
 	templatesSection = "templates"
 	awkwardSection   = "awkward"
@@ -23,7 +24,7 @@ const (
 
 // regions are the parts of the page, with their tables in order.
 var regions = []report.Region{
-	{Name: "figures", Sections: []string{generatedSection, templatesSection, largeSection, awkwardSection, minimalSection}, Chart: &chart},
+	{Name: "figures", Sections: []string{wholeSection, generatedSection, templatesSection, largeSection, awkwardSection, minimalSection}, Chart: &chart},
 	{Name: "byname", Sections: []string{fewNamesSection, manyNamesSection}},
 	{Name: "children", Sections: []string{childrenSection}},
 	{Name: "fleet", Sections: []string{fleetSection, roundsSection}},
@@ -52,6 +53,7 @@ var allCases = []benchCase{
 	{name: "inspect", about: "what the inspector adds to the CPU per update", perKind: (*trial).inspect},
 	{name: "queue", about: "a key through the work queue", once: (*trial).queue},
 	{name: "minimal", about: "binary size and idle RSS of the smallest operator", once: (*trial).minimal},
+	{name: "whole", about: "a whole operator: its start, a stream of changes, and a restart", apart: (*benchmark).whole},
 	{name: "small", about: "a cluster of 50 objects", apart: (*benchmark).small},
 	{name: "secrets", about: "Secrets of random bytes, up to 1 MiB", apart: (*benchmark).secrets},
 	{name: "byname", about: "a few of many large Secrets, and many small ones, each read by name", apart: (*benchmark).byName},
@@ -73,6 +75,9 @@ const (
 	awkwardTarget     = 1.10
 	byNameTarget      = 0.05
 	fleetTarget       = 0.20
+	wholeCPUTarget    = 0.5
+	// parity is for every other row in which the two do the same job.
+	parity = 1.0
 )
 
 var getTargets = map[string]float64{protocol.Pods: 0.8, protocol.Shards: 1.0}

@@ -48,7 +48,7 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 	f.BoolVar(&o.all, "all", false, "run every case")
 	cases := f.String("cases", "", "run these `cases`, separated by commas")
 	kinds := f.String("kinds", "pods,shards", "the `kinds` to measure; shards are the custom resources")
-	contenders := f.String("contenders", "vane,controller-runtime,stripped,bridge,uncached,apply", "the `contenders` to measure")
+	contenders := f.String("contenders", "vane,controller-runtime,children,stripped,bridge,uncached,apply", "the `contenders` to measure")
 	f.IntVar(&o.runs, "runs", 3, "samples of each figure")
 	f.IntVar(&o.contents.Objects, "objects", 10_000, "objects of each kind")
 	f.Uint64Var(&o.contents.Seed, "seed", 1, "the generator's seed")

@@ -48,6 +48,15 @@ func (o *operator) kept(shard *api.Shard, err error) error {
 	return err
 }
 
+func (o *operator) createOrUpdate(ctx context.Context, shard *api.Shard, child client.Object) error {
+	have, mutate := desired.Mutation(child)
+	_, err := ctrl.CreateOrUpdate(ctx, o.client, have, func() error {
+		mutate()
+		return ctrl.SetControllerReference(shard, have, o.scheme)
+	})
+	return err
+}
+
 func (o *operator) apply(ctx context.Context, shard *api.Shard, child client.Object) error {
 	if err := ctrl.SetControllerReference(shard, child, o.scheme); err != nil {
 		return err

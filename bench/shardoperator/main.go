@@ -42,7 +42,7 @@ type operator struct {
 	scheme    *runtime.Scheme
 	job       job
 	progress  *meter.Progress
-	activity  activity
+	activity  meter.Activity
 	checksums checksums
 
 	client client.Client // set by start
@@ -85,18 +85,10 @@ func (o *operator) do(ctx context.Context, req protocol.Request) (float64, error
 	case protocol.Await:
 		err := o.progress.Await(req.Count)
 		return float64(meter.CPUTime()), err
-	case protocol.Settle:
-		return 0, o.activity.settle()
-	case protocol.Writes:
-		return float64(o.activity.writes.Load()), nil
-	case protocol.Reads:
-		return float64(o.activity.reads.Load()), nil
-	case protocol.Reconciles:
-		return float64(o.activity.ended.Load()), nil
 	case protocol.Digest:
 		return o.checksums.sum(), nil
 	}
-	return 0, fmt.Errorf("unknown operation %q", req.Op)
+	return o.activity.Do(req)
 }
 
 // start starts the manager, which runs until the process ends.
@@ -105,7 +97,7 @@ func (o *operator) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	restConfig.Wrap(o.activity.countRequests)
+	restConfig.Wrap(o.activity.CountRequests)
 	options := ctrl.Options{
 		Scheme:     o.scheme,
 		Metrics:    metricsserver.Options{BindAddress: "0"},
@@ -135,8 +127,8 @@ func (o *operator) start(ctx context.Context) error {
 
 // Reconcile does the job for one Shard.
 func (o *operator) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-	o.activity.begun.Add(1)
-	defer o.activity.ended.Add(1)
+	o.activity.BeginReconcile()
+	defer o.activity.EndReconcile()
 	var shard api.Shard
 	err := o.client.Get(ctx, req.NamespacedName, &shard)
 	if err == nil {

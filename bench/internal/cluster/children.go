@@ -23,13 +23,17 @@ func (c *Cluster) CheckChildren(ctx context.Context) error {
 	if err := c.client.List(ctx, &shards); err != nil {
 		return err
 	}
+	return c.checkChildren(ctx, shards.Items, desired.Children)
+}
+
+func (c *Cluster) checkChildren(ctx context.Context, shards []api.Shard, wanted func(*api.Shard) []desired.Object) error {
 	children, err := c.children(ctx)
 	if err != nil {
 		return err
 	}
-	for i := range shards.Items {
-		shard := &shards.Items[i]
-		for _, want := range desired.Children(shard) {
+	for i := range shards {
+		shard := &shards[i]
+		for _, want := range wanted(shard) {
 			name := childName(want)
 			if children[name] == nil || !metav1.IsControlledBy(children[name], shard) {
 				return fmt.Errorf("the child %s is missing", name)

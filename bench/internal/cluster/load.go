@@ -75,7 +75,8 @@ func (c *Cluster) loadMember(ctx context.Context, contents Contents) error {
 			}
 		}
 		err = inParallel(ctx, len(workloads), func(ctx context.Context, i int) error {
-			if err := c.loadWorkload(ctx, st, generate.NewSource(contents.Seed, uint64(1+i)), workloads[i]); err != nil {
+			s := generate.NewSource(contents.Seed, uint64(1+i))
+			if err := c.loadSiblings(ctx, st, s, st.Draft(s, workloads[i]), workloads[i].Members); err != nil {
 				return fmt.Errorf("making the %s of workload %s: %w", resource, workloads[i].Name, err)
 			}
 			return nil
@@ -107,8 +108,7 @@ func (c *Cluster) createDistinct(ctx context.Context, objects []client.Object) e
 	return inParallel(ctx, len(objects), func(ctx context.Context, i int) error { return c.client.Create(ctx, objects[i]) })
 }
 
-func (c *Cluster) loadWorkload(ctx context.Context, st storage, s generate.Source, w generate.Workload) error {
-	first := st.Draft(s, w)
+func (c *Cluster) loadSiblings(ctx context.Context, st storage, s generate.Source, first generate.Object, members int) error {
 	if err := c.client.Create(ctx, first, creator); err != nil {
 		return err
 	}
@@ -117,7 +117,7 @@ func (c *Cluster) loadWorkload(ctx context.Context, st storage, s generate.Sourc
 			return err
 		}
 	}
-	for names := map[string]bool{}; len(names) < w.Members; {
+	for names := map[string]bool{}; len(names) < members; {
 		member := first.DeepCopyObject().(generate.Object)
 		st.Member(s, member)
 		if len(names) == 0 {

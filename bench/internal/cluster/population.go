@@ -55,21 +55,21 @@ func (c *Cluster) Population(ctx context.Context, resource string) (*Population,
 		p.stored = append(p.stored, all.Kvs[i].Value)
 		p.workloads[obj.GetLabels()[generate.WorkloadLabel]]++
 	}
-	return p, p.awaitServer(ctx)
+	return p, c.awaitServer(ctx, st)
 }
 
 // awaitServer returns once the API server has caught up with etcd, which a
 // consistent list does, or times out on.
-func (p *Population) awaitServer(ctx context.Context) error {
+func (c *Cluster) awaitServer(ctx context.Context, st storage) error {
 	var list metav1.PartialObjectMetadataList
-	list.SetGroupVersionKind(p.storage.gvk.GroupVersion().WithKind(p.storage.gvk.Kind + "List"))
+	list.SetGroupVersionKind(st.gvk.GroupVersion().WithKind(st.gvk.Kind + "List"))
 	var cause error
 	err := wait.PollUntilContextTimeout(ctx, time.Second, 2*time.Minute, true, func(ctx context.Context) (bool, error) {
-		cause = p.cluster.client.List(ctx, &list, client.Limit(1))
+		cause = c.client.List(ctx, &list, client.Limit(1))
 		return cause == nil, nil
 	})
 	if err != nil {
-		return fmt.Errorf("listing %s: %w", p.Resource, cmp.Or(cause, err))
+		return fmt.Errorf("listing the %ss: %w", st.gvk.Kind, cmp.Or(cause, err))
 	}
 	return nil
 }
@@ -85,7 +85,7 @@ func (p *Population) RestartServer(ctx context.Context) error {
 	if err := server.Start(); err != nil {
 		return err
 	}
-	return p.awaitServer(ctx)
+	return p.cluster.awaitServer(ctx, p.storage)
 }
 
 // Workloads returns the number of sets of siblings.

@@ -18,8 +18,9 @@ const (
 	peerPath = "sigs.k8s.io/controller-runtime"
 
 	// These files of a program are left out for all but one contender.
-	bridgeFile = "bridge.go"
-	vaneFile   = "vane.go"
+	bridgeFile   = "bridge.go"
+	vaneFile     = "vane.go"
+	childrenFile = "withchildren.go"
 )
 
 // Contender is one way to build and configure an operator.
@@ -30,7 +31,7 @@ type Contender struct {
 	Lossy bool
 
 	library           string
-	bridged           bool
+	bridged, children bool
 	uncached, applies bool
 }
 
@@ -38,6 +39,7 @@ type Contender struct {
 var (
 	Vane     = Contender{Name: "vane", Title: "Vane", library: vanePath}
 	Peer     = Contender{Name: "controller-runtime", Title: "controller-runtime", library: peerPath}
+	Children = Contender{Name: "children", Title: "Vane with children", library: vanePath, children: true}
 	Stripped = Contender{Name: "stripped", Title: "… without managedFields", library: peerPath, Lossy: true}
 	Bridge   = Contender{Name: "bridge", Title: "… with the bridge", library: peerPath, bridged: true}
 	Uncached = Contender{Name: "uncached", Title: "… with uncached Secrets", library: peerPath, uncached: true}
@@ -45,7 +47,7 @@ var (
 
 	// Caches are those that differ in how they keep objects.
 	Caches = []Contender{Vane, Peer, Stripped, Bridge}
-	All    = []Contender{Vane, Peer, Stripped, Bridge, Uncached, Applier}
+	All    = []Contender{Vane, Peer, Children, Stripped, Bridge, Uncached, Applier}
 )
 
 // Build compiles a program of this module for c, and returns the binary's path.
@@ -67,8 +69,8 @@ func (c Contender) Build(ctx context.Context, program string) (string, error) {
 
 	// A lasting path spares the next run the link.
 	binary := filepath.Join(root, ".build", program+"-"+filepath.Base(c.library))
-	if c.bridged {
-		binary += "-bridge"
+	if c.bridged || c.children {
+		binary += "-" + c.Name
 	}
 	if _, err := goCommand(ctx, root, "build", "-overlay", overlay, "-o", binary, "./"+program); err != nil {
 		return "", fmt.Errorf("building %s for %s: %w", program, c.Name, err)
@@ -85,7 +87,7 @@ func (c Contender) writeOverlay(source, scratch string) (string, error) {
 	for _, entry := range entries {
 		name := entry.Name()
 		from, to := filepath.Join(source, name), filepath.Join(scratch, name)
-		if name == bridgeFile && !c.bridged || name == vaneFile && c != Vane {
+		if name == bridgeFile && !c.bridged || name == vaneFile && c != Vane || name == childrenFile && !c.children {
 			replace[from] = ""
 			continue
 		}

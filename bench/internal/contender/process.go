@@ -57,7 +57,7 @@ func (c Contender) Run(ctx context.Context, binary, kubeconfig string, settings 
 	}
 	settings.StripManagedFields, settings.Uncached, settings.ServerSideApply = c.Lossy, c.uncached, c.applies
 	if err := p.requests.Encode(settings); err != nil {
-		return nil, p.abort("settings", err.Error())
+		return nil, p.Abort("settings", err.Error())
 	}
 	return p, nil
 }
@@ -73,16 +73,17 @@ func (p *Process) Ask(req protocol.Request) (float64, error) {
 		reply.Error = "the operator ended: " + err.Error()
 	}
 	if reply.Error != "" {
-		return 0, p.abort(req.Op, reply.Error)
+		return 0, p.Abort(string(req.Op), reply.Error)
 	}
 	return reply.Value, nil
 }
 
-func (p *Process) abort(op protocol.Op, cause string) error {
+// Abort ends the process, and returns an error with the end of its log.
+func (p *Process) Abort(step, cause string) error {
 	p.Stop()
 	const shown = 6 << 10
 	log := p.log.Bytes()
-	return fmt.Errorf("%s: %s: %s\nthe end of its log:\n%s", p.Name, op, cause, log[max(0, len(log)-shown):])
+	return fmt.Errorf("%s: %s: %s\nthe end of its log:\n%s", p.Name, step, cause, log[max(0, len(log)-shown):])
 }
 
 // PID returns the ID of the process.
@@ -95,7 +96,7 @@ func (p *Process) Terminate() error {
 		err = p.cmd.Wait()
 	}
 	if err != nil {
-		return p.abort("SIGTERM", err.Error())
+		return p.Abort("SIGTERM", err.Error())
 	}
 	return nil
 }

@@ -6,9 +6,12 @@
 package desired
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -20,6 +23,9 @@ import (
 
 	"github.com/vane/vane/bench/internal/api"
 )
+
+// ShardLabel names the Shard that a Pod or a child belongs to.
+const ShardLabel = "bench.vane.example/shard"
 
 const (
 	peerPort = 2380
@@ -61,8 +67,18 @@ func Children(shard *api.Shard) []Object {
 	}
 }
 
+// Serving returns the whole operator's two children. The Deployment restarts its Pods when the Secret has changed.
+func Serving(shard *api.Shard, credentials *corev1.Secret) []Object {
+	d, sum := deployment(shard), sha256.New()
+	for _, key := range slices.Sorted(maps.Keys(credentials.Data)) {
+		sum.Write(credentials.Data[key])
+	}
+	d.Spec.Template.Annotations = map[string]string{"checksum/credentials": hex.EncodeToString(sum.Sum(nil))}
+	return []Object{d, service(shard)}
+}
+
 func selector(shard *api.Shard) map[string]string {
-	return map[string]string{"bench.vane.example/shard": shard.Name}
+	return map[string]string{ShardLabel: shard.Name}
 }
 
 func labels(shard *api.Shard) map[string]string {
@@ -103,14 +119,18 @@ func service(shard *api.Shard) *corev1.Service {
 	return s
 }
 
+func deployment(shard *api.Shard) *appsv1.Deployment {
+	return &appsv1.Deployment{ObjectMeta: metadata(shard), Spec: appsv1.DeploymentSpec{
+		Replicas: shard.Spec.Replicas, Selector: &metav1.LabelSelector{MatchLabels: selector(shard)}, Template: podTemplate(shard),
+	}}
+}
+
 func workload(shard *api.Shard) Object {
-	pods, template := &metav1.LabelSelector{MatchLabels: selector(shard)}, podTemplate(shard)
 	storage := shard.Spec.Storage
 	if storage == nil {
-		return &appsv1.Deployment{ObjectMeta: metadata(shard), Spec: appsv1.DeploymentSpec{
-			Replicas: shard.Spec.Replicas, Selector: pods, Template: template,
-		}}
+		return deployment(shard)
 	}
+	pods, template := &metav1.LabelSelector{MatchLabels: selector(shard)}, podTemplate(shard)
 	server := &template.Spec.Containers[0]
 	server.VolumeMounts = append(server.VolumeMounts, corev1.VolumeMount{Name: "data", MountPath: dataPath})
 	return &appsv1.StatefulSet{ObjectMeta: metadata(shard), Spec: appsv1.StatefulSetSpec{
@@ -155,4 +175,16 @@ func podTemplate(shard *api.Shard) corev1.PodTemplateSpec {
 			}}},
 		},
 	}
+}
+
+// Available returns the condition that follows from a Shard's ready replicas.
+func Available(shard *api.Shard) metav1.Condition {
+	c := metav1.Condition{
+		Type: "Available", Status: metav1.ConditionTrue, Reason: "Serving", ObservedGeneration: shard.Generation,
+		Message: fmt.Sprintf("%d of %d replicas are ready", shard.Status.ReadyReplicas, *shard.Spec.Replicas),
+	}
+	if shard.Status.ReadyReplicas < *shard.Spec.Replicas {
+		c.Status, c.Reason = metav1.ConditionFalse, "ReplicasNotReady"
+	}
+	return c
 }

@@ -80,6 +80,22 @@ func (Pods) Change(s Source, obj Object) {
 	}
 }
 
+// SetReady says whether the Pod's containers pass their probes.
+func SetReady(pod *corev1.Pod, ready bool) {
+	status, reason := corev1.ConditionTrue, ""
+	if !ready {
+		status, reason = corev1.ConditionFalse, "ContainersNotReady"
+	}
+	for i := range pod.Status.Conditions {
+		if cond := &pod.Status.Conditions[i]; cond.Type == corev1.PodReady || cond.Type == corev1.ContainersReady {
+			cond.Status, cond.Reason = status, reason
+		}
+	}
+	for i := range pod.Status.ContainerStatuses {
+		pod.Status.ContainerStatuses[i].Ready = ready
+	}
+}
+
 func node(i int) (name, ip string) {
 	s := NewSource(0, uint64(i))
 	ip = fmt.Sprintf("10.%d.%d.%d", s.IntN(16), s.IntN(256), 1+s.IntN(254))

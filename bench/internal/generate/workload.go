@@ -37,19 +37,32 @@ func Workloads(s Source, n int, templates []Template) []Workload {
 	}
 	var workloads []Workload
 	for i, members := range sizes(s, n) {
-		w := Workload{Namespace: pick(s, namespaces...), Members: members}
-		if len(templates) > 0 {
-			t := pick(s, templates...)
-			w.Name, w.Template = t.Name, *t.Template.DeepCopy()
-		} else {
-			w.Name = s.word() + "-" + s.word()
-			w.Template = s.template(w.Name)
-		}
-		w.Name = fmt.Sprintf("%s-%d", w.Name, i)
-		metav1.SetMetaDataLabel(&w.Template.ObjectMeta, WorkloadLabel, w.Name)
-		workloads = append(workloads, w)
+		workloads = append(workloads, s.workload(i, pick(s, namespaces...), members, templates))
 	}
 	return workloads
+}
+
+// Tenants returns n workloads of one to five members, in namespaces of ten workloads each.
+func Tenants(s Source, n int, templates []Template) []Workload {
+	workloads := make([]Workload, n)
+	for i := range workloads {
+		workloads[i] = s.workload(i, fmt.Sprintf("tenant-%04d", i/10), 1+s.IntN(5), templates)
+	}
+	return workloads
+}
+
+func (s Source) workload(i int, namespace string, members int, templates []Template) Workload {
+	w := Workload{Namespace: namespace, Members: members}
+	if len(templates) > 0 {
+		t := pick(s, templates...)
+		w.Name, w.Template = t.Name, *t.Template.DeepCopy()
+	} else {
+		w.Name = s.word() + "-" + s.word()
+		w.Template = s.template(w.Name)
+	}
+	w.Name = fmt.Sprintf("%s-%d", w.Name, i)
+	metav1.SetMetaDataLabel(&w.Template.ObjectMeta, WorkloadLabel, w.Name)
+	return w
 }
 
 func sizes(s Source, n int) []int {

@@ -65,4 +65,4 @@ func (u usage) peakGrowth() (float64, error) {
 
 // resetPeakRSS forgets the peak that reading the settings caused. Where the
 // kernel refuses, that peak can only count against the contender.
-func resetPeakRSS() { _ = os.WriteFile("/proc/self/clear_refs", []byte("5"), 0) }
+func resetPeakRSS() { _ = procfs.ResetPeak(os.Getpid()) }

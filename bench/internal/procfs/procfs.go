@@ -3,6 +3,7 @@ package procfs
 
 import (
 	"fmt"
+	"os"
 	"runtime"
 	"strings"
 
@@ -30,6 +31,11 @@ func Read(pid int) (Memory, error) {
 		return Memory{}, fmt.Errorf("reading resident memory: %w", err)
 	}
 	return Memory{RSS: float64(s.VmRSS), PeakRSS: float64(s.VmHWM), Anonymous: float64(s.RssAnon + s.RssShmem)}, nil
+}
+
+// ResetPeak makes a process's peak its present RSS.
+func ResetPeak(pid int) error {
+	return os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", pid), []byte("5"), 0)
 }
 
 // Sockets returns how many sockets this process has open.

@@ -160,7 +160,7 @@ const (
 	// Series returns the number of series that the metrics have.
 	Series Op = "series"
 
-	// Join starts a Replica's manager, and doesn't wait.
+	// Join starts the manager of a Replica or of the whole operator, and doesn't wait.
 	Join Op = "join"
 	// Leads returns 1 if the replica has been elected, and else 0.
 	Leads Op = "leads"

@@ -61,6 +61,11 @@ func (s Samples) Median() float64 {
 	return (sorted[(len(s)-1)/2] + sorted[len(s)/2]) / 2
 }
 
+// Percentile returns the lowest sample that p percent of all don't exceed. There must be one.
+func (s Samples) Percentile(p int) float64 {
+	return slices.Sorted(slices.Values(s))[(len(s)*p+99)/100-1]
+}
+
 // Spread returns half the distance between the extremes, as a share of the median.
 func (s Samples) Spread() float64 {
 	distance := slices.Max(s) - slices.Min(s)

@@ -1,35 +1,28 @@
-package main
+package desired
 
 import (
-	"context"
 	"maps"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
-
-	ctrl "github.com/vane/vane"
-	"github.com/vane/vane/bench/internal/api"
-	"github.com/vane/vane/pkg/client"
 )
 
-// createOrUpdate is careful: it sets only the operator's own fields, and spells out
-// the server's defaults within them. So a child that is right causes no write.
-func (o *operator) createOrUpdate(ctx context.Context, shard *api.Shard, want client.Object) error {
-	have, mutate := mutation(want)
+// Mutation returns the arguments of a careful CreateOrUpdate. mutate sets only the operator's own fields
+// in have, and spells out the server's defaults within them. So a child that is right causes no write.
+func Mutation(want Object) (have Object, mutate func()) {
+	have, setFields := fieldsOf(want)
 	have.SetNamespace(want.GetNamespace())
 	have.SetName(want.GetName())
-	_, err := ctrl.CreateOrUpdate(ctx, o.client, have, func() error {
+	return have, func() {
 		have.SetLabels(merged(have.GetLabels(), want.GetLabels()))
-		mutate()
-		return ctrl.SetControllerReference(shard, have, o.scheme)
-	})
-	return err
+		setFields()
+	}
 }
 
-// mutation returns an empty object of want's kind, and what gives it the wanted fields.
-func mutation(want client.Object) (client.Object, func()) {
+// fieldsOf returns an empty object of want's kind, and what gives it the wanted fields.
+func fieldsOf(want Object) (Object, func()) {
 	switch want := want.(type) {
 	case *corev1.ServiceAccount:
 		have := &corev1.ServiceAccount{}
@@ -77,7 +70,7 @@ func mutation(want client.Object) (client.Object, func()) {
 }
 
 func setTemplate(have, want *corev1.PodTemplateSpec) {
-	have.Labels = merged(have.Labels, want.Labels)
+	have.Labels, have.Annotations = merged(have.Labels, want.Labels), merged(have.Annotations, want.Annotations)
 	have.Spec.ServiceAccountName, have.Spec.Volumes = want.Spec.ServiceAccountName, want.Spec.Volumes
 	have.Spec.Volumes[0].ConfigMap.DefaultMode = new(corev1.ConfigMapVolumeSourceDefaultMode)
 	if len(have.Spec.Containers) == 0 {
