@@ -16,7 +16,7 @@ type keyIndex struct {
 	used  int
 }
 
-func hashKey(key types.NamespacedName) uint32 { return uint32(maphash.Comparable(seed, key)) }
+func hashKey(text []byte) uint32 { return uint32(maphash.Bytes(seed, text)) }
 
 func (n *keyIndex) mask() uint32 { return uint32(len(n.cells) - 1) }
 
@@ -24,9 +24,9 @@ func (n *keyIndex) row(cell uint32) row { return row(cell&n.mask() - 1) }
 
 // search returns the index of the cell that holds key, or of an empty one.
 func (n *keyIndex) search(key types.NamespacedName, records []*Record) uint32 {
-	hash, mask := hashKey(key), n.mask()
+	hash, mask := hashKey(AppendKey(make([]byte, 0, keySize), key)), n.mask()
 	for i := hash & mask; ; i = (i + 1) & mask {
-		if cell := n.cells[i]; cell == 0 || (cell^hash)&^mask == 0 && records[n.row(cell)].Key() == key {
+		if cell := n.cells[i]; cell == 0 || (cell^hash)&^mask == 0 && records[n.row(cell)].HasKey(key) {
 			return i
 		}
 	}
@@ -55,7 +55,7 @@ func (n *keyIndex) add(at row, records []*Record) {
 }
 
 func (n *keyIndex) place(at row, records []*Record) {
-	hash, mask := hashKey(records[at].Key()), n.mask()
+	hash, mask := hashKey(records[at].AppendKey(make([]byte, 0, keySize))), n.mask()
 	i := hash & mask
 	for n.cells[i] != 0 {
 		i = (i + 1) & mask

@@ -5,8 +5,8 @@ import (
 	"encoding/binary"
 	"hash/maphash"
 	"strconv"
+	"strings"
 	"sync"
-	"unique"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -50,39 +50,30 @@ const noObject uidHash = 0
 
 func hashUID(uid []byte) uidHash { return uidHash(maphash.Bytes(seed, uid)>>(64-8*hashSize)) | 1 }
 
-// Record is one version of an object. It is immutable, so reads and events share it.
-type Record struct {
-	// Its header is the hash of the UID, the version as a uvarint, and the name.
-	compressed compress.Compressed
-	common     unique.Handle[common]
-}
+// Record is one version of an object. It is immutable, so reads and events share it, and is never copied.
+// Its header is the hash of the UID, and the version as a uvarint.
+type Record compress.Compressed
 
 // hashSize is the number of bytes kept of a UID's hash. It is only ever compared with
 // that of another object of the same name.
 const hashSize = 6
 
-// common is the part of a record that it shares with many others.
-type common struct {
-	namespace string
-	encoding  raw.Encoding
-	symbols   *compactjson.Symbols
-	outcome   *Outcome
-	altered   Altered
+// traits are the part of a record that its siblings mostly have too.
+type traits struct {
+	encoding raw.Encoding
+	altered  Altered
+	symbols  *compactjson.Symbols
+	outcome  *Outcome
 }
+
+func (r *Record) compressed() *compress.Compressed { return (*compress.Compressed)(r) }
+
+func (r *Record) traits() traits { return r.compressed().Traits().(traits) }
 
 func (r *Record) uid() uidHash {
 	var hash [8]byte
-	copy(hash[:], r.compressed.Header()[:hashSize])
+	copy(hash[:], r.compressed().Header()[:hashSize])
 	return uidHash(binary.LittleEndian.Uint64(hash[:]))
-}
-
-func (r *Record) versionAndName() (version Version, name string) {
-	rest := r.compressed.Header()[hashSize:]
-	for i := 0; ; i++ {
-		if version |= Version(rest[i]&0x7f) << (7 * i); rest[i] < 0x80 {
-			return version, rest[i+1:]
-		}
-	}
 }
 
 // Outcome is what a transform made of an object, where bytes can't hold it.
@@ -91,20 +82,47 @@ type Outcome struct {
 	Err    error
 }
 
-// Key returns the object's namespace and name.
-func (r *Record) Key() types.NamespacedName {
-	_, name := r.versionAndName()
-	return types.NamespacedName{Namespace: r.common.Value().namespace, Name: name}
+// keySize is room for most keys.
+const keySize = 128
+
+// AppendKey appends "namespace/name", which orders keys as the server does.
+func AppendKey(dst []byte, key types.NamespacedName) []byte {
+	return append(append(append(dst, key.Namespace...), '/'), key.Name...)
+}
+
+// AppendKey appends the object's key, as the function of that name does.
+func (r *Record) AppendKey(dst []byte) []byte {
+	start, end := r.compressed().Key()
+	return append(append(dst, start...), end...)
+}
+
+// Key returns the object's namespace and name. It allocates them.
+func (r *Record) Key() (key types.NamespacedName) {
+	start, end := r.compressed().Key()
+	key.Namespace, key.Name, _ = strings.Cut(string(start)+string(end), "/")
+	return key
+}
+
+// HasKey reports whether key is the object's.
+func (r *Record) HasKey(key types.NamespacedName) bool {
+	text, n := r.AppendKey(make([]byte, 0, keySize)), len(key.Namespace)
+	return len(text) > n && string(text[:n]) == key.Namespace && text[n] == '/' && string(text[n+1:]) == key.Name
+}
+
+// InNamespace reports whether namespace is the object's.
+func (r *Record) InNamespace(namespace string) bool {
+	own, _, _ := bytes.Cut(r.AppendKey(make([]byte, 0, keySize)), []byte("/"))
+	return string(own) == namespace
 }
 
 // Version returns the object's resourceVersion.
 func (r *Record) Version() Version {
-	version, _ := r.versionAndName()
-	return version
+	version, _ := binary.Uvarint(r.compressed().Header()[hashSize:])
+	return Version(version)
 }
 
 // Outcome returns nil for a record whose bytes are the object.
-func (r *Record) Outcome() *Outcome { return r.common.Value().outcome }
+func (r *Record) Outcome() *Outcome { return r.traits().outcome }
 
 // Altered is how much of an object a transform has changed. The rest of its bytes are the server's.
 type Altered uint8
@@ -118,15 +136,15 @@ const (
 )
 
 // Altered returns what a transform has changed.
-func (r *Record) Altered() Altered { return r.common.Value().altered }
+func (r *Record) Altered() Altered { return r.traits().altered }
 
 // SameObject reports whether both records have one UID.
 func (r *Record) SameObject(other *Record) bool { return r.uid() == other.uid() }
 
 // Decompress returns the object's bytes, which are valid as long as buf is.
 func (r *Record) Decompress(buf *compress.Buffer) raw.Object {
-	c := r.common.Value()
-	return raw.Object{Encoding: c.encoding, Data: r.compressed.Decompress(buf), Symbols: c.symbols}
+	t := r.traits()
+	return raw.Object{Encoding: t.encoding, Data: r.compressed().Decompress(buf), Symbols: t.symbols}
 }
 
 // Scan passes the object's metadata to use, which must not keep it.
@@ -191,26 +209,27 @@ func (s *Store) newRecord(item *raw.Item) *Record { return s.recordUnless(nil, i
 // recordUnless is newRecord, but returns known if that has the same content.
 func (s *Store) recordUnless(known *Record, item *raw.Item) *Record {
 	meta, object := &item.Meta, item.Object
-	c := common{namespace: string(meta.Namespace)}
+	var t traits
 	if s.transform != nil {
-		object, c.outcome, c.altered = s.transform(object)
+		object, t.outcome, t.altered = s.transform(object)
 	}
-	if known != nil && c.outcome == nil && known.Outcome() == nil && known.holds(object.Data) {
+	if known != nil && t.outcome == nil && known.Outcome() == nil && known.holds(object.Data) {
 		return known
 	}
-	uid := hashUID(meta.UID)
-	header := binary.LittleEndian.AppendUint64(make([]byte, 0, 128), uint64(uid))[:hashSize]
-	header = append(binary.AppendUvarint(header, uint64(ParseVersion(string(meta.ResourceVersion)))), meta.Name...)
+	header := binary.LittleEndian.AppendUint64(make([]byte, 0, 16), uint64(hashUID(meta.UID)))[:hashSize]
+	header = binary.AppendUvarint(header, uint64(ParseVersion(string(meta.ResourceVersion))))
+	key := append(append(append(make([]byte, 0, keySize), meta.Namespace...), '/'), meta.Name...)
 
-	family := family(meta)
-	if c.encoding = object.Encoding; c.encoding == raw.JSON {
-		c.encoding = raw.CompactJSON
+	// A transform may alter some siblings and not others.
+	family := family(meta) + uint64(t.altered)
+	if t.encoding = object.Encoding; t.encoding == raw.JSON {
+		t.encoding = raw.CompactJSON
 		scratch := compactScratch.Get().(*[]byte)
 		defer compactScratch.Put(scratch)
-		*scratch, c.symbols = s.compressor.Vocabulary.Append((*scratch)[:0], object.Data, family)
+		*scratch, t.symbols = s.compressor.Vocabulary.Append((*scratch)[:0], object.Data, family)
 		object.Data = *scratch
 	}
-	return &Record{s.compressor.Compress(family, uint32(uid>>1), header, object.Data), unique.Make(c)}
+	return (*Record)(s.compressor.Compress(&compress.Object{Family: family, Key: key, Header: header, Data: object.Data, Traits: t}))
 }
 
 // family guesses which objects are alike: those of one controller, or else those

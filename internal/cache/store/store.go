@@ -265,9 +265,6 @@ func (s *Store) publish(edits []edit) {
 	}
 }
 
-// recordSize is the size of a Record itself.
-const recordSize = 32
-
 // AddSizes adds the visible records to the sizer. It leaves out the indexes, and the
 // decoded objects that stand in for what a transform's bytes can't hold.
 func (s *Store) AddSizes(sizer *compress.Sizer) {
@@ -278,23 +275,15 @@ func (s *Store) AddSizes(sizer *compress.Sizer) {
 	}
 	s.mu.RUnlock()
 	for _, r := range records {
-		sizer.Add(r.compressed)
+		sizer.Add(r.compressed())
 	}
-	sizer.Bytes += len(records) * recordSize
 }
 
 // Retains returns the most memory that holding both sides of c can keep alive. It is not
 // known if one of them has an Outcome.
 func (c Change) Retains() (bytes int, known bool) {
-	var sides [2]compress.Compressed
-	for i, r := range [2]*Record{c.Old, c.New} {
-		if r == nil {
-			continue
-		}
-		if r.Outcome() != nil {
-			return 0, false
-		}
-		sides[i] = r.compressed
+	if c.Old != nil && c.Old.Outcome() != nil || c.New != nil && c.New.Outcome() != nil {
+		return 0, false
 	}
-	return 2*recordSize + sides[0].Retains(sides[1]), true
+	return compress.Retains(c.Old.compressed(), c.New.compressed()), true
 }

@@ -10,10 +10,14 @@ import (
 	"weak"
 )
 
-func decompressed(p Compressed) []byte {
+func decompressed(p *Compressed) []byte {
 	buf := NewBuffer()
 	defer buf.Release()
 	return bytes.Clone(p.Decompress(buf))
+}
+
+func (p *Compressor) add(family uint64, member uint32, data []byte) *Compressed {
+	return p.Compress(&Object{Family: family, Key: fmt.Append(nil, member), Data: data})
 }
 
 func randomText(rng *rand.Rand, n int) []byte {
@@ -45,7 +49,7 @@ func FuzzDeltaRebuildsItsObject(f *testing.F) {
 	f.Fuzz(func(t *testing.T, base, src []byte) {
 		var m matcher
 		m.reset(base)
-		got, runs := applyDelta(nil, nil, base, string(m.appendDelta(nil, src)))
+		got, runs := applyDelta(nil, nil, base, m.appendDelta(nil, src))
 		if !bytes.Equal(got, src) {
 			t.Errorf("got %q, want %q", got, src)
 		}
@@ -62,7 +66,8 @@ func TestEveryObjectUnpacksToItsBytes(t *testing.T) {
 	common := randomText(rng, 1500)
 	families := map[uint64][]byte{}
 	var compressor Compressor
-	var compressed []Compressed
+	var compressed []*Compressed
+	var keys []string
 	var want [][]byte
 	for range 3000 {
 		family := rng.Uint64N(300)
@@ -72,17 +77,21 @@ func TestEveryObjectUnpacksToItsBytes(t *testing.T) {
 		}
 		families[family] = mutate(rng, families[family])
 		want = append(want, families[family])
-		compressed = append(compressed, compressor.Compress(family, rng.Uint32N(3), []byte("header"), families[family]))
+		keys = append(keys, []string{"", "ns/a", "ns/ab", strings.Repeat("long", 70)}[rng.IntN(4)])
+		compressed = append(compressed, compressor.Compress(&Object{
+			Family: family, Key: []byte(keys[len(keys)-1]), Header: []byte("header"), Data: families[family], Traits: len(want) % 7 / 6,
+		}))
 	}
 	deltas, withDictionary := 0, 0
 	for i, p := range compressed {
-		if !bytes.Equal(decompressed(p), want[i]) || p.Header() != "header" {
+		start, end := p.Key()
+		if !bytes.Equal(decompressed(p), want[i]) || string(p.Header()) != "header" || string(start)+string(end) != keys[i] || p.Traits() != (i+1)%7/6 {
 			t.Fatalf("object %d came back changed", i)
 		}
-		if _, delta := p.split(); delta != "" {
+		if _, delta := p.split(); len(delta) > 0 {
 			deltas++
 		}
-		if dict := p.base.form.Load().dict; dict != nil && dict != uncompressed {
+		if dict := p.Head.form.Load().Head; dict != nil && dict != uncompressed {
 			withDictionary++
 		}
 	}
@@ -94,10 +103,10 @@ func TestEveryObjectUnpacksToItsBytes(t *testing.T) {
 func TestAnObjectWithoutSiblingsKeepsNoOldBase(t *testing.T) {
 	var compressor Compressor
 	data := randomText(rand.New(rand.NewPCG(2, 2)), 1000)
-	first := compressor.Compress(1, 1, nil, data)
-	if again := compressor.Compress(1, 1, nil, data); again.base == first.base {
+	first := compressor.add(1, 1, data)
+	if again := compressor.add(1, 1, data); again.Head == first.Head {
 		t.Error("its update is a delta against its old version")
-	} else if sibling := compressor.Compress(1, 2, nil, data); sibling.base != again.base {
+	} else if sibling := compressor.add(1, 2, data); sibling.Head != again.Head {
 		t.Error("a sibling doesn't share its base")
 	}
 }
@@ -106,32 +115,32 @@ func TestAFamilyThatHasDriftedGetsANewBase(t *testing.T) {
 	rng := rand.New(rand.NewPCG(3, 3))
 	var compressor Compressor
 	data := randomText(rng, 1000)
-	first := compressor.Compress(1, 0, nil, data)
+	first := compressor.add(1, 0, data)
 	drifted := append(randomText(rng, 800), data[800:]...)
-	var last Compressed
+	var last *Compressed
 	for i := range uint32(10) {
-		last = compressor.Compress(1, i+1, nil, drifted)
+		last = compressor.add(1, i+1, drifted)
 	}
-	if last.base == first.base || len(last.data) > 10 {
-		t.Errorf("after the drift a sibling still takes %d bytes", len(last.data))
+	if last.Head == first.Head || len(last.bytes()) > 14 {
+		t.Errorf("after the drift a sibling still takes %d bytes", len(last.bytes()))
 	}
 }
 
 func TestDictionariesFollowTheObjectsAndAreFreedWithThem(t *testing.T) {
 	rng := rand.New(rand.NewPCG(4, 4))
 	var compressor Compressor
-	fill := func() (all []Compressed) {
+	fill := func() (all []*Compressed) {
 		common := randomText(rng, 3000)
 		for i := range 1000 {
-			all = append(all, compressor.Compress(rng.Uint64(), 0, nil, fmt.Appendf(randomText(rng, 50), "%s%d", common, i)))
+			all = append(all, compressor.add(rng.Uint64(), 0, fmt.Appendf(randomText(rng, 50), "%s%d", common, i)))
 		}
-		if size := all[len(all)-1].base.cost; size > 200 {
+		if size := all[len(all)-1].Head.cost; size > 200 {
 			t.Fatalf("an object that is nearly all common text takes %d bytes", size)
 		}
 		return all
 	}
 	old := fill()
-	dictionary := weak.Make(old[len(old)-1].base.form.Load().dict)
+	dictionary := weak.Make(old[len(old)-1].Head.form.Load().Head)
 	current := fill()
 	runtime.KeepAlive(old)
 

@@ -112,7 +112,7 @@ func appendLiteral(dst []byte, flags byte, literal []byte) []byte {
 }
 
 // applyDelta appends the object that delta describes, and the runs that it has from base.
-func applyDelta(dst []byte, runs []Run, base []byte, delta string) ([]byte, []Run) {
+func applyDelta(dst []byte, runs []Run, base, delta []byte) ([]byte, []Run) {
 	for at := 0; ; {
 		flags, literal := delta[0], int(delta[0]&longLiteral)
 		if delta = delta[1:]; literal == longLiteral {
@@ -124,7 +124,7 @@ func applyDelta(dst []byte, runs []Run, base []byte, delta string) ([]byte, []Ru
 			dst = append(dst, base[at:at+literal]...)
 			delta = replaceDigits(dst[len(dst)-literal:], delta)
 		}
-		if delta == "" {
+		if len(delta) == 0 {
 			return dst, runs
 		}
 		var length, offset int
@@ -139,7 +139,7 @@ func applyDelta(dst []byte, runs []Run, base []byte, delta string) ([]byte, []Ru
 	}
 }
 
-func replaceDigits(text []byte, delta string) (rest string) {
+func replaceDigits(text, delta []byte) (rest []byte) {
 	n := 0
 	for i, c := range text {
 		if digitValue[c] != 0 {
@@ -148,12 +148,4 @@ func replaceDigits(text []byte, delta string) (rest string) {
 		}
 	}
 	return delta[(n+1)/2:]
-}
-
-func cutUvarint(data string) (n int, rest string) {
-	for i := 0; ; i++ {
-		if n |= int(data[i]&0x7f) << (7 * i); data[i] < 0x80 {
-			return n, data[i+1:]
-		}
-	}
 }

@@ -1,7 +1,6 @@
 package compress
 
 import (
-	"bytes"
 	"math/rand/v2"
 	"sync"
 	"weak"
@@ -91,7 +90,7 @@ func (d *dictionary) beats(w *workspace, bases []*base, size int) bool {
 // compressedSize returns what the bases take, or took while they were compressed.
 func compressedSize(bases []*base) (size int) {
 	for _, b := range bases {
-		size += min(int(b.cost), len(b.form.Load().data))
+		size += min(int(b.cost), b.form.Load().size())
 	}
 	return size
 }
@@ -117,16 +116,16 @@ type trainer struct {
 	trialAt int
 }
 
-func (t *trainer) compress(w *workspace, data []byte) *base {
+func (t *trainer) compress(w *workspace, o *Object) *form {
 	dict := t.dict
-	if len(data) > maxDelta {
+	if len(o.Data) > maxDelta {
 		dict = nil
 	}
-	dict.encode(w, data)
-	if len(w.out) > len(data)-len(data)/16 {
-		return newBase(data, uncompressed)
+	dict.encode(w, o.Data)
+	if len(w.out) > len(o.Data)-len(o.Data)/16 {
+		return newForm(uncompressed, o.Key, o.Data)
 	}
-	return newBase(w.out, dict)
+	return newForm(dict, o.Key, w.out)
 }
 
 // learn notes a new base, and tries a new dictionary when one is due.
@@ -169,12 +168,12 @@ func (t *trainer) adopt(w *workspace, dict *dictionary, samples []*base) {
 	t.dict = dict
 	for _, b := range samples {
 		f := b.form.Load()
-		if f.dict == uncompressed {
+		if f.Head == uncompressed {
 			continue
 		}
 		dict.encode(w, f.decompress(&w.buf))
-		if len(w.out) < len(f.data) {
-			b.form.Store(&form{bytes.Clone(w.out), dict})
+		if len(w.out) < f.size() {
+			b.reform(dict, w.out)
 		}
 	}
 }

@@ -15,7 +15,7 @@ import (
 type smallCluster struct {
 	Compressor
 	private []byte
-	objects []Compressed
+	objects []*Compressed
 	want    [][]byte
 }
 
@@ -24,7 +24,7 @@ func newSmallCluster(rng *rand.Rand, kind, name string, usual []byte) *smallClus
 	c.Join(kind, name)
 	for range 5 {
 		data := slices.Concat(usual[:len(usual)/2], c.private, usual[len(usual)/2:], randomText(rng, 50), make([]byte, 500))
-		c.objects, c.want = append(c.objects, c.Compress(rng.Uint64(), 0, nil, data)), append(c.want, data)
+		c.objects, c.want = append(c.objects, c.add(rng.Uint64(), 0, data)), append(c.want, data)
 	}
 	c.Share()
 	return c
@@ -91,7 +91,7 @@ func TestClustersOfAnotherSortSpoilNoDictionary(t *testing.T) {
 	old := newFleet(rng, t.Name(), randomText(rng, 3000), numbered)[clustersPerTrial-1]
 	others := newFleet(rng, t.Name(), randomText(rng, 3000), numbered)[clustersPerTrial-1]
 	old.Share()
-	old.objects[0] = old.Compress(rng.Uint64(), 0, nil, old.want[0])
+	old.objects[0] = old.add(rng.Uint64(), 0, old.want[0])
 	if sizes := []int{old.size(t), others.size(t)}; slices.Max(sizes) > 400 {
 		t.Errorf("the objects of the two sorts take %v bytes", sizes)
 	}
@@ -102,7 +102,7 @@ func TestASharedDictionaryKeepsNoObjectAndGoesWithTheLastCluster(t *testing.T) {
 	usual := randomText(rng, 3000)
 	stays := newFleet(rng, t.Name(), usual, numbered)[0]
 	dict := weak.Make(stays.sharer.with.dict.Load())
-	offered := weak.Make(newSmallCluster(rng, t.Name(), "leaves", usual).objects[0].base)
+	offered := weak.Make(newSmallCluster(rng, t.Name(), "leaves", usual).objects[0].Head)
 	runtime.GC()
 	runtime.GC() // for the pools
 	if offered.Value() != nil || dict.Value() == nil {

@@ -4,8 +4,8 @@ import (
 	"github.com/klauspost/compress/s2"
 )
 
-// baseOverhead is the size of a base without its data.
-const baseOverhead = 56
+// These are about the sizes of an object and a base without their bytes.
+const objectOverhead, baseOverhead = 16, 96
 
 // Sizer adds up the memory of compressed objects, and counts what they share once.
 // It leaves out a dictionary that belongs to all clusters.
@@ -16,42 +16,45 @@ type Sizer struct {
 }
 
 // Add counts the memory of p.
-func (s *Sizer) Add(p Compressed) {
-	s.Bytes += len(p.data)
-	if s.bases[p.base] {
+func (s *Sizer) Add(p *Compressed) {
+	s.Bytes += objectOverhead + len(p.bytes())
+	if s.bases[p.Head] {
 		return
 	}
 	if s.bases == nil {
 		s.bases, s.dicts = map[*base]bool{}, map[*dictionary]bool{nil: true, uncompressed: true}
 	}
-	s.bases[p.base] = true
-	f := p.base.form.Load()
-	s.Bytes += baseOverhead + cap(f.data)
-	if !s.dicts[f.dict] && !f.dict.shared {
-		s.dicts[f.dict] = true
-		s.Bytes += len(f.dict.content)
+	s.bases[p.Head] = true
+	f := p.Head.form.Load()
+	s.Bytes += baseOverhead + f.size()
+	if dict := f.Head; !s.dicts[dict] && !dict.shared {
+		s.dicts[dict] = true
+		s.Bytes += len(dict.content)
 	}
 }
 
-// Retains returns the most memory that holding p and other, either of which may be zero,
+// Retains returns the most memory that holding two objects, either of which may be nil,
 // can keep alive, apart from dictionaries. A base counts as uncompressed, which it
 // may become later.
-func (p Compressed) Retains(other Compressed) int {
-	size := len(p.data) + len(other.data) + p.base.maxSize()
-	if other.base != p.base {
-		size += other.base.maxSize()
+func Retains(a, b *Compressed) (size int) {
+	var counted *base
+	for _, p := range [2]*Compressed{a, b} {
+		if p == nil {
+			continue
+		}
+		if size += objectOverhead + len(p.bytes()); p.Head != counted {
+			size, counted = size+p.Head.maxSize(), p.Head
+		}
 	}
 	return size
 }
 
 func (b *base) maxSize() int {
-	if b == nil {
-		return 0
-	}
 	f := b.form.Load()
-	size := cap(f.data)
-	if f.dict != uncompressed {
-		if decompressed, err := s2.DecodedLen(f.data); err == nil && decompressed <= maxDelta {
+	_, data := f.split()
+	size := cap(data)
+	if f.Head != uncompressed {
+		if decompressed, err := s2.DecodedLen(data); err == nil && decompressed <= maxDelta {
 			size = max(size, decompressed)
 		}
 	}

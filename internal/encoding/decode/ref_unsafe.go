@@ -9,10 +9,9 @@ import (
 	"github.com/vane/vane/internal/encoding/compress"
 )
 
-// This is the only use of unsafe, bar a Windows system call. A cached read has to compete
-// with generated deep copies, and going through reflect.Value for each field costs a fifth
-// of its time. Plans take every offset and type from reflect, and all memory that holds
-// pointers is allocated with its true type, so the garbage collector sees nothing unusual.
+// A cached read has to compete with generated deep copies, and going through reflect.Value for
+// each field costs a fifth of its time. Plans take every offset and type from reflect, and all memory
+// that holds pointers is allocated with its true type, so the garbage collector sees nothing unusual.
 //
 // The build tag vane_safe replaces this file with ref_safe.go.
 

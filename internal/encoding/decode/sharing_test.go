@@ -30,7 +30,7 @@ func TestSiblingsThatShareStringsReadAsKubernetesDecodesThem(t *testing.T) {
 			pod, last := &corev1.Pod{}, &corev1.Pod{}
 			filler.Fill(pod)
 			pod.Spec.SchedulerName = "what-all-siblings-have"
-			for member := range uint32(40) {
+			for member := range byte(40) {
 				pod.Name = "pod-" + strings.Repeat("x", rng.Intn(9))
 				pod.Spec.NodeName = "a-long-name-of-a-node"[:rng.Intn(20)] + "!"
 				pod.Status.Message = "restarted" + strings.Repeat(" again", rng.Intn(30))
@@ -48,12 +48,14 @@ func TestSiblingsThatShareStringsReadAsKubernetesDecodesThem(t *testing.T) {
 				pods.SetKind(want)
 
 				buf, got := compress.NewBuffer(), &corev1.Pod{}
-				object.Data = compressor.Compress(uint64(seed), member, nil, data).Decompress(buf)
+				object.Data = compressor.Compress(&compress.Object{Family: uint64(seed), Key: []byte{member}, Data: data}).Decompress(buf)
 				_, failure := pods.DecodeSharing(object, buf.Origin(), got)
 				if err := errors.Join(err, failure); err != nil {
 					t.Fatal(err)
 				}
-				clear(buf.Origin().Object) // the result must not point into it
+				if origin := buf.Origin(); len(origin.Base) == 0 || &origin.Base[0] != &origin.Object[0] {
+					clear(origin.Object) // the result must not point into it
+				}
 				buf.Release()
 				mustEqual(t, "a sibling", want, got)
 				if reflect.ValueOf(got.Spec.SchedulerName).Pointer() == reflect.ValueOf(last.Spec.SchedulerName).Pointer() {

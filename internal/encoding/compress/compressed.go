@@ -1,0 +1,165 @@
+package compress
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"sync"
+
+	"github.com/klauspost/compress/s2"
+
+	"github.com/vane/vane/internal/encoding/block"
+)
+
+// Compressed is an object with its key and a header. It is immutable, and is never copied. Its bytes are
+//
+//	uvarint  how many bytes its key has in common with that of its base
+//	sized    the rest of its key
+//	sized    the header
+//	bytes    a delta, unless the object is the base itself
+//
+// where sized is a uvarint and that many bytes.
+type Compressed block.Block[base]
+
+func newCompressed(b *base, o *Object, delta []byte) *Compressed {
+	baseKey, _ := b.form.Load().split()
+	common := commonPrefix(baseKey, o.Key)
+	front := binary.AppendUvarint(make([]byte, 0, 128), uint64(common))
+	return (*Compressed)(block.New(b, appendSized(appendSized(front, o.Key[common:]), o.Header), delta))
+}
+
+func (p *Compressed) bytes() []byte { return (*block.Block[base])(p).Bytes() }
+
+// Key returns the object's key in two parts, which must not be changed.
+func (p *Compressed) Key() (start, end []byte) {
+	baseKey, _ := p.Head.form.Load().split()
+	common, rest := cutUvarint(p.bytes())
+	end, _ = cutSized(rest)
+	return baseKey[:common], end
+}
+
+func (p *Compressed) split() (header, delta []byte) {
+	_, rest := cutUvarint(p.bytes())
+	_, rest = cutSized(rest)
+	return cutSized(rest)
+}
+
+// Header returns the object's header, which must not be changed.
+func (p *Compressed) Header() []byte {
+	header, _ := p.split()
+	return header
+}
+
+// Traits returns those of the object.
+func (p *Compressed) Traits() Traits { return p.Head.traits.Value() }
+
+// Decompress returns the object's bytes. They must not be changed, and are valid until
+// buf is used again or released.
+func (p *Compressed) Decompress(buf *Buffer) []byte {
+	f := p.Head.form.Load()
+	data := f.decompress(buf)
+	if _, delta := p.split(); len(delta) > 0 {
+		buf.object, buf.runs = applyDelta(buf.object[:0], buf.runs[:0], data, delta)
+		buf.origin = Origin{buf.object, data, buf.runs}
+	} else {
+		buf.runs = append(buf.runs[:0], Run{End: int32(len(data))})
+		buf.origin = Origin{data, data, buf.runs}
+	}
+	if f.Head != uncompressed || len(data) > maxShared {
+		buf.origin.Base, buf.origin.Runs = nil, nil
+	}
+	return buf.origin.Object
+}
+
+// form is how a base is stored: its key, sized, and its bytes. The head is their dictionary,
+// which is nil for s2 without one.
+type form block.Block[dictionary]
+
+// uncompressed stands for no compression at all.
+var uncompressed = new(dictionary)
+
+func newForm(dict *dictionary, key, data []byte) *form {
+	return (*form)(block.New(dict, appendSized(make([]byte, 0, 128), key), data))
+}
+
+func (f *form) split() (key, data []byte) { return cutSized((*block.Block[dictionary])(f).Bytes()) }
+
+func (f *form) size() int {
+	_, data := f.split()
+	return len(data)
+}
+
+func (f *form) decompress(buf *Buffer) []byte {
+	var err error
+	switch _, data := f.split(); f.Head {
+	case uncompressed:
+		return data
+	case nil:
+		buf.base, err = s2.Decode(buf.base, data)
+	default:
+		buf.base, err = f.Head.decoder.Decode(buf.base, data)
+	}
+	if err != nil {
+		panic(fmt.Sprintf("the cache's memory is corrupt: %v", err))
+	}
+	return buf.base
+}
+
+func (f *form) hasKey(key []byte) bool {
+	own, _ := f.split()
+	return bytes.Equal(own, key)
+}
+
+func appendSized(dst, data []byte) []byte {
+	return append(binary.AppendUvarint(dst, uint64(len(data))), data...)
+}
+
+func cutSized(data []byte) (part, rest []byte) {
+	size, rest := cutUvarint(data)
+	return rest[:size], rest[size:]
+}
+
+func cutUvarint(data []byte) (n int, rest []byte) {
+	for i := 0; ; i++ {
+		if n |= int(data[i]&0x7f) << (7 * i); data[i] < 0x80 {
+			return n, data[i+1:]
+		}
+	}
+}
+
+// Buffer holds decompressed bytes.
+type Buffer struct {
+	base, object []byte
+	runs         []Run
+	origin       Origin
+}
+
+var buffers = sync.Pool{New: func() any { return new(Buffer) }}
+
+// NewBuffer returns a buffer, which the caller should release.
+func NewBuffer() *Buffer { return buffers.Get().(*Buffer) }
+
+// Origin describes what was last decompressed into the buffer, and is valid as long as that is.
+func (b *Buffer) Origin() Origin { return b.origin }
+
+// Release ends the use of the buffer and of all that was decompressed into it.
+func (b *Buffer) Release() {
+	b.origin = Origin{}
+	buffers.Put(b)
+}
+
+// maxShared is the size of the largest base that an Origin offers. A reader who keeps
+// a part of a base keeps all of it.
+const maxShared = 16 << 10
+
+// Origin tells which parts of a decompressed object are copies of memory that never
+// changes, so that a reader can share that in place of making a copy of its own.
+type Origin struct {
+	// Object is what was decompressed, and Base what its Runs were copied from.
+	Object, Base []byte
+	// Runs are in the order of the object.
+	Runs []Run
+}
+
+// Run says that Object[Start:End] stands in Base at From.
+type Run struct{ Start, End, From int32 }
