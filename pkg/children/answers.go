@@ -1,6 +1,10 @@
 package children
 
-import "k8s.io/utils/lru"
+import (
+	"k8s.io/utils/lru"
+
+	"github.com/vane/vane/internal/encoding/jsontree"
+)
 
 // answers remembers, by UID, what the server has made of an apply whose result is not [child.intact]. That
 // is the work of a webhook which rewrites a Secret's values, reorders a list or clears managedFields.
@@ -11,13 +15,13 @@ import "k8s.io/utils/lru"
 var answers = lru.New(100_000)
 
 // isAnswer reports whether live is still what the server made of our last apply, and that is still wanted.
-func (c *child) isAnswer(live snapshot) bool {
+func (c *child) isAnswer(live *snapshot) bool {
 	answer, known := answers.Get(live.GetUID())
 	return known && answer == c.answer(live)
 }
 
 // noteAnswer is given the result of an apply.
-func (c *child) noteAnswer(result snapshot) {
+func (c *child) noteAnswer(result *snapshot) {
 	if c.intact(result) {
 		answers.Remove(result.GetUID())
 	} else {
@@ -26,33 +30,24 @@ func (c *child) noteAnswer(result snapshot) {
 }
 
 // answer stands for what is wanted and what is stored, without what changes all the time.
-func (c *child) answer(live snapshot) string {
-	content := withoutKinds(live.content).(map[string]any)
-	content["metadata"] = []any{live.GetLabels(), live.GetAnnotations(), live.GetFinalizers(), live.GetOwnerReferences()}
-	if c.want.Object["status"] == nil {
-		delete(content, "status")
+func (c *child) answer(live *snapshot) string {
+	content := c.withoutKinds(live.content)
+	if c.want.Field("status").Kind == jsontree.Null {
+		content = c.trees.With(content, jsontree.None.Named("status"))
 	}
-	return hashJSON([]any{c.fingerprint, c.record, content})
+	return hash(content.AppendJSON([]byte(c.fingerprint + c.record.String())))
 }
 
 // withoutKinds returns a copy without the kinds of the objects in it, such as a StatefulSet's claims.
-// The response to an apply has those, and a read that comes as protobuf doesn't.
-func withoutKinds(v any) any {
-	switch v := v.(type) {
-	case map[string]any:
-		fields := map[string]any{}
-		for name, field := range v {
-			if v["metadata"] == nil || name != "apiVersion" && name != "kind" {
-				fields[name] = withoutKinds(field)
-			}
-		}
-		return fields
-	case []any:
-		items := make([]any, len(v))
-		for i, item := range v {
-			items[i] = withoutKinds(item)
-		}
-		return items
+// JSON has those, and protobuf doesn't.
+func (c *child) withoutKinds(v jsontree.Value) jsontree.Value {
+	if v.Field("metadata").Kind != jsontree.Null {
+		v = c.trees.With(v, jsontree.None.Named("apiVersion"), jsontree.None.Named("kind"))
 	}
+	parts := make([]jsontree.Value, len(v.Parts))
+	for i, part := range v.Parts {
+		parts[i] = c.withoutKinds(part)
+	}
+	v.Parts = parts
 	return v
 }

@@ -2,12 +2,13 @@ package children
 
 import (
 	"context"
+	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
+	"github.com/vane/vane/internal/encoding/jsontree"
 	"github.com/vane/vane/pkg/client"
 )
 
@@ -18,22 +19,42 @@ const noVersion = "9223372036854775807"
 // snapshot is a stored child, taken apart for comparing.
 type snapshot struct {
 	client.Object
-	content map[string]any
-	entries []entry
+	// content lacks the server's metadata, and a status that is neither wanted nor ours.
+	content jsontree.Value
+	owners  place
+	// setsStatus says that someone owns a part of the status, and not by way of its subresource.
+	setsStatus bool
 }
 
-func snapshotOf(obj client.Object) (s snapshot, err error) {
-	s.Object = obj
-	if s.content, err = runtime.DefaultUnstructuredConverter.ToUnstructured(obj); err == nil {
-		s.entries, err = parseEntries(obj.GetManagedFields())
+func (c *child) snapshotOf(obj client.Object) (*snapshot, error) {
+	s := &snapshot{Object: obj}
+	for _, e := range obj.GetManagedFields() {
+		if e.FieldsV1 == nil {
+			continue
+		}
+		fields, err := c.trees.Parse(e.FieldsV1.GetRawBytes())
+		if err != nil {
+			return nil, fmt.Errorf("reading the managedFields of %q: %w", e.Manager, err)
+		}
+		owner := node{&fields}
+		if c.applied(e) {
+			s.owners.ours = owner
+		} else {
+			s.owners.others = append(s.owners.others, owner)
+		}
+		s.setsStatus = s.setsStatus || e.Subresource == "" && owner.field("status").hasParts()
 	}
+	withStatus := c.want.Field("status") != jsontree.None || s.owners.ours.field("status").owns()
+	content, err := c.trees.FieldsOf(contentOf(obj), jsontree.All, func(name string) bool { return name != "metadata" && (withStatus || name != "status") })
+	if err != nil {
+		return nil, err
+	}
+	s.content, err = c.withMetadata(content, metadataOf(obj))
 	return s, err
 }
 
 func (c *child) applyNew(ctx context.Context) (client.Object, error) {
-	body := c.signed()
-	body.SetResourceVersion(noVersion)
-	return c.apply(ctx, body)
+	return c.apply(ctx, "", noVersion)
 }
 
 func (c *child) applyChanges(ctx context.Context, obj client.Object, last record) (_ client.Object, err error) {
@@ -43,16 +64,16 @@ func (c *child) applyChanges(ctx context.Context, obj client.Object, last record
 			return nil, err
 		}
 	}
-	live, err := snapshotOf(obj)
+	live, err := c.snapshotOf(obj)
 	if err != nil {
 		return nil, err
 	}
 	if last == c.record && c.intact(live) || c.isAnswer(live) {
 		return obj, nil
 	}
-	stored, err := c.applyOver(ctx, &live, last, &fieldpath.Set{})
+	stored, err := c.applyOver(ctx, live, last, &fieldpath.Set{})
 	if obstacles := c.obstacles(err, live); !obstacles.Empty() {
-		stored, err = c.applyOver(ctx, &live, last, obstacles)
+		stored, err = c.applyOver(ctx, live, last, obstacles)
 	}
 	return stored, c.explainImmutable(err, live)
 }
@@ -66,30 +87,35 @@ func (c *child) applyOver(ctx context.Context, live *snapshot, last record, unwa
 	if err := c.emptyFirst(ctx, live); err != nil {
 		return nil, err
 	}
-	body := c.signed()
-	body.SetUID(live.GetUID())
-	body.SetResourceVersion(live.GetResourceVersion())
-	return c.apply(ctx, body)
+	return c.apply(ctx, live.GetUID(), live.GetResourceVersion())
 }
 
 // patch leaves the result in live.
 func (c *child) patch(ctx context.Context, live *snapshot, patch client.Patch) error {
-	err := c.set.client.Patch(ctx, live.Object, patch, c.fieldOwner())
+	if err := c.set.client.Patch(ctx, live.Object, patch, c.fieldOwner()); err != nil {
+		return err
+	}
+	result, err := c.snapshotOf(live.Object)
 	if err == nil {
-		*live, err = snapshotOf(live.Object)
+		*live = *result
 	}
 	return err
 }
 
-func (c *child) apply(ctx context.Context, body *unstructured.Unstructured) (client.Object, error) {
-	if err := c.set.client.Apply(ctx, client.ApplyConfigurationFromUnstructured(body), c.fieldOwner(), client.ForceOwnership); err != nil {
-		return nil, err
-	}
-	stored, err := c.convert(body)
+// apply is a Patch, which unlike the client's Apply takes finished bytes, and answers in the child's own Go type.
+func (c *child) apply(ctx context.Context, uid types.UID, version string) (client.Object, error) {
+	body, err := c.signed(uid, version)
 	if err != nil {
 		return nil, err
 	}
-	result, err := snapshotOf(stored)
+	stored := blank(c.obj, c.gvk)
+	stored.SetNamespace(c.key.Namespace)
+	stored.SetName(c.key.Name)
+	stored.SetUID(uid)
+	if err := c.set.client.Patch(ctx, stored, client.RawPatch(types.ApplyPatchType, body), c.fieldOwner(), client.ForceOwnership); err != nil {
+		return nil, err
+	}
+	result, err := c.snapshotOf(stored)
 	if err == nil {
 		c.noteAnswer(result)
 	}

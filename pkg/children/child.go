@@ -1,16 +1,21 @@
 package children
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/vane/vane/internal/encoding/jsontree"
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/client/apiutil"
@@ -21,16 +26,20 @@ import (
 type child struct {
 	set *Set
 	address
+	gvk schema.GroupVersionKind
 	obj client.Object // the program's
-	// want is what the program has set, with our labels and the reference to the owner.
-	want *unstructured.Unstructured
+	// trees holds want, and all that it is compared with.
+	trees *jsontree.Builder
+	// want is what the program has set, with our labels and the reference to the owner. metadata is that part of it.
+	want     jsontree.Value
+	metadata *metav1.ObjectMeta
 	// record gets the rest of its writer from the first read, and its Digest only in Apply.
 	record record
 	// fingerprint is like the Digest, but also stands for a Secret's values. It is never stored.
 	fingerprint string
 }
 
-func (s *Set) newChild(ctx context.Context, obj client.Object, how strategy) (*child, error) {
+func (s *Set) newChild(ctx context.Context, trees *jsontree.Builder, obj client.Object, how strategy) (*child, error) {
 	gvk, err := s.kindOf(obj)
 	switch {
 	case err != nil:
@@ -42,22 +51,39 @@ func (s *Set) newChild(ctx context.Context, obj client.Object, how strategy) (*c
 	case obj.GetResourceVersion() != "":
 		return nil, fmt.Errorf("%s %s has a resourceVersion, so it was read or filled, and has fields that you didn't set: build it anew", gvk.Kind, obj.GetName())
 	}
-	c := &child{set: s, obj: obj, address: address{gvk.GroupKind(), client.ObjectKey{Name: obj.GetName()}}}
+	c := &child{set: s, gvk: gvk, obj: obj, trees: trees, address: address{gvk.GroupKind(), client.ObjectKey{Name: obj.GetName()}}}
 	if c.key.Namespace, err = s.namespaceOf(ctx, obj); err != nil {
 		return nil, fmt.Errorf("%s: %w", c.address, err)
 	}
 	c.record = record{Version: recordVersion, Child: c.String(), Owner: s.owner.id, writer: writer{Controller: s.controller(ctx)}}
-	if c.want, err = fieldsSetIn(obj, gvk); err != nil {
-		return nil, fmt.Errorf("%s: %w", c.address, err)
-	}
-	c.want.SetNamespace(c.key.Namespace)
-	if err := c.tie(c.want); err != nil {
+	if err := c.readWish(); err != nil {
 		return nil, fmt.Errorf("%s: %w", c.address, err)
 	}
 	if how.rewrites {
-		c.record.Digest, c.fingerprint = digests(c.want)
+		c.record.Digest, c.fingerprint = c.digests()
 	}
 	return c, nil
+}
+
+// readWish sets want and metadata.
+func (c *child) readWish() (err error) {
+	if c.want, err = fieldsSetIn(c.trees, c.obj, c.gvk); err != nil {
+		return err
+	}
+	if c.metadata, err = metadataSetIn(c.obj); err != nil {
+		return err
+	}
+	c.metadata.Namespace = c.key.Namespace
+	if err := c.tie(c.metadata); err != nil {
+		return err
+	}
+	c.want, err = c.withMetadata(c.want, c.metadata)
+	return err
+}
+
+func (c *child) withMetadata(object jsontree.Value, m *metav1.ObjectMeta) (jsontree.Value, error) {
+	metadata, err := c.trees.Of(m, jsontree.All)
+	return c.trees.With(object, metadata.Named("metadata")), err
 }
 
 func (s *Set) namespaceOf(ctx context.Context, obj client.Object) (string, error) {
@@ -83,8 +109,8 @@ func (s *Set) isNamespaced(ctx context.Context, obj client.Object) (bool, error)
 }
 
 // tie gives obj our labels, and the reference to the owner if it can have one.
-func (c *child) tie(obj client.Object) error {
-	labels := with(with(obj.GetLabels(), ownerLabel, labelValue(c.record.Owner)), controllerLabel, labelValue(c.record.Controller))
+func (c *child) tie(obj metav1.Object) error {
+	labels := with(with(obj.GetLabels(), ownerLabel, c.set.owner.label), controllerLabel, labelValue(c.record.Controller))
 	if c.key.Namespace == c.set.owner.home() {
 		delete(labels, hooks.ElsewhereLabel) // The program may have copied it from the owner.
 	} else {
@@ -97,14 +123,17 @@ func (c *child) tie(obj client.Object) error {
 	return controllerutil.SetControllerReference(c.set.owner.Object, obj, c.set.client.Scheme())
 }
 
-func (c *child) sign(obj client.Object) {
+func (c *child) sign(obj metav1.Object) {
 	obj.SetAnnotations(with(obj.GetAnnotations(), recordAnnotation, c.record.String()))
 }
 
-func (c *child) signed() *unstructured.Unstructured {
-	u := c.want.DeepCopy()
-	c.sign(u)
-	return u
+// signed returns the JSON to send.
+func (c *child) signed(uid types.UID, version string) ([]byte, error) {
+	m := *c.metadata
+	m.UID, m.ResourceVersion, m.Annotations = uid, version, maps.Clone(m.Annotations)
+	c.sign(&m)
+	body, err := c.withMetadata(c.want, &m)
+	return bytes.Clone(c.trees.JSON(body)), err
 }
 
 func with(m map[string]string, key, value string) map[string]string {
@@ -155,7 +184,7 @@ func (c *child) readAndWrite(ctx context.Context, how strategy, byName bool) (st
 		}
 		return live, nil
 	}
-	err = c.set.untilCurrent(ctx, kind{c.want.GroupVersionKind(), c.obj}, c.key, live, func(live client.Object) (err error) {
+	err = c.set.untilCurrent(ctx, kind{c.gvk, c.obj}, c.key, live, func(live client.Object) (err error) {
 		stored, err = c.write(ctx, how, live)
 		return err
 	})
@@ -175,7 +204,7 @@ func (c *child) write(ctx context.Context, how strategy, live client.Object) (cl
 
 // get returns nil if it finds no object.
 func (c *child) get(ctx context.Context, byName bool) (client.Object, error) {
-	read, live := c.set.newRead(c.record.Controller, c.kind, c.key.Name), blank(c.obj, c.want.GroupVersionKind())
+	read, live := c.set.newRead(c.record.Controller, c.kind, c.key.Name), blank(c.obj, c.gvk)
 	read.ByName = byName
 	err := c.set.client.Get(read.Into(ctx), c.key, live)
 	c.record.writer = newWriter(c.record.Controller, read.FieldOwner)
@@ -188,7 +217,11 @@ func (c *child) get(ctx context.Context, byName bool) (client.Object, error) {
 func (c *child) fieldOwner() client.FieldOwner { return client.FieldOwner(c.record.Manager) }
 
 func (c *child) create(ctx context.Context) (client.Object, error) {
-	obj, err := c.convert(c.signed())
+	obj := blank(c.obj, c.gvk)
+	body, err := c.signed("", "")
+	if err == nil {
+		err = json.Unmarshal(body, obj)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -197,23 +230,17 @@ func (c *child) create(ctx context.Context) (client.Object, error) {
 
 // keepTied repairs only what makes live our child.
 func (c *child) keepTied(ctx context.Context, live client.Object, _ record) (client.Object, error) {
-	tied := live.DeepCopyObject().(client.Object)
-	if err := c.tie(tied); err != nil {
+	m := copyOfMetadata(live)
+	if err := c.tie(m); err != nil {
 		return nil, err
 	}
-	c.sign(tied)
-	if reflect.DeepEqual(tied, live) {
+	c.sign(m)
+	if reflect.DeepEqual(m, metadataOf(live)) {
 		return live, nil
 	}
+	tied := live.DeepCopyObject().(client.Object)
+	tied.SetLabels(m.Labels)
+	tied.SetAnnotations(m.Annotations)
+	tied.SetOwnerReferences(m.OwnerReferences)
 	return tied, c.set.client.Patch(ctx, tied, client.MergeFromWithOptions(live, client.MergeFromWithOptimisticLock{}), c.fieldOwner())
-}
-
-// convert returns u in the Go type of the program's object.
-func (c *child) convert(u *unstructured.Unstructured) (client.Object, error) {
-	obj := blank(c.obj, u.GroupVersionKind())
-	if schemaless, ok := obj.(runtime.Unstructured); ok {
-		schemaless.SetUnstructuredContent(u.Object)
-		return obj, nil
-	}
-	return obj, runtime.DefaultUnstructuredConverter.FromUnstructured(u.Object, obj)
 }

@@ -26,6 +26,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/vane/vane/internal/encoding/jsontree"
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/nilable"
 	"github.com/vane/vane/pkg/client"
@@ -145,20 +146,29 @@ func (s *Set) each(ctx context.Context, objs []client.Object, how strategy) erro
 		return s.misuse
 	}
 	for _, obj := range objs {
-		c, err := s.newChild(ctx, obj, how)
-		if err != nil {
-			return fmt.Errorf("%s a child of %s: %w", how.verb, s.owner.address, err)
-		}
-		stored, err := c.put(ctx, how)
-		if err != nil {
-			return fmt.Errorf("%s %s: %w", how.verb, c.address, err)
-		}
-		if stored != nil {
-			// Decoding into obj would change the maps that it shares with others, as labels often are.
-			reflect.ValueOf(obj).Elem().Set(reflect.ValueOf(stored).Elem())
+		if err := s.put(ctx, obj, how); err != nil {
+			return err
 		}
 	}
 	done = true
+	return nil
+}
+
+func (s *Set) put(ctx context.Context, obj client.Object, how strategy) error {
+	trees := jsontree.NewBuilder()
+	defer trees.Release()
+	c, err := s.newChild(ctx, trees, obj, how)
+	if err != nil {
+		return fmt.Errorf("%s a child of %s: %w", how.verb, s.owner.address, err)
+	}
+	stored, err := c.put(ctx, how)
+	if err != nil {
+		return fmt.Errorf("%s %s: %w", how.verb, c.address, err)
+	}
+	if stored != nil {
+		// Decoding into obj would change the maps that it shares with others, as labels often are.
+		reflect.ValueOf(obj).Elem().Set(reflect.ValueOf(stored).Elem())
+	}
 	return nil
 }
 

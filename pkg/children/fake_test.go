@@ -8,7 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/testing/testapi"
 	"github.com/vane/vane/pkg/children"
@@ -24,9 +24,11 @@ func TestItWorksWithTheFakeClient(t *testing.T) {
 	rival := &testapi.Widget{ObjectMeta: w.meta("rival")}
 	w.other = fake.NewClientBuilder().WithScheme(testapi.Scheme()).WithObjects(w.owner, rival, w.configMap("theirs")).
 		WithInterceptorFuncs(interceptor.Funcs{
-			Apply: func(ctx context.Context, c client.WithWatch, obj runtime.ApplyConfiguration, opts ...client.ApplyOption) error {
-				applies++
-				return c.Apply(ctx, obj, opts...)
+			Patch: func(ctx context.Context, c client.WithWatch, obj client.Object, patch client.Patch, opts ...client.PatchOption) error {
+				if patch.Type() == types.ApplyPatchType {
+					applies++
+				}
+				return c.Patch(ctx, obj, patch, opts...)
 			},
 		}).Build()
 	role, password := &rbacv1.ClusterRole{ObjectMeta: w.meta("db")}, &corev1.Secret{ObjectMeta: w.meta("password")}

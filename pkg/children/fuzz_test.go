@@ -2,8 +2,9 @@ package children
 
 import (
 	"encoding/json"
-	"maps"
+	"strings"
 	"testing"
+	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -12,7 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
+	"github.com/vane/vane/internal/encoding/jsontree"
 	"github.com/vane/vane/pkg/client"
 )
 
@@ -50,36 +53,52 @@ func FuzzWantedObject(f *testing.F) {
 		if utiljson.Unmarshal(text, &secret.Object) != nil {
 			return
 		}
-		want := checkWanted(t, secret, secretKind)
-		if want == nil {
+		c := checkWanted(t, secret, secretKind)
+		if c == nil {
 			return
 		}
-		before, _ := digests(want)
-		for key := range maps.Clone(secretData(want)) {
-			secretData(want)[key] = "b3RoZXI="
+		before, _ := c.digests()
+		for i := range c.secretData() {
+			c.secretData()[i].Text = "b3RoZXI="
 		}
-		if after, _ := digests(want); after != before || want.Object["stringData"] != nil {
-			t.Errorf("the digest of %v depends on its values", want)
+		if after, _ := c.digests(); after != before || c.want.Field("stringData") != jsontree.None {
+			t.Errorf("the digest of %s depends on its values", c.trees.JSON(c.want))
 		}
 	})
 }
 
+// wishFor returns a child of an owner in another namespace, written by "us".
+func wishFor(obj client.Object, kind schema.GroupVersionKind) (*child, error) {
+	far := owner{Object: &corev1.Secret{}, address: address{key: client.ObjectKey{Namespace: "far"}}}
+	c := &child{set: &Set{owner: far}, gvk: kind, obj: obj, trees: &jsontree.Builder{}, record: record{writer: writer{Manager: "us"}}}
+	return c, c.readWish()
+}
+
+func textOf(v any) string {
+	text, _ := json.Marshal(v) //nolint:errchkjson // it has come from JSON
+	return string(text)
+}
+
 // checkWanted returns nil if obj is refused.
-func checkWanted(t *testing.T, obj client.Object, kind schema.GroupVersionKind) *unstructured.Unstructured {
+func checkWanted(t *testing.T, obj client.Object, kind schema.GroupVersionKind) *child {
 	t.Helper()
-	before := hashJSON(obj)
-	want, err := fieldsSetIn(obj, kind)
-	if hashJSON(obj) != before {
+	before := textOf(obj)
+	c, err := wishFor(obj, kind)
+	if textOf(obj) != before {
 		t.Errorf("the program's object has become %v", obj)
 	}
 	if err != nil {
 		return nil
 	}
-	again, err := fieldsSetIn(want, kind)
-	if err != nil || hashJSON(again) != hashJSON(want) || want.GetUID() != "" || want.GetAnnotations()[recordAnnotation] != "" {
-		t.Errorf("got %v, and from that %v and the error %v", want, again, err)
+	text, want := c.want.AppendJSON(nil), &unstructured.Unstructured{}
+	if err := utiljson.Unmarshal(text, &want.Object); err != nil {
+		t.Fatalf("%s: %v", text, err)
 	}
-	return want
+	again, err := wishFor(want, kind)
+	if err != nil || jsontree.Compare(&again.want, &c.want) != 0 || want.GetUID() != "" || want.GetAnnotations()[recordAnnotation] != "" {
+		t.Errorf("got %s, and from that %s and the error %v", text, again.want.AppendJSON(nil), err)
+	}
+	return c
 }
 
 // Whoever may edit a child can write any managedFields.
@@ -103,18 +122,26 @@ func FuzzManagedFields(f *testing.F) {
 		field.Forbidden(field.NewPath("spec"), "immutable"), field.Duplicate(field.NewPath("spec", "ports").Index(1).Child("name"), "a"),
 	})
 	f.Fuzz(func(t *testing.T, wanted, stored, ours, theirs string) {
-		c := &child{set: &Set{owner: owner{Object: &corev1.Secret{}}}, want: &unstructured.Unstructured{}, record: record{writer: writer{Manager: "us"}}}
-		var live snapshot
-		var err error
-		live.entries, err = parseEntries([]metav1.ManagedFieldsEntry{
+		wish, obj := &unstructured.Unstructured{}, &unstructured.Unstructured{}
+		managedFields := []metav1.ManagedFieldsEntry{
 			{Manager: "us", Operation: metav1.ManagedFieldsOperationApply, APIVersion: "v1", FieldsV1: metav1.NewFieldsV1(ours)},
 			{Manager: "them", Operation: metav1.ManagedFieldsOperationUpdate, APIVersion: "v1", FieldsV1: metav1.NewFieldsV1(theirs)},
-		})
-		if err != nil || utiljson.Unmarshal([]byte(wanted), &c.want.Object) != nil || utiljson.Unmarshal([]byte(stored), &live.content) != nil {
+		}
+		entries, err := parseEntries(managedFields)
+		if err != nil || utiljson.Unmarshal([]byte(wanted), &wish.Object) != nil || utiljson.Unmarshal([]byte(stored), &obj.Object) != nil {
 			return
 		}
-		before := hashJSON([]any{c.want.Object, live.content})
-		if c.intact(live) && !live.entries[0].fields.Has(recordPath) {
+		c, err := wishFor(wish, schema.GroupVersionKind{Version: "v1", Kind: "Service"})
+		if err != nil {
+			return
+		}
+		obj.SetManagedFields(managedFields)
+		live, err := c.snapshotOf(obj)
+		if err != nil {
+			return
+		}
+		before := string(live.content.AppendJSON(c.want.AppendJSON(nil)))
+		if c.intact(live) && !entries[0].fields.Has(fieldpath.MakePathOrDie("metadata", "annotations", recordAnnotation)) {
 			t.Error("it is intact, although the record is not ours")
 		}
 		if explained := c.explainImmutable(refusal, live); !apierrors.IsInvalid(explained) {
@@ -122,11 +149,45 @@ func FuzzManagedFields(f *testing.F) {
 		}
 		c.rootOf(live).lastParts()
 		obstacles := c.obstacles(refusal, live)
-		if entries := c.inherit(live.entries, record{}, obstacles); !obstacles.Empty() && !obstacles.Difference(entries[len(entries)-1].fields).Empty() {
+		if entries := c.inherit(entries, record{}, obstacles); !obstacles.Empty() && !obstacles.Difference(entries[len(entries)-1].fields).Empty() {
 			t.Errorf("of %s, our entry has only %s", obstacles, entries[len(entries)-1].fields)
 		}
-		if hashJSON([]any{c.want.Object, live.content}) != before {
+		if string(live.content.AppendJSON(c.want.AppendJSON(nil))) != before {
 			t.Error("it has changed what it compares")
+		}
+	})
+}
+
+// The server writes an entry with package fieldpath, and a node must read from that just what was written.
+func FuzzNodes(f *testing.F) {
+	f.Add(`{"f:a":{".":{},"f:b":{}},"f:":{"f:.":{}},"f:l":{"k:{\"n\":\"<é>\",\"p\":1e3}":{"f:n":{}},"k:{\"n\":\"a\",\"p\":2}":{}},"f:s":{"v:\"x\"":{},"v:1.5":{}}}`)
+	f.Fuzz(func(t *testing.T, given string) {
+		c, set := &child{trees: &jsontree.Builder{}}, &fieldpath.Set{}
+		if set.FromJSON(strings.NewReader(given)) != nil || set.Empty() {
+			return
+		}
+		text, err := set.ToJSON()
+		if err != nil || !json.Valid(text) || !utf8.Valid(text) {
+			return
+		}
+		steps, err := c.trees.Parse(text)
+		if err != nil {
+			t.Fatalf("%s: %v", text, err)
+		}
+		read := &fieldpath.Set{}
+		var walk func(n node, path []string)
+		walk = func(n node, path []string) {
+			if n.member() {
+				spot{steps: path}.addTo(read)
+			}
+			for _, step := range n.steps.Parts {
+				if n.hasParts() && step.Name != "." {
+					walk(n.descend(step.Name), append(path, step.Name))
+				}
+			}
+		}
+		if walk(node{&steps}, nil); !read.Equals(set) {
+			t.Errorf("from %s, it has read:\n%s", text, read)
 		}
 	})
 }

@@ -3,13 +3,13 @@ package children
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/vane/vane/internal/encoding/jsontree"
 )
 
 // causesOf returns what the server has found invalid, if that is what err says.
@@ -23,7 +23,7 @@ func causesOf(err error) []metav1.StatusCause {
 
 // explainImmutable adds to the server's refusal of a change which fields the change is of. The
 // server may name only what contains them, such as the spec of a Pod or a claim.
-func (c *child) explainImmutable(refusal error, live snapshot) error {
+func (c *child) explainImmutable(refusal error, live *snapshot) error {
 	immutable := slices.DeleteFunc(slices.Clone(causesOf(refusal)), func(cause metav1.StatusCause) bool {
 		return !strings.Contains(cause.Message, "immutable") && !strings.Contains(cause.Message, "updates")
 	})
@@ -31,7 +31,7 @@ func (c *child) explainImmutable(refusal error, live snapshot) error {
 		return refusal
 	}
 	var refused []string
-	for _, path := range differences(c.placeIn(live).ours, "", c.want.Object, live.content) {
+	for _, path := range c.differences(live.owners.ours, "", &c.want, &live.content) {
 		if slices.ContainsFunc(immutable, func(cause metav1.StatusCause) bool { return strings.HasPrefix(path, "."+cause.Field) }) {
 			refused = append(refused, path[1:])
 		}
@@ -45,31 +45,27 @@ func (c *child) explainImmutable(refusal error, live snapshot) error {
 }
 
 // differences returns the paths at which live lacks a value of want, or has one of ours that want lacks.
-func differences(ours node, path string, want, live any) (paths []string) {
-	switch want := want.(type) {
-	case map[string]any:
-		fields, _ := live.(map[string]any)
-		names := slices.AppendSeq(slices.Collect(maps.Keys(want)), maps.Keys(fields))
-		slices.Sort(names)
-		for _, name := range slices.Compact(names) {
-			if below := ours.descend(fieldpath.FieldNameElement(name)); want[name] != nil || below != (node{}) {
-				paths = append(paths, differences(below, path+"."+name, want[name], fields[name])...)
+func (c *child) differences(ours node, path string, want, live *jsontree.Value) (paths []string) {
+	switch want.Kind {
+	case jsontree.Object:
+		for _, field := range c.trees.Object(slices.Concat(want.Parts, live.Fields())...).Parts {
+			if below, wanted := ours.field(field.Name), want.Field(field.Name); wanted.Kind != jsontree.Null || below.owns() {
+				paths = append(paths, c.differences(below, path+"."+field.Name, wanted, live.Field(field.Name))...)
 			}
 		}
-	case []any:
-		items, _ := live.([]any)
-		owned := itemsOf(ours)
-		if ours.below != nil { // It is merged by item, and others may have added some.
-			items = slices.DeleteFunc(slices.Clone(items), func(item any) bool { return ours.descend(owned.stepTo(item)) == node{} })
+	case jsontree.List:
+		items, owned := live.Items(), c.itemsOf(ours)
+		if ours.hasParts() { // It is merged by item, and others may have added some.
+			items = slices.DeleteFunc(slices.Clone(items), func(item jsontree.Value) bool { return owned.find(&item) == notOwned })
 		}
-		if len(items) != len(want) {
+		if len(items) != len(want.Parts) {
 			return []string{path}
 		}
-		for i, item := range items {
-			paths = append(paths, differences(ours.descend(owned.stepTo(item)), fmt.Sprintf("%s[%d]", path, i), want[i], item)...)
+		for i := range items {
+			paths = append(paths, c.differences(ours.descend(c.stepTo(&items[i], owned)), fmt.Sprintf("%s[%d]", path, i), &want.Parts[i], &items[i])...)
 		}
 	default:
-		if want != live && (!isEmpty(want) || !isEmpty(live)) {
+		if jsontree.Compare(want, live) != 0 && (!want.IsEmpty() || !live.IsEmpty()) {
 			return []string{path}
 		}
 	}

@@ -1,11 +1,9 @@
 package children
 
 import (
-	"maps"
-	"reflect"
 	"slices"
 
-	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+	"github.com/vane/vane/internal/encoding/jsontree"
 )
 
 // intact reports whether nobody has changed what c sets, given that c was the last apply to live.
@@ -19,113 +17,57 @@ import (
 //	replicas: 3         -                            someone has changed it
 //	args: [a, b]        f:args: {}                   the list is atomic, and ours as a whole
 //	env: [{name: A}]    f:env: {k:{"name":"A"}: …}   each item is checked, and others may add more
-func (c *child) intact(live snapshot) bool {
-	if !slices.ContainsFunc(live.entries, func(e entry) bool { return c.applied(e) && e.fields.Has(recordPath) }) {
+func (c *child) intact(live *snapshot) bool {
+	if !live.owners.ours.field("metadata").field("annotations").field(recordAnnotation).member() {
 		return false
 	}
-	stored, _ := live.content["data"].(map[string]any)
-	for key, wanted := range secretData(c.want) {
-		if text, _ := stored[key].(string); text != wanted {
+	for _, wanted := range c.secretData() {
+		if live.content.Field("data").Field(wanted.Name).Text != wanted.Text {
 			return false
 		}
 	}
-	fields := maps.Clone(c.want.Object)
-	// A read may leave these out.
-	delete(fields, "apiVersion")
-	delete(fields, "kind")
-	// The server ignores a status that has a subresource. Nobody then owns any of it in another way.
-	if !slices.ContainsFunc(live.entries, entry.setsStatus) {
-		delete(fields, "status")
-	}
-	return c.placeIn(live).keepsFields(fields, live.content)
-}
-
-// placeIn returns who owns what of the whole object.
-func (c *child) placeIn(live snapshot) (p place) {
-	for _, e := range live.entries {
-		if n := (node{below: e.fields}); c.applied(e) {
-			p.ours = n
-		} else {
-			p.others = append(p.others, n)
-		}
-	}
-	return p
-}
-
-// node is what one manager owns of a value.
-type node struct {
-	member bool           // the value itself
-	below  *fieldpath.Set // parts of it; nil for none
-}
-
-func (n node) descend(step fieldpath.PathElement) node {
-	if n.below == nil {
-		return node{}
-	}
-	below, _ := n.below.Children.Get(step)
-	return node{n.below.Members.Has(step), below}
-}
-
-// place is who owns what of one value.
-type place struct {
-	ours   node
-	others []node // only those that own something
-}
-
-func (p place) descend(step fieldpath.PathElement) place {
-	next := place{ours: p.ours.descend(step)}
-	for _, other := range p.others {
-		if n := other.descend(step); n != (node{}) {
-			next.others = append(next.others, n)
-		}
-	}
-	return next
-}
-
-// othersHaveParts proves that the value is not atomic.
-func (p place) othersHaveParts() bool {
-	return slices.ContainsFunc(p.others, func(n node) bool { return n.below != nil })
-}
-
-func (p place) keeps(want, live any) bool {
-	fields, _ := want.(map[string]any)
-	items, isList := want.([]any)
-	liveFields, _ := live.(map[string]any)
-	liveItems, _ := live.([]any)
-	switch {
-	case p.ours.below != nil && isList:
-		return p.keepsItems(items, liveItems)
-	case p.ours.below != nil:
-		return p.keepsFields(fields, liveFields)
-	case p.ours.member && len(items) > 0:
-		// It is atomic, unless all our items were taken from it.
-		return len(liveItems) > 0 && !p.othersHaveParts()
-	case p.ours.member:
-		return !p.lostAllFields(fields, liveFields)
-	case want == nil || isList && len(items) == 0:
-		// Nobody owns an empty list that is merged by item, and others may add to it.
-		return isEmpty(live) || !slices.ContainsFunc(p.others, func(n node) bool { return n.below == nil })
-	}
-	return reflect.DeepEqual(want, live) // as for a name, which nobody owns
-}
-
-func (p place) keepsFields(want, live map[string]any) bool {
-	for name, field := range want {
-		if !p.descend(fieldpath.FieldNameElement(name)).keeps(field, live[name]) {
+	for i := range c.want.Parts {
+		switch want := &c.want.Parts[i]; {
+		case want.Name == "apiVersion" || want.Name == "kind": // A read may leave these out.
+		case want.Name == "status" && !live.setsStatus: // The server ignores a status that has a subresource.
+		case !c.keeps(live.owners.field(want.Name), want, live.content.Field(want.Name)):
 			return false
 		}
 	}
 	return true
 }
 
+func (c *child) keeps(p place, want, live *jsontree.Value) bool {
+	isList := want.Kind == jsontree.List
+	switch {
+	case p.ours.hasParts() && isList:
+		return c.keepsItems(p, want.Parts, live.Items())
+	case p.ours.hasParts():
+		for i := range want.Parts {
+			if field := &want.Parts[i]; !c.keeps(p.field(field.Name), field, live.Field(field.Name)) {
+				return false
+			}
+		}
+		return true
+	case p.ours.member() && len(want.Items()) > 0:
+		// It is atomic, unless all our items were taken from it.
+		return len(live.Items()) > 0 && !p.othersHaveParts()
+	case p.ours.member():
+		return !p.lostAllFields(want, live)
+	case want.Kind == jsontree.Null || isList && len(want.Parts) == 0:
+		// Nobody owns an empty list that is merged by item, and others may add to it.
+		return live.IsEmpty() || !slices.ContainsFunc(p.others, func(n node) bool { return !n.hasParts() })
+	}
+	return jsontree.Compare(want, live) == 0 // as for a name, which nobody owns
+}
+
 // lostAllFields tells a map whose fields were all taken from us from an atomic one. Both are
 // ours, with nothing below.
-func (p place) lostAllFields(want, live map[string]any) bool {
-	for name, field := range want {
+func (p place) lostAllFields(want, live *jsontree.Value) bool {
+	for _, field := range want.Fields() {
 		// The server may drop a zero from an atomic struct. That leaves the rest, in which others own nothing.
-		_, isList := field.([]any)
-		required := !isEmpty(field) || field != nil && !isList && (len(live) == 0 || p.othersHaveParts())
-		if live[name] == nil && required || len(p.descend(fieldpath.FieldNameElement(name)).others) > 0 {
+		required := !field.IsEmpty() || field.Kind != jsontree.Null && field.Kind != jsontree.List && (len(live.Fields()) == 0 || p.othersHaveParts())
+		if live.Field(field.Name).Kind == jsontree.Null && required || len(p.field(field.Name).others) > 0 {
 			return true
 		}
 	}
@@ -133,39 +75,30 @@ func (p place) lostAllFields(want, live map[string]any) bool {
 }
 
 // keepsItems also checks the order, which a foreign write can change without taking anything.
-func (p place) keepsItems(want, live []any) bool {
-	owned := itemsOf(p.ours)
-	steps, ok := owned.match(want)
-	if !ok {
+func (c *child) keepsItems(p place, want, live []jsontree.Value) bool {
+	owned := c.itemsOf(p.ours)
+	matches := owned.match(want)
+	if slices.Contains(matches, notOwned) {
 		return false
 	}
-	positions := map[string]int{}
-	for i, item := range live {
-		positions[textOf(owned.stepTo(item))] = i
+	positions := make([]int, len(owned.items)) // in live, from 1 on
+	for i := range live {
+		if found := owned.find(&live[i]); found != notOwned {
+			positions[found] = i + 1
+		}
 	}
-	last := -1
-	for i, step := range steps {
-		var stored any
-		if at, found := positions[textOf(step)]; found {
+	last := 0
+	for i, found := range matches {
+		stored := jsontree.None
+		if at := positions[found]; at > 0 {
 			if at < last {
 				return false
 			}
-			stored, last = live[at], at
+			stored, last = &live[at-1], at
 		}
-		if !p.descend(step).keeps(want[i], stored) {
+		if !c.keeps(p.descend(owned.items[found].step), &want[i], stored) {
 			return false
 		}
 	}
 	return true
-}
-
-// isEmpty reports whether the server may leave a value out.
-func isEmpty(v any) bool {
-	switch v := v.(type) {
-	case map[string]any:
-		return len(v) == 0
-	case []any:
-		return len(v) == 0
-	}
-	return v == nil || reflect.ValueOf(v).IsZero()
 }

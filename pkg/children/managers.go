@@ -19,28 +19,30 @@ import (
 const unknownManager = "before-first-apply"
 
 var (
-	recordPath     = fieldpath.MakePathOrDie("metadata", "annotations", recordAnnotation)
 	ownerLabelPath = fieldpath.MakePathOrDie("metadata", "labels", ownerLabel)
 	// Many operators write under the one name "manager", and these are what they add to others' objects.
 	neverInherited = fieldpath.NewSet(fieldpath.MakePathOrDie("metadata", "finalizers"), fieldpath.MakePathOrDie("metadata", "ownerReferences"))
 )
 
-// entry is one of an object's managedFields.
+// entry is one of an object's managedFields, in the form that can be edited.
 type entry struct {
 	metav1.ManagedFieldsEntry
 	fields *fieldpath.Set
 }
 
-func (e entry) applied() bool {
+func isApply(e metav1.ManagedFieldsEntry) bool {
 	return e.Operation == metav1.ManagedFieldsOperationApply && e.Subresource == ""
 }
 
-func (e entry) setsStatus() bool {
-	return e.Subresource == "" && node{below: e.fields}.descend(fieldpath.FieldNameElement("status")).below != nil
+// applied reports whether e is that of our own applies.
+func (c *child) applied(e metav1.ManagedFieldsEntry) bool {
+	return isApply(e) && e.Manager == c.record.Manager
 }
 
-// applied reports whether e is that of our own applies.
-func (c *child) applied(e entry) bool { return e.applied() && e.Manager == c.record.Manager }
+// lastApplied reports whether last, a child's record, is from an apply under our present name.
+func (c *child) lastApplied(last record) bool {
+	return last.Digest != "" && last.Manager == c.record.Manager
+}
 
 func parseEntries(managedFields []metav1.ManagedFieldsEntry) (entries []entry, _ error) {
 	for _, m := range managedFields {
@@ -57,8 +59,16 @@ func parseEntries(managedFields []metav1.ManagedFieldsEntry) (entries []entry, _
 
 // takeOver prepares live's managedFields for an apply, if they need that.
 func (c *child) takeOver(ctx context.Context, live *snapshot, last record, unwanted *fieldpath.Set) error {
-	entries := c.inherit(live.entries, last, unwanted)
-	if entries == nil {
+	managedFields := live.GetManagedFields()
+	unknown := slices.ContainsFunc(managedFields, func(e metav1.ManagedFieldsEntry) bool { return e.Manager == unknownManager })
+	if c.lastApplied(last) && unwanted.Empty() && !unknown {
+		return nil
+	}
+	entries, err := parseEntries(managedFields)
+	if err != nil {
+		return err
+	}
+	if entries = c.inherit(entries, last, unwanted); entries == nil {
 		return nil
 	}
 	changes := metav1.ObjectMeta{ResourceVersion: live.GetResourceVersion()}
@@ -84,11 +94,11 @@ func (c *child) takeOver(ctx context.Context, live *snapshot, last record, unwan
 // those fields would count as someone else's, and stay when we stop setting them. Ours alone also gets
 // the unwanted fields, so that an apply removes them. It returns nil if there is nothing to change.
 func (c *child) inherit(entries []entry, last record, unwanted *fieldpath.Set) (result []entry) {
-	firstApply := (last.Digest == "" || last.Manager != c.record.Manager) &&
-		!slices.ContainsFunc(entries, func(e entry) bool { return c.applied(e) && e.fields.Has(ownerLabelPath) })
+	firstApply := !c.lastApplied(last) &&
+		!slices.ContainsFunc(entries, func(e entry) bool { return c.applied(e.ManagedFieldsEntry) && e.fields.Has(ownerLabelPath) })
 	ours, changed := entry{fields: unwanted}, !unwanted.Empty()
 	for _, e := range entries {
-		own := c.applied(e)
+		own := c.applied(e.ManagedFieldsEntry)
 		switch {
 		case e.Manager == unknownManager:
 			changed = true // It shares all that we had set then. Its other fields stay without it.
@@ -117,13 +127,13 @@ func (c *child) isPredecessor(e entry, last record) bool {
 		return false
 	}
 	reference := fieldpath.MakePathOrDie("metadata", "ownerReferences", fieldpath.KeyByFields("uid", string(c.set.owner.GetUID())))
-	return e.fields.Has(reference) || e.fields.Has(ownerLabelPath) && (e.applied() || e.Manager == last.Manager)
+	return e.fields.Has(reference) || e.fields.Has(ownerLabelPath) && (isApply(e.ManagedFieldsEntry) || e.Manager == last.Manager)
 }
 
 // hasLabelled reports whether live has this owner's and controller's labels from us, and not as a copy.
 func (c *child) hasLabelled(live client.Object) bool {
 	entries, _ := parseEntries(live.GetManagedFields()) // Those that can't be read prove nothing.
 	labels := live.GetLabels()
-	return labels[ownerLabel] == labelValue(c.record.Owner) && labels[controllerLabel] == labelValue(c.record.Controller) &&
+	return labels[ownerLabel] == c.set.owner.label && labels[controllerLabel] == labelValue(c.record.Controller) &&
 		slices.ContainsFunc(entries, func(e entry) bool { return e.Manager == c.record.Manager && e.fields.Has(ownerLabelPath) })
 }

@@ -3,6 +3,7 @@ package children
 import (
 	"cmp"
 	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -79,14 +80,18 @@ func labelValue(text string) string {
 	return hash([]byte(text))
 }
 
-func hash(data []byte) string { return fmt.Sprintf("%.16x", sha256.Sum256(data)) }
+func hash(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:16])
+}
 
 // owner is the object whose children a set has.
 type owner struct {
 	client.Object
 	address
 	// id is its UID or, for an object of the fake client that has none, its address.
-	id string
+	id    string
+	label string // the value of its ownerLabel
 }
 
 func newOwner(c client.Client, obj client.Object) (owner, error) {
@@ -98,7 +103,8 @@ func newOwner(c client.Client, obj client.Object) (owner, error) {
 		return owner{}, fmt.Errorf("the owner's kind: %w", err)
 	}
 	a := address{gvk.GroupKind(), client.ObjectKeyFromObject(obj)}
-	return owner{obj, a, cmp.Or(string(obj.GetUID()), a.String())}, nil
+	id := cmp.Or(string(obj.GetUID()), a.String())
+	return owner{obj, a, id, labelValue(id)}, nil
 }
 
 // home returns the namespace that is on the same replica as o, with ShardByNamespace.

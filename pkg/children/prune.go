@@ -42,7 +42,7 @@ func (s *Set) prune(ctx context.Context) error {
 	var found []listed
 	for _, k := range s.kinds {
 		read := s.newRead(s.controller(ctx), k.GroupKind(), "")
-		objs, err := s.list(ctx, k, read, client.MatchingLabels{ownerLabel: labelValue(s.owner.id)})
+		objs, err := s.list(ctx, k, read, client.MatchingLabels{ownerLabel: s.owner.label})
 		if err != nil && !meta.IsNoMatchError(err) {
 			return fmt.Errorf("nothing is deleted, since the list of %s has failed: %w", k.Kind, err)
 		}

@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
@@ -77,8 +76,8 @@ func TestItWorksThroughWrappedClients(t *testing.T) {
 		},
 		"an interceptor that names the field manager": func(_ *world, c client.Client) client.Client {
 			return interceptor.NewClient(unwatched{Client: c}, interceptor.Funcs{
-				Apply: func(ctx context.Context, c client.WithWatch, obj runtime.ApplyConfiguration, opts ...client.ApplyOption) error {
-					return c.Apply(ctx, obj, append(opts, client.FieldOwner("forced"))...)
+				Patch: func(ctx context.Context, c client.WithWatch, obj client.Object, patch client.Patch, opts ...client.PatchOption) error {
+					return c.Patch(ctx, obj, patch, append(opts, client.FieldOwner("forced"))...)
 				},
 			})
 		},

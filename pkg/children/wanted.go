@@ -2,164 +2,144 @@ package children
 
 import (
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"reflect"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/vane/vane/internal/encoding/jsontree"
 	"github.com/vane/vane/pkg/client"
 )
 
 var secretKind = schema.GroupVersionKind{Version: "v1", Kind: "Secret"}
 
-// fieldsSetIn returns what the program has set in obj. The result shares nothing with obj.
-func fieldsSetIn(obj client.Object, kind schema.GroupVersionKind) (*unstructured.Unstructured, error) {
-	want := &unstructured.Unstructured{}
-	data, err := json.Marshal(obj)
-	if err == nil {
-		err = utiljson.Unmarshal(data, &want.Object)
-	}
+// fieldsSetIn returns what the program has set in obj, but for the metadata.
+func fieldsSetIn(trees *jsontree.Builder, obj client.Object, kind schema.GroupVersionKind) (jsontree.Value, error) {
+	want, err := trees.FieldsOf(contentOf(obj), jsontree.Set, func(name string) bool { return name != "metadata" })
 	if err != nil {
-		return nil, err
+		return want, err
 	}
-	if _, schemaless := obj.(runtime.Unstructured); !schemaless {
-		_, hasSpec := want.Object["spec"].(map[string]any)
-		dropUnset(reflect.ValueOf(obj), want.Object)
-		if hasSpec && want.Object["spec"] == nil {
-			want.Object["spec"] = map[string]any{} // without which a custom resource gets no defaults
+	_, schemaless := obj.(runtime.Unstructured)
+	if !schemaless && want.Field("spec") == jsontree.None {
+		// Without an empty spec, a custom resource gets no defaults.
+		if all, _ := trees.FieldsOf(obj, jsontree.All, func(name string) bool { return name == "spec" }); all.Field("spec").Kind == jsontree.Object {
+			want = trees.With(want, trees.Object().Named("spec"))
 		}
+	}
+	if !schemaless && want.Field("status") != jsontree.None {
 		if status := reflect.ValueOf(obj).Elem().FieldByName("Status"); status.IsValid() && status.IsZero() {
-			delete(want.Object, "status")
+			want = trees.With(want, jsontree.None.Named("status"))
 		}
 	}
-	want.SetGroupVersionKind(kind)
-	if err := keepOwnMetadata(want); err != nil {
-		return nil, fmt.Errorf("its metadata: %w", err)
-	}
+	want = trees.With(want, jsontree.Text("apiVersion", kind.GroupVersion().String()), jsontree.Text("kind", kind.Kind))
 	if kind == secretKind {
-		return want, foldStringData(want.Object)
+		return foldStringData(trees, want, schemaless)
 	}
 	return want, nil
 }
 
-// dropUnset removes from encoded, which is v's JSON, what is there only because Go can't leave it
-// out: null for nil, and an empty struct despite omitempty, such as `resources: {}` or `targetPort: 0`.
-func dropUnset(v reflect.Value, encoded any) {
-	items, _ := encoded.([]any)
-	fields, _ := encoded.(map[string]any)
-	v = reflect.Indirect(v)
-	if len(items)+len(fields) == 0 || !v.IsValid() || reflect.PointerTo(v.Type()).Implements(reflect.TypeFor[json.Marshaler]()) {
-		return
+// contentOf returns the Go value that obj's JSON is made from.
+func contentOf(obj client.Object) any {
+	if u, schemaless := obj.(runtime.Unstructured); schemaless {
+		return u.UnstructuredContent()
 	}
-	switch {
-	case v.Kind() == reflect.Slice:
-		for i, item := range items {
-			dropUnset(v.Index(i), item)
-		}
-	case v.Kind() == reflect.Map && v.Type().Key().Kind() == reflect.String:
-		for key, value := range v.Seq2() {
-			dropUnset(value, fields[key.String()])
-		}
-	case v.Kind() == reflect.Struct:
-		for field, value := range v.Fields() {
-			dropUnsetField(field, value, fields)
-		}
+	return obj
+}
+
+// metadataOf returns the part of obj's metadata that is not the server's. It may share memory with obj.
+func metadataOf(obj client.Object) *metav1.ObjectMeta {
+	return &metav1.ObjectMeta{
+		Name: obj.GetName(), Namespace: obj.GetNamespace(), Labels: obj.GetLabels(), Annotations: obj.GetAnnotations(),
+		Finalizers: obj.GetFinalizers(), OwnerReferences: obj.GetOwnerReferences(),
 	}
 }
 
-func dropUnsetField(field reflect.StructField, v reflect.Value, fields map[string]any) {
-	name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
-	switch {
-	case name == "" && field.Anonymous:
-		dropUnset(v, fields)
-		return
-	case !field.IsExported():
-		return
-	case name == "":
-		name = field.Name
+// metadataSetIn returns a copy of what the program has set there, without a record that was copied from the owner.
+func metadataSetIn(obj client.Object) (*metav1.ObjectMeta, error) {
+	if u, schemaless := obj.(runtime.Unstructured); schemaless {
+		// The accessors of Unstructured would drop all labels for one that is a number.
+		given, typed := map[string]any{"metadata": u.UnstructuredContent()["metadata"]}, &metav1.PartialObjectMetadata{}
+		text, err := json.Marshal(given)
+		if err == nil {
+			err = json.Unmarshal(text, typed)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("its metadata: %w", err)
+		}
+		obj = typed
 	}
-	dropUnset(v, fields[name])
-	// A struct with a field that JSON never omits, such as `replicas: 0`, says something.
-	inner, _ := fields[name].(map[string]any)
-	emptyStruct := v.Kind() == reflect.Struct && v.IsZero() && len(inner) == 0
-	if fields[name] == nil || emptyStruct && slices.Contains(strings.Split(options, ","), "omitempty") {
-		delete(fields, name)
-	}
-}
-
-// keepOwnMetadata drops the metadata that is the server's, and a record that was copied from the owner.
-func keepOwnMetadata(want *unstructured.Unstructured) error {
-	given, _ := want.Object["metadata"].(map[string]any)
-	var m metav1.ObjectMeta
-	// The accessors of Unstructured would drop all labels for one that is a number.
-	err := runtime.DefaultUnstructuredConverter.FromUnstructured(given, &m)
-	if err != nil {
-		return err
-	}
+	m := copyOfMetadata(obj)
 	delete(m.Annotations, recordAnnotation)
-	want.Object["metadata"], err = runtime.DefaultUnstructuredConverter.ToUnstructured(&metav1.ObjectMeta{
-		Name: m.Name, Labels: m.Labels, Annotations: m.Annotations, Finalizers: m.Finalizers, OwnerReferences: m.OwnerReferences,
-	})
-	return err
+	return m, nil
+}
+
+// copyOfMetadata is metadataOf for a caller that ties or signs the result.
+func copyOfMetadata(obj client.Object) *metav1.ObjectMeta {
+	m := metadataOf(obj)
+	m.Labels, m.Annotations, m.OwnerReferences = maps.Clone(m.Labels), maps.Clone(m.Annotations), slices.Clone(m.OwnerReferences)
+	return m
 }
 
 // foldStringData moves a Secret's stringData into its data. The server would do that too, but
 // nobody would own the result, so it would be neither repaired nor removed.
-func foldStringData(secret map[string]any) error {
-	var values struct {
-		Data       map[string][]byte `json:"data"`
-		StringData map[string]string `json:"stringData"`
+func foldStringData(trees *jsontree.Builder, secret jsontree.Value, schemaless bool) (jsontree.Value, error) {
+	var values []jsontree.Value
+	for _, name := range []string{"data", "stringData"} {
+		given := secret.Field(name)
+		if given.Kind != jsontree.Object && given.Kind != jsontree.Null {
+			return secret, errSecretValues
+		}
+		for _, value := range given.Fields() {
+			text := value.Text
+			if name == "stringData" {
+				text = base64.StdEncoding.EncodeToString([]byte(text))
+			} else if schemaless { // It may be spelled otherwise than the server would.
+				plain, err := base64.StdEncoding.DecodeString(text)
+				if err != nil {
+					return secret, errSecretValues
+				}
+				text = base64.StdEncoding.EncodeToString(plain)
+			}
+			if value.Kind != jsontree.String && value.Kind != jsontree.Null {
+				return secret, errSecretValues
+			}
+			values = append(values, jsontree.Text(value.Name, text))
+		}
 	}
-	if runtime.DefaultUnstructuredConverter.FromUnstructured(secret, &values) != nil {
-		return errSecretValues // without the cause, which may quote a value
+	var data jsontree.Value
+	if len(values) > 0 {
+		data = trees.Object(values...)
 	}
-	data := map[string]any{}
-	for key, value := range values.Data {
-		data[key] = base64.StdEncoding.EncodeToString(value)
-	}
-	for key, value := range values.StringData {
-		data[key] = base64.StdEncoding.EncodeToString([]byte(value))
-	}
-	delete(secret, "stringData")
-	if secret["data"] = data; len(data) == 0 {
-		delete(secret, "data")
-	}
-	return nil
+	return trees.With(secret, data.Named("data"), jsontree.None.Named("stringData")), nil
 }
 
+// errSecretValues names no value.
 var errSecretValues = errors.New("the values of its data must be base64, and those of its stringData strings")
 
-// digests returns two hashes of want. The one that is stored leaves out a Secret's values, which could be
+// digests returns two hashes of what is wanted. The one that is stored leaves out a Secret's values, which could be
 // guessed from it, since many tools show annotations and hide data. [child.intact] compares those values instead.
-func digests(want *unstructured.Unstructured) (stored, whole string) {
-	whole = hashJSON(want.Object)
-	data := secretData(want)
-	if data == nil {
+func (c *child) digests() (stored, whole string) {
+	whole = hash(c.trees.JSON(c.want))
+	var keys []jsontree.Value
+	for _, value := range c.secretData() {
+		keys = append(keys, jsontree.Text("", value.Name))
+	}
+	if keys == nil {
 		return whole, whole
 	}
-	content := maps.Clone(want.Object)
-	content["data"] = slices.Sorted(maps.Keys(data))
-	return hashJSON(content), whole
-}
-
-func hashJSON(v any) string {
-	text, _ := json.Marshal(v) //nolint:errchkjson // all of it has come from JSON
-	return hash(text)
+	return hash(c.trees.JSON(c.trees.With(c.want, jsontree.Value{Name: "data", Kind: jsontree.List, Parts: keys}))), whole
 }
 
 // secretData returns nil for any other kind.
-func secretData(want *unstructured.Unstructured) (data map[string]any) {
-	if want.GroupVersionKind() == secretKind {
-		data, _ = want.Object["data"].(map[string]any)
+func (c *child) secretData() []jsontree.Value {
+	if c.gvk != secretKind {
+		return nil
 	}
-	return data
+	return c.want.Field("data").Fields()
 }
