@@ -14,6 +14,9 @@ import (
 	"github.com/vane/vane/internal/cache/change"
 )
 
+// maxDepth bounds the length of a path. Otherwise the paths of a deep object would be far larger than it is.
+const maxDepth = 64
+
 // object is a JSON object as Kubernetes decodes it.
 type object = map[string]any
 
@@ -21,7 +24,7 @@ type object = map[string]any
 // the server changes on every write: resourceVersion, generation and managedFields.
 type Diff struct {
 	// Paths are the fields that were set, changed or removed, in a stable order.
-	// A list whose length changed is one field.
+	// A list whose length changed is one field, and so is all that lies below maxDepth.
 	Paths []Path
 	// NewGeneration says that metadata.generation moved.
 	NewGeneration bool
@@ -46,7 +49,7 @@ func Between(before, after runtime.Object) (*Diff, error) {
 			d.oldEntries, d.nextEntries = b.GetManagedFields(), a.GetManagedFields()
 		}
 	}
-	d.compare(nil, d.before, d.after)
+	d.compare(make(Path, 0, maxDepth), d.before, d.after)
 	return d, nil
 }
 
@@ -60,13 +63,6 @@ func Of(e change.Event) (*Diff, error) {
 	return Between(before, after)
 }
 
-// Only returns the part of the difference whose paths keep accepts.
-func (d *Diff) Only(keep func(Path) bool) *Diff {
-	part := *d
-	part.Paths = slices.DeleteFunc(slices.Clone(d.Paths), func(p Path) bool { return !keep(p) })
-	return &part
-}
-
 // OnlyRemoves reports whether the change sets no value: it takes away fields, or elements
 // of lists. Ownership shows who set a value, but not who removed one.
 func (d *Diff) OnlyRemoves() bool {
@@ -77,10 +73,13 @@ func (d *Diff) OnlyRemoves() bool {
 		}
 		wasList, _ := was.([]any)
 		isList, ok := is.([]any)
-		isNew := func(element any) bool {
-			return !slices.ContainsFunc(wasList, func(old any) bool { return reflect.DeepEqual(old, element) })
+		if is == nil {
+			continue
 		}
-		if is != nil && (!ok || len(isList) >= len(wasList) || slices.ContainsFunc(isList, isNew)) {
+		if !ok || len(isList) >= len(wasList) {
+			return false
+		}
+		if _, gained := Elements(wasList, isList); len(gained) > 0 {
 			return false
 		}
 	}
@@ -107,7 +106,7 @@ func content(obj runtime.Object) (object, error) {
 }
 
 func (d *Diff) compare(at Path, before, after any) {
-	if b, a, ok := bothObjects(before, after); ok {
+	if b, a, ok := bothObjects(before, after); ok && len(at) < maxDepth {
 		for _, key := range keysOfEither(b, a) {
 			d.compare(append(at, Step{Key: key, Index: noIndex}), b[key], a[key])
 		}
@@ -115,7 +114,7 @@ func (d *Diff) compare(at Path, before, after any) {
 	}
 	b, _ := before.([]any)
 	a, _ := after.([]any)
-	if len(a) > 0 && len(a) == len(b) {
+	if len(a) > 0 && len(a) == len(b) && len(at) < maxDepth {
 		for i := range a {
 			d.compare(append(at, Step{Index: i}), b[i], a[i])
 		}

@@ -76,6 +76,14 @@ func TestManagerIsWhoOwnsTheChangedField(t *testing.T) {
 	}
 }
 
+func TestEachGroupOfPathsHasItsManager(t *testing.T) {
+	const before, after = `c: [{type: A, m: a}, {type: B, m: b}]`, `c: [{type: A, m: x}, {type: B, m: x}]`
+	got := between(t, before+"\n"+managed, after+"\n"+managed).ManagersBy(Path.String)
+	if got["c[0].m"] != "first" || got["c[1].m"] != "second" {
+		t.Errorf("got %v", got)
+	}
+}
+
 func FuzzWithin(f *testing.F) {
 	f.Add(`{"c":[{"m":1}]}`, `{"c":[{"m":2}]}`, `{"c":[{"m":2,"$patch":"delete"}]}`)
 	f.Add(`{"a":{"b":1}}`, `{"a":[]}`, `[{"op":"move","from":"/a/b","path":""}]`)

@@ -3,6 +3,7 @@ package fielddiff
 import (
 	"reflect"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -52,11 +53,7 @@ func managedFields(version change.Object) (entries []metav1.ManagedFieldsEntry, 
 // count seconds, so a second write within one may leave no trace; then it looks for
 // the one manager that has written last.
 func soleWriter(before, after []metav1.ManagedFieldsEntry) (name string, sure bool) {
-	writers := slices.DeleteFunc(slices.Clone(after), func(entry metav1.ManagedFieldsEntry) bool {
-		return slices.ContainsFunc(before, func(old metav1.ManagedFieldsEntry) bool {
-			return old.Manager == entry.Manager && old.Operation == entry.Operation && old.Subresource == entry.Subresource && old.Time.Equal(entry.Time)
-		})
-	})
+	writers := Renewed(before, after)
 	if len(writers) == 0 {
 		// Entries of the scale subresource have no time.
 		untimed := slices.ContainsFunc(after, func(entry metav1.ManagedFieldsEntry) bool { return entry.Time == nil })
@@ -72,6 +69,33 @@ func soleWriter(before, after []metav1.ManagedFieldsEntry) (name string, sure bo
 	return writers[0].Manager, true
 }
 
+// Renewed returns the entries of after that are new, or have another time.
+func Renewed(before, after []metav1.ManagedFieldsEntry) []metav1.ManagedFieldsEntry {
+	earlier := byWriter(before)
+	return slices.DeleteFunc(slices.Clone(after), func(entry metav1.ManagedFieldsEntry) bool {
+		old := earlier[writerOf(&entry)]
+		return old != nil && old.Time.Equal(entry.Time)
+	})
+}
+
+// writer is what tells an object's entries apart.
+type writer struct {
+	manager, apiVersion, subresource string
+	operation                        metav1.ManagedFieldsOperationType
+}
+
+func writerOf(entry *metav1.ManagedFieldsEntry) writer {
+	return writer{entry.Manager, entry.APIVersion, entry.Subresource, entry.Operation}
+}
+
+func byWriter(entries []metav1.ManagedFieldsEntry) map[writer]*metav1.ManagedFieldsEntry {
+	found := make(map[writer]*metav1.ManagedFieldsEntry, len(entries))
+	for i := range entries {
+		found[writerOf(&entries[i])] = &entries[i]
+	}
+	return found
+}
+
 func sameFields(a, b metav1.ManagedFieldsEntry) bool {
 	return a.Manager == b.Manager && (a.FieldsV1 == nil) == (b.FieldsV1 == nil) && (a.FieldsV1 == nil || a.FieldsV1.Equal(*b.FieldsV1))
 }
@@ -82,61 +106,90 @@ func sameFields(a, b metav1.ManagedFieldsEntry) bool {
 // A writer takes over the fields that it changes, so the best sign is who owns them
 // now. The entries' times only count seconds, and so only break ties.
 func (d *Diff) Manager() string {
-	var name string
-	best := []int64{0, 0, 0}
+	return d.ManagersBy(func(Path) string { return "" })[""]
+}
+
+// ManagersBy is [Diff.Manager] for each group of the paths.
+func (d *Diff) ManagersBy(groupOf func(Path) string) map[string]string {
+	type score struct {
+		name              string
+		owned, edited, at int64
+	}
+	better := func(a, b score) bool {
+		return a.owned+a.edited > 0 && slices.Compare([]int64{a.owned, a.edited, a.at}, []int64{b.owned, b.edited, b.at}) > 0
+	}
+	var otherwise score // for a group of which nobody owns anything
+	best, earlier := map[string]score{}, byWriter(d.oldEntries)
 	for _, entry := range d.nextEntries {
-		var owned, edited, at int64
-		if entry.FieldsV1 != nil {
-			owned = d.ownedSteps(entry.FieldsV1)
-		}
-		if !slices.ContainsFunc(d.oldEntries, func(old metav1.ManagedFieldsEntry) bool { return reflect.DeepEqual(old, entry) }) {
-			edited = 1
+		s := score{name: entry.Manager}
+		if !reflect.DeepEqual(earlier[writerOf(&entry)], &entry) {
+			s.edited = 1
 		}
 		if entry.Time != nil {
-			at = entry.Time.Unix()
+			s.at = entry.Time.Unix()
 		}
-		if score := []int64{owned, edited, at}; owned+edited > 0 && slices.Compare(score, best) > 0 {
-			name, best = entry.Manager, score
+		if better(s, otherwise) {
+			otherwise = s
 		}
-	}
-	return name
-}
-
-// ownedSteps sums how far along each changed path the field set reaches.
-func (d *Diff) ownedSteps(fields *metav1.FieldsV1) int64 {
-	var set object
-	raw, err := fields.MarshalJSON()
-	if err != nil || json.Unmarshal(raw, &set) != nil {
-		return 0
-	}
-	var steps int64
-	for _, path := range d.Paths {
-		node, value := set, any(d.after)
-		for _, step := range path {
-			value = step.in(value)
-			if node = ownedChild(node, step, value); node == nil {
-				break
+		owned := map[string]int64{}
+		var set object
+		if entry.FieldsV1 != nil && json.Unmarshal(entry.FieldsV1.GetRawBytes(), &set) == nil {
+			ownedSteps(set, d.after, d.Paths, 0, func(path Path, steps int) { owned[groupOf(path)] += int64(steps) })
+		}
+		for group, steps := range owned {
+			if s.owned = steps; better(s, best[group]) {
+				best[group] = s
 			}
-			steps++
 		}
 	}
-	return steps
+	names := map[string]string{"": otherwise.name}
+	for _, path := range d.Paths {
+		names[groupOf(path)] = otherwise.name
+	}
+	for group, s := range best {
+		names[group] = s.name
+	}
+	return names
 }
 
-// ownedChild returns the part of a field set for step, at which the object has value.
-func ownedChild(set object, step Step, value any) object {
-	if step.Index == noIndex {
-		child, _ := set["f:"+step.Key].(object)
-		return child
+// ownedSteps tells how far along each path a field set reaches. The paths have their
+// first depth steps in common, and set and value are where those lead.
+func ownedSteps(set object, value any, paths []Path, depth int, reaches func(path Path, steps int)) {
+	if len(set) == 0 || len(paths) == 0 || len(paths[0]) == depth {
+		for _, path := range paths {
+			reaches(path, depth)
+		}
+		return
 	}
+	elements := ownedElements(set, value)
+	for step, below := range branches(paths, depth) {
+		child := elements[step.Index]
+		if step.Index == noIndex {
+			child, _ = set["f:"+step.Key].(object)
+		}
+		if child != nil {
+			ownedSteps(child, step.in(value), below, depth+1, reaches)
+		} else {
+			ownedSteps(nil, nil, below, depth, reaches)
+		}
+	}
+}
+
+// ownedElements returns the parts of a list's field set, by the indexes of their elements.
+func ownedElements(set object, list any) map[int]object {
+	if _, isList := list.([]any); !isList {
+		return nil
+	}
+	owned, elements := map[int]object{}, newFinder(list)
 	for name, child := range set {
 		var key object
-		if len(name) > 2 && name[:2] == "k:" && json.Unmarshal([]byte(name[2:]), &key) == nil && satisfies(value, key) {
-			owned, _ := child.(object)
-			return owned
+		if text, keyed := strings.CutPrefix(name, "k:"); keyed && json.Unmarshal([]byte(text), &key) == nil {
+			for i := range elements.satisfying(key) {
+				owned[i], _ = child.(object)
+			}
 		}
 	}
-	return nil
+	return owned
 }
 
 // in returns the part of value that s selects, or nil.

@@ -1,7 +1,6 @@
 package fielddiff
 
 import (
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,15 +13,13 @@ import (
 // Within returns those of the changed paths that the patch asks for. A patch that
 // it can't read asks for none.
 func (d *Diff) Within(patchType types.PatchType, body []byte) []Path {
-	var asksFor func(Path) bool
 	if patchType == types.JSONPatchType {
-		pointers := changedPointers(body)
-		asksFor = func(p Path) bool { return slices.ContainsFunc(pointers, p.meets) }
-	} else {
-		patch := decodeObject(body)
-		asksFor = func(p Path) bool { return patch != nil && merges(p, patch, d.before, d.after) }
+		return slices.DeleteFunc(slices.Clone(d.Paths), changedPointers(body).misses)
 	}
-	return slices.DeleteFunc(slices.Clone(d.Paths), func(p Path) bool { return !asksFor(p) })
+	if patch := decodeObject(body); patch != nil && len(d.Paths) > 0 {
+		return appendMerged(nil, d.Paths, 0, patch, d.before, d.after)
+	}
+	return nil
 }
 
 func decodeObject(body []byte) object {
@@ -37,115 +34,114 @@ func decodeObject(body []byte) object {
 	return nil
 }
 
-// merges reports whether a merge, strategic or apply patch asks for what became of
-// the field at path. before, after and patch are all at the place where path begins.
-func merges(path Path, patch, before, after any) bool {
-	if patch == nil {
-		return after == nil
-	}
-	if wanted, ok := patch.([]any); ok {
-		return mergesList(path, wanted, before, after)
-	}
-	if len(path) == 0 {
-		return satisfies(after, patch)
-	}
+// appendMerged appends those of the paths for whose change a merge, strategic or apply patch asks.
+// The paths have their first depth steps in common, and patch, before and after are where those lead.
+func appendMerged(asked, paths []Path, depth int, patch, before, after any) []Path {
+	wanted, isList := patch.([]any)
 	fields, _ := patch.(object)
-	next, mentioned := fields[path[0].Key]
-	return mentioned && path[0].Index == noIndex && merges(path[1:], next, path[0].in(before), path[0].in(after))
+	switch {
+	case isList:
+		return appendMergedList(asked, paths, depth, wanted, before, after)
+	case patch == nil || len(paths[0]) == depth:
+		if satisfies(after, patch) {
+			return append(asked, paths...)
+		}
+		return asked
+	}
+	for step, below := range branches(paths, depth) {
+		if next, mentioned := fields[step.Key]; mentioned && step.Index == noIndex {
+			asked = appendMerged(asked, below, depth+1, next, step.in(before), step.in(after))
+		}
+	}
+	return asked
 }
 
-// mergesList judges by values, since only the server knows how a list is merged.
+// appendMergedList judges by values, since only the server knows how a list is merged.
 // The patch must be needed: something that it asks for was not there before.
-func mergesList(path Path, wanted []any, before, after any) bool {
+func appendMergedList(asked, paths []Path, depth int, wanted []any, before, after any) []Path {
 	if satisfies(after, wanted) && !satisfies(before, wanted) {
-		return true // the list was replaced, or put in order
+		return append(asked, paths...) // the list was replaced, or put in order
 	}
-	was, _ := before.([]any)
-	is, _ := after.([]any)
-	has := func(list []any, want any) bool {
-		return slices.ContainsFunc(list, func(element any) bool { return satisfies(element, want) })
-	}
+	was, is := newFinder(before), newFinder(after)
+	deleted, made, judged := false, map[int]bool{}, map[uint64]bool{}
 	for _, want := range wanted {
+		hash := hashOf(want)
+		if judged[hash] {
+			continue
+		}
+		judged[hash] = true
 		if fields, ok := want.(object); ok && fields["$patch"] == "delete" {
-			if len(path) == 0 && has(was, want) && !has(is, want) {
-				return true
-			}
-			continue
-		}
-		if has(was, want) {
-			continue
-		}
-		if len(path) == 0 && has(is, want) || len(path) > 0 && satisfies(path[0].in(after), want) {
-			return true
-		}
-	}
-	return false
-}
-
-// satisfies reports whether value has all that want names. It may have more.
-func satisfies(value, want any) bool {
-	switch want := want.(type) {
-	case object:
-		fields, _ := value.(object)
-		for key, part := range want {
-			if !strings.HasPrefix(key, "$") && !satisfies(fields[key], part) { // $ marks a directive
-				return false
+			deleted = deleted || was.has(want) && !is.has(want)
+		} else if !was.has(want) {
+			for i := range is.satisfying(want) {
+				made[i] = true
 			}
 		}
-		return true
-	case []any:
-		list, _ := value.([]any)
-		return slices.EqualFunc(list, want, satisfies)
-	case nil:
-		return value == nil
-	default:
-		// A Go type leaves out the zero values that a patch spells out.
-		return reflect.DeepEqual(value, want) || value == nil && reflect.ValueOf(want).IsZero()
 	}
+	for _, path := range paths {
+		if len(path) == depth && (deleted || len(made) > 0) || len(path) > depth && made[path[depth].Index] {
+			asked = append(asked, path)
+		}
+	}
+	return asked
 }
 
-// changedPointers returns the places that a JSON patch writes to, split into keys.
-func changedPointers(body []byte) [][]string {
+// pointers are JSON pointers, as a tree of their keys.
+type pointers struct {
+	ends  bool
+	below map[string]*pointers
+}
+
+// changedPointers returns the places that a JSON patch writes to.
+func changedPointers(body []byte) *pointers {
 	var operations []struct {
 		Op   string `json:"op"`
 		Path string `json:"path"`
 		From string `json:"from"`
 	}
+	changed := &pointers{}
 	if json.Unmarshal(body, &operations) != nil {
-		return nil
+		return changed
 	}
-	var pointers [][]string
 	for _, o := range operations {
 		if o.Op != "test" {
-			pointers = append(pointers, splitPointer(o.Path))
+			changed.add(o.Path)
 		}
 		if o.Op == "move" {
-			pointers = append(pointers, splitPointer(o.From))
+			changed.add(o.From)
 		}
 	}
-	return pointers
+	return changed
 }
 
 var pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")
 
-func splitPointer(pointer string) []string {
-	keys := strings.Split(pointer, "/")[1:]
-	for i, key := range keys {
-		keys[i] = pointerEscapes.Replace(key)
+func (p *pointers) add(pointer string) {
+	for _, key := range strings.Split(pointer, "/")[1:] {
+		if p.below == nil {
+			p.below = map[string]*pointers{}
+		}
+		if key = pointerEscapes.Replace(key); p.below[key] == nil {
+			p.below[key] = &pointers{}
+		}
+		p = p.below[key]
 	}
-	return keys
+	p.ends = true
 }
 
-// meets reports whether p is the place of a JSON pointer, lies within it or contains it.
-func (p Path) meets(pointer []string) bool {
-	for i := range min(len(p), len(pointer)) {
-		key := p[i].Key
-		if p[i].Index != noIndex {
-			key = strconv.Itoa(p[i].Index)
-		}
-		if key != pointer[i] {
+// misses reports whether path is not the place of any pointer, nor lies within one or contains one.
+func (p *pointers) misses(path Path) bool {
+	for _, step := range path {
+		if p.ends {
 			return false
 		}
+		key := step.Key
+		if step.Index != noIndex {
+			key = strconv.Itoa(step.Index)
+		}
+		if p = p.below[key]; p == nil {
+			return true
+		}
 	}
-	return true
+	return false
 }

@@ -1,6 +1,7 @@
 package fielddiff
 
 import (
+	"iter"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,6 +23,22 @@ func (p Path) Under(keys ...string) bool {
 	return len(p) >= len(keys) && slices.EqualFunc(p[:len(keys)], keys, func(s Step, key string) bool {
 		return s.Index == noIndex && s.Key == key
 	})
+}
+
+// branches yields the runs of paths that take the same step at that depth. The paths are in a Diff's order, and longer than depth.
+func branches(paths []Path, depth int) iter.Seq2[Step, []Path] {
+	return func(yield func(Step, []Path) bool) {
+		for len(paths) > 0 {
+			n := 1
+			for n < len(paths) && paths[n][depth] == paths[0][depth] {
+				n++
+			}
+			if !yield(paths[0][depth], paths[:n]) {
+				return
+			}
+			paths = paths[n:]
+		}
+	}
 }
 
 // String returns a form such as spec.containers[0].image.

@@ -72,6 +72,7 @@ func (c *fieldCounts) addOwn(u *update) {
 // addOther counts someone else's event, and reports whether all that it changes is usual.
 func (c *fieldCounts) addOther(u *update) (usual bool) {
 	usual = true
+	var rivals map[string]string // by pattern
 	for _, pattern := range patterns(u) {
 		f := field{object{kind: u.Kind}, pattern}
 		usual = usual && c.others[f] >= usualAfter
@@ -83,8 +84,10 @@ func (c *fieldCounts) addOther(u *update) (usual bool) {
 		}
 		f.key = NameIn(u.Event)
 		if r := c.rewritten[f]; r != nil {
-			r.theirs++
-			r.rival = u.diff().Only(func(p fielddiff.Path) bool { return p.Pattern() == pattern }).Manager()
+			if rivals == nil {
+				rivals = u.diff().ManagersBy(fielddiff.Path.Pattern)
+			}
+			r.theirs, r.rival = r.theirs+1, rivals[pattern]
 		}
 	}
 	return usual

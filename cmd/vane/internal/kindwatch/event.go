@@ -1,12 +1,10 @@
 package kindwatch
 
 import (
-	"reflect"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -118,8 +116,8 @@ func (e *event) compare(kind schema.GroupKind, before, after *unstructured.Unstr
 	// Ownership shows who set a value, but neither who removed one nor who asked for a delete.
 	if !diff.OnlyRemoves() && (before.GetDeletionTimestamp() == nil) == (after.GetDeletionTimestamp() == nil) {
 		e.Manager = diff.Manager()
-	} else {
-		e.Manager = renewedManager(before.GetManagedFields(), after.GetManagedFields())
+	} else if renewed := fielddiff.Renewed(before.GetManagedFields(), after.GetManagedFields()); len(renewed) > 0 {
+		e.Manager = renewed[0].Manager
 	}
 	return nil
 }
@@ -157,25 +155,5 @@ func (f field) elements() (lost, gained []any) {
 	if !wasList && f.Old != nil || !isList && f.New != nil {
 		return nil, nil
 	}
-	gained = slices.Clone(current)
-	for _, element := range old {
-		if i := slices.IndexFunc(gained, func(other any) bool { return reflect.DeepEqual(element, other) }); i >= 0 {
-			gained = slices.Delete(gained, i, i+1)
-		} else {
-			lost = append(lost, element)
-		}
-	}
-	return lost, gained
-}
-
-// renewedManager returns the manager whose entry is new or has a new time, if there is one.
-func renewedManager(before, after []metav1.ManagedFieldsEntry) string {
-	for _, entry := range after {
-		if !slices.ContainsFunc(before, func(old metav1.ManagedFieldsEntry) bool {
-			return old.Manager == entry.Manager && old.Time.Equal(entry.Time)
-		}) {
-			return entry.Manager
-		}
-	}
-	return ""
+	return fielddiff.Elements(old, current)
 }

@@ -2,10 +2,15 @@ package kindwatch
 
 import (
 	"encoding/json"
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"unicode"
 	"unicode/utf8"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 func TestLongValuesAreCutAroundTheirDifference(t *testing.T) {
@@ -24,6 +29,32 @@ func TestLongValuesAreCutAroundTheirDifference(t *testing.T) {
 	}
 	if length := utf8.RuneCountInString(text); length > 4*maxValue {
 		t.Errorf("it has %d characters", length)
+	}
+}
+
+func TestALongListCostsWhatItsLengthDoes(t *testing.T) {
+	for name, change := range map[string]func([]any){"in order": func([]any) {}, "turned round": slices.Reverse[[]any]} {
+		allocations := func(n int) float64 {
+			var list []any
+			for i := range n {
+				list = append(list, map[string]any{"name": fmt.Sprint("n", i)})
+			}
+			rest := slices.Delete(slices.Clone(list), 7, 8)
+			change(rest)
+			before, after := &unstructured.Unstructured{Object: map[string]any{"l": list}}, &unstructured.Unstructured{Object: map[string]any{"l": rest}}
+			return testing.AllocsPerRun(1, func() {
+				e := &event{Type: updated}
+				if err := e.compare(schema.GroupKind{}, before, after); err != nil {
+					t.Fatal(err)
+				}
+				if text, err := Text.render(e); err != nil || !strings.HasSuffix(text, "updated  \n  - l[]: {\"name\":\"n7\"}\n") {
+					t.Errorf("%s: got %q, %v", name, text, err)
+				}
+			})
+		}
+		if short, long := allocations(200), allocations(2000); long > 15*short {
+			t.Errorf("%s: %v allocations, and %v at ten times the length", name, short, long)
+		}
 	}
 }
 
