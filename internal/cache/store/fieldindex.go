@@ -2,7 +2,6 @@ package store
 
 import (
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime"
 )
@@ -20,99 +19,89 @@ type Index struct {
 	Values func(runtime.Object) ([]string, error)
 }
 
-type fieldValues struct {
-	values  []string
-	unknown bool
-}
+// byName is the index of the objects' names. Few programs need it, so a store adds it at its first use.
+var byName = new(Index)
+
+// unknownValue is the term of an object that might have any value.
+var unknownValue term
 
 type fieldIndex struct {
 	*Index
-	byValue map[string]*indexValue
-	// byRow remembers each object's values, as Values may not give the same twice.
-	byRow [][]*indexValue
-	// unknown holds the objects that might have any value.
-	unknown posting
+	termIndex
 }
 
-func newFieldIndex(index *Index) *fieldIndex {
-	return &fieldIndex{Index: index, byValue: map[string]*indexValue{}}
-}
-
-type indexValue struct {
-	value string
-	rows  posting
-}
-
-func extract(indexes []*fieldIndex, r *Record) []fieldValues {
-	all := make([]fieldValues, len(indexes))
+// extract returns the terms of a record in each index, which are none for nil.
+func extract(indexes []*fieldIndex, r *Record) [][]term {
+	all := make([][]term, len(indexes))
+	if r == nil {
+		return all
+	}
 	var decoder Decoder
 	var obj runtime.Object
 	var decodeErr error
 	for i, index := range indexes {
+		if index.Index == byName {
+			all[i] = []term{asValue.term(r.Key().Name)}
+			continue
+		}
 		if index.Decoder != decoder {
 			decoder = index.Decoder
 			obj, decodeErr = decoder.Decode(r)
 		}
-		err := decodeErr
-		if err == nil {
-			all[i].values, err = index.Values(obj)
-		}
-		if err != nil {
-			all[i] = fieldValues{unknown: true}
+		if decodeErr != nil {
+			all[i] = []term{unknownValue}
+		} else {
+			all[i] = index.termsOf(obj)
 		}
 	}
 	return all
 }
 
-func (f *fieldIndex) get(at row) fieldValues {
-	found := fieldValues{unknown: f.unknown.has(at)}
-	for _, v := range f.byRow[at] {
-		found.values = append(found.values, v.value)
+func (index *Index) termsOf(obj runtime.Object) []term {
+	values, err := index.Values(obj)
+	if err != nil {
+		return []term{unknownValue}
 	}
-	return found
+	terms := make([]term, len(values))
+	for i, value := range values {
+		terms[i] = asValue.term(value)
+	}
+	return asSet(terms)
 }
 
-func (f *fieldIndex) set(at row, to fieldValues) {
-	if to.unknown {
-		f.unknown = f.unknown.with(at)
-	} else {
-		f.unknown = f.unknown.without(at)
-	}
-	if missing := int(at) + 1 - len(f.byRow); missing > 0 {
-		f.byRow = append(f.byRow, make([][]*indexValue, missing)...)
-	}
-	if slices.EqualFunc(f.byRow[at], to.values, func(v *indexValue, value string) bool { return v.value == value }) {
-		return
-	}
-	for _, v := range f.byRow[at] {
-		if v.rows = v.rows.without(at); len(v.rows) == 0 {
-			delete(f.byValue, v.value)
+// field returns what the table has for an index, or nil.
+func (t *table) field(index *Index) *fieldIndex {
+	for _, f := range t.fields {
+		if f.Index == index {
+			return f
 		}
 	}
-	f.byRow[at] = nil
-	for _, value := range to.values {
-		v := f.byValue[value]
-		if v == nil {
-			// A decoded string may share its memory with others.
-			v = &indexValue{value: strings.Clone(value)}
-			f.byValue[v.value] = v
-		}
-		v.rows = v.rows.with(at)
-		f.byRow[at] = append(f.byRow[at], v)
-	}
+	return nil
 }
 
-// AddIndex indexes the objects that are there, and all later ones.
+// indexed returns empty indexes, filled with the table's records.
+func (t *table) indexed(indexes ...*fieldIndex) []*fieldIndex {
+	if len(indexes) > 0 {
+		for at, r := range t.all() {
+			for i, terms := range extract(indexes, r) {
+				indexes[i].set(at, terms, t.positions)
+			}
+		}
+	}
+	return indexes
+}
+
+// AddIndex indexes the objects that are there, and all later ones, unless the store has that index.
 func (s *Store) AddIndex(index *Index) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	f := newFieldIndex(index)
-	for at, r := range s.table.in("") {
-		f.set(at, extract([]*fieldIndex{f}, r)[0])
+	if s.table.field(index) != nil {
+		return
 	}
+	added := s.table.indexed(&fieldIndex{Index: index})
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.table.fields = append(s.table.fields, f)
+	s.table.fields = append(s.table.fields, added...)
 }
 
 // RemoveIndex drops an index.
@@ -122,4 +111,26 @@ func (s *Store) RemoveIndex(index *Index) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.table.fields = slices.DeleteFunc(s.table.fields, func(f *fieldIndex) bool { return f.Index == index })
+}
+
+// Examples returns records that between them have all the values of an index, and at most one for each.
+func (s *Store) Examples(index *Index) (records []*Record) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	f := s.table.field(index)
+	if f == nil {
+		return nil
+	}
+	seen := map[term]bool{unknownValue: true}
+	for _, b := range s.table.sequence {
+		var examples rowMask
+		for _, e := range f.entriesOf(b) {
+			if !seen[e.term] && e.rows&examples == 0 {
+				examples |= 1 << e.rows.first()
+			}
+			seen[e.term] = true
+		}
+		records = s.table.appendRecords(records, b, examples)
+	}
+	return records
 }

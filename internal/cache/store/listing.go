@@ -17,8 +17,7 @@ type Listing struct {
 	request  Request
 	restored bool
 	refresh  bool
-	records  []*Record
-	keys     keyIndex // of records
+	table    table // has no field indexes
 	skipped  []types.NamespacedName
 }
 
@@ -46,27 +45,17 @@ func (l *Listing) Add(item *raw.Item) {
 		// release can change an object and leave its version.
 		record = l.store.recordUnless(record, item)
 	}
-	l.put(record)
+	l.put(record, item)
 }
 
 // Len returns the number of objects so far.
-func (l *Listing) Len() int { return len(l.records) }
+func (l *Listing) Len() int { return l.table.len() }
 
-func (l *Listing) put(record *Record) {
-	if i, repeated := l.keys.find(record.Key(), l.records); repeated {
-		l.records[i] = record
-		return
-	}
-	l.records = append(l.records, record)
-	l.keys.add(row(len(l.records)-1), l.records)
+func (l *Listing) put(record *Record, item *raw.Item) {
+	l.table.apply(l.table.prepare(record.Key(), record, item))
 }
 
-func (l *Listing) get(key types.NamespacedName) *Record {
-	if i, ok := l.keys.find(key, l.records); ok {
-		return l.records[i]
-	}
-	return nil
-}
+func (l *Listing) get(key types.NamespacedName) *Record { return l.table.get(key) }
 
 // Replace makes the list, which has the given version, the watched state.
 func (l *Listing) Replace(version Version) []Change {
@@ -136,14 +125,10 @@ func (l *Listing) settle(a *assumption, ended bool) {
 
 // keep takes out the objects that are not wanted.
 func (l *Listing) keep(wanted func(*Record) bool) {
-	if !slices.ContainsFunc(l.records, func(r *Record) bool { return !wanted(r) }) {
-		return
-	}
-	all := l.records
-	l.records, l.keys = nil, keyIndex{}
-	for _, r := range all {
-		if wanted(r) {
-			l.put(r)
+	for _, r := range l.table.all() {
+		if !wanted(r) {
+			l.table = l.table.only(wanted)
+			return
 		}
 	}
 }
@@ -161,16 +146,16 @@ func (l *Listing) appendDifference(changes []Change) []Change {
 			changes = AppendChanges(changes, old, nil)
 		}
 	}
-	changes = slices.Grow(changes, max(0, len(l.records)-l.store.table.len()))
-	for i, record := range l.records {
+	changes = slices.Grow(changes, max(0, l.table.len()-l.store.table.len()))
+	for at, record := range l.table.all() {
 		old := l.store.watched(record.Key())
 		if hasObject(old, record) && old.Version() == record.Version() {
 			// Nobody wrote it, but there is a change if it reads differently.
 			if old != record && old.Outcome() == nil && record.Outcome() == nil && sameBytes(old, record) {
-				l.records[i] = old
+				l.table.records[at] = old
 			}
 		}
-		changes = AppendChanges(changes, old, l.records[i])
+		changes = AppendChanges(changes, old, l.table.records[at])
 	}
 	return changes
 }
@@ -179,7 +164,7 @@ func (l *Listing) appendDifference(changes []Change) []Change {
 func (l *Listing) publish(within slots.Set, version Version) {
 	s := l.store
 	if s.table.len() == 0 && s.assumed.Len() == 0 && len(s.refreshed) == 0 {
-		s.fill(l.records)
+		s.fill(l.table)
 		return
 	}
 	var edits []edit
@@ -190,32 +175,28 @@ func (l *Listing) publish(within slots.Set, version Version) {
 		if a := s.hiding(key, version); a != nil {
 			a.watched = record
 		} else {
-			edits = append(edits, s.table.prepare(key, record))
+			edits = append(edits, s.table.prepare(key, record, nil))
 		}
 	}
-	for _, visible := range s.table.in("") {
+	for _, visible := range s.table.all() {
 		if key := visible.Key(); l.get(key) == nil && within.HasNamespace(key.Namespace) {
 			offer(key, nil)
 		}
 	}
-	for _, record := range l.records {
+	for _, record := range l.table.all() {
 		offer(record.Key(), record)
 	}
 	s.publish(edits)
 }
 
-// fill shows just these records. It builds a table aside, which takes far less memory than an edit for each.
-func (s *Store) fill(records []*Record) {
-	filled := newTable(len(records))
+// fill shows just these records. It takes over their table, which needs far less memory than an edit for each.
+func (s *Store) fill(listed table) {
+	var indexes []*fieldIndex
 	for _, f := range s.table.fields {
-		filled.fields = append(filled.fields, newFieldIndex(f.Index))
+		indexes = append(indexes, &fieldIndex{Index: f.Index})
 	}
-	for _, record := range records {
-		filled.apply(filled.prepare(record.Key(), record))
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.table = filled
+	listed.records, listed.fields = slices.Clone(listed.records), listed.indexed(indexes...)
+	s.setTable(listed)
 }
 
 // Refresh shows the list as the state of a scope at the given version, without
@@ -241,7 +222,7 @@ func (l *Listing) Refresh(scope Scope, version Version) bool {
 			}
 		}
 		if s.accept(l.request, key, uid, at) {
-			edits = append(edits, s.table.prepare(key, record))
+			edits = append(edits, s.table.prepare(key, record, nil))
 		}
 	}
 	s.publish(edits)
@@ -271,12 +252,13 @@ func (l *Listing) differing(scope Scope) map[types.NamespacedName]bool {
 		return map[types.NamespacedName]bool{scope.Key(): true}
 	}
 	s, keys := l.store, map[types.NamespacedName]bool{}
-	for _, record := range l.records {
+	for _, record := range l.table.all() {
 		if s.table.get(record.Key()) != record {
 			keys[record.Key()] = true
 		}
 	}
-	for _, visible := range s.table.in(scope.Namespace) {
+	inScope, _ := s.table.selectRecords(Query{Namespace: scope.Namespace})
+	for _, visible := range inScope {
 		if l.get(visible.Key()) == nil {
 			keys[visible.Key()] = true
 		}

@@ -1,12 +1,13 @@
 package store
 
 import (
-	"maps"
+	"iter"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vane/vane/internal/cache/selectors"
 )
 
 // Query selects the objects that meet all its conditions.
@@ -15,6 +16,10 @@ type Query struct {
 	Name      string // empty for any
 	Labels    labels.Requirements
 	Fields    []FieldMatch
+
+	// After leaves out the keys up to it, if it has a name. Limit is the most matches to return, if positive.
+	After types.NamespacedName
+	Limit int
 }
 
 // FieldMatch selects the objects for which an index has the value.
@@ -23,110 +28,123 @@ type FieldMatch struct {
 	Value string
 }
 
-// Select returns the matching records, in no order. Those that might match, had an
-// index been able to read them, come as unsure. For equalities, the cost
-// follows the narrowest of them, not the size of the store.
+// Select returns the matching records, in the order of their keys. Those that might match, had an
+// index been able to read them, come as unsure, as far as the search got.
+//
+// It looks only at the blocks that have every term that the query requires, and stops at the
+// limit. So its cost follows the narrowest condition, and not the size of the store.
 func (s *Store) Select(q Query) (matches, unsure []*Record) {
+	if q.Name != "" && q.Namespace == "" && s.needsNames() {
+		s.AddIndex(byName)
+	}
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	t := &s.table
+	return s.table.selectRecords(q)
+}
 
-	var required, excluded, unknown []posting
-	if q.Name != "" {
-		required = append(required, t.named(q.Namespace, q.Name))
-	}
-	for i := range q.Labels {
-		if p, wanted := t.labelPosting(&q.Labels[i]); wanted {
-			required = append(required, p)
-		} else {
-			excluded = append(excluded, p)
-		}
-	}
-	for _, match := range q.Fields {
-		i := slices.IndexFunc(t.fields, func(f *fieldIndex) bool { return f.Index == match.Index })
-		if i < 0 {
-			return nil, nil
-		}
-		var p posting
-		if value := t.fields[i].byValue[match.Value]; value != nil {
-			p = value.rows
-		}
-		required, unknown = append(required, union(p, t.fields[i].unknown)), append(unknown, t.fields[i].unknown)
-	}
-	slices.SortFunc(required, func(a, b posting) int { return len(a) - len(b) })
+func (s *Store) needsNames() bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.table.field(byName) == nil && s.table.len() > blockSize && !s.table.hasOneNamespace()
+}
 
-	consider := func(at row, conditions []posting) {
-		has := func(p posting) bool { return p.has(at) }
-		lacks := func(p posting) bool { return !p.has(at) }
-		switch r := t.records[at]; {
-		case slices.ContainsFunc(conditions, lacks), slices.ContainsFunc(excluded, has):
-		case q.Namespace != "" && r.Key().Namespace != q.Namespace:
-		case slices.ContainsFunc(unknown, has):
-			unsure = append(unsure, r)
-		default:
-			matches = append(matches, r)
-		}
+func (t *table) hasOneNamespace() bool {
+	last := t.sequence[len(t.sequence)-1]
+	offsets := t.blocks[last].sorted()
+	return t.firstKey().Namespace == t.records[last.row(offsets[len(offsets)-1])].Key().Namespace
+}
+
+func (t *table) firstKey() types.NamespacedName {
+	return t.records[t.sequence[0].row(t.blocks[t.sequence[0]].order[0])].Key()
+}
+
+func (t *table) selectRecords(q Query) (matches, unsure []*Record) {
+	if q.Namespace == "" && q.Name == "" && len(q.Labels)+len(q.Fields) == 0 && q.Limit <= 0 {
+		matches = make([]*Record, 0, t.len())
 	}
-	if len(required) > 0 && (q.Namespace == "" || len(required[0]) <= len(t.namespaces[q.Namespace])) {
-		for _, at := range required[0] {
-			consider(at, required[1:])
+	for b, rows := range t.search(q) {
+		var unknown rowMask
+		for _, match := range q.Fields {
+			unknown |= rows & t.field(match.Index).between(b, unknownValue, unknownValue)
 		}
-	} else {
-		for at := range t.in(q.Namespace) {
-			consider(at, required)
+		matches, unsure = t.appendRecords(matches, b, rows&^unknown), t.appendRecords(unsure, b, unknown)
+		if q.Limit > 0 && len(matches) >= q.Limit {
+			return matches[:q.Limit], unsure
 		}
 	}
 	return matches, unsure
 }
 
-// named returns the objects of one name, in a namespace or in all.
-func (t *table) named(namespace, name string) (p posting) {
-	add := func(namespace string) {
-		if at, found := t.keys.find(types.NamespacedName{Namespace: namespace, Name: name}, t.records); found {
-			p = append(p, at)
+// appendRecords appends some records of a block, in the order of their keys.
+func (t *table) appendRecords(records []*Record, b blockID, rows rowMask) []*Record {
+	records = slices.Grow(records, rows.len())
+	for rank := 0; rows != 0; rank++ {
+		if at := b.row(t.blocks[b].order[rank]); rows&at.mask() != 0 {
+			records, rows = append(records, t.records[at]), rows&^at.mask()
 		}
 	}
-	if namespace != "" {
-		add(namespace)
-		return p
-	}
-	for namespace := range t.namespaces {
-		add(namespace)
-	}
-	slices.Sort(p)
-	return p
+	return records
 }
 
-// labelPosting returns the objects that a requirement wants, or those that it doesn't.
-func (t *table) labelPosting(r *labels.Requirement) (p posting, wanted bool) {
-	op := r.Operator()
-	wanted = op != selection.NotIn && op != selection.NotEquals && op != selection.DoesNotExist
-	values := t.labels[r.Key()]
-	var parts []posting
-	switch op {
-	case selection.Exists, selection.DoesNotExist:
-		parts = slices.Collect(maps.Values(values))
-	case selection.GreaterThan, selection.LessThan:
-		for value, rows := range values {
-			if r.Matches(labels.Set{r.Key(): value}) {
-				parts = append(parts, rows)
+// search yields each block that it looks at, with the rows there that meet q or might.
+func (t *table) search(q Query) iter.Seq2[blockID, rowMask] {
+	return func(yield func(blockID, rowMask) bool) {
+		if t.len() == 0 {
+			return
+		}
+		if q.Name != "" && q.Namespace == "" && t.hasOneNamespace() {
+			q.Namespace = t.firstKey().Namespace
+		}
+		conditions, ok := t.conditions(q)
+		if !ok {
+			return
+		}
+		first, firstRows, end := t.bounds(q)
+		for p := first; p < end; p++ {
+			if p = t.seek(conditions, p); p >= end {
+				return
+			}
+			b := t.sequence[p]
+			rows := t.blocks[b].used
+			if p == first {
+				rows &= firstRows
+			}
+			for i := 0; i < len(conditions) && rows != 0; i++ {
+				rows &= conditions[i].rows(b, p)
+			}
+			if q.Name != "" {
+				rows = t.named(b, rows, q.Name)
+			}
+			if !yield(b, rows) {
+				return
 			}
 		}
-	default:
-		for _, value := range r.ValuesUnsorted() {
-			parts = append(parts, values[value])
-		}
 	}
-	return union(parts...), wanted
 }
 
-// union may return one of its arguments.
-func union(parts ...posting) posting {
-	parts = slices.DeleteFunc(parts, func(p posting) bool { return len(p) == 0 })
-	if len(parts) == 1 {
-		return parts[0]
+// bounds returns the blocks in which a query's keys can lie, and which rows of the first.
+func (t *table) bounds(q Query) (first position, rows rowMask, end position) {
+	if q.Name != "" && (q.Namespace != "" || t.hasOneNamespace()) {
+		key := types.NamespacedName{Namespace: q.Namespace, Name: q.Name}
+		at, found := t.keys.find(key, t.records)
+		if !found || q.After.Name != "" && selectors.CompareKeys(key, q.After) <= 0 {
+			return 0, 0, 0
+		}
+		return t.positions[at.block()], at.mask(), t.positions[at.block()] + 1
 	}
-	all := slices.Concat(parts...)
-	slices.Sort(all)
-	return slices.Compact(all)
+	if q.After.Name == "" {
+		return 0, allRows, position(len(t.sequence))
+	}
+	first, rank := t.locate(q.After)
+	return first, ^maskOf(t.blocks[t.sequence[first]].order[:rank]), position(len(t.sequence))
+}
+
+// named returns those of a block's rows that have a name.
+func (t *table) named(b blockID, rows rowMask, name string) rowMask {
+	for rest := rows; rest != 0; rest &= rest - 1 {
+		if at := b.row(rest.first()); t.records[at].Key().Name != name {
+			rows &^= at.mask()
+		}
+	}
+	return rows
 }

@@ -255,7 +255,7 @@ func (s *Store) KeyOf(uid types.UID) (key types.NamespacedName, found bool) {
 	hash := hashUID([]byte(uid))
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	for _, r := range s.table.in("") {
+	for _, r := range s.table.all() {
 		if r.uid() == hash {
 			return r.Key(), true
 		}

@@ -106,7 +106,7 @@ func (a *Addition) Commit(l *Listing, version Version) (creates []Change, ok boo
 	l.keep(func(r *Record) bool { return a.last[r.Key()].version <= version })
 	for _, e := range a.last {
 		if e.version > version && e.record != nil {
-			l.put(e.record)
+			l.put(e.record, nil)
 		}
 	}
 
@@ -121,7 +121,7 @@ func (a *Addition) Commit(l *Listing, version Version) (creates []Change, ok boo
 	}
 	// A refresh at that very version may be from before the watch was widened. Only a later one hides the list.
 	l.publish(a.Slots, known+1)
-	for _, r := range l.records {
+	for _, r := range l.table.all() {
 		creates = append(creates, Change{New: r})
 	}
 	s.unlisted = s.unlisted.Without(a.Slots)

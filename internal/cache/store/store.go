@@ -53,7 +53,6 @@ type Options struct {
 func New(opts Options) *Store {
 	return &Store{
 		compressor: opts.Compressor, transform: opts.Transform, filtered: opts.Filtered,
-		table:   newTable(0),
 		invalid: map[Scope]invalidation{},
 	}
 }
@@ -119,7 +118,7 @@ func (s *Store) Watched() []*Record {
 
 func (s *Store) allWatched() iter.Seq[*Record] {
 	return func(yield func(*Record) bool) {
-		for _, r := range s.table.in("") {
+		for _, r := range s.table.all() {
 			if s.assumed.Get(r.Key()) == nil && !yield(r) {
 				return
 			}
@@ -179,8 +178,8 @@ func (s *Store) Apply(changes []Change, item *raw.Item, deleted bool) []Change {
 	if a := s.hiding(key, record.Version()); a != nil {
 		a.watched = current
 		s.checkTombstone(a, record, deleted)
-	} else {
-		s.show(key, current)
+	} else if current != old {
+		s.showItem(key, current, item)
 	}
 	s.advance(record.Version())
 	if inv := s.invalid[Scope(key)]; inv.kind == unconfirmedDelete && inv.lastSeen < record.Version() && (deleted || item.Meta.Lingers()) {
@@ -250,19 +249,31 @@ func (s *Store) advance(version Version) {
 }
 
 // show makes record, which may be nil, the visible state of key.
-func (s *Store) show(key types.NamespacedName, record *Record) {
+func (s *Store) show(key types.NamespacedName, record *Record) { s.showItem(key, record, nil) }
+
+// showItem is show for a record that was made of item, which saves unpacking it.
+func (s *Store) showItem(key types.NamespacedName, record *Record, item *raw.Item) {
 	if s.table.get(key) != record {
-		s.publish([]edit{s.table.prepare(key, record)})
+		s.publish([]edit{s.table.prepare(key, record, item)})
 	}
 }
 
 // publish applies edits of distinct keys in one step.
 func (s *Store) publish(edits []edit) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	for _, e := range edits {
 		s.table.apply(e)
 	}
+	s.mu.Unlock()
+	if s.table.sparse() {
+		s.setTable(s.table.only(func(*Record) bool { return true }))
+	}
+}
+
+func (s *Store) setTable(t table) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.table = t
 }
 
 // AddSizes adds the visible records to the sizer. It leaves out the indexes, and the
@@ -270,7 +281,7 @@ func (s *Store) publish(edits []edit) {
 func (s *Store) AddSizes(sizer *compress.Sizer) {
 	s.mu.RLock()
 	records := make([]*Record, 0, s.table.len())
-	for _, r := range s.table.in("") {
+	for _, r := range s.table.all() {
 		records = append(records, r)
 	}
 	s.mu.RUnlock()

@@ -95,7 +95,7 @@ func tagIndex() *Index {
 	}}
 }
 
-var selectors = []string{
+var labelSelectors = []string{
 	"", "a=1", "a!=1", "a", "!a", "a in (1,2),b", "a notin (1,3),b=2", "a>1", "b<3,!c", "c=", "d=1", "!d", "a=1,b=1,c=1",
 }
 
@@ -167,7 +167,7 @@ func compareWithMap(t *testing.T, rng *rand.Rand) {
 	}
 
 	s.BeginListing(false).Replace(Version(version + 1))
-	if len(s.table.namespaces)+len(s.table.labels) > 0 || index != nil && len(s.table.fields[0].byValue)+len(s.table.fields[0].unknown) > 0 {
+	if s.table.metadata.postings.count > 0 || index != nil && s.table.fields[0].postings.count > 0 {
 		t.Errorf("an empty store keeps index entries: %+v", s.table)
 	}
 }
@@ -175,7 +175,7 @@ func compareWithMap(t *testing.T, rng *rand.Rand) {
 func compareKeys(a, b types.NamespacedName) int { return strings.Compare(a.String(), b.String()) }
 
 func checkQuery(t *testing.T, rng *rand.Rand, s *Store, index *Index, all mirror) {
-	selector, err := labels.Parse(pick(rng, selectors...))
+	selector, err := labels.Parse(pick(rng, labelSelectors...))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -71,7 +71,7 @@ func (s *Store) Wrote(req Request, item *raw.Item, selected bool) {
 		return
 	}
 	if s.accept(req, key, hashUID(item.Meta.UID), version) {
-		s.show(key, record)
+		s.showItem(key, record, item)
 	}
 	s.expire()
 	if inv, ok := s.invalid[Scope(key)]; ok && inv.made <= req.began {
