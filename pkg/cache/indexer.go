@@ -47,29 +47,24 @@ func (x indexer) GetByKey(key string) (item any, exists bool, err error) {
 }
 
 func (x indexer) List() []any {
-	items, _ := x.selected(informer.Selector{}) // only a selection by fields can fail
+	items, _ := x.objects(informer.Selector{}) // only a selection by fields can fail
 	return items
 }
 
-func (x indexer) ListKeys() []string { return keysOf(x.List()) }
+func (x indexer) ListKeys() []string {
+	keys, _ := x.keys(informer.Selector{}) // the same
+	return keys
+}
 
 func (x indexer) ByIndex(name, value string) ([]any, error) {
-	if name != toolscache.NamespaceIndex {
-		return x.selected(informer.Selector{Fields: fields.OneTermEqualSelector(name, value)})
-	}
-	// An empty namespace selects all, but is the value of cluster-scoped objects only.
-	if value == "" && x.namespaced {
-		return nil, nil
-	}
-	return x.selected(informer.Selector{Namespace: value})
+	return x.objects(x.selectors(name, value)...)
 }
 
 func (x indexer) IndexKeys(name, value string) ([]string, error) {
-	items, err := x.ByIndex(name, value)
-	return keysOf(items), err
+	return x.keys(x.selectors(name, value)...)
 }
 
-func (x indexer) Index(name string, obj any) (items []any, err error) {
+func (x indexer) Index(name string, obj any) ([]any, error) {
 	valuesOf := x.GetIndexers()[name]
 	if valuesOf == nil {
 		return nil, fmt.Errorf("%s has no index named %q", x.informer.Kind().Kind, name)
@@ -78,31 +73,14 @@ func (x indexer) Index(name string, obj any) (items []any, err error) {
 	if err != nil {
 		return nil, err
 	}
-	seen := sets.New[string]()
-	for _, value := range values {
-		found, err := x.ByIndex(name, value)
-		if err != nil {
-			return nil, err
-		}
-		for i, key := range keysOf(found) {
-			if !seen.Has(key) {
-				seen.Insert(key)
-				items = append(items, found[i])
-			}
-		}
-	}
-	return items, nil
+	return x.objects(x.selectors(name, values...)...)
 }
 
 func (x indexer) ListIndexFuncValues(name string) []string {
-	all := sets.New[string]()
-	if valuesOf := x.GetIndexers()[name]; valuesOf != nil {
-		for _, item := range x.List() {
-			values, _ := valuesOf(item) // the informer has logged a failure
-			all.Insert(values...)
-		}
+	if name == toolscache.NamespaceIndex {
+		return sets.List(x.view.view.PeekNamespaces())
 	}
-	return sets.List(all)
+	return sets.List(x.view.view.PeekValues(name))
 }
 
 func (x indexer) GetIndexers() toolscache.Indexers {
@@ -112,8 +90,21 @@ func (x indexer) GetIndexers() toolscache.Indexers {
 	return all
 }
 
-func (x indexer) selected(sel informer.Selector) ([]any, error) {
-	objects, err := x.view.view.PeekAll(sel)
+// selectors returns one for each value of an index.
+func (x indexer) selectors(name string, values ...string) (anyOf []informer.Selector) {
+	for _, value := range values {
+		if name != toolscache.NamespaceIndex {
+			anyOf = append(anyOf, informer.Selector{Fields: fields.OneTermEqualSelector(name, value)})
+		} else if value != "" || !x.namespaced {
+			// An empty namespace selects all, but is the value of cluster-scoped objects only.
+			anyOf = append(anyOf, informer.Selector{Namespace: value})
+		}
+	}
+	return anyOf
+}
+
+func (x indexer) objects(anyOf ...informer.Selector) ([]any, error) {
+	objects, err := x.view.view.PeekAll(anyOf...)
 	items := make([]any, len(objects))
 	for i, obj := range objects {
 		items[i] = obj
@@ -121,10 +112,11 @@ func (x indexer) selected(sel informer.Selector) ([]any, error) {
 	return items, err
 }
 
-func keysOf(items []any) []string {
-	keys := make([]string, len(items))
-	for i, item := range items {
-		keys[i], _ = toolscache.MetaNamespaceKeyFunc(item) // cached objects have metadata
+func (x indexer) keys(anyOf ...informer.Selector) ([]string, error) {
+	keys, err := x.view.view.PeekKeys(anyOf...)
+	texts := make([]string, len(keys))
+	for i, key := range keys {
+		texts[i] = toolscache.NamespacedNameAsObjectName(key).String()
 	}
-	return keys
+	return texts, err
 }

@@ -161,6 +161,7 @@ type partitionSet struct {
 	divided bool
 	// byName says that one has ByName.
 	byName bool
+	order  namespaceOrder
 }
 
 type partitionGroup struct {

@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/vane/vane/internal/cache/selectors"
 	"github.com/vane/vane/internal/cache/store"
@@ -24,31 +25,85 @@ func (v *View) Peek(key types.NamespacedName) (runtime.Object, error) {
 	return nil, nil
 }
 
-// PeekAll returns the objects that a namespace and fields select, sorted by key. One
-// that can't be decoded has a stand-in, so that it doesn't look deleted.
-func (v *View) PeekAll(sel Selector) ([]runtime.Object, error) {
-	q, err := v.query(sel)
-	if err != nil {
-		return nil, err
-	}
-	var records []*store.Record
-	for _, p := range v.Partitions() {
-		matches, unindexed := q.run(p.store)
-		if len(unindexed) > 0 {
-			return nil, v.whyUnindexed(unindexed[0])
-		}
-		records = append(records, matches...)
-	}
-	slices.SortFunc(records, func(a, b *store.Record) int {
-		return cmp.Or(selectors.CompareKeys(a.Key(), b.Key()), cmp.Compare(b.Version(), a.Version()))
-	})
-	// An object that moves is in two partitions for a moment.
-	records = slices.CompactFunc(records, func(a, b *store.Record) bool { return a.Key() == b.Key() })
+// PeekAll returns the objects that any of the selectors selects by a namespace and fields, sorted by
+// key. One that can't be decoded has a stand-in, so that it doesn't look deleted.
+func (v *View) PeekAll(anyOf ...Selector) ([]runtime.Object, error) {
+	records, err := v.peekRecords(anyOf)
 	objects := make([]runtime.Object, len(records))
 	for i, r := range records {
 		objects[i] = bestEffort(stored{v, r})
 	}
-	return objects, nil
+	return objects, err
+}
+
+// PeekKeys returns the keys of what PeekAll would, and decodes nothing.
+func (v *View) PeekKeys(anyOf ...Selector) ([]types.NamespacedName, error) {
+	records, err := v.peekRecords(anyOf)
+	keys := make([]types.NamespacedName, len(records))
+	for i, r := range records {
+		keys[i] = r.Key()
+	}
+	return keys, err
+}
+
+func (v *View) peekRecords(anyOf []Selector) (records []*store.Record, _ error) {
+	set, parts := v.partitions.Load(), 0
+	for _, sel := range anyOf {
+		q, err := v.query(sel)
+		if err != nil {
+			return nil, err
+		}
+		partitions := set.all
+		if q.Namespace != "" {
+			partitions = set.mayHold(store.InNamespace(q.Namespace))
+		}
+		for _, p := range partitions {
+			matches, unindexed := q.run(p.store)
+			if len(unindexed) > 0 {
+				return nil, v.whyUnindexed(unindexed[0])
+			}
+			records, parts = append(records, matches...), parts+1
+		}
+	}
+	if parts == 1 {
+		return records, nil
+	}
+	slices.SortFunc(records, func(a, b *store.Record) int {
+		return cmp.Or(selectors.CompareKeys(a.Key(), b.Key()), cmp.Compare(b.Version(), a.Version()))
+	})
+	// An object may meet two selectors, and one that moves is in two partitions for a moment.
+	return slices.CompactFunc(records, func(a, b *store.Record) bool { return a.Key() == b.Key() }), nil
+}
+
+// PeekNamespaces returns the namespaces that have objects.
+func (v *View) PeekNamespaces() sets.Set[string] {
+	namespaces := sets.New[string]()
+	for _, p := range v.Partitions() {
+		for q := (store.Query{Limit: 1}); ; {
+			next, _ := p.store.Select(q)
+			if len(next) == 0 {
+				break
+			}
+			// No name comes after this one, which is not UTF-8.
+			q.After = types.NamespacedName{Namespace: next[0].Key().Namespace, Name: "\xff"}
+			namespaces.Insert(q.After.Namespace)
+		}
+	}
+	return namespaces
+}
+
+// PeekValues returns the values that an index has. It decodes at most one object for each.
+func (v *View) PeekValues(name string) sets.Set[string] {
+	all := sets.New[string]()
+	if index := v.currentIndexes()[name]; index != nil {
+		for _, p := range v.Partitions() {
+			for _, r := range p.store.Examples(&index.Index) {
+				values, _ := index.Values(bestEffort(stored{v, r})) // it logs a failure
+				all.Insert(values...)
+			}
+		}
+	}
+	return all
 }
 
 // SyncedVersion returns the version that all the watches have reached, or "" if

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"reflect"
 	"slices"
 
@@ -17,9 +18,9 @@ import (
 	"github.com/vane/vane/internal/encoding/raw"
 )
 
-// find returns the matching records, and an error for each object or namespace
-// that might have added to them.
-func (v *View) find(ctx context.Context, sel Selection, opts ReadOptions) (hits []hit, unsure []error, err error) {
+// find returns the matching records of a window, sorted by key, and an error for each object or namespace
+// that might have added to them. With a limit, it takes just one more than that from each store.
+func (v *View) find(ctx context.Context, sel Selection, opts ReadOptions, w *window) (hits []hit, unsure []error, err error) {
 	moves := v.moves.Load()
 	if refresh := opts.Lags.await(ctx, v.Informer, store.InNamespace(sel.Namespace)); refresh {
 		opts.SkipRefresh = false
@@ -31,7 +32,7 @@ func (v *View) find(ctx context.Context, sel Selection, opts ReadOptions) (hits 
 	sel.Namespace = q.Namespace
 	scope := store.InNamespace(sel.Namespace)
 	choose := func(set *partitionSet) ([]*Partition, bool) {
-		return set.forList(sel.Selector, v.opts.OwnNamespacesOnly)
+		return w.choose(set, sel, v.opts.OwnNamespacesOnly)
 	}
 	partitions, _ := choose(v.partitions.Load())
 	if scope == store.Everything || !prepared(partitions, scope) {
@@ -41,7 +42,14 @@ func (v *View) find(ctx context.Context, sel Selection, opts ReadOptions) (hits 
 	if err != nil || q.nothing {
 		return nil, nil, err
 	}
+	page, sorted := q, true
+	if page.After = sel.After; sel.Limit > 0 && sel.Limit < math.MaxInt {
+		page.Limit = sel.Limit + 1
+	}
 	add := func(from *Partition, matches, unindexed []*store.Record) {
+		if len(hits) > 0 && len(matches) > 0 && selectors.CompareKeys(hits[len(hits)-1].Key(), matches[0].Key()) > 0 {
+			sorted = false
+		}
 		hits = slices.Grow(hits, len(matches))
 		for _, r := range matches {
 			hits = append(hits, hit{r, from})
@@ -60,7 +68,7 @@ func (v *View) find(ctx context.Context, sel Selection, opts ReadOptions) (hits 
 		case !cached:
 			uncached = append(uncached, p)
 		default:
-			matches, unindexed := q.run(p.store)
+			matches, unindexed := page.run(p.store)
 			if err := p.absence(); err != nil {
 				return nil, nil, err // the partition was emptied during this read
 			}
@@ -73,7 +81,8 @@ func (v *View) find(ctx context.Context, sel Selection, opts ReadOptions) (hits 
 	for i, answer := range selectFromServers(ctx, uncached, q, opts) {
 		switch {
 		case answer.err == nil:
-			add(nil, answer.matches, answer.unindexed)
+			add(nil, slices.DeleteFunc(answer.matches, page.passed), slices.DeleteFunc(answer.unindexed, page.passed))
+			sorted = false
 		case uncached[i].mayBeLeftOut(scope):
 			unsure = append(unsure, answer.err)
 		default:
@@ -83,6 +92,9 @@ func (v *View) find(ctx context.Context, sel Selection, opts ReadOptions) (hits 
 	if len(q.Fields) > 0 && v.removed.Load() {
 		// The index may have gone before it was asked.
 		return nil, nil, v.errStopped()
+	}
+	if !sorted {
+		slices.SortFunc(hits, func(a, b hit) int { return selectors.CompareKeys(a.Key(), b.Key()) })
 	}
 	return hits, unsure, nil
 }
@@ -139,13 +151,25 @@ func (v *View) query(sel Selector) (q query, err error) {
 	return q, nil
 }
 
-// run returns the matching records, and those that an index couldn't read.
+// run returns the matching records, and those that an index couldn't read. It may go beyond the limit.
 func (q *query) run(s *store.Store) (matches, unindexed []*store.Record) {
-	matches, unindexed = s.Select(q.Query)
 	if q.byKey == nil && q.custom == nil {
-		return matches, unindexed
+		return s.Select(q.Query)
 	}
-	return slices.DeleteFunc(matches, q.rejects), slices.DeleteFunc(unindexed, q.rejects)
+	// A selector of the user's must not run under the store's lock. Each try starts over, so that
+	// the result is the state of one moment.
+	for wider := q.Query; ; wider.Limit *= growth {
+		matches, unindexed = s.Select(wider)
+		reachedEnd := wider.Limit == 0 || len(matches) < wider.Limit
+		if matches = slices.DeleteFunc(matches, q.rejects); reachedEnd || len(matches) >= q.Limit {
+			return matches, slices.DeleteFunc(unindexed, q.rejects)
+		}
+	}
+}
+
+// passed reports whether a record belongs to an earlier page.
+func (q *query) passed(r *store.Record) bool {
+	return q.After.Name != "" && selectors.CompareKeys(r.Key(), q.After) <= 0
 }
 
 func (q *query) rejects(r *store.Record) bool {

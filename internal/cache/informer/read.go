@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/vane/vane/internal/cache/selectors"
 	"github.com/vane/vane/internal/cache/store"
 )
 
@@ -228,22 +227,10 @@ type Selection struct {
 // read. The error is then an *IncompleteError. An event handler gets no such error: it would
 // give up, and enqueue nothing for the objects that could be read.
 func (v *View) List(ctx context.Context, sel Selection, items reflect.Value, opts ReadOptions) (last *types.NamespacedName, err error) {
-	hits, failures, err := v.find(ctx, sel, opts)
-	for mustRepeat(err) {
-		hits, failures, err = v.find(ctx, sel, opts)
-	}
+	hits, last, failures, err := v.findPage(ctx, sel, opts)
 	if err != nil {
 		return nil, err
 	}
-	if sel.After.Name != "" {
-		hits = slices.DeleteFunc(hits, func(h hit) bool { return selectors.CompareKeys(h.Key(), sel.After) <= 0 })
-	}
-	slices.SortFunc(hits, func(a, b hit) int { return selectors.CompareKeys(a.Key(), b.Key()) })
-	if sel.Limit > 0 && len(hits) > sel.Limit {
-		hits = hits[:sel.Limit]
-		last = new(hits[sel.Limit-1].Key())
-	}
-
 	slice, n := reflect.MakeSlice(items.Type(), len(hits), len(hits)), 0
 	for _, h := range hits {
 		target := slice.Index(n)

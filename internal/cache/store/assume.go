@@ -2,7 +2,7 @@ package store
 
 import (
 	"cmp"
-	"maps"
+	"iter"
 	"slices"
 	"sync/atomic"
 
@@ -57,7 +57,8 @@ type overlay struct {
 	// invalidations, and may have outdated ones too.
 	expiries []expiry
 
-	restored tick // when the server's history was last seen to start over
+	invalidated tick // when the latest invalidation was made
+	restored    tick // when the server's history was last seen to start over
 }
 
 // assumption says that the visible state of a key is newer than the watched one. As in
@@ -94,6 +95,55 @@ type invalidation struct {
 	lastSeen Version
 	// except has the parts of a wide scope that were refreshed since. It changes under mu.
 	except map[Scope]bool
+}
+
+// invalidations are filed by namespace and then by name, so that a read passes over those of other namespaces.
+type invalidations map[string]map[string]invalidation
+
+func (all invalidations) get(scope Scope) (inv invalidation, ok bool) {
+	inv, ok = all[scope.Namespace][scope.Name]
+	return inv, ok
+}
+
+func (all invalidations) set(scope Scope, inv invalidation) {
+	if all[scope.Namespace] == nil {
+		all[scope.Namespace] = map[string]invalidation{}
+	}
+	all[scope.Namespace][scope.Name] = inv
+}
+
+func (all invalidations) delete(scope Scope) {
+	if delete(all[scope.Namespace], scope.Name); len(all[scope.Namespace]) == 0 {
+		delete(all, scope.Namespace)
+	}
+}
+
+// within yields those that a scope contains. The caller may change or delete the one that it was given.
+func (all invalidations) within(outer Scope) iter.Seq2[Scope, invalidation] {
+	return func(yield func(Scope, invalidation) bool) {
+		inNamespace := func(namespace string) bool {
+			for name, inv := range all[namespace] {
+				if !yield(Scope{Namespace: namespace, Name: name}, inv) {
+					return false
+				}
+			}
+			return true
+		}
+		switch {
+		case outer.IsKey():
+			if inv, ok := all.get(outer); ok {
+				yield(outer, inv)
+			}
+		case outer != Everything:
+			inNamespace(outer.Namespace)
+		default:
+			for namespace := range all {
+				if !inNamespace(namespace) {
+					return
+				}
+			}
+		}
+	}
 }
 
 type invalidationKind uint8
@@ -166,7 +216,7 @@ func (s *Store) checkTombstone(a *assumption, record *Record, deleted bool) {
 }
 
 func (s *Store) invalidate(scope Scope, until Version) {
-	if old, ok := s.invalid[scope]; ok && (old.until == NoVersion || until != NoVersion && old.until > until) {
+	if old, ok := s.invalid.get(scope); ok && (old.until == NoVersion || until != NoVersion && old.until > until) {
 		until = old.until
 	}
 	s.setInvalidation(scope, invalidation{kind: unknownResult, until: until, made: now()})
@@ -174,15 +224,16 @@ func (s *Store) invalidate(scope Scope, until Version) {
 
 func (s *Store) setInvalidation(scope Scope, inv invalidation) {
 	s.expireAt(inv.until, scope)
+	s.invalidated = max(s.invalidated, inv.made)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.invalid[scope] = inv
+	s.invalid.set(scope, inv)
 }
 
 func (s *Store) endInvalidation(scope Scope) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.invalid, scope)
+	s.invalid.delete(scope)
 }
 
 // validate notes that the store shows the server's answer for a whole scope, to a request that
@@ -192,19 +243,18 @@ func (s *Store) validate(scope Scope, began tick) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, wider := range scope.enclosing() {
-		if inv, ok := s.invalid[wider]; ok && wider != scope && inv.made <= began {
+		if inv, ok := s.invalid.get(wider); ok && wider != scope && inv.made <= began {
 			if inv.except == nil {
 				inv.except = map[Scope]bool{}
-				s.invalid[wider] = inv
+				s.invalid.set(wider, inv)
 			}
 			inv.except[scope] = true
 		}
 	}
-	ended := func(inner Scope, inv invalidation) bool { return scope.contains(inner) && inv.made <= began }
-	if !scope.IsKey() {
-		maps.DeleteFunc(s.invalid, ended)
-	} else if ended(scope, s.invalid[scope]) {
-		delete(s.invalid, scope)
+	for inner, inv := range s.invalid.within(scope) {
+		if inv.made <= began {
+			s.invalid.delete(inner)
+		}
 	}
 }
 
@@ -225,7 +275,7 @@ func (s *Store) expire() {
 		if a := s.assumed.Get(scope.Key()); a != nil && s.reached(a.until) {
 			s.endAssumption(a)
 		}
-		if s.reached(s.invalid[scope].until) {
+		if inv, _ := s.invalid.get(scope); s.reached(inv.until) {
 			s.endInvalidation(scope)
 		}
 		if s.reached(s.refreshed[scope]) {

@@ -74,8 +74,10 @@ func BenchmarkAtSize(b *testing.B) {
 			run("namespace:"+selector, func() { s.Select(Query{Namespace: pick(rng, namespaces...), Labels: byLabel}) })
 		}
 		run("namespace:field", func() { s.Select(Query{Namespace: pick(rng, namespaces...), Fields: []FieldMatch{{index, "p"}}}) })
-		one := requirements("own=o-1000,all")
+		one := requirements("all,own=o-1000")
 		run("one-label", func() { s.Select(Query{Labels: one}) })
+		middle := keyOfObject(member(size/2, 1))
+		run("page", func() { s.Select(Query{Labels: one[:1], After: middle, Limit: 100}) })
 		run("key-of-uid", func() { s.KeyOf("none") })
 		run("update", func() { s.Apply(nil, next(rng.IntN(size)), false) })
 		run("delete-and-create", func() {
@@ -96,6 +98,11 @@ func BenchmarkAtSize(b *testing.B) {
 			s.RemoveIndex(added)
 		})
 		run("first-list", func() { listMembers(New(Options{Compressor: &compress.Compressor{}}), size) })
+		run("relist", func() { listMembers(s, size) })
+		run("own-write-ahead-of-the-watch", func() {
+			item := next(rng.IntN(size))
+			s.Wrote(s.Begin(Scope(keyOf(item))), item, true)
+		})
 		for i := 10; i < size/10; i++ {
 			s.Invalidate(s.Begin(Everything), Scope(keyOfObject(member(i, 1))), NoVersion)
 		}

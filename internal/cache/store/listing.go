@@ -96,7 +96,7 @@ func (l *Listing) Replace(version Version) []Change {
 	l.publish(slots.All, version)
 
 	s.validate(Everything, l.request.began)
-	for scope := range s.invalid {
+	for scope := range s.invalid.within(Everything) {
 		if !version.Ordered() {
 			s.endInvalidation(scope)
 		} else if forget {
@@ -238,12 +238,7 @@ func (l *Listing) Refresh(scope Scope, version Version) bool {
 		s.expireAt(version, scope)
 	}
 	s.validate(scope, l.request.began)
-	for _, inv := range s.invalid {
-		if inv.made > started {
-			return false
-		}
-	}
-	return true
+	return s.invalidated < started
 }
 
 // differing returns the keys of a scope about which the list may have news.

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -52,9 +51,11 @@ func (s *Store) Retain(kept slots.Set) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.table = remaining
-	maps.DeleteFunc(s.invalid, func(scope Scope, _ invalidation) bool {
-		return scope != Everything && !kept.HasNamespace(scope.Namespace)
-	})
+	for scope := range s.invalid.within(Everything) {
+		if scope != Everything && !kept.HasNamespace(scope.Namespace) {
+			s.invalid.delete(scope)
+		}
+	}
 }
 
 // ReplaceWithin is Replace for a store whose namespaces can change. From now on it has those of

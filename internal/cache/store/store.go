@@ -30,7 +30,7 @@ type Store struct {
 	writing sync.Mutex
 	mu      sync.RWMutex
 	table   table // the visible state
-	invalid map[Scope]invalidation
+	invalid invalidations
 
 	// The rest changes under writing alone.
 	overlay
@@ -53,7 +53,7 @@ type Options struct {
 func New(opts Options) *Store {
 	return &Store{
 		compressor: opts.Compressor, transform: opts.Transform, filtered: opts.Filtered,
-		invalid: map[Scope]invalidation{},
+		invalid: invalidations{},
 	}
 }
 
@@ -182,7 +182,7 @@ func (s *Store) Apply(changes []Change, item *raw.Item, deleted bool) []Change {
 		s.showItem(key, current, item)
 	}
 	s.advance(record.Version())
-	if inv := s.invalid[Scope(key)]; inv.kind == unconfirmedDelete && inv.lastSeen < record.Version() && (deleted || item.Meta.Lingers()) {
+	if inv, _ := s.invalid.get(Scope(key)); inv.kind == unconfirmedDelete && inv.lastSeen < record.Version() && (deleted || item.Meta.Lingers()) {
 		s.endInvalidation(Scope(key))
 	}
 	return changes

@@ -74,7 +74,7 @@ func (s *Store) Wrote(req Request, item *raw.Item, selected bool) {
 		s.showItem(key, record, item)
 	}
 	s.expire()
-	if inv, ok := s.invalid[Scope(key)]; ok && inv.made <= req.began {
+	if inv, ok := s.invalid.get(Scope(key)); ok && inv.made <= req.began {
 		s.endInvalidation(Scope(key))
 	}
 }
@@ -167,7 +167,7 @@ func (s *Store) Invalidate(req Request, scope Scope, version Version) {
 func (s *Store) InvalidateDeleted(req Request, key types.NamespacedName, version Version) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	_, invalid := s.invalid[Scope(key)]
+	_, invalid := s.invalid.get(Scope(key))
 	switch {
 	case s.unordered():
 	case invalid || req.began < s.restored || !version.Ordered():
@@ -187,16 +187,12 @@ func (s *Store) Invalidated(read Scope) (scopes []Scope) {
 		return nil
 	}
 	for _, scope := range read.enclosing() {
-		if inv, ok := s.invalid[scope]; ok && !inv.except[read] && !inv.except[InNamespace(read.Namespace)] {
+		if inv, ok := s.invalid.get(scope); ok && !inv.except[read] && !inv.except[InNamespace(read.Namespace)] {
 			return []Scope{read}
 		}
 	}
-	if !read.IsKey() {
-		for scope := range s.invalid {
-			if read.contains(scope) {
-				scopes = append(scopes, scope)
-			}
-		}
+	for scope := range s.invalid.within(read) {
+		scopes = append(scopes, scope)
 	}
 	return scopes
 }
@@ -210,7 +206,7 @@ func (s *Store) NeedsExpiry() bool {
 			return true
 		}
 	}
-	for _, inv := range s.invalid {
+	for _, inv := range s.invalid.within(Everything) {
 		if inv.until == NoVersion {
 			return true
 		}
@@ -232,7 +228,7 @@ func (s *Store) SetExpiry(req Request, head Version) {
 			s.expireAt(head, Scope(a.key))
 		}
 	}
-	for scope, inv := range s.invalid {
+	for scope, inv := range s.invalid.within(Everything) {
 		if inv.until == NoVersion && inv.made <= req.began {
 			inv.until = head
 			s.setInvalidation(scope, inv)
