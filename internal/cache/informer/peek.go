@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/vane/vane/internal/cache/selectors"
 	"github.com/vane/vane/internal/cache/store"
 )
 
@@ -69,10 +68,10 @@ func (v *View) peekRecords(anyOf []Selector) (records []*store.Record, _ error) 
 		return records, nil
 	}
 	slices.SortFunc(records, func(a, b *store.Record) int {
-		return cmp.Or(selectors.CompareKeys(a.Key(), b.Key()), cmp.Compare(b.Version(), a.Version()))
+		return cmp.Or(store.CompareKeys(a, b), cmp.Compare(b.Version(), a.Version()))
 	})
 	// An object may meet two selectors, and one that moves is in two partitions for a moment.
-	return slices.CompactFunc(records, func(a, b *store.Record) bool { return a.Key() == b.Key() }), nil
+	return slices.CompactFunc(records, func(a, b *store.Record) bool { return store.CompareKeys(a, b) == 0 }), nil
 }
 
 // PeekNamespaces returns the namespaces that have objects.

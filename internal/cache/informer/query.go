@@ -47,7 +47,7 @@ func (v *View) find(ctx context.Context, sel Selection, opts ReadOptions, w *win
 		page.Limit = sel.Limit + 1
 	}
 	add := func(from *Partition, matches, unindexed []*store.Record) {
-		if len(hits) > 0 && len(matches) > 0 && selectors.CompareKeys(hits[len(hits)-1].Key(), matches[0].Key()) > 0 {
+		if len(hits) > 0 && len(matches) > 0 && store.CompareKeys(hits[len(hits)-1].Record, matches[0]) > 0 {
 			sorted = false
 		}
 		hits = slices.Grow(hits, len(matches))
@@ -94,7 +94,7 @@ func (v *View) find(ctx context.Context, sel Selection, opts ReadOptions, w *win
 		return nil, nil, v.errStopped()
 	}
 	if !sorted {
-		slices.SortFunc(hits, func(a, b hit) int { return selectors.CompareKeys(a.Key(), b.Key()) })
+		slices.SortFunc(hits, func(a, b hit) int { return store.CompareKeys(a.Record, b.Record) })
 	}
 	return hits, unsure, nil
 }

@@ -36,7 +36,8 @@ func (s *Store) BeginRefresh() *Listing {
 
 // Add takes one item of the list.
 func (l *Listing) Add(item *raw.Item) {
-	record := l.store.Get(keyOf(item))
+	key := keyOf(item)
+	record := l.store.Get(key)
 	switch {
 	case l.restored || !record.is(item):
 		record = l.store.newRecord(item)
@@ -45,14 +46,14 @@ func (l *Listing) Add(item *raw.Item) {
 		// release can change an object and leave its version.
 		record = l.store.recordUnless(record, item)
 	}
-	l.put(record, item)
+	l.put(key, record, item)
 }
 
 // Len returns the number of objects so far.
 func (l *Listing) Len() int { return l.table.len() }
 
-func (l *Listing) put(record *Record, item *raw.Item) {
-	l.table.apply(l.table.prepare(record.Key(), record, item))
+func (l *Listing) put(key types.NamespacedName, record *Record, item *raw.Item) {
+	l.table.apply(l.table.prepare(key, record, item))
 }
 
 func (l *Listing) get(key types.NamespacedName) *Record { return l.table.get(key) }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"iter"
 	"slices"
 
@@ -45,17 +46,18 @@ func (s *Store) Select(q Query) (matches, unsure []*Record) {
 func (s *Store) needsNames() bool {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return s.table.field(byName) == nil && s.table.len() > blockSize && !s.table.hasOneNamespace()
+	if s.table.field(byName) != nil || s.table.len() <= blockSize {
+		return false
+	}
+	_, single := s.table.singleNamespace()
+	return !single
 }
 
-func (t *table) hasOneNamespace() bool {
-	last := t.sequence[len(t.sequence)-1]
-	offsets := t.blocks[last].sorted()
-	return t.firstKey().Namespace == t.records[last.row(offsets[len(offsets)-1])].Key().Namespace
-}
-
-func (t *table) firstKey() types.NamespacedName {
-	return t.records[t.sequence[0].row(t.blocks[t.sequence[0]].order[0])].Key()
+// singleNamespace returns the namespace of all objects, if they have one. The table must not be empty.
+func (t *table) singleNamespace() (namespace string, ok bool) {
+	first, last := t.sequence[0], t.sequence[len(t.sequence)-1]
+	namespace, offsets := t.records[first.row(t.blocks[first].order[0])].Key().Namespace, t.blocks[last].sorted()
+	return namespace, t.records[last.row(offsets[len(offsets)-1])].InNamespace(namespace)
 }
 
 func (t *table) selectRecords(q Query) (matches, unsure []*Record) {
@@ -92,9 +94,6 @@ func (t *table) search(q Query) iter.Seq2[blockID, rowMask] {
 		if t.len() == 0 {
 			return
 		}
-		if q.Name != "" && q.Namespace == "" && t.hasOneNamespace() {
-			q.Namespace = t.firstKey().Namespace
-		}
 		conditions, ok := t.conditions(q)
 		if !ok {
 			return
@@ -124,8 +123,11 @@ func (t *table) search(q Query) iter.Seq2[blockID, rowMask] {
 
 // bounds returns the blocks in which a query's keys can lie, and which rows of the first.
 func (t *table) bounds(q Query) (first position, rows rowMask, end position) {
-	if q.Name != "" && (q.Namespace != "" || t.hasOneNamespace()) {
-		key := types.NamespacedName{Namespace: q.Namespace, Name: q.Name}
+	key, known := types.NamespacedName{Namespace: q.Namespace, Name: q.Name}, q.Namespace != ""
+	if q.Name != "" && !known {
+		key.Namespace, known = t.singleNamespace()
+	}
+	if q.Name != "" && known {
 		at, found := t.keys.find(key, t.records)
 		if !found || q.After.Name != "" && selectors.CompareKeys(key, q.After) <= 0 {
 			return 0, 0, 0
@@ -142,7 +144,8 @@ func (t *table) bounds(q Query) (first position, rows rowMask, end position) {
 // named returns those of a block's rows that have a name.
 func (t *table) named(b blockID, rows rowMask, name string) rowMask {
 	for rest := rows; rest != 0; rest &= rest - 1 {
-		if at := b.row(rest.first()); t.records[at].Key().Name != name {
+		at := b.row(rest.first())
+		if _, own, _ := bytes.Cut(t.records[at].AppendKey(make([]byte, 0, keySize)), []byte("/")); string(own) != name {
 			rows &^= at.mask()
 		}
 	}

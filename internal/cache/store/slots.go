@@ -105,9 +105,9 @@ func (a *Addition) Commit(l *Listing, version Version) (creates []Change, ok boo
 		return nil, false
 	}
 	l.keep(func(r *Record) bool { return a.last[r.Key()].version <= version })
-	for _, e := range a.last {
+	for key, e := range a.last {
 		if e.version > version && e.record != nil {
-			l.put(e.record, nil)
+			l.put(key, e.record, nil)
 		}
 	}
 

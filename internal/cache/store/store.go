@@ -119,7 +119,7 @@ func (s *Store) Watched() []*Record {
 func (s *Store) allWatched() iter.Seq[*Record] {
 	return func(yield func(*Record) bool) {
 		for _, r := range s.table.all() {
-			if s.assumed.Get(r.Key()) == nil && !yield(r) {
+			if (s.assumed.Len() == 0 || s.assumed.Get(r.Key()) == nil) && !yield(r) {
 				return
 			}
 		}
