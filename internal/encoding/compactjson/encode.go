@@ -3,11 +3,9 @@ package compactjson
 import (
 	"bytes"
 	"encoding/binary"
-	"encoding/hex"
-	"math"
 	"slices"
 	"strconv"
-	"time"
+	"sync"
 
 	"github.com/vane/vane/internal/encoding/jsonscan"
 )
@@ -16,9 +14,12 @@ import (
 func Append(dst, text []byte) []byte { return appendDocument(dst, text, nil) }
 
 func appendDocument(dst, text []byte, v *Vocabulary) []byte {
-	e := encoder{in: text, out: dst, vocabulary: v}
+	e := encoders.Get().(*encoder)
+	*e = encoder{in: text, out: dst, ids: e.ids[:0], vocabulary: v}
+	defer e.release()
 	if e.value(0) && len(trimEnd(e.in)) == 0 {
-		return e.out
+		slices.Reverse(e.ids)
+		return append(e.out, e.ids...)
 	}
 	// It has white space inside, as the server writes only when asked to.
 	return appendSized(dst, tagRaw, trimEnd(text))
@@ -44,9 +45,17 @@ const (
 
 type encoder struct {
 	in, out    []byte
+	ids        []byte      // from the last byte to the first
 	vocabulary *Vocabulary // may be nil
 	// partDepth is the depth of the field set that is being encoded, plus partLevels.
 	partDepth int
+}
+
+var encoders = sync.Pool{New: func() any { return new(encoder) }}
+
+func (e *encoder) release() {
+	*e = encoder{ids: e.ids}
+	encoders.Put(e)
 }
 
 func (e *encoder) take(mark byte) bool {
@@ -62,7 +71,7 @@ func (e *encoder) value(depth int) bool {
 	case len(e.in) == 0 || depth > maxDepth:
 		return false
 	case e.in[0] == '"':
-		return e.text()
+		return e.text(false)
 	case e.in[0] == '{' && depth < e.partDepth && e.part():
 		return true
 	case e.take('{'):
@@ -97,11 +106,15 @@ func (e *encoder) container(tag, closing byte, depth int) bool {
 }
 
 func (e *encoder) member(depth int) bool {
-	if e.vocabulary != nil && e.partDepth == 0 && bytes.HasPrefix(e.in, []byte(fieldSet)) {
+	startsSet := e.vocabulary != nil && e.partDepth == 0 && bytes.HasPrefix(e.in, []byte(fieldSet))
+	if startsSet {
 		e.partDepth = depth + partLevels
-		defer func() { e.partDepth = 0 }()
 	}
-	return e.text() && e.take(':') && e.value(depth)
+	ok := e.text(e.partDepth == 0 || startsSet) && e.take(':') && e.value(depth)
+	if startsSet {
+		e.partDepth = 0
+	}
+	return ok
 }
 
 // part writes the next value as a symbol, if it is one.
@@ -136,75 +149,70 @@ func (e *encoder) scalar(text []byte) {
 	}
 }
 
-func (e *encoder) text() bool {
+func (e *encoder) text(isName bool) bool {
 	if len(e.in) == 0 || e.in[0] != '"' {
 		return false
 	}
 	if end := jsonscan.PlainEnd(e.in, 1); end < len(e.in) && e.in[end] == '"' {
-		e.plain(e.in[1:end])
+		e.plain(e.in[1:end], isName)
 		e.in = e.in[end+1:]
 		return true
 	}
 	var extent jsonscan.Extent
 	n, ok := extent.Scan(e.in)
-	e.out, e.in = appendSized(e.out, tagEscaped, e.in[:n]), e.in[n:]
+	if ok {
+		e.escaped(e.in[1 : n-1])
+		e.in = e.in[n:]
+	}
 	return ok
 }
 
-func (e *encoder) plain(text []byte) {
-	if e.binary(text) {
+// escaped writes a string that has escapes or goes beyond ASCII, in the form that a read
+// needs. That of a field set is its JSON.
+func (e *encoder) escaped(spelled []byte) {
+	if e.partDepth == 0 {
+		if text, ok := unescape(spelled); ok {
+			e.out = appendSized(e.out, tagEscaped, text)
+			return
+		}
+	}
+	e.out = append(e.out, tagSpelled)
+	e.plain(spelled, false)
+}
+
+// plain writes a string as it stands.
+func (e *encoder) plain(text []byte, isName bool) {
+	if e.symbol(text, isName) || e.time(text) {
 		return
 	}
-	switch symbol, known := e.vocabulary.symbol(text); {
-	case known && symbol < narrowSymbols:
-		e.out = append(e.out, tagSymbol+byte(symbol))
-	case known:
-		e.out = append(e.out, tagWideSymbol+byte(symbol>>8), byte(symbol))
-	case len(text) <= maxShort:
-		e.out = append(append(e.out, tagShort+byte(len(text))), text...)
+	switch from, to := findID(text); {
+	case from == to:
+		e.literal(text)
+	case to-from == len(text):
+		e.id(text)
 	default:
+		if e.out = append(e.out, tagJoined); !e.symbol(text[:from], false) {
+			e.literal(text[:from])
+		}
+		e.id(text[from:to])
+		e.plain(text[to:], false)
+	}
+}
+
+func (e *encoder) symbol(text []byte, isName bool) bool {
+	symbol, known := e.vocabulary.symbol(text, isName)
+	if known && symbol < narrowSymbols {
+		e.out = append(e.out, tagSymbol+byte(symbol))
+	} else if known {
+		e.out = append(e.out, tagWideSymbol+byte(symbol>>8), byte(symbol))
+	}
+	return known
+}
+
+func (e *encoder) literal(text []byte) {
+	if len(text) <= maxShort {
+		e.out = append(append(e.out, tagShort+byte(len(text))), text...)
+	} else {
 		e.out = appendSized(e.out, tagLong, text)
 	}
-}
-
-// binary writes a time, a UUID or a run of hexadecimal digits, if text is one that
-// would be spelled the same way again.
-func (e *encoder) binary(text []byte) bool {
-	var again [uuidLength]byte
-	switch {
-	case len(text) == timeLength && text[timeLength-1] == 'Z':
-		t, err := time.Parse(time.RFC3339, string(text))
-		if seconds := t.Unix(); err == nil && 0 <= seconds && seconds <= math.MaxUint32 && slices.Equal(text, appendTime(again[:0], uint32(seconds))) {
-			e.out = binary.BigEndian.AppendUint32(append(e.out, tagTime), uint32(seconds))
-			return true
-		}
-	case len(text) == uuidLength && text[8] == '-':
-		var id [16]byte
-		digits := append(append(append(append(append(again[:0], text[:8]...), text[9:13]...), text[14:18]...), text[19:23]...), text[24:]...)
-		if _, err := hex.Decode(id[:], digits); err == nil && slices.Equal(text, appendUUID(again[:0], id[:])) {
-			e.out = append(append(e.out, tagUUID), id[:]...)
-			return true
-		}
-	case len(text) >= 8 && len(text)%2 == 0 && !slices.ContainsFunc(text, notHexDigit):
-		e.out, _ = hex.AppendDecode(binary.AppendUvarint(append(e.out, tagHex), uint64(len(text)/2)), text)
-		return true
-	}
-	return false
-}
-
-func notHexDigit(c byte) bool { return (c < '0' || c > '9') && (c < 'a' || c > 'f') }
-
-const timeLength, uuidLength = len("2006-01-02T15:04:05Z"), 36
-
-func appendTime(dst []byte, seconds uint32) []byte {
-	return time.Unix(int64(seconds), 0).UTC().AppendFormat(dst, time.RFC3339)
-}
-
-func appendUUID(dst, id []byte) []byte {
-	const digits = "0123456789abcdef"
-	text := [uuidLength]byte{8: '-', 13: '-', 18: '-', 23: '-'}
-	for i, at := range [16]uint8{0, 2, 4, 6, 9, 11, 14, 16, 19, 21, 24, 26, 28, 30, 32, 34} {
-		text[at], text[at+1] = digits[id[i]>>4], digits[id[i]&0xf]
-	}
-	return append(dst, text[:]...)
 }

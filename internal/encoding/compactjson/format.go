@@ -2,9 +2,13 @@
 // text byte for byte, so no reader loses a field, but is a quarter of the size and can
 // be decoded without scanning.
 //
-// A value is a tag byte and what follows it. Arrays and objects state their length.
-// Names and strings that many objects have are numbers in a table of symbols, and
-// times and IDs are binary. The form exists only in memory.
+// A value is a tag byte and what follows it. Arrays and objects state their length. Names and
+// strings that many objects have are numbers in a table of symbols. The form exists only in memory.
+//
+// Times, UUIDs and runs of hexadecimal digits are IDs. They are what objects of one family
+// mostly differ in, so they stand together after the value, in binary, and each only once. The first
+// is at the very end. In the value, an ID has a reference: zero for the next that hasn't
+// been read, or else one more than the distance from the last that has.
 package compactjson
 
 import (
@@ -20,15 +24,17 @@ const (
 	tagArray   // uvarint count, then the elements
 	tagInt     // varint
 	tagRaw     // uvarint length, then JSON text that has no shorter form
-	tagEscaped // uvarint length, then a quoted string with escapes or beyond ASCII
-	tagLong    // uvarint length, then a string that needs no escapes
-	tagTime    // four bytes of Unix seconds
-	tagUUID    // sixteen bytes
-	tagHex     // uvarint length, then that many bytes, written as lower-case digits
 	tagPart    // uvarint symbol, which is the JSON of an object in a field set
+	tagSpelled // a string, which is what stood between the quotes, escapes and all
+	tagEscaped // uvarint length, then a string that was spelled with the usual escapes
+	tagLong    // uvarint length, then a string
+	tagJoined  // three strings, of which the second is an ID
+	tagTime    // a reference to four bytes of Unix seconds
+	tagUUID    // a reference to sixteen bytes
+	tagHex     // the number of lower-case digits in a byte, and a reference to them
 
 	// Each of these starts a range of tags.
-	tagShort      = 32  // plus the length, then a string that needs no escapes
+	tagShort      = 32  // plus the length, then a string
 	tagWideSymbol = 96  // plus the high bits of a symbol, then its low byte
 	tagSymbol     = 128 // plus a symbol
 
@@ -53,6 +59,8 @@ type SymbolID uint64
 // IDOf returns the ID that text has as a symbol. It is a hash with a secret seed, and too long for two texts to meet.
 func IDOf(text string) SymbolID { return SymbolID(maphash.String(seed, text)) | 1<<63 }
 
+func idOf(text []byte) SymbolID { return SymbolID(maphash.Bytes(seed, text)) | 1<<63 }
+
 func (s *Symbols) load() symbolList {
 	if s != nil {
 		if list := s.current.Load(); list != nil {
@@ -60,11 +68,4 @@ func (s *Symbols) load() symbolList {
 		}
 	}
 	return symbolList{}
-}
-
-// add returns the number of a new symbol. Readers of the shorter list never look at it.
-func (s *Symbols) add(text string) uint16 {
-	list := s.load()
-	s.current.Store(&symbolList{append(list.texts, text), append(list.ids, IDOf(text))})
-	return uint16(len(list.texts))
 }

@@ -18,6 +18,8 @@ func FuzzAnyTextComesBackExactly(f *testing.F) {
 		`{"a":[1,-2,1.5,-0,007,1e3,9223372036854775808,null,true,false,{},[]],"":"","b\"":"\u00e9é"}`,
 		`["2024-02-29T12:00:00Z","2024-02-30T12:00:00Z","1969-12-31T23:59:59Z","2200-01-01T00:00:00Z","2024-02-29T1:00:00.0Z"]`,
 		`["92405570-6260-45ce-af17-6bc338cad62a","92405570-6260-45CE-af17-6bc338cad62a","92405570-6260x45ce-af17-6bc338cad62a","00ff00ff","00ff00ff0"]`,
+		`["at 00ff00ff, 00ff00ff1 and 92405570-6260-45ce-af17-6bc338cad62a.","00ff00ff","12345","x0123456789","` + strings.Repeat("0a", 130) + `"]`,
+		`["\"a\"\n\u003c\\é","<\n","\/","\u003C","\ud83d\ude00","` + "\xff\t\\\\" + `"]`,
 		`["` + strings.Repeat("long ", 40) + `"` + strings.Repeat(`,0`, 300) + `]`,
 		`{"fieldsV1":{"f:spec":{"f:replicas":{},"f:args":{}},"k:{\"uid\":\"1\"}":{}},"x":{"fieldsV1":[{"f:spec":{"f:replicas":{} ]}]}}`,
 		strings.Repeat("[", 300) + strings.Repeat("]", 300), `{ "spaced": 1 }`, `{"a":1,}`, `{"a`, ``, "{}\n",
@@ -33,8 +35,8 @@ func FuzzAnyTextComesBackExactly(f *testing.F) {
 			}
 			var r Reader
 			r.Reset(data, symbols)
-			if r.Skip(); r.pos != len(data) {
-				t.Fatalf("skipping %q ends at %d of %d", text, r.pos, len(data))
+			if r.Skip(); r.pos != r.lastID {
+				t.Fatalf("skipping %q ends at %d of %d", text, r.pos, r.lastID)
 			}
 		}
 	})

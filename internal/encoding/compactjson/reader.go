@@ -2,7 +2,6 @@ package compactjson
 
 import (
 	"encoding/binary"
-	"encoding/hex"
 	"strconv"
 	"time"
 
@@ -29,6 +28,7 @@ const (
 type Reader struct {
 	data    []byte
 	pos     int
+	lastID  int // where the last ID that was read begins
 	symbols []string
 	ids     []SymbolID
 	scratch []byte
@@ -38,7 +38,7 @@ type Reader struct {
 // Reset makes the reader start on data.
 func (r *Reader) Reset(data []byte, symbols *Symbols) {
 	list := symbols.load()
-	if r.data, r.pos, r.symbols, r.ids = data, 0, list.texts, list.ids; r.scratch == nil {
+	if r.data, r.pos, r.lastID, r.symbols, r.ids = data, 0, len(data), list.texts, list.ids; r.scratch == nil {
 		r.scratch = r.short[:0]
 	}
 }
@@ -88,6 +88,15 @@ func (r *Reader) bytes(n int) []byte {
 	return r.data[r.pos-n : r.pos]
 }
 
+// id reads a reference to an ID of n bytes.
+func (r *Reader) id(n int) []byte {
+	distance := int(r.data[r.pos]) - 1
+	if r.pos++; distance < 0 {
+		r.lastID, distance = r.lastID-n, 0
+	}
+	return r.data[r.lastID+distance:][:n]
+}
+
 // Null reads a null.
 func (r *Reader) Null() bool { return r.take(tagNull) }
 
@@ -112,7 +121,7 @@ func (r *Reader) Time() (time.Time, bool) {
 	if !r.take(tagTime) {
 		return time.Time{}, false
 	}
-	return time.Unix(int64(binary.BigEndian.Uint32(r.bytes(4))), 0), true
+	return time.Unix(int64(binary.BigEndian.Uint32(r.id(4))), 0), true
 }
 
 // Object reads the start of an object, and returns its number of members.
@@ -165,20 +174,17 @@ func (r *Reader) Text() ([]byte, bool) {
 	case tag >= tagShort && tag < tagWideSymbol:
 		r.pos++
 		return r.bytes(int(tag - tagShort)), true
-	case r.take(tagUUID):
-		r.scratch = appendUUID(r.scratch[:0], r.bytes(16))
-		return r.scratch, true
-	case r.take(tagLong):
+	case r.take(tagLong), r.take(tagEscaped):
 		return r.bytes(r.length()), true
-	case r.take(tagEscaped):
-		c := jsonscan.At(r.bytes(r.length()))
+	case tag == tagSpelled:
+		c := jsonscan.At(r.JSON())
 		text := c.Text()
 		return text, !c.Failed()
 	case r.Kind() != String:
 		return nil, false
 	}
-	quoted := r.JSON()
-	return quoted[1 : len(quoted)-1], true
+	r.scratch = r.appendSpelling(r.scratch[:0])
+	return r.scratch, true
 }
 
 // JSON reads any value as the text that it came from. The result is valid until the
@@ -190,10 +196,10 @@ func (r *Reader) JSON() []byte {
 
 // AppendJSON is JSON that appends to dst.
 func (r *Reader) AppendJSON(dst []byte) []byte {
-	if symbol, ok := r.Symbol(); ok {
-		return append(append(append(dst, '"'), symbol...), '"')
-	}
 	tag := r.data[r.pos]
+	if tag >= tagSpelled {
+		return append(r.appendSpelling(append(dst, '"')), '"')
+	}
 	if tag == tagInt {
 		n, _ := r.Int()
 		return strconv.AppendInt(dst, n, 10)
@@ -208,34 +214,46 @@ func (r *Reader) AppendJSON(dst []byte) []byte {
 		return append(dst, "true"...)
 	case tagPart:
 		return append(dst, r.symbols[r.length()]...)
-	case tagRaw, tagEscaped:
+	case tagRaw:
 		return append(dst, r.bytes(r.length())...)
 	case tagObject:
 		return r.appendMembers(dst)
-	case tagArray:
-		dst = append(dst, '[')
-		for i := range r.length() {
-			if i > 0 {
-				dst = append(dst, ',')
-			}
-			dst = r.AppendJSON(dst)
+	}
+	dst = append(dst, '[')
+	for i := range r.length() {
+		if i > 0 {
+			dst = append(dst, ',')
 		}
-		return append(dst, ']')
+		dst = r.AppendJSON(dst)
 	}
+	return append(dst, ']')
+}
 
-	switch dst = append(dst, '"'); tag {
-	case tagLong:
-		dst = append(dst, r.bytes(r.length())...)
-	case tagTime:
-		dst = appendTime(dst, binary.BigEndian.Uint32(r.bytes(4)))
-	case tagUUID:
-		dst = appendUUID(dst, r.bytes(16))
-	case tagHex:
-		dst = hex.AppendEncode(dst, r.bytes(r.length()))
-	default:
-		dst = append(dst, r.bytes(int(tag-tagShort))...)
+// appendSpelling reads a string, and appends what stood between its quotes.
+func (r *Reader) appendSpelling(dst []byte) []byte {
+	if symbol, ok := r.Symbol(); ok {
+		return append(dst, symbol...)
 	}
-	return append(dst, '"')
+	tag := r.data[r.pos]
+	switch r.pos++; tag {
+	case tagSpelled:
+		return r.appendSpelling(dst)
+	case tagEscaped:
+		return appendEscaped(dst, r.bytes(r.length()))
+	case tagLong:
+		return append(dst, r.bytes(r.length())...)
+	case tagJoined:
+		return r.appendSpelling(r.appendSpelling(r.appendSpelling(dst)))
+	case tagTime:
+		return appendTime(dst, binary.BigEndian.Uint32(r.id(4)))
+	case tagUUID:
+		return appendUUID(dst, r.id(16))
+	case tagHex:
+		digits := int(r.bytes(1)[0])
+		return appendHex(dst, r.id((digits+1)/2), digits)
+	default:
+		return append(dst, r.bytes(int(tag-tagShort))...)
+	}
 }
 
 // appendMembers has shortcuts for managedFields, which are symbols with empty objects.
@@ -307,11 +325,17 @@ func (r *Reader) Skip() {
 			left += r.length()
 		case tag == tagInt, tag == tagPart:
 			r.length()
+		case tag == tagSpelled:
+			left++
+		case tag == tagJoined:
+			left += 3
 		case tag == tagTime:
-			r.pos += 4
+			r.id(4)
 		case tag == tagUUID:
-			r.pos += 16
-		case tag == tagRaw, tag == tagEscaped, tag == tagLong, tag == tagHex:
+			r.id(16)
+		case tag == tagHex:
+			r.id((int(r.bytes(1)[0]) + 1) / 2)
+		case tag == tagRaw, tag == tagEscaped, tag == tagLong:
 			r.bytes(r.length())
 		}
 	}

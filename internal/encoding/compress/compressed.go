@@ -58,17 +58,15 @@ func (p *Compressed) Traits() Traits { return p.Head.traits.Value() }
 func (p *Compressed) Decompress(buf *Buffer) []byte {
 	f := p.Head.form.Load()
 	data := f.decompress(buf)
-	if _, delta := p.split(); len(delta) > 0 {
-		buf.object, buf.runs = applyDelta(buf.object[:0], buf.runs[:0], data, delta)
-		buf.origin = Origin{buf.object, data, buf.runs}
-	} else {
-		buf.runs = append(buf.runs[:0], Run{End: int32(len(data))})
-		buf.origin = Origin{data, data, buf.runs}
+	_, delta := p.split()
+	if buf.lasting = nil; len(delta) == 0 {
+		return data
 	}
-	if f.Head != uncompressed || len(data) > maxShared {
-		buf.origin.Base, buf.origin.Runs = nil, nil
+	if f.Head == uncompressed && len(data) <= maxShared {
+		buf.lasting = data
 	}
-	return buf.origin.Object
+	buf.object, buf.runs = applyDelta(buf.object[:0], buf.runs[:0], data, delta)
+	return buf.object
 }
 
 // form is how a base is stored: its key, sized, and its bytes. The head is their dictionary,
@@ -131,7 +129,7 @@ func cutUvarint(data []byte) (n int, rest []byte) {
 type Buffer struct {
 	base, object []byte
 	runs         []Run
-	origin       Origin
+	lasting      []byte // the base of runs, if readers may share it
 }
 
 var buffers = sync.Pool{New: func() any { return new(Buffer) }}
@@ -140,11 +138,16 @@ var buffers = sync.Pool{New: func() any { return new(Buffer) }}
 func NewBuffer() *Buffer { return buffers.Get().(*Buffer) }
 
 // Origin describes what was last decompressed into the buffer, and is valid as long as that is.
-func (b *Buffer) Origin() Origin { return b.origin }
+func (b *Buffer) Origin() Origin {
+	if b.lasting == nil {
+		return Origin{}
+	}
+	return Origin{b.object, b.lasting, b.runs}
+}
 
 // Release ends the use of the buffer and of all that was decompressed into it.
 func (b *Buffer) Release() {
-	b.origin = Origin{}
+	b.lasting = nil
 	buffers.Put(b)
 }
 

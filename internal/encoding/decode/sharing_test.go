@@ -53,9 +53,7 @@ func TestSiblingsThatShareStringsReadAsKubernetesDecodesThem(t *testing.T) {
 				if err := errors.Join(err, failure); err != nil {
 					t.Fatal(err)
 				}
-				if origin := buf.Origin(); len(origin.Base) == 0 || &origin.Base[0] != &origin.Object[0] {
-					clear(origin.Object) // the result must not point into it
-				}
+				clear(buf.Origin().Object) // the result must not point into it
 				buf.Release()
 				mustEqual(t, "a sibling", want, got)
 				if reflect.ValueOf(got.Spec.SchedulerName).Pointer() == reflect.ValueOf(last.Spec.SchedulerName).Pointer() {
