@@ -20,8 +20,20 @@ import (
 // A raw source is started once for each cluster, so a source of the manager's cache, or a channel,
 // wakes its keys in all of them. [controller.NewTypedInFleet] says what holds for the options.
 func (b *TypedBuilder[request]) InFleet(f *fleet.Fleet) *TypedBuilder[request] {
-	// So Build doesn't refer to the fleet's controller, and the linker can drop its code from other programs.
-	b.inFleet = func(b TypedBuilder[request], name string, kind schema.GroupVersionKind, options controller.TypedOptions[request]) (controller.TypedController[request], error) {
+	// A direct call would link the fleet's controller into every program with a builder: the
+	// methods of a generic type share one table of all that they instantiate.
+	interface{ join() }(fleetBuilder[request]{b, f}).join()
+	return b
+}
+
+type fleetBuilder[request comparable] struct {
+	builder *TypedBuilder[request]
+	fleet   any // a *fleet.Fleet, whose methods the linker would keep if it saw the type here
+}
+
+func (fb fleetBuilder[request]) join() {
+	f := fb.fleet.(*fleet.Fleet)
+	fb.builder.inFleet = func(b TypedBuilder[request], name string, kind schema.GroupVersionKind, options controller.TypedOptions[request]) (controller.TypedController[request], error) {
 		if f == nil {
 			return nil, errors.New("building a controller: InFleet was given a nil fleet")
 		}
@@ -33,5 +45,4 @@ func (b *TypedBuilder[request]) InFleet(f *fleet.Fleet) *TypedBuilder[request] {
 			c.(wiring.FleetController[request]).SetParts(partIn)
 		}), f, options)
 	}
-	return b
 }

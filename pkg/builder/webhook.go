@@ -25,7 +25,7 @@ import (
 const conversionPath = "/convert"
 
 // validWebhookPath leaves out what http.ServeMux would read as a pattern.
-var validWebhookPath = regexp.MustCompile(`^/$|^(/[\w-]+)+$`)
+const validWebhookPath = `^/$|^(/[\w-]+)+$`
 
 // WebhookBuilder registers the webhooks of one kind on a manager's webhook server.
 //
@@ -185,7 +185,7 @@ func (r admissionRoute) resolve(role, verb string, gvk schema.GroupVersionKind) 
 		return hook, "/" + strings.Join([]string{verb, strings.ReplaceAll(gvk.Group, ".", "-"), gvk.Version, strings.ToLower(gvk.Kind)}, "-"), nil
 	case hook == nil:
 		return nil, "", fmt.Errorf("With%[1]sCustomPath needs With%[1]s", role)
-	case !validWebhookPath.MatchString(r.customPath):
+	case !regexp.MustCompile(validWebhookPath).MatchString(r.customPath):
 		return nil, "", fmt.Errorf("the path %q must be made of parts like /a-b_1", r.customPath)
 	}
 	return hook, r.customPath, nil

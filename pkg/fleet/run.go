@@ -54,7 +54,7 @@ func (r runnable) Start(ctx context.Context) error {
 	}
 	close(f.started)
 
-	runningFleets.Store(f, nil)
+	runningFleets.Store(f, f.Status)
 	defer runningFleets.Delete(f)
 	<-ctx.Done()
 	f.changing.Lock() // Whoever takes it after this sees that ctx has ended, and starts nothing.

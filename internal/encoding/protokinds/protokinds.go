@@ -2,28 +2,38 @@
 package protokinds
 
 import (
+	"path"
 	"reflect"
+	"strings"
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 )
 
 var (
 	mu sync.RWMutex
-	// known doesn't come from client-go's global scheme, to which programs add custom resources.
-	known = sync.OnceValue(func() goTypes {
-		builtIn := goTypes{}
-		utilruntime.Must(builtIn.add(clientgoscheme.AddToScheme))
-		return builtIn
-	})
+	// known is a copy, since programs go on writing to client-go's scheme.
+	known = builtIn(clientgoscheme.Scheme)
 )
 
 // goTypes is the one part of a scheme that is needed here, at a third of its size.
 type goTypes map[schema.GroupVersionKind]reflect.Type
+
+// builtIn picks Kubernetes' own kinds from a scheme that may have custom resources too, even
+// some with a built-in Go type. A scheme of only the first would take 0.5 MB to make.
+func builtIn(scheme *runtime.Scheme) goTypes {
+	types := goTypes{}
+	for kind, t := range scheme.AllKnownTypes() {
+		reserved := !strings.Contains(kind.Group, ".") || strings.HasSuffix(kind.Group, ".k8s.io")
+		if reserved && strings.HasPrefix(t.PkgPath(), "k8s.io/api/") && t.Name() == kind.Kind && path.Base(t.PkgPath()) == kind.Version {
+			types[kind] = t
+		}
+	}
+	return types
+}
 
 func (types goTypes) add(addToScheme func(*runtime.Scheme) error) error {
 	scheme := runtime.NewScheme()
@@ -47,7 +57,7 @@ type Message interface {
 func Add(addToScheme func(*runtime.Scheme) error) error {
 	mu.Lock()
 	defer mu.Unlock()
-	return known().add(addToScheme)
+	return known.add(addToScheme)
 }
 
 // HasKind reports whether the server speaks protobuf for gvk.
@@ -69,5 +79,5 @@ func Has(gvk schema.GroupVersionKind, obj runtime.Object) bool {
 func goType(gvk schema.GroupVersionKind) reflect.Type {
 	mu.RLock()
 	defer mu.RUnlock()
-	return known()[gvk]
+	return known[gvk]
 }

@@ -1,6 +1,8 @@
 package protokinds
 
 import (
+	"errors"
+	"maps"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -39,5 +41,20 @@ func TestOnlyDeclaredTypesAreProtobuf(t *testing.T) {
 		if got := Has(test.kind, test.obj); got != test.want {
 			t.Errorf("%T as %s: got %v", test.obj, test.kind, got)
 		}
+	}
+}
+
+func TestBuiltInKindsAreThoseOfClientGoAndNoOthers(t *testing.T) {
+	want, scheme := goTypes{}, runtime.NewScheme()
+	if err := errors.Join(want.add(clientgoscheme.AddToScheme), clientgoscheme.AddToScheme(scheme), testapi.AddToScheme(scheme)); err != nil {
+		t.Fatal(err)
+	}
+	for _, group := range []string{"core.example.com", "core.x-k8s.io"} {
+		scheme.AddKnownTypes(schema.GroupVersion{Group: group, Version: "v1"}, &corev1.ConfigMap{})
+	}
+	scheme.AddKnownTypeWithName(schema.GroupVersionKind{Group: "gateway.networking.k8s.io", Version: "v1", Kind: "Gateway"}, &corev1.Service{})
+	scheme.AddKnownTypes(schema.GroupVersion{Group: "snapshot.storage.k8s.io", Version: "v1"}, &testapi.Widget{})
+	if got := builtIn(scheme); !maps.Equal(got, want) {
+		t.Errorf("got %d kinds, want client-go's %d", len(got), len(want))
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -31,7 +32,7 @@ func Error(err error) string {
 	}
 	// Sprint survives an Error method that panics.
 	text, known := fmt.Sprint(err), knownErrors(nil, err)
-	for _, rule := range rbacRule.FindAllString(Clip(text, maxErrorInput), -1) {
+	for _, rule := range rbacRule().FindAllString(Clip(text, maxErrorInput), -1) {
 		known = append(known, replacement{rule, rule})
 	}
 	text = Clip(replaceKnown(text, known), maxErrorText)
@@ -54,7 +55,7 @@ func knownErrors(known []replacement, err error) []replacement {
 		}
 	case *informer.UndecodableError:
 		safe := *err
-		safe.Cause = fmt.Errorf("%s%s", decodedField.FindString(err.Cause.Error()), hidden)
+		safe.Cause = fmt.Errorf("%s%s", decodedField().FindString(err.Cause.Error()), hidden)
 		known = append(known, replacement{err.Error(), safe.Error()})
 	case interface{ Unwrap() error }:
 		known = knownErrors(known, err.Unwrap())
@@ -92,20 +93,25 @@ func replaceKnown(text string, known []replacement) string {
 	return out.String()
 }
 
+// pattern compiles expr on first use, since most programs redact nothing.
+func pattern(expr string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expr) })
+}
+
 var (
-	decodedField = regexp.MustCompile(`^field [^\s:]+: `)
+	decodedField = pattern(`^field [^\s:]+: `)
 	// rbacDenial names only a user, a verb, a resource and a namespace.
-	rbacDenial = regexp.MustCompile(`^\S+( "[^"]*")? is forbidden: User "[^"]*" cannot \w+ resource "[^"]*" in API group "[^"]*"( in the namespace "[^"]*"| at the cluster scope)`)
+	rbacDenial = pattern(`^\S+( "[^"]*")? is forbidden: User "[^"]*" cannot \w+ resource "[^"]*" in API group "[^"]*"( in the namespace "[^"]*"| at the cluster scope)`)
 	// rbacRule is what a cache that is forbidden asks for.
-	rbacRule   = regexp.MustCompile(`\{apiGroups: \["[\w.-]*"\], resources: \["[\w.-]*"\],( resourceNames: \["[\w.:-]*"\],)? verbs: \["list", "watch"\]\}`)
-	safePhrase = regexp.MustCompile(`admission webhook "[^"]*" denied the request|ValidatingAdmissionPolicy '[^']*' with binding '[^']*' denied request|failed calling webhook "[^"]*"|exceeded quota|violates PodSecurity|because it is being terminated|the object has been modified`)
+	rbacRule   = pattern(`\{apiGroups: \["[\w.-]*"\], resources: \["[\w.-]*"\],( resourceNames: \["[\w.:-]*"\],)? verbs: \["list", "watch"\]\}`)
+	safePhrase = pattern(`admission webhook "[^"]*" denied the request|ValidatingAdmissionPolicy '[^']*' with binding '[^']*' denied request|failed calling webhook "[^"]*"|exceeded quota|violates PodSecurity|because it is being terminated|the object has been modified`)
 	// listKey is how the path of a conflict selects an element: by its values.
-	listKey = regexp.MustCompile(`\[[^\]]*=.*\]`)
+	listKey = pattern(`\[[^\]]*=.*\]`)
 )
 
 // describeStatus leaves out the server's message, except for phrases that hold only names.
 func describeStatus(s metav1.Status) string {
-	if denial := rbacDenial.FindString(s.Message); denial != "" {
+	if denial := rbacDenial().FindString(s.Message); denial != "" {
 		return denial
 	}
 	text := string(s.Reason)
@@ -113,7 +119,7 @@ func describeStatus(s metav1.Status) string {
 		text = fmt.Sprintf("status %d", s.Code)
 	}
 	var details []string
-	if phrase := safePhrase.FindString(s.Message); phrase != "" {
+	if phrase := safePhrase().FindString(s.Message); phrase != "" {
 		details = append(details, phrase)
 	}
 	if d := s.Details; d != nil {
@@ -122,7 +128,7 @@ func describeStatus(s metav1.Status) string {
 		}
 		for _, cause := range d.Causes {
 			if cause.Field != "" {
-				field := listKey.ReplaceAllString(strings.TrimPrefix(cause.Field, "."), "["+hidden+"]")
+				field := listKey().ReplaceAllString(strings.TrimPrefix(cause.Field, "."), "["+hidden+"]")
 				details = append(details, field+": "+strings.TrimPrefix(string(cause.Type), "FieldValue"))
 			}
 		}
@@ -136,14 +142,14 @@ func describeStatus(s metav1.Status) string {
 var (
 	// valueAhead matches the phrases after which Kubernetes and Go's decoders print
 	// values, and the start of a printed structure.
-	valueAhead = regexp.MustCompile(`(Invalid|Unsupported|Duplicate) value: |Not found: |Forbidden: | is forbidden: |denied (the )?request: |` +
+	valueAhead = pattern(`(Invalid|Unsupported|Duplicate) value: |Not found: |Forbidden: | is forbidden: |denied (the )?request: |` +
 		`can't be decoded: |cannot be handled as |cannot unmarshal |failed to create typed |Apply failed with |map\[|\{`)
-	quoted = regexp.MustCompile(`(?s)"(?:[^"\\]|\\.)*(?:"|\\?$)|` + "`[^`]*(?:`|$)|" + `\B'(?:[^']|'\b)*(?:'|$)`)
+	quoted = pattern(`(?s)"(?:[^"\\]|\\.)*(?:"|\\?$)|` + "`[^`]*(?:`|$)|" + `\B'(?:[^']|'\b)*(?:'|$)`)
 	// afterName follows a quoted name, where other quotes may be values.
-	afterName = regexp.MustCompile(`^ (not found|(already )?exists|does not exist)`)
+	afterName = pattern(`^ (not found|(already )?exists|does not exist)`)
 	// beforeName begins an error of a fleet.
-	beforeName = regexp.MustCompile(`(^|: |\n)(cluster|controller) $`)
-	nameLike   = regexp.MustCompile(`^"[\w./:-]{1,253}"$`)
+	beforeName = pattern(`(^|: |\n)(cluster|controller) $`)
+	nameLike   = pattern(`^"[\w./:-]{1,253}"$`)
 )
 
 // scrub hides what is quoted in text, and cuts it where values follow unquoted.
@@ -153,18 +159,18 @@ func scrub(text string) (safe string, whole bool) {
 	}
 	var out strings.Builder
 	from := 0
-	for _, span := range quoted.FindAllStringIndex(text, -1) {
+	for _, span := range quoted().FindAllStringIndex(text, -1) {
 		before := text[from:span[0]]
 		out.WriteString(before)
 		from = span[1]
-		if quote := text[span[0]:from]; nameLike.MatchString(quote) && (beforeName.MatchString(before) || afterName.MatchString(text[from:])) {
+		if quote := text[span[0]:from]; nameLike().MatchString(quote) && (beforeName().MatchString(before) || afterName().MatchString(text[from:])) {
 			out.WriteString(quote)
 		} else {
 			out.WriteString(quote[:1] + hidden + quote[:1])
 		}
 	}
 	safe = out.String() + text[from:]
-	if span := valueAhead.FindStringIndex(safe); span != nil {
+	if span := valueAhead().FindStringIndex(safe); span != nil {
 		return safe[:span[1]] + hidden, false
 	}
 	return safe, whole
