@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 	"unique"
@@ -41,10 +42,14 @@ type resourceNames struct {
 	namespaced             bool
 }
 
-func resourcesIn(list *metav1.APIResourceList) []resource {
-	resources := make([]resource, len(list.APIResources))
-	for i, r := range list.APIResources {
-		resources[i] = unique.Make(resourceNames{r.Name, r.SingularName, r.Kind, r.Namespaced})
+func (r resourceNames) isSubresource() bool { return strings.Contains(r.plural, "/") }
+
+// resourcesIn leaves out subresources, which have no mapping, unless the version would then seem empty.
+func resourcesIn(list *metav1.APIResourceList) (resources []resource) {
+	for _, r := range list.APIResources {
+		if names := (resourceNames{r.Name, r.SingularName, r.Kind, r.Namespaced}); !names.isSubresource() || len(resources) == 0 {
+			resources = append(resources, unique.Make(names))
+		}
 	}
 	return resources
 }
@@ -152,8 +157,29 @@ func (c *catalog) withResources(found map[schema.GroupVersion][]resource) *catal
 	return next
 }
 
+// mapping answers the usual question, for a kind in its version, without client-go's mapper.
+// That takes 1 kB for each resource of the group.
+func (c *catalog) mapping(gk schema.GroupKind, versions []string) (*meta.RESTMapping, error) {
+	if len(c.resources) == 0 {
+		return nil, &meta.NoKindMatchError{GroupKind: gk, SearchedVersions: versions}
+	}
+	if len(versions) == 1 {
+		kind := gk.WithVersion(versions[0])
+		for _, handle := range slices.Backward(c.resources[kind.GroupVersion()]) { // client-go takes the last
+			if r := handle.Value(); r.kind == kind.Kind && !r.isSubresource() {
+				mapping := &meta.RESTMapping{Resource: kind.GroupVersion().WithResource(r.plural), GroupVersionKind: kind, Scope: meta.RESTScopeRoot}
+				if r.namespaced {
+					mapping.Scope = meta.RESTScopeNamespace
+				}
+				return mapping, nil
+			}
+		}
+	}
+	return c.mapper(gk.Group).RESTMapping(gk, versions...)
+}
+
 // mapper returns client-go's mapper for a group, or for anyGroup. It tries each of its versions
-// in every call, and a client calls it for every request, so it gets no more than it needs.
+// in every call, so it gets no more than it needs.
 func (c *catalog) mapper(group string) meta.RESTMapper {
 	mapper, ok := c.mappers.Load(group)
 	if !ok {

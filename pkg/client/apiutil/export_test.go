@@ -19,3 +19,11 @@ func AgeList(mapper meta.RESTMapper) {
 func MapperOf(mapper meta.RESTMapper, group string) meta.RESTMapper {
 	return mapper.(*lazyMapper).known.Load().mapper(group)
 }
+
+// MadeMappers counts client-go's mappers in the catalog.
+func MadeMappers(mapper meta.RESTMapper) (n int) {
+	for range mapper.(*lazyMapper).known.Load().mappers.Range {
+		n++
+	}
+	return n
+}

@@ -81,7 +81,7 @@ func named(versions []string) []string {
 func (m *lazyMapper) RESTMapping(gk schema.GroupKind, versions ...string) (*meta.RESTMapping, error) {
 	versions = named(versions)
 	return lookUp(m, query{gk.Group, versions}, func(known *catalog) (*meta.RESTMapping, error) {
-		return known.mapper(gk.Group).RESTMapping(gk, versions...)
+		return known.mapping(gk, versions)
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -22,6 +23,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/restmapper"
 
 	"github.com/vane/vane/internal/testing/testapi"
 	"github.com/vane/vane/internal/testing/testenv"
@@ -270,6 +272,31 @@ func TestMappersShareAGroupOnlyIfTheirServersAgreeOnIt(t *testing.T) {
 		maps(t, onlyV1, pod, "v1")
 		if apiutil.MapperOf(both, pod.Group) != apiutil.MapperOf(onlyV1, pod.Group) {
 			t.Error("each has its own mapper for the core group")
+		}
+	})
+}
+
+func TestAKindInItsVersionMapsAsInClientGoAndNeedsNoMapperForItsGroup(t *testing.T) {
+	groups, err := restmapper.GetAPIGroupResources(discovery.NewDiscoveryClientForConfigOrDie(testenv.Config(t)))
+	testenv.Must(t, err)
+	plain := restmapper.NewDiscoveryRESTMapper(groups)
+	onBothServers(t, func(t *testing.T, mapper meta.RESTMapper, _ *spy) {
+		maps(t, mapper, deployment, "v1", "v1")
+		if made := apiutil.MadeMappers(mapper); made > 0 {
+			t.Errorf("the look-up made %d mappers", made)
+		}
+		for _, group := range groups {
+			for version, resources := range group.VersionedResources {
+				for _, r := range resources {
+					for _, name := range []string{r.Kind, r.Kind + "List", strings.ToLower(r.Kind)} {
+						kind := schema.GroupKind{Group: group.Group.Name, Kind: name}
+						want, wantErr := plain.RESTMapping(kind, version)
+						if got, err := mapper.RESTMapping(kind, version); !reflect.DeepEqual(got, want) || !reflect.DeepEqual(err, wantErr) {
+							t.Errorf("%s in %s: got %v, %v; want %v, %v", kind, version, got, err, want, wantErr)
+						}
+					}
+				}
+			}
 		}
 	})
 }
