@@ -2,6 +2,7 @@ package cluster_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"net/http"
 	"strings"
@@ -114,5 +115,35 @@ func TestANameThatNoMetricCanHaveIsRefused(t *testing.T) {
 	_, err := cluster.New(&rest.Config{Host: "https://eu.invalid"}, func(o *cluster.Options) { o.Name = "eu-\xff" })
 	if err == nil || !strings.Contains(err.Error(), "UTF-8") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestStreamingListsAreInflatedAboveGosTransportUnlessAWrapperExpectsThat(t *testing.T) {
+	for name, test := range map[string]struct {
+		tune func(*rest.Config)
+		want string // Go's transport doesn't show its own header in the request
+	}{
+		"default":        {func(*rest.Config) {}, "gzip"},
+		"no compression": {func(c *rest.Config) { c.DisableCompression = true }, ""},
+		"wrapped":        {func(c *rest.Config) { c.Wrap(func(next http.RoundTripper) http.RoundTripper { return next }) }, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			config := rest.CopyConfig(testenv.Config(t))
+			config.DisableCompression = false
+			test.tune(config)
+			c, err := cluster.New(config)
+			testenv.Must(t, err)
+			url := strings.TrimSuffix(config.Host, "/") + "/api/v1/namespaces?watch=true&sendInitialEvents=true&resourceVersionMatch=NotOlderThan"
+			request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)
+			testenv.Must(t, err)
+			response, err := c.GetHTTPClient().Do(request)
+			testenv.Must(t, err)
+			defer response.Body.Close()
+			var first metav1.WatchEvent
+			testenv.Must(t, json.NewDecoder(response.Body).Decode(&first))
+			if got := response.Request.Header.Get("Accept-Encoding"); got != test.want || first.Type != "ADDED" {
+				t.Errorf("it accepted %q and got the event %q, want %q and ADDED", got, first.Type, test.want)
+			}
+		})
 	}
 }

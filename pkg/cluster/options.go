@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/record"
 
+	"github.com/vane/vane/internal/cache/listwatch"
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
@@ -83,6 +84,9 @@ func (o *Options) setDefaults(config *rest.Config) error {
 		o.NewClient = client.New
 	}
 	if o.HTTPClient == nil {
+		if config.WrapTransport == nil { // A wrapper may count on being given Go's own transport.
+			config = listwatch.InflateStreams(config)
+		}
 		var err error
 		if o.HTTPClient, err = rest.HTTPClientFor(config); err != nil {
 			return fmt.Errorf("creating the HTTP client for %s: %w", config.Host, err)

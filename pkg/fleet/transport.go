@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"k8s.io/client-go/rest"
-	clienttransport "k8s.io/client-go/transport"
 
+	"github.com/vane/vane/internal/cache/listwatch"
 	"github.com/vane/vane/internal/hooks"
 )
 
@@ -26,13 +26,10 @@ func newTransport(config *rest.Config) (*transport, error) {
 	if d.dial == nil {
 		d.dial = (&net.Dialer{Timeout: 30 * time.Second, KeepAlive: 30 * time.Second}).DialContext
 	}
-	config = rest.CopyConfig(config)
+	config = listwatch.InflateStreams(config)
 	config.Dial = d.dialContext
 	if config.Proxy == nil {
 		config.Proxy = http.ProxyFromEnvironment // client-go's default, but this keeps the transport out of its global cache
-	}
-	if config.Transport == nil && !config.DisableCompression {
-		config.WrapTransport = clienttransport.Wrappers(inflateStreams, config.WrapTransport)
 	}
 	next, err := rest.TransportFor(config)
 	return &transport{&abandoning{next: next}, d}, err

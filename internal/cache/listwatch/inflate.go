@@ -1,4 +1,4 @@
-package fleet
+package listwatch
 
 import (
 	"bufio"
@@ -7,12 +7,23 @@ import (
 	"io"
 	"net/http"
 	"sync"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/transport"
 )
 
-// inflateStreams decompresses streaming lists in the place of next, which would keep 45 kB for as long
-// as each stays open as a watch. The server ends a gzip member whenever it has nothing more to
-// send, so a decompressor is needed only in between.
-func inflateStreams(next http.RoundTripper) http.RoundTripper { return streamInflater{next} }
+// InflateStreams returns a copy of config that decompresses streaming lists in the place of Go's
+// transport, which would keep 45 kB for as long as each stays open as a watch. The server ends a gzip
+// member whenever it has nothing more to send, so a decompressor is needed only in between.
+// It goes beneath config's own wrappers, which so see plain responses.
+func InflateStreams(config *rest.Config) *rest.Config {
+	config = rest.CopyConfig(config)
+	if config.Transport == nil && !config.DisableCompression {
+		inflate := func(next http.RoundTripper) http.RoundTripper { return streamInflater{next} }
+		config.WrapTransport = transport.Wrappers(inflate, config.WrapTransport)
+	}
+	return config
+}
 
 type streamInflater struct{ next http.RoundTripper }
 
