@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/vane/vane/internal/encoding/decode"
+	"github.com/vane/vane/internal/encoding/raw"
 	"github.com/vane/vane/internal/hooks"
 )
 
@@ -85,7 +87,7 @@ func describe(obj runtime.ApplyConfiguration) (*metav1.PartialObjectMetadata, []
 	address := &metav1.PartialObjectMetadata{}
 	data, err := json.Marshal(obj)
 	if err == nil {
-		err = utiljson.Unmarshal(data, address)
+		err = decode.Unmarshal(raw.Object{Data: data}, address)
 	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("encode the apply configuration %T: %w", obj, err)
@@ -119,7 +121,7 @@ func decodeConfiguration(body []byte, into runtime.ApplyConfiguration) error {
 		return decodeUnstructured(body, u)
 	}
 	fresh := blank(into)
-	if err := utiljson.Unmarshal(body, fresh); err != nil {
+	if err := decode.Unmarshal(raw.Object{Data: body}, fresh); err != nil {
 		return err
 	}
 	assign(into, fresh)

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 
+	"github.com/vane/vane/internal/encoding/decode"
 	"github.com/vane/vane/internal/encoding/protokinds"
 	"github.com/vane/vane/internal/encoding/raw"
 )
@@ -72,14 +73,14 @@ func encodeJSON(kind schema.GroupVersionKind, obj Object) ([]byte, error) {
 	return json.Marshal(stamped)
 }
 
-// decode replaces into, which is of the given kind, with object. After an error it
+// decodeInto replaces into, which is of the given kind, with object. After an error it
 // is unchanged. Typed objects are left without apiVersion and kind, as in client-go.
-func decode(object raw.Object, kind schema.GroupVersionKind, into runtime.Object) error {
+func decodeInto(object raw.Object, kind schema.GroupVersionKind, into runtime.Object) error {
 	if u, ok := into.(runtime.Unstructured); ok {
 		return decodeUnstructured(object.Data, u)
 	}
 	fresh := blank(into)
-	if err := object.Unmarshal(fresh); err != nil {
+	if err := decode.Unmarshal(object, fresh); err != nil {
 		return err
 	}
 	switch o := fresh.(type) {
@@ -98,15 +99,23 @@ func decode(object raw.Object, kind schema.GroupVersionKind, into runtime.Object
 }
 
 func decodeUnstructured(body []byte, into runtime.Unstructured) error {
-	var fresh runtime.Unstructured = &unstructured.Unstructured{}
-	if _, single := into.(Object); !single {
-		fresh = &unstructured.UnstructuredList{}
+	if _, single := into.(Object); single {
+		var fresh unstructured.Unstructured
+		if err := decode.Unmarshal(raw.Object{Data: body}, &fresh.Object); err != nil {
+			return err
+		}
+		if fresh.GetKind() == "" {
+			return runtime.NewMissingKindErr(string(body))
+		}
+		into.SetUnstructuredContent(fresh.Object)
+		return nil
 	}
-	if _, _, err := unstructured.UnstructuredJSONScheme.Decode(body, nil, fresh); err != nil {
+	var fresh unstructured.UnstructuredList
+	if err := fresh.UnmarshalJSON(body); err != nil {
 		return err
 	}
 	if list, ok := into.(*unstructured.UnstructuredList); ok {
-		assign[runtime.Unstructured](list, fresh)
+		*list = fresh
 	} else {
 		into.SetUnstructuredContent(fresh.UnstructuredContent())
 	}

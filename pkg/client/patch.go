@@ -5,12 +5,13 @@ import (
 	"errors"
 	"fmt"
 
-	jsonpatch "github.com/evanphx/json-patch/v5"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 
 	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/encoding/jsonedit"
+	"github.com/vane/vane/internal/encoding/merge"
 	"github.com/vane/vane/internal/nilable"
 )
 
@@ -107,49 +108,44 @@ func (d *diff) Base() Object { return d.base }
 
 func (d *diff) Data(obj Object) ([]byte, error) {
 	patch, err := d.compute(obj)
-	if err != nil || nilable.IsNil(d.base) || !change.IsStandIn(d.base) {
-		return patch, err
-	}
-	// The base hides what such a patch would overwrite, and the server can't tell.
-	var fields map[string]json.RawMessage
-	err = json.Unmarshal(patch, &fields)
-	if delete(fields, "metadata"); err == nil && len(fields) > 0 {
-		return nil, fmt.Errorf("the base of the patch has only the metadata of %s, which can't be decoded, so the patch may change nothing else",
-			ObjectKeyFromObject(d.base))
-	}
-	return patch, err
+	return patch.Body, err
 }
 
-func (d *diff) compute(obj Object) ([]byte, error) {
-	base := d.base
-	if d.options.OptimisticLock {
-		version := base.GetResourceVersion()
-		if version == "" {
-			return nil, errors.New("an optimistic lock needs a base with a resource version: read the object first")
-		}
-		// Making the version a difference puts it in the patch.
-		base, obj = atVersion(base, ""), atVersion(obj, version)
+// compute returns the patch together with the encodings that it is the difference of.
+func (d *diff) compute(obj Object) (p merge.Patch, err error) {
+	if d.options.OptimisticLock && d.base.GetResourceVersion() == "" {
+		return p, errors.New("an optimistic lock needs a base with a resource version: read the object first")
 	}
-	before, err := json.Marshal(base)
-	if err != nil {
-		return nil, fmt.Errorf("encode the base of the patch: %w", err)
-	}
-	after, err := json.Marshal(obj)
-	if err != nil {
-		return nil, fmt.Errorf("encode the changed object: %w", err)
+	if p.Base, p.Edited, err = merge.EncodePair(d.base, obj); err != nil {
+		return merge.Patch{}, err
 	}
 	if d.patchType == types.MergePatchType {
-		return jsonpatch.CreateMergePatch(before, after)
+		p.Body, err = jsonedit.MergePatch(p.Base, p.Edited)
+	} else {
+		p.Body, err = strategicpatch.CreateTwoWayMergePatch(p.Base, p.Edited, obj)
+		if _, schemaless := obj.(runtime.Unstructured); err != nil && schemaless {
+			err = fmt.Errorf("a strategic merge patch needs a Go type; use MergeFrom for unstructured objects: %w", err)
+		}
 	}
-	patch, err := strategicpatch.CreateTwoWayMergePatch(before, after, obj)
-	if _, schemaless := obj.(runtime.Unstructured); err != nil && schemaless {
-		err = fmt.Errorf("a strategic merge patch needs a Go type; use MergeFrom for unstructured objects: %w", err)
+	if err == nil && d.options.OptimisticLock {
+		p.Body, err = merge.WithMetadata(p.Body, "resourceVersion", d.base.GetResourceVersion())
 	}
-	return patch, err
+	if err == nil && !nilable.IsNil(d.base) && change.IsStandIn(d.base) {
+		err = d.checkOnlyMetadata(p.Body)
+	}
+	if err != nil {
+		return merge.Patch{}, err
+	}
+	return p, nil
 }
 
-func atVersion(obj Object, version string) Object {
-	out := obj.DeepCopyObject().(Object)
-	out.SetResourceVersion(version)
-	return out
+// checkOnlyMetadata is for a base that hides what any other patch would overwrite. The server can't tell.
+func (d *diff) checkOnlyMetadata(patch []byte) error {
+	var fields map[string]json.RawMessage
+	err := json.Unmarshal(patch, &fields)
+	if delete(fields, "metadata"); err == nil && len(fields) > 0 {
+		return fmt.Errorf("the base of the patch has only the metadata of %s, which can't be decoded, so the patch may change nothing else",
+			ObjectKeyFromObject(d.base))
+	}
+	return err
 }

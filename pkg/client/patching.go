@@ -44,6 +44,8 @@ type patching struct {
 
 	// read gives the address. The other two are the values that the patch was computed from, if any.
 	read, base, edited Object
+	// given has the encodings of those two.
+	given merge.Patch
 
 	source source
 	patch  merge.Patch
@@ -114,25 +116,27 @@ func (p *patching) prepare(ctx context.Context, uid types.UID) (err error) {
 	if p.source, err = p.client.sourceOf(ctx, w, seen, harmless); err != nil {
 		return err
 	}
-	if computed && (locked && p.source.Shown != nil || merge.Replaces(w.PatchBody)) {
+	if computed && p.source.Stored == nil && p.source.cached != nil && (locked && p.source.Shown != nil || merge.Replaces(w.PatchBody)) {
 		if err := p.client.complete(ctx, w, &p.source); err != nil {
 			return err
 		}
 	}
 	if p.source.Stored == nil {
 		// What the program has seen is a guess, which the conditions test.
-		if p.source.Stored, err = json.Marshal(seen); err != nil {
-			return err
+		if p.source.Stored = p.given.Base; seen != p.base {
+			if p.source.Stored, err = json.Marshal(seen); err != nil {
+				return err
+			}
 		}
 	}
 	if !computed {
 		return nil
 	}
-	p.patch.Type, p.patch.Base = cmp.Or(p.source.Type, reflect.TypeOf(p.edited)), p.source.Shown
-	if p.patch.Edited, err = json.Marshal(p.edited); err == nil && p.base != nil && (seen == p.base || w.PatchType != types.MergePatchType) {
-		p.patch.Base, err = json.Marshal(p.base)
+	p.patch.Type, p.patch.Base, p.patch.Edited = cmp.Or(p.source.Type, reflect.TypeOf(p.edited)), p.source.Shown, p.given.Edited
+	if p.base != nil && (seen == p.base || w.PatchType != types.MergePatchType) {
+		p.patch.Base = p.given.Base
 	}
-	return err
+	return nil
 }
 
 func (p *patching) sendUntilItFits(ctx context.Context, uid types.UID) error {

@@ -47,7 +47,7 @@ func (c *client) read(ctx context.Context, r resource, req *rest.Request, kind s
 	}
 	object, err := raw.Unwrap(resp.Body)
 	if err == nil {
-		err = decode(object, kind, into)
+		err = decodeInto(object, kind, into)
 	}
 	if err != nil {
 		return fmt.Errorf("decode %s into %T: %w", req.URL().Path, into, err)

@@ -2,6 +2,7 @@ package client
 
 import (
 	"fmt"
+	"reflect"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -91,7 +92,7 @@ func (c *client) newEndpoint(kind schema.GroupVersionKind, decoder runtime.Negot
 // collection starts a request for all objects of a namespace, or of the cluster.
 func (r resource) collection(method, namespace string, options runtime.Object) *rest.Request {
 	req := r.endpoint.Verb(method).NamespaceIfScoped(namespace, r.namespaced()).Resource(r.mapping.Resource.Resource)
-	if options != nil {
+	if options != nil && !reflect.ValueOf(options).Elem().IsZero() {
 		req.SpecificallyVersionedParams(options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
 	}
 	return req

@@ -28,7 +28,7 @@ func FuzzAResponseIsIdentifiedAsItDecodes(f *testing.F) {
 	read := func(body []byte) (hooks.Write, *corev1.ConfigMap, error) {
 		w, cm := hooks.Write{Verb: hooks.Create, Kind: kind}, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{UID: "before"}}
 		opened, _ := w.Finish(hooks.Response{Code: http.StatusCreated, Body: body})
-		return w, cm, decode(opened.Object, kind, cm)
+		return w, cm, decodeInto(opened.Object, kind, cm)
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
 		_, sent, err := read(body)

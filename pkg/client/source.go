@@ -222,7 +222,7 @@ func asWholeAs(base, edited Object) (Object, error) {
 		return nil, err
 	}
 	whole := blank(edited)
-	err = decode(raw.Object{Data: data}, origin.Type.Kind(), whole)
+	err = decodeInto(raw.Object{Data: data}, origin.Type.Kind(), whole)
 	whole.GetObjectKind().SetGroupVersionKind(base.GetObjectKind().GroupVersionKind())
 	whole.SetManagedFields(base.GetManagedFields())
 	return whole, err

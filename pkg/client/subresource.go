@@ -45,7 +45,7 @@ func (s *subresourceClient) Get(ctx context.Context, obj, subResource Object, op
 		err = fmt.Errorf("it is a %s", body.Type.Kind)
 	}
 	if err == nil {
-		err = decode(body.Object, kind, subResource)
+		err = decodeInto(body.Object, kind, subResource)
 	}
 	if err != nil {
 		return fmt.Errorf("decode the %s of %s %s into %T: %w", s.name, r.kind.Kind, key, subResource, err)

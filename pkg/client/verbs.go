@@ -1,7 +1,6 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -88,17 +87,19 @@ func (c *client) patch(ctx context.Context, obj Object, subresource string, body
 	switch patch := patch.(type) {
 	case *diff:
 		p.base = patch.base
-		p.edited, err = asWholeAs(patch.base, body)
+		if p.edited, err = asWholeAs(patch.base, body); err == nil {
+			p.given, err = patch.compute(p.edited)
+		}
 	case wholeObject:
-		p.edited = body
-	}
-	if err == nil {
-		w.PatchBody, err = patch.Data(cmp.Or(p.edited, body))
+		p.given.Body, err = patch.Data(body)
+		p.edited, p.given.Edited = body, p.given.Body
+	default:
+		p.given.Body, err = patch.Data(body)
 	}
 	if err != nil {
 		return fmt.Errorf("compute the patch for %s %s: %w", w.resource.kind.Kind, w.Key, err)
 	}
-	w.PatchType, w.skipOwnWrites = patch.Type(), options.DisableReadYourWritesConsistency
+	w.PatchType, w.PatchBody, w.skipOwnWrites = patch.Type(), p.given.Body, options.DisableReadYourWritesConsistency
 	p.write = w
 	return p.run(ctx)
 }
@@ -217,7 +218,7 @@ func (c *client) exchange(ctx context.Context, w write, kind schema.GroupVersion
 		return err
 	}
 	stated := obj.GetObjectKind().GroupVersionKind()
-	if err := decode(response.Object, kind, obj); err != nil {
+	if err := decodeInto(response.Object, kind, obj); err != nil {
 		return fmt.Errorf("the server accepted the %s of %s %s, but its response doesn't fit %T: %w", w.Verb, w.resource.kind.Kind, w.Key, obj, err)
 	}
 	if w.Verb != hooks.Create && obj.GetObjectKind().GroupVersionKind().Empty() {

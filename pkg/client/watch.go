@@ -78,7 +78,7 @@ func (d *eventDecoder) Decode(data []byte, _ *schema.GroupVersionKind, _ runtime
 		obj = &metav1.Status{}
 	}
 	if err == nil {
-		err = decode(body.Object, d.kind, obj)
+		err = decodeInto(body.Object, d.kind, obj)
 	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("decode a watched %s: %w", d.kind.Kind, err)

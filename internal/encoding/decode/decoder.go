@@ -26,6 +26,9 @@ type decoder struct {
 	path       []string // after a failure: where it happened, innermost first
 }
 
+// maxKept keeps the buffer of a large list out of the pool, which is too busy ever to be emptied.
+const maxKept = 1 << 20
+
 var decoders = sync.Pool{New: func() any { return new(decoder) }}
 
 // newDecoder returns a decoder at the start of object. The caller releases it.
@@ -41,6 +44,10 @@ func newDecoder(object raw.Object) *decoder {
 
 func (d *decoder) release() {
 	d.path, d.skipped = nil, false
+	if cap(d.converted) > maxKept {
+		d.converted = nil
+		d.Reset(nil, nil)
+	}
 	d.shareWith(compress.Origin{})
 	decoders.Put(d)
 }

@@ -26,9 +26,9 @@ type Carry struct {
 	Fill bool
 }
 
-// Into returns the edited document.
+// Into returns the edited document. All three texts must be valid JSON.
 func (c Carry) Into(original []byte) ([]byte, error) {
-	roots, err := parse(original, c.Before, c.After)
+	roots, err := parseEncoded(original, c.Before, c.After)
 	if err != nil {
 		return nil, err
 	}

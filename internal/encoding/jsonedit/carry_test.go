@@ -107,11 +107,11 @@ func FuzzCarry(f *testing.F) {
 		for _, transformed := range []bool{false, true} {
 			carry := Carry{Before: before, After: after, Type: reflect.TypeFor[carried](), Transformed: transformed, Fill: !transformed}
 			got, err := carry.Into(original)
-			if err != nil {
+			if !json.Valid(original) || !json.Valid(before) || !json.Valid(after) {
 				return
 			}
-			if !json.Valid(got) {
-				t.Fatalf("the result %s is not JSON", got)
+			if err != nil || !json.Valid(got) {
+				t.Fatalf("got %s, %v, want JSON", got, err)
 			}
 			carry.After, carry.Fill = before, false
 			if got, _ = carry.Into(original); !reflect.DeepEqual(meaning(t, got), meaning(t, original)) {

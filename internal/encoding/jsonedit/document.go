@@ -3,11 +3,13 @@
 package jsonedit
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"hash/maphash"
 	"iter"
 	"math"
+	"slices"
 
 	"github.com/vane/vane/internal/encoding/jsonscan"
 )
@@ -34,33 +36,37 @@ func mix(a, b uint64) uint64 { return maphash.Comparable(seed, [2]uint64{a, b}) 
 
 // parse returns the root of each text.
 func parse(texts ...[]byte) ([]value, error) {
+	if slices.ContainsFunc(texts, func(text []byte) bool { return !json.Valid(text) }) {
+		return nil, errInvalid
+	}
+	return parseEncoded(texts...)
+}
+
+var errInvalid = errors.New("a document is not valid JSON")
+
+// parseEncoded is parse for what an encoder has written. Other text may give nonsense, but no panic.
+func parseEncoded(texts ...[]byte) ([]value, error) {
 	roots := make([]value, len(texts))
 	for i, text := range texts {
-		if len(text) > math.MaxInt32 || !json.Valid(text) {
-			return nil, errors.New("a document is not valid JSON")
+		if len(text) > math.MaxInt32 {
+			return nil, errInvalid
 		}
-		d := &document{text: text, nodes: make([]node, 0, maxNodes(text))}
-		d.scan(new(jsonscan.At(text)))
+		d, c := &document{text: text, nodes: make([]node, 0, maxNodes(text))}, jsonscan.At(text)
+		if d.scan(&c); c.Failed() && !json.Valid(text) { // A cursor also fails where a number ends the text.
+			return nil, errInvalid
+		}
 		roots[i] = value{doc: d}
 	}
 	return roots, nil
 }
 
-// maxNodes bounds the number of nodes: each but the root follows one of { [ : and the comma.
+// maxNodes bounds the number of nodes: each but the root follows one of { [ : and the comma, and takes a byte.
 func maxNodes(text []byte) int {
 	n := 1
-	for c := jsonscan.At(text); c.Peek() != 0; {
-		switch mark := c.Peek(); mark {
-		case '"':
-			c.Value()
-		case '{', '[', ':', ',':
-			n++
-			fallthrough
-		default:
-			c.Expect(mark)
-		}
+	for _, mark := range [...]string{"{", "[", ":", ","} {
+		n += bytes.Count(text, []byte(mark))
 	}
-	return n
+	return min(n, len(text)/2+1)
 }
 
 // scan adds the node at c and those inside it, and returns its hash.

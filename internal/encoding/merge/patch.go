@@ -52,7 +52,7 @@ func replacesOutsideMetadata(changes tree) bool {
 
 func replaces(changes tree) bool {
 	for _, change := range changes {
-		if _, list := change.([]any); list || change == nil || replaces(asTree(change)) {
+		if isList(change) || change == nil || replaces(asTree(change)) {
 			return true
 		}
 	}
@@ -80,15 +80,16 @@ func (p Patch) Fit(source Source) (*Fitted, error) {
 		return nil, err
 	}
 	pruneLists(changes)
-	source.Stored, source.Shown = only(changes, source.Stored), only(changes, source.Shown)
+	source.Stored, source.Shown, p.Base = only(changes, source.Stored), only(changes, source.Shown), only(changes, p.Base)
 	var restored []byte
-	if p.Edited != nil && source.Type != nil && replacesOutsideMetadata(changes) {
+	// Where Base is what is stored, there is nothing to put back.
+	if p.Edited != nil && source.Type != nil && replacesOutsideMetadata(changes) && (source.Shown != nil || !alike(p.Base, source.Stored)) {
 		if restored, err = source.Restore(only(changes, p.Edited), true); err != nil {
 			return nil, err
 		}
 	}
 	var trees [3]tree
-	for i, document := range [...][]byte{source.Stored, only(changes, p.Base), restored} {
+	for i, document := range [...][]byte{source.Stored, p.Base, restored} {
 		if trees[i], err = parse(document); err != nil {
 			return nil, err
 		}
@@ -130,8 +131,6 @@ func (f *Fitted) fit(at pointer, t reflect.Type, changes, stored, base, restored
 		}
 	}
 }
-
-func equal(a, b any) bool { return reflect.DeepEqual(a, b) }
 
 // leavesAny reports whether stored has a member that the changes don't remove.
 func leavesAny(changes, stored tree) bool {

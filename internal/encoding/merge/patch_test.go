@@ -3,6 +3,7 @@ package merge
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"math/rand/v2"
 	"reflect"
 	"testing"
@@ -29,7 +30,7 @@ func randomTree(r *rand.Rand, depth int, nulls bool) tree {
 	return t
 }
 
-func encoded(t *testing.T, value tree) []byte {
+func encoded(t *testing.T, value any) []byte {
 	t.Helper()
 	data, err := json.Marshal(value)
 	if err != nil {
@@ -61,8 +62,8 @@ func TestAJSONPatchEqualsItsMergePatch(t *testing.T) {
 			}
 			fitOthers += i
 			want, _ := jsonpatch.MergePatch(document, body)
-			gotTree, _ := parse(got)
-			wantTree, _ := parse(want)
+			var gotTree, wantTree tree
+			err = errors.Join(err, json.Unmarshal(got, &gotTree), json.Unmarshal(want, &wantTree))
 			pruneNulls(wantTree) // which the library forgets where a list replaces an object
 			if err != nil || !reflect.DeepEqual(gotTree, wantTree) {
 				t.Fatalf("%s as %s turns %s into %s, %v, want %s", body, text, document, got, err, want)

@@ -2,14 +2,12 @@ package merge
 
 import (
 	"encoding/json"
-	"hash/maphash"
 	"reflect"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/vane/vane/internal/encoding/jsonscan"
 	"github.com/vane/vane/internal/encoding/raw"
 	"github.com/vane/vane/internal/encoding/tag"
 )
@@ -56,33 +54,8 @@ func Recall(obj metav1.Object, kind schema.GroupVersionKind) *Response {
 	return r
 }
 
-// reproduces reports whether obj encodes to the document, in any order. The kind and the metadata always survive.
+// reproduces reports whether obj encodes to the document.
 func reproduces(obj metav1.Object, document []byte) bool {
 	encoded, err := json.Marshal(obj)
-	const root = true
-	return err == nil && digest(new(jsonscan.At(encoded)), root) == digest(new(jsonscan.At(document)), root)
-}
-
-var seed = maphash.MakeSeed()
-
-func digest(c *jsonscan.Cursor, root bool) (sum uint64) {
-	mix := func(a, b uint64) uint64 { return maphash.Comparable(seed, [2]uint64{a, b}) }
-	switch first := c.Peek(); first {
-	case '{':
-		for c.Expect(first); c.More('}'); {
-			key := c.Key()
-			if root && (string(key) == "apiVersion" || string(key) == "kind" || string(key) == "metadata") {
-				c.Value()
-				continue
-			}
-			sum += mix(maphash.Bytes(seed, key), digest(c, false))
-		}
-		return mix(sum, '{')
-	case '[':
-		for c.Expect(first); c.More(']'); {
-			sum = mix(sum, digest(c, false))
-		}
-		return mix(sum, '[')
-	}
-	return maphash.Bytes(seed, c.Value())
+	return err == nil && alike(encoded, document)
 }

@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/vane/vane/internal/encoding/decode"
 	"github.com/vane/vane/internal/encoding/jsonedit"
 	"github.com/vane/vane/internal/encoding/raw"
 )
@@ -60,11 +60,11 @@ func (s Source) reencode(document []byte) ([]byte, error) {
 	obj := reflect.New(s.Type.Elem()).Interface().(runtime.Object)
 	if u, ok := obj.(runtime.Unstructured); ok {
 		var content map[string]any
-		if err := utiljson.Unmarshal(document, &content); err != nil {
+		if err := decode.Unmarshal(raw.Object{Data: document}, &content); err != nil {
 			return nil, err
 		}
 		u.SetUnstructuredContent(content)
-	} else if err := utiljson.Unmarshal(document, obj); err != nil {
+	} else if err := decode.Unmarshal(raw.Object{Data: document}, obj); err != nil {
 		return nil, err
 	}
 	obj.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})

@@ -1,6 +1,7 @@
 package merge
 
 import (
+	"bytes"
 	"encoding/json"
 	"reflect"
 
@@ -12,6 +13,9 @@ import (
 // Strategic returns the strategic merge patch from Base to Edited that leaves alone what they don't
 // show. source may be empty. Such a patch names the items that it changes, so it needs no conditions.
 func (p Patch) Strategic(source Source) (_ []byte, err error) {
+	if source.Type == nil && !bytes.Contains(p.Body, []byte("null")) {
+		return p.Body, nil // Nothing is hidden, and nothing was emptied.
+	}
 	documents := [...][]byte{p.Base, p.Edited}
 	var trees [2]tree
 	for i, document := range documents {

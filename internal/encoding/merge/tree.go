@@ -3,7 +3,7 @@ package merge
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -11,18 +11,42 @@ import (
 	"github.com/vane/vane/internal/encoding/jsonscan"
 )
 
-// tree is a JSON object. Its numbers keep their spelling.
+// tree is a JSON object. Each value is a tree, nil or a json.RawMessage, and so a list stays text until
+// asList opens it. Most are only passed on.
 type tree = map[string]any
 
 // parse returns nil for no document.
-func parse(document []byte) (t tree, err error) {
+func parse(document []byte) (tree, error) {
 	if document == nil {
 		return nil, nil
 	}
-	decoder := json.NewDecoder(bytes.NewReader(document))
-	decoder.UseNumber()
-	err = decoder.Decode(&t)
-	return t, err
+	c := jsonscan.At(document)
+	if !json.Valid(document) || c.Peek() != '{' && c.Peek() != 'n' {
+		return nil, errors.New("not a JSON object")
+	}
+	return asTree(read(&c, false)), nil
+}
+
+// read returns the next value, with its lists as []any if deep is set.
+func read(c *jsonscan.Cursor, deep bool) any {
+	switch first := c.Peek(); {
+	case first == '{':
+		t := tree{}
+		for c.Expect(first); c.More('}'); {
+			key := string(c.Key())
+			t[key] = read(c, deep)
+		}
+		return t
+	case first == '[' && deep:
+		items := []any{}
+		for c.Expect(first); c.More(']'); {
+			items = append(items, read(c, deep))
+		}
+		return items
+	case c.Null():
+		return nil
+	}
+	return json.RawMessage(c.Value())
 }
 
 // only cuts a document down to the members that changes has. Most patches have one, and parsing is what costs.
@@ -43,10 +67,11 @@ func only(changes tree, document []byte) []byte {
 
 // pruneLists removes the null members of the objects in a patch's lists, as merging it would.
 func pruneLists(changes tree) {
-	for _, change := range changes {
+	for key, change := range changes {
 		pruneLists(asTree(change))
-		for _, item := range asList(change) {
-			pruneNulls(item)
+		if text, _ := change.(json.RawMessage); isList(change) && bytes.Contains(text, []byte("null")) {
+			changes[key] = asList(change)
+			pruneNulls(changes[key])
 		}
 	}
 }
@@ -66,9 +91,31 @@ func asTree(value any) tree {
 	return t
 }
 
+func isList(value any) bool {
+	text, isText := value.(json.RawMessage)
+	_, opened := value.([]any)
+	return opened || isText && text[0] == '['
+}
+
 func asList(value any) []any {
+	if text, ok := value.(json.RawMessage); ok && isList(value) {
+		value = read(new(jsonscan.At(text)), true)
+	}
 	list, _ := value.([]any)
 	return list
+}
+
+// asString returns "" for any other value.
+func asString(value any) string {
+	text, _ := value.(json.RawMessage)
+	return string(new(jsonscan.At(text)).Text())
+}
+
+// equal compares the meaning of two values.
+func equal(a, b any) bool {
+	x, _ := json.Marshal([]any{a}) // What has been parsed always encodes.
+	y, _ := json.Marshal([]any{b})
+	return alike(x, y)
 }
 
 // pointer is a JSON pointer. The root's is empty.
@@ -116,10 +163,10 @@ func byIdentity(items []any) map[string]any {
 func identity(item any) string {
 	switch reference := asTree(item); {
 	case reference == nil:
-		return fmt.Sprint(item)
-	case reference["uid"] == "": // as the fake client allows
-		return fmt.Sprint(reference["kind"], "/", reference["name"])
+		return asString(item)
+	case asString(reference["uid"]) == "": // as the fake client allows
+		return asString(reference["kind"]) + "/" + asString(reference["name"])
 	default:
-		return fmt.Sprint(reference["uid"])
+		return asString(reference["uid"])
 	}
 }

@@ -7,12 +7,16 @@ import (
 	"reflect"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/vane/vane/internal/cache/informer"
 	"github.com/vane/vane/internal/cache/store"
+	"github.com/vane/vane/internal/encoding/decode"
+	"github.com/vane/vane/internal/encoding/merge"
+	"github.com/vane/vane/internal/encoding/raw"
 	"github.com/vane/vane/pkg/client"
 )
 
@@ -20,13 +24,17 @@ import (
 type content map[string]any
 
 func contentOf(obj client.Object) (content, error) {
-	var all map[string]any
 	data, err := json.Marshal(obj)
-	if err == nil {
-		err = utiljson.Unmarshal(data, &all)
-	}
 	if err != nil {
 		return nil, fmt.Errorf("encode %s: %w", nameOf(obj), err)
+	}
+	return parseContent(data)
+}
+
+func parseContent(data []byte) (content, error) {
+	var all map[string]any
+	if err := decode.Unmarshal(raw.Object{Data: data}, &all); err != nil {
+		return nil, err
 	}
 	delete(all, "apiVersion")
 	delete(all, "kind")
@@ -49,18 +57,25 @@ func (c content) withoutStatus() content {
 }
 
 // edit is a change to base that is about to be written. It keeps its own copy, since the
-// server's answer replaces the changed object.
+// server's answer replaces the changed object. Both sides may lack what is the same in them.
 type edit struct {
 	base          client.Object
 	before, after content
 }
 
-func newEdit(base, changed client.Object) (e edit, err error) {
-	e.base = base
-	if e.before, err = contentOf(base); err == nil {
-		e.after, err = contentOf(changed)
+func newEdit(base, changed client.Object) (edit, error) {
+	before, after, err := merge.EncodePair(base, changed)
+	e := edit{base: base}
+	if err == nil {
+		e.before, err = parseContent(before)
 	}
-	return e, err
+	if err == nil {
+		e.after, err = parseContent(after)
+	}
+	if err != nil {
+		return edit{}, fmt.Errorf("find what has changed in %s: %w", nameOf(changed), err)
+	}
+	return e, nil
 }
 
 func (e edit) main() edit    { return edit{e.base, e.before.withoutStatus(), e.after.withoutStatus()} }
@@ -103,14 +118,24 @@ func (e edit) replayed(obj client.Object) (client.Object, error) {
 	return replayed, err
 }
 
-// anyChangeIn is for the answer to a write that was conditional on the base's version, so that
-// all that is new in it is that write's doing. The fake client gives a new version to each write.
-func (e edit) anyChangeIn(answer client.Object) bool {
-	if answer.GetResourceVersion() == e.base.GetResourceVersion() {
+// updateTookEffect is tookEffect for an update, which mostly needs no encoding to tell.
+func updateTookEffect(base, sent, answer client.Object) bool {
+	stored := answer.DeepCopyObject().(client.Object)
+	stored.SetResourceVersion(base.GetResourceVersion())
+	stored.GetObjectKind().SetGroupVersionKind(base.GetObjectKind().GroupVersionKind())
+	// If it was conditional on the base's version, all that is new is its doing. The fake client gives each write a new version.
+	if version := base.GetResourceVersion(); sent.GetResourceVersion() == version && answer.GetResourceVersion() != version &&
+		!equality.Semantic.DeepEqual(base, stored) {
+		return true
+	}
+	if base.GetManagedFields() == nil {
+		stored.SetManagedFields(nil) // as many caches do
+	}
+	if reflect.DeepEqual(base, stored) {
 		return false
 	}
-	stored, err := contentOf(answer)
-	return err != nil || !reflect.DeepEqual(stored, e.before)
+	e, err := newEdit(base, sent)
+	return err != nil || e.tookEffect(answer)
 }
 
 // tookEffect tells from the answer to a write whether it changed anything. The version alone
@@ -120,8 +145,11 @@ func (e edit) tookEffect(answer client.Object) bool {
 	if err != nil || e.isEmpty() {
 		return err != nil
 	}
-	differs := differsWhereEdited(map[string]any(e.before), map[string]any(e.after), map[string]any(stored)) ||
-		e.after["stringData"] != nil && !reflect.DeepEqual(e.before["data"], stored["data"]) // of a Secret
+	differs := differsWhereEdited(map[string]any(e.before), map[string]any(e.after), map[string]any(stored))
+	if !differs && e.after["stringData"] != nil { // of a Secret
+		whole, err := contentOf(e.base)
+		differs = err != nil || !reflect.DeepEqual(whole["data"], stored["data"])
+	}
 	switch {
 	case answer.GetResourceVersion() != e.base.GetResourceVersion():
 		// After two changes, the second may be ours, which has undone the first.

@@ -2,11 +2,16 @@ package controllerutil
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/vane/vane/pkg/client"
 )
@@ -86,6 +91,25 @@ func hasValue(v any) bool {
 		return len(v) > 0
 	}
 	return v != nil && v != ""
+}
+
+// sameStatus reports, without encoding them, that two objects of one type have the same status, or none. False proves nothing.
+func sameStatus(a, b client.Object) bool {
+	if u, ok := a.(runtime.Unstructured); ok {
+		return reflect.DeepEqual(u.UnstructuredContent()["status"], b.(runtime.Unstructured).UnstructuredContent()["status"])
+	}
+	x, y := reflect.ValueOf(a).Elem(), reflect.ValueOf(b).Elem()
+	if _, encodesItself := a.(json.Marshaler); encodesItself || x.Type() != y.Type() || x.Kind() != reflect.Struct {
+		return false
+	}
+	for f := range x.Type().Fields() {
+		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+		inlined := name == "" && f.Anonymous && f.Type != reflect.TypeFor[metav1.TypeMeta]()
+		if (name == "status" || inlined) && (!f.IsExported() || !reflect.DeepEqual(x.Field(f.Index[0]).Interface(), y.Field(f.Index[0]).Interface())) {
+			return false
+		}
+	}
+	return true
 }
 
 func hasNoStatus(obj client.Object) bool {
