@@ -133,11 +133,11 @@ generate: dropin
 dropin:
 	go run -C hack ./dropin
 
-# Measures everything, and writes docs/performance.md and docs/scaling.md. TEMPLATES names a file of Pod templates.
+# Measures everything, and writes docs/performance.md and bench/README.md. TEMPLATES names a file of Pod templates.
 bench:
-	cd bench && go run . --all --docs ../docs $(if $(TEMPLATES),--templates $(abspath $(TEMPLATES)))
-	cd bench && go run ./replicas --page ../docs/scaling.md
-	cd bench && go run ./replicas/split --page ../docs/scaling.md
+	cd bench && go run . --all --publish .. $(if $(TEMPLATES),--templates $(abspath $(TEMPLATES)))
+	cd bench && go run ./replicas --publish ..
+	cd bench && go run ./replicas/split --publish ..
 
 $(BUILT_LINT):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)

@@ -33,9 +33,8 @@ func (b *benchmark) run(ctx context.Context, stdout io.Writer) (err error) {
 			return err
 		}
 	}
-	var page *report.Page
-	if b.docs != "" {
-		if page, err = report.OpenPage(b.docs, regions); err != nil {
+	if b.pages != "" {
+		if err := b.pages.Check(regions); err != nil {
 			return err
 		}
 	}
@@ -56,10 +55,10 @@ func (b *benchmark) run(ctx context.Context, stdout io.Writer) (err error) {
 	if slices.ContainsFunc(b.figures.Sections, func(s *report.Section) bool { return len(s.Rows) > 0 }) {
 		fmt.Fprint(stdout, b.figures.Markdown())
 	}
-	if err != nil || page == nil {
+	if err != nil || b.pages == "" {
 		return err
 	}
-	return page.Publish(b.figures)
+	return b.pages.Publish(regions, b.figures)
 }
 
 func (b *benchmark) runCases(ctx context.Context) error {

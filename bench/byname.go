@@ -36,7 +36,7 @@ func (b *benchmark) byName(ctx context.Context) error {
 		{section: fewNamesSection, secrets: n / 5, size: largeSecret, read: few, changed: few, runs: b.runs, memoryTarget: byNameTarget},
 		{section: manyNamesSection, secrets: n / 2, size: smallSecret, read: n / 2, changed: max(1, n/20), perName: true, runs: 1},
 	} {
-		contents := cluster.Contents{Resources: []string{protocol.Secrets}, Objects: plan.secrets, SecretSize: plan.size, Seed: b.contents.Seed}
+		contents := cluster.Contents{Resources: []string{protocol.Secrets}, Objects: plan.secrets, ValueSize: plan.size, Seed: b.contents.Seed}
 		err := b.withCluster(ctx, contents, func(c *cluster.Cluster) error {
 			trials, err := b.trials(ctx, c, contents.Resources)
 			if err != nil {
@@ -70,6 +70,11 @@ func (t *secretsTrial) run(ctx context.Context) error {
 				return err
 			}
 		}
+	}
+	// A watch for each name is what ByName is for: it needs no right to list the kind, and keeps no other Secret.
+	// So the counts of those watches have no target, and nor has the table that shows what one costs.
+	for _, row := range t.table {
+		row.Unlike = t.plan.perName || row.ID == "goroutines" || row.ID == "requests"
 	}
 	t.section.Put(t.table...)
 	return nil

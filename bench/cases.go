@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/vane/vane/bench/internal/protocol"
-	"github.com/vane/vane/bench/internal/report"
 )
 
 // The tables of the report.
@@ -21,14 +20,6 @@ const (
 	fleetSection     = "fleet"
 	roundsSection    = "rounds"
 )
-
-// regions are the parts of the page, with their tables in order.
-var regions = []report.Region{
-	{Name: "figures", Sections: []string{wholeSection, generatedSection, templatesSection, largeSection, awkwardSection, minimalSection}, Chart: &chart},
-	{Name: "byname", Sections: []string{fewNamesSection, manyNamesSection}},
-	{Name: "children", Sections: []string{childrenSection}},
-	{Name: "fleet", Sections: []string{fleetSection, roundsSection}},
-}
 
 // benchCase is something to measure. It has one of the three functions.
 type benchCase struct {
@@ -48,7 +39,7 @@ var allCases = []benchCase{
 	{name: "start", about: "memory per object, peak RSS and CPU of the start", perKind: (*trial).start, core: true},
 	{name: "paged", about: "the start, on a server that refuses streaming lists", perKind: (*trial).paged, core: true},
 	{name: "read", about: "Get, List by label and List of all", perKind: (*trial).read, core: true},
-	{name: "hot", about: "one object in a tight loop, and UnsafeDisableDeepCopy", perKind: (*trial).hot},
+	{name: "hot", about: "one object in a tight loop, UnsafeDisableDeepCopy, and unstructured objects", perKind: (*trial).hot},
 	{name: "update", about: "CPU per update, and memory after five of each object", perKind: (*trial).update, core: true},
 	{name: "inspect", about: "what the inspector adds to the CPU per update", perKind: (*trial).inspect},
 	{name: "queue", about: "a key through the work queue", once: (*trial).queue},
@@ -56,31 +47,30 @@ var allCases = []benchCase{
 	{name: "whole", about: "a whole operator: its start, a stream of changes, and a restart", apart: (*benchmark).whole},
 	{name: "small", about: "a cluster of 50 objects", apart: (*benchmark).small},
 	{name: "secrets", about: "Secrets of random bytes, up to 1 MiB", apart: (*benchmark).secrets},
+	{name: "bulky", about: "a Secret or ConfigMap of 1 MB in a tight loop", apart: (*benchmark).bulky},
 	{name: "byname", about: "a few of many large Secrets, and many small ones, each read by name", apart: (*benchmark).byName},
 	{name: "children", about: "six children for each owner: made, at rest, in a restart and changed", apart: (*benchmark).children},
 	{name: "fleet", about: "many clusters of 50 Pods, and clusters that come and go", apart: (*benchmark).fleet},
-	{name: "large", about: "ten times the objects, and a relist; Pods, unless --kinds is given", apart: (*benchmark).large},
+	{name: "large", about: "ten times the objects, with a paged start and a relist; Pods, unless --kinds is given", apart: (*benchmark).large},
 }
 
-// The targets: the most that Vane may cost, as a share of the peer.
+// The targets: the most that Vane may cost, as a share of the peer. That of every other row is 1.
 const (
-	memoryTarget      = 0.10
-	peakRSSTarget     = 0.25
-	startTarget       = 0.50
-	listByLabelTarget = 0.10
-	listAllTarget     = 1.0
-	updateTarget      = 0.7
-	predicateTarget   = 1.0
-	queueTarget       = 0.15
-	awkwardTarget     = 1.10
-	byNameTarget      = 0.05
-	fleetTarget       = 0.20
-	wholeCPUTarget    = 0.5
-	// parity is for every other row in which the two do the same job.
-	parity = 1.0
+	wholeCPUTarget      = 0.50
+	peakRSSTarget       = 0.25
+	startTarget         = 0.35
+	getTarget           = 0.70
+	listByLabelTarget   = 0.10
+	listAllTarget       = 0.70
+	updateTarget        = 0.45
+	predicateTarget     = 0.70
+	updatedMemoryTarget = 0.10
+	queueTarget         = 0.15
+	byNameTarget        = 0.05
+	fleetTarget         = 0.20
 )
 
-var getTargets = map[string]float64{protocol.Pods: 0.8, protocol.Shards: 1.0}
+var memoryTargets = map[string]float64{protocol.Pods: 0.05, protocol.Shards: 0.06}
 
 // The targets that compare Vane with itself.
 const (
@@ -89,22 +79,3 @@ const (
 	inspectTarget = 1.05
 	roundsTarget  = 1.05
 )
-
-var chart = report.Chart{Section: generatedSection, Groups: []report.Group{
-	{Title: "Memory", Bars: []report.Bar{
-		{Row: "pods/memory", Label: "per cached Pod"},
-		{Row: "shards/memory", Label: "per cached custom resource"},
-		{Row: "pods/peak-rss", Label: "peak RSS growth, start on Pods"},
-	}},
-	{Title: "CPU", Bars: []report.Bar{
-		{Row: "pods/start", Label: "start on Pods"},
-		{Row: "shards/start", Label: "start on custom resources"},
-		{Row: "pods/get", Label: "Get of a Pod"},
-		{Row: "shards/get", Label: "Get of a custom resource"},
-		{Row: "pods/list-by-label", Label: "List of Pods by label"},
-		{Row: "pods/list-all", Label: "List of all Pods"},
-		{Row: "pods/update", Label: "Pod update, event to reconcile"},
-		{Row: "shards/update", Label: "custom resource update"},
-	}},
-	{Title: "Time", Bars: []report.Bar{{Row: "queue", Label: "key through the work queue"}}},
-}}

@@ -36,7 +36,7 @@ func (b *benchmark) large(ctx context.Context) error {
 
 // large starts each operator once, since a start at this size averages enough by itself.
 func (t *trial) large(ctx context.Context) error {
-	rows, get := t.startRows(), t.getRow(0)
+	rows, get := t.startRows(), t.getRow()
 	relist := t.row("relist", "peak of the cache in a relist of %ss", report.Times, relistTarget)
 	for _, c := range t.rivals() {
 		p, err := t.launch(ctx, c, protocol.Variant{Cuttable: true})
@@ -57,6 +57,10 @@ func (t *trial) large(ctx context.Context) error {
 		}
 	}
 	t.section.Put(rows.memory, rows.resident, rows.peakRSS, rows.cpu, get, relist)
+
+	if err := t.pagedStarts(ctx, 1); err != nil {
+		return err
+	}
 
 	t.compareWithMain(rows.memory, "memory per %s", 1)
 	t.compareWithMain(rows.peakRSS, "peak RSS per %s", largeFactor)

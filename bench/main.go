@@ -1,5 +1,5 @@
 // The benchmark runs one operator on Vane and on controller-runtime, against the
-// same real API server. docs/performance.md has the method and the figures.
+// same real API server. README.md has the manual, the method and the scorecard.
 package main
 
 import (

@@ -6,12 +6,14 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/vane/vane/bench/internal/contender"
 	"github.com/vane/vane/bench/internal/procfs"
 	"github.com/vane/vane/bench/internal/report"
+	"github.com/vane/vane/bench/internal/report/reporttest"
 	"github.com/vane/vane/internal/testing/testenv"
 )
 
@@ -19,7 +21,7 @@ var check = testenv.Must
 
 // The tests here show that figures come out. They judge no time and no memory.
 
-func TestKeptServerYieldsEveryBarOfTheChart(t *testing.T) {
+func TestKeptServerYieldsEverySingleOperationOfTheOverview(t *testing.T) {
 	dir := t.TempDir()
 	ctx, stop := context.WithCancel(t.Context())
 	served := make(chan error, 1)
@@ -33,7 +35,7 @@ func TestKeptServerYieldsEveryBarOfTheChart(t *testing.T) {
 	file, profiles := filepath.Join(dir, "results.json"), filepath.Join(dir, "profiles")
 	for _, args := range [][]string{
 		{"--results", file, "--cases", "start,paged"},
-		{"--results", file, "--cases", "read,update,inspect,queue", "--contenders", "vane,controller-runtime"},
+		{"--results", file, "--cases", "read,hot,update,inspect,queue", "--contenders", "vane,controller-runtime"},
 		{"--profile", profiles, "--contenders", "vane"},
 	} {
 		check(t, run(t.Context(), append(args, "--use", dir, "--runs", "1"), io.Discard, io.Discard))
@@ -41,13 +43,10 @@ func TestKeptServerYieldsEveryBarOfTheChart(t *testing.T) {
 
 	results, err := report.Load(file)
 	check(t, err)
-	for _, g := range chart.Groups {
-		for _, bar := range g.Bars {
-			wantFigures(t, results.Row(chart.Section, bar.Row), bar.Row, contender.Vane, contender.Peer)
-		}
-	}
+	wantOverview(t, results, generatedSection)
+	wantFigures(t, results.Row(awkwardSection, "shards/unstructured-get"), "shards/unstructured-get", contender.Vane, contender.Peer)
 	wantFigures(t, results.Row(generatedSection, "pods/memory"), "pods/memory", contender.Caches...)
-	for _, id := range []string{"queue/one-namespace", "queue/many-namespaces"} {
+	for _, id := range []string{"queue", "queue/one-namespace", "queue/many-namespaces"} {
 		wantFigures(t, results.Row(generatedSection, id), id, contender.Vane, contender.Peer)
 	}
 	wantFigures(t, results.Row(generatedSection, "pods/inspect"), "pods/inspect", contender.Vane)
@@ -58,23 +57,51 @@ func TestKeptServerYieldsEveryBarOfTheChart(t *testing.T) {
 	}
 }
 
-func TestLargeCaseForcesARelist(t *testing.T) {
+func TestLargeAndBulkyCasesYieldTheirRows(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "results.json")
-	check(t, run(t.Context(), []string{"--cases", "large", "--objects", "10", "--runs", "1", "--results", file}, io.Discard, io.Discard))
+	check(t, run(t.Context(), []string{"--cases", "bulky,large", "--objects", "10", "--runs", "1", "--results", file}, io.Discard, io.Discard))
 	results, err := report.Load(file)
 	check(t, err)
-	wantFigures(t, results.Row(largeSection, "pods/relist"), "pods/relist", contender.Vane, contender.Peer)
+	for section, ids := range map[string][]string{
+		largeSection:   {"pods/relist", "pods/paged-start"},
+		awkwardSection: {"secrets/bulky-random-get", "secrets/bulky-text-get", "configmaps/bulky-text-get"},
+	} {
+		for _, id := range ids {
+			wantFigures(t, results.Row(section, id), id, contender.Vane, contender.Peer)
+		}
+	}
 }
 
 // Requests are counted and not timed, so this test can say how many there must be.
-func TestByNameAndChildrenCountRequestsAndWriteOnlyTheirPartsOfThePage(t *testing.T) {
-	const names, owners = 50, 10
-	dir := t.TempDir()
-	file, page := filepath.Join(dir, "results.json"), filepath.Join(dir, "performance.md")
-	before, err := os.ReadFile("../docs/performance.md")
+func TestWholeOperatorDoesItsWorkAndIsCharted(t *testing.T) {
+	const owners = 10
+	root := reporttest.CopyPages(t, "..")
+	file := filepath.Join(root, "results.json")
+	check(t, run(t.Context(), []string{"--cases", "whole", "--objects", "20", "--results", file, "--publish", root}, io.Discard, io.Discard))
+	results, err := report.Load(file)
 	check(t, err)
-	check(t, os.WriteFile(page, before, 0o600))
-	args := []string{"--cases", "byname,children", "--objects", "100", "--runs", "1", "--results", file, "--docs", dir}
+	wantOverview(t, results, wholeSection)
+	for _, c := range []contender.Contender{contender.Vane, contender.Peer, contender.Children} {
+		// Each of the stream's three incidents takes two writes.
+		for id, least := range map[string]float64{"start-requests": 3 * owners, "stream-requests": 6, "restart-reconciles": owners} {
+			if got, _ := results.Row(wholeSection, id).Median(c); got < least {
+				t.Errorf("%s of %s is %v, want at least %v", id, c.Name, got, least)
+			}
+		}
+	}
+	for _, file := range []string{report.OverviewFile, report.ScorecardFile, "docs/performance.svg"} {
+		if text := reporttest.Read(t, root, file); !strings.Contains(text, "10 owners with") {
+			t.Errorf("%s is:\n%s", file, text)
+		}
+	}
+}
+
+// Requests are counted and not timed, so this test can say how many there must be.
+func TestByNameAndChildrenCountRequestsAndWriteOnlyTheirPartsOfThePages(t *testing.T) {
+	const names, owners = 50, 10
+	root := reporttest.CopyPages(t, "..")
+	file := filepath.Join(root, "results.json")
+	args := []string{"--cases", "byname,children", "--objects", "100", "--runs", "1", "--results", file, "--publish", root}
 	check(t, run(t.Context(), args, io.Discard, io.Discard))
 
 	results, err := report.Load(file)
@@ -101,11 +128,14 @@ func TestByNameAndChildrenCountRequestsAndWriteOnlyTheirPartsOfThePage(t *testin
 		}
 	}
 
-	after, err := os.ReadFile(page)
-	check(t, err)
-	others, _, _ := strings.Cut(string(before), "<!-- byname:")
-	if got := string(after); !strings.HasPrefix(got, others) || !strings.Contains(got, "### 50 Secrets of 1 kB") || !strings.Contains(got, "### 10 owners") {
-		t.Errorf("the page is:\n%s", got)
+	for file, wanted := range map[string][]string{
+		report.OverviewFile:  {"With 20 Secrets of 100 kB", "With 50 Secrets of 1 kB"},
+		report.ScorecardFile: {"### 50 Secrets of 1 kB", "### 10 owners"},
+	} {
+		others, _, _ := strings.Cut(reporttest.Read(t, "..", file), "<!-- byname:")
+		if got := reporttest.Read(t, root, file); !strings.HasPrefix(got, others) || !strings.Contains(got, wanted[0]) || !strings.Contains(got, wanted[1]) {
+			t.Errorf("%s is:\n%s", file, got)
+		}
 	}
 }
 
@@ -117,6 +147,7 @@ func TestEachClusterOfTheFleetHasItsOwnConnectionAndLeavesNothing(t *testing.T) 
 	results, err := report.Load(file)
 	check(t, err)
 	wantFigures(t, results.Row(fleetSection, "memory-updated"), "memory-updated", contender.Vane, contender.Peer)
+	wantOverview(t, results, fleetSection)
 	wantFigures(t, results.Row(roundsSection, "heap"), "heap", contender.Vane)
 	for _, c := range []contender.Contender{contender.Vane, contender.Peer} {
 		if got, _ := results.Row(fleetSection, "connections").Median(c); procfs.Available && got < 1 {
@@ -126,6 +157,18 @@ func TestEachClusterOfTheFleetHasItsOwnConnectionAndLeavesNothing(t *testing.T) 
 	for _, id := range []string{"goroutines", "series"} {
 		if got, ok := results.Row(roundsSection, id).Median(contender.Vane); !ok || got != 0 {
 			t.Errorf("%v %s are left (measured: %t)", got, id, ok)
+		}
+	}
+}
+
+// wantOverview checks that each row which the overview picks from a section was measured.
+func wantOverview(t *testing.T, results *report.Results, section string) {
+	t.Helper()
+	for _, region := range regions {
+		for _, p := range slices.Concat(region.Overview.Rows, region.Overview.Sentences) {
+			if p.Section == section && (procfs.Available || !strings.HasSuffix(p.Row, "rss")) {
+				wantFigures(t, results.Row(section, p.Row), p.Row, contender.Vane, contender.Peer)
+			}
 		}
 	}
 }
@@ -141,16 +184,16 @@ func wantFigures(t *testing.T, row *report.Row, id string, contenders ...contend
 
 func TestBadArgumentsAreNamed(t *testing.T) {
 	for args, want := range map[string]string{
-		"--cases start,nap":     `unknown case "nap": choose from start, paged`,
-		"--kinds nodes":         `unknown kind "nodes"`,
-		"--contenders other":    `unknown contender "other"`,
-		"--use dir --objects 9": "--use and --objects don't go together",
-		"--profile a --docs b":  "--profile and --docs don't go together",
-		"--runs 0":              "--runs must be at least 1",
-		"--templates absent":    "reading templates: open absent",
-		"--use absent":          "no loaded server is kept in absent",
-		"--docs absent":         "performance.md",
-		"start":                 `unexpected argument "start"`,
+		"--cases start,nap":       `unknown case "nap": choose from start, paged`,
+		"--kinds nodes":           `unknown kind "nodes"`,
+		"--contenders other":      `unknown contender "other"`,
+		"--use dir --objects 9":   "--use and --objects don't go together",
+		"--profile a --publish b": "--profile and --publish don't go together",
+		"--runs 0":                "--runs must be at least 1",
+		"--templates absent":      "reading templates: open absent",
+		"--use absent":            "no loaded server is kept in absent",
+		"--publish absent":        "performance.md",
+		"start":                   `unexpected argument "start"`,
 	} {
 		if err := run(t.Context(), strings.Fields(args), io.Discard, io.Discard); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", args, err, want)

@@ -14,6 +14,7 @@ import (
 	"github.com/vane/vane/bench/internal/contender"
 	"github.com/vane/vane/bench/internal/generate"
 	"github.com/vane/vane/bench/internal/protocol"
+	"github.com/vane/vane/bench/internal/report"
 )
 
 type options struct {
@@ -27,17 +28,18 @@ type options struct {
 	// kindsChosen is set if the user named the kinds.
 	kindsChosen bool
 
-	serve, use                string
-	results, docs, profileDir string
+	serve, use          string
+	results, profileDir string
+	pages               report.Pages
 }
 
 // conflicts lists, for a flag, those that would have no effect beside it, or
 // would keep its distorted figures.
 var conflicts = map[string][]string{
 	"all":     {"cases", "use"},
-	"profile": {"results", "docs"},
+	"profile": {"results", "publish"},
 	"use":     {"objects", "templates", "seed"},
-	"serve":   {"all", "cases", "contenders", "runs", "use", "results", "docs", "profile"},
+	"serve":   {"all", "cases", "contenders", "runs", "use", "results", "publish", "profile"},
 }
 
 func parseOptions(args []string, usage io.Writer) (options, error) {
@@ -56,7 +58,7 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 	f.StringVar(&o.serve, "serve", "", "load a server and keep it until interrupted, with its kubeconfig in `DIR`")
 	f.StringVar(&o.use, "use", "", "measure on the server that --serve keeps in `DIR`")
 	f.StringVar(&o.results, "results", "", "add the samples to those in `FILE`, after each case")
-	f.StringVar(&o.docs, "docs", "", "write the tables into their parts of performance.md in `DIR`, and the chart beside it")
+	f.StringVar((*string)(&o.pages), "publish", "", report.PublishUsage)
 	f.StringVar(&o.profileDir, "profile", "", "write the operators' CPU and heap profiles to `DIR`; this distorts the figures")
 	if err := f.Parse(args); err != nil {
 		return o, err

@@ -15,8 +15,8 @@ const selected = 15
 // getRounds multiplies the samples of a Get, whose targets are within one sample's noise.
 const getRounds = 3
 
-func (t *trial) getRow(target float64) *report.Row {
-	return t.row("get", "CPU of a Get of a random %s", report.Nanoseconds, target)
+func (t *trial) getRow() *report.Row {
+	return t.row("get", "CPU of a Get of a random %s", report.Nanoseconds, getTarget)
 }
 
 func (t *trial) read(ctx context.Context) error {
@@ -29,7 +29,7 @@ func (t *trial) read(ctx context.Context) error {
 		return err
 	}
 
-	get := t.getRow(getTargets[t.objects.Resource])
+	get := t.getRow()
 	for range getRounds {
 		if err := t.sampleTimes(f, get, protocol.Request{Op: protocol.GetRandom}); err != nil {
 			return err
@@ -41,7 +41,7 @@ func (t *trial) read(ctx context.Context) error {
 			return err
 		}
 	}
-	memory := t.row("memory-read", "memory per %s, after these reads", report.Bytes, memoryTarget)
+	memory := t.row("memory-read", "memory per %s, after these reads", report.Bytes, memoryTargets[t.objects.Resource])
 	if err := t.sampleMemory(f, memory); err != nil {
 		return err
 	}
@@ -73,7 +73,10 @@ func (t *trial) hot(ctx context.Context) error {
 	if err := awkward.readLoop(ctx, "one", "one %s in a tight loop", protocol.Variant{}, protocol.GetOne); err != nil {
 		return err
 	}
-	return awkward.readLoop(ctx, "unsafe", "UnsafeDisableDeepCopy, %ss", protocol.Variant{DisableDeepCopy: true}, protocol.GetRandom)
+	if err := awkward.readLoop(ctx, "unsafe", "UnsafeDisableDeepCopy, %ss", protocol.Variant{DisableDeepCopy: true}, protocol.GetRandom); err != nil {
+		return err
+	}
+	return awkward.readLoop(ctx, "unstructured", "unstructured %ss", protocol.Variant{Unstructured: true}, protocol.GetRandom)
 }
 
 func (t *trial) readLoop(ctx context.Context, id, title string, variant protocol.Variant, op protocol.Op) error {
@@ -83,7 +86,7 @@ func (t *trial) readLoop(ctx context.Context, id, title string, variant protocol
 	}
 	defer f.stop()
 	get := t.row(id+"-get", title+": CPU of a Get", report.Nanoseconds, 0)
-	memory := t.row(id+"-memory", title+": memory per object", report.Bytes, awkwardTarget)
+	memory := t.row(id+"-memory", title+": memory per object", report.Bytes, 0)
 	if err := t.sampleTimes(f, get, protocol.Request{Op: op}); err != nil {
 		return err
 	}
@@ -91,7 +94,7 @@ func (t *trial) readLoop(ctx context.Context, id, title string, variant protocol
 		return err
 	}
 	t.section.Put(get, memory)
-	return nil
+	return f.agree()
 }
 
 func (t *trial) queue(ctx context.Context) error {

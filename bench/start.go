@@ -14,38 +14,39 @@ type startRows struct{ memory, resident, peakRSS, cpu *report.Row }
 
 func (t *trial) startRows() startRows {
 	return startRows{
-		memory:   t.row("memory", "memory per cached %s", report.Bytes, 0),
+		memory:   t.row("memory", "memory per cached %s", report.Bytes, memoryTargets[t.objects.Resource]),
 		resident: t.row("resident", "resident pages per cached %s", report.Bytes, 0),
-		peakRSS:  t.row("peak-rss", "growth of peak RSS, start on %ss", report.Bytes, 0),
-		cpu:      t.row("start", "CPU of the start on %ss", report.Nanoseconds, 0),
+		peakRSS:  t.row("peak-rss", "growth of peak RSS, start on %ss", report.Bytes, peakRSSTarget),
+		cpu:      t.row("start", "CPU of the start on %ss", report.Nanoseconds, startTarget),
 	}
 }
 
 func (t *trial) start(ctx context.Context) error {
 	rows := t.startRows()
-	rows.memory.Target, rows.peakRSS.Target, rows.cpu.Target = memoryTarget, peakRSSTarget, startTarget
-	if err := t.startAll(ctx, t.chosen(contender.Caches...), protocol.Variant{}, rows); err != nil {
+	if err := t.startAll(ctx, t.runs, t.chosen(contender.Caches...), protocol.Variant{}, rows); err != nil {
 		return err
 	}
 	t.section.Put(rows.memory, rows.resident, rows.peakRSS, rows.cpu)
 	return nil
 }
 
-func (t *trial) paged(ctx context.Context) error {
+func (t *trial) paged(ctx context.Context) error { return t.pagedStarts(ctx, t.runs) }
+
+func (t *trial) pagedStarts(ctx context.Context, runs int) error {
 	rows := startRows{
 		peakRSS: t.row("paged-peak-rss", "growth of peak RSS, paged start on %ss", report.Bytes, 0),
-		cpu:     t.row("paged-start", "CPU of the paged start on %ss", report.Nanoseconds, 0),
+		cpu:     t.row("paged-start", "CPU of the paged start on %ss", report.Nanoseconds, startTarget),
 	}
-	if err := t.startAll(ctx, t.rivals(), protocol.Variant{Paged: true}, rows); err != nil {
+	if err := t.startAll(ctx, runs, t.rivals(), protocol.Variant{Paged: true}, rows); err != nil {
 		return err
 	}
 	t.section.Put(rows.peakRSS, rows.cpu)
 	return nil
 }
 
-// startAll takes all runs of the start, with one operator alive at a time.
-func (t *trial) startAll(ctx context.Context, contenders []contender.Contender, variant protocol.Variant, rows startRows) error {
-	for range t.runs {
+// startAll takes so many runs of the start, with one operator alive at a time.
+func (t *trial) startAll(ctx context.Context, runs int, contenders []contender.Contender, variant protocol.Variant, rows startRows) error {
+	for range runs {
 		for _, c := range contenders {
 			p, err := t.launch(ctx, c, variant)
 			if err != nil {

@@ -21,7 +21,7 @@ type trial struct {
 	section *report.Section
 }
 
-var nouns = map[string]string{protocol.Pods: "Pod", protocol.Shards: "custom resource", protocol.Secrets: "Secret"}
+var nouns = map[string]string{protocol.Pods: "Pod", protocol.Shards: "custom resource", protocol.Secrets: "Secret", protocol.ConfigMaps: "ConfigMap"}
 
 func (t *trial) count() float64 { return float64(len(t.objects.Keys)) }
 
@@ -30,7 +30,7 @@ func (t *trial) describe() {
 		report.Count(len(t.objects.Keys)), nouns[t.objects.Resource], report.Count(t.objects.Workloads()), report.Bytes.Format(t.objects.MeanSize())))
 }
 
-// row returns an empty row. Its title has a %s for the kind's name.
+// row returns an empty row. Its title has a %s for the kind's name. A target of 0 is the default, as in [report.Row].
 func (t *trial) row(id, title string, unit report.Unit, target float64) *report.Row {
 	resource := t.objects.Resource
 	return &report.Row{ID: resource + "/" + id, Title: fmt.Sprintf(title, nouns[resource]), Unit: unit, Target: target}

@@ -46,7 +46,7 @@ func (t *trial) update(ctx context.Context) error {
 		return err
 	}
 
-	memory := t.row("memory-updated", "memory per %s, after five updates of each", report.Bytes, memoryTarget)
+	memory := t.row("memory-updated", "memory per %s, after five updates of each", report.Bytes, updatedMemoryTarget)
 	if err := t.sampleMemory(plain, memory); err != nil {
 		return err
 	}

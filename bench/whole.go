@@ -20,7 +20,7 @@ func (tb *table) wholeTotals(id, title string) wholeRows {
 		peakRSS:  tb.row(id+"-peak-rss", title+"peak RSS", report.Bytes),
 		requests: tb.row(id+"-requests", title+"requests", report.Number),
 	}
-	rows.cpu.Target, rows.peakRSS.Target, rows.requests.Target = wholeCPUTarget, peakRSSTarget, parity
+	rows.cpu.Target, rows.peakRSS.Target = wholeCPUTarget, peakRSSTarget
 	return rows
 }
 
@@ -29,7 +29,6 @@ func (tb *table) wholePhase(id, title, delay string) wholeRows {
 	rows.reconciles = tb.row(id+"-reconciles", title+": reconciles", report.Number)
 	rows.median = tb.row(id+"-median", title+": "+delay+", median", report.Nanoseconds)
 	rows.p99 = tb.row(id+"-p99", title+": "+delay+", 99th percentile", report.Nanoseconds)
-	rows.median.Target, rows.p99.Target = parity, parity
 	return rows
 }
 
@@ -48,7 +47,7 @@ func (b *benchmark) whole(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	section := b.figures.Section(wholeSection, fmt.Sprintf("A whole operator: %s owners with %s Pods", report.Count(contents.Objects), report.Count(owners.Pods)))
+	section := b.figures.Section(wholeSection, fmt.Sprintf("%s owners with %s Pods", report.Count(contents.Objects), report.Count(owners.Pods)))
 
 	var tb table
 	life := wholeLife{
@@ -58,7 +57,6 @@ func (b *benchmark) whole(ctx context.Context) error {
 		restart: tb.wholePhase("restart", "restart", "time to a status"),
 		memory:  tb.row("memory", "at the end: memory", report.Bytes),
 	}
-	life.memory.Target = parity
 	for _, c := range b.chosen(contender.Vane, contender.Peer, contender.Children) {
 		err := b.withCluster(ctx, cluster.Contents{}, func(server *cluster.Cluster) error {
 			life.trial, life.contender = &trial{benchmark: b, cluster: server, section: section}, c

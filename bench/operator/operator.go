@@ -9,10 +9,12 @@ import (
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
@@ -55,6 +57,10 @@ var kinds = map[string]kind{
 		func() client.Object { return &corev1.Secret{} },
 		func() client.ObjectList { return &corev1.SecretList{} },
 	},
+	protocol.ConfigMaps: {
+		func() client.Object { return &corev1.ConfigMap{} },
+		func() client.ObjectList { return &corev1.ConfigMapList{} },
+	},
 }
 
 func newOperator(m *meter.Meter) (*operator, error) {
@@ -67,6 +73,17 @@ func newOperator(m *meter.Meter) (*operator, error) {
 	scheme := runtime.NewScheme()
 	if err := errors.Join(corev1.AddToScheme(scheme), api.AddToScheme(scheme)); err != nil {
 		return nil, err
+	}
+	if settings.Unstructured {
+		gvk, err := apiutil.GVKForObject(k.object(), scheme)
+		if err != nil {
+			return nil, err
+		}
+		k = kind{object: func() client.Object {
+			u := &unstructured.Unstructured{}
+			u.SetGroupVersionKind(gvk)
+			return u
+		}}
 	}
 	return &operator{
 		meter:    m,
@@ -111,6 +128,9 @@ func (o *operator) newManager() (ctrl.Manager, error) {
 	}
 	if o.settings.DisableDeepCopy {
 		options.Cache.DefaultUnsafeDisableDeepCopy = new(true)
+	}
+	if o.settings.Unstructured {
+		options.Client.Cache = &client.CacheOptions{Unstructured: true}
 	}
 	mgr, err := ctrl.NewManager(config, options)
 	if err != nil {

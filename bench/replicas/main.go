@@ -1,5 +1,5 @@
 // The benchmark of replicas times the hand-over between real processes, on Vane and on
-// controller-runtime, and what four sharded replicas do against one. docs/scaling.md has
+// controller-runtime, and what four sharded replicas do against one. bench/README.md has
 // the method and the figures.
 package main
 
@@ -26,10 +26,13 @@ import (
 	vanelog "github.com/vane/vane/pkg/log"
 )
 
+// region names the marks in both pages.
+const region = "replicas"
+
 type options struct {
 	objects, rounds int
 	lease           time.Duration
-	page            report.Marks
+	pages           report.Pages
 }
 
 type benchmark struct {
@@ -50,13 +53,12 @@ func main() {
 }
 
 func parseOptions(args []string, stderr io.Writer) (o options, err error) {
-	o.page.Name = "figures"
 	flags := flag.NewFlagSet("replicas", flag.ContinueOnError)
 	flags.SetOutput(stderr)
 	flags.IntVar(&o.objects, "objects", 10_000, "the number of Pods")
 	flags.IntVar(&o.rounds, "rounds", 5, "the number of clean hand-overs of each contender")
 	flags.DurationVar(&o.lease, "lease", 15*time.Second, "the LeaseDuration; the other timings keep their proportions")
-	flags.StringVar(&o.page.Path, "page", "", "write the figures into the marked region of this `file`, such as ../docs/scaling.md")
+	flags.StringVar((*string)(&o.pages), "publish", "", report.PublishUsage)
 	switch err := flags.Parse(args); {
 	case err != nil:
 		return o, err
@@ -64,8 +66,8 @@ func parseOptions(args []string, stderr io.Writer) (o options, err error) {
 		return o, fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	case o.objects < 100 || o.rounds < 1 || o.lease < time.Second:
 		return o, errors.New("the least that can be measured is --objects 100 --rounds 1 --lease 1s")
-	case o.page.Path != "":
-		return o, o.page.Check() // A long run must not find out at its end.
+	case o.pages != "":
+		return o, errors.Join(o.pages.Overview(region).Check(), o.pages.Scorecard(region).Check()) // A long run must not find out at its end.
 	}
 	return o, nil
 }
@@ -113,8 +115,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 	if f.four, err = b.throughput(ctx, 4); err != nil {
 		return fmt.Errorf("four replicas: %w", err)
 	}
-	if _, err := io.WriteString(stdout, f.markdown()); err != nil || f.page.Path == "" {
+	if _, err := io.WriteString(stdout, f.overview()+"\n"+f.markdown()); err != nil || f.pages == "" {
 		return err
 	}
-	return f.page.Fill(f.markdown())
+	return errors.Join(f.pages.Overview(region).Fill(f.overview()), f.pages.Scorecard(region).Fill(f.markdown()))
 }

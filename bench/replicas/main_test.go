@@ -2,31 +2,32 @@ package main
 
 import (
 	"io"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/vane/vane/bench/internal/report"
+	"github.com/vane/vane/bench/internal/report/reporttest"
 )
 
 // This shows that figures come out. It judges none.
-func TestFiguresReplaceTheMarkedRegion(t *testing.T) {
-	page := filepath.Join(t.TempDir(), "scaling.md")
-	if err := os.WriteFile(page, []byte("head\n<!-- figures: the benchmark writes from here -->stale<!-- figures: to here -->\ntail"), 0o600); err != nil {
+func TestFiguresReachBothPages(t *testing.T) {
+	root := reporttest.CopyPages(t, "../..")
+	if err := run(t.Context(), []string{"--objects", "100", "--rounds", "1", "--lease", "8s", "--publish", root}, io.Discard, io.Discard); err != nil {
 		t.Fatal(err)
 	}
-	if err := run(t.Context(), []string{"--objects", "100", "--rounds", "1", "--lease", "8s", "--page", page}, io.Discard, io.Discard); err != nil {
-		t.Fatal(err)
-	}
-	text, err := os.ReadFile(page)
-	want := regexp.MustCompile(`(?s)^head\n.*after SIGKILL( \| [\d.]+ m?s){3} \|.*\| 4 \| \d+ \| [\d.]+× \|.*\ntail$`)
-	if err != nil || !want.Match(text) || strings.Contains(string(text), "stale") {
-		t.Errorf("got %v and:\n%s", err, text)
+	for file, want := range map[string]string{
+		report.OverviewFile:  `With 100 Pods, a standby reconciles [\d.]+ m?s after`,
+		report.ScorecardFile: `(?s)\n100 Pods, .*after SIGKILL( \| [\d.]+ m?s){3} \|.*of 1 hand-overs.*\| 4 \| \d+ \|\n\n<!-- replicas`,
+	} {
+		if text := reporttest.Read(t, root, file); !regexp.MustCompile(want).MatchString(text) {
+			t.Errorf("%s is:\n%s", file, text)
+		}
 	}
 }
 
 func TestBadOptionsAreRefusedBeforeAnyWork(t *testing.T) {
-	for args, want := range map[string]string{"--rounds 0": "the least", "extra": "unexpected argument", "--page main.go": "needs the line"} {
+	for args, want := range map[string]string{"--rounds 0": "the least", "extra": "unexpected argument", "--publish absent": "performance.md"} {
 		if _, err := parseOptions(strings.Fields(args), io.Discard); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want an error with %q", args, err, want)
 		}

@@ -27,8 +27,10 @@ type Contents struct {
 	Resources []string
 	Objects   int
 	Seed      uint64
-	// SecretSize is the size of every Secret's value, if they are to have one size.
-	SecretSize int
+	// ValueSize is the size of the value of every Secret and ConfigMap. Secrets without one have many sizes.
+	ValueSize int
+	// Text gives Secrets text, as ConfigMaps have, in place of random bytes.
+	Text bool
 	// Tenants, if set, is the number of namespaces. They are tenant-0000 and so on, and get the workloads in turn.
 	Tenants int
 

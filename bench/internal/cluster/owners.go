@@ -45,7 +45,7 @@ func (c *Cluster) MakeOwners(ctx context.Context, contents Contents) (*Owners, e
 	}
 	var errs [3]error
 	o.pods, errs[0] = storageOf(protocol.Pods, Contents{Objects: o.Pods})
-	o.secrets, errs[1] = storageOf(protocol.Secrets, Contents{SecretSize: credentialsSize})
+	o.secrets, errs[1] = storageOf(protocol.Secrets, Contents{ValueSize: credentialsSize})
 	o.shards, errs[2] = storageOf(protocol.Shards, Contents{})
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, err

@@ -23,8 +23,8 @@ import (
 )
 
 const (
-	// IncidentsPerSecond is how many rollouts and crashes begin in a second.
-	IncidentsPerSecond = 30
+	// incidentsPerSecond is how many rollouts and crashes begin in a second. Two cores sustain it with room to spare.
+	incidentsPerSecond = 20
 	// outage is how long a Pod that has crashed stays unready.
 	outage = time.Second
 	// patience is how long an owner may wait for its status.
@@ -134,16 +134,16 @@ func (s *Scenario) Start(ctx context.Context, start func() error) ([]float64, er
 	return s.takeDelays(), inParallel(ctx, len(s.owners), func(ctx context.Context, i int) error { return s.reportDeployment(ctx, s.owners[i]) })
 }
 
-// Stream has an incident befall two fifths of the owners: a rollout for every two crashes.
+// Stream has an incident befall a quarter of the owners: a rollout for every two crashes.
 // They begin at a fixed rate, whether or not the operator keeps up.
 func (s *Scenario) Stream(ctx context.Context) ([]float64, error) {
 	g, ctx := errgroup.WithContext(ctx)
 	began := time.Now()
-	for i, o := range s.owners[:len(s.owners)*2/5] {
+	for i, o := range s.owners[:(len(s.owners)+3)/4] {
 		if ctx.Err() != nil {
 			break
 		}
-		time.Sleep(time.Until(began.Add(time.Duration(i) * time.Second / IncidentsPerSecond)))
+		time.Sleep(time.Until(began.Add(time.Duration(i) * time.Second / incidentsPerSecond)))
 		incident := s.crash
 		if i%3 == 0 {
 			incident = s.rollOut

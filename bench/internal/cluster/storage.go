@@ -42,7 +42,9 @@ func storageOf(resource string, contents Contents) (storage, error) {
 		nodes := 1 + contents.Objects/podsPerNode
 		return builtIn(generate.Pods{Nodes: nodes, FirstNode: contents.member * nodes}, "Pod"), nil
 	case protocol.Secrets:
-		return builtIn(generate.Secrets{Size: contents.SecretSize}, "Secret"), nil
+		return builtIn(generate.Secrets{Size: contents.ValueSize, Text: contents.Text}, "Secret"), nil
+	case protocol.ConfigMaps:
+		return builtIn(generate.ConfigMaps{Size: contents.ValueSize}, "ConfigMap"), nil
 	case protocol.Shards:
 		codec := json.NewSerializerWithOptions(json.DefaultMetaFactory, scheme, scheme, json.SerializerOptions{})
 		prefix := "/registry/" + api.GroupVersion.Group + "/" + resource + "/"

@@ -15,7 +15,7 @@ import (
 // WorkloadLabel has the same value on all members of a workload, and on nothing else.
 const WorkloadLabel = "app.kubernetes.io/instance"
 
-// Object is a Pod, a Shard or a Secret.
+// Object is a Pod, a Shard, a Secret or a ConfigMap.
 type Object interface {
 	metav1.Object
 	runtime.Object

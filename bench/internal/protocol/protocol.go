@@ -14,9 +14,10 @@ import (
 
 // The kinds that an operator can watch, by their resource's name.
 const (
-	Pods    = "pods"
-	Shards  = "shards"
-	Secrets = "secrets"
+	Pods       = "pods"
+	Shards     = "shards"
+	Secrets    = "secrets"
+	ConfigMaps = "configmaps"
 )
 
 // Settings configure one operator process.
@@ -85,6 +86,8 @@ func Checksum(key types.NamespacedName, data map[string][]byte) uint32 {
 type Variant struct {
 	StripManagedFields bool
 	DisableDeepCopy    bool
+	// Unstructured has the operator watch and read unstructured objects, from the cache.
+	Unstructured bool
 	// Predicate adds a predicate of the operator's own, which sees whole objects.
 	Predicate bool
 	// Inspected turns on Vane's inspector, which nobody then asks.

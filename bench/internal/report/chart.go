@@ -82,10 +82,10 @@ func (r *Results) SVG(chart Chart) (string, error) {
 		}
 	}
 	if y == headHeight {
-		return "", errors.New("there is nothing to chart: measure both Vane and controller-runtime on the generator's objects")
+		return "", errors.New("there is nothing to chart: measure both Vane and controller-runtime")
 	}
 
-	const title = "What an operator costs on Vane"
+	const title = "What a whole operator costs on Vane"
 	var b strings.Builder
 	height := y + margin - 8
 	fmt.Fprintf(&b, `<svg xmlns="http://www.w3.org/2000/svg" width="%[1]d" height="%[2]d" viewBox="0 0 %[1]d %[2]d" role="img">`+"\n", chartWidth, height)

@@ -11,7 +11,10 @@ import (
 )
 
 // Markdown returns a table for each section, padded so that it also reads well in a terminal.
-func (r *Results) Markdown() string {
+func (r *Results) Markdown() string { return r.markdown(Overview{}) }
+
+// markdown leaves out the figures that the overview shows.
+func (r *Results) markdown(overview Overview) string {
 	var b strings.Builder
 	var targets, held int
 	for _, s := range r.Sections {
@@ -25,7 +28,7 @@ func (r *Results) Markdown() string {
 		if len(s.Notes) > 0 {
 			b.WriteString("\n")
 		}
-		WriteTable(&b, s.cells())
+		WriteTable(&b, s.cells(overview))
 		for _, row := range s.Rows {
 			if holds, known := row.verdict(); known {
 				targets++
@@ -42,7 +45,7 @@ func (r *Results) Markdown() string {
 	return head + "\n" + b.String()
 }
 
-func (s *Section) cells() [][]string {
+func (s *Section) cells(overview Overview) [][]string {
 	columns := slices.DeleteFunc(slices.Clone(contender.All), func(c contender.Contender) bool {
 		return !slices.ContainsFunc(s.Rows, func(r *Row) bool { return len(r.Samples[c.Name]) > 0 })
 	})
@@ -54,9 +57,17 @@ func (s *Section) cells() [][]string {
 	for _, row := range s.Rows {
 		line := []string{row.Title}
 		for _, c := range columns {
-			line = append(line, row.cell(c))
+			cell := row.cell(c)
+			if cell != "" && overview.shows(s, row, c) {
+				cell = InOverview
+			}
+			line = append(line, cell)
 		}
-		table = append(table, append(line, row.judgement()...))
+		ratio := row.ratioCell(contender.Vane)
+		if picked(overview.Rows, s, row) {
+			ratio = InOverview
+		}
+		table = append(table, slices.Concat(line, []string{ratio}, row.judgement()))
 	}
 	return table
 }
@@ -72,23 +83,28 @@ func (r *Row) cell(c contender.Contender) string {
 	return fmt.Sprintf("%s ±%.0f%%", r.Unit.Format(samples.Median()), 100*samples.Spread())
 }
 
-// judgement returns the cells for the ratio, the target and whether it holds.
-func (r *Row) judgement() []string {
-	cells := make([]string, 3)
-	if ratio, ok := r.ratio(contender.Vane); ok {
-		cells[0] = FormatRatio(ratio)
+func (r *Row) ratioCell(c contender.Contender) string {
+	if ratio, ok := r.ratio(c); ok {
+		return FormatRatio(ratio)
 	}
-	if holds, known := r.verdict(); known {
-		cells[1], cells[2] = fmt.Sprintf("≤ %.2f", r.Target), "**no**"
-		if r.Unit == Times {
-			cells[1] = "≤ " + Times.Format(r.Target)
-		}
-		if r.WantZero {
-			cells[1] = "0"
-		}
-		if holds {
-			cells[2] = "yes"
-		}
+	return ""
+}
+
+// judgement returns the cells for the target and whether it holds.
+func (r *Row) judgement() []string {
+	holds, known := r.verdict()
+	if !known {
+		return []string{"", ""}
+	}
+	cells := []string{fmt.Sprintf("≤ %.2f", r.share()), "**no**"}
+	if r.Unit == Times {
+		cells[0] = "≤ " + Times.Format(r.Target)
+	}
+	if r.WantZero {
+		cells[0] = "0"
+	}
+	if holds {
+		cells[1] = "yes"
 	}
 	return cells
 }

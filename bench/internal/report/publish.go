@@ -1,48 +1,68 @@
 package report
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 )
 
+// The files that hold figures, from the repository's root.
 const (
-	pageFile  = "performance.md"
-	chartFile = "performance.svg"
+	OverviewFile  = "docs/performance.md"
+	ScorecardFile = "bench/README.md"
+	chartFile     = "docs/performance.svg"
 )
 
-// Region is a part of the page that is written as a whole, between two marks with its name.
+// PublishUsage describes the flag that names the Pages.
+const PublishUsage = "write the figures into " + OverviewFile + " and " + ScorecardFile + " under `ROOT`, such as .."
+
+// setupMarks name the part of the overview that says what the figures were measured on.
+const setupMarks = "setup"
+
+// Pages are the overview for users and the scorecard, in the repository with that root.
+// A figure stands in only one of them.
+type Pages string
+
+// Overview returns the marks of that name in the overview.
+func (p Pages) Overview(name string) Marks {
+	return Marks{filepath.Join(string(p), OverviewFile), name}
+}
+
+// Scorecard returns the marks of that name in the scorecard.
+func (p Pages) Scorecard(name string) Marks {
+	return Marks{filepath.Join(string(p), ScorecardFile), name}
+}
+
+// Region is some tables of the scorecard, and what the overview shows of them.
+// In each page it is written as a whole, between two marks with its name.
 type Region struct {
 	Name     string
 	Sections []string
-	// Chart stands above the tables. One region may have it.
-	Chart *Chart
+	Overview Overview
 }
 
-// Page is the documentation page that holds the figures.
-type Page struct {
-	dir     string
-	regions []Region
-}
-
-// OpenPage checks that dir has a page with these regions, so that a long run
-// doesn't find out at its end.
-func OpenPage(dir string, regions []Region) (*Page, error) {
-	p := &Page{dir, regions}
+// Check fails unless the pages have these regions, so that a long run doesn't find out at its end.
+func (p Pages) Check(regions []Region) error {
+	marks := []Marks{p.Overview(setupMarks)}
 	for _, region := range regions {
-		if err := p.marks(region).Check(); err != nil {
-			return nil, err
+		marks = append(marks, p.Scorecard(region.Name))
+		if len(region.Overview.Rows)+len(region.Overview.Sentences) > 0 {
+			marks = append(marks, p.Overview(region.Name))
 		}
 	}
-	return p, nil
+	for _, m := range marks {
+		if err := m.Check(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-func (p *Page) marks(region Region) Marks { return Marks{filepath.Join(p.dir, pageFile), region.Name} }
-
 // Publish writes each region that r has figures for, and leaves the others as they are.
-func (p *Page) Publish(r *Results) error {
-	for _, region := range p.regions {
+func (p Pages) Publish(regions []Region, r *Results) error {
+	for _, region := range regions {
 		if part := r.only(region.Sections); len(part.Sections) > 0 {
 			if err := p.write(region, part); err != nil {
 				return err
@@ -52,19 +72,25 @@ func (p *Page) Publish(r *Results) error {
 	return nil
 }
 
-func (p *Page) write(region Region, r *Results) error {
-	text := r.Markdown()
-	if region.Chart != nil {
-		svg, err := r.SVG(*region.Chart)
+func (p Pages) write(region Region, r *Results) error {
+	if err := p.Scorecard(region.Name).Fill(r.markdown(region.Overview)); err != nil {
+		return err
+	}
+	text := region.Overview.markdown(r)
+	if text == "" {
+		return nil
+	}
+	if chart := region.Overview.Chart; chart != nil {
+		svg, err := r.SVG(*chart)
 		if err != nil {
 			return err
 		}
-		if err := os.WriteFile(filepath.Join(p.dir, chartFile), []byte(svg), 0o644); err != nil {
+		if err := os.WriteFile(filepath.Join(string(p), chartFile), []byte(svg), 0o644); err != nil {
 			return err
 		}
-		text = fmt.Sprintf("![Vane's memory and CPU as a share of controller-runtime's](%s)\n\n%s", chartFile, text)
+		text = fmt.Sprintf("![What a whole operator costs on Vane, as a share of controller-runtime](%s)\n\n%s", filepath.Base(chartFile), text)
 	}
-	return p.marks(region).Fill(text)
+	return errors.Join(p.Overview(region.Name).Fill(text), p.Overview(setupMarks).Fill(r.Setup+"\n"))
 }
 
 // Marks are the two comments with that name in a Markdown file, between which a benchmark writes.

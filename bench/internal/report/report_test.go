@@ -2,14 +2,15 @@ package report_test
 
 import (
 	"encoding/xml"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/vane/vane/bench/internal/contender"
 	"github.com/vane/vane/bench/internal/report"
+	"github.com/vane/vane/bench/internal/report/reporttest"
 )
 
 func check(t *testing.T, err error) {
@@ -30,6 +31,8 @@ func example() *report.Results {
 		&report.Row{ID: "writes", Title: "writes", Unit: report.Number, WantZero: true, Samples: samples{"vane": {0, 0}, "controller-runtime": {6000}}},
 		&report.Row{ID: "reads", Title: "reads", Unit: report.Number, WantZero: true, Samples: samples{"vane": {1}, "controller-runtime": {0}}},
 		&report.Row{ID: "each", Title: "each", Unit: report.Number, Samples: samples{"vane": {1.004}, "controller-runtime": {0.0008}}},
+		&report.Row{ID: "names", Title: "names", Unit: report.Number, Unlike: true, Samples: samples{"vane": {2}, "controller-runtime": {1}}},
+		&report.Row{ID: "none", Title: "none", Unit: report.Number, Samples: samples{"vane": {0}, "controller-runtime": {0}}},
 		&report.Row{ID: "unmeasured", Title: "unmeasured"},
 	)
 	return r
@@ -41,7 +44,7 @@ var chart = report.Chart{Section: "main", Groups: []report.Group{
 
 func TestTablesJudgeMediansAgainstTargets(t *testing.T) {
 	want := `Measured here.
-Targets that hold: 2 of 5.
+Targets that hold: 3 of 7.
 
 ### Some objects
 
@@ -53,7 +56,9 @@ Targets that hold: 2 of 5.
 | relist |        2.10× |              3.00× |       | ≤ 2.00× | **no** |
 | writes |        0 ±0% |              6,000 | 0.000 |       0 |    yes |
 | reads  |            1 |                  0 |       |       0 | **no** |
-| each   |         1.00 |             0.0008 | 1,255 |         |        |
+| each   |         1.00 |             0.0008 | 1,255 |  ≤ 1.00 | **no** |
+| names  |            2 |                  1 |  2.00 |         |        |
+| none   |            0 |                  0 |       |  ≤ 1.00 |    yes |
 `
 	if diff := cmp.Diff(want, example().Markdown()); diff != "" {
 		t.Error(diff)
@@ -75,34 +80,59 @@ func TestLaterRunsReplaceRowsOrWholeSections(t *testing.T) {
 	}
 }
 
-func TestPublishWritesOnlyTheMeasuredRegionsAndTheChart(t *testing.T) {
-	regions := []report.Region{{Name: "figures", Sections: []string{"main"}, Chart: &chart}, {Name: "other", Sections: []string{"other"}}}
-	dir := t.TempDir()
-	path := filepath.Join(dir, "performance.md")
-	check(t, os.WriteFile(path, []byte("no marks"), 0o600))
-	if _, err := report.OpenPage(dir, regions); err == nil {
-		t.Error("a page without marks was accepted")
+func TestPercentileIsTheNearestRank(t *testing.T) {
+	var samples report.Samples
+	for i := range 250 {
+		samples = append(samples, float64(250-i))
+	}
+	if got := []float64{samples.Percentile(99), samples.Percentile(100), samples[:1].Percentile(99)}; !cmp.Equal(got, []float64{248, 250, 250}) {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestPublishWritesEachFigureOnceAndOnlyTheMeasuredRegions(t *testing.T) {
+	regions := []report.Region{
+		{Name: "whole", Sections: []string{"main"}, Overview: report.Overview{
+			Chart: &chart, Also: contender.Children,
+			Rows:      []report.Pick{{Section: "main", Row: "memory", Label: "held"}, {Section: "main", Row: "alone", Label: "alone"}},
+			Sentences: []report.Pick{{Section: "main", Row: "get", Label: "%s: %s against %s."}},
+		}},
+		{Name: "fleet", Sections: []string{"other"}},
+	}
+	root := reporttest.CopyPages(t, "../../..")
+	pages := report.Pages(root)
+	if err := pages.Check([]report.Region{{Name: "absent"}}); err == nil || !strings.Contains(err.Error(), "needs the line") {
+		t.Errorf("a page without the marks gave %v", err)
+	}
+	check(t, pages.Check(regions))
+	r := example()
+	r.Row("main", "memory").Add(contender.Children, 2000)
+	check(t, pages.Publish(regions, r))
+
+	for file, want := range map[string]string{
+		report.OverviewFile: `Some objects: 1.04 µs against 10.0 µs.
+| Some objects | controller-runtime |         Vane | ratio | Vane with children | ratio |
+| ------------ | -----------------: | -----------: | ----: | -----------------: | ----: |
+| held         |            10.0 kB | 1.00 kB ±10% | 0.100 |            2.00 kB | 0.200 |
+
+<!-- whole: to here -->`,
+		report.ScorecardFile: `
+| memory | [overview] |         [overview] |         [overview] | [overview] |  ≤ 0.10 |    yes |
+| Get    | [overview] |         [overview] |                    |      0.104 |  ≤ 0.10 | **no** |
+| alone  |    1.00 kB |                    |                    |            |         |        |
+`,
+	} {
+		_, others, _ := strings.Cut(reporttest.Read(t, "../../..", file), "<!-- whole: to here -->")
+		others, _, _ = strings.Cut(others, "<!-- setup")
+		if got := reporttest.Read(t, root, file); !strings.Contains(got, want) || !strings.Contains(got, others) {
+			t.Errorf("%s is:\n%s", file, got)
+		}
 	}
 
-	const before = "above\n<!-- figures: the benchmark writes from here -->"
-	const after = "<!-- figures: to here -->\n<!-- other: the benchmark writes from here -->kept<!-- other: to here -->\nbelow\n"
-	check(t, os.WriteFile(path, []byte(before+"stale"+after), 0o600))
-	page, err := report.OpenPage(dir, regions)
-	check(t, err)
-	check(t, page.Publish(example()))
-	text, err := os.ReadFile(path)
-	check(t, err)
-	if got := string(text); !strings.HasPrefix(got, before) || !strings.HasSuffix(got, after) ||
-		strings.Contains(got, "stale") || !strings.Contains(got, example().Markdown()) {
-		t.Errorf("the page is:\n%s", got)
-	}
-
-	text, err = os.ReadFile(filepath.Join(dir, "performance.svg"))
-	check(t, err)
 	var svg struct {
 		Text []string `xml:"text"`
 	}
-	check(t, xml.Unmarshal(text, &svg))
+	check(t, xml.Unmarshal([]byte(reporttest.Read(t, root, "docs/performance.svg")), &svg))
 	if diff := cmp.Diff([]string{"MEMORY", "a < b", "10%", "1.00 kB / 10.0 kB"}, svg.Text[4:]); diff != "" {
 		t.Errorf("the chart's text after its title and legend:\n%s", diff)
 	}

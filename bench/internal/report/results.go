@@ -3,6 +3,7 @@
 package report
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -45,11 +46,13 @@ type Row struct {
 	ID, Title string
 	Unit      Unit
 	// Target is the most that Vane's median may be: in the row's own unit if that
-	// is Times, and else as a share of the peer's median. Zero means none.
+	// is Times, and else as a share of the peer's median. A share that isn't set is 1.
 	Target float64 `json:",omitempty"`
 	// WantZero is a target too: each of Vane's samples must be zero.
 	WantZero bool `json:",omitempty"`
-	Samples  map[string]Samples
+	// Unlike marks a row without a target, in which the two libraries do different jobs.
+	Unlike  bool `json:",omitempty"`
+	Samples map[string]Samples
 }
 
 // Samples are repeated measurements of one thing.
@@ -101,16 +104,19 @@ func (r *Row) ratio(c contender.Contender) (float64, bool) {
 	return own / peer, true
 }
 
+func (r *Row) share() float64 { return cmp.Or(r.Target, 1) }
+
 // verdict says whether the target holds, if there is one and enough was measured.
 func (r *Row) verdict() (holds, known bool) {
 	if own := r.Samples[contender.Vane.Name]; r.WantZero && len(own) > 0 {
 		return slices.Max(own) == 0, true
 	}
-	figure, known := r.ratio(contender.Vane)
+	own, hasOwn := r.Median(contender.Vane)
 	if r.Unit == Times {
-		figure, known = r.Median(contender.Vane)
+		return own <= r.Target, hasOwn && r.Target > 0
 	}
-	return figure <= r.Target, known && r.Target > 0
+	peer, hasPeer := r.Median(contender.Peer)
+	return own <= r.share()*peer, hasOwn && hasPeer && !r.Unlike
 }
 
 // Section returns the section of that ID, which it adds if need be. One with

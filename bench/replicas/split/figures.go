@@ -26,6 +26,12 @@ func (c cost) bytes() string {
 	return fmt.Sprintf("%s (%s)", report.Bytes.Format(c.received), report.Bytes.Format(c.inflated))
 }
 
+// overview has the figure that markdown leaves out.
+func (f *figures) overview() string {
+	return fmt.Sprintf("Of eight replicas that split %s Pods, the fullest holds %s of the cache that one alone would.\n",
+		report.Count(f.objects), report.FormatRatio(f.eight.memory/f.one.memory))
+}
+
 func (f *figures) markdown() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "%s Pods in %s namespaces, %s. `LeaseDuration` is %s.\n", report.Count(f.objects), report.Count(f.namespaces), f.setting, f.lease)
@@ -54,8 +60,7 @@ func (f *figures) targets() [][]string {
 		received, inflated := eight.received/one.received, eight.inflated/one.inflated
 		row(title, fmt.Sprintf("%s (%s)", report.FormatRatio(received), report.FormatRatio(inflated)), max(received, inflated), target)
 	}
-	memory := f.eight.memory / f.one.memory
-	row("memory of the fullest cache", report.FormatRatio(memory), memory, memoryTarget)
+	row("memory of the fullest cache", report.InOverview, f.eight.memory/f.one.memory, memoryTarget)
 	bytesRow("bytes for the start", f.eight.start, f.one.start, bytesTarget)
 	bytesRow("bytes for the updates", f.eight.updates, f.one.updates, bytesTarget)
 	follower, leader := f.eight.moved[followerCrash], f.eight.moved[leaderCrash]

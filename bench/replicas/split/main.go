@@ -1,5 +1,5 @@
 // The benchmark of split caches runs replicas with ShardByNamespace as processes, and measures what
-// they hold and receive. docs/scaling.md has the method and the figures.
+// they hold and receive. bench/README.md has the method and the figures.
 package main
 
 import (
@@ -24,11 +24,14 @@ import (
 	vanelog "github.com/vane/vane/pkg/log"
 )
 
+// region names the marks in both pages.
+const region = "split"
+
 type options struct {
 	objects, namespaces int
 	lease               time.Duration
 	compare             bool
-	page                report.Marks
+	pages               report.Pages
 }
 
 // updates returns how many Pods a stream changes.
@@ -53,14 +56,13 @@ func main() {
 }
 
 func parseOptions(args []string, stderr io.Writer) (o options, err error) {
-	o.page.Name = "split"
 	flags := flag.NewFlagSet("split", flag.ContinueOnError)
 	flags.SetOutput(stderr)
 	flags.IntVar(&o.objects, "objects", 100_000, "the number of Pods")
 	flags.IntVar(&o.namespaces, "namespaces", 1000, "the number of namespaces that they are in")
 	flags.DurationVar(&o.lease, "lease", 15*time.Second, "the LeaseDuration; the other timings keep their proportions")
 	flags.BoolVar(&o.compare, "compare", true, "also run without the server's feature gate, and without ShardByNamespace")
-	flags.StringVar(&o.page.Path, "page", "", "write the figures into the marked region of this `file`, such as ../docs/scaling.md")
+	flags.StringVar((*string)(&o.pages), "publish", "", report.PublishUsage)
 	switch err := flags.Parse(args); {
 	case err != nil:
 		return o, err
@@ -68,8 +70,8 @@ func parseOptions(args []string, stderr io.Writer) (o options, err error) {
 		return o, fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	case o.namespaces < 40 || o.objects/10 < o.namespaces || o.lease < time.Second: // a tenth of the Pods are workloads by themselves
 		return o, errors.New("the least that can be measured is --namespaces 40 --lease 1s, with ten objects for each namespace")
-	case o.page.Path != "":
-		return o, o.page.Check() // A long run must not find out at its end.
+	case o.pages != "":
+		return o, errors.Join(o.pages.Overview(region).Check(), o.pages.Scorecard(region).Check()) // A long run must not find out at its end.
 	}
 	return o, nil
 }
@@ -100,10 +102,10 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 	if err != nil {
 		return err
 	}
-	if _, err := io.WriteString(stdout, f.markdown()); err != nil || b.page.Path == "" {
+	if _, err := io.WriteString(stdout, f.overview()+"\n"+f.markdown()); err != nil || f.pages == "" {
 		return err
 	}
-	return b.page.Fill(f.markdown())
+	return errors.Join(f.pages.Overview(region).Fill(f.overview()), f.pages.Scorecard(region).Fill(f.markdown()))
 }
 
 func (b *benchmark) measureAll(ctx context.Context) (*figures, error) {
