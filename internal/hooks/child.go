@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // ElsewhereLabel is on each child that is not in its owner's home. Where replicas divide the
@@ -32,6 +33,10 @@ type ChildRead struct {
 	// ByName has a Get watch the name, whatever labels its object has. For as long as that
 	// watch lasts, it also answers the Gets that Selector would miss.
 	ByName bool
+	// Unneeded, if not nil, tells the objects that a List may leave out, and so need not decode.
+	Unneeded func(types.NamespacedName) bool
+	// Cached is set by a cache that answers a Get.
+	Cached bool
 	// FieldOwner is set by the outermost client that has one.
 	FieldOwner string
 }

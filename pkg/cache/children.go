@@ -35,6 +35,7 @@ func (c *informerCache) getChild(ctx context.Context, run *hooks.Run, child *hoo
 		}
 		return read()
 	}
+	child.Cached = true
 	named := kind.ofChildren(childByName)
 	if child.ByName || c.settings.byName(kind.kind) {
 		return get(named)
@@ -50,6 +51,7 @@ func (c *informerCache) getChild(ctx context.Context, run *hooks.Run, child *hoo
 
 // listChildren answers a [hooks.ChildRead] of a list, which has no limit.
 func (c *informerCache) listChildren(ctx context.Context, run *hooks.Run, child *hooks.ChildRead, kind viewKey, into listTarget, options *client.ListOptions) error {
+	into.unneeded = child.Unneeded
 	from, atHome := c.childrenIn(options.Namespace, run, child, kind), *options
 	err := c.listTracked(ctx, run, child, from, into, options)
 	if err != nil || atHome.Namespace != "" || !selectsElsewhere(from.children) {

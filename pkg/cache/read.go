@@ -89,7 +89,7 @@ func (c *informerCache) List(ctx context.Context, list client.ObjectList, opts .
 	if err != nil {
 		return err
 	}
-	target := listTarget{list, listKey.kind, items}
+	target := listTarget{list: list, kind: listKey.kind, items: items}
 	if child.Is(key.kind, "") {
 		return c.listChildren(ctx, run, child, key, target, options)
 	}
@@ -111,6 +111,8 @@ type listTarget struct {
 	list  client.ObjectList
 	kind  schema.GroupVersionKind
 	items reflect.Value
+	// unneeded, if not nil, tells the objects to leave out.
+	unneeded func(types.NamespacedName) bool
 }
 
 func (c *informerCache) list(ctx context.Context, run *hooks.Run, key viewKey, into listTarget, options *client.ListOptions) error {
@@ -124,6 +126,7 @@ func (c *informerCache) list(ctx context.Context, run *hooks.Run, key viewKey, i
 	selection := informer.Selection{
 		Selector: informer.Selector{Namespace: options.Namespace, Labels: options.LabelSelector, Fields: options.FieldSelector},
 		Limit:    int(options.Limit),
+		Except:   into.unneeded,
 	}
 	if selection.After, err = parseContinue(options.Continue); err != nil {
 		return err

@@ -21,8 +21,8 @@ func (c *child) isAnswer(live *snapshot) bool {
 }
 
 // noteAnswer is given the result of an apply.
-func (c *child) noteAnswer(result *snapshot) {
-	if c.intact(result) {
+func (c *child) noteAnswer(result *snapshot, intact bool) {
+	if intact {
 		answers.Remove(result.GetUID())
 	} else {
 		answers.Add(result.GetUID(), c.answer(result))

@@ -116,8 +116,14 @@ func (c *child) apply(ctx context.Context, uid types.UID, version string) (clien
 		return nil, err
 	}
 	result, err := c.snapshotOf(stored)
-	if err == nil {
-		c.noteAnswer(result)
+	if err != nil {
+		return nil, err
 	}
-	return stored, err
+	intact := c.intact(result)
+	c.noteAnswer(result, intact)
+	// A dry run answers with the version that it was given, and a content that this doesn't have.
+	if intact && stored.GetResourceVersion() != version && stored.GetAnnotations()[recordAnnotation] == c.record.String() && c.checkOurs(stored, c.record) == nil {
+		c.noteSettled(stored)
+	}
+	return stored, nil
 }

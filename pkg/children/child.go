@@ -37,6 +37,8 @@ type child struct {
 	record record
 	// fingerprint is like the Digest, but also stands for a Secret's values. It is never stored.
 	fingerprint string
+	// cached says that a cache has answered the read.
+	cached bool
 }
 
 func (s *Set) newChild(ctx context.Context, trees *jsontree.Builder, obj client.Object, how strategy) (*child, error) {
@@ -184,10 +186,16 @@ func (c *child) readAndWrite(ctx context.Context, how strategy, byName bool) (st
 		}
 		return live, nil
 	}
+	if c.isSettled(live) {
+		return live, nil
+	}
 	err = c.set.untilCurrent(ctx, kind{c.gvk, c.obj}, c.key, live, func(live client.Object) (err error) {
 		stored, err = c.write(ctx, how, live)
 		return err
 	})
+	if err == nil && stored == live {
+		c.noteSettled(live)
+	}
 	return stored, err
 }
 
@@ -195,7 +203,10 @@ func (c *child) write(ctx context.Context, how strategy, live client.Object) (cl
 	if live == nil {
 		return how.create(c, ctx)
 	}
-	last := recordOf(live, c.address)
+	last := c.record
+	if live.GetAnnotations()[recordAnnotation] != last.String() {
+		last = recordOf(live, c.address)
+	}
 	if err := c.checkOurs(live, last); err != nil {
 		return nil, err
 	}
@@ -207,7 +218,7 @@ func (c *child) get(ctx context.Context, byName bool) (client.Object, error) {
 	read, live := c.set.newRead(c.record.Controller, c.kind, c.key.Name), blank(c.obj, c.gvk)
 	read.ByName = byName
 	err := c.set.client.Get(read.Into(ctx), c.key, live)
-	c.record.writer = newWriter(c.record.Controller, read.FieldOwner)
+	c.record.writer, c.cached = newWriter(c.record.Controller, read.FieldOwner), read.Cached
 	if err != nil {
 		return nil, client.IgnoreNotFound(err)
 	}

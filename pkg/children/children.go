@@ -62,7 +62,10 @@ type address struct {
 }
 
 func (a address) String() string {
-	return a.kind.String() + " " + strings.TrimPrefix(a.key.String(), "/")
+	if a.key.Namespace == "" {
+		return a.kind.String() + " " + a.key.Name
+	}
+	return a.kind.String() + " " + a.key.Namespace + "/" + a.key.Name
 }
 
 // For returns an empty set. owner is an object that was read from the cluster, and kinds has an
@@ -72,7 +75,7 @@ func (a address) String() string {
 // The field manager is c's FieldOwner, or else the name of the controller that runs the
 // reconcile. Outside a controller, that name is the owner's kind in lower case.
 func For(c client.Client, owner client.Object, kinds ...client.Object) *Set {
-	s := &Set{client: c, named: map[address]string{}}
+	s := &Set{client: c, named: map[address]string{}, kinds: make([]kind, 0, len(kinds))}
 	if err := s.declare(owner, kinds); err != nil {
 		s.misuse = fmt.Errorf("children.For: %w", err)
 	}

@@ -9,5 +9,18 @@ func AsProgram(module string, f func()) {
 	f()
 }
 
+// ForgetSettled has each child compared again, as after the start of a process.
+func ForgetSettled(uids ...types.UID) {
+	for _, uid := range uids {
+		slotOf(uid).Store(0)
+	}
+	for i := 0; uids == nil && i < len(settled); i++ {
+		settled[i].Store(0)
+	}
+}
+
 // ForgetAnswer does to one child what the end of the process does.
-func ForgetAnswer(uid types.UID) { answers.Remove(uid) }
+func ForgetAnswer(uid types.UID) {
+	answers.Remove(uid)
+	ForgetSettled(uid)
+}

@@ -36,7 +36,7 @@ func TestMain(m *testing.M) {
 
 // world is an owner in a namespace of its own, an operator's manager, and someone else.
 type world struct {
-	t         *testing.T
+	t         testing.TB
 	namespace string
 	owner     *testapi.Widget
 	other     client.Client
@@ -48,7 +48,7 @@ type world struct {
 	stop func()
 }
 
-func newWorld(t *testing.T, configure ...func(*manager.Options)) *world {
+func newWorld(t testing.TB, configure ...func(*manager.Options)) *world {
 	t.Helper()
 	w := &world{t: t, namespace: testenv.Namespace(t), stop: func() {}}
 	testenv.InstallCRD(t, testapi.CRD())
@@ -69,6 +69,7 @@ func newWorld(t *testing.T, configure ...func(*manager.Options)) *world {
 func (w *world) restart() {
 	w.t.Helper()
 	w.stop()
+	children.ForgetSettled()
 	config := testenv.Config(w.t)
 	w.tap = faultproxy.New(config)
 	mgr, err := manager.New(config, w.options)

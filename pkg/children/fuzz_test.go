@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
@@ -21,7 +22,7 @@ import (
 
 func FuzzRecord(f *testing.F) {
 	for _, text := range []string{
-		`{"version":1,"child":"Secret a/b","owner":"1","controller":"c","manager":"m","digest":"d"}`,
+		`{"version":1,"child":"Secret a/b","owner":"1","controller":"c","manager":"m\"","program":"p","digest":"d"}`,
 		`{"version":2,"child":"Secret a/b"}`, `{"version":1,"child":"Secret a/c"}`, `{"version":1,"child":"Secret a/b","owner":5}`, adopt, "null",
 	} {
 		f.Add(text)
@@ -33,6 +34,17 @@ func FuzzRecord(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		if r := read(text); r != (record{}) && (r.Version != 1 || r.Child != "Secret a/b" || read(r.String()) != r) {
 			t.Errorf("got %+v", r)
+		}
+	})
+}
+
+func FuzzLabelValue(f *testing.F) {
+	for _, text := range []string{"", "a-1", "-a", "a-", "A.b", "a b", strings.Repeat("a", 64)} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if kept, valid := labelValue(text) == text, len(validation.IsValidLabelValue(text)) == 0; kept != valid {
+			t.Errorf("got %q", labelValue(text))
 		}
 	})
 }

@@ -8,12 +8,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/vane/vane/internal/encoding/jsontree"
 	"github.com/vane/vane/internal/nilable"
 	"github.com/vane/vane/pkg/client"
 )
@@ -67,14 +69,30 @@ func recordOf(obj client.Object, a address) (r record) {
 	return r
 }
 
+// String returns r's JSON. It is needed for each child in each run, and encoding/json takes several times as long.
 func (r record) String() string {
-	text, _ := json.Marshal(r) //nolint:errchkjson // it has only strings and a number
-	return string(text)
+	text := strconv.AppendInt(append(make([]byte, 0, 512), `{"version":`...), int64(r.Version), 10)
+	add := func(name, value string) {
+		text = jsontree.AppendString(append(append(append(text, `,"`...), name...), `":`...), value)
+	}
+	add("child", r.Child)
+	add("owner", r.Owner)
+	add("controller", r.Controller)
+	add("manager", r.Manager)
+	if r.Program != "" {
+		add("program", r.Program)
+	}
+	if r.Digest != "" {
+		add("digest", r.Digest)
+	}
+	return string(append(text, '}'))
 }
 
 // labelValue returns text, or a hash if no label can have it as its value.
 func labelValue(text string) string {
-	if len(validation.IsValidLabelValue(text)) == 0 {
+	// The usual UID or name needs no regular expression.
+	usual := len(text) <= validation.LabelValueMaxLength && strings.Trim(text, "-") == text && strings.Trim(text, "-0123456789abcdefghijklmnopqrstuvwxyz") == ""
+	if usual || len(validation.IsValidLabelValue(text)) == 0 {
 		return text
 	}
 	return hash([]byte(text))

@@ -2,6 +2,7 @@ package children
 
 import (
 	"slices"
+	"sort"
 	"strings"
 
 	"github.com/vane/vane/internal/encoding/jsontree"
@@ -38,7 +39,23 @@ func (n node) descend(step string) node {
 	return node{}
 }
 
-func (n node) field(name string) node { return n.descend("f:" + name) }
+// field is descend("f:" + name), without making that string.
+func (n node) field(name string) node {
+	if !n.owns() {
+		return node{}
+	}
+	steps := n.steps.Parts
+	i, found := sort.Find(len(steps), func(i int) int {
+		if other, isField := strings.CutPrefix(steps[i].Name, "f:"); isField {
+			return strings.Compare(name, other)
+		}
+		return strings.Compare("f:", steps[i].Name)
+	})
+	if !found {
+		return node{}
+	}
+	return node{&steps[i]}
+}
 
 // place is who owns what of one value.
 type place struct {
@@ -46,17 +63,19 @@ type place struct {
 	others []node // only those that own something
 }
 
-func (p place) descend(step string) place {
-	next := place{ours: p.ours.descend(step)}
+func (p place) descend(step string) place { return p.next(node.descend, step) }
+
+func (p place) field(name string) place { return p.next(node.field, name) }
+
+func (p place) next(by func(node, string) node, to string) place {
+	next := place{ours: by(p.ours, to)}
 	for _, other := range p.others {
-		if n := other.descend(step); n.owns() {
+		if n := by(other, to); n.owns() {
 			next.others = append(next.others, n)
 		}
 	}
 	return next
 }
-
-func (p place) field(name string) place { return p.descend("f:" + name) }
 
 // othersHaveParts proves that the value is not atomic.
 func (p place) othersHaveParts() bool { return slices.ContainsFunc(p.others, node.hasParts) }

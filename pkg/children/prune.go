@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/vane/vane/pkg/client"
 )
@@ -40,9 +41,11 @@ func (s *Set) prune(ctx context.Context) error {
 		return nil
 	}
 	var found []listed
+	ofOwner := &client.ListOptions{LabelSelector: labels.SelectorFromValidatedSet(labels.Set{ownerLabel: s.owner.label})}
 	for _, k := range s.kinds {
 		read := s.newRead(s.controller(ctx), k.GroupKind(), "")
-		objs, err := s.list(ctx, k, read, client.MatchingLabels{ownerLabel: s.owner.label})
+		read.Unneeded = func(key client.ObjectKey) bool { return s.hasNamed(address{k.GroupKind(), key}) }
+		objs, err := s.list(ctx, k, read, ofOwner)
 		if err != nil && !meta.IsNoMatchError(err) {
 			return fmt.Errorf("nothing is deleted, since the list of %s has failed: %w", k.Kind, err)
 		}
@@ -53,7 +56,7 @@ func (s *Set) prune(ctx context.Context) error {
 	var failures []error
 	for _, l := range found {
 		a := address{l.kind.GroupKind(), client.ObjectKeyFromObject(l.obj)}
-		if _, named := s.named[a]; named {
+		if s.hasNamed(a) {
 			continue
 		}
 		err := s.untilCurrent(ctx, l.kind, a.key, l.obj, func(obj client.Object) error { return s.deleteIfOurs(ctx, a, obj, l.writer) })
@@ -62,6 +65,12 @@ func (s *Set) prune(ctx context.Context) error {
 		}
 	}
 	return errors.Join(failures...)
+}
+
+// hasNamed is called with mu held.
+func (s *Set) hasNamed(a address) bool {
+	_, named := s.named[a]
+	return named
 }
 
 // listed is an object that has the owner's label, and the writer that it must have to be ours.

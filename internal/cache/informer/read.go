@@ -215,6 +215,8 @@ type Selection struct {
 	// After and Limit cut a page from the objects, which are sorted by key.
 	After types.NamespacedName
 	Limit int
+	// Except, if not nil, tells the objects that List leaves out of its page.
+	Except func(types.NamespacedName) bool
 }
 
 // List sets items, a slice of the view's objects or of pointers to them, to the
@@ -230,6 +232,9 @@ func (v *View) List(ctx context.Context, sel Selection, items reflect.Value, opt
 	hits, last, failures, err := v.findPage(ctx, sel, opts)
 	if err != nil {
 		return nil, err
+	}
+	if sel.Except != nil {
+		hits = slices.DeleteFunc(hits, func(h hit) bool { return sel.Except(h.Key()) })
 	}
 	slice, n := reflect.MakeSlice(items.Type(), len(hits), len(hits)), 0
 	for _, h := range hits {

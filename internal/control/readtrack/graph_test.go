@@ -59,7 +59,7 @@ func (q query) addTo(x *index[int]) *dependency[int] {
 		return x.object(q.key)
 	}
 	s, _ := newSelection(q.key.Namespace, q.byLabel, q.byField.AsSelector())
-	return x.selection(&s)
+	return x.selection(&s, nil)
 }
 
 func TestAChangeFindsExactlyTheKeysThatReadIt(t *testing.T) {
@@ -131,6 +131,56 @@ func TestAnEventLooksAtFewOfManySimilarSelections(t *testing.T) {
 	// One for each label, at most.
 	if n := len(slices.Collect(x.candidates(&attributes{namespace: "n", labels: setOf(5000)}))); n < 1 || n > 3 {
 		t.Errorf("%d selections were looked at", n)
+	}
+}
+
+func TestKindsShareTheSelectionOfListsInARow(t *testing.T) {
+	var x, y, z index[int]
+	listOf := func(value string) *selection {
+		s, _ := newSelection("", labels.Set{"owner": value}.AsSelector(), nil)
+		return &s
+	}
+	first := x.selection(listOf("1"), nil).selection
+	if y.selection(listOf("1"), first).selection != first || z.selection(listOf("2"), first).selection == first {
+		t.Error("a selection is shared by other Lists than the same")
+	}
+}
+
+// BenchmarkPaths has keys that each read an object and a selection of their own. Its figures should not grow with the keys.
+func BenchmarkPaths(b *testing.B) {
+	for _, form := range []string{"app=shop,instance=%d", "instance in (%d,x%[1]d)", "own%d", "tier=web,instance!=%d"} {
+		for _, keys := range []int{10_000, 100_000} {
+			var g graph[int]
+			var x index[int]
+			queries := make([][2]query, keys)
+			run := func(key int, reads ...query) {
+				r := g.begin(key)
+				for _, q := range reads {
+					g.depend(r, q.addTo(&x))
+				}
+				g.finish(r, r.runs, true)
+			}
+			for key := range keys {
+				selector, err := labels.Parse(fmt.Sprintf(form, key))
+				if err != nil {
+					b.Fatal(err)
+				}
+				queries[key] = [2]query{{key: types.NamespacedName{Name: fmt.Sprint(key)}}, {byLabel: selector}}
+				run(key, queries[key][:]...)
+			}
+			b.Run(fmt.Sprintf("%s/%d/forget and read", form, keys), func(b *testing.B) {
+				for i := 0; b.Loop(); i += 7919 {
+					run(i % keys)
+					run(i%keys, queries[i%keys][:]...)
+				}
+			})
+			b.Run(fmt.Sprintf("%s/%d/event", form, keys), func(b *testing.B) {
+				versions := []attributes{{namespace: "n", labels: labels.Set{"app": "shop", "instance": "7", "own7": ""}}}
+				for b.Loop() {
+					g.dependents(nil, x.concerned(types.NamespacedName{Name: "7"}, versions))
+				}
+			})
+		}
 	}
 }
 

@@ -18,9 +18,16 @@ type dependency[K comparable] struct {
 
 	object types.NamespacedName // unless there is a selection
 
-	selection *selection
-	id        string
+	selection *keptSelection
 	indexKeys []indexKey // under which it is indexed
+	places    []int      // in byKey, for each of those
+}
+
+// keptSelection is a selection in memory of its own. The kinds of one List after another share it, as in a Prune of children.
+type keptSelection struct {
+	*selection
+	id      string
+	choices [][]indexKey
 }
 
 // index finds the dependencies of one kind that a change concerns. It is not safe
@@ -28,11 +35,17 @@ type dependency[K comparable] struct {
 type index[K comparable] struct {
 	objects    shrink.Map[types.NamespacedName, *dependency[K]]
 	selections shrink.Map[string, *dependency[K]]
-	byKey      shrink.Map[indexKey, []*dependency[K]]
+	byKey      shrink.Map[indexKey, []indexed[K]]
 
 	// These count the requirements of all selections, to tell what an event must decode.
 	labelUses int
 	fieldUses map[string]int
+}
+
+// indexed is a selection under one of its index keys.
+type indexed[K comparable] struct {
+	*dependency[K]
+	key int // in its indexKeys
 }
 
 func (x *index[K]) empty() bool { return x.objects.Len()+x.selections.Len() == 0 }
@@ -48,20 +61,27 @@ func (x *index[K]) object(key types.NamespacedName) *dependency[K] {
 	return d
 }
 
-// selection returns the dependency on a selection, which it adds if need be.
-func (x *index[K]) selection(s *selection) *dependency[K] {
+// selection returns the dependency on a selection, which it adds if need be. like may be nil.
+func (x *index[K]) selection(s *selection, like *keptSelection) *dependency[K] {
 	id := s.id()
 	if d := x.selections.Get(id); d != nil {
 		return d
 	}
-	d := &dependency[K]{index: x, selection: s.clone(), id: id}
-	// Of "app=shop,instance=7", the key that fewer others have is the one that tells them apart.
-	d.indexKeys = slices.MinFunc(d.selection.indexChoices(), func(a, b []indexKey) int { return cmp.Compare(x.selectionsUnder(a), x.selectionsUnder(b)) })
-	for _, t := range d.indexKeys {
-		x.byKey.Set(t, append(x.byKey.Get(t), d))
+	if like == nil || like.id != id {
+		own := s.clone()
+		like = &keptSelection{own, id, own.indexChoices()}
 	}
-	x.selections.Set(id, d)
-	x.countUses(d.selection, 1)
+	d := &dependency[K]{index: x, selection: like}
+	// Of "app=shop,instance=7", the key that fewer others have is the one that tells them apart.
+	d.indexKeys = slices.MinFunc(like.choices, func(a, b []indexKey) int { return cmp.Compare(x.selectionsUnder(a), x.selectionsUnder(b)) })
+	d.places = make([]int, len(d.indexKeys))
+	for i, t := range d.indexKeys {
+		others := x.byKey.Get(t)
+		d.places[i] = len(others)
+		x.byKey.Set(t, append(others, indexed[K]{d, i}))
+	}
+	x.selections.Set(like.id, d)
+	x.countUses(like.selection, 1)
 	return d
 }
 
@@ -89,15 +109,18 @@ func (x *index[K]) remove(d *dependency[K]) {
 		x.objects.Delete(d.object)
 		return
 	}
-	for _, t := range d.indexKeys {
-		if rest := slices.DeleteFunc(x.byKey.Get(t), func(other *dependency[K]) bool { return other == d }); len(rest) > 0 {
-			x.byKey.Set(t, rest)
+	for i, t := range d.indexKeys {
+		all := x.byKey.Get(t)
+		last := all[len(all)-1]
+		all[d.places[i]], last.places[last.key] = last, d.places[i]
+		if rest := slices.Delete(all, len(all)-1, len(all)); len(rest) > 0 {
+			x.byKey.Set(t, trimmed(rest))
 		} else {
 			x.byKey.Delete(t)
 		}
 	}
-	x.selections.Delete(d.id)
-	x.countUses(d.selection, -1)
+	x.selections.Delete(d.selection.id)
+	x.countUses(d.selection.selection, -1)
 }
 
 // concerned yields the dependencies on an object, and on the selections that hold
@@ -153,7 +176,7 @@ func (x *index[K]) candidates(version *attributes) iter.Seq[*dependency[K]] {
 	return func(yield func(*dependency[K]) bool) {
 		for t := range version.indexKeys {
 			for _, d := range x.byKey.Get(t) {
-				if !yield(d) {
+				if !yield(d.dependency) {
 					return
 				}
 			}

@@ -145,7 +145,10 @@ type Pass[K comparable] struct {
 	ctx     context.Context
 	reader  *reader[K]
 	number  uint64
-	over    bool // guarded by the tracker's mu
+
+	// These are guarded by the tracker's mu.
+	over     bool
+	lastList *keptSelection
 }
 
 // End makes what the run has read all that its key depends on or, if it has failed, adds it to that.
@@ -200,7 +203,9 @@ func (p *Pass[K]) note(r hooks.Read) (f *follower[K], synced bool) {
 		r.Key.Namespace, s.namespace = "", ""
 	}
 	if r.Key.Name == "" {
-		t.graph.depend(p.reader, f.index.selection(&s))
+		d := f.index.selection(&s, p.lastList)
+		p.lastList = d.selection
+		t.graph.depend(p.reader, d)
 	} else {
 		t.graph.depend(p.reader, f.index.object(r.Key))
 	}

@@ -33,6 +33,7 @@ func NewBuilder() *Builder { return builders.Get().(*Builder) }
 // Release ends b and its trees. Their strings stay valid.
 func (b *Builder) Release() {
 	if cap(b.closed) <= maxKeptValues && cap(b.text) <= maxKeptText {
+		clear(b.open[:cap(b.open)])
 		clear(b.closed)
 		*b = Builder{open: b.open[:0], closed: b.closed[:0], text: b.text}
 		builders.Put(b)
@@ -74,7 +75,6 @@ func byName(a, b Value) int { return strings.Compare(a.Name, b.Name) }
 func (b *Builder) close(kind Kind, from int) Value {
 	start := len(b.closed)
 	b.closed = append(b.closed, b.open[from:]...)
-	clear(b.open[from:])
 	b.open = b.open[:from]
 	return Value{Kind: kind, Parts: slices.Clip(b.closed[start:])}
 }

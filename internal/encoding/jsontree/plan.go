@@ -32,18 +32,25 @@ const (
 	asMap
 )
 
-var plans sync.Map // by reflect.Type
+var (
+	plans sync.Map // by reflect.Type
+
+	compiling sync.Mutex
+	compiled  = compiler{}
+)
 
 func planOf(t reflect.Type) *plan {
-	p, known := plans.Load(t)
-	if !known {
-		p = compiler{}.compile(t)
-		plans.Store(t, p)
+	if p, known := plans.Load(t); known {
+		return p.(*plan)
 	}
-	return p.(*plan)
+	compiling.Lock()
+	defer compiling.Unlock()
+	p := compiled.compile(t)
+	plans.Store(t, p)
+	return p
 }
 
-// compiler has the plans that it has begun, since a type may contain itself.
+// compiler also has the plans that it has only begun, since a type may contain itself.
 type compiler map[reflect.Type]*plan
 
 func (c compiler) compile(t reflect.Type) *plan {
@@ -56,7 +63,7 @@ func (c compiler) compile(t reflect.Type) *plan {
 	case asPointer, asList, asMap:
 		p.element = c.compile(t.Elem())
 	case asStruct:
-		p.fields = dominant(c.fieldsOf(t, nil, []reflect.Type{t}))
+		p.fields = slices.Clone(dominant(c.fieldsOf(t, nil, []reflect.Type{t})))
 	default:
 	}
 	return p
@@ -182,7 +189,8 @@ func zeroTestOf(t reflect.Type) func(reflect.Value) bool {
 
 // in returns the field of a struct, and whether its JSON has it.
 func (f *field) in(v reflect.Value) (_ reflect.Value, shown bool) {
-	for _, i := range f.index {
+	v = v.Field(f.index[0])
+	for _, i := range f.index[1:] {
 		if v.Kind() == reflect.Pointer {
 			if v.IsNil() {
 				return v, false

@@ -100,7 +100,7 @@ func (v *Value) AppendJSON(out []byte) []byte {
 	case Literal:
 		return append(out, v.Text...)
 	case String:
-		return appendString(out, v.Text)
+		return AppendString(out, v.Text)
 	default:
 	}
 	marks := "[]"
@@ -113,15 +113,15 @@ func (v *Value) AppendJSON(out []byte) []byte {
 			out = append(out, ',')
 		}
 		if v.Kind == Object {
-			out = append(appendString(out, v.Parts[i].Name), ':')
+			out = append(AppendString(out, v.Parts[i].Name), ':')
 		}
 		out = v.Parts[i].AppendJSON(out)
 	}
 	return append(out, marks[1])
 }
 
-// appendString also escapes what YAML forbids or takes for the end of a line, since the server reads an apply as YAML.
-func appendString(out []byte, text string) []byte {
+// AppendString appends text as JSON. It also escapes what YAML forbids or takes for the end of a line, since the server reads an apply as YAML.
+func AppendString(out []byte, text string) []byte {
 	const hex = "0123456789abcdef"
 	out = append(slices.Grow(out, len(text)+2), '"')
 	written := 0
