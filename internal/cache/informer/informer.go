@@ -203,6 +203,7 @@ func (inf *Informer) upkeep(ctx context.Context) {
 	inf.compressor.Share()
 	for _, v := range inf.currentViews() {
 		v.shared.age()
+		v.hot.clear()
 	}
 	for _, p := range inf.Partitions() {
 		p.expireWrites(ctx)

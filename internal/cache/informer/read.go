@@ -200,7 +200,7 @@ func (v *View) read(h hit, obj runtime.Object, opts ReadOptions) error {
 		return err
 	}
 	if opts.Share == nil && !h.partition.ShareObjects || opts.Share != nil && !*opts.Share {
-		return v.decodeInto(h.Record, obj)
+		return v.copyInto(h.Record, obj)
 	}
 	shared, err := v.shared.get(h.Record, v)
 	if err != nil {

@@ -5,11 +5,9 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
 
 	"github.com/vane/vane/internal/cache/change"
@@ -27,6 +25,7 @@ type View struct {
 
 	undecodable undecodableSet
 	shared      sharedObjects
+	hot         hotObjects
 
 	removed atomic.Bool
 
@@ -137,6 +136,23 @@ func (v *View) Decode(r *store.Record) (runtime.Object, error) {
 	return obj, nil
 }
 
+// copyInto is decodeInto for a read of the program's, which may be one of many.
+func (v *View) copyInto(r *store.Record, obj runtime.Object) error {
+	kept, slot := v.hot.get(r)
+	if kept != nil {
+		return assign(obj, kept.DeepCopyObject())
+	}
+	if slot != nil && r.Outcome() == nil {
+		v.hot.offer(slot, r, func() runtime.Object {
+			if own, err := v.Decode(r); err == nil && decode.CopiesWell(own) {
+				return own
+			}
+			return nil
+		})
+	}
+	return v.decodeInto(r, obj)
+}
+
 // decodeInto replaces obj with a copy of the record's object.
 func (v *View) decodeInto(r *store.Record, obj runtime.Object) (err error) {
 	var partial bool
@@ -167,50 +183,4 @@ func assign(target, source runtime.Object) error {
 	}
 	reflect.ValueOf(target).Elem().Set(reflect.ValueOf(source).Elem())
 	return nil
-}
-
-// sharedObjects keeps the decoded objects that reads have asked to share. One that
-// goes unread between two calls of age is dropped.
-type sharedObjects struct {
-	mu            sync.Mutex
-	recent, older map[types.NamespacedName]sharedObject
-}
-
-type sharedObject struct {
-	record *store.Record
-	object runtime.Object
-}
-
-func (s *sharedObjects) get(r *store.Record, decoder store.Decoder) (runtime.Object, error) {
-	key := r.Key()
-	s.mu.Lock()
-	entry, isRecent := s.recent[key]
-	if !isRecent {
-		entry = s.older[key]
-	}
-	s.mu.Unlock()
-
-	if entry.record != r {
-		object, err := decoder.Decode(r)
-		if err != nil {
-			return nil, err
-		}
-		entry, isRecent = sharedObject{r, object}, false
-	}
-	if !isRecent {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if s.recent == nil {
-			s.recent = map[types.NamespacedName]sharedObject{}
-		}
-		s.recent[key] = entry
-		delete(s.older, key)
-	}
-	return entry.object, nil
-}
-
-func (s *sharedObjects) age() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.recent, s.older = nil, s.recent
 }

@@ -147,6 +147,9 @@ func (r *Record) Decompress(buf *compress.Buffer) raw.Object {
 	return raw.Object{Encoding: t.encoding, Data: r.compressed().Decompress(buf), Symbols: t.symbols}
 }
 
+// Size returns about the number of the object's bytes.
+func (r *Record) Size() int { return r.compressed().Size() }
+
 // Scan passes the object's metadata to use, which must not keep it.
 func (r *Record) Scan(use func(*raw.Meta)) {
 	buf := compress.NewBuffer()

@@ -51,12 +51,20 @@ func Retains(a, b *Compressed) (size int) {
 
 func (b *base) maxSize() int {
 	f := b.form.Load()
-	_, data := f.split()
-	size := cap(data)
-	if f.Head != uncompressed {
-		if decompressed, err := s2.DecodedLen(data); err == nil && decompressed <= maxDelta {
-			size = max(size, decompressed)
-		}
+	if size := f.decompressedSize(); size <= maxDelta {
+		return baseOverhead + max(size, f.size())
 	}
-	return baseOverhead + size
+	return baseOverhead + f.size()
+}
+
+// Size returns about the number of bytes that Decompress would.
+func (p *Compressed) Size() int { return p.Head.form.Load().decompressedSize() }
+
+func (f *form) decompressedSize() int {
+	_, data := f.split()
+	if f.Head == uncompressed {
+		return len(data)
+	}
+	size, _ := s2.DecodedLen(data) // which has written it
+	return size
 }

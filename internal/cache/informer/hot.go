@@ -1,0 +1,91 @@
+package informer
+
+import (
+	goruntime "runtime"
+	"sync/atomic"
+
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/vane/vane/internal/cache/store"
+)
+
+const (
+	// hotBudget bounds the bytes of all hot objects in the process.
+	hotBudget = 8 << 20
+	// A view has hotSlots slots once it has had as many reads.
+	hotBits  = 8
+	hotSlots = 1 << hotBits
+	// A record is judged when it has had hotStreak reads with no other in its slot between them.
+	hotStreak = 8
+)
+
+var hotBytes atomic.Int64
+
+// hotObjects keeps the objects that a view reads again and again decoded, since copying one is
+// quicker than decoding it, and a copy shares its strings however long they are.
+//
+// An object may take the share of half the budget that it has of the view's reads. So one that
+// every reconcile reads is kept, as are all of a small kind, and reads across a large kind keep nothing.
+type hotObjects struct {
+	reads atomic.Uint32
+	slots atomic.Pointer[[hotSlots]hotSlot]
+}
+
+// hotSlot serves the records whose versions hash to it. Concurrent reads may lose counts.
+type hotSlot struct {
+	kept atomic.Pointer[decoded]
+	// The streak is of the record with this version, and began at that read of the view.
+	version, began, streak atomic.Uint32
+}
+
+// get counts a read of r, and returns its object if that is kept. Otherwise it may return the slot
+// to offer it to.
+func (h *hotObjects) get(r *store.Record) (_ runtime.Object, due *hotSlot) {
+	now, slots := h.reads.Add(1), h.slots.Load()
+	if slots == nil {
+		if now == hotSlots {
+			h.slots.Store(new([hotSlots]hotSlot))
+		}
+		return nil, nil
+	}
+	version := uint32(r.Version())
+	slot := &slots[version*0x9e3779b9>>(32-hotBits)]
+	if kept := slot.kept.Load(); kept != nil && kept.record == r {
+		return kept.object, nil
+	}
+	switch {
+	case slot.version.Load() != version:
+		slot.version.Store(version)
+		slot.began.Store(now)
+		slot.streak.Store(1)
+	case slot.streak.Add(1) == hotStreak:
+		return nil, slot
+	}
+	return nil, nil
+}
+
+// offer keeps the result of keep, unless that is nil or r has too few reads for its size.
+func (h *hotObjects) offer(slot *hotSlot, r *store.Record, keep func() runtime.Object) {
+	// Decoding makes an object about four times as large, but for long values.
+	size := int64(r.Size())
+	size += 3 * min(size, 8<<10)
+	if reads := int64(h.reads.Load() - slot.began.Load()); size*reads > hotBudget/2*hotStreak {
+		slot.version.Store(0)
+		return
+	}
+	if hotBytes.Add(size) <= hotBudget {
+		if object := keep(); object != nil {
+			kept := &decoded{r, object}
+			goruntime.AddCleanup(kept, func(size int64) { hotBytes.Add(-size) }, size)
+			slot.kept.Store(kept)
+			return
+		}
+	}
+	hotBytes.Add(-size)
+}
+
+// clear forgets all.
+func (h *hotObjects) clear() {
+	h.slots.Store(nil)
+	h.reads.Store(0)
+}
