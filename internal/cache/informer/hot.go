@@ -21,6 +21,12 @@ const (
 
 var hotBytes atomic.Int64
 
+// decoded is a record's object, which nobody may change.
+type decoded struct {
+	record *store.Record
+	object runtime.Object
+}
+
 // hotObjects keeps the objects that a view reads again and again decoded, since copying one is
 // quicker than decoding it, and a copy shares its strings however long they are.
 //
@@ -38,6 +44,11 @@ type hotSlot struct {
 	version, began, streak atomic.Uint32
 }
 
+func slotOf(slots *[hotSlots]hotSlot, r *store.Record) (_ *hotSlot, version uint32) {
+	version = uint32(r.Version())
+	return &slots[version*0x9e3779b9>>(32-hotBits)], version
+}
+
 // get counts a read of r, and returns its object if that is kept. Otherwise it may return the slot
 // to offer it to.
 func (h *hotObjects) get(r *store.Record) (_ runtime.Object, due *hotSlot) {
@@ -48,8 +59,7 @@ func (h *hotObjects) get(r *store.Record) (_ runtime.Object, due *hotSlot) {
 		}
 		return nil, nil
 	}
-	version := uint32(r.Version())
-	slot := &slots[version*0x9e3779b9>>(32-hotBits)]
+	slot, version := slotOf(slots, r)
 	if kept := slot.kept.Load(); kept != nil && kept.record == r {
 		return kept.object, nil
 	}
@@ -82,6 +92,16 @@ func (h *hotObjects) offer(slot *hotSlot, r *store.Record, keep func() runtime.O
 		}
 	}
 	hotBytes.Add(-size)
+}
+
+// forget drops the object of a record that has been replaced. r may be nil.
+func (h *hotObjects) forget(r *store.Record) {
+	if slots := h.slots.Load(); slots != nil && r != nil {
+		slot, _ := slotOf(slots, r)
+		if kept := slot.kept.Load(); kept != nil && kept.record == r {
+			slot.kept.CompareAndSwap(kept, nil)
+		}
+	}
 }
 
 // clear forgets all.

@@ -202,8 +202,10 @@ func (inf *Informer) upkeep(ctx context.Context) {
 	inf.compressor.Trim()
 	inf.compressor.Share()
 	for _, v := range inf.currentViews() {
-		v.shared.age()
 		v.hot.clear()
+	}
+	for _, p := range inf.watches() {
+		p.store.AgeShared()
 	}
 	for _, p := range inf.Partitions() {
 		p.expireWrites(ctx)
@@ -218,6 +220,7 @@ func (inf *Informer) broadcast(changes []store.Change, initial, followersOnly bo
 	for _, c := range changes {
 		for _, v := range inf.currentViews() {
 			wasUndecodable := v.undecodable.forget(c)
+			v.hot.forget(c.Old)
 			var shared *objects
 			for _, l := range inf.listeners {
 				if l.view == v && (!followersOnly || l.follower != nil) {

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 
 	"github.com/vane/vane/internal/cache/store"
 )
@@ -112,12 +113,15 @@ func (inf *Informer) partitionsToRead(
 // NotFound means that the key belongs to a partition, which lacks it. A partition that selects by
 // labels, or by other fields that change, can't tell that: it gives a *NotCoveredError instead.
 func (v *View) Get(ctx context.Context, key types.NamespacedName, obj runtime.Object, opts ReadOptions) error {
-	h, err := v.findKey(ctx, key, opts)
+	h, shared, err := v.findKey(ctx, key, opts)
 	for mustRepeat(err) {
-		h, err = v.findKey(ctx, key, opts)
+		h, shared, err = v.findKey(ctx, key, opts)
 	}
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
+	case shared != nil:
+		return assign(obj, shared)
 	}
 	return v.read(h, obj, opts)
 }
@@ -128,8 +132,9 @@ var errMoved = errors.New("the partition's slots have changed")
 // mustRepeat reports whether a read has failed only because the cache changed shape meanwhile.
 func mustRepeat(err error) bool { return errors.Is(err, errMoved) || errors.Is(err, errLeft) }
 
-// findKey is one attempt of a Get. Without an error, the hit has a record.
-func (v *View) findKey(ctx context.Context, key types.NamespacedName, opts ReadOptions) (h hit, err error) {
+// findKey is one attempt of a Get. Without an error, the hit has a record. If the read
+// shares objects, that of the record may come with it.
+func (v *View) findKey(ctx context.Context, key types.NamespacedName, opts ReadOptions) (h hit, shared runtime.Object, err error) {
 	moves := v.moves.Load()
 	scope := store.Scope(key)
 	if key.Name == "" {
@@ -145,7 +150,7 @@ func (v *View) findKey(ctx context.Context, key types.NamespacedName, opts ReadO
 			return found, found != nil
 		})
 		if err != nil {
-			return h, err
+			return h, nil, err
 		}
 	}
 	p, cached := partitions[0], true
@@ -157,7 +162,12 @@ func (v *View) findKey(ctx context.Context, key types.NamespacedName, opts ReadO
 	case !cached:
 		h.Record, err = p.getFromServer(ctx, key, opts)
 	default:
-		h = newest(partitions, key)
+		if len(partitions) == 1 && p.shares(opts) {
+			h.Record, shared = p.store.GetShared(key, v)
+		}
+		if shared == nil {
+			h = newest(partitions, key)
+		}
 		if v.moves.Load() != moves {
 			err = errMoved
 		} else if h.Record == nil && p.ByName {
@@ -167,7 +177,7 @@ func (v *View) findKey(ctx context.Context, key types.NamespacedName, opts ReadO
 	if err == nil && h.Record == nil {
 		err = cmp.Or(h.partition, p).errMissing(scope, key.Name)
 	}
-	return h, err
+	return h, shared, err
 }
 
 // errMissing is the error of a Get that has found nothing.
@@ -191,6 +201,8 @@ type hit struct {
 	partition *Partition // nil for a record from the server
 }
 
+func (p *Partition) shares(opts ReadOptions) bool { return ptr.Deref(opts.Share, p.ShareObjects) }
+
 func (v *View) read(h hit, obj runtime.Object, opts ReadOptions) error {
 	if h.partition == nil {
 		err := v.decodeInto(h.Record, obj)
@@ -199,10 +211,10 @@ func (v *View) read(h hit, obj runtime.Object, opts ReadOptions) error {
 		}
 		return err
 	}
-	if opts.Share == nil && !h.partition.ShareObjects || opts.Share != nil && !*opts.Share {
+	if !h.partition.shares(opts) {
 		return v.copyInto(h.Record, obj)
 	}
-	shared, err := v.shared.get(h.Record, v)
+	shared, err := h.partition.store.Share(h.Record, v)
 	if err != nil {
 		return err
 	}

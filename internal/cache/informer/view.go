@@ -24,7 +24,6 @@ type View struct {
 	Type *decode.Type
 
 	undecodable undecodableSet
-	shared      sharedObjects
 	hot         hotObjects
 
 	removed atomic.Bool

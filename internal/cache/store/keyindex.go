@@ -2,6 +2,7 @@ package store
 
 import (
 	"hash/maphash"
+	"iter"
 
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -30,6 +31,17 @@ func (n *keyIndex) search(key types.NamespacedName, records []*Record) uint32 {
 	for i := hash & mask; ; i = (i + 1) & mask {
 		if cell := n.cells[i]; cell == 0 || (cell^hash)&^n.rowBits() == 0 && records[n.row(cell)].HasKey(key) {
 			return i
+		}
+	}
+}
+
+// candidates yields the rows that may have a key with that hash.
+func (n *keyIndex) candidates(hash uint32) iter.Seq[row] {
+	return func(yield func(row) bool) {
+		for i := hash & n.mask(); n.used > 0 && n.cells[i] != 0; i = (i + 1) & n.mask() {
+			if (n.cells[i]^hash)&^n.rowBits() == 0 && !yield(n.row(n.cells[i])) {
+				return
+			}
 		}
 	}
 }

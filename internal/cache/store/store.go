@@ -32,6 +32,8 @@ type Store struct {
 	table   table // the visible state
 	invalid invalidations
 
+	shared sharedObjects // whose lock comes after mu
+
 	// The rest changes under writing alone.
 	overlay
 	unlisted  slots.Set     // the namespaces whose watched state is unknown, and only looks empty

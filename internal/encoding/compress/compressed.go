@@ -88,13 +88,17 @@ func (f *form) size() int {
 }
 
 func (f *form) decompress(buf *Buffer) []byte {
-	var err error
-	switch _, data := f.split(); f.Head {
-	case uncompressed:
+	_, data := f.split()
+	if f.Head == uncompressed {
 		return data
-	case nil:
+	}
+	if buf.form == f {
+		return buf.base // A list brings siblings one after the other.
+	}
+	var err error
+	if buf.form = f; f.Head == nil {
 		buf.base, err = s2.Decode(buf.base, data)
-	default:
+	} else {
 		buf.base, err = f.Head.decoder.Decode(buf.base, data)
 	}
 	if err != nil {
@@ -127,6 +131,7 @@ func cutUvarint(data []byte) (n int, rest []byte) {
 
 // Buffer holds decompressed bytes.
 type Buffer struct {
+	form         *form // of base
 	base, object []byte
 	runs         []Run
 	lasting      []byte // the base of runs, if readers may share it

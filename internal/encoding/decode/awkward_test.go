@@ -110,6 +110,8 @@ var awkwardSamples = []string{
 	`{"port":"http","sizes":{"cpu":"100m","n":2,"none":null},"size":"1Gi","when":"2024-02-29T12:00:00+01:00"}`,
 	`{"port":8080,"std":"2024-02-29T12:00:00.5Z","every":"1m","address":"127.0.0.1"}`,
 	`{"limits":{"cpu":" 1 ","huge":"1e30","n":0.5,"none":null},"count":2147483647}`, `{"count":2147483648}`, `{"limits":{"cpu":""}}`,
+	`{"bytes":""}`, `{"bytes":"AQ"}`, `{"bytes":[1]}`, `{"bytes":"AQ\nI="}`, `{"every":"soon"}`, `{"every":null}`, `{"every":1}`,
+	`{"ratio":1e999}`, `{"ratio":"1"}`, `{"ratio":-0}`, `{"ratio":3}`, `{"unsigned":4294967296}`, `{"Untagged":"a \"b\"\n\u003c at 0123456789"}`,
 	`{"port":4294967296}`, `{"when":""}`, `{"size":"plenty"}`,
 	`{"byNumber":{"1":"a"},"byText":{"a":"b"},"lists":{"a":[],"b":null,"c":["x",null]},"labels":{"a":null}}`,
 	`{"keeper":{"a":1},"keepers":[null,"x"],"tree":{"a":{"b":{}},"c":null},"empty":{}}`, `{"keeper":null}`, `{"keeper":"refuse"}`,

@@ -1,6 +1,7 @@
 package decode
 
 import (
+	"bytes"
 	"encoding"
 	stdjson "encoding/json"
 	"reflect"
@@ -55,6 +56,9 @@ func (c compiler) build(t reflect.Type) plan {
 			// Whether encoding/json calls it depends on how the value is reached.
 			return func(*decoder, ref) bool { return false }
 		}
+		if reflect.PointerTo(t).Implements(jsonUnmarshaler) {
+			return unmarshaler(t)
+		}
 		return delegate(t)
 	}
 	switch t.Kind() {
@@ -70,6 +74,10 @@ func (c compiler) build(t reflect.Type) plan {
 		return decodeInt[int32]
 	case reflect.Int64:
 		return decodeInt[int64]
+	case reflect.Uint32:
+		return decodeInt[uint32]
+	case reflect.Float64:
+		return decodeFloat
 	case reflect.Pointer:
 		if t.Name() == "" {
 			return c.pointer(t)
@@ -101,8 +109,24 @@ func hasUnmarshaler(t reflect.Type) bool {
 // some unmarshalers keep them.
 func delegate(t reflect.Type) plan {
 	return func(d *decoder, to ref) bool {
-		return json.Unmarshal(d.AppendJSON(nil), to.pointer(t).Interface()) == nil
+		return json.Unmarshal(bytes.Clone(d.JSON()), to.pointer(t).Interface()) == nil
 	}
+}
+
+// unmarshaler is delegate for a type that reads JSON itself, less the search for that method.
+func unmarshaler(t reflect.Type) plan {
+	return func(d *decoder, to ref) bool {
+		return to.pointer(t).Interface().(stdjson.Unmarshaler).UnmarshalJSON(bytes.Clone(d.JSON())) == nil
+	}
+}
+
+func decodeFloat(d *decoder, to ref) bool {
+	if d.Null() {
+		return true
+	}
+	n, err := strconv.ParseFloat(string(d.JSON()), 64)
+	*as[float64](to) = n
+	return err == nil
 }
 
 func decodeString(d *decoder, to ref) (ok bool) {
@@ -115,7 +139,7 @@ func decodeBool(d *decoder, to ref) (ok bool) {
 	return ok || d.Null()
 }
 
-func decodeInt[T int | int32 | int64](d *decoder, to ref) bool {
+func decodeInt[T int | int32 | int64 | uint32](d *decoder, to ref) bool {
 	n, ok := d.Int()
 	*as[T](to) = T(n)
 	return ok && int64(T(n)) == n || !ok && d.Null()

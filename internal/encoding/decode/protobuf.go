@@ -1,6 +1,7 @@
 package decode
 
 import (
+	"bytes"
 	"reflect"
 	"time"
 
@@ -164,6 +165,8 @@ func (d *decoder) repeated(f *protoField, tag uint64, data []byte, from, end int
 		to = to.makeSlice(f.elem.layout, count)
 	case stringMap:
 		*as[map[string]string](to) = make(map[string]string, count)
+	case bytesMap:
+		*as[map[string][]byte](to) = make(map[string][]byte, count)
 	default:
 		*as[corev1.ResourceList](to) = make(corev1.ResourceList, count)
 	}
@@ -190,8 +193,12 @@ func (d *decoder) entry(s shape, data []byte, to ref) bool {
 		return false
 	}
 	key := d.keep(data[keyFrom:keyEnd])
-	if s == stringMap {
+	switch s {
+	case stringMap:
 		(*as[map[string]string](to))[key] = d.keep(data[from:])
+		return true
+	case bytesMap:
+		(*as[map[string][]byte](to))[key] = bytes.Clone(data[from:])
 		return true
 	}
 	var quantity resource.Quantity

@@ -61,6 +61,7 @@ const (
 	timePointer
 	inSlice
 	stringMap
+	bytesMap
 	resourceList
 )
 
@@ -139,6 +140,9 @@ func (c protoCompiler) field(f reflect.StructField) (protoField, bool) {
 	switch {
 	case t == reflect.TypeFor[map[string]string]():
 		field.shape = stringMap
+		return field, true
+	case t == reflect.TypeFor[map[string][]byte]():
+		field.shape = bytesMap
 		return field, true
 	case t == reflect.TypeFor[corev1.ResourceList]():
 		field.shape = resourceList

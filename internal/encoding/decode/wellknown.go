@@ -1,7 +1,9 @@
 package decode
 
 import (
+	"encoding/base64"
 	"reflect"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -19,6 +21,8 @@ var wellKnown = map[reflect.Type]plan{
 	reflect.TypeFor[corev1.ResourceList](): decodeResources,
 	reflect.TypeFor[resource.Quantity]():   func(d *decoder, to ref) bool { return d.readQuantity(as[resource.Quantity](to)) },
 	reflect.TypeFor[metav1.Time]():         decodeTime,
+	reflect.TypeFor[metav1.Duration]():     decodeDuration,
+	reflect.TypeFor[[]byte]():              decodeBytes,
 	reflect.TypeFor[intstr.IntOrString]():  decodeIntOrString,
 	reflect.TypeFor[metav1.FieldsV1]():     func(d *decoder, to ref) bool { return as[metav1.FieldsV1](to).UnmarshalJSON(d.JSON()) == nil },
 }
@@ -74,6 +78,23 @@ func decodeTime(d *decoder, to ref) (ok bool) {
 // decodeTimePointer serves managedFields, each of whose entries has one.
 func decodeTimePointer(d *decoder, to ref) bool { return d.Null() || decodeTime(d, d.newTime(to)) }
 
+func decodeDuration(d *decoder, to ref) bool {
+	text, ok := d.readString()
+	duration, err := time.ParseDuration(text)
+	as[metav1.Duration](to).Duration = duration
+	return ok && err == nil
+}
+
+func decodeBytes(d *decoder, to ref) bool {
+	text, ok := d.Text()
+	if !ok {
+		return d.Null()
+	}
+	data, err := base64.StdEncoding.AppendDecode([]byte{}, text)
+	*as[[]byte](to) = data
+	return err == nil
+}
+
 func decodeIntOrString(d *decoder, to ref) bool {
 	target := as[intstr.IntOrString](to)
 	if n, ok := d.Int(); ok {
@@ -88,25 +109,24 @@ func decodeIntOrString(d *decoder, to ref) bool {
 	return ok
 }
 
-// quantities remembers parsed quantities. A cluster uses few, and parsing is slow.
+// quantities remembers parsed quantities, by their text as a number. A cluster uses few, and parsing is slow.
 type quantities [256]struct {
-	text   string
+	text   uint64
 	parsed resource.Quantity
 }
 
 func (d *decoder) parseQuantity(text []byte, into *resource.Quantity) bool {
-	var hash uint8
+	key := uint64(1)
 	for _, c := range text {
-		hash = hash*37 + c
+		key = key<<8 | uint64(c)
 	}
-	entry := &d.quantities[hash]
-	if entry.text != string(text) || len(text) == 0 {
-		own := string(text)
-		parsed, err := resource.ParseQuantity(own)
-		if err != nil {
-			return false
+	entry := &d.quantities[key*0x9e3779b97f4a7c15>>56]
+	if entry.text != key || len(text) >= 8 {
+		parsed, err := resource.ParseQuantity(string(text))
+		if *into = parsed; err != nil || len(text) >= 8 {
+			return err == nil
 		}
-		entry.text, entry.parsed = own, parsed
+		entry.text, entry.parsed = key, parsed
 	}
 	*into = entry.parsed.DeepCopy()
 	return true

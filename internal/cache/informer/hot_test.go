@@ -1,0 +1,123 @@
+package informer
+
+import (
+	"fmt"
+	"math/rand/v2"
+	goruntime "runtime"
+	"strings"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/vane/vane/internal/cache/store"
+	"github.com/vane/vane/internal/encoding/compress"
+	"github.com/vane/vane/internal/encoding/decode"
+	"github.com/vane/vane/internal/encoding/raw"
+)
+
+// note counts its copies. One whose text is "careless" shares its tags with its copies.
+type note struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+
+	Text string            `json:"text"`
+	Tags map[string]string `json:"tags"`
+}
+
+var noteCopies int
+
+func (n *note) DeepCopyObject() runtime.Object {
+	noteCopies++
+	copied := *n
+	if n.Text != "careless" {
+		copied.Tags = map[string]string{"tag": n.Tags["tag"]}
+	}
+	return &copied
+}
+
+type notes struct {
+	*View
+	t       *testing.T
+	text    string
+	records []*store.Record
+}
+
+// newNotes is for tests that are not parallel, since they count what the whole process keeps.
+func newNotes(t *testing.T, count int, text string) *notes {
+	n := &notes{View: &View{Type: decode.For(schema.GroupVersionKind{Kind: "Note"}, &note{})}, t: t, text: text}
+	s := store.New(store.Options{Compressor: &compress.Compressor{}})
+	for i := range count {
+		item := &raw.Item{Object: raw.Object{Data: fmt.Appendf(nil, `{"metadata":{"name":"n-%d","resourceVersion":"%d"},"text":%q,"tags":{"tag":"a"}}`, i, i+1, text)}}
+		if err := item.Object.Scan(&item.Meta); err != nil {
+			t.Fatal(err)
+		}
+		n.records = append(n.records, s.Apply(nil, item, false)[0].New)
+	}
+	n.hot.reads.Store(hotSlots - 1)
+	t.Cleanup(func() {
+		n.hot.clear()
+		for deadline := time.Now().Add(time.Minute); hotBytes.Load() != 0; goruntime.GC() {
+			if time.Now().After(deadline) {
+				t.Fatalf("%d bytes of the budget are never given back", hotBytes.Load())
+			}
+		}
+	})
+	return n
+}
+
+// read reads at random, changes what it gets, and returns the share of reads that were copies.
+func (n *notes) read(reads int) float64 {
+	rng := rand.New(rand.NewPCG(1, 1))
+	noteCopies = 0
+	for range reads {
+		i, got := rng.IntN(len(n.records)), &note{}
+		if err := n.copyInto(n.records[i], got); err != nil || got.Name != fmt.Sprint("n-", i) || got.Text != n.text || got.Tags["tag"] != "a" || got.Kind != "Note" {
+			n.t.Fatalf("note %d reads as %.200v, %v", i, got, err)
+		}
+		got.Tags["tag"] = "changed"
+	}
+	return float64(noteCopies) / float64(reads)
+}
+
+func TestOnlyObjectsWithManyOfTheReadsAreKeptDecoded(t *testing.T) {
+	large := strings.Repeat("text ", 200_000)
+	for name, c := range map[string]struct {
+		count, reads int
+		text         string
+		least, most  float64
+	}{
+		"a small kind":        {50, 10_000, "short", 0.85, 1},
+		"a large kind":        {5000, 10_000, "short", 0, 0},
+		"one large object":    {1, 100, large, 0.9, 1},
+		"many large objects":  {20, 300, large, 0, 0},
+		"a careless DeepCopy": {1, 1000, "careless", 0, 0.001},
+	} {
+		t.Run(name, func(t *testing.T) {
+			if share := newNotes(t, c.count, c.text).read(c.reads); share < c.least || share > c.most {
+				t.Errorf("%.3f of the reads were copies, want %v to %v", share, c.least, c.most)
+			}
+		})
+	}
+}
+
+func TestAllViewsTogetherKeepToTheBudgetAndAChangeFreesIt(t *testing.T) {
+	const size = 1 << 20
+	var views []*notes
+	kept := 0
+	for range hotBudget/size + 2 {
+		n := newNotes(t, 1, strings.Repeat("x", size))
+		if views = append(views, n); n.read(2*hotStreak) > 0 {
+			kept++
+		}
+	}
+	if kept != hotBudget/size-1 {
+		t.Errorf("%d objects of a little over %d bytes are kept", kept, size)
+	}
+	// The cleanups wait for the whole budget.
+	for _, n := range views {
+		n.hot.forget(n.records[0])
+	}
+}
