@@ -19,6 +19,7 @@ const (
 	childrenSection  = "children"
 	fleetSection     = "fleet"
 	roundsSection    = "rounds"
+	scaleSection     = "scale"
 )
 
 // benchCase is something to measure. It has one of the three functions.
@@ -51,6 +52,7 @@ var allCases = []benchCase{
 	{name: "byname", about: "a few of many large Secrets, and many small ones, each read by name", apart: (*benchmark).byName},
 	{name: "children", about: "six children for each owner: made, at rest, in a restart and changed", apart: (*benchmark).children},
 	{name: "fleet", about: "many clusters of 50 Pods, and clusters that come and go", apart: (*benchmark).fleet},
+	{name: "scale", about: "Lists in a small namespace, pages and updates of a label, as the kind grows a hundredfold", apart: (*benchmark).scale},
 	{name: "large", about: "ten times the objects, with a paged start and a relist; Pods, unless --kinds is given", apart: (*benchmark).large},
 }
 

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"os"
 
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/vane/vane/bench/internal/meter"
 	"github.com/vane/vane/bench/internal/protocol"
 )
@@ -47,6 +49,14 @@ func (o *operator) do(ctx context.Context, req protocol.Request) (float64, error
 		return o.timeListsByLabel(ctx, req.Selections)
 	case protocol.ListAll:
 		return meter.CPUPerCall(func() error { return o.list(ctx, len(o.settings.Keys)) })
+	case protocol.IndexTypes:
+		return 0, o.indexTypes(ctx)
+	case protocol.ListInNamespace:
+		return o.timeListsInNamespace(ctx, req.Query, req.Count)
+	case protocol.ListFirst:
+		return meter.CPUPerCall(func() error { return o.list(ctx, 1, client.Limit(1)) })
+	case protocol.ListPages:
+		return meter.CPUPerCall(func() error { return o.listPages(ctx, req.Count) })
 	case protocol.Queue:
 		return timeQueue(req.Count), nil
 	case protocol.ControllerQueue:

@@ -36,7 +36,9 @@ type operator struct {
 	scheme   *runtime.Scheme
 	meter    *meter.Meter
 
-	client client.Client // set by start
+	// These are set by start.
+	client  client.Client
+	indexer client.FieldIndexer
 }
 
 type kind struct {
@@ -136,7 +138,7 @@ func (o *operator) newManager() (ctrl.Manager, error) {
 	if err != nil {
 		return nil, err
 	}
-	o.client = mgr.GetClient()
+	o.client, o.indexer = mgr.GetClient(), mgr.GetFieldIndexer()
 
 	b := ctrl.NewControllerManagedBy(mgr).For(o.kind.object())
 	if o.settings.Predicate {

@@ -193,6 +193,7 @@ type Request struct {
 	Path       string      `json:",omitempty"`
 	Selections []Selection `json:",omitempty"`
 	Member     Member      `json:",omitzero"`
+	Query      Query       `json:",omitzero"`
 }
 
 // Selection is a label, and how many objects have it.
