@@ -154,7 +154,7 @@ func itemsOf(key viewKey, list runtime.Object) (_ viewKey, items reflect.Value, 
 	if key.goType = items.Type().Elem(); key.goType.Kind() != reflect.Pointer {
 		key.goType = reflect.PointerTo(key.goType)
 	}
-	if !key.goType.Implements(reflect.TypeFor[runtime.Object]()) {
+	if _, ok := reflect.TypeAssert[runtime.Object](reflect.Zero(key.goType)); !ok {
 		return key, items, fmt.Errorf("the items of %T are not objects", list)
 	}
 	return key, items, nil

@@ -262,7 +262,8 @@ func (v *View) List(ctx context.Context, sel Selection, items reflect.Value, opt
 			n++
 		}
 	}
-	items.Set(slice.Slice(0, n))
+	items.Set(slice)
+	items.SetLen(n)
 
 	if len(failures) > 0 && !v.opts.inHandler(ctx) {
 		err = &IncompleteError{gaps: len(failures), named: failures[:min(len(failures), maxNamedErrors)]}
