@@ -26,6 +26,7 @@ var regions = []report.Region{
 		{Section: generatedSection, Row: "pods/update", Label: "update of a Pod, from event to reconcile"},
 		{Section: generatedSection, Row: "shards/update", Label: "update of a custom resource"},
 	}}},
+	{Name: "scale", Sections: []string{scaleSection}},
 	{Name: "byname", Sections: []string{fewNamesSection, manyNamesSection}, Overview: report.Overview{Sentences: []report.Pick{
 		{Section: fewNamesSection, Row: "memory", Label: "With %s, an operator holds %s against %s."},
 		{Section: manyNamesSection, Row: "memory", Label: "With %s, it holds %s for each against %s."},

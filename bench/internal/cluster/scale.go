@@ -22,7 +22,7 @@ const TokenType = "bench.vane.example/token"
 // In each, all have the labels "tier" and "state", which are the same everywhere, a "rank" from
 // 0 to 9, and an "id" of their own. The first two are "pinned".
 func (c *Cluster) FillSmallNamespaces(ctx context.Context, from, to int, seed uint64) error {
-	st, err := storageOf(protocol.Secrets, Contents{SecretSize: 32})
+	st, err := storageOf(protocol.Secrets, Contents{ValueSize: 32})
 	if err != nil {
 		return err
 	}

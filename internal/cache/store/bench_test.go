@@ -90,6 +90,7 @@ func BenchmarkAtSize(b *testing.B) {
 			s.Wrote(s.Begin(Scope(keyOf(item))), item, true)
 			s.Apply(nil, item, false)
 		})
+		s.Select(Query{Name: "o-0"}) // which builds the index of names
 		run("one-name", func() { s.Select(Query{Name: "o-1000"}) })
 		run("watched", func() { s.Watched() })
 		run("add-index", func() {

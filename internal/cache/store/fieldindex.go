@@ -95,6 +95,10 @@ func (t *table) indexed(indexes ...*fieldIndex) []*fieldIndex {
 func (s *Store) AddIndex(index *Index) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
+	s.addIndex(index)
+}
+
+func (s *Store) addIndex(index *Index) {
 	if s.table.field(index) != nil {
 		return
 	}

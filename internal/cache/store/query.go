@@ -35,8 +35,10 @@ type FieldMatch struct {
 // It looks only at the blocks that have every term that the query requires, and stops at the
 // limit. So its cost follows the narrowest condition, and not the size of the store.
 func (s *Store) Select(q Query) (matches, unsure []*Record) {
-	if q.Name != "" && q.Namespace == "" && s.needsNames() {
-		s.AddIndex(byName)
+	// A reader never waits for a writer's index functions. Without the index, it looks at each name.
+	if q.Name != "" && q.Namespace == "" && s.needsNames() && s.writing.TryLock() {
+		s.addIndex(byName)
+		s.writing.Unlock()
 	}
 	s.mu.RLock()
 	defer s.mu.RUnlock()

@@ -11,6 +11,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/cache/slots"
@@ -169,6 +170,35 @@ func TestASearchLooksOnlyAtTheBlocksOfItsNarrowestCondition(t *testing.T) {
 		if found == 0 || blocks > 3 {
 			t.Errorf("%+v found %d objects in %d blocks", q, found, blocks)
 		}
+	}
+}
+
+func TestASearchByNameDoesNotWaitForAnIndexFunction(t *testing.T) {
+	s, _ := storeOfMembers(2 * blockSize)
+	var found []*Record
+	s.AddIndex(&Index{Decoder: testDecoder{}, Values: func(runtime.Object) ([]string, error) {
+		found, _ = s.Select(Query{Name: "o-100"})
+		return nil, nil
+	}})
+	if len(found) != 1 {
+		t.Errorf("found %d objects", len(found))
+	}
+}
+
+// An update moves no more than the entries of one block, and a bucket for each term that comes or goes there.
+func TestALabelThatAllObjectsHaveTakesOneEntryForEachBlock(t *testing.T) {
+	t.Parallel()
+	const blocks = 100
+	s, _ := storeOfMembers(blocks * blockSize)
+	if got := len(s.table.sequence); got != blocks {
+		t.Errorf("a list of %d blocks has taken %d", blocks, got)
+	}
+	if got := s.table.fields[0].postings.count; got != 2*blocks {
+		t.Errorf("two values in %d blocks have %d postings", blocks, got)
+	}
+	longest := slices.MaxFunc(s.table.metadata.postings.buckets, func(a, b []posting) int { return len(a) - len(b) })
+	if s.table.metadata.postings.count > 2*s.Len() || len(longest) > 2*bucketSize+6*blocks {
+		t.Errorf("the labels have %d postings, and %d in one bucket", s.table.metadata.postings.count, len(longest))
 	}
 }
 
