@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 
 	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/encoding/compare"
 	"github.com/vane/vane/internal/encoding/jsonedit"
 	"github.com/vane/vane/internal/encoding/merge"
 	"github.com/vane/vane/internal/nilable"
@@ -116,7 +117,7 @@ func (d *diff) compute(obj Object) (p merge.Patch, err error) {
 	if d.options.OptimisticLock && d.base.GetResourceVersion() == "" {
 		return p, errors.New("an optimistic lock needs a base with a resource version: read the object first")
 	}
-	if p.Base, p.Edited, err = merge.EncodePair(d.base, obj); err != nil {
+	if p.Base, p.Edited, err = compare.EncodePair(d.base, obj); err != nil {
 		return merge.Patch{}, err
 	}
 	if d.patchType == types.MergePatchType {

@@ -103,3 +103,23 @@ func TestAComputedPatchTurnsItsBaseIntoTheObject(t *testing.T) {
 		}
 	})
 }
+
+func TestAPatchEncodesOnlyTheMembersThatHaveChanged(t *testing.T) {
+	allocations := func(settings int) float64 {
+		base := &testapi.Widget{ObjectMeta: named("shop", "web"), Spec: testapi.WidgetSpec{Settings: map[string]string{}}}
+		for i := range settings {
+			base.Spec.Settings[fmt.Sprint(i)] = "value"
+		}
+		base.Annotations = base.Spec.Settings
+		changed := base.DeepCopy()
+		changed.Status.Phase = "Ready"
+		return testing.AllocsPerRun(10, func() {
+			if data, err := client.MergeFrom(base).Data(changed); err != nil || string(data) != `{"status":{"phase":"Ready"}}` {
+				t.Fatalf("got %s, %v", data, err)
+			}
+		})
+	}
+	if few, many := allocations(1), allocations(1000); many > few+100 {
+		t.Errorf("%v allocations beside one setting, and %v beside 1,000", few, many)
+	}
+}

@@ -83,7 +83,7 @@ func (p *Partition) showsAlive(result *change.WriteResult) (alive bool) {
 }
 
 // asWatched returns the written object as the watch would deliver it, or nil if the
-// response doesn't tell that.
+// response doesn't tell that. One that the store has already stays as it is, since its bytes aren't needed.
 func (p *Partition) asWatched(result *change.WriteResult) *raw.Item {
 	switch form := p.Endpoint.Form; {
 	case result.Item == nil, result.Kind != p.inf.Kind():
@@ -94,7 +94,7 @@ func (p *Partition) asWatched(result *change.WriteResult) *raw.Item {
 		return &raw.Item{Object: result.Item.Object.OnlyMetadata(), Meta: result.Item.Meta}
 	case result.MetadataOnly, form == raw.AsJSON && result.Item.Object.Encoding != raw.JSON:
 		return nil
-	case form == raw.AsProtobuf && result.Item.Object.Encoding == raw.JSON:
+	case form == raw.AsProtobuf && result.Item.Object.Encoding == raw.JSON && !p.store.Has(result.Item):
 		return p.asProtobuf(result.Item)
 	}
 	return result.Item

@@ -59,11 +59,14 @@ func (s *Store) unordered() bool { return s.Delivered()&opaque != 0 }
 // Wrote shows the object that a write returned. If it isn't selected by the watch's
 // selectors, it is shown as absent.
 func (s *Store) Wrote(req Request, item *raw.Item, selected bool) {
+	key, version := keyOf(item), ParseVersion(string(item.Meta.ResourceVersion))
 	var record *Record
 	if selected {
-		record = s.newRecord(item)
+		// The store has it already if the event came first, or the write changed nothing.
+		if record = s.Get(key); !record.is(item) {
+			record = s.newRecord(item)
+		}
 	}
-	key, version := keyOf(item), ParseVersion(string(item.Meta.ResourceVersion))
 
 	s.writing.Lock()
 	defer s.writing.Unlock()
@@ -78,6 +81,9 @@ func (s *Store) Wrote(req Request, item *raw.Item, selected bool) {
 		s.endInvalidation(Scope(key))
 	}
 }
+
+// Has reports whether reads show just that version of an object.
+func (s *Store) Has(item *raw.Item) bool { return s.Get(keyOf(item)).is(item) }
 
 // accept takes a response by which key had the object uid, or noObject, at version. It reports
 // whether that is later than what readers see. The caller must then show it.

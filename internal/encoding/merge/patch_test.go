@@ -30,7 +30,7 @@ func randomTree(r *rand.Rand, depth int, nulls bool) tree {
 	return t
 }
 
-func encoded(t *testing.T, value any) []byte {
+func encoded(t *testing.T, value tree) []byte {
 	t.Helper()
 	data, err := json.Marshal(value)
 	if err != nil {

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"reflect"
 
-	jsonpatch "github.com/evanphx/json-patch/v5"
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -14,8 +14,8 @@ import (
 
 	"github.com/vane/vane/internal/cache/informer"
 	"github.com/vane/vane/internal/cache/store"
+	"github.com/vane/vane/internal/encoding/compare"
 	"github.com/vane/vane/internal/encoding/decode"
-	"github.com/vane/vane/internal/encoding/merge"
 	"github.com/vane/vane/internal/encoding/raw"
 	"github.com/vane/vane/pkg/client"
 )
@@ -64,7 +64,7 @@ type edit struct {
 }
 
 func newEdit(base, changed client.Object) (edit, error) {
-	before, after, err := merge.EncodePair(base, changed)
+	before, after, err := compare.EncodePair(base, changed)
 	e := edit{base: base}
 	if err == nil {
 		e.before, err = parseContent(before)
@@ -131,7 +131,7 @@ func updateTookEffect(base, sent, answer client.Object) bool {
 	if base.GetManagedFields() == nil {
 		stored.SetManagedFields(nil) // as many caches do
 	}
-	if reflect.DeepEqual(base, stored) {
+	if compare.Identical(base, stored) {
 		return false
 	}
 	e, err := newEdit(base, sent)
@@ -141,9 +141,12 @@ func updateTookEffect(base, sent, answer client.Object) bool {
 // tookEffect tells from the answer to a write whether it changed anything. The version alone
 // doesn't: a new one may be someone else's, and a dry run or the last finalizer's removal has none.
 func (e edit) tookEffect(answer client.Object) bool {
+	if e.isEmpty() {
+		return false
+	}
 	stored, err := contentOf(answer)
-	if err != nil || e.isEmpty() {
-		return err != nil
+	if err != nil {
+		return true
 	}
 	differs := differsWhereEdited(map[string]any(e.before), map[string]any(e.after), map[string]any(stored))
 	if !differs && e.after["stringData"] != nil { // of a Secret

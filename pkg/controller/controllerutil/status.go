@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/vane/vane/internal/encoding/compare"
 	"github.com/vane/vane/pkg/client"
 )
 
@@ -96,7 +97,7 @@ func hasValue(v any) bool {
 // sameStatus reports, without encoding them, that two objects of one type have the same status, or none. False proves nothing.
 func sameStatus(a, b client.Object) bool {
 	if u, ok := a.(runtime.Unstructured); ok {
-		return reflect.DeepEqual(u.UnstructuredContent()["status"], b.(runtime.Unstructured).UnstructuredContent()["status"])
+		return compare.Identical(u.UnstructuredContent()["status"], b.(runtime.Unstructured).UnstructuredContent()["status"])
 	}
 	x, y := reflect.ValueOf(a).Elem(), reflect.ValueOf(b).Elem()
 	if _, encodesItself := a.(json.Marshaler); encodesItself || x.Type() != y.Type() || x.Kind() != reflect.Struct {
@@ -105,7 +106,7 @@ func sameStatus(a, b client.Object) bool {
 	for f := range x.Type().Fields() {
 		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
 		inlined := name == "" && f.Anonymous && f.Type != reflect.TypeFor[metav1.TypeMeta]()
-		if (name == "status" || inlined) && (!f.IsExported() || !reflect.DeepEqual(x.Field(f.Index[0]).Interface(), y.Field(f.Index[0]).Interface())) {
+		if (name == "status" || inlined) && (!f.IsExported() || !compare.Identical(x.Field(f.Index[0]).Interface(), y.Field(f.Index[0]).Interface())) {
 			return false
 		}
 	}

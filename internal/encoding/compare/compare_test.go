@@ -1,4 +1,4 @@
-package merge
+package compare
 
 import (
 	"bytes"
@@ -13,6 +13,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/apitesting/fuzzer"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metafuzzer "k8s.io/apimachinery/pkg/apis/meta/fuzzer"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -68,6 +69,37 @@ func asUnstructured(t *testing.T, obj runtime.Object) *unstructured.Unstructured
 		t.Fatal(err)
 	}
 	return u
+}
+
+func encoded(t *testing.T, value any) []byte {
+	t.Helper()
+	data, err := json.Marshal(value)
+	if err != nil {
+		t.Fatalf("encode a %T: %v", value, err)
+	}
+	return data
+}
+
+func TestIdenticalAgreesWithReflectAndImpliesSemanticEquality(t *testing.T) {
+	seen := map[bool]int{}
+	edits(t, func(before, after runtime.Object) {
+		got := Identical(before, after)
+		if seen[got]++; got != reflect.DeepEqual(before, after) || got && !equality.Semantic.DeepEqual(before, after) {
+			t.Fatalf("got %v for %s and %s", got, encoded(t, before), encoded(t, after))
+		}
+	})
+	if min(seen[true], seen[false]) < 100 {
+		t.Errorf("the answers were one-sided: %v", seen)
+	}
+}
+
+func TestIdenticalEndsOnValuesThatContainThemselves(t *testing.T) {
+	type ring struct{ next, previous *ring }
+	a, b := &ring{}, &ring{}
+	*a, *b = ring{a, a}, ring{b, b}
+	if Identical(a, b) || !Identical(a, a) {
+		t.Error("only the same ring is known to be identical")
+	}
 }
 
 // checkPatch compares the patch between two values with the library's for their whole encodings.

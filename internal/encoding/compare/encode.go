@@ -1,4 +1,4 @@
-package merge
+package compare
 
 import (
 	"encoding/json"
@@ -63,7 +63,7 @@ func trimFields(a, b reflect.Value) {
 			if x.Addr().Interface().(*metav1.ObjectMeta).Name != "" && y.Addr().Interface().(*metav1.ObjectMeta).Name != "" {
 				trimFields(x, y)
 			}
-		case reflect.DeepEqual(x.Addr().Interface(), y.Addr().Interface()):
+		case sameContent(x, y, 0):
 			x.SetZero()
 			y.SetZero()
 		}
@@ -80,7 +80,7 @@ func trimMembers(a, b map[string]any) (_, _ map[string]any) {
 			if others, ok := y.(map[string]any); ok {
 				a[key], b[key] = trimMembers(members, others)
 			}
-		case reflect.DeepEqual(x, y):
+		case Identical(x, y):
 			delete(a, key)
 			delete(b, key)
 		}
