@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/apitesting/fuzzer"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metafuzzer "k8s.io/apimachinery/pkg/apis/meta/fuzzer"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -80,11 +81,11 @@ func encoded(t *testing.T, value any) []byte {
 	return data
 }
 
-func TestIdenticalAgreesWithReflectAndImpliesSemanticEquality(t *testing.T) {
+func TestComparisonsAgreeWithTheLibraries(t *testing.T) {
 	seen := map[bool]int{}
 	edits(t, func(before, after runtime.Object) {
 		got := Identical(before, after)
-		if seen[got]++; got != reflect.DeepEqual(before, after) || got && !equality.Semantic.DeepEqual(before, after) {
+		if seen[got]++; got != reflect.DeepEqual(before, after) || Semantically(before, after) != equality.Semantic.DeepEqual(before, after) {
 			t.Fatalf("got %v for %s and %s", got, encoded(t, before), encoded(t, after))
 		}
 	})
@@ -97,8 +98,26 @@ func TestIdenticalEndsOnValuesThatContainThemselves(t *testing.T) {
 	type ring struct{ next, previous *ring }
 	a, b := &ring{}, &ring{}
 	*a, *b = ring{a, a}, ring{b, b}
-	if Identical(a, b) || !Identical(a, a) {
-		t.Error("only the same ring is known to be identical")
+	if Identical(a, b) || !Identical(a, a) || !Semantically(a, b) {
+		t.Error("two rings are equal, and only the same one is known to be identical")
+	}
+}
+
+func TestOtherSpellingsAreEqualButNotIdentical(t *testing.T) {
+	limits := func(cpu string) *corev1.ResourceRequirements {
+		return &corev1.ResourceRequirements{Limits: corev1.ResourceList{"cpu": resource.MustParse(cpu)}}
+	}
+	now := metav1.Now()
+	for _, pair := range [][2]any{
+		{limits("1"), limits("1000m")},
+		{&metav1.ObjectMeta{Labels: map[string]string{}}, &metav1.ObjectMeta{}},
+		{&metav1.ObjectMeta{Finalizers: []string{}}, &metav1.ObjectMeta{}},
+		{&metav1.ObjectMeta{DeletionTimestamp: &now}, &metav1.ObjectMeta{DeletionTimestamp: &metav1.Time{Time: now.UTC()}}},
+		{map[string]any{"a": []any{}}, map[string]any{"a": []any(nil)}},
+	} {
+		if Identical(pair[0], pair[1]) || !Semantically(pair[0], pair[1]) {
+			t.Errorf("misjudged %v and %v", pair[0], pair[1])
+		}
 	}
 }
 

@@ -63,7 +63,7 @@ func trimFields(a, b reflect.Value) {
 			if x.Addr().Interface().(*metav1.ObjectMeta).Name != "" && y.Addr().Interface().(*metav1.ObjectMeta).Name != "" {
 				trimFields(x, y)
 			}
-		case sameContent(x, y, 0):
+		case new(comparison).sameContent(x, y, 0):
 			x.SetZero()
 			y.SetZero()
 		}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"reflect"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/vane/vane/internal/encoding/compare"
@@ -48,8 +47,7 @@ const (
 // the error is an AlreadyExists that names the selector.
 func CreateOrUpdate(ctx context.Context, c client.Client, obj client.Object, f MutateFn) (OperationResult, error) {
 	before, result, err := createOrMutate(ctx, c, obj, f, updateStatus, patchStatus)
-	// The first comparison is ten times quicker, and settles most calls.
-	if before == nil || compare.Identical(before, obj) || equality.Semantic.DeepEqual(before, obj) {
+	if before == nil || compare.Semantically(before, obj) {
 		return result, err
 	}
 	sent := obj.DeepCopyObject().(client.Object)

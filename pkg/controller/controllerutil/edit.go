@@ -7,7 +7,6 @@ import (
 	"reflect"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
@@ -125,7 +124,7 @@ func updateTookEffect(base, sent, answer client.Object) bool {
 	stored.GetObjectKind().SetGroupVersionKind(base.GetObjectKind().GroupVersionKind())
 	// If it was conditional on the base's version, all that is new is its doing. The fake client gives each write a new version.
 	if version := base.GetResourceVersion(); sent.GetResourceVersion() == version && answer.GetResourceVersion() != version &&
-		!equality.Semantic.DeepEqual(base, stored) {
+		!compare.Semantically(base, stored) {
 		return true
 	}
 	if base.GetManagedFields() == nil {
