@@ -11,6 +11,9 @@ import (
 	"github.com/vane/vane/bench/internal/report"
 )
 
+// memoryLimit is the rule for sizing memory in docs/performance.md.
+func memoryLimit(cache float64) float64 { return 3*cache + 60e6 }
+
 // wholeRows are the figures of one phase of the whole operator.
 type wholeRows struct{ cpu, peakRSS, requests, reconciles, median, p99 *report.Row }
 
@@ -56,7 +59,9 @@ func (b *benchmark) whole(ctx context.Context) error {
 		stream:  tb.wholePhase("stream", "stream", "change to status"),
 		restart: tb.wholePhase("restart", "restart", "time to a status"),
 		memory:  tb.row("memory", "at the end: memory", report.Bytes),
+		sizing:  tb.row("sizing", "peak RSS ÷ the limit that the rule for sizing gives", report.Times),
 	}
+	life.sizing.Target = 1
 	for _, c := range b.chosen(contender.Vane, contender.Peer, contender.Children) {
 		err := b.withCluster(ctx, cluster.Contents{}, func(server *cluster.Cluster) error {
 			life.trial, life.contender = &trial{benchmark: b, cluster: server, section: section}, c
@@ -75,7 +80,7 @@ type wholeLife struct {
 	*trial
 	contender                     contender.Contender
 	total, start, stream, restart wholeRows
-	memory                        *report.Row
+	memory, sizing                *report.Row
 
 	process *contender.Process
 	// counted is what the process had counted at the end of its last phase.
@@ -174,7 +179,12 @@ func (l *wholeLife) addUp() {
 	}
 	l.total.cpu.Add(l.contender, of(l.start.cpu)+of(l.stream.cpu)+of(l.restart.cpu))
 	l.total.requests.Add(l.contender, of(l.start.requests)+of(l.stream.requests)+of(l.restart.requests))
-	if procfs.Available {
-		l.total.peakRSS.Add(l.contender, max(of(l.start.peakRSS), of(l.stream.peakRSS), of(l.restart.peakRSS)))
+	if !procfs.Available {
+		return
+	}
+	peak := max(of(l.start.peakRSS), of(l.stream.peakRSS), of(l.restart.peakRSS))
+	l.total.peakRSS.Add(l.contender, peak)
+	if l.contender != contender.Peer {
+		l.sizing.Add(l.contender, peak/memoryLimit(of(l.memory)))
 	}
 }
