@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -56,6 +57,9 @@ func (o *operator) digest(ctx context.Context) (float64, error) {
 		obj := o.kind.object()
 		if err := o.client.Get(ctx, keys[i], obj); err != nil {
 			return 0, err
+		}
+		if o.settings.DisableDeepCopy { // controller-runtime then doesn't fill in the kind
+			obj.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
 		}
 		if err := json.NewEncoder(sum).Encode(obj); err != nil {
 			return 0, err
