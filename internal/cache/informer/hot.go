@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/vane/vane/internal/cache/store"
+	"github.com/vane/vane/internal/encoding/decode"
 )
 
 const (
@@ -21,10 +22,10 @@ const (
 
 var hotBytes atomic.Int64
 
-// decoded is a record's object, which nobody may change.
-type decoded struct {
-	record *store.Record
-	object runtime.Object
+// hotObject is a record's object, as a function that copies it.
+type hotObject struct {
+	record   *store.Record
+	copyInto func(runtime.Object)
 }
 
 // hotObjects keeps the objects that a view reads again and again decoded, since copying one is
@@ -39,7 +40,7 @@ type hotObjects struct {
 
 // hotSlot serves the records whose versions hash to it. Concurrent reads may lose counts.
 type hotSlot struct {
-	kept atomic.Pointer[decoded]
+	kept atomic.Pointer[hotObject]
 	// The streak is of the record with this version, and began at that read of the view.
 	version, began, streak atomic.Uint32
 }
@@ -51,7 +52,7 @@ func slotOf(slots *[hotSlots]hotSlot, r *store.Record) (_ *hotSlot, version uint
 
 // get counts a read of r, and returns its object if that is kept. Otherwise it may return the slot
 // to offer it to.
-func (h *hotObjects) get(r *store.Record) (_ runtime.Object, due *hotSlot) {
+func (h *hotObjects) get(r *store.Record) (_ *hotObject, due *hotSlot) {
 	now, slots := h.reads.Add(1), h.slots.Load()
 	if slots == nil {
 		if now == hotSlots {
@@ -61,7 +62,7 @@ func (h *hotObjects) get(r *store.Record) (_ runtime.Object, due *hotSlot) {
 	}
 	slot, version := slotOf(slots, r)
 	if kept := slot.kept.Load(); kept != nil && kept.record == r {
-		return kept.object, nil
+		return kept, nil
 	}
 	switch {
 	case slot.version.Load() != version:
@@ -74,8 +75,8 @@ func (h *hotObjects) get(r *store.Record) (_ runtime.Object, due *hotSlot) {
 	return nil, nil
 }
 
-// offer keeps the result of keep, unless that is nil or r has too few reads for its size.
-func (h *hotObjects) offer(slot *hotSlot, r *store.Record, keep func() runtime.Object) {
+// offer keeps the object of r, unless it has too few reads for its size or can't be copied.
+func (h *hotObjects) offer(slot *hotSlot, r *store.Record, decoder store.Decoder) {
 	// Decoding makes an object about four times as large, but for long values.
 	size := int64(r.Size())
 	size += 3 * min(size, 8<<10)
@@ -83,15 +84,18 @@ func (h *hotObjects) offer(slot *hotSlot, r *store.Record, keep func() runtime.O
 		slot.version.Store(0)
 		return
 	}
+	kept := &hotObject{record: r}
 	if hotBytes.Add(size) <= hotBudget {
-		if object := keep(); object != nil {
-			kept := &decoded{r, object}
-			goruntime.AddCleanup(kept, func(size int64) { hotBytes.Add(-size) }, size)
-			slot.kept.Store(kept)
-			return
+		if obj, err := decoder.Decode(r); err == nil {
+			kept.copyInto = decode.Copier(obj)
 		}
 	}
-	hotBytes.Add(-size)
+	if kept.copyInto == nil {
+		hotBytes.Add(-size)
+		return
+	}
+	goruntime.AddCleanup(kept, func(size int64) { hotBytes.Add(-size) }, size)
+	slot.kept.Store(kept)
 }
 
 // forget drops the object of a record that has been replaced. r may be nil.

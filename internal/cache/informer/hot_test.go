@@ -29,13 +29,13 @@ type note struct {
 
 var noteCopies int
 
-func (n *note) DeepCopyObject() runtime.Object {
+func (n *note) DeepCopyObject() runtime.Object { panic("a read needs no such copy") }
+
+func (n *note) DeepCopyInto(copied *note) {
 	noteCopies++
-	copied := *n
-	if n.Text != "careless" {
+	if *copied = *n; n.Text != "careless" {
 		copied.Tags = map[string]string{"tag": n.Tags["tag"]}
 	}
-	return &copied
 }
 
 type notes struct {

@@ -138,16 +138,12 @@ func (v *View) Decode(r *store.Record) (runtime.Object, error) {
 // copyInto is decodeInto for a read of the program's, which may be one of many.
 func (v *View) copyInto(r *store.Record, obj runtime.Object) error {
 	kept, slot := v.hot.get(r)
-	if kept != nil {
-		return assign(obj, kept.DeepCopyObject())
+	if kept != nil && reflect.TypeOf(obj) == v.Type.GoType() {
+		kept.copyInto(obj)
+		return nil
 	}
 	if slot != nil && r.Outcome() == nil {
-		v.hot.offer(slot, r, func() runtime.Object {
-			if own, err := v.Decode(r); err == nil && decode.CopiesWell(own) {
-				return own
-			}
-			return nil
-		})
+		v.hot.offer(slot, r, v)
 	}
 	return v.decodeInto(r, obj)
 }

@@ -7,12 +7,31 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// CopiesWell reports whether DeepCopyObject gives an object equal to obj, through which obj can't be
-// changed. A method that was written by hand, or generated before a field was added, may not.
-func CopiesWell(obj runtime.Object) (ok bool) {
-	defer func() { ok = recover() == nil && ok }()
-	copied := obj.DeepCopyObject()
-	return reflect.DeepEqual(obj, copied) && !overlap(reflect.ValueOf(obj), reflect.ValueOf(copied), 0)
+// Copier returns a function that replaces an object of obj's type with a copy of obj, by its method
+// DeepCopyInto. It returns nil if there is none, or if a copy differs from obj or can change it, as
+// happens with a method that was written by hand, or generated before a field was added.
+func Copier(obj runtime.Object) (copyInto func(runtime.Object)) {
+	defer func() {
+		if recover() != nil {
+			copyInto = nil
+		}
+	}()
+	// This saves the allocation of DeepCopyObject. The name must stay a constant, or the linker keeps every method.
+	source := reflect.ValueOf(obj)
+	method, ok := source.Type().MethodByName("DeepCopyInto")
+	if !ok {
+		return nil
+	}
+	copyInto = func(target runtime.Object) {
+		to := reflect.ValueOf(target)
+		to.Elem().SetZero()
+		method.Func.Call([]reflect.Value{source, to})
+	}
+	trial := reflect.New(source.Type().Elem())
+	if copyInto(trial.Interface().(runtime.Object)); !reflect.DeepEqual(obj, trial.Interface()) || overlap(source, trial, 0) {
+		return nil
+	}
+	return copyInto
 }
 
 // overlap reports whether two equal values may share memory that can change.
