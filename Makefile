@@ -51,7 +51,7 @@ test-short:
 test-race:
 	go test -race -timeout 30m ./...
 
-# The decoder without unsafe.
+# The cache without unsafe.
 SAFE_TAG := vane_safe
 test-safe:
 	go test -tags $(SAFE_TAG) ./internal/encoding/...
