@@ -104,15 +104,15 @@ func (c *child) patch(ctx context.Context, live *snapshot, patch client.Patch) e
 
 // apply is a Patch, which unlike the client's Apply takes finished bytes, and answers in the child's own Go type.
 func (c *child) apply(ctx context.Context, uid types.UID, version string) (client.Object, error) {
-	body, err := c.signed(uid, version)
-	if err != nil {
-		return nil, err
+	conditions := []jsontree.Value{jsontree.Text("resourceVersion", version)}
+	if uid != "" {
+		conditions = append(conditions, jsontree.Text("uid", string(uid)))
 	}
 	stored := blank(c.obj, c.gvk)
 	stored.SetNamespace(c.key.Namespace)
 	stored.SetName(c.key.Name)
 	stored.SetUID(uid)
-	if err := c.set.client.Patch(ctx, stored, client.RawPatch(types.ApplyPatchType, body), c.fieldOwner(), client.ForceOwnership); err != nil {
+	if err := c.set.client.Patch(ctx, stored, client.RawPatch(types.ApplyPatchType, c.signed(conditions...)), c.fieldOwner(), client.ForceOwnership); err != nil {
 		return nil, err
 	}
 	result, err := c.snapshotOf(stored)
@@ -122,7 +122,7 @@ func (c *child) apply(ctx context.Context, uid types.UID, version string) (clien
 	intact := c.intact(result)
 	c.noteAnswer(result, intact)
 	// A dry run answers with the version that it was given, and a content that this doesn't have.
-	if intact && stored.GetResourceVersion() != version && stored.GetAnnotations()[recordAnnotation] == c.record.String() && c.checkOurs(stored, c.record) == nil {
+	if intact && stored.GetResourceVersion() != version && c.hasOurRecord(stored) && c.checkOurs(stored, c.record) == nil {
 		c.noteSettled(stored)
 	}
 	return stored, nil

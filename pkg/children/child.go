@@ -6,13 +6,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"reflect"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/vane/vane/internal/encoding/jsontree"
@@ -30,9 +28,8 @@ type child struct {
 	obj client.Object // the program's
 	// trees holds want, and all that it is compared with.
 	trees *jsontree.Builder
-	// want is what the program has set, with our labels and the reference to the owner. metadata is that part of it.
-	want     jsontree.Value
-	metadata *metav1.ObjectMeta
+	// want is what the program has set, with our labels and the reference to the owner.
+	want jsontree.Value
 	// record gets the rest of its writer from the first read, and its Digest only in Apply.
 	record record
 	// fingerprint is like the Digest, but also stands for a Secret's values. It is never stored.
@@ -67,19 +64,20 @@ func (s *Set) newChild(ctx context.Context, trees *jsontree.Builder, obj client.
 	return c, nil
 }
 
-// readWish sets want and metadata.
+// readWish sets want.
 func (c *child) readWish() (err error) {
 	if c.want, err = fieldsSetIn(c.trees, c.obj, c.gvk); err != nil {
 		return err
 	}
-	if c.metadata, err = metadataSetIn(c.obj); err != nil {
+	m, err := metadataSetIn(c.obj)
+	if err != nil {
 		return err
 	}
-	c.metadata.Namespace = c.key.Namespace
-	if err := c.tie(c.metadata); err != nil {
+	m.Namespace = c.key.Namespace
+	if err := c.tie(m); err != nil {
 		return err
 	}
-	c.want, err = c.withMetadata(c.want, c.metadata)
+	c.want, err = c.withMetadata(c.want, m)
 	return err
 }
 
@@ -125,17 +123,12 @@ func (c *child) tie(obj metav1.Object) error {
 	return controllerutil.SetControllerReference(c.set.owner.Object, obj, c.set.client.Scheme())
 }
 
-func (c *child) sign(obj metav1.Object) {
-	obj.SetAnnotations(with(obj.GetAnnotations(), recordAnnotation, c.record.String()))
-}
-
-// signed returns the JSON to send.
-func (c *child) signed(uid types.UID, version string) ([]byte, error) {
-	m := *c.metadata
-	m.UID, m.ResourceVersion, m.Annotations = uid, version, maps.Clone(m.Annotations)
-	c.sign(&m)
-	body, err := c.withMetadata(c.want, &m)
-	return bytes.Clone(c.trees.JSON(body)), err
+// signed returns the JSON to send, with our record and more of the metadata.
+func (c *child) signed(more ...jsontree.Value) []byte {
+	metadata := *c.want.Field("metadata")
+	annotations := c.trees.With(*metadata.Field("annotations"), jsontree.Text(recordAnnotation, c.record.String()))
+	metadata = c.trees.With(metadata, append(more, annotations.Named("annotations"))...)
+	return bytes.Clone(c.trees.JSON(c.trees.With(c.want, metadata)))
 }
 
 func with(m map[string]string, key, value string) map[string]string {
@@ -204,13 +197,17 @@ func (c *child) write(ctx context.Context, how strategy, live client.Object) (cl
 		return how.create(c, ctx)
 	}
 	last := c.record
-	if live.GetAnnotations()[recordAnnotation] != last.String() {
+	if !c.hasOurRecord(live) {
 		last = recordOf(live, c.address)
 	}
 	if err := c.checkOurs(live, last); err != nil {
 		return nil, err
 	}
 	return how.update(c, ctx, live, last)
+}
+
+func (c *child) hasOurRecord(obj client.Object) bool {
+	return obj.GetAnnotations()[recordAnnotation] == c.record.String()
 }
 
 // get returns nil if it finds no object.
@@ -229,11 +226,7 @@ func (c *child) fieldOwner() client.FieldOwner { return client.FieldOwner(c.reco
 
 func (c *child) create(ctx context.Context) (client.Object, error) {
 	obj := blank(c.obj, c.gvk)
-	body, err := c.signed("", "")
-	if err == nil {
-		err = json.Unmarshal(body, obj)
-	}
-	if err != nil {
+	if err := json.Unmarshal(c.signed(), obj); err != nil {
 		return nil, err
 	}
 	return obj, c.set.client.Create(ctx, obj, c.fieldOwner())
@@ -245,7 +238,7 @@ func (c *child) keepTied(ctx context.Context, live client.Object, _ record) (cli
 	if err := c.tie(m); err != nil {
 		return nil, err
 	}
-	c.sign(m)
+	m.Annotations = with(m.Annotations, recordAnnotation, c.record.String())
 	if reflect.DeepEqual(m, metadataOf(live)) {
 		return live, nil
 	}

@@ -106,6 +106,8 @@ type Stored interface {
 	Undecoded() Stored
 	// StillUndecodable reports whether the cache has the object now, in a version that doesn't decode.
 	StillUndecodable() bool
+	// Labels decodes nothing else.
+	Labels() map[string]string
 	// ManagedFields decodes only that part, and the deletion timestamp.
 	ManagedFields() (entries []metav1.ManagedFieldsEntry, terminating bool)
 }

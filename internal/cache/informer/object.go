@@ -95,6 +95,11 @@ func (o stored) Metadata() runtime.Object {
 	return obj
 }
 
+func (o stored) Labels() (set map[string]string) {
+	o.record.Scan(func(meta *raw.Meta) { set = labelSet(meta) })
+	return set
+}
+
 func (o stored) ManagedFields() ([]metav1.ManagedFieldsEntry, bool) {
 	buf := compress.NewBuffer()
 	defer buf.Release()

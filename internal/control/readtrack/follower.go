@@ -133,9 +133,7 @@ func attributesOf(e change.Event, feed hooks.Feed, byLabel bool, byField []strin
 		}
 		version := attributes{namespace: obj.Key().Namespace, name: obj.Key().Name}
 		if byLabel {
-			if metadata, ok := obj.Metadata().(metav1.Object); ok {
-				version.labels = metadata.GetLabels()
-			}
+			version.labels = labelsOf(obj)
 		}
 		if len(byField) > 0 {
 			version.fields = make(map[string][]string, len(byField))
@@ -150,6 +148,16 @@ func attributesOf(e change.Event, feed hooks.Feed, byLabel bool, byField []strin
 		versions = append(versions, version)
 	}
 	return versions
+}
+
+func labelsOf(obj change.Object) map[string]string {
+	if stored, ok := obj.(change.Stored); ok {
+		return stored.Labels()
+	}
+	if metadata, ok := obj.Metadata().(metav1.Object); ok {
+		return metadata.GetLabels()
+	}
+	return nil
 }
 
 // maintain does what no event prompts, and ends the registrations when ctx ends.

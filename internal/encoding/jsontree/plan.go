@@ -111,9 +111,10 @@ func implements[I any](t reflect.Type) bool {
 
 // field is one of a struct's JSON, which may lie in an embedded struct.
 type field struct {
-	name  string
-	index []int
-	plan  *plan
+	name   string
+	nested []int // the indexes that follow index, through embedded structs
+	plan   *plan
+	index  int32
 
 	tagged, omitEmpty, quoted bool
 	isZero                    func(reflect.Value) bool // nil without omitzero
@@ -135,7 +136,7 @@ func (c compiler) fieldsOf(t reflect.Type, path []int, outer []reflect.Type) (fi
 				fields = append(fields, c.fieldsOf(pointee, index, append(slices.Clip(outer), pointee))...)
 			}
 		default:
-			own := field{name: cmp.Or(name, f.Name), index: index, plan: c.compile(f.Type), tagged: name != "", omitEmpty: slices.Contains(options, "omitempty")}
+			own := field{name: cmp.Or(name, f.Name), index: int32(index[0]), nested: index[1:], plan: c.compile(f.Type), tagged: name != "", omitEmpty: slices.Contains(options, "omitempty")}
 			scalar := pointee.Kind() <= reflect.Float64 || pointee.Kind() == reflect.String
 			own.quoted = slices.Contains(options, "string") && scalar && !marshalsItself(pointee)
 			if slices.Contains(options, "omitzero") {
@@ -151,9 +152,9 @@ func (c compiler) fieldsOf(t reflect.Type, path []int, outer []reflect.Type) (fi
 func dominant(fields []field) (kept []field) {
 	rank := func(f field) int {
 		if f.tagged {
-			return 2 * len(f.index)
+			return 2 * len(f.nested)
 		}
-		return 2*len(f.index) + 1
+		return 2*len(f.nested) + 1
 	}
 	order := func(a, b field) int { return cmp.Or(strings.Compare(a.name, b.name), rank(a)-rank(b)) }
 	slices.SortFunc(fields, order)
@@ -189,8 +190,8 @@ func zeroTestOf(t reflect.Type) func(reflect.Value) bool {
 
 // in returns the field of a struct, and whether its JSON has it.
 func (f *field) in(v reflect.Value) (_ reflect.Value, shown bool) {
-	v = v.Field(f.index[0])
-	for _, i := range f.index[1:] {
+	v = v.Field(int(f.index))
+	for _, i := range f.nested {
 		if v.Kind() == reflect.Pointer {
 			if v.IsNil() {
 				return v, false
