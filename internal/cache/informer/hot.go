@@ -17,7 +17,8 @@ const (
 	hotBits  = 8
 	hotSlots = 1 << hotBits
 	// A record is judged when it has had hotStreak reads with no other in its slot between them.
-	hotStreak = 8
+	// Keeping it costs as much as about ten reads.
+	hotStreak = 64
 )
 
 var hotBytes atomic.Int64
@@ -63,6 +64,8 @@ func (h *hotObjects) get(r *store.Record) (_ *hotObject, due *hotSlot) {
 	slot, version := slotOf(slots, r)
 	if kept := slot.kept.Load(); kept != nil && kept.record == r {
 		return kept, nil
+	} else if kept != nil {
+		return nil, nil // Two that took turns would cost more than they save.
 	}
 	switch {
 	case slot.version.Load() != version:

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	goruntime "runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -89,10 +90,10 @@ func TestOnlyObjectsWithManyOfTheReadsAreKeptDecoded(t *testing.T) {
 		text         string
 		least, most  float64
 	}{
-		"a small kind":        {50, 10_000, "short", 0.85, 1},
+		"a small kind":        {50, 40_000, "short", 0.85, 1},
 		"a large kind":        {5000, 10_000, "short", 0, 0},
-		"one large object":    {1, 100, large, 0.9, 1},
-		"many large objects":  {20, 300, large, 0, 0},
+		"one large object":    {1, 3 * hotStreak, large, 0.6, 1},
+		"many large objects":  {8, 10 * hotStreak, large, 0, 0},
 		"a careless DeepCopy": {1, 1000, "careless", 0, 0.001},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -103,13 +104,30 @@ func TestOnlyObjectsWithManyOfTheReadsAreKeptDecoded(t *testing.T) {
 	}
 }
 
+func TestTwoObjectsOfOneSlotDontDisplaceEachOther(t *testing.T) {
+	n := newNotes(t, 2*hotSlots, "short")
+	var slots [hotSlots]hotSlot
+	first, _ := slotOf(&slots, n.records[0])
+	rival := slices.IndexFunc(n.records[1:], func(r *store.Record) bool { slot, _ := slotOf(&slots, r); return slot == first })
+	for _, r := range []*store.Record{n.records[0], n.records[1+rival]} {
+		for range 2 * hotStreak {
+			if err := n.copyInto(r, &note{}); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	if kept, _ := n.hot.get(n.records[0]); rival < 0 || kept == nil {
+		t.Errorf("the first is no longer kept after reads of note %d", 1+rival)
+	}
+}
+
 func TestAllViewsTogetherKeepToTheBudgetAndAChangeFreesIt(t *testing.T) {
 	const size = 1 << 20
 	var views []*notes
 	kept := 0
 	for range hotBudget/size + 2 {
 		n := newNotes(t, 1, strings.Repeat("x", size))
-		if views = append(views, n); n.read(2*hotStreak) > 0 {
+		if views = append(views, n); n.read(hotStreak+2) > 0 {
 			kept++
 		}
 	}
