@@ -11,6 +11,7 @@ import (
 	"github.com/vane/vane/internal/control/link"
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/hooks"
+	"github.com/vane/vane/internal/observe/lazylog"
 	"github.com/vane/vane/pkg/log"
 	"github.com/vane/vane/pkg/reconcile"
 )
@@ -61,7 +62,8 @@ func (c *runContext[request]) Value(key any) any {
 		if c.controller.clusters != nil { // nameOf would print a key of the program's own type
 			cluster = nameOf(c.key).Cluster
 		}
-		c.logger = c.controller.options.LogConstructor(new(c.key)).WithValues("reconcileID", c.run.ID(), "causes", inWords(cluster, causes, maxLoggedCauses))
+		logger := c.controller.options.LogConstructor(new(c.key)).WithValues("reconcileID", c.run.ID())
+		c.logger = lazylog.With(logger, "causes", inWords(cluster, causes, maxLoggedCauses))
 	})
 	return c.logger
 }

@@ -111,18 +111,25 @@ func objectOf[request comparable](key request) types.NamespacedName {
 }
 
 // inWords describes the first causes of a key of that cluster, up to limit, and counts the rest.
-func inWords(cluster string, causes []schedule.Cause, limit int) []string {
-	words := make([]string, 0, min(len(causes), limit+1))
+// Only a call of the result unpacks their objects.
+func inWords(cluster string, causes []schedule.Cause, limit int) func() []string {
+	described := make([]schedule.Description, min(len(causes), limit))
 	rest := 0
-	for i, c := range causes {
+	for i := range causes {
 		if i < limit {
-			words = append(words, c.Describe(cluster))
+			described[i] = causes[i].Description(cluster)
 		} else {
-			rest += 1 + c.Others
+			rest += 1 + causes[i].Others
 		}
 	}
-	if rest > 0 {
-		words = append(words, fmt.Sprintf("%d more", rest))
+	return func() []string {
+		words := make([]string, 0, len(described)+1)
+		for _, d := range described {
+			words = append(words, d.String())
+		}
+		if rest > 0 {
+			words = append(words, fmt.Sprintf("%d more", rest))
+		}
+		return words
 	}
-	return words
 }

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/cache/informer"
 	"github.com/vane/vane/internal/control/fielddiff"
 	"github.com/vane/vane/internal/control/keyqueue"
 )
@@ -118,8 +119,29 @@ func (c Cause) String() string { return c.Describe("") }
 
 // Describe returns a form such as "update of Deployment shop/web in cluster eu-1 by kubectl-edit via Owns".
 // The manager's cluster is mentioned only to a key of another. It unpacks the object to find the field manager.
-func (c Cause) Describe(keyCluster string) string {
+func (c Cause) Describe(keyCluster string) string { return c.Description(keyCluster).String() }
+
+// Description is the text of a cause, whose field manager is yet to be found. It keeps the two
+// sides of one event.
+type Description struct {
+	before, after string // the field manager
+	event         func() change.Event
+}
+
+// String unpacks the objects.
+func (d Description) String() string {
+	if d.event != nil {
+		if manager := fielddiff.ManagerOf(d.event()); manager != "" {
+			return d.before + " by " + manager + d.after
+		}
+	}
+	return d.before + d.after
+}
+
+// Description is the part of Describe that unpacks nothing.
+func (c Cause) Description(keyCluster string) (d Description) {
 	var b strings.Builder
+	b.Grow(96)
 	if c.Trigger == Requested {
 		b.WriteString("request")
 	} else {
@@ -139,14 +161,19 @@ func (c Cause) Describe(keyCluster string) string {
 	} else if known && keyCluster != "" {
 		b.WriteString(" in the manager's cluster")
 	}
-	if manager := fielddiff.ManagerOf(c.Change); manager != "" {
-		b.WriteString(" by " + manager)
+	if e := c.Change; e.New != nil && !Unchanged(e) {
+		d.event = func() change.Event { return e }
+		if sides, _, ok := informer.Keep(e); ok {
+			d.event = sides.Event // which lets go of the informer
+		}
 	}
+	before := b.Len()
 	if c.Source != nil {
 		b.WriteString(" via " + c.Source.Name)
 	}
 	if c.Others > 0 {
 		fmt.Fprintf(&b, ", and %d more", c.Others)
 	}
-	return b.String()
+	d.before, d.after = b.String()[:before], b.String()[before:]
+	return d
 }

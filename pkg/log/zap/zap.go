@@ -12,7 +12,12 @@ import (
 	"github.com/go-logr/zapr"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
+
+	"github.com/vane/vane/internal/observe/lazylog"
 )
+
+// A reconcile's logger must be a zapr.Underlier, and only programs that use zap should link it.
+func init() { lazylog.Expose[*zap.Logger]() }
 
 // Options configure a logger. The zero value suits production.
 type Options struct {
