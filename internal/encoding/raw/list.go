@@ -17,6 +17,7 @@ func ReadList(body io.Reader, each func(*Item)) (metav1.ListMeta, error) {
 	} else {
 		l.readJSON()
 	}
+	l.release()
 	if l.err != nil {
 		return metav1.ListMeta{}, fmt.Errorf("reading a list: %w", cutShort(l.err))
 	}

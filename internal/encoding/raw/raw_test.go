@@ -255,3 +255,14 @@ func TestAWatchWaitsWithASmallBuffer(t *testing.T) {
 		}
 	}
 }
+
+func TestMembersOfAJSONEventMayComeInAnyOrder(t *testing.T) {
+	const object = `{"metadata":{"name":"a"}}`
+	stream := ` { "object" : ` + object + ` , "more":[1,"}"], "n":5, "type" : "ADDED" } {"type":"DELETED","object":` + object + `,"n":5}`
+	w := NewWatch(io.NopCloser(iotest.OneByteReader(strings.NewReader(stream))))
+	for _, want := range []watch.EventType{watch.Added, watch.Deleted} {
+		if kind, item, err := w.Next(); err != nil || kind != want || string(item.Object.Data) != object {
+			t.Fatalf("got %s, %v and %v; want %s", kind, item, err, want)
+		}
+	}
+}

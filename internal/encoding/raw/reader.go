@@ -17,7 +17,8 @@ const (
 	quietBuffer, busyBuffer = 512, 32 << 10
 )
 
-var busyBuffers = sync.Pool{New: func() any { return new([busyBuffer]byte) }}
+// busyBuffers have that size at least.
+var busyBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // reader buffers a response one object at a time. What it returns is valid until
 // its next call. After a failure it returns nothing more, so that a caller need only
@@ -27,7 +28,8 @@ type reader struct {
 	src   io.Reader
 	buf   []byte // buf[pos:] is unread
 	pos   int
-	read  uint64 // bytes consumed since the start
+	read  uint64  // bytes consumed since the start
+	busy  *[]byte // buf, if that is borrowed
 	quiet [quietBuffer]byte
 }
 
@@ -37,21 +39,25 @@ func (r *reader) fail(err error) {
 	}
 }
 
-// fill reads at least one more byte.
-func (r *reader) fill() {
+// fill reads at least one more byte, with room for so many unread ones.
+func (r *reader) fill(room int) {
 	unread := r.buf[r.pos:]
 	switch {
 	case len(unread) >= maxObject:
 		r.fail(fmt.Errorf("an object is larger than %d MB", maxObject>>20))
 		return
 	case len(unread) == 0:
-		r.moveTo(r.quiet[:])
-	case cap(r.buf) == quietBuffer:
-		r.moveTo(busyBuffers.Get().(*[busyBuffer]byte)[:])
-	case len(unread) == cap(r.buf):
-		r.moveTo(make([]byte, 2*len(unread)))
-	case r.pos > 0:
-		r.buf, r.pos = append(r.buf[:0], unread...), 0
+		r.release()
+	case r.busy == nil:
+		r.busy = busyBuffers.Get().(*[]byte)
+		fallthrough
+	default:
+		if room = max(room, busyBuffer); cap(*r.busy) < room {
+			*r.busy = make([]byte, max(room, 2*cap(*r.busy)))
+		} else if r.pos == 0 && cap(r.buf) == cap(*r.busy) {
+			break // they are in place
+		}
+		r.buf, r.pos = append((*r.busy)[:0], unread...), 0
 	}
 
 	n, err := io.ReadAtLeast(r.src, r.buf[len(r.buf):cap(r.buf)], 1)
@@ -62,13 +68,12 @@ func (r *reader) fill() {
 	r.fail(err)
 }
 
-// moveTo goes on in another buffer, with what is unread.
-func (r *reader) moveTo(next []byte) {
-	last := r.buf
-	r.buf, r.pos = append(next[:0], last[r.pos:]...), 0
-	if cap(last) == busyBuffer {
-		busyBuffers.Put((*[busyBuffer]byte)(last[:busyBuffer]))
+// release drops what is unread, and goes on in the small buffer.
+func (r *reader) release() {
+	if r.busy != nil {
+		busyBuffers.Put(r.busy)
 	}
+	r.buf, r.pos, r.busy = r.quiet[:0], 0, nil
 }
 
 // cutShort turns the end of the stream into an error, for use inside a frame.
@@ -80,7 +85,7 @@ func cutShort(err error) error {
 }
 
 func (r *reader) peek(n int) []byte {
-	for ; r.err == nil; r.fill() {
+	for ; r.err == nil; r.fill(n) {
 		if len(r.buf)-r.pos >= n {
 			return r.buf[r.pos : r.pos+n]
 		}
@@ -130,11 +135,13 @@ func (r *reader) protoHeader() (number, length uint64) {
 // jsonPeek skips white space and separators, and returns the next byte unconsumed.
 func (r *reader) jsonPeek() byte {
 	for ; ; r.take(1) {
-		if c := r.peekByte(); r.err != nil || c > ' ' && c != ',' && c != ':' {
+		if c := r.peekByte(); r.err != nil || startsToken(c) {
 			return c
 		}
 	}
 }
+
+func startsToken(c byte) bool { return c > ' ' && c != ',' && c != ':' }
 
 // jsonMark consumes mark if it comes next.
 func (r *reader) jsonMark(mark byte) bool {
@@ -143,13 +150,26 @@ func (r *reader) jsonMark(mark byte) bool {
 
 func (r *reader) jsonValue() []byte {
 	r.jsonPeek()
-	for extent := (jsonscan.Extent{}); r.err == nil; r.fill() {
-		if n, ok := extent.Scan(r.buf[r.pos:]); ok {
+	return r.take(uint64(r.jsonEnd(0)))
+}
+
+// jsonEnd returns where the value ends that starts so far into the unread bytes. It consumes nothing.
+func (r *reader) jsonEnd(start int) int {
+	for extent := (jsonscan.Extent{}); r.err == nil; r.fill(len(r.buf) - r.pos + 1) {
+		if n, ok := extent.Scan(r.buf[r.pos+start:]); ok {
 			if n == 0 {
 				r.fail(ErrMalformed)
 			}
-			return r.take(uint64(n))
+			return start + n
 		}
 	}
-	return nil
+	return 0
+}
+
+// jsonStart returns the first place among the unread bytes, from the given one on, where a token starts.
+func (r *reader) jsonStart(from int) int {
+	for r.peek(from+1) != nil && !startsToken(r.buf[r.pos+from]) {
+		from++
+	}
+	return from
 }

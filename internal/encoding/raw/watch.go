@@ -85,17 +85,34 @@ func (w *Watch) nextProto() (name, object []byte, ok bool) {
 	return protoField(event, eventType), wrapped.Data, err == nil && wrapped.Encoding == Protobuf
 }
 
+// nextJSON finds the end of the event by those of its members, so that the object is scanned once.
 func (w *Watch) nextJSON() (name, object []byte, ok bool) {
-	c := jsonscan.At(w.r.jsonValue())
-	for c.Expect('{'); c.More('}'); {
-		switch string(c.Key()) {
-		case "type":
-			name = c.Text()
-		case "object":
-			object = c.Value()
-		default:
-			c.Value()
-		}
+	r := &w.r
+	if r.jsonPeek() != '{' {
+		return nil, nil, false
 	}
-	return name, object, !c.Failed()
+	var nameAt, objectAt, objectEnd int
+	at := r.jsonStart(1)
+	for r.err == nil && r.buf[r.pos+at] != '}' {
+		keyEnd := r.jsonEnd(at)
+		start := r.jsonStart(keyEnd)
+		end := r.jsonEnd(start)
+		if r.err != nil {
+			break
+		}
+		switch string(r.buf[r.pos+at : r.pos+keyEnd]) {
+		case `"type"`:
+			nameAt = start
+		case `"object"`:
+			objectAt, objectEnd = start, end
+		}
+		at = r.jsonStart(end)
+	}
+	event := r.take(uint64(at + 1))
+	if event == nil {
+		return nil, nil, false
+	}
+	c := jsonscan.At(event[nameAt:])
+	name = c.Text()
+	return name, event[objectAt:objectEnd:objectEnd], !c.Failed()
 }
