@@ -42,7 +42,7 @@ func newCache(config *rest.Config, opts Options) (c *informerCache, err error) {
 	}
 	identity := opts.Hooks.Identify(config, opts.HTTPClient)
 	if opts.HTTPClient == nil {
-		if opts.HTTPClient, err = rest.HTTPClientFor(config); err != nil {
+		if opts.HTTPClient, err = listwatch.HTTPClientFor(config); err != nil {
 			return nil, err
 		}
 	}

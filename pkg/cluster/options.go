@@ -84,11 +84,8 @@ func (o *Options) setDefaults(config *rest.Config) error {
 		o.NewClient = client.New
 	}
 	if o.HTTPClient == nil {
-		if config.WrapTransport == nil { // A wrapper may count on being given Go's own transport.
-			config = listwatch.InflateStreams(config)
-		}
 		var err error
-		if o.HTTPClient, err = rest.HTTPClientFor(config); err != nil {
+		if o.HTTPClient, err = listwatch.HTTPClientFor(config); err != nil {
 			return fmt.Errorf("creating the HTTP client for %s: %w", config.Host, err)
 		}
 	}

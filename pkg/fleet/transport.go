@@ -26,7 +26,7 @@ func newTransport(config *rest.Config) (*transport, error) {
 	if d.dial == nil {
 		d.dial = (&net.Dialer{Timeout: 30 * time.Second, KeepAlive: 30 * time.Second}).DialContext
 	}
-	config = listwatch.InflateStreams(config)
+	config = listwatch.Inflating(config)
 	config.Dial = d.dialContext
 	if config.Proxy == nil {
 		config.Proxy = http.ProxyFromEnvironment // client-go's default, but this keeps the transport out of its global cache

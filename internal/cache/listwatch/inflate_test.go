@@ -1,7 +1,6 @@
 package listwatch
 
 import (
-	"bufio"
 	"bytes"
 	"compress/gzip"
 	"errors"
@@ -33,7 +32,7 @@ func FuzzMembersReadAsOneGzipStream(f *testing.F) {
 		if wantErr == nil {
 			want, wantErr = io.ReadAll(plain)
 		}
-		got, err := io.ReadAll(&gzipMembers{compressed: bufio.NewReader(iotest.HalfReader(bytes.NewReader(stream)))})
+		got, err := io.ReadAll(newGzipMembers(io.NopCloser(iotest.HalfReader(bytes.NewReader(stream)))))
 		if !bytes.Equal(got, want) || (err == nil) != (wantErr == nil || len(stream) == 0) {
 			t.Errorf("got %d bytes and %v, want %d and %v", len(got), err, len(want), wantErr)
 		}
@@ -45,16 +44,16 @@ type readerFunc func([]byte) (int, error)
 func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
 
 func TestAStreamWaitsForItsNextMemberWithoutADecompressor(t *testing.T) {
-	var g gzipMembers
+	var g *gzipMembers
 	var got bytes.Buffer
 	waits := readerFunc(func([]byte) (int, error) {
-		if g.member != nil || got.String() != "event" {
+		if g.busy != nil || got.String() != "event" {
 			t.Errorf("it waits with a decompressor, or has given only %q", &got)
 		}
 		return 0, io.EOF
 	})
-	g.compressed = bufio.NewReader(io.MultiReader(bytes.NewReader(gzipped("event")), waits))
-	if _, err := got.ReadFrom(&g); err != nil {
+	g = newGzipMembers(io.NopCloser(io.MultiReader(bytes.NewReader(gzipped("event")), waits)))
+	if _, err := got.ReadFrom(g); err != nil {
 		t.Error(err)
 	}
 }
