@@ -56,8 +56,7 @@ func (r *readySet[K, S]) setLimit(cluster string, limit, running int) {
 	if r.held(cluster) == wasHeld {
 		return
 	}
-	for i := range r.levels {
-		l := &r.levels[i]
+	for l := r.levels.top; l != nil; l = l.lower {
 		key := clusterKey{cluster, l.priority}
 		switch waiting := r.clusters.find(key, key.hash()); {
 		case waiting == nil:

@@ -1,11 +1,6 @@
 package keyqueue
 
-import (
-	"cmp"
-	"slices"
-
-	"github.com/vane/vane/internal/shrink"
-)
+import "github.com/vane/vane/internal/shrink"
 
 // fairTurn says that LowPriority gets one in so many of the default priority's turns.
 const fairTurn = 10
@@ -22,9 +17,7 @@ const fairTurn = 10
 // their places while others pass them. There is at most one of each for a worker, because a cluster that is
 // held steps out of line. Its number then keeps its place.
 type readySet[K, S comparable] struct {
-	// levels is sorted by falling priority. Only the two usual priorities
-	// keep their level while it is empty.
-	levels   []level[K, S]
+	levels   levels[K, S]
 	clusters index[clusterKey, clusterState[K, S]]
 	// leaders has the first entry of each namespace's line. That stands for the namespace in its cluster's line,
 	// so that 10,000 namespaces of one key cost little more than one of 10,000.
@@ -40,12 +33,6 @@ type readySet[K, S comparable] struct {
 	strict bool // there is no fair turn
 	// passedOver counts the default priority's turns for which LowPriority has waited.
 	passedOver int
-}
-
-type level[K, S comparable] struct {
-	priority int
-	len      int
-	clusters list[clusterKey, clusterState[K, S]]
 }
 
 // clusterLine is a cluster at one priority. It is indexed and lined up as a key is.
@@ -65,13 +52,13 @@ func (k clusterKey) hash() uint32 { return extend(hashOf(k.priority), k.name) }
 
 // position is where a ready entry stands. It may be its own leader.
 type position[K, S comparable] struct {
-	level         int
+	level         *level[K, S]
 	cluster       *clusterLine[K, S]
 	leader, entry *Entry[K, S]
 }
 
 func newReadySet[K, S comparable](o Options[K]) readySet[K, S] {
-	return readySet[K, S]{levels: []level[K, S]{{priority: 0}, {priority: LowPriority}}, tenantOf: o.tenants(), strict: o.StrictPriorities}
+	return readySet[K, S]{levels: newLevels[K, S](), tenantOf: o.tenants(), strict: o.StrictPriorities}
 }
 
 // free counts the entries that aren't running.
@@ -79,32 +66,20 @@ func (r *readySet[K, S]) free() int { return r.len - r.blocked }
 
 // hasNext reports whether a worker could take an entry now.
 func (r *readySet[K, S]) hasNext() bool {
-	return r.free() > 0 && (r.quotas.Len() == 0 || r.firstFrom(0).entry != nil)
-}
-
-func (r *readySet[K, S]) find(priority int) (int, bool) {
-	if r.levels[0].priority == priority {
-		return 0, true
-	}
-	return slices.BinarySearchFunc(r.levels, priority, func(l level[K, S], p int) int {
-		return cmp.Compare(p, l.priority)
-	})
+	return r.free() > 0 && (r.quotas.Len() == 0 || r.firstFrom(r.levels.top).entry != nil)
 }
 
 // locate returns e's position, and the hash of its namespace. It adds the level and the cluster's line if they
 // are missing. The leader is nil if no key of that namespace waits.
 func (r *readySet[K, S]) locate(e *Entry[K, S]) (_ position[K, S], hash uint32) {
-	i, ok := r.find(e.Priority)
-	if !ok {
-		r.levels = slices.Insert(r.levels, i, level[K, S]{priority: e.Priority})
-	}
+	l := r.levels.of(e.Priority)
 	tenant := r.tenantOf(e.Key)
-	cluster := r.lineOf(tenant.Cluster, &r.levels[i])
+	cluster := r.lineOf(tenant.Cluster, l)
 	hash = extend(cluster.hash, tenant.Namespace)
 	leader := r.leaders.find(hash, func(leader *Entry[K, S]) bool {
 		return leader.Priority == e.Priority && r.tenantOf(leader.Key) == tenant
 	})
-	return position[K, S]{i, cluster, leader, e}, hash
+	return position[K, S]{l, cluster, leader, e}, hash
 }
 
 func (r *readySet[K, S]) lineOf(cluster string, l *level[K, S]) *clusterLine[K, S] {
@@ -139,7 +114,7 @@ func (r *readySet[K, S]) push(e *Entry[K, S]) {
 }
 
 func (r *readySet[K, S]) count(p position[K, S], change int) {
-	r.levels[p.level].len += change
+	p.level.len += change
 	r.len += change
 	if p.entry.running() {
 		r.blocked += change
@@ -159,16 +134,14 @@ func (r *readySet[K, S]) removeAt(p position[K, S]) {
 		p.leader.followers.remove(p.entry)
 	}
 	r.count(p, -1)
-	l := &r.levels[p.level]
+	l := p.level
 	if p.cluster.State.leaders.first == nil {
 		if !r.held(p.cluster.Key.name) {
 			l.clusters.remove(p.cluster)
 		}
 		r.clusters.remove(p.cluster)
 	}
-	if l.len == 0 && l.priority != 0 && l.priority != LowPriority {
-		r.levels = slices.Delete(r.levels, p.level, p.level+1)
-	}
+	r.levels.tidy(l)
 }
 
 // removeLeader passes the namespace's place on to the first follower, if there is one.
@@ -190,10 +163,10 @@ func (r *readySet[K, S]) removeLeader(cluster *clusterLine[K, S], leader *Entry[
 // pop removes the entry whose turn it is, which counts against its cluster's limit until finished
 // is called. There must be one.
 func (r *readySet[K, S]) pop() *Entry[K, S] {
-	p := r.firstFrom(0)
+	p := r.firstFrom(r.levels.top)
 	if p.entry.Priority == 0 && !r.strict {
 		// The fair turn passes no priority between the two.
-		if next := r.firstFrom(p.level + 1); next.entry != nil && next.entry.Priority == LowPriority {
+		if next := r.firstFrom(p.level.lower); next.entry != nil && next.entry.Priority == LowPriority {
 			passedOver := r.passedOverAt(next)
 			*passedOver++
 			if *passedOver == fairTurn {
@@ -208,7 +181,7 @@ func (r *readySet[K, S]) pop() *Entry[K, S] {
 		q.running++
 	}
 	p.cluster.State.number = r.drawNumber()
-	r.levels[p.level].clusters.moveToBack(p.cluster)
+	p.level.clusters.moveToBack(p.cluster)
 	p.cluster.State.leaders.moveToBack(p.leader)
 	r.removeAt(p)
 	return p.entry
@@ -221,17 +194,17 @@ func (r *readySet[K, S]) passedOverAt(p position[K, S]) *int {
 	return &r.passedOver
 }
 
-// firstFrom returns the position of the first entry that a worker could take, from level i on, or the zero one.
-func (r *readySet[K, S]) firstFrom(i int) position[K, S] {
-	for ; i < len(r.levels); i++ {
-		line := r.levels[i].clusters
+// firstFrom returns the position of the first entry that a worker could take, from level l down, or the zero one.
+func (r *readySet[K, S]) firstFrom(l *level[K, S]) position[K, S] {
+	for ; l != nil; l = l.lower {
+		line := l.clusters
 		for cluster := line.first; cluster != nil; cluster = line.after(cluster) {
 			if q := r.quotas.Get(cluster.Key.name); q != nil && q.running >= q.limit {
 				continue
 			}
 			for leader := cluster.State.leaders.first; leader != nil; leader = cluster.State.leaders.after(leader) {
 				if e := leader.firstFree(); e != nil {
-					return position[K, S]{i, cluster, leader, e}
+					return position[K, S]{l, cluster, leader, e}
 				}
 			}
 		}

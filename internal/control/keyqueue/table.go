@@ -272,7 +272,7 @@ type Gauges struct {
 
 func (t *table[K, S]) gauges(now time.Duration) Gauges {
 	g := Gauges{Depth: map[int]int{}}
-	for _, l := range t.ready.levels {
+	for l := t.ready.levels.top; l != nil; l = l.lower {
 		g.Depth[l.priority] = l.len
 	}
 	for _, e := range t.running {
