@@ -23,7 +23,23 @@ type ownWrite struct {
 }
 
 // ownWrites are a key's successful writes, by the version in their response.
+// Each resourceVersion also stands there without a UID, for its latest write: an event's UID has to be
+// unpacked, and the event may go to thousands of keys that haven't made it.
 type ownWrites map[version]*ownWrite
+
+// behind returns the write that has made u's new version, or that has removed its object, or nil.
+func (o ownWrites) behind(u *update) *ownWrite {
+	var made version
+	if u.New != nil {
+		if made.resourceVersion = u.New.ResourceVersion(); made.resourceVersion == "" {
+			return nil
+		}
+	}
+	if o[made] == nil || u.uid() == "" {
+		return nil
+	}
+	return o[version{u.uid(), made.resourceVersion}]
+}
 
 // add reports whether w may have changed its object.
 func (o ownWrites) add(w hooks.Write, runNumber int) bool {
@@ -38,12 +54,13 @@ func (o ownWrites) add(w hooks.Write, runNumber int) bool {
 	case w.SentVersion != "" || w.Outcome == change.Created:
 		w.PatchBody = nil // the versions are proof enough
 	}
-	if earlier := o[made]; earlier != nil {
-		earlier.run = runNumber // so that the next repeat is known as one too
-		return false
+	earlier := o[made]
+	if earlier == nil {
+		o[made] = &ownWrite{Write: w}
 	}
-	o[made] = &ownWrite{Write: w, run: runNumber}
-	return true
+	o[made].run = runNumber // also of a repeat, so that the next is known as one too
+	o[version{resourceVersion: made.resourceVersion}] = o[made]
+	return earlier == nil
 }
 
 // made reports whether all of an event is provably our doing.
@@ -52,7 +69,7 @@ func (o ownWrites) made(u *update) bool {
 	case len(o) == 0 || u.Resync || u.InitialList || u.Latest() == nil:
 		return false
 	case u.Old == nil || u.New == nil:
-		return o.createdOrDeleted(u.Event)
+		return o.createdOrDeleted(u)
 	}
 	_, certain := o.author(u)
 	return certain
@@ -68,31 +85,29 @@ func (o ownWrites) madePart(u *update) bool {
 }
 
 // createdOrDeleted reports whether a create or delete event is provably our doing.
-func (o ownWrites) createdOrDeleted(e change.Event) bool {
-	if e.New != nil {
-		return o.leadBack(e.New, func(w *ownWrite) bool { return w.Outcome == change.Created })
+func (o ownWrites) createdOrDeleted(u *update) bool {
+	if u.New != nil {
+		return o.leadBack(o.behind(u), func(w *ownWrite) bool { return w.Outcome == change.Created })
 	}
-	if e.StateUnknown || o[version{uid: e.Old.UID()}] == nil {
+	if u.StateUnknown || o.behind(u) == nil {
 		return false
 	}
 	// An object that was terminating goes when someone else lets it.
-	last, ok := e.Old.Metadata().(metav1.Object)
+	last, ok := u.Old.Metadata().(metav1.Object)
 	return ok && last.GetDeletionTimestamp() == nil
 }
 
 // leadBack reports whether an unbroken line of our conditional writes runs from one
-// for which first is true up to obj. One event may stand for several writes.
-func (o ownWrites) leadBack(obj change.Object, first func(*ownWrite) bool) bool {
-	at := version{obj.UID(), obj.ResourceVersion()}
-	for range len(o) {
-		w := o[at]
-		if w == nil || at.resourceVersion == "" {
-			return false
-		}
+// for which first is true up to w, which may be nil. One event may stand for several writes.
+func (o ownWrites) leadBack(w *ownWrite, first func(*ownWrite) bool) bool {
+	for steps := 0; w != nil && steps < len(o); steps++ {
 		if first(w) {
 			return true
 		}
-		at.resourceVersion = w.SentVersion
+		if w.SentVersion == "" {
+			return false
+		}
+		w = o[version{w.UID, w.SentVersion}]
 	}
 	return false
 }
@@ -103,13 +118,13 @@ func (o ownWrites) leadBack(obj change.Object, first func(*ownWrite) bool) bool 
 // The version in a response is no proof by itself: an unconditional write that
 // changes nothing returns the current version, which may be someone else's edit.
 func (o ownWrites) author(u *update) (w *ownWrite, certain bool) {
-	w = o[version{u.New.UID(), u.New.ResourceVersion()}]
+	w = o.behind(u)
 	if w == nil || !isRewrite(w.Write) {
 		return nil, false
 	}
 	if w.SentVersion != "" {
 		from := u.Old.ResourceVersion()
-		return w, o.leadBack(u.New, func(w *ownWrite) bool { return w.SentVersion == from })
+		return w, o.leadBack(w, func(w *ownWrite) bool { return w.SentVersion == from })
 	}
 	asked := u.askedBy(w)
 	if asked == 0 {
@@ -142,10 +157,19 @@ func (w *ownWrite) reaches(path fielddiff.Path) bool {
 type update struct {
 	change.Event
 	compared *fielddiff.Diff
+	unpacked types.UID
 
 	write   *ownWrite // of the new version, if any
 	askedOf *ownWrite // the write for which asked was counted
 	asked   int
+}
+
+// uid unpacks the object, once.
+func (u *update) uid() types.UID {
+	if u.unpacked == "" {
+		u.unpacked = u.Latest().UID()
+	}
+	return u.unpacked
 }
 
 // prepare does the costly part of a judgement, so that it needn't be done under the lock.

@@ -95,8 +95,8 @@ func (h *history) compares(u *update) bool {
 	if !isEdit(u.Event) {
 		return false
 	}
-	u.write = h.writes[version{u.New.UID(), u.New.ResourceVersion()}]
-	return h.fields != nil || h.newSpecs[u.New.UID()] != 0 ||
+	u.write = h.writes.behind(u)
+	return h.fields != nil || len(h.newSpecs) > 0 && h.newSpecs[u.uid()] != 0 ||
 		u.write != nil && (u.write.SentVersion == "" || h.loop.unsettled > unexaminedSteps)
 }
 
@@ -128,7 +128,7 @@ func (h *history) count(u *update, echo bool, now time.Time) time.Duration {
 			if h.newSpecs == nil {
 				h.newSpecs = map[types.UID]int{}
 			}
-			h.newSpecs[u.New.UID()] = h.runs
+			h.newSpecs[u.uid()] = h.runs
 		}
 		return h.loop.ownEvent(now)
 	case h.isStatusOfNewSpec(u):
@@ -141,7 +141,7 @@ func (h *history) count(u *update, echo bool, now time.Time) time.Duration {
 // isStatusOfNewSpec reports whether u updates the status of an object whose spec the key has
 // just changed. Such updates may go on for long after the change, so no hold would be silent.
 func (h *history) isStatusOfNewSpec(u *update) bool {
-	if len(h.newSpecs) == 0 || !isEdit(u.Event) || h.newSpecs[u.New.UID()] == 0 {
+	if len(h.newSpecs) == 0 || !isEdit(u.Event) || h.newSpecs[u.uid()] == 0 {
 		return false
 	}
 	d := u.diff()

@@ -25,3 +25,29 @@ func TestAConflictInAnotherClusterIsNoneWithTheKeysOwnWrite(t *testing.T) {
 		}
 	}
 }
+
+// uidCounter counts how often its UID is unpacked.
+type uidCounter struct {
+	snapshot
+	calls *int
+}
+
+func (c uidCounter) UID() types.UID {
+	*c.calls++
+	return c.snapshot.UID()
+}
+
+func TestOnlyTheKeyThatHasMadeAVersionUnpacksItsUID(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		write, own := w.edit(stamp)
+		_, others := w.edit(recolor)
+		w.run(false, write)
+		for want, e := range []change.Event{others, own} {
+			calls := 0
+			e.New = uidCounter{e.New.(snapshot), &calls}
+			if w.deliver(e); calls != want {
+				t.Errorf("version %s was unpacked %d times, want %d", e.New.ResourceVersion(), calls, want)
+			}
+		}
+	})
+}
