@@ -3,6 +3,7 @@
 package fielddiff
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"reflect"
@@ -36,12 +37,10 @@ type Diff struct {
 // Between compares two versions. It changes neither.
 func Between(before, after runtime.Object) (*Diff, error) {
 	d := &Diff{}
-	var err error
-	if d.before, err = content(before); err != nil {
-		return nil, err
-	}
-	if d.after, err = content(after); err != nil {
-		return nil, err
+	if !d.takeDiffering(before, after) {
+		if err := d.take(before, after); err != nil {
+			return nil, err
+		}
 	}
 	if b, ok := before.(metav1.Object); ok {
 		if a, ok := after.(metav1.Object); ok {
@@ -84,6 +83,40 @@ func (d *Diff) OnlyRemoves() bool {
 		}
 	}
 	return true
+}
+
+func (d *Diff) take(before, after runtime.Object) (err error) {
+	if d.before, err = content(before); err == nil {
+		d.after, err = content(after)
+	}
+	return err
+}
+
+// takeDiffering is take for two typed objects, less their managedFields and the top-level fields in
+// which they are equal. Turning those into maps would be most of a diff's cost. It fails if a type's
+// own marshaler refuses the zero value that is left of one.
+func (d *Diff) takeDiffering(before, after runtime.Object) (ok bool) {
+	b, a := reflect.ValueOf(before), reflect.ValueOf(after)
+	if _, ownEncoding := before.(json.Marshaler); ownEncoding || b.Kind() != reflect.Pointer || b.Elem().Kind() != reflect.Struct || reflect.TypeOf(after) != b.Type() {
+		return false
+	}
+	defer func() { _ = recover() }()
+	was, is := reflect.New(b.Type().Elem()), reflect.New(b.Type().Elem())
+	was.Elem().Set(b.Elem())
+	is.Elem().Set(a.Elem())
+	for i := range was.Elem().NumField() {
+		x, y := was.Elem().Field(i), is.Elem().Field(i)
+		if !x.CanSet() {
+			continue
+		}
+		if metadata, ok := x.Addr().Interface().(*metav1.ObjectMeta); ok {
+			metadata.ManagedFields, y.Addr().Interface().(*metav1.ObjectMeta).ManagedFields = nil, nil
+		} else if reflect.DeepEqual(x.Addr().Interface(), y.Addr().Interface()) {
+			x.SetZero()
+			y.SetZero()
+		}
+	}
+	return d.take(was.Interface().(runtime.Object), is.Interface().(runtime.Object)) == nil
 }
 
 func content(obj runtime.Object) (object, error) {
