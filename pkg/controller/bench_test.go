@@ -11,7 +11,10 @@ import (
 	"github.com/vane/vane/internal/control/link"
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/testing/testapi"
+	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/controller"
+	"github.com/vane/vane/pkg/event"
+	"github.com/vane/vane/pkg/handler"
 	"github.com/vane/vane/pkg/reconcile"
 )
 
@@ -70,14 +73,7 @@ func benchmarkWaitingKey(b *testing.B, keys []reconcile.Request) {
 		"retry":        requests.AddRateLimited,
 	} {
 		b.Run(name, func(b *testing.B) {
-			busy := make(chan struct{})
-			q := runAlone(b, controller.Options{}, func(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
-				close(busy)
-				<-ctx.Done()
-				return reconcile.Result{}, nil
-			})
-			q.Add(named("occupies the worker"))
-			<-busy
+			q := occupied(b)
 			before := liveHeap()
 			for b.Loop() {
 				for _, key := range keys {
@@ -91,4 +87,37 @@ func benchmarkWaitingKey(b *testing.B, keys []reconcile.Request) {
 			}
 		})
 	}
+}
+
+// BenchmarkCauses wakes keys that wait, through a map function. The time per cause should grow
+// neither with the keys of an event, nor with the events of a key.
+func BenchmarkCauses(b *testing.B) {
+	for _, size := range []struct{ keys, events int }{{5000, 1}, {50_000, 1}, {1, 5000}, {1, 50_000}} {
+		b.Run(fmt.Sprintf("keys=%d/events=%d", size.keys, size.events), func(b *testing.B) {
+			keys, widget := manyKeys(size.keys, size.keys), &testapi.Widget{}
+			mapper := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []reconcile.Request { return keys })
+			own := occupied(b).(*link.Queue[reconcile.Request])
+			q, done := link.Handling(own.Link, own, schedule.Cause{Change: change.Event{New: decoded{widget}}}, nil)
+			defer done()
+			for b.Loop() {
+				for range size.events {
+					mapper.Create(b.Context(), event.CreateEvent{Object: widget}, q)
+				}
+			}
+			b.ReportMetric(float64(b.Elapsed())/float64(b.N*size.keys*size.events), "ns/cause")
+		})
+	}
+}
+
+// occupied returns the queue of a controller whose one worker is busy for good.
+func occupied(b *testing.B) requests {
+	busy := make(chan struct{})
+	q := runAlone(b, controller.Options{}, func(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
+		close(busy)
+		<-ctx.Done()
+		return reconcile.Result{}, nil
+	})
+	q.Add(named("occupies the worker"))
+	<-busy
+	return q
 }

@@ -16,8 +16,6 @@ const (
 	sharingDepth = 128
 	// Beyond this many waiting changes, the updates of each object are merged.
 	mergingDepth = 4096
-	// An empty backlog keeps room for at most this many entries.
-	idleRoom = 16
 	// maxBrief is how many objects may wait there with both their create and their delete.
 	maxBrief = 4096
 )
@@ -44,9 +42,8 @@ type backlog struct {
 	wake chan struct{} // holds a token when entries may have become non-empty
 
 	mu      sync.Mutex
-	entries []entry // entries[next:] are waiting, and are empty only if overflow is too
-	next    int
-	busy    bool // the handler has not come back for more since it got an entry
+	entries fifo[entry] // empty only if overflow is too
+	busy    bool        // the handler has not come back for more since it got an entry
 	// overflow holds the entries, as *entry, that come after those. They can still be merged.
 	overflow list.List
 	latest   map[types.NamespacedName]latest
@@ -67,14 +64,14 @@ func (b *backlog) push(e entry, view *View, shared **objects) {
 		b.pushOverflow(e)
 		return
 	}
-	waiting := len(b.entries) - b.next
+	waiting := b.entries.len
 	if shared != nil && waiting < sharingDepth {
 		if *shared == nil {
 			*shared = newObjects(view, e.Change)
 		}
 		e.objects = *shared
 	}
-	b.entries = append(b.entries, e)
+	b.entries.push(e)
 	b.count(e, 1)
 	if waiting == 0 {
 		select {
@@ -161,36 +158,29 @@ func (b *backlog) setLatest(key types.NamespacedName, last latest) {
 // take removes an entry from the overflow.
 func (b *backlog) take(at *list.Element) entry {
 	e := *b.overflow.Remove(at).(*entry)
-	last := b.latest[e.key()]
+	key := e.key()
+	last := b.latest[key]
 	switch at {
 	case last.create:
 		last.create = nil
 	case last.update:
 		last.update = nil
 	}
-	b.setLatest(e.key(), last)
+	b.setLatest(key, last)
 	return e
 }
 
 func (b *backlog) pop() (e entry, ok bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.busy = b.next < len(b.entries)
+	b.busy = b.entries.len > 0
 	if !b.busy {
 		return entry{}, false
 	}
-	e, b.entries[b.next] = b.entries[b.next], entry{}
-	b.next++
+	e = b.entries.pop()
 	b.count(e, -1)
-	if b.next == len(b.entries) || b.next > mergingDepth && b.next > len(b.entries)/2 {
-		waiting := b.entries[b.next:]
-		if cap(b.entries) > idleRoom {
-			b.entries = nil
-		}
-		b.entries, b.next = append(b.entries[:0], waiting...), 0
-	}
-	if len(b.entries) == 0 && b.overflow.Len() > 0 {
-		b.entries = append(b.entries, b.take(b.overflow.Front()))
+	if b.entries.len == 0 && b.overflow.Len() > 0 {
+		b.entries.push(b.take(b.overflow.Front()))
 	}
 	return e, true
 }
@@ -206,5 +196,5 @@ func (b *backlog) acceptsResync() bool {
 func (b *backlog) drained() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return !b.busy && b.next == len(b.entries)
+	return !b.busy && b.entries.len == 0
 }

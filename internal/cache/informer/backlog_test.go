@@ -62,7 +62,7 @@ func TestAStuckHandlersBacklogIsBoundedAndStillAddsUp(t *testing.T) {
 			t.Errorf("the handler's %s is not the store's", r.Key())
 		}
 	}
-	if b.latest != nil || cap(b.entries) > idleRoom {
+	if b.latest != nil || b.entries.first != nil && cap(b.entries.first.items) > idleRoom {
 		t.Error("the empty backlog keeps its memory")
 	}
 }
@@ -103,7 +103,7 @@ func TestABacklogOfCreatesAndDeletesIsBoundedAndMarksItsGap(t *testing.T) {
 		before := b.live
 		b.push(entry{Change: s.Apply(nil, item, deleted)[0]}, nil, nil)
 		untold = untold || b.live < before
-		if waiting, limit := len(b.entries)-b.next+b.overflow.Len(), mergingDepth+3*maxBrief+5*objects; waiting > limit || len(b.latest) > objects {
+		if waiting, limit := b.entries.len+b.overflow.Len(), mergingDepth+3*maxBrief+5*objects; waiting > limit || len(b.latest) > objects {
 			t.Fatalf("%d events of %d objects wait, want at most %d", waiting, len(b.latest), limit)
 		}
 		if version == events/2 {
