@@ -37,8 +37,11 @@ type runContext[request comparable] struct {
 	mu       sync.Mutex
 	causes   []schedule.Cause // until the reconcile has been reported
 	children trackedRun
-	once     sync.Once
-	logger   any // a logr.Logger, boxed once
+	words    *causeWords // nil until the logger is asked for
+	logger   any         // a logr.Logger with those words, boxed once
+
+	once       sync.Once
+	identified logr.Logger // has all but the causes
 }
 
 // loggerOnly has a value for logr's context key, which is unexported, and no other.
@@ -55,24 +58,32 @@ func (c *runContext[request]) Value(key any) any {
 		return c.Context.Value(key)
 	}
 	c.once.Do(func() {
-		c.mu.Lock()
-		causes := c.causes
-		c.mu.Unlock()
+		c.identified = c.controller.options.LogConstructor(new(c.key)).WithValues("reconcileID", c.run.ID())
+	})
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.words == nil {
 		var cluster string
 		if c.controller.clusters != nil { // nameOf would print a key of the program's own type
 			cluster = nameOf(c.key).Cluster
 		}
-		logger := c.controller.options.LogConstructor(new(c.key)).WithValues("reconcileID", c.run.ID())
-		c.logger = lazylog.With(logger, "causes", inWords(cluster, causes, maxLoggedCauses))
-	})
+		c.words = inWords(cluster, c.causes, maxLoggedCauses)
+	}
+	if c.logger == nil {
+		c.logger = lazylog.With(c.identified, "causes", c.words.strings)
+	}
 	return c.logger
 }
 
 // dropCauses lets go of the events' objects, since a goroutine may keep the context for good.
+// A logger that it has taken before keeps them until its first line.
 func (c *runContext[request]) dropCauses() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.causes = nil
+	c.causes, c.logger = nil, nil
+	if c.words != nil {
+		c.words = c.words.withoutObjects()
+	}
 }
 
 func defaultLogConstructor[request comparable](name string, root logr.Logger) func(*request) logr.Logger {

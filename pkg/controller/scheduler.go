@@ -38,9 +38,6 @@ func (c *controller[request]) newScheduler(observed bool) (*schedule.Scheduler[r
 	return schedule.New(o), nil
 }
 
-// maxLoggedCauses keeps a log line short. The inspector and traces have the rest.
-const maxLoggedCauses = 4
-
 // reportCause counts and passes on what the scheduler has made of a cause.
 func (c *controller[request]) reportCause(key request, cause schedule.Cause, d schedule.Decision) {
 	switch {
@@ -108,28 +105,4 @@ func nameOf[request comparable](key request) schedule.Name {
 
 func objectOf[request comparable](key request) types.NamespacedName {
 	return nameOf(key).NamespacedName
-}
-
-// inWords describes the first causes of a key of that cluster, up to limit, and counts the rest.
-// Only a call of the result unpacks their objects.
-func inWords(cluster string, causes []schedule.Cause, limit int) func() []string {
-	described := make([]schedule.Description, min(len(causes), limit))
-	rest := 0
-	for i := range causes {
-		if i < limit {
-			described[i] = causes[i].Description(cluster)
-		} else {
-			rest += 1 + causes[i].Others
-		}
-	}
-	return func() []string {
-		words := make([]string, 0, len(described)+1)
-		for _, d := range described {
-			words = append(words, d.String())
-		}
-		if rest > 0 {
-			words = append(words, fmt.Sprintf("%d more", rest))
-		}
-		return words
-	}
 }

@@ -28,7 +28,7 @@ func (c *controller[request]) endSpan(span trace.Span, r schedule.Report) {
 		attribute.String("vane.namespace", r.Key.Namespace),
 		attribute.String("vane.name", r.Key.Name),
 		attribute.String("vane.reconcile_id", string(r.ID)),
-		attribute.StringSlice("vane.causes", inWords(r.Key.Cluster, r.Causes, len(r.Causes))()),
+		attribute.StringSlice("vane.causes", inWords(r.Key.Cluster, r.Causes, len(r.Causes)).strings()),
 		attribute.Float64("vane.wait_seconds", r.Wait.Seconds()),
 	)
 	if r.Key.Cluster != "" {

@@ -124,18 +124,18 @@ func (c Cause) Describe(keyCluster string) string { return c.Description(keyClus
 // Description is the text of a cause, whose field manager is yet to be found. It keeps the two
 // sides of one event.
 type Description struct {
-	before, after string // the field manager
-	event         func() change.Event
+	Start, End string              // before and after the field manager
+	Event      func() change.Event // nil if there is none to find
 }
 
 // String unpacks the objects.
 func (d Description) String() string {
-	if d.event != nil {
-		if manager := fielddiff.ManagerOf(d.event()); manager != "" {
-			return d.before + " by " + manager + d.after
+	if d.Event != nil {
+		if manager := fielddiff.ManagerOf(d.Event()); manager != "" {
+			return d.Start + " by " + manager + d.End
 		}
 	}
-	return d.before + d.after
+	return d.Start + d.End
 }
 
 // Description is the part of Describe that unpacks nothing.
@@ -162,9 +162,9 @@ func (c Cause) Description(keyCluster string) (d Description) {
 		b.WriteString(" in the manager's cluster")
 	}
 	if e := c.Change; e.New != nil && !Unchanged(e) {
-		d.event = func() change.Event { return e }
+		d.Event = func() change.Event { return e }
 		if sides, _, ok := informer.Keep(e); ok {
-			d.event = sides.Event // which lets go of the informer
+			d.Event = sides.Event // which lets go of the informer
 		}
 	}
 	before := b.Len()
@@ -174,6 +174,6 @@ func (c Cause) Description(keyCluster string) (d Description) {
 	if c.Others > 0 {
 		fmt.Fprintf(&b, ", and %d more", c.Others)
 	}
-	d.before, d.after = b.String()[:before], b.String()[before:]
+	d.Start, d.End = b.String()[:before], b.String()[before:]
 	return d
 }
