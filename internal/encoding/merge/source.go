@@ -7,6 +7,7 @@ package merge
 
 import (
 	"encoding/json"
+	"maps"
 	"reflect"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,6 +34,24 @@ type Source struct {
 // With fill, the zero fields that the type always writes count as set. A status needs that: a
 // program that reports `ready: false` can't be told from one that never looked at the field.
 func (s Source) Restore(edited []byte, fill bool) ([]byte, error) {
+	if s.Shown != nil || s.Type.Implements(reflect.TypeFor[json.Unmarshaler]()) {
+		return s.restore(edited, fill)
+	}
+	// An edit mostly touches one of the metadata, the spec and the status. The others need no work.
+	stored, untouched := maps.Collect(members(s.Stored)), map[string]bool{}
+	for key, value := range members(edited) {
+		untouched[key] = stored[key] != nil && sameValue(stored[key], value)
+	}
+	touched := func(key string) bool { return !untouched[key] }
+	s.Stored = keeping(s.Stored, touched)
+	restored, err := s.restore(keeping(edited, touched), fill)
+	if err != nil {
+		return nil, err
+	}
+	return join(keeping(edited, func(key string) bool { return untouched[key] }), restored), nil
+}
+
+func (s Source) restore(edited []byte, fill bool) ([]byte, error) {
 	// They are often half of the object. Those of the value count, and if it has none the server keeps its own.
 	s.Stored = raw.Object{Data: s.Stored}.WithoutManagedFields().Data
 	decoded, err := s.reencode(s.Stored)

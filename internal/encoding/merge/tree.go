@@ -51,18 +51,10 @@ func read(c *jsonscan.Cursor, deep bool) any {
 
 // only cuts a document down to the members that changes has. Most patches have one, and parsing is what costs.
 func only(changes tree, document []byte) []byte {
-	if document == nil {
-		return nil
-	}
-	kept, c := []byte{'{'}, jsonscan.At(document)
-	for c.Expect('{'); c.More('}'); {
-		start := c.Offset()
-		_, changed := changes[string(c.Key())]
-		if c.Value(); changed {
-			kept = append(append(kept, document[start:c.Offset()]...), ',')
-		}
-	}
-	return append(bytes.TrimSuffix(kept, []byte{','}), '}')
+	return keeping(document, func(key string) bool {
+		_, changed := changes[key]
+		return changed
+	})
 }
 
 // pruneLists removes the null members of the objects in a patch's lists, as merging it would.
