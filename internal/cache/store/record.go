@@ -232,7 +232,7 @@ func (s *Store) recordUnless(known *Record, item *raw.Item) *Record {
 		*scratch, t.symbols = s.compressor.Vocabulary.Append((*scratch)[:0], object.Data, family)
 		object.Data = *scratch
 	}
-	return (*Record)(s.compressor.Compress(&compress.Object{Family: family, Key: key, Header: header, Data: object.Data, Traits: t}))
+	return (*Record)(s.compressor.Compress(&compress.Object{Family: family, Key: key, Header: header, Data: object.Data}, t))
 }
 
 // family guesses which objects are alike: those of one controller, or else those

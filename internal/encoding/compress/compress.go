@@ -35,7 +35,6 @@ type Object struct {
 	// Key tells the objects apart, and Header is stored as it is. Both can be read without decompressing.
 	Key, Header []byte
 	Data        []byte
-	Traits      Traits
 }
 
 // Traits are a comparable value of the caller's. They are kept once for a family, so its objects should have the same.
@@ -86,13 +85,13 @@ type workspace struct {
 var workspaces = sync.Pool{New: func() any { return new(workspace) }}
 
 // Compress compresses an object.
-func (p *Compressor) Compress(o *Object) *Compressed {
+func (p *Compressor) Compress(o *Object, traits Traits) *Compressed {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	w := workspaces.Get().(*workspace)
 	defer workspaces.Put(w)
 
-	if b := p.families[o.Family].Value(); b != nil && b.suits(o) {
+	if b := p.families[o.Family].Value(); b != nil && b.traits.Value() == traits && b.suits(o) {
 		// A list brings siblings one after the other.
 		if w.matched != b {
 			w.matched = b
@@ -107,7 +106,7 @@ func (p *Compressor) Compress(o *Object) *Compressed {
 	}
 
 	f := p.trainer.compress(w, o)
-	b := &base{traits: unique.Make(o.Traits), cost: int32(f.size())}
+	b := &base{traits: unique.Make(traits), cost: int32(f.size())}
 	b.form.Store(f)
 	if len(o.Data) <= maxDelta {
 		if len(p.families) >= p.sweepAt {
@@ -125,7 +124,7 @@ var seed = maphash.MakeSeed()
 // suits reports whether o may become a delta against b. An object without siblings replaces
 // its base, rather than keep the old one alive beside a delta.
 func (b *base) suits(o *Object) bool {
-	return len(o.Data) <= maxDelta && b.traits.Value() == o.Traits && (b.siblings != 0 || !b.form.Load().hasKey(o.Key))
+	return len(o.Data) <= maxDelta && (b.siblings != 0 || !b.form.Load().hasKey(o.Key))
 }
 
 // accepts decides between a delta of the given size and a new base. A family drifts

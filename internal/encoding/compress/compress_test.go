@@ -17,7 +17,7 @@ func decompressed(p *Compressed) []byte {
 }
 
 func (p *Compressor) add(family uint64, member uint32, data []byte) *Compressed {
-	return p.Compress(&Object{Family: family, Key: fmt.Append(nil, member), Data: data})
+	return p.Compress(&Object{Family: family, Key: fmt.Append(nil, member), Data: data}, nil)
 }
 
 func randomText(rng *rand.Rand, n int) []byte {
@@ -79,8 +79,8 @@ func TestEveryObjectUnpacksToItsBytes(t *testing.T) {
 		want = append(want, families[family])
 		keys = append(keys, []string{"", "ns/a", "ns/ab", strings.Repeat("long", 70)}[rng.IntN(4)])
 		compressed = append(compressed, compressor.Compress(&Object{
-			Family: family, Key: []byte(keys[len(keys)-1]), Header: []byte("header"), Data: families[family], Traits: len(want) % 7 / 6,
-		}))
+			Family: family, Key: []byte(keys[len(keys)-1]), Header: []byte("header"), Data: families[family],
+		}, len(want)%7/6))
 	}
 	deltas, withDictionary := 0, 0
 	for i, p := range compressed {

@@ -73,6 +73,9 @@ func (m *matcher) appendDelta(dst, src []byte) []byte {
 
 // digitRun finds the first part of literal that is worth writing as digits.
 func digitRun(literal, under []byte) (from, to int) {
+	if len(literal) > small {
+		return 0, 0 // such as a Secret's value
+	}
 	digits := 0
 	for ; to < min(len(literal), len(under)); to++ {
 		switch {

@@ -94,12 +94,13 @@ func (d *decoder) message(p *messagePlan, data []byte, to ref) bool {
 			tag, n, from, end = span(data, i)
 		}
 		number := tag >> 3
+		if i = end; number >= uint64(len(p.fields)) && number <= maxFieldNumber {
+			continue
+		}
 		if number <= last || number > maxFieldNumber {
 			return false
 		}
-		if last, i = number, end; number >= uint64(len(p.fields)) {
-			continue
-		}
+		last = number
 		f := &p.fields[number]
 		if protowire.Type(tag&7) != f.wireType && f.shape != unknownField {
 			return false

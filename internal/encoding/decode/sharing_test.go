@@ -48,7 +48,7 @@ func TestSiblingsThatShareStringsReadAsKubernetesDecodesThem(t *testing.T) {
 				pods.SetKind(want)
 
 				buf, got := compress.NewBuffer(), &corev1.Pod{}
-				object.Data = compressor.Compress(&compress.Object{Family: uint64(seed), Key: []byte{member}, Data: data}).Decompress(buf)
+				object.Data = compressor.Compress(&compress.Object{Family: uint64(seed), Key: []byte{member}, Data: data}, nil).Decompress(buf)
 				_, failure := pods.DecodeSharing(object, buf.Origin(), got)
 				if err := errors.Join(err, failure); err != nil {
 					t.Fatal(err)

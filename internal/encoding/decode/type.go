@@ -32,11 +32,6 @@ type Type struct {
 	declared metav1.TypeMeta // kind, as objects spell it
 }
 
-var (
-	partialObjectPlan   = compile(reflect.TypeFor[metav1.PartialObjectMetadata]())
-	objectMetaProtoPlan = compileProto(reflect.TypeFor[metav1.ObjectMeta]())
-)
-
 // For returns the Type of example, which is typed, unstructured or metadata-only.
 func For(kind schema.GroupVersionKind, example runtime.Object) *Type {
 	t := &Type{kind: kind, goType: reflect.TypeOf(example)}
@@ -147,20 +142,9 @@ func (t *Type) Metadata(object raw.Object) (runtime.Object, error) {
 	if !ok || metadata == nil {
 		return into, fmt.Errorf("%s has no ObjectMeta", t.goType)
 	}
-	err := ObjectMeta(object, metadata)
-	metadata.ManagedFields = nil
+	err := briefMetadata.decode(object, metadata)
+	metadata.ManagedFields = nil // if Kubernetes' decoder had to step in
 	return into, err
-}
-
-// ObjectMeta decodes the metadata of an object of any kind. into must be empty.
-func ObjectMeta(object raw.Object, into *metav1.ObjectMeta) error {
-	if object.Encoding == raw.Protobuf {
-		return decodeProto(objectMetaProtoPlan, object.Metadata(), compress.Origin{}, reflect.ValueOf(into))
-	}
-	var partial metav1.PartialObjectMetadata
-	_, err := decodeJSON(partialObjectPlan, object, compress.Origin{}, reflect.ValueOf(&partial))
-	*into = partial.ObjectMeta
-	return err
 }
 
 // Encode returns the bytes of obj, whose kind must be set. They may lose something of it: see [Type.Gives].
