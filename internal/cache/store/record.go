@@ -182,12 +182,12 @@ func (r *Record) holds(data []byte) bool {
 	if object.Encoding != raw.CompactJSON {
 		return bytes.Equal(object.Data, data)
 	}
-	text := compactScratch.Get().(*[]byte)
-	defer compactScratch.Put(text)
+	scratch := scratches.Get().(*scratch)
+	defer scratches.Put(scratch)
 	var reader compactjson.Reader
 	reader.Reset(object.Data, object.Symbols)
-	*text = reader.AppendJSON((*text)[:0])
-	return bytes.Equal(*text, data)
+	scratch.text = reader.AppendJSON(scratch.text[:0])
+	return bytes.Equal(scratch.text, data)
 }
 
 func sameBytes(a, b *Record) bool {
@@ -204,7 +204,13 @@ func keyOf(item *raw.Item) types.NamespacedName {
 	return types.NamespacedName{Namespace: string(item.Meta.Namespace), Name: string(item.Meta.Name)}
 }
 
-var compactScratch = sync.Pool{New: func() any { return new([]byte) }}
+type scratch struct {
+	header [hashSize + binary.MaxVarintLen64]byte
+	key    [keySize]byte
+	text   []byte
+}
+
+var scratches = sync.Pool{New: func() any { return new(scratch) }}
 
 // newRecord transforms and compresses an item. It takes no lock of the store.
 func (s *Store) newRecord(item *raw.Item) *Record { return s.recordUnless(nil, item) }
@@ -219,18 +225,18 @@ func (s *Store) recordUnless(known *Record, item *raw.Item) *Record {
 	if known != nil && t.outcome == nil && known.Outcome() == nil && known.holds(object.Data) {
 		return known
 	}
-	header := binary.LittleEndian.AppendUint64(make([]byte, 0, 16), uint64(hashUID(meta.UID)))[:hashSize]
+	scratch := scratches.Get().(*scratch)
+	defer scratches.Put(scratch)
+	header := binary.LittleEndian.AppendUint64(scratch.header[:0], uint64(hashUID(meta.UID)))[:hashSize]
 	header = binary.AppendUvarint(header, uint64(ParseVersion(string(meta.ResourceVersion))))
-	key := append(append(append(make([]byte, 0, keySize), meta.Namespace...), '/'), meta.Name...)
+	key := append(append(append(scratch.key[:0], meta.Namespace...), '/'), meta.Name...)
 
 	// A transform may alter some siblings and not others.
 	family := family(meta) + uint64(t.altered)
 	if t.encoding = object.Encoding; t.encoding == raw.JSON {
 		t.encoding = raw.CompactJSON
-		scratch := compactScratch.Get().(*[]byte)
-		defer compactScratch.Put(scratch)
-		*scratch, t.symbols = s.compressor.Vocabulary.Append((*scratch)[:0], object.Data, family)
-		object.Data = *scratch
+		scratch.text, t.symbols = s.compressor.Vocabulary.Append(scratch.text[:0], object.Data, family)
+		object.Data = scratch.text
 	}
 	return (*Record)(s.compressor.Compress(&compress.Object{Family: family, Key: key, Header: header, Data: object.Data}, t))
 }
