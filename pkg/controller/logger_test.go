@@ -27,9 +27,10 @@ type packed struct {
 	unpacked *atomic.Int64
 }
 
-func (p packed) Cluster() string          { return "" }
-func (p packed) Undecoded() change.Stored { return p }
-func (p packed) StillUndecodable() bool   { return false }
+func (p packed) Cluster() string           { return "" }
+func (p packed) Undecoded() change.Stored  { return p }
+func (p packed) Labels() map[string]string { return nil }
+func (p packed) StillUndecodable() bool    { return false }
 
 func (p packed) ManagedFields() ([]metav1.ManagedFieldsEntry, bool) {
 	p.unpacked.Add(1)
