@@ -59,15 +59,15 @@ func (b *block) sorted() []uint8 { return b.order[:b.used.len()] }
 
 // CompareKeys orders two records as the server's lists do.
 func CompareKeys(a, b *Record) int {
-	return bytes.Compare(a.AppendKey(make([]byte, 0, keySize)), b.AppendKey(make([]byte, 0, keySize)))
+	return bytes.Compare(a.appendKey(make([]byte, 0, keySize)), b.appendKey(make([]byte, 0, keySize)))
 }
 
 // locate returns the block in which a key belongs, and how many of that block's keys are up to it.
 // The table must not be empty.
 func (t *table) locate(key types.NamespacedName) (_ position, rank int) {
-	text, scratch := AppendKey(make([]byte, 0, keySize), key), make([]byte, 0, keySize)
+	text, scratch := appendKey(make([]byte, 0, keySize), key), make([]byte, 0, keySize)
 	follows := func(b blockID, rank int) bool {
-		return bytes.Compare(t.records[b.row(t.blocks[b].order[rank])].AppendKey(scratch), text) > 0
+		return bytes.Compare(t.records[b.row(t.blocks[b].order[rank])].appendKey(scratch), text) > 0
 	}
 	// A list comes in order.
 	last := position(len(t.sequence) - 1)

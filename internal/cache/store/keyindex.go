@@ -27,9 +27,9 @@ func (n *keyIndex) row(cell uint32) row { return row(cell&n.rowBits() - 1) }
 
 // search returns the index of the cell that holds key, or of an empty one.
 func (n *keyIndex) search(key types.NamespacedName, records []*Record) uint32 {
-	hash, mask := hashKey(AppendKey(make([]byte, 0, keySize), key)), n.mask()
+	hash, mask := hashKey(appendKey(make([]byte, 0, keySize), key)), n.mask()
 	for i := hash & mask; ; i = (i + 1) & mask {
-		if cell := n.cells[i]; cell == 0 || (cell^hash)&^n.rowBits() == 0 && records[n.row(cell)].HasKey(key) {
+		if cell := n.cells[i]; cell == 0 || (cell^hash)&^n.rowBits() == 0 && records[n.row(cell)].hasKey(key) {
 			return i
 		}
 	}
@@ -87,7 +87,7 @@ func (n *keyIndex) grow(records []*Record) {
 }
 
 func (n *keyIndex) place(at row, records []*Record) {
-	hash, mask := hashKey(records[at].AppendKey(make([]byte, 0, keySize))), n.mask()
+	hash, mask := hashKey(records[at].appendKey(make([]byte, 0, keySize))), n.mask()
 	i := hash & mask
 	for n.cells[i] != 0 {
 		i = (i + 1) & mask

@@ -59,7 +59,7 @@ func (s *Store) needsNames() bool {
 func (t *table) singleNamespace() (namespace string, ok bool) {
 	first, last := t.sequence[0], t.sequence[len(t.sequence)-1]
 	namespace, offsets := t.records[first.row(t.blocks[first].order[0])].Key().Namespace, t.blocks[last].sorted()
-	return namespace, t.records[last.row(offsets[len(offsets)-1])].InNamespace(namespace)
+	return namespace, t.records[last.row(offsets[len(offsets)-1])].Key().Namespace == namespace
 }
 
 func (t *table) selectRecords(q Query) (matches, unsure []*Record) {
@@ -147,7 +147,7 @@ func (t *table) bounds(q Query) (first position, rows rowMask, end position) {
 func (t *table) named(b blockID, rows rowMask, name string) rowMask {
 	for rest := rows; rest != 0; rest &= rest - 1 {
 		at := b.row(rest.first())
-		if _, own, _ := bytes.Cut(t.records[at].AppendKey(make([]byte, 0, keySize)), []byte("/")); string(own) != name {
+		if _, own, _ := bytes.Cut(t.records[at].appendKey(make([]byte, 0, keySize)), []byte("/")); string(own) != name {
 			rows &^= at.mask()
 		}
 	}

@@ -85,13 +85,13 @@ type Outcome struct {
 // keySize is room for most keys.
 const keySize = 128
 
-// AppendKey appends "namespace/name", which orders keys as the server does.
-func AppendKey(dst []byte, key types.NamespacedName) []byte {
+// appendKey appends "namespace/name", which orders keys as the server does.
+func appendKey(dst []byte, key types.NamespacedName) []byte {
 	return append(append(append(dst, key.Namespace...), '/'), key.Name...)
 }
 
-// AppendKey appends the object's key, as the function of that name does.
-func (r *Record) AppendKey(dst []byte) []byte {
+// appendKey appends the object's key, as the function of that name does.
+func (r *Record) appendKey(dst []byte) []byte {
 	start, end := r.compressed().Key()
 	return append(append(dst, start...), end...)
 }
@@ -103,16 +103,10 @@ func (r *Record) Key() (key types.NamespacedName) {
 	return key
 }
 
-// HasKey reports whether key is the object's.
-func (r *Record) HasKey(key types.NamespacedName) bool {
-	text, n := r.AppendKey(make([]byte, 0, keySize)), len(key.Namespace)
+// hasKey reports whether key is the object's.
+func (r *Record) hasKey(key types.NamespacedName) bool {
+	text, n := r.appendKey(make([]byte, 0, keySize)), len(key.Namespace)
 	return len(text) > n && string(text[:n]) == key.Namespace && text[n] == '/' && string(text[n+1:]) == key.Name
-}
-
-// InNamespace reports whether namespace is the object's.
-func (r *Record) InNamespace(namespace string) bool {
-	own, _, _ := bytes.Cut(r.AppendKey(make([]byte, 0, keySize)), []byte("/"))
-	return string(own) == namespace
 }
 
 // Version returns the object's resourceVersion.

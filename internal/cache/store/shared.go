@@ -17,7 +17,7 @@ type sharedObjects struct {
 
 type sharedList struct {
 	decoder Decoder
-	byRow   []sharedObject
+	byBlock []*[blockSize]sharedObject // nil for a block that has none
 }
 
 // sharedObject counts only while the table has its record in that row.
@@ -30,42 +30,65 @@ type sharedObject struct {
 	read    bool // since the last AgeShared
 }
 
-// at makes room for the entry if need be. The caller holds mu.
-func (o *sharedObjects) at(decoder Decoder, at row, rows int) *sharedObject {
+// listOf makes the list if need be. The caller holds mu.
+func (o *sharedObjects) listOf(decoder Decoder) *sharedList {
 	i := slices.IndexFunc(o.lists, func(l sharedList) bool { return l.decoder == decoder })
 	if i < 0 {
 		i, o.lists = len(o.lists), append(o.lists, sharedList{decoder: decoder})
 	}
-	l := &o.lists[i]
-	if missing := rows - len(l.byRow); missing > 0 {
-		l.byRow = append(l.byRow, make([]sharedObject, missing)...)
+	return &o.lists[i]
+}
+
+// get returns the object in a row, if that is of the given record and key.
+func (o *sharedObjects) get(decoder Decoder, at row, r *Record, keyHash uint64) runtime.Object {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	blocks := o.listOf(decoder).byBlock
+	if int(at.block()) >= len(blocks) || blocks[at.block()] == nil {
+		return nil
 	}
-	return &l.byRow[at]
+	entry := &blocks[at.block()][at.offset()]
+	if entry.record != r || entry.keyHash != keyHash {
+		return nil
+	}
+	entry.read = true
+	return entry.object
+}
+
+func (o *sharedObjects) set(decoder Decoder, at row, entry sharedObject) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	l, b := o.listOf(decoder), at.block()
+	for int(b) >= len(l.byBlock) {
+		l.byBlock = append(l.byBlock, nil)
+	}
+	if l.byBlock[b] == nil {
+		l.byBlock[b] = new([blockSize]sharedObject)
+	}
+	l.byBlock[b][at.offset()] = entry
 }
 
 // GetShared returns what Share has given for the visible record of key. It may miss, and then returns nil.
 func (s *Store) GetShared(key types.NamespacedName, decoder Decoder) (*Record, runtime.Object) {
-	hash := maphash.Bytes(seed, AppendKey(make([]byte, 0, keySize), key))
+	return s.findShared(maphash.Bytes(seed, appendKey(make([]byte, 0, keySize), key)), decoder)
+}
+
+func (s *Store) findShared(keyHash uint64, decoder Decoder) (*Record, runtime.Object) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	for at := range s.table.keys.candidates(uint32(hash)) {
-		s.shared.mu.Lock()
-		entry := s.shared.at(decoder, at, len(s.table.records))
-		found := entry.keyHash == hash && entry.record == s.table.records[at]
-		entry.read = entry.read || found
-		record, object := entry.record, entry.object
-		s.shared.mu.Unlock()
-		if found {
-			return record, object
+	for at := range s.table.keys.candidates(uint32(keyHash)) {
+		if object := s.shared.get(decoder, at, s.table.records[at], keyHash); object != nil {
+			return s.table.records[at], object
 		}
 	}
 	return nil, nil
 }
 
-// Share returns the object of r, which nobody may change. It is decoded once for as long as r is visible and read.
+// Share returns the object of r, which nobody may change. It is decoded once for as long
+// as r is visible, is read, and stays in its row.
 func (s *Store) Share(r *Record, decoder Decoder) (runtime.Object, error) {
-	key := r.Key()
-	if known, object := s.GetShared(key, decoder); known == r {
+	keyHash := maphash.Bytes(seed, r.appendKey(make([]byte, 0, keySize)))
+	if known, object := s.findShared(keyHash, decoder); known == r {
 		return object, nil
 	}
 	object, err := decoder.Decode(r)
@@ -74,10 +97,10 @@ func (s *Store) Share(r *Record, decoder Decoder) (runtime.Object, error) {
 	}
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	if at, found := s.table.keys.find(key, s.table.records); found && s.table.records[at] == r {
-		s.shared.mu.Lock()
-		defer s.shared.mu.Unlock()
-		*s.shared.at(decoder, at, len(s.table.records)) = sharedObject{r, object, maphash.Bytes(seed, AppendKey(nil, key)), true}
+	for at := range s.table.keys.candidates(uint32(keyHash)) {
+		if s.table.records[at] == r {
+			s.shared.set(decoder, at, sharedObject{r, object, keyHash, true})
+		}
 	}
 	return object, nil
 }
@@ -88,13 +111,25 @@ func (s *Store) AgeShared() {
 	defer s.shared.mu.Unlock()
 	s.shared.lists = slices.DeleteFunc(s.shared.lists, func(l sharedList) bool {
 		unused := true
-		for i := range l.byRow {
-			if entry := &l.byRow[i]; entry.read {
-				entry.read, unused = false, false
+		for b, entries := range l.byBlock {
+			if entries != nil && age(entries[:]) {
+				unused = false
 			} else {
-				*entry = sharedObject{}
+				l.byBlock[b] = nil
 			}
 		}
 		return unused
 	})
+}
+
+// age empties the entries that were not read, and reports whether any is left.
+func age(entries []sharedObject) (left bool) {
+	for i := range entries {
+		if entry := &entries[i]; entry.read {
+			entry.read, left = false, true
+		} else {
+			*entry = sharedObject{}
+		}
+	}
+	return left
 }

@@ -3,6 +3,7 @@ package store
 import (
 	"fmt"
 	"math/rand/v2"
+	goruntime "runtime"
 	"strconv"
 	"testing"
 
@@ -62,5 +63,26 @@ func TestASharedObjectLastsWhileItIsRead(t *testing.T) {
 	}
 	if s.AgeShared(); len(s.shared.lists) > 0 {
 		t.Error("an object that nobody reads is kept")
+	}
+}
+
+func TestSharingCostsWhatIsShared(t *testing.T) {
+	s, _ := storeOfMembers(100 * blockSize)
+	decoder, record := &countingDecoder{}, s.Get(keyOfObject(member(1, 1)))
+	share := func() {
+		if _, err := s.Share(record, decoder); err != nil {
+			t.Fatal(err)
+		}
+	}
+	objectOf(record) // fills the pools
+	var before, after goruntime.MemStats
+	goruntime.ReadMemStats(&before)
+	share()
+	goruntime.ReadMemStats(&after)
+	if size := after.TotalAlloc - before.TotalAlloc; size > 10*uint64(s.Len()) {
+		t.Errorf("sharing one of %d objects takes %d bytes", s.Len(), size)
+	}
+	if allocations := testing.AllocsPerRun(100, share); allocations > 0 {
+		t.Errorf("finding it again takes %v allocations", allocations)
 	}
 }
