@@ -80,23 +80,27 @@ func (h *hotObjects) get(r *store.Record) (_ *hotObject, due *hotSlot) {
 
 // offer keeps the object of r, unless it has too few reads for its size or can't be copied.
 func (h *hotObjects) offer(slot *hotSlot, r *store.Record, decoder store.Decoder) {
-	// Decoding makes an object about four times as large, but for long values.
-	size := int64(r.Size())
-	size += 3 * min(size, 8<<10)
-	if reads := int64(h.reads.Load() - slot.began.Load()); size*reads > hotBudget/2*hotStreak {
+	reads := int64(h.reads.Load() - slot.began.Load())
+	fits := func(size int64) bool { return size*reads <= hotBudget/2*hotStreak && hotBytes.Load()+size <= hotBudget }
+	// A guess saves most of the decodes that would be in vain. Decoding makes an object at
+	// least about four times as large, but for long values.
+	if stored := int64(r.Size()); !fits(stored + 3*min(stored, 8<<10)) {
 		slot.version.Store(0)
 		return
 	}
-	kept := &hotObject{record: r}
-	if hotBytes.Add(size) <= hotBudget {
-		if obj, err := decoder.Decode(r); err == nil {
-			kept.copyInto = decode.Copier(obj)
-		}
+	obj, err := decoder.Decode(r)
+	if err != nil {
+		return
 	}
-	if kept.copyInto == nil {
+	copyInto, size := decode.Copier(obj)
+	if copyInto == nil || !fits(size) {
+		return
+	}
+	if hotBytes.Add(size) > hotBudget { // another read has taken the room
 		hotBytes.Add(-size)
 		return
 	}
+	kept := &hotObject{r, copyInto}
 	goruntime.AddCleanup(kept, func(size int64) { hotBytes.Add(-size) }, size)
 	slot.kept.Store(kept)
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -137,5 +138,35 @@ func TestAllViewsTogetherKeepToTheBudgetAndAChangeFreesIt(t *testing.T) {
 	// The cleanups wait for the whole budget.
 	for _, n := range views {
 		n.hot.forget(n.records[0])
+	}
+}
+
+// Each of these takes a few bytes in a record, and a map in an unstructured object.
+func TestTheBudgetCountsWhatDecodingMakesOfAnObject(t *testing.T) {
+	n := newNotes(t, 0, "")
+	n.Type = decode.For(schema.GroupVersionKind{Kind: "Note"}, &unstructured.Unstructured{})
+	s, rules := store.New(store.Options{Compressor: &compress.Compressor{}}), strings.Repeat(`{"port":1},`, 2000)
+	heap := func() int64 {
+		var stats goruntime.MemStats
+		goruntime.GC()
+		goruntime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	for i := range 40 {
+		item := &raw.Item{Object: raw.Object{Data: fmt.Appendf(nil, `{"kind":"Note","metadata":{"name":"n-%d","resourceVersion":"%d"},"rules":[%s{}]}`, i, i+1, rules)}}
+		if err := item.Object.Scan(&item.Meta); err != nil {
+			t.Fatal(err)
+		}
+		r := s.Apply(nil, item, false)[0].New
+		for range hotStreak + 1 {
+			if _, due := n.hot.get(r); due != nil {
+				n.hot.offer(due, r, n.View)
+			}
+		}
+	}
+	with := heap()
+	n.hot.clear()
+	if kept := with - heap(); kept < hotBudget/2 || kept > hotBudget*5/4 {
+		t.Errorf("the hot objects take %d bytes, with a budget of %d", kept, hotBudget)
 	}
 }

@@ -10,7 +10,9 @@ import (
 // Copier returns a function that replaces an object of obj's type with a copy of obj, by its method
 // DeepCopyInto. It returns nil if there is none, or if a copy differs from obj or can change it, as
 // happens with a method that was written by hand, or generated before a field was added.
-func Copier(obj runtime.Object) (copyInto func(runtime.Object)) {
+//
+// size is about the memory of obj, which the function keeps.
+func Copier(obj runtime.Object) (copyInto func(runtime.Object), size int64) {
 	defer func() {
 		if recover() != nil {
 			copyInto = nil
@@ -20,7 +22,7 @@ func Copier(obj runtime.Object) (copyInto func(runtime.Object)) {
 	source := reflect.ValueOf(obj)
 	method, ok := source.Type().MethodByName("DeepCopyInto")
 	if !ok {
-		return nil
+		return nil, 0
 	}
 	copyInto = func(target runtime.Object) {
 		to := reflect.ValueOf(target)
@@ -29,9 +31,39 @@ func Copier(obj runtime.Object) (copyInto func(runtime.Object)) {
 	}
 	trial := reflect.New(source.Type().Elem())
 	if copyInto(trial.Interface().(runtime.Object)); !reflect.DeepEqual(obj, trial.Interface()) || overlap(source, trial, 0) {
-		return nil
+		return nil, 0
 	}
-	return copyInto
+	return copyInto, int64(behind(source))
+}
+
+// behind returns about the number of bytes that a value refers to. It must have no cycle.
+func behind(v reflect.Value) (size int) {
+	switch v.Kind() {
+	case reflect.String:
+		return v.Len()
+	case reflect.Pointer, reflect.Interface:
+		if !v.IsNil() && v.Type() != reflect.TypeFor[*time.Location]() {
+			return int(v.Elem().Type().Size()) + behind(v.Elem())
+		}
+	case reflect.Struct:
+		for i := range v.NumField() {
+			size += behind(v.Field(i))
+		}
+	case reflect.Slice:
+		size = v.Cap() * int(v.Type().Elem().Size())
+		for i := 0; i < v.Len() && v.Type().Elem().Kind() != reflect.Uint8; i++ {
+			size += behind(v.Index(i))
+		}
+	case reflect.Map:
+		if v.Len() > 0 {
+			// A map has a header, and room for eight entries or for about half as many again as it has.
+			size = 48 + max(8, v.Len()*3/2)*int(v.Type().Key().Size()+v.Type().Elem().Size()+1)
+		}
+		for key, value := range v.Seq2() {
+			size += behind(key) + behind(value)
+		}
+	}
+	return size
 }
 
 // overlap reports whether two equal values may share memory that can change.
