@@ -8,7 +8,7 @@ import (
 
 	"github.com/klauspost/compress/s2"
 
-	"github.com/vane/vane/internal/encoding/block"
+	"github.com/vane/vane/internal/encoding/parcel"
 )
 
 // Compressed is an object with its key and a header. It is immutable, and is never copied. Its bytes are
@@ -19,16 +19,16 @@ import (
 //	bytes    a delta, unless the object is the base itself
 //
 // where sized is a uvarint and that many bytes.
-type Compressed block.Block[base]
+type Compressed parcel.Parcel[base]
 
 func newCompressed(b *base, o *Object, delta []byte) *Compressed {
 	baseKey, _ := b.form.Load().split()
 	common := commonPrefix(baseKey, o.Key)
 	front := binary.AppendUvarint(make([]byte, 0, 128), uint64(common))
-	return (*Compressed)(block.New(b, appendSized(appendSized(front, o.Key[common:]), o.Header), delta))
+	return (*Compressed)(parcel.New(b, appendSized(appendSized(front, o.Key[common:]), o.Header), delta))
 }
 
-func (p *Compressed) bytes() []byte { return (*block.Block[base])(p).Bytes() }
+func (p *Compressed) bytes() []byte { return (*parcel.Parcel[base])(p).Bytes() }
 
 // Key returns the object's key in two parts, which must not be changed.
 func (p *Compressed) Key() (start, end []byte) {
@@ -71,16 +71,16 @@ func (p *Compressed) Decompress(buf *Buffer) []byte {
 
 // form is how a base is stored: its key, sized, and its bytes. The head is their dictionary,
 // which is nil for s2 without one.
-type form block.Block[dictionary]
+type form parcel.Parcel[dictionary]
 
 // uncompressed stands for no compression at all.
 var uncompressed = new(dictionary)
 
 func newForm(dict *dictionary, key, data []byte) *form {
-	return (*form)(block.New(dict, appendSized(make([]byte, 0, 128), key), data))
+	return (*form)(parcel.New(dict, appendSized(make([]byte, 0, 128), key), data))
 }
 
-func (f *form) split() (key, data []byte) { return cutSized((*block.Block[dictionary])(f).Bytes()) }
+func (f *form) split() (key, data []byte) { return cutSized((*parcel.Parcel[dictionary])(f).Bytes()) }
 
 func (f *form) size() int {
 	_, data := f.split()

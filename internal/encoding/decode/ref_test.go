@@ -12,8 +12,8 @@ import (
 // The compiler refuses go:linkname in a file that doesn't import unsafe, so this covers that too.
 func TestOnlyTwoPackagesImportUnsafeAndNotWithTheSafeTag(t *testing.T) {
 	t.Chdir("../../..") // the module's root
-	if got := importersOfUnsafe(t); !slices.Equal(got, []string{"internal/encoding/block", "internal/encoding/decode"}) {
-		t.Errorf("unsafe is imported by %v, want only the blocks and the decoder", got)
+	if got := importersOfUnsafe(t); !slices.Equal(got, []string{"internal/encoding/decode", "internal/encoding/parcel"}) {
+		t.Errorf("unsafe is imported by %v, want only the parcels and the decoder", got)
 	}
 	if got := importersOfUnsafe(t, "vane_safe"); len(got) > 0 {
 		t.Errorf("with the tag vane_safe, unsafe is imported by %v", got)

@@ -1,11 +1,11 @@
 //go:build !vane_safe
 
-// Package block keeps a pointer and some bytes in one allocation.
+// Package parcel keeps a pointer and some bytes in one allocation.
 //
 // A struct with a slice takes two, and 24 bytes to link them. For a cached object of a
 // hundred bytes that is a quarter more memory, twice the work for the garbage collector, and
 // one more wait for memory in each read. The build tag vane_safe accepts those costs.
-package block
+package parcel
 
 import (
 	"bytes"
@@ -15,22 +15,22 @@ import (
 	"unsafe"
 )
 
-// Block is immutable, and only a pointer that New has returned is valid.
-type Block[T any] struct {
+// Parcel is immutable, and only a pointer that New has returned is valid.
+type Parcel[T any] struct {
 	_    [0]sync.Mutex // makes go vet refuse a copy, which would leave the bytes behind
 	Head *T
 	size uint16 // of the bytes that follow, or apart
 }
 
-// apart is the size of a block that starts a large.
+// apart is the size of a parcel that starts a large.
 const apart = math.MaxUint16
 
 type large[T any] struct {
-	Block[T]
+	Parcel[T]
 	data []byte
 }
 
-// small is allocated for a block with room for its bytes, so that the garbage collector knows its true layout.
+// small is allocated for a parcel with room for its bytes, so that the garbage collector knows its true layout.
 type small[Room any] struct {
 	head unsafe.Pointer
 	size uint16
@@ -57,17 +57,17 @@ var classes = []class{
 	classOf[[558]byte](), classOf[[622]byte](), classOf[[686]byte](), classOf[[750]byte](), classOf[[878]byte](), classOf[[1006]byte](),
 }
 
-// New returns a block with a copy of the parts, one after the other.
-func New[T any](head *T, parts ...[]byte) *Block[T] {
+// New returns a parcel with a copy of the parts, one after the other.
+func New[T any](head *T, parts ...[]byte) *Parcel[T] {
 	size := 0
 	for _, part := range parts {
 		size += len(part)
 	}
 	i := slices.IndexFunc(classes, func(c class) bool { return c.room >= size })
 	if i < 0 {
-		return &(&large[T]{Block[T]{Head: head, size: apart}, bytes.Join(parts, nil)}).Block
+		return &(&large[T]{Parcel[T]{Head: head, size: apart}, bytes.Join(parts, nil)}).Parcel
 	}
-	b := (*Block[T])(classes[i].allocate())
+	b := (*Parcel[T])(classes[i].allocate())
 	b.Head, b.size = head, uint16(size)
 	room := b.Bytes()
 	for _, part := range parts {
@@ -76,8 +76,8 @@ func New[T any](head *T, parts ...[]byte) *Block[T] {
 	return b
 }
 
-// Bytes must not be changed. Keeping a part of them may keep the block and its head.
-func (b *Block[T]) Bytes() []byte {
+// Bytes must not be changed. Keeping a part of them may keep the parcel and its head.
+func (b *Parcel[T]) Bytes() []byte {
 	if b.size == apart {
 		return (*large[T])(unsafe.Pointer(b)).data
 	}
