@@ -40,11 +40,11 @@ func (l *Listing) Add(item *raw.Item) {
 	record := l.store.Get(key)
 	switch {
 	case l.restored || !record.is(item):
-		record = l.store.newRecord(item)
+		record = l.store.newRecord(item, nil, inList)
 	case !l.refresh:
 		// The server defaults and converts as it reads, so a new CRD, webhook or
 		// release can change an object and leave its version.
-		record = l.store.recordUnless(record, item)
+		record = l.store.newRecord(item, record, inList)
 	}
 	l.put(key, record, item)
 }

@@ -206,11 +206,14 @@ type scratch struct {
 
 var scratches = sync.Pool{New: func() any { return new(scratch) }}
 
-// newRecord transforms and compresses an item. It takes no lock of the store.
-func (s *Store) newRecord(item *raw.Item) *Record { return s.recordUnless(nil, item) }
+// arrival is how an item has come.
+type arrival bool
 
-// recordUnless is newRecord, but returns known if that has the same content.
-func (s *Store) recordUnless(known *Record, item *raw.Item) *Record {
+const alone, inList arrival = false, true
+
+// newRecord transforms and compresses an item, but returns known, which may be nil, if that has the
+// same content. It takes no lock of the store.
+func (s *Store) newRecord(item *raw.Item, known *Record, came arrival) *Record {
 	meta, object := &item.Meta, item.Object
 	var t traits
 	if s.transform != nil {
@@ -232,7 +235,7 @@ func (s *Store) recordUnless(known *Record, item *raw.Item) *Record {
 		scratch.text, t.symbols = s.compressor.Vocabulary.Append(scratch.text[:0], object.Data, family)
 		object.Data = scratch.text
 	}
-	return (*Record)(s.compressor.Compress(&compress.Object{Family: family, Key: key, Header: header, Data: object.Data}, t))
+	return (*Record)(s.compressor.Compress(&compress.Object{Family: family, Key: key, Header: header, Data: object.Data, Listed: came == inList}, t))
 }
 
 // family guesses which objects are alike: those of one controller, or else those

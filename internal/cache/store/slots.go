@@ -93,7 +93,7 @@ func (s *Store) BeginAddition(added slots.Set) *Addition {
 func (a *Addition) Apply(item *raw.Item, deleted bool) {
 	e := lastEvent{version: ParseVersion(string(item.Meta.ResourceVersion))}
 	if !deleted {
-		e.record = a.store.newRecord(item)
+		e.record = a.store.newRecord(item, nil, inList)
 	}
 	a.last[keyOf(item)] = e
 }

@@ -153,7 +153,7 @@ func (s *Store) Apply(changes []Change, item *raw.Item, deleted bool) []Change {
 	if deleted || !known.is(item) {
 		known = nil
 	}
-	record := s.recordUnless(known, item)
+	record := s.newRecord(item, known, alone)
 	key, current := record.Key(), record
 
 	s.writing.Lock()

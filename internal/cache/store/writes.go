@@ -64,7 +64,7 @@ func (s *Store) Wrote(req Request, item *raw.Item, selected bool) {
 	if selected {
 		// The store has it already if the event came first, or the write changed nothing.
 		if record = s.Get(key); !record.is(item) {
-			record = s.newRecord(item)
+			record = s.newRecord(item, nil, alone)
 		}
 	}
 

@@ -35,6 +35,9 @@ type Object struct {
 	// Key tells the objects apart, and Header is stored as it is. Both can be read without decompressing.
 	Key, Header []byte
 	Data        []byte
+	// Listed says that many objects come in a row. Thorough compression clears half a megabyte
+	// of tables, which is quick only while they are in the processor's cache.
+	Listed bool
 }
 
 // Traits are a comparable value of the caller's. They are kept once for a family, so its objects should have the same.
@@ -91,14 +94,19 @@ func (p *Compressor) Compress(o *Object, traits Traits) *Compressed {
 	w := workspaces.Get().(*workspace)
 	defer workspaces.Put(w)
 
-	if b := p.families[o.Family].Value(); b != nil && b.traits.Value() == traits && b.suits(o) {
+	if b := p.families[o.Family].Value(); b != nil && b.traits.Value() == traits && len(o.Data) <= maxDelta {
 		// A list brings siblings one after the other.
 		if w.matched != b {
 			w.matched = b
 			w.matcher.reset(b.decompress(&w.matchedBuf))
 		}
 		w.out = w.matcher.appendDelta(w.out[:0], o.Data)
-		if b.accepts(len(w.out)) {
+		if b.siblings == 0 && b.form.Load().hasKey(o.Key) {
+			// An object without siblings pays for its old version alone, so only a small change is worth the time saved.
+			if len(w.out) <= int(b.cost)/4 {
+				return newCompressed(b, o, w.out)
+			}
+		} else if b.accepts(len(w.out)) {
 			b.siblings |= 1 << (maphash.Bytes(seed, o.Key) % 32)
 			b.grow(len(w.out), w.matcher.base)
 			return newCompressed(b, o, w.out)
@@ -120,12 +128,6 @@ func (p *Compressor) Compress(o *Object, traits Traits) *Compressed {
 }
 
 var seed = maphash.MakeSeed()
-
-// suits reports whether o may become a delta against b. An object without siblings replaces
-// its base, rather than keep the old one alive beside a delta.
-func (b *base) suits(o *Object) bool {
-	return len(o.Data) <= maxDelta && (b.siblings != 0 || !b.form.Load().hasKey(o.Key))
-}
 
 // accepts decides between a delta of the given size and a new base. A family drifts
 // from its base as it is updated. Once the drift has cost as much as a new base

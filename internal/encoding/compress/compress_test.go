@@ -100,13 +100,20 @@ func TestEveryObjectUnpacksToItsBytes(t *testing.T) {
 	}
 }
 
-func TestAnObjectWithoutSiblingsKeepsNoOldBase(t *testing.T) {
+func TestAnObjectWithoutSiblingsKeepsItsBaseOnlyThroughSmallChanges(t *testing.T) {
 	var compressor Compressor
-	data := randomText(rand.New(rand.NewPCG(2, 2)), 1000)
+	rng := rand.New(rand.NewPCG(2, 2))
+	data := append(randomText(rng, 1000), make([]byte, 1000)...)
+	changed := func(n int) []byte { return append(randomText(rng, n), data[n:]...) }
 	first := compressor.add(1, 1, data)
-	if again := compressor.add(1, 1, data); again.Head == first.Head {
-		t.Error("its update is a delta against its old version")
-	} else if sibling := compressor.add(1, 2, data); sibling.Head != again.Head {
+	for range 100 {
+		if again := compressor.add(1, 1, changed(100)); again.Head != first.Head || again.Head.form.Load().Head == uncompressed {
+			t.Fatal("a small change got a new base, or made the old one larger")
+		}
+	}
+	if again := compressor.add(1, 1, changed(400)); again.Head == first.Head {
+		t.Error("a large change is a delta against the old version")
+	} else if sibling := compressor.add(1, 2, changed(400)); sibling.Head != again.Head {
 		t.Error("a sibling doesn't share its base")
 	}
 }

@@ -46,8 +46,8 @@ func newDictionary(content []byte) *dictionary {
 	return nil
 }
 
-// encode compresses data into w.out. d may be nil.
-func (d *dictionary) encode(w *workspace, data []byte) {
+// encode compresses data into w.out. d may be nil, and listed is as in Object.
+func (d *dictionary) encode(w *workspace, data []byte, listed bool) {
 	if d == nil {
 		w.out = s2.Encode(w.out, data)
 		return
@@ -55,7 +55,7 @@ func (d *dictionary) encode(w *workspace, data []byte) {
 	encoder := d.liveEncoder()
 	d.inUse.Get()
 	defer d.inUse.Put(encoder)
-	if w.out = w.out[:cap(w.out)]; len(data) < small {
+	if w.out = w.out[:cap(w.out)]; listed && len(data) < small {
 		w.out = encoder.EncodeBetter(w.out, data)
 	} else {
 		w.out = encoder.Encode(w.out, data)
@@ -76,7 +76,7 @@ func (d *dictionary) liveEncoder() *s2.Dict {
 // sizeOf returns what the bases would take with d, which may be nil.
 func (d *dictionary) sizeOf(w *workspace, bases []*base) (size int) {
 	for _, b := range bases {
-		d.encode(w, b.decompress(&w.buf))
+		d.encode(w, b.decompress(&w.buf), true)
 		size += len(w.out)
 	}
 	return size
@@ -121,7 +121,7 @@ func (t *trainer) compress(w *workspace, o *Object) *form {
 	if len(o.Data) > maxDelta {
 		dict = nil
 	}
-	dict.encode(w, o.Data)
+	dict.encode(w, o.Data, o.Listed)
 	if len(w.out) > len(o.Data)-len(o.Data)/16 {
 		return newForm(uncompressed, o.Key, o.Data)
 	}
@@ -171,7 +171,7 @@ func (t *trainer) adopt(w *workspace, dict *dictionary, samples []*base) {
 		if f.Head == uncompressed {
 			continue
 		}
-		dict.encode(w, f.decompress(&w.buf))
+		dict.encode(w, f.decompress(&w.buf), true)
 		if len(w.out) < f.size() {
 			b.reform(dict, w.out)
 		}
