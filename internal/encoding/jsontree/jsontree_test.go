@@ -131,7 +131,7 @@ type (
 		odd
 		Hidden   bool
 		Never    string `json:"-"`
-		Dash     string `json:"-,"`
+		Dash     string `json:"-,"` //nolint:staticcheck // The odd name is the point.
 		Quoted   *int32 `json:"quoted,string"`
 		Twice    string `json:"twice,string"`
 		Unquoted []int8 `json:"unquoted,string"` //nolint:staticcheck // JSON ignores the option here
