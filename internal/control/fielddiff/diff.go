@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/encoding/compare"
 )
 
 // maxDepth bounds the length of a path. Otherwise the paths of a deep object would be far larger than it is.
@@ -95,12 +96,11 @@ func (d *Diff) take(before, after runtime.Object) (err error) {
 // takeDiffering is take for two typed objects, less their managedFields and the top-level fields in
 // which they are equal. Turning those into maps would be most of a diff's cost. It fails if a type's
 // own marshaler refuses the zero value that is left of one.
-func (d *Diff) takeDiffering(before, after runtime.Object) (ok bool) {
+func (d *Diff) takeDiffering(before, after runtime.Object) bool {
 	b, a := reflect.ValueOf(before), reflect.ValueOf(after)
 	if _, ownEncoding := before.(json.Marshaler); ownEncoding || b.Kind() != reflect.Pointer || b.Elem().Kind() != reflect.Struct || reflect.TypeOf(after) != b.Type() {
 		return false
 	}
-	defer func() { _ = recover() }()
 	was, is := reflect.New(b.Type().Elem()), reflect.New(b.Type().Elem())
 	was.Elem().Set(b.Elem())
 	is.Elem().Set(a.Elem())
@@ -111,12 +111,12 @@ func (d *Diff) takeDiffering(before, after runtime.Object) (ok bool) {
 		}
 		if metadata, ok := x.Addr().Interface().(*metav1.ObjectMeta); ok {
 			metadata.ManagedFields, y.Addr().Interface().(*metav1.ObjectMeta).ManagedFields = nil, nil
-		} else if reflect.DeepEqual(x.Addr().Interface(), y.Addr().Interface()) {
+		} else if compare.Identical(x.Addr().Interface(), y.Addr().Interface()) {
 			x.SetZero()
 			y.SetZero()
 		}
 	}
-	return d.take(was.Interface().(runtime.Object), is.Interface().(runtime.Object)) == nil
+	return compare.TryPartial(func() error { return d.take(was.Interface().(runtime.Object), is.Interface().(runtime.Object)) })
 }
 
 func content(obj runtime.Object) (object, error) {

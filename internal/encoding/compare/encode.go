@@ -12,10 +12,20 @@ import (
 
 // EncodePair returns the JSON of an object before and after an edit. Both may lack what the edit has left alone.
 func EncodePair(base, edited any) (before, after []byte, err error) {
-	if before, after, err = encodeBoth(trim(base, edited)); err != nil {
-		return encodeBoth(base, edited) // A field's type may refuse to encode its zero value.
+	if TryPartial(func() error {
+		before, after, err = encodeBoth(trim(base, edited))
+		return err
+	}) {
+		return before, after, nil
 	}
-	return before, after, nil
+	return encodeBoth(base, edited)
+}
+
+// TryPartial reports whether encode succeeds, which works on an object that lacks some of its members.
+// The program never has such an object, so a field's type may fail or panic at its zero value.
+func TryPartial(encode func() error) (ok bool) {
+	defer func() { _ = recover() }()
+	return encode() == nil
 }
 
 func encodeBoth(base, edited any) (before, after []byte, err error) {

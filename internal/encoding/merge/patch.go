@@ -80,16 +80,21 @@ func (p Patch) Fit(source Source) (*Fitted, error) {
 		return nil, err
 	}
 	pruneLists(changes)
-	source.Stored, source.Shown, p.Base = only(changes, source.Stored), only(changes, source.Shown), only(changes, p.Base)
+	// Most patches have one member, and parsing the others is what would cost.
+	changed := func(key string) bool {
+		_, has := changes[key]
+		return has
+	}
+	stored, base := keeping(source.Stored, changed), keeping(p.Base, changed)
 	var restored []byte
 	// Where Base is what is stored, there is nothing to put back.
-	if p.Edited != nil && source.Type != nil && replacesOutsideMetadata(changes) && (source.Shown != nil || !alike(p.Base, source.Stored)) {
-		if restored, err = source.Restore(only(changes, p.Edited), true); err != nil {
+	if p.Edited != nil && source.Type != nil && replacesOutsideMetadata(changes) && (source.Shown != nil || !alike(base, stored)) {
+		if restored, err = source.restoreOnly(changed, p.Edited, true); err != nil {
 			return nil, err
 		}
 	}
 	var trees [3]tree
-	for i, document := range [...][]byte{source.Stored, p.Base, restored} {
+	for i, document := range [...][]byte{stored, base, restored} {
 		if trees[i], err = parse(document); err != nil {
 			return nil, err
 		}

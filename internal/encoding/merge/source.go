@@ -7,6 +7,7 @@ package merge
 
 import (
 	"encoding/json"
+	"errors"
 	"maps"
 	"reflect"
 
@@ -14,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/vane/vane/internal/encoding/compare"
 	"github.com/vane/vane/internal/encoding/decode"
 	"github.com/vane/vane/internal/encoding/jsonedit"
 	"github.com/vane/vane/internal/encoding/raw"
@@ -42,22 +44,42 @@ func (s Source) Restore(edited []byte, fill bool) ([]byte, error) {
 	for key, value := range members(edited) {
 		untouched[key] = stored[key] != nil && sameValue(stored[key], value)
 	}
-	touched := func(key string) bool { return !untouched[key] }
-	s.Stored = keeping(s.Stored, touched)
-	restored, err := s.restore(keeping(edited, touched), fill)
+	restored, err := s.restoreOnly(func(key string) bool { return !untouched[key] }, edited, fill)
 	if err != nil {
 		return nil, err
 	}
 	return join(keeping(edited, func(key string) bool { return untouched[key] }), restored), nil
 }
 
+// restoreOnly returns some members of the restored object, and decodes no others if the type allows.
+func (s Source) restoreOnly(wanted func(key string) bool, edited []byte, fill bool) (restored []byte, err error) {
+	part := Source{Stored: keeping(s.Stored, wanted), Shown: keeping(s.Shown, wanted), Type: s.Type}
+	if compare.TryPartial(func() error {
+		restored, err = part.carry(keeping(edited, wanted), fill)
+		return err
+	}) {
+		return restored, nil
+	}
+	restored, err = s.restore(edited, fill)
+	return keeping(restored, wanted), err
+}
+
 func (s Source) restore(edited []byte, fill bool) ([]byte, error) {
+	restored, err := s.carry(edited, fill)
+	if errors.Is(err, errOtherType) {
+		return edited, nil // No value of this type was read from it, so this one is meant to replace it.
+	}
+	return restored, err
+}
+
+var errOtherType = errors.New("the stored object doesn't fit the type")
+
+func (s Source) carry(edited []byte, fill bool) ([]byte, error) {
 	// They are often half of the object. Those of the value count, and if it has none the server keeps its own.
 	s.Stored = raw.Object{Data: s.Stored}.WithoutManagedFields().Data
 	decoded, err := s.reencode(s.Stored)
 	if err != nil {
-		// No value of this type was read from it, so this one is meant to replace it.
-		return edited, nil //nolint:nilerr // as above
+		return nil, errOtherType
 	}
 	if s.Shown != nil {
 		shown, err := s.reencode(s.Shown)

@@ -1,6 +1,7 @@
 package merge
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"math/rand/v2"
@@ -58,5 +59,45 @@ func TestPassingOverUntouchedMembersChangesNothing(t *testing.T) {
 	}
 	if passedOver < 500 {
 		t.Errorf("only %d edits took the short way", passedOver)
+	}
+}
+
+// level has no valid zero value.
+type level int
+
+func (l level) MarshalJSON() ([]byte, error) {
+	if l == 0 {
+		return nil, errors.New("no level")
+	}
+	return json.Marshal(int(l))
+}
+
+// link panics if its zero value is encoded.
+type link struct{ To *string }
+
+func (l link) MarshalJSON() ([]byte, error) { return json.Marshal(struct{ To string }{*l.To}) }
+
+type required[T any] struct {
+	metav1.PartialObjectMetadata
+	Spec   T            `json:"spec"`
+	Status []narrowPart `json:"status"`
+}
+
+func TestUnknownFieldsStayBesideAMemberWithoutAZeroValue(t *testing.T) {
+	for spec, goType := range map[string]reflect.Type{`1`: reflect.TypeFor[*required[level]](), `{"To":"a"}`: reflect.TypeFor[*required[link]]()} {
+		document := func(status string) []byte {
+			return []byte(`{"metadata":{"uid":"u"},"spec":` + spec + `,"status":` + status + `}`)
+		}
+		source, edited := Source{Stored: document(`[{"b":1,"unknown":1}]`), Type: goType}, document(`[{"b":1},{"b":2}]`)
+		if got, err := source.Restore(edited, true); err != nil || !bytes.Contains(got, []byte("unknown")) {
+			t.Errorf("an update of %s is %s, %v", goType, got, err)
+		}
+		fitted, err := Patch{Body: []byte(`{"status":[{"b":1},{"b":2}]}`), Base: document(`[{"b":1}]`), Edited: edited, Type: goType}.Fit(source)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, err := fitted.MergePatch(); err != nil || !bytes.Contains(got, []byte("unknown")) {
+			t.Errorf("a patch of %s is %s, %v", goType, got, err)
+		}
 	}
 }

@@ -49,14 +49,6 @@ func read(c *jsonscan.Cursor, deep bool) any {
 	return json.RawMessage(c.Value())
 }
 
-// only cuts a document down to the members that changes has. Most patches have one, and parsing is what costs.
-func only(changes tree, document []byte) []byte {
-	return keeping(document, func(key string) bool {
-		_, changed := changes[key]
-		return changed
-	})
-}
-
 // pruneLists removes the null members of the objects in a patch's lists, as merging it would.
 func pruneLists(changes tree) {
 	for key, change := range changes {

@@ -50,21 +50,21 @@ func CreateOrUpdate(ctx context.Context, c client.Client, obj client.Object, f M
 	if before == nil || compare.Semantically(before, obj) {
 		return result, err
 	}
-	sent := obj.DeepCopyObject().(client.Object)
+	sent, sentVersion, keptStatus := recordEdit(before, obj), obj.GetResourceVersion(), sameStatus(before, obj)
 	if err := c.Update(ctx, obj); err != nil {
 		return result, err
 	}
-	if updateTookEffect(before, sent, obj) {
+	if updateTookEffect(before, sentVersion, sent, obj) {
 		result = OperationResultUpdated
 	}
-	if sameStatus(sent, obj) || !hasNoStatus(obj) {
+	if keptStatus || !hasNoStatus(obj) {
 		return result, nil
 	}
-	wanted, err := contentOf(sent)
+	e, err := sent()
 	if err != nil {
 		return result, err
 	}
-	stored, err := storeFirstStatus(ctx, c, obj, wanted.status(), updateStatus, patchStatus)
+	stored, err := storeFirstStatus(ctx, c, obj, e.status().after, updateStatus, patchStatus)
 	if stored {
 		result = OperationResultUpdated
 	}

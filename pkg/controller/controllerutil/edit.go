@@ -62,19 +62,25 @@ type edit struct {
 	before, after content
 }
 
-func newEdit(base, changed client.Object) (edit, error) {
-	before, after, err := compare.EncodePair(base, changed)
-	e := edit{base: base}
-	if err == nil {
-		e.before, err = parseContent(before)
+func newEdit(base, changed client.Object) (edit, error) { return recordEdit(base, changed)() }
+
+// recordEdit encodes an edit now, and leaves the costly parsing to a caller that turns out to need it.
+// A deep copy wouldn't do: that of unstructured content panics at an int, which a program may well set.
+func recordEdit(base, changed client.Object) func() (edit, error) {
+	before, after, encodeErr := compare.EncodePair(base, changed)
+	return func() (edit, error) {
+		e, err := edit{base: base}, encodeErr
+		if err == nil {
+			e.before, err = parseContent(before)
+		}
+		if err == nil {
+			e.after, err = parseContent(after)
+		}
+		if err != nil {
+			return edit{}, fmt.Errorf("find what has changed in %s: %w", nameOf(base), err)
+		}
+		return e, nil
 	}
-	if err == nil {
-		e.after, err = parseContent(after)
-	}
-	if err != nil {
-		return edit{}, fmt.Errorf("find what has changed in %s: %w", nameOf(changed), err)
-	}
-	return e, nil
 }
 
 func (e edit) main() edit    { return edit{e.base, e.before.withoutStatus(), e.after.withoutStatus()} }
@@ -117,23 +123,23 @@ func (e edit) replayed(obj client.Object) (client.Object, error) {
 	return replayed, err
 }
 
-// updateTookEffect is tookEffect for an update, which mostly needs no encoding to tell.
-func updateTookEffect(base, sent, answer client.Object) bool {
-	stored := answer.DeepCopyObject().(client.Object)
-	stored.SetResourceVersion(base.GetResourceVersion())
-	stored.GetObjectKind().SetGroupVersionKind(base.GetObjectKind().GroupVersionKind())
+// updateTookEffect is tookEffect for an update, which mostly needs no parsing to tell.
+func updateTookEffect(base client.Object, sentVersion string, sent func() (edit, error), answer client.Object) bool {
+	unchanged := base.DeepCopyObject().(client.Object)
+	unchanged.SetResourceVersion(answer.GetResourceVersion())
+	unchanged.GetObjectKind().SetGroupVersionKind(answer.GetObjectKind().GroupVersionKind())
 	// If it was conditional on the base's version, all that is new is its doing. The fake client gives each write a new version.
-	if version := base.GetResourceVersion(); sent.GetResourceVersion() == version && answer.GetResourceVersion() != version &&
-		!compare.Semantically(base, stored) {
+	if version := base.GetResourceVersion(); sentVersion == version && answer.GetResourceVersion() != version &&
+		!compare.Semantically(unchanged, answer) {
 		return true
 	}
-	if base.GetManagedFields() == nil {
-		stored.SetManagedFields(nil) // as many caches do
+	if base.GetManagedFields() == nil { // as in many caches
+		unchanged.SetManagedFields(answer.GetManagedFields())
 	}
-	if compare.Identical(base, stored) {
+	if compare.Identical(unchanged, answer) {
 		return false
 	}
-	e, err := newEdit(base, sent)
+	e, err := sent()
 	return err != nil || e.tookEffect(answer)
 }
 

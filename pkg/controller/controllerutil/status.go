@@ -119,7 +119,12 @@ func hasNoStatus(obj client.Object) bool {
 }
 
 // zeroStatus returns the status that obj's type has when nothing is set.
+// If that can't be encoded, no status is zero.
 func zeroStatus(obj client.Object) content {
-	zero, _ := contentOf(blank(obj)) // If that can't be encoded, no status is zero.
+	var zero content
+	compare.TryPartial(func() (err error) {
+		zero, err = contentOf(blank(obj))
+		return err
+	})
 	return zero.status()
 }
