@@ -6,6 +6,8 @@ package lazylog
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
 	"log/slog"
 	"reflect"
 	"sync"
@@ -29,6 +31,13 @@ type value[T any] func() T
 
 func (v value[T]) MarshalLog() any      { return v() }
 func (v value[T]) LogValue() slog.Value { return slog.AnyValue(v()) }
+
+// A sink that knows neither of those prints or encodes the value. With a String method, klog would prefer that.
+
+func (v value[T]) Format(to fmt.State, verb rune) {
+	_, _ = fmt.Fprintf(to, fmt.FormatString(to, verb), v())
+}
+func (v value[T]) MarshalJSON() ([]byte, error) { return json.Marshal(v()) }
 
 // sink adds a pair to each line of another.
 type sink struct {

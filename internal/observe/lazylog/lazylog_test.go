@@ -128,3 +128,24 @@ func TestLibraryBehindTheSinkCanStillBeReached(t *testing.T) {
 		t.Errorf("a sink with a GetUnderlying of its own has become a %T", own.GetSink())
 	}
 }
+
+// plainSink knows no logr.Marshaler, as that of logrus doesn't.
+type plainSink struct {
+	logr.LogSink
+	values *[]any
+}
+
+func (plainSink) Init(logr.RuntimeInfo)                        {}
+func (plainSink) Enabled(int) bool                             { return true }
+func (s plainSink) Info(_ int, _ string, keysAndValues ...any) { *s.values = keysAndValues }
+
+func TestASinkMayPrintOrEncodeTheValueItself(t *testing.T) {
+	var line []any
+	lazylog.With(logr.New(plainSink{values: &line}), "words", func() []string { return words }).Info("plain")
+	if got, want := fmt.Sprintf("%v %q", line, line[1]), `[words [one two]] ["one" "two"]`; got != want {
+		t.Errorf("printed %s, want %s", got, want)
+	}
+	if got, err := json.Marshal(line); string(got) != `["words",["one","two"]]` {
+		t.Errorf("encoded %s, %v", got, err)
+	}
+}
