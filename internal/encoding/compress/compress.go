@@ -103,7 +103,8 @@ func (p *Compressor) Compress(o *Object, traits Traits) *Compressed {
 		w.out = w.matcher.appendDelta(w.out[:0], o.Data)
 		if b.siblings == 0 && b.form.Load().hasKey(o.Key) {
 			// An object without siblings pays for its old version alone, so only a small change is worth the time saved.
-			if len(w.out) <= int(b.cost)/4 {
+			// What it has lost counts too: that costs a delta nothing, and stays in the base.
+			if lost := len(w.matcher.base) - len(o.Data); len(w.out) <= int(b.cost)/4 && lost <= len(w.matcher.base)/4 {
 				return newCompressed(b, o, w.out)
 			}
 		} else if b.accepts(len(w.out)) {

@@ -118,6 +118,17 @@ func TestAnObjectWithoutSiblingsKeepsItsBaseOnlyThroughSmallChanges(t *testing.T
 	}
 }
 
+func TestAnObjectThatShrinksLetsGoOfItsLargeVersion(t *testing.T) {
+	var compressor Compressor
+	data := randomText(rand.New(rand.NewPCG(3, 3)), 100_000)
+	large := compressor.add(1, 1, data)
+	var size Sizer
+	if size.Add(compressor.add(1, 1, data[:300])); size.Bytes > 1000 {
+		t.Errorf("an object of 300 bytes keeps %d", size.Bytes)
+	}
+	runtime.KeepAlive(large) // as the store does during an update
+}
+
 func TestAFamilyThatHasDriftedGetsANewBase(t *testing.T) {
 	rng := rand.New(rand.NewPCG(3, 3))
 	var compressor Compressor
