@@ -20,6 +20,8 @@ import (
 const (
 	// maxDelta is the size above which objects are not compared with their siblings.
 	maxDelta = 128 << 10
+	// A sibling may lack this much of its base, as a Pod does that has no status yet.
+	maxLacking = 8 << 10
 	// Objects below the size small are compressed more thoroughly, since a few bytes are much
 	// of their cost. For Pods, that would add a fifteenth to the CPU of a start.
 	small = 1500
@@ -101,13 +103,14 @@ func (p *Compressor) Compress(o *Object, traits Traits) *Compressed {
 			w.matcher.reset(b.decompress(&w.matchedBuf))
 		}
 		w.out = w.matcher.appendDelta(w.out[:0], o.Data)
+		// What an object lacks costs its delta nothing, but it keeps that alive, and each read unpacks it.
+		lacks := len(w.matcher.base) - len(o.Data)
 		if b.siblings == 0 && b.form.Load().hasKey(o.Key) {
 			// An object without siblings pays for its old version alone, so only a small change is worth the time saved.
-			// What it has lost counts too: that costs a delta nothing, and stays in the base.
-			if lost := len(w.matcher.base) - len(o.Data); len(w.out) <= int(b.cost)/4 && lost <= len(w.matcher.base)/4 {
+			if len(w.out) <= int(b.cost)/4 && lacks <= len(w.matcher.base)/4 {
 				return newCompressed(b, o, w.out)
 			}
-		} else if b.accepts(len(w.out)) {
+		} else if lacks <= max(len(o.Data), maxLacking) && b.accepts(len(w.out)) {
 			b.siblings |= 1 << (maphash.Bytes(seed, o.Key) % 32)
 			b.grow(len(w.out), w.matcher.base)
 			return newCompressed(b, o, w.out)

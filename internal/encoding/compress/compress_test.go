@@ -118,15 +118,17 @@ func TestAnObjectWithoutSiblingsKeepsItsBaseOnlyThroughSmallChanges(t *testing.T
 	}
 }
 
-func TestAnObjectThatShrinksLetsGoOfItsLargeVersion(t *testing.T) {
-	var compressor Compressor
-	data := randomText(rand.New(rand.NewPCG(3, 3)), 100_000)
-	large := compressor.add(1, 1, data)
-	var size Sizer
-	if size.Add(compressor.add(1, 1, data[:300])); size.Bytes > 1000 {
-		t.Errorf("an object of 300 bytes keeps %d", size.Bytes)
+func TestASmallObjectKeepsNoLargeBase(t *testing.T) {
+	for name, key := range map[string]uint32{"its own old version": 1, "a sibling": 2} {
+		var compressor Compressor
+		data := randomText(rand.New(rand.NewPCG(3, 3)), 100_000)
+		large := compressor.add(1, 1, data)
+		var size Sizer
+		if size.Add(compressor.add(1, key, data[:300])); size.Bytes > 1000 {
+			t.Errorf("after %s, an object of 300 bytes keeps %d", name, size.Bytes)
+		}
+		runtime.KeepAlive(large) // as the store does during an update
 	}
-	runtime.KeepAlive(large) // as the store does during an update
 }
 
 func TestAFamilyThatHasDriftedGetsANewBase(t *testing.T) {
