@@ -143,7 +143,7 @@ func applyDelta(dst []byte, runs []Run, base, delta []byte) ([]byte, []Run) {
 }
 
 func replaceDigits(text, delta []byte) (rest []byte) {
-	n := 0
+	var n uint // Dividing an int would take half as long again.
 	for i, c := range text {
 		if digitValue[c] != 0 {
 			text[i] = hexDigits[delta[n/2]>>(n%2*4)&0xf]

@@ -21,13 +21,14 @@ func Copier(obj runtime.Object) (copyInto func(runtime.Object), size int64) {
 	// This saves the allocation of DeepCopyObject. The name must stay a constant, or the linker keeps every method.
 	source := reflect.ValueOf(obj)
 	method, ok := source.Type().MethodByName("DeepCopyInto")
-	if !ok {
-		return nil, 0
+	if t := method.Type; !ok || t.NumIn() != 2 || t.In(1) != source.Type() || t.NumOut() != 0 {
+		return nil, 0 // It may be that of an embedded type.
 	}
+	deepCopyInto, zero := funcOfRefs(method.Func), reflect.Zero(source.Type().Elem())
 	copyInto = func(target runtime.Object) {
 		to := reflect.ValueOf(target)
-		to.Elem().SetZero()
-		method.Func.Call([]reflect.Value{source, to})
+		to.Elem().Set(zero) // also checks the type, which the call doesn't
+		deepCopyInto(refTo(source), refTo(to))
 	}
 	trial := reflect.New(source.Type().Elem())
 	if copyInto(trial.Interface().(runtime.Object)); !reflect.DeepEqual(obj, trial.Interface()) || overlap(source, trial, 0) {

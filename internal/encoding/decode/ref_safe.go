@@ -35,6 +35,10 @@ func as[T any](r ref) *T {
 
 func (r ref) pointer(reflect.Type) reflect.Value { return r.v.Addr() }
 
+func funcOfRefs(f reflect.Value) func(a, b ref) {
+	return func(a, b ref) { f.Call([]reflect.Value{a.v.Addr(), b.v.Addr()}) }
+}
+
 // A reflect.Value knows its own layout.
 type layout struct{}
 

@@ -41,6 +41,15 @@ func as[T any](r ref) *T { return (*T)(r.p) }
 // pointer returns a *t to the value.
 func (r ref) pointer(t reflect.Type) reflect.Value { return reflect.NewAt(t, r.p) }
 
+// funcOfRefs takes a function of two pointers that has no result. reflect's Call would add
+// a fifth to the copy of a small object.
+func funcOfRefs(f reflect.Value) func(a, b ref) {
+	variable := reflect.New(f.Type())
+	variable.Elem().Set(f)
+	call := *as[func(a, b unsafe.Pointer)](refTo(variable))
+	return func(a, b ref) { call(a.p, b.p) }
+}
+
 // layout is what it takes to allocate values of a type, and to step through them.
 type layout struct {
 	p    unsafe.Pointer // the runtime's description of the type
