@@ -25,9 +25,6 @@ func (t *trial) read(ctx context.Context) error {
 		return err
 	}
 	defer f.stop()
-	if err := f.agree(); err != nil {
-		return err
-	}
 
 	get := t.getRow()
 	for range getRounds {
@@ -46,7 +43,7 @@ func (t *trial) read(ctx context.Context) error {
 		return err
 	}
 	t.section.Put(memory)
-	return nil
+	return f.agree() // last, since its encoder leaves memory behind
 }
 
 func (t *trial) list(f field) error {
