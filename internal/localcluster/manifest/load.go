@@ -4,6 +4,7 @@ package manifest
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,6 +20,8 @@ type Document struct {
 	unstructured.Unstructured
 	// Origin names the file and the place in it, for error messages.
 	Origin string
+
+	file string
 }
 
 // Decode fills a Go API type from the document.
@@ -43,17 +46,43 @@ func Load(path string) ([]Document, error) {
 	}
 	var all []Document
 	for _, file := range files {
-		data, err := os.ReadFile(file)
-		if err != nil {
-			return nil, err
-		}
-		documents, err := Parse(file, data)
+		documents, err := readFile(file)
 		if err != nil {
 			return nil, err
 		}
 		all = append(all, documents...)
 	}
 	return all, nil
+}
+
+func readFile(path string) ([]Document, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return Read(path, file)
+}
+
+// maxSize is several times the largest bundles of CRDs that projects publish.
+const maxSize = 64 << 20
+
+// Read returns the documents in r, which may hold up to 64 MiB. Empty documents
+// are dropped, and arrays and Lists give their items. Errors and origins begin
+// with name, such as a file's path or "stdin".
+func Read(name string, r io.Reader) ([]Document, error) {
+	data, err := io.ReadAll(io.LimitReader(r, maxSize+1))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	if len(data) > maxSize {
+		return nil, fmt.Errorf("%s: larger than the limit of %d MiB; split it into several files", name, maxSize>>20)
+	}
+	documents, err := Parse(name, data)
+	for i := range documents {
+		documents[i].file = name
+	}
+	return documents, err
 }
 
 func filesAt(path string) ([]string, error) {
