@@ -91,7 +91,7 @@ spec: {conversion: {strategy: Webhook}}`)
 func TestBadCRDFileIsNamed(t *testing.T) {
 	good := asYAML(t, newCRD("bad.test", "v1"))
 	for cause, content := range map[string]string{
-		"line 2":               "a: 1\n\tb: 2",
+		"broken.yaml:2: ":      "a: 1\n\tb: 2",
 		"v1beta1":              strings.Replace(good, "k8s.io/v1", "k8s.io/v1beta1", 1),
 		"has no kind":          strings.Replace(good, "kind: CustomResourceDefinition", "", 1),
 		"has no metadata.name": strings.Replace(good, "name: things.bad.test", "", 1),

@@ -1,52 +1,133 @@
 package manifest
 
 import (
-	"fmt"
-	"path/filepath"
+	"cmp"
+	"maps"
+	"slices"
 	"strings"
+
+	"go.yaml.in/yaml/v3"
 )
 
 // Check returns an error for the first document that is not an object which
-// could be sent to an API server.
+// could be sent to an API server, or that would lose part of its text on the way.
 func Check(documents []Document) error {
 	for _, d := range documents {
-		switch {
-		case d.IsKustomization():
-			return fmt.Errorf("%s: a kustomization cannot be applied; apply the output of `kustomize build`", d.Origin)
-		case d.GetAPIVersion() == "" || d.GetKind() == "":
-			return fmt.Errorf("%s: not a Kubernetes object: it needs apiVersion and kind", d.Origin)
-		case d.GetName() == "" && d.GetGenerateName() == "":
-			return fmt.Errorf("%s: the %s has no metadata.name", d.Origin, d.GetKind())
+		if d.IsKustomization() {
+			return d.place.errorf("a kustomization cannot be applied; apply the output of `kustomize build`")
+		}
+		if err := cmp.Or(d.place.walk(checkKeys), d.checkType(), d.checkMetadata()); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// IsKustomization reports whether the document lists what kustomize is to build.
-// Such a file need not state its kind.
-func (d Document) IsKustomization() bool {
-	if d.GetKind() != "" {
-		return d.GroupVersionKind().Group == "kustomize.config.k8s.io" || d.GetKind() == "Kustomization" && d.GetAPIVersion() == ""
+// checkKeys finds a value that a later one replaces. Helm charts often give one
+// label twice, which loses nothing as long as the values are the same.
+func checkKeys(p place) error {
+	seen := map[string]place{}
+	for pairs := p.content(yaml.MappingNode); len(pairs) > 1; pairs = pairs[2:] {
+		key, value := p.at(pairs[0]), p.at(pairs[1]).node
+		name := key.node.Value
+		if strings.HasPrefix(name, "\u00a0") {
+			return key.errorf(nonBreakingSpace)
+		}
+		first, repeated := seen[name]
+		if repeated && name != "<<" && (value.Kind != yaml.ScalarNode || first.node.Kind != yaml.ScalarNode || value.Value != first.node.Value) {
+			return key.errorf("%q is already set on line %d; remove one of the two", name, first.line)
+		}
+		seen[name] = place{line: key.line, node: value}
 	}
-	name := filepath.Base(d.file)
-	return strings.EqualFold(strings.TrimSuffix(name, filepath.Ext(name)), "kustomization")
+	return nil
 }
 
-// IsKustomizeFile reports whether the document is input for kustomize and no
-// object in its own right: a kustomization, the configuration of a transformer
-// (kubebuilder's kustomizeconfig.yaml), a step of a JSON patch, or a CRD patch.
-func (d Document) IsKustomizeFile() bool {
-	has := func(field string) bool { return d.Object[field] != nil }
-	if d.GetKind() == "" && d.GetAPIVersion() == "" && (has("nameReference") || has("varReference") || has("op") && has("path")) {
-		return true
+func (d Document) checkType() error {
+	var missing []string
+	for _, name := range []string{"apiVersion", "kind"} {
+		value := d.Object[name]
+		if err := checkIdentifier(d.place.field(name), name, value); err != nil {
+			return err
+		}
+		if value == nil || value == "" {
+			missing = append(missing, name)
+		}
 	}
-	return d.IsKustomization() || d.isCRDPatch()
+	if missing != nil {
+		return d.place.errorf("not a Kubernetes object: it needs %s", strings.Join(missing, " and "))
+	}
+	// A well-formed List has been replaced by its items.
+	if items := d.Object["items"]; items != nil && d.GetName()+d.GetGenerateName() == "" {
+		if !strings.HasSuffix(d.GetKind(), "List") {
+			return d.place.field("kind").errorf("want the kind List for items, or a metadata.name for an object of the kind %q", d.GetKind())
+		}
+		p := d.place.field("items")
+		return p.errorf("items must be a list, found %s", p.describe(items))
+	}
+	if name := strayField(d.Object); name != "" && d.GetKind() == "List" {
+		return d.place.field(name).errorf("a List has no field %q; its objects go under items", name)
+	}
+	return nil
 }
 
-// isCRDPatch recognises the patches that kubebuilder writes, which add a
-// conversion webhook or an annotation to a CRD that is defined elsewhere.
-func (d Document) isCRDPatch() bool {
-	spec, _ := d.Object["spec"].(map[string]any)
-	return d.GetKind() == "CustomResourceDefinition" && spec["group"] == nil && spec["names"] == nil &&
-		(spec["conversion"] != nil || len(d.GetAnnotations()) > 0)
+func (d Document) checkMetadata() error {
+	p := d.place.field("metadata")
+	metadata, err := asMapping(p, "metadata", d.Object["metadata"])
+	if err != nil {
+		return err
+	}
+	field := p.fields()
+	for _, name := range []string{"name", "generateName", "namespace"} {
+		if err := checkIdentifier(field(name), "metadata."+name, metadata[name]); err != nil {
+			return err
+		}
+	}
+	if d.GetName() == "" && d.GetGenerateName() == "" {
+		return p.errorf("the %s has no metadata.name", d.GetKind())
+	}
+	return cmp.Or(
+		checkEach(field("labels"), "metadata.labels", metadata["labels"], checkIdentifier),
+		checkEach(field("annotations"), "metadata.annotations", metadata["annotations"], checkString))
+}
+
+func asMapping(p place, path string, value any) (map[string]any, error) {
+	fields, ok := value.(map[string]any)
+	if !ok && value != nil {
+		return nil, p.errorf("%s must be a mapping, found %s", path, p.describe(value))
+	}
+	return fields, nil
+}
+
+func checkEach(p place, path string, value any, check func(place, string, any) error) error {
+	fields, err := asMapping(p, path, value)
+	if err != nil {
+		return err
+	}
+	field := p.fields()
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		if err := check(field(name), path+"."+name, fields[name]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkString(p place, path string, value any) error {
+	switch value.(type) {
+	case nil, string:
+		return nil
+	case bool, int64, float64:
+		return p.errorf("%s must be a string, found %s; write %q", path, p.describe(value), p.text(value))
+	default:
+		return p.errorf("%s must be a string, found %s", path, p.describe(value))
+	}
+}
+
+// checkIdentifier is for strings in which braces have no place. Elsewhere they
+// may be meant for another program, such as Prometheus.
+func checkIdentifier(p place, path string, value any) error {
+	if text, _ := value.(string); strings.Contains(text, "{{") {
+		return p.errorf(unrenderedTemplate)
+	}
+	return checkString(p, path, value)
 }

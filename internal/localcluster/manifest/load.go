@@ -1,5 +1,3 @@
-// Package manifest reads Kubernetes objects from YAML and JSON files, as
-// editors and tools save them.
 package manifest
 
 import (
@@ -9,33 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/json"
 )
-
-// A Document is one mapping from a file. It need not be a Kubernetes object:
-// directories of manifests also hold kustomize's files.
-type Document struct {
-	unstructured.Unstructured
-	// Origin names the file and the place in it, for error messages.
-	Origin string
-
-	file string
-}
-
-// Decode fills a Go API type from the document.
-func Decode[T any](d Document) (*T, error) {
-	object := new(T)
-	data, err := json.Marshal(d.Object)
-	if err == nil {
-		err = json.Unmarshal(data, object)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", d.Origin, err)
-	}
-	return object, nil
-}
 
 // Load reads a file, or the .yaml, .yml and .json files directly in a directory,
 // in the order of their names. Hidden files are left out.
@@ -78,11 +50,7 @@ func Read(name string, r io.Reader) ([]Document, error) {
 	if len(data) > maxSize {
 		return nil, fmt.Errorf("%s: larger than the limit of %d MiB; split it into several files", name, maxSize>>20)
 	}
-	documents, err := Parse(name, data)
-	for i := range documents {
-		documents[i].file = name
-	}
-	return documents, err
+	return parse(place{file: name}, data)
 }
 
 func filesAt(path string) ([]string, error) {

@@ -3,13 +3,17 @@ package manifest_test
 import (
 	"encoding/binary"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"unicode/utf16"
 
 	"github.com/google/go-cmp/cmp"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
 	"github.com/vane/vane/internal/localcluster/manifest"
 )
@@ -28,6 +32,19 @@ func inUTF16(order binary.AppendByteOrder, text string) string {
 		data = order.AppendUint16(data, unit)
 	}
 	return string(data)
+}
+
+func read(content string) ([]manifest.Document, error) {
+	return manifest.Read("file", strings.NewReader(content))
+}
+
+// savings are the ways in which editors save the same lines.
+func savings(text string) map[string]string {
+	crlf := strings.ReplaceAll(text, "\n", "\r\n")
+	return map[string]string{
+		"LF": text, "CRLF": crlf, "CR": strings.ReplaceAll(text, "\n", "\r"),
+		"byte-order mark": "\ufeff" + text, "UTF-16": inUTF16(binary.LittleEndian, crlf),
+	}
 }
 
 var spellings = map[string]string{
@@ -64,39 +81,53 @@ func asJSON(t *testing.T, documents []manifest.Document) []string {
 
 func TestEverySpellingGivesTheSameObjects(t *testing.T) {
 	for name, content := range spellings {
-		documents, err := manifest.Parse("file", []byte(content))
+		documents, err := read(content)
 		if diff := cmp.Diff([]string{firstJSON, secondJSON}, asJSON(t, documents)); diff != "" {
 			t.Errorf("%s: %v\n%s", name, err, diff)
 		}
 	}
 }
 
-func TestBadContentIsNamedWithItsPlace(t *testing.T) {
-	for content, want := range map[string]string{
-		both + "\tspec: 1":                "file: yaml: line 13",
-		"{\n\"a\": 1,\n\"b\" 2}":          "file: json: line 3",
-		`{"a": [`:                         "file: json: unexpected EOF",
-		first + second:                    `file: "kind" appears twice`,
-		second + "---\n404 not found":     `file, document 2: want an object with apiVersion and kind, found "404 not found"`,
-		second + "name: gr\xf6\xdfe":      "file: line 3 is not UTF-8",
-		"\ufeff" + second + "name: \xf6e": "file: line 3 is not UTF-8",
-	} {
-		if _, err := manifest.Parse("file", []byte(content)); err == nil || !strings.HasPrefix(err.Error(), want) {
-			t.Errorf("%q: got %v, want %s", content, err, want)
+func TestOriginIsTheLineInTheFile(t *testing.T) {
+	const text = "# licence\n---\nkind: A\n---\n\nkind: List\nitems:\n- kind: B\n  text: |\n    ---\n- &c {kind: C}\n- *c\n"
+	const inJSON = "\n\n{\"kind\": \"A\", \"text\": \"\\ud83d\\ude00\\/\"}\n{\"kind\": \"List\",\n\n\"items\":\n[\n{\"kind\":\n\"B\"}\n,\n\t{\"kind\": \"C\"},\n{\"kind\": \"C\"}]}"
+	for _, content := range []string{text, inJSON} {
+		for name, saved := range savings(content) {
+			documents, err := read(saved)
+			var origins []string
+			for _, document := range documents {
+				origins = append(origins, document.Origin)
+			}
+			if diff := cmp.Diff([]string{"file:3", "file:8", "file:11", "file:12"}, origins); diff != "" {
+				t.Errorf("%s of %q: %v\n%s", name, content, err, diff)
+			}
 		}
 	}
 }
 
-func TestErrorPointsToWhatPastingLeft(t *testing.T) {
-	for content, want := range map[string]string{
-		"```yaml\n" + second + "```":  "line 1 is a Markdown fence",
-		"{\n\t// note\n\t\"a\": 1\n}": "line 2 is a // comment",
-		"kind:\u00a0A\n" + second:     "line 1 has a non-breaking space",
-		"spec:\n\tsize: 1":            "line 2 is indented with a tab",
+func TestListWithoutItemsIsEmpty(t *testing.T) {
+	for content, want := range map[string]int{
+		"apiVersion: v1\nkind: List\nitems: null":                                   0,
+		"apiVersion: v1\nkind: List\nitems:\nmetadata: {name: all}":                 0,
+		"apiVersion: v1\nkind: List":                                                0,
+		`{"apiVersion": "v1", "kind": "PodList", "metadata": {}, "items": null}`:    0,
+		"apiVersion: a.test/v1\nkind: AllowList\nmetadata: {name: an-object}":       1,
+		"apiVersion: a.test/v1\nkind: AllowList\nmetadata: {generateName: object-}": 1,
 	} {
-		if _, err := manifest.Parse("file", []byte(content)); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%q: got %v, want %s", content, err, want)
+		documents, err := read(content)
+		if err = errors.Join(err, manifest.Check(documents)); err != nil || len(documents) != want {
+			t.Errorf("%q: got %d documents (%v), want %d", content, len(documents), err, want)
 		}
+	}
+}
+
+type endless struct{}
+
+func (endless) Read(p []byte) (int, error) { return len(p), nil }
+
+func TestEndlessInputIsRefused(t *testing.T) {
+	if _, err := manifest.Read("stdin", endless{}); err == nil || !strings.HasPrefix(err.Error(), "stdin: larger than the limit of 64 MiB") {
+		t.Errorf("got %v", err)
 	}
 }
 
@@ -122,18 +153,54 @@ func FuzzParsedDocumentsSurviveBeingSaved(f *testing.F) {
 	for _, content := range spellings {
 		f.Add([]byte(content))
 	}
+	for _, mistake := range mistakes {
+		f.Add([]byte(mistake.content))
+	}
+	placed := regexp.MustCompile(`^file(:[1-9]\d*)?: `)
 	f.Fuzz(func(t *testing.T, content []byte) {
-		documents, err := manifest.Parse("file", content)
-		if err != nil {
-			if !strings.HasPrefix(err.Error(), "file") {
-				t.Fatalf("the error does not name the file: %v", err)
+		documents, readErr := read(string(content))
+		errs := []error{readErr, manifest.Check(documents)}
+		for _, document := range documents {
+			_, err := manifest.Decode[apiextensionsv1.CustomResourceDefinition](document)
+			errs = append(errs, err)
+		}
+		for _, err := range errs {
+			if err != nil && !placed.MatchString(err.Error()) {
+				t.Fatalf("the error does not name its place: %v", err)
 			}
-			return
 		}
 		saved := strings.Join(asJSON(t, documents), "\n")
-		again, err := manifest.Parse("saved", []byte(saved))
+		again, err := read(saved)
 		if err != nil || len(again) != len(documents) {
 			t.Fatalf("%d documents became %d (%v):\n%s", len(documents), len(again), err, saved)
 		}
 	})
+}
+
+// The speed of each shape should be the same at every size.
+func BenchmarkReadAndCheck(b *testing.B) {
+	const head = "apiVersion: v1\nkind: A\nmetadata:\n  name: a\n  labels:\n"
+	for _, shape := range []struct{ name, start, each, end string }{
+		{"documents", "", head + "    a: b%d\n---\n", ""},
+		{"labels", head, "    a%d: b\n", ""},
+		{"JSON items", "[", `{"apiVersion": "v1", "kind": "A", "metadata": {"name": "a%d"}},` + "\n", "null]"},
+		{"late mistake", head, "    a%d: '{{ b }}'\n", "\tc: d"},
+	} {
+		for _, count := range []int{1000, 100_000} {
+			content := []byte(shape.start)
+			for i := range count {
+				content = fmt.Appendf(content, shape.each, i)
+			}
+			text := string(content) + shape.end
+			b.Run(fmt.Sprint(shape.name, "/", count), func(b *testing.B) {
+				b.SetBytes(int64(len(text)))
+				for b.Loop() {
+					documents, err := read(text)
+					if err = errors.Join(err, manifest.Check(documents)); (err != nil) != (shape.name == "late mistake") {
+						b.Fatal(err)
+					}
+				}
+			})
+		}
+	}
 }
