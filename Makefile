@@ -77,7 +77,7 @@ test-install:
 test-soak:
 	$(MAKE) soak SOAK_DURATION=1m SOAK_SEED=1
 
-# Faults against a real server, with the race detector. docs/soak.md describes it.
+# Faults against a real server, with the race detector. test/soak/README.md describes it.
 SOAK_DURATION ?= 20m
 SOAK_SEED ?= 0
 soak:
@@ -133,7 +133,7 @@ generate: dropin
 dropin:
 	go run -C hack ./dropin
 
-# Measures everything, and writes docs/performance.md and bench/README.md. TEMPLATES names a file of Pod templates.
+# Measures everything, and writes docs/reference/performance.md and bench/README.md. TEMPLATES names a file of Pod templates.
 bench:
 	cd bench && go run . --all --publish .. $(if $(TEMPLATES),--templates $(abspath $(TEMPLATES)))
 	cd bench && go run ./replicas --publish ..

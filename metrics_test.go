@@ -59,7 +59,7 @@ func TestTheReferenceListsEveryMetricWithItsLabels(t *testing.T) {
 		}
 	}
 
-	page, err := os.ReadFile("docs/metrics.md")
+	page, err := os.ReadFile("docs/reference/metrics.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -68,7 +68,7 @@ func TestTheReferenceListsEveryMetricWithItsLabels(t *testing.T) {
 		documented[row[1]] = labelsIn(row[2])
 	}
 	if diff := cmp.Diff(registered, documented); diff != "" {
-		t.Errorf("the metrics differ (-registered +docs/metrics.md):\n%s", diff)
+		t.Errorf("the metrics differ (-registered +docs/reference/metrics.md):\n%s", diff)
 	}
 }
 

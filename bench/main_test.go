@@ -89,7 +89,7 @@ func TestWholeOperatorDoesItsWorkAndIsCharted(t *testing.T) {
 			}
 		}
 	}
-	for _, file := range []string{report.OverviewFile, report.ScorecardFile, "docs/performance.svg"} {
+	for _, file := range []string{report.OverviewFile, report.ScorecardFile, "docs/reference/performance.svg"} {
 		if text := reporttest.Read(t, root, file); !strings.Contains(text, "10 owners with") {
 			t.Errorf("%s is:\n%s", file, text)
 		}

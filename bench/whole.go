@@ -11,7 +11,7 @@ import (
 	"github.com/vane/vane/bench/internal/report"
 )
 
-// memoryLimit is the rule for sizing memory in docs/performance.md.
+// memoryLimit is the rule for sizing memory in docs/reference/performance.md.
 func memoryLimit(cache float64) float64 { return 3*cache + 60e6 }
 
 // wholeRows are the figures of one phase of the whole operator.

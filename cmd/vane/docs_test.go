@@ -18,7 +18,7 @@ var (
 )
 
 func reference(t *testing.T) string {
-	page, err := os.ReadFile("../../docs/cli.md")
+	page, err := os.ReadFile("../../docs/reference/command-line.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -61,7 +61,7 @@ func TestReferenceHasEachCommandWithItsFlagsAndNoOthers(t *testing.T) {
 		want[heading] = slices.Compact(slices.Sorted(slices.Values(flags)))
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("docs/cli.md (-the commands +the page):\n%s", diff)
+		t.Errorf("docs/reference/command-line.md (-the commands +the page):\n%s", diff)
 	}
 }
 

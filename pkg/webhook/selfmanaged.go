@@ -25,7 +25,7 @@ var expiry = promauto.With(metrics.Registry).NewGaugeVec(prometheus.GaugeOpts{
 //
 // The server writes its CA into every webhook of the objects named here, and its
 // certificate covers the Services and URLs that they call. An object that doesn't
-// exist yet is completed when it appears. docs/webhooks.md lists the permissions.
+// exist yet is completed when it appears. docs/guides/webhooks.md lists the permissions.
 //
 // Another CA that a webhook trusts stays beside the server's for 30 days, or for Lifetime
 // if that is less, so that a rollout from other certificates can be finished or undone.

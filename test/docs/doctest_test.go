@@ -16,13 +16,11 @@ import (
 
 	"golang.org/x/tools/go/packages"
 
-	// Only a sample uses this, and tidy must keep its dependencies in go.mod.
-	_ "github.com/vane/vane/pkg/envtest/komega"
+	"github.com/vane/vane/internal/testing/testenv"
 )
 
-// These pages' samples are tested where their imports are at hand: in the bridge's
-// module, in test/migrationguide, and in the module that the tutorial makes.
-var testedElsewhere = []string{"bridge.md", "migrating.md", "tutorial.md"}
+// These pages' samples are tested where their imports are at hand: in the bridge's module, and in the one that the tutorial makes.
+var testedElsewhere = []string{"bridge.md", "tutorial.md", "development-loop.md"}
 
 var (
 	fenced      = regexp.MustCompile("(?s)```go\r?\n(.*?)```")
@@ -31,14 +29,15 @@ var (
 	forgiven = regexp.MustCompile(`declared and not used|imported( as \w+)? and not used|missing function body|missing return`)
 )
 
+func TestMain(m *testing.M) { testenv.Main(m) }
+
 func TestGoCodeInTheDocsCompiles(t *testing.T) {
-	pages, _ := filepath.Glob("../../docs/*.md")
 	prelude, err := os.ReadFile("testdata/prelude.go.txt")
 	if err != nil {
 		t.Fatal(err)
 	}
 	fset, samples := token.NewFileSet(), map[string]*ast.File{}
-	for _, page := range append(pages, "../../README.md") {
+	for _, page := range append(manual(t), "../../README.md") {
 		text, err := os.ReadFile(page)
 		if err != nil {
 			t.Fatal(err)

@@ -18,7 +18,7 @@ var (
 
 func TestLinksBetweenPagesLeadSomewhere(t *testing.T) {
 	var pages []string
-	for _, pattern := range []string{"*.md", "*/*.md", "examples/*/*.md"} {
+	for _, pattern := range []string{"*.md", "*/*.md", "*/*/*.md"} {
 		found, _ := filepath.Glob("../../" + pattern)
 		pages = append(pages, found...)
 	}

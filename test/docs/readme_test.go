@@ -21,8 +21,6 @@ import (
 	"github.com/vane/vane/pkg/client"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
-
 var must = testenv.Must
 
 func TestTheReadmesOperator(t *testing.T) {

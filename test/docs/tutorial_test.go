@@ -54,7 +54,7 @@ func TestTheTutorialWorksAsWritten(t *testing.T) {
 	r.must(err)
 
 	// Only the clone's place and the inspector's port differ from the page.
-	page, err := os.ReadFile("../../docs/tutorial.md")
+	page, err := os.ReadFile("../../docs/start/tutorial.md")
 	r.must(err)
 	clone, err := filepath.Abs("../..")
 	r.must(err)

@@ -1,6 +1,6 @@
 // Soak runs three controllers on a local cluster while objects change and things
 // break, and checks after each fault that Vane has recovered: first in one manager,
-// and then in replicas that divide the namespaces. See docs/soak.md.
+// and then in replicas that divide the namespaces. README.md describes it.
 package main
 
 import (

@@ -1,5 +1,5 @@
 // Package twin runs the same operators on controller-runtime and on Vane, under the same
-// faults, and checks that Vane does no worse. See docs/twin.md.
+// faults, and checks that Vane does no worse. README.md describes it.
 package twin
 
 import (

@@ -10,9 +10,9 @@ import (
 
 // The files that hold figures, from the repository's root.
 const (
-	OverviewFile  = "docs/performance.md"
+	OverviewFile  = "docs/reference/performance.md"
 	ScorecardFile = "bench/README.md"
-	chartFile     = "docs/performance.svg"
+	chartFile     = "docs/reference/performance.svg"
 )
 
 // PublishUsage describes the flag that names the Pages.

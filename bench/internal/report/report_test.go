@@ -132,7 +132,7 @@ func TestPublishWritesEachFigureOnceAndOnlyTheMeasuredRegions(t *testing.T) {
 	var svg struct {
 		Text []string `xml:"text"`
 	}
-	check(t, xml.Unmarshal([]byte(reporttest.Read(t, root, "docs/performance.svg")), &svg))
+	check(t, xml.Unmarshal([]byte(reporttest.Read(t, root, "docs/reference/performance.svg")), &svg))
 	if diff := cmp.Diff([]string{"MEMORY", "a < b", "10%", "1.00 kB / 10.0 kB"}, svg.Text[4:]); diff != "" {
 		t.Errorf("the chart's text after its title and legend:\n%s", diff)
 	}

@@ -8,7 +8,7 @@
 // A run fails if it never settles, settles in another state, or breaks a rule of yours.
 // It can also check that the operator writes nothing while nothing changes.
 //
-// The guide is https://github.com/vane/vane/blob/main/docs/testing.md.
+// The guide is https://github.com/vane/vane/blob/main/docs/guides/fault-testing.md.
 //
 // This package stands for [github.com/vane/vane/pkg/faulttest].
 package faulttest

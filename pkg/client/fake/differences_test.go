@@ -13,7 +13,7 @@ import (
 )
 
 // Each of these holds on a real server and not on the fake. Keep them in step
-// with docs/fake-client.md.
+// with docs/reference/fake-client.md.
 var onlyTheServer = map[string]func(t *testing.T, c backend) bool{
 	"sets UID, generation or creation time": func(t *testing.T, c backend) bool {
 		w := create(t, c, c.widget("a"))

@@ -15,7 +15,7 @@ func CopyPages(t *testing.T, root string) string {
 	t.Helper()
 	dir := t.TempDir()
 	for _, file := range []string{report.OverviewFile, report.ScorecardFile} {
-		testenv.Must(t, os.Mkdir(filepath.Join(dir, filepath.Dir(file)), 0o700))
+		testenv.Must(t, os.MkdirAll(filepath.Join(dir, filepath.Dir(file)), 0o700))
 		testenv.Must(t, os.WriteFile(filepath.Join(dir, file), []byte(Read(t, root, file)), 0o600))
 	}
 	return dir

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/tools/go/packages"
 )
 
-const otherCause = "If this compiled before, an upgrade or an older controller-runtime's API is the cause: see docs/migrating.md in Vane."
+const otherCause = "If this compiled before, an upgrade or an older controller-runtime's API is the cause: see docs/start/migrating-from-controller-runtime.md in Vane."
 
 // typeCheck reports what would not compile in mod after the migration. It
 // reads source, which is many times faster than compiling Kubernetes.

@@ -6,7 +6,7 @@
 // patches, server-side apply, finalizers, and the status and scale
 // subresources. It does not default, validate, or collect garbage, and it sets
 // no UID, generation or creation time. Where those matter, use package envtest.
-// docs/fake-client.md lists every difference.
+// docs/reference/fake-client.md lists every difference.
 //
 // This package stands for [github.com/vane/vane/pkg/client/fake].
 package fake
