@@ -3,43 +3,53 @@
 package process
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
 
 // A Process is a running command together with the processes that it starts.
 // The terminal's Ctrl-C does not reach it, so its parent decides when it stops.
+//
+// It has ended when all of them have. Those that outlive the command, as the
+// program behind `make run` may, are asked to stop and then killed.
 type Process struct {
-	cmd  *exec.Cmd
-	done chan struct{}
-	err  error // set before done is closed
+	cmd       *exec.Cmd
+	signalled atomic.Bool
+	done      chan struct{}
+	err       error // set before done is closed
 }
 
 // Start starts cmd. If this process dies first, cmd is killed and, on Unix,
 // the scratch directories are removed.
 func Start(cmd *exec.Cmd, scratch ...string) (*Process, error) {
-	detach(cmd)
-	cmd.WaitDelay = time.Second // a grandchild may hold the output open
-	if err := cmd.Start(); err != nil {
-		return nil, err
-	}
-	release, err := tether(cmd.Process, scratch)
+	cmd.WaitDelay = cmp.Or(cmd.WaitDelay, time.Second) // a grandchild may hold the output open
+	endGroup, err := startGroup(cmd, scratch)
 	if err != nil {
-		_ = cmd.Process.Kill()
-		_ = cmd.Wait()
-		return nil, fmt.Errorf("tie %s to the life of this process: %w", cmd.Path, err)
+		return nil, err
 	}
 	p := &Process{cmd: cmd, done: make(chan struct{})}
 	go func() {
 		defer close(p.done)
 		p.err = cmd.Wait()
-		release()
+		if !p.signalled.Load() { // many programs take a second signal as an order to exit uncleanly
+			signalGroup(cmd.Process, syscall.SIGTERM)
+		}
+		endGroup()
 	}()
 	return p, nil
+}
+
+// abandon ends a command that has started, but could not be tied to this process.
+func abandon(cmd *exec.Cmd, cause error) error {
+	_ = cmd.Process.Kill()
+	_ = cmd.Wait()
+	return fmt.Errorf("tie %s to the life of this process: %w", cmd.Path, cause)
 }
 
 // Done is closed when the process has ended.
@@ -57,6 +67,7 @@ func (p *Process) Signal(sig os.Signal) {
 	select {
 	case <-p.done: // its ID may belong to another process by now
 	default:
+		p.signalled.Store(true)
 		signalGroup(p.cmd.Process, sig)
 	}
 }

@@ -9,22 +9,22 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-func detach(cmd *exec.Cmd) {
+// startGroup starts cmd in a job, whose processes Windows kills when our handle to it closes.
+func startGroup(cmd *exec.Cmd, _ []string) (end func(), err error) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_NEW_PROCESS_GROUP}
-}
-
-// tether puts child in a job that Windows kills when our handle to it closes.
-func tether(child *os.Process, _ []string) (release func(), err error) {
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
 	job, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
-		return nil, err
+		return nil, abandon(cmd, err)
 	}
-	release = func() { _ = windows.CloseHandle(job) }
-	if err := assign(job, child); err != nil {
-		release()
-		return nil, err
+	end = func() { _ = windows.CloseHandle(job) }
+	if err := assign(job, cmd.Process); err != nil {
+		end()
+		return nil, abandon(cmd, err)
 	}
-	return release, nil
+	return end, nil
 }
 
 func assign(job windows.Handle, child *os.Process) error {
