@@ -19,6 +19,10 @@ import (
 var DefaultPort = 9443
 
 // Options configure a Server.
+//
+// When `vane dev` has pointed webhook manifests at this process, it sets the variable
+// VANE_DEV_WEBHOOKS. The server then listens on loopback, at the port and with the
+// certificate named there, and asks for no client certificate. SelfManaged stays in force.
 type Options struct {
 	// Host is the address to listen on. Empty means all addresses.
 	Host string

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -107,6 +108,10 @@ func (s *DefaultServer) Start(ctx context.Context) error {
 		return nil
 	}
 
+	o, err := o.underDev(os.Getenv(devVariable))
+	if err != nil {
+		return fmt.Errorf("webhook server: %w", err)
+	}
 	config, certs, err := o.tlsConfig(ctx)
 	if err != nil {
 		if ctx.Err() != nil {

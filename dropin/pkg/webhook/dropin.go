@@ -99,6 +99,10 @@ func NewServer(o Options) Server {
 
 // Options configure a Server.
 //
+// When `vane dev` has pointed webhook manifests at this process, it sets the variable
+// VANE_DEV_WEBHOOKS. The server then listens on loopback, at the port and with the
+// certificate named there, and asks for no client certificate. SelfManaged stays in force.
+//
 // Its members are documented at [github.com/vane/vane/pkg/webhook.Options].
 type Options = vane.Options
 
