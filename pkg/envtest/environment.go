@@ -25,6 +25,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 
+	"github.com/vane/vane/internal/localcluster/setup"
 	"github.com/vane/vane/pkg/client/config"
 )
 
@@ -191,19 +192,17 @@ func (te *Environment) startLocal() error {
 
 // configureServers gives the servers those settings that they lack.
 func (te *Environment) configureServers() error {
-	start, startErr := durationVariable("KUBEBUILDER_CONTROLPLANE_START_TIMEOUT")
-	stop, stopErr := durationVariable("KUBEBUILDER_CONTROLPLANE_STOP_TIMEOUT")
-	attach, attachErr := boolVariable("KUBEBUILDER_ATTACH_CONTROL_PLANE_OUTPUT")
-	if err := errors.Join(startErr, stopErr, attachErr); err != nil {
+	settings, err := setup.SettingsFromEnv()
+	if err != nil {
 		return err
 	}
-	start, stop = cmp.Or(te.ControlPlaneStartTimeout, start), cmp.Or(te.ControlPlaneStopTimeout, stop)
+	start, stop := cmp.Or(te.ControlPlaneStartTimeout, settings.StartTimeout), cmp.Or(te.ControlPlaneStopTimeout, settings.StopTimeout)
 
 	te.ControlPlane.assetsDir = te.BinaryAssetsDirectory
 	etcd, server := te.ControlPlane.getEtcd(), te.ControlPlane.GetAPIServer()
 	etcd.StartTimeout, etcd.StopTimeout = cmp.Or(etcd.StartTimeout, start), cmp.Or(etcd.StopTimeout, stop)
 	server.StartTimeout, server.StopTimeout = cmp.Or(server.StartTimeout, start), cmp.Or(server.StopTimeout, stop)
-	if attach || te.AttachControlPlaneOutput {
+	if settings.AttachOutput || te.AttachControlPlaneOutput {
 		etcd.Out, etcd.Err = cmp.Or[io.Writer](etcd.Out, os.Stdout), cmp.Or[io.Writer](etcd.Err, os.Stderr)
 		server.Out, server.Err = cmp.Or[io.Writer](server.Out, os.Stdout), cmp.Or[io.Writer](server.Err, os.Stderr)
 	}
