@@ -3,58 +3,153 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"os/signal"
+	"path/filepath"
 	"syscall"
+	"time"
 
 	"golang.org/x/term"
 
+	"github.com/vane/vane/cmd/vane/internal/gorun"
 	"github.com/vane/vane/internal/localcluster/process"
 )
 
-// runCommand runs the user's command to its end, and sees that it gets each stop
-// signal exactly once: operators take a second one as an order to exit uncleanly.
-func runCommand(ctx context.Context, cmd *exec.Cmd) error {
-	signals := make(chan os.Signal, 2)
-	signal.Notify(signals, stopSignals...)
-	defer signal.Stop(signals)
-	if ctx.Err() != nil { // a signal came while the cluster was starting
+// stopLimit is how long a command that vane dev stops may take before it is killed.
+const stopLimit = 10 * time.Second
+
+// A child is one run of the user's command.
+type child struct {
+	cmd  *exec.Cmd
+	dir  string // for what the go command writes
+	tail process.Tail
+
+	group *process.Process // nil if it shares our terminal
+	done  chan struct{}
+	err   error // set before done is closed
+}
+
+// newChild gets the command ready to start. If that is `go run`, it builds the program.
+func newChild(ctx context.Context, command []string, scratch string, console console) (*child, error) {
+	dir, err := os.MkdirTemp(scratch, "run-")
+	if err != nil {
+		return nil, err
+	}
+	if run, ok := gorun.Parse(command); ok {
+		program, err := build(ctx, run, dir, console)
+		if err != nil {
+			_ = os.RemoveAll(dir)
+			return nil, err
+		}
+		command = append([]string{program}, run.Args...)
+	}
+	c := &child{cmd: exec.Command(command[0], command[1:]...), dir: dir, done: make(chan struct{})}
+	c.cmd.Env, c.cmd.Stdout, c.cmd.Stderr = goTempIn(dir), console.out, console.err
+	return c, nil
+}
+
+// goTempIn returns our environment, with the go command's temporary files in dir: a signal leaves them behind.
+func goTempIn(dir string) []string { return append([]string{"GOTMPDIR=" + dir}, os.Environ()...) }
+
+func build(ctx context.Context, run gorun.Command, dir string, console console) (program string, err error) {
+	out := filepath.Join(dir, "bin")
+	if err := os.Mkdir(out, 0o700); err != nil {
+		return "", err
+	}
+	console.say("building")
+	line := run.Build(out)
+	cmd := exec.Command(line[0], line[1:]...)
+	cmd.Env, cmd.Stdout, cmd.Stderr = goTempIn(dir), console.err, console.err
+	p, err := process.Start(cmd)
+	if err != nil {
+		return "", err
+	}
+	defer context.AfterFunc(ctx, p.Kill)()
+	if p.Wait() != nil {
+		return "", errors.New("the build failed")
+	}
+	programs, err := os.ReadDir(out)
+	if err != nil {
+		return "", err
+	}
+	if len(programs) != 1 {
+		return "", fmt.Errorf("go run needs one main package, and was given %d", len(programs))
+	}
+	return filepath.Join(out, programs[0].Name()), nil
+}
+
+// keepTail has c.tail keep the end of the command's standard error.
+func (c *child) keepTail() {
+	c.cmd.Stderr = c.tail.Tee(c.cmd.Stderr)
+	c.cmd.WaitDelay = stopLimit // what the command has started may log while it stops
+}
+
+// start adds variables to the command's environment, and starts it unless ctx has ended.
+func (c *child) start(ctx context.Context, variables []string) (err error) {
+	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-
-	forward, wait, err := startCommand(cmd)
+	c.cmd.Env = append(c.cmd.Env, variables...)
+	wait := c.cmd.Wait
+	if input, isFile := c.cmd.Stdin.(*os.File); isFile && term.IsTerminal(int(input.Fd())) {
+		err = c.cmd.Start() // to read the terminal, it must stay in our process group
+	} else if c.group, err = process.Start(c.cmd); err == nil {
+		wait = c.group.Wait
+	}
 	if err != nil {
 		return err
 	}
-	ended := make(chan error, 1)
-	go func() { ended <- wait() }()
-	for {
-		select {
-		case sig := <-signals:
-			forward(sig)
-		case err := <-ended:
-			return statusOf(err)
-		}
+	go func() {
+		defer close(c.done)
+		c.err = wait()
+	}()
+	return nil
+}
+
+// ended is closed when the command has ended. That of a nil child never is.
+func (c *child) ended() <-chan struct{} {
+	if c == nil {
+		return nil
+	}
+	return c.done
+}
+
+func (c *child) wait() error {
+	<-c.done
+	return c.err
+}
+
+// forward sees that the command gets a signal exactly once: operators take a
+// second one as an order to exit uncleanly.
+func (c *child) forward(sig os.Signal) {
+	switch {
+	case c.group != nil:
+		c.group.Signal(sig)
+	case sig != os.Interrupt: // which the terminal has sent it
+		_ = c.cmd.Process.Signal(sig) // fails only if it has ended
 	}
 }
 
-func startCommand(cmd *exec.Cmd) (forward func(os.Signal), wait func() error, err error) {
-	if input, isFile := cmd.Stdin.(*os.File); isFile && term.IsTerminal(int(input.Fd())) {
-		// To read the terminal it must stay in our process group, where Ctrl-C
-		// reaches it directly.
-		return func(sig os.Signal) {
-			if sig != os.Interrupt {
-				_ = cmd.Process.Signal(sig) // fails only if it has ended
-			}
-		}, cmd.Wait, cmd.Start()
+// stop ends the command as Kubernetes would, and waits. A nil child is stopped.
+// A signal from the user cuts the wait short.
+func (c *child) stop(console console) {
+	if c == nil {
+		return
 	}
-	// In a group of its own, signals also reach what it starts, as `go run` needs.
-	p, err := process.Start(cmd)
-	if err != nil {
-		return nil, nil, err
+	impatient, cancel := signal.NotifyContext(context.Background(), stopSignals...)
+	defer cancel()
+	c.forward(syscall.SIGTERM)
+	select {
+	case <-c.done:
+	case <-impatient.Done():
+	case <-time.After(stopLimit):
+		console.say("the command did not stop within %s, and is killed", stopLimit)
 	}
-	return p.Signal, p.Wait, nil
+	c.forward(os.Kill)
+	<-c.done
+	_ = os.RemoveAll(c.dir)
 }
 
 // statusOf gives a failed command's status as a shell would.

@@ -1,0 +1,97 @@
+package apply
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/term"
+
+	"github.com/vane/vane/internal/localcluster/manifest"
+)
+
+// Stdin is the path that stands for standard input.
+const Stdin = "-"
+
+// A Source is what one --apply names.
+type Source struct {
+	// Path is as it was given.
+	Path string
+	// Piped says that it can be read only once.
+	Piped bool
+
+	id        string // the same in the next run, from any directory
+	documents []manifest.Document
+}
+
+// Open reads and checks the manifests at each path.
+func Open(paths []string, stdin io.Reader) ([]*Source, error) {
+	if first := slices.Index(paths, Stdin); first >= 0 && slices.Contains(paths[first+1:], Stdin) {
+		return nil, errors.New("--apply - is given twice, but standard input can be read only once")
+	}
+	var sources []*Source
+	for _, path := range paths {
+		source, err := open(path, stdin)
+		if err != nil {
+			return nil, err
+		}
+		if len(source.documents) == 0 && source.Piped {
+			return nil, fmt.Errorf("--apply %s: the pipe is empty; did the command before it fail?", path)
+		}
+		if len(source.documents) == 0 {
+			return nil, fmt.Errorf("%s holds no objects (of a directory, only the .yaml, .yml and .json files directly in it are read, "+
+				"and a kustomization is not built: for that, use `kustomize build DIR | vane dev --apply -`)", path)
+		}
+		sources = append(sources, source)
+	}
+	return sources, nil
+}
+
+func open(path string, stdin io.Reader) (*Source, error) {
+	if path == Stdin {
+		if file, isFile := stdin.(*os.File); isFile && term.IsTerminal(int(file.Fd())) {
+			return nil, errors.New("--apply - reads a pipe, as in `kustomize build DIR | vane dev --apply -`, but standard input is a terminal")
+		}
+		documents, err := manifest.Read("stdin", stdin)
+		if err == nil {
+			err = manifest.Check(documents)
+		}
+		return &Source{Path: path, Piped: true, id: Stdin, documents: documents}, err
+	}
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	source := &Source{Path: path, Piped: !info.IsDir() && !info.Mode().IsRegular()} // as with <(helm template .)
+	if source.id, err = filepath.Abs(path); err != nil {
+		return nil, err
+	}
+	return source, source.load()
+}
+
+// Reload reads the files again. After an error, the source is as it was.
+func (s *Source) Reload() error {
+	if s.Piped {
+		return nil
+	}
+	return s.load()
+}
+
+func (s *Source) load() error {
+	documents, err := manifest.Load(s.Path)
+	if err != nil {
+		return err
+	}
+	// Kubebuilder keeps kustomize's files beside the manifests.
+	if info, err := os.Stat(s.Path); err == nil && info.IsDir() {
+		documents = slices.DeleteFunc(documents, manifest.Document.IsKustomizeFile)
+	}
+	if err := manifest.Check(documents); err != nil {
+		return err
+	}
+	s.documents = documents
+	return nil
+}

@@ -1,0 +1,199 @@
+// Package devcluster runs the cluster of `vane dev`. Unlike one from package envtest, it
+// can keep its address and its credentials from one process to the next.
+package devcluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/url"
+	"os"
+	"slices"
+	"strconv"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/vane/vane/internal/localcluster/controlplane"
+	"github.com/vane/vane/internal/localcluster/process"
+	"github.com/vane/vane/internal/localcluster/setup"
+)
+
+// A Cluster is etcd, an API server and Kubernetes' controllers.
+type Cluster struct {
+	// Dir holds all its files.
+	Dir *Dir
+	// Scratch is removed if this process is killed. If it is Dir, nothing is kept.
+	Scratch string
+
+	// Start sets the rest.
+
+	// Admin has all rights, and so does the file at the path Kubeconfig.
+	Admin      *rest.Config
+	Kubeconfig string
+	// Webhooks says how an operator is to serve them.
+	Webhooks Webhooks
+
+	url         *url.URL
+	settings    setup.Settings
+	ports       []*controlplane.Port // reserved while they are reachable
+	servers     []*process.Process
+	controllers *process.Process
+}
+
+// Webhooks is an address on loopback, with a certificate for it.
+type Webhooks struct {
+	Port    int
+	CertDir string // has tls.crt and tls.key
+	CA      []byte
+}
+
+// Start returns when the cluster is ready, or when ctx has ended and the server that was
+// starting is up. Stop must be called in either case. Progress goes to log.
+func (c *Cluster) Start(ctx context.Context, log io.Writer) (err error) {
+	if c.settings, err = setup.SettingsFromEnv(); err != nil {
+		return err
+	}
+	// All are found first, since that may take a build.
+	paths := map[controlplane.Program]string{}
+	for _, program := range []controlplane.Program{controlplane.APIServer, controlplane.Etcd, controlplane.Controllers} {
+		if paths[program], err = program.Find(ctx, ""); err != nil {
+			return err
+		}
+	}
+	run := func(server controlplane.Server, flags setup.Flags) (*process.Process, error) {
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+		for name, values := range flags {
+			for _, value := range values {
+				server.Args = append(server.Args, "--"+name+"="+value)
+			}
+		}
+		if c.settings.AttachOutput {
+			server.Out, server.Err = log, log
+		}
+		server.Path, server.Scratch, server.Timeout = paths[server.Program], []string{c.Scratch}, c.settings.StartTimeout
+		return server.Start()
+	}
+
+	var etcdPort, readyPort int
+	saved := &c.Dir.state
+	lastPort := saved.APIPort
+	if err := errors.Join(c.reserve(&saved.APIPort), c.reserve(&saved.WebhookPort), c.reserve(&etcdPort), c.reserve(&readyPort)); err != nil {
+		return err
+	}
+	if lastPort != 0 && lastPort != saved.APIPort {
+		fmt.Fprintf(log, "vane: port %d is taken, so the cluster moves to %d; the kubeconfig file follows\n", lastPort, saved.APIPort)
+	}
+	c.url = local("https", saved.APIPort)
+	if err := errors.Join(c.Dir.Save(stateFile, saved), c.writeCredentials()); err != nil {
+		return err
+	}
+
+	etcdURL := local("http", etcdPort)
+	flags, ready := setup.Etcd(etcdURL, c.Dir.file("etcd"), c.disposable())
+	etcd, err := run(controlplane.Server{Program: controlplane.Etcd, ReadyURLs: ready}, flags)
+	if err != nil {
+		return err
+	}
+	c.servers = append(c.servers, etcd)
+
+	if flags, ready, err = setup.APIServer(c.url, etcdURL, c.Scratch, c.Dir.authority); err != nil {
+		return err
+	}
+	flags["client-ca-file"] = []string{c.Dir.file("ca.crt")}
+	client, err := rest.HTTPClientFor(c.Admin)
+	if err != nil {
+		return err
+	}
+	server, err := run(controlplane.Server{Program: controlplane.APIServer, ReadyURLs: ready, Client: client}, flags)
+	if err != nil {
+		return err
+	}
+	c.servers = append(c.servers, server)
+
+	kubeconfig, _, err := c.AddUser("controllers.kubeconfig", "", "system:kube-controller-manager", masters)
+	if err != nil {
+		return err
+	}
+	readyURL := local("http", readyPort)
+	c.controllers, err = run(controlplane.Server{Program: controlplane.Controllers, ReadyURLs: []string{readyURL.String()}},
+		setup.Flags{"kubeconfig": {kubeconfig}, "ready-address": {readyURL.Host}})
+	return err
+}
+
+// Stop stops what runs.
+func (c *Cluster) Stop() error {
+	if c.controllers != nil {
+		c.controllers.Kill() // they keep no state of their own
+	}
+	var errs []error
+	for _, server := range slices.Backward(c.servers) {
+		if c.disposable() {
+			server.Kill()
+		} else {
+			errs = append(errs, server.Stop(c.settings.StopTimeout))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (c *Cluster) disposable() bool { return c.Dir.Path == c.Scratch }
+
+func local(scheme string, port int) *url.URL {
+	return &url.URL{Scheme: scheme, Host: net.JoinHostPort(controlplane.Loopback, strconv.Itoa(port))}
+}
+
+// reserve keeps *port if it is set and free, and otherwise chooses one.
+func (c *Cluster) reserve(port *int) error {
+	if *port != 0 && controlplane.CheckFree(local("", *port).Host) == nil {
+		return nil
+	}
+	reserved, err := controlplane.ReservePort(controlplane.Loopback)
+	if err == nil {
+		*port, c.ports = reserved.Number, append(c.ports, reserved)
+	}
+	return err
+}
+
+const masters = "system:masters"
+
+func (c *Cluster) writeCredentials() (err error) {
+	if c.Kubeconfig, c.Admin, err = c.AddUser("kubeconfig", "", "admin", masters); err != nil {
+		return err
+	}
+	authority := c.Dir.authority
+	c.Webhooks = Webhooks{Port: c.Dir.state.WebhookPort, CertDir: c.Dir.file("webhook"), CA: authority.CertPEM}
+	return errors.Join(
+		c.Dir.write("ca.crt", authority.CertPEM),
+		os.MkdirAll(c.Webhooks.CertDir, 0o700),
+		setup.WriteServingPair(authority, c.Dir.file("webhook/tls.crt"), c.Dir.file("webhook/tls.key")))
+}
+
+// AddUser writes a kubeconfig with that file name into Dir, for a user in those groups.
+// The namespace is its context's, and may be empty. The credentials last for a year.
+func (c *Cluster) AddUser(file, namespace, user string, groups ...string) (path string, config *rest.Config, err error) {
+	pair, err := c.Dir.authority.IssueClient(user, groups, setup.Validity())
+	if err != nil {
+		return "", nil, err
+	}
+	const name = "vane-dev"
+	content, err := clientcmd.Write(clientcmdapi.Config{
+		CurrentContext: name,
+		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name, Namespace: namespace}},
+		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: c.url.String(), CertificateAuthorityData: c.Dir.authority.CertPEM}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {ClientCertificateData: pair.CertPEM, ClientKeyData: pair.KeyPEM}},
+	})
+	if err != nil {
+		return "", nil, err
+	}
+	if config, err = clientcmd.RESTConfigFromKubeConfig(content); err != nil {
+		return "", nil, err
+	}
+	config.QPS = -1
+	return c.Dir.file(file), config, c.Dir.write(file, content)
+}
