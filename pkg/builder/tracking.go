@@ -19,8 +19,11 @@ import (
 //
 // A run that succeeds replaces what the key depends on, and one that fails adds to it.
 // The key's own object, of the kind given to For, wakes it only as its predicates say,
-// and when that object is gone the key depends on nothing. A read that goes past the
-// cache is not tracked, and logs one warning for each kind.
+// and when that object is gone the key depends on nothing.
+//
+// A read that goes past the cache is not tracked. Where that is easy to miss, as when the client
+// reads an unstructured object or a kind in DisableFor, it logs one warning for each kind. To say
+// that a live read is deliberate, make it with GetAPIReader. That logs none, nor does a subresource's.
 func (b *TypedBuilder[request]) TrackReads() *TypedBuilder[request] {
 	b.trackReads = true
 	return b

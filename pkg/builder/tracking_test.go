@@ -14,6 +14,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 
@@ -354,15 +355,21 @@ func TestTrackingOutlivesTheRemovalOfAnInformer(t *testing.T) {
 	testenv.Eventually(t, "the key to see the object", seen.Load)
 }
 
-func TestReadPastTheCacheWarnsOncePerKind(t *testing.T) {
+func TestReadPastTheCacheWarnsOncePerKindUnlessItIsDeliberate(t *testing.T) {
 	t.Parallel()
 	r := newReaders(t)
+	schemaless := func(kind string) *unstructured.Unstructured {
+		return &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": kind}}
+	}
 	for _, name := range []string{"one", "two"} {
 		r.add(name, func(ctx context.Context) error {
 			return errors.Join(
-				r.GetAPIReader().Get(ctx, r.key(name), &corev1.Secret{}), // its own object, which For watches
-				r.GetAPIReader().Get(ctx, r.key("bell"), &corev1.ConfigMap{}),
-				r.GetAPIReader().List(ctx, &corev1.ConfigMapList{}, client.InNamespace(r.namespace)),
+				r.GetClient().Get(ctx, r.key(name), schemaless("Secret")), // its own object, which For watches
+				r.GetClient().Get(ctx, r.key("bell"), schemaless("ConfigMap")),
+				r.direct.List(ctx, &corev1.ServiceList{}, client.InNamespace(r.namespace)),
+
+				r.GetAPIReader().Get(ctx, r.key("bell"), &corev1.Secret{}),
+				r.GetAPIReader().List(ctx, &corev1.ServiceAccountList{}, client.InNamespace(r.namespace)),
 				client.IgnoreNotFound(r.GetClient().SubResource("status").Get(ctx, &corev1.Pod{ObjectMeta: r.meta("p")}, &corev1.Pod{})))
 		})
 	}
@@ -370,10 +377,12 @@ func TestReadPastTheCacheWarnsOncePerKind(t *testing.T) {
 	r.expect("changes of what was read from the server")
 	var kinds []string
 	for _, line := range r.lines("can't track") {
-		_, kind, _ := strings.Cut(line, `"readKind"=`)
-		kinds = append(kinds, kind)
+		advice, kind, _ := strings.Cut(line, `"readKind"=`)
+		if kinds = append(kinds, kind); !strings.Contains(advice, "GetAPIReader") {
+			t.Errorf("the warning doesn't say how to silence it: %s", line)
+		}
 	}
-	if want := []string{`"ConfigMap"`, `"Pod"`}; !slices.Equal(kinds, want) {
+	if want := []string{`"ConfigMap"`, `"Service"`}; !slices.Equal(kinds, want) {
 		t.Errorf("warned of %v, want %v", kinds, want)
 	}
 }

@@ -23,9 +23,6 @@ type subresourceClient struct {
 }
 
 func (s *subresourceClient) Get(ctx context.Context, obj, subResource Object, opts ...SubResourceGetOption) error {
-	if obj != nil {
-		s.client.noteUntracked(ctx, ObjectKeyFromObject(obj), obj)
-	}
 	r, err := s.client.resourceOf(obj)
 	if err != nil {
 		return err

@@ -230,6 +230,6 @@ func (p *Pass[K]) Untracked(r hooks.Read) {
 	t.mu.Unlock()
 	if news {
 		logr.FromContextOrDiscard(p.ctx).Info("Warning: the controller can't track a read that goes past the cache, so changes of what it returned wake no key. "+
-			"Read the kind through the cached client, or watch it", "readKind", kind.String())
+			"Read the kind from the cache or, if the live read is deliberate, make it with GetAPIReader(), which logs no warning", "readKind", kind.String())
 	}
 }
