@@ -11,12 +11,12 @@ import (
 	"github.com/vane/vane/pkg/client"
 )
 
-func (r *run) newCluster(config *rest.Config) (Cluster, error) {
+func (r *run) newCluster(config *rest.Config, outside Outside) (Cluster, error) {
 	c, err := client.New(config, client.Options{Scheme: r.Options.Scheme, Mapper: r.server.mapper})
 	if err != nil {
 		return Cluster{}, err
 	}
-	return Cluster{Client: defaultingClient{c, client.NewNamespacedClient(c, r.namespace)}, Namespace: r.namespace}, nil
+	return Cluster{Client: defaultingClient{c, client.NewNamespacedClient(c, r.namespace)}, Namespace: r.namespace, Outside: outside}, nil
 }
 
 // defaultingClient sends what names no namespace to a client that is confined to the run's.

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // maxMismatches is how many fields of one object a report shows.
@@ -102,9 +104,25 @@ func expect(clean ...state) (common state, disagreements []string) {
 	return common, disagreements
 }
 
+// groupedLike returns s without the names that are random in want.
+func (s state) groupedLike(want state) state {
+	return s.withoutNames(func(g group) bool { return len(want[g]) == 0 && len(want[group{g.apiGroup, g.kind, ""}]) > 0 })
+}
+
+// leftovers returns the differences in which got has too many objects of one of the kinds.
+func leftovers(want, got state, kinds map[schema.GroupKind]bool) []string {
+	wanted, surplus := state{}, state{}
+	for g, members := range got.groupedLike(want) {
+		if kinds[schema.GroupKind{Group: g.apiGroup, Kind: g.kind}] && len(members) > len(want[g]) {
+			wanted[g], surplus[g] = want[g], members
+		}
+	}
+	return differences(wanted, surplus)
+}
+
 // differences says in words how got departs from want.
 func differences(want, got state) (lines []string) {
-	got = got.withoutNames(func(g group) bool { return len(want[g]) == 0 && len(want[group{g.apiGroup, g.kind, ""}]) > 0 })
+	got = got.groupedLike(want)
 	for _, g := range groupsOf(want, got) {
 		wants, gots := want[g], got[g]
 		switch {
@@ -113,7 +131,11 @@ func differences(want, got state) (lines []string) {
 		case len(wants) == 1 && len(gots) == 0:
 			lines = append(lines, fmt.Sprintf("%s is missing", g))
 		case len(wants) != len(gots):
-			lines = append(lines, fmt.Sprintf("%s: the cluster has %s, and should have %d", g, countAndNames(gots), len(wants)))
+			holder := "the cluster"
+			if g.apiGroup == outsideEntries.Group {
+				holder = "the state"
+			}
+			lines = append(lines, fmt.Sprintf("%s: %s has %s, and should have %d", g, holder, countAndNames(gots), len(wants)))
 		default:
 			for i, partner := range pair(valuesOf(wants), valuesOf(gots)) {
 				lines = append(lines, describeFields(g.kind+" "+gots[partner].name, mismatches("", wants[i].fieldValue, gots[partner].fieldValue))...)

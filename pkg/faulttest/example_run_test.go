@@ -11,3 +11,9 @@ func TestTheExamplePasses(t *testing.T) {
 	t.Parallel()
 	testProfiler(t)
 }
+
+func TestTheOutsideExamplePasses(t *testing.T) {
+	testenv.SkipIfShort(t)
+	t.Parallel()
+	testBuckets(t)
+}

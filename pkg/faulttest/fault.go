@@ -18,6 +18,7 @@ const (
 	conflict  faultType = "conflict_on"
 	throttled faultType = "429_on"
 	internal  faultType = "500_on"
+	failure   faultType = "failure_of"
 	lag       faultType = "lag_in"
 	gap       faultType = "gap_in"
 	// atRest has no point. Its run makes the probes after every step.
@@ -31,9 +32,14 @@ type action struct {
 	verb        verb
 	resource    schema.GroupResource
 	subresource string
+
+	// A call of the Outside has its name in place of a resource.
+	call string
+	// unchanged says that the call leaves the state as it was.
+	unchanged bool
 }
 
-// point is the nth write of an action that changes something, counted from 1.
+// point is the nth write of an action that changes something, or its nth call, counted from 1.
 type point struct {
 	action
 	nth int
@@ -41,6 +47,7 @@ type point struct {
 
 // fault is the one thing that goes wrong in a run. That of a watch has only the step and
 // resource of its point, and lasts until the operator has settled after the step last.
+// After a crash that has a last step, the operator is down until that has been played.
 type fault struct {
 	what faultType
 	point
@@ -53,6 +60,8 @@ type fault struct {
 
 func (f fault) ofWatch() bool { return f.what == lag || f.what == gap }
 
+func (f fault) staysDown() bool { return f.what == crash && f.last > f.step }
+
 // name is that of the subtest, such as "step1_crash_after_create_ConfigMap".
 func (f fault) name() string {
 	if f.what == atRest {
@@ -62,13 +71,13 @@ func (f fault) name() string {
 	if f.step == 0 {
 		when = "start"
 	}
+	if f.last > f.step {
+		when = fmt.Sprintf("step%d-%d", f.step, f.last)
+	}
 	if f.ofWatch() {
-		if f.last > f.step {
-			when = fmt.Sprintf("step%d-%d", f.step, f.last)
-		}
 		return fmt.Sprintf("%s_%s_%s_watch", when, f.what, f.kind)
 	}
-	words := []string{when, string(f.what), string(f.verb), f.kind}
+	words := []string{when, string(f.what), string(f.verb), cmp.Or(f.call, f.kind)}
 	if f.subresource != "" {
 		words = append(words, f.subresource)
 	}
@@ -78,19 +87,27 @@ func (f fault) name() string {
 	return strings.NewReplacer(" ", "_", "/", "_").Replace(strings.Join(words, "_"))
 }
 
-// describe says what happened. write describes the one that the fault hit.
+// describe says what happened. write describes the write or call that the fault hit.
 func (f fault) describe(write string) string {
+	if f.call == "" {
+		write = "write (" + write + ")"
+	}
 	switch f.what {
 	case crash:
-		return fmt.Sprintf("The operator crashed right after its write (%s), and was restarted.", write)
+		if f.staysDown() {
+			return fmt.Sprintf("The operator crashed right after its %s, and was down until the last of those steps had been played.", write)
+		}
+		return fmt.Sprintf("The operator crashed right after its %s, and was restarted.", write)
 	case lost:
-		return fmt.Sprintf("The operator's write (%s) succeeded, but the response was lost, so the operator got an error.", write)
+		return fmt.Sprintf("The operator's %s succeeded, but the response was lost, so the operator got an error.", write)
+	case failure:
+		return fmt.Sprintf("The operator's %s failed once, and changed nothing.", write)
 	case conflict:
-		return fmt.Sprintf("Someone else edited the object just before the operator's write (%s), which got a conflict.", write)
+		return fmt.Sprintf("Someone else edited the object just before the operator's %s, which got a conflict.", write)
 	case throttled:
-		return fmt.Sprintf("The server refused the operator's write (%s) once, with 429 Too Many Requests.", write)
+		return fmt.Sprintf("The server refused the operator's %s once, with 429 Too Many Requests.", write)
 	case internal:
-		return fmt.Sprintf("The server refused the operator's write (%s) once, with 500 Internal Server Error.", write)
+		return fmt.Sprintf("The server refused the operator's %s once, with 500 Internal Server Error.", write)
 	case lag:
 		return fmt.Sprintf("The operator's watch of %s lagged: its cache got those changes late, after those of other kinds.", f.kind)
 	case gap:
@@ -101,6 +118,18 @@ func (f fault) describe(write string) string {
 
 // advice names the usual cause of a failure under this fault.
 func (f fault) advice() string {
+	switch {
+	case f.staysDown():
+		return `An object can be deleted while the operator is down. Add the finalizer before you create anything
+outside, and let the clean-up find that by a name or tag of the object's: its ID may never have been recorded.`
+	case f.what == failure:
+		return `Any call can fail once, and an error doesn't mean "not found". Return it, so that the key is retried,
+and remove a finalizer only after the clean-up has succeeded.`
+	case f.call != "":
+		return `A call can take effect without the operator learning or recording it, so it will be made again. Before
+you create, look for the result by a name or tag of the object's, and take "already exists" from a
+create and "not found" from a delete for success. Remove a finalizer last.`
+	}
 	switch f.what {
 	case crash:
 		return `A reconcile can stop after any write, and memory is lost. The next one must find what is left to do
@@ -128,6 +157,10 @@ func planFaults(kindOf func(schema.GroupResource) string, runs ...[]*stepLog) (f
 	for _, steps := range runs {
 		for i, step := range steps {
 			for _, w := range step.writes {
+				if w.call != "" {
+					faults = append(faults, callFaults(w, steps, runs)...)
+					continue
+				}
 				for _, what := range []faultType{crash, lost, conflict, throttled, internal} {
 					// No server answers a write with a conflict unless it names a version.
 					if what != conflict || w.conditional {
@@ -149,6 +182,9 @@ func planFaults(kindOf func(schema.GroupResource) string, runs ...[]*stepLog) (f
 	})
 	slices.SortStableFunc(faults, func(a, b fault) int { return cmp.Compare(a.step, b.step) })
 	for i, f := range faults {
+		if f.call != "" {
+			continue
+		}
 		faults[i].kind = kindOf(f.resource)
 		if slices.ContainsFunc(faults, func(g fault) bool { return g.resource != f.resource && kindOf(g.resource) == kindOf(f.resource) }) {
 			faults[i].kind += "." + cmp.Or(f.resource.Group, "core")

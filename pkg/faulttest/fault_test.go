@@ -12,7 +12,7 @@ func TestThePlanHasEachFaultAtEachPointOnce(t *testing.T) {
 	run := func(patches int) []*stepLog {
 		steps := []*stepLog{newStepLog(), newStepLog(), newStepLog(), newStepLog()}
 		for nth := 1; nth <= patches; nth++ {
-			steps[1].writes = append(steps[1].writes, loggedWrite{point: point{action{1, patch, a.resource, "status"}, nth}, conditional: nth == 1})
+			steps[1].writes = append(steps[1].writes, loggedWrite{point: point{action{step: 1, verb: patch, resource: a.resource, subresource: "status"}, nth}, conditional: nth == 1})
 		}
 		steps[1].created[a], steps[3].deleted[a] = true, true
 		steps[1].events[a.resource], steps[3].events[a.resource] = true, true

@@ -4,7 +4,8 @@
 // it again, in a fresh namespace, for each fault at each point: a crash after a write, a
 // lost response, a conflict, a 429, a 500, a watch that lags, and one that has a gap.
 // A run fails if it never settles, settles in another state, or breaks a rule of yours.
-// It can also check that the operator writes nothing while nothing changes.
+// It can also check that the operator writes nothing while nothing changes, that its RBAC
+// roles are enough, and that it leaves nothing behind in a system [Outside] the cluster.
 //
 // The guide is https://github.com/vane/vane/blob/main/docs/guides/fault-testing.md.
 package faulttest
@@ -13,7 +14,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"runtime"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -34,24 +38,35 @@ type Scenario struct {
 	Setup func(mgr manager.Manager) error
 
 	// Options are the manager's, such as its Scheme. Those for servers and leader election
-	// must be unset. Webhooks can be registered, but are not served.
+	// must be unset. Webhooks can be registered, but are not served. If the operator watches one
+	// namespace, name it in Cache.DefaultNamespaces: each run's own then stands in for it.
 	Options manager.Options
 
 	// Steps are played in order. The operator settles after each.
 	Steps []Step
 
-	// Invariant, if set, must return nil after each of the operator's writes, and whenever
-	// it has settled. It must not write.
+	// Invariant, if set, must return nil after each of the operator's writes and calls of
+	// the [Outside], and whenever it has settled. It must not write.
 	Invariant Func
 
 	// NoWritesAtRest adds the run "at_rest". After each step, the operator is made to reconcile
 	// again with nothing changed, and is then restarted. The run fails if it sends any write
 	// meanwhile, even an Event or one that changes nothing, or if it doesn't reconcile.
-	// Dry runs don't count, nor do the kinds that Ignore lists whole.
+	// Dry runs don't count, nor do the kinds that Ignore lists whole. A call of the [Outside]
+	// counts if it changes something.
 	NoWritesAtRest bool
 
 	// CRDPaths are files, or directories of files, with CRDs to install.
 	CRDPaths []string
+
+	// RBACPaths are files, or directories of files, with the operator's roles, such as controller-gen's
+	// role.yaml or a rendered chart. If it is set, the operator has only those rights, and a request
+	// that they don't allow fails the test with the rule to add. Steps and checks keep all rights.
+	//
+	// If the files bind roles to a ServiceAccount, those count, and otherwise all do. A Role counts in
+	// its own namespace. Owner references need the rights that the admission plugin
+	// OwnerReferencesPermissionEnforcement asks for, also if the cluster lacks it.
+	RBACPaths []string
 
 	// Config reaches a test cluster on which this operator doesn't already run. If it is
 	// nil, Run starts a local one, with Kubernetes' own controllers, and stops it again.
@@ -59,7 +74,8 @@ type Scenario struct {
 
 	// Ignore lists what may differ after a fault: a kind, such as "Lease", or a field
 	// with all that is under it, such as "Website.status.conditions[Degraded]".
-	// A kind that it lists may also be written at rest.
+	// A kind that it lists may also be written at rest. An entry such as "403 list nodes" names
+	// a right that the operator is meant to do without: it gets that 403, and the run goes on.
 	Ignore []string
 
 	// Skip is a regular expression for the names of runs to leave out.
@@ -97,6 +113,8 @@ type Cluster struct {
 	client.Client
 	// Namespace is the run's own.
 	Namespace string
+	// Outside has the state that the operator's calls have left, and no faults. Only a Do may change it.
+	Outside Outside
 }
 
 // Run plays the scenario, with one subtest for each faulty run.
@@ -148,8 +166,13 @@ func (s *Scenario) complete() error {
 		return errors.New("unset the WebhookServer and the addresses in Options: many managers run at once")
 	case o.Cache.HTTPClient != nil || o.Client.HTTPClient != nil:
 		return errors.New("unset the HTTPClient in Options: faults enter through the manager's own")
-	case len(o.Cache.DefaultNamespaces) > 0:
-		return errors.New("unset Options.Cache.DefaultNamespaces: each run has a namespace of its own")
+	case len(o.Cache.DefaultNamespaces) > 0 && s.home() == "":
+		return errors.New("name at most one namespace in Options.Cache.DefaultNamespaces: each run has a namespace of its own, which stands in for it")
+	}
+	for _, entry := range s.Ignore {
+		if strings.HasPrefix(entry, expectedDenial) && (len(s.RBACPaths) == 0 || len(strings.Split(entry, " ")) != 3) {
+			return fmt.Errorf("to ignore %q, set RBACPaths, and name a verb and a resource, as in \"403 list nodes\"", entry)
+		}
 	}
 	for i, step := range s.Steps {
 		if step.Do == nil {
@@ -169,6 +192,14 @@ func (s *Scenario) complete() error {
 		return fmt.Errorf("the Scenario's Timeout (%s) must be longer than its Patience (%s)", s.Timeout, s.Patience)
 	}
 	return nil
+}
+
+// home returns the one namespace that the operator watches, or "".
+func (s *Scenario) home() string {
+	if names := slices.Collect(maps.Keys(s.Options.Cache.DefaultNamespaces)); len(names) == 1 {
+		return names[0]
+	}
+	return ""
 }
 
 func listens(address string) bool { return address != "" && address != "0" }

@@ -22,7 +22,7 @@ func TestABadScenarioIsRefusedWithItsCause(t *testing.T) {
 		"unset Options.LeaderElection":    func(s *Scenario) { s.Options.LeaderElection = true },
 		"unset Options.ShardByNamespace":  func(s *Scenario) { s.Options.ShardByNamespace = true },
 		"many managers run at once":       func(s *Scenario) { s.Options.Metrics.BindAddress = "127.0.0.1:8080" },
-		"a namespace of its own":          func(s *Scenario) { s.Options.Cache.DefaultNamespaces = map[string]cache.Config{"a": {}} },
+		"a namespace of its own":          func(s *Scenario) { s.Options.Cache.DefaultNamespaces = map[string]cache.Config{"a": {}, "b": {}} },
 		"the Scenario's Skip: error":      func(s *Scenario) { s.Skip = "(" },
 		"leaves out every run":            func(s *Scenario) { s.Skip = "." },
 		`has no kind "widgets" to ignore`: func(s *Scenario) { s.Ignore = []string{"widgets.status"} },

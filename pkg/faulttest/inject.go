@@ -17,20 +17,16 @@ const conflictAnnotation = "faulttest.vane.dev/rival"
 
 var errLost = errors.New("faulttest: the connection was lost before the response came")
 
-// injects reports whether the run's fault is of this type and due at this write. If so,
-// the caller must inject it: it is true only once.
-func (r *run) injects(what faultType, w *write, at point) bool {
+// injects reports whether the run's fault is of this type and due. If so, the caller must
+// inject it: it is true only once. words describe the write or call.
+func (r *run) injects(what faultType, due bool, words string) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	due := r.fault.point == at
-	if what != crash && what != lost && r.fault.target != "" {
-		// These come before it shows whether the write changes anything.
-		due = w.target == r.fault.target && at.action == r.fault.action && at.nth >= r.fault.nth
-	}
-	if w.operator == nil || r.fault.what != what || !due || r.injectedAt != "" {
+	if r.fault.what != what || !due || r.injectedAt != "" {
 		return false
 	}
-	r.injectedAt = r.describe(w.apiCall)
+	r.injectedAt = words
+	r.held = r.fault.staysDown()
 	return true
 }
 
@@ -42,13 +38,19 @@ func (r *run) injected() bool {
 
 // injectBefore returns the response to a write that is not to reach the server, or nil.
 func (r *run) injectBefore(ctx context.Context, w *write, req *http.Request) *http.Response {
+	due, words := r.fault.point == w.next, r.describe(w.apiCall)
+	if r.fault.target != "" {
+		// It doesn't show yet whether the write changes anything.
+		due = w.target == r.fault.target && w.next.action == r.fault.action && w.next.nth >= r.fault.nth
+	}
 	switch {
-	case w.conditional && r.injects(conflict, w, w.next):
+	case w.operator == nil:
+	case w.conditional && r.injects(conflict, due, words):
 		r.timeline.add(byFault, "someone else edits %s %s", r.server.kind(w.resource).name, quoteName(w.ref, r.namespace))
 		r.editAsOtherWriter(ctx, w.ref)
-	case r.injects(throttled, w, w.next):
+	case r.injects(throttled, due, words):
 		return r.refuse(w, req, http.StatusTooManyRequests, metav1.StatusReasonTooManyRequests)
-	case r.injects(internal, w, w.next):
+	case r.injects(internal, due, words):
 		return r.refuse(w, req, http.StatusInternalServerError, metav1.StatusReasonInternalError)
 	}
 	return nil
@@ -72,15 +74,15 @@ func (r *run) refuse(w *write, req *http.Request, code int32, reason metav1.Stat
 	return resp
 }
 
-// injectAfter returns the error that stands in for the response to a write, or nil.
-func (r *run) injectAfter(w *write, at point) error {
-	switch {
-	case r.injects(crash, w, at):
+// injectAfter returns the error that stands in for the response to a write or call, or nil.
+func (r *run) injectAfter(op *instance, at point, words string) error {
+	switch due := r.fault.point == at; {
+	case r.injects(crash, due, words):
 		r.timeline.add(byFault, "the operator crashes")
-		w.operator.kill()
+		op.kill()
 		return errCrashed
-	case r.injects(lost, w, at):
-		r.timeline.add(byFault, "the response to that write is lost")
+	case r.injects(lost, due, words):
+		r.timeline.add(byFault, "the response to that is lost")
 		return errLost
 	}
 	return nil

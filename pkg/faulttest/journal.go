@@ -38,6 +38,8 @@ type journal struct {
 	counts   map[action]int
 	lastBody map[string][]byte // by endpoint
 	reads    map[ref]int       // of the step, since its last write
+	// calledWith has, by name, the outside state that a call has last left as it was.
+	calledWith map[string]*map[string]string
 }
 
 type original struct {
@@ -58,6 +60,7 @@ func newJournal() journal {
 
 func (j *journal) beginStep() {
 	j.counts, j.lastBody, j.reads = map[action]int{}, map[string][]byte{}, map[ref]int{}
+	j.calledWith = map[string]*map[string]string{}
 }
 
 // noteVersion returns the number of a version, which it adds if it is new.
@@ -82,7 +85,7 @@ func (r *run) beginWrite(call apiCall, req *http.Request, op *instance) *write {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.written[call.resource] = true // now, since its event may come before its response
-	a := action{r.step, call.verb, call.resource, call.subresource}
+	a := action{step: r.step, verb: call.verb, resource: call.resource, subresource: call.subresource}
 	return &write{
 		apiCall: call, endpoint: req.Method + req.URL.Path, target: call.replace(r.namespace, ownNamespace).name,
 		next: point{a, r.counts[a] + 1}, versionsBefore: len(r.versions), operator: op,
@@ -141,15 +144,15 @@ func (r *run) finishWrite(w *write, code int, response []byte) (at point, change
 	at.step = r.step
 	r.counts[at.action]++
 	at.nth = r.counts[at.action]
-	step := r.steps[r.step]
-	step.writes = append(step.writes, loggedWrite{at, w.target, w.conditional, r.describe(w.apiCall)})
-	r.limitWrites(len(step.writes))
+	r.logPoint(loggedWrite{point: at, target: w.target, conditional: w.conditional, words: r.describe(w.apiCall)})
 	return at, true
 }
 
-// limitWrites ends a run in which the operator writes without end.
-func (r *run) limitWrites(count int) {
-	limit := maxCleanWrites
+// logPoint also ends a run in which the operator writes without end. The caller holds mu.
+func (r *run) logPoint(w loggedWrite) {
+	step := r.steps[w.step]
+	step.writes = append(step.writes, w)
+	count, limit := len(step.writes), maxCleanWrites
 	if r.baseline != nil {
 		limit = 100 + 10*len(r.baseline.runs[0].steps[r.step].writes)
 	}
@@ -216,7 +219,7 @@ func (r *run) describe(call apiCall) string {
 
 // stepLog is what happened in one step of a run.
 type stepLog struct {
-	writes []loggedWrite // the operator's that changed something
+	writes []loggedWrite // the operator's points
 	events resourceSet   // whose watches brought something
 
 	// These describe what the step itself did.
@@ -231,6 +234,7 @@ type loggedWrite struct {
 	point
 	target      string // the request's name, if any
 	conditional bool
+	adds        bool // it is a call that has made an entry
 	words       string
 }
 

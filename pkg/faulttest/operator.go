@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -20,6 +21,7 @@ import (
 	"github.com/vane/vane/internal/cache/informer"
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/replica"
+	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/manager"
 	"github.com/vane/vane/pkg/webhook"
 )
@@ -34,7 +36,7 @@ type instance struct {
 	dead atomic.Bool // none of its requests reaches the server any more
 	// slowed says that a key has been delayed as part of a hot loop since the last look.
 	slowed atomic.Bool
-	// writes is held for reading by each write that is on its way.
+	// writes is held for reading by each write or call that is on its way.
 	writes sync.RWMutex
 
 	mu          sync.Mutex
@@ -45,6 +47,11 @@ type instance struct {
 
 // keepOperatorRunning starts the operator, and again after each crash, until the run ends.
 func (r *run) keepOperatorRunning() {
+	defer func() {
+		for _, client := range r.clients {
+			instancesByClient.Delete(client)
+		}
+	}()
 	for restarts := 0; ; restarts++ {
 		ctx, stop := context.WithCancel(r.ctx)
 		op := &instance{run: r, stop: stop}
@@ -60,6 +67,12 @@ func (r *run) keepOperatorRunning() {
 		switch {
 		case r.ctx.Err() != nil:
 			return
+		case r.down():
+			select {
+			case <-r.released.Done():
+			case <-r.ctx.Done():
+				return
+			}
 		case crashed:
 		case r.injected() && restarts < maxRestarts:
 			r.timeline.add(byOperator, "exits: %v", err)
@@ -82,6 +95,8 @@ func (op *instance) start(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("the manager could not be made: %w", err)
 	}
+	instancesByClient.Store(mgr.GetHTTPClient(), op)
+	r.clients = append(r.clients, mgr.GetHTTPClient())
 	op.mu.Lock()
 	op.host = mgr.GetControllerOptions().Hooks
 	op.mu.Unlock()
@@ -106,12 +121,28 @@ func (op *instance) options() manager.Options {
 	if o.MapperProvider == nil {
 		o.MapperProvider = func(*rest.Config, *http.Client) (meta.RESTMapper, error) { return op.run.server.mapper, nil }
 	}
+	o.Cache.DefaultNamespaces = op.run.movedHome(o.Cache.DefaultNamespaces)
+	o.Cache.ByObject = maps.Clone(o.Cache.ByObject)
+	for obj, by := range o.Cache.ByObject {
+		by.Namespaces = op.run.movedHome(by.Namespaces)
+		o.Cache.ByObject[obj] = by
+	}
 	base := o.BaseContext
 	if base == nil {
 		base = context.Background
 	}
 	o.BaseContext = func() context.Context { return schedule.WithObserver(base(), op) }
 	return o
+}
+
+// movedHome returns a cache's namespaces, with the run's in place of the one that the operator watches.
+func (r *run) movedHome(namespaces map[string]cache.Config) map[string]cache.Config {
+	moved := maps.Clone(namespaces)
+	if config, ok := moved[r.home()]; ok && r.home() != "" {
+		delete(moved, r.home())
+		moved[r.namespace] = config
+	}
+	return moved
 }
 
 // unservedWebhooks takes registrations, and opens no port.

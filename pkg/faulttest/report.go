@@ -37,6 +37,8 @@ func (r *run) verdict() verdict {
 	case r.fault.what == atRest:
 	case !r.injected() && r.fault.ofWatch():
 		return verdict{inconclusive, "the watch had no event to hold this time"}
+	case !r.injected() && r.fault.call != "":
+		return verdict{inconclusive, "the operator did without that call this time"}
 	case !r.injected():
 		return verdict{inconclusive, "the operator did without that write this time"}
 	}
@@ -57,11 +59,13 @@ func (r *run) report() string {
 		parts = append(parts, "This run failed before its fault, so the operator or the scenario can fail without any.")
 	}
 	parts = append(parts, fmt.Sprintf("%s, %v", r.after(r.step), r.failure), "Timeline:\n"+indent(r.timeline.lines()))
-	if r.injected() {
+	if r.injected() && r.denied.Load() == nil {
 		var writes []string
 		for _, step := range r.baseline.runs[0].steps[r.fault.step : r.step+1] {
 			for _, w := range step.writes {
-				writes = append(writes, w.words)
+				if !w.unchanged || w.point == r.fault.point {
+					writes = append(writes, w.words)
+				}
 			}
 		}
 		if len(writes) > excerpt {

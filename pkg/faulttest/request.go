@@ -31,6 +31,8 @@ const (
 	apply     verb = "apply"
 	remove    verb = "delete"
 	removeAll verb = "delete all"
+	// callOutside is no request, but a call of the Outside.
+	callOutside verb = "call"
 )
 
 func (v verb) reads() bool { return v == get || v == list || v == watch }

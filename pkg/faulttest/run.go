@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"net/http"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -13,6 +15,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // namespacePrefix marks the namespaces of runs, which are hidden from each other.
@@ -34,15 +37,20 @@ type run struct {
 	ctx   context.Context
 	abort context.CancelCauseFunc
 
-	// released ends with the hold of a watch fault. A run has at most one.
+	// released ends with the hold of a watch fault, or of a crash that lasts. A run has at most one.
 	released     context.Context
 	markReleased context.CancelFunc
 
 	operator atomic.Pointer[instance] // the latest
+	denied   atomic.Pointer[denial]   // the first
+	world    *world
 	activity activity
 	rest     restLog
 	// writing keeps writes out while the invariant reads.
 	writing sync.Mutex
+
+	// clients are the run's keys in instancesByClient. Only keepOperatorRunning uses them.
+	clients []*http.Client
 
 	// The goroutine of play has these to itself.
 	settled  []snapshot // by step
@@ -55,11 +63,12 @@ type run struct {
 	steps      []*stepLog
 	injectedAt string // describes the write or event that the fault hit; empty until then
 	journal
-	held bool // the events of the fault's resource are kept from the operator
+	held bool // the events of the fault's resource are kept from the operator, or it is kept down
 }
 
 func (s *suite) newRun(f fault, base *baseline) *run {
-	r := &run{suite: s, fault: f, baseline: base, journal: newJournal()}
+	r := &run{suite: s, fault: f, baseline: base, journal: newJournal(), world: newWorld()}
+	r.scope.resources[outsideEntries] = true
 	// Late work of a step must not be taken for a write at rest, nor a late write at rest be missed.
 	r.patient = f.what == atRest
 	r.rest.controllers = map[string]*probedController{}
@@ -89,13 +98,21 @@ func (r *run) play(ctx context.Context) {
 		r.timeline.close()
 		r.abort(nil)
 		operating.Wait()
+		// It explains any other failure, and an Event's may come as late as the manager's stop.
+		if d := r.denied.Load(); d != nil {
+			r.failure = d
+		}
 		if err := r.cleanUp(); r.failure == nil {
 			r.failure = err
 		}
 	}()
 
+	last := len(r.Steps)
+	if r.fault.staysDown() {
+		last = r.fault.last // What follows may rightly lack the work that the operator has missed.
+	}
 	r.failure = r.finishStep()
-	for i := 1; i <= len(r.Steps) && r.failure == nil; i++ {
+	for i := 1; i <= last && r.failure == nil; i++ {
 		r.beginStep(i)
 		if r.failure = r.doStep(); r.failure == nil {
 			r.failure = r.finishStep()
@@ -123,8 +140,8 @@ func (r *run) prepare() (err error) {
 	}
 	r.namespace = namespace.GetName()
 	r.noteNamespace(r.namespace)
-	if r.stepClient, err = r.newCluster(r.configFor(nil)); err == nil {
-		r.checkClient, err = r.newCluster(r.server.config)
+	if r.stepClient, err = r.newCluster(r.configFor(nil), stepOutside{r}); err == nil {
+		r.checkClient, err = r.newCluster(r.server.config, checkOutside{r})
 	}
 	return err
 }
@@ -156,7 +173,7 @@ func (r *run) doStep() error {
 	case err == nil:
 		return nil
 	case held:
-		return inconclusiveError{fmt.Errorf("%s can't be played while the operator lags: %w", r.title(r.step), err)}
+		return inconclusiveError{fmt.Errorf("%s can't be played while the operator lags or is down: %w", r.title(r.step), err)}
 	case apierrors.IsConflict(err) && r.baseline != nil:
 		return inconclusiveError{fmt.Errorf("%s lost a race with the operator, which a Patch would not: %w", r.title(r.step), err)}
 	case apierrors.IsConflict(err):
@@ -168,7 +185,10 @@ func (r *run) doStep() error {
 
 // finishStep lets the operator settle, and judges the state.
 func (r *run) finishStep() error {
-	if r.holding() {
+	if r.down() && r.step == r.fault.last {
+		r.release()
+	}
+	if r.fault.ofWatch() && r.holding() {
 		ctx, cancel := context.WithTimeout(r.ctx, r.holdLimit())
 		_, err := r.awaitQuiet(ctx)
 		cancel()
@@ -186,6 +206,9 @@ func (r *run) finishStep() error {
 	ctx, cancel := context.WithTimeout(r.ctx, limit)
 	defer cancel()
 	settled, err := r.settle(ctx)
+	if errors.Is(err, errDown) {
+		return nil
+	}
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return r.notSettled(fmt.Sprintf("it has not settled within %s", r.Timeout))
 	}
@@ -198,11 +221,11 @@ func (r *run) finishStep() error {
 // judge returns what is wrong with a state to settle in.
 func (r *run) judge(ctx context.Context, s snapshot) error {
 	if r.baseline != nil {
-		if err := r.baseline.judge(r.step, s); err != nil {
+		if err := r.compare(r.baseline, s); err != nil {
 			return err
 		}
 	}
-	if r.step > 0 && r.Steps[r.step-1].Check != nil {
+	if r.step > 0 && !r.missedSteps() && r.Steps[r.step-1].Check != nil {
 		if err := r.Steps[r.step-1].Check(ctx, r.checkClient); err != nil {
 			return fmt.Errorf("it settled, but the step's Check failed:\n\n    %w", err)
 		}
@@ -215,6 +238,22 @@ func (r *run) judge(ctx context.Context, s snapshot) error {
 		}
 	}
 	return nil
+}
+
+// missedSteps reports whether the operator has been down until this step. What it would have made
+// or changed meanwhile is then rightly missing or stale.
+func (r *run) missedSteps() bool { return r.fault.staysDown() && r.step == r.fault.last }
+
+// compare returns a *divergence unless s is what base expects after this step.
+func (r *run) compare(base *baseline, s snapshot) error {
+	if !r.missedSteps() {
+		return base.judge(r.step, s)
+	}
+	r.mu.Lock()
+	kinds := maps.Clone(r.primaries)
+	r.mu.Unlock()
+	kinds[schema.GroupKind{Group: outsideEntries.Group, Kind: outsideKind}] = true
+	return base.judgeLeftovers(r.step, s, kinds)
 }
 
 // hides reports whether an object belongs to another run.

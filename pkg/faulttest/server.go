@@ -163,12 +163,12 @@ func (s *server) resource(r schema.GroupResource, namespace string) dynamic.Reso
 
 // checkIgnored refuses entries of Scenario.Ignore that could never apply.
 func (s *server) checkIgnored(entries []string) error {
-	known := map[string]bool{}
+	known := map[string]bool{outsideKind: true}
 	for r := range s.resources() {
 		known[s.kind(r).name] = true
 	}
 	for _, entry := range entries {
-		if name, _, _ := strings.Cut(entry, "."); !known[name] {
+		if name, _, _ := strings.Cut(entry, "."); !known[name] && !strings.HasPrefix(entry, expectedDenial) {
 			return fmt.Errorf("the cluster has no kind %q to ignore: start each entry of Ignore with one, as in \"Deployment.spec.replicas\"", name)
 		}
 	}

@@ -23,6 +23,9 @@ const (
 	maxRounds = 100
 )
 
+// errDown says that there is no operator to wait for until a later step.
+var errDown = errors.New("the operator is down")
+
 // activity counts the operator's events and the writes that change something.
 type activity struct {
 	count, inFlight atomic.Int64
@@ -142,6 +145,9 @@ func (r *run) awaitIdle(ctx context.Context) (*instance, int64, error) {
 		if !backoff.Sleep(ctx, idlePeriod) {
 			return nil, 0, ctx.Err()
 		}
+		if r.down() {
+			return nil, 0, errDown
+		}
 		op := r.operator.Load()
 		if _, idle := r.idle(op); idle && r.activity.count.Load() == before {
 			return op, before, nil
@@ -163,6 +169,10 @@ func (r *run) idle(op *instance) (w waiting, ok bool) {
 	// The delays of a hot loop are skipped, so that it soon ends or proves endless.
 	if op.slowed.Swap(false) {
 		op.hurry()
+	}
+	if name := r.world.caller.Load(); name != nil {
+		r.progress.noteBusy("the call %q has not returned; does its function make another?", *name)
+		return w, false
 	}
 	for _, inf := range op.informers() {
 		if !inf.Drained() {
@@ -199,7 +209,7 @@ func (r *run) caughtUp(ctx context.Context, op *instance) bool {
 			continue
 		}
 		checks.Go(func() error {
-			ok, err := inf.CaughtUp(ctx)
+			ok, err := inf.CaughtUp(context.WithValue(ctx, ownRequest{}, true))
 			if !ok && ctx.Err() == nil {
 				r.progress.noteBusy("the cache of %s has not caught up", inf.Kind().Kind)
 			}
@@ -220,7 +230,9 @@ func (r *run) snapshot(ctx context.Context) (snapshot, error) {
 	if r.baseline != nil {
 		in = union(in, r.baseline.scope(r.step))
 	}
-	return r.server.snapshot(ctx, r.namespace, in)
+	s, err := r.server.snapshot(ctx, r.namespace, in)
+	s.objects = append(s.objects, r.world.objects()...)
+	return s, err
 }
 
 // notSettled returns the failure of a run that doesn't settle.

@@ -1,6 +1,7 @@
 package faulttest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,8 +29,9 @@ const stagger = 1500 * time.Millisecond
 //  4. Before a failure is reported, two slower clean runs confirm the baseline.
 type suite struct {
 	Scenario
-	server *server
-	skip   *regexp.Regexp // may be nil
+	server  *server
+	skip    *regexp.Regexp // may be nil
+	account *account       // nil if the operator has all rights
 
 	// exclusive says that each run needs the cluster to itself. It is final after the first two.
 	exclusive bool
@@ -39,20 +41,31 @@ type suite struct {
 
 	mu         sync.Mutex
 	namespaces []string
+	// reported has, for each missing right, the name of the run that reports it.
+	reported map[string]string
 }
 
 func newSuite(scenario Scenario, cleanup func(func())) (s *suite, err error) {
 	if err := scenario.complete(); err != nil {
 		return nil, err
 	}
-	s = &suite{Scenario: scenario, exclusive: scenario.Parallel == 1}
+	s = &suite{Scenario: scenario, exclusive: scenario.Parallel == 1, reported: map[string]string{}}
 	if s.Skip != "" {
 		if s.skip, err = regexp.Compile(s.Skip); err != nil {
 			return nil, fmt.Errorf("the Scenario's Skip: %w", err)
 		}
 	}
+	roles, err := readRBAC(s.RBACPaths)
+	if err != nil {
+		return nil, fmt.Errorf("reading RBACPaths: %w", err)
+	}
 	if s.server, err = connect(scenario, cleanup); err != nil {
 		return nil, err
+	}
+	if len(s.RBACPaths) > 0 {
+		if s.account, err = newAccount(s, roles, cleanup); err != nil {
+			return nil, fmt.Errorf("installing RBACPaths: %w", err)
+		}
 	}
 	cleanup(s.deleteNamespaces)
 	return s, s.server.checkIgnored(s.Ignore)
@@ -72,6 +85,9 @@ func (s *suite) plan(ctx context.Context) ([]fault, error) {
 		default:
 			base.runs = append(base.runs, r)
 		}
+	}
+	if err := checkCallNames(base.runs[0].steps, base.runs[1].steps); err != nil {
+		return nil, err
 	}
 	// Writes that changed nothing disturb no other run.
 	s.exclusive = s.Parallel == 1 || slices.ContainsFunc(base.runs, (*run).reachedOutside)
@@ -149,6 +165,12 @@ func (s *suite) each(faults []fault, do func(fault)) {
 func (s *suite) try(ctx context.Context, f fault) verdict {
 	r := s.newRun(f, s.baseline.Load())
 	r.play(ctx)
+	if d := r.denied.Load(); d != nil {
+		if first := s.reporterOf(d, f); first != f.name() {
+			return verdict{inconclusive, fmt.Sprintf("it may not %s, as %s reports", d.words(), first)}
+		}
+		return r.verdict()
+	}
 	if r.verdict().outcome != failed || r.baseline.patient {
 		return r.verdict()
 	}
@@ -157,12 +179,20 @@ func (s *suite) try(ctx context.Context, f fault) verdict {
 		return verdict{failed, err.Error()}
 	}
 	if diverged, ok := errors.AsType[*divergence](r.failure); ok {
-		r.failure = base.judge(r.step, diverged.snapshot)
+		r.failure = r.compare(base, diverged.snapshot)
 	}
 	if r.failure == nil || base.overrules {
 		return s.try(ctx, f)
 	}
 	return r.verdict()
+}
+
+// reporterOf returns the name of the first run that has lacked a right, which may be that of f.
+func (s *suite) reporterOf(d *denial, f fault) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.reported[d.right] = cmp.Or(s.reported[d.right], f.name())
+	return s.reported[d.right]
 }
 
 // baseline is the clean runs, with which faulty ones are compared. It is immutable.
@@ -206,6 +236,15 @@ func (b *baseline) expect(step int, in scope) (state, []string) {
 func (b *baseline) judge(step int, got snapshot) error {
 	want, _ := b.expect(step, got.scope)
 	if lines := differences(want, stateOf(got, b.ignored)); len(lines) > 0 {
+		return &divergence{got, lines}
+	}
+	return nil
+}
+
+// judgeLeftovers is judge for a state in which only too many objects of some kinds are wrong.
+func (b *baseline) judgeLeftovers(step int, got snapshot, kinds map[schema.GroupKind]bool) error {
+	want, _ := b.expect(step, got.scope)
+	if lines := leftovers(want, stateOf(got, b.ignored), kinds); len(lines) > 0 {
 		return &divergence{got, lines}
 	}
 	return nil

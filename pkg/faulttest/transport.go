@@ -24,7 +24,12 @@ var (
 // configFor returns the configuration of an instance or, given nil, of the steps.
 func (r *run) configFor(op *instance) *rest.Config {
 	config := rest.CopyConfig(r.server.config)
-	config.Wrap(func(server http.RoundTripper) http.RoundTripper { return &transport{r, op, server} })
+	config.Wrap(func(server http.RoundTripper) http.RoundTripper {
+		if op != nil && r.account != nil {
+			server = &restricted{r, op, server}
+		}
+		return &transport{r, op, server}
+	})
 	return config
 }
 
@@ -166,16 +171,25 @@ func (tr *transport) write(req *http.Request, call apiCall) (*http.Response, err
 	}
 
 	at, changed := tr.finishWrite(w, resp.StatusCode, body)
-	err = tr.injectAfter(w, at)
-	if changed && tr.sender != nil && tr.Invariant != nil {
-		if broken := tr.Invariant(ctx, tr.checkClient); broken != nil {
-			tr.abort(fmt.Errorf("its write (%s) broke the Invariant:\n\n    %w", tr.describe(w.apiCall), broken))
-		}
+	if changed && tr.sender != nil {
+		words := tr.describe(w.apiCall)
+		err = tr.injectAfter(tr.sender, at, words)
+		tr.checkInvariant(ctx, "its write ("+words+")")
 	}
 	if err != nil {
 		return nil, err
 	}
 	return resp, nil
+}
+
+// checkInvariant follows a write or call of the operator's. The caller holds writing.
+func (r *run) checkInvariant(ctx context.Context, cause string) {
+	if r.Invariant == nil {
+		return
+	}
+	if broken := r.Invariant(ctx, r.checkClient); broken != nil {
+		r.abort(fmt.Errorf("%s broke the Invariant:\n\n    %w", cause, broken))
+	}
 }
 
 func (r *run) noteRefusal(w *write, code int, body []byte) {

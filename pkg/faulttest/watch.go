@@ -19,7 +19,10 @@ import (
 // time in which a watch fault keeps events from the operator.
 func (r *run) holdLimit() time.Duration { return min(8*r.Patience, r.Timeout/2) }
 
-// holding reports whether a watch fault is keeping events from the operator.
+// down reports whether the operator is kept from starting again.
+func (r *run) down() bool { return r.fault.staysDown() && r.holding() }
+
+// holding reports whether the fault is keeping events from the operator, or keeping it down.
 func (r *run) holding() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -40,7 +43,8 @@ func (r *run) releaseLocked() {
 	}
 	if r.fault.what == lag {
 		r.timeline.add(byFault, "the watch of %s brings the events that it held back", r.fault.kind)
-	} else {
+	}
+	if r.fault.what == gap {
 		r.timeline.add(byFault, "those events are lost, and the operator lists %s again", r.fault.kind)
 	}
 	r.held = false

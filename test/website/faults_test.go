@@ -28,6 +28,7 @@ func TestFaults(t *testing.T) {
 	}
 	faulttest.Run(t, faulttest.Scenario{
 		CRDPaths:       []string{"../../examples/website/chart/crds"},
+		RBACPaths:      []string{"../../examples/website/chart/generated/role.yaml"},
 		Options:        ctrl.Options{Scheme: scheme, Cache: controller.CacheOptions()},
 		Setup:          controller.Setup,
 		Invariant:      everyEntryHasItsSite,

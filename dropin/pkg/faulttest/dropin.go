@@ -6,7 +6,8 @@
 // it again, in a fresh namespace, for each fault at each point: a crash after a write, a
 // lost response, a conflict, a 429, a 500, a watch that lags, and one that has a gap.
 // A run fails if it never settles, settles in another state, or breaks a rule of yours.
-// It can also check that the operator writes nothing while nothing changes.
+// It can also check that the operator writes nothing while nothing changes, that its RBAC
+// roles are enough, and that it leaves nothing behind in a system [Outside] the cluster.
 //
 // The guide is https://github.com/vane/vane/blob/main/docs/guides/fault-testing.md.
 //
@@ -14,6 +15,7 @@
 package faulttest
 
 import (
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"testing"
 
 	vane "github.com/vane/vane/pkg/faulttest"
@@ -26,6 +28,20 @@ type Cluster = vane.Cluster
 
 // Func is a step, a check or an invariant.
 type Func = vane.Func
+
+// Outside is the world beyond the cluster, such as a cloud or a database, on which a test builds
+// its fake of that system. Each run has its own, which starts empty and outlives a crash.
+//
+// Its members are documented at [github.com/vane/vane/pkg/faulttest.Outside].
+type Outside = vane.Outside
+
+// OutsideOf returns the Outside of the operator whose manager was given to the Scenario's Setup.
+// It needs no context, so the calls of any goroutine count.
+//
+// For nil or any other manager, as in a unit test of the same fake, it returns a new one without faults.
+func OutsideOf(mgr manager.Manager) Outside {
+	return vane.OutsideOf(mgr)
+}
 
 // Run plays the scenario, with one subtest for each faulty run.
 func Run(t *testing.T, scenario Scenario) {
