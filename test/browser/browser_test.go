@@ -3,12 +3,14 @@ package browser
 
 import (
 	"context"
+	_ "embed"
 	"flag"
 	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -27,6 +29,9 @@ import (
 var screenshots = flag.String("screenshots", "", "save a picture of each view, in each scheme and width, in this `directory`")
 
 const wide, narrow = 1280, 390
+
+//go:embed contrast.js
+var faintTexts string
 
 func TestMain(m *testing.M) {
 	log.SetLogger(logr.Discard())
@@ -97,6 +102,26 @@ func evaluate[T any](b *browser, script string) T {
 	return do(b, chromedp.Evaluate[T](script))
 }
 
+// until waits until an expression is true.
+func (b *browser) until(what, expression string) {
+	b.t.Helper()
+	testenv.Eventually(b.t, what, func() bool { return evaluate[bool](b, "Boolean("+expression+")") })
+}
+
+func (b *browser) text() string {
+	b.t.Helper()
+	return strings.Join(strings.Fields(evaluate[string](b, "document.body.innerText")), " ")
+}
+
+// seesNo waits until the page's visible text has none of the phrases.
+func (b *browser) seesNo(phrases ...string) {
+	b.t.Helper()
+	testenv.Eventually(b.t, fmt.Sprintf("the page not to say %q", phrases), func() bool {
+		text := b.text()
+		return !slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(text, phrase) })
+	})
+}
+
 // sees waits until the page's visible text has all the phrases.
 func (b *browser) sees(phrases ...string) {
 	b.t.Helper()
@@ -107,7 +132,7 @@ func (b *browser) sees(phrases ...string) {
 		}
 	}()
 	testenv.Eventually(b.t, fmt.Sprintf("the page to say %q", phrases), func() bool {
-		text = strings.Join(strings.Fields(evaluate[string](b, "document.body.innerText")), " ")
+		text = b.text()
 		for _, phrase := range phrases {
 			if !strings.Contains(text, phrase) {
 				return false
@@ -118,13 +143,18 @@ func (b *browser) sees(phrases ...string) {
 	seen = true
 }
 
+// control is an expression for the first link or button whose text ends so.
+func control(text string) string {
+	return fmt.Sprintf(`[...document.querySelectorAll("a, button")].find(a => a.textContent.endsWith(%q))`, text)
+}
+
 // click clicks with the mouse on the first link or button whose text ends so.
 func (b *browser) click(text string) {
 	b.t.Helper()
-	do(b, chromedp.Click(chromedp.JSPath(fmt.Sprintf(`[...document.querySelectorAll("a, button")].find(a => a.textContent.endsWith(%q))`, text))))
+	do(b, chromedp.Click(chromedp.JSPath(control(text))))
 }
 
-// looksRight checks the view in both schemes and widths.
+// looksRight checks the view's width and the contrast of its texts, in both schemes and widths.
 func (b *browser) looksRight(name string) {
 	b.t.Helper()
 	for _, width := range []int64{narrow, wide} {
@@ -138,6 +168,9 @@ func (b *browser) looksRight(name string) {
 			backgrounds[evaluate[string](b, "getComputedStyle(document.body).backgroundColor")] = true
 			if got := evaluate[int64](b, "document.documentElement.scrollWidth"); got > width {
 				b.t.Errorf("%s is %d pixels wide, in a window of %d", name, got, width)
+			}
+			for _, faint := range evaluate[[]string](b, faintTexts) {
+				b.t.Errorf("%s, %s and %d pixels wide: %s", name, scheme, width, faint)
 			}
 			if *screenshots != "" {
 				picture := do(b, chromedp.FullScreenshot(100))

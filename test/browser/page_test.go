@@ -5,12 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -20,46 +18,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	ctrl "github.com/vane/vane"
-	"github.com/vane/vane/internal/testing/testenv"
-	"github.com/vane/vane/pkg/cache"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/handler"
 	"github.com/vane/vane/pkg/reconcile"
 )
-
-// operator is a running manager of one namespace.
-type operator struct {
-	ctrl.Manager
-	url, namespace string
-	stop           func()
-}
-
-func startOperator(t *testing.T, options ctrl.Options) *operator {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	must(t, listener.Close())
-	o := &operator{url: "http://" + listener.Addr().String(), namespace: testenv.Namespace(t)}
-	options.InspectBindAddress, options.Metrics.BindAddress, options.LeaderElectionNamespace = listener.Addr().String(), "0", o.namespace
-	options.Cache.DefaultNamespaces = map[string]cache.Config{o.namespace: {}}
-	config := testenv.Config(t)
-	config.QPS = -1
-	o.Manager, err = ctrl.NewManager(config, options)
-	must(t, err)
-
-	ctx, cancel := context.WithCancel(context.Background())
-	done := make(chan error, 1)
-	go func() { done <- o.Start(ctx) }()
-	o.stop = sync.OnceFunc(func() {
-		cancel()
-		must(t, <-done)
-	})
-	t.Cleanup(o.stop)
-	testenv.Eventually(t, "the inspector listens", func() bool {
-		conn, err := net.Dial("tcp", listener.Addr().String())
-		return err == nil && conn.Close() == nil
-	})
-	return o
-}
 
 func startTour(t *testing.T) (url string) {
 	binary := filepath.Join(t.TempDir(), "tour")
@@ -110,7 +72,7 @@ func TestTheToursFaultsAreOneClickAway(t *testing.T) {
 	b.looksRight("tour-cache")
 }
 
-func TestAnEmptyOperatorSaysSoAndThePageNoticesItsEnd(t *testing.T) {
+func TestAnEmptyOperatorSaysSo(t *testing.T) {
 	o := startOperator(t, ctrl.Options{LeaderElection: true, LeaderElectionID: "empty"})
 	b := open(t, o.url)
 	b.sees("No controller is running", "/empty This replica", "Live")
@@ -122,13 +84,9 @@ func TestAnEmptyOperatorSaysSoAndThePageNoticesItsEnd(t *testing.T) {
 	b.sees("Nothing is cached")
 	b.looksRight("empty-cache")
 	do(b, chromedp.Navigate(o.url+"/#/controller?name=nobody"))
-	b.sees(`no controller named "nobody" is running`)
-
-	b.click("Live")
-	b.sees("Paused")
-	o.stop()
-	b.click("Paused")
-	b.sees("Offline", "The operator doesn't answer")
+	b.sees("Not found", `no controller named "nobody" is running`)
+	do(b, chromedp.Navigate(o.url+"/#/objects?state=asleep"))
+	b.sees("This page can't be shown", `not "asleep"`)
 }
 
 func TestNamesAndErrorsStayText(t *testing.T) {

@@ -22,11 +22,31 @@ export function svg(tag, attributes, ...children) {
   return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
-// morph makes the children of shown equal those of wanted. It keeps the nodes that it
-// can, so that an update costs the reader no selection, focus or click.
+// morph makes the children of shown equal those of wanted. The focus and the selection stay,
+// unless their nodes have no place in wanted.
 export function morph(shown, wanted) {
-  const keyOf = node => node.dataset?.key;
-  const keyed = new Map([...shown.childNodes].filter(keyOf).map(node => [keyOf(node), node]));
+  const focused = document.activeElement, selection = getSelection(), selected = selection.type === "Range";
+  const ends = () => [selection.anchorNode, selection.anchorOffset, selection.focusNode, selection.focusOffset];
+  const before = ends(), [from, start, to, end] = before;
+  updateChildren(shown, wanted);
+
+  // A node that is moved loses both, and a text that changes loses its end of the selection.
+  if (focused !== document.activeElement && shown.contains(focused)) focused.focus({ preventScroll: true });
+  if (selected && shown.contains(from) && shown.contains(to) && ends().some((part, i) => part !== before[i])) {
+    const within = (node, offset) => Math.min(offset, node.length ?? node.childNodes.length);
+    selection.setBaseAndExtent(from, within(from, start), to, within(to, end));
+  }
+}
+
+const keyOf = node => node.dataset?.key;
+
+// updateChildren keeps the nodes that it can: by their key or, without one, by their order.
+function updateChildren(shown, wanted) {
+  const wantedKeys = new Set([...wanted.childNodes].map(keyOf)), keyed = new Map();
+  for (const node of [...shown.childNodes].filter(keyOf)) {
+    if (wantedKeys.has(keyOf(node))) keyed.set(keyOf(node), node);
+    else node.remove();
+  }
   let next = shown.firstChild;
   for (const node of [...wanted.childNodes]) {
     const old = keyOf(node) ? keyed.get(keyOf(node)) : next && !keyOf(next) && next;
@@ -57,5 +77,5 @@ function update(old, node) {
   for (const { name, value } of node.attributes) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   }
-  morph(old, node);
+  updateChildren(old, node);
 }
