@@ -41,12 +41,15 @@ export function diagram(unordered, cached) {
     h(".controllers", controllers.map(controllerBox)));
 }
 
+// watchFails looks at the manager's cluster. A named one is reported as not ready.
+export const watchFails = (source, cached) => !source.cluster && cached.some(kind => qualified(kind) === qualified(source) && kind.error && !kind.cluster);
+
 function kindBox(kind, cached) {
   // The first informer of each cluster stands for it, since several may hold the same objects.
   const informers = [...Map.groupBy(cached.filter(other => qualified(other) === qualified(kind)), other => other.cluster).values()].map(([first]) => first);
   const objects = plural(sum(informers, informer => informer.objects), "object") + (informers.length > 1 ? ` in ${count(informers.length)} clusters` : "");
   return h("a.kind-box", { href: link("cache"), title: qualified(kind) },
-    h("strong", kind.kind), h("span.muted", informers.length > 0 ? objects : "not in this cache"));
+    h("strong", kind.kind), watchFails(kind, cached) ? h("span.error", "watch failing") : h("span.muted", informers.length > 0 ? objects : "not in this cache"));
 }
 
 function controllerBox(controller) {
