@@ -127,7 +127,7 @@ func checkString(p place, path string, value any) error {
 // may be meant for another program, such as Prometheus.
 func checkIdentifier(p place, path string, value any) error {
 	if text, _ := value.(string); strings.Contains(text, "{{") {
-		return p.errorf(unrenderedTemplate)
+		return p.errorf("%s", unrenderedTemplate)
 	}
 	return checkString(p, path, value)
 }

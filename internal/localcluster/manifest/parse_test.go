@@ -156,7 +156,7 @@ func FuzzParsedDocumentsSurviveBeingSaved(f *testing.F) {
 	for _, mistake := range mistakes {
 		f.Add([]byte(mistake.content))
 	}
-	placed := regexp.MustCompile(`^file(:[1-9]\d*)?: `)
+	placed := regexp.MustCompile(`^file:[1-9]\d*: `)
 	f.Fuzz(func(t *testing.T, content []byte) {
 		documents, readErr := read(string(content))
 		errs := []error{readErr, manifest.Check(documents)}
@@ -167,6 +167,9 @@ func FuzzParsedDocumentsSurviveBeingSaved(f *testing.F) {
 		for _, err := range errs {
 			if err != nil && !placed.MatchString(err.Error()) {
 				t.Fatalf("the error does not name its place: %v", err)
+			}
+			if err != nil && strings.Contains(err.Error(), "interface {}") && !strings.Contains(string(content), "interface") {
+				t.Fatalf("the error is about Go values: %v", err)
 			}
 		}
 		saved := strings.Join(asJSON(t, documents), "\n")

@@ -12,7 +12,7 @@ type syntaxError struct {
 }
 
 const (
-	unrenderedTemplate = "{{ }} is a template that has not been rendered; use the output of `helm template`, or of the tool that it is for"
+	unrenderedTemplate = "{{ }} is a template that has not been rendered; render it first, as with `helm template`"
 	nonBreakingSpace   = "a non-breaking space, as pasted from a web page; replace it with a plain one"
 )
 
@@ -23,7 +23,7 @@ var suspects = []struct {
 	cause       string
 }{
 	// No value may start with @, so this is harmless only inside a string.
-	{regexp.MustCompile(`\{\{(.*?\}\})?`), "@", unrenderedTemplate},
+	{regexp.MustCompile(`\{\{(.*?\}\})?`), "@", unrenderedTemplate + ", or put it in quotes if it is text"},
 	{regexp.MustCompile("(?m)^```"), "#", "a Markdown fence; remove this line"},
 	{regexp.MustCompile(`(?m)^[ \t]*//.*`), "", "a // comment, which neither JSON nor YAML allows"},
 	{regexp.MustCompile(`\x{a0}`), " ", nonBreakingSpace},
