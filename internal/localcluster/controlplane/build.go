@@ -8,12 +8,10 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
+	"sync"
 	"time"
-
-	"github.com/vane/vane/internal/localcluster/process"
 )
 
 // KubernetesVersion is the version that Build builds.
@@ -26,16 +24,21 @@ const (
 
 // Build returns a directory that holds every Program, and builds it unless it
 // is cached. Concurrent callers, in any process, share one build. Progress is
-// written only while there is something to wait for.
+// written only while there is something to wait for: to a terminal as one line
+// that changes, and to any other writer as a line every half minute.
 func Build(ctx context.Context, progress io.Writer) (string, error) {
 	dir, err := buildDir()
 	if err != nil {
 		return "", err
 	}
-	if err := buildOnce(ctx, dir, progress, compile); err != nil {
+	switch err := buildOnce(ctx, dir, progress, compile); {
+	case err == nil:
+		return dir, nil
+	case ctx.Err() != nil:
+		return "", fmt.Errorf("build Kubernetes %s: %w", KubernetesVersion, err)
+	default:
 		return "", fmt.Errorf("build Kubernetes %s (to use existing programs instead, set KUBEBUILDER_ASSETS): %w", KubernetesVersion, err)
 	}
-	return dir, nil
 }
 
 func buildDir() (string, error) {
@@ -52,7 +55,7 @@ func buildDir() (string, error) {
 }
 
 // A compiler writes the executable to output. It may fill the directory work.
-type compiler func(ctx context.Context, work, output string, progress io.Writer) error
+type compiler func(ctx context.Context, work, output string, report func(step)) error
 
 // buildOnce makes dir appear whole or not at all: it is put together aside,
 // under a lock that the system releases if we die, and then renamed.
@@ -66,8 +69,17 @@ func buildOnce(ctx context.Context, dir string, progress io.Writer, compile comp
 	if err := os.MkdirAll(root, 0o755); err != nil {
 		return err
 	}
+	work := filepath.Join(root, "work")
+	display := newDisplay(progress)
+	defer display.erase()
+	announce := sync.OnceFunc(func() {
+		display.say("waiting for another process that is building Kubernetes " + KubernetesVersion)
+	})
 	unlock, err := lock(ctx, filepath.Join(root, "lock"), func() {
-		fmt.Fprintf(progress, "vane: waiting for another process that is building Kubernetes %s\n", KubernetesVersion)
+		announce()
+		if s, ok := loadStep(filepath.Join(work, stepFile)); ok {
+			display.show(s)
+		}
 	})
 	if err != nil {
 		return err
@@ -77,13 +89,32 @@ func buildOnce(ctx context.Context, dir string, progress io.Writer, compile comp
 		return nil
 	}
 
-	work := filepath.Join(root, "work")
+	display.say("building Kubernetes " + KubernetesVersion + " and etcd from source; this takes a few minutes, once")
+	err = assemble(dir, work, func(output string) error {
+		return compile(ctx, work, output, func(s step) {
+			s.save(filepath.Join(work, stepFile))
+			display.show(s)
+		})
+	})
+	if err != nil {
+		if ctx.Err() != nil {
+			display.say("stopped the build; the next one goes on from here")
+		}
+		return err
+	}
+	display.say(fmt.Sprintf("built Kubernetes %s in %s", KubernetesVersion, display.elapsed()))
+	prune(root)
+	return nil
+}
+
+// assemble has write put the executable in work, and moves it to dir under each of its names.
+func assemble(dir, work string, write func(output string) error) error {
 	staged := filepath.Join(work, "bin")
 	if err := errors.Join(os.RemoveAll(work), os.RemoveAll(dir), os.MkdirAll(staged, 0o755)); err != nil {
 		return err
 	}
 	defer os.RemoveAll(work)
-	if err := compile(ctx, work, programs[0].In(staged), progress); err != nil {
+	if err := write(programs[0].In(staged)); err != nil {
 		return err
 	}
 	for _, p := range programs[1:] {
@@ -91,11 +122,7 @@ func buildOnce(ctx context.Context, dir string, progress io.Writer, compile comp
 			return err
 		}
 	}
-	if err := os.Rename(staged, dir); err != nil {
-		return err
-	}
-	prune(root)
-	return nil
+	return os.Rename(staged, dir)
 }
 
 func complete(dir string, programs []Program) bool {
@@ -127,49 +154,4 @@ func prune(root string) {
 			_ = os.RemoveAll(dir)
 		}
 	}
-}
-
-func compile(ctx context.Context, work, output string, progress io.Writer) error {
-	src, tmp := filepath.Join(work, "src"), filepath.Join(work, "tmp")
-	if err := errors.Join(WriteSource(src), os.Mkdir(tmp, 0o755)); err != nil {
-		return err
-	}
-	// The go command fetches GOMAXPROCS modules at a time, too few on a small machine.
-	download := exec.Command("go", "list", "-deps", ".")
-	download.Env = append(GoEnv(), "GOMAXPROCS=16")
-	build := exec.Command("go", "build", "-v", "-o", output, "-ldflags="+linkerFlags(), ".")
-	build.Env = append(GoEnv(), "GOTMPDIR="+tmp)
-	if download.Err != nil {
-		return download.Err
-	}
-
-	report := startReport(progress)
-	defer report.stop()
-	for _, cmd := range []*exec.Cmd{download, build} {
-		cmd.Dir = src
-		if err := runGo(ctx, cmd, report); err != nil {
-			return err
-		}
-	}
-	report.succeeded = true
-	return nil
-}
-
-func runGo(ctx context.Context, cmd *exec.Cmd, log io.Writer) error {
-	var tail process.Tail
-	cmd.Stderr = tail.Tee(log)
-	p, err := process.Start(cmd)
-	if err != nil {
-		return err
-	}
-	select {
-	case <-ctx.Done():
-		p.Kill()
-		return context.Cause(ctx)
-	case <-p.Done():
-	}
-	if err := p.Wait(); err != nil {
-		return fmt.Errorf("go %s: %w\n%s", cmd.Args[1], err, &tail)
-	}
-	return nil
 }

@@ -24,7 +24,7 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func writeProgram(_ context.Context, _, output string, _ io.Writer) error {
+func writeProgram(_ context.Context, _, output string, _ func(step)) error {
 	return os.WriteFile(output, []byte("whole"), 0o700)
 }
 
@@ -41,18 +41,25 @@ type writerFunc func([]byte)
 
 func (f writerFunc) Write(p []byte) (int, error) { f(p); return len(p), nil }
 
-func TestConcurrentCallersShareOneBuild(t *testing.T) {
+func TestConcurrentCallersShareOneBuildAndSeeItsProgress(t *testing.T) {
 	const callers = 5
 	dir := filepath.Join(t.TempDir(), "build")
 	var waiting, done sync.WaitGroup
 	var builds atomic.Int32
-	waiting.Add(callers - 1)
+	waiting.Add(callers)
 	for range callers {
 		done.Go(func() {
-			err := buildOnce(t.Context(), dir, writerFunc(func([]byte) { waiting.Done() }), func(ctx context.Context, work, output string, progress io.Writer) error {
+			seen := sync.OnceFunc(waiting.Done)
+			progress := writerFunc(func(line []byte) {
+				if strings.Contains(string(line), "compiling packages: 3 of 4 (75%)") {
+					seen()
+				}
+			})
+			err := buildOnce(t.Context(), dir, progress, func(ctx context.Context, work, output string, report func(step)) error {
 				builds.Add(1)
+				report(step{"compiling packages", 3, 4})
 				waiting.Wait()
-				return writeProgram(ctx, work, output, progress)
+				return writeProgram(ctx, work, output, report)
 			})
 			if err != nil {
 				t.Error(err)
@@ -69,7 +76,7 @@ func TestConcurrentCallersShareOneBuild(t *testing.T) {
 func TestBrokenBuildsAreNeverUsed(t *testing.T) {
 	root := t.TempDir()
 	dir := filepath.Join(root, "build")
-	err := buildOnce(t.Context(), dir, io.Discard, func(_ context.Context, _, output string, _ io.Writer) error {
+	err := buildOnce(t.Context(), dir, io.Discard, func(_ context.Context, _, output string, _ func(step)) error {
 		return errors.Join(os.WriteFile(output, []byte("half"), 0o700), io.ErrUnexpectedEOF)
 	})
 	if !errors.Is(err, io.ErrUnexpectedEOF) || complete(dir, programs) {
@@ -92,8 +99,10 @@ func TestCancellingEndsABuildOrTheWaitForOne(t *testing.T) {
 	t.Setenv(cacheVariable, t.TempDir())
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := Build(ctx, io.Discard); !errors.Is(err, context.Canceled) {
-		t.Errorf("building: got %v", err)
+	var progress strings.Builder
+	_, err := Build(ctx, &progress)
+	if !errors.Is(err, context.Canceled) || strings.Contains(err.Error(), "KUBEBUILDER_ASSETS") || !strings.Contains(progress.String(), "stopped") {
+		t.Errorf("building: got %v after %q", err, &progress)
 	}
 	dir, err := buildDir()
 	check(t, err)
@@ -105,7 +114,6 @@ func TestCancellingEndsABuildOrTheWaitForOne(t *testing.T) {
 	unlock, err := lock(t.Context(), filepath.Join(root, "lock"), func() {})
 	check(t, err)
 	defer unlock()
-	var progress strings.Builder
 	if _, err := Build(ctx, &progress); !errors.Is(err, context.Canceled) || !strings.Contains(progress.String(), "waiting") {
 		t.Errorf("waiting: got %v after %q", err, &progress)
 	}
@@ -131,16 +139,5 @@ func TestANewBuildRemovesOnlyLongUnusedOnes(t *testing.T) {
 	check(t, buildOnce(t.Context(), filepath.Join(root, "new"), io.Discard, writeProgram))
 	if complete(unused, programs) || !complete(used, programs) {
 		t.Errorf("kept the unused build: %v; kept the used one: %v", complete(unused, programs), complete(used, programs))
-	}
-}
-
-func TestReportCountsAcrossWrites(t *testing.T) {
-	r := startReport(io.Discard)
-	defer r.stop()
-	for _, part := range []string{"go: downloading a v1\ngo: down", "loading b v2\nk8s.io/", "api\n# an error\n"} {
-		_, _ = r.Write([]byte(part))
-	}
-	if r.modules.Load() != 2 || r.packages.Load() != 1 {
-		t.Errorf("counted %d modules and %d packages", r.modules.Load(), r.packages.Load())
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -110,9 +111,9 @@ func (d Download) install(ctx context.Context, version string, archive archive) 
 	if complete(dir, released) { // without the lock, since Root may be read-only
 		return nil
 	}
-	unlock, err := lock(ctx, filepath.Join(d.Root, "vane-download.lock"), func() {
+	unlock, err := lock(ctx, filepath.Join(d.Root, "vane-download.lock"), sync.OnceFunc(func() {
 		fmt.Fprintf(d.Progress, "vane: waiting for another process that is downloading to %s\n", d.Root)
-	})
+	}))
 	if err != nil {
 		return err
 	}

@@ -4,21 +4,19 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"sync"
 	"time"
 
 	"github.com/vane/vane/internal/backoff"
 )
 
-// lock takes an exclusive lock on the file at path. It calls waiting once if
-// somebody else holds the lock.
+// lock takes an exclusive lock on the file at path. It calls waiting again and
+// again while somebody else holds the lock.
 func lock(ctx context.Context, path string, waiting func()) (unlock func(), err error) {
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o644)
 	if err != nil {
 		return nil, err
 	}
 	unlock = func() { _ = file.Close() }
-	waiting = sync.OnceFunc(waiting)
 	for {
 		locked, err := TryLock(file)
 		if err != nil {

@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"io"
 	"os"
 	"strings"
 	"testing"
@@ -19,7 +20,7 @@ func TestExistingProgramsComeFirstInOrder(t *testing.T) {
 	t.Setenv(cacheVariable, t.TempDir())
 	cached, err := buildDir()
 	check(t, err)
-	check(t, buildOnce(t.Context(), cached, nil, writeProgram))
+	check(t, buildOnce(t.Context(), cached, io.Discard, writeProgram))
 	single, assets, field := dirWith(t, APIServer), dirWith(t, APIServer, Etcd), dirWith(t, APIServer)
 	want := func(p Program, assetsDir, dir string) {
 		t.Helper()
