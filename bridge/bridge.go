@@ -24,6 +24,9 @@ var _ cache.NewCacheFunc = NewCache
 
 // NewCache takes the place of controller-runtime's cache.New. An option that
 // Vane's cache can't honour, such as NewInformer, is refused by name.
+//
+// It also fits cluster.Options. controller-runtime's own EnableReadYourWritesConsistency, which
+// waits for the watch, works with it. Its handlers take whole objects, so each event is decoded.
 func NewCache(config *rest.Config, opts cache.Options) (cache.Cache, error) {
 	// With the drop-in both libraries have the same types, and nothing needs converting.
 	if newCache, ok := any(vanecache.New).(func(*rest.Config, cache.Options) (cache.Cache, error)); ok {

@@ -20,10 +20,13 @@ import (
 // Every replica runs the sources, predicates and handlers for all events. One that takes
 // over keys gives its handlers a create for each cached object again, and reconciles
 // those keys. The reconciler must not count on memory that it shares between keys.
+// Such a create may come after a later event of its object. A reconcile's context ends when it
+// returns, so work that outlives it is not tied to the key's replica.
 //
 // With the manager's ShardByNamespace, a key goes with the namespace in its Namespace field, or
-// without one by its Name. A replica then caches, and its handlers get, only its own namespaces.
+// by its Name if that is empty. A replica then caches, and its handlers get, only its own namespaces.
 // If the kind given to For is cluster-scoped, and not Namespace, the watched kinds stay whole.
+// If one replica stops the controller, the keys in that replica's namespaces wait.
 //
 // In a rollout that adds or removes this call, or renames the controller, a key is never
 // on two replicas: sharded replicas keep the election among themselves until the last has gone.

@@ -19,6 +19,9 @@ import (
 )
 
 // New returns a cache of the server in config. It fills once it is started.
+//
+// A QPS in config limits the lists of each watch apart, or of each kind under NamespaceSelector.
+// Unset, it limits nothing. A RateLimiter is shared by all.
 func New(config *rest.Config, opts Options) (Cache, error) {
 	c, err := newCache(config, opts)
 	if err != nil {

@@ -53,6 +53,11 @@ type Options struct {
 	//
 	// It can't be combined with DefaultNamespaces, and doesn't apply to cluster-scoped
 	// kinds or to those with ByObject.Namespaces.
+	//
+	// A label takes effect when the watch of Namespaces delivers it, even if this program wrote it.
+	// No delete is sent for what was deleted while a namespace was out. While a namespace lacks its
+	// Role, a List of all returns the others' items and an error. With a handler's context it has
+	// no such error.
 	NamespaceSelector labels.Selector
 
 	// DefaultLabelSelector limits the cache to the objects with matching labels.
@@ -71,7 +76,7 @@ type Options struct {
 	DefaultWatchErrorHandler toolscache.WatchErrorHandlerWithContext
 
 	// ByObject holds settings for single kinds. They apply to the typed,
-	// unstructured and metadata-only forms of the kind alike.
+	// unstructured and metadata-only forms of the kind alike, in one API version.
 	ByObject map[client.Object]ByObject
 
 	// NewInformer must be nil, or New fails: Vane's informers hold compact bytes, and
@@ -100,6 +105,10 @@ type ByObject struct {
 	// If the kind has a selector, what that matches is watched as a whole, and serves Lists,
 	// handlers and indexes as it does without ByName. A Get that misses it goes by name.
 	// Without a selector, a List, a handler and an index are errors.
+	//
+	// Names keep to the cache's namespaces and transforms, and their number has no limit. Each
+	// costs the server one open watch, and a connection behind a proxy without HTTP/2. If a name's
+	// first list fails, its Get fails at once, also outside a reconcile.
 	ByName bool
 
 	// KeepWhole has every replica cache the kind in all namespaces, in spite of the manager's
@@ -122,6 +131,8 @@ type Config struct {
 
 	// Transform changes each object before it is cached. It may be called from
 	// several goroutines. An object on which it fails counts as undecodable.
+	// It must not read or write its own kind, which may deadlock. A result that its encoding
+	// can't reproduce, as with a field tagged json:"-", is kept decoded and takes that memory.
 	Transform toolscache.TransformFunc
 
 	// UnsafeDisableDeepCopy makes reads share one decoded object, which the cache

@@ -74,6 +74,7 @@ func (a address) String() string {
 //
 // The field manager is c's FieldOwner, or else the name of the controller that runs the
 // reconcile. Outside a controller, that name is the owner's kind in lower case.
+// With the fake client, a cluster-scoped custom resource as a child needs WithRESTMapper.
 func For(c client.Client, owner client.Object, kinds ...client.Object) *Set {
 	s := &Set{client: c, named: map[address]string{}, kinds: make([]kind, 0, len(kinds))}
 	if err := s.declare(owner, kinds); err != nil {
@@ -128,6 +129,8 @@ func (s *Set) declares(gvk schema.GroupVersionKind) bool {
 //
 // While the garbage collector deletes or releases the owner's children, as it does for a foreground
 // or orphaning deletion, Apply writes nothing, and fills only the objects that exist.
+//
+// A field that is no longer set stays if someone has cleared managedFields since the last Apply.
 func (s *Set) Apply(ctx context.Context, objs ...client.Object) error {
 	return s.each(ctx, objs, always)
 }

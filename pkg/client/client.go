@@ -55,6 +55,11 @@ type CacheOptions struct {
 	// writes, without waiting for the watch. It is on unless set to false. It needs a Reader
 	// that passes reads on, with their contexts, to a cache of Vane's for the same cluster.
 	// Where that is not so, it is logged once, or is an error if this is set to true.
+	//
+	// Some writes still appear only with their event: one that timed out and commits later, a
+	// create whose response was lost and which a webhook renamed, and one that a proxy has repeated
+	// and the server then refused. The Events of the core group and of events.k8s.io count as two
+	// kinds. A cache that has stopped shows no further writes.
 	EnableReadYourWritesConsistency *bool
 }
 

@@ -42,6 +42,7 @@ func ObjectKeyFromObject(obj Object) ObjectKey {
 }
 
 // Reader reads objects. A successful read replaces all that its target held.
+// A Go type that is read from the server has no apiVersion and kind: ask GroupVersionKindFor.
 type Reader interface {
 	// Get reads the object named by key into obj.
 	Get(ctx context.Context, key ObjectKey, obj Object, opts ...GetOption) error
@@ -51,6 +52,25 @@ type Reader interface {
 
 // Writer changes objects. Except for the two deletes, a successful call replaces
 // obj with what the server stored.
+//
+// A manager's client, and any in a reconcile, changes only what the program has changed:
+//   - An Update keeps the fields that the Go type lacks, the spelling of values such as "60m", and
+//     the absence of zero fields. A status gets the zero fields that its type writes.
+//   - What came through a cache's transform keeps what that dropped, and doesn't get what it added.
+//   - A list's item keeps its unknown fields. Items are recognized by name, conditions by type, and
+//     others by their content.
+//   - An emptied map, spec or status loses the members that the program saw. Any other struct that
+//     is cleared, and a map's entry, goes with all that is in it.
+//   - A copy that has a UID changes only that object, or gets NotFound. An apply goes by name
+//     unless it states a UID, and so does a copy whose metadata was taken from another object. A
+//     [Preconditions] UID of the program's own still gives a Conflict.
+//
+// A patch of a list that others keep changing ends with a Conflict after 30 tries. The server can't
+// check the UID when a custom resource's status is applied, so that apply requires a version
+// instead. After four conflicts it goes without, right after a read has shown the UID.
+//
+// For this, the JSON of a custom resource from a response may stay in memory as long as the program
+// keeps its resourceVersion. strings.Clone gives a version that holds nothing.
 type Writer interface {
 	// Apply performs a server-side apply, which needs a field owner.
 	Apply(ctx context.Context, obj runtime.ApplyConfiguration, opts ...ApplyOption) error
@@ -64,6 +84,8 @@ type Writer interface {
 	Patch(ctx context.Context, obj Object, patch Patch, opts ...PatchOption) error
 	// DeleteAllOf deletes the objects of obj's kind that all of opts select. A namespaced
 	// kind needs [InNamespace]: of obj, only the kind counts.
+	// For a cluster-scoped kind InNamespace narrows nothing, so a manager's client, and any in a
+	// reconcile, refuses it without a selector.
 	DeleteAllOf(ctx context.Context, obj Object, opts ...DeleteAllOfOption) error
 }
 
@@ -139,10 +161,13 @@ type IndexerFunc func(Object) []string
 type FieldIndexer interface {
 	// IndexField lets cached lists of obj's kind select on field with
 	// [MatchingFields]. The name is free: the API server never sees it.
+	// The index belongs to obj's form: typed, unstructured or metadata-only.
 	IndexField(ctx context.Context, obj Object, field string, extractValue IndexerFunc) error
 }
 
 // IgnoreNotFound returns err, or nil if it says that an object doesn't exist.
+// It doesn't hide a CRD that was never installed. It does hide one that is deleted while the client
+// uses it, so that a finalizer doesn't wait for objects that went with their kind.
 func IgnoreNotFound(err error) error {
 	if apierrors.IsNotFound(err) {
 		return nil

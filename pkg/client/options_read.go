@@ -53,6 +53,9 @@ type ListOption interface {
 // ListOptions are the settings of a List or a Watch.
 type ListOptions struct {
 	// LabelSelector keeps the objects whose labels match. Nil keeps all.
+	// The server can't run a Selector of the program's own type: an uncached List fetches all
+	// objects and asks its Matches, so a page may be short. Watch sends its String, and DeleteAllOf
+	// refuses it.
 	LabelSelector labels.Selector
 	// FieldSelector keeps the objects whose fields match. A cache needs an index
 	// for each field but metadata.name and metadata.namespace: see [FieldIndexer].

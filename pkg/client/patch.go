@@ -74,6 +74,9 @@ func (MergeFromWithOptimisticLock) ApplyToMergeFrom(o *MergeFromOptions) { o.Opt
 // MergeFrom sends the difference from obj as a JSON merge patch, which replaces a changed list
 // whole. A manager's client, and any in a reconcile, merges finalizers and owner references instead.
 // obj is not copied: pass a deep copy taken before the change.
+//
+// If obj is the stand-in of an object that doesn't decode, only its metadata may be changed. That
+// patch is stored, and then returns an error, since its response doesn't decode.
 func MergeFrom(obj Object) Patch {
 	return MergeFromWithOptions(obj)
 }

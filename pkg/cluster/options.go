@@ -24,6 +24,10 @@ import (
 type Option func(*Options)
 
 // Options configure a Cluster. The zero value caches all namespaces.
+//
+// A write of one cluster's client shows at once in the cache of another of the same manager, if
+// both reach one address in the same way. If they reach it in different ways, that cache asks its
+// own server at the next read. With different addresses it waits for its watch.
 type Options struct {
 	// Name tells this cluster from others in logs, metrics and the inspector, and in the notes that
 	// a leader leaves for its successor. Give each cluster one if several share an address.

@@ -37,6 +37,11 @@ type Controller struct {
 	// EnableWarmup says what controllers do while this replica waits to be
 	// elected. Unset, they fill their caches and run no source or handler. If
 	// true they also start their sources, and if false they do nothing.
+	//
+	// While it is unset, warming can't fail Start or delay the election, and a kind that
+	// reconcilers only read is listed at its first read. A standby can't look into a source or a
+	// Runnable of your own, so it then fills the cache of every source.Kind that was made before
+	// Start. It stops those that are still unused a CacheSyncTimeout after the election.
 	EnableWarmup *bool
 
 	// UsePriorityQueue puts fresh changes ahead of the objects of the initial

@@ -4,6 +4,15 @@
 // Workers start once all sources have synced. A key whose reconcile fails is retried
 // with back-off, which the events of its own writes don't cut short. A key whose writes
 // wake it without end is slowed and reported.
+//
+// A read with the reconcile's context shows each event that led to the reconcile, even if another
+// informer delivered it. The event must come from an informer of Vane's, and not by a channel.
+//
+// The event of a key's own write is known as that only if the handler adds the key without a delay.
+// With OnlyMetadata, a write outside the metadata must also have stated a resourceVersion.
+//
+// A goroutine may keep its reconcile's context. Its writes stay fenced, but once the reconcile has
+// returned they no longer count as the key's own, and its reads aren't tracked.
 package controller
 
 import (
@@ -75,6 +84,11 @@ func NewUnmanaged(name string, options Options) (Controller, error) {
 
 // NewTypedUnmanaged returns a controller that the caller starts. Its name must be
 // unique until it has stopped, and its metrics end with it.
+//
+// It doesn't wait for the election. It belongs to the leader if it is started with the context of
+// one of the leader's runnables, or after Elected with a source on the manager's cache. It is then
+// fenced and stops reconciling when the manager stops, which keeps the lease until its reconciles
+// have returned. One whose NeedLeaderElection is false belongs to no leader.
 func NewTypedUnmanaged[request comparable](name string, options TypedOptions[request]) (TypedController[request], error) {
 	c, err := newController(name, options)
 	if err != nil {

@@ -32,6 +32,9 @@ import (
 //
 // NewQueue can't be set, since such a queue couldn't tell clusters apart. So that a RateLimiter
 // can, it gets each key with the cluster's name and a slash before the namespace.
+//
+// A RateLimiter needs keys of the type reconcile.Request. A channel's senders block while the fleet
+// is empty, or while one cluster's handler is a whole buffer behind.
 func NewTypedInFleet[request comparable](name string, mgr manager.Manager, f *fleet.Fleet, options TypedOptions[request]) (TypedController[request], error) {
 	if nilable.IsNil(mgr) || f == nil {
 		return nil, fmt.Errorf("controller %q needs a manager and a fleet", name)

@@ -63,6 +63,9 @@ type TypedOptions[request comparable] struct {
 	// list, and namespaces take turns. If false, keys run in the order in which they became
 	// ready, a timer outlasts earlier runs of its key, and the default RateLimiter is
 	// client-go's, which also limits all retries together to 10 a second.
+	//
+	// Turns go by a string field called Namespace, in the key or in a struct that it holds without
+	// a pointer. Each priority has its own turns.
 	UsePriorityQueue *bool
 
 	// EnableWarmup says what the controller does while the manager waits to be elected.
@@ -74,7 +77,12 @@ type TypedOptions[request comparable] struct {
 	ReconciliationTimeout time.Duration
 
 	// DisableLoopDamping lets a key whose writes keep waking it run at full speed,
-	// unreported. By default such a key is slowed after more than 1,000 runs that write.
+	// unreported. By default such a key is slowed after more than 1,024 runs that write.
+	//
+	// Only writes with the reconcile's context count, and only before it returns. A loop with
+	// others is not found while a source of the key's events stays busy by itself. The warning
+	// names fields only of kinds that the controller watches, and with OnlyMetadata only those
+	// of the metadata. It has no field manager if a transform strips managedFields.
 	DisableLoopDamping bool
 }
 

@@ -15,6 +15,9 @@ import (
 // names no cluster fails.
 //
 // Its RESTMapper gets no context, and so answers nothing: use that of [Fleet.ClientFor].
+//
+// If a handler's call fails in an outage, that cluster's sources go over their objects again when
+// it is back. Deletes and a channel's events don't come again.
 func (f *Fleet) Client() client.Client { return &routedClient{fleet: f, choose: f.fromContext} }
 
 // APIReader is like [Fleet.Client], but asks the cluster's server each time.

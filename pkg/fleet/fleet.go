@@ -50,7 +50,7 @@ type Options struct {
 	Cluster cluster.Option
 
 	// Timeout limits each call of the fleet's clients, so that no cluster holds a worker for
-	// long. The default is 10 seconds.
+	// long. The default is 10 seconds. It doesn't limit watches, or the lists that fill the cache.
 	Timeout time.Duration
 
 	// Secrets, if set, fills the fleet from kubeconfig Secrets. The manager's start then waits
@@ -111,6 +111,10 @@ func New(mgr manager.Manager, options Options) (*Fleet, error) {
 // If the name is in the fleet, and config differs from its last only in credentials, the next
 // requests use those, and the cache and the reconciles go on. With another address, certificate
 // authority or limit, it is as after a Remove. After an error the fleet is as it was.
+//
+// Open watches keep the old credentials until they end, within ten minutes. A config with a Dial or
+// a Proxy and no authority counts as another cluster. A new cluster with the address and authority
+// of the old one does not: call Remove first. A config without QPS gets no client-side limit.
 func (f *Fleet) Add(name string, config *rest.Config) error {
 	err := errSecretName
 	if !f.secrets.owns(name) {
@@ -198,6 +202,10 @@ func (f *Fleet) admit(m *member) (running bool, _ error) {
 //
 // Remove doesn't wait, so a reconcile may remove its own cluster.
 // It leaves a cluster that comes from [Secrets] in place, and logs an error.
+//
+// The cluster's unwritten Events are dropped, and a new cluster of that name waits until the
+// cancelled reconciles have returned. client-go keeps the settings and the last token of each
+// distinct credential plugin for good.
 func (f *Fleet) Remove(name string) {
 	if f.secrets.owns(name) {
 		f.log.Error(errSecretName, "Remove has no effect; delete the Secret or its label", "cluster", name)
@@ -219,6 +227,7 @@ func (f *Fleet) remove(name string) {
 
 // Cluster returns a cluster of the fleet, for its event recorders, mapper, config or cache. The
 // result is of no more use once the cluster has been removed or replaced, so don't keep it.
+// The manager's own recorders write to the manager's cluster.
 func (f *Fleet) Cluster(name string) (cluster.Cluster, error) {
 	m, err := f.member(name)
 	if err != nil {

@@ -49,6 +49,10 @@ var (
 // A kubeconfig must have an https server, and may not run a program or name a local file. One
 // that is refused is logged and shown in [Fleet.Status]. Its cluster goes on with the last one
 // that was accepted, if there is one.
+//
+// The fleet uses the current context, or the only one, which needs a token, a client certificate or
+// a username. New credentials are not tried first, so wrong ones make the cluster fail. While the
+// Secrets can't be watched, their clusters stay.
 type Secrets struct {
 	// Selector chooses the Secrets by their labels. The default requires cluster.x-k8s.io/cluster-name.
 	//

@@ -48,6 +48,7 @@ type Manager interface {
 
 	// Elected is closed when the leader's runnables have been started. Without
 	// leader election, that is as soon as the caches are ready.
+	// It stays closed when the leadership ends, so tie the leader's work to a runnable's context.
 	Elected() <-chan struct{}
 
 	// AddMetricsServerExtraHandler serves handler beside the metrics, behind

@@ -105,6 +105,12 @@ type Options struct {
 	// A read of another replica's namespace, or of all, is answered by the API server. Cluster-scoped
 	// kinds stay whole in every replica, and so do those that any other controller watches. A kind
 	// whose events wake keys in other namespaces needs cache.ByObject.KeepWhole.
+	//
+	// A List from the server fetches all that its namespace and labels select, for each page. After
+	// an election, the leader's reads outside Sharded controllers also go to the server until the
+	// kind's watch has caught up: for a quiet kind up to a minute. With DefaultNamespaces or
+	// NamespaceSelector, a replica keeps an idle watch for each namespace that it doesn't hold.
+	// With a cache that isn't Vane's, only the reconciles are divided.
 	ShardByNamespace bool
 
 	// Metrics configures the metrics server.
@@ -151,6 +157,9 @@ type Options struct {
 	// is stopped, and the Lease given up, once the last reconcile has returned or the time is
 	// over. Webhooks are served for the whole time, with the caches and the runnables of every
 	// replica, so make it longer than a Service takes to drop a Pod. A lost lease ends a drain at once.
+	//
+	// A webhook.Server of your own type must end its connections itself. One that is wrapped in
+	// another Runnable keeps the Lease and all runnables until the time is over.
 	DrainTimeout time.Duration
 
 	// GracefulShutdownTimeout is how long Start waits, on top of the DrainTimeout, for

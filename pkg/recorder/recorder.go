@@ -16,6 +16,11 @@ type EventRecorder interface {
 // Provider hands out recorders. Recording never blocks. A text that is too long
 // for the server is cut, repeats are counted, and a flood of events about one object
 // is limited. A % in a format without arguments stays as it is.
+//
+// In events.k8s.io a note is cut to 1,024 bytes, and a reason or action to 128. An empty one of
+// those two takes the other's value. In the core group a message is cut to 64 KiB. An event whose
+// type is neither Normal nor Warning is logged and dropped. A manager that has lost its election
+// doesn't wait for the events that are left.
 type Provider interface {
 	// GetEventRecorderFor returns a recorder of core/v1 Events whose source
 	// component is name.

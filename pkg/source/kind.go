@@ -49,6 +49,10 @@ func Kind[object client.Object](
 // The events of an object that doesn't decode into its Go type skip the predicates
 // that run your code, and carry only the object's metadata, in a form that the server
 // refuses to store. Once it is mended, it must pass the predicates.
+//
+// A key that was queued only because predicates were skipped doesn't run once the object is mended
+// or gone, unless that event passes them. The delete of such an object has the last version that
+// decoded, if there is one, and is then marked DeleteStateUnknown.
 func TypedKind[object client.Object, request comparable](
 	cache cache.Cache,
 	obj object,

@@ -6,6 +6,12 @@
 //
 // A predicate or handler that panics is logged and counted, and gets the event again
 // with back-off. Later events of that object wait behind it; other objects go on.
+//
+// A source of your own may start one of these with its own queue, to filter or map the keys. A key
+// keeps its event as its cause if it reaches the controller's queue before the handler returns.
+// Otherwise it runs at once, even in its back-off, and that is logged once. The same goes for a key
+// that can't be matched to an event, so give each inner source, and keys that come from no event, a
+// Watch of their own.
 package source
 
 import (

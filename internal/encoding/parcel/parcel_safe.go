@@ -1,6 +1,7 @@
 //go:build vane_safe
 
 // Package parcel keeps a pointer and some bytes. This is parcel_unsafe.go for a build without unsafe.
+// It takes two allocations instead of one, and so about 30 bytes more for each cached object.
 package parcel
 
 import "bytes"

@@ -5,6 +5,10 @@
 // subresources. It does not default, validate, or collect garbage, and it sets
 // no UID, generation or creation time. Where those matter, use package envtest.
 // docs/reference/fake-client.md lists every difference.
+//
+// Its writes follow the rules of a manager's client, for every caller. A custom resource keeps the
+// fields that its Go type lacks, unless a write that adds them names a FieldValidation. A dry run
+// also gets checks that other writes don't: of its options, and of the object's metadata.
 package fake
 
 import (
@@ -87,6 +91,7 @@ func (f *ClientBuilder) WithRuntimeObjects(initRuntimeObjs ...runtime.Object) *C
 
 // WithObjectTracker keeps the objects in ot, which the test may share with
 // other fakes. It excludes WithTypeConverters.
+// Listing a kind that the scheme lacks then adds its list type to the scheme.
 func (f *ClientBuilder) WithObjectTracker(ot testing.ObjectTracker) *ClientBuilder {
 	f.tracker = ot
 	return f

@@ -77,6 +77,8 @@ func CreateOrUpdate(ctx context.Context, c client.Client, obj client.Object, f M
 // CreateOrPatch is like [CreateOrUpdate], but sends merge patches: one if f
 // changed the object, and another for what it changed in the status, also of an
 // object that has one. If the second fails, the result still tells of the first.
+// It tells whether a patch changed anything by the fields that f changed, and so misses what only a
+// webhook adds.
 func CreateOrPatch(ctx context.Context, c client.Client, obj client.Object, f MutateFn) (OperationResult, error) {
 	before, result, err := createOrMutate(ctx, c, obj, f, patchStatus, updateStatus)
 	if before == nil || compare.Identical(before, obj) {

@@ -41,6 +41,9 @@ var retryDelay = backoff.Doubling{First: 500 * time.Millisecond, Limit: 4 * time
 // The operator needs to create tokenreviews.authentication.k8s.io and
 // subjectaccessreviews.authorization.k8s.io. A scraper needs the verb "get" on
 // the non-resource URL "/metrics".
+//
+// A request without a good token gets 401, one without the permission 403, and one whose review
+// fails 500.
 func WithAuthenticationAndAuthorization(config *rest.Config, httpClient *http.Client) (metricsserver.Filter, error) {
 	reviews, err := newReviewer(config, httpClient)
 	if err != nil {

@@ -22,6 +22,7 @@ import (
 // absence of an optional struct that has required fields.
 type Defaulter[T runtime.Object] interface {
 	// Default changes obj in place. An error rejects the write, as a Validator's does.
+	// It isn't called for a delete.
 	Default(ctx context.Context, obj T) error
 }
 
