@@ -56,6 +56,11 @@ var OnlyMetadata = vane.OnlyMetadata
 // While the kind is absent, reading it gives an error for which meta.IsNoMatchError
 // is true. If it is the kind given to For, a reconcile that returns this error is
 // neither logged nor retried. To index the kind, call IndexField after Complete.
+//
+// Only the kind's own objects cause events. For keys that should create one once they can, add
+// TrackReads and read the kind. If the CRD is removed while the watch is broken, its deletes come
+// only when it is installed again. An account that may not list and watch the kind still fails the
+// start.
 var Optional = vane.Optional
 
 // OwnsInput is what an [OwnsOption] changes.

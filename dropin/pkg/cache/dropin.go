@@ -37,6 +37,12 @@ type ByObject = vane.ByObject
 // goes back to an older state. It may lag behind the writes of others, and nothing
 // is ordered across kinds.
 //
+// A List gives what the server would for the cached objects, in the same order, and has no
+// resourceVersion. It refuses an exact resourceVersion, a ShardSelector, and != on any field but
+// the name and the namespace. A Get of a namespaced kind without a namespace is a NotFound that
+// says so. A NotFound from a cache with selectors has the status cause "CacheSelector", since the
+// object may exist outside them.
+//
 // Its members are documented at [github.com/vane/vane/pkg/cache.Cache].
 type Cache = vane.Cache
 
@@ -63,7 +69,13 @@ type ErrResourceNotCached = vane.ErrResourceNotCached
 // behind gets the changes of each object merged. Handlers may share the objects
 // that they get, and must not change them.
 //
-// The informers of [New] are also client-go's SharedIndexInformer, with a read-only store.
+// Order holds within one watch, and so not between namespaces that are watched apart. Far behind, a
+// handler may miss objects that came and went, but never the delete of one that it has heard of.
+// An object that doesn't decode comes as a stand-in: its Go type with only the metadata, whose
+// generateName and creationTimestamp or selfLink are spoiled so that the server refuses to store it.
+//
+// The informers of [New] are also client-go's SharedIndexInformer, with a read-only store. A lister
+// on it doesn't wait for a list, or check a write whose outcome is unknown. It gets stand-ins too.
 //
 // Its members are documented at [github.com/vane/vane/pkg/cache.Informer].
 type Informer = vane.Informer
@@ -82,6 +94,9 @@ type InformerGetOptions = vane.InformerGetOptions
 type Informers = vane.Informers
 
 // New returns a cache of the server in config. It fills once it is started.
+//
+// A QPS in config limits the lists of each watch apart, or of each kind under NamespaceSelector.
+// Unset, it limits nothing. A RateLimiter is shared by all.
 func New(config *rest.Config, opts Options) (Cache, error) {
 	return vane.New(config, opts)
 }
@@ -108,6 +123,7 @@ func TransformStripManagedFields() toolscache.TransformFunc {
 // error that wraps one for each of the first ten objects that it left out.
 //
 // Its fields are Kind, Key and Cause, which names the field of the object.
+// A List by a field index reports it too, since the index can't tell whether it would match.
 //
 // Its members are documented at [github.com/vane/vane/pkg/cache.UndecodableError].
 type UndecodableError = vane.UndecodableError

@@ -39,6 +39,7 @@ var _ = &ErrNotOwned == &vane.ErrNotOwned
 //
 // The field manager is c's FieldOwner, or else the name of the controller that runs the
 // reconcile. Outside a controller, that name is the owner's kind in lower case.
+// With the fake client, a cluster-scoped custom resource as a child needs WithRESTMapper.
 func For(c client.Client, owner client.Object, kinds ...client.Object) *Set {
 	return vane.For(c, owner, kinds...)
 }

@@ -160,6 +160,8 @@ func IgnoreAlreadyExists(err error) error {
 }
 
 // IgnoreNotFound returns err, or nil if it says that an object doesn't exist.
+// It doesn't hide a CRD that was never installed. It does hide one that is deleted while the client
+// uses it, so that a finalizer doesn't wait for objects that went with their kind.
 func IgnoreNotFound(err error) error {
 	return vane.IgnoreNotFound(err)
 }
@@ -222,6 +224,9 @@ var _ = &Merge == &vane.Merge
 // MergeFrom sends the difference from obj as a JSON merge patch, which replaces a changed list
 // whole. A manager's client, and any in a reconcile, merges finalizers and owner references instead.
 // obj is not copied: pass a deep copy taken before the change.
+//
+// If obj is the stand-in of an object that doesn't decode, only its metadata may be changed. That
+// patch is stored, and then returns an error, since its response doesn't decode.
 func MergeFrom(obj Object) Patch {
 	return vane.MergeFrom(obj)
 }
@@ -332,6 +337,7 @@ func RawPatch(patchType types.PatchType, data []byte) Patch {
 }
 
 // Reader reads objects. A successful read replaces all that its target held.
+// A Go type that is read from the server has no apiVersion and kind: ask GroupVersionKindFor.
 //
 // Its members are documented at [github.com/vane/vane/pkg/client.Reader].
 type Reader = vane.Reader
@@ -472,6 +478,25 @@ type WithWatch = vane.WithWatch
 
 // Writer changes objects. Except for the two deletes, a successful call replaces
 // obj with what the server stored.
+//
+// A manager's client, and any in a reconcile, changes only what the program has changed:
+//   - An Update keeps the fields that the Go type lacks, the spelling of values such as "60m", and
+//     the absence of zero fields. A status gets the zero fields that its type writes.
+//   - What came through a cache's transform keeps what that dropped, and doesn't get what it added.
+//   - A list's item keeps its unknown fields. Items are recognized by name, conditions by type, and
+//     others by their content.
+//   - An emptied map, spec or status loses the members that the program saw. Any other struct that
+//     is cleared, and a map's entry, goes with all that is in it.
+//   - A copy that has a UID changes only that object, or gets NotFound. An apply goes by name
+//     unless it states a UID, and so does a copy whose metadata was taken from another object. A
+//     [Preconditions] UID of the program's own still gives a Conflict.
+//
+// A patch of a list that others keep changing ends with a Conflict after 30 tries. The server can't
+// check the UID when a custom resource's status is applied, so that apply requires a version
+// instead. After four conflicts it goes without, right after a read has shown the UID.
+//
+// For this, the JSON of a custom resource from a response may stay in memory as long as the program
+// keeps its resourceVersion. strings.Clone gives a version that holds nothing.
 //
 // Its members are documented at [github.com/vane/vane/pkg/client.Writer].
 type Writer = vane.Writer

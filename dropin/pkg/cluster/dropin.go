@@ -30,5 +30,9 @@ type Option = vane.Option
 
 // Options configure a Cluster. The zero value caches all namespaces.
 //
+// A write of one cluster's client shows at once in the cache of another of the same manager, if
+// both reach one address in the same way. If they reach it in different ways, that cache asks its
+// own server at the next read. With different addresses it waits for its watch.
+//
 // Its members are documented at [github.com/vane/vane/pkg/cluster.Options].
 type Options = vane.Options

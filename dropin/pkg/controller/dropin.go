@@ -7,6 +7,15 @@
 // with back-off, which the events of its own writes don't cut short. A key whose writes
 // wake it without end is slowed and reported.
 //
+// A read with the reconcile's context shows each event that led to the reconcile, even if another
+// informer delivered it. The event must come from an informer of Vane's, and not by a channel.
+//
+// The event of a key's own write is known as that only if the handler adds the key without a delay.
+// With OnlyMetadata, a write outside the metadata must also have stated a resourceVersion.
+//
+// A goroutine may keep its reconcile's context. Its writes stay fenced, but once the reconcile has
+// returned they no longer count as the key's own, and its reads aren't tracked.
+//
 // This package stands for [github.com/vane/vane/pkg/controller].
 package controller
 
@@ -45,12 +54,20 @@ func NewTyped[request comparable](name string, mgr manager.Manager, options Type
 //
 // NewQueue can't be set, since such a queue couldn't tell clusters apart. So that a RateLimiter
 // can, it gets each key with the cluster's name and a slash before the namespace.
+//
+// A RateLimiter needs keys of the type reconcile.Request. A channel's senders block while the fleet
+// is empty, or while one cluster's handler is a whole buffer behind.
 func NewTypedInFleet[request comparable](name string, mgr manager.Manager, f *fleet.Fleet, options TypedOptions[request]) (TypedController[request], error) {
 	return vane.NewTypedInFleet[request](name, mgr, f, options)
 }
 
 // NewTypedUnmanaged returns a controller that the caller starts. Its name must be
 // unique until it has stopped, and its metrics end with it.
+//
+// It doesn't wait for the election. It belongs to the leader if it is started with the context of
+// one of the leader's runnables, or after Elected with a source on the manager's cache. It is then
+// fenced and stops reconciling when the manager stops, which keeps the lease until its reconciles
+// have returned. One whose NeedLeaderElection is false belongs to no leader.
 func NewTypedUnmanaged[request comparable](name string, options TypedOptions[request]) (TypedController[request], error) {
 	return vane.NewTypedUnmanaged[request](name, options)
 }

@@ -63,6 +63,10 @@ type Options = vane.Options
 // that is refused is logged and shown in [Fleet.Status]. Its cluster goes on with the last one
 // that was accepted, if there is one.
 //
+// The fleet uses the current context, or the only one, which needs a token, a client certificate or
+// a username. New credentials are not tried first, so wrong ones make the cluster fail. While the
+// Secrets can't be watched, their clusters stay.
+//
 // Its members are documented at [github.com/vane/vane/pkg/fleet.Secrets].
 type Secrets = vane.Secrets
 

@@ -19,5 +19,10 @@ type EventRecorder = vane.EventRecorder
 // for the server is cut, repeats are counted, and a flood of events about one object
 // is limited. A % in a format without arguments stays as it is.
 //
+// In events.k8s.io a note is cut to 1,024 bytes, and a reason or action to 128. An empty one of
+// those two takes the other's value. In the core group a message is cut to 64 KiB. An event whose
+// type is neither Normal nor Warning is logged and dropped. A manager that has lost its election
+// doesn't wait for the events that are left.
+//
 // Its members are documented at [github.com/vane/vane/pkg/recorder.Provider].
 type Provider = vane.Provider

@@ -9,6 +9,12 @@
 // A predicate or handler that panics is logged and counted, and gets the event again
 // with back-off. Later events of that object wait behind it; other objects go on.
 //
+// A source of your own may start one of these with its own queue, to filter or map the keys. A key
+// keeps its event as its cause if it reaches the controller's queue before the handler returns.
+// Otherwise it runs at once, even in its back-off, and that is logged once. The same goes for a key
+// that can't be matched to an event, so give each inner source, and keys that come from no event, a
+// Watch of their own.
+//
 // This package stands for [github.com/vane/vane/pkg/source].
 package source
 
@@ -81,6 +87,10 @@ type TypedInformer[object any, request comparable] = vane.TypedInformer[object, 
 // The events of an object that doesn't decode into its Go type skip the predicates
 // that run your code, and carry only the object's metadata, in a form that the server
 // refuses to store. Once it is mended, it must pass the predicates.
+//
+// A key that was queued only because predicates were skipped doesn't run once the object is mended
+// or gone, unless that event passes them. The delete of such an object has the last version that
+// decoded, if there is one, and is then marked DeleteStateUnknown.
 func TypedKind[object client.Object, request comparable](cache cache.Cache, obj object, handler handler.TypedEventHandler[object, request], predicates ...predicate.TypedPredicate[object]) TypedSyncingSource[request] {
 	return vane.TypedKind[object, request](cache, obj, handler, predicates...)
 }

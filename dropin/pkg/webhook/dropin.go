@@ -123,6 +123,14 @@ var _ = &Patched == &vane.Patched
 // Another CA that a webhook trusts stays beside the server's for 30 days, or for Lifetime
 // if that is less, so that a rollout from other certificates can be finished or undone.
 //
+// To end that sooner, remove caBundle: it comes back with only the Secret's CAs. The count starts
+// again after 18 hours without a replica that has this option. A CA whose name doesn't end with
+// that of a Secret counts as this Secret's and isn't kept, so don't rename such a Secret while
+// replicas serve under it.
+//
+// A refused request fails Start. After the start it is logged and retried. Without the permission
+// to watch, a replica polls.
+//
 // Its members are documented at [github.com/vane/vane/pkg/webhook.SelfManaged].
 type SelfManaged = vane.SelfManaged
 

@@ -8,6 +8,10 @@
 // no UID, generation or creation time. Where those matter, use package envtest.
 // docs/reference/fake-client.md lists every difference.
 //
+// Its writes follow the rules of a manager's client, for every caller. A custom resource keeps the
+// fields that its Go type lacks, unless a write that adds them names a FieldValidation. A dry run
+// also gets checks that other writes don't: of its options, and of the object's metadata.
+//
 // This package stands for [github.com/vane/vane/pkg/client/fake].
 package fake
 

@@ -33,6 +33,8 @@ func ContainsFinalizer(o client.Object, finalizer string) bool {
 // CreateOrPatch is like [CreateOrUpdate], but sends merge patches: one if f
 // changed the object, and another for what it changed in the status, also of an
 // object that has one. If the second fails, the result still tells of the first.
+// It tells whether a patch changed anything by the fields that f changed, and so misses what only a
+// webhook adds.
 func CreateOrPatch(ctx context.Context, c client.Client, obj client.Object, f MutateFn) (OperationResult, error) {
 	return vane.CreateOrPatch(ctx, c, obj, f)
 }

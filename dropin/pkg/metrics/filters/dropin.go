@@ -22,6 +22,9 @@ import (
 // The operator needs to create tokenreviews.authentication.k8s.io and
 // subjectaccessreviews.authorization.k8s.io. A scraper needs the verb "get" on
 // the non-resource URL "/metrics".
+//
+// A request without a good token gets 401, one without the permission 403, and one whose review
+// fails 500.
 func WithAuthenticationAndAuthorization(config *rest.Config, httpClient *http.Client) (metricsserver.Filter, error) {
 	return vane.WithAuthenticationAndAuthorization(config, httpClient)
 }
