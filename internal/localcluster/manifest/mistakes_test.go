@@ -66,6 +66,7 @@ var mistakes = []struct {
 	{object + "  labels:\n    a: '{{ .Chart.Name }}'", 6, template},
 	{"{{- if .Values.enabled }}\n" + object + "{{- end }}", 1, template},
 	{"{{/*\nA comment\n*/}}\n" + object, 1, template},
+	{"a: 1\nb: {{ c }}\n---\n@d", 2, template},
 	{innocent + "replicas: {{ .Values.replicas }}\nimage: {{ .Values.image }}:1", 16, template},
 
 	{"a: b: c", 1, `invalid YAML: unexpected ":"`},
@@ -76,6 +77,8 @@ var mistakes = []struct {
 	{object + "spec:a\n\n\ndata: b", 5, `invalid YAML: want "key: value"`},
 	{object + "spec: 'a\n\ndata: b\n", 5, "invalid YAML: a quote is never closed"},
 	{"spec: 'a\n\ndata: b\n", 1, "invalid YAML: a quote is never closed"},
+	{object + "verbs: [get\nspec: a", 6, "invalid YAML: a comma is missing, or a [ is not closed"},
+	{object + "schedule: @daily", 5, "invalid YAML: a tab, or a value that starts with @"},
 	{object + "verbs: [*]", 5, "invalid YAML: a value that starts with * or & needs quotes"},
 	{object + "spec: *other\ndata: b", 5, "invalid YAML: unknown anchor 'other'"},
 	{object + "spec: \x1b[0m\ndata: b", 5, "invalid YAML: control characters"},

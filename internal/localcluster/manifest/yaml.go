@@ -36,10 +36,12 @@ func splitYAML(file place, text []byte) ([]topValue, *syntaxError) {
 			values = append(values, topValue{value, p})
 		case errors.Is(err, io.EOF):
 			return values, nil
-		case treeErr == nil && !yamlMessage.MatchString(err.Error()):
-			return nil, unconvertible(p, err)
-		default:
+		case yamlMessage.MatchString(err.Error()):
 			return nil, malformed(text, err)
+		case treeErr != nil: // version 3 looks further ahead
+			return nil, malformed(text, treeErr)
+		default:
+			return nil, unconvertible(p, err)
 		}
 	}
 }
@@ -139,6 +141,9 @@ var plainWords = map[string]string{
 	"did not find expected '-' indicator":                   "this does not continue the list above; check its indentation and quotes",
 	"mapping values are not allowed in this context":        `unexpected ":"; check the indentation and the line above, or put the value in quotes`,
 	"could not find expected ':'":                           `want "key: value", with a space after the colon`,
+	"did not find expected ',' or ']'":                      "a comma is missing, or a [ is not closed on this line or above",
+	"did not find expected ',' or '}'":                      "a comma is missing, or a { is not closed on this line or above",
+	"found character that cannot start any token":           "a tab, or a value that starts with @, % or ` and needs quotes",
 	"found unexpected end of stream":                        "a quote is never closed",
 	"found unexpected document indicator":                   "a quote is never closed",
 	"did not find expected alphabetic or numeric character": "a value that starts with * or & needs quotes",
