@@ -8,7 +8,6 @@ import (
 	"net"
 	"os"
 	"os/signal"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,6 +17,7 @@ import (
 	"github.com/vane/vane/cmd/vane/internal/devcluster"
 	"github.com/vane/vane/cmd/vane/internal/filewatch"
 	"github.com/vane/vane/internal/localcluster/controlplane"
+	"github.com/vane/vane/internal/localcluster/setup"
 )
 
 // A devLoop is what vane dev does once its cluster runs.
@@ -143,7 +143,7 @@ func (l *devLoop) setUp(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	l.say("the cluster is ready at %s. To point kubectl at it:\n\n    %s\n", l.cluster.Admin.Host, export("KUBECONFIG="+l.cluster.Kubeconfig))
+	l.say("the cluster is ready at %s. To point kubectl at it:\n\n    %s\n", l.cluster.Admin.Host, setup.Export("KUBECONFIG", l.cluster.Kubeconfig))
 	l.announceHeld()
 	return nil
 }
@@ -169,18 +169,10 @@ func (l *devLoop) announceOperator() {
 		return
 	}
 	for i, variable := range variables {
-		variables[i] = export(variable)
+		name, value, _ := strings.Cut(variable, "=")
+		variables[i] = setup.Export(name, value)
 	}
 	l.say("run the operator with:\n\n    %s\n", strings.Join(variables, "\n    "))
-}
-
-// export returns the shell's command that sets a variable, given as NAME=value.
-func export(variable string) string {
-	name, value, _ := strings.Cut(variable, "=")
-	if runtime.GOOS == "windows" {
-		return "$env:" + name + " = '" + strings.ReplaceAll(value, "'", "''") + "'"
-	}
-	return "export " + name + "='" + strings.ReplaceAll(value, "'", `'\''`) + "'"
 }
 
 func (l *devLoop) announceHeld() {

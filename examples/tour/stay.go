@@ -14,6 +14,7 @@ import (
 
 	ctrl "github.com/vane/vane"
 	websitev1 "github.com/vane/vane/examples/website/api/v1"
+	"github.com/vane/vane/internal/localcluster/setup"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/predicate"
 	"github.com/vane/vane/pkg/reconcile"
@@ -88,7 +89,40 @@ func (t *tour) stay(ctx context.Context) error {
 
 	t.heading("The inspector is at http://" + t.inspector)
 	fmt.Printf("Or ask it from a terminal: go run ./cmd/vane why website/%s --inspector %s\n", failingSite, t.inspector)
+	if err := t.showKubectl(); err != nil {
+		return err
+	}
 	fmt.Println("Press Ctrl-C to stop.")
 	<-ctx.Done()
 	return nil
+}
+
+// showKubectl prints commands that look at the two sites, and mend the one that fails.
+func (t *tour) showKubectl() error {
+	if !t.local {
+		t.heading("To mend it, with the kubeconfig that you gave:")
+	} else if path, err := t.writeKubeconfig(); err != nil {
+		return fmt.Errorf("writing a kubeconfig: %w", err)
+	} else {
+		t.heading("To mend it, in another terminal:")
+		fmt.Println("    " + setup.Export("KUBECONFIG", path))
+	}
+	fmt.Printf("    kubectl -n %s get websites\n", t.namespace)
+	fmt.Printf("    kubectl -n %s delete service %s\n\n", t.namespace, failingSite)
+	return nil
+}
+
+// writeKubeconfig saves the local cluster's credentials until the tour ends.
+func (t *tour) writeKubeconfig() (path string, err error) {
+	content, err := setup.Kubeconfig(t.config, "vane-tour", t.namespace)
+	if err != nil {
+		return "", err
+	}
+	file, err := os.CreateTemp("", "vane-tour-*.kubeconfig")
+	if err != nil {
+		return "", err
+	}
+	t.undo = append(t.undo, func(context.Context) error { return os.Remove(file.Name()) })
+	_, err = file.Write(content)
+	return file.Name(), errors.Join(err, file.Close())
 }

@@ -13,6 +13,9 @@ import (
 	"strings"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
 	"github.com/vane/vane/internal/observe/inspector/api"
 	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/children"
@@ -26,13 +29,20 @@ func TestStayLeavesAHotLoopAndAFailureInTheInspector(t *testing.T) {
 	output, err := cmd.StdoutPipe()
 	must(t, errors.Join(err, cmd.Start()))
 
-	url, found := "", false
-	for lines := bufio.NewScanner(output); !found && lines.Scan(); {
-		url, found = strings.CutPrefix(lines.Text(), "The inspector is at ")
+	lines := bufio.NewScanner(output)
+	after := func(prefix string) string {
+		for lines.Scan() {
+			if rest, found := strings.CutPrefix(strings.TrimSpace(lines.Text()), prefix); found {
+				return rest
+			}
+		}
+		t.Fatalf("the tour printed no %q, and ended with %v", prefix, cmd.Wait())
+		return ""
 	}
-	if !found {
-		t.Fatalf("the tour printed no address, and ended with %v", cmd.Wait())
-	}
+	url := after("The inspector is at ")
+	kubeconfig := strings.Trim(after("export KUBECONFIG="), "'")
+	namespace, _, _ := strings.Cut(after("kubectl -n "), " ")
+	obstacle := after("kubectl -n " + namespace + " delete service ")
 	testenv.Eventually(t, "both faults need attention", func() bool {
 		resp, err := http.Get(url + api.Root + "overview")
 		must(t, err)
@@ -44,7 +54,19 @@ func TestStayLeavesAHotLoopAndAFailureInTheInspector(t *testing.T) {
 			keys[1].Name == failingSite && strings.Contains(keys[1].Error, children.ErrNotOwned.Error())
 	})
 
+	config, err := loadKubeconfig(kubeconfig)
+	must(t, err)
+	services := kubernetes.NewForConfigOrDie(config).CoreV1().Services(namespace)
+	must(t, services.Delete(t.Context(), obstacle, metav1.DeleteOptions{}))
+	testenv.Eventually(t, "the printed command to mend the site", func() bool {
+		service, err := services.Get(t.Context(), failingSite, metav1.GetOptions{})
+		return err == nil && len(service.OwnerReferences) == 1
+	})
+
 	must(t, cmd.Process.Signal(os.Interrupt))
 	_, err = io.Copy(io.Discard, output)
 	must(t, errors.Join(err, cmd.Wait()))
+	if _, err := os.Stat(kubeconfig); err == nil {
+		t.Error("the kubeconfig is left")
+	}
 }

@@ -11,8 +11,6 @@ import (
 	"slices"
 
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/vane/vane/internal/localcluster/controlplane"
 	"github.com/vane/vane/internal/localcluster/setup"
@@ -111,24 +109,7 @@ func (u *AuthenticatedUser) writeKubeConfig() (string, error) {
 	return file.Name(), errors.Join(err, file.Close())
 }
 
-func kubeConfig(c *rest.Config) ([]byte, error) {
-	const name = "envtest"
-	return clientcmd.Write(clientcmdapi.Config{
-		CurrentContext: name,
-		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
-		Clusters: map[string]*clientcmdapi.Cluster{name: {
-			Server: c.Host, TLSServerName: c.ServerName, InsecureSkipTLSVerify: c.Insecure,
-			CertificateAuthority: c.CAFile, CertificateAuthorityData: c.CAData,
-		}},
-		AuthInfos: map[string]*clientcmdapi.AuthInfo{name: {
-			ClientCertificate: c.CertFile, ClientCertificateData: c.CertData, ClientKey: c.KeyFile, ClientKeyData: c.KeyData,
-			Token: c.BearerToken, TokenFile: c.BearerTokenFile, Username: c.Username, Password: c.Password,
-			AuthProvider: c.AuthProvider, Exec: c.ExecProvider,
-			Impersonate: c.Impersonate.UserName, ImpersonateUID: c.Impersonate.UID,
-			ImpersonateGroups: c.Impersonate.Groups, ImpersonateUserExtra: c.Impersonate.Extra,
-		}},
-	})
-}
+func kubeConfig(c *rest.Config) ([]byte, error) { return setup.Kubeconfig(c, "envtest", "") }
 
 // KubeCtl runs kubectl, which must be installed or downloaded: Vane does not build it.
 type KubeCtl struct {

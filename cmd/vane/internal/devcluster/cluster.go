@@ -14,8 +14,6 @@ import (
 	"strconv"
 
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/vane/vane/internal/localcluster/controlplane"
 	"github.com/vane/vane/internal/localcluster/process"
@@ -181,19 +179,11 @@ func (c *Cluster) AddUser(file, namespace, user string, groups ...string) (path 
 	if err != nil {
 		return "", nil, err
 	}
-	const name = "vane-dev"
-	content, err := clientcmd.Write(clientcmdapi.Config{
-		CurrentContext: name,
-		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name, Namespace: namespace}},
-		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: c.url.String(), CertificateAuthorityData: c.Dir.authority.CertPEM}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {ClientCertificateData: pair.CertPEM, ClientKeyData: pair.KeyPEM}},
-	})
+	config = &rest.Config{Host: c.url.String(), QPS: -1}
+	config.CAData, config.CertData, config.KeyData = c.Dir.authority.CertPEM, pair.CertPEM, pair.KeyPEM
+	content, err := setup.Kubeconfig(config, "vane-dev", namespace)
 	if err != nil {
 		return "", nil, err
 	}
-	if config, err = clientcmd.RESTConfigFromKubeConfig(content); err != nil {
-		return "", nil, err
-	}
-	config.QPS = -1
 	return c.Dir.file(file), config, c.Dir.write(file, content)
 }
