@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -111,6 +112,30 @@ func TestStopKillsAProcessThatIgnoresIt(t *testing.T) {
 	case <-p.Done():
 	default:
 		t.Error("the process still runs")
+	}
+}
+
+func TestAProcessHasEndedOnlyWhenWhatItStartedHas(t *testing.T) {
+	const slowChild = `sh -c 'trap "sleep 0.3; : > $0; exit" TERM; echo ready; while :; do sleep 0.1; done' "$0" &`
+	for name, end := range map[string]func(*process.Process, io.Closer){
+		"stopped":   func(p *process.Process, _ io.Closer) { _ = p.Stop(time.Minute) },
+		"by itself": func(_ *process.Process, input io.Closer) { _ = input.Close() },
+	} {
+		lastAct := filepath.Join(t.TempDir(), "last-act")
+		cmd := exec.Command("/bin/sh", "-c", slowChild+" read -r _", lastAct)
+		input, err := cmd.StdinPipe()
+		var p *process.Process
+		awaitLine(t, outputOf(t, cmd, func() error {
+			if err == nil {
+				p, err = process.Start(cmd)
+			}
+			return err
+		}))
+		end(p, input)
+		<-p.Done()
+		if _, err := os.Stat(lastAct); err != nil {
+			t.Errorf("%s: the child had not finished: %v", name, err)
+		}
 	}
 }
 

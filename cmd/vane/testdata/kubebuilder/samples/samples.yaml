@@ -1,0 +1,7 @@
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: sample}
+---
+apiVersion: dev.test/v2
+kind: Gadget
+metadata: {name: sample}

@@ -1,0 +1,3 @@
+nameReference:
+- kind: Service
+  version: v1
