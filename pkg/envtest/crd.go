@@ -159,20 +159,12 @@ func (o CRDInstallOptions) load() (*crdSet, error) {
 	}
 	documents, err := loadDocuments(o.Paths, o.ErrorIfPathMissing)
 	if err == nil {
-		err = putDocuments(&crds.objects, crdKind, slices.DeleteFunc(documents, isCRDPatch), crds.origins)
+		err = putDocuments(&crds.objects, crdKind, slices.DeleteFunc(documents, manifest.Document.IsKustomizeFile), crds.origins)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read CRDs: %w", err)
 	}
 	return crds, nil
-}
-
-// isCRDPatch recognises the patches that kubebuilder writes for kustomize, which
-// add a conversion webhook or an annotation to a CRD that is defined elsewhere.
-func isCRDPatch(document manifest.Document) bool {
-	spec, _ := document.Object["spec"].(map[string]any)
-	return document.GetKind() == crdKind.Kind && spec["group"] == nil && spec["names"] == nil &&
-		(spec["conversion"] != nil || len(document.GetAnnotations()) > 0)
 }
 
 func (s *crdSet) install(config *rest.Config, options CRDInstallOptions) error {
