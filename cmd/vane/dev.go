@@ -140,7 +140,8 @@ func runDev(ctx context.Context, opts devOptions, console console) error {
 	if err != nil {
 		return err
 	}
-	scratch, err := os.MkdirTemp("", "vane-dev-")
+	// Programs are run from there, and GOTMPDIR is how users say that the usual place forbids that.
+	scratch, err := os.MkdirTemp(askGo(ctx, "env", "GOTMPDIR"), "vane-dev-")
 	if err != nil {
 		return err
 	}
@@ -157,7 +158,10 @@ func runDev(ctx context.Context, opts devOptions, console console) error {
 			console.say("stop the cluster: %v", err)
 		}
 	}()
-	started := context.AfterFunc(ctx, func() { console.say("stopping") }) // it takes a moment
+	started := context.AfterFunc(ctx, func() {
+		signal.Reset(stopSignals...) // the servers end with this process
+		console.say("stopping; Ctrl-C again stops at once")
+	})
 	err = cluster.Start(ctx, console.err)
 	started()
 	if err != nil {

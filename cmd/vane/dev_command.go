@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
@@ -46,12 +47,18 @@ func newChild(ctx context.Context, command []string, scratch string, console con
 		command = append([]string{program}, run.Args...)
 	}
 	c := &child{cmd: exec.Command(command[0], command[1:]...), dir: dir, done: make(chan struct{})}
-	c.cmd.Env, c.cmd.Stdout, c.cmd.Stderr = goTempIn(dir), console.out, console.err
+	c.cmd.Env, c.cmd.Stdout, c.cmd.Stderr = os.Environ(), console.out, console.err
 	return c, nil
 }
 
-// goTempIn returns our environment, with the go command's temporary files in dir: a signal leaves them behind.
-func goTempIn(dir string) []string { return append([]string{"GOTMPDIR=" + dir}, os.Environ()...) }
+// askGo returns what the go command prints, which is nothing if it fails or is not installed.
+func askGo(ctx context.Context, args ...string) string {
+	output, _ := exec.CommandContext(ctx, "go", args...).Output()
+	return strings.TrimSpace(string(output))
+}
+
+// goTempIn moves the go command's temporary files, which a signal would leave behind, to dir.
+func goTempIn(dir string) string { return "GOTMPDIR=" + dir }
 
 func build(ctx context.Context, run gorun.Command, dir string, console console) (program string, err error) {
 	out := filepath.Join(dir, "bin")
@@ -61,7 +68,7 @@ func build(ctx context.Context, run gorun.Command, dir string, console console) 
 	console.say("building")
 	line := run.Build(out)
 	cmd := exec.Command(line[0], line[1:]...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = goTempIn(dir), console.err, console.err
+	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), goTempIn(dir)), console.err, console.err
 	p, err := process.Start(cmd)
 	if err != nil {
 		return "", err

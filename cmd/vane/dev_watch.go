@@ -8,7 +8,6 @@ import (
 	"maps"
 	"net"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
 
@@ -33,7 +32,8 @@ func (now inputs) outdate(started inputs, mayGenerate bool) bool {
 func (l *devLoop) watchFiles(ctx context.Context) (err error) {
 	var roots, manifests []string
 	if len(l.command) > 0 {
-		roots = goRoots(ctx)
+		// The present module or workspace, or else the present directory.
+		roots = strings.Split(cmp.Or(askGo(ctx, "list", "-m", "-f", "{{.Dir}}"), "."), "\n")
 	}
 	for _, source := range l.sources {
 		if !source.Piped {
@@ -48,12 +48,6 @@ func (l *devLoop) watchFiles(ctx context.Context) (err error) {
 		return err
 	}
 	return nil
-}
-
-// goRoots returns the directories of the present module or workspace, or else the present directory.
-func goRoots(ctx context.Context) []string {
-	output, _ := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}").Output()
-	return strings.Split(cmp.Or(strings.TrimSpace(string(output)), "."), "\n")
 }
 
 func (l *devLoop) scan() inputs {
@@ -102,33 +96,37 @@ func (l *devLoop) refresh(ctx context.Context) {
 func (l *devLoop) restart(ctx context.Context, now inputs) {
 	l.started = now
 	next, err := newChild(ctx, l.command, l.cluster.Scratch, l.console)
-	if err != nil && l.child != nil {
-		l.report(ctx, fmt.Errorf("%w; the last version runs on", err))
-		return
-	}
 	if err == nil {
-		if l.child != nil {
-			l.say("restarting")
-		}
-		l.child.stop(l.console)
-		l.child, l.inspector = nil, l.chooseInspector()
-		variables := slices.Clone(now.environment)
-		if l.inspector != "" {
-			variables = append(variables, "VANE_INSPECT="+l.inspector)
-		}
-		next.keepTail()
-		err = next.start(ctx, variables)
+		err = l.replaceChild(ctx, next)
 	}
 	switch {
+	case err != nil && l.child != nil:
+		l.report(ctx, fmt.Errorf("%w; the last version runs on", err))
 	case err != nil:
 		l.report(ctx, fmt.Errorf("%w; waiting for a change", err))
-		return
 	case l.inspector != "":
 		l.say("started; the operator's inspector is at http://%s", l.inspector)
 	default:
 		l.say("started")
 	}
+}
+
+func (l *devLoop) replaceChild(ctx context.Context, next *child) error {
+	if l.child != nil {
+		l.say("restarting")
+		l.child.stop(l.console)
+		l.child = nil
+	}
+	variables := append(l.environment(), goTempIn(next.dir))
+	if l.inspector = l.chooseInspector(); l.inspector != "" {
+		variables = append(variables, "VANE_INSPECT="+l.inspector)
+	}
+	next.keepTail()
+	if err := next.start(ctx, variables); err != nil {
+		return err
+	}
 	l.child = next
+	return nil
 }
 
 // chooseInspector returns a free address, the usual one if it can, or none if the user has chosen.

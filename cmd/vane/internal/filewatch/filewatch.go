@@ -15,6 +15,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/fsnotify/fsnotify"
@@ -37,6 +38,7 @@ type Watcher struct {
 	manifests []string
 	skip      fs.FileInfo
 	events    *fsnotify.Watcher
+	dirs      sync.Map // has a key for each one that is watched
 	changed   chan struct{}
 	done      chan struct{}
 	last      Sources
@@ -118,7 +120,8 @@ func (w *Watcher) matters(event fsnotify.Event) bool {
 	case slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))):
 		return slices.Contains(w.manifests, filepath.Dir(event.Name))
 	case event.Has(fsnotify.Remove | fsnotify.Rename):
-		return true // it may have been a directory
+		_, wasDir := w.dirs.LoadAndDelete(event.Name)
+		return wasDir
 	}
 	info, err := os.Stat(event.Name)
 	return err == nil && info.IsDir()
@@ -137,6 +140,7 @@ func isSource(name string) bool {
 func (w *Watcher) Scan() (Sources, error) {
 	var failure error
 	watch := func(dir string) {
+		w.dirs.Store(dir, nil)
 		if err := w.events.Add(dir); err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {
 			failure = fmt.Errorf("watch %s (is a limit on watches or open files too low?): %w", dir, err)
 		}
