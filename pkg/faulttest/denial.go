@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/vane/vane/internal/cache/informer"
@@ -110,7 +111,12 @@ func (tr *restricted) denialOf(right authorizationv1.ResourceAttributes, request
 		"or, for controller-gen, this marker:",
 		fmt.Sprintf("    // +kubebuilder:rbac:groups=%s%s,resources=%s,verbs=%s", cmp.Or(right.Group, `""`), marker, right.Resource+subresource, strings.Join(verbs, ";")),
 	}
-	if elsewhere := slices.DeleteFunc(slices.Sorted(maps.Keys(tr.account.rules)), func(ns string) bool { return ns == "" }); marker == "" && len(elsewhere) > 0 {
+	elsewhere := slices.DeleteFunc(slices.Sorted(maps.Keys(tr.account.rules)), func(ns string) bool {
+		return ns == "" || !slices.ContainsFunc(tr.account.rules[ns], func(rule rbacv1.PolicyRule) bool {
+			return slices.Contains(rule.Resources, right.Resource+subresource) || slices.Contains(rule.Resources, rbacv1.ResourceAll)
+		})
+	})
+	if marker == "" && len(elsewhere) > 0 {
 		remedy = append(remedy, fmt.Sprintf("Its Roles count only in their namespaces, %q. If it watches just one, name that in Options.Cache.DefaultNamespaces.", elsewhere))
 	}
 	if len(tr.account.unbound) > 0 {
