@@ -170,8 +170,7 @@ func TestThePageOutlivesItsOperator(t *testing.T) {
 
 func TestAPausedOrHiddenPageIsNotTakenForALiveOne(t *testing.T) {
 	o := startConfigMapOperator(t, testenv.Namespace(t), ctrl.Options{})
-	f := forwardTo(t, o)
-	b := open(t, f.url)
+	b := open(t, o.url)
 	b.sees("Live", "Cached objects 0")
 
 	b.click("Live")

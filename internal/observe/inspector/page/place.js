@@ -7,7 +7,7 @@ function landmarks() {
 }
 
 export function currentPlace() {
-  if (scrollY <= 0) return { y: scrollY }; // who is at the top wants to see what is new
+  if (scrollY <= 0) return { y: scrollY }; // at the top, new entries should come into view
   const inView = landmarks().filter(([, box]) => box.bottom > 0 && box.top < innerHeight);
   return { y: scrollY, inView: Object.fromEntries(inView.map(([name, box]) => [name, box.top])) };
 }
