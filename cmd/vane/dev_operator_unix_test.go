@@ -21,6 +21,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/kubernetes"
@@ -56,9 +57,9 @@ func convertGadgets(w http.ResponseWriter, req *http.Request) {
 	utilruntime.Must(json.NewDecoder(req.Body).Decode(&review))
 	review.Response = &apiextensionsv1.ConversionResponse{UID: review.Request.UID, Result: metav1.Status{Status: metav1.StatusSuccess}}
 	for _, object := range review.Request.Objects {
-		var gadget metav1.PartialObjectMetadata
+		var gadget unstructured.Unstructured
 		utilruntime.Must(json.Unmarshal(object.Raw, &gadget))
-		gadget.APIVersion = review.Request.DesiredAPIVersion
+		gadget.SetAPIVersion(review.Request.DesiredAPIVersion)
 		review.Response.ConvertedObjects = append(review.Response.ConvertedObjects, runtime.RawExtension{Object: &gadget})
 	}
 	w.Header().Set("Content-Type", "application/json")

@@ -126,6 +126,10 @@ func (p *planner) add(it item) error {
 	object.SetUID("")
 	object.SetResourceVersion("")
 	object.SetManagedFields(nil)
+	// Kubebuilder's new samples have only a comment there, which YAML takes for null.
+	if spec, present := object.Object["spec"]; present && spec == nil {
+		object.Object["spec"] = map[string]any{}
+	}
 
 	content, err := json.Marshal(object.Object)
 	if err != nil {

@@ -17,9 +17,9 @@ spec:
       served: true
       storage: true
       schema:
-        openAPIV3Schema: {type: object}
+        openAPIV3Schema: {type: object, required: [spec], properties: {spec: {type: object}}}
     - name: v2
       served: true
       storage: false
       schema:
-        openAPIV3Schema: {type: object}
+        openAPIV3Schema: {type: object, required: [spec], properties: {spec: {type: object}}}
