@@ -21,6 +21,8 @@ const (
 	// maxErrorText is the most bytes of an error that are kept, and maxErrorInput the most that are read.
 	maxErrorText  = 600
 	maxErrorInput = 16 << 10
+	// maxAdvice is how many pieces of advice on RBAC are kept on top of that.
+	maxAdvice = 8
 )
 
 // Error returns the text of err without the values of objects that it quotes. The
@@ -32,10 +34,11 @@ func Error(err error) string {
 	}
 	// Sprint survives an Error method that panics.
 	text, known := fmt.Sprint(err), knownErrors(nil, err)
-	for _, rule := range rbacRule().FindAllString(Clip(text, maxErrorInput), -1) {
-		known = append(known, replacement{rule, rule})
+	limit := maxErrorText
+	for _, advice := range rbacAdvice().FindAllString(Clip(text, maxErrorInput), maxAdvice) {
+		known, limit = append(known, replacement{advice, advice}), limit+len(advice)
 	}
-	text = Clip(replaceKnown(text, known), maxErrorText)
+	text = Clip(replaceKnown(text, known, limit), limit)
 	// The clone lets go of the long text.
 	return strings.Clone(strings.ToValidUTF8(text, ""))
 }
@@ -73,9 +76,9 @@ func knownErrors(known []replacement, err error) []replacement {
 
 // replaceKnown stops at the first part that it has to cut short, since what follows may
 // belong to the same value.
-func replaceKnown(text string, known []replacement) string {
+func replaceKnown(text string, known []replacement, limit int) string {
 	var out strings.Builder
-	for out.Len() <= maxErrorText {
+	for out.Len() <= limit {
 		at, next := len(text), replacement{}
 		for _, k := range known {
 			if i := strings.Index(text, k.text); i >= 0 && (i < at || i == at && len(k.text) > len(next.text)) {
@@ -102,8 +105,9 @@ var (
 	decodedField = pattern(`^field [^\s:]+: `)
 	// rbacDenial names only a user, a verb, a resource and a namespace.
 	rbacDenial = pattern(`^\S+( "[^"]*")? is forbidden: User "[^"]*" cannot \w+ resource "[^"]*" in API group "[^"]*"( in the namespace "[^"]*"| at the cluster scope)`)
-	// rbacRule is what a cache that is forbidden asks for.
-	rbacRule   = pattern(`\{apiGroups: \["[\w.-]*"\], resources: \["[\w.-]*"\],( resourceNames: \["[\w.:-]*"\],)? verbs: \["list", "watch"\]\}`)
+	// rbacAdvice is what a cache that is forbidden asks for. It has only names too.
+	rbacAdvice = pattern(`(the cache may not list and watch [\w.-]+( named "[\w.:-]+")?( in namespace "[\w-]+")?; grant this rule in a (ClusterRole|Role there): )?` +
+		`\{apiGroups: \["[\w.-]*"\], resources: \["[\w.-]*"\],( resourceNames: \["[\w.:-]*"\],)? verbs: \["list", "watch"\]\}`)
 	safePhrase = pattern(`admission webhook "[^"]*" denied the request|ValidatingAdmissionPolicy '[^']*' with binding '[^']*' denied request|failed calling webhook "[^"]*"|exceeded quota|violates PodSecurity|because it is being terminated|the object has been modified`)
 	// listKey is how the path of a conflict selects an element: by its values.
 	listKey = pattern(`\[[^\]]*=.*\]`)

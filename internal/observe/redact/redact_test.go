@@ -61,6 +61,19 @@ func TestErrorsKeepTheirNamesAndLoseTheirValues(t *testing.T) {
 	}
 }
 
+func TestTheAdviceOnRBACStaysWhole(t *testing.T) {
+	advice := func(name string) string {
+		return fmt.Sprintf(`the cache may not list and watch secrets named %q in namespace "shop"; grant this rule in a Role there: `+
+			`{apiGroups: [""], resources: ["secrets"], resourceNames: [%[1]q], verbs: ["list", "watch"]}`, name)
+	}
+	long := advice(strings.Repeat("n", 253))
+	for _, text := range []string{advice("db"), "reading the password: " + long, long + "\n" + advice("tls") + "\n" + advice("ca")} {
+		if got, want := Error(fmt.Errorf("%s: %w", text, apierrors.NewBadRequest("hunter2"))), text+": BadRequest"; got != want {
+			t.Errorf(" got %s\nwant %s", got, want)
+		}
+	}
+}
+
 func FuzzRedact(f *testing.F) {
 	for _, seed := range []string{"", `"`, `\`, "'`", `" not found`, "\xff\n", strings.Repeat("é", 9000)} {
 		f.Add(seed, seed)
@@ -75,7 +88,7 @@ func FuzzRedact(f *testing.F) {
 			fmt.Errorf("parsing %q: bad", value), fmt.Errorf("wrapped: %w", invalid(value)), errors.New("flattened: " + invalid(value).Error()),
 			errors.Join(errors.New(before), apierrors.NewBadRequest("got "+value)),
 		} {
-			if got := Error(err); strings.Contains(got, marker) || !utf8.ValidString(got) || len(got) > maxErrorText+len(hidden) {
+			if got := Error(err); strings.Contains(got, marker) || !utf8.ValidString(got) || len(got) > maxErrorText+len(hidden) && !rbacAdvice().MatchString(err.Error()) {
 				t.Errorf("%q became %q", err, got)
 			}
 		}
