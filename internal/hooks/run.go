@@ -33,6 +33,8 @@ type Run struct {
 	Lags informer.Lags
 	// Worker is nil outside a controller. It is set by then too.
 	Worker Worker
+	// Observed says that its writes will be shown to someone. It is set by then too.
+	Observed bool
 
 	ended      atomic.Bool // set with mu held
 	unanswered atomic.Bool

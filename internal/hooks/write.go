@@ -5,6 +5,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/cache/store"
 )
 
 // Verb is the kind of a write request.
@@ -34,6 +35,9 @@ type Write struct {
 	PatchBody []byte
 	// SetsGrace says that a delete names a grace period, which may cut an earlier one short.
 	SetsGrace bool
+	// CachedVersion is the one that a cache had before a write without a SentVersion. It is
+	// looked up only in an observed run. A response with the same proves that nothing has changed.
+	CachedVersion store.Version
 
 	// The rest is set by [Write.Finish]. Outcome says what UID and Version mean. A
 	// DeleteCollection has neither.

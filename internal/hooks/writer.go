@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/cache/store"
 )
 
 // Writer tells caches of the writes of one client: those that it reads from, and all
@@ -114,6 +115,24 @@ func (w *Writer) Reaches(ctx context.Context) bool {
 	}
 	// An unmanaged controller has joined the term of a manager that it met through a cache.
 	return slices.ContainsFunc(w.clusters(), func(c *Cluster) bool { return c.Term.Load() != nil })
+}
+
+// CachedVersion returns the version at which a cache has the object of a write, or zero.
+func (w *Writer) CachedVersion(write Write) (newest store.Version) {
+	for _, cache := range w.noteKind(write.Kind) {
+		if cache.Identity().Compare(w.identity) != Same {
+			continue
+		}
+		for _, inf := range cache.Informers() {
+			if inf.Kind().GroupKind() != write.Kind.GroupKind() {
+				continue
+			}
+			if cached := inf.OriginOf(write.Key); cached != nil {
+				newest = max(newest, cached.Version())
+			}
+		}
+	}
+	return newest
 }
 
 // Begin announces a write. Call finish with what its response has proved.

@@ -37,6 +37,10 @@ func (c *client) commit(ctx context.Context, w write) (raw.Body, error) {
 	}
 	defer release()
 
+	run := hooks.RunFrom(ctx)
+	if run != nil && run.Observed && c.ownWrites != nil && w.SentVersion == "" && (w.Verb == hooks.Patch || w.Verb == hooks.Update) {
+		w.CachedVersion = c.ownWrites.CachedVersion(w.Write)
+	}
 	var results []change.WriteResult
 	// With a context that has ended nothing is sent, so the caches have nothing to doubt.
 	if c.ownWrites != nil && len(w.dryRun) == 0 && !w.skipOwnWrites && ctx.Err() == nil {
@@ -48,7 +52,7 @@ func (c *client) commit(ctx context.Context, w write) (raw.Body, error) {
 	response := c.send(tries.into(ctx), string(w.Verb), w.resource, w.request)
 	response.Repeated = tries.repeated
 	body, results := w.Finish(response)
-	if run := hooks.RunFrom(ctx); run != nil && len(w.dryRun) == 0 && (!w.guarded || !failedCondition(w.Err)) {
+	if run != nil && len(w.dryRun) == 0 && (!w.guarded || !failedCondition(w.Err)) {
 		run.Wrote(w.Write)
 	}
 	return body, blameFence(ctx, w.Err)

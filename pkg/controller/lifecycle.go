@@ -9,7 +9,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"k8s.io/utils/ptr"
 
-	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/control/link"
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/pkg/log"
 	"github.com/vane/vane/pkg/source"
@@ -20,6 +20,7 @@ import (
 type lifecycle[request comparable] struct {
 	mu      sync.Mutex
 	waiting []source.TypedSource[request] // until it opens
+	links   []*link.Link                  // of the sources that started with it, if it is observed
 	started bool                          // Start was called
 	closed  bool
 	tasks   sync.WaitGroup // added to only under mu, before it closes
@@ -133,11 +134,7 @@ func (c *controller[request]) openOnce(ctx context.Context) error {
 	}
 	c.scheduler, c.synced, c.tracer = scheduler, make(chan struct{}), otel.Tracer(tracerName)
 	for _, o := range schedule.Observers(ctx) {
-		c.observers = append(c.observers, o.Observe(schedule.Controller{
-			Name: c.name, Workers: c.options.MaxConcurrentReconciles,
-			State: scheduler.State, Queued: scheduler.Queue().Len, Hurry: scheduler.Hurry, LostWakeUps: c.lostWakeUps,
-			Replay: func(ctx context.Context) error { return c.replays.Run(ctx, change.Replay{}) },
-		}))
+		c.observers = append(c.observers, o.Observe(c.described()))
 	}
 	if c.host != nil {
 		c.host.Starting().Add(-1)

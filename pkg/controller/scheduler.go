@@ -5,14 +5,12 @@ import (
 	"fmt"
 
 	"go.opentelemetry.io/otel/trace"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/ptr"
 
 	"github.com/vane/vane/internal/control/keyqueue"
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/observe/queuemetrics"
-	"github.com/vane/vane/pkg/reconcile"
 )
 
 func (c *controller[request]) newScheduler(observed bool) (*schedule.Scheduler[request], error) {
@@ -91,18 +89,4 @@ func (c *controller[request]) report(span trace.Span, r schedule.Report) {
 	for _, o := range c.observers {
 		o.Finished(r)
 	}
-}
-
-func nameOf[request comparable](key request) schedule.Name {
-	if req, ok := any(key).(reconcile.Request); ok {
-		return schedule.Name{NamespacedName: req.NamespacedName}
-	}
-	if inFleet, ok := any(key).(interface{ name() schedule.Name }); ok {
-		return inFleet.name()
-	}
-	return schedule.Name{NamespacedName: types.NamespacedName{Name: fmt.Sprint(key)}}
-}
-
-func objectOf[request comparable](key request) types.NamespacedName {
-	return nameOf(key).NamespacedName
 }

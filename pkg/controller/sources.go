@@ -92,6 +92,11 @@ func (c *controller[request]) queueFor(src *schedule.Source) *link.Queue[request
 		o.SourceStarting(src)
 	}
 	l := &link.Link{Source: src, Log: c.log, Lifetime: c.sourcesCtx, Go: c.spawn, Replays: &c.replays}
+	if len(c.observers) > 0 && !c.scheduler.Working() && c.clusters == nil {
+		c.mu.Lock()
+		c.links = append(c.links, l)
+		c.mu.Unlock()
+	}
 	l.Filtered = func(e change.Event, predicate int) {
 		for _, o := range c.observers {
 			o.Filtered(src, e.Undecoded(), predicate)

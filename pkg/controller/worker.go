@@ -89,7 +89,7 @@ func (c *controller[request]) run(parent context.Context, task *schedule.Task[re
 
 	parent, span := c.startSpan(parent)
 	ctx := &runContext[request]{Context: parent, controller: c, key: task.Key, causes: task.Causes, tracking: children}
-	ctx.run.Fence, ctx.run.Lags, ctx.run.Worker = fence, task.Lags, ctx
+	ctx.run.Fence, ctx.run.Lags, ctx.run.Worker, ctx.run.Observed = fence, task.Lags, ctx, len(c.observers) > 0
 	defer ctx.dropCauses()
 	trace := c.log.V(traceLevel).Enabled()
 	if trace {

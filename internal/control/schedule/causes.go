@@ -31,14 +31,15 @@ type origin struct {
 type causeIndex struct {
 	start   time.Time // from which keys count their times
 	origins []origin
-	timers  uint32 // the bits of the origins that are timers
+	// timers and retries are the bits of the origins with those triggers.
+	timers, retries uint32
 }
 
-// ownTimer is the bit of the timers that the reconciler asks for.
-const ownTimer = 1
+// ownTimer and ownRetry are the bits of what the reconciler asks for.
+const ownTimer, ownRetry = 1, 2
 
 func newCauseIndex(start time.Time) causeIndex {
-	return causeIndex{start: start, origins: []origin{{trigger: Timer}, {trigger: Retry}}, timers: ownTimer}
+	return causeIndex{start: start, origins: []origin{{trigger: Timer}, {trigger: Retry}}, timers: ownTimer, retries: ownRetry}
 }
 
 // bit returns the bit of c's origin, or zero if none is left.
@@ -52,8 +53,11 @@ func (x *causeIndex) bit(c *Cause) uint32 {
 	}
 	bit := uint32(1) << len(x.origins)
 	x.origins = append(x.origins, o)
-	if c.Trigger == Timer {
+	switch c.Trigger {
+	case Timer:
 		x.timers |= bit
+	case Retry:
+		x.retries |= bit
 	}
 	return bit
 }
@@ -89,6 +93,29 @@ func (x *causeIndex) note(k *keyState, c *Cause, mayKeep bool) {
 	}
 }
 
+// cancelRetry is for a key that an event of that time has queued ahead of its retry. The retry is then
+// no cause of the run, and the echoes that were left to it come after the event.
+func (x *causeIndex) cancelRetry(k *keyState, at time.Time) {
+	k.brief &^= x.retries
+	k.since = x.milliseconds(at)
+	if k.details == nil {
+		return
+	}
+	countFrom(at, k.causes)
+	if i := slices.IndexFunc(k.causes, func(c Cause) bool { return c.Trigger != Echo }); i > 0 {
+		k.causes = slices.Concat(k.causes[i:], k.causes[:i])
+	}
+}
+
+// countFrom leaves a back-off that has ended then out of the time that causes have waited.
+func countFrom(ended time.Time, causes []Cause) {
+	for i := range causes {
+		if c := &causes[i]; c.At.Before(ended) {
+			c.At = ended
+		}
+	}
+}
+
 // countable reports whether two causes with that trigger are more than one.
 func countable(t Trigger) bool {
 	return t == Created || t == Updated || t == Deleted || t == Echo || t == Requested
@@ -109,10 +136,19 @@ func merge(causes []Cause, c *Cause, keeps bool) []Cause {
 	causes = append(causes, *c)
 	if added := &causes[len(causes)-1]; keeps {
 		added.Change = c.Change.Undecoded()
+		if n := len(causes) - 1; n > 0 && added.repeats(&causes[n-1]) {
+			return slices.Delete(causes, n, n+1)
+		}
 	} else {
 		added.Change = change.Event{}
 	}
 	return causes
+}
+
+// repeats reports whether both undecoded causes are one event of one source, whose handler has added the key twice.
+func (c *Cause) repeats(earlier *Cause) bool {
+	latest, stored := c.Change.Latest().(change.Stored)
+	return stored && c.Source == earlier.Source && c.Trigger == earlier.Trigger && change.Object(latest) == earlier.Change.Latest()
 }
 
 // take removes the causes of a run that begins now. A timer that is not due is none of them:

@@ -3,6 +3,7 @@ package schedule
 import (
 	"cmp"
 	"context"
+	"iter"
 	"slices"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/cache/slots"
 	"github.com/vane/vane/internal/hooks"
 )
 
@@ -23,16 +25,34 @@ type Observer interface {
 type Controller struct {
 	Name    string
 	Workers int
-	// State may be called at any time, from any goroutine.
+	// NeedsLease says that it works only on the leader, and CustomQueue that a queue of the user's orders its keys.
+	NeedsLease, CustomQueue bool
+
+	// State, like the functions below, may be called at any time, from any goroutine. It stops
+	// the workers while it visits each key.
 	State func() State
-	// Queued is State().Queued, without a visit to each key.
-	Queued func() int
+	// Started and Queued are those of State, without that visit.
+	Started func() bool
+	Queued  func() int
+	// Pending is [Scheduler.AllPending], and Explain is [Scheduler.Explain].
+	Pending iter.Seq2[Name, Pending]
+	Explain func(Name) Explanation
+	// Obstacle returns why some of its sources can't watch yet, or nil.
+	Obstacle func() error
+	// Shard returns that of a key, if the controller is sharded and the name tells the key.
+	Shard func(Name) (_ Shard, known bool)
 	// Hurry queues at once the keys that wait for a retry, a timer or the end of a delay.
 	Hurry func()
 	// Replay gives its sources a create for each cached object, as after a restart, and waits for their handlers.
 	Replay func(context.Context) error
 	// LostWakeUps counts, by the event's kind, the keys that were queued for a replica which doesn't get that event.
 	LostWakeUps func() map[string]uint64
+}
+
+// Shard is the slot of a key. Open says that this replica may reconcile in it now.
+type Shard struct {
+	Slot slots.Slot
+	Open bool
 }
 
 // State is what a controller has to do. Each key counts at most once in each field.
@@ -114,7 +134,7 @@ type Report struct {
 	ID     types.UID
 	Causes []Cause
 	Began  time.Time
-	// Wait is the time from the first cause to Began.
+	// Wait is the time from the first cause to Began. That of a retry begins when its back-off ends.
 	Wait, Took time.Duration
 	// Writes hold the bodies of patches, and so values of objects.
 	Writes []hooks.Write

@@ -7,7 +7,8 @@
 //	keyState    why a key is to run                      key.go, causes.go
 //	history     which events it has brought on itself    history.go, echo.go, loop.go
 //
-// [Scheduler] carries them out. The lock is the last in any order: under it no objects are
+// [Scheduler] carries them out, and tells from the same entry why a key has not run yet (pending.go).
+// The lock is the last in any order: under it no objects are
 // compared, and no observer, rate limiter or queue of the user's is called.
 package schedule
 
@@ -174,11 +175,23 @@ func (s *Scheduler[K]) decide(
 		s.own.ReserveLocked(e, o, now)
 		return d, isHeld
 	}
+	if e.State.brief&s.rules.retries != 0 && s.overtakesRetry(e, c, d, now) {
+		s.rules.cancelRetry(&e.State, c.At)
+	}
 	if s.custom == nil && !d.LeftToRetry {
 		o.After += d.Delay
 		s.own.AddLocked(e, o, limit, now)
 	}
 	return d, decided
+}
+
+// overtakesRetry reports whether c makes the key of a locked entry run before its back-off ends.
+// A queue of the user's doesn't tell when that is, so there any event does.
+func (s *Scheduler[K]) overtakesRetry(e *keyqueue.Entry[K, keyState], c *Cause, d Decision, now time.Time) bool {
+	if c.Trigger == Retry || c.Trigger == Timer || d.LeftToRetry || e.Ready() {
+		return false
+	}
+	return !e.Delayed() || s.own.DueLocked(e).After(now.Add(d.Delay))
 }
 
 // Task is a key that a worker has taken.
@@ -223,11 +236,15 @@ type End struct {
 // Finish or Skip must follow.
 func (s *Scheduler[K]) Next() (t Task[K], ok bool) {
 	var e *keyqueue.Entry[K, keyState]
+	var backedOffUntil time.Time
 	if s.custom == nil {
 		if e, t.Began = s.own.LockNext(); e == nil {
 			return t, false
 		}
 		t.Key, t.Priority = e.Key, e.Priority
+		if e.State.brief&s.rules.retries != 0 {
+			backedOffUntil = s.own.DueLocked(e)
+		}
 	} else {
 		var shutdown bool
 		if t.Key, t.Priority, shutdown = s.custom.GetWithPriority(); shutdown {
@@ -237,6 +254,9 @@ func (s *Scheduler[K]) Next() (t Task[K], ok bool) {
 	}
 	s.rules.begin(&e.State, &t.Start)
 	s.own.Unlock(e)
+	if !backedOffUntil.IsZero() {
+		countFrom(backedOffUntil, t.Causes)
+	}
 	t.Needless = t.unfiltered != nil && t.unfiltered.allMended()
 	return t, true
 }
@@ -329,9 +349,12 @@ func (s *Scheduler[K]) forgetFailures(keys []K) []K {
 // StartWork says that the controller's sources have synced, and that its workers start.
 func (s *Scheduler[K]) StartWork() { s.rules.working.Store(true) }
 
+// Working reports whether StartWork has been called.
+func (s *Scheduler[K]) Working() bool { return s.rules.working.Load() }
+
 // State returns what there is to do. It visits every key.
 func (s *Scheduler[K]) State() State {
-	state := State{Started: s.rules.working.Load()}
+	state := State{Started: s.Working()}
 	s.own.Each(func(e *keyqueue.Entry[K, keyState]) { s.rules.count(&e.State, &state) })
 	state.Queued = s.Queue().Len()
 	return state

@@ -62,12 +62,16 @@ func (r *reference) ready() map[int]int {
 	return ready
 }
 
-func (r *reference) wake(key int, trigger Trigger) {
+func (r *reference) wake(key int, trigger Trigger, wasHeld bool) {
 	k := r.keys[key]
 	switch {
 	case k.run != nil:
 		k.held = append(k.held, trigger)
 		return
+	case (trigger != Echo || !k.backingOff) && (wasHeld || r.due[key].After(time.Now())):
+		delete(k.causes, Retry)
+	}
+	switch {
 	case trigger == InitialList:
 		k.causes[trigger] = 1
 		r.add(key, keyqueue.LowPriority, time.Now())
@@ -88,7 +92,7 @@ func (r *reference) event(key int, trigger Trigger) {
 		k.writes = append(k.writes, write)
 	}
 	r.scheduler.Add(key, Cause{Change: e}, keyqueue.AddOpts{Priority: PriorityOf(e)})
-	r.wake(key, trigger)
+	r.wake(key, trigger, false)
 }
 
 func (r *reference) setTimer(key int, after time.Duration) {
@@ -132,7 +136,7 @@ func (r *reference) finish(key int, failed bool) {
 	delete(r.running, key)
 	k.run, k.writes, k.backingOff = nil, nil, failed
 	for _, trigger := range k.held {
-		r.wake(key, trigger)
+		r.wake(key, trigger, true)
 	}
 	k.held = nil
 }
