@@ -47,7 +47,7 @@ func fetchTimeline(ctx context.Context, address string, query url.Values) (api.T
 	return fetch(ctx, address, "timeline", query, func(t api.Timeline) bool { return t.Object.Name != "" })
 }
 
-// fetchKeys serves completion, which has no way to report an error.
+// fetchKeys serves completion, which has no way to report an error. Objects that are no keys have no controller.
 func fetchKeys(ctx context.Context, inspector string, query url.Values) []api.Key {
 	address, err := inspectorAddress(inspector)
 	if err != nil {
@@ -56,6 +56,9 @@ func fetchKeys(ctx context.Context, inspector string, query url.Values) []api.Ke
 	ctx, cancel := context.WithTimeout(ctx, completionTimeout)
 	defer cancel()
 	keys, _ := fetch(ctx, address, "keys", query, func(k api.Keys) bool { return !k.Now.IsZero() })
+	for _, other := range keys.Others {
+		keys.Keys = append(keys.Keys, api.Key{Object: other.Object})
+	}
 	return keys.Keys
 }
 

@@ -23,16 +23,22 @@ type whyOptions struct {
 	cluster              *string // nil if it is not given, and "" for the manager's
 	output               outputFormat
 	limit                int
+	before               uint64
 }
 
 func newWhyCommand() *cobra.Command {
 	var opts whyOptions
 	cmd := &cobra.Command{
 		Use:   "why KIND/NAME",
-		Short: "Show why an object was reconciled, and what came of it",
+		Short: "Show why an object was reconciled, or why it has not been",
 		Long: `Why prints an object's timeline from the inspector of a running operator: each
 reconcile with its causes, changed fields, writes and error, and the events that
 a predicate filtered out. The newest comes last.
+
+Above that it says what the object waits for: a worker, its back-off or a timer,
+and since or until when. It also says if this replica is a standby or lacks the
+object's shard, if a controller has not started or a watch is failing, and if the
+object is deleted, not in the cache, or doesn't decode.
 
 Start the operator with VANE_INSPECT=:8082. If it runs in a cluster, forward the port:
 
@@ -60,6 +66,7 @@ controller's name instead. If several clusters have the name, choose with --clus
 	})
 	flags.StringVar(&opts.inspector, "inspector", "", "the inspector's `ADDRESS` (default: $VANE_INSPECT, or "+defaultInspector+")")
 	flags.IntVar(&opts.limit, "limit", 20, "show the newest `N` entries")
+	flags.Uint64Var(&opts.before, "before", 0, "show entries before the one with this `NUMBER`, which the output names when it leaves some out")
 	opts.output.bind(cmd, "text or json")
 	completeFlag(cmd, "namespace", opts.completePlaces(func(key api.Key) string { return key.Namespace }))
 	completeFlag(cmd, "cluster", opts.completePlaces(func(key api.Key) string { return key.Cluster }))
@@ -76,16 +83,22 @@ func why(ctx context.Context, object string, opts whyOptions, out io.Writer) err
 		return err
 	}
 	query := opts.inCluster(url.Values{"kind": {kind}, "name": {name}, "namespace": {opts.namespace}, "limit": {strconv.Itoa(opts.limit)}})
+	if opts.before > 0 {
+		query.Set("before", strconv.FormatUint(opts.before, 10))
+	}
 	timeline, err := fetchTimeline(ctx, address, query)
 	switch {
 	case err != nil:
 		return err
-	case timeline.Total == 0 && len(timeline.Keys) == 0:
+	case isUnknown(timeline):
 		text := "the operator remembers no reconcile, event or write of " + subjectText(timeline)
 		if timeline.ClusterError != "" {
 			text += ", which is not ready: " + timeline.ClusterError
 		} else if others := timeline.OtherClusters; len(others) > 0 {
 			text += "; it knows that name in " + api.ListClusters(others)
+		}
+		for _, note := range timeline.Notes {
+			text += "; " + noteText(note)
 		}
 		return errors.New(kindwatch.Printable(text))
 	case opts.output == jsonOutput:
@@ -103,6 +116,13 @@ func why(ctx context.Context, object string, opts whyOptions, out io.Writer) err
 		_, err = io.WriteString(out, timelineText(timeline))
 		return err
 	}
+}
+
+// isUnknown reports whether the operator remembers nothing of an object, and either has no reason
+// to give for that, or knows that there is no such object.
+func isUnknown(t api.Timeline) bool {
+	notCached := slices.ContainsFunc(t.Notes, func(n api.Note) bool { return n.Reason == api.ObjectNotCached })
+	return t.Total == 0 && len(t.Keys) == 0 && (len(t.Notes) == 0 || notCached)
 }
 
 func (o *whyOptions) inCluster(query url.Values) url.Values {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -26,8 +27,14 @@ func runWhy(args ...string) (string, error) {
 // serveInspector returns the URL of an inspector in which Site web has failed
 // three times, in each of two namespaces.
 func serveInspector(t *testing.T) string {
-	in := inspector.New(inspector.Operator{Informers: func() []*informer.Informer { return nil }})
-	c := in.Observe(schedule.Controller{Name: "site"})
+	in := inspector.New(inspector.Operator{
+		Informers: func() []*informer.Informer { return nil }, Replica: func() api.Replica { return api.Replica{} }, CatchingUp: func() bool { return false },
+	})
+	c := in.Observe(schedule.Controller{
+		Name: "site", Started: func() bool { return true }, Pending: func(func(schedule.Name, schedule.Pending) bool) {},
+		Explain: func(schedule.Name) (none schedule.Explanation) { return none },
+		Shard:   func(schedule.Name) (_ schedule.Shard, known bool) { return },
+	})
 	source := &schedule.Source{Name: "For", Kind: schema.GroupVersionKind{Kind: "Site"}}
 	c.SourceStarting(source)
 	for i := range 6 {
@@ -47,6 +54,11 @@ func TestWhyAsksTheInspectorThatTheVariableNames(t *testing.T) {
 	out, err := runWhy("sites/web", "-n", "west", "--limit", "2")
 	if err != nil || !strings.HasPrefix(out, "Site west/web\n") || strings.Count(out, "error   no disk") != 2 || !strings.Contains(out, "(1 older") {
 		t.Errorf("got %v, and:\n%s", err, out)
+	}
+
+	out, err = runWhy("sites/web", "-n", "west", "--before", regexp.MustCompile(`--before (\d+)`).FindStringSubmatch(out)[1])
+	if err != nil || strings.Count(out, "error   no disk") != 1 || strings.Contains(out, "older") {
+		t.Errorf("got %v, and as the older entries:\n%s", err, out)
 	}
 
 	out, err = runWhy("site/web", "-n", "east", "-o", "json")
@@ -120,10 +132,50 @@ Jan 1 15:04:05.000  backup, for ConfigMap shop/pages: succeeded, again in 1m30s 
   why     retry
   why     take over
   why     echo of this Site via For, and 2 more
-  wrote   patch status of this Site, which failed: Conflict
-  wrote   update this Site (changed nothing)
+  tried   patch status of this Site, which failed: Conflict
+  no-op   update this Site (changed nothing)
   error   \u001b[2J\u202e
   log     reconcileID 1234
+`
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestWhySaysWhatAKeyWaitsFor(t *testing.T) {
+	now := time.Date(2026, 1, 2, 15, 4, 5, 0, time.Local)
+	site := api.Object{Kind: api.Kind{Kind: "Site"}, Namespace: "shop", Name: "web"}
+	key := func(controller string, next api.NextRun, states ...api.State) api.Key {
+		return api.Key{Controller: controller, States: states, Next: &next}
+	}
+	edit, before := []api.Cause{{Trigger: "update", Object: &site, Via: "For", Change: api.Change{Paths: []string{"spec.size"}}}}, now.Add(-12*time.Second)
+	got := timelineText(api.Timeline{Now: now, Object: site, Notes: []api.Note{{Controller: "a", Message: "it has\x1b not started"}}, Keys: []api.Key{
+		key("b", api.NextRun{Due: now.Add(41 * time.Second), Causes: edit}, api.BackingOff),
+		key("c", api.NextRun{Due: now.Add(24 * time.Hour)}, api.Scheduled),
+		key("d", api.NextRun{Due: now.Add(time.Second), Slowed: true}, api.Scheduled),
+		key("e", api.NextRun{Due: before, Causes: edit, Position: &api.Position{Ahead: 2000, OtherNamespaces: 1, Workers: 4}}, api.Queued),
+		key("f", api.NextRun{Due: before, Priority: -100, Position: &api.Position{Higher: 3, Workers: 4, ClusterWorkers: new(0)}}, api.Queued),
+		key("g", api.NextRun{Due: before}, api.Running, api.Queued),
+		key("h", api.NextRun{CustomQueue: true}, api.BackingOff),
+		{Controller: "i", States: []api.State{api.Failing}, Failures: 1, Error: "no disk", Terminal: true},
+		{Controller: "j"},
+	}})
+	const want = `Site shop/web
+  a: it has\u001b not started
+  b: backing off; runs next in 41s, at 15:04:46
+  c: waiting for a timer; runs next in 24h0m0s, at Jan 3 15:04:05
+  d: slowed down; runs next in 1s, at 15:04:06
+  e: queued since 15:03:53 (12s), behind about 2000 keys, taking turns with 1 other namespace; the controller has 4 workers
+    for   update of this Site via For
+            spec.size
+  f: queued since 15:03:53 (12s) at priority -100, behind 3 keys of a higher priority; its cluster is slow or not ready, and may have 0 of 4 workers
+  g: running for 0s
+  g: queued again since 15:03:53 (12s), for when this run ends
+  h: backing off
+  h: the program's own queue (NewQueue) has the key; Vane can't see its order or its delays
+  i: failing, 1 in a row: no disk
+  i: the error is terminal, so there is no retry; only an event runs it again
+  j: nothing is queued; it runs at its next event
 `
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)

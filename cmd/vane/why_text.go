@@ -11,31 +11,34 @@ import (
 	"github.com/vane/vane/internal/observe/inspector/api"
 )
 
+const entryTime = "15:04:05.000"
+
 // timelineWriter puts a timeline into words.
 type timelineWriter struct {
 	strings.Builder
 	subject api.Object
+	now     time.Time
 }
 
 func timelineText(t api.Timeline) string {
-	w := &timelineWriter{subject: t.Object}
+	w := &timelineWriter{subject: t.Object, now: t.Now}
 	w.line("%s", subjectText(t))
 	if t.ClusterError != "" {
 		w.line("  its cluster is not ready: %s", t.ClusterError)
 	}
+	for _, note := range t.Notes {
+		w.line("  %s", noteText(note))
+	}
 	for _, key := range t.Keys {
 		w.state(key)
 	}
-	if older := t.Total - len(t.Entries); older > 0 {
+	if t.Older > 0 {
 		w.WriteString("\n")
-		w.line("(%d older not shown; raise --limit)", older)
+		w.line("(%d older not shown; see them with --before %d, or raise --limit)", t.Older, t.Before)
 	}
 	for _, e := range slices.Backward(t.Entries) {
 		w.WriteString("\n")
-		at := e.Time.Local().Format("15:04:05.000")
-		if t.Now.Sub(e.Time) > 12*time.Hour {
-			at = e.Time.Local().Format("Jan 2 ") + at
-		}
+		at := w.clock(e.Time, entryTime)
 		if e.Reconcile != nil {
 			w.reconcile(at, e.Controller, e.Reconcile)
 		} else if e.Filtered != nil {
@@ -53,33 +56,12 @@ func (w *timelineWriter) line(format string, args ...any) {
 
 func (w *timelineWriter) detail(label, text string) { w.line("  %-7s %s", label, text) }
 
-func (w *timelineWriter) state(key api.Key) {
-	for _, state := range key.States {
-		switch state {
-		case api.Looping:
-			w.line("  %s: hot loop%s", key.Controller, w.loop(key.Loop))
-		case api.Failing:
-			w.line("  %s: failing, %d in a row: %s", key.Controller, key.Failures, key.Error)
-		case api.BackingOff:
-			w.line("  %s: backing off", key.Controller)
-		case api.Running:
-			w.line("  %s: running for %s", key.Controller, secondsText(key.Running))
-		}
+// clock has the date too, if that may be another day's.
+func (w *timelineWriter) clock(t time.Time, layout string) string {
+	if w.now.Sub(t).Abs() > 12*time.Hour {
+		layout = "Jan 2 " + layout
 	}
-}
-
-func (w *timelineWriter) loop(l *api.Loop) string {
-	if l == nil || len(l.Paths) == 0 {
-		return ""
-	}
-	what := ": each reconcile rewrites "
-	if l.Contested {
-		what = ": it fights with " + cmp.Or(l.Rival, "another writer") + " over "
-	}
-	if l.Suspected {
-		what = " suspected" + what
-	}
-	return what + strings.Join(l.Paths, ", ") + " of " + w.name(l.Rewrites)
+	return t.Local().Format(layout)
 }
 
 var resultWords = map[api.Result]string{
@@ -109,7 +91,7 @@ func (w *timelineWriter) reconcile(at, controller string, r *api.Reconcile) {
 		if write.Error != "" {
 			text += ", which failed: " + write.Error
 		}
-		w.detail("wrote", write.Verb+" "+text)
+		w.detail(writeLabel(write), write.Verb+" "+text)
 	}
 	if r.MoreWrites > 0 {
 		w.detail("wrote", fmt.Sprintf("%d more", r.MoreWrites))
@@ -118,6 +100,16 @@ func (w *timelineWriter) reconcile(at, controller string, r *api.Reconcile) {
 		w.detail("error", r.Error)
 		w.detail("log", "reconcileID "+r.ID)
 	}
+}
+
+func writeLabel(write api.Write) string {
+	switch {
+	case write.Error != "":
+		return "tried"
+	case write.Outcome == api.ChangedNothing:
+		return "no-op"
+	}
+	return "wrote"
 }
 
 var triggerWords = map[string]string{"initial_list": "initial list", "take_over": "take over", "source": "request"}
@@ -132,6 +124,9 @@ func (w *timelineWriter) cause(label string, c api.Cause) {
 	}
 	if c.Via != "" {
 		text += " via " + c.Via
+	}
+	if !c.SameAs.IsZero() {
+		text += " (the same event as at " + w.clock(c.SameAs, entryTime) + ")"
 	}
 	w.detail(label, text+andMore(c.Others))
 	if len(c.Paths) > 0 {

@@ -7,12 +7,12 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 
+	"github.com/vane/vane/internal/cache/slots"
 	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/httpserve"
 	"github.com/vane/vane/internal/observe/inspector"
@@ -20,11 +20,7 @@ import (
 	"github.com/vane/vane/internal/replica/sharding"
 )
 
-const (
-	inspectVariable = "VANE_INSPECT"
-	// inspectPatience limits the inspector's requests to an API server, each.
-	inspectPatience = 5 * time.Second
-)
+const inspectVariable = "VANE_INSPECT"
 
 // addInspector adds the inspector's server, if it has an address, and sets m.inspector.
 func (m *manager) addInspector() error {
@@ -40,7 +36,10 @@ func (m *manager) addInspector() error {
 		return fmt.Errorf("%s: %w", setting, err)
 	}
 
-	inspector := inspector.New(inspector.Operator{Informers: m.hooks.Informers, Members: m.hooks.FleetStatus, Replica: m.inspectReplica, Resources: m.inspectResources})
+	inspector := inspector.New(inspector.Operator{
+		Informers: m.hooks.Informers, Members: m.hooks.FleetStatus, Resources: m.inspectResources,
+		Replica: m.inspectReplica, HolderOf: m.holderOf, CatchingUp: m.catchingUp,
+	})
 	server := &Server{Name: "inspector", Server: httpserve.New(inspector.Handler()), ShutdownTimeout: new(httpserve.Grace)}
 	server.Server.Addr = address
 	m.groups[servers].add(taskFor(server))
@@ -83,6 +82,37 @@ func (m *manager) inspectReplica() api.Replica {
 	return replica
 }
 
+func (m *manager) holderOf(controller string, slot slots.Slot) string {
+	m.mu.Lock()
+	group := m.sharded[controller]
+	m.mu.Unlock()
+	if m.byNamespace != nil {
+		group = m.byNamespace.Group
+	}
+	if group == nil { // it is of a manager that this one runs
+		return ""
+	}
+	for holder, assigned := range group.Assignment() {
+		if assigned.Has(slot) {
+			return holder
+		}
+	}
+	return ""
+}
+
+func (m *manager) catchingUp() bool {
+	term := m.hooks.Term.Load()
+	if term == nil || term.CaughtUp == nil {
+		return false
+	}
+	select {
+	case <-term.CaughtUp:
+		return false
+	default:
+		return true
+	}
+}
+
 // clusterNamed returns a cluster whose cache the manager runs, or else its own.
 func (m *manager) clusterNamed(name string) *hooks.Cluster {
 	for _, cache := range m.hooks.Caches() {
@@ -101,8 +131,6 @@ func (m *manager) inspectResources(ctx context.Context, name string, at schema.G
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, inspectPatience)
-	defer cancel()
 	list, err := server.ServerResourcesForGroupVersionWithContext(ctx, at.String())
 	if err != nil {
 		return nil, err

@@ -62,6 +62,9 @@ func (cc *changeCache) of(e *entry, index int) api.Change {
 	if event.New == nil {
 		return api.Change{}
 	}
+	if e.number == 0 {
+		return changeOf(event)
+	}
 	cc.mu.Lock()
 	defer cc.mu.Unlock()
 	result, ok := cc.known[id]

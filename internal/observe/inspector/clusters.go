@@ -39,11 +39,9 @@ func (all clusters) add(name string) *api.Cluster {
 	return all[name]
 }
 
-func (all clusters) count(key *api.Key) {
-	if c := all[key.Cluster]; c != nil {
-		for _, state := range key.States {
-			c.Keys[state]++
-		}
+func (all clusters) count(key *keyState) {
+	if c := all[key.name.Cluster]; c != nil {
+		key.countIn(c.Keys)
 	}
 }
 

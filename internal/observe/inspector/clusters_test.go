@@ -87,6 +87,7 @@ func TestARemovedClusterIsForgotten(t *testing.T) {
 		key.Cluster = fmt.Sprint("c", i)
 		c.reconcileIn(key.Cluster, key.Namespace, key.Name, schedule.Report{Err: errors.New("no"), Retried: true})
 		c.Looping(key, schedule.Loop{Object: key})
+		delete(c.pending, key)
 		c.ClusterRemoved(key.Cluster)
 	}
 	if after := in.history.usage(); after != before {

@@ -26,8 +26,9 @@ const (
 
 // controllerRef is as much of a controller as its entries keep alive after it has stopped.
 type controllerRef struct {
-	name    string
-	primary atomic.Pointer[schema.GroupVersionKind] // the kind given to For; never nil
+	name        string
+	customQueue bool
+	primary     atomic.Pointer[schema.GroupVersionKind] // the kind given to For; never nil
 }
 
 func (r *controllerRef) object(key schedule.Name) api.Object {
@@ -49,17 +50,18 @@ type controller struct {
 	mu      sync.Mutex
 	sources []*sourceMeter
 	meter   meter
-	running map[schedule.Name]time.Time
-	retries map[schedule.Name]*retry
-	loops   map[schedule.Name]*loop
+	// These have what the scheduler's entries lack. A failure or a loop is replaced, never changed.
+	running  map[schedule.Name]time.Time
+	failures map[schedule.Name]*failure
+	loops    map[schedule.Name]*loop
 }
 
-// retry is a key whose last reconcile failed, or asked to be retried.
-type retry struct {
-	last       time.Time
-	failures   int
-	err        string
-	backingOff bool
+// failure is a key's last reconcile, which has failed.
+type failure struct {
+	last     time.Time
+	inARow   int
+	err      string
+	terminal bool
 }
 
 // loop is a key that is being slowed or suspected, or lately was.
@@ -70,8 +72,8 @@ type loop struct {
 
 func newController(in *Inspector, name string, described schedule.Controller) *controller {
 	c := &controller{
-		controllerRef: &controllerRef{name: name}, inspector: in, described: described,
-		running: map[schedule.Name]time.Time{}, retries: map[schedule.Name]*retry{}, loops: map[schedule.Name]*loop{},
+		controllerRef: &controllerRef{name: name, customQueue: described.CustomQueue}, inspector: in, described: described,
+		running: map[schedule.Name]time.Time{}, failures: map[schedule.Name]*failure{}, loops: map[schedule.Name]*loop{},
 	}
 	c.primary.Store(new(schema.GroupVersionKind))
 	return c
@@ -100,6 +102,18 @@ func (c *controller) meterOf(source *schedule.Source, kind schema.GroupVersionKi
 	m := &sourceMeter{id: &sourceID{source, kind}}
 	c.sources = append(c.sources, m)
 	return m
+}
+
+// sourceKinds returns those of its sources, and of the events of its tracked reads.
+func (c *controller) sourceKinds() (kinds []schema.GroupVersionKind) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, m := range c.sources {
+		if m.id.kind.Kind != "" {
+			kinds = append(kinds, m.id.kind)
+		}
+	}
+	return kinds
 }
 
 func (c *controller) Woke(key schedule.Name, cause schedule.Cause) {
@@ -132,16 +146,20 @@ func (c *controller) Filtered(source *schedule.Source, event change.Event, predi
 func (c *controller) Slowed(key schedule.Name, _ time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	stateOf(c.loops, key).slowed = time.Now()
+	slowed := &loop{slowed: time.Now()}
+	if known := c.loops[key]; known != nil {
+		slowed.Loop = known.Loop
+	}
+	put(c.loops, key, slowed)
 }
 
 func (c *controller) Looping(key schedule.Name, found schedule.Loop) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	*stateOf(c.loops, key) = loop{slowed: time.Now(), Loop: api.Loop{
+	put(c.loops, key, &loop{slowed: time.Now(), Loop: api.Loop{
 		Rewrites: objectOf(found.Kind.GroupKind(), cloneKey(found.Object)), Paths: slices.Clone(found.Paths[:min(len(found.Paths), maxPaths)]),
 		Contested: found.Contested, Rival: found.Rival, Suspected: found.Suspected,
-	}}
+	}})
 }
 
 func (c *controller) Began(key schedule.Name, at time.Time) {
@@ -152,44 +170,40 @@ func (c *controller) Began(key schedule.Name, at time.Time) {
 
 func (c *controller) Finished(r schedule.Report) {
 	errText := redact.Error(r.Err)
-	var few [4]cause
-	causes := few[:0]
-
-	c.mu.Lock()
-	for i := range r.Causes {
-		given := &r.Causes[i]
-		kept := cause{trigger: given.Trigger, others: given.Others}
-		if given.Source != nil {
-			m := c.meterOf(given.Source, given.Change.Kind)
-			kept.source, kept.key.Cluster = m.id, m.clusterFor(r.Key)
-		}
-		causes = append(causes, kept)
-	}
-	delete(c.running, r.Key)
-	c.meter.count(&r)
-	c.noteRetry(&r, errText)
-	c.mu.Unlock()
-
 	e := newEntry(r.Began)
 	e.wait, e.took = r.Wait, r.Took
-	for i := range r.Causes {
-		given := &r.Causes[i]
-		e.addCause(causes[i], given.Change, given.Change.New != nil && !schedule.Unchanged(given.Change))
-	}
+	c.addCauses(e, r.Key, r.Causes)
 	e.setOutcome(&r, errText)
 	e.setSubject(subject{controller: c.controllerRef, key: r.Key})
-	c.inspector.history.add(e)
-}
+	c.inspector.history.add(e) // first, so that a key is never missing from both
 
-func (c *controller) noteRetry(r *schedule.Report, errText string) {
-	if r.Err == nil && !r.Retried {
-		delete(c.retries, r.Key)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.running, r.Key)
+	c.meter.count(&r)
+	if r.Err == nil {
+		delete(c.failures, r.Key)
 		return
 	}
-	state := stateOf(c.retries, r.Key)
-	*state = retry{last: r.Began, failures: state.failures + 1, err: errText, backingOff: r.Retried}
-	if r.Err == nil {
-		state.failures = 0
+	failed := &failure{last: r.Began, inARow: 1, err: errText, terminal: !r.Retried}
+	if earlier := c.failures[r.Key]; earlier != nil {
+		failed.inARow += earlier.inARow
+	}
+	put(c.failures, r.Key, failed)
+}
+
+// addCauses gives e those of a run of key.
+func (c *controller) addCauses(e *entry, key schedule.Name, causes []schedule.Cause) {
+	for i := range causes {
+		given := &causes[i]
+		kept := cause{trigger: given.Trigger, others: given.Others}
+		if given.Source != nil {
+			c.mu.Lock()
+			m := c.meterOf(given.Source, given.Change.Kind)
+			kept.source, kept.key.Cluster = m.id, m.clusterFor(key)
+			c.mu.Unlock()
+		}
+		e.addCause(kept, given.Change, given.Change.New != nil && !schedule.Unchanged(given.Change))
 	}
 }
 
@@ -197,7 +211,7 @@ func (c *controller) noteRetry(r *schedule.Report, errText string) {
 func (c *controller) Dropped(key schedule.Name) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	delete(c.retries, key)
+	delete(c.failures, key)
 }
 
 // ClusterRemoved forgets the cluster's keys and filtered events. What it has caused for
@@ -206,25 +220,19 @@ func (c *controller) ClusterRemoved(name string) {
 	c.inspector.history.remove(func(s *subject) bool { return s.controller == c.controllerRef && s.key.Cluster == name })
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	maps.DeleteFunc(c.retries, func(key schedule.Name, _ *retry) bool { return key.Cluster == name })
+	maps.DeleteFunc(c.failures, func(key schedule.Name, _ *failure) bool { return key.Cluster == name })
 	maps.DeleteFunc(c.loops, func(key schedule.Name, _ *loop) bool { return key.Cluster == name })
 }
 
 func (c *controller) Stopped() { c.inspector.remove(c) }
 
-// stateOf returns the state of key, which it adds if need be. In a full map, that
-// takes the place of an arbitrary other.
-func stateOf[S any](states map[schedule.Name]*S, key schedule.Name) *S {
-	if state := states[key]; state != nil {
-		return state
-	}
-	if len(states) >= maxKeyStates {
+// put sets the state of key. In a full map, a new key takes the place of an arbitrary other.
+func put[S any](states map[schedule.Name]*S, key schedule.Name, state *S) {
+	if len(states) >= maxKeyStates && states[key] == nil {
 		for other := range states {
 			delete(states, other)
 			break
 		}
 	}
-	state := new(S)
 	states[cloneKey(key)] = state
-	return state
 }

@@ -1,6 +1,7 @@
 package inspector
 
 import (
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/cache/informer"
+	"github.com/vane/vane/internal/cache/store"
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/observe/inspector/api"
 	"github.com/vane/vane/internal/observe/redact"
@@ -22,7 +24,7 @@ const (
 	maxPinned = 4 << 20
 
 	// The sizes of the structures, rounded up, for the history's account.
-	entrySize   = 352 // with its item
+	entrySize   = 368 // with its item
 	causeSize   = 144
 	outcomeSize = 128
 	writeSize   = 208
@@ -34,8 +36,8 @@ const (
 // is then its one cause. Once it is in the history, only the field owner changes.
 type entry struct {
 	subject subject
-	number  uint64
-	size    int // the most memory that it keeps alive
+	number  uint64 // zero unless it is in the history
+	size    int    // the most memory that it keeps alive
 
 	at         time.Time
 	wait, took time.Duration
@@ -53,6 +55,9 @@ type cause struct {
 	source  *sourceID     // nil for a retry or a timer of the controller's own
 	key     schedule.Name // only a cluster if it names no object
 	others  int
+	// version is that of the object, if it has changed. proves is unproven if the cause names none.
+	version store.Version
+	proves  existence
 	// What has changed is in one of these, or not known.
 	kept   informer.Kept
 	change *api.Change
@@ -63,8 +68,37 @@ type outcome struct {
 	err          string
 	result       api.Result
 	requeueAfter time.Duration
-	writes       []api.Write
+	writes       []write
 	moreWrites   int
+}
+
+type write struct {
+	api.Write
+	version store.Version // at which it has left its object, if that is known
+	proves  existence
+}
+
+func (c *cause) object() api.Object { return objectOf(c.source.kind.GroupKind(), c.key) }
+
+func (e *entry) writes() []write {
+	if e.outcome == nil {
+		return nil
+	}
+	return e.outcome.writes
+}
+
+// objects yields those that the entry's writes and events name, the latest first.
+func (e *entry) objects(yield func(api.Object, existence) bool) {
+	for _, w := range slices.Backward(e.writes()) {
+		if w.Object.Name != "" && !yield(w.Object, w.proves) {
+			return
+		}
+	}
+	for _, c := range slices.Backward(e.causes) {
+		if c.source != nil && c.source.kind.Kind != "" && c.key.Name != "" && !yield(c.object(), c.proves) {
+			return
+		}
+	}
 }
 
 func newEntry(at time.Time) *entry {
@@ -79,7 +113,13 @@ func (e *entry) addCause(c cause, event change.Event, worthKeeping bool) {
 		e.size += 2 * causeSize // append leaves room
 	}
 	if event.Latest() != nil {
-		c.key = schedule.NameIn(event)
+		c.key, c.proves = schedule.NameIn(event), present
+		if event.New == nil {
+			c.proves = gone
+		}
+		if !schedule.Unchanged(event) {
+			c.version = store.ParseVersion(event.Latest().ResourceVersion())
+		}
 		if !worthKeeping || !e.keep(&c, event) {
 			c.key = cloneKey(c.key)
 			e.size += len(c.key.Namespace) + len(c.key.Name)
@@ -122,15 +162,24 @@ func (e *entry) setOutcome(r *schedule.Report, errText string) {
 	kept := r.Writes[:min(len(r.Writes), maxWrites)]
 	e.outcome = &outcome{
 		id: r.ID, err: errText, result: resultOf(r), requeueAfter: r.RequeueAfter,
-		writes: make([]api.Write, len(kept)), moreWrites: len(r.Writes) - len(kept),
+		writes: make([]write, len(kept)), moreWrites: len(r.Writes) - len(kept),
 	}
 	e.size += outcomeSize + len(r.ID) + len(errText)
 	for i, w := range kept {
 		// The kind of an unstructured object may be part of a larger allocation too.
 		kind := schema.GroupKind{Group: strings.Clone(w.Kind.Group), Kind: strings.Clone(w.Kind.Kind)}
-		written := api.Write{
+		written := write{Write: api.Write{
 			Verb: string(w.Verb), Object: objectOf(kind, cloneKey(schedule.Name{Cluster: w.Cluster, NamespacedName: w.Key})), Version: strings.Clone(w.Kind.Version),
 			Subresource: w.Subresource, Outcome: notableOutcomes[w.Outcome], Error: redact.Error(w.Err),
+		}}
+		switch w.Outcome {
+		case change.Created, change.Updated, change.Unchanged:
+			written.version, written.proves = store.ParseVersion(w.Version), present
+		case change.Removed:
+			written.proves = gone
+		}
+		if written.version != store.NoVersion && written.version == w.CachedVersion {
+			written.Outcome = api.ChangedNothing
 		}
 		e.outcome.writes[i] = written
 		e.size += writeSize + len(w.Kind.Group) + len(w.Kind.Kind) + len(w.Key.Namespace) + len(w.Key.Name) + len(written.Error)

@@ -6,8 +6,6 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
-
-	"github.com/vane/vane/internal/observe/inspector/api"
 )
 
 func TestHistoryKeepsWhatAPlainListWould(t *testing.T) {
@@ -51,7 +49,7 @@ func TestHistoryKeepsWhatAPlainListWould(t *testing.T) {
 func TestTheAccountCoversItsStructures(t *testing.T) {
 	for structure, charged := range map[reflect.Type]int{
 		reflect.TypeFor[entry](): entrySize - 2*int(reflect.TypeFor[item]().Size()), reflect.TypeFor[cause](): causeSize, reflect.TypeFor[outcome](): outcomeSize,
-		reflect.TypeFor[api.Write](): writeSize,
+		reflect.TypeFor[write](): writeSize,
 	} {
 		if size := int(structure.Size()); size > charged {
 			t.Errorf("%s has %d bytes, but is charged %d", structure, size, charged)

@@ -2,7 +2,8 @@
 // web page and as JSON.
 //
 // Recording is on the path of every reconcile, so it only keeps what it is given.
-// Objects are decoded and compared when someone asks.
+// Objects are decoded and compared when someone asks. What a key waits for is read from its
+// scheduler then, too.
 package inspector
 
 import (
@@ -20,6 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/vane/vane/internal/cache/informer"
+	"github.com/vane/vane/internal/cache/slots"
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/observe/inspector/api"
 	"github.com/vane/vane/internal/observe/redact"
@@ -31,6 +33,10 @@ type Operator struct {
 	// Members returns the clusters of its fleets, by name, with what is wrong with each or nil.
 	Members func() map[string]error
 	Replica func() api.Replica
+	// HolderOf returns the replica to which a slot of a sharded controller is assigned, or "".
+	HolderOf func(controller string, slot slots.Slot) string
+	// CatchingUp reports whether it has won the lease, and its controllers still wait for their caches.
+	CatchingUp func() bool
 	// Resources asks a cluster's API server, for the plural and short names of kinds.
 	Resources func(ctx context.Context, cluster string, at schema.GroupVersion) ([]metav1.APIResource, error)
 }
@@ -41,6 +47,7 @@ type Inspector struct {
 	started  time.Time
 	history  history
 	changes  changeCache
+	aliases  aliases
 
 	mu          sync.Mutex
 	controllers []*controller // those that have not stopped
@@ -48,7 +55,7 @@ type Inspector struct {
 
 // New returns an inspector that has seen nothing.
 func New(operator Operator) *Inspector {
-	return &Inspector{operator: operator, started: time.Now(), history: history{limits: defaultLimits}}
+	return &Inspector{operator: operator, started: time.Now(), history: history{limits: defaultLimits}, aliases: aliases{known: map[schema.GroupKind]alias{}}}
 }
 
 // Observe implements [schedule.Observer].
@@ -76,6 +83,16 @@ func (in *Inspector) currentControllers() []*controller {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	return slices.SortedFunc(slices.Values(in.controllers), func(a, b *controller) int { return strings.Compare(a.name, b.name) })
+}
+
+// controllerNamed returns nil if none is running.
+func (in *Inspector) controllerNamed(name string) *controller {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if i := slices.IndexFunc(in.controllers, func(c *controller) bool { return c.name == name }); i >= 0 {
+		return in.controllers[i]
+	}
+	return nil
 }
 
 // Sample takes the figures for the charts and rates once a second, until ctx ends.
@@ -109,18 +126,22 @@ func (in *Inspector) overview() api.Overview {
 		Kinds: in.kinds(nil, false), Replica: in.operator.Replica(), History: in.history.usage(),
 	}
 	clusters := in.clusters(o.Kinds)
-	var byUrgency [normal + 1][]api.Key
-	for _, c := range in.currentControllers() {
-		keys := c.activeKeys(o.Now)
-		o.Controllers = append(o.Controllers, c.summary(keys, overviewSamples))
-		for _, key := range keys {
-			u := urgencyOf(&key)
-			byUrgency[u] = append(byUrgency[u], key)
-			clusters.count(&key)
-		}
+	var attention [normal]shortlist[keyState]
+	for u := range attention {
+		attention[u] = shortlist[keyState]{limit: attentionEach, compare: byUrgency}
 	}
-	for _, keys := range byUrgency[:normal] {
-		o.Attention = append(o.Attention, mostUrgent(keys, attentionEach)...)
+	for _, c := range in.currentControllers() {
+		o.Controllers = append(o.Controllers, c.summary(o.Now, overviewSamples, func(key keyState) {
+			if u := key.urgency(); u != normal {
+				attention[u].add(key)
+			}
+			clusters.count(&key)
+		}))
+	}
+	for _, keys := range attention {
+		for _, key := range keys.first() {
+			o.Attention = append(o.Attention, key.describe(o.Now))
+		}
 	}
 	o.Clusters = clusters.sorted()
 	return o

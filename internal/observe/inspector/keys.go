@@ -2,6 +2,7 @@ package inspector
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"strings"
 	"time"
@@ -17,55 +18,113 @@ const (
 	stuckAfter = 30 * time.Second
 )
 
-// activeKeys returns the keys that are running, to be retried or looping, in no order.
-func (c *controller) activeKeys(now time.Time) []api.Key {
+// keyState is a key at one moment. There may be 100,000 for each request, so it is made without
+// an allocation, and only those that are shown become an api.Key.
+type keyState struct {
+	controller *controllerRef
+	name       schedule.Name
+	next       schedule.Pending // from the scheduler
+	failure    *failure         // nil unless its last run has failed
+	loop       *loop            // nil unless it is looping
+	began      time.Time        // zero unless it is running
+	stuck      bool
+}
+
+// activeKeys yields the keys that have any state, in no order.
+func (c *controller) activeKeys(now time.Time) iter.Seq[keyState] {
+	return func(yield func(keyState) bool) {
+		noted := c.notedKeys(now)
+		for name, next := range c.described.Pending {
+			key, isNoted := noted[name]
+			if isNoted {
+				delete(noted, name)
+			}
+			key.controller, key.name, key.next = c.controllerRef, name, next
+			if !yield(key) {
+				return
+			}
+		}
+		for name, key := range noted {
+			key.controller, key.name = c.controllerRef, name
+			if !yield(key) {
+				return
+			}
+		}
+	}
+}
+
+// notedKeys returns what the inspector knows beyond the scheduler's entries.
+func (c *controller) notedKeys(now time.Time) map[schedule.Name]keyState {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	keys := make([]api.Key, 0, len(c.retries)+len(c.running))
-	add := func(name schedule.Name) {
-		if key := c.key(name, now); len(key.States) > 0 {
-			keys = append(keys, key)
+	keys := make(map[schedule.Name]keyState, len(c.failures)+len(c.running))
+	for name, f := range c.failures {
+		keys[name] = keyState{failure: f}
+	}
+	for name, l := range c.loops {
+		if key := keys[name]; now.Sub(l.slowed) < loopEnds {
+			key.loop = l
+			keys[name] = key
 		}
 	}
-	for name := range c.retries {
-		add(name)
-	}
-	for name := range c.loops {
-		if c.retries[name] == nil {
-			add(name)
-		}
-	}
-	for name := range c.running {
-		if c.retries[name] == nil && c.loops[name] == nil {
-			add(name)
-		}
+	for name, began := range c.running {
+		key := keys[name]
+		key.began, key.stuck = began, now.Sub(began) >= stuckAfter
+		keys[name] = key
 	}
 	return keys
 }
 
-// key is called with mu held.
-func (c *controller) key(name schedule.Name, now time.Time) api.Key {
-	key := api.Key{Controller: c.name, Object: c.object(name)}
-	began, running := c.running[name]
-	if l := c.loops[name]; l != nil && now.Sub(l.slowed) < loopEnds {
-		key.States, key.Loop, key.Last = append(key.States, api.Looping), new(l.Loop), l.slowed
+func (k *keyState) is(state api.State) bool {
+	switch awaits := k.next.Awaits; state {
+	case api.Looping:
+		return k.loop != nil
+	case api.Failing:
+		return k.failure != nil
+	case api.Running:
+		return !k.began.IsZero()
+	case api.Queued:
+		return awaits == schedule.ForWorker
+	case api.BackingOff:
+		return awaits == schedule.ForBackOff
+	case api.Scheduled:
+		return awaits == schedule.ForTimer || awaits == schedule.ForDelay
 	}
-	if r := c.retries[name]; r != nil {
-		key.Last, key.Failures, key.Error = r.last, r.failures, r.err
-		if r.failures > 0 {
-			key.States = append(key.States, api.Failing)
-		}
-		if r.backingOff && !running {
-			key.States = append(key.States, api.BackingOff)
+	return false
+}
+
+// countIn adds the key to the numbers of keys by state.
+func (k *keyState) countIn(numbers map[api.State]int) {
+	for _, state := range api.States {
+		if k.is(state) {
+			numbers[state]++
 		}
 	}
-	if running {
-		key.States, key.Last, key.Running = append(key.States, api.Running), began, max(0, now.Sub(began).Seconds())
+}
+
+func (k *keyState) describe(now time.Time) api.Key {
+	key := api.Key{Controller: k.controller.name, Object: k.controller.object(k.name)}
+	for _, state := range api.States {
+		if k.is(state) {
+			key.States = append(key.States, state)
+		}
+	}
+	if l := k.loop; l != nil {
+		key.Loop, key.Last = &l.Loop, l.slowed
+	}
+	if f := k.failure; f != nil {
+		key.Last, key.Failures, key.Error, key.Terminal = f.last, f.inARow, f.err, f.terminal
+	}
+	if k.is(api.Running) {
+		key.Last, key.Running = k.began, max(0, now.Sub(k.began).Seconds())
+	}
+	if next := k.next; next.Awaits != schedule.NoRun {
+		key.Next = &api.NextRun{Due: next.Due, Priority: next.Priority, Slowed: next.Awaits == schedule.ForDelay, CustomQueue: k.controller.customQueue}
 	}
 	return key
 }
 
-// urgency ranks keys. It leaves out that one happens to be running, so that a list holds still.
+// urgency ranks keys. It leaves out that one happens to be running or queued, so that a list holds still.
 type urgency int
 
 const (
@@ -75,91 +134,106 @@ const (
 	normal
 )
 
-func urgencyOf(key *api.Key) urgency {
+func (k *keyState) urgency() urgency {
 	switch {
-	case key.Loop != nil:
+	case k.loop != nil:
 		return looping
-	case key.Running >= stuckAfter.Seconds():
+	case k.stuck:
 		return stuck
-	case key.Failures > 0:
+	case k.failure != nil:
 		return failing
 	default:
 		return normal
 	}
 }
 
-// mostUrgent returns the first keys by urgency and name, and never nil.
-func mostUrgent(keys []api.Key, limit int) []api.Key {
-	order := make([]*api.Key, len(keys))
-	for i := range keys {
-		order[i] = &keys[i]
-	}
-	slices.SortFunc(order, func(a, b *api.Key) int {
-		if c := cmp.Compare(urgencyOf(a), urgencyOf(b)); c != 0 {
-			return c
-		}
-		return cmp.Or(strings.Compare(a.Cluster, b.Cluster), strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name), strings.Compare(a.Controller, b.Controller))
-	})
-	first := make([]api.Key, min(limit, len(keys)))
-	for i := range first {
-		first[i] = *order[i]
-	}
-	return first
+func byUrgency(a, b keyState) int {
+	return cmp.Or(cmp.Compare(a.urgency(), b.urgency()), a.name.Compare(b.name), strings.Compare(a.controller.name, b.controller.name))
 }
 
-// findKeys returns the keys that have a state or are in entries, as far as wanted accepts them.
-func (in *Inspector) findKeys(entries []*entry, now time.Time, wanted func(controller string, object api.Object) bool) []api.Key {
-	type keyID struct{ controller, cluster, namespace, name string }
-	var keys []api.Key
-	seen := map[keyID]bool{}
-	for _, c := range in.currentControllers() {
-		for _, key := range c.activeKeys(now) {
-			if wanted(key.Controller, key.Object) {
-				keys = append(keys, key)
-				seen[keyID{key.Controller, key.Cluster, key.Namespace, key.Name}] = true
+// shortlist keeps the first items in some order, of however many it is given.
+type shortlist[T any] struct {
+	limit   int
+	compare func(a, b T) int
+
+	items []T
+	total int
+}
+
+func (l *shortlist[T]) add(item T) {
+	// Once it has been cut, an item that comes after the last survivor has no chance.
+	if l.total++; l.total > 2*l.limit && l.compare(item, l.items[l.limit-1]) > 0 {
+		return
+	}
+	if l.items = append(l.items, item); len(l.items) == 2*l.limit {
+		l.items = l.first()
+	}
+}
+
+func (l *shortlist[T]) first() []T {
+	slices.SortFunc(l.items, l.compare)
+	return l.items[:min(len(l.items), l.limit)]
+}
+
+// keyFilter chooses keys by their controller's name and their object.
+type keyFilter func(controller string, object api.Object) bool
+
+// findKeys yields the keys that have a state or are in entries, as far as wanted accepts them.
+func (in *Inspector) findKeys(entries []*entry, now time.Time, wanted keyFilter) iter.Seq[keyState] {
+	type keyID struct {
+		controller string // one that has stopped may have a successor
+		name       schedule.Name
+	}
+	return func(yield func(keyState) bool) {
+		idle := map[keyID]*controllerRef{}
+		for _, e := range slices.Backward(entries) {
+			if s := &e.subject; s.source == nil && wanted(s.controller.name, s.controller.object(s.key)) {
+				idle[keyID{s.controller.name, s.key}] = s.controller
+			}
+		}
+		for _, c := range in.currentControllers() {
+			for key := range c.activeKeys(now) {
+				if !wanted(c.name, c.object(key.name)) {
+					continue
+				}
+				delete(idle, keyID{c.name, key.name})
+				if !yield(key) {
+					return
+				}
+			}
+		}
+		for id, controller := range idle {
+			if !yield(keyState{controller: controller, name: id.name}) {
+				return
 			}
 		}
 	}
-	for _, e := range entries {
-		s := &e.subject
-		if s.source != nil {
-			continue
+}
+
+// describeKeys adds what the history, the cache and the shards know of keys. It never returns nil.
+func (in *Inspector) describeKeys(states []keyState, entries []*entry, now time.Time) []api.Key {
+	keys, objects := make([]api.Key, len(states)), make([]api.Object, len(states))
+	unknownLast := map[subject]*api.Key{}
+	for i, state := range states {
+		keys[i] = state.describe(now)
+		objects[i] = keys[i].Object
+		if keys[i].Last.IsZero() {
+			unknownLast[subject{controller: state.controller, key: state.name}] = &keys[i]
 		}
-		id, object := keyID{s.controller.name, s.key.Cluster, s.key.Namespace, s.key.Name}, s.controller.object(s.key)
-		if wanted(id.controller, object) && !seen[id] {
-			keys = append(keys, api.Key{Controller: id.controller, Object: object, Last: e.at})
-			seen[id] = true
+	}
+	for _, e := range entries {
+		if key := unknownLast[e.subject]; key != nil && key.Last.IsZero() {
+			key.Last = e.at
+		}
+	}
+	absent := in.absences(objects, entries)
+	for i, state := range states {
+		keys[i].Absent = absent[objects[i]]
+		if c := in.controllerNamed(state.controller.name); c != nil {
+			if shard, known := c.described.Shard(state.name); known && !shard.Open {
+				keys[i].Absent = api.OtherReplica
+			}
 		}
 	}
 	return keys
-}
-
-// keyQuery selects keys. An empty field selects all.
-type keyQuery struct {
-	controller string
-	cluster    *string // "" is the manager's
-	state      api.State
-	text       string // words, each of which is the kind or part of the cluster, namespace or name
-	limit      int
-}
-
-func (in *Inspector) keys(q keyQuery) api.Keys {
-	var entries []*entry
-	if q.state == "" {
-		entries = in.history.snapshot()
-	}
-	now, words := time.Now(), strings.Fields(strings.ToLower(strings.ReplaceAll(q.text, "/", " ")))
-	keys := in.findKeys(entries, now, func(controller string, o api.Object) bool {
-		if q.controller != "" && controller != q.controller || q.cluster != nil && o.Cluster != *q.cluster {
-			return false
-		}
-		return !slices.ContainsFunc(words, func(word string) bool {
-			return !strings.Contains(strings.ToLower(o.Name), word) && !strings.Contains(o.Namespace, word) &&
-				!strings.Contains(strings.ToLower(o.Cluster), word) && !strings.EqualFold(o.Kind.Kind, word)
-		})
-	})
-	if q.state != "" {
-		keys = slices.DeleteFunc(keys, func(key api.Key) bool { return !slices.Contains(key.States, q.state) })
-	}
-	return api.Keys{Now: now, Total: len(keys), Keys: mostUrgent(keys, q.limit)}
 }

@@ -121,18 +121,18 @@ func (c *controller) sample(now time.Time) {
 	maps.DeleteFunc(c.loops, func(_ schedule.Name, l *loop) bool { return now.Sub(l.slowed) > loopMemory })
 }
 
-// summary describes the controller, whose active keys are given, with its last samples.
-func (c *controller) summary(active []api.Key, samples int) api.Controller {
-	state := c.described.State()
+// summary describes the controller, with its last samples. It shows visit each of its active keys.
+func (c *controller) summary(now time.Time, samples int, visit func(keyState)) api.Controller {
 	s := api.Controller{
-		Name: c.name, For: kindOf(c.primary.Load().GroupKind()), Workers: c.described.Workers, Started: state.Started, Depth: state.Queued,
-		Keys: map[api.State]int{api.Looping: 0, api.Failing: 0, api.BackingOff: 0, api.Running: 0}, Sources: []api.Source{},
-		LostWakeUps: c.described.LostWakeUps(),
+		Name: c.name, For: kindOf(c.primary.Load().GroupKind()), Workers: c.described.Workers, Started: c.described.Started(), Depth: c.described.Queued(),
+		Keys: map[api.State]int{}, Sources: []api.Source{}, LostWakeUps: c.described.LostWakeUps(),
 	}
-	for _, key := range active {
-		for _, state := range key.States {
-			s.Keys[state]++
-		}
+	for _, state := range api.States {
+		s.Keys[state] = 0
+	}
+	for key := range c.activeKeys(now) {
+		key.countIn(s.Keys)
+		visit(key)
 	}
 
 	c.mu.Lock()

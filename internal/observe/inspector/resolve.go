@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -19,33 +18,29 @@ import (
 // "deployments.apps": a kind that the operator has dealt with, or else a controller.
 func (in *Inspector) resolve(ctx context.Context, name string, entries []*entry) (target, error) {
 	kinds := in.knownKinds(entries)
-	word, group, qualified := strings.Cut(strings.ToLower(name), ".")
-	candidates := slices.DeleteFunc(slices.Collect(maps.Keys(kinds)), func(kind schema.GroupKind) bool { return qualified && kind.Group != group })
-
-	matches := slices.DeleteFunc(slices.Clone(candidates), func(kind schema.GroupKind) bool {
-		plural, singular := meta.UnsafeGuessKindToResource(kind.WithVersion(""))
-		return word != singular.Resource && word != plural.Resource
-	})
+	matches := guessKinds(name, kinds)
 	if len(matches) == 0 {
-		for _, c := range in.currentControllers() {
-			if c.name == name {
-				return target{controller: name, kind: c.primary.Load().GroupKind()}, nil
-			}
+		if c := in.controllerNamed(name); c != nil {
+			return target{controller: name, kind: c.primary.Load().GroupKind()}, nil
 		}
-		matches = in.askForAlias(ctx, word, candidates, kinds)
+		// Without an answer the alias stays unknown, and the error lists the full names.
+		in.aliases.learn(ctx, kinds, in.operator, timelinePatience, true)
+		matches = in.aliases.kindsOf(name, kinds)
 	}
 
 	// As in kubectl, the core group wins.
 	if i := slices.IndexFunc(matches, func(kind schema.GroupKind) bool { return kind.Group == "" }); i >= 0 {
 		matches = matches[i : i+1]
 	}
-	switch {
+	switch replica := in.operator.Replica(); {
 	case len(matches) == 1:
 		return target{kind: matches[0]}, nil
 	case len(matches) > 1:
 		return target{}, errorWithStatus(http.StatusBadRequest, "%q may be %s; add the group", name, listKinds(matches))
+	case isStandby(replica):
+		return target{}, errorWithStatus(http.StatusNotFound, "no kind %q is watched here, and %s", name, standbyText(replica))
 	case len(kinds) == 0:
-		return target{}, errorWithStatus(http.StatusNotFound, "the operator has no kind %q, and has yet to watch any; is this replica a standby?", name)
+		return target{}, errorWithStatus(http.StatusNotFound, "the operator has no kind %q, and has yet to watch any", name)
 	default:
 		return target{}, errorWithStatus(http.StatusNotFound, "the operator has no kind %q; it has %s", name, listKinds(slices.Collect(maps.Keys(kinds))))
 	}
@@ -54,9 +49,14 @@ func (in *Inspector) resolve(ctx context.Context, name string, entries []*entry)
 // served says where to ask about a kind. Its version is empty if none is known.
 type served struct{ cluster, version string }
 
-// knownKinds returns the kinds that are cached or in the history.
+// knownKinds returns the kinds that are cached, in the history, or that a source waits for.
 func (in *Inspector) knownKinds(entries []*entry) map[schema.GroupKind]served {
 	kinds := map[schema.GroupKind]served{}
+	for _, c := range in.currentControllers() {
+		for _, kind := range c.sourceKinds() {
+			kinds[kind.GroupKind()] = served{version: kind.Version}
+		}
+	}
 	sources := map[*sourceID]bool{nil: true}
 	for _, e := range entries {
 		for i := range e.causes {
@@ -64,10 +64,8 @@ func (in *Inspector) knownKinds(entries []*entry) map[schema.GroupKind]served {
 				sources[id], kinds[id.kind.GroupKind()] = true, served{e.causes[i].key.Cluster, id.kind.Version}
 			}
 		}
-		if e.outcome != nil {
-			for _, w := range e.outcome.writes {
-				kinds[schema.GroupKind(w.Object.Kind)] = served{w.Object.Cluster, w.Version}
-			}
+		for _, w := range e.writes() {
+			kinds[schema.GroupKind(w.Object.Kind)] = served{w.Object.Cluster, w.Version}
 		}
 	}
 	for _, inf := range in.operator.Informers() {
@@ -79,31 +77,6 @@ func (in *Inspector) knownKinds(entries []*entry) map[schema.GroupKind]served {
 	}
 	delete(kinds, schema.GroupKind{})
 	return kinds
-}
-
-// askForAlias returns the candidates for which an API server has word as a name.
-func (in *Inspector) askForAlias(ctx context.Context, word string, candidates []schema.GroupKind, kinds map[schema.GroupKind]served) (matches []schema.GroupKind) {
-	type question struct {
-		cluster string
-		at      schema.GroupVersion
-	}
-	asked := map[question]bool{}
-	for _, kind := range candidates {
-		q := question{kinds[kind].cluster, schema.GroupVersion{Group: kind.Group, Version: kinds[kind].version}}
-		if asked[q] || q.at.Version == "" {
-			continue
-		}
-		asked[q] = true
-		// Without an answer the alias stays unknown, and the error lists the full names.
-		resources, _ := in.operator.Resources(ctx, q.cluster, q.at)
-		for _, r := range resources {
-			match := schema.GroupKind{Group: kind.Group, Kind: r.Kind}
-			if (r.Name == word || slices.Contains(r.ShortNames, word)) && slices.Contains(candidates, match) && !slices.Contains(matches, match) {
-				matches = append(matches, match)
-			}
-		}
-	}
-	return matches
 }
 
 func listKinds(kinds []schema.GroupKind) string {

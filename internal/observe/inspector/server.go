@@ -1,6 +1,7 @@
 package inspector
 
 import (
+	"cmp"
 	"embed"
 	"encoding/json"
 	"errors"
@@ -15,7 +16,6 @@ import (
 	"time"
 
 	"github.com/vane/vane/internal/observe/inspector/api"
-	"github.com/vane/vane/internal/observe/redact"
 )
 
 //go:embed page
@@ -132,10 +132,8 @@ func clusterOf(req *http.Request) *string {
 
 func (in *Inspector) serveController(req *http.Request) (api.Controller, error) {
 	name := req.FormValue("name")
-	for _, c := range in.currentControllers() {
-		if c.name == name {
-			return c.summary(c.activeKeys(time.Now()), chartSamples), nil
-		}
+	if c := in.controllerNamed(name); c != nil {
+		return c.summary(time.Now(), chartSamples, func(keyState) {}), nil
 	}
 	return api.Controller{}, errorWithStatus(http.StatusNotFound, "no controller named %q is running", name)
 }
@@ -145,17 +143,21 @@ func (in *Inspector) serveKeys(req *http.Request) (api.Keys, error) {
 	if err != nil {
 		return api.Keys{}, err
 	}
-	state, states := api.State(req.FormValue("state")), []api.State{api.Looping, api.Failing, api.BackingOff, api.Running}
-	if state != "" && !slices.Contains(states, state) {
-		return api.Keys{}, errorWithStatus(http.StatusBadRequest, "the state must be one of %v, not %q", states, state)
+	state := api.State(req.FormValue("state"))
+	if state != "" && !slices.Contains(api.States, state) {
+		return api.Keys{}, errorWithStatus(http.StatusBadRequest, "the state must be one of %v, not %q", api.States, state)
 	}
-	return in.keys(keyQuery{controller: req.FormValue("controller"), cluster: clusterOf(req), state: state, text: req.FormValue("q"), limit: limit}), nil
+	return in.search(req.Context(), keyQuery{controller: req.FormValue("controller"), cluster: clusterOf(req), state: state, text: req.FormValue("q"), limit: limit}), nil
 }
 
 func (in *Inspector) serveTimeline(req *http.Request) (api.Timeline, error) {
 	limit, err := limitOf(req)
 	if err != nil {
 		return api.Timeline{}, err
+	}
+	before, err := strconv.ParseUint(cmp.Or(req.FormValue("before"), "0"), 10, 64)
+	if err != nil {
+		return api.Timeline{}, errorWithStatus(http.StatusBadRequest, "before must be the number of an entry, not %q", req.FormValue("before"))
 	}
 	kind, name, t := req.FormValue("kind"), req.FormValue("name"), target{controller: req.FormValue("controller")}
 	if name == "" || (kind == "") == (t.controller == "") {
@@ -172,11 +174,8 @@ func (in *Inspector) serveTimeline(req *http.Request) (api.Timeline, error) {
 	if err != nil {
 		return api.Timeline{}, err
 	}
-	line := in.timeline(t, entries, limit)
+	line := in.timeline(t, entries, before, limit)
 	line.OtherClusters = others
-	if t.key.Cluster != "" {
-		line.ClusterError = redact.Error(in.operator.Members()[t.key.Cluster])
-	}
 	return line, nil
 }
 

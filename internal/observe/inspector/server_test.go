@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"regexp"
@@ -30,9 +31,10 @@ import (
 
 func newInspector() *Inspector {
 	return New(Operator{
-		Informers: func() []*informer.Informer { return nil },
-		Members:   func() map[string]error { return nil },
-		Replica:   func() api.Replica { return api.Replica{} },
+		Informers:  func() []*informer.Informer { return nil },
+		Members:    func() map[string]error { return nil },
+		CatchingUp: func() bool { return false },
+		Replica:    func() api.Replica { return api.Replica{} },
 		Resources: func(context.Context, string, schema.GroupVersion) ([]metav1.APIResource, error) {
 			return nil, errors.New("there is no server")
 		},
@@ -42,14 +44,18 @@ func newInspector() *Inspector {
 // played is a controller with one source, and seven keys in its queue.
 type played struct {
 	schedule.ControllerObserver
-	source *schedule.Source
+	source  *schedule.Source
+	pending map[schedule.Name]schedule.Pending
 }
 
 func play(in *Inspector, name string, source schedule.Source) played {
-	p := played{in.Observe(schedule.Controller{
-		Name: name, Workers: 1, Queued: func() int { return 7 }, State: func() schedule.State { return schedule.State{Started: true, Queued: 7} },
+	p := played{source: &source, pending: map[schedule.Name]schedule.Pending{}}
+	p.ControllerObserver = in.Observe(schedule.Controller{
+		Name: name, Workers: 1, Queued: func() int { return 7 }, Started: func() bool { return true }, Pending: maps.All(p.pending),
+		Explain:     func(key schedule.Name) schedule.Explanation { return schedule.Explanation{Pending: p.pending[key]} },
+		Shard:       func(schedule.Name) (_ schedule.Shard, known bool) { return },
 		LostWakeUps: func() map[string]uint64 { return nil },
-	}), &source}
+	})
 	p.SourceStarting(p.source)
 	return p
 }
@@ -72,6 +78,9 @@ func (p played) reconcileIn(cluster, namespace, name string, r schedule.Report) 
 	r.Causes = []schedule.Cause{{Trigger: schedule.InitialList, Source: p.source}}
 	p.Woke(r.Key, r.Causes[0])
 	p.Began(r.Key, r.Began)
+	if delete(p.pending, r.Key); r.Retried {
+		p.pending[r.Key] = schedule.Pending{Awaits: schedule.ForBackOff}
+	}
 	p.Finished(r)
 }
 
@@ -146,9 +155,9 @@ func TestThePageIsWholeAndNamesNoOtherSite(t *testing.T) {
 
 func TestBadRequestsAreExplained(t *testing.T) {
 	in := newInspector()
-	if got := ask[api.Failure](t, in, "timeline?kind=pod&name=a").Message; !strings.Contains(got, "standby") {
-		t.Errorf("an operator without kinds says %q", got)
-	}
+	standby := newInspector()
+	standby.operator.Replica = func() api.Replica { return api.Replica{Lease: "l", Identity: "a", Holder: "b"} }
+	equal(t, ask[api.Failure](t, standby, "timeline?kind=pod&name=a").Message, `no kind "pod" is watched here, and this replica is a standby; ask the leader, b`)
 	for _, group := range []string{"a.example", "b.example"} {
 		c := play(in, group, forKind(group, "Policy"))
 		c.reconcile("east", "x", schedule.Report{})
@@ -157,7 +166,8 @@ func TestBadRequestsAreExplained(t *testing.T) {
 	for path, want := range map[string]string{
 		"nothing":                               "nothing at this path",
 		"keys?limit=0":                          "from 1 to 1000",
-		"keys?state=sad":                        "one of [looping failing backingOff running]",
+		"keys?state=sad":                        "one of [looping failing backingOff running queued scheduled]",
+		"timeline?kind=policy&name=x&before=-1": "the number of an entry",
 		"controller?name=c":                     `no controller named "c"`,
 		"timeline?name=x":                       "either a kind or a controller",
 		"timeline?kind=pod&name=x":              "it has Policy.a.example, Policy.b.example",
@@ -220,7 +230,7 @@ func TestKeysComeAndGoWithTheirStates(t *testing.T) {
 		equal(t, keys("state=backingOff"), []string{"flaky[failing backingOff] 2"})
 		equal(t, keys("q=site/shop/CAL"), []string{"calm[] 0"})
 		equal(t, keys("controller=other"), nil)
-		equal(t, ask[api.Controller](t, in, "controller?name=sites").Keys, map[api.State]int{api.Looping: 1, api.Failing: 2, api.BackingOff: 1, api.Running: 1})
+		equal(t, ask[api.Controller](t, in, "controller?name=sites").Keys, map[api.State]int{api.Looping: 1, api.Failing: 2, api.BackingOff: 1, api.Running: 1, api.Queued: 0, api.Scheduled: 0})
 
 		time.Sleep(stuckAfter)
 		c.reconcile("shop", "flaky", schedule.Report{})

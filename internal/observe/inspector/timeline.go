@@ -9,9 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/vane/vane/internal/cache/informer"
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/observe/inspector/api"
+	"github.com/vane/vane/internal/observe/redact"
 )
 
 // target is whose timeline is wanted: an object's or, for keys that have no kind, a controller's key's.
@@ -65,11 +65,9 @@ func (t target) placesIn(e *entry) (places []place) {
 			places = append(places, place{cluster: c.key.Cluster, namespace: c.key.Namespace})
 		}
 	}
-	if e.outcome != nil {
-		for i := range e.outcome.writes {
-			if written := e.outcome.writes[i].Object; t.namesObject(written) {
-				places = append(places, placeOf(written))
-			}
+	for i := range e.writes() {
+		if written := e.writes()[i].Object; t.namesObject(written) {
+			places = append(places, placeOf(written))
 		}
 	}
 	return places
@@ -117,11 +115,25 @@ func (e *entry) ownerName(kind string) string {
 	return name
 }
 
+// keysNamed is t.namesKey, but also takes a key of that name which has no kind for the target, if
+// its controller watches the target's kind.
+func (in *Inspector) keysNamed(t target) keyFilter {
+	watchers := sets.New[string]()
+	for _, c := range in.currentControllers() {
+		if t.controller == "" && c.watchedKinds().Has(t.kind) {
+			watchers.Insert(c.name)
+		}
+	}
+	return func(controller string, o api.Object) bool {
+		return t.namesKey(controller, o) || o.Name == t.key.Name && o.Kind.Kind == "" && watchers.Has(controller)
+	}
+}
+
 // placesOf returns those in which something is known of the target's kind and name.
 func (in *Inspector) placesOf(t target, entries []*entry) sets.Set[place] {
 	found := sets.New[place]()
-	for _, key := range in.findKeys(nil, time.Now(), t.namesKey) {
-		found.Insert(placeOf(key.Object))
+	for key := range in.findKeys(nil, time.Now(), in.keysNamed(t)) {
+		found.Insert(placeOf(key.controller.object(key.name)))
 	}
 	for _, e := range entries {
 		found.Insert(t.placesIn(e)...)
@@ -129,66 +141,46 @@ func (in *Inspector) placesOf(t target, entries []*entry) sets.Set[place] {
 	return found
 }
 
-func (in *Inspector) timeline(t target, entries []*entry, limit int) api.Timeline {
+// timeline has the newest entries whose numbers are below before, unless that is zero.
+func (in *Inspector) timeline(t target, entries []*entry, before uint64, limit int) api.Timeline {
 	entries = slices.DeleteFunc(entries, func(e *entry) bool { return !slices.ContainsFunc(t.placesIn(e), t.isAt) && !t.ownsFiltered(e) })
-	// The history has reconciles in the order of their ends.
-	slices.SortStableFunc(entries, func(a, b *entry) int { return b.at.Compare(a.at) })
-
 	line := api.Timeline{Now: time.Now(), Object: objectOf(t.kind, t.key), Total: len(entries), Entries: []api.Entry{}}
-	keys := in.findKeys(entries, line.Now, func(controller string, o api.Object) bool { return t.namesKey(controller, o) && t.isAt(placeOf(o)) })
-	line.Keys = mostUrgent(keys, len(keys))
-	for _, e := range entries[:min(len(entries), limit)] {
-		line.Entries = append(line.Entries, in.describe(e))
+	if t.key.Cluster != "" {
+		line.ClusterError = redact.Error(in.operator.Members()[t.key.Cluster])
+	}
+	narrator := in.newNarrator(entries)
+	line.Keys = in.explainKeys(t, entries, narrator, line.Now)
+	line.Notes = in.notes(t, &line, entries)
+
+	page := slices.DeleteFunc(entries, func(e *entry) bool { return before != 0 && e.number >= before })
+	if len(page) > limit {
+		line.Older, line.Before, page = len(page)-limit, page[limit-1].number, page[:limit]
+	}
+	// The history has reconciles in the order of their ends.
+	slices.SortStableFunc(page, func(a, b *entry) int { return b.at.Compare(a.at) })
+	for _, e := range page {
+		line.Entries = append(line.Entries, narrator.entry(e))
 	}
 	return line
 }
 
-func (in *Inspector) describe(e *entry) api.Entry {
-	s := &e.subject
-	described := api.Entry{Number: e.number, Time: e.at, Controller: s.controller.name}
-	if s.source != nil {
-		described.Filtered = &api.Filtered{Cause: in.describeCause(e, 0), Predicate: e.predicate + 1}
-		return described
-	}
-	r := &api.Reconcile{Key: s.controller.object(s.key), Wait: e.wait.Seconds(), Duration: e.took.Seconds(), Result: api.Success}
-	r.Causes = in.describeCauses(e)
-	if o := e.outcome; o != nil {
-		r.ID, r.Result, r.Error, r.RequeueAfter = string(o.id), o.result, o.err, o.requeueAfter.Seconds()
-		r.Writes, r.MoreWrites = o.writes, o.moreWrites
-	}
-	described.Reconcile = r
-	return described
-}
-
-// describeCauses tells an event once, though it may have come through several sources.
-func (in *Inspector) describeCauses(e *entry) []api.Cause {
-	type eventID struct {
-		trigger schedule.Trigger
-		kept    informer.Kept
-	}
-	causes, told := []api.Cause{}, map[eventID]int{}
-	for i, c := range e.causes {
-		described, id := in.describeCause(e, i), eventID{c.trigger, c.kept}
-		if at, again := told[id]; again && c.kept != (informer.Kept{}) {
-			causes[at].Others += described.Others
-			if causes[at].Via != described.Via {
-				causes[at].Via += " and " + described.Via
-			}
-			continue
-		}
-		told[id], causes = len(causes), append(causes, described)
-	}
-	return causes
-}
-
-func (in *Inspector) describeCause(e *entry, index int) api.Cause {
-	c := &e.causes[index]
-	described := api.Cause{Trigger: string(c.trigger), Others: c.others, Change: in.changes.of(e, index)}
-	if c.source != nil {
-		described.Via = c.source.described.Name
-		if c.source.kind.Kind != "" || c.key.Name != "" {
-			described.Object = new(objectOf(c.source.kind.GroupKind(), c.key))
+// explainKeys returns the target's keys, with all that is known of their next runs.
+func (in *Inspector) explainKeys(t target, entries []*entry, narrator *narrator, now time.Time) []api.Key {
+	named := in.keysNamed(t)
+	states := slices.SortedFunc(in.findKeys(entries, now, func(controller string, o api.Object) bool {
+		return named(controller, o) && t.isAt(placeOf(o))
+	}), byUrgency)
+	explained := make([]api.NextRun, len(states))
+	for i := range states {
+		if c := in.controllerNamed(states[i].controller.name); c != nil {
+			explained[i].Causes, explained[i].Position = narrator.explain(c, &states[i])
 		}
 	}
-	return described
+	keys := in.describeKeys(states, entries, now)
+	for i, key := range keys {
+		if key.Next != nil {
+			key.Next.Causes, key.Next.Position = explained[i].Causes, explained[i].Position
+		}
+	}
+	return keys
 }

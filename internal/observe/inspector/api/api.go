@@ -114,8 +114,23 @@ type State string
 const (
 	Looping    State = "looping"
 	Failing    State = "failing"    // its last reconcile returned an error
-	BackingOff State = "backingOff" // it waits for a retry
+	BackingOff State = "backingOff" // its retry is not due yet
 	Running    State = "running"
+	Queued     State = "queued"    // it is due, and waits for a worker, or for the end of its own run
+	Scheduled  State = "scheduled" // it waits for a timer, or is slowed
+)
+
+// States lists them all.
+var States = []State{Looping, Failing, BackingOff, Running, Queued, Scheduled}
+
+// Absence is why this replica has no object to reconcile under a key.
+type Absence string
+
+// The absences.
+const (
+	Deleted      Absence = "deleted" // or it has left the cache's selectors
+	NotCached    Absence = "notCached"
+	OtherReplica Absence = "otherReplica" // its shard is not with this one
 )
 
 // Key is a key of a controller.
@@ -130,7 +145,40 @@ type Key struct {
 	// Failures counts the reconciles that have failed in a row, and Error is the last one's.
 	Failures int    `json:"failures,omitempty"`
 	Error    string `json:"error,omitempty"`
-	Loop     *Loop  `json:"loop,omitempty"`
+	// Terminal says that this error is not retried.
+	Terminal bool  `json:"terminal,omitempty"`
+	Loop     *Loop `json:"loop,omitempty"`
+	// Next is nil unless a run is pending.
+	Next   *NextRun `json:"next,omitempty"`
+	Absent Absence  `json:"absent,omitempty"`
+}
+
+// NextRun is the pending run of a key that is queued, backing off or scheduled.
+type NextRun struct {
+	// Due is when it is due or, for a key that is queued, since when.
+	Due      time.Time `json:"due,omitzero"`
+	Priority int       `json:"priority,omitempty"`
+	// Slowed says that an event is delayed, because of a hot loop or to check for one.
+	Slowed bool `json:"slowed,omitempty"`
+	// CustomQueue says that the program's own queue has the key. All this is then only what
+	// that queue was asked for, with no priority, no position, and no time for a retry.
+	CustomQueue bool `json:"customQueue,omitempty"`
+	// Causes and Position are set only in a Timeline.
+	Causes   []Cause   `json:"causes,omitempty"`
+	Position *Position `json:"position,omitempty"`
+}
+
+// Position is where a key stands among those that are queued.
+type Position struct {
+	// Ahead estimates how many keys of its priority will run first. Higher counts those of higher priorities.
+	Ahead  int `json:"ahead"`
+	Higher int `json:"higher,omitempty"`
+	// OtherNamespaces counts those, in all clusters, that take turns with the key's.
+	OtherNamespaces int `json:"otherNamespaces,omitempty"`
+	Workers         int `json:"workers"`
+	// ClusterWorkers, if set, is how many of those the key's cluster may have now: few if it
+	// is slow, and none while it is not ready or rests.
+	ClusterWorkers *int `json:"clusterWorkers,omitempty"`
 }
 
 // Loop describes a hot loop.
@@ -149,6 +197,18 @@ type Keys struct {
 	Now   time.Time `json:"now"`
 	Total int       `json:"total"`
 	Keys  []Key     `json:"keys"`
+	// Others are the first of OthersTotal objects that match too and have a timeline, but are no
+	// key, such as children. A request for one controller or state has none.
+	Others      []Other `json:"others,omitempty"`
+	OthersTotal int     `json:"othersTotal,omitempty"`
+}
+
+// Other is an object that has caused a reconcile, was written by one, or had an event filtered out.
+type Other struct {
+	Object
+	// Last is the time of its newest entry.
+	Last    time.Time `json:"last"`
+	Deleted bool      `json:"deleted,omitempty"`
 }
 
 // CachedKind describes one informer.

@@ -16,12 +16,41 @@ type Timeline struct {
 	ClusterError string `json:"clusterError,omitempty"`
 	// OtherClusters are those in which an object of that name is known too. The manager's is "".
 	OtherClusters []string `json:"otherClusters,omitempty"`
-	// Keys has the object's state in each controller that has reconciled it.
+	// Keys has the object's state in each controller that has reconciled it, or is about to.
 	Keys []Key `json:"keys"`
-	// Entries are the newest of Total, newest first.
+	// Notes are the reasons outside the queue why it may not have run.
+	Notes []Note `json:"notes,omitempty"`
+	// Entries are the newest of Total, or the newest before the number in the request, newest first.
 	Entries []Entry `json:"entries"`
 	Total   int     `json:"total"`
+	// Older counts those that are older still. The parameter "before" gets them, with the value of Before.
+	Older  int    `json:"older,omitempty"`
+	Before uint64 `json:"before,omitempty"`
 }
+
+// Note is a reason why an object is not reconciled by this replica, or not yet.
+type Note struct {
+	Reason Reason `json:"reason"`
+	// Controller is empty unless it concerns only one.
+	Controller string `json:"controller,omitempty"`
+	// Message is for people, and may change.
+	Message string `json:"message"`
+}
+
+// Reason is the sort of a Note. More may be added.
+type Reason string
+
+// The reasons.
+const (
+	Standby         Reason = "standby"
+	ShardElsewhere  Reason = "otherReplica"
+	NotStarted      Reason = "notStarted"
+	WatchFailing    Reason = "watchFailing"
+	FilteredOut     Reason = "filtered"
+	ObjectDeleted   Reason = "deleted"
+	ObjectNotCached Reason = "notCached"
+	Undecodable     Reason = "undecodable"
+)
 
 // ListClusters names the first of some clusters, for a person to choose from.
 func ListClusters(clusters []string) string {
@@ -76,6 +105,7 @@ type Reconcile struct {
 	// MoreWrites counts those that were not kept.
 	MoreWrites int `json:"moreWrites,omitempty"`
 
+	// Wait counts from its first cause or, for a retry, from the end of its back-off.
 	Wait         float64 `json:"waitSeconds"`
 	Duration     float64 `json:"seconds"`
 	Result       Result  `json:"result"`
@@ -93,6 +123,8 @@ type Cause struct {
 	Via string `json:"via,omitempty"`
 	// Others counts further causes of this trigger and source.
 	Others int `json:"others,omitempty"`
+	// SameAs is the time of an earlier entry of the timeline that has this very event.
+	SameAs time.Time `json:"sameAs,omitzero"`
 	Change
 }
 

@@ -38,6 +38,12 @@ export const ago = seconds => (seconds < 1 ? "just now" : `${age(seconds)} ago`)
 export const clock = time =>
   new Date(time).toLocaleTimeString("en-GB", { hour: "2-digit", minute: "2-digit", second: "2-digit", fractionalSecondDigits: 3 });
 
+// moment is a time to the second, with its date if that may be another day's.
+export const moment = (time, now) =>
+  new Date(time).toLocaleString("en-GB", {
+    hour: "2-digit", minute: "2-digit", second: "2-digit", ...Math.abs(between(time, now)) > 12 * 3600 && { day: "numeric", month: "short" },
+  });
+
 export const qualified = ({ group, kind }) => (group ? `${kind}.${group}` : kind);
 
 export const path = ({ namespace, name }) => (namespace ? `${namespace}/${name}` : name);

@@ -2,8 +2,8 @@
 
 import { chart, errorsOnly } from "./chart.js";
 import { h } from "./dom.js";
-import { count, duration, plural, rate } from "./format.js";
-import { card, clusterLink, empty, footnote, heading, keyTable, link, states, tabs, tile } from "./parts.js";
+import { ago, between, count, duration, path, plural, qualified, rate } from "./format.js";
+import { badge, card, clusterLink, empty, footnote, heading, keyTable, link, objectLink, states, table, tabs, tile } from "./parts.js";
 
 export async function controller(get, { name, state }) {
   const [c, found] = await Promise.all([get("controller", { name }), get("keys", { controller: name, state })]);
@@ -25,7 +25,7 @@ export async function controller(get, { name, state }) {
       chart("Latency", [
         { label: "Longest", tone: "warn", values: timing("maxSeconds") },
         { label: "Mean", tone: "info", values: timing("meanSeconds") }], duration, 0.001),
-      chart("Wait, with back-off", [{ label: "Mean", tone: "info", values: timing("meanWaitSeconds") }], duration, 0.001)),
+      chart("Wait for a run", [{ label: "Mean", tone: "info", values: timing("meanWaitSeconds") }], duration, 0.001)),
     card("Keys", stateTabs("controller", { name }, state, c.keys), keyList(found, state, false)),
   ];
 }
@@ -33,8 +33,20 @@ export async function controller(get, { name, state }) {
 export async function objects(get, { q, cluster, state }) {
   const found = await get("keys", { q, cluster, state });
   return [
-    heading("Objects", "What the controllers have reconciled", cluster && [" in cluster ", clusterLink(cluster)], ", as far as history reaches"),
-    card(q ? `Matching “${q}”` : "All controllers", stateTabs("objects", { q, cluster }, state, {}), keyList(found, state, true)),
+    heading("Objects", "What the controllers have queued, reconciled or written", cluster && [" in cluster ", clusterLink(cluster)], ", as far as history reaches"),
+    card(q ? `Matching “${q}”` : "All controllers", stateTabs("objects", { q, cluster }, state, {}),
+      (found.total > 0 || !found.others) && keyList(found, state, true), found.others && otherList(found)),
+  ];
+}
+
+// otherList has the objects that are no controller's keys, such as children.
+function otherList({ others, othersTotal, now }) {
+  return [
+    table([["Other object", "name"], ["State", "state"], ["Details", "details"], ["Last entry", "number"]], others.map(object => ({
+      key: JSON.stringify([qualified(object), object.cluster, path(object)]),
+      cells: [objectLink(object), object.deleted && badge("plain", "Deleted"), h("span.muted", "Watched, read or written"), ago(between(object.last, now))],
+    }))),
+    othersTotal > others.length && footnote(`The first ${count(others.length)} of ${count(othersTotal)} other objects. Search by name to find the rest.`),
   ];
 }
 
@@ -45,7 +57,7 @@ export function stateTabs(page, parameters, current, numbers) {
 
 export function keyList({ keys, total, now }, state, withController, cluster) {
   if (total === 0) {
-    return state ? empty("No key is in this state") : empty("No reconciled object was found", "An object appears here with its first reconcile.");
+    return state ? empty("No key is in this state") : empty("No reconciled object was found", "An object appears here once it is queued or written, or has woken another.");
   }
   return [
     keyTable(keys, now, withController, cluster),

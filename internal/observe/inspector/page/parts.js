@@ -1,7 +1,7 @@
 // The pieces that several pages share.
 
 import { h } from "./dom.js";
-import { ago, between, count, duration, path, plural, qualified, same } from "./format.js";
+import { age, ago, between, count, duration, moment, path, plural, qualified, same } from "./format.js";
 
 // An empty cluster is the manager's, so it stays.
 export function query(parameters) {
@@ -34,10 +34,18 @@ export const states = {
   failing: { tone: "bad", label: "Failing" },
   backingOff: { tone: "plain", label: "Backing off" },
   running: { tone: "info", label: "Running" },
+  queued: { tone: "info", label: "Queued" },
+  scheduled: { tone: "plain", label: "Scheduled" },
 };
 
-export const stateBadges = key =>
-  h("span.badges", key.states ? key.states.map(state => badge(states[state].tone, states[state].label)) : badge("good", "OK"));
+const absences = { deleted: "Deleted", notCached: "Not in the cache", otherReplica: "Another replica's" };
+
+// A key whose last run went well, and that only waits for its timer, is OK too.
+export function stateBadges({ states: its = [], absent }) {
+  return h("span.badges",
+    absent ? badge("plain", absences[absent]) : its.every(state => state === "scheduled") && badge("good", "OK"),
+    its.map(state => badge(states[state].tone, states[state].label)));
+}
 
 export const fields = (paths, more) =>
   h("span.fields", paths.map(field => h("code", field)), more > 0 && h("span.muted", `and ${count(more)} more`));
@@ -64,6 +72,19 @@ export function trouble(key) {
   ];
 }
 
+// nextRun says in a line when a key runs next, or that it won't.
+export function nextRun({ states: its = [], next, terminal }, now) {
+  const running = its.includes("running");
+  if (!next) return terminal && !running && h("", "The error is terminal, so there is no retry. Only an event runs it again.");
+  if (!next.due) return h("", "Its retry is with the program's own queue");
+  const wait = between(now, next.due);
+  if (its.includes("queued")) {
+    return h("", `${running ? "Queued again" : "Queued"} for ${age(Math.max(0, -wait))}`, h("span.muted", `, since ${moment(next.due, now)}`));
+  }
+  const why = its.includes("backingOff") ? "Retries" : next.slowed ? "Slowed down: runs next" : "Its timer runs it";
+  return h("", `${why} in ${age(Math.max(1, Math.ceil(wait)))}`, h("span.muted", `, at ${moment(next.due, now)}`));
+}
+
 export const card = (title, aside, ...body) =>
   h("section.card", { "data-key": title }, h(".card-head", h("h2", title), aside && h(".aside", aside)), body);
 
@@ -87,7 +108,7 @@ export function keyTable(keys, now, withController, cluster) {
   return table(columns.filter(Boolean), keys.map(key => ({
     key: JSON.stringify([key.controller, key.cluster, path(key)]),
     cells: [
-      objectLink(key, key.controller, { cluster }), stateBadges(key), trouble(key),
+      objectLink(key, key.controller, { cluster }), stateBadges(key), [trouble(key), nextRun(key, now)],
       withController && controllerLink(key.controller), key.last ? ago(between(key.last, now)) : "–",
     ].filter(Boolean),
   })));
