@@ -45,7 +45,13 @@ var installWidgets sync.Once
 
 func newInspected(t *testing.T, opts manager.Options) *inspected {
 	installWidgets.Do(func() { testenv.InstallCRD(t, testapi.CRD()) })
-	in := &inspected{t: t, address: freeAddress(), namespace: testenv.Namespace(t)}
+	return (&inspected{t: t, namespace: testenv.Namespace(t)}).replica(opts)
+}
+
+// replica returns another manager of the same namespace.
+func (in *inspected) replica(opts manager.Options) *inspected {
+	t := in.t
+	in = &inspected{t: t, address: freeAddress(), namespace: in.namespace}
 	opts.Scheme, opts.InspectBindAddress, opts.LeaderElectionNamespace = testapi.Scheme(), in.address, in.namespace
 	opts.Cache.DefaultNamespaces = map[string]cache.Config{in.namespace: {}}
 	opts.Controller.SkipNameValidation = new(true)
