@@ -36,7 +36,8 @@ func (b *browser) opensTimeline(o *operator, kind, name string) {
 
 func TestAnObjectSaysWhatItWaitsFor(t *testing.T) {
 	o := startOperator(t, ctrl.Options{})
-	hourly := workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](time.Hour, time.Hour)
+	const long = 20 * time.Hour
+	limiter := workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](long, long)
 	crowd := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) (keys []ctrl.Request) {
 		for i := range 2001 {
 			keys = append(keys, ctrl.Request{NamespacedName: types.NamespacedName{Namespace: o.namespace, Name: fmt.Sprint("slow-", i)}})
@@ -44,7 +45,7 @@ func TestAnObjectSaysWhatItWaitsFor(t *testing.T) {
 		return keys
 	})
 	must(t, ctrl.NewControllerManagedBy(o).Named("waiting").For(&corev1.ConfigMap{}).Watches(&corev1.Secret{}, crowd).
-		WithOptions(controller.Options{RateLimiter: hourly}).
+		WithOptions(controller.Options{RateLimiter: limiter}).
 		Complete(reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 			switch req.Name {
 			case "failing":
@@ -52,7 +53,7 @@ func TestAnObjectSaysWhatItWaitsFor(t *testing.T) {
 			case "terminal":
 				return ctrl.Result{}, reconcile.TerminalError(errors.New("no such plan"))
 			case "periodic":
-				return ctrl.Result{RequeueAfter: 10 * time.Hour}, nil
+				return ctrl.Result{RequeueAfter: long}, nil
 			case "slow-0":
 				<-ctx.Done()
 			}
@@ -65,11 +66,11 @@ func TestAnObjectSaysWhatItWaitsFor(t *testing.T) {
 	b.click("Objects")
 	b.sees("/gone OK")
 	must(t, o.GetClient().Delete(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: o.namespace, Name: "gone"}}))
-	b.sees("Retries in 59 min", "there is no retry", "/periodic OK Scheduled Its timer runs it in 9 h", "/gone Deleted")
+	b.sees("Retries in 20 h", "there is no retry", "/periodic OK Scheduled Its timer runs it in 20 h", "/gone Deleted")
 	b.looksRight("waiting-list")
 
 	b.click("/failing")
-	b.sees("Failing Backing off", "Retries in 59 min, at ")
+	b.sees("Failing Backing off", "Retries in 20 h, at ")
 	b.looksRight("waiting-retry")
 
 	must(t, o.GetClient().Create(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: o.namespace, Name: "crowd"}}))
@@ -131,9 +132,9 @@ func TestAChildIsFoundAndItsOlderEntriesAreAClickAway(t *testing.T) {
 
 	b.click("/pages")
 	b.sees("The newest 50 of 60.", "No-op patch ServiceAccount web (changed nothing)")
-	b.seesNo("Wrote")
 	b.click("Older")
 	b.sees("Entries 51 to 60 of 60.")
+	b.seesNo("Wrote") // The run that did is not this object's.
 	b.looksRight("waiting-older")
 	b.click("Newest")
 	b.sees("The newest 50 of 60.")

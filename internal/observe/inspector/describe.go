@@ -28,7 +28,7 @@ func (c *cause) event() (_ eventID, known bool) {
 	return eventID{c.source.kind.GroupKind(), c.key, c.version, c.proves}, true
 }
 
-// narrator puts the entries of one timeline into the API's form. It knows which of them first had an
+// narrator puts the entries of one timeline into the API's form. It knows which entry first had an
 // event, or a version of an object, so that it tells neither as news twice.
 type narrator struct {
 	changes    *changeCache
@@ -55,18 +55,25 @@ type writeID struct {
 	version store.Version
 }
 
-// newNarrator takes all entries of the timeline, newest first.
-func (in *Inspector) newNarrator(entries []*entry) *narrator {
+// newNarrator takes the entries of the timeline, and all of the history, both newest first.
+func (in *Inspector) newNarrator(timeline, history []*entry) *narrator {
 	n := &narrator{&in.changes, map[eventID]*entry{}, map[writeID]writeIn{}}
-	for _, e := range entries {
+	for _, e := range timeline {
 		for i := range e.causes {
 			if id, known := e.causes[i].event(); known {
 				n.firstEvent[id] = e
 			}
 		}
-		for i, w := range slices.Backward(e.writes()) {
+		for i, w := range e.writes() {
 			if w.version != store.NoVersion {
 				n.firstWrite[writeID{w.Object, w.version}] = writeIn{e, i}
+			}
+		}
+	}
+	for _, e := range history {
+		for i, w := range slices.Backward(e.writes()) {
+			if id := (writeID{w.Object, w.version}); n.firstWrite[id].entry != nil {
+				n.firstWrite[id] = writeIn{e, i}
 			}
 		}
 	}

@@ -151,6 +151,15 @@ func (in *Inspector) serveKeys(req *http.Request) (api.Keys, error) {
 }
 
 func (in *Inspector) serveTimeline(req *http.Request) (api.Timeline, error) {
+	line, err := in.findTimeline(req)
+	if err == nil && line.Total == 0 && len(line.Keys) == 0 {
+		// The history and the queue are read one after the other, so a key's first run may have slipped between.
+		return in.findTimeline(req)
+	}
+	return line, err
+}
+
+func (in *Inspector) findTimeline(req *http.Request) (api.Timeline, error) {
 	limit, err := limitOf(req)
 	if err != nil {
 		return api.Timeline{}, err

@@ -142,13 +142,13 @@ func (in *Inspector) placesOf(t target, entries []*entry) sets.Set[place] {
 }
 
 // timeline has the newest entries whose numbers are below before, unless that is zero.
-func (in *Inspector) timeline(t target, entries []*entry, before uint64, limit int) api.Timeline {
-	entries = slices.DeleteFunc(entries, func(e *entry) bool { return !slices.ContainsFunc(t.placesIn(e), t.isAt) && !t.ownsFiltered(e) })
+func (in *Inspector) timeline(t target, history []*entry, before uint64, limit int) api.Timeline {
+	entries := slices.DeleteFunc(slices.Clone(history), func(e *entry) bool { return !slices.ContainsFunc(t.placesIn(e), t.isAt) && !t.ownsFiltered(e) })
 	line := api.Timeline{Now: time.Now(), Object: objectOf(t.kind, t.key), Total: len(entries), Entries: []api.Entry{}}
 	if t.key.Cluster != "" {
 		line.ClusterError = redact.Error(in.operator.Members()[t.key.Cluster])
 	}
-	narrator := in.newNarrator(entries)
+	narrator := in.newNarrator(entries, history)
 	line.Keys = in.explainKeys(t, entries, narrator, line.Now)
 	line.Notes = in.notes(t, &line, entries)
 

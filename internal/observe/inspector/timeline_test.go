@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -55,6 +56,14 @@ func TestAWriteIsANoOpOnlyIfItsVersionWasThereBeforeItsRun(t *testing.T) {
 		}
 		equal(t, got, []api.WriteOutcome{api.ChangedNothing, "", ""})
 	})
+}
+
+func TestAKeyIsFoundThatRunsWhileItsTimelineIsRead(t *testing.T) {
+	in := newInspector()
+	c := play(in, "sites", forKind("", "Site"))
+	first := sync.OnceFunc(func() { c.reconcile("shop", "a", schedule.Report{}) })
+	in.controllers[0].described.Pending = func(func(schedule.Name, schedule.Pending) bool) { first() }
+	equal(t, ask[api.Timeline](t, in, "timeline?kind=site&name=a").Total, 1)
 }
 
 func TestASearchAsksForShortNamesOnceAMinute(t *testing.T) {

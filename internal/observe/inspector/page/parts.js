@@ -82,7 +82,7 @@ export function nextRun({ states: its = [], next, terminal }, now) {
     return h("", `${running ? "Queued again" : "Queued"} for ${age(Math.max(0, -wait))}`, h("span.muted", `, since ${moment(next.due, now)}`));
   }
   const why = its.includes("backingOff") ? "Retries" : next.slowed ? "Slowed down: runs next" : "Its timer runs it";
-  return h("", `${why} in ${age(Math.max(1, Math.ceil(wait)))}`, h("span.muted", `, at ${moment(next.due, now)}`));
+  return h("", `${why} in ${wait < 120 ? age(Math.max(1, Math.ceil(wait))) : duration(wait)}`, h("span.muted", `, at ${moment(next.due, now)}`));
 }
 
 export const card = (title, aside, ...body) =>

@@ -16,7 +16,7 @@ export async function timeline(get, parameters) {
     keys.map(key => status(key, object, now)),
     card("Timeline", h("code", ["vane why", shellWord(subject), ...flags].filter(Boolean).join(" ")),
       total === 0
-        ? empty("Nothing is remembered of this object", "No controller has reconciled or written it, or seen it change, as far as history reaches.")
+        ? empty(keys.length > 0 ? "No run has ended yet" : "Nothing is remembered of this object", "No controller has reconciled or written it, as far as history reaches.")
         : h("ol.timeline", entries.map(entry => item(entry, object, now))),
       total > entries.length && pager(line, parameters)),
   ];
