@@ -158,13 +158,7 @@ func runDev(ctx context.Context, opts devOptions, console console) error {
 			console.say("stop the cluster: %v", err)
 		}
 	}()
-	started := context.AfterFunc(ctx, func() {
-		signal.Reset(stopSignals...) // the servers end with this process
-		console.say("stopping; Ctrl-C again stops at once")
-	})
-	err = cluster.Start(ctx, console.err)
-	started()
-	if err != nil {
+	if err := cluster.Start(ctx, console.err); err != nil {
 		return err
 	}
 	return (&devLoop{devOptions: opts, console: console, cluster: cluster, sources: sources}).run(ctx)

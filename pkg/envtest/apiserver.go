@@ -2,6 +2,7 @@ package envtest
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -127,7 +128,7 @@ func (s *APIServer) Start() error {
 	if err != nil {
 		return errors.Join(fmt.Errorf("start kube-apiserver: %w", err), s.Stop())
 	}
-	if s.process, err = server.Start(); err != nil {
+	if s.process, err = server.Start(context.Background()); err != nil {
 		return errors.Join(err, s.Stop())
 	}
 	s.URL = s.SecureServing.URL("https", "")

@@ -2,6 +2,7 @@ package envtest
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"net"
 	"net/url"
@@ -156,7 +157,7 @@ func (f *ControlPlane) startControllers() error {
 		Out:  f.APIServer.Out, Err: f.APIServer.Err,
 		ReadyURLs: []string{"http://" + address},
 		Timeout:   cmp.Or(f.APIServer.StartTimeout, defaultStartTimeout),
-	}.Start()
+	}.Start(context.Background())
 	runtime.KeepAlive(port)
 	return err
 }

@@ -93,7 +93,7 @@ func (e *Etcd) start() (err error) {
 		Program: controlplane.Etcd, Path: e.Path, Args: args.AsStrings(defaults),
 		Out: e.Out, Err: e.Err, Scratch: e.scratch.paths(),
 		ReadyURLs: ready, Timeout: cmp.Or(e.StartTimeout, defaultStartTimeout),
-	}.Start()
+	}.Start(context.Background())
 	return err
 }
 

@@ -29,7 +29,7 @@ type Server struct {
 
 // Start returns once the server is ready. After an error nothing is left
 // running, and the error ends with the server's last output.
-func (s Server) Start() (*process.Process, error) {
+func (s Server) Start(ctx context.Context) (*process.Process, error) {
 	if s.Client == nil {
 		s.Client = &http.Client{Transport: &http.Transport{}}
 	}
@@ -43,18 +43,21 @@ func (s Server) Start() (*process.Process, error) {
 		return nil, fmt.Errorf("start %s: %w", s.Program, err)
 	}
 
-	ctx, cancel := context.WithTimeout(context.Background(), s.Timeout)
+	limited, cancel := context.WithTimeout(ctx, s.Timeout)
 	defer cancel()
 	for {
-		err := s.probe(ctx)
+		err := s.probe(limited)
 		if err == nil {
 			return p, nil
 		}
 		select {
 		case <-p.Done():
 			return nil, fmt.Errorf("%s ended before it was ready (%s):\n%s", s.Program, cmd.ProcessState, &tail)
-		case <-ctx.Done():
+		case <-limited.Done():
 			p.Kill()
+			if ctx.Err() != nil {
+				return nil, context.Cause(ctx)
+			}
 			return nil, fmt.Errorf("%s was not ready within %s (KUBEBUILDER_CONTROLPLANE_START_TIMEOUT sets this): %w\n%s", s.Program, s.Timeout, err, &tail)
 		case <-time.After(50 * time.Millisecond):
 		}

@@ -75,7 +75,7 @@ func (s *server) stop() {
 
 func (s *server) run(program controlplane.Server, flags setup.Flags) error {
 	program.Args, program.Scratch, program.Timeout = envtest.EmptyArguments().AsStrings(flags), []string{s.dir}, 2*patience
-	p, err := program.Start()
+	p, err := program.Start(context.Background())
 	if err == nil {
 		s.running = append(s.running, p)
 	}

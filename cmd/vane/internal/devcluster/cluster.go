@@ -49,8 +49,8 @@ type Webhooks struct {
 	CA      []byte
 }
 
-// Start returns when the cluster is ready, or when ctx has ended and the server that was
-// starting is up. Stop must be called in either case. Progress goes to log.
+// Start returns when the cluster is ready, or ctx has ended. Stop must be called in either case.
+// Progress goes to log.
 func (c *Cluster) Start(ctx context.Context, log io.Writer) (err error) {
 	if c.settings, err = setup.SettingsFromEnv(); err != nil {
 		return err
@@ -63,9 +63,6 @@ func (c *Cluster) Start(ctx context.Context, log io.Writer) (err error) {
 		}
 	}
 	run := func(server controlplane.Server, flags setup.Flags) (*process.Process, error) {
-		if ctx.Err() != nil {
-			return nil, context.Cause(ctx)
-		}
 		for name, values := range flags {
 			for _, value := range values {
 				server.Args = append(server.Args, "--"+name+"="+value)
@@ -75,7 +72,7 @@ func (c *Cluster) Start(ctx context.Context, log io.Writer) (err error) {
 			server.Out, server.Err = log, log
 		}
 		server.Path, server.Scratch, server.Timeout = paths[server.Program], []string{c.Scratch}, c.settings.StartTimeout
-		return server.Start()
+		return server.Start(ctx)
 	}
 
 	var etcdPort, readyPort int
