@@ -20,6 +20,7 @@ import (
 	"github.com/vane/vane/internal/backoff"
 	"github.com/vane/vane/internal/cache/store"
 	"github.com/vane/vane/internal/encoding/merge"
+	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/nilable"
 )
 
@@ -209,7 +210,7 @@ func (c *client) current(ctx context.Context, w write) ([]byte, error) {
 		subresource = ""
 	}
 	req := w.resource.object(http.MethodGet, w.Key, subresource, nil)
-	resp := c.send(ctx, "get", w.resource, req.SetHeader("Accept", runtime.ContentTypeJSON))
+	resp := c.send(hooks.WithFallback(ctx), "get", w.resource, req.SetHeader("Accept", runtime.ContentTypeJSON))
 	if apierrors.IsForbidden(resp.Err) {
 		// An account that may only patch gets the object from a patch that does nothing.
 		req = w.resource.object(http.MethodPatch, w.Key, w.Subresource, &metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}).

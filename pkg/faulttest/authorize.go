@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/http"
 	"reflect"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -17,6 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/utils/ptr"
+
+	"github.com/vane/vane/internal/hooks"
 )
 
 // ownRequest is a key in the context of what faulttest itself asks through the operator's connection.
@@ -77,7 +78,7 @@ func (tr *restricted) RoundTrip(req *http.Request) (*http.Response, error) {
 		var status metav1.Status
 		_, _, _ = scheme.Codecs.UniversalDeserializer().Decode(body, nil, &status) // Any other body is not the authorizer's.
 		if !setsOwners || !ownerDenial.MatchString(status.Message) {
-			if d, ok := tr.parseDenial(call, status.Message); ok && !vaneExpectsDenial(call) {
+			if d, ok := tr.parseDenial(call, status.Message); ok && !hooks.HasFallback(req.Context()) {
 				tr.deny(d)
 			}
 			return resp, nil
@@ -177,27 +178,4 @@ func (tr *restricted) dryRun(req *http.Request, call apiCall) ([]byte, error) {
 		return nil, err
 	}
 	return takeBody(resp)
-}
-
-// vaneExpectsDenial reports whether Vane itself has tried a request that the role need not allow,
-// and does without it after a 403. It runs on the sender's goroutine. A test fails if one of these is renamed.
-func vaneExpectsDenial(call apiCall) bool {
-	switch {
-	case call.verb == get:
-		return calledBy("/pkg/client.(*client).current")
-	case call.subresource == "status":
-		return calledBy("/pkg/controller/controllerutil.storeFirstStatus")
-	}
-	return calledBy("/pkg/controller/controllerutil.patchOnlyStatus")
-}
-
-func calledBy(function string) bool {
-	callers := make([]uintptr, 128)
-	frames := runtime.CallersFrames(callers[:runtime.Callers(0, callers)])
-	for frame, more := frames.Next(); more; frame, more = frames.Next() {
-		if strings.HasSuffix(frame.Function, function) {
-			return true
-		}
-	}
-	return false
 }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/vane/vane/internal/encoding/compare"
+	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/pkg/client"
 )
 
@@ -42,7 +43,7 @@ func patchOnlyStatus(ctx context.Context, c client.Client, status edit, obj clie
 	if !apierrors.IsNotFound(err) {
 		return err == nil && status.tookEffect(obj), err
 	}
-	switch second := c.Patch(ctx, obj, client.MergeFrom(status.base)); {
+	switch second := c.Patch(hooks.WithFallback(ctx), obj, client.MergeFrom(status.base)); {
 	case second == nil && status.tookEffect(obj):
 		return true, nil
 	case second == nil, apierrors.IsNotFound(second), apierrors.IsForbidden(second):
@@ -63,6 +64,7 @@ func storeFirstStatus(ctx context.Context, c client.Client, obj client.Object, w
 	if before == nil {
 		return false, err
 	}
+	ctx = hooks.WithFallback(ctx)
 	changed, err = writeStatus(ctx, c, before, obj, usual)
 	// An update conflicts with another controller that is quick, and a patch leaves out zero
 	// values, which the schema may require.
