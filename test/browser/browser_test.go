@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -24,6 +23,7 @@ import (
 
 	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/log"
+	"github.com/vane/vane/test/internal/chromium"
 )
 
 var screenshots = flag.String("screenshots", "", "save a picture of each view, in each scheme and width, in this `directory`")
@@ -40,16 +40,6 @@ func TestMain(m *testing.M) {
 
 var must = testenv.Must
 
-func findChromium(t *testing.T) string {
-	for _, name := range []string{os.Getenv("CHROMIUM"), "chromium", "chromium-browser", "google-chrome"} {
-		if path, err := exec.LookPath(name); err == nil {
-			return path
-		}
-	}
-	t.Fatal("this test needs Chromium: install it, or set CHROMIUM to its path")
-	return ""
-}
-
 // browser is a tab that fails the test if the page throws, breaks its
 // content security policy, or asks for anything but the inspector's files.
 type browser struct {
@@ -58,17 +48,7 @@ type browser struct {
 }
 
 func open(t *testing.T, url string) *browser {
-	// chromedp's defaults turn off background networking, and the sandbox only for root.
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(findChromium(t)), chromedp.DisableGPU,
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.StartTimeout(2*time.Minute))
-	allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
-	ctx, _ := chromedp.NewContext(allocator)
-	t.Cleanup(func() {
-		if err := chromedp.Cancel(ctx); err != nil {
-			t.Log("closing the browser:", err)
-		}
-		stop()
-	})
+	ctx := chromium.Tab(t)
 	must(t, chromedp.Listen(ctx, func(event any) {
 		switch e := event.(type) {
 		case *runtime.EventExceptionThrown:
