@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
@@ -46,7 +47,7 @@ func TestWhyTellsTheClustersOfAFleetApart(t *testing.T) {
 			switch {
 			case req.Name == "single":
 				report := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "report"}}
-				return ctrl.Result{}, client.IgnoreAlreadyExists(f.ManagerClient().Create(ctx, report))
+				return ctrl.Result{RequeueAfter: time.Hour}, client.IgnoreAlreadyExists(f.ManagerClient().Create(ctx, report))
 			case fleet.ClusterName(ctx) == "eu":
 				return ctrl.Result{}, reconcile.TerminalError(errors.New("no disk"))
 			}
@@ -71,8 +72,10 @@ func TestWhyTellsTheClustersOfAFleetApart(t *testing.T) {
 		}
 		return text
 	}
-	says("why cm/single", "ConfigMap "+ns+"/single in cluster capi/us\n", "wrote   create Secret "+ns+"/report in the manager's cluster")
+	says("why cm/single", "ConfigMap "+ns+"/single in cluster capi/us\n", "wrote   create Secret "+ns+"/report in the manager's cluster",
+		"waiting for a timer; runs next in ")
 	says("why secret/report", "Secret "+ns+"/report\n", "for ConfigMap "+ns+"/single in cluster capi/us: succeeded")
+	says(cobra.ShellCompNoDescRequestCmd+" why secret/rep", "secret/report\n")
 	says("why cm/both", `"both" is in 2 clusters, so name one: capi/us, eu`)
 	says("why cm/both --cluster eu", "no disk")
 	if text := says("why cm/both --cluster capi/us", "succeeded"); strings.Contains(text, "no disk") {

@@ -21,7 +21,7 @@ func noteText(n api.Note) string {
 
 func (w *timelineWriter) state(key api.Key) {
 	say := func(format string, args ...any) { w.line("  %s: %s", key.Controller, fmt.Sprintf(format, args...)) }
-	next := cmp.Or(key.Next, &api.NextRun{}) // An older operator doesn't tell.
+	next := cmp.Or(key.Next, &api.NextRun{})
 	running := slices.Contains(key.States, api.Running)
 	for _, state := range key.States {
 		switch state {

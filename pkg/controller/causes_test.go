@@ -16,6 +16,7 @@ import (
 	"go.opentelemetry.io/otel/trace/noop"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
 
 	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/control/schedule"
@@ -154,6 +155,27 @@ func TestRequeueAfterAnExpiryThatHasPassedIsReportedAsARetry(t *testing.T) {
 	})
 	if r := w.await(t, "retry"); !r.Retried || r.RequeueAfter != 0 || r.Err != nil {
 		t.Errorf("the run was reported as %+v", r)
+	}
+}
+
+func TestAnEditThatCutsABackOffShortIsTheOnlyCause(t *testing.T) {
+	o := newOperator(t)
+	w := o.observed()
+	hourly := workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](time.Hour, time.Hour)
+	o.run(o.widgets(controller.Options{RateLimiter: hourly}), func(context.Context, *testapi.Widget) (reconcile.Result, error) {
+		return reconcile.Result{}, errors.New("not yet")
+	})
+	w.await(t, "initial list of Widget via For")
+	edited, edit := time.Now(), "update of Widget "+o.name+"/w by outsider via For"
+	o.recolor("red")
+	if r := w.await(t, edit); len(r.Causes) != 1 || r.Began.Add(-r.Wait).Before(edited) {
+		t.Errorf("the run has waited %s for %v", r.Wait, r.Causes)
+	}
+	if lines := o.book.containing(edit); len(lines) != 1 || strings.Contains(lines[0], "retry") {
+		t.Errorf("the log has %q", lines)
+	}
+	if n, _ := metrictest.Sum(t, "vane_controller_reconcile_causes_total", "controller="+o.name, "cause=retry"); n != 0 {
+		t.Errorf("the metric counts %v retries", n)
 	}
 }
 

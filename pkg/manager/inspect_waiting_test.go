@@ -10,7 +10,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
@@ -178,6 +177,23 @@ func TestTheInspectorSaysWhatItCantKnowOfACustomQueue(t *testing.T) {
 	}
 }
 
+func TestTheInspectorExplainsAKeyOfTheProgramsOwnType(t *testing.T) {
+	t.Parallel()
+	in := newInspected(t, manager.Options{})
+	c, err := controller.NewTyped("numbers", in, controller.TypedOptions[int]{
+		Reconciler: reconcile.TypedFunc[int](func(context.Context, int) (reconcile.Result, error) { return reconcile.Result{}, nil }),
+	})
+	must(t, err)
+	must(t, c.Watch(source.TypedFunc[int](func(_ context.Context, q workqueue.TypedRateLimitingInterface[int]) error {
+		q.AddAfter(7, time.Hour)
+		return nil
+	})))
+	start(t, in)
+	inspect(in, "timeline?kind=numbers&name=7", func(line api.Timeline) bool {
+		return len(line.Keys) == 1 && line.Keys[0].Next != nil && line.Keys[0].Next.Causes[0].Trigger == "timer"
+	})
+}
+
 func TestTheInspectorSaysWhichReplicaToAsk(t *testing.T) {
 	t.Parallel()
 	options := manager.Options{LeaderElection: true, LeaderElectionID: "asked"}
@@ -272,7 +288,7 @@ func TestTheInspectorTellsNothingAsNewsThatIsNone(t *testing.T) {
 		})))
 	pages := in.createConfigMap("pages")
 	must(t, c.Apply(t.Context(), corev1ac.ConfigMap("cached", in.namespace).WithData(map[string]string{"a": "1"})))
-	must(t, in.user.Create(t.Context(), &testapi.Widget{ObjectMeta: metav1.ObjectMeta{Namespace: in.namespace, Name: "w"}}))
+	must(t, in.user.Create(t.Context(), &testapi.Widget{ObjectMeta: in.named("w")}))
 	start(t, in)
 	in.told("widget", "w", "success: ")
 	in.patch(pages, `{"data":{"a":"2"}}`)

@@ -127,9 +127,10 @@ func TestAPositionForetellsTheOrderOfTheQueue(t *testing.T) {
 		add("us", "shop", 2000, 0)
 		add("us", "urgent", 7, 5)
 		add("us", "idle", 7, -5)
+		s.Limit("eu", 2)
 
 		got := *s.Explain(last).Position
-		if diff := cmp.Diff(Position{Ahead: 420, Higher: 7, OtherTenants: 3, ClusterLimit: keyqueue.Unlimited}, got); diff != "" {
+		if diff := cmp.Diff(Position{Ahead: 420, Higher: 7, OtherTenants: 3, ClusterLimit: 2}, got); diff != "" {
 			t.Errorf("(-want +got):\n%s", diff)
 		}
 		before := 0

@@ -31,7 +31,8 @@ func informersOf(o api.Object, all []*informer.Informer) (found []*informer.Info
 func inCache(o api.Object, all []*informer.Informer) existence {
 	informers, complete := informersOf(o, all), true
 	for _, inf := range informers {
-		if inf.OriginOf(types.NamespacedName{Namespace: o.Namespace, Name: o.Name}) != nil {
+		// A key may give a namespace to an object that has none.
+		if inf.OriginOf(types.NamespacedName{Namespace: o.Namespace, Name: o.Name}) != nil || inf.Has(types.NamespacedName{Name: o.Name}) {
 			return present
 		}
 		select {

@@ -3,7 +3,6 @@ package inspector
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -46,12 +45,12 @@ func (in *Inspector) search(ctx context.Context, q keyQuery) api.Keys {
 
 	found := api.Keys{Now: now, Total: keys.total, Keys: in.describeKeys(keys.first(), entries, now), OthersTotal: len(others)}
 	shown := shortlist[api.Object]{limit: q.limit, compare: byName}
-	for object := range maps.Keys(others) {
+	for object := range others {
 		shown.add(object)
 	}
 	absent := in.absences(shown.first(), entries)
 	for _, object := range shown.first() {
-		found.Others = append(found.Others, api.Other{Object: object, Last: others[object], Deleted: absent[object] == api.Deleted})
+		found.Others = append(found.Others, api.Other{Object: object, Last: others[object], Absent: absent[object]})
 	}
 	return found
 }

@@ -66,6 +66,15 @@ func TestAKeyIsFoundThatRunsWhileItsTimelineIsRead(t *testing.T) {
 	equal(t, ask[api.Timeline](t, in, "timeline?kind=site&name=a").Total, 1)
 }
 
+func TestANewLeaderSaysThatItsCachesCatchUp(t *testing.T) {
+	in := newInspector()
+	play(in, "sites", forKind("", "Site"))
+	in.controllers[0].described.NeedsLease = true
+	equal(t, ask[api.Timeline](t, in, "timeline?kind=site&name=a").Notes, nil)
+	in.operator.CatchingUp = func() bool { return true }
+	equal(t, ask[api.Timeline](t, in, "timeline?kind=site&name=a").Notes[0].Reason, api.NotStarted)
+}
+
 func TestASearchAsksForShortNamesOnceAMinute(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		in, questions, down := newInspector(), 0, false

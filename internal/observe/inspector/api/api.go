@@ -123,7 +123,7 @@ const (
 // States lists them all.
 var States = []State{Looping, Failing, BackingOff, Running, Queued, Scheduled}
 
-// Absence is why this replica has no object to reconcile under a key.
+// Absence is why this replica has no object of a name.
 type Absence string
 
 // The absences.
@@ -207,8 +207,8 @@ type Keys struct {
 type Other struct {
 	Object
 	// Last is the time of its newest entry.
-	Last    time.Time `json:"last"`
-	Deleted bool      `json:"deleted,omitempty"`
+	Last   time.Time `json:"last"`
+	Absent Absence   `json:"absent,omitempty"`
 }
 
 // CachedKind describes one informer.

@@ -3,7 +3,7 @@
 import { chart, errorsOnly } from "./chart.js";
 import { h } from "./dom.js";
 import { ago, between, count, duration, path, plural, qualified, rate } from "./format.js";
-import { badge, card, clusterLink, empty, footnote, heading, keyTable, link, objectLink, states, table, tabs, tile } from "./parts.js";
+import { absenceBadge, card, clusterLink, empty, footnote, heading, keyTable, link, objectLink, states, table, tabs, tile } from "./parts.js";
 
 export async function controller(get, { name, state }) {
   const [c, found] = await Promise.all([get("controller", { name }), get("keys", { controller: name, state })]);
@@ -44,7 +44,7 @@ function otherList({ others, othersTotal, now }) {
   return [
     table([["Other object", "name"], ["State", "state"], ["Details", "details"], ["Last entry", "number"]], others.map(object => ({
       key: JSON.stringify([qualified(object), object.cluster, path(object)]),
-      cells: [objectLink(object), object.deleted && badge("plain", "Deleted"), h("span.muted", "Watched, read or written"), ago(between(object.last, now))],
+      cells: [objectLink(object), object.absent && absenceBadge(object.absent), h("span.muted", "Watched, read or written"), ago(between(object.last, now))],
     }))),
     othersTotal > others.length && footnote(`The first ${count(others.length)} of ${count(othersTotal)} other objects. Search by name to find the rest.`),
   ];

@@ -38,12 +38,12 @@ export const states = {
   scheduled: { tone: "plain", label: "Scheduled" },
 };
 
-const absences = { deleted: "Deleted", notCached: "Not in the cache", otherReplica: "Another replica's" };
+export const absenceBadge = absent => badge("plain", { deleted: "Deleted", notCached: "Not in the cache", otherReplica: "Another replica's" }[absent]);
 
 // A key whose last run went well, and that only waits for its timer, is OK too.
 export function stateBadges({ states: its = [], absent }) {
   return h("span.badges",
-    absent ? badge("plain", absences[absent]) : its.every(state => state === "scheduled") && badge("good", "OK"),
+    absent ? absenceBadge(absent) : its.every(state => state === "scheduled") && badge("good", "OK"),
     its.map(state => badge(states[state].tone, states[state].label)));
 }
 
