@@ -40,11 +40,11 @@ export const states = {
 
 export const absenceBadge = absent => badge("plain", { deleted: "Deleted", notCached: "Not in the cache", otherReplica: "Another replica's" }[absent]);
 
-// A key whose last run went well, and that only waits for its timer, is OK too.
+// A key whose last run went well, and that only waits for its timer, is OK too. That a hot loop is slowed needs no badge.
 export function stateBadges({ states: its = [], absent }) {
   return h("span.badges",
     absent ? absenceBadge(absent) : its.every(state => state === "scheduled") && badge("good", "OK"),
-    its.map(state => badge(states[state].tone, states[state].label)));
+    its.filter(state => state !== "scheduled" || !its.includes("looping")).map(state => badge(states[state].tone, states[state].label)));
 }
 
 export const fields = (paths, more) =>
