@@ -10,7 +10,7 @@ import (
 )
 
 // Check returns an error for the first document that is not an object which
-// could be sent to an API server, or that would lose part of its text on the way.
+// could be sent to an API server.
 func Check(documents []Document) error {
 	for _, d := range documents {
 		if d.IsKustomization() {
@@ -23,21 +23,12 @@ func Check(documents []Document) error {
 	return nil
 }
 
-// checkKeys finds a value that a later one replaces. Helm charts often give one
-// label twice, which loses nothing as long as the values are the same.
+// checkKeys finds lines that only look indented.
 func checkKeys(p place) error {
-	seen := map[string]place{}
 	for pairs := p.content(yaml.MappingNode); len(pairs) > 1; pairs = pairs[2:] {
-		key, value := p.at(pairs[0]), p.at(pairs[1]).node
-		name := key.node.Value
-		if strings.HasPrefix(name, "\u00a0") {
+		if key := p.at(pairs[0]); strings.HasPrefix(key.node.Value, "\u00a0") {
 			return key.errorf(nonBreakingSpace)
 		}
-		first, repeated := seen[name]
-		if repeated && name != "<<" && (value.Kind != yaml.ScalarNode || first.node.Kind != yaml.ScalarNode || value.Value != first.node.Value) {
-			return key.errorf("%q is already set on line %d; remove one of the two", name, first.line)
-		}
-		seen[name] = place{line: key.line, node: value}
 	}
 	return nil
 }

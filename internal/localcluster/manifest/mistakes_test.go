@@ -50,8 +50,6 @@ var mistakes = []struct {
 	{"404 not found", 1, `want an object with apiVersion and kind, found the string "404 not found"`},
 	{"- {kind: A}\n- 7", 2, "want an object with apiVersion and kind, found the number 7"},
 	{object + object, 5, `"apiVersion" is already set on line 1; if another object starts here`},
-	{object + "data:\n  a: 1\n  b: 2\n  a: 3", 8, `"a" is already set on line 6`},
-	{object + "data:\n  a: 1\ndata:\n  b: 2", 7, `"data" is already set on line 5`},
 	{object + "data:\n  a: .inf", 6, "JSON has no number .inf"},
 	{object + "data:\n  null: a", 6, "a key must be a string"},
 	{object + "data:\n  [a]: b", 6, "a key must be a string"},
@@ -91,7 +89,6 @@ var mistakes = []struct {
 	{kind + "metadata:\n\u00a0\u00a0name: a", 4, "a non-breaking space"},
 
 	{kindJSON + "\"metadata\": {\n\"name\": 123}}", 4, "metadata.name must be a string, found the number 123"},
-	{kindJSON + "\"metadata\": {\"name\": \"a\",\n\"name\": \"b\"}}", 4, `"name" is already set on line 3`},
 	{kindJSON + "\"replicas\": {{ .Replicas }}\n}", 3, template},
 	{kindJSON + "\t// note\n\t\"a\": 1\n}", 3, "a // comment"},
 }
@@ -142,6 +139,17 @@ func TestOtherEncodingIsNamedWithItsLine(t *testing.T) {
 func TestTemplatesAndTabsInStringsAreText(t *testing.T) {
 	if err := readAndCheck(innocent); err != nil {
 		t.Error(err)
+	}
+}
+
+// Helm charts often give a label twice, and kubectl applies them.
+func TestTheLaterOfTwoKeysCounts(t *testing.T) {
+	documents, err := read(object + "  labels:\n    app: chart\n    app: mine\n")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, err := documents[0].GetLabels()["app"], manifest.Check(documents); got != "mine" || err != nil {
+		t.Errorf("got %q and %v", got, err)
 	}
 }
 
