@@ -72,6 +72,8 @@ type Applier struct {
 	held    []item
 	hooked  resources // what the operator's webhooks are called for
 	settled time.Time
+
+	everHooked bool
 }
 
 // New also points the webhooks of an earlier run at this one's address.
@@ -135,8 +137,9 @@ func (a *Applier) Apply(ctx context.Context, sources []*Source) (changed bool, e
 	return a.sent > sentBefore, errors.Join(append(errs, a.save())...)
 }
 
-// HasWebhooks reports whether the cluster calls webhooks of the operator's.
-func (a *Applier) HasWebhooks() bool { return len(a.hooked) > 0 }
+// HasWebhooks reports whether the cluster calls webhooks of the operator's, or has in this
+// run. A program whose manifests have lost them may still serve them, and needs its certificate.
+func (a *Applier) HasWebhooks() bool { return a.everHooked }
 
 // Held returns the names of the objects that wait for Release.
 func (a *Applier) Held() []string {
@@ -205,6 +208,11 @@ func (a *Applier) send(ctx context.Context, client dynamic.Interface, it item) e
 	if it.local || it.stage == definitions && stored.GetGeneration() > 1 {
 		a.settled = time.Now().Add(settleTime)
 	}
+	if it.stage == definitions && stored.GetGeneration() == 1 { // it may have been deleted, and its objects with it
+		group := schema.ParseGroupResource(it.Name).Group
+		kind, _ := field[string](stored.Object, "spec", "names", "kind")
+		maps.DeleteFunc(a.seen, func(r ref, _ bool) bool { return r.Group == group && r.Kind == kind })
+	}
 	a.applied[it.ref], a.seen[it.ref] = it.entry, true
 	a.sent++
 	a.Say("applied %s", it.ref)
@@ -213,17 +221,19 @@ func (a *Applier) send(ctx context.Context, client dynamic.Interface, it item) e
 
 // ensureNamespace makes one that no manifest defines, such as kubebuilder's "system".
 func (a *Applier) ensureNamespace(ctx context.Context, name string) error {
-	namespace := ref{Kind: namespaceKind.Kind, Name: name}
-	if name == "" || a.seen[namespace] {
+	if name == "" {
 		return nil
 	}
-	_, err := a.typed.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+	namespaces := a.typed.CoreV1().Namespaces()
+	if _, err := namespaces.Get(ctx, name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+		return err
+	}
+	_, err := namespaces.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
 	if err == nil {
-		a.Say("created %s", namespace)
+		a.Say("created Namespace %s", name)
 	} else if !apierrors.IsAlreadyExists(err) {
 		return err
 	}
-	a.seen[namespace] = true
 	return nil
 }
 
@@ -238,13 +248,15 @@ func (a *Applier) prune(ctx context.Context, sources []*Source, wanted []item) e
 		if !slices.ContainsFunc(sources, func(s *Source) bool { return s.id == gone[r].Source }) {
 			continue
 		}
+		delete(a.seen, r)
 		if !r.isRule() {
 			a.Say("kept %s, which is no longer in the manifests; only RBAC and admission rules are deleted", r)
+			a.applied[r] = entry{ref: r, Digest: gone[r].Digest} // in case its manifest comes back
 		} else if err := a.delete(ctx, r); err != nil {
 			errs = append(errs, fmt.Errorf("delete %s: %w", r, err))
-			continue
+		} else {
+			delete(a.applied, r)
 		}
-		delete(a.applied, r)
 	}
 	return errors.Join(errs...)
 }

@@ -102,6 +102,51 @@ func TestAnEditStaysUntilTheManifestChanges(t *testing.T) {
 	p.expect("applied ConfigMap NS/a", "f", second)
 }
 
+// A file is empty for a while during `helm template . > file`.
+func TestAnEditStaysWhenTheManifestLeavesAndReturns(t *testing.T) {
+	p := newProject(t)
+	a, b, c := configMap("name: a", ""), configMap("name: b", ""), configMap("name: c", "")
+	_, err := p.apply("f", a, b, c)
+	testenv.Must(t, err)
+	_, err = p.apply("f", c)
+	testenv.Must(t, errors.Join(err, p.client.CoreV1().ConfigMaps(p.namespace).Delete(t.Context(), "b", metav1.DeleteOptions{})))
+	p.expect("", "f", c)
+	p.expect("applied ConfigMap NS/b", "f", a, b, c)
+}
+
+func TestACRDThatIsMadeAgainGetsItsObjectsBack(t *testing.T) {
+	p := newProject(t)
+	crd := func(title string) string {
+		return "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: carts.NS.test}, spec: {group: NS.test, scope: Cluster, " +
+			"names: {kind: Cart, plural: carts}, versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, title: " + title + "}}}]}}"
+	}
+	const cart, both = "{apiVersion: NS.test/v1, kind: Cart, metadata: {name: c}}", "applied CustomResourceDefinition carts.NS.test\napplied Cart c"
+	p.expect(both, "f", crd("first"), cart)
+	testenv.Eventually(t, "the CRD to go", func() bool {
+		return apierrors.IsNotFound(p.client.RESTClient().Delete().
+			AbsPath("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", "carts."+p.namespace+".test").Do(t.Context()).Error())
+	})
+	p.expect(both, "f", crd("second"), cart)
+}
+
+func TestANamespaceThatWasDeletedIsCreatedAgain(t *testing.T) {
+	p := newProject(t)
+	p.namespace += "-new"
+	namespaces := p.client.CoreV1().Namespaces()
+	const both = "created Namespace NS\napplied ConfigMap NS/"
+	p.expect(both+"a", "f", configMap("name: a", ""))
+	testenv.Must(t, namespaces.Delete(t.Context(), p.namespace, metav1.DeleteOptions{}))
+	testenv.Eventually(t, "the namespace to go", func() bool {
+		namespace, err := namespaces.Get(t.Context(), p.namespace, metav1.GetOptions{})
+		if err == nil {
+			namespace.Spec.Finalizers = nil
+			_, _ = namespaces.Finalize(t.Context(), namespace, metav1.UpdateOptions{})
+		}
+		return apierrors.IsNotFound(err)
+	})
+	p.expect(both+"b", "other", configMap("name: b", ""))
+}
+
 func TestEachManifestWithAGeneratedNameIsOneObject(t *testing.T) {
 	p := newProject(t)
 	for _, value := range []string{"one", "two"} {

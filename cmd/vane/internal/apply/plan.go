@@ -55,7 +55,7 @@ func (r ref) isRule() bool { return r.Group == rbacv1.GroupName || r.Group == ad
 // An entry notes that an object was applied. It is stored in a data directory.
 type entry struct {
 	ref
-	Source string `json:"source"`
+	Source string `json:"source"` // empty once it has left the manifests
 	Digest string `json:"digest"` // of its manifest
 }
 

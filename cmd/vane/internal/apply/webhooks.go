@@ -173,7 +173,7 @@ func (a *Applier) followWebhooks(ctx context.Context) error {
 				a.settled = time.Now().Add(settleTime)
 			}
 		}
-		a.hooked = hooked
+		a.hooked, a.everHooked = hooked, a.everHooked || len(hooked) > 0
 		return nil
 	})
 }
