@@ -60,7 +60,7 @@ func (l *devLoop) run(ctx context.Context) error {
 		l.announceOperator()
 		l.say("press Ctrl-C to stop")
 	case l.watch:
-		l.restart(ctx, l.scan())
+		l.restart(ctx, l.scan(ctx))
 	default:
 		return l.runOnce(ctx)
 	}

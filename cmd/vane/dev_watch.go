@@ -50,8 +50,14 @@ func (l *devLoop) watchFiles(ctx context.Context) (err error) {
 	return nil
 }
 
-func (l *devLoop) scan() inputs {
-	sources, err := l.files.Scan()
+func (l *devLoop) scan(ctx context.Context) inputs {
+	var packages []filewatch.Package
+	if run, isGoRun := gorun.Parse(l.command); isGoRun {
+		packages = filewatch.ListPackages(ctx, run.Go, run.BuildArgs)
+	} else if len(l.command) > 0 {
+		packages = filewatch.ListPackages(ctx, "go", []string{"./..."})
+	}
+	sources, err := l.files.Scan(packages...)
 	if err != nil {
 		l.say("%v", err)
 	}
@@ -68,12 +74,9 @@ func (l *devLoop) reload() error {
 
 // refresh catches up with the files. Manifests come first, since new code may need them.
 func (l *devLoop) refresh(ctx context.Context) {
-	now, held := l.scan(), l.applier.Held()
-	applied := false
-	err := l.reload()
-	if err == nil {
-		applied, err = l.applier.Apply(ctx, l.sources)
-	}
+	now, held := l.scan(ctx), l.applier.Held()
+	l.report(ctx, l.reload())
+	applied, err := l.applier.Apply(ctx, l.sources)
 	l.report(ctx, err)
 	if !slices.Equal(held, l.applier.Held()) {
 		l.announceHeld()
@@ -94,6 +97,9 @@ func (l *devLoop) refresh(ctx context.Context) {
 
 // restart replaces the running command, unless the new one doesn't build.
 func (l *devLoop) restart(ctx context.Context, now inputs) {
+	if ctx.Err() != nil {
+		return
+	}
 	l.started = now
 	next, err := newChild(ctx, l.command, l.cluster.Scratch, l.console)
 	if err == nil {
@@ -153,11 +159,11 @@ func (l *devLoop) commandEnded(ctx context.Context) {
 	if _, port, _ := net.SplitHostPort(l.inspector); port != "" && strings.Contains(ended.tail.String(), ":"+port+": bind: ") {
 		l.say("the command could not share port %s with the inspector, so it starts again without one", port)
 		l.noInspector = true
-		l.restart(ctx, l.scan())
+		l.restart(ctx, l.scan(ctx))
 		return
 	}
 	if _, isGoRun := gorun.Parse(l.command); !isGoRun {
-		l.started.Generated = l.scan().Generated
+		l.started.Generated = l.scan(ctx).Generated
 	}
 	status := cmp.Or(statusOf(ended.wait()), error(exitStatus(0)))
 	l.report(ctx, fmt.Errorf("the command ended with %w; waiting for a change", status))

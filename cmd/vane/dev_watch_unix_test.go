@@ -4,6 +4,8 @@ package main
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -123,5 +125,66 @@ echo unreachable`)
 	dev.interrupt()
 	if runs, applies := strings.Count(dev.output(), "generating"), strings.Count(dev.output(), "default/a"); runs != 2 || applies != 1 {
 		t.Errorf("it ran %d times and was applied %d times, want 2 and 1", runs, applies)
+	}
+}
+
+func TestDevWatchFollowsWhatTheProgramIsMadeOf(t *testing.T) {
+	testenv.SkipIfShort(t)
+	t.Parallel()
+	dir := t.TempDir()
+	constant := func(name, value string) string { return fmt.Sprintf("package %s\nconst Text = %q", name, value) }
+	writeFiles(t, dir, "my app/go.mod", "module example.test/app\ngo 1.26\nrequire example.test/lib v0.0.0\nreplace example.test/lib => ../lib",
+		"lib/go.mod", "module example.test/lib", "lib/lib.go", constant("lib", "lib1"), "elsewhere/linked.go", constant("linked", "linked1"),
+		"my app/pages/a.html", "page1", "my app/main.go", `package main
+import ("embed"; "fmt"; "time"; "example.test/app/linked"; "example.test/lib")
+//go:embed pages
+var pages embed.FS
+func main() {
+	page, _ := pages.ReadFile("pages/a.html")
+	all, _ := pages.ReadDir("pages")
+	fmt.Println(lib.Text, linked.Text, string(page), len(all))
+	time.Sleep(time.Hour)
+}`)
+	testenv.Must(t, os.Symlink("../elsewhere", filepath.Join(dir, "my app/linked")))
+	cmd := vaneDev("--watch", "--", "go", "run", ".")
+	cmd.Dir = filepath.Join(dir, "my app")
+	dev := startDev(t, cmd)
+	dev.await("lib1 linked1 page1 1")
+	for _, edit := range []struct{ path, content, want string }{
+		{"lib/lib.go", constant("lib", "lib2"), "lib2 linked1 page1 1"},
+		{"elsewhere/linked.go", constant("linked", "linked2"), "lib2 linked2 page1 1"},
+		{"my app/pages/a.html", "page2", "lib2 linked2 page2 1"},
+		{"my app/pages/b.html", "", "lib2 linked2 page2 2"},
+	} {
+		writeFiles(t, dir, edit.path, edit.content)
+		dev.await(edit.want)
+	}
+}
+
+func TestDevWatchGoesOnWithoutADirectoryOfManifests(t *testing.T) {
+	testenv.SkipIfShort(t)
+	t.Parallel()
+	dir := t.TempDir()
+	hooks, err := os.ReadFile("testdata/kubebuilder/webhook/manifests.yaml")
+	testenv.Must(t, err)
+	writeFiles(t, dir, "webhook/manifests.yaml", string(hooks), "a.yaml", configMap("a", "one"), "b.yaml", configMap("b", "one"))
+	cmd := vaneDev("--watch", "--apply", "webhook", "--apply", "a.yaml", "--apply", "b.yaml", "--", "sh", "-c", `echo "serving at $VANE_DEV_WEBHOOKS"; sleep 3600`)
+	cmd.Dir = dir
+	dev := startDev(t, cmd)
+	served := dev.await("serving at ")
+
+	// As when a branch without webhooks is checked out.
+	testenv.Must(t, os.RemoveAll(filepath.Join(dir, "webhook")))
+	dev.await("deleted ValidatingWebhookConfiguration")
+	writeFiles(t, dir, "a.yaml", "kind: [", "b.yaml", configMap("b", "two"))
+	dev.await("applied ConfigMap default/b")
+	writeFiles(t, dir, "main.go", "package main")
+	if now := dev.await("serving at "); now != served || served == "" {
+		t.Errorf("a program that still serves webhooks got %q, and before that %q", now, served)
+	}
+	writeFiles(t, dir, "webhook/manifests.yaml", string(hooks))
+	dev.await("applied ValidatingWebhookConfiguration")
+	if strings.Contains(dev.output(), "kept ConfigMap") {
+		t.Error("a broken file was taken for an empty one")
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -72,10 +73,15 @@ func open(path string, stdin io.Reader) (*Source, error) {
 	return source, source.load()
 }
 
-// Reload reads the files again. After an error, the source is as it was.
+// Reload reads the files again. After an error the source is as it was, unless
+// its path is gone: then it is empty, like a directory whose files are gone.
 func (s *Source) Reload() error {
 	if s.Piped {
 		return nil
+	}
+	if _, err := os.Stat(s.Path); errors.Is(err, fs.ErrNotExist) {
+		s.documents = nil
+		return fmt.Errorf("%s is gone, and counts as empty until it is back", s.Path)
 	}
 	return s.load()
 }

@@ -97,11 +97,33 @@ func TestEditsOfManifestsAreNoticed(t *testing.T) {
 	}
 }
 
+func TestEditsBehindLinksAreNoticed(t *testing.T) {
+	w := watch(t, "config/crd", "current")
+	link := func(target, name string) error {
+		return errors.Join(os.Symlink(target, "next"), os.Rename("next", name))
+	}
+	must(t, write("chart/b.yaml", ""), write("shared/x.go", "package x"), write("v1/c.yaml", ""), write("v2/c.yaml", ""))
+	for _, step := range []step{
+		{"a link to a manifest", func() error { return link("../../chart/b.yaml", "config/crd/b.yaml") }},
+		{"a write to its target", func() error { return write("chart/b.yaml", "b") }},
+		{"a link to a source", func() error { return link("../shared/x.go", "module/x.go") }},
+		{"a write to that", func() error { return write("shared/x.go", "package y") }},
+		{"a link to a directory", func() error { return link("v1", "current") }},
+		{"its turning to another", func() error { return link("v2", "current") }},
+		{"a write in that", func() error { return write("v2/c.yaml", "c") }},
+	} {
+		must(t, step.do())
+		awaitChange(t, w, step.name)
+	}
+}
+
 func TestOtherFilesThatNeverRestHoldUpNoNotice(t *testing.T) {
-	w := watch(t)
+	w := watch(t, "config")
 	must(t, write("module/main.go", "package a"))
 	for limit := time.Now().Add(time.Minute); len(w.Changed()) == 0; time.Sleep(time.Millisecond) {
 		must(t, write("module/log", "line"), write("module/state.json", "{}"), write("module/tmp", ""), os.Remove("module/tmp"))
+		_, err := os.MkdirTemp(".", "beside-the-manifests")
+		must(t, err)
 		if time.Now().After(limit) {
 			t.Fatal("the edit was not noticed")
 		}

@@ -14,11 +14,12 @@ var valueFlags = strings.Fields(`asmflags buildmode compiler covermode coverpkg 
 
 // A Command is a `go run` command line.
 type Command struct {
+	// Go is the go command, as it was named.
+	Go string
+	// BuildArgs are the flags, and the package or its files.
+	BuildArgs []string
 	// Args are the program's own arguments.
 	Args []string
-
-	goCommand string
-	build     []string // the flags, and the package or its files
 }
 
 // Parse reports false for another command, and for a `go run` that `go build` cannot stand in for.
@@ -43,11 +44,11 @@ func Parse(command []string) (Command, bool) {
 	for isFile(end) && isFile(end+1) {
 		end++
 	}
-	return Command{goCommand: command[0], build: args[:end+1], Args: args[end+1:]}, true
+	return Command{Go: command[0], BuildArgs: args[:end+1], Args: args[end+1:]}, true
 }
 
 // Build returns the command line that writes the program into dir, which must exist.
 func (c Command) Build(dir string) []string {
 	// Like `go run`, it asks git for nothing.
-	return append([]string{c.goCommand, "build", "-buildvcs=false", "-o", dir}, c.build...)
+	return append([]string{c.Go, "build", "-buildvcs=false", "-o", dir}, c.BuildArgs...)
 }

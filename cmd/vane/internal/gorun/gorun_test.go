@@ -21,7 +21,7 @@ func TestParseTellsTheBuildFromTheProgramsArguments(t *testing.T) {
 	} {
 		got := ""
 		if run, ok := Parse(strings.Fields(line)); ok {
-			got = strings.Join(run.build, " ") + " | " + strings.Join(run.Args, " ")
+			got = strings.Join(run.BuildArgs, " ") + " | " + strings.Join(run.Args, " ")
 		}
 		if got != want {
 			t.Errorf("%s: got %q, want %q", line, got, want)
@@ -34,7 +34,7 @@ func FuzzParseLosesNoArgument(f *testing.F) {
 	f.Add("-p")
 	f.Fuzz(func(t *testing.T, line string) {
 		args := strings.Split(line, " ")
-		if run, ok := Parse(append([]string{"go", "run"}, args...)); ok && !slices.Equal(slices.Concat(run.build, run.Args), args) {
+		if run, ok := Parse(append([]string{"go", "run"}, args...)); ok && !slices.Equal(slices.Concat(run.BuildArgs, run.Args), args) {
 			t.Errorf("%q became %+v", args, run)
 		}
 	})
