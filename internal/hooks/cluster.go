@@ -24,8 +24,6 @@ type Cluster struct {
 	Identity *Identity
 	// Share is nil unless the cluster is a manager with ShardByNamespace. It is set before any cache is made.
 	Share *informer.Share
-	// APIReader is the client.Reader that GetAPIReader returns. It is set before any reconcile.
-	APIReader any
 	// Term is set when the manager, if there is one, has been elected.
 	Term atomic.Pointer[Term]
 

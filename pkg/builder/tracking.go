@@ -23,7 +23,8 @@ import (
 //
 // A read that goes past the cache is not tracked. Where that is easy to miss, as when the client
 // reads an unstructured object or a kind in DisableFor, it logs one warning for each kind. To say
-// that a live read is deliberate, make it with GetAPIReader. That logs none, nor does a subresource's.
+// that a live read is deliberate, make it with GetAPIReader or another client without a cache.
+// That logs none, nor does a subresource's.
 func (b *TypedBuilder[request]) TrackReads() *TypedBuilder[request] {
 	b.trackReads = true
 	return b

@@ -366,8 +366,9 @@ func TestReadPastTheCacheWarnsOncePerKindUnlessItIsDeliberate(t *testing.T) {
 			return errors.Join(
 				r.GetClient().Get(ctx, r.key(name), schemaless("Secret")), // its own object, which For watches
 				r.GetClient().Get(ctx, r.key("bell"), schemaless("ConfigMap")),
-				r.direct.List(ctx, &corev1.ServiceList{}, client.InNamespace(r.namespace)),
+				r.GetClient().List(ctx, &unstructured.UnstructuredList{Object: schemaless("ServiceList").Object}, client.InNamespace(r.namespace)),
 
+				r.direct.List(ctx, &corev1.LimitRangeList{}, client.InNamespace(r.namespace)),
 				r.GetAPIReader().Get(ctx, r.key("bell"), &corev1.Secret{}),
 				r.GetAPIReader().List(ctx, &corev1.ServiceAccountList{}, client.InNamespace(r.namespace)),
 				client.IgnoreNotFound(r.GetClient().SubResource("status").Get(ctx, &corev1.Pod{ObjectMeta: r.meta("p")}, &corev1.Pod{})))

@@ -149,10 +149,10 @@ func (c *client) checkAnswer(answer *hooks.Answer, kind schema.GroupKind) error 
 
 // noteUntracked tells a reconcile's tracker of a read into obj that no watch follows.
 func (c *client) noteUntracked(ctx context.Context, key ObjectKey, obj runtime.Object) {
-	if c.cluster != nil && c.cluster.APIReader == c {
-		return // Whoever calls GetAPIReader means to go past the cache.
-	}
 	child := hooks.ChildReadFrom(ctx)
+	if child == nil && c.cache == nil {
+		return // Whoever reads through a client without a cache, as GetAPIReader's, means a live read.
+	}
 	if child != nil && child.Live {
 		return // The read of the cache before it was tracked.
 	}

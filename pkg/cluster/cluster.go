@@ -108,7 +108,6 @@ func New(config *rest.Config, opts ...Option) (Cluster, error) {
 	if c.apiReader, err = client.New(config, direct); err != nil {
 		return nil, fmt.Errorf("creating the API reader: %w", err)
 	}
-	c.hooks.APIReader = c.apiReader
 	if c.recorders, err = recording.New(config, o.HTTPClient, o.Scheme, o.EventBroadcaster, o.Logger.WithName("events")); err != nil {
 		return nil, fmt.Errorf("creating the event recorders: %w", err)
 	}
