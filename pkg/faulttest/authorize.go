@@ -49,7 +49,7 @@ func (tr *restricted) RoundTrip(req *http.Request) (*http.Response, error) {
 		return tr.next.RoundTrip(req)
 	}
 
-	setsOwners := stored && call.subresource == "" && slices.Contains([]verb{create, update, patch, apply}, call.verb) && !untracked(call.resource)
+	setsOwners := stored && maySetOwners(call)
 	var before metav1.PartialObjectMetadata
 	if setsOwners && call.verb != create && tr.server.kind(call.resource).Version != "" {
 		current, err := tr.server.get(req.Context(), call.ref)
@@ -92,6 +92,17 @@ func (tr *restricted) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	return resp, nil
+}
+
+// maySetOwners is false for a patch that names no owners: if they differ after it, someone else has changed them.
+func maySetOwners(call apiCall) bool {
+	if call.subresource != "" || untracked(call.resource) {
+		return false
+	}
+	if call.verb == patch || call.verb == apply {
+		return bytes.Contains(call.body, []byte("ownerReferences"))
+	}
+	return call.verb == create || call.verb == update
 }
 
 // namespaceJudged returns the namespace whose Roles count for a request.

@@ -4,18 +4,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 
@@ -317,6 +321,41 @@ func TestOwnerReferencesNeedWhatTheAdmissionPluginAsksFor(t *testing.T) {
 			mustExplore(t, with(createOrphan, finalizes, deletes), name).expect(t, name, passed)
 		})
 	}
+}
+
+// rivalAdopter gives an object a further owner just before each patch of the operator's.
+type rivalAdopter struct {
+	admin client.Client
+	next  http.RoundTripper
+}
+
+func (a rivalAdopter) RoundTrip(req *http.Request) (*http.Response, error) {
+	if call, _ := parseRequest(req); call.verb == patch && req.Header.Get(authenticationv1.ImpersonateUserHeader) != "" {
+		w := widget()
+		w.Namespace = call.namespace
+		adoption := fmt.Appendf(nil, `{"metadata":{"ownerReferences":[{"apiVersion":"v1","kind":"Secret","name":"rival","uid":%q}]}}`, uuid.NewUUID())
+		if err := a.admin.Patch(req.Context(), w, client.RawPatch(types.MergePatchType, adoption)); err != nil {
+			return nil, err
+		}
+	}
+	return a.next.RoundTrip(req)
+}
+
+func TestOwnersThatSomeoneElseSetsNeedNoRight(t *testing.T) {
+	t.Parallel()
+	labels := func(ctx context.Context, o widgetOperator, w *testapi.Widget) error {
+		if w.Labels["seen"] != "" {
+			return nil
+		}
+		return o.Patch(ctx, w, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"labels":{"seen":"yes"}}}`)))
+	}
+	s := roleScenario(t, operator(simply(labels)), clusterRole(cachesWidgets, `{apiGroups: [test.vane.dev], resources: [widgets], verbs: [patch]}`))
+	admin, err := client.New(s.Config, client.Options{Scheme: testapi.Scheme()})
+	testenv.Must(t, err)
+	s.Config = rest.CopyConfig(s.Config)
+	s.Config.Wrap(func(next http.RoundTripper) http.RoundTripper { return rivalAdopter{admin, next} })
+	const name = "step1_crash_after_patch_Widget"
+	mustExplore(t, s, name).expect(t, name, passed)
 }
 
 func TestBindingsSayWhichRulesCountWhere(t *testing.T) {
