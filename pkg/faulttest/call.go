@@ -22,8 +22,6 @@ func (o operatorOutside) Call(name string, do func(map[string]string) error) err
 		return errRunEnded
 	}
 	return r.inTurn(name, func() error {
-		o.op.writes.RLock()
-		defer o.op.writes.RUnlock()
 		if o.op.dead.Load() {
 			return errCrashed
 		}
@@ -36,7 +34,17 @@ func (o operatorOutside) call(name string, do func(map[string]string) error) err
 	if r.failsCall(r.nextCall(name, false), words) {
 		return errCallFailed
 	}
+	// do may write to the cluster, so the locks of a write are taken only now.
 	c := r.world.try(do)
+	if r.Invariant != nil {
+		r.writing.Lock()
+		defer r.writing.Unlock()
+	}
+	o.op.writes.RLock()
+	defer o.op.writes.RUnlock()
+	if o.op.dead.Load() {
+		return errCrashed
+	}
 	at := r.nextCall(name, c.changed())
 	// Only now does it show that this call, and no idempotent repeat, is the one to fail.
 	if r.failsCall(at, words) {
@@ -60,7 +68,7 @@ func (o operatorOutside) call(name string, do func(map[string]string) error) err
 			r.rest.wrote(words)
 		}
 	}
-	r.noteCall(loggedWrite{point: at, adds: c.adds(), words: words})
+	r.noteCall(loggedWrite{point: at, added: keysOnlyIn(c.after, c.before), words: words})
 	err := r.injectAfter(o.op, at, words)
 
 	ctx, cancel := context.WithTimeout(r.ctx, r.Timeout)
@@ -110,11 +118,27 @@ func callFaults(call loggedWrite, steps []*stepLog, runs [][]*stepLog) []fault {
 		}
 	}
 	faults := []fault{{what: crash, point: call.point}, {what: lost, point: call.point}, {what: failure, point: call.point}}
-	// What the call has made must not be left behind if its owner is deleted before the operator is back.
-	for i := call.step + 1; call.adds && call.step > 0 && i < len(steps) && !steps[i].dependent; i++ {
-		if steps[i].deletesPrimary {
-			return append(faults, fault{what: crash, point: call.point, last: i})
+	if len(call.added) > 0 && call.step > 0 {
+		faults = append(faults, lastingCrashes(call, steps)...)
+	}
+	return faults
+}
+
+// lastingCrashes keep the operator down after a call, until a step has deleted an object. What the
+// call has made must not be left behind then.
+func lastingCrashes(call loggedWrite, steps []*stepLog) (faults []fault) {
+	// An operator that has missed a step which removes entries, such as a scale-down, may rightly
+	// retain them with the rest. They are a leak for certain only where the deletion leaves nothing.
+	missesRemoval := false
+	for i := call.step + 1; i < len(steps) && !steps[i].dependent; i++ {
+		step := steps[i]
+		if step.deletesPrimary && (!missesRemoval || step.emptied) {
+			faults = append(faults, fault{what: crash, point: call.point, last: i})
 		}
+		if step.deletesPrimary && (step.emptied || slices.ContainsFunc(call.added, func(key string) bool { return slices.Contains(step.removed, key) })) {
+			break
+		}
+		missesRemoval = missesRemoval || len(step.removed) > 0
 	}
 	return faults
 }

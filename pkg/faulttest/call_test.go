@@ -202,6 +202,88 @@ func TestARightFinalizerPassesEveryFault(t *testing.T) {
 	}
 }
 
+// keepsReplicas has an entry for each replica of a widget. It retains those of a deleted blue one,
+// and has the bug of adding the finalizer of a green one last.
+func keepsReplicas(ctx context.Context, o widgetOperator, c cloud, w *testapi.Widget) error {
+	resize := func(n int) error {
+		return c.Call("resize", func(state map[string]string) error {
+			maps.DeleteFunc(state, func(_, owner string) bool { return owner == w.Name })
+			for i := range n {
+				state[fmt.Sprint(w.Name, i)] = w.Name
+			}
+			return nil
+		})
+	}
+	if w.DeletionTimestamp != nil {
+		if w.Spec.Color != "blue" {
+			if err := resize(0); err != nil {
+				return err
+			}
+		}
+		controllerutil.RemoveFinalizer(w, bucketFinalizer)
+		return o.Update(ctx, w)
+	}
+	if w.Spec.Color != "green" && controllerutil.AddFinalizer(w, bucketFinalizer) {
+		return o.Update(ctx, w)
+	}
+	if err := resize(int(w.Spec.Replicas)); err != nil || !controllerutil.AddFinalizer(w, bucketFinalizer) {
+		return err
+	}
+	return o.Update(ctx, w)
+}
+
+// lifeOf returns the steps that create and delete a widget with two replicas.
+func lifeOf(name, color string) (creation, deletion Step) {
+	w := func() *testapi.Widget {
+		w := widget()
+		w.Name, w.Spec.Color, w.Spec.Replicas = name, color, 2
+		return w
+	}
+	return Step{Do: func(ctx context.Context, c Cluster) error { return c.Create(ctx, w()) }},
+		Step{Do: func(ctx context.Context, c Cluster) error { return c.Delete(ctx, w()) }}
+}
+
+func TestWhatIsRetainedOnPurposeIsNoLeak(t *testing.T) {
+	t.Parallel()
+	const name = "step1-3_crash_after_call_resize"
+	shrunk := func(color string) results {
+		creation, deletion := lifeOf("w", color)
+		return mustExplore(t, scenario(t, cloudOperator(keepsReplicas), creation, editWidget("shrink it", `{"replicas":1}`), deletion), name)
+	}
+	shrunk("blue").expectNoFailure(t)
+	shrunk("green").expect(t, name, failed, `Outside "w1" exists, and should not`)
+}
+
+func TestTheOperatorStaysDownPastTheDeletionOfAnotherObject(t *testing.T) {
+	t.Parallel()
+	createRight, deleteRight := lifeOf("right", "red")
+	createWrong, deleteWrong := lifeOf("wrong", "green")
+	const right, wrong = "step1-3_crash_after_call_resize", "step2-4_crash_after_call_resize"
+	const beyond = "step1-4_crash_after_call_resize"
+	all := mustExplore(t, scenario(t, cloudOperator(keepsReplicas), createRight, createWrong, deleteRight, deleteWrong), right, wrong, beyond)
+	all.expect(t, wrong, failed, `Outside "wrong0" exists, and should not`)
+	all.expect(t, right, passed)
+	if _, ok := all[beyond]; ok {
+		t.Error("the operator stays down beyond the deletion of the call's own object")
+	}
+}
+
+// A fake cloud may register what it makes in the cluster, as a machine does its Node.
+func TestACallMayWriteToTheClusterUnderAnInvariant(t *testing.T) {
+	t.Parallel()
+	s := scenario(t, cloudOperator(func(ctx context.Context, o widgetOperator, c cloud, w *testapi.Widget) error {
+		return c.Call("boot", func(machines map[string]string) error {
+			machines[w.Name] = "up"
+			return o.ensure(ctx, childOf(w, ""))
+		})
+	}), createWidget)
+	s.Invariant = func(context.Context, Cluster) error { return nil }
+	all := mustExplore(t, s)
+	all.expectNoFailure(t)
+	all.expect(t, "step1_crash_after_call_boot", passed)
+	all.expect(t, "step1_crash_after_create_ConfigMap", passed)
+}
+
 func put(o Outside, key, value string) error {
 	return o.Call("put", func(state map[string]string) error { state[key] = value; return nil })
 }

@@ -221,6 +221,9 @@ func (r *run) describe(call apiCall) string {
 type stepLog struct {
 	writes []loggedWrite // the operator's points
 	events resourceSet   // whose watches brought something
+	// removed has the entries that calls took out of the Outside, and emptied says that they left none.
+	removed []string
+	emptied bool
 
 	// These describe what the step itself did.
 	created, deleted map[ref]bool
@@ -234,7 +237,7 @@ type loggedWrite struct {
 	point
 	target      string // the request's name, if any
 	conditional bool
-	adds        bool // it is a call that has made an entry
+	added       []string // the entries that a call has made
 	words       string
 }
 

@@ -92,14 +92,13 @@ func (w *world) try(do func(map[string]string) error) outsideChange {
 
 func (c outsideChange) changed() bool { return !maps.Equal(c.before, c.after) }
 
-// adds reports whether there is a new entry.
-func (c outsideChange) adds() bool {
-	for key := range c.after {
-		if _, ok := c.before[key]; !ok {
-			return true
+func keysOnlyIn(state, other map[string]string) (keys []string) {
+	for key := range state {
+		if _, ok := other[key]; !ok {
+			keys = append(keys, key)
 		}
 	}
-	return false
+	return keys
 }
 
 func (w *world) objects() (all []object) {
@@ -111,7 +110,7 @@ func (w *world) objects() (all []object) {
 	return all
 }
 
-// inTurn calls do while no other call is under way, and no invariant reads.
+// inTurn calls do while no other call is under way.
 func (r *run) inTurn(name string, do func() error) error {
 	select {
 	case r.world.turn <- struct{}{}:
@@ -121,16 +120,17 @@ func (r *run) inTurn(name string, do func() error) error {
 	}
 	r.world.caller.Store(&name)
 	defer r.world.caller.Store(nil)
-	if r.Invariant != nil {
-		r.writing.Lock()
-		defer r.writing.Unlock()
-	}
 	return do()
 }
 
 var errRunEnded = errors.New("faulttest: the run has ended")
 
+// commit stores a change. The caller has the turn and, if there is an Invariant, holds writing.
 func (r *run) commit(c outsideChange) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	step := r.steps[r.step]
+	step.removed, step.emptied = append(step.removed, keysOnlyIn(c.before, c.after)...), len(c.after) == 0
 	r.world.state.Store(&c.after)
 	r.activity.note()
 }
@@ -157,6 +157,8 @@ func (o stepOutside) Call(name string, do func(map[string]string) error) error {
 	return o.inTurn(name, func() error {
 		c := o.world.try(do)
 		if c.changed() {
+			o.writing.Lock()
+			defer o.writing.Unlock()
 			o.timeline.add(byStep, "%s", describeCall(name))
 			o.commit(c)
 		}
