@@ -25,6 +25,12 @@ func (k fleetKey[request]) name() schedule.Name {
 	return schedule.Name{Cluster: k.Cluster, NamespacedName: objectOf(k.Key)}
 }
 
+func (k *fleetKey[request]) setName(name schedule.Name) (ok bool) {
+	k.Cluster = name.Cluster
+	k.Key, ok = keyNamed[request](schedule.Name{NamespacedName: name.NamespacedName})
+	return ok
+}
+
 func (*fleetController[request]) Tenants() func(fleetKey[request]) keyqueue.Tenant {
 	namespace := namespaceOf[request]()
 	return func(key fleetKey[request]) keyqueue.Tenant {

@@ -81,10 +81,11 @@ func objectOf[request comparable](key request) types.NamespacedName {
 
 // keyNamed undoes nameOf, which it can't for a key of the program's own type.
 func keyNamed[request comparable](name schedule.Name) (key request, ok bool) {
-	req := reconcile.Request{NamespacedName: name.NamespacedName}
-	if key, ok = any(req).(request); ok {
-		return key, name.Cluster == ""
+	switch key := any(&key).(type) {
+	case *reconcile.Request:
+		key.NamespacedName, ok = name.NamespacedName, name.Cluster == ""
+	case interface{ setName(schedule.Name) bool }: // not *fleetKey, which would link it into every operator
+		ok = key.setName(name)
 	}
-	key, ok = any(fleetKey[reconcile.Request]{name.Cluster, req}).(request)
 	return key, ok
 }
