@@ -47,20 +47,11 @@ type goTool struct {
 }
 
 func (g goTool) compile(ctx context.Context, output string) error {
-	missing, err := g.missingModules(ctx)
-	if err != nil {
+	if err := g.download(ctx); err != nil {
 		return err
 	}
-	// Listing the packages downloads their modules, GOMAXPROCS at a time, which
-	// is too few on a small machine. A package is stale unless the build cache has it.
-	list := g.command("list", "-deps", "-f", "{{if .Stale}}{{.ImportPath}}{{end}}", ".")
-	list.Env = append(list.Env, "GOMAXPROCS=16")
-	stale, err := g.run(ctx, list, func(log *goLog) step {
-		if !log.downloading.Load() {
-			return preparing
-		}
-		return step{"downloading modules", len(missing) - len(absent(missing)), len(missing)}
-	})
+	// A package is stale unless the build cache has it.
+	stale, err := g.run(ctx, g.command("list", "-deps", "-f", "{{if .Stale}}{{.ImportPath}}{{end}}", "."), isPreparing)
 	if err != nil {
 		return err
 	}
@@ -79,15 +70,38 @@ func (g goTool) compile(ctx context.Context, output string) error {
 
 var preparing = step{Name: "preparing"}
 
+func isPreparing(*goLog) step { return preparing }
+
+func (g goTool) download(ctx context.Context) error {
+	missing, err := g.missingModules(ctx)
+	if err != nil {
+		return err
+	}
+	const name = "downloading modules"
+	arrived := func() int { return len(missing) - len(absent(missing)) }
+	// Listing the packages downloads their modules, GOMAXPROCS at a time, which is too few on a small machine.
+	list := g.command("list", "-deps", ".")
+	list.Env = append(list.Env, "GOMAXPROCS=16")
+	_, err = g.run(ctx, list, func(log *goLog) step {
+		if !log.downloading.Load() {
+			return preparing
+		}
+		return step{name, arrived(), len(missing)}
+	})
+	if all := arrived(); err == nil && all > 0 { // only now is it known which are needed
+		g.report(step{name, all, all})
+	}
+	return err
+}
+
 // missingModules returns the directories that required modules will have in the
 // module cache, and don't yet. A few are only for other systems, and never come.
 func (g goTool) missingModules(ctx context.Context) ([]string, error) {
-	status := func(*goLog) step { return preparing }
-	cache, err := g.run(ctx, g.command("env", "GOMODCACHE"), status)
+	cache, err := g.run(ctx, g.command("env", "GOMODCACHE"), isPreparing)
 	if err != nil {
 		return nil, err
 	}
-	text, err := g.run(ctx, g.command("mod", "edit", "-json"), status)
+	text, err := g.run(ctx, g.command("mod", "edit", "-json"), isPreparing)
 	if err != nil {
 		return nil, err
 	}

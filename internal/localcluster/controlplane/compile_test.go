@@ -36,8 +36,10 @@ func TestTotalsAreWhatTheCachesLack(t *testing.T) {
 	proxy, dir := t.TempDir(), t.TempDir()
 	publish(t, proxy, "vane.test/Capital", "v1.0.0")
 	publish(t, proxy, "vane.test/replaced", "v1.1.0")
+	publish(t, proxy, "vane.test/plan9", "v1.0.0")
 	check(t, os.CopyFS(dir, fstest.MapFS{
-		"go.mod": {Data: []byte("module program\ngo 1.26.0\nrequire vane.test/Capital v1.0.0\n" +
+		"main_plan9.go": {Data: []byte("package main\nimport _ `vane.test/plan9`\n")},
+		"go.mod": {Data: []byte("module program\ngo 1.26.0\nrequire vane.test/Capital v1.0.0\nrequire vane.test/plan9 v1.0.0\n" +
 			"require vane.test/replaced v0.0.0\nreplace vane.test/replaced => vane.test/replaced v1.1.0\n")},
 		"main.go": {Data: []byte("package main\nimport (_ `vane.test/Capital`; _ `vane.test/replaced`)\nfunc main() {}\n")},
 	}))
