@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"golang.org/x/term"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/vane/vane/internal/localcluster/manifest"
 )
@@ -39,12 +40,14 @@ func Open(paths []string, stdin io.Reader) ([]*Source, error) {
 		if err != nil {
 			return nil, err
 		}
-		if len(source.documents) == 0 && source.Piped {
+		switch {
+		case len(source.documents) > 0:
+		case source.Piped:
 			return nil, fmt.Errorf("--apply %s: the pipe is empty; did the command before it fail?", path)
-		}
-		if len(source.documents) == 0 {
-			return nil, fmt.Errorf("%s holds no objects (of a directory, only the .yaml, .yml and .json files directly in it are read, "+
-				"and a kustomization is not built: for that, use `kustomize build DIR | vane dev --apply -`)", path)
+		case isDir(path):
+			return nil, fmt.Errorf("%s holds no objects; only the .yaml, .yml and .json files directly in a directory are read", path)
+		default:
+			return nil, fmt.Errorf("%s holds no objects", path)
 		}
 		sources = append(sources, source)
 	}
@@ -92,12 +95,38 @@ func (s *Source) load() error {
 		return err
 	}
 	// Kubebuilder keeps kustomize's files beside the manifests.
-	if info, err := os.Stat(s.Path); err == nil && info.IsDir() {
+	if isDir(s.Path) {
+		if err := checkSelfContained(s.Path, documents); err != nil {
+			return err
+		}
 		documents = slices.DeleteFunc(documents, manifest.Document.IsKustomizeFile)
 	}
 	if err := manifest.Check(documents); err != nil {
 		return err
 	}
 	s.documents = documents
+	return nil
+}
+
+func isDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+// checkSelfContained refuses a directory such as kubebuilder's config/default, whose
+// own files are only a small part of what its kustomization stands for.
+func checkSelfContained(dir string, documents []manifest.Document) error {
+	for _, document := range documents {
+		if !document.IsKustomization() {
+			continue
+		}
+		resources, _, _ := unstructured.NestedStringSlice(document.Object, "resources")
+		for _, resource := range resources {
+			if filepath.Dir(resource) != "." || isDir(filepath.Join(dir, resource)) {
+				return fmt.Errorf("%s: this kustomization takes in %s, and --apply reads only the files directly in a directory; "+
+					"use `kustomize build %s | vane dev --apply -`", document.Origin, resource, dir)
+			}
+		}
+	}
 	return nil
 }
