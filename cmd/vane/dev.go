@@ -113,6 +113,10 @@ func untilSignalled(ctx context.Context, run func(context.Context) error) error 
 	first := make(chan os.Signal, 1)
 	signal.Notify(first, stopSignals...)
 	defer signal.Stop(first)
+	// Ctrl-C also ends the tee in `vane dev | tee log`, and writing to that must not end us.
+	brokenPipe := make(chan os.Signal, 1)
+	signal.Notify(brokenPipe, syscall.SIGPIPE)
+	defer signal.Stop(brokenPipe)
 	ctx, stop := signal.NotifyContext(ctx, stopSignals...)
 	defer stop()
 	err := run(ctx)

@@ -72,6 +72,8 @@ func (l *devLoop) run(ctx context.Context) error {
 			return nil
 		case <-l.child.ended():
 			l.commandEnded(ctx)
+		case err := <-l.cluster.Failed():
+			return err
 		case <-changed:
 			l.refresh(ctx)
 		case <-probe:
@@ -100,6 +102,8 @@ func (l *devLoop) runOnce(ctx context.Context) error {
 		select {
 		case sig := <-signals:
 			l.child.forward(sig)
+		case err := <-l.cluster.Failed():
+			return err
 		case <-probe:
 			if err := l.releaseHeld(ctx); err != nil && ctx.Err() == nil {
 				return err

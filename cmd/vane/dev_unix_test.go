@@ -3,7 +3,9 @@
 package main
 
 import (
+	"bufio"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -205,6 +207,45 @@ func TestDevEndsCleanlyAfterCtrlCWhileItsClusterStarts(t *testing.T) {
 	}
 }
 
+// In `vane dev 2>&1 | tee log`, Ctrl-C ends tee first.
+func TestDevEndsCleanlyAfterCtrlCHasClosedItsOutput(t *testing.T) {
+	testenv.SkipIfShort(t)
+	t.Parallel()
+	cmd := vaneDev("--watch", "--", "sh", "-c", `trap 'echo stopping >&2; sleep 1; exit' TERM; echo running >&2; while :; do sleep 0.1; done`)
+	cmd.Dir = t.TempDir()
+	output, err := cmd.StderrPipe()
+	testenv.Must(t, errors.Join(err, cmd.Start()))
+	for lines := bufio.NewScanner(output); lines.Scan() && lines.Text() != "running"; {
+		t.Log(lines.Text())
+	}
+	testenv.Must(t, errors.Join(output.Close(), cmd.Process.Signal(os.Interrupt), cmd.Wait()))
+}
+
+func TestDevEndsWhenAServerDies(t *testing.T) {
+	testenv.SkipIfShort(t)
+	t.Parallel()
+	etcd, err := controlplane.Etcd.Find(t.Context(), "")
+	testenv.Must(t, err)
+	dir := t.TempDir()
+	writeFiles(t, dir, "etcd", "#!/bin/sh\necho pid $$ > \"$0.log\"\nexec \"$REAL_ETCD\" \"$@\"")
+	cmd := vaneDev("--data-dir", filepath.Join(dir, "data"))
+	cmd.Env = append(cmd.Env, "TEST_ASSET_ETCD="+filepath.Join(dir, "etcd"), "REAL_ETCD="+etcd)
+	dev := startDev(t, cmd)
+	dev.await("press Ctrl-C")
+	var pid int
+	text, err := os.ReadFile(filepath.Join(dir, "etcd.log"))
+	testenv.Must(t, err)
+	_, err = fmt.Sscanf(string(text), "pid %d", &pid)
+	testenv.Must(t, err)
+	testenv.Must(t, syscall.Kill(pid, syscall.SIGKILL))
+
+	dev.await("the cluster's etcd has ended (signal: killed)")
+	<-dev.ended
+	if status := cmd.ProcessState.ExitCode(); status != 1 {
+		t.Errorf("vane ended with %d", status)
+	}
+}
+
 func TestDevPreparePrintsADirectoryOfAssets(t *testing.T) {
 	testenv.SkipIfShort(t)
 	t.Parallel()
@@ -221,6 +262,8 @@ func TestDevPreparePrintsADirectoryOfAssets(t *testing.T) {
 func TestDevNamesMistakesBeforeItStartsACluster(t *testing.T) {
 	foreign := t.TempDir()
 	writeFiles(t, foreign, "thesis.txt", "")
+	overlay := t.TempDir()
+	writeFiles(t, overlay, "kustomization.yaml", "resources: [./a.yaml, ../crd]", "a.yaml", configMap("a", "one"), "empty/list.yaml", "kind: List\nitems:")
 	for want, args := range map[string][]string{
 		"nothing to watch":              {"--watch"},
 		"want NAMESPACE/SERVICEACCOUNT": {"--as", "operator"},
@@ -236,6 +279,8 @@ func TestDevNamesMistakesBeforeItStartsACluster(t *testing.T) {
 		"no-such-command":               {"--", "no-such-command"},
 		"no-such.yaml":                  {"--apply", "no-such.yaml"},
 		"holds no objects":              {"--apply", t.TempDir()},
+		"takes in ../crd":               {"--apply", overlay, "--", "true"},
+		"list.yaml holds no objects\n":  {"--apply", filepath.Join(overlay, "empty/list.yaml")},
 		"kustomize build":               {"--apply", "testdata/kustomization.yaml"},
 	} {
 		output, err := vaneDev(args...).CombinedOutput()

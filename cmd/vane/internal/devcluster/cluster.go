@@ -3,6 +3,7 @@
 package devcluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"sync"
 
 	"k8s.io/client-go/rest"
 
@@ -35,11 +37,13 @@ type Cluster struct {
 	// Webhooks says how an operator is to serve them.
 	Webhooks Webhooks
 
-	url         *url.URL
-	settings    setup.Settings
-	ports       []*controlplane.Port // reserved while they are reachable
-	servers     []*process.Process
-	controllers *process.Process
+	url       *url.URL
+	settings  setup.Settings
+	ports     []*controlplane.Port // reserved while they are reachable
+	etcd      *process.Process
+	stateless []*process.Process
+	failed    chan error
+	waiting   sync.WaitGroup
 }
 
 // Webhooks is an address on loopback, with a certificate for it.
@@ -62,7 +66,8 @@ func (c *Cluster) Start(ctx context.Context, log io.Writer) (err error) {
 			return err
 		}
 	}
-	run := func(server controlplane.Server, flags setup.Flags) (*process.Process, error) {
+	c.failed = make(chan error, len(paths))
+	run := func(server controlplane.Server, flags setup.Flags) error {
 		for name, values := range flags {
 			for _, value := range values {
 				server.Args = append(server.Args, "--"+name+"="+value)
@@ -72,7 +77,7 @@ func (c *Cluster) Start(ctx context.Context, log io.Writer) (err error) {
 			server.Out, server.Err = log, log
 		}
 		server.Path, server.Scratch, server.Timeout = paths[server.Program], []string{c.Scratch}, c.settings.StartTimeout
-		return server.Start(ctx)
+		return c.start(ctx, server)
 	}
 
 	var etcdPort, readyPort int
@@ -91,11 +96,9 @@ func (c *Cluster) Start(ctx context.Context, log io.Writer) (err error) {
 
 	etcdURL := local("http", etcdPort)
 	flags, ready := setup.Etcd(etcdURL, c.Dir.file("etcd"), c.disposable())
-	etcd, err := run(controlplane.Server{Program: controlplane.Etcd, ReadyURLs: ready}, flags)
-	if err != nil {
+	if err := run(controlplane.Server{Program: controlplane.Etcd, ReadyURLs: ready}, flags); err != nil {
 		return err
 	}
-	c.servers = append(c.servers, etcd)
 
 	if flags, ready, err = setup.APIServer(c.url, etcdURL, c.Scratch, c.Dir.authority); err != nil {
 		return err
@@ -105,36 +108,49 @@ func (c *Cluster) Start(ctx context.Context, log io.Writer) (err error) {
 	if err != nil {
 		return err
 	}
-	server, err := run(controlplane.Server{Program: controlplane.APIServer, ReadyURLs: ready, Client: client}, flags)
-	if err != nil {
+	if err := run(controlplane.Server{Program: controlplane.APIServer, ReadyURLs: ready, Client: client}, flags); err != nil {
 		return err
 	}
-	c.servers = append(c.servers, server)
 
 	kubeconfig, _, err := c.AddUser("controllers.kubeconfig", "", "system:kube-controller-manager", masters)
 	if err != nil {
 		return err
 	}
 	readyURL := local("http", readyPort)
-	c.controllers, err = run(controlplane.Server{Program: controlplane.Controllers, ReadyURLs: []string{readyURL.String()}},
+	return run(controlplane.Server{Program: controlplane.Controllers, ReadyURLs: []string{readyURL.String()}},
 		setup.Flags{"kubeconfig": {kubeconfig}, "ready-address": {readyURL.Host}})
-	return err
 }
 
-// Stop stops what runs.
+func (c *Cluster) start(ctx context.Context, server controlplane.Server) error {
+	p, err := server.Start(ctx)
+	if err != nil {
+		return err
+	}
+	if server.Program == controlplane.Etcd {
+		c.etcd = p
+	} else {
+		c.stateless = append(c.stateless, p)
+	}
+	c.waiting.Go(func() {
+		status := cmp.Or(p.Wait(), errors.New("exit status 0"))
+		c.failed <- fmt.Errorf("the cluster's %s has ended (%w); KUBEBUILDER_ATTACH_CONTROL_PLANE_OUTPUT=true shows its log", server.Program, status)
+	})
+	return nil
+}
+
+// Failed receives when a server has ended.
+func (c *Cluster) Failed() <-chan error { return c.failed }
+
+// Stop stops what runs. Only an etcd whose data is kept has anything to finish.
 func (c *Cluster) Stop() error {
-	if c.controllers != nil {
-		c.controllers.Kill() // they keep no state of their own
+	defer c.waiting.Wait()
+	for _, server := range slices.Backward(c.stateless) {
+		server.Kill()
 	}
-	var errs []error
-	for _, server := range slices.Backward(c.servers) {
-		if c.disposable() {
-			server.Kill()
-		} else {
-			errs = append(errs, server.Stop(c.settings.StopTimeout))
-		}
+	if c.etcd != nil && c.disposable() {
+		c.etcd.Kill()
 	}
-	return errors.Join(errs...)
+	return c.etcd.Stop(c.settings.StopTimeout)
 }
 
 func (c *Cluster) disposable() bool { return c.Dir.Path == c.Scratch }
