@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/vane/vane/internal/cache/change"
+	"github.com/vane/vane/internal/cache/informer"
 	"github.com/vane/vane/internal/control/schedule"
 	"github.com/vane/vane/internal/testing/metrictest"
 	"github.com/vane/vane/internal/testing/testapi"
@@ -70,6 +71,14 @@ func (w *witness) locked(f func()) {
 	f()
 }
 
+// isCause reports whether want describes c, by any one of its sources.
+func isCause(c schedule.Cause, want string) bool {
+	return slices.ContainsFunc(strings.Split(c.Via, " and "), func(source string) bool {
+		c.Via = source
+		return c.String() == want
+	})
+}
+
 // await returns the first reconcile that had all these causes.
 func (w *witness) await(t *testing.T, causes ...string) (found schedule.Report) {
 	t.Helper()
@@ -77,7 +86,7 @@ func (w *witness) await(t *testing.T, causes ...string) (found schedule.Report) 
 		w.locked(func() {
 			for _, found = range w.reports {
 				if ok = !slices.ContainsFunc(causes, func(want string) bool {
-					return !slices.ContainsFunc(found.Causes, func(c schedule.Cause) bool { return c.String() == want })
+					return !slices.ContainsFunc(found.Causes, func(c schedule.Cause) bool { return isCause(c, want) })
 				}); ok {
 					return
 				}
@@ -176,6 +185,48 @@ func TestAnEditThatCutsABackOffShortIsTheOnlyCause(t *testing.T) {
 	}
 	if n, _ := metrictest.Sum(t, "vane_controller_reconcile_causes_total", "controller="+o.name, "cause=retry"); n != 0 {
 		t.Errorf("the metric counts %v retries", n)
+	}
+}
+
+func TestAnEditThatComesThroughTwoSourcesIsOneCause(t *testing.T) {
+	o := newOperator(t)
+	w := o.observed()
+	blocked, resume, delivered := make(chan struct{}), make(chan struct{}), make(chan struct{}, 4)
+	wake := handler.Funcs{UpdateFunc: func(_ context.Context, e event.UpdateEvent, q workqueue.TypedRateLimitingInterface[reconcile.Request]) {
+		q.Add(reconcile.Request{NamespacedName: client.ObjectKeyFromObject(e.ObjectNew)})
+		delivered <- struct{}{}
+	}}
+	b := o.widgets(controller.Options{}).WatchesMetadata(&corev1.ConfigMap{}, wake).Watches(&corev1.ConfigMap{}, wake)
+	settings := &corev1.ConfigMap{ObjectMeta: o.meta("w"), Data: map[string]string{"size": "none"}}
+	check(t, o.outsider.Create(t.Context(), settings))
+	o.run(b, func(ctx context.Context, _ *testapi.Widget) (reconcile.Result, error) {
+		if o.runs.Load() == 1 {
+			close(blocked)
+			<-resume
+		}
+		log.FromContext(ctx).Info("Looking")
+		return reconcile.Result{}, nil
+	})
+	<-blocked
+	for _, size := range []string{"small", "large"} {
+		check(t, o.outsider.Patch(t.Context(), settings, client.RawPatch(types.MergePatchType, []byte(`{"data":{"size":"`+size+`"}}`))))
+		<-delivered
+		<-delivered
+	}
+	close(resume)
+
+	edit := "update of ConfigMap " + o.name + "/w"
+	testenv.Eventually(t, "the run for the edits", func() bool { return len(o.book.containing(edit)) > 0 })
+	if line := o.book.containing(edit)[0]; strings.Count(line, edit) != 2 {
+		t.Errorf("two edits are logged as %s", line)
+	}
+	if n, _ := metrictest.Sum(t, "vane_controller_reconcile_causes_total", "controller="+o.name, "cause=update"); n != 2 {
+		t.Errorf("the metric counts two edits as %v", n)
+	}
+	for _, c := range w.await(t, edit+" by outsider via Watches").Causes {
+		if informer.MetadataOnly(c.Change) {
+			t.Errorf("%s has only the metadata, and so can't tell the fields", c)
+		}
 	}
 }
 

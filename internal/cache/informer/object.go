@@ -114,6 +114,12 @@ func (o stored) ManagedFields() ([]metav1.ManagedFieldsEntry, bool) {
 	return meta.ManagedFields, meta.DeletionTimestamp != nil
 }
 
+// MetadataOnly reports whether an undecoded event is from an informer that has only its objects' metadata.
+func MetadataOnly(e change.Event) bool {
+	o, ok := e.Latest().(stored)
+	return ok && o.view.Type.Form() == raw.AsMetadata
+}
+
 func (o stored) Cluster() string { return o.view.Cluster() }
 
 func (o stored) Undecoded() change.Stored { return o }

@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -58,6 +59,8 @@ type Cause struct {
 	Trigger Trigger
 	Source  *Source   // nil for what the controller itself asked for
 	At      time.Time // for a timer, when it is due
+	// Via names all sources of an event that has come through several, as in "Owns and TrackReads".
+	Via string
 	// Others counts further causes of this trigger and source, of which nothing else is kept.
 	Others int
 	// Unfiltered is set if the event has skipped predicates, because its object doesn't decode.
@@ -169,7 +172,7 @@ func (c Cause) Description(keyCluster string) (d Description) {
 	}
 	before := b.Len()
 	if c.Source != nil {
-		b.WriteString(" via " + c.Source.Name)
+		b.WriteString(" via " + cmp.Or(c.Via, c.Source.Name))
 	}
 	if c.Others > 0 {
 		fmt.Fprintf(&b, ", and %d more", c.Others)

@@ -145,12 +145,6 @@ func merge(causes []Cause, c *Cause, keeps bool) []Cause {
 	return causes
 }
 
-// repeats reports whether both undecoded causes are one event of one source, whose handler has added the key twice.
-func (c *Cause) repeats(earlier *Cause) bool {
-	latest, stored := c.Change.Latest().(change.Stored)
-	return stored && c.Source == earlier.Source && c.Trigger == earlier.Trigger && change.Object(latest) == earlier.Change.Latest()
-}
-
 // take removes the causes of a run that begins now. A timer that is not due is none of them:
 // early is its time.
 func (x *causeIndex) take(k *keyState, now time.Time) (causes []Cause, early time.Time) {

@@ -113,6 +113,7 @@ func (r *rules) likelyPending(k *keyState, has State, now time.Time) Pending {
 // Explain describes the next run of key. To find its position, it goes over all pending keys.
 func (s *Scheduler[K]) Explain(key K) Explanation {
 	x := s.explainEntry(key)
+	x.Causes = withoutRepeats(x.Causes)
 	if x.Awaits == ForWorker && s.custom == nil {
 		x.Position = s.positionOf(key, x.Pending)
 	}

@@ -4,7 +4,7 @@
 // its priority, its failures, the causes of its next run, and what it has lately written. The
 // decisions are plain functions of their inputs and the time:
 //
-//	keyState    why a key is to run                      key.go, causes.go
+//	keyState    why a key is to run                      key.go, causes.go, repeats.go
 //	history     which events it has brought on itself    history.go, echo.go, loop.go
 //
 // [Scheduler] carries them out, and tells from the same entry why a key has not run yet (pending.go).
@@ -254,6 +254,7 @@ func (s *Scheduler[K]) Next() (t Task[K], ok bool) {
 	}
 	s.rules.begin(&e.State, &t.Start)
 	s.own.Unlock(e)
+	t.Causes = withoutRepeats(t.Causes)
 	if !backedOffUntil.IsZero() {
 		countFrom(backedOffUntil, t.Causes)
 	}

@@ -196,7 +196,7 @@ func (c *controller) Finished(r schedule.Report) {
 func (c *controller) addCauses(e *entry, key schedule.Name, causes []schedule.Cause) {
 	for i := range causes {
 		given := &causes[i]
-		kept := cause{trigger: given.Trigger, others: given.Others}
+		kept := cause{trigger: given.Trigger, via: given.Via, others: given.Others}
 		if given.Source != nil {
 			c.mu.Lock()
 			m := c.meterOf(given.Source, given.Change.Kind)

@@ -1,8 +1,8 @@
 package inspector
 
 import (
+	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -102,20 +102,10 @@ func (n *narrator) entry(e *entry) api.Entry {
 	return described
 }
 
-// causes tells an event once, though it may have come through several sources.
 func (n *narrator) causes(e *entry) []api.Cause {
-	causes, told := []api.Cause{}, map[eventID]int{}
-	for i := range e.causes {
-		described := n.cause(e, i)
-		id, known := e.causes[i].event()
-		if at, again := told[id]; again && known {
-			causes[at].Others += described.Others
-			if !slices.Contains(strings.Split(causes[at].Via, " and "), described.Via) {
-				causes[at].Via += " and " + described.Via
-			}
-			continue
-		}
-		told[id], causes = len(causes), append(causes, described)
+	causes := make([]api.Cause, len(e.causes))
+	for i := range causes {
+		causes[i] = n.cause(e, i)
 	}
 	return causes
 }
@@ -124,7 +114,7 @@ func (n *narrator) cause(e *entry, index int) api.Cause {
 	c := &e.causes[index]
 	described := api.Cause{Trigger: string(c.trigger), Others: c.others, Change: n.changes.of(e, index)}
 	if c.source != nil {
-		described.Via = c.source.described.Name
+		described.Via = cmp.Or(c.via, c.source.described.Name)
 		if c.source.kind.Kind != "" || c.key.Name != "" {
 			described.Object = new(c.object())
 		}

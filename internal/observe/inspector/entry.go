@@ -24,8 +24,8 @@ const (
 	maxPinned = 4 << 20
 
 	// The sizes of the structures, rounded up, for the history's account.
-	entrySize   = 368 // with its item
-	causeSize   = 144
+	entrySize   = 384 // with its item
+	causeSize   = 160
 	outcomeSize = 128
 	writeSize   = 208
 	// ownerSize allows for the name that ownerName may later store in the entry of a filtered event.
@@ -54,6 +54,7 @@ type cause struct {
 	trigger schedule.Trigger
 	source  *sourceID     // nil for a retry or a timer of the controller's own
 	key     schedule.Name // only a cluster if it names no object
+	via     string        // empty unless it has come through several sources
 	others  int
 	// version is that of the object, if it has changed. proves is unproven if the cause names none.
 	version store.Version
@@ -112,6 +113,7 @@ func (e *entry) addCause(c cause, event change.Event, worthKeeping bool) {
 	if len(e.causes) > 0 {
 		e.size += 2 * causeSize // append leaves room
 	}
+	e.size += len(c.via)
 	if event.Latest() != nil {
 		c.key, c.proves = schedule.NameIn(event), present
 		if event.New == nil {
