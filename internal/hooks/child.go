@@ -11,6 +11,9 @@ import (
 // namespaces, all of them cache such children, and only the home's holder caches the others.
 const ElsewhereLabel = "vane.dev/elsewhere"
 
+// ChildAnnotation is on each child. It has a digest of what was applied, and so changes with any of that.
+const ChildAnnotation = "vane.dev/child"
+
 // ChildRead rides on the context of a read that package children makes. Such a read must
 // show a child as the server has it, whatever the program's own reads are set up to show:
 //

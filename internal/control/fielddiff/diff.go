@@ -14,6 +14,7 @@ import (
 
 	"github.com/vane/vane/internal/cache/change"
 	"github.com/vane/vane/internal/encoding/compare"
+	"github.com/vane/vane/internal/hooks"
 )
 
 // maxDepth bounds the length of a path. Otherwise the paths of a deep object would be far larger than it is.
@@ -63,14 +64,32 @@ func Of(e change.Event) (*Diff, error) {
 	return Between(before, after)
 }
 
+// Notable returns the paths to tell a person of. It leaves out a child's record, where that has only followed other fields.
+func (d *Diff) Notable() []Path {
+	i := slices.IndexFunc(d.Paths, func(p Path) bool { return p.Under("metadata", "annotations", hooks.ChildAnnotation) })
+	if i < 0 || len(d.Paths) == 1 {
+		return d.Paths
+	}
+	if was, is := d.sidesOf(d.Paths[i]); was == nil || is == nil {
+		return d.Paths
+	}
+	return slices.Concat(d.Paths[:i], d.Paths[i+1:])
+}
+
+// sidesOf returns the values of a field before and after, or nil where it is missing.
+func (d *Diff) sidesOf(path Path) (was, is any) {
+	was, is = d.before, d.after
+	for _, step := range path {
+		was, is = step.in(was), step.in(is)
+	}
+	return was, is
+}
+
 // OnlyRemoves reports whether the change sets no value: it takes away fields, or elements
 // of lists. Ownership shows who set a value, but not who removed one.
 func (d *Diff) OnlyRemoves() bool {
 	for _, path := range d.Paths {
-		was, is := any(d.before), any(d.after)
-		for _, step := range path {
-			was, is = step.in(was), step.in(is)
-		}
+		was, is := d.sidesOf(path)
 		wasList, _ := was.([]any)
 		isList, ok := is.([]any)
 		if is == nil {

@@ -49,7 +49,7 @@ func patterns(u *update) []string {
 		return []string{""}
 	}
 	var all []string
-	for _, path := range u.diff().Paths {
+	for _, path := range u.diff().Notable() {
 		all = append(all, path.Pattern())
 	}
 	slices.Sort(all)

@@ -24,11 +24,12 @@ func changeOf(e change.Event) api.Change {
 		return result
 	}
 	if diff, err := fielddiff.Of(e); err == nil {
-		shown := diff.Paths[:min(len(diff.Paths), maxPaths)]
+		paths := diff.Notable()
+		shown := paths[:min(len(paths), maxPaths)]
 		for _, path := range shown {
 			result.Paths = append(result.Paths, redact.Clip(path.String(), maxPathLength))
 		}
-		result.MorePaths = len(diff.Paths) - len(shown)
+		result.MorePaths = len(paths) - len(shown)
 	}
 	return result
 }
