@@ -19,7 +19,8 @@ func noteText(n api.Note) string {
 	return n.Controller + ": " + n.Message
 }
 
-func (w *timelineWriter) state(key api.Key) {
+// state promises no run at the next event if there are notes, such as of a failing watch.
+func (w *timelineWriter) state(key api.Key, hasNotes bool) {
 	say := func(format string, args ...any) { w.line("  %s: %s", key.Controller, fmt.Sprintf(format, args...)) }
 	next := cmp.Or(key.Next, &api.NextRun{})
 	running := slices.Contains(key.States, api.Running)
@@ -47,7 +48,10 @@ func (w *timelineWriter) state(key api.Key) {
 	case key.Next != nil || running:
 	case key.Terminal:
 		say("the error is terminal, so there is no retry; only an event runs it again")
-	case len(key.States) == 0 && key.Absent == "":
+	case len(key.States) > 0 || key.Absent != "":
+	case hasNotes:
+		say("nothing is queued")
+	default:
 		say("nothing is queued; it runs at its next event")
 	}
 	if next.CustomQueue {

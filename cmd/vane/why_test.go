@@ -175,10 +175,13 @@ func TestWhySaysWhatAKeyWaitsFor(t *testing.T) {
   h: the program's own queue (NewQueue) has the key; Vane can't see its order or its delays
   i: failing, 1 in a row: no disk
   i: the error is terminal, so there is no retry; only an event runs it again
-  j: nothing is queued; it runs at its next event
+  j: nothing is queued
 `
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
+	}
+	if got := timelineText(api.Timeline{Object: site, Keys: []api.Key{{Controller: "j"}}}); got != "Site shop/web\n  j: nothing is queued; it runs at its next event\n" {
+		t.Errorf("with nothing in its way, an idle key is %q", got)
 	}
 }
 

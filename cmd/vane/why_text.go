@@ -30,7 +30,7 @@ func timelineText(t api.Timeline) string {
 		w.line("  %s", noteText(note))
 	}
 	for _, key := range t.Keys {
-		w.state(key)
+		w.state(key, len(t.Notes) > 0)
 	}
 	if t.Older > 0 {
 		w.WriteString("\n")

@@ -20,6 +20,7 @@ import (
 	"github.com/vane/vane/internal/testing/testenv"
 	"github.com/vane/vane/pkg/builder"
 	"github.com/vane/vane/pkg/cache"
+	"github.com/vane/vane/pkg/children"
 	"github.com/vane/vane/pkg/client"
 	"github.com/vane/vane/pkg/controller"
 	"github.com/vane/vane/pkg/event"
@@ -207,7 +208,9 @@ func TestTheInspectorSaysWhichReplicaToAsk(t *testing.T) {
 	start(t, leader)
 	identity := inspect(leader, "overview", func(o api.Overview) bool { return o.Replica.Holder != "" }).Replica.Identity
 	start(t, other)
-	other.notes("secret", "s", api.Standby, "ask the leader, "+identity)
+	inspect(other, "timeline?kind=secret&name=s", func(line api.Timeline) bool {
+		return line.Object.Namespace == other.namespace && len(line.Notes) == 1 && line.Notes[0].Message == "this replica is a standby; ask the leader, "+identity
+	})
 	inspect(leader, "timeline?kind=secret&name=s", func(line api.Timeline) bool { return line.Total == 1 && len(line.Notes) == 0 })
 
 	inspect(other, "overview", func(o api.Overview) bool {
@@ -217,7 +220,7 @@ func TestTheInspectorSaysWhichReplicaToAsk(t *testing.T) {
 	const objects = 20
 	for i := range objects {
 		name := leader.createConfigMap(fmt.Sprint("c", i)).Name
-		line := inspect(other, "timeline?kind=cm&namespace="+other.namespace+"&name="+name, func(line api.Timeline) bool {
+		line := inspect(other, "timeline?kind=cm&name="+name, func(line api.Timeline) bool {
 			return len(line.Notes) == 0 && line.Total > 0 || len(line.Notes) == 1 && line.Notes[0].Message == "another replica holds its shard; ask "+identity
 		})
 		if line.Total == 0 {
@@ -320,4 +323,29 @@ func TestTheInspectorTellsNothingAsNewsThatIsNone(t *testing.T) {
 		})
 	}
 	inspect(in, "keys?q=widgets.test.vane.dev/w", func(found api.Keys) bool { return found.Total == 1 && found.OthersTotal == 0 })
+}
+
+func TestAHotLoopThroughChildrenNamesOnlyTheProgramsField(t *testing.T) {
+	t.Parallel()
+	in := newInspected(t, manager.Options{})
+	must(t, builder.ControllerManagedBy(in).For(&corev1.Secret{}).
+		Complete(reconcile.AsReconciler(in.GetClient(), ownerFunc(func(ctx context.Context, owner *corev1.Secret) error {
+			child := &corev1.ConfigMap{ObjectMeta: in.named("child"), Data: map[string]string{"now": time.Now().String()}}
+			return children.For(in.GetClient(), owner, &corev1.ConfigMap{}).Apply(ctx, child)
+		}))))
+	must(t, in.user.Create(t.Context(), &corev1.Secret{ObjectMeta: in.named("owner")}))
+	start(t, in)
+	line := inspect(in, "timeline?kind=secret&name=owner", func(line api.Timeline) bool {
+		return len(line.Keys) == 1 && line.Keys[0].Loop != nil && len(line.Keys[0].Loop.Paths) > 0
+	})
+	loop, echo := line.Keys[0].Loop.Paths, line.Entries[0].Reconcile.Causes[0].Paths
+	if want := []string{"data.now"}; !slices.Equal(loop, want) || !slices.Equal(echo, want) {
+		t.Errorf("the loop rewrites %q and its last event has changed %q, want %q", loop, echo, want)
+	}
+}
+
+type ownerFunc func(context.Context, *corev1.Secret) error
+
+func (f ownerFunc) Reconcile(ctx context.Context, owner *corev1.Secret) (reconcile.Result, error) {
+	return reconcile.Result{}, f(ctx, owner)
 }

@@ -143,7 +143,7 @@ func TestAFullHistoryForgetsTheOldestButNoFailure(t *testing.T) {
 	b.sees("50,001", "History holds 43,750 of at most 50,000 entries", "old entries make room", "/site-00000 Failing")
 	b.looksRight("full-overview")
 	b.click("/site-00000")
-	b.sees("it names no region", "as far as history reaches")
+	b.sees("it names no region", "The history is full", "No run is remembered")
 	b.looksRight("full-forgotten")
 	do(b, chromedp.SendKeys(chromedp.CSS("#search"), name(keys-1)))
 	b.click("/" + name(keys-1))

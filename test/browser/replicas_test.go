@@ -41,6 +41,10 @@ func TestAStandbySaysWhoLeadsUntilItTakesOver(t *testing.T) {
 	startConfigMapOperator(t, leader.namespace, options)
 	b.sees("This replica is a standby", "the leader, "+name, "No controller is running here", "/shop Another replica "+name, "Cached objects 1")
 	b.looksRight("standby-overview")
+	b.click("Objects")
+	b.sees("No reconciled object was found", "is a standby; ask the leader, "+name)
+	b.looksRight("standby-objects")
+	b.click("Overview")
 
 	leader.stop()
 	b.sees("/shop This replica", "configmap OK")
@@ -66,7 +70,7 @@ func TestEachShardShowsItsOwnKeysAndTheOthersShares(t *testing.T) {
 	b.seesNo("is a standby", "secret OK")
 	b.looksRight("shards-overview")
 	b.click("Objects")
-	b.sees("/site-")
+	b.sees("/site-", "only its own share of the keys")
 	if own := strings.Count(b.text(), "/site-"); own == 20 {
 		t.Error("one of two shards lists all keys")
 	}

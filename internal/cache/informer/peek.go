@@ -118,5 +118,16 @@ func (inf *Informer) SyncedVersion() string {
 	return strconv.FormatUint(uint64(slices.Min(reached)), 10)
 }
 
+// NamespacesWith returns those in which an object of that name is cached. It looks only in the given one, unless that is empty.
+func (inf *Informer) NamespacesWith(name, namespace string) (found []string) {
+	for _, p := range inf.watches() {
+		records, _ := p.store.Select(store.Query{Namespace: namespace, Name: name})
+		for _, r := range records {
+			found = append(found, r.Key().Namespace)
+		}
+	}
+	return found
+}
+
 // Has reports whether an object is cached, other than by its name alone.
 func (inf *Informer) Has(key types.NamespacedName) bool { return inf.listed(key).Record != nil }

@@ -28,6 +28,7 @@ type history struct {
 	items []item // oldest first
 	bytes int
 	added uint64
+	full  bool // entries have been dropped for their age
 }
 
 // item repeats what makeRoom needs of an entry, so that it needn't follow 50,000 pointers.
@@ -87,6 +88,7 @@ func (h *history) makeRoom() {
 			}
 		}
 		if len(h.items)-first == maxEntries || bytes+s.size > maxBytes {
+			h.full = true
 			break
 		}
 		first, bytes = first-1, bytes+s.size
@@ -124,5 +126,5 @@ func (h *history) usage() api.History {
 	if len(h.items) > 0 {
 		oldest = h.items[0].entry.at
 	}
-	return api.History{Entries: len(h.items), MaxEntries: h.limits.entries, Bytes: h.bytes, MaxBytes: h.limits.bytes, Oldest: oldest}
+	return api.History{Entries: len(h.items), MaxEntries: h.limits.entries, Bytes: h.bytes, MaxBytes: h.limits.bytes, Oldest: oldest, Full: h.full}
 }

@@ -226,14 +226,23 @@ func (in *Inspector) describeKeys(states []keyState, entries []*entry, now time.
 			key.Last = e.at
 		}
 	}
-	absent := in.absences(objects, entries)
+	absent, identity := in.absences(objects, entries), in.operator.Replica().Identity
 	for i, state := range states {
 		keys[i].Absent = absent[objects[i]]
 		if c := in.controllerNamed(state.controller.name); c != nil {
-			if shard, known := c.described.Shard(state.name); known && !shard.Open {
+			if holder, closed := in.operator.closedShardOf(c, state.name); closed && holder != "" && holder != identity {
 				keys[i].Absent = api.OtherReplica
 			}
 		}
 	}
 	return keys
+}
+
+// closedShardOf reports whether a key is in a shard in which this replica may not reconcile now, and who holds that, if anyone.
+func (o Operator) closedShardOf(c *controller, key schedule.Name) (holder string, closed bool) {
+	shard, known := c.described.Shard(key)
+	if !known || shard.Open {
+		return "", false
+	}
+	return o.HolderOf(c.described.Name, shard.Slot), true
 }

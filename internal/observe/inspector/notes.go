@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -38,11 +39,15 @@ func (in *Inspector) notes(t target, line *api.Timeline, entries []*entry) []api
 	q.controllers = slices.DeleteFunc(slices.Clone(all), func(c *controller) bool { return !t.namesKey(c.name, c.object(t.key)) })
 	absent := in.absences([]api.Object{line.Object}, entries)[line.Object]
 	// Without the namespace that it has, a name would give the wrong slot.
-	if t.key.Namespace != "" || inCache(line.Object, q.informers) == present || len(entries) > 0 {
+	hasSlot := len(q.controllers) > 0 && (t.key.Namespace != "" || inCache(line.Object, q.informers) == present || len(entries) > 0)
+	if hasSlot {
 		q.checkShards()
 	}
 	if len(q.controllers) == 0 {
 		q.controllers = slices.DeleteFunc(slices.Clone(all), func(c *controller) bool { return !c.watchedKinds().Has(t.kind) })
+	}
+	if !hasSlot && len(entries) == 0 && absent == "" {
+		q.checkShare()
 	}
 	q.checkStart(len(all) == 0)
 	if line.ClusterError == "" {
@@ -50,6 +55,9 @@ func (in *Inspector) notes(t target, line *api.Timeline, entries []*entry) []api
 	}
 	q.checkObject(line.Object, absent)
 	q.checkPredicates(line.Keys, entries)
+	if h := in.history.usage(); h.Full && len(entries) == 0 {
+		q.note(api.HistoryFull, "", "the history is full, and has dropped what is older than %s", line.Now.Sub(h.Oldest).Round(time.Second))
+	}
 	return q.notes
 }
 
@@ -62,13 +70,38 @@ func standbyText(r api.Replica) string {
 	return fmt.Sprintf("this replica is a standby; ask the leader, %s", r.Holder)
 }
 
+const shareText = "this replica has only its own share of the keys, so another may know more"
+
+// sharesKeys reports whether another replica holds a shard.
+func sharesKeys(r api.Replica) bool {
+	return slices.ContainsFunc(r.Shards, func(s api.Shard) bool { return s.Holder != "" && s.Holder != r.Identity })
+}
+
+// roleNotes say which keys a replica leaves to others.
+func roleNotes(r api.Replica) []api.Note {
+	switch {
+	case sharesKeys(r):
+		return []api.Note{{Reason: api.ShardElsewhere, Message: shareText}}
+	case isStandby(r):
+		return []api.Note{{Reason: api.Standby, Message: standbyText(r)}}
+	}
+	return nil
+}
+
+// checkShare is for an object whose slot can't be told: it is no key, as a child is, or its namespace is not known.
+func (q *inquiry) checkShare() {
+	if sharesKeys(q.replica) {
+		q.note(api.ShardElsewhere, "", "%s; the timeline of a key, with its namespace, names the replica to ask", shareText)
+	}
+}
+
 func (q *inquiry) checkShards() {
 	for _, c := range q.controllers {
-		shard, known := c.described.Shard(q.key)
-		if !known || shard.Open || !c.described.Started() {
+		holder, closed := q.operator.closedShardOf(c, q.key)
+		if !closed || !c.described.Started() {
 			continue
 		}
-		switch holder := q.operator.HolderOf(c.described.Name, shard.Slot); holder {
+		switch holder {
 		case "":
 			q.note(api.ShardElsewhere, c.name, "no replica holds its shard at the moment; the leader assigns them")
 		case q.replica.Identity:
@@ -137,10 +170,8 @@ func (q *inquiry) checkObject(o api.Object, absent api.Absence) {
 	switch {
 	case absent == api.Deleted:
 		q.note(api.ObjectDeleted, "", "it has been deleted, or has left the cache's selectors")
-	case absent == api.NotCached && o.Namespace == "":
-		q.note(api.ObjectNotCached, "", "the cache has no %s of that name outside a namespace; if it is in one, name that", o.Kind.Kind)
 	case absent == api.NotCached:
-		q.note(api.ObjectNotCached, "", "it is not in the cache: it doesn't exist, or is outside the cache's namespaces or selectors")
+		q.note(api.ObjectNotCached, "", "it is not in the cache: it doesn't exist, or is outside the cache's namespaces, selectors or watched names")
 	}
 	for _, inf := range informersOf(o, q.informers) {
 		if slices.Contains(inf.Report().UndecodableKeys, q.key.NamespacedName) {

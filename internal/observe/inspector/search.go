@@ -44,6 +44,7 @@ func (in *Inspector) search(ctx context.Context, q keyQuery) api.Keys {
 	}
 
 	found := api.Keys{Now: now, Total: keys.total, Keys: in.describeKeys(keys.first(), entries, now), OthersTotal: len(others)}
+	found.Notes = roleNotes(in.operator.Replica())
 	shown := shortlist[api.Object]{limit: q.limit, compare: byName}
 	for object := range others {
 		shown.add(object)

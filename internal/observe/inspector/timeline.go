@@ -129,7 +129,8 @@ func (in *Inspector) keysNamed(t target) keyFilter {
 	}
 }
 
-// placesOf returns those in which something is known of the target's kind and name.
+// placesOf returns those in which something is known of the target's kind and name: from the queues and
+// the history or, on a replica that has had nothing to do with it, from the cache.
 func (in *Inspector) placesOf(t target, entries []*entry) sets.Set[place] {
 	found := sets.New[place]()
 	for key := range in.findKeys(nil, time.Now(), in.keysNamed(t)) {
@@ -137,6 +138,16 @@ func (in *Inspector) placesOf(t target, entries []*entry) sets.Set[place] {
 	}
 	for _, e := range entries {
 		found.Insert(t.placesIn(e)...)
+	}
+	if len(found) > 0 {
+		return found
+	}
+	for _, inf := range in.operator.Informers() {
+		if inf.Kind().GroupKind() == t.kind {
+			for _, namespace := range inf.NamespacesWith(t.key.Name, t.key.Namespace) {
+				found.Insert(place{cluster: inf.Cluster(), namespace: namespace})
+			}
+		}
 	}
 	return found
 }

@@ -45,6 +45,8 @@ type History struct {
 	Bytes      int       `json:"bytes"`
 	MaxBytes   int       `json:"maxBytes"`
 	Oldest     time.Time `json:"oldest,omitzero"`
+	// Full says that the oldest entries have had to make room, so that a key may have none left.
+	Full bool `json:"full,omitempty"`
 }
 
 // Kind is a kind of objects. It is empty for keys that name none.
@@ -201,6 +203,8 @@ type Keys struct {
 	// key, such as children. A request for one controller or state has none.
 	Others      []Other `json:"others,omitempty"`
 	OthersTotal int     `json:"othersTotal,omitempty"`
+	// Notes say that other replicas have keys which this one doesn't show.
+	Notes []Note `json:"notes,omitempty"`
 }
 
 // Other is an object that has caused a reconcile, was written by one, or had an event filtered out.

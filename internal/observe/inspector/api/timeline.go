@@ -50,6 +50,7 @@ const (
 	ObjectDeleted   Reason = "deleted"
 	ObjectNotCached Reason = "notCached"
 	Undecodable     Reason = "undecodable"
+	HistoryFull     Reason = "historyFull"
 )
 
 // ListClusters names the first of some clusters, for a person to choose from.

@@ -3,7 +3,7 @@
 import { chart, errorsOnly } from "./chart.js";
 import { h } from "./dom.js";
 import { ago, between, count, duration, path, plural, qualified, rate } from "./format.js";
-import { absenceBadge, card, clusterLink, empty, footnote, heading, keyTable, link, objectLink, states, table, tabs, tile } from "./parts.js";
+import { absenceBadge, card, clusterLink, empty, footnote, heading, keyTable, link, note, objectLink, states, table, tabs, tile } from "./parts.js";
 
 export async function controller(get, { name, state }) {
   const [c, found] = await Promise.all([get("controller", { name }), get("keys", { controller: name, state })]);
@@ -34,6 +34,7 @@ export async function objects(get, { q, cluster, state }) {
   const found = await get("keys", { q, cluster, state });
   return [
     heading("Objects", "What the controllers have queued, reconciled or written", cluster && [" in cluster ", clusterLink(cluster)], ", as far as history reaches"),
+    found.notes?.map(note),
     card(q ? `Matching “${q}”` : "All controllers", stateTabs("objects", { q, cluster }, state, {}),
       (found.total > 0 || !found.others) && keyList(found, state, true), found.others && otherList(found)),
   ];

@@ -85,6 +85,25 @@ export function nextRun({ states: its = [], next, terminal }, now) {
   return h("", `${why} in ${wait < 120 ? age(Math.max(1, Math.ceil(wait))) : duration(wait)}`, h("span.muted", `, at ${moment(next.due, now)}`));
 }
 
+const reasons = {
+  standby: ["info", "Standby"],
+  otherReplica: ["info", "Shard elsewhere"],
+  notStarted: ["warn", "Not started"],
+  watchFailing: ["bad", "Watch failing"],
+  filtered: ["plain", "Filtered out"],
+  deleted: ["plain", "Deleted"],
+  notCached: ["plain", "Not in the cache"],
+  undecodable: ["bad", "Can't be decoded"],
+  historyFull: ["plain", "History full"],
+};
+
+export function note({ reason, controller, message }) {
+  const [tone, label] = reasons[reason];
+  return h(`.notice.status.${tone}`,
+    h("", badge(tone, label), controller && [" in controller ", controllerLink(controller)]),
+    h(".message", message[0].toUpperCase(), message.slice(1)));
+}
+
 export const card = (title, aside, ...body) =>
   h("section.card", { "data-key": title }, h(".card-head", h("h2", title), aside && h(".aside", aside)), body);
 

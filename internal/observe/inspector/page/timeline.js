@@ -1,6 +1,6 @@
 import { h } from "./dom.js";
 import { ago, between, clock, count, duration, plural, qualified, same } from "./format.js";
-import { badge, card, clusterLink, controllerLink, empty, fields, footnote, heading, link, nextRun, objectLink, stateBadges, trouble } from "./parts.js";
+import { badge, card, clusterLink, controllerLink, empty, fields, footnote, heading, link, nextRun, note, objectLink, stateBadges, trouble } from "./parts.js";
 
 export async function timeline(get, parameters) {
   const line = await get("timeline", parameters), { object, clusterError, otherClusters, notes = [], keys, entries, total, now } = line;
@@ -13,10 +13,10 @@ export async function timeline(get, parameters) {
     clusterError && h(".notice.status.bad", { "data-key": "cluster" }, h("", badge("bad", "Its cluster is not ready")), h(".error", clusterError)),
     // A key's own badge says that its object is gone.
     notes.filter(({ reason }) => !keys.some(key => reason === "deleted" && key.absent === reason)).map(note),
-    keys.map(key => status(key, object, now)),
+    keys.map(key => status(key, object, now, notes.length > 0)),
     card("Timeline", h("code", ["vane why", shellWord(subject), ...flags].filter(Boolean).join(" ")),
       total === 0
-        ? empty(keys.length > 0 ? "No run has ended yet" : "Nothing is remembered of this object", "No controller has reconciled or written it, as far as history reaches.")
+        ? empty(keys.length > 0 ? "No run is remembered" : "Nothing is remembered of this object", "No controller has reconciled or written it, as far as history reaches.")
         : h("ol.timeline", entries.map(entry => item(entry, object, now))),
       total > entries.length && pager(line, parameters)),
   ];
@@ -30,32 +30,14 @@ function pager({ entries, total, older = 0, before }, parameters) {
     newer > 0 && to(undefined, "Newest"), older > 0 && to(before, "Older")));
 }
 
-const reasons = {
-  standby: ["info", "Standby"],
-  otherReplica: ["info", "Shard elsewhere"],
-  notStarted: ["warn", "Not started"],
-  watchFailing: ["bad", "Watch failing"],
-  filtered: ["plain", "Filtered out"],
-  deleted: ["plain", "Deleted"],
-  notCached: ["plain", "Not in the cache"],
-  undecodable: ["bad", "Can't be decoded"],
-};
-
-function note({ reason, controller, message }) {
-  const [tone, label] = reasons[reason];
-  return h(`.notice.status.${tone}`,
-    h("", badge(tone, label), controller && [" in controller ", controllerLink(controller)]),
-    h(".message", message[0].toUpperCase(), message.slice(1)));
-}
-
-// status is what an object's key does now, and what it waits for.
-function status(key, subject, now) {
+// status is what an object's key does now, and what it waits for. A note may be of something that keeps an event from running it.
+function status(key, subject, now, hasNotes) {
   const { next, states = [] } = key, woken = states.includes("queued") || next?.slowed;
   return h(`.notice.status.${key.loop ? "warn" : key.failures ? "bad" : "plain"}`, { "data-key": `key ${key.controller}` },
     h("", stateBadges(key), " in controller ", controllerLink(key.controller)), trouble(key),
     key.loop && h(".muted", advice(key.loop)),
     nextRun(key, now),
-    states.length === 0 && !key.absent && h(".muted", "Nothing is queued. It runs at its next event."),
+    states.length === 0 && !key.absent && h(".muted", "Nothing is queued.", !hasNotes && " It runs at its next event."),
     woken && h("dl.facts",
       detail("Why", (next.causes ?? []).map(c => cause(c, nameBeside(subject)))),
       states.includes("running") ? detail("When", ["As soon as this run has ended, and a worker is free"]) : next.position && detail("Line", place(next))),
