@@ -167,10 +167,10 @@ func (q *inquiry) checkWatches(all bool) {
 }
 
 func (q *inquiry) checkObject(o api.Object, absent api.Absence) {
-	switch {
-	case absent == api.Deleted:
+	switch absent {
+	case api.Deleted:
 		q.note(api.ObjectDeleted, "", "it has been deleted, or has left the cache's selectors")
-	case absent == api.NotCached:
+	case api.NotCached:
 		q.note(api.ObjectNotCached, "", "it is not in the cache: it doesn't exist, or is outside the cache's namespaces, selectors or watched names")
 	}
 	for _, inf := range informersOf(o, q.informers) {
