@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/vane/vane/internal/encoding/jsontree"
+	"github.com/vane/vane/internal/hooks"
 	"github.com/vane/vane/internal/nilable"
 	"github.com/vane/vane/pkg/client"
 )
@@ -27,7 +28,7 @@ const (
 	controllerLabel = "vane.dev/controller"
 	ownerLabel      = "vane.dev/owner"
 	// recordAnnotation holds a [record], or else the word adopt, with which a person offers the object.
-	recordAnnotation = "vane.dev/child"
+	recordAnnotation = hooks.ChildAnnotation
 	adopt            = "adopt"
 
 	recordVersion = 1
