@@ -94,7 +94,8 @@ func TestASecondClustersObjectsAreNotMergedWithTheManagers(t *testing.T) {
 	// What only one cluster has is found without its name: by a write, and by the source of a key that has no kind.
 	inspect(in, "timeline?kind=secret&name=copy", func(line api.Timeline) bool { return line.Object.Cluster == "edge" && line.Total > 0 })
 	inspect(in, "timeline?kind=onlyatedge&name=bad&limit=1000", func(line api.Timeline) bool {
-		return line.Object.Cluster == "edge" && slices.Contains(factsOf(line), "retry") && slices.Contains(factsOf(line), "initial_list Widget/ by  via source.Kind []")
+		return line.Object.Cluster == "edge" && len(line.Keys) == 1 && line.Keys[0].Next != nil &&
+			slices.Contains(factsOf(line), "retry") && slices.Contains(factsOf(line), "initial_list Widget/ by  via source.Kind []")
 	})
 	inspect(in, "kinds?cluster=edge", func(kinds []api.CachedKind) bool {
 		return len(kinds) == 2 && kinds[0].Cluster == "edge" && len(kinds[1].Examples) == 1 && kinds[1].Examples[0].Cluster == "edge"

@@ -30,6 +30,12 @@ type place struct {
 
 func placeOf(o api.Object) place { return place{cluster: o.Cluster, namespace: o.Namespace} }
 
+// placeOfKey is placeOf for a key that is taken for the target. One that has neither a kind nor a
+// cluster may come from a source in any cluster.
+func (t target) placeOfKey(o api.Object) place {
+	return place{cluster: o.Cluster, namespace: o.Namespace, anyCluster: t.controller == "" && o.Kind.Kind == "" && o.Cluster == ""}
+}
+
 func (t target) isAt(p place) bool {
 	return p.namespace == t.key.Namespace && (p.anyCluster || p.cluster == t.key.Cluster)
 }
@@ -134,7 +140,7 @@ func (in *Inspector) keysNamed(t target) keyFilter {
 func (in *Inspector) placesOf(t target, entries []*entry) sets.Set[place] {
 	found := sets.New[place]()
 	for key := range in.findKeys(nil, time.Now(), in.keysNamed(t)) {
-		found.Insert(placeOf(key.controller.object(key.name)))
+		found.Insert(t.placeOfKey(key.controller.object(key.name)))
 	}
 	for _, e := range entries {
 		found.Insert(t.placesIn(e)...)
@@ -179,7 +185,7 @@ func (in *Inspector) timeline(t target, history []*entry, before uint64, limit i
 func (in *Inspector) explainKeys(t target, entries []*entry, narrator *narrator, now time.Time) []api.Key {
 	named := in.keysNamed(t)
 	states := slices.SortedFunc(in.findKeys(entries, now, func(controller string, o api.Object) bool {
-		return named(controller, o) && t.isAt(placeOf(o))
+		return named(controller, o) && t.isAt(t.placeOfKey(o))
 	}), byUrgency)
 	explained := make([]api.NextRun, len(states))
 	for i := range states {
