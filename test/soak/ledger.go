@@ -85,15 +85,19 @@ func (l *ledger) begin(t *turn) (end func()) {
 	}
 }
 
-// holders returns, by namespace, the replica that has last begun a reconcile there, if that was after since
-// or is still running.
+// holders returns, by namespace, the replica that has begun a reconcile there after since, or is still running one.
 func (l *ledger) holders(since time.Time) map[string]string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	holders := map[string]string{}
 	for namespace, t := range l.latest {
-		if t.began.After(since) || l.running[namespace][t] && !fenced(t.ctx) {
+		if t.began.After(since) {
 			holders[namespace] = t.replica
+		}
+		for running := range l.running[namespace] {
+			if !fenced(running.ctx) {
+				holders[namespace] = running.replica
+			}
 		}
 	}
 	return holders

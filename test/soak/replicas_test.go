@@ -97,3 +97,17 @@ func TestACacheBeyondOrBelowItsShareIsFound(t *testing.T) {
 	expectProblem(t, "caches 1 of the kind Pod, and its share has 0", surplus("a", all, nil, convergedCluster()))
 	expectProblem(t, "caches 0 of the kind Secret", surplus("a", nil, nil, convergedCluster()))
 }
+
+func TestANamespaceIsHeldWhileAnyOfItsReconcilesRuns(t *testing.T) {
+	l := newLedger(func(err error) { t.Error(err) })
+	key := client.ObjectKey{Namespace: "shop"}
+	endStalled := l.begin(&turn{ctx: t.Context(), replica: "a", controller: "pulse", key: key})
+	l.begin(&turn{ctx: t.Context(), replica: "a", controller: "parts", key: key})()
+	if got := l.holders(time.Now())["shop"]; got != "a" {
+		t.Errorf("during a reconcile, the holder is %q", got)
+	}
+	endStalled()
+	if got := l.holders(time.Now())["shop"]; got != "" {
+		t.Errorf("after it, the holder is %q", got)
+	}
+}
