@@ -102,12 +102,12 @@ func TestEditsBehindLinksAreNoticed(t *testing.T) {
 	link := func(target, name string) error {
 		return errors.Join(os.Symlink(target, "next"), os.Rename("next", name))
 	}
-	must(t, write("chart/b.yaml", ""), write("shared/x.go", "package x"), write("v1/c.yaml", ""), write("v2/c.yaml", ""))
+	must(t, write("chart/b.yaml", ""), write("common/x.go", "package x"), write("v1/c.yaml", ""), write("v2/c.yaml", ""))
 	for _, step := range []step{
 		{"a link to a manifest", func() error { return link("../../chart/b.yaml", "config/crd/b.yaml") }},
 		{"a write to its target", func() error { return write("chart/b.yaml", "b") }},
-		{"a link to a source", func() error { return link("../shared/x.go", "module/x.go") }},
-		{"a write to that", func() error { return write("shared/x.go", "package y") }},
+		{"a link to a source", func() error { return link("../common/x.go", "module/x.go") }},
+		{"a write to that", func() error { return write("common/x.go", "package y") }},
 		{"a link to a directory", func() error { return link("v1", "current") }},
 		{"its turning to another", func() error { return link("v2", "current") }},
 		{"a write in that", func() error { return write("v2/c.yaml", "c") }},
